@@ -1,0 +1,68 @@
+"""Writing results. Stored text is data: it never gets to drive the terminal."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """Spell out control characters, keeping newlines and tabs."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(document, enc_hook=str) + b"\n")
+
+
+def notice(message: str) -> None:
+    click.secho(inert(message), err=True, fg="yellow")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns; on a terminal the widest are cut to fit."""
+    lines = [list(headers), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(_width(line[column]) for line in lines) for column in range(len(headers))]
+    if sys.stdout.isatty():
+        from shutil import get_terminal_size
+
+        room = get_terminal_size().columns - 2 * (len(widths) - 1)
+        widths = [min(width, room) for width in widths]
+        while sum(widths) > room and max(widths) > 8:
+            widths[widths.index(max(widths))] -= 1
+    else:
+        widths = [min(width, 60) for width in widths]
+    fit = _cut if sys.stdout.isatty() else _pad
+    text = ["  ".join(map(fit, line, widths)).rstrip() for line in lines]
+    click.echo("\n".join([click.style(text[0], bold=True), *text[1:]]))
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else inert(str(value)).replace("\n", "\\n").replace("\t", " ")
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from apsw.unicode import text_width
+
+    return max(text_width(text), 0) or len(text)
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
+def _cut(text: str, width: int) -> str:
+    if _width(text) > width:
+        text = text[: width - 1]
+        while _width(text) >= width:
+            text = text[:-1]
+        text += "…"
+    return _pad(text, width)

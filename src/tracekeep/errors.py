@@ -1,0 +1,17 @@
+"""The errors that tracekeep raises on purpose. Each message names its cause."""
+
+
+class TracekeepError(Exception):
+    """The base of every expected failure."""
+
+
+class InvalidInputError(TracekeepError):
+    """An argument, query or document cannot be used as given."""
+
+
+class NotFoundError(TracekeepError):
+    """Nothing has that name or id."""
+
+
+class StoreError(TracekeepError):
+    """A store is damaged, full, unreadable or from a newer release."""

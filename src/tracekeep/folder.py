@@ -1,0 +1,28 @@
+"""The data folder, which holds the three stores."""
+
+import os
+from pathlib import Path
+
+from tracekeep.errors import StoreError
+
+StrPath = str | os.PathLike[str]
+
+
+def data_folder(given: StrPath | None = None) -> Path:
+    """Return `given`, else `TRACEKEEP_DATA`, else the platform's user data folder."""
+    chosen = given or os.environ.get("TRACEKEEP_DATA")
+    if not chosen:
+        from platformdirs import user_data_dir
+
+        chosen = user_data_dir("tracekeep", appauthor=False)
+    return Path(chosen).expanduser().absolute()
+
+
+def create_folder(folder: Path) -> None:
+    """Make the data folder, private to its owner."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if folder.stat().st_mode & 0o077 and not any(folder.iterdir()):
+            folder.chmod(0o700)
+    except OSError as error:
+        raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from error
