@@ -1,7 +1,12 @@
 import os
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
+
+from support.invariants import check_invariants
+from tracekeep import History
+from tracekeep.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,3 +26,35 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("TRACEKEEP_DATA", str(tmp_path / "data"))
     return folder
+
+
+@pytest.fixture
+def history(home):
+    with History() as opened:
+        yield opened
+
+
+@pytest.fixture
+def synced(history, home):
+    """Write traces in their native places and sync. Afterwards the model's rules must hold."""
+
+    def sync(*traces):
+        for trace in traces:
+            trace.write(home)
+        assert history.sync().failed == []
+        check_invariants(history)
+        return history
+
+    return sync
+
+
+@pytest.fixture
+def cli():
+    """Run a command, check its exit code and return the result."""
+
+    def run(*arguments, code=0, input=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run

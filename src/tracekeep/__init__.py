@@ -1,18 +1,33 @@
 """Find, keep and prove what AI agents did."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-# Names load on first use, so that a command pays only for what it calls.
-_EXPORTS = {
-    "InvalidInputError": "errors",
-    "NotFoundError": "errors",
-    "StoreError": "errors",
-    "TracekeepError": "errors",
-}
-__all__ = sorted(_EXPORTS)
+if TYPE_CHECKING:
+    from tracekeep.api import History
+    from tracekeep.errors import (
+        BusyError,
+        InvalidInputError,
+        NoIndexError,
+        NotFoundError,
+        StoreError,
+        TracekeepError,
+    )
+
+__all__ = [
+    "BusyError",
+    "History",
+    "InvalidInputError",
+    "NoIndexError",
+    "NotFoundError",
+    "StoreError",
+    "TracekeepError",
+]
+_MODULES = {"History": "api"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _EXPORTS:
+    # Names load on first use, so that a command pays only for what it calls.
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'errors')}"), name)

@@ -80,6 +80,9 @@ def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
             return connection if version else _empty(expected)
         connection.pragma("synchronous", "full")
         connection.pragma("fullfsync", True)  # macOS flushes the drive's cache only on request.
+        connection.pragma("page_size", expected.page_size)
+        connection.pragma("journal_mode", "wal")
+        connection.pragma("journal_size_limit", 4 << 20)
         if not version:
             _create(connection, expected)
         return connection
@@ -101,8 +104,6 @@ def _checked_version(connection: apsw.Connection, path: Path, expected: Format) 
 
 
 def _create(connection: apsw.Connection, expected: Format) -> None:
-    connection.pragma("page_size", expected.page_size)
-    connection.pragma("journal_mode", "wal")
     with transaction(connection):
         if not connection.pragma("user_version"):
             connection.execute(expected.schema)

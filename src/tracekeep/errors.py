@@ -15,3 +15,11 @@ class NotFoundError(TracekeepError):
 
 class StoreError(TracekeepError):
     """A store is damaged, full, unreadable or from a newer release."""
+
+
+class BusyError(TracekeepError):
+    """Another process is doing what only one may do at a time."""
+
+
+class NoIndexError(StoreError):
+    """The index is absent, damaged or outdated. A sync derives it anew."""

@@ -26,3 +26,8 @@ def create_folder(folder: Path) -> None:
             folder.chmod(0o700)
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from error
+
+
+def printable(path: str) -> str:
+    """A path as text, though its bytes need not be UTF-8."""
+    return path.encode(errors="surrogateescape").decode(errors="replace")

@@ -11,8 +11,25 @@ from tracekeep.errors import TracekeepError
 
 # Help section -> command -> the module of this package that defines `<command>_command`.
 SECTIONS: dict[str, dict[str, str]] = {
-    "Capture": {},
-    "Ask": {},
+    "Capture": {
+        "sync": "sync",
+        "watch": "watch",
+        "status": "status",
+        "rebuild": "sync",
+        "restore": "restore",
+        "forget": "forget",
+        "backup": "backup",
+        "import": "backup",
+    },
+    "Ask": {
+        "sessions": "sessions",
+        "show": "show",
+        "search": "search",
+        "sql": "sql",
+        "schema": "sql",
+        "record": "record",
+        "meta": "meta",
+    },
     "Share": {},
     "Prove": {},
 }

@@ -1,0 +1,48 @@
+"""`backup` and `import`."""
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.history import history
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.phrases import count
+from tracekeep.cli.progress import progress_bar
+
+
+@click.command("backup")
+@click.argument("target", metavar="DIR", type=click.Path(file_okay=False))
+@json_option
+@data_option
+def backup_command(target: str, as_json: bool) -> None:
+    """Copy what cannot be derived again into a folder.
+
+    The copy is consistent even while others write. It replaces an earlier backup of this
+    archive, and nothing else.
+    """
+    report = history().backup(target)
+    if as_json:
+        print_json(report)
+        return
+    files = ", ".join(f"{name} ({phrases.size(size)})" for name, size in report.files.items())
+    click.echo(inert(f"Backed up {files} to {report.folder}."))
+
+
+@click.command("import")
+@click.argument("origin", metavar="PATH", type=click.Path())
+@json_option
+@data_option
+def import_command(origin: str, as_json: bool) -> None:
+    """Merge a backup or another machine's archive.
+
+    PATH is a backup, a data folder or its evidence.db. Nothing is doubled, and what was
+    forgotten here stays forgotten.
+    """
+    with progress_bar() as progress:
+        report = history().import_archive(origin, progress=progress)
+    if as_json:
+        print_json(report)
+    else:
+        click.echo(
+            f"Imported {count(report.sources, 'new Source')} and {count(report.records, 'new Record')}."
+        )

@@ -1,0 +1,125 @@
+"""`forget`."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.history import checked_time, history
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.phrases import count, short_path
+from tracekeep.keep.forget import ForgetReport, RecordRef
+from tracekeep.query.sessions import Session
+
+_MOST_LISTED = 50
+
+
+@click.command("forget")
+@click.argument("sessions", nargs=-1, metavar="[SESSION]...")
+@click.option(
+    "--project", metavar="PATH", help="The Sessions of a folder, by its path or whole name."
+)
+@click.option("--older-than", metavar="WHEN", callback=checked_time,
+              help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
+@click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
+@click.option("--record", "records", multiple=True, type=click.IntRange(1, 2**62), metavar="ID",
+              help="One Record. May be repeated.")  # fmt: skip
+@click.option("--secret", is_flag=True, help="Every Record that holds the text on standard input.")
+@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@json_option
+@data_option
+def forget_command(
+    sessions: tuple[str, ...],
+    secret: bool,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+    **selection: Any,
+) -> None:
+    """Erase Sessions, Records or a secret for good.
+
+    No later sync brings them back. The runtimes' own files are not touched.
+    """
+    filtered = selection["project"] is not None or selection["older_than"] is not None
+    if not (sessions or filtered or selection["records"] or secret):
+        raise click.UsageError("give a SESSION, --project, --older-than, --record or --secret")
+    selection["secret"] = _read_secret() if secret else None
+    kept = history()
+    report = kept.forget(*sessions, **selection, dry_run=dry_run or not yes)
+    if not (dry_run or yes or report.is_empty):
+        _print(report, err=True)
+        _confirm(stdin_used=secret)
+        # Exactly the Sessions that were shown, whatever has been synced since.
+        shown = [f"{session.runtime}:{session.native_id}" for session in report.sessions]
+        report = kept.forget(*shown, records=selection["records"], secret=selection["secret"])
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+
+
+def _read_secret() -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt("Secret", hide_input=True, err=True))
+    return (
+        sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").strip()
+    )
+
+
+def _confirm(stdin_used: bool) -> None:
+    if stdin_used and not sys.stdin.isatty():
+        raise click.ClickException("nothing was erased: with a piped secret, confirm with --yes")
+    try:
+        agreed = click.confirm("Erase this for good?", err=True)
+    except click.Abort:
+        agreed = False
+    if not agreed:
+        raise click.ClickException("nothing was erased; --yes confirms without asking")
+
+
+def _print(report: ForgetReport, err: bool = False) -> None:
+    verb = "Would forget" if report.dry_run else "Forgot"
+    lines = ["Nothing matches."] * report.is_empty
+    lines += _listed(f"{verb} {count(len(report.sessions), 'Session')}", _sessions(report.sessions))
+    lines += _listed(f"{verb} {count(len(report.records), 'Record')}", _records(report.records))
+    lines += _listed(f"{verb} the metadata of", report.metadata)
+    if report.unfinished_lines:
+        lines.append(f"{verb} {count(report.unfinished_lines, 'half-written line')}.")
+    lines += _listed(
+        "A copy remains in the runtime's own file", list(map(short_path, report.remaining_files))
+    )
+    lines += _listed(
+        "A fork or parent still has history in common", _sessions(report.remaining_forks)
+    )
+    lines += _listed(
+        "Subagents remain, unless given --subagents", _sessions(report.remaining_subagents)
+    )
+    lines += _listed("Other Records still hold the same text", _records(report.remaining_records))
+    click.echo(inert("\n".join(lines)), err=err)
+
+
+def _listed(title: str, entries: Sequence[str]) -> list[str]:
+    more = [f"… and {len(entries) - _MOST_LISTED:,} more; --json lists all"] * (
+        len(entries) > _MOST_LISTED
+    )
+    return (
+        [f"{title}:", *(f"  {entry}" for entry in (*entries[:_MOST_LISTED], *more))]
+        if entries
+        else []
+    )
+
+
+def _sessions(sessions: list[Session]) -> list[str]:
+    return [
+        f"{each.native_id}  {each.runtime}  {phrases.local_time(each.last_active_at)}  "
+        f"{short_path(each.working_directory or '')}"
+        for each in sessions
+    ]
+
+
+def _records(records: list[RecordRef]) -> list[str]:
+    return [f"{each.record_id}  {short_path(each.path)}" for each in records]

@@ -1,0 +1,52 @@
+"""`restore`."""
+
+import click
+
+from tracekeep.cli.history import history
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.phrases import count
+
+_MOST_LISTED = 20
+
+
+@click.command("restore")
+@click.argument("sessions", nargs=-1, metavar="[SESSION]...")
+@click.option("--to", required=True, type=click.Path(file_okay=False), metavar="DIR",
+              help="Stands for the home folder: with ~ the runtime finds them again.")  # fmt: skip
+@click.option("--all", "everything", is_flag=True, help="Restore every file in the archive.")
+@click.option("--generation", type=click.IntRange(1), metavar="N",
+              help="Of files that were rewritten, this version; 1 is the first.")  # fmt: skip
+@json_option
+@data_option
+def restore_command(
+    sessions: tuple[str, ...], to: str, everything: bool, generation: int | None, as_json: bool
+) -> None:
+    """Write Sessions' files back, byte for byte.
+
+    Side files and subagents come too. A file that is there and differs is never overwritten.
+    """
+    if everything == bool(sessions):
+        raise click.UsageError("name the Sessions to restore, or give --all")
+    report = history().restore(*sessions, to=to, all=everything, generation=generation)
+    if as_json:
+        print_json(report)
+    else:
+        for file in report.written if len(report.written) <= _MOST_LISTED else []:
+            click.echo(inert(file.path))
+        there = f"; {len(report.already_there):,} already there" * bool(report.already_there)
+        click.echo(f"Restored {count(len(report.written), 'file')}{there}.")
+    for file in (*report.written, *report.already_there):
+        if file.holes:
+            lines = ", ".join(map(str, file.holes[:_MOST_LISTED])) + "…" * (
+                len(file.holes) > _MOST_LISTED
+            )
+            notice(f"{file.path} has {count(len(file.holes), 'hole')} left by forget: line {lines}")
+        if file.generations > 1 and generation is None:
+            notice(
+                f"{file.path} is generation {file.generation} of {file.generations}; see --generation."
+            )
+    for failure in report.failed:
+        notice(f"Not restored: {failure.path}: {failure.problem}")
+    if report.failed:
+        raise SystemExit(1)

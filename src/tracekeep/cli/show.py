@@ -1,0 +1,113 @@
+"""`show`."""
+
+from collections.abc import Iterator
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.history import history
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.phrases import count
+from tracekeep.model import roles
+from tracekeep.query.sessions import Session
+from tracekeep.query.transcript import Item, Loop, Transcript
+
+# Lines shown of what is not conversation, and characters shown of a line.
+_SHORT_LINES = 8
+_SHORT_WIDTH = 200
+_FOLDED = (roles.INSTRUCTIONS, roles.CONTEXT, roles.STATE)
+_STYLES = {
+    roles.REQUEST: ("User", "green"),
+    roles.STEERING: ("User, steering", "green"),
+    roles.COMMENTARY: ("Agent", "cyan"),
+    roles.FINAL_ANSWER: ("Answer", "cyan"),
+    roles.REASONING: ("Reasoning", "magenta"),
+    roles.TOOL_CALL: ("Call", "yellow"),
+    roles.SHELL_CALL: ("Shell", "yellow"),
+    roles.DELEGATION: ("Delegation", "yellow"),
+    roles.TOOL_OUTPUT: ("Output", "white"),
+}
+
+
+@click.command("show")
+@click.argument("session")
+@click.option("--full", is_flag=True, help="Show all text, the runtime's instructions included.")
+@json_option
+@data_option
+def show_command(session: str, full: bool, as_json: bool) -> None:
+    """Read a Session, Loop by Loop.
+
+    SESSION is its id, or the start of it. Each #number is a Record, for `tracekeep record`.
+    """
+    transcript = history().show(session)
+    if as_json:
+        print_json(transcript)
+    else:
+        click.echo("\n".join(_lines(transcript, full)))
+
+
+def _lines(transcript: Transcript, full: bool) -> Iterator[str]:
+    yield from _heading(transcript.session)
+    for section in transcript.sections:
+        if section.loop is not None:
+            yield "\n" + click.style(inert(_loop_title(section.loop)), bold=True)
+        folded = [item for item in section.items if item.role in _FOLDED and not full]
+        if folded:
+            yield click.style(
+                f"({count(len(folded), 'Item')} of runtime context; --full shows all)", dim=True
+            )
+        for item in section.items:
+            if full or item.role not in _FOLDED:
+                yield from _item_lines(item, section.loop, full)
+
+
+def _heading(session: Session) -> Iterator[str]:
+    yield click.style(inert(f"{session.runtime} Session {session.native_id}"), bold=True)
+    facts = {
+        "Name": session.name,
+        "Folder": session.working_directory,
+        "Began": phrases.local_time(session.created_at),
+        "Forked from": session.forked_from,
+        "Launched by": session.delegated_from,
+        "Files": "gone; this is from the archive" if session.missing else None,
+    }
+    yield from (inert(f"{name}: {value}") for name, value in facts.items() if value)
+
+
+def _loop_title(loop: Loop) -> str:
+    facts = [
+        f"Loop {loop.position}",
+        phrases.local_time(loop.started_at),
+        loop.outcome or ("ended" if loop.ended else "no end seen"),
+        loop.model,
+        loop.input_tokens is not None and f"{loop.input_tokens:,} in, {loop.output_tokens:,} out",
+        loop.cost_usd is not None and f"${loop.cost_usd:.2f}",
+        loop.inherited and "inherited",
+        not loop.active and "rewound",
+    ]
+    return "── " + " · ".join(fact for fact in facts if fact)
+
+
+def _item_lines(item: Item, loop: Loop | None, full: bool) -> Iterator[str]:
+    label, colour = _STYLES.get(item.role, (item.role, "blue"))
+    notes = [
+        item.tool_name if item.role == roles.TOOL_CALL else None,
+        item.other_session,
+        item.failed and "failed",
+        item.exit_code and f"exit {item.exit_code}",
+        item.has_images and "with images",
+        item.role == roles.REASONING and item.text is None and "withheld",
+        not item.active and (loop is None or loop.active) and "rewound",
+    ]
+    title = inert(", ".join([label, *(note for note in notes if note)]))
+    records = " ".join(f"#{record_id}" for record_id in item.record_ids)
+    yield f"{click.style(title, fg='red' if item.failed else colour)} {click.style(records, dim=True)}"
+    lines = inert(item.text or "").strip("\n").splitlines()
+    if not full and item.role not in roles.CONVERSATION:
+        left_out = len(lines) - _SHORT_LINES
+        lines = [
+            line[:_SHORT_WIDTH] + "…" * (len(line) > _SHORT_WIDTH) for line in lines[:_SHORT_LINES]
+        ]
+        lines += [click.style(f"… {count(left_out, 'more line')}", dim=True)] * (left_out > 0)
+    yield from (f"  {line}" for line in lines)

@@ -1,0 +1,77 @@
+"""`status`."""
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.history import history
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import inert, print_json, print_table
+from tracekeep.cli.phrases import count, short_path
+from tracekeep.query.status import FileNote, Status
+
+_MOST_LISTED = 10
+
+
+@click.command("status")
+@click.option("--all", "everything", is_flag=True, help="List every file that has a note.")
+@json_option
+@data_option
+def status_command(everything: bool, as_json: bool) -> None:
+    """Show what is kept, and what was not understood."""
+    status = history().status()
+    if as_json:
+        print_json(status)
+        return
+    stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
+    click.echo(inert(f"Data folder: {short_path(status.data_folder)} ({stores or 'empty'})"))
+    for folder in status.folders:
+        click.echo(inert(f"Also following: {short_path(folder)}"))
+    click.echo()
+    _print_counts(status)
+    _print_odd_records(status)
+    most = None if everything else _MOST_LISTED
+    _print_files("Failed", status.failed, most)
+    _print_files("Skipped, and not archived", status.skipped, most)
+    _print_files("Archived, but yielding no Items", status.without_items, most)
+    _print_files("Archived, but unfinished", status.unfinished, most)
+    click.echo()
+    if status.behind:
+        advice = "A sync is at work." if status.syncing else f"Run `{phrases.command('sync')}`."
+        click.echo(inert(f"The index is behind by {count(status.behind, 'Source')}. {advice}"))
+    click.echo(inert("A watcher is capturing." if status.watching else phrases.not_watching()))
+
+
+def _print_counts(status: Status) -> None:
+    if not status.runtimes:
+        click.echo(inert(f"Nothing is indexed. Run `{phrases.command('sync')}`."))
+        return
+    print_table(
+        ["Runtime", "Sources", "Missing", "Size", "Records", "Sessions", "Loops", "Items"],
+        [
+            [each.runtime, f"{each.sources:,}", f"{each.missing:,}", phrases.size(each.bytes),
+             *(f"{number:,}" for number in (each.records, each.sessions, each.loops, each.items))]
+            for each in status.runtimes
+        ],
+    )  # fmt: skip
+
+
+def _print_odd_records(status: Status) -> None:
+    if status.odd_records:
+        click.echo("\nRecords that are archived, but were damaged or not fully understood:")
+        print_table(
+            ["Runtime", "Status", "Kind", "Count", "First Record", "At"],
+            [
+                [odd.runtime, odd.status, odd.kind, f"{odd.count:,}", odd.record_id,
+                 f"{short_path(odd.path)}:{odd.line}"]
+                for odd in status.odd_records
+            ],
+        )  # fmt: skip
+
+
+def _print_files(title: str, notes: list[FileNote], most: int | None) -> None:
+    if notes:
+        click.echo(f"\n{title}: {count(len(notes), 'file')}")
+        for note in notes[:most]:
+            click.echo(inert(f"  {short_path(note.path)}: {note.problem}"))
+        if most is not None and len(notes) > most:
+            click.echo(f"  … and {len(notes) - most:,} more; --all lists them.")

@@ -1,0 +1,1 @@
+"""The archive: every byte captured, and nothing about what it means."""

@@ -1,0 +1,234 @@
+"""Writing to the archive: Sources, generations and frames. The caller holds the transaction."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgspec
+
+from tracekeep.compression import compress
+from tracekeep.evidence.files import WHOLE, Ending, Piece
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack
+from tracekeep.evidence.store import Evidence, Source, StoredFrame
+
+
+class Label(NamedTuple):
+    """Whose a file is."""
+
+    runtime: str
+    key: str | None
+    kind: str
+    framing: str
+    name: str
+    started_at: int | None
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _listed(values: Sequence[object]) -> bytes | None:
+    return msgspec.msgpack.encode(values) if values else None
+
+
+class Archive:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.db = evidence.db
+        self.records_added = 0
+        self.bytes_added = 0
+        self._tombstones = {
+            found for (found,) in self.db.execute("SELECT fingerprint FROM tombstones")
+        }
+
+    def session(self, label: Label) -> tuple[int | None, bool]:
+        """The id of the label's Session, made if need be, and whether that was forgotten."""
+        if label.key is None:
+            return None, False
+        row = self.db.execute(
+            "SELECT session_id, forgotten_at FROM sessions WHERE runtime = ? AND key = ?", label[:2]
+        ).fetchone()
+        if row is not None:
+            return row[0], row[1] is not None
+        self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", label[:2])
+        return self.db.last_insert_rowid(), False
+
+    def next_revision(self) -> int:
+        revision: int = self.db.execute(
+            "UPDATE store SET revision = revision + 1 RETURNING revision"
+        ).get
+        return revision
+
+    def touch(self, source_id: int) -> None:
+        """Have the index look at the Source again."""
+        self.db.execute(
+            "UPDATE sources SET revision = ? WHERE source_id = ?", (self.next_revision(), source_id)
+        )
+
+    def candidates(self, label: Label, session_id: int | None) -> list[Source]:
+        """The Sources that a file with this label may be a copy of."""
+        by_name = session_id is None or label.framing == WHOLE
+        return self.evidence.sources(
+            f"session_id IS ?1 AND {'name = ?2' if by_name else '?2 NOT NULL'}"
+            " AND sources.runtime = ?3 AND kind = ?4 ORDER BY records DESC",
+            session_id, label.name, label.runtime, label.kind,
+        )  # fmt: skip
+
+    def add_source(self, label: Label, session_id: int | None) -> Source:
+        revision = self.next_revision()
+        self.db.execute(
+            "INSERT INTO sources (runtime, session_id, kind, framing, name, started_at, revision)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (label.runtime, session_id, *label[2:], revision),
+        )
+        source = Source(
+            self.db.last_insert_rowid(), label.runtime, session_id, *label[1:], revision, 0, 0, 0, 0
+        )
+        return self.add_generation(source, 0, 0)
+
+    def add_generation(self, source: Source, records: int, size: int) -> Source:
+        """Start a generation with the first Records of the current one, and make it current."""
+        self.db.execute(
+            "INSERT INTO generations (source_id, number, captured_at, records, size)"
+            " SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4 FROM generations"
+            " WHERE source_id = ?1",
+            (source.source_id, now_ms(), records, size),
+        )
+        generation_id = self.db.last_insert_rowid()
+        if records:
+            self.db.execute(
+                "INSERT INTO runs SELECT :new, position, start, min(size, :size - start),"
+                " first_record_id, min(records, :records - position),"
+                " iif(position + records <= :records, checksum, NULL)"
+                " FROM runs WHERE generation_id = :old AND position < :records",
+                {
+                    "new": generation_id,
+                    "old": source.generation_id,
+                    "records": records,
+                    "size": size,
+                },
+            )
+        self.db.execute(
+            "UPDATE sources SET generation_id = ? WHERE source_id = ?",
+            (generation_id, source.source_id),
+        )
+        return source._replace(generation_id=generation_id, records=records, size=size, erasures=0)
+
+    def append(self, source: Source, pieces: Iterable[Piece]) -> Source:
+        """Add to the current generation. If reading fails, what came before it is kept."""
+        records, size, ending = source.records, source.size, Ending()
+        try:
+            for piece in pieces:
+                if isinstance(piece, Value):
+                    self._store_value(piece)
+                elif isinstance(piece, Frame):
+                    size += self._add_frame(source, piece, records, size)
+                    records += len(piece.sizes)
+                else:
+                    ending = piece
+        finally:
+            if self.db.in_transaction:  # A full disk has rolled it back already.
+                self.end(source._replace(records=records, size=size), ending)
+        return source._replace(records=records, size=size)
+
+    def end(self, source: Source, ending: Ending) -> None:
+        tail = ending.tail
+        if tail and self.evidence.is_tombstoned(sha256(tail).digest(), source.session_id):
+            tail = b""
+        self.db.execute(
+            "UPDATE generations SET records = ?, size = ?, unterminated = ?, tail = ?"
+            " WHERE generation_id = ?",
+            (source.records, source.size, ending.unterminated, compress(tail) if tail else None,
+             source.generation_id),
+        )  # fmt: skip
+
+    def _store_value(self, value: Value) -> None:
+        self.db.execute("INSERT OR IGNORE INTO large_values VALUES (?, ?)", value)
+
+    def _add_frame(self, source: Source, frame: Frame, position: int, start: int) -> int:
+        count = len(frame.sizes)
+        size = sum(frame.sizes) + count
+        first = self.db.execute(
+            "UPDATE store SET next_record_id = next_record_id + ?1 RETURNING next_record_id - ?1",
+            (count,),
+        ).get
+        self.db.execute(
+            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (first, source.source_id, _listed(frame.sizes), _listed(frame.erased), _listed(frame.splices),
+             frame.fingerprints, os.urandom(SALT_BYTES * count), frame.data),
+        )  # fmt: skip
+        self.db.execute(
+            "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (source.generation_id, position, start, size, first, count, frame.checksum),
+        )
+        if self._tombstones:
+            self.erase_tombstoned(self.evidence.frame(first), source.session_id)
+        self.records_added += count
+        self.bytes_added += size
+        return size
+
+    # Erasing
+
+    def needs_scrubbing(self) -> None:
+        """Note that free pages and logs may hold erased bytes, until the stores are rewritten."""
+        self.db.execute("UPDATE store SET unscrubbed = 1")
+
+    def add_tombstone(self, fingerprint: bytes, session_id: int | None) -> None:
+        self.db.execute(
+            "INSERT OR IGNORE INTO tombstones VALUES (?, ?)", (fingerprint, session_id or 0)
+        )
+        self._tombstones.add(fingerprint)
+
+    def erase_tombstoned(self, frame: StoredFrame, session_id: int | None) -> int:
+        """Drop the bytes of the frame's Records that have a tombstone. Return how many."""
+        doomed = [
+            index
+            for index, fingerprint in enumerate(map(frame.fingerprint, range(len(frame.sizes))))
+            if fingerprint in self._tombstones
+            and self.evidence.is_tombstoned(fingerprint, session_id)
+        ]
+        if doomed:
+            self.erase(frame, doomed)
+        return len(doomed)
+
+    def erase(self, frame: StoredFrame, indexes: list[int]) -> None:
+        erased = sorted({*frame.erased, *indexes})
+        content = self.evidence.content(frame) if len(erased) < len(frame.sizes) else b""
+        values, packed = repack(content, frame.extents(), set(erased))
+        for value in values:
+            self._store_value(value)
+        key = (frame.first_record_id,)
+        salts = bytearray(
+            self.db.execute("SELECT salts FROM frames WHERE first_record_id = ?", key).get
+        )
+        fingerprints = bytearray(frame.fingerprints)
+        for index in indexes:
+            salts[index * SALT_BYTES : (index + 1) * SALT_BYTES] = bytes(SALT_BYTES)
+            start = index * FINGERPRINT_BYTES
+            fingerprints[start : start + FINGERPRINT_BYTES] = bytes(FINGERPRINT_BYTES)
+        self.db.execute(
+            "UPDATE frames SET erased = ?, splices = ?, fingerprints = ?, salts = ?, data = ?"
+            " WHERE first_record_id = ?",
+            (_listed(erased), _listed(packed.splices), fingerprints, salts, packed.data, *key),
+        )
+        self.db.execute(
+            "UPDATE generations SET erasures = erasures + 1 WHERE source_id = :source;"
+            "UPDATE runs SET checksum = NULL WHERE generation_id IN (SELECT generation_id FROM"
+            " generations WHERE source_id = :source) AND first_record_id - :first BETWEEN 0 AND :last",
+            {
+                "source": frame.source_id,
+                "first": frame.first_record_id,
+                "last": len(frame.sizes) - 1,
+            },
+        )
+        self.touch(frame.source_id)
+        self.needs_scrubbing()
+        if frame.splices:
+            self.drop_unused_values({digest for _, digest in frame.splices})
+
+    def drop_unused_values(self, digests: set[bytes]) -> None:
+        for (splices,) in self.db.execute("SELECT splices FROM frames WHERE splices IS NOT NULL"):
+            digests.difference_update(digest for _, digest in msgspec.msgpack.decode(splices))
+        self.db.executemany("DELETE FROM large_values WHERE digest = ?", [(d,) for d in digests])

@@ -1,0 +1,237 @@
+"""Deciding what a file is to the archive: new, grown, rewritten, moved or a copy.
+
+A Source is content, not a path. Files of one Session of which one begins with the other are one
+Source at several paths, whichever is seen first.
+"""
+
+import os
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+from tracekeep.evidence.archive import Archive, Label
+from tracekeep.evidence.compare import Shared, shared_prefix
+from tracekeep.evidence.files import Ending, Piece, cut, is_compressed, open_decoded
+from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
+
+NEW = "new"
+APPENDED = "appended"
+REWRITTEN = "rewritten"
+COPY = "copy"
+UNCHANGED = "unchanged"
+FORGOTTEN = "forgotten"
+
+
+class Sighting(NamedTuple):
+    """A file as it was just before it was read."""
+
+    path: str
+    signature: str
+    place: str | None
+    label: Label
+
+
+class _Known(NamedTuple):
+    source_id: int | None
+    records: int
+    signature: str | None
+
+
+class Capture:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self.evidence = archive.evidence
+        self.db = archive.db
+
+    def signatures(self) -> dict[str, str | None]:
+        """Each path that was there when last looked at, with its signature."""
+        rows = self.db.execute("SELECT path, signature FROM paths WHERE missing = 0")
+        return {os.fsdecode(path): signature for path, signature in rows}
+
+    def file(self, seen: Sighting, pieces: Iterable[Piece] | None = None) -> str:
+        """Capture a file and say what it was. `pieces` is the whole file, if already cut."""
+        label = seen.label
+        session_id, forgotten = self.archive.session(label)
+        known = self._known(seen.path)
+        if forgotten:
+            self.pass_over(seen.path, seen.signature, FORGOTTEN)
+            return FORGOTTEN
+        if known is not None and known.source_id is not None:
+            (source,) = self.evidence.sources("source_id = ?", known.source_id)
+            if result := self._again(seen, source, session_id, known):
+                return result
+        for source in self.archive.candidates(label, session_id):
+            if result := self._join(seen, source):
+                return result
+        source = self.archive.add_source(label, session_id)
+        self._place(seen, source, 0, whole=False)
+        if pieces is None:
+            with open_decoded(seen.path) as stream:
+                source = self.archive.append(source, cut(stream, label.framing))
+        else:
+            source = self.archive.append(source, pieces)
+        self._place(seen, source, source.records)
+        return NEW
+
+    def pass_over(self, path: str, signature: str | None, problem: str) -> None:
+        """Note a file that holds no Source. One that it held before stays, as missing."""
+        self._vacate(path)
+        self.db.execute(
+            "INSERT INTO paths (path, signature, problem) VALUES (?, ?, ?)",
+            (os.fsencode(path), signature, problem),
+        )
+
+    def failed(self, path: str, problem: str) -> None:
+        """Note a file that could not be read. It is tried again, and its Source stays."""
+        self.db.execute(
+            "INSERT INTO paths (path, problem) VALUES (?, ?) ON CONFLICT (path) WHERE missing < 2"
+            " DO UPDATE SET problem = excluded.problem, signature = NULL, missing = 0",
+            (os.fsencode(path), problem),
+        )
+
+    def gone(self, path: str) -> None:
+        self._vacate(path, GONE)
+
+    def count_missing(self, paths: list[str]) -> int:
+        """How many of these paths held a Source that is now nowhere."""
+        query = "SELECT 1 FROM paths WHERE path = ? AND missing < 2 AND missing"
+        return len(self.db.executemany(query, zip(map(os.fsencode, paths))).fetchall())
+
+    def _known(self, path: str) -> _Known | None:
+        row = self.db.execute(
+            "SELECT source_id, records, signature FROM paths WHERE path = ? AND missing < 2",
+            (os.fsencode(path),),
+        ).fetchone()
+        return None if row is None else _Known(*row)
+
+    def _again(
+        self, seen: Sighting, source: Source, session_id: int | None, known: _Known
+    ) -> str | None:
+        """A path that held `source` has changed. None if it now holds something else."""
+        label = seen.label
+        if source.runtime != label.runtime or source.session_id not in (None, session_id):
+            self._vacate(seen.path)
+            return None
+        if source.session_id != session_id:  # It has named its Session at last.
+            self.db.execute(
+                "UPDATE sources SET session_id = ?, started_at = ? WHERE source_id = ?",
+                (session_id, label.started_at, source.source_id),
+            )
+            source = source._replace(session_id=session_id)
+        sample = _only_grew(known.signature, seen.signature) and not is_compressed(seen.path)
+        shared = shared_prefix(self.evidence, source, seen.path, sample=sample)
+        if shared.records == source.records:
+            return self._extend(seen, source, shared) or UNCHANGED
+        others = self._other_holdings(source, seen.path)
+        covered = shared.records >= known.records or max(others, default=0) == source.records
+        if covered and self._ends_there(seen, shared):
+            self._place(seen, source, shared.records)
+            return UNCHANGED
+        if others:  # Its copies still hold the Source; this file has become another.
+            self._vacate(seen.path)
+            return None
+        self.db.execute(
+            "UPDATE paths SET records = min(records, ?) WHERE source_id = ?",
+            (shared.records, source.source_id),
+        )
+        self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
+        return REWRITTEN
+
+    def _join(self, seen: Sighting, source: Source) -> str | None:
+        """Make the file one more path of `source`, if either begins with the other."""
+        shared = shared_prefix(self.evidence, source, seen.path, sample=False)
+        if shared.records == source.records:
+            return self._extend(seen, source, shared) or COPY
+        if self._ends_there(seen, shared):
+            self._place(seen, source, shared.records)
+            return COPY
+        return None
+
+    def _extend(self, seen: Sighting, source: Source, shared: Shared) -> str | None:
+        """Append what the file has beyond all of the Source. Say so if that is any Record."""
+        self._place(seen, source, source.records, whole=False)
+        self.archive.touch(source.source_id)
+        if shared.unterminated:
+            grown = self.archive.append(source, [Ending(unterminated=True)])
+        else:
+            with open_decoded(seen.path, shared.size) as stream:
+                pieces = cut(stream, source.framing)
+                first = next(pieces)
+                if isinstance(first, Ending):
+                    first = self._fuller(first, source, seen.path)
+                grown = self.archive.append(source, chain([first], pieces))
+        self._place(seen, grown, grown.records)
+        return APPENDED if grown.records > source.records else None
+
+    def _fuller(self, ending: Ending, source: Source, path: str) -> Ending:
+        """A copy that stops just short of a half-written line does not take that line away."""
+        tail = self.evidence.tail(source.generation_id)
+        return (
+            Ending(tail=tail)
+            if tail.startswith(ending.tail) and self._other_holdings(source, path)
+            else ending
+        )
+
+    def _ends_there(self, seen: Sighting, shared: Shared) -> bool:
+        """Whether the file has no Record after the shared ones."""
+        if shared.unterminated:
+            return True
+        with open_decoded(seen.path, shared.size) as stream:
+            return isinstance(next(cut(stream, seen.label.framing)), Ending)
+
+    def _other_holdings(self, source: Source, path: str) -> list[int]:
+        """How many Records each other file that holds the Source has."""
+        return [
+            place.records
+            for place in self.evidence.places(source.source_id)
+            if place.missing == PRESENT and place.path != path and os.path.exists(place.path)
+        ]
+
+    def _place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
+        """Note that the file holds the Source. Until it was read `whole`, it is read again."""
+        self.db.execute(
+            "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
+            " VALUES (?, ?, ?, ?, ?)",
+            (os.fsencode(seen.path), source.source_id, seen.place and os.fsencode(seen.place),
+             seen.signature if whole else None, records),
+        )  # fmt: skip
+        if whole:
+            self._drop_former_paths(source.source_id)
+
+    def _vacate(self, path: str, missing: int = REPLACED) -> None:
+        rows = self.db.execute(
+            "UPDATE paths SET missing = ?, signature = NULL, problem = NULL"
+            " WHERE path = ? AND missing < 2 RETURNING rowid, source_id",
+            (missing, os.fsencode(path)),
+        ).fetchall()
+        for rowid, source_id in rows:
+            if source_id is None:
+                self.db.execute("DELETE FROM paths WHERE rowid = ?", (rowid,))
+            else:
+                self._drop_former_paths(source_id)
+
+    def _drop_former_paths(self, source_id: int) -> None:
+        """A Source that is whole at some path has moved, and is not missing from any other."""
+        places = self.evidence.places(source_id)
+        for place in places:
+            if place.missing == PRESENT and len(places) > 1 and not os.path.exists(place.path):
+                self.db.execute(
+                    "UPDATE paths SET missing = 1, signature = NULL WHERE path = ? AND missing = 0",
+                    (os.fsencode(place.path),),
+                )
+        if len(places) > 1:
+            self.db.execute(
+                "DELETE FROM paths WHERE source_id = ?1 AND missing AND EXISTS (SELECT 1"
+                " FROM paths AS held WHERE source_id = ?1 AND NOT missing"
+                " AND held.records >= paths.records AND (held.place NOT NULL OR paths.place IS NULL))",
+                (source_id,),
+            )
+        self.archive.touch(source_id)
+
+
+def _only_grew(before: str | None, now: str) -> bool:
+    if before is None:
+        return False
+    old_size, *_, old_inode = before.split()
+    size, *_, inode = now.split()
+    return inode == old_inode and int(size) > int(old_size)

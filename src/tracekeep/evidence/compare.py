@@ -1,0 +1,81 @@
+"""How much of an archived generation a file still begins with."""
+
+import random
+from hashlib import sha256
+from typing import BinaryIO, NamedTuple, Protocol
+
+from xxhash import xxh3_64
+
+from tracekeep.evidence.files import FRAME_BYTES, WHOLE, open_decoded
+from tracekeep.evidence.store import Evidence, Run, Source
+
+# Of a larger file that has only grown, this much is read again: both ends, and runs at random.
+SAMPLE_BYTES = 256 << 20
+
+
+class Shared(NamedTuple):
+    records: int
+    # Counting a newline after each Record, even if the file ends without the last.
+    size: int
+    unterminated: bool = False
+
+
+class _Hash(Protocol):
+    def update(self, data: bytes, /) -> None: ...
+    def digest(self) -> bytes: ...
+
+
+def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool) -> Shared:
+    """The Records that the file and the Source's current generation both begin with."""
+    runs = evidence.runs(source.generation_id)
+    share = SAMPLE_BYTES / max(source.size, 1) if sample else 1
+    position = 0
+    while position < len(runs):
+        with open_decoded(path, runs[position].start) as stream:
+            for run in runs[position:]:
+                if share < 1 and run not in (runs[0], runs[-1]) and random.random() > share:
+                    stream.seek(run.start + run.size)
+                elif (
+                    source.framing == WHOLE or _digest(xxh3_64(), stream, run.size) != run.checksum
+                ):
+                    break
+                position += 1
+            else:
+                break
+        shared = _record_by_record(evidence, source, path, run)
+        if shared.unterminated or shared.records < run.position + run.records:
+            return shared
+        position += 1
+    return Shared(source.records, source.size)
+
+
+def _record_by_record(evidence: Evidence, source: Source, path: str, run: Run) -> Shared:
+    frame = evidence.frame(run.first_record_id)
+    first = run.first_record_id - frame.first_record_id
+    records, size = run.position, run.start
+    with open_decoded(path, run.start) as stream:
+        for index in range(first, first + run.records):
+            found = _digest(sha256(), stream, frame.sizes[index])
+            after = stream.read(1)
+            if index in frame.erased:
+                same = evidence.is_tombstoned(found, source.session_id)
+            else:
+                same = found == frame.fingerprint(index)
+            if not same or (after and (after != b"\n" or source.framing == WHOLE)):
+                break
+            records, size = records + 1, size + frame.sizes[index] + 1
+            if not after:
+                # Nothing at all is no blank line.
+                return (
+                    Shared(records, size, True)
+                    if frame.sizes[index]
+                    else Shared(records - 1, size - 1)
+                )
+    return Shared(records, size)
+
+
+def _digest(hasher: _Hash, stream: BinaryIO, size: int) -> bytes:
+    while size and (piece := stream.read(min(size, FRAME_BYTES))):
+        hasher.update(piece)
+        size -= len(piece)
+    return hasher.digest()

@@ -1,0 +1,99 @@
+"""Finding what must go from the archive, and removing it for good."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+
+import msgspec
+
+from tracekeep.compression import decompress
+from tracekeep.evidence.archive import Archive, now_ms
+from tracekeep.evidence.capture import FORGOTTEN
+from tracekeep.evidence.needle import Needle
+from tracekeep.evidence.store import Evidence, StoredFrame
+
+
+def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> Iterator[StoredFrame]:
+    query = f"SELECT first_record_id FROM frames JOIN sources USING (source_id) WHERE {where}"
+    for (first,) in evidence.db.execute(query, bindings).fetchall():
+        yield evidence.frame(first)
+
+
+def records_holding(
+    evidence: Evidence, needle: Needle, frames: Iterable[StoredFrame]
+) -> Iterator[int]:
+    """The Records, of any generation, that hold the text."""
+    for frame in frames:
+        if len(frame.sizes) == 1:  # It may be too long to hold: overlapping pieces are searched.
+            before = b""
+            for piece in evidence.pieces(frame):
+                if needle.is_in(before + piece):
+                    yield frame.first_record_id
+                    break
+                before = (before + piece)[-(1 << 18) :]
+        elif needle.may_be_in(content := evidence.content(frame)):
+            for index, (start, end) in enumerate(frame.extents()):
+                if needle.is_in(content[start:end]):
+                    yield frame.first_record_id + index
+
+
+def tails_holding(evidence: Evidence, needle: Needle) -> list[int]:
+    """The generations whose half-written last line holds the text."""
+    rows = evidence.db.execute("SELECT generation_id, tail FROM generations WHERE tail NOT NULL")
+    return [generation_id for generation_id, tail in rows if needle.is_in(decompress(tail))]
+
+
+def erase_tail(archive: Archive, generation_id: int) -> None:
+    archive.add_tombstone(sha256(archive.evidence.tail(generation_id)).digest(), None)
+    archive.db.execute(
+        "UPDATE generations SET tail = NULL WHERE generation_id = ?", (generation_id,)
+    )
+    archive.needs_scrubbing()
+
+
+def erase_records(archive: Archive, record_ids: Iterable[int], *, everywhere: bool) -> None:
+    """Erase Records and their equals: in their own Sessions, or `everywhere`."""
+    evidence, sessions = archive.evidence, set()
+    for record_id in record_ids:
+        frame = evidence.frame(record_id)
+        index = record_id - frame.first_record_id
+        (source,) = evidence.sources("source_id = ?", frame.source_id)
+        if index not in frame.erased:
+            archive.add_tombstone(
+                frame.fingerprint(index), None if everywhere else source.session_id
+            )
+            sessions.add(source.session_id)
+    for session_id in sessions:
+        for frame in frames_of(evidence, "session_id IS ?", session_id):
+            archive.erase_tombstoned(frame, session_id)
+
+
+def remove_session(archive: Archive, session_id: int, marks: Iterable[str]) -> None:
+    """Remove all of a Session, and leave a tombstone that keeps it out."""
+    db = archive.db
+    digests = {
+        digest
+        for (splices,) in db.execute(
+            "SELECT splices FROM frames JOIN sources USING (source_id)"
+            " WHERE session_id = ? AND splices NOT NULL",
+            (session_id,),
+        )
+        for _, digest in msgspec.msgpack.decode(splices)
+    }
+    its = "source_id IN (SELECT source_id FROM sources WHERE session_id = :session)"
+    db.execute(
+        f"""DELETE FROM runs WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
+        DELETE FROM generations WHERE {its};
+        DELETE FROM frames WHERE {its};
+        DELETE FROM paths WHERE {its} AND missing;
+        UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem WHERE {its};
+        DELETE FROM sources WHERE session_id = :session;
+        DELETE FROM session_metadata WHERE EXISTS (SELECT 1 FROM sessions AS s
+            WHERE session_id = :session AND s.runtime = session_metadata.runtime
+            AND (key = native_id OR instr(key, native_id || '@') = 1));
+        UPDATE sessions SET forgotten_at = :now WHERE session_id = :session;
+        UPDATE store SET revision = revision + 1, removed_at = revision + 1""",
+        {"session": session_id, "problem": FORGOTTEN, "now": now_ms()},
+    )
+    db.executemany("INSERT OR IGNORE INTO forgotten_marks VALUES (?)", zip(marks))
+    archive.drop_unused_values(digests)
+    archive.needs_scrubbing()

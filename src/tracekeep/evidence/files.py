@@ -1,0 +1,134 @@
+"""Reading a file, plain or zstd, and cutting it into frames."""
+
+import io
+import os
+from collections.abc import Generator, Iterator
+from hashlib import sha256
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+import zstandard
+from xxhash import xxh3_64
+
+from tracekeep.compression import compress
+from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, value_of
+
+# Framings: each line is a Record, or the whole file is one.
+LINES = "lines"
+WHOLE = "whole"
+
+FRAME_BYTES = 1 << 20
+# A longer Record is stored in pieces, and is never held whole while it is captured.
+LONG_RECORD_BYTES = 16 << 20
+
+READ_ERRORS = (OSError, zstandard.ZstdError)
+
+_check_json = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Ending(NamedTuple):
+    """How a file ends: in a Record that lacks its newline, in half a line, or in neither."""
+
+    unterminated: bool = False
+    tail: bytes = b""
+
+
+Piece = Value | Frame | Ending
+
+
+def signature(stat: os.stat_result) -> str:
+    """Changes whenever the file does. The change time cannot be set back, unlike the other."""
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+
+def is_compressed(path: str) -> bool:
+    return path[-4:].lower() == ".zst"
+
+
+def open_decoded(path: str, offset: int = 0) -> BinaryIO:
+    stream = open(path, "rb")  # noqa: SIM115
+    if not is_compressed(path):
+        stream.seek(offset)
+        return stream
+    decoded = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+    decoded.seek(offset)
+    return io.BufferedReader(decoded)  # type: ignore[type-var]
+
+
+def is_whole_json(line: bytes) -> bool:
+    """Whether a last line that has no newline is finished all the same."""
+    if not line.rstrip().endswith(b"}"):
+        return False
+    try:
+        _check_json(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return _is_whole_but_odd(line)
+    return True
+
+
+def _is_whole_but_odd(line: bytes) -> bool:
+    """The same for objects glued together, or with a byte order mark or a lone surrogate."""
+    import json
+
+    text, decoder = line.decode("utf-8-sig", "replace"), json.JSONDecoder(strict=False)
+    try:
+        while text := text.lstrip(" \t\r\0"):
+            text = text[decoder.raw_decode(text)[1] :]
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
+    """The rest of the stream as frames, and last its Ending."""
+    if framing == WHOLE:
+        content = stream.read(FRAME_BYTES)
+        if len(content) == FRAME_BYTES:
+            yield from _long_record(content, stream, WHOLE)
+        elif content:
+            yield from pack(content + b"\n", [len(content)])
+        yield Ending(bool(content))
+        return
+    while block := stream.read(FRAME_BYTES):
+        if len(block) == FRAME_BYTES and not block.endswith(b"\n"):
+            block += stream.readline(LONG_RECORD_BYTES)
+        if block.endswith(b"\n"):
+            yield from pack(block, line_sizes(block))
+            continue
+        split = block.rfind(b"\n") + 1
+        last = block[split:]
+        long = len(last) >= LONG_RECORD_BYTES
+        finished = not long and is_whole_json(last)
+        block = block + b"\n" if finished else block[:split]
+        if block:
+            yield from pack(block, line_sizes(block))
+        if not long:
+            yield Ending(finished, b"" if finished else last)
+            return
+        if not (yield from _long_record(last, stream, LINES)):
+            yield Ending(unterminated=True)
+            return
+    yield Ending()
+
+
+def _long_record(first: bytes, stream: BinaryIO, framing: str) -> Generator[Piece, None, bool]:
+    """Store a Record as a chain of large values. Return whether a newline ended it."""
+    fingerprint, checksum = sha256(), xxh3_64()
+    splices, size, terminated = [], 0, False
+    read = stream.read if framing == WHOLE else stream.readline
+    # Pieces are cut at fixed distances from the start, so that a Record that grows shares them.
+    piece = first + read(-len(first) % FRAME_BYTES)
+    while piece:
+        terminated = framing == LINES and piece.endswith(b"\n")
+        content = memoryview(piece)[: len(piece) - terminated]
+        fingerprint.update(content)
+        checksum.update(content)
+        size += len(content)
+        for start in range(0, len(content), FRAME_BYTES):
+            value = value_of(content[start : start + FRAME_BYTES])
+            splices.append((0, value.digest))
+            yield value
+        piece = b"" if terminated else read(FRAME_BYTES)
+    checksum.update(b"\n")
+    yield Frame([size], fingerprint.digest(), checksum.digest(), splices, compress(b"\n"))
+    return terminated

@@ -1,0 +1,106 @@
+"""Frames: Records packed together, with their large values taken out to be stored once."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from xxhash import xxh3_64_digest
+
+from tracekeep.compression import compress, decompress
+
+FINGERPRINT_BYTES = 32
+SALT_BYTES = 16
+LARGE_VALUE_BYTES = 16 * 1024
+
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{256}").match
+
+Splice = tuple[int, bytes]
+
+
+class Value(NamedTuple):
+    """A large value, compressed. It must be stored before a frame that refers to it."""
+
+    digest: bytes
+    data: bytes
+
+
+class Frame(NamedTuple):
+    sizes: list[int]
+    fingerprints: bytes
+    checksum: bytes | None
+    splices: list[Splice]
+    data: bytes
+    erased: Sequence[int] = ()
+
+
+def value_of(content: bytes | memoryview) -> Value:
+    return Value(sha256(content).digest(), compress(content))
+
+
+def line_sizes(block: bytes) -> list[int]:
+    """The lengths of the lines in a block that ends in a newline."""
+    sizes, start, find = [], 0, block.find
+    while (end := find(b"\n", start)) >= 0:
+        sizes.append(end - start)
+        start = end + 1
+    return sizes
+
+
+def pack(block: bytes, sizes: list[int]) -> Iterator[Value | Frame]:
+    """Pack Records of these sizes, each followed by a newline. The frame comes last."""
+    view = memoryview(block)
+    fingerprints = []
+    spans: list[tuple[int, int]] = []
+    start = 0
+    for size in sizes:
+        end = start + size
+        fingerprints.append(sha256(view[start:end]).digest())
+        if size > LARGE_VALUE_BYTES:
+            spans += _encoded_strings(block, start, end)
+        start = end + 1
+    kept, splices, position, offset = [], [], 0, 0
+    for start, end in spans:
+        value = value_of(view[start:end])
+        yield value
+        kept.append(view[position:start])
+        offset += start - position
+        splices.append((offset, value.digest))
+        position = end
+    data = b"".join([*kept, view[position:]]) if spans else block
+    yield Frame(sizes, b"".join(fingerprints), xxh3_64_digest(block), splices, compress(data))
+
+
+def repack(
+    content: bytes | bytearray, extents: list[tuple[int, int]], erased: set[int]
+) -> tuple[list[Value], Frame]:
+    """Pack the Records at these extents anew, with those at the `erased` indexes empty."""
+    kept = [b"" if index in erased else content[a:b] for index, (a, b) in enumerate(extents)]
+    pieces = list(pack(b"\n".join([*kept, b""]), [len(record) for record in kept]))
+    assert isinstance(pieces[-1], Frame)
+    return [piece for piece in pieces if isinstance(piece, Value)], pieces[-1]
+
+
+def _encoded_strings(block: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The long JSON strings of base64 in a Record: images, which compaction repeats."""
+    probe = start + LARGE_VALUE_BYTES // 2
+    while probe < end:
+        if _BASE64(block, probe, end):
+            first = max(block.rfind(b'"', start, probe) + 1, start)
+            last = block.find(b'"', probe, end)
+            start = probe = end if last < 0 else last
+            if start - first >= LARGE_VALUE_BYTES:
+                yield first, start
+        probe += LARGE_VALUE_BYTES // 2
+
+
+def unpack(
+    data: bytes, splices: list[Splice], stored_value: Callable[[bytes], bytes]
+) -> Iterator[bytes]:
+    """The frame's bytes, piece by piece."""
+    block, position = decompress(data), 0
+    for offset, digest in splices:
+        yield block[position:offset]
+        yield decompress(stored_value(digest))
+        position = offset
+    yield block[position:]

@@ -1,0 +1,154 @@
+"""Taking in another archive, doubling nothing. The caller holds the transaction."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tracekeep.evidence.archive import Archive, Label
+from tracekeep.evidence.files import LONG_RECORD_BYTES, Ending, Piece
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, Frame, Value, repack
+from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Evidence, Source
+
+_ERASED = bytes(FINGERPRINT_BYTES)
+
+
+class _Generation(NamedTuple):
+    generation_id: int
+    records: int
+    unterminated: bool
+
+
+def merge(archive: Archive, other: Evidence) -> None:
+    _merge_tombstones(archive, other)
+    for theirs in other.sources():
+        label = Label(theirs.runtime, *theirs[3:8])  # type: ignore[arg-type]
+        session_id, forgotten = archive.session(label)
+        if not forgotten:
+            _SourceMerge(archive, other, theirs).run(label, session_id)
+    archive.db.executemany(
+        "INSERT INTO session_metadata SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (SELECT 1 FROM"
+        " sessions WHERE runtime = ?1 AND key = ?2 AND forgotten_at NOT NULL)"
+        " ON CONFLICT DO UPDATE SET metadata = ?3, version = max(version + 1, ?4), updated_at = ?5"
+        " WHERE updated_at < ?5",
+        other.db.execute("SELECT * FROM session_metadata"),
+    )
+
+
+def _merge_tombstones(archive: Archive, other: Evidence) -> None:
+    """What was forgotten there stays out of here. Nothing that is here already is removed."""
+    archive.db.executemany(
+        "INSERT OR IGNORE INTO sessions (runtime, key, forgotten_at) VALUES (?, ?, ?)",
+        other.db.execute("SELECT runtime, key, forgotten_at FROM sessions WHERE forgotten_at"),
+    )
+    for fingerprint, runtime, key in other.db.execute(
+        "SELECT fingerprint, runtime, key FROM tombstones LEFT JOIN sessions USING (session_id)"
+    ):
+        archive.add_tombstone(
+            fingerprint, archive.session(Label(runtime, key, "", "", "", None))[0]
+        )
+    archive.db.executemany(
+        "INSERT OR IGNORE INTO forgotten_marks VALUES (?)",
+        other.db.execute("SELECT mark FROM forgotten_marks"),
+    )
+
+
+def _generations(evidence: Evidence, source: Source) -> list[_Generation]:
+    """The current one last."""
+    rows = evidence.db.execute(
+        "SELECT generation_id, records, unterminated FROM generations WHERE source_id = ?"
+        " ORDER BY generation_id = ?, number",
+        (source.source_id, source.generation_id),
+    )
+    return list(map(_Generation._make, rows))
+
+
+class _SourceMerge:
+    def __init__(self, archive: Archive, other: Evidence, theirs: Source) -> None:
+        self.archive, self.here, self.other, self.theirs = archive, archive.evidence, other, theirs
+        self.generations = _generations(other, theirs)
+
+    def run(self, label: Label, session_id: int | None) -> None:
+        for ours in self.archive.candidates(label, session_id):
+            pairs = ((a, b) for a in _generations(self.here, ours) for b in self.generations)
+            if any(self._agree(a, b) for a, b in pairs):
+                self._into(ours)
+                return
+        ours = self.archive.add_source(label, session_id)
+        for generation in self.generations:
+            if generation is not self.generations[0]:
+                ours = self.archive.add_generation(ours, 0, 0)
+            ours = self._copy(ours, generation)
+        self._add_paths(ours)
+
+    def _agree(self, ours: _Generation, theirs: _Generation) -> bool:
+        """Whether one begins with the other. An erased Record agrees with any."""
+        pairs = zip(
+            self.here.fingerprints(ours.generation_id),
+            self.other.fingerprints(theirs.generation_id),
+            strict=False,
+        )
+        return all(a == b or _ERASED in (a, b) for a, b in pairs)
+
+    def _into(self, ours: Source) -> None:
+        """Add what their generations have and ours lack."""
+        kept = ours
+        live = any(place.missing == PRESENT for place in self.here.places(ours.source_id))
+        for theirs in self.generations:
+            held = _generations(self.here, kept)
+            if any(each.records >= theirs.records and self._agree(each, theirs) for each in held):
+                continue
+            if self._agree(held[-1], theirs):
+                kept = self._copy(kept, theirs)
+            else:
+                added = self._copy(self.archive.add_generation(kept, 0, 0), theirs)
+                # A file that is still here says what is current; otherwise the later news does.
+                if theirs is self.generations[-1] and not live:
+                    kept = added
+                self.archive.db.execute(
+                    "UPDATE sources SET generation_id = ? WHERE source_id = ?",
+                    (kept.generation_id, kept.source_id),
+                )
+            self.archive.touch(kept.source_id)
+
+    def _copy(self, ours: Source, theirs: _Generation) -> Source:
+        return self.archive.append(ours, self._pieces(theirs, ours.records))
+
+    def _pieces(self, generation: _Generation, position: int) -> Iterator[Piece]:
+        other = self.other
+        for run in other.runs(generation.generation_id, position):
+            frame = other.frame(run.first_record_id)
+            if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1 and not frame.erased:
+                query = "SELECT data FROM frames WHERE first_record_id = ?"
+                data = other.db.execute(query, (frame.first_record_id,)).get
+                yield from (Value(digest, other.large_value(digest)) for _, digest in frame.splices)
+                yield Frame(frame.sizes, frame.fingerprints, run.checksum, frame.splices, data)
+                continue
+            offset = run.first_record_id - frame.first_record_id
+            indexes = range(offset + max(position - run.position, 0), offset + run.records)
+            erased = [index - indexes.start for index in frame.erased if index in indexes]
+            extents = frame.extents()[indexes.start : indexes.stop]
+            values, packed = repack(other.content(frame), extents, set(erased))
+            claimed = b"".join(map(frame.fingerprint, indexes))
+            for position_in_frame, index in enumerate(indexes):
+                start = position_in_frame * FINGERPRINT_BYTES
+                found = packed.fingerprints[start : start + FINGERPRINT_BYTES]
+                if index not in frame.erased and found != frame.fingerprint(index):
+                    raise other.damaged(frame.first_record_id + index)
+            yield from values
+            yield packed._replace(
+                sizes=frame.sizes[indexes.start : indexes.stop],
+                fingerprints=claimed,
+                checksum=None if erased else packed.checksum,
+                erased=erased,
+            )
+        yield Ending(generation.unterminated, other.tail(generation.generation_id))
+
+    def _add_paths(self, ours: Source) -> None:
+        """Where it was. A sync will see whether it is there on this machine too."""
+        for place in self.other.places(self.theirs.source_id):
+            self.archive.db.execute(
+                "INSERT INTO paths (path, source_id, place, records, missing) VALUES (?1, ?2, ?3, ?4,"
+                f" iif(?5 OR EXISTS (SELECT 1 FROM paths WHERE path = ?1 AND missing < 2), {REPLACED}, {GONE}))",
+                (os.fsencode(place.path), ours.source_id, place.place and os.fsencode(place.place),
+                 place.records, place.missing == REPLACED),
+            )  # fmt: skip

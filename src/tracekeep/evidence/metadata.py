@@ -1,0 +1,52 @@
+"""Users' own JSON on Sessions. It is kept with the evidence, so it outlives any index."""
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep.database import transaction
+from tracekeep.errors import InvalidInputError
+from tracekeep.evidence.archive import now_ms
+from tracekeep.evidence.store import Evidence
+
+MAX_METADATA_BYTES = 1 << 20
+
+
+class Metadata(Struct):
+    runtime: str
+    native_id: str
+    # JSON text, exactly as it was given; None if there is none.
+    metadata: str | None = None
+    # 0 before the first change. It goes on rising after a deletion.
+    version: int = 0
+    updated_at: int | None = None
+
+
+def read_metadata(evidence: Evidence, runtime: str, native_id: str) -> Metadata:
+    query = "SELECT * FROM session_metadata WHERE runtime = ? AND native_id = ?"
+    return Metadata(*evidence.db.execute(query, (runtime, native_id)).get or (runtime, native_id))
+
+
+def write_metadata(
+    evidence: Evidence, runtime: str, native_id: str, text: str | None, if_version: int | None
+) -> Metadata:
+    """Replace the document, or with None delete it."""
+    if text is not None:
+        if len(text) > MAX_METADATA_BYTES:
+            raise InvalidInputError(f"metadata is limited to {MAX_METADATA_BYTES:,} characters")
+        try:
+            msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise InvalidInputError(f"the metadata is not JSON: {error}") from error
+    with transaction(evidence.db):
+        stored = read_metadata(evidence, runtime, native_id)
+        if if_version not in (None, stored.version):
+            raise InvalidInputError(
+                f"the metadata is at version {stored.version}, not {if_version}"
+            )
+        if text != stored.metadata:
+            stored = Metadata(runtime, native_id, text, stored.version + 1, now_ms())
+            evidence.db.execute(
+                "INSERT OR REPLACE INTO session_metadata VALUES (?, ?, ?, ?, ?)",
+                msgspec.structs.astuple(stored),
+            )
+    return stored

@@ -1,0 +1,135 @@
+"""The format of `evidence.db`. Users' only copy may be here: change it only with a migration."""
+
+from tracekeep.database import Format
+
+FILE_NAME = "evidence.db"
+
+_SCHEMA = """
+CREATE TABLE store (
+    store_id TEXT NOT NULL,
+    -- Counts changes to Sources, so that the index can tell how far it got.
+    revision INTEGER NOT NULL,
+    -- The revision at which a Source was last removed.
+    removed_at INTEGER NOT NULL,
+    next_record_id INTEGER NOT NULL,
+    -- Whether free pages, logs or the index may still hold bytes that were erased.
+    unscrubbed INTEGER NOT NULL
+);
+INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0, 1, 0);
+
+CREATE TABLE sessions (
+    session_id INTEGER PRIMARY KEY AUTOINCREMENT,
+    runtime TEXT NOT NULL,
+    key TEXT NOT NULL,
+    -- Set on a tombstone: nothing of this Session is captured again.
+    forgotten_at INTEGER,
+    UNIQUE (runtime, key)
+);
+
+CREATE TABLE sources (
+    source_id INTEGER PRIMARY KEY AUTOINCREMENT,
+    runtime TEXT NOT NULL,
+    session_id INTEGER,
+    kind TEXT NOT NULL,
+    -- How the bytes were cut into Records.
+    framing TEXT NOT NULL,
+    name TEXT NOT NULL,
+    started_at INTEGER,
+    generation_id INTEGER,
+    revision INTEGER NOT NULL
+);
+CREATE INDEX sources_by_session ON sources (session_id, name);
+CREATE INDEX sources_by_revision ON sources (revision);
+
+-- Where Sources are or were, and the files that were passed over, which have no Source.
+CREATE TABLE paths (
+    path BLOB NOT NULL,
+    source_id INTEGER,
+    -- The path under the runtime's home, if the file was in its native place.
+    place BLOB,
+    -- The file's size, times and inode when it was last read whole.
+    signature TEXT,
+    -- How many Records of the current generation the file held.
+    records INTEGER NOT NULL DEFAULT 0,
+    -- 0 while the file is there, 1 once it is gone, 2 once another file has its path.
+    missing INTEGER NOT NULL DEFAULT 0,
+    problem TEXT
+);
+CREATE UNIQUE INDEX paths_in_use ON paths (path) WHERE missing < 2;
+CREATE INDEX paths_by_source ON paths (source_id);
+
+-- A generation only grows. Any other change to a file starts a new one.
+CREATE TABLE generations (
+    generation_id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source_id INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    captured_at INTEGER NOT NULL,
+    records INTEGER NOT NULL DEFAULT 0,
+    -- The Records' bytes, counting a newline after each.
+    size INTEGER NOT NULL DEFAULT 0,
+    -- Whether the file lacks the last of those newlines.
+    unterminated INTEGER NOT NULL DEFAULT 0,
+    erasures INTEGER NOT NULL DEFAULT 0,
+    -- A half-written last line, as a zstd frame.
+    tail BLOB,
+    UNIQUE (source_id, number)
+);
+CREATE INDEX generations_with_tail ON generations (source_id) WHERE tail NOT NULL;
+
+-- A generation's Records in order. Each run lies in one frame; generations share Records.
+CREATE TABLE runs (
+    generation_id INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    first_record_id INTEGER NOT NULL,
+    records INTEGER NOT NULL,
+    -- XXH3 of the bytes: a quick way to see that a file still begins with them.
+    checksum BLOB,
+    PRIMARY KEY (generation_id, position)
+) WITHOUT ROWID;
+
+-- Records with consecutive ids. The three lists are MessagePack.
+CREATE TABLE frames (
+    first_record_id INTEGER PRIMARY KEY,
+    source_id INTEGER NOT NULL,
+    -- Each Record's length as captured.
+    sizes BLOB NOT NULL,
+    -- The indexes of Records whose bytes, fingerprint and salt were dropped.
+    erased BLOB,
+    -- [offset in the decoded data, digest] of each large value to put back.
+    splices BLOB,
+    -- 32 bytes a Record: SHA-256.
+    fingerprints BLOB NOT NULL,
+    -- 16 random bytes a Record, so that a seal says nothing of content.
+    salts BLOB NOT NULL,
+    -- One zstd frame: each Record, then a newline.
+    data BLOB NOT NULL
+);
+CREATE INDEX frames_by_source ON frames (source_id);
+
+CREATE TABLE large_values (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+
+-- Erased Records, to be erased again if seen again. Session 0 stands for every Session.
+CREATE TABLE tombstones (
+    fingerprint BLOB NOT NULL,
+    session_id INTEGER NOT NULL,
+    PRIMARY KEY (fingerprint, session_id)
+) WITHOUT ROWID;
+
+-- The ids in forgotten Sessions' history, so that a fork's copy of it is still not counted.
+CREATE TABLE forgotten_marks (mark TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE roots (path BLOB PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE session_metadata (
+    runtime TEXT NOT NULL,
+    native_id TEXT NOT NULL,
+    metadata TEXT,
+    version INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    PRIMARY KEY (runtime, native_id)
+);
+"""
+
+FORMAT = Format(int.from_bytes(b"tkEV"), 1, _SCHEMA, page_size=16384)

@@ -1,0 +1,1 @@
+"""The index: Sessions, Loops and Items, derived from the archive alone."""

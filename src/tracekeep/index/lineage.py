@@ -1,0 +1,199 @@
+"""Which history a Session copied, and from whom.
+
+It is worked out anew for a whole family from its members' own Records, so that it cannot depend
+on who was indexed first.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+import apsw
+import msgspec
+
+from tracekeep.compression import decompress
+from tracekeep.index.batch import parent_columns
+from tracekeep.index.relations import DUPLICATE, ONLY_COPY, OWN
+from tracekeep.model.facts import Header, Parent
+from tracekeep.model.ids import id_range
+
+_NEVER = 2**62
+
+
+class Mark(NamedTuple):
+    key: str
+    step: int
+    record_id: int
+    at: int | None
+
+
+class _Member(NamedTuple):
+    session_id: int
+    key: str
+    header: Header
+
+
+_decode_marks = msgspec.msgpack.Decoder(list[Mark]).decode
+
+
+def marks_of(db: apsw.Connection, session_id: int) -> Iterator[Mark]:
+    query = "SELECT data FROM _marks WHERE session_id = ? ORDER BY rowid"
+    for (data,) in db.execute(query, (session_id,)):
+        yield from _decode_marks(decompress(data))
+
+
+def relatives(db: apsw.Connection, session_id: int) -> set[int]:
+    rows = db.execute(
+        "SELECT other.session_id FROM _kin AS own JOIN _kin AS other USING (key)"
+        " WHERE own.session_id = ?1 AND other.session_id != ?1",
+        (session_id,),
+    )
+    return {other for (other,) in rows}
+
+
+def family(db: apsw.Connection, session_id: int) -> set[int]:
+    """Every Session that is related to this one, however distantly, and itself."""
+    rows = db.execute(
+        "WITH RECURSIVE reached (session_id, key) AS (SELECT ?, NULL"
+        " UNION SELECT NULL, _kin.key FROM reached JOIN _kin USING (session_id)"
+        " UNION SELECT _kin.session_id, NULL FROM reached JOIN _kin USING (key))"
+        " SELECT session_id FROM reached WHERE session_id NOT NULL",
+        (session_id,),
+    )
+    return {member for (member,) in rows}
+
+
+def link(
+    db: apsw.Connection, changed: Iterable[int], was_forgotten: Callable[[str], bool] | None
+) -> None:
+    """Settle the lineage of the Sessions that changed, and of their families."""
+    waiting = set(changed)
+    while waiting:
+        ids = family(db, waiting.pop())
+        waiting -= ids
+        members = [
+            _Member(session_id, key, msgspec.msgpack.decode(header, type=Header))
+            for session_id in ids
+            for key, header in db.execute(
+                "SELECT key, header FROM _sessions JOIN _states USING (session_id)"
+                " WHERE session_id = ?",
+                (session_id,),
+            )
+        ]
+        _Family(db, members, was_forgotten).settle()
+
+
+class _Family:
+    def __init__(
+        self,
+        db: apsw.Connection,
+        members: list[_Member],
+        was_forgotten: Callable[[str], bool] | None,
+    ) -> None:
+        self.db, self.members, self.was_forgotten = db, members, was_forgotten
+        # A mark -> the earliest Session that has it, and whether that one made it itself.
+        self.owners: dict[str, tuple[_Member, bool]] = {}
+
+    def settle(self) -> None:
+        if len(self.members) == 1:
+            self._settle(self.members[0], has_heirs=False)
+            return
+        ordered = self._in_order_of_starting()
+        for member in ordered:
+            self._settle(member, has_heirs=member is not ordered[-1])
+
+    def _marks(self, member: _Member) -> Iterator[Mark]:
+        return marks_of(self.db, member.session_id)
+
+    def _in_order_of_starting(self) -> list[_Member]:
+        holders = Counter(
+            key for member in self.members for key in {m.key for m in self._marks(member)}
+        )
+        by_key = {member.key: member for member in self.members}
+        starts = {member.key: self._start(member, holders) for member in self.members}
+        ordered: dict[str, _Member] = {}
+        for member in sorted(self.members, key=lambda each: starts[each.key]):
+            # Whatever the clocks say, a named parent came first.
+            line: dict[str, _Member] = {}
+            ancestor: _Member | None = member
+            while ancestor is not None and ancestor.key not in ordered and ancestor.key not in line:
+                line[ancestor.key] = ancestor
+                named = ancestor.header.forked_from or ancestor.header.delegated_from
+                ancestor = by_key.get(named.key) if named else None
+            ordered |= reversed(line.items())
+        return list(ordered.values())
+
+    def _start(self, member: _Member, holders: Counter[str]) -> tuple[int, int, int, str]:
+        """When it began. Where copied times tie, the one that first went its own way is earlier."""
+        header, first, alone, count = member.header, None, None, 0
+        for mark in self._marks(member):
+            count += 1
+            if mark.step > header.copied_through:
+                first = first or mark.at
+                if holders[mark.key] == 1:
+                    alone = alone or mark.at
+        began = _earliest(header.own_time, first) or _NEVER
+        return began, _earliest(header.own_time, alone) or 0, count, member.key
+
+    def _settle(self, member: _Member, has_heirs: bool) -> None:
+        header, last_shared = member.header, None
+        if self.owners:
+            for mark in self._marks(member):
+                if mark.key in self.owners:
+                    last_shared = mark
+                elif mark.step > header.copied_through:
+                    break
+        shared = last_shared.step if last_shared else 0
+        uncounted = max(shared, self._forgotten_through(member, shared))
+        copied = max(uncounted, header.copied_through)
+        own = next((m for m in self._marks(member) if m.step > copied), None) if copied else None
+        created = _earliest(header.own_time, (own and own.at) if copied else header.first_time)
+        parent = self._parent(member, last_shared)
+        changed = self.db.execute(
+            "UPDATE _sessions SET created_at = ?, forked_key = ?, forked_record_id = ?,"
+            " forked_rule = ?, forked_heuristic = ?, was_copied = was_copied OR ? WHERE session_id = ?"
+            " RETURNING was_copied",
+            (created, *parent_columns(parent), bool(copied), member.session_id),
+        ).get
+        if changed:
+            for table, through in (
+                ("items", shared),
+                ("loops", shared),
+                ("model_calls", uncounted),
+            ):
+                self._flag(table, member.session_id, through, copied)
+        if has_heirs:
+            for mark in self._marks(member):
+                self.owners.setdefault(mark.key, (member, mark.step > copied))
+
+    def _forgotten_through(self, member: _Member, shared: int) -> int:
+        """The last step that is a copy of a forgotten Session's history."""
+        forgotten, known = self.was_forgotten, max(shared, member.header.copied_through)
+        if forgotten is None:
+            return 0
+        marks = takewhile(lambda m: m.step <= known or forgotten(m.key), self._marks(member))
+        return max((m.step for m in marks if m.step > shared and forgotten(m.key)), default=0)
+
+    def _parent(self, member: _Member, last_shared: Mark | None) -> Parent | None:
+        named, through = member.header.forked_from, member.header.named_through
+        if last_shared is None or (named and (through is None or last_shared.step <= through)):
+            return named
+        # The first Session to have the last shared entry has the longest shared history. If it
+        # too had only a copy, the two are siblings whose parent is not here.
+        owner, made_it = self.owners[last_shared.key]
+        if not made_it:
+            return named
+        return Parent(owner.key, last_shared.record_id, "shared_history", heuristic=True)
+
+    def _flag(self, table: str, session_id: int, duplicates: int, copies: int) -> None:
+        value = f"CASE WHEN step = 0 OR step > ?4 THEN {OWN} WHEN step > ?3 THEN {ONLY_COPY} ELSE {DUPLICATE} END"
+        self.db.execute(
+            f"UPDATE _{table} SET inherited = {value}"
+            f" WHERE rowid BETWEEN ?1 AND ?2 AND inherited != {value}",
+            (*id_range(session_id), duplicates, copies),
+        )
+
+
+def _earliest(*times: int | None) -> int | None:
+    return min(filter(None, times), default=None)

@@ -1,0 +1,245 @@
+"""Projecting one Session from the archive, afresh or from where an earlier sync stopped."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep.compression import compress, decompress
+from tracekeep.errors import StoreError
+from tracekeep.evidence.frames import FINGERPRINT_BYTES
+from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
+from tracekeep.folder import printable
+from tracekeep.index.batch import Batch, Row, parent_columns
+from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder
+from tracekeep.model.facts import Header
+from tracekeep.runtimes.base import LOG, SIDE, TRACE
+from tracekeep.runtimes.reader import Reader
+from tracekeep.runtimes.registry import runtimes
+from tracekeep.runtimes.timeline import Timeline
+
+BATCH_BYTES = 4 << 20
+
+
+class Task(NamedTuple):
+    """A Session's Sources, or one Source that has no Session, and its saved state if any."""
+
+    sources: list[Source]
+    saved: bytes | None = None
+
+
+class _State(Struct):
+    # (source id, generation id, erasures, Records read), in reading order.
+    read: list[tuple[int, int, int, int]] = []
+    sides: list[tuple[int, int, int, int]] = []
+    # Side files that a line referred to before they were captured.
+    wanted: set[str] = set()
+    reader: msgspec.Raw = msgspec.Raw()
+
+
+def project(folder: Path, tasks: list[Task]) -> Iterator[Batch]:
+    """The rows for some tasks, in batches of bounded size."""
+    with Evidence(folder) as evidence:
+        batch = Batch()
+        for task in tasks:
+            projection = _Projection(evidence, task, batch)
+            yield from projection.run()
+            batch = projection.batch
+        yield batch
+
+
+def source_row(evidence: Evidence, source: Source, problem: str | None = None) -> Row:
+    place = evidence.places(source.source_id)[0]
+    locator = printable(place.path)
+    if place.missing == REPLACED:  # Another Source has the path now, and locators are unique.
+        locator += f"#{source.source_id}"
+    return (
+        source.source_id, source.session_id, source.runtime, source.kind, locator,
+        place.missing != PRESENT, source.records, source.size, source.revision, problem,
+    )  # fmt: skip
+
+
+def _extent(source: Source) -> tuple[int, int, int, int]:
+    return source.source_id, source.generation_id, source.erasures, source.records
+
+
+@cache
+def _reader_decoder(reader: type[Reader]) -> Any:
+    return msgspec.msgpack.Decoder(reader)
+
+
+class _Projection:
+    def __init__(self, evidence: Evidence, task: Task, batch: Batch) -> None:
+        self.evidence, self.batch = evidence, batch
+        first = task.sources[0]
+        self.session_id, self.runtime = first.session_id, first.runtime
+        self.sources = task.sources
+        self.sides = [source for source in task.sources if source.kind == SIDE]
+        self.lines = self._in_order([source for source in task.sources if source.kind != SIDE])
+        self.problems: dict[int, str] = {}
+        reader_type = runtimes()[self.runtime].reader()
+        saved = task.saved and msgspec.msgpack.decode(decompress(task.saved), type=_State)
+        if saved and self._follows(saved):
+            self.state, self.reader = saved, _reader_decoder(reader_type).decode(saved.reader)
+        else:
+            self.state = _State()
+            self.reader = reader_type(Timeline(self.session_id or 0, first.key or ""))
+            batch.cleared_sessions += filter(None, [self.session_id])
+        self.feeder = Feeder(self.reader, self._side_file)
+
+    def _in_order(self, sources: list[Source]) -> list[Source]:
+        """Logs, then traces as they began. Content breaks ties, never paths or ids."""
+        if len(sources) == 1:
+            return sources
+
+        def begun(source: Source) -> tuple[bool, int, int]:
+            return source.kind == TRACE, source.started_at or 0, source.records
+
+        tied = len({begun(source) for source in sources}) < len(sources)
+        fingerprints = self.evidence.fingerprints
+        return sorted(
+            sources, key=lambda s: (begun(s), list(fingerprints(s.generation_id)) if tied else [])
+        )
+
+    def _follows(self, saved: _State) -> bool:
+        """Whether the Sources are what was read before, and only more after that."""
+        now, sides = [_extent(source) for source in self.lines], set(map(_extent, self.sides))
+        if saved.read:
+            *settled, last = saved.read
+            if now[: len(settled)] != settled or len(now) == len(settled):
+                return False
+            if now[len(settled)][:3] != last[:3]:
+                return False
+        arrived = any(source.name in saved.wanted for source in self.sides)
+        return not arrived and sides.issuperset(saved.sides)
+
+    def run(self) -> Iterator[Batch]:
+        done = {extent[0]: extent[3] for extent in (*self.state.read, *self.state.sides)}
+        self.batch.cleared_sources += [s.source_id for s in self.sources if s.source_id not in done]
+        for source in self.sides:
+            if source.source_id not in done:
+                for run in self.evidence.runs(source.generation_id):
+                    self._add_records(source, run, 0, None)
+        for position, source in enumerate(self.lines):
+            if source.source_id not in done:
+                self.reader.begin_source(source.name, source.kind)
+            elif done[source.source_id] == source.records:
+                continue
+            yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
+        self._finish()
+
+    def _read(self, source: Source, start: int, earlier: list[Source]) -> Iterator[Batch]:
+        # A line that an earlier file of the Session also has was written twice, and happened once.
+        told = {
+            fingerprint[:8]
+            for other in earlier
+            if other.kind == source.kind
+            for fingerprint in self.evidence.fingerprints(other.generation_id)
+        }
+        self.feeder.stride = source.kind != LOG
+        for run in self.evidence.runs(source.generation_id, start):
+            if self.batch.bytes_read >= BATCH_BYTES:
+                self._take_facts()
+                yield self.batch
+                self.batch = Batch()
+            self._add_records(source, run, max(start - run.position, 0), told)
+
+    def _add_records(self, source: Source, run: Run, skip: int, told: set[bytes] | None) -> None:
+        """Add a run's Records from the `skip`th on; unless `told` is None, read them too."""
+        frame = self.evidence.frame(run.first_record_id)
+        first = run.first_record_id - frame.first_record_id
+        sizes, fingerprints, erased = frame.sizes, frame.fingerprints, frame.erased
+        content = None
+        if told is not None and sizes[0] <= MAX_RECORD_BYTES:
+            try:
+                content = memoryview(self.evidence.content(frame))
+            except StoreError as error:
+                self.problems[source.source_id] = str(error)
+        extents = frame.extents()
+        records, oddities = self.batch.records, self.batch.oddities
+        feed, timeline, source_id = self.feeder.feed, self.reader.timeline, source.source_id
+        record_id, position = run.first_record_id + skip, run.position + skip
+        start = run.start + sum(sizes[first : first + skip]) + skip
+        for index in range(first + skip, first + run.records):
+            size, at, oddity = sizes[index], None, None
+            offset = index * FINGERPRINT_BYTES
+            fingerprint: bytes | None = fingerprints[offset : offset + FINGERPRINT_BYTES]
+            if erased and index in erased:
+                fingerprint, oddity = None, (ERASED, None)
+            elif content is None:
+                oddity = (OVERSIZED, None) if size > MAX_RECORD_BYTES and told is not None else None
+            elif told and fingerprints[offset : offset + 8] in told:
+                at = self.feeder.time_of(content[slice(*extents[index])])
+            else:
+                begin, end = extents[index]
+                oddity = feed(record_id, content[begin:end])
+                at = timeline.at
+            records.append((record_id, source_id, position, start, size, fingerprint, at))
+            if oddity is not None:
+                oddities.append((record_id, *oddity))
+            record_id, position, start = record_id + 1, position + 1, start + size + 1
+        self.batch.bytes_read += run.size
+
+    def _side_file(self, name: str) -> tuple[int, bytes] | None:
+        matches = [side for side in self.sides if side.name == name and side.records]
+        if not matches:
+            self.state.wanted.add(name)
+            return None
+        source = max(matches, key=lambda side: side.size)
+        if source.size > MAX_RECORD_BYTES:
+            return None
+        record_id = self.evidence.runs(source.generation_id)[0].first_record_id
+        try:
+            content = self.evidence.record(record_id)
+        except StoreError as error:
+            self.problems[source.source_id], content = str(error), None
+        self.batch.bytes_read += source.size
+        return None if content is None else (record_id, content)
+
+    def _take_facts(self) -> None:
+        timeline = self.reader.timeline
+        facts = timeline.take()
+        if self.session_id is not None:
+            if facts.marks and timeline.header.first_time is None:
+                timeline.header.first_time = facts.marks[0][3]
+            self.batch.add(self.session_id, self.runtime, facts)
+
+    def _finish(self) -> None:
+        timeline, batch = self.reader.timeline, self.batch
+        timeline.related(timeline.key)
+        if timeline.header.forked_from is not None:
+            timeline.related(timeline.header.forked_from.key)
+        self._take_facts()
+        for source in self.sources:
+            batch.sources.append(
+                source_row(self.evidence, source, self.problems.get(source.source_id))
+            )
+        if self.session_id is None:
+            return
+        if timeline.rewinds:
+            batch.abandoned.append((self.session_id, timeline.abandoned()))
+        batch.sessions.append(self._session_row(timeline.header))
+        self.state.read = [_extent(source) for source in self.lines]
+        self.state.sides = [_extent(source) for source in self.sides]
+        timeline.facts.loops.clear()
+        self.state.reader = msgspec.Raw(msgspec.msgpack.encode(self.reader))
+        state = compress(msgspec.msgpack.encode(self.state))
+        batch.states.append((self.session_id, msgspec.msgpack.encode(timeline.header), state))
+
+    def _session_row(self, header: Header) -> Row:
+        timeline = self.reader.timeline
+        identity, rule = header.identity_record_id, header.rule
+        if identity is None:  # Only the files' names or places say whose they are.
+            held = [source for source in (*self.lines[::-1], *self.sides) if source.records]
+            runs = self.evidence.runs(held[0].generation_id) if held else []
+            identity, rule = runs[0].first_record_id if runs else None, "path"
+        created = min(filter(None, (header.own_time, header.first_time)), default=None)
+        return (
+            self.session_id, self.runtime, timeline.key, timeline.key.partition("@")[0], identity,
+            rule, header.name, header.working_directory, header.opening, created, header.last_time,
+            timeline.loop_count, timeline.item_count,
+            *parent_columns(header.forked_from), *parent_columns(header.delegated_from),
+        )  # fmt: skip

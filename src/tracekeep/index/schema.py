@@ -1,0 +1,180 @@
+"""The format of `index.db`: private tables under the public relations."""
+
+import zlib
+
+from tracekeep.index.relations import RELATIONS
+
+FILE_NAME = "index.db"
+# Raise it when what is derived changes in a way that neither the schema nor a runtime's version
+# shows. Indexes then rebuild themselves.
+_PROJECTION = 1
+PAGE_SIZE = 16384
+
+_TABLES = """
+CREATE TABLE _progress (
+    store_id TEXT NOT NULL,
+    -- The runtimes and their versions.
+    readers TEXT NOT NULL,
+    -- Evidence's revision when work last began, and when it was last finished.
+    begun INTEGER NOT NULL DEFAULT 0,
+    finished INTEGER NOT NULL DEFAULT 0,
+    price_table TEXT
+);
+
+CREATE TABLE _sources (
+    source_id INTEGER PRIMARY KEY,
+    session_id INTEGER,
+    runtime TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    locator TEXT NOT NULL,
+    missing INTEGER NOT NULL,
+    records INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    problem TEXT
+);
+CREATE INDEX _sources_by_session ON _sources (session_id);
+
+CREATE TABLE _records (
+    record_id INTEGER PRIMARY KEY,
+    source_id INTEGER NOT NULL,
+    source_position INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    fingerprint BLOB,
+    occurred_at INTEGER
+);
+CREATE INDEX _records_by_source ON _records (source_id);
+
+-- Records that were not simply read.
+CREATE TABLE _oddities (record_id INTEGER PRIMARY KEY, status TEXT NOT NULL, kind TEXT);
+
+CREATE TABLE _sessions (
+    session_id INTEGER PRIMARY KEY,
+    runtime TEXT NOT NULL,
+    key TEXT NOT NULL,
+    native_id TEXT NOT NULL,
+    identity_record_id INTEGER,
+    rule TEXT,
+    name TEXT,
+    working_directory TEXT,
+    opening TEXT,
+    created_at INTEGER,
+    last_active_at INTEGER,
+    loops INTEGER NOT NULL,
+    items INTEGER NOT NULL,
+    forked_key TEXT,
+    forked_record_id INTEGER,
+    forked_rule TEXT,
+    forked_heuristic INTEGER,
+    delegated_key TEXT,
+    delegated_record_id INTEGER,
+    delegated_rule TEXT,
+    delegated_heuristic INTEGER,
+    -- Whether any of its rows may be flagged as inherited.
+    was_copied INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (key, runtime)
+);
+CREATE INDEX _sessions_by_native_id ON _sessions (native_id);
+CREATE INDEX _sessions_by_launcher ON _sessions (delegated_key) WHERE delegated_key NOT NULL;
+CREATE INDEX _sessions_by_activity ON _sessions (last_active_at);
+
+CREATE TABLE _loops (
+    loop_id INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    native_id TEXT,
+    start_record_id INTEGER NOT NULL,
+    started_at INTEGER,
+    rule TEXT NOT NULL,
+    heuristic INTEGER NOT NULL,
+    end_record_id INTEGER,
+    ended_at INTEGER,
+    outcome TEXT,
+    model TEXT,
+    effort TEXT,
+    context_window INTEGER,
+    inherited INTEGER NOT NULL DEFAULT 0,
+    active INTEGER NOT NULL DEFAULT 1
+);
+CREATE INDEX _loops_by_session ON _loops (session_id);
+
+CREATE TABLE _items (
+    item_id INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL,
+    loop_id INTEGER,
+    loop_position INTEGER,
+    step INTEGER NOT NULL,
+    occurred_at INTEGER,
+    record_id INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    heuristic INTEGER NOT NULL,
+    -- The text's length in UTF-8; null if there is none.
+    text_bytes INTEGER,
+    witnesses TEXT,
+    variant TEXT,
+    has_images INTEGER,
+    tool_name TEXT,
+    call_item_id INTEGER,
+    failed INTEGER,
+    exit_code INTEGER,
+    duration_ms INTEGER,
+    truncated INTEGER,
+    output_tokens INTEGER,
+    other_session TEXT,
+    programs TEXT,
+    files TEXT,
+    inherited INTEGER NOT NULL DEFAULT 0,
+    active INTEGER NOT NULL DEFAULT 1
+);
+CREATE INDEX _items_by_session ON _items (session_id);
+CREATE INDEX _items_by_loop ON _items (loop_id);
+
+-- Apart from the Items, so that scanning those stays quick. Short values are text, long ones zstd.
+CREATE TABLE _texts (item_id INTEGER PRIMARY KEY, data NOT NULL);
+CREATE TABLE _details (item_id INTEGER PRIMARY KEY, data NOT NULL);
+
+CREATE VIRTUAL TABLE item_search USING fts5(
+    text, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
+);
+-- Fewer and larger merges than the defaults make.
+INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 33554432);
+INSERT INTO item_search (item_search, rank) VALUES ('pgsz', 16000);
+INSERT INTO item_search (item_search, rank) VALUES ('automerge', 16);
+INSERT INTO item_search (item_search, rank) VALUES ('crisismerge', 64);
+
+CREATE TABLE _model_calls (
+    call_id INTEGER PRIMARY KEY,
+    session_id INTEGER NOT NULL,
+    loop_id INTEGER,
+    step INTEGER NOT NULL,
+    record_id INTEGER NOT NULL,
+    occurred_at INTEGER,
+    model TEXT,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cached INTEGER,
+    cache_write INTEGER,
+    cache_write_1h INTEGER,
+    reasoning INTEGER,
+    cost_usd REAL,
+    inherited INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX _model_calls_by_session ON _model_calls (session_id);
+CREATE INDEX _model_calls_by_loop ON _model_calls (loop_id);
+
+CREATE TABLE _prices (model TEXT PRIMARY KEY, schedule BLOB NOT NULL);
+
+-- Where reading stopped, and what lineage is worked out from.
+CREATE TABLE _states (session_id INTEGER PRIMARY KEY, header BLOB NOT NULL, data BLOB NOT NULL);
+CREATE TABLE _marks (session_id INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE INDEX _marks_by_session ON _marks (session_id);
+CREATE TABLE _kin (
+    key TEXT NOT NULL, session_id INTEGER NOT NULL, PRIMARY KEY (key, session_id)
+) WITHOUT ROWID;
+CREATE INDEX _kin_by_session ON _kin (session_id);
+"""
+
+SCHEMA = _TABLES + "".join(f"CREATE VIEW {name} AS {query};" for name, query in RELATIONS.items())
+VERSION = zlib.crc32(f"{_PROJECTION}{SCHEMA}".encode()) >> 1

@@ -1,0 +1,53 @@
+"""Opening `index.db` to write it, and starting it again when it cannot be used."""
+
+from pathlib import Path
+
+import apsw
+
+from tracekeep.database import connect
+from tracekeep.index.schema import FILE_NAME, PAGE_SIZE, SCHEMA, VERSION
+
+CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
+
+
+def open_index(folder: Path) -> apsw.Connection:
+    db = connect(folder / FILE_NAME, write=True)
+    try:
+        db.pragma("page_size", PAGE_SIZE)
+        db.pragma("journal_mode", "wal")
+        # It is derived: a power cut may cost the last commits, and cannot damage it.
+        db.pragma("synchronous", "normal")
+        db.pragma("cache_size", -16_000)
+        db.pragma("journal_size_limit", 4 << 20)
+    except BaseException:
+        db.close(force=True)
+        raise
+    return db
+
+
+def delete_index(folder: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        (folder / f"{FILE_NAME}{suffix}").unlink(missing_ok=True)
+
+
+def is_derived_from(db: apsw.Connection, store_id: str, revision: int, readers: str) -> bool:
+    """Whether this release derived it, from this archive as it is or was."""
+    if db.pragma("user_version") != VERSION:
+        return False
+    try:
+        progress = db.execute("SELECT store_id, readers, begun FROM _progress").fetchone()
+    except apsw.SQLError:
+        return False
+    return progress is not None and progress[:2] == (store_id, readers) and progress[2] <= revision
+
+
+def start_afresh(db: apsw.Connection, store_id: str, readers: str) -> None:
+    """Empty it. The caller holds the transaction."""
+    found = "SELECT type, name FROM sqlite_schema WHERE type IN ('table', 'view')"
+    for kind, name in db.execute(
+        f"{found} AND name NOT LIKE 'sqlite%' ORDER BY rootpage"
+    ).fetchall():
+        db.execute(f'DROP {kind} IF EXISTS "{name}"')
+    db.execute(SCHEMA)
+    db.execute("INSERT INTO _progress (store_id, readers) VALUES (?, ?)", (store_id, readers))
+    db.pragma("user_version", VERSION)

@@ -1,0 +1,1 @@
+"""Everything that writes the data folder: capture, projection, erasure and copies."""

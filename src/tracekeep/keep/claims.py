@@ -1,0 +1,116 @@
+"""Telling whose a file is, from its content."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any, BinaryIO
+
+import msgspec
+
+from tracekeep.evidence.archive import Label
+from tracekeep.evidence.capture import Sighting
+from tracekeep.evidence.files import LINES, WHOLE, is_compressed, is_whole_json, open_decoded
+from tracekeep.folder import printable
+from tracekeep.index.lines import MAX_RECORD_BYTES
+from tracekeep.keep.discovery import is_within
+from tracekeep.runtimes.base import SIDE, Claim, Runtime
+from tracekeep.runtimes.decoding import recover
+from tracekeep.runtimes.registry import runtimes
+
+# How far into a file to look for a line that some runtime claims.
+_MOST_UNCLAIMED_LINES = 1000
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+# A runtime's name -> its folders on this machine.
+Places = dict[str, list[str]]
+
+
+def identify(path: str, signature: str, places: Places) -> Sighting | str:
+    """The file's label, or why it is passed over."""
+    decoded = PurePath(path[:-4] if is_compressed(path) else path)
+    found = _by_path(decoded) or _by_content(path, decoded) or _by_folder(decoded, places)
+    if found is None or (found[1].key is None and found[1].kind != SIDE and _is_blank(path)):
+        return _why_not(path)
+    runtime, claim = found
+    name = printable(decoded.name)
+    framing = WHOLE if claim.kind == SIDE else LINES
+    label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
+    return Sighting(path, signature, _native_place(runtime, decoded, places), label)
+
+
+def _by_path(path: PurePath) -> tuple[Runtime, Claim] | None:
+    claims = ((runtime, runtime.claim_path(path)) for runtime in runtimes().values())
+    return next(((runtime, claim) for runtime, claim in claims if claim), None)
+
+
+def _by_content(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
+    unnamed, unclaimed = None, 0
+    with open_decoded(path) as stream:
+        for objects in _objects_by_line(stream):
+            claims = [
+                (runtime, claim)
+                for line in objects
+                for runtime in runtimes().values()
+                if (claim := runtime.claim_line(line, decoded))
+            ]
+            for claimed in claims:
+                if claimed[1].key is not None:
+                    return claimed
+                unnamed = unnamed or claimed
+            unclaimed += not claims
+            if unclaimed > _MOST_UNCLAIMED_LINES:
+                break
+    return unnamed
+
+
+def _objects_by_line(stream: BinaryIO) -> Iterator[list[dict[str, Any]]]:
+    while line := stream.readline(MAX_RECORD_BYTES + 1):
+        if len(line) > MAX_RECORD_BYTES:
+            while line and not line.endswith(b"\n"):
+                line = stream.readline(1 << 20)
+        if not line.endswith(b"\n") and not is_whole_json(line):
+            return
+        try:
+            try:
+                yield [_decode(line)]
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                yield recover(line)[0]
+        except RecursionError:
+            yield []
+
+
+def _by_folder(path: PurePath, places: Places) -> tuple[Runtime, Claim] | None:
+    """What a runtime wrote in its own folder is kept, even if no line of it is understood."""
+    owners = (runtime for runtime in runtimes().values() if _native_place(runtime, path, places))
+    return next(((runtime, Claim(None)) for runtime in owners), None)
+
+
+def _native_place(runtime: Runtime, path: PurePath, places: Places) -> str | None:
+    """The path under the runtime's home: this machine's, or a copy of another's."""
+    _, in_a_home, under_home = path.as_posix().rpartition(f"/{runtime.home}/")
+    if in_a_home and f"{under_home}/".startswith(tuple(f"{name}/" for name in runtime.folders)):
+        return under_home
+    for place in places.get(runtime.name, ()):
+        if is_within(str(path), [place]):
+            name = os.path.basename(place)
+            folder = name if name in runtime.folders else runtime.folders[0]
+            return PurePath(folder, path.relative_to(place)).as_posix()
+    return None
+
+
+def _is_blank(path: str) -> bool:
+    with open_decoded(path) as stream:
+        return not stream.read(1)
+
+
+def _why_not(path: str) -> str:
+    with open_decoded(path) as stream:
+        start = stream.read(1 << 16)
+    if not start.strip():
+        return "empty"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "saved as UTF-16, where traces are UTF-8"
+    if b"\n" not in start and start.startswith(b"{") and not is_whole_json(start):
+        return "its first line is unfinished"
+    return "not a trace of a known runtime"

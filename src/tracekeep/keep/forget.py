@@ -1,0 +1,229 @@
+"""Forgetting Sessions, Records, or every Record that holds a secret."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import apsw
+from msgspec import Struct
+
+from tracekeep.database import transaction
+from tracekeep.errors import InvalidInputError
+from tracekeep.evidence import erasure
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.needle import Needle
+from tracekeep.evidence.store import Evidence, Source
+from tracekeep.folder import printable
+from tracekeep.index import lineage
+from tracekeep.index.relations import DUPLICATE
+from tracekeep.index.text import restored
+from tracekeep.keep.indexing import update_index
+from tracekeep.keep.report import Effort
+from tracekeep.keep.sync import writing
+from tracekeep.model.ids import id_range
+from tracekeep.query import sessions as finder
+from tracekeep.query.connection import open_reader
+from tracekeep.query.sessions import Session
+from tracekeep.query.when import When, moment
+
+SHORTEST_SECRET = 4
+# How much of an Item's text is looked for, to tell which other Records repeat it.
+_ECHO_LENGTHS = range(8, 200)
+
+
+class Selection(NamedTuple):
+    sessions: Sequence[str] = ()
+    project: str | None = None
+    older_than: When | None = None
+    subagents: bool = False
+    records: Sequence[int] = ()
+    secret: str | None = None
+
+
+class RecordRef(Struct):
+    record_id: int
+    session: str | None
+    path: str
+
+
+class ForgetReport(Struct):
+    dry_run: bool
+    sessions: list[Session] = []
+    records: list[RecordRef] = []
+    # Half-written last lines, and users' metadata, that hold the secret.
+    unfinished_lines: int = 0
+    metadata: list[str] = []
+    # Where copies remain. tracekeep never touches a runtime's own files.
+    remaining_files: list[str] = []
+    remaining_forks: list[Session] = []
+    remaining_subagents: list[Session] = []
+    remaining_records: list[RecordRef] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sessions or self.records or self.unfinished_lines or self.metadata)
+
+
+def forget(folder: Path, selection: Selection, effort: Effort, *, dry_run: bool) -> ForgetReport:
+    _check(selection)
+    with writing(folder, effort) as (evidence, workers):
+        update_index(folder, evidence, workers, effort)
+        with closing(open_reader(folder)) as index:
+            forgetting = _Forgetting(evidence, index, selection, ForgetReport(dry_run))
+            if not dry_run:
+                with transaction(evidence.db):
+                    forgetting.carry_out(Archive(evidence))
+    return forgetting.report
+
+
+def _check(selection: Selection) -> None:
+    filtered = selection.project is not None or selection.older_than is not None
+    if selection.sessions and filtered:
+        raise InvalidInputError("name Sessions by id, or by project and age, but not both")
+    if not (selection.sessions or filtered or selection.records or selection.secret is not None):
+        raise InvalidInputError(
+            "say what to forget: Sessions, a project, an age, Records or a secret"
+        )
+    if selection.project is not None and not selection.project.strip("/\\ "):
+        raise InvalidInputError("the project is empty, and would match every Session")
+    if selection.secret is not None and len(selection.secret.strip()) < SHORTEST_SECRET:
+        raise InvalidInputError(f"a secret must have at least {SHORTEST_SECRET} characters")
+
+
+class _Forgetting:
+    def __init__(
+        self, evidence: Evidence, index: apsw.Connection, selection: Selection, report: ForgetReport
+    ) -> None:
+        self.evidence, self.index, self.report = evidence, index, report
+        self.tails: list[int] = []
+        self.metadata: list[tuple[str, str]] = []
+        report.sessions = self._sessions(selection)
+        self.named = set(selection.records) | self._mentions()
+        self.holding = self._holding(Needle(selection.secret)) if selection.secret else set()
+        report.records = self._refs(self.named | self.holding)
+        self._find_what_remains(selection)
+
+    def carry_out(self, archive: Archive) -> None:
+        erasure.erase_records(archive, self.named, everywhere=False)
+        erasure.erase_records(archive, self.holding, everywhere=True)
+        for generation_id in self.tails:
+            erasure.erase_tail(archive, generation_id)
+        for key in self.metadata:
+            archive.db.execute(
+                "DELETE FROM session_metadata WHERE (runtime, native_id) = (?, ?)", key
+            )
+            archive.needs_scrubbing()
+        for session in self.report.sessions:
+            erasure.remove_session(archive, session.session_id, self._counted_marks(session))
+
+    def _counted_marks(self, session: Session) -> list[str]:
+        """The history whose model calls this Session stands for. No fork is to take them over."""
+        copied = self.index.execute(
+            "SELECT coalesce(max(step), 0) FROM _model_calls WHERE session_id = ? AND inherited = ?",
+            (session.session_id, DUPLICATE),
+        ).get
+        marks = lineage.marks_of(self.index, session.session_id)
+        return [mark.key for mark in marks if mark.step > copied]
+
+    def _sessions(self, selection: Selection) -> list[Session]:
+        named = {found.session_id: found for found in
+                 (finder.find_session(self.index, name) for name in selection.sessions)}  # fmt: skip
+        chosen = list(named.values())
+        if selection.project is not None or selection.older_than is not None:
+            where = finder.Conditions()
+            finder.narrow(where, None, selection.project, whole_names=True)
+            if selection.older_than is not None:
+                where.add("last_active_at < ?", moment(selection.older_than))
+            chosen = finder.select_sessions(self.index, str(where), *where.bindings)
+        return finder.with_subagents(self.index, chosen) if selection.subagents else chosen
+
+    def _mentions(self) -> set[int]:
+        """Lines about the Sessions in files that belong to none, such as a list of titles."""
+        frames = list(erasure.frames_of(self.evidence, "session_id IS NULL AND kind = 'log'"))
+        return {
+            record_id
+            for session in self.report.sessions
+            for record_id in erasure.records_holding(
+                self.evidence, Needle(f'"{session.native_id}"'), frames
+            )
+        }
+
+    def _holding(self, needle: Needle) -> set[int]:
+        self.tails = erasure.tails_holding(self.evidence, needle)
+        rows = self.evidence.db.execute("SELECT runtime, native_id, metadata FROM session_metadata")
+        self.metadata = [row[:2] for row in rows if needle.is_in((row[2] or "").encode())]
+        self.report.unfinished_lines = len(self.tails)
+        self.report.metadata = [native_id for _, native_id in self.metadata]
+        return set(erasure.records_holding(self.evidence, needle, erasure.frames_of(self.evidence)))
+
+    def _source_of(self, record_id: int) -> Source:
+        return self.evidence.sources("source_id = ?", self.evidence.frame(record_id).source_id)[0]
+
+    def _refs(self, record_ids: set[int]) -> list[RecordRef]:
+        sources = {record_id: self._source_of(record_id) for record_id in sorted(record_ids)}
+        return [
+            RecordRef(
+                record_id,
+                source.key and source.key.partition("@")[0],
+                printable(self.evidence.places(source.source_id)[0].path),
+            )
+            for record_id, source in sources.items()
+        ]
+
+    def _find_what_remains(self, selection: Selection) -> None:
+        report, index = self.report, self.index
+        going = {session.session_id for session in report.sessions}
+        sources = {self._source_of(ref.record_id) for ref in report.records}
+        sources.update(s for each in going for s in self.evidence.sources("session_id = ?", each))
+        sources.update(
+            s for each in self.tails for s in self.evidence.sources("generation_id = ?", each)
+        )
+        paths = {
+            place.path for source in sources for place in self.evidence.places(source.source_id)
+        }
+        report.remaining_files = sorted(printable(path) for path in paths if os.path.exists(path))
+        report.remaining_subagents = [
+            each
+            for each in finder.with_subagents(index, report.sessions)
+            if each.session_id not in going
+        ]
+        sharing = {other for each in going for other in self._sharing_history(each)} - going
+        report.remaining_forks = finder.select_sessions(
+            index, "session_id IN (SELECT value FROM json_each(?))", str(list(sharing))
+        )
+        echoes = {echo for record_id in selection.records for echo in self._echoes(record_id)}
+        report.remaining_records = self._refs(echoes - self.named - self.holding)
+
+    def _sharing_history(self, session_id: int) -> list[int]:
+        others = lineage.family(self.index, session_id) - {session_id}
+        own = {mark.key for mark in lineage.marks_of(self.index, session_id)} if others else set()
+        return [
+            o for o in others if any(mark.key in own for mark in lineage.marks_of(self.index, o))
+        ]
+
+    def _echoes(self, record_id: int) -> set[int]:
+        """Other Records of the lineage that repeat what this one says."""
+        session_id = self._source_of(record_id).session_id
+        if session_id is None:
+            return set()
+        rows = self.index.execute(
+            "SELECT data FROM _items JOIN _texts USING (item_id) WHERE item_id BETWEEN ?1 AND ?2"
+            " AND instr(concat(',', record_id, witnesses, ','), concat(',', ?3, ','))",
+            (*id_range(session_id), record_id),
+        )
+        texts = [(restored(data) or "")[: _ECHO_LENGTHS.stop] for (data,) in rows]
+        own, found = self.evidence.record(record_id), set()
+        for relative in lineage.family(self.index, session_id):
+            frames = list(erasure.frames_of(self.evidence, "session_id = ?", relative))
+            for text in texts:
+                if len(text) >= _ECHO_LENGTHS.start:
+                    holders = erasure.records_holding(self.evidence, Needle(text), frames)
+                    # Its equals in its own Session are erased with it.
+                    found |= {
+                        h
+                        for h in holders
+                        if relative != session_id or self.evidence.record(h) != own
+                    }
+        return found

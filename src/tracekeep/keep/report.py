@@ -1,0 +1,75 @@
+"""What a sync tells its caller: progress while it runs, and a report at the end."""
+
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from tracekeep.folder import printable
+
+# Called with a phase ("waiting", "archiving" or "indexing"), its bytes done and its bytes in all.
+Progress = Callable[[str, int, int], None]
+
+
+class FileProblem(Struct):
+    path: str
+    problem: str
+
+
+class SyncReport(Struct):
+    looked_in: list[str] = []
+    # Files found, and what became of those that had changed.
+    files: int = 0
+    new: int = 0
+    appended: int = 0
+    rewritten: int = 0
+    copies: int = 0
+    # Files that were captured earlier and have gone since the last sync.
+    missing: int = 0
+    skipped: list[FileProblem] = []
+    failed: list[FileProblem] = []
+    records: int = 0
+    bytes: int = 0
+    sessions: int = 0
+    items: int = 0
+    # Records that were archived and not fully understood, by status.
+    odd_records: dict[str, int] = {}
+    # Whether the index was derived anew, and whether all work was done in the time allowed.
+    rebuilt: bool = False
+    complete: bool = True
+    seconds: float = 0.0
+
+
+class Effort:
+    """One sync's report, its progress and its time limit."""
+
+    def __init__(self, progress: Progress | None = None, seconds: float | None = None) -> None:
+        self.report = SyncReport()
+        self._progress = progress
+        self._started = time.monotonic()
+        self._deadline = None if seconds is None else self._started + seconds
+        self._phase, self._done, self._total = "", 0, 0
+
+    def begin(self, phase: str, total: int = 0) -> None:
+        self._phase, self._done, self._total = phase, 0, total
+        self.advance(0)
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        if self._progress is not None:
+            self._progress(self._phase, min(self._done, self._total), self._total)
+
+    def out_of_time(self, share: float = 1.0) -> bool:
+        """Whether that share of the time allowed has passed. If so, the report is incomplete."""
+        if self._deadline is None:
+            return False
+        late = time.monotonic() - self._started > (self._deadline - self._started) * share
+        self.report.complete &= not late
+        return late
+
+    def fail(self, path: str, problem: str) -> None:
+        self.report.failed.append(FileProblem(printable(path), problem))
+
+    def finish(self) -> SyncReport:
+        self.report.seconds = round(time.monotonic() - self._started, 3)
+        return self.report

@@ -1,0 +1,110 @@
+"""Running `watch` as a user service, under systemd or launchd."""
+
+import os
+import plistlib
+import subprocess
+import sys
+from pathlib import Path
+
+from msgspec import Struct
+
+from tracekeep.errors import TracekeepError
+from tracekeep.runtimes.registry import runtimes
+
+_LABEL = "tracekeep.watch"
+_UNIT = "tracekeep.service"
+
+
+class Service(Struct):
+    path: str
+    definition: str
+    # The commands that start it, and those that stop it.
+    start: list[list[str]]
+    stop: list[list[str]]
+
+
+def describe_service(folder: Path, platform: str = sys.platform) -> Service:
+    command = [sys.executable, "-m", "tracekeep", "--data", str(folder), "watch"]
+    # A service does not get the shell's variables, which say where runtimes keep their files.
+    names = [name for runtime in runtimes().values() for name in runtime.variables()]
+    variables = {name: os.environ[name] for name in names if name in os.environ}
+    if platform == "darwin":
+        return _launchd(command, variables, folder)
+    if platform == "linux":
+        return _systemd(command, variables)
+    raise TracekeepError(
+        "a service can be installed under systemd and launchd only. Have Task Scheduler run this "
+        f"when you log on: {subprocess.list2cmdline(command)}"
+    )
+
+
+def _launchd(command: list[str], variables: dict[str, str], folder: Path) -> Service:
+    path = str(Path.home() / "Library" / "LaunchAgents" / f"{_LABEL}.plist")
+    definition = {
+        "Label": _LABEL,
+        "ProgramArguments": command,
+        "EnvironmentVariables": variables,
+        "RunAtLoad": True,
+        "KeepAlive": True,
+        "ProcessType": "Background",
+        "StandardErrorPath": str(folder / "watch.log"),
+    }
+    domain = f"gui/{os.getuid()}"
+    start, stop = ["launchctl", "bootstrap", domain, path], ["launchctl", "bootout", domain, path]
+    return Service(path, plistlib.dumps(definition).decode(), [start], [stop])
+
+
+def _systemd(command: list[str], variables: dict[str, str]) -> Service:
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    lines = [
+        "[Unit]",
+        "Description=tracekeep: keep AI agents' traces",
+        "",
+        "[Service]",
+        "ExecStart=" + " ".join(_quoted(word).replace("$", "$$") for word in command),
+        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
+        "Restart=on-failure",
+        "RestartSec=30",
+        "Nice=10",
+        "",
+        "[Install]",
+        "WantedBy=default.target",
+        "",
+    ]
+    systemctl = ["systemctl", "--user"]
+    start = [[*systemctl, "daemon-reload"], [*systemctl, "enable", "--now", _UNIT]]
+    stop = [[*systemctl, "disable", "--now", _UNIT]]
+    return Service(str(config / "systemd" / "user" / _UNIT), "\n".join(lines), start, stop)
+
+
+def _quoted(word: str) -> str:
+    escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "%": "%%"}
+    return f'"{word.translate(str.maketrans(escapes))}"'
+
+
+def install(service: Service) -> None:
+    path = Path(service.path)
+    if path.exists():
+        uninstall(service)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(service.definition, encoding="utf-8")
+    for command in service.start:
+        if problem := _run(command):
+            raise TracekeepError(f"wrote {path}, but `{' '.join(command)}` failed: {problem}")
+
+
+def uninstall(service: Service) -> None:
+    if not os.path.exists(service.path):
+        raise TracekeepError(f"no service is installed at {service.path}")
+    for command in service.stop:
+        _run(command)  # It fails if the service is not running, which is as wanted.
+    os.remove(service.path)
+
+
+def _run(command: list[str]) -> str | None:
+    """Return what went wrong, if anything did."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    except OSError as error:
+        return error.strerror
+    return (done.stderr.strip() or f"status {done.returncode}") if done.returncode else None

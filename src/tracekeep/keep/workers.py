@@ -1,0 +1,179 @@
+"""Worker processes that run generators, and hand back what those yield in the jobs' order.
+
+They are fresh interpreters. A fork would inherit open SQLite connections, which is unsafe, and
+`multiprocessing` would run a caller's script again.
+"""
+
+import gc
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from queue import Empty, Queue, SimpleQueue
+from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
+
+T = TypeVar("T")
+
+# One process writes, and more workers than this only wait for it.
+MOST_WORKERS = 4
+_PIPE_BYTES = 1 << 20
+
+
+class Job(Generic[T]):
+    """`function(*arguments, tasks)`. One that is `heavy` runs in this process, and so alone."""
+
+    def __init__(self, tasks: list[T], heavy: bool = False) -> None:
+        self.tasks, self.heavy = tasks, heavy
+        self.request = b""
+        self.replies: Queue[bytes | Lost | None] = Queue(2)
+
+
+class Lost(NamedTuple):
+    """A job ended early: its worker died, or it raised."""
+
+    reason: str
+
+
+def worker_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, MOST_WORKERS) if cores > 1 else 0
+
+
+class Workers:
+    """Runs jobs in this process until `start` is called."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Job[Any] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._sent: deque[Job[Any]] = deque()
+        self._closing = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        for _ in range(worker_count() - len(self._threads)):
+            self._threads.append(threading.Thread(target=self._tend, daemon=True))
+            self._threads[-1].start()
+
+    def stop(self) -> None:
+        self._closing = True
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            while thread.is_alive():
+                for process in self._processes:
+                    process.kill()
+                for job in self._sent:
+                    with suppress(Empty):
+                        job.replies.get_nowait()
+                thread.join(0.005)
+        self._threads.clear()
+        self._processes.clear()
+        self._sent.clear()
+        self._closing = False
+
+    def run(
+        self,
+        function: Callable[..., Iterator[Any]],
+        arguments: tuple[Any, ...],
+        jobs: Iterable[Job[T]],
+    ) -> Iterator[tuple[Job[T], Iterator[Any]]]:
+        """Each job with its replies, the last of which may be `Lost`. Read them all before going on."""
+        upcoming, sent = iter(jobs), self._sent
+        while True:
+            while len(sent) <= 2 * len(self._threads) and (job := next(upcoming, None)):
+                if self._threads and not job.heavy:
+                    job.request = pickle.dumps((function, (*arguments, job.tasks)))
+                    self._jobs.put(job)
+                sent.append(job)
+            if not sent:
+                return
+            job = sent[0]
+            yield (
+                job,
+                _received(job) if job.request else _guarded(function, (*arguments, job.tasks)),
+            )
+            sent.popleft()
+
+    def _tend(self) -> None:
+        """Keep one worker supplied with jobs, and replace it if it dies."""
+        while True:
+            with self._spawn() as process:
+                assert process.stdin is not None and process.stdout is not None
+                while job := self._jobs.get():
+                    try:
+                        _send(process.stdin, job.request)
+                        while reply := _receive(process.stdout):
+                            job.replies.put(reply)
+                    except (OSError, EOFError):
+                        break
+                    job.replies.put(None)
+                process.kill()
+                with suppress(OSError):
+                    process.stdin.close()
+            if job is None or self._closing:
+                return
+            job.replies.put(Lost(f"its worker process died (status {process.returncode})"))
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        program = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", program],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pipesize=_PIPE_BYTES,
+        )
+        self._processes.append(process)
+        return process
+
+
+def _guarded(function: Callable[..., Iterator[Any]], arguments: tuple[Any, ...]) -> Iterator[Any]:
+    try:
+        yield from function(*arguments)
+    except Exception as error:  # Whatever one file provokes, the others go on.
+        yield Lost(f"{type(error).__name__}: {error}")
+
+
+def _received(job: Job[Any]) -> Iterator[Any]:
+    while isinstance(reply := job.replies.get(), bytes):
+        yield pickle.loads(reply)
+    if reply is not None:
+        yield reply
+
+
+def _send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(len(message).to_bytes(8))
+    pipe.write(message)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes:
+    header = pipe.read(8)
+    message = pipe.read(int.from_bytes(header))
+    if len(header) < 8 or len(message) < int.from_bytes(header):
+        raise EOFError
+    return message
+
+
+def serve() -> None:
+    """A worker's life. It ends when its parent does, which closes the pipes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
+    gc.set_threshold(200_000)  # Rows hold no cycles, and there are millions.
+    with suppress(EOFError, OSError):
+        while True:
+            function, arguments = pickle.loads(_receive(requests))
+            for reply in _guarded(function, arguments):
+                _send(replies, pickle.dumps(reply, 5))
+            _send(replies, b"")
+    os._exit(0)

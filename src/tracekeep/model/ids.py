@@ -1,0 +1,12 @@
+"""How Loops, Items and model calls are numbered.
+
+Each is numbered within its Session: `session_id * STRIDE + n`. Ids therefore survive an append,
+workers need not agree on them, and a Session's rows lie together in timeline order.
+"""
+
+STRIDE = 100_000_000
+
+
+def id_range(session_id: int) -> tuple[int, int]:
+    """The first and last id that the Session's rows can have."""
+    return session_id * STRIDE, (session_id + 1) * STRIDE - 1

@@ -1,0 +1,50 @@
+"""One Record, straight from the archive."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from tracekeep.errors import NotFoundError
+from tracekeep.evidence.store import PRESENT, Evidence
+from tracekeep.folder import printable
+
+
+class Record(Struct):
+    record_id: int
+    source_id: int
+    runtime: str
+    session: str | None
+    locator: str
+    missing: bool
+    # The latest generation of the file that has it, and where.
+    generation: int
+    position: int
+    start: int
+    fingerprint: str
+    # Checked against the fingerprint.
+    content: bytes
+
+
+def read_record(folder: Path, record_id: int) -> Record:
+    if not 0 < record_id < 2**63:
+        raise NotFoundError(f"there is no Record {record_id}")
+    with Evidence(folder) as evidence, evidence.db:
+        content = evidence.record(record_id)
+        if content is None:
+            raise NotFoundError(f"Record {record_id} was forgotten")
+        frame = evidence.frame(record_id)
+        (source,) = evidence.sources("source_id = ?", frame.source_id)
+        place = evidence.places(source.source_id)[0]
+        generation, position, start, first = evidence.db.execute(
+            "SELECT number, position, start, first_record_id FROM generations"
+            " JOIN runs USING (generation_id) WHERE source_id = ?1"
+            " AND ?2 - first_record_id BETWEEN 0 AND runs.records - 1 ORDER BY number DESC LIMIT 1",
+            (source.source_id, record_id),
+        ).get
+    index = record_id - frame.first_record_id
+    before = frame.sizes[first - frame.first_record_id : index]
+    return Record(
+        record_id, source.source_id, source.runtime, source.key and source.key.partition("@")[0],
+        printable(place.path), place.missing != PRESENT, generation, position + len(before),
+        start + sum(before) + len(before), frame.fingerprint(index).hex(), content,
+    )  # fmt: skip

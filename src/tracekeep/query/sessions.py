@@ -1,0 +1,161 @@
+"""Listing Sessions, and finding the one that a name means."""
+
+import os
+from typing import Any
+
+import apsw
+from msgspec import Struct
+
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.query.when import When, moment
+
+
+class Session(Struct):
+    session_id: int
+    runtime: str
+    native_id: str
+    # The shortest prefix of the native id, of eight characters or more, that names only this one.
+    short_id: str
+    name: str | None
+    # The first words of its first input.
+    opening: str | None
+    working_directory: str | None
+    created_at: int | None
+    last_active_at: int | None
+    loops: int
+    items: int
+    # The parents' native ids, whether or not those are indexed.
+    forked_from: str | None
+    delegated_from: str | None
+    # Whether every file of it is gone, so that the archive has the only copy.
+    missing: bool
+
+
+class SessionList(Struct):
+    sessions: list[Session]
+    total: int
+    complete: bool
+
+
+class Conditions:
+    """SQL conditions and their bindings."""
+
+    def __init__(self) -> None:
+        self._clauses: list[str] = []
+        self.bindings: list[Any] = []
+
+    def add(self, clause: str, *bindings: Any) -> None:
+        self._clauses.append(f"({clause})")
+        self.bindings += bindings
+
+    def __str__(self) -> str:
+        return " AND ".join(self._clauses) or "1"
+
+
+def narrow(
+    where: Conditions, runtime: str | None, project: str | None, *, whole_names: bool = False
+) -> None:
+    """Keep the Sessions, `s`, of a runtime and of a project.
+
+    A project is a folder, or any part of its path; with `whole_names`, only whole folder names.
+    """
+    if runtime is not None:
+        where.add("s.runtime = ?", runtime.lower())
+    if project is None:
+        return
+    directory = "replace(s.working_directory, '\\', '/')"
+    if project.startswith(("~", "./", "../")) or project in (".", ".."):
+        project = os.path.abspath(os.path.expanduser(project))
+    name = project.replace("\\", "/")
+    if name.startswith("/") or name[1:3] == ":/":
+        where.add(f"instr({directory} || '/', ?) = 1", name.rstrip("/") + "/")
+    elif whole_names:
+        where.add(f"instr({directory} || '/', ?)", f"/{name.strip('/')}/")
+    else:
+        where.add(f"instr(lower({directory}), lower(?))", name.rstrip("/"))
+
+
+def list_sessions(
+    db: apsw.Connection,
+    *,
+    runtime: str | None = None,
+    project: str | None = None,
+    since: When | None = None,
+    until: When | None = None,
+    limit: int = 0,
+) -> SessionList:
+    where = Conditions()
+    narrow(where, runtime, project)
+    if since is not None:
+        where.add("s.last_active_at >= ?", moment(since))
+    if until is not None:
+        where.add("s.created_at < ?", moment(until, end=True))
+    total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
+    order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ?"
+    found = select_sessions(db, f"{where} {order}", *where.bindings, limit or -1)
+    return SessionList(found, total, len(found) == total)
+
+
+def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Session]:
+    rows = db.execute(
+        f"""SELECT session_id, runtime, native_id,
+            (SELECT max(native_id) FROM _sessions WHERE native_id < s.native_id),
+            (SELECT min(native_id) FROM _sessions WHERE native_id > s.native_id),
+            name, opening, working_directory, created_at, last_active_at, loops, items, forked_key,
+            delegated_key, (SELECT min(missing) FROM _sources WHERE session_id = s.session_id)
+        FROM _sessions AS s WHERE {where}""",
+        bindings,
+    )
+    return [
+        Session(
+            session_id, runtime, native_id, _short(native_id, before, after), *rest, bool(missing)
+        )  # type: ignore[call-arg]
+        for session_id, runtime, native_id, before, after, *rest, missing in rows
+    ]
+
+
+def _short(native_id: str, *neighbours: str | None) -> str:
+    shared = max(len(os.path.commonprefix([native_id, other or ""])) for other in neighbours)
+    return native_id[: max(shared + 1, 8)]
+
+
+def find_session(db: apsw.Connection, name: str) -> Session:
+    """The Session whose native id is `name` or begins with it. `runtime:` may come first."""
+    name = name.strip().encode(errors="replace").decode()
+    runtime, _, rest = name.partition(":")
+    for within, prefix in ((None, name), (None, name.lower()), (runtime, rest)):
+        found = select_sessions(
+            db,
+            "native_id >= ?1 AND native_id < ?1 || char(1114111) AND ?1 != ''"
+            " AND runtime = coalesce(?2, runtime) ORDER BY native_id LIMIT 6",
+            prefix,
+            within,
+        )
+        found = [session for session in found if session.native_id == prefix] or found
+        if len(found) == 1:
+            return found[0]
+        if found:
+            names = ", ".join(f"{each.runtime}:{each.native_id}" for each in found[:5])
+            more = " and more" * (len(found) > 5)
+            raise InvalidInputError(f"{name!r} begins the ids of several Sessions: {names}{more}")
+    raise NotFoundError(f"no Session's id begins with {name!r}. `tracekeep sessions` lists them.")
+
+
+def with_subagents(db: apsw.Connection, sessions: list[Session]) -> list[Session]:
+    """The Sessions, and those that they launched, at any depth."""
+    return _with_relatives(db, sessions, "other.delegated_key = known.key")
+
+
+def with_ancestors(db: apsw.Connection, sessions: list[Session]) -> list[Session]:
+    """The Sessions, and those that they were forked from, at any depth."""
+    return _with_relatives(db, sessions, "other.key = known.forked_key")
+
+
+def _with_relatives(db: apsw.Connection, sessions: list[Session], link: str) -> list[Session]:
+    return select_sessions(
+        db,
+        f"""session_id IN (WITH RECURSIVE reached (session_id) AS (SELECT value FROM json_each(?)
+            UNION SELECT other.session_id FROM reached JOIN _sessions AS known USING (session_id)
+            JOIN _sessions AS other ON {link} AND other.runtime = known.runtime) SELECT * FROM reached)""",
+        str([session.session_id for session in sessions]),
+    )

@@ -1,0 +1,138 @@
+"""What is kept, and what was not understood."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+from msgspec import Struct
+
+from tracekeep import lock
+from tracekeep.errors import NoIndexError
+from tracekeep.evidence.store import Evidence
+from tracekeep.folder import printable
+from tracekeep.query.connection import open_reader
+
+
+class RuntimeCounts(Struct):
+    runtime: str
+    sources: int
+    missing: int
+    records: int
+    bytes: int
+    sessions: int = 0
+    loops: int = 0
+    items: int = 0
+
+
+class OddRecords(Struct):
+    """Records that are archived but were not simply read, and where the first of them is."""
+
+    runtime: str
+    status: str
+    # For the status "unknown": the kind of line.
+    kind: str | None
+    count: int
+    record_id: int
+    path: str
+    line: int
+
+
+class FileNote(Struct):
+    path: str
+    problem: str
+
+
+class Status(Struct):
+    data_folder: str
+    # A store's file name -> its bytes on disk.
+    stores: dict[str, int]
+    # Remembered folders, besides the runtimes' standard ones.
+    folders: list[str]
+    watching: bool
+    syncing: bool
+    # Sources whose latest bytes are archived and not yet indexed.
+    behind: int = 0
+    runtimes: list[RuntimeCounts] = []
+    odd_records: list[OddRecords] = []
+    # Kept, but yielding no Item.
+    without_items: list[FileNote] = []
+    # Ending in a half-written line.
+    unfinished: list[FileNote] = []
+    skipped: list[FileNote] = []
+    failed: list[FileNote] = []
+
+
+def read_status(folder: Path) -> Status:
+    stores = {
+        name: sum(
+            path.stat().st_size for path in (folder / name, folder / f"{name}-wal") if path.exists()
+        )
+        for name in ("evidence.db", "ledger.db", "index.db")
+        if (folder / name).exists()
+    }
+    with Evidence(folder) as evidence:
+        folders = [printable(root) for root in evidence.roots()]
+        status = Status(
+            printable(str(folder)), stores, folders,
+            lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER),
+        )  # fmt: skip
+        _add_files(status, evidence)
+        try:
+            with closing(open_reader(folder)) as db, db:
+                _add_index(status, db)
+                status.behind = _behind(evidence, db)
+        except NoIndexError:
+            status.behind = evidence.db.execute("SELECT count(*) FROM sources").get
+    return status
+
+
+def _add_files(status: Status, evidence: Evidence) -> None:
+    problems = "SELECT path, problem, signature FROM paths WHERE problem NOT NULL ORDER BY path"
+    for path, problem, signature in evidence.db.execute(problems):
+        notes = status.failed if signature is None else status.skipped
+        if problem != "forgotten":
+            notes.append(FileNote(printable(os.fsdecode(path)), problem))
+    for (source_id,) in evidence.db.execute(
+        "SELECT source_id FROM generations CROSS JOIN sources USING (source_id, generation_id)"
+        " WHERE tail NOT NULL"
+    ):
+        path = printable(evidence.places(source_id)[0].path)
+        status.unfinished.append(FileNote(path, "its last line is half written"))
+
+
+def _behind(evidence: Evidence, db: apsw.Connection) -> int:
+    finished = db.execute("SELECT finished FROM _progress").get
+    changed = evidence.db.execute(
+        "SELECT source_id, revision FROM sources WHERE revision > ?", (finished,)
+    )
+    current = "SELECT 1 FROM _sources WHERE source_id = ? AND revision = ?"
+    return sum(not db.execute(current, source).get for source in changed)
+
+
+def _add_index(status: Status, db: apsw.Connection) -> None:
+    rows = db.execute(
+        """SELECT runtime, sources, missing, records, size, coalesce(sessions, 0),
+            coalesce(loops, 0), coalesce(items, 0)
+        FROM (SELECT runtime, count(*) AS sources, sum(missing) AS missing, sum(records) AS records,
+            sum(size) AS size FROM _sources GROUP BY runtime)
+        LEFT JOIN (SELECT runtime, count(*) AS sessions, sum(loops) AS loops, sum(items) AS items
+            FROM _sessions GROUP BY runtime) USING (runtime)"""
+    )
+    status.runtimes = [RuntimeCounts(*row) for row in rows]
+    rows = db.execute(
+        """SELECT runtime, status, o.kind, count(*), min(record_id), locator, source_position + 1
+        FROM _oddities AS o CROSS JOIN _records USING (record_id) CROSS JOIN _sources USING (source_id)
+        GROUP BY runtime, status, o.kind ORDER BY count(*) DESC"""
+    )
+    status.odd_records = [OddRecords(*row) for row in rows]
+    rows = db.execute(
+        """SELECT locator, iif(s.session_id IS NULL, 'it names no Session', 'its Session has no Items')
+        FROM _sources AS s LEFT JOIN _sessions USING (session_id)
+        WHERE kind = 'trace' AND coalesce(items, 0) = 0 AND problem IS NULL ORDER BY locator"""
+    )
+    status.without_items = [FileNote(*row) for row in rows]
+    rows = db.execute(
+        "SELECT locator, problem FROM _sources WHERE problem NOT NULL ORDER BY locator"
+    )
+    status.failed += [FileNote(*row) for row in rows]

@@ -1,0 +1,65 @@
+"""What a runtime must provide: where its files are, whose they are and how to read them."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.reader import Reader
+
+# The kinds of Source.
+TRACE = "trace"  # JSON lines that tell a Session's history.
+LOG = "log"  # JSON lines beside a trace, read before it.
+SIDE = "side"  # Any other file that is kept: one Record, read only if a trace refers to it.
+
+
+class Claim(NamedTuple):
+    """A runtime's word that a file is one of its own."""
+
+    # The Session's native id, or None while the file has not named one. An id that is unique
+    # only under some other Session is written `id@scope`.
+    key: str | None
+    kind: str = TRACE
+    # Orders the Sources of one Session.
+    started_at: int | None = None
+
+
+class Runtime:
+    """One program that drives an agent. Registered under the entry point `tracekeep.runtimes`."""
+
+    name: ClassVar[str]
+    # Raise it when reading changes, so that indexes are derived again.
+    version: ClassVar[int] = 1
+    # Where the runtime keeps its data under the home folder, and the variable that moves that.
+    home: ClassVar[str]
+    home_variable: ClassVar[str | None] = None
+    # What holds traces in there.
+    folders: ClassVar[tuple[str, ...]]
+    # Whether a fork points into its parent's file, and so cannot be resumed without it.
+    forks_need_parents: ClassVar[bool] = False
+
+    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        """The folders and files in which traces may be found on this machine."""
+        moved = environment.get(self.home_variable or "")
+        homes = [user_home / self.home, *([Path(moved).expanduser()] if moved else [])]
+        return [home / folder for home in homes for folder in self.folders]
+
+    def variables(self) -> list[str]:
+        """The environment variables that `places` looks at."""
+        return [self.home_variable] if self.home_variable else []
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        """Claim a file by its place alone. This is the allow-list of side files."""
+        return None
+
+    def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        """Claim a file by one of its lines. The first claim with a key settles whose it is."""
+        raise NotImplementedError
+
+    def reader(self) -> "type[Reader]":
+        """The reader, imported on demand: a sync that finds no change needs none."""
+        raise NotImplementedError
+
+    def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        """Where under its home the runtime would look for the Session's trace."""
+        raise NotImplementedError

@@ -1,0 +1,75 @@
+"""Claude Code: where its files are, and whose they are."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.model.times import epoch_ms
+from tracekeep.runtimes.base import LOG, SIDE, Claim, Runtime
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.reader import Reader
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I).fullmatch
+_AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch
+# Lines that name no Session, yet only Claude Code writes.
+_UNSTAMPED = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
+_UNIQUE_AGENT_ID_LENGTH = 16
+
+
+def agent_key(agent_id: str, parent: str | None) -> str:
+    """Older agent ids have 24 bits, so that strangers share them: their parent tells them apart."""
+    return (
+        f"{agent_id}@{parent}" if parent and len(agent_id) < _UNIQUE_AGENT_ID_LENGTH else agent_id
+    )
+
+
+class ClaudeCode(Runtime):
+    name = "claude"
+    home = ".claude"
+    home_variable = "CLAUDE_CONFIG_DIR"
+    folders = ("projects",)
+
+    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        # Some releases of 2025 followed the XDG layout.
+        return [*super().places(user_home, environment), user_home / ".config/claude/projects"]
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        *folders, name = path.parts
+        if name == "custom-title.json" and _UUID(folders[-1]):
+            return Claim(folders[-1], SIDE)
+        if folders[-1] == "tool-results" and _UUID(folders[-2]):
+            return Claim(folders[-2], SIDE)
+        if "subagents" not in folders:
+            return None
+        session = folders[-2 - folders[::-1].index("subagents")]
+        if name in ("calls.jsonl.record", "journal.jsonl"):
+            return Claim(session, LOG) if _UUID(session) else None
+        agent = _AGENT_FILE(name)
+        if agent and name.endswith(".meta.json"):
+            return Claim(agent_key(agent[1], session), SIDE)
+        return None
+
+    def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        kind, agent = line.get("type"), line.get("agentId")
+        session = line.get("parentSessionId" if kind == "fork-context-ref" else "sessionId")
+        if not isinstance(kind, str):
+            return None
+        if not session or not isinstance(session, str):
+            return Claim(None) if _UNSTAMPED.get(kind, "") in line else None
+        if kind in ("started", "result") or line.get("isSidechain") is False:
+            agent = None
+        elif not agent and (named := _AGENT_FILE(path.name)):
+            agent = named[1]
+        key = agent_key(agent, session) if agent and isinstance(agent, str) else session
+        return Claim(key, started_at=epoch_ms(line.get("timestamp")))
+
+    def reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.claude.reader import ClaudeReader
+
+        return ClaudeReader
+
+    def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        name = native_id if _UUID(native_id) else f"agent-{native_id}"
+        return f"projects/{re.sub('[^A-Za-z0-9]', '-', directory) or '-'}/{name}.jsonl"

@@ -1,0 +1,159 @@
+"""The fields of Claude Code's lines that are in use. The decoder skips the rest."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from tracekeep.model.facts import Count, Usage
+
+
+class CacheCreation(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
+class OutputDetails(Struct, gc=False):
+    thinking_tokens: Count | None = None
+
+
+class Tokens(Struct, gc=False):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_creation: CacheCreation | None = None
+    output_tokens_details: OutputDetails | None = None
+
+    def usage(self) -> Usage | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        cached, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        tiers, details = self.cache_creation, self.output_tokens_details
+        return Usage(
+            self.input_tokens + (cached or 0) + (written or 0),
+            self.output_tokens,
+            cached,
+            written,
+            tiers.ephemeral_1h_input_tokens if tiers else None,
+            details.thinking_tokens if details else None,
+        )
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    tool_use_id: str | None = None
+    content: Any = None
+    is_error: bool | None = None
+
+
+class Message(Struct, gc=False):
+    content: str | list[Block] = ""
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    usage: Tokens | None = None
+
+
+class ToolResult(Struct, gc=False, rename="camel"):
+    """What the runtime noted beside an output. Each tool fills it in its own way."""
+
+    agent_id: Any = None
+    task_id: Any = None
+    background_task_id: Any = None
+    total_duration_ms: Any = None
+    duration_ms: Any = None
+    total_tokens: Any = None
+    truncated: Any = None
+    code: Any = None
+    # These repeat the output, and are decoded only where that is empty.
+    stdout: Raw = Raw()
+    stderr: Raw = Raw()
+
+
+class Origin(Struct, gc=False):
+    kind: str | None = None
+
+
+class Sent(Struct, gc=False):
+    model: str | None = None
+
+
+class Came(Struct, gc=False, rename="camel"):
+    request_id: str | None = None
+    usage: Tokens | None = None
+
+
+class Attachment(Struct, gc=False, rename="camel"):
+    type: str = ""
+    text: Any = None
+    prompt: Any = None
+    snippet: Any = None
+    reason: Any = None
+    message: Any = None
+    content: Any = None
+    skills: Any = None
+    added_lines: Any = None
+    added_blocks: Any = None
+    display_path: Any = None
+    filename: Any = None
+    command_mode: str | None = None
+    origin: Origin | None = None
+    is_meta: bool | None = None
+    met: bool | None = None
+    sentinel: bool | None = None
+    sent: Sent | None = None
+    came: Came | None = None
+
+
+class TurnPosition(Struct, gc=False, rename="camel"):
+    prompt_index: Count = 0
+    turn_index: Count = 0
+
+
+class ForkedFrom(Struct, gc=False, rename="camel"):
+    session_id: str | None = None
+
+
+class Line(Struct, gc=False, rename="camel"):
+    type: str = ""
+    timestamp: str | float | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    session_id: str | None = None
+    cwd: str | None = None
+    message: Message | str | None = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    request_id: str | None = None
+    effort: str | None = None
+    prompt_id: str | None = None
+    tool_use_result: ToolResult | str | list[Any] | None = None
+    attachment: Attachment | None = None
+    rendered: Any = None
+    subtype: str | None = None
+    content: Any = None
+    error: Any = None
+    result: Any = None
+    origin: Origin | None = None
+    prompt_source: str | None = None
+    turn_position: TurnPosition | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    is_api_error_message: bool | None = None
+    is_aborted_mid_stream: bool | None = None
+    is_virtual: bool | None = None
+    interrupted_message_id: str | None = None
+    interrupted_by_cancel: bool | None = None
+    source_tool_use_id: str | None = field(default=None, name="sourceToolUseID")
+    forked_from: ForkedFrom | None = None
+    request_session_id: str | None = None
+    parent_session_id: str | None = None
+    task_id: str | None = None
+    operation: str | None = None
+    reason: str | None = None
+    hook_errors: list[Any] | None = None
+    custom_title: str | None = None

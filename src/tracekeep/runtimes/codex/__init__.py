@@ -1,0 +1,47 @@
+"""Codex: where its files are, and whose they are."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.model.times import epoch_ms
+from tracekeep.runtimes.base import LOG, Claim, Runtime
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.reader import Reader
+
+_KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_state", "compacted")
+_ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
+
+
+class Codex(Runtime):
+    name = "codex"
+    home = ".codex"
+    home_variable = "CODEX_HOME"
+    folders = ("sessions", "archived_sessions", "session_index.jsonl")
+    forks_need_parents = True
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        return Claim(None, LOG) if path.name == "session_index.jsonl" else None
+
+    def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        kind, payload = line.get("type"), line.get("payload")
+        if kind is None and {"id", "timestamp", "instructions"} <= line.keys():
+            kind, payload = "session_meta", line  # The first releases wrote no envelope.
+        if kind not in _KINDS or not isinstance(payload, dict):
+            return None
+        native_id = payload.get("id") if kind == "session_meta" else None
+        if not native_id or not isinstance(native_id, str):
+            named = _ID_IN_NAME(path.name)  # The header is lost.
+            native_id = named[1] if named else None
+        return Claim(native_id, started_at=epoch_ms(line.get("timestamp")))
+
+    def reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.codex.reader import CodexReader
+
+        return CodexReader
+
+    def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        moment = datetime.fromtimestamp(created_at // 1000, UTC)
+        return f"sessions/{moment:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{native_id}.jsonl"

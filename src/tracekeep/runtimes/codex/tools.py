@@ -1,0 +1,176 @@
+"""Tool calls and outputs.
+
+An output is written up to twice, in either order: as what the model saw, and as an event that
+knows how the tool ended. Tools that a script ran have only the event.
+"""
+
+import shlex
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep.runtimes import shell
+from tracekeep.runtimes.calls import json_list, readable, string_at
+from tracekeep.runtimes.codex import output_text
+from tracekeep.runtimes.codex.lines import Payload
+from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.timeline import Timeline, remember
+
+_SHELL_TOOLS = ("exec_command", "shell_command", "shell", "local_shell", "container.exec")
+_STARTED_BY_AGENT = (None, "agent", "unified_exec_startup")
+_FAILED_BY_STATUS = {"completed": False, "failed": True, "declined": True}
+_OUTPUTS_REMEMBERED = 2000
+
+
+class Tools(Struct):
+    # Call id -> its output's item id, whether an event wrote it, and whether that had text.
+    outputs: dict[str, tuple[int, bool, bool]] = {}
+    # Whether tools that the running script called have reported their own endings.
+    script_reported: bool = False
+
+    def call(self, timeline: Timeline, payload: Payload) -> None:
+        kind = payload.type or ""
+        name = payload.name or kind.removesuffix("_call")
+        arguments = payload.arguments or payload.input or payload.action
+        if kind == "function_call" and isinstance(arguments, str):
+            try:
+                arguments = msgspec.json.decode(arguments)
+            except (msgspec.DecodeError, RecursionError):
+                arguments = payload.arguments
+        fragments = directory = task = None
+        if name in _SHELL_TOOLS and isinstance(arguments, dict):
+            fragments = _fragments(arguments.get("cmd") or arguments.get("command"))
+            directory = string_at(arguments, "workdir")
+        elif name == "spawn_agent":
+            task = string_at(arguments, "message") or readable(arguments)
+        self.script_reported = False
+        timeline.call(
+            payload.call_id or payload.id, name, arguments, "codex.call",
+            fragments=fragments, directory=directory, task=task,
+        )  # fmt: skip
+
+    def output(self, timeline: Timeline, payload: Payload) -> None:
+        found = output_text.parse(payload.tools if payload.output is None else payload.output)
+        call_id = payload.call_id or ""
+        item_id, by_event, has_text = self.outputs.get(call_id, (0, False, False))
+        if by_event:
+            del self.outputs[call_id]
+            timeline.witness(item_id)
+            timeline.amend(item_id, truncated=found.truncated, output_tokens=found.tokens)
+            if not has_text:
+                timeline.amend(item_id, text=found.text)
+            return
+        item = timeline.output(call_id, found.text, "codex.output")
+        item.duration_ms, item.output_tokens = found.duration_ms, found.tokens
+        item.truncated, item.has_images = found.truncated, found.images or None
+        if self.script_reported:  # One failed command is one failure, not the script's as well.
+            item.failed = found.broke or None
+        else:
+            item.failed, item.exit_code = found.failed, found.exit_code
+        if found.child and item.call_item_id is not None:
+            timeline.amend(item.call_item_id, other_session=found.child)
+        remember(self.outputs, call_id, (item.item_id, False, True), _OUTPUTS_REMEMBERED)
+
+    def command_ended(self, timeline: Timeline, event: Payload) -> None:
+        call_id = event.call_id or event.id
+        if not timeline.call_item(call_id):
+            if event.source not in _STARTED_BY_AGENT:
+                return
+            directory = event.cwd
+            if directory and directory.startswith("file://"):
+                directory = unquote(directory.removeprefix("file://"))
+            fragments = _fragments(event.command)
+            self._inner_call(timeline, call_id, "exec_command", {"command": event.command},
+                             fragments, directory)  # fmt: skip
+        text = event.aggregated_output or event.formatted_output or _streams(event)
+        failed = _failed(event) if event.exit_code is None else event.exit_code != 0
+        self._ended(timeline, call_id, event, text, failed)
+
+    def patch_ended(self, timeline: Timeline, event: Payload) -> None:
+        call_id = event.call_id or event.id
+        if not timeline.call_item(call_id):
+            item_id = self._inner_call(timeline, call_id, "apply_patch", event.changes)
+            if isinstance(event.changes, dict):
+                timeline.amend(item_id, files=json_list(list(event.changes)))
+        self._ended(timeline, call_id, event, _streams(event), _failed(event))
+
+    def mcp_ended(self, timeline: Timeline, event: Payload) -> None:
+        call_id = event.call_id or event.id
+        if not timeline.call_item(call_id):
+            asked = event.invocation if isinstance(event.invocation, dict) else {}
+            name = f"{asked.get('server') or event.server}.{asked.get('tool') or event.tool}"
+            self._inner_call(timeline, call_id, name, asked.get("arguments", event.arguments))
+        result = event.result if isinstance(event.result, dict) else {}
+        error = result.get("Err") or event.error
+        answer = result.get("Ok", result)
+        answer = answer if isinstance(answer, dict) else {}
+        text = text_and_images(error or answer.get("content"))[0]
+        failed = bool(error or answer.get("isError") or _failed(event))
+        self._ended(timeline, call_id, event, text, failed)
+
+    def _inner_call(
+        self,
+        timeline: Timeline,
+        call_id: str | None,
+        name: str,
+        arguments: Any,
+        fragments: list[shell.Fragment] | None = None,
+        directory: str | None = None,
+    ) -> int:
+        self.script_reported = True
+        # An event can come long after its Loop's answer, and is no sign of further work.
+        answer, timeline.answer = timeline.answer, None
+        item = timeline.call(
+            call_id, name, arguments, "codex.tool_event", fragments=fragments, directory=directory
+        )
+        timeline.answer = answer
+        return item.item_id
+
+    def _ended(
+        self,
+        timeline: Timeline,
+        call_id: str | None,
+        event: Payload,
+        text: str,
+        failed: bool | None,
+    ) -> None:
+        facts: dict[str, Any] = {
+            "failed": failed,
+            "exit_code": event.exit_code,
+            "text": text or None,
+        }
+        if event.duration is not None:
+            facts["duration_ms"] = event.duration.secs * 1000 + event.duration.nanos // 1_000_000
+        if known := self.outputs.get(call_id or ""):
+            item_id = known[0]
+            timeline.witness(item_id)
+        else:
+            item_id = timeline.output(call_id, None, "codex.tool_event").item_id
+            remember(self.outputs, call_id or "", (item_id, True, bool(text)), _OUTPUTS_REMEMBERED)
+        timeline.amend(item_id, **{name: each for name, each in facts.items() if each is not None})
+
+
+def _fragments(command: Any) -> list[shell.Fragment] | None:
+    if isinstance(command, str):
+        return shell.parse(command) if command else None
+    if not command or not isinstance(command, list):
+        return None
+    words = [str(word) for word in command]
+    if (script := shell.script_of(words)) is not None:
+        return shell.parse(script)
+    if any(name in words[0].lower() for name in ("powershell", "pwsh")):
+        return shell.unparsed(words[-1])
+    # Other lists are run with no shell. Patches come this way too, and are not commands.
+    return None if words[0] == "apply_patch" else shell.parse(shlex.join(words))
+
+
+def _streams(event: Payload) -> str:
+    return (event.stdout or "") + (event.stderr or "")
+
+
+def _failed(event: Payload) -> bool | None:
+    if event.success is not None:
+        return not event.success
+    return _FAILED_BY_STATUS.get(event.status) if isinstance(event.status, str) else None

@@ -1,0 +1,83 @@
+"""Codex's turns as Loops, and what rewinds do to them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from tracekeep.model.facts import Loop
+from tracekeep.runtimes.codex.lines import Payload
+from tracekeep.runtimes.timeline import Timeline, remember
+
+_TURNS_REMEMBERED = 1000
+
+
+class Turns(Struct):
+    # Whether the runtime writes where turns start. Older releases leave that to be inferred.
+    stated: bool = False
+    model: str | None = None
+    effort: str | None = None
+    context_window: int | None = None
+    # Whether the current turn has compacted, and whether it has done anything else.
+    compacted: bool = False
+    worked: bool = False
+    # Earlier Loops by native id, for events that come late.
+    past: dict[str, Loop] = {}
+    # (ordinal, step) of each Loop that is still part of the history.
+    path: list[tuple[int, int]] = []
+
+    def open(self, timeline: Timeline, rule: str, turn_id: str | None, ordinal: int) -> Loop:
+        self._put_aside(timeline)
+        loop = timeline.open_loop(rule, turn_id, heuristic=turn_id is None)
+        loop.model, loop.effort, loop.context_window = self.model, self.effort, self.context_window
+        self.stated |= turn_id is not None
+        self.compacted = self.worked = False
+        self.path.append((ordinal, timeline.step))
+        return loop
+
+    def _put_aside(self, timeline: Timeline) -> None:
+        if timeline.loop is not None and timeline.loop.native_id:
+            remember(self.past, timeline.loop.native_id, timeline.loop, _TURNS_REMEMBERED)
+
+    def configure(self, timeline: Timeline, payload: Payload) -> None:
+        self.model = payload.model or self.model
+        self.effort = payload.effort if payload.model else self.effort
+        self.context_window = payload.model_context_window or self.context_window
+        loop = timeline.loop
+        if loop is not None and timeline.running:
+            loop.model, loop.effort = self.model, self.effort
+            loop.context_window = self.context_window
+
+    def end(self, timeline: Timeline, turn_id: str | None, outcome: str) -> None:
+        late = turn_id in self.past
+        with self.inside(timeline, turn_id):
+            if not late and timeline.loop is not None and self.compacted and not self.worked:
+                timeline.dissolve_loop()  # A manual compaction only looks like a turn.
+                del self.path[-1:]
+            else:
+                timeline.end_loop(outcome)
+
+    @contextmanager
+    def inside(self, timeline: Timeline, turn_id: str | None) -> Iterator[None]:
+        """Add facts to the turn that an event names, even if later ones have started."""
+        loop = self.past.get(turn_id or "")
+        if loop is None:
+            yield
+            return
+        now = timeline.loop, timeline.step, timeline.answer
+        timeline.loop, timeline.step, timeline.answer = loop, loop.step, None
+        timeline.facts.loops[loop.loop_id] = loop
+        try:
+            yield
+        finally:
+            timeline.loop, timeline.step, timeline.answer = now
+
+    def rewind_to(self, timeline: Timeline, ordinal: int) -> None:
+        self.drop(timeline, sum(start >= ordinal for start, _ in self.path))
+
+    def drop(self, timeline: Timeline, turns: int) -> None:
+        if turns and self.path:
+            first_step = self.path[-turns:][0][1]
+            del self.path[-turns:]
+            self._put_aside(timeline)
+            timeline.rewind(first_step - 1)

@@ -1,0 +1,58 @@
+"""Pi: where its files are, and whose they are."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.model.times import epoch_ms
+from tracekeep.runtimes.base import Claim, Runtime
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.reader import Reader
+
+_SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
+_FILE_NAME = re.compile(r"\d{4}-[\d-]+T[\d-]+Z_([\w-]+)\.jsonl").fullmatch
+
+
+def id_in_name(name: str) -> str | None:
+    """The Session id in a file name that Pi chose."""
+    found = _FILE_NAME(name)
+    return found[1] if found else None
+
+
+class Pi(Runtime):
+    name = "pi"
+    home = ".pi/agent"
+    home_variable = "PI_CODING_AGENT_DIR"
+    folders = ("sessions",)
+
+    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        moved = environment.get(_SESSIONS_VARIABLE)
+        return [
+            *super().places(user_home, environment),
+            *([Path(moved).expanduser()] if moved else []),
+        ]
+
+    def variables(self) -> list[str]:
+        return [*super().variables(), _SESSIONS_VARIABLE]
+
+    def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        kind, native_id = line.get("type"), line.get("id")
+        if kind == "session" and isinstance(native_id, str) and "cwd" in line:
+            return Claim(native_id or None, started_at=epoch_ms(line.get("timestamp")))
+        if kind == "message" and "parentId" in line and isinstance(line.get("message"), dict):
+            return Claim(id_in_name(path.name))  # The header is lost.
+        return None
+
+    def reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.pi.reader import PiReader
+
+        return PiReader
+
+    def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        project = re.sub(r"[/\\:]", "-", directory.lstrip("/\\"))
+        moment = datetime.fromtimestamp(created_at // 1000, UTC)
+        time = f"{moment:%Y-%m-%dT%H-%M-%S}-{created_at % 1000:03}Z"
+        return f"sessions/--{project}--/{time}_{native_id}.jsonl"

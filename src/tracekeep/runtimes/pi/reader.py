@@ -1,0 +1,233 @@
+"""Reads a Pi Session."""
+
+import re
+from typing import Any, ClassVar
+
+from tracekeep.model import roles
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.runtimes import shell
+from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.content import text_and_images, whole_number
+from tracekeep.runtimes.markers import Marker, marker_of
+from tracekeep.runtimes.pi import id_in_name
+from tracekeep.runtimes.pi.lines import Entry, Message, Tokens
+from tracekeep.runtimes.reader import Reader, SideFiles
+
+_OUTCOMES = {"stop": COMPLETED, "aborted": INTERRUPTED, "error": FAILED, "length": FAILED}
+_SECTIONS: dict[str, Marker] = {
+    "cwd": (roles.CONTEXT, "environment"),
+    "skills": (roles.INSTRUCTIONS, "skill"),
+    "tools": (roles.INSTRUCTIONS, "tool_catalog"),
+}
+_EXIT_CODE = re.compile(r"Command exited with code (\d{1,9})\s*\Z").search
+_SKILL_END = "</skill>"
+
+
+class PiReader(Reader):
+    line_type: ClassVar[type[Any]] = Entry
+
+    file_name: str = ""
+    # When a fork was made: entries recorded before that are its parent's.
+    forked_at: int | None = None
+    model: str | None = None
+    effort: str | None = None
+    # The latest entry, which the next one names as its parent unless the user went back.
+    leaf: str | None = None
+    failed_by_error: bool = False
+
+    def begin_source(self, name: str, kind: str) -> None:
+        self.file_name = name
+
+    def read(self, line: Entry, side_files: SideFiles) -> str | None:
+        timeline, kind = self.timeline, line.type
+        if kind == "session":
+            self._header(line)
+        elif not self._enter(line):
+            pass
+        elif kind == "message" and line.message is not None:
+            return self._message(line.message)
+        elif kind in ("compaction", "branch_summary"):
+            self._leave_ended_loop()
+            timeline.add(roles.COMPACTION_SUMMARY, line.summary, f"pi.{kind}")
+            self._count(line.usage, line.model or self.model, in_loop=False)
+            if line.system_message is not None:
+                self._system(line.system_message)
+        elif kind == "context_edit":
+            self._leave_ended_loop()
+            text = text_and_images(line.replacement)[0] or f"Entry {line.target_id} left out"
+            timeline.add(roles.STATE, text, "pi.context_edit")
+        elif kind == "custom_message":
+            self._custom(line.custom_type, line.content)
+        elif kind == "model_change":
+            self.model = line.model_id or self.model
+        elif kind == "thinking_level_change":
+            self.effort = line.thinking_level
+        elif kind == "session_info":
+            timeline.header.name = line.name or None
+        elif line.usage is not None:
+            self._count(line.usage, line.model or self.model, in_loop=False)
+        elif kind not in ("custom", "label"):
+            return kind
+        return None
+
+    def _header(self, line: Entry) -> None:
+        timeline, header = self.timeline, self.timeline.header
+        if header.rule is not None:
+            return
+        timeline.identify("pi.header")
+        timeline.own_line(timeline.at)
+        header.working_directory = line.cwd
+        self.model, self.effort = line.model_id, line.thinking_level
+        # A parent is named by its path. Where that holds no id, relatives meet by the file's
+        # name, and shared history must bear the link out.
+        if id_in_name(self.file_name) is None:
+            timeline.related(self.file_name)
+        if path := line.parent_session or line.branched_from:
+            self.forked_at = timeline.at
+            name = re.split(r"[/\\]", path)[-1]
+            if parent := id_in_name(name):
+                header.forked_from = Parent(parent, timeline.record_id, "pi.parent_session")
+            else:
+                timeline.related(name)
+
+    def _enter(self, line: Entry) -> bool:
+        timeline = self.timeline
+        if line.id is not None:
+            if not timeline.enter(line.id):
+                return False
+            if self.leaf is not None and line.parent_id != self.leaf:
+                self._go_back(line.parent_id)
+            self.leaf = line.id
+        timeline.mark(f"{line.id} {timeline.at}")  # An id alone has only 32 bits.
+        if self.forked_at is not None and timeline.at is not None and timeline.at < self.forked_at:
+            timeline.copied()
+        return True
+
+    def _go_back(self, parent_id: str | None) -> None:
+        step = 0 if parent_id is None else self.timeline.step_of(parent_id)
+        if step is not None:
+            self.timeline.rewind(step)
+
+    def _leave_ended_loop(self) -> None:
+        # After an error Pi may compact or edit the context, and then retry the same run.
+        if not self.timeline.running and not self.failed_by_error:
+            self.timeline.leave_loop()
+
+    def _message(self, message: Message) -> str | None:
+        timeline, role = self.timeline, message.role
+        if role == "assistant":
+            self._assistant(message)
+        elif role == "toolResult":
+            self._result(message)
+        elif role == "user":
+            self._user(*text_and_images(message.content))
+        elif role == "system":
+            self._leave_ended_loop()
+            self._system(message)
+        elif role in ("custom", "hookMessage"):
+            self._custom(message.custom_type, message.content)
+        elif role == "bashExecution":  # The user ran it, not the agent.
+            self._leave_ended_loop()
+            text = f"$ {message.command}\n{message.output or ''}"
+            timeline.add(roles.CONTEXT, text, "pi.user_shell").variant = "internal"
+        else:
+            if text := text_and_images(message.content)[0]:
+                timeline.add(roles.UNKNOWN, text, "pi.message")
+            return f"message/{role}"
+        return None
+
+    def _open_unless_running(self, rule: str) -> None:
+        if not self.timeline.running:
+            loop = self.timeline.open_loop(rule)
+            loop.model, loop.effort = self.model or None, self.effort
+        self.failed_by_error = False
+
+    def _user(self, text: str, images: bool) -> None:
+        timeline = self.timeline
+        self._open_unless_running("pi.user_message")
+        if text.startswith('<skill name="') and _SKILL_END in text:
+            skill, _, text = text.rpartition(_SKILL_END)
+            timeline.add(roles.INSTRUCTIONS, skill + _SKILL_END, "marker", True).variant = "skill"
+            text = text.strip()
+        elif marker := marker_of(text):
+            timeline.add(marker[0], text, "marker", True).variant = marker[1]
+            return
+        if text or images:
+            item = timeline.add(timeline.input_role(text), text, "pi.user_message", True)
+            item.has_images = images
+
+    def _assistant(self, message: Message) -> None:
+        timeline = self.timeline
+        if self.failed_by_error:
+            timeline.reopen_loop()
+        self._open_unless_running("pi.unprompted_reply")
+        assert timeline.loop is not None
+        self.model = timeline.loop.model = message.model or self.model or None
+        timeline.loop.effort = message.thinking_level or self.effort
+        content = message.content
+        parts = content if isinstance(content, list) else [{"text": content}]
+        texts = []
+        for part in parts:
+            if (thinking := string_at(part, "thinking")) is not None:
+                timeline.reason(None if part.get("redacted") else thinking, "full", "pi.thinking")
+            elif (text := string_at(part, "text")) and not text.isspace():
+                texts.append(text)
+        if texts:
+            timeline.say("\n".join(texts), "pi.assistant_text", message.stop_reason == "stop")
+        for part in parts:
+            if string_at(part, "type") == "toolCall":
+                self._call(string_at(part, "id"), string_at(part, "name"), part.get("arguments"))
+        if message.error_message:
+            timeline.add(roles.NOTICE, message.error_message, "pi.error")
+        self._count(message.usage, self.model, in_loop=True)
+        if message.stop_reason in _OUTCOMES:
+            timeline.end_loop(_OUTCOMES[message.stop_reason])
+            self.failed_by_error = timeline.loop.outcome == FAILED
+
+    def _call(self, native_id: str | None, name: str | None, arguments: Any) -> None:
+        command = string_at(arguments, "command")
+        parse = {"bash": shell.parse, "powershell": shell.unparsed}.get(name or "")
+        fragments = parse(command) if parse and command else None
+        self.timeline.call(native_id, name, arguments, "pi.tool_call", fragments=fragments)
+
+    def _result(self, message: Message) -> None:
+        text, images = text_and_images(message.content)
+        item = self.timeline.output(message.tool_call_id, text, "pi.tool_result")
+        item.failed, item.has_images = message.is_error, images or None
+        item.duration_ms = whole_number(message.duration_ms)
+        if message.is_error and self.timeline.is_shell_call(message.tool_call_id):
+            footer = _EXIT_CODE(text[-64:])
+            item.exit_code = int(footer[1]) if footer else None
+        cut = message.details.get("truncation") if isinstance(message.details, dict) else None
+        if isinstance(cut, dict) and isinstance(cut.get("truncated"), bool):
+            item.truncated = cut["truncated"]
+        # A tool that asked a model itself reports what that used.
+        self._count(message.usage, message.model, in_loop=True)
+
+    def _system(self, message: Message) -> None:
+        timeline, rule = self.timeline, "pi.system"
+        if text := text_and_images(message.content)[0]:
+            timeline.add(roles.INSTRUCTIONS, text, rule)
+        for name, section in message.sections.items():
+            if section is None:
+                timeline.add(roles.STATE, f"Section removed: {name}", rule)
+            else:
+                role, category = _SECTIONS.get(name, (roles.INSTRUCTIONS, None))
+                timeline.add(role, section, rule).variant = category
+        for change, tools in (("added", message.tools_added), ("removed", message.tools_removed)):
+            for tool in tools:
+                about = string_at(tool, "description") or ""
+                text = f"Tool {change}: {string_at(tool, 'name') or tool}\n{about}".rstrip()
+                timeline.add(roles.INSTRUCTIONS, text, rule).variant = "tool_catalog"
+
+    def _custom(self, custom_type: str | None, content: Any) -> None:
+        """An extension's message. Its type is the extension's own word, so the rule names it."""
+        self._leave_ended_loop()
+        text, images = text_and_images(content)
+        if text or images:
+            item = self.timeline.add(roles.UNKNOWN, text, f"pi.custom_message/{custom_type}")
+            item.has_images = images
+
+    def _count(self, tokens: Tokens | None, model: str | None, in_loop: bool) -> None:
+        if tokens is not None and (usage := tokens.usage()):
+            self.timeline.count(None, model, usage, in_loop)

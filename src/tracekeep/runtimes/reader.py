@@ -1,0 +1,27 @@
+"""The part of a runtime that turns a Session's lines into facts."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from tracekeep.runtimes.timeline import Timeline
+
+# A side file's name -> its Record's id and its bytes, if it was captured.
+SideFiles = Callable[[str], tuple[int, bytes] | None]
+
+
+class Reader(Struct):
+    """Reads the lines of one Session, in order. Its fields are all that it may remember."""
+
+    # What each line is decoded into: a Struct with a `timestamp`, holding only the fields in use.
+    line_type: ClassVar[type[Any]]
+
+    timeline: Timeline
+
+    def begin_source(self, name: str, kind: str) -> None:
+        """The lines that follow come from another of the Session's files."""
+
+    def read(self, line: Any, side_files: SideFiles) -> str | None:
+        """Add the line's facts to the timeline. Return the line's kind only if it is unknown."""
+        raise NotImplementedError

@@ -1,0 +1,330 @@
+"""Builds one Session's Loops, Items and model calls. Every runtime's reader writes to one.
+
+A Timeline is plain data, so reading can stop after any line and go on in a later sync. A line
+that changes what an earlier one meant amends that fact by its id.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+from msgspec import Struct, field
+
+from tracekeep.model import roles
+from tracekeep.model.facts import (
+    COMPLETED,
+    Amendment,
+    Facts,
+    Header,
+    Item,
+    Loop,
+    ModelCall,
+    Usage,
+)
+from tracekeep.model.ids import STRIDE
+from tracekeep.runtimes import calls, shell
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+# How many entries, calls or responses a later line can reach back over. Bounds a reader's memory.
+REACH = 50_000
+OPENING_LENGTH = 200
+_MOST_ITEMS_IN_A_LINE = 1000
+
+
+def remember(memory: dict[K, V], key: K, value: V, reach: int = REACH) -> None:
+    """Add to a dictionary that keeps at least its latest `reach` keys, and at most twice that."""
+    memory[key] = value
+    if len(memory) > 2 * reach:
+        for old in list(islice(memory, reach)):
+            del memory[old]
+
+
+class Timeline(Struct):
+    session_id: int
+    key: str
+    header: Header = field(default_factory=Header)
+    facts: Facts = field(default_factory=Facts)
+    # The line being read.
+    step: int = 0
+    record_id: int = 0
+    at: int | None = None
+    # The Loop that new Items join. It may have ended.
+    loop: Loop | None = None
+    item_count: int = 0
+    loop_count: int = 0
+    response_count: int = 0
+    # The Loop's last prose, while it may still turn out not to be the final answer.
+    answer: int | None = None
+    # Native id -> `step * STRIDE + item count` when the entry was read.
+    entries: dict[str, int] = {}
+    # Native id -> the call's item id, negated for a shell call.
+    tool_calls: dict[str, int] = {}
+    # Native id -> (call id, loop id, step).
+    responses: dict[str, tuple[int, int | None, int]] = {}
+    # (step, the earlier step that it continues from)
+    rewinds: list[tuple[int, int]] = []
+
+    def take(self) -> Facts:
+        """Hand over the facts found since the last call."""
+        facts, self.facts = self.facts, Facts()
+        if self.loop is not None:
+            facts.loops[self.loop.loop_id] = self.loop
+        return facts
+
+    # The Session
+
+    def identify(self, rule: str) -> None:
+        """This line names the Session. The first such line is its proof."""
+        if self.header.rule is None:
+            self.header.identity_record_id, self.header.rule = self.record_id, rule
+
+    def own_line(self, at: int | None) -> None:
+        """This line cannot be a copy, so the Session existed at its time."""
+        if at is not None and (self.header.own_time is None or at < self.header.own_time):
+            self.header.own_time = at
+
+    def copied(self) -> None:
+        """Everything up to and including this line was copied from another Session."""
+        self.header.copied_through = self.step
+
+    def mark(self, key: str) -> None:
+        """This line is history that a fork would copy, and `key` would be the same there."""
+        self.facts.marks.append((key, self.step, self.record_id, self.at))
+
+    def related(self, key: str) -> None:
+        """Only Sessions of the same lineage can have this key."""
+        self.facts.kin.add(key)
+
+    def enter(self, native_id: str) -> bool:
+        """Note an entry of history. If it was read before, witness its Items and return False."""
+        known = self.entries.get(native_id)
+        if known is None:
+            remember(self.entries, native_id, self.step * STRIDE + self.item_count)
+            return True
+        step, count = divmod(known, STRIDE)
+        first = self.session_id * STRIDE + count
+        self.facts.witnesses.append((first, first + _MOST_ITEMS_IN_A_LINE, step, self.record_id))
+        return False
+
+    def step_of(self, native_id: str) -> int | None:
+        known = self.entries.get(native_id)
+        return None if known is None else known // STRIDE
+
+    def rewind(self, to_step: int, from_step: int | None = None) -> None:
+        """From this line, or from `from_step`, history goes on from an earlier step."""
+        self.rewinds.append((from_step or self.step, to_step))
+        self.leave_loop()
+
+    def abandoned(self) -> list[tuple[int, int]]:
+        """The ranges of steps that the path to the latest line passes over."""
+        ranges, reached = [], self.step
+        for step, target in reversed(self.rewinds):
+            if step <= reached:
+                ranges.append((target + 1, step - 1))
+                reached = target
+        return ranges
+
+    # Loops
+
+    @property
+    def running(self) -> bool:
+        return self.loop is not None and self.loop.end_record_id is None
+
+    def open_loop(self, rule: str, native_id: str | None = None, heuristic: bool = False) -> Loop:
+        """Start a Loop here. One that is still running ends, without an outcome."""
+        self.leave_loop()
+        loop_id = self.session_id * STRIDE + self.loop_count
+        self.loop_count += 1
+        self.loop = Loop(
+            loop_id, self.session_id, self.step, native_id, self.record_id, self.at, rule, heuristic
+        )
+        return self.loop
+
+    def end_loop(self, outcome: str | None) -> None:
+        loop = self.loop
+        if loop is not None:
+            loop.end_record_id, loop.ended_at, loop.outcome = self.record_id, self.at, outcome
+            if outcome not in (None, COMPLETED):
+                self.retract_answer()
+
+    def reopen_loop(self) -> None:
+        """The Loop's end was undone, as by a retry or a hook."""
+        if self.loop is not None:
+            self.loop.end_record_id = self.loop.ended_at = self.loop.outcome = None
+            self.retract_answer()
+
+    def leave_loop(self) -> None:
+        """What follows belongs to the Session, until a Loop opens."""
+        loop = self.loop
+        if loop is not None:
+            if loop.end_record_id is None:
+                loop.end_record_id = self.record_id
+            self.facts.loops[loop.loop_id] = loop
+        self.loop = self.answer = None
+
+    @contextmanager
+    def outside_loop(self) -> Iterator[None]:
+        """Add Items to the Session itself, while the Loop goes on."""
+        loop, self.loop = self.loop, None
+        try:
+            yield
+        finally:
+            self.loop = loop
+
+    def dissolve_loop(self) -> None:
+        """The latest Loop was no run of the agent: its Items belong to the Session."""
+        assert self.loop is not None
+        self.loop_count -= 1
+        self.facts.loops.pop(self.loop.loop_id, None)
+        self.facts.dropped_loops.append(self.loop.loop_id)
+        end = self.session_id * STRIDE + self.item_count
+        for item_id in range(end - self.loop.items, end):
+            self.amend(item_id, loop_id=None, loop_position=None)
+        self.loop = self.answer = None
+
+    # Items
+
+    def add(self, role: str, text: str | None, rule: str, heuristic: bool = False) -> Item:
+        """Add an Item to the current Loop. Set any other fields on the result."""
+        session_id, loop = self.session_id, self.loop
+        item_id = session_id * STRIDE + self.item_count
+        self.item_count += 1
+        if loop is None:
+            loop_id = position = None
+        else:
+            loop_id, position = loop.loop_id, loop.items
+            loop.items += 1
+        item = Item(
+            item_id, session_id, loop_id, position, self.step, self.at, self.record_id,
+            role, rule, heuristic, text,
+        )  # fmt: skip
+        self.facts.items.append(item)
+        return item
+
+    def amend(self, item_id: int, **values: Any) -> None:
+        item = self._held(item_id)
+        if item is None:
+            self.facts.amendments.append(Amendment("items", item_id, values))
+        else:
+            for name, value in values.items():
+                setattr(item, name, value)
+
+    def witness(self, item_id: int, record_id: int | None = None) -> None:
+        """This line, or that Record, says the same as the Item."""
+        record_id = record_id or self.record_id
+        item = self._held(item_id)
+        if item is None:
+            self.facts.witnesses.append((item_id, item_id, None, record_id))
+        elif record_id != item.record_id and f",{record_id}," not in f"{item.witnesses},":
+            item.witnesses = f"{item.witnesses or ''},{record_id}"
+
+    def _held(self, item_id: int) -> Item | None:
+        items = self.facts.items
+        return items[item_id - items[0].item_id] if items and item_id >= items[0].item_id else None
+
+    def input_role(self, text: str | None, delegated: bool = False) -> str:
+        """The role of an input to the current Loop: its place decides, not its wording."""
+        assert self.loop is not None
+        begun, self.loop.begun = self.loop.begun, True
+        self.retract_answer()
+        if self.header.opening is None and text:
+            self.header.opening = " ".join(text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
+        return roles.DELEGATION if delegated else roles.STEERING if begun else roles.REQUEST
+
+    def say(self, text: str, rule: str, final: bool | None) -> Item:
+        """Add the agent's prose. Where `final` is unknown, it is final until more work follows."""
+        assert self.loop is not None
+        self.loop.begun = True
+        self.retract_answer()
+        if final is False:
+            return self.add(roles.COMMENTARY, text, rule)
+        item = self.add(roles.FINAL_ANSWER, text, rule, final is None)
+        self.answer = item.item_id
+        return item
+
+    def retract_answer(self) -> None:
+        if self.answer is not None:
+            self.amend(self.answer, role=roles.COMMENTARY, heuristic=False)
+            self.answer = None
+
+    def reason(self, text: str | None, representation: str, rule: str) -> None:
+        """Add reasoning; without text, that the runtime withheld it."""
+        readable = text if text and not text.isspace() else None
+        item = self.add(roles.REASONING, readable, rule)
+        item.variant = representation if readable else "unavailable"
+
+    def call(
+        self,
+        native_id: str | None,
+        name: str | None,
+        arguments: Any,
+        rule: str,
+        *,
+        fragments: list[shell.Fragment] | None = None,
+        directory: str | None = None,
+        task: str | None = None,
+    ) -> Item:
+        """Add a call: a shell call if it has `fragments`, a delegation if it has a `task`."""
+        self.retract_answer()
+        if self.loop is not None:
+            self.loop.begun = True
+        if fragments:
+            item = self.add(roles.SHELL_CALL, fragments[0].text.value, rule)
+        elif task is not None:
+            item = self.add(roles.DELEGATION, task, rule)
+        else:
+            text = None if arguments is None else calls.readable(arguments)
+            item = self.add(roles.TOOL_CALL, text, rule)
+        item.tool_name = name
+        if task is None:
+            calls.describe(item, arguments, directory, fragments)
+        if native_id:
+            remember(self.tool_calls, native_id, -item.item_id if fragments else item.item_id)
+        return item
+
+    def output(self, native_id: str | None, text: str | None, rule: str) -> Item:
+        """Add a tool's output, paired with its call if that was seen."""
+        item = self.add(roles.TOOL_OUTPUT, text, rule)
+        item.call_item_id = self.call_item(native_id)
+        return item
+
+    def call_item(self, native_id: str | None) -> int | None:
+        return abs(self.tool_calls.get(native_id or "", 0)) or None
+
+    def is_shell_call(self, native_id: str | None) -> bool:
+        return self.tool_calls.get(native_id or "", 0) < 0
+
+    # Model calls
+
+    def count(
+        self, native_id: str | None, model: str | None, usage: Usage, in_loop: bool = True
+    ) -> int | None:
+        """Count a response. A later sample with the same id replaces the earlier one."""
+        whole = usage.input >= (usage.cached or 0) + (usage.cache_write or 0)
+        if not (usage.input or usage.output):
+            return None
+        if not whole:
+            usage = Usage(usage.input, usage.output, reasoning=usage.reasoning)
+        if (usage.reasoning or 0) > usage.output:
+            usage = Usage(
+                usage.input, usage.output, usage.cached, usage.cache_write, usage.cache_write_1h
+            )
+        known = self.responses.get(native_id) if native_id else None
+        if known is None:
+            loop_id = self.loop.loop_id if in_loop and self.loop is not None else None
+            known = (self.session_id * STRIDE + self.response_count, loop_id, self.step)
+            self.response_count += 1
+            if native_id:
+                remember(self.responses, native_id, known, REACH // 10)
+        call_id, loop_id, step = known
+        self.facts.model_calls[call_id] = ModelCall(
+            call_id, self.session_id, loop_id, step, self.record_id, self.at, model or None, usage
+        )
+        return call_id
+
+    def count_outside_loop(self, call_id: int) -> None:
+        """That response served a compaction, which counts for the Session alone."""
+        self.facts.amendments.append(Amendment("model_calls", call_id, {"loop_id": None}))

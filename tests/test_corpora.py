@@ -1,0 +1,66 @@
+"""Traces that real runtimes wrote, if the shared corpora lie beside the project."""
+
+import json
+import os
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+from make_history import make_history
+
+from support.expected import check_scenario
+from support.invariants import check_invariants
+from support.queries import SHARED, contents, files_under, rows
+from tracekeep import History
+
+RECORDED = Path(os.environ.get("RECORDED_TRACES", SHARED / "corpus" / "recorded"))
+RUNTIMES = {"claude-code": ".claude", "codex": ".codex", "pi": ".pi"}
+SCENARIOS = [path.parent for name in RUNTIMES for path in sorted(RECORDED.glob(f"{name}/*/expected.json"))]
+
+
+def pytest_generate_tests(metafunc):
+    if "scenario" in metafunc.fixturenames:
+        metafunc.parametrize("scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(scenario / "home"))
+    report = history.sync()
+    assert (report.failed, report.skipped, report.odd_records) == ([], [], {})
+    check_invariants(history)
+    check_scenario(history, json.loads((scenario / "expected.json").read_text(encoding="utf-8")))
+
+    traces = sorted((scenario / "home").rglob("*.jsonl*"))
+    for number, order in enumerate([traces, traces[::-1]] if len(traces) > 1 else []):
+        with History(tmp_path / f"order{number}") as one_by_one:
+            for trace in order:
+                one_by_one.sync(trace)
+            one_by_one.sync()
+            assert contents(one_by_one) == contents(history)
+
+
+def test_every_published_file_is_a_source_and_every_line_a_record(history, home, tmp_path):
+    origin = SHARED / "corpus" / "public" / "home"
+    if not origin.exists():
+        origin = home
+        make_history(home)
+    folders = [origin / folder for folder in RUNTIMES.values()]
+    report = history.sync(*folders)
+    assert (report.failed, report.skipped) == ([], [])
+    assert set(report.odd_records) <= {"recovered"}
+    check_invariants(history)
+
+    files = {str(path.resolve()): path.read_bytes() for f in folders for path in f.rglob("*.jsonl")}
+    indexed = {path: [] for path in files}
+    for path, start, end, fingerprint in rows(
+        history,
+        "SELECT locator, content_range ->> 'start', content_range ->> 'end', fingerprint"
+        " FROM sources JOIN records USING (source_id) ORDER BY source_position",
+    ):
+        indexed[path].append(files[path][start:end])
+        assert sha256(indexed[path][-1]).hexdigest() == fingerprint
+    assert indexed == {path: data.removesuffix(b"\n").split(b"\n") for path, data in files.items()}
+
+    assert history.restore(all=True, to=tmp_path / "restored").failed == []
+    for folder in folders:
+        assert files_under(tmp_path / "restored" / folder.name) == files_under(folder)
