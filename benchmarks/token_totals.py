@@ -54,7 +54,11 @@ def main(home):
         pairs = [(ours[*session, side], theirs[*session, side]) for side in ("input", "output")]
         if any(a != b for a, b in pairs):
             differing[session[0]] += 1
-            print(*session, "input {:,} against {:,}".format(*pairs[0]), "output {:,} against {:,}".format(*pairs[1]))
+            print(
+                *session,
+                "input {:,} against {:,}".format(*pairs[0]),
+                "output {:,} against {:,}".format(*pairs[1]),
+            )
     for runtime, count in Counter(runtime for runtime, _ in sessions).items():
         print(f"{runtime}: {count - differing[runtime]} of {count} agree")
 

@@ -16,9 +16,13 @@ def checkout_timeout():
     thought = {"type": "thinking", "thinking": "A failure that comes and goes suggests timing."}
     call = session.tool_use("Bash", command="pytest tests/test_checkout.py -x 2>&1 | tail -20")
     session.reply(thought, "I will run it until it fails.", call, stop="tool_use")
-    session.result(call, "Exit code 1\nE  TimeoutError: payment gateway gave no answer in 2.0 s", True)
+    session.result(
+        call, "Exit code 1\nE  TimeoutError: payment gateway gave no answer in 2.0 s", True
+    )
     session.steer("Do not just raise the timeout.")
-    helper = session.delegate("List every caller of charge().", "checkout.py and refunds.py call it.")
+    helper = session.delegate(
+        "List every caller of charge().", "checkout.py and refunds.py call it."
+    )
     helper.run("grep -rn 'charge(' src", "src/checkout.py:41\nsrc/refunds.py:17")
     helper.answer("checkout.py and refunds.py call it.")
     session.use(
@@ -38,7 +42,9 @@ def checkout_timeout():
     fork.run("pytest -q", "48 passed in 9.8s")
     fork.answer("Retrying passes too, but hides the timeout and triples the test time.")
     session.now = fork.now
-    session.turn("Commit that.", "Committed.", "git commit -am 'Share one gateway client'", "1 file changed")
+    session.turn(
+        "Commit that.", "Committed.", "git commit -am 'Share one gateway client'", "1 file changed"
+    )
     return [session, helper, fork]
 
 

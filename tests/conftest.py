@@ -3,8 +3,8 @@ import os
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
-
 from support.invariants import check_invariants
+
 from tracekeep import History
 from tracekeep.cli.main import main
 

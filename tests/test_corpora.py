@@ -5,22 +5,25 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
-import pytest
 from make_history import make_history
-
 from support.expected import check_scenario
 from support.invariants import check_invariants
 from support.queries import SHARED, contents, files_under, rows
+
 from tracekeep import History
 
 RECORDED = Path(os.environ.get("RECORDED_TRACES", SHARED / "corpus" / "recorded"))
 RUNTIMES = {"claude-code": ".claude", "codex": ".codex", "pi": ".pi"}
-SCENARIOS = [path.parent for name in RUNTIMES for path in sorted(RECORDED.glob(f"{name}/*/expected.json"))]
+SCENARIOS = [
+    path.parent for name in RUNTIMES for path in sorted(RECORDED.glob(f"{name}/*/expected.json"))
+]
 
 
 def pytest_generate_tests(metafunc):
     if "scenario" in metafunc.fixturenames:
-        metafunc.parametrize("scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}")
+        metafunc.parametrize(
+            "scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}"
+        )
 
 
 def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch, tmp_path):

@@ -57,7 +57,9 @@ class Claude(Trace):
             }
             block = {"type": "text", "text": block} if isinstance(block, str) else block
             message = {"id": message_id, "model": self.model, "content": [block]}
-            self.entry("assistant", message={**message, "stop_reason": stop, "usage": usage}, **fields)
+            self.entry(
+                "assistant", message={**message, "stop_reason": stop, "usage": usage}, **fields
+            )
         return self
 
     def tool_use(self, name, **arguments):

@@ -28,7 +28,9 @@ class Codex(Trace):
         return self.add("response_item", type=kind, **fields)
 
     def message(self, role, text, **fields):
-        return self.item("message", role=role, content=[{"type": "input_text", "text": text}], **fields)
+        return self.item(
+            "message", role=role, content=[{"type": "input_text", "text": text}], **fields
+        )
 
     def start(self):
         self.turn_id = self.new_id()
@@ -64,10 +66,14 @@ class Codex(Trace):
     def run(self, command, output="", exit_code=0):
         call_id = self.call("exec_command", cmd=command, workdir=self.cwd)
         header = f"Chunk ID: 1a\nWall time: 0.25 seconds\nProcess exited with code {exit_code}"
-        return self.item("function_call_output", call_id=call_id, output=f"{header}\nOutput:\n{output}")
+        return self.item(
+            "function_call_output", call_id=call_id, output=f"{header}\nOutput:\n{output}"
+        )
 
     def say(self, text, **fields):
-        return self.event("agent_message", message=text, **fields).message("assistant", text, **fields)
+        return self.event("agent_message", message=text, **fields).message(
+            "assistant", text, **fields
+        )
 
     def answer(self, text):
         self.say(text, phase="final_answer").count()

@@ -10,11 +10,14 @@ class Pi(Trace):
     def __init__(self, seed, cwd="/work/shop", start=None, **header):
         super().__init__(seed, cwd, start)
         self.leaf = None
-        self.lines.append({"type": "session", "id": self.id, "timestamp": self.tick(), "cwd": cwd, **header})
+        self.lines.append(
+            {"type": "session", "id": self.id, "timestamp": self.tick(), "cwd": cwd, **header}
+        )
 
     def place(self):
         project = self.cwd.strip("/").replace("/", "-")
-        return f".pi/agent/sessions/--{project}--/{self.started:%Y-%m-%dT%H-%M-%S}-000Z_{self.id}.jsonl"
+        name = f"{self.started:%Y-%m-%dT%H-%M-%S}-000Z_{self.id}.jsonl"
+        return f".pi/agent/sessions/--{project}--/{name}"
 
     def entry(self, kind, **fields):
         tree = {"id": f"{self.random.getrandbits(32):08x}", "parentId": self.leaf}
@@ -41,10 +44,17 @@ class Pi(Trace):
 
     def run(self, command, output="", exit_code=0):
         call_id = f"toolu_{self.random.getrandbits(96):x}"
-        call = {"type": "toolCall", "id": call_id, "name": "bash", "arguments": {"command": command}}
+        call = {
+            "type": "toolCall",
+            "id": call_id,
+            "name": "bash",
+            "arguments": {"command": command},
+        }
         footer = f"\n\nCommand exited with code {exit_code}" if exit_code else ""
         self.reply([call], "toolUse")
-        return self.message("toolResult", output + footer, toolCallId=call_id, isError=bool(exit_code))
+        return self.message(
+            "toolResult", output + footer, toolCallId=call_id, isError=bool(exit_code)
+        )
 
     def answer(self, text):
         return self.reply(text, "stop")

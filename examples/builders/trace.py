@@ -10,7 +10,7 @@ START = datetime(2026, 3, 2, 9, 0, tzinfo=UTC)
 
 
 class Trace:
-    """Lines of one Session. The same `seed` gives the same ids, and every line is a second later."""
+    """Lines of one Session. A `seed` fixes the ids, and each line is a second after the last."""
 
     def __init__(self, seed, cwd="/work/shop", start=None):
         self.random = random.Random(f"{type(self).__name__} {seed}")

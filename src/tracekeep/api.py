@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tracekeep.keep.forget import ForgetReport
     from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.keep.restore import RestoreReport
+    from tracekeep.query.connection import IndexReader
     from tracekeep.query.records import Record
     from tracekeep.query.schema import Schema
     from tracekeep.query.search import SearchResult
@@ -46,7 +47,7 @@ class History:
     def __init__(self, data: StrPath | None = None) -> None:
         self.folder = data_folder(data)
         # Idle connections, each with the inode that it opened: a sync may replace the file.
-        self._idle: list[tuple[int, apsw.Connection]] = []
+        self._idle: list[tuple[int, IndexReader]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -273,18 +274,22 @@ class History:
                 ) from error
 
     @contextmanager
-    def _reading(self) -> Iterator[apsw.Connection]:
+    def _reading(self) -> Iterator[IndexReader]:
         """One snapshot of the index."""
-        from tracekeep.query.connection import open_reader
+        from tracekeep.query.connection import IndexReader
 
         with self._faults():
-            inode = db = None
+            inode, db = 0, None
             with suppress(OSError, IndexError):
                 inode = os.stat(self.folder / FILE_NAME).st_ino
                 opened, db = self._idle.pop()
                 if opened != inode or db.pragma("user_version") != VERSION:
+                    db.close()
                     db = None
-            db = db or open_reader(self.folder)
-            with db:
-                yield db
-            self._idle.append((inode or 0, db))
+            db = db or IndexReader(self.folder)
+            try:
+                with db:
+                    yield db
+            finally:
+                db.forget_blocks()
+                self._idle.append((inode, db))

@@ -1,6 +1,7 @@
 """Opening the irreplaceable stores: one place for durability, versions and SQLite's errors."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,14 +56,39 @@ def transaction(connection: apsw.Connection) -> Iterator[None]:
             connection.execute("ROLLBACK")
 
 
+@contextmanager
+def snapshot(connection: apsw.Connection) -> Iterator[None]:
+    """Read one state of the database, whatever is committed meanwhile."""
+    with connection:
+        yield
+
+
 def connect(path: Path, *, write: bool) -> apsw.Connection:
     """Open a database. A writer creates the file, readable by its owner alone."""
     if write and not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        try:
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        except OSError as error:
+            raise StoreError(f"cannot create {path}: {error.strerror}") from error
     flags = apsw.SQLITE_OPEN_READWRITE if write else apsw.SQLITE_OPEN_READONLY
     connection = apsw.Connection(str(path), flags=flags)
     connection.set_busy_timeout(BUSY_TIMEOUT_MS)
     return connection
+
+
+def use_wal(connection: apsw.Connection, page_size: int) -> None:
+    """Readers then see the last commit, and never wait for a writer."""
+    connection.pragma("page_size", page_size)
+    connection.pragma("journal_size_limit", 4 << 20)
+    deadline = time.monotonic() + BUSY_TIMEOUT_MS / 1000
+    while True:
+        try:
+            connection.pragma("journal_mode", "wal")
+            return
+        except apsw.BusyError:  # SQLite does not wait here when processes create a file together.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
@@ -80,9 +106,7 @@ def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
             return connection if version else _empty(expected)
         connection.pragma("synchronous", "full")
         connection.pragma("fullfsync", True)  # macOS flushes the drive's cache only on request.
-        connection.pragma("page_size", expected.page_size)
-        connection.pragma("journal_mode", "wal")
-        connection.pragma("journal_size_limit", 4 << 20)
+        use_wal(connection, expected.page_size)
         if not version:
             _create(connection, expected)
         return connection

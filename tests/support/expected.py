@@ -25,10 +25,14 @@ def usage(history, where, *parameters):
 
 
 def _check_session(history, expected, session, native):
-    session_id = one(history, "SELECT session_id FROM sessions WHERE native_id = ?", session["native_id"])
+    session_id = one(
+        history, "SELECT session_id FROM sessions WHERE native_id = ?", session["native_id"]
+    )
     assert usage(history, "session_id = ?", session_id) == session["usage_written"]
     items = history.sql("SELECT * FROM items WHERE session_id = ?", [session_id], limit=0).rows
-    copied = [i["text"] for i in items if i["inherited"] and i["active"] and i["role"] == roles.REQUEST]
+    copied = [
+        i["text"] for i in items if i["inherited"] and i["active"] and i["role"] == roles.REQUEST
+    ]
     assert all(any(marker in text for marker in session["inherited_requests"]) for text in copied)
     own = [item for item in items if not item["inherited"]]
     summaries = "".join(i["text"] or "" for i in own if i["role"] == roles.COMPACTION_SUMMARY)
@@ -41,13 +45,16 @@ def _check_session(history, expected, session, native):
         (loop["outcome"], loop["rewound"]) for loop in session["loops"]
     ]
     for position, (loop, truth) in enumerate(zip(loops, session["loops"], strict=True)):
-        held = sorted((i for i in own if i["loop_id"] == loop["loop_id"]), key=lambda i: i["loop_position"])
+        held = sorted(
+            (i for i in own if i["loop_id"] == loop["loop_id"]), key=lambda i: i["loop_position"]
+        )
         _check_messages(held, truth, expected["markers_not_written"], session["delegated_from"])
         _check_calls(history, held, truth, expected["markers_not_written"], native)
         calls = [
             call["usage"]
             for call in expected["model_calls"]
-            if (call["session"], call["loop"], call["purpose"]) == (session["key"], position, "turn")
+            if (call["session"], call["loop"], call["purpose"])
+            == (session["key"], position, "turn")
             and call["usage_written_in"]
         ]
         written = {name: sum(call[name] for call in calls) for name in COUNTERS}
@@ -56,12 +63,18 @@ def _check_session(history, expected, session, native):
 
 def _check_messages(items, truth, unwritten, delegated):
     def check(role, markers):
-        texts = [item["text"] or "" for item in items if item["role"] == role and not item["tool_name"]]
+        texts = [
+            item["text"] or "" for item in items if item["role"] == role and not item["tool_name"]
+        ]
         markers = [marker for marker in markers if marker and marker not in unwritten]
         assert len(texts) == len(markers), (role, texts)
         assert all(marker in text for marker, text in zip(markers, texts, strict=True))
 
-    for kind, role in (("request", roles.REQUEST), ("steering", roles.STEERING), ("delegation", roles.DELEGATION)):
+    for kind, role in (
+        ("request", roles.REQUEST),
+        ("steering", roles.STEERING),
+        ("delegation", roles.DELEGATION),
+    ):
         check(role, [given["marker"] for given in truth["inputs"] if given["kind"] == kind])
     check(roles.REASONING, truth["reasoning"])
     check(roles.COMMENTARY, truth["commentary"])
@@ -70,14 +83,18 @@ def _check_messages(items, truth, unwritten, delegated):
     assert [json.loads(item["semantic"])["value"]["has_images"] for item in humans] == [
         bool(given["images"]) for given in truth["inputs"] if given["kind"] != "delegation"
     ]
-    assert all(item["active"] != truth["rewound"] for item in items if item["role"] in roles.CONVERSATION)
+    assert all(
+        item["active"] != truth["rewound"] for item in items if item["role"] in roles.CONVERSATION
+    )
 
 
 def _check_calls(history, items, truth, unwritten, native):
     calls = [item for item in items if item["role"] in roles.CALLS and item["tool_name"]]
     for call in truth["tool_calls"]:
         found = _the_call(calls, call)
-        if found is None:  # A script that failed, or a release that does not write what scripts ran.
+        if (
+            found is None
+        ):  # A script that failed, or a release that does not write what scripts ran.
             assert call["via"] == "exec"
             scripts = [c for c in calls if c["tool_name"] == "exec"]
             found = [c for c in scripts if (call["command"] or call["path"]) in c["text"]][-1]
@@ -86,7 +103,10 @@ def _check_calls(history, items, truth, unwritten, native):
         assert outputs
         if call["child"]:
             child = json.loads(found["semantic"])["value"]["child_session_id"]
-            assert one(history, "SELECT native_id FROM sessions WHERE session_id = ?", child) == native[call["child"]]
+            assert (
+                one(history, "SELECT native_id FROM sessions WHERE session_id = ?", child)
+                == native[call["child"]]
+            )
         if call["interrupted"]:
             continue
         (output,) = outputs
@@ -102,8 +122,13 @@ def _check_calls(history, items, truth, unwritten, native):
 
 def _the_call(calls, call):
     if call["kind"] == "shell":
-        return next((c for c in calls if c["role"] == roles.SHELL_CALL and c["text"] == call["command"]), None)
+        return next(
+            (c for c in calls if c["role"] == roles.SHELL_CALL and c["text"] == call["command"]),
+            None,
+        )
     if call["kind"] == "delegate":
         return next(c for c in calls if c["role"] == roles.DELEGATION)
-    named = (c for c in calls if c["tool_name"] == call["name"] and (call["path"] or "") in c["text"])
+    named = (
+        c for c in calls if c["tool_name"] == call["name"] and (call["path"] or "") in c["text"]
+    )
     return next(named, None)

@@ -58,5 +58,7 @@ BREACHES = {
 
 
 def check_invariants(history):
-    broken = {rule: found[:3] for rule, query in BREACHES.items() if (found := rows(history, query))}
+    broken = {
+        rule: found[:3] for rule, query in BREACHES.items() if (found := rows(history, query))
+    }
     assert broken == {}

@@ -35,7 +35,9 @@ def outcomes(history):
 
 def responses(history):
     """Native id -> how many model calls are counted for it."""
-    query = "SELECT native_id, count(record_id) FROM sessions LEFT JOIN model_calls USING (session_id)"
+    query = (
+        "SELECT native_id, count(record_id) FROM sessions LEFT JOIN model_calls USING (session_id)"
+    )
     return dict(rows(history, f"{query} GROUP BY native_id"))
 
 
@@ -51,12 +53,22 @@ def parents(history, link="forked_from"):
 
 def contents(history):
     """Every fact in the index, with ids replaced by what they stand for."""
-    record = dict(rows(history, "SELECT record_id, concat(source_position, ' ', fingerprint) FROM records"))
+    record = dict(
+        rows(history, "SELECT record_id, concat(source_position, ' ', fingerprint) FROM records")
+    )
     session = dict(rows(history, "SELECT session_id, runtime || native_id FROM sessions"))
     loop = {row[0]: (session[row[1]], row[2]) for row in rows(history, "SELECT * FROM loops")}
-    order = "SELECT item_id, session_id, row_number() OVER (PARTITION BY session_id ORDER BY item_id)"
+    order = (
+        "SELECT item_id, session_id, row_number() OVER (PARTITION BY session_id ORDER BY item_id)"
+    )
     item = {row[0]: (session[row[1]], row[2]) for row in rows(history, f"{order} FROM items")}
-    meanings = {"record_id": record, "session_id": session, "loop_id": loop, "item_id": item, "blob_id": item}
+    meanings = {
+        "record_id": record,
+        "session_id": session,
+        "loop_id": loop,
+        "item_id": item,
+        "blob_id": item,
+    }
 
     def plain(name, value):
         if name in ("semantic", "end", "forked_from", "delegated_from", "record_ids") and value:
@@ -80,4 +92,6 @@ def contents(history):
 
 
 def files_under(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }

@@ -43,6 +43,5 @@ def import_command(origin: str, as_json: bool) -> None:
     if as_json:
         print_json(report)
     else:
-        click.echo(
-            f"Imported {count(report.sources, 'new Source')} and {count(report.records, 'new Record')}."
-        )
+        sources, records = count(report.sources, "new Source"), count(report.records, "new Record")
+        click.echo(f"Imported {sources} and {records}.")

@@ -43,9 +43,7 @@ def restore_command(
             )
             notice(f"{file.path} has {count(len(file.holes), 'hole')} left by forget: line {lines}")
         if file.generations > 1 and generation is None:
-            notice(
-                f"{file.path} is generation {file.generation} of {file.generations}; see --generation."
-            )
+            notice(f"{file.path} was rewritten; --generation picks one of its {file.generations}.")
     for failure in report.failed:
         notice(f"Not restored: {failure.path}: {failure.problem}")
     if report.failed:

@@ -30,8 +30,13 @@ def search_command(words: tuple[str, ...], as_json: bool, **filters: Any) -> Non
         print_json(found)
         return
     for hit in found.hits:
-        facts = [hit.runtime, phrases.project_name(hit.working_directory),
-                 phrases.local_time(hit.occurred_at), hit.role, f"#{hit.record_ids[0]}"]  # fmt: skip
+        facts = [
+            hit.runtime,
+            phrases.project_name(hit.working_directory),
+            phrases.local_time(hit.occurred_at),
+            hit.role,
+            f"#{hit.record_ids[0]}",
+        ]
         about = click.style(inert("  ".join(filter(None, facts))), dim=True)
         click.echo(f"{click.style(inert(hit.short_id), fg='cyan')}  {about}")
         click.echo(f"  {_highlighted(inert(hit.snippet), terms_of(query))}")

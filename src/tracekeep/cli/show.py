@@ -102,7 +102,8 @@ def _item_lines(item: Item, loop: Loop | None, full: bool) -> Iterator[str]:
     ]
     title = inert(", ".join([label, *(note for note in notes if note)]))
     records = " ".join(f"#{record_id}" for record_id in item.record_ids)
-    yield f"{click.style(title, fg='red' if item.failed else colour)} {click.style(records, dim=True)}"
+    colour = "red" if item.failed else colour
+    yield f"{click.style(title, fg=colour)} {click.style(records, dim=True)}"
     lines = inert(item.text or "").strip("\n").splitlines()
     if not full and item.role not in roles.CONVERSATION:
         left_out = len(lines) - _SHORT_LINES

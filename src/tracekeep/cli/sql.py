@@ -60,7 +60,7 @@ def sql_command(
 def _parameters(texts: tuple[str, ...], written: str | None) -> Any:
     scalar = str | int | float | bool | None
     try:
-        given = msgspec.json.decode(written or "{}", type=dict[str, scalar] | list[scalar])  # type: ignore[valid-type]
+        given = msgspec.json.decode(written or "{}", type=dict[str, scalar] | list[scalar])
     except msgspec.DecodeError as error:
         raise click.BadParameter(str(error), param_hint="--params-json") from error
     for text in texts:

@@ -1,5 +1,7 @@
 """`sync` and `rebuild`."""
 
+import gc
+
 import click
 
 from tracekeep import lock
@@ -43,6 +45,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
     if remove:
         remove_folders(paths, as_json)
         return
+    gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
     kept = history()
     first = not (kept.folder / "evidence.db").exists()
     with progress_bar() as progress:
@@ -54,9 +57,8 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
             click.echo("No trace files found. Looked in:")
             click.echo(inert("\n".join(f"  {root}" for root in report.looked_in)))
         if report.files or changes(report):
-            click.echo(
-                f"{changes(report) or 'Nothing new'} ({count(report.files, 'file')}, {report.seconds:.1f} s)."
-            )
+            click.echo(f"{changes(report) or 'Nothing new'}.")
+            click.echo(f"Looked at {count(report.files, 'file')} in {report.seconds:.1f} s.")
         if first and not lock.is_held(kept.folder, lock.WATCHER):
             click.echo(inert(phrases.not_watching()))
     _finish(report, quiet=as_json)

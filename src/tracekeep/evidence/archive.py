@@ -156,7 +156,7 @@ class Archive:
         ).get
         self.db.execute(
             "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (first, source.source_id, _listed(frame.sizes), _listed(frame.erased), _listed(frame.splices),
+            (first, source.source_id, *map(_listed, (frame.sizes, frame.erased, frame.splices)),
              frame.fingerprints, os.urandom(SALT_BYTES * count), frame.data),
         )  # fmt: skip
         self.db.execute(
@@ -216,7 +216,8 @@ class Archive:
         self.db.execute(
             "UPDATE generations SET erasures = erasures + 1 WHERE source_id = :source;"
             "UPDATE runs SET checksum = NULL WHERE generation_id IN (SELECT generation_id FROM"
-            " generations WHERE source_id = :source) AND first_record_id - :first BETWEEN 0 AND :last",
+            " generations WHERE source_id = :source)"
+            " AND first_record_id - :first BETWEEN 0 AND :last",
             {
                 "source": frame.source_id,
                 "first": frame.first_record_id,

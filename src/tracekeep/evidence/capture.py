@@ -7,7 +7,7 @@ Source at several paths, whichever is seen first.
 import os
 from collections.abc import Iterable
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
@@ -199,7 +199,7 @@ class Capture:
             self._drop_former_paths(source.source_id)
 
     def _vacate(self, path: str, missing: int = REPLACED) -> None:
-        rows = self.db.execute(
+        rows: list[Any] = self.db.execute(
             "UPDATE paths SET missing = ?, signature = NULL, problem = NULL"
             " WHERE path = ? AND missing < 2 RETURNING rowid, source_id",
             (missing, os.fsencode(path)),
@@ -223,7 +223,8 @@ class Capture:
             self.db.execute(
                 "DELETE FROM paths WHERE source_id = ?1 AND missing AND EXISTS (SELECT 1"
                 " FROM paths AS held WHERE source_id = ?1 AND NOT missing"
-                " AND held.records >= paths.records AND (held.place NOT NULL OR paths.place IS NULL))",
+                " AND held.records >= paths.records"
+                " AND (held.place NOT NULL OR paths.place IS NULL))",
                 (source_id,),
             )
         self.archive.touch(source_id)

@@ -14,7 +14,7 @@ from tracekeep.evidence.store import Evidence, StoredFrame
 
 def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> Iterator[StoredFrame]:
     query = f"SELECT first_record_id FROM frames JOIN sources USING (source_id) WHERE {where}"
-    for (first,) in evidence.db.execute(query, bindings).fetchall():
+    for (first,) in list(evidence.db.execute(query, bindings)):
         yield evidence.frame(first)
 
 
@@ -67,7 +67,12 @@ def erase_records(archive: Archive, record_ids: Iterable[int], *, everywhere: bo
             archive.erase_tombstoned(frame, session_id)
 
 
-def remove_session(archive: Archive, session_id: int, marks: Iterable[str]) -> None:
+def keep_uncounted(archive: Archive, marks: Iterable[str]) -> None:
+    """Note history that is being erased, so that no fork's copy takes its model calls over."""
+    archive.db.executemany("INSERT OR IGNORE INTO forgotten_marks VALUES (?)", zip(marks))
+
+
+def remove_session(archive: Archive, session_id: int) -> None:
     """Remove all of a Session, and leave a tombstone that keeps it out."""
     db = archive.db
     digests = {
@@ -81,11 +86,13 @@ def remove_session(archive: Archive, session_id: int, marks: Iterable[str]) -> N
     }
     its = "source_id IN (SELECT source_id FROM sources WHERE session_id = :session)"
     db.execute(
-        f"""DELETE FROM runs WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
+        f"""DELETE FROM runs
+            WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
         DELETE FROM generations WHERE {its};
         DELETE FROM frames WHERE {its};
         DELETE FROM paths WHERE {its} AND missing;
-        UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem WHERE {its};
+        UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem
+            WHERE {its};
         DELETE FROM sources WHERE session_id = :session;
         DELETE FROM session_metadata WHERE EXISTS (SELECT 1 FROM sessions AS s
             WHERE session_id = :session AND s.runtime = session_metadata.runtime
@@ -94,6 +101,5 @@ def remove_session(archive: Archive, session_id: int, marks: Iterable[str]) -> N
         UPDATE store SET revision = revision + 1, removed_at = revision + 1""",
         {"session": session_id, "problem": FORGOTTEN, "now": now_ms()},
     )
-    db.executemany("INSERT OR IGNORE INTO forgotten_marks VALUES (?)", zip(marks))
     archive.drop_unused_values(digests)
     archive.needs_scrubbing()

@@ -52,7 +52,7 @@ def open_decoded(path: str, offset: int = 0) -> BinaryIO:
         return stream
     decoded = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
     decoded.seek(offset)
-    return io.BufferedReader(decoded)  # type: ignore[type-var]
+    return io.BufferedReader(decoded)
 
 
 def is_whole_json(line: bytes) -> bool:

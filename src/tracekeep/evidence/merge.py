@@ -21,7 +21,7 @@ class _Generation(NamedTuple):
 def merge(archive: Archive, other: Evidence) -> None:
     _merge_tombstones(archive, other)
     for theirs in other.sources():
-        label = Label(theirs.runtime, *theirs[3:8])  # type: ignore[arg-type]
+        label = Label(theirs.runtime, *theirs[3:8])
         session_id, forgotten = archive.session(label)
         if not forgotten:
             _SourceMerge(archive, other, theirs).run(label, session_id)
@@ -147,8 +147,9 @@ class _SourceMerge:
         """Where it was. A sync will see whether it is there on this machine too."""
         for place in self.other.places(self.theirs.source_id):
             self.archive.db.execute(
-                "INSERT INTO paths (path, source_id, place, records, missing) VALUES (?1, ?2, ?3, ?4,"
-                f" iif(?5 OR EXISTS (SELECT 1 FROM paths WHERE path = ?1 AND missing < 2), {REPLACED}, {GONE}))",
+                "INSERT INTO paths (path, source_id, place, records, missing)"
+                " VALUES (?1, ?2, ?3, ?4, iif(?5 OR EXISTS (SELECT 1 FROM paths"
+                f" WHERE path = ?1 AND missing < 2), {REPLACED}, {GONE}))",
                 (os.fsencode(place.path), ours.source_id, place.place and os.fsencode(place.place),
                  place.records, place.missing == REPLACED),
             )  # fmt: skip

@@ -3,82 +3,131 @@
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from tracekeep.compression import compress
-from tracekeep.index.text import searchable, stored, stored_json
+from tracekeep.index.text import respelled
 from tracekeep.model.facts import Facts, Item, Loop, Parent
 
-Row = tuple[Any, ...]
+Row = Any
+
+# Text is compressed in blocks of about this size: larger pack better, smaller read faster.
+BLOCK_BYTES = 192 << 10
 
 _TEXT = Item.__struct_fields__.index("text")
-ITEM_COLUMNS = (*Item.__struct_fields__[:_TEXT], "text_bytes", *Item.__struct_fields__[_TEXT + 2 :])
+ITEM_COLUMNS = (
+    *Item.__struct_fields__[:_TEXT],
+    *("block_id", "text_start", "text_bytes", "detail_bytes"),
+    *Item.__struct_fields__[_TEXT + 2 :],
+)
 LOOP_COLUMNS = Loop.__struct_fields__[: Loop.__struct_fields__.index("items")]
 
 
-class Batch:
+class Block(Struct, array_like=True, gc=False):
+    block_id: int
+    data: bytes
+    # (item id, start, end) of each text in it.
+    texts: list[tuple[int, int, int]]
+
+
+class Batch(Struct):
     """Applied in the order of its fields."""
 
-    def __init__(self) -> None:
-        self.cleared_sessions: list[int] = []
-        self.cleared_sources: list[int] = []
-        self.records: list[Row] = []
-        self.oddities: list[Row] = []
-        self.dropped_loops: list[int] = []
-        self.loops: list[Row] = []
-        self.items: list[Row] = []
-        self.texts: list[Row] = []
-        self.details: list[Row] = []
-        self.search: list[Row] = []
-        self.model_calls: list[Row] = []
-        self.amendments: list[tuple[str, int, dict[str, Any]]] = []
-        # (item id, stored text, searchable text) for Items whose text was amended.
-        self.new_texts: list[Row] = []
-        self.witnesses: list[Row] = []
-        self.marks: list[Row] = []
-        self.kin: list[Row] = []
-        # (session id, ranges of steps) for Sessions that were rewound.
-        self.abandoned: list[tuple[int, list[tuple[int, int]]]] = []
-        self.sessions: list[Row] = []
-        self.states: list[Row] = []
-        self.sources: list[Row] = []
-        self.bytes_read = 0
+    cleared_sessions: list[int] = []
+    cleared_sources: list[int] = []
+    records: list[Row] = []
+    oddities: list[Row] = []
+    dropped_loops: list[int] = []
+    loops: list[Row] = []
+    items: list[Row] = []
+    blocks: list[Block] = []
+    # Item id -> what to index in place of its text.
+    respelled: dict[int, bytes] = {}
+    model_calls: list[Row] = []
+    amendments: list[tuple[str, int, dict[str, Any]]] = []
+    witnesses: list[Row] = []
+    marks: list[Row] = []
+    kin: list[Row] = []
+    # (session id, ranges of steps) for Sessions that were rewound.
+    abandoned: list[tuple[int, list[tuple[int, int]]]] = []
+    sessions: list[Row] = []
+    states: list[Row] = []
+    sources: list[Row] = []
+    bytes_read: int = 0
 
-    def add(self, session_id: int, runtime: str, facts: Facts) -> None:
-        items, texts, search = self.items, self.texts, self.search
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _decode, (msgspec.msgpack.encode(self),)  # Several times as fast as pickle.
+
+    def add(self, session_id: int, runtime: str, facts: Facts, block_id: int) -> int:
+        """Add the facts, their text in blocks from `block_id` on. Return the next free block id."""
+        items, blocks = self.items, _Blocks(self, block_id)
+        for amendment in facts.amendments:
+            values = amendment.values
+            if text := values.pop("text", None):
+                place = blocks.add(amendment.row_id, text, None)
+                values |= zip(ITEM_COLUMNS[_TEXT:], place, strict=False)
+            if values:
+                self.amendments.append((amendment.table, amendment.row_id, values))
         for item in facts.items:
-            row, text, size = astuple(item), item.text, None
-            if text:
-                size, kept, words = _text_forms(text)
-                texts.append((item.item_id, kept))
-                search.append((item.item_id, words))
-            if item.detail:
-                self.details.append((item.item_id, stored_json(item.detail)))
-            items.append((*row[:_TEXT], size, *row[_TEXT + 2 :]))
+            row = astuple(item)
+            items.append(
+                row[:_TEXT] + blocks.add(row[0], item.text, item.detail) + row[_TEXT + 2 :]
+            )
+        blocks.close()
         self.dropped_loops += facts.dropped_loops
         self.loops += [astuple(loop)[: len(LOOP_COLUMNS)] for loop in facts.loops.values()]
         self.model_calls += [
             astuple(call)[:-1] + astuple(call.usage) for call in facts.model_calls.values()
         ]
-        for amendment in facts.amendments:
-            values = amendment.values
-            if text := values.pop("text", None):
-                values["text_bytes"], kept, words = _text_forms(text)
-                self.new_texts.append((amendment.row_id, kept, words))
-            if values:
-                self.amendments.append((amendment.table, amendment.row_id, values))
         self.witnesses += facts.witnesses
         if facts.marks:
             self.marks.append((session_id, compress(msgspec.msgpack.encode(facts.marks))))
         self.kin += [(f"{runtime} {key}", session_id) for key in facts.kin]
+        return blocks.block_id
 
 
-def parent_columns(parent: Parent | None) -> Row:
+def _decode(data: bytes) -> Batch:
+    return msgspec.msgpack.decode(data, type=Batch)
+
+
+def parent_columns(parent: Parent | None) -> tuple[Any, ...]:
     return (None,) * 4 if parent is None else astuple(parent)
 
 
-def _text_forms(text: str) -> tuple[int, str | bytes, bytes]:
-    if "\0" in text:  # SQLite's functions, and most other tools, take it for the end.
-        text = text.replace("\0", "\ufffd")
-    encoded = text.encode()
-    return len(encoded), stored(text, encoded), searchable(text, encoded)
+class _Blocks:
+    __slots__ = ("batch", "block_id", "parts", "size", "texts")
+
+    def __init__(self, batch: Batch, block_id: int) -> None:
+        self.batch, self.block_id, self.size = batch, block_id, 0
+        self.parts: list[bytes] = []
+        self.texts: list[tuple[int, int, int]] = []
+
+    def add(self, item_id: int, text: str | None, detail: bytes | None) -> tuple[int | None, ...]:
+        """Return the block, where the text starts, its length and that of the detail after it."""
+        if not text and not detail:
+            return None, None, None, None
+        if self.size >= BLOCK_BYTES:
+            self.close()
+        start, size = self.size, None
+        if text:
+            if "\0" in text:  # SQLite's functions, and most other tools, take it for the end.
+                text = text.replace("\0", "\ufffd")
+            encoded = text.encode()
+            size = len(encoded)
+            if size != len(text) and (words := respelled(text, encoded)):
+                self.batch.respelled[item_id] = words
+            self.parts.append(encoded)
+            self.size += size
+            self.texts.append((item_id, start, self.size))
+        if detail:
+            self.parts.append(detail)
+            self.size += len(detail)
+        return self.block_id, start, size, len(detail) if detail else None
+
+    def close(self) -> None:
+        if self.parts:
+            self.batch.blocks.append(
+                Block(self.block_id, compress(b"".join(self.parts)), self.texts)
+            )
+            self.block_id, self.size, self.parts, self.texts = self.block_id + 1, 0, [], []

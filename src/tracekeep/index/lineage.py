@@ -106,6 +106,11 @@ class _Family:
     def _marks(self, member: _Member) -> Iterator[Mark]:
         return marks_of(self.db, member.session_id)
 
+    def _remembered(self, member: _Member) -> Iterator[Mark]:
+        """Without copies of what was erased from another Session, which would look like its own."""
+        forgotten = self.was_forgotten
+        return (m for m in self._marks(member) if forgotten is None or not forgotten(m.key))
+
     def _in_order_of_starting(self) -> list[_Member]:
         holders = Counter(
             key for member in self.members for key in {m.key for m in self._marks(member)}
@@ -127,7 +132,7 @@ class _Family:
     def _start(self, member: _Member, holders: Counter[str]) -> tuple[int, int, int, str]:
         """When it began. Where copied times tie, the one that first went its own way is earlier."""
         header, first, alone, count = member.header, None, None, 0
-        for mark in self._marks(member):
+        for mark in self._remembered(member):
             count += 1
             if mark.step > header.copied_through:
                 first = first or mark.at
@@ -139,7 +144,7 @@ class _Family:
     def _settle(self, member: _Member, has_heirs: bool) -> None:
         header, last_shared = member.header, None
         if self.owners:
-            for mark in self._marks(member):
+            for mark in self._remembered(member):
                 if mark.key in self.owners:
                     last_shared = mark
                 elif mark.step > header.copied_through:
@@ -152,8 +157,8 @@ class _Family:
         parent = self._parent(member, last_shared)
         changed = self.db.execute(
             "UPDATE _sessions SET created_at = ?, forked_key = ?, forked_record_id = ?,"
-            " forked_rule = ?, forked_heuristic = ?, was_copied = was_copied OR ? WHERE session_id = ?"
-            " RETURNING was_copied",
+            " forked_rule = ?, forked_heuristic = ?, was_copied = was_copied OR ?"
+            " WHERE session_id = ? RETURNING was_copied",
             (created, *parent_columns(parent), bool(copied), member.session_id),
         ).get
         if changed:
@@ -187,7 +192,7 @@ class _Family:
         return Parent(owner.key, last_shared.record_id, "shared_history", heuristic=True)
 
     def _flag(self, table: str, session_id: int, duplicates: int, copies: int) -> None:
-        value = f"CASE WHEN step = 0 OR step > ?4 THEN {OWN} WHEN step > ?3 THEN {ONLY_COPY} ELSE {DUPLICATE} END"
+        value = f"iif(step = 0 OR step > ?4, {OWN}, iif(step > ?3, {ONLY_COPY}, {DUPLICATE}))"
         self.db.execute(
             f"UPDATE _{table} SET inherited = {value}"
             f" WHERE rowid BETWEEN ?1 AND ?2 AND inherited != {value}",

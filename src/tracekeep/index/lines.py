@@ -1,7 +1,5 @@
 """Feeding Records to a runtime's reader, and noting those that are not simply read."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -26,19 +24,13 @@ Oddity = tuple[str, str | None]
 _MISREAD = (AttributeError, LookupError, TypeError, ValueError, OverflowError, AssertionError)
 
 
-@cache
-def _decoder(line_type: type[Any]) -> Callable[[Any], Any]:
-    return msgspec.json.Decoder(line_type).decode
-
-
 class Feeder:
-    def __init__(self, reader: Reader, side_files: SideFiles) -> None:
+    def __init__(self, reader: Reader, side_files: SideFiles, *, in_history: bool) -> None:
         self._reader = reader
         self._timeline = reader.timeline
         self._side_files = side_files
-        self._decode = _decoder(reader.line_type)
-        # A log's lines do not count as steps of the history.
-        self.stride = 1
+        self._decode = msgspec.json.Decoder(reader.line_type).decode
+        self._stride = int(in_history)
 
     def feed(self, record_id: int, content: memoryview) -> Oddity | None:
         """Read one Record. Afterwards the timeline holds its time."""
@@ -62,7 +54,7 @@ class Feeder:
 
     def _read(self, line: Any) -> Oddity | None:
         timeline = self._timeline
-        timeline.step += self.stride
+        timeline.step += self._stride
         if line.timestamp is not None:
             at = timeline.at = epoch_ms(line.timestamp)
             if at is not None and at > (timeline.header.last_time or 0):
@@ -78,7 +70,7 @@ class Feeder:
         if not objects:
             return (MALFORMED, None) if damaged else None
         oddity: Oddity | None = None
-        times = []
+        times: list[int | None] = []
         for value in objects:
             line, odd = convert(value, self._reader.line_type)
             self._timeline.at = None

@@ -16,18 +16,22 @@ from tracekeep.folder import printable
 from tracekeep.index.batch import Batch, Row, parent_columns
 from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder
 from tracekeep.model.facts import Header
+from tracekeep.model.ids import id_range
 from tracekeep.runtimes.base import LOG, SIDE, TRACE
 from tracekeep.runtimes.reader import Reader
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.timeline import Timeline
 
 BATCH_BYTES = 4 << 20
+# Most Sessions never change again. One below this size has its state saved only once it has.
+_SAVED_FROM_BYTES = 1 << 20
 
 
 class Task(NamedTuple):
     """A Session's Sources, or one Source that has no Session, and its saved state if any."""
 
     sources: list[Source]
+    # Empty if the Session was indexed and its state not saved.
     saved: bytes | None = None
 
 
@@ -37,6 +41,7 @@ class _State(Struct):
     sides: list[tuple[int, int, int, int]] = []
     # Side files that a line referred to before they were captured.
     wanted: set[str] = set()
+    next_block_id: int = 0
     reader: msgspec.Raw = msgspec.Raw()
 
 
@@ -80,15 +85,16 @@ class _Projection:
         self.sides = [source for source in task.sources if source.kind == SIDE]
         self.lines = self._in_order([source for source in task.sources if source.kind != SIDE])
         self.problems: dict[int, str] = {}
+        large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
+        self.saves = large or task.saved is not None
         reader_type = runtimes()[self.runtime].reader()
         saved = task.saved and msgspec.msgpack.decode(decompress(task.saved), type=_State)
         if saved and self._follows(saved):
             self.state, self.reader = saved, _reader_decoder(reader_type).decode(saved.reader)
         else:
-            self.state = _State()
+            self.state = _State(next_block_id=id_range(self.session_id or 0)[0])
             self.reader = reader_type(Timeline(self.session_id or 0, first.key or ""))
             batch.cleared_sessions += filter(None, [self.session_id])
-        self.feeder = Feeder(self.reader, self._side_file)
 
     def _in_order(self, sources: list[Source]) -> list[Source]:
         """Logs, then traces as they began. Content breaks ties, never paths or ids."""
@@ -122,7 +128,7 @@ class _Projection:
         for source in self.sides:
             if source.source_id not in done:
                 for run in self.evidence.runs(source.generation_id):
-                    self._add_records(source, run, 0, None)
+                    self._add_records(source, run, 0, None, set())
         for position, source in enumerate(self.lines):
             if source.source_id not in done:
                 self.reader.begin_source(source.name, source.kind)
@@ -139,48 +145,56 @@ class _Projection:
             if other.kind == source.kind
             for fingerprint in self.evidence.fingerprints(other.generation_id)
         }
-        self.feeder.stride = source.kind != LOG
+        feeder = Feeder(self.reader, self._side_file, in_history=source.kind != LOG)
         for run in self.evidence.runs(source.generation_id, start):
             if self.batch.bytes_read >= BATCH_BYTES:
                 self._take_facts()
                 yield self.batch
                 self.batch = Batch()
-            self._add_records(source, run, max(start - run.position, 0), told)
+            self._add_records(source, run, max(start - run.position, 0), feeder, told)
 
-    def _add_records(self, source: Source, run: Run, skip: int, told: set[bytes] | None) -> None:
-        """Add a run's Records from the `skip`th on; unless `told` is None, read them too."""
+    def _add_records(
+        self, source: Source, run: Run, skip: int, feeder: Feeder | None, told: set[bytes]
+    ) -> None:
+        """Add a run's Records from the `skip`th on, and with a `feeder` read them."""
         frame = self.evidence.frame(run.first_record_id)
-        first = run.first_record_id - frame.first_record_id
-        sizes, fingerprints, erased = frame.sizes, frame.fingerprints, frame.erased
-        content = None
-        if told is not None and sizes[0] <= MAX_RECORD_BYTES:
-            try:
+        first = run.first_record_id - frame.first_record_id + skip
+        sizes, fingerprints, erased = frame.sizes, frame.fingerprints, set(frame.erased)
+        oversized = feeder is not None and sizes[0] > MAX_RECORD_BYTES
+        content = memoryview(b"")
+        try:
+            if feeder is not None and not oversized:
                 content = memoryview(self.evidence.content(frame))
-            except StoreError as error:
-                self.problems[source.source_id] = str(error)
-        extents = frame.extents()
+        except StoreError as error:
+            self.problems[source.source_id], feeder = str(error), None
         records, oddities = self.batch.records, self.batch.oddities
-        feed, timeline, source_id = self.feeder.feed, self.reader.timeline, source.source_id
+        timeline, source_id = self.reader.timeline, source.source_id
         record_id, position = run.first_record_id + skip, run.position + skip
-        start = run.start + sum(sizes[first : first + skip]) + skip
-        for index in range(first + skip, first + run.records):
-            size, at, oddity = sizes[index], None, None
+        start = run.start + sum(sizes[first - skip : first]) + skip
+        begin = frame.extents()[first][0] if first else 0
+        for index in range(first, first - skip + run.records):
+            size = held = sizes[index]
             offset = index * FINGERPRINT_BYTES
-            fingerprint: bytes | None = fingerprints[offset : offset + FINGERPRINT_BYTES]
-            if erased and index in erased:
-                fingerprint, oddity = None, (ERASED, None)
-            elif content is None:
-                oddity = (OVERSIZED, None) if size > MAX_RECORD_BYTES and told is not None else None
-            elif told and fingerprints[offset : offset + 8] in told:
-                at = self.feeder.time_of(content[slice(*extents[index])])
+            fingerprint = fingerprints[offset : offset + FINGERPRINT_BYTES]
+            at = None
+            if index in erased:
+                oddities.append((record_id, ERASED, None))
+                held = 0
+            elif oversized:
+                oddities.append((record_id, OVERSIZED, None))
+            elif feeder is None:
+                pass
+            elif told and fingerprint[:8] in told:
+                at = feeder.time_of(content[begin : begin + size])
             else:
-                begin, end = extents[index]
-                oddity = feed(record_id, content[begin:end])
+                if oddity := feeder.feed(record_id, content[begin : begin + size]):
+                    oddities.append((record_id, *oddity))
                 at = timeline.at
             records.append((record_id, source_id, position, start, size, fingerprint, at))
-            if oddity is not None:
-                oddities.append((record_id, *oddity))
-            record_id, position, start = record_id + 1, position + 1, start + size + 1
+            record_id += 1
+            position += 1
+            start += size + 1
+            begin += held + 1
         self.batch.bytes_read += run.size
 
     def _side_file(self, name: str) -> tuple[int, bytes] | None:
@@ -205,7 +219,10 @@ class _Projection:
         if self.session_id is not None:
             if facts.marks and timeline.header.first_time is None:
                 timeline.header.first_time = facts.marks[0][3]
-            self.batch.add(self.session_id, self.runtime, facts)
+            state = self.state
+            state.next_block_id = self.batch.add(
+                self.session_id, self.runtime, facts, state.next_block_id
+            )
 
     def _finish(self) -> None:
         timeline, batch = self.reader.timeline, self.batch
@@ -222,12 +239,15 @@ class _Projection:
         if timeline.rewinds:
             batch.abandoned.append((self.session_id, timeline.abandoned()))
         batch.sessions.append(self._session_row(timeline.header))
+        state = self._saved_state() if self.saves else b""
+        batch.states.append((self.session_id, msgspec.msgpack.encode(timeline.header), state))
+
+    def _saved_state(self) -> bytes:
         self.state.read = [_extent(source) for source in self.lines]
         self.state.sides = [_extent(source) for source in self.sides]
-        timeline.facts.loops.clear()
+        self.reader.timeline.facts.loops.clear()
         self.state.reader = msgspec.Raw(msgspec.msgpack.encode(self.reader))
-        state = compress(msgspec.msgpack.encode(self.state))
-        batch.states.append((self.session_id, msgspec.msgpack.encode(timeline.header), state))
+        return compress(msgspec.msgpack.encode(self.state))
 
     def _session_row(self, header: Header) -> Row:
         timeline = self.reader.timeline

@@ -2,7 +2,7 @@
 
 from tracekeep.model.ids import STRIDE
 
-# The values of a table's `inherited`: the original is in the index too, or the copy is all there is.
+# A table's `inherited`: the original is in the index too, or the copy is all there is.
 OWN, DUPLICATE, ONLY_COPY = 0, 1, 2
 
 _STRENGTH = "iif({}, 'heuristic', 'structural')"
@@ -32,8 +32,10 @@ _OTHER_SESSION = """iif(other_session IS NULL, NULL, (
     SELECT other.session_id FROM _sessions AS other JOIN _sessions AS own USING (runtime)
     WHERE other.key = i.other_session AND own.session_id = i.session_id))"""
 _TEXT_VALUE = f"'text', json({_BLOB}), 'has_images', json(iif(has_images, 'true', 'false'))"
-_CALL_VALUE = """'{' || concat_ws(',', iif(tool_name IS NULL, NULL, '"tool_name":' ||
-    json_quote(tool_name)), (SELECT blob_text(data) FROM _details WHERE item_id = i.item_id)) || '}'"""
+_TEXT = "iif(text_bytes IS NULL, NULL, _text(block_id, text_start, text_bytes))"
+_CALL_VALUE = """'{' || concat_ws(',',
+    iif(tool_name IS NULL, NULL, '"tool_name":' || json_quote(tool_name)),
+    _text(block_id, text_start + coalesce(text_bytes, 0), detail_bytes)) || '}'"""
 _OUTPUT_MEMBERS = f"""'call_item_id', call_item_id, 'text', json({_BLOB}), 'exit_code', exit_code,
     'failed', {_BOOLEAN.format("failed")}, 'duration_ms', duration_ms,
     'runtime_truncated', {_BOOLEAN.format("truncated")}, 'runtime_output_tokens', output_tokens"""
@@ -59,7 +61,8 @@ RELATIONS = {
     "records": """
         SELECT record_id, source_id, source_position,
             json_object('start', start, 'end', start + size) AS content_range,
-            nullif(lower(hex(fingerprint)), '') AS fingerprint, occurred_at,
+            iif(fingerprint = zeroblob(32), NULL, lower(hex(fingerprint))) AS fingerprint,
+            occurred_at,
             coalesce((SELECT status FROM _oddities WHERE record_id = r.record_id), 'ok') AS status
         FROM _records AS r""",
     "sessions": f"""
@@ -88,17 +91,16 @@ RELATIONS = {
             concat('[', record_id, witnesses, ']') AS record_ids,
             '{{"role":"' || role || '","value":' || {_VALUE} || ',"evidence_strength":"'
                 || {_STRENGTH.format("heuristic")} || '"}}' AS semantic,
-            role, (SELECT blob_text(data) FROM _texts WHERE item_id = i.item_id) AS text,
+            role, {_TEXT} AS text,
             coalesce(tool_name, (SELECT tool_name FROM _items WHERE item_id = i.call_item_id))
                 AS tool_name,
             failed, exit_code, call_item_id, rule, inherited > 0 AS inherited, active,
             {_STRENGTH.format("heuristic")} AS evidence_strength, duration_ms, programs, files
         FROM _items AS i""",
-    "blobs": """
-        SELECT item_id AS blob_id, blob_text(data) AS text,
-            (SELECT text_bytes FROM _items WHERE item_id = t.item_id) AS full_bytes,
-            estimated_tokens(blob_text(data)) AS estimated_tokens
-        FROM _texts AS t""",
+    "blobs": f"""
+        SELECT item_id AS blob_id, {_TEXT} AS text, text_bytes AS full_bytes,
+            estimated_tokens({_TEXT}) AS estimated_tokens
+        FROM _items WHERE text_bytes NOT NULL""",
     "model_calls": f"""
         SELECT session_id, loop_id, record_id, occurred_at, model, input, cached, cache_write,
             output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited

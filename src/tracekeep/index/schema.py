@@ -8,7 +8,7 @@ FILE_NAME = "index.db"
 # Raise it when what is derived changes in a way that neither the schema nor a runtime's version
 # shows. Indexes then rebuild themselves.
 _PROJECTION = 1
-PAGE_SIZE = 16384
+PAGE_SIZE = 8192
 
 _TABLES = """
 CREATE TABLE _progress (
@@ -41,7 +41,7 @@ CREATE TABLE _records (
     source_position INTEGER NOT NULL,
     start INTEGER NOT NULL,
     size INTEGER NOT NULL,
-    fingerprint BLOB,
+    fingerprint BLOB NOT NULL,
     occurred_at INTEGER
 );
 CREATE INDEX _records_by_source ON _records (source_id);
@@ -110,8 +110,11 @@ CREATE TABLE _items (
     role TEXT NOT NULL,
     rule TEXT NOT NULL,
     heuristic INTEGER NOT NULL,
-    -- The text's length in UTF-8; null if there is none.
+    -- Where its text is, in UTF-8, and after that a call's detail. A length is null for none.
+    block_id INTEGER,
+    text_start INTEGER,
     text_bytes INTEGER,
+    detail_bytes INTEGER,
     witnesses TEXT,
     variant TEXT,
     has_images INTEGER,
@@ -131,16 +134,15 @@ CREATE TABLE _items (
 CREATE INDEX _items_by_session ON _items (session_id);
 CREATE INDEX _items_by_loop ON _items (loop_id);
 
--- Apart from the Items, so that scanning those stays quick. Short values are text, long ones zstd.
-CREATE TABLE _texts (item_id INTEGER PRIMARY KEY, data NOT NULL);
-CREATE TABLE _details (item_id INTEGER PRIMARY KEY, data NOT NULL);
+-- The text of consecutive Items of one Session, as one zstd frame.
+CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
 CREATE VIRTUAL TABLE item_search USING fts5(
     text, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
 -- Fewer and larger merges than the defaults make.
-INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 33554432);
-INSERT INTO item_search (item_search, rank) VALUES ('pgsz', 16000);
+INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 16777216);
+INSERT INTO item_search (item_search, rank) VALUES ('pgsz', 8100);
 INSERT INTO item_search (item_search, rank) VALUES ('automerge', 16);
 INSERT INTO item_search (item_search, rank) VALUES ('crisismerge', 64);
 

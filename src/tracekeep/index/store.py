@@ -4,7 +4,7 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect
+from tracekeep.database import connect, use_wal
 from tracekeep.index.schema import FILE_NAME, PAGE_SIZE, SCHEMA, VERSION
 
 CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
@@ -13,12 +13,10 @@ CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
 def open_index(folder: Path) -> apsw.Connection:
     db = connect(folder / FILE_NAME, write=True)
     try:
-        db.pragma("page_size", PAGE_SIZE)
-        db.pragma("journal_mode", "wal")
+        use_wal(db, PAGE_SIZE)
         # It is derived: a power cut may cost the last commits, and cannot damage it.
         db.pragma("synchronous", "normal")
         db.pragma("cache_size", -16_000)
-        db.pragma("journal_size_limit", 4 << 20)
     except BaseException:
         db.close(force=True)
         raise

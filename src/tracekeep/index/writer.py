@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterable
+from typing import Any
 
 import apsw
 
@@ -9,34 +10,33 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.index import lineage
 from tracekeep.index.batch import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Row
 from tracekeep.index.prices import Prices, price_table
+from tracekeep.index.relations import OWN
+from tracekeep.index.search_writer import SearchWriter
 from tracekeep.model.ids import id_range
 
 
-def _insert(table: str, columns: Iterable[str]) -> str:
-    names = list(columns)
-    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+def _insert(table: str, count: int, rest: str = "") -> str:
+    # Kept short: the statement's text is hashed again for every row.
+    return f"INSERT INTO {table} VALUES({','.join('?' * count)}{rest})"
 
 
 def _upsert(table: str, columns: Iterable[str]) -> str:
     names = list(columns)
     updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
-    return f"{_insert(table, names)} ON CONFLICT ({names[0]}) DO UPDATE SET {updates}"
+    insert = _insert(f"{table} ({', '.join(names)})", len(names))
+    return f"{insert} ON CONFLICT ({names[0]}) DO UPDATE SET {updates}"
 
 
-_CALL_COLUMNS = (
-    "call_id session_id loop_id step record_id occurred_at model input output cached cache_write "
-    "cache_write_1h reasoning cost_usd"
-)
 _SESSION_COLUMNS = (
     "session_id runtime key native_id identity_record_id rule name working_directory opening "
     "created_at last_active_at loops items forked_key forked_record_id forked_rule "
     "forked_heuristic delegated_key delegated_record_id delegated_rule delegated_heuristic"
 )
-_ITEMS = _insert("_items", ITEM_COLUMNS)
+_ITEMS = _insert("_items", len(ITEM_COLUMNS), f",{OWN},1")
 _LOOPS = _upsert("_loops", LOOP_COLUMNS)
-_CALLS = _upsert("_model_calls", _CALL_COLUMNS.split())
+# A later sample replaces an earlier one. If that was inherited, lineage says so again.
+_CALLS = _insert("_model_calls", 14, f",{OWN}").replace("INSERT", "REPLACE")
 _SESSIONS = _upsert("_sessions", _SESSION_COLUMNS.split())
-_SEARCH = "INSERT INTO item_search (rowid, text) VALUES (?, ?)"
 _WITNESS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
 WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
@@ -49,6 +49,7 @@ class IndexWriter:
     def __init__(self, db: apsw.Connection, evidence: Evidence) -> None:
         self.db, self.evidence = db, evidence
         self.items_added = 0
+        self._search = SearchWriter(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
         outdated = db.execute("SELECT price_table FROM _progress").get != price_table()
@@ -65,14 +66,14 @@ class IndexWriter:
         for session_id in batch.cleared_sessions:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
-        run("INSERT INTO _records VALUES (?, ?, ?, ?, ?, ?, ?)", batch.records)
+        run(_insert("_records", 7), batch.records)
         run("INSERT INTO _oddities VALUES (?, ?, ?)", batch.oddities)
         run("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
         run(_LOOPS, batch.loops)
         run(_ITEMS, batch.items)
-        run("INSERT INTO _texts VALUES (?, ?)", batch.texts)
-        run("INSERT INTO _details VALUES (?, ?)", batch.details)
-        run(_SEARCH, batch.search)
+        run("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
+        self._search.remove([row for _, row, values in batch.amendments if "block_id" in values])
+        self._search.add(batch.blocks, batch.respelled)
         cost = self._prices.cost
         run(_CALLS, [(*row, cost(*row[5:12])) for row in batch.model_calls])
         self._amend(batch)
@@ -95,10 +96,6 @@ class IndexWriter:
             db.execute(
                 f"UPDATE _{table} SET {settings} WHERE rowid = ?", (*values.values(), row_id)
             )
-        for item_id, kept, words in batch.new_texts:
-            db.execute("DELETE FROM item_search WHERE rowid = ?", (item_id,))
-            db.execute("INSERT OR REPLACE INTO _texts VALUES (?, ?)", (item_id, kept))
-            db.execute(_SEARCH, (item_id, words))
         db.executemany(_WITNESS, batch.witnesses)
         for session_id, ranges in batch.abandoned:
             self._abandon(session_id, ranges)
@@ -106,7 +103,8 @@ class IndexWriter:
     def _abandon(self, session_id: int, ranges: list[tuple[int, int]]) -> None:
         # A step is abandoned if an odd number of the ranges' edges lie at or before it.
         edges = sorted(edge for first, last in ranges for edge in (first, last + 1))
-        self.db.create_scalar_function("on_path", lambda step: bisect(edges, step) % 2 == 0)
+        on_path: Any = lambda step: bisect(edges, step) % 2 == 0  # noqa: E731
+        self.db.create_scalar_function("on_path", on_path)
         for table in ("_items", "_loops"):
             self.db.execute(
                 f"UPDATE {table} SET active = NOT active"
@@ -127,9 +125,9 @@ class IndexWriter:
         if not present:
             return
         self._unlinked |= lineage.relatives(db, session_id)
-        with_text = db.execute("SELECT item_id FROM _texts WHERE item_id BETWEEN ? AND ?", ids)
-        db.executemany("DELETE FROM item_search WHERE rowid = ?", with_text)
-        for table in ("_items", "_texts", "_details", "_loops", "_model_calls"):
+        with_text = "SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND text_bytes"
+        self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
+        for table in ("_items", "_blocks", "_loops", "_model_calls"):
             db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
         for table in ("_states", "_marks", "_kin"):
             db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
@@ -149,6 +147,7 @@ class IndexWriter:
 
     def settle(self) -> None:
         """Bring what spans Sessions up to date. Call it before each commit."""
+        self._search.flush()
         archive = self.evidence.db
         any_forgotten = archive.execute("SELECT EXISTS (SELECT 1 FROM forgotten_marks)").get
 

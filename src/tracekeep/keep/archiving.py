@@ -77,7 +77,7 @@ class Archiving:
         self._committed = 0
 
     def run(self, roots: list[str], *, everywhere: bool) -> None:
-        """Capture what changed under the roots. Files have gone from there, or from `everywhere`."""
+        """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
         known = self.capture.signatures()
         scan, report = Scan(roots, known), self.effort.report
         report.files = len(scan.files)

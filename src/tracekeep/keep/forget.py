@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-import apsw
 from msgspec import Struct
 
 from tracekeep.database import transaction
@@ -18,13 +17,12 @@ from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
 from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
-from tracekeep.index.text import restored
 from tracekeep.keep.indexing import update_index
 from tracekeep.keep.report import Effort
 from tracekeep.keep.sync import writing
 from tracekeep.model.ids import id_range
 from tracekeep.query import sessions as finder
-from tracekeep.query.connection import open_reader
+from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 from tracekeep.query.when import When, moment
 
@@ -70,7 +68,7 @@ def forget(folder: Path, selection: Selection, effort: Effort, *, dry_run: bool)
     _check(selection)
     with writing(folder, effort) as (evidence, workers):
         update_index(folder, evidence, workers, effort)
-        with closing(open_reader(folder)) as index:
+        with closing(IndexReader(folder)) as index:
             forgetting = _Forgetting(evidence, index, selection, ForgetReport(dry_run))
             if not dry_run:
                 with transaction(evidence.db):
@@ -94,7 +92,7 @@ def _check(selection: Selection) -> None:
 
 class _Forgetting:
     def __init__(
-        self, evidence: Evidence, index: apsw.Connection, selection: Selection, report: ForgetReport
+        self, evidence: Evidence, index: IndexReader, selection: Selection, report: ForgetReport
     ) -> None:
         self.evidence, self.index, self.report = evidence, index, report
         self.tails: list[int] = []
@@ -106,6 +104,12 @@ class _Forgetting:
         self._find_what_remains(selection)
 
     def carry_out(self, archive: Archive) -> None:
+        erased = self.named | self.holding
+        for session_id in filter(None, {self._source_of(each).session_id for each in erased}):
+            marks = self._counted_marks(session_id)
+            erasure.keep_uncounted(
+                archive, [mark.key for mark in marks if mark.record_id in erased]
+            )
         erasure.erase_records(archive, self.named, everywhere=False)
         erasure.erase_records(archive, self.holding, everywhere=True)
         for generation_id in self.tails:
@@ -116,21 +120,24 @@ class _Forgetting:
             )
             archive.needs_scrubbing()
         for session in self.report.sessions:
-            erasure.remove_session(archive, session.session_id, self._counted_marks(session))
+            erasure.keep_uncounted(
+                archive, [m.key for m in self._counted_marks(session.session_id)]
+            )
+            erasure.remove_session(archive, session.session_id)
 
-    def _counted_marks(self, session: Session) -> list[str]:
-        """The history whose model calls this Session stands for. No fork is to take them over."""
+    def _counted_marks(self, session_id: int) -> list[lineage.Mark]:
+        """The history whose model calls this Session stands for."""
         copied = self.index.execute(
-            "SELECT coalesce(max(step), 0) FROM _model_calls WHERE session_id = ? AND inherited = ?",
-            (session.session_id, DUPLICATE),
+            "SELECT coalesce(max(step), 0) FROM _model_calls "
+            " WHERE session_id = ? AND inherited = ?",
+            (session_id, DUPLICATE),
         ).get
-        marks = lineage.marks_of(self.index, session.session_id)
-        return [mark.key for mark in marks if mark.step > copied]
+        marks = lineage.marks_of(self.index, session_id)
+        return [mark for mark in marks if mark.step > copied]
 
     def _sessions(self, selection: Selection) -> list[Session]:
-        named = {found.session_id: found for found in
-                 (finder.find_session(self.index, name) for name in selection.sessions)}  # fmt: skip
-        chosen = list(named.values())
+        named = (finder.find_session(self.index, name) for name in selection.sessions)
+        chosen = list({session.session_id: session for session in named}.values())
         if selection.project is not None or selection.older_than is not None:
             where = finder.Conditions()
             finder.narrow(where, None, selection.project, whole_names=True)
@@ -209,11 +216,11 @@ class _Forgetting:
         if session_id is None:
             return set()
         rows = self.index.execute(
-            "SELECT data FROM _items JOIN _texts USING (item_id) WHERE item_id BETWEEN ?1 AND ?2"
+            "SELECT item_id FROM _items WHERE item_id BETWEEN ?1 AND ?2"
             " AND instr(concat(',', record_id, witnesses, ','), concat(',', ?3, ','))",
             (*id_range(session_id), record_id),
         )
-        texts = [(restored(data) or "")[: _ECHO_LENGTHS.stop] for (data,) in rows]
+        texts = [(self.index.item_text(item_id) or "")[: _ECHO_LENGTHS.stop] for (item_id,) in rows]
         own, found = self.evidence.record(record_id), set()
         for relative in lineage.family(self.index, session_id):
             frames = list(erasure.frames_of(self.evidence, "session_id = ?", relative))

@@ -155,7 +155,7 @@ class _Indexing:
     def _drop_removed(self) -> None:
         """Drop the Sources that the archive no longer has. They go with their whole Session."""
         kept = {found for (found,) in self.evidence.db.execute("SELECT source_id FROM sources")}
-        indexed = self.db.execute("SELECT source_id, session_id FROM _sources").fetchall()
+        indexed = self.db.execute("SELECT source_id, session_id FROM _sources")
         removed = {
             source_id: session_id for source_id, session_id in indexed if source_id not in kept
         }

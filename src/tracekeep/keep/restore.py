@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apsw
 from msgspec import Struct
 
+from tracekeep.database import snapshot
 from tracekeep.errors import NoIndexError, NotFoundError, TracekeepError
 from tracekeep.evidence.generations import write_generation
 from tracekeep.evidence.schema import FILE_NAME
@@ -21,7 +22,7 @@ from tracekeep.index.store import CORRUPTION
 from tracekeep.keep.report import Effort, FileProblem
 from tracekeep.keep.sync import rebuild
 from tracekeep.query import sessions as finder
-from tracekeep.query.connection import open_reader
+from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 from tracekeep.runtimes.base import TRACE
 from tracekeep.runtimes.registry import runtimes
@@ -61,7 +62,7 @@ def restore(
     """
     if not (folder / FILE_NAME).exists():
         raise NotFoundError(f"there is no archive in {folder}")
-    with closing(_index(folder)) as index, Evidence(folder) as evidence, evidence.db:
+    with closing(_index(folder)) as index, Evidence(folder) as evidence, snapshot(evidence.db):
         if names is None:
             sessions, sources = finder.select_sessions(index, "1"), evidence.sources()
         else:
@@ -83,9 +84,9 @@ def restore(
 def _index(folder: Path) -> apsw.Connection:
     """A backup has no index, and restoring is what it is for."""
     with suppress(NoIndexError, *CORRUPTION):
-        return open_reader(folder)
+        return IndexReader(folder)
     rebuild(folder, Effort())
-    return open_reader(folder)
+    return IndexReader(folder)
 
 
 def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[Session]:
@@ -164,7 +165,7 @@ def _restore_file(
     path: Path,
     report: RestoreReport,
 ) -> None:
-    generations = evidence.db.execute(
+    generations: list[Any] = evidence.db.execute(
         "SELECT number, generation_id FROM generations WHERE source_id = ? ORDER BY number",
         (source.source_id,),
     ).fetchall()
@@ -179,12 +180,12 @@ def _restore_file(
     if not path.parent.resolve().is_relative_to(target) or path.is_symlink():
         raise TracekeepError("a link there leads out of the target folder")
     path.parent.mkdir(parents=True, exist_ok=True)
-    number, generation_id = chosen[0]
+    found, generation_id = chosen[0]
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".restoring-")
     try:
         with open(handle, "wb") as out:
             holes = write_generation(evidence, generation_id, out)
-        restored = RestoredFile(printable(str(path)), number, len(generations), holes)
+        restored = RestoredFile(printable(str(path)), found, len(generations), holes)
         if not path.exists():
             os.replace(draft, path)
             report.written.append(restored)

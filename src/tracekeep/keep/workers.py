@@ -21,7 +21,12 @@ T = TypeVar("T")
 
 # One process writes, and more workers than this only wait for it.
 MOST_WORKERS = 4
+# Enough to keep workers busy while the writer commits. Their replies wait in memory.
+_JOBS_AHEAD = 24
+_READY = b"tracekeep worker\n"
 _PIPE_BYTES = 1 << 20
+# glibc would hand each freed buffer back to the kernel, and then fault it in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 
 
 class Job(Generic[T]):
@@ -88,10 +93,12 @@ class Workers:
         arguments: tuple[Any, ...],
         jobs: Iterable[Job[T]],
     ) -> Iterator[tuple[Job[T], Iterator[Any]]]:
-        """Each job with its replies, the last of which may be `Lost`. Read them all before going on."""
+        """Each job with its replies, which may end in `Lost`. Read them all before going on."""
         upcoming, sent = iter(jobs), self._sent
         while True:
-            while len(sent) <= 2 * len(self._threads) and (job := next(upcoming, None)):
+            while len(sent) < (_JOBS_AHEAD if self._threads else 1) and (
+                job := next(upcoming, None)
+            ):
                 if self._threads and not job.heavy:
                     job.request = pickle.dumps((function, (*arguments, job.tasks)))
                     self._jobs.put(job)
@@ -110,6 +117,8 @@ class Workers:
         while True:
             with self._spawn() as process:
                 assert process.stdin is not None and process.stdout is not None
+                while not (process.stdout.readline() or _READY).endswith(_READY):
+                    pass  # Something that Python runs at start-up has printed.
                 while job := self._jobs.get():
                     try:
                         _send(process.stdin, job.request)
@@ -132,6 +141,7 @@ class Workers:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pipesize=_PIPE_BYTES,
+            env={**_ALLOCATOR, **os.environ},
         )
         self._processes.append(process)
         return process
@@ -168,12 +178,19 @@ def _receive(pipe: IO[bytes]) -> bytes:
 def serve() -> None:
     """A worker's life. It ends when its parent does, which closes the pipes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
-    gc.set_threshold(200_000)  # Rows hold no cycles, and there are millions.
+    if sys.platform != "win32":
+        os.nice(5)  # The writer is the one that everything waits for.
+    # Buffered whatever PYTHONUNBUFFERED says, since a raw write may stop short.
+    requests, replies, sys.stdout = sys.stdin.buffer, open(1, "wb"), sys.stderr  # noqa: SIM115
+    replies.write(_READY)
+    replies.flush()
+    gc.disable()  # Rows hold no cycles, and there are millions: once a job is often enough.
     with suppress(EOFError, OSError):
         while True:
             function, arguments = pickle.loads(_receive(requests))
             for reply in _guarded(function, arguments):
                 _send(replies, pickle.dumps(reply, 5))
             _send(replies, b"")
+            gc.collect()
+            gc.freeze()
     os._exit(0)

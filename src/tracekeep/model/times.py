@@ -1,20 +1,20 @@
 """Times are UTC epoch milliseconds."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 _LATEST = 253_402_214_400_000  # The last day that `datetime` can show in any time zone.
 
 
 def epoch_ms(written: object) -> int | None:
-    """Read a runtime's time: RFC 3339 (UTC if it has no zone) or milliseconds. Invalid is absent."""
+    """Read RFC 3339 (UTC if it has no zone) or milliseconds. What is invalid is absent."""
     if isinstance(written, str):
         try:
             moment = datetime.fromisoformat(written)
         except ValueError:
             tidy = written.strip().upper()
             return None if tidy == written else epoch_ms(tidy)
-        if moment.tzinfo is None:
-            moment = moment.replace(tzinfo=UTC)
-        # The half microsecond keeps float error from cutting a whole millisecond.
-        written = moment.timestamp() * 1000 + 0.0005
+        at = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+        return at if 0 <= at < _LATEST else None
     return int(written) if isinstance(written, (int, float)) and 0 <= written < _LATEST else None

@@ -5,38 +5,70 @@ from typing import Any
 
 import apsw
 
-from tracekeep.database import connect
+from tracekeep.compression import decompress
+from tracekeep.database import BUSY_TIMEOUT_MS
 from tracekeep.errors import NoIndexError
 from tracekeep.index.schema import FILE_NAME, VERSION
-from tracekeep.index.text import restored
 from tracekeep.model.tokens import estimated_tokens
-from tracekeep.query.snippets import snippet
-from tracekeep.query.terms import match_expression, terms_of
+
+_BLOCKS_KEPT = 16
 
 
-def open_reader(folder: Path) -> apsw.Connection:
-    path = folder / FILE_NAME
-    if not path.exists():
-        raise NoIndexError(f"there is no index in {folder} yet. Run `tracekeep sync`.")
-    db = connect(path, write=False)
-    if db.pragma("user_version") != VERSION:
-        db.close()
-        raise NoIndexError(
-            f"{path} is not of this release. Run `tracekeep sync` to derive it anew."
-        )
-    functions: dict[str, Any] = {
-        "blob_text": restored,
-        "estimated_tokens": lambda text: None if text is None else estimated_tokens(str(text)),
-        "search_query": lambda query: match_expression(str(query)),
-        "search_snippet": _search_snippet,
-    }
-    for name, function in functions.items():
-        db.create_scalar_function(name, function, deterministic=True)
-    return db
+class IndexReader(apsw.Connection):
+    """Close it when done. Call `forget_blocks` before reading a later state of the index."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / FILE_NAME
+        if not path.exists():
+            raise NoIndexError(f"there is no index in {folder} yet. Run `tracekeep sync`.")
+        super().__init__(str(path), flags=apsw.SQLITE_OPEN_READONLY)
+        self.set_busy_timeout(BUSY_TIMEOUT_MS)
+        self._blocks: dict[int, bytes] = {}
+        if self.pragma("user_version") != VERSION:
+            self.close()
+            raise NoIndexError(f"{path} is not of this release. Run `tracekeep sync` to renew it.")
+        functions: dict[str, Any] = {
+            "_text": self.text,
+            "blob_text": self.item_text,
+            "estimated_tokens": lambda text: None if text is None else estimated_tokens(str(text)),
+            "search_query": _search_query,
+            "search_snippet": _search_snippet,
+        }
+        for name, function in functions.items():
+            self.create_scalar_function(name, function, deterministic=True)
+
+    def forget_blocks(self) -> None:
+        self._blocks.clear()
+
+    def text(self, block_id: int, start: int, size: int | None) -> str | None:
+        """The text at a place that `_items` gives."""
+        if size is None:
+            return None
+        block = self._blocks.get(block_id)
+        if block is None:
+            if len(self._blocks) == _BLOCKS_KEPT:
+                self._blocks.clear()
+            data = self.execute("SELECT data FROM _blocks WHERE block_id = ?", (block_id,)).get
+            block = self._blocks[block_id] = decompress(data)
+        return block[start : start + size].decode()
+
+    def item_text(self, item_id: int) -> str | None:
+        query = "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?"
+        place = self.execute(query, (item_id,)).get
+        return None if place is None else self.text(*place)
 
 
-def _search_snippet(text: str | None, query: str, length: int, literal: Any = None) -> str | None:
-    terms = (
-        [literal] if isinstance(literal, str) and literal in (text or "") else terms_of(str(query))
-    )
-    return None if text is None else snippet(str(text), terms, int(length))
+def _search_query(query: Any) -> str:
+    from tracekeep.query.terms import match_expression
+
+    return match_expression(str(query))
+
+
+def _search_snippet(text: Any, query: Any, length: int, literal: Any = None) -> str | None:
+    from tracekeep.query.snippets import snippet
+    from tracekeep.query.terms import terms_of
+
+    if text is None:
+        return None
+    present = isinstance(literal, str) and literal and literal in str(text)
+    return snippet(str(text), [literal] if present else terms_of(str(query)), int(length))

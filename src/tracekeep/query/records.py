@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tracekeep.database import snapshot
 from tracekeep.errors import NotFoundError
 from tracekeep.evidence.store import PRESENT, Evidence
 from tracekeep.folder import printable
@@ -28,7 +29,7 @@ class Record(Struct):
 def read_record(folder: Path, record_id: int) -> Record:
     if not 0 < record_id < 2**63:
         raise NotFoundError(f"there is no Record {record_id}")
-    with Evidence(folder) as evidence, evidence.db:
+    with Evidence(folder) as evidence, snapshot(evidence.db):
         content = evidence.record(record_id)
         if content is None:
             raise NotFoundError(f"Record {record_id} was forgotten")

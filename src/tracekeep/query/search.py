@@ -1,11 +1,12 @@
 """Ranked search over the text of all Items."""
 
-import apsw
+from typing import Any
+
 from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE
-from tracekeep.index.text import restored
 from tracekeep.model.ids import STRIDE
+from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Conditions, narrow, select_sessions
 from tracekeep.query.snippets import snippet
 from tracekeep.query.terms import match_expression, terms_of
@@ -38,7 +39,7 @@ class SearchResult(Struct):
 
 
 def search(
-    db: apsw.Connection,
+    db: IndexReader,
     query: str,
     *,
     runtime: str | None = None,
@@ -55,8 +56,9 @@ def search(
         where.add("i.occurred_at >= ?", moment(since))
     if until is not None:
         where.add("i.occurred_at < ?", moment(until, end=True))
-    rows = db.execute(
-        f"""SELECT item_id, session_id, loop_id % {STRIDE}, occurred_at, role, record_id, witnesses, active
+    rows: list[Any] = db.execute(
+        f"""SELECT item_id, session_id, loop_id % {STRIDE}, occurred_at, role, record_id,
+            witnesses, active
         FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid
         JOIN _sessions AS s USING (session_id) WHERE {where}
         ORDER BY bm25(item_search), occurred_at DESC, item_id LIMIT ?""",
@@ -65,11 +67,11 @@ def search(
     terms, hits = terms_of(query), []
     for item_id, session_id, loop, at, role, record_id, others, active in rows[: limit or None]:
         (session,) = select_sessions(db, "session_id = ?", session_id)
-        text = restored(db.execute("SELECT data FROM _texts WHERE item_id = ?", (item_id,)).get)
+        text = db.item_text(item_id) or ""
         hits.append(
             Hit(
                 item_id, session.native_id, session.short_id, session.runtime,
-                session.working_directory, loop, at, role, snippet(text or "", terms, SNIPPET_LENGTH),
+                session.working_directory, loop, at, role, snippet(text, terms, SNIPPET_LENGTH),
                 witnesses(record_id, others), bool(active),
             )
         )  # fmt: skip

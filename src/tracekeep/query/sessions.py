@@ -115,8 +115,12 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
 
 
 def _short(native_id: str, *neighbours: str | None) -> str:
-    shared = max(len(os.path.commonprefix([native_id, other or ""])) for other in neighbours)
-    return native_id[: max(shared + 1, 8)]
+    length = 8
+    while length < len(native_id) and any(
+        (n or "").startswith(native_id[:length]) for n in neighbours
+    ):
+        length += 1
+    return native_id[:length]
 
 
 def find_session(db: apsw.Connection, name: str) -> Session:
@@ -156,6 +160,7 @@ def _with_relatives(db: apsw.Connection, sessions: list[Session], link: str) -> 
         db,
         f"""session_id IN (WITH RECURSIVE reached (session_id) AS (SELECT value FROM json_each(?)
             UNION SELECT other.session_id FROM reached JOIN _sessions AS known USING (session_id)
-            JOIN _sessions AS other ON {link} AND other.runtime = known.runtime) SELECT * FROM reached)""",
+            JOIN _sessions AS other ON {link} AND other.runtime = known.runtime)
+            SELECT * FROM reached)""",
         str([session.session_id for session in sessions]),
     )

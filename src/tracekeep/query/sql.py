@@ -12,7 +12,7 @@ import apsw.ext
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.query.connection import open_reader
+from tracekeep.query.connection import IndexReader
 
 _LONGEST_VALUE = 256 << 20
 
@@ -40,7 +40,7 @@ def run_sql(
     timeout: float,
 ) -> SqlResult:
     query = query.removeprefix("\ufeff")
-    with closing(open_reader(folder)) as db:
+    with closing(IndexReader(folder)) as db:
         if "session_metadata" in query.lower():
             _add_metadata(db, folder)
         db.limit(apsw.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)

@@ -11,7 +11,7 @@ from tracekeep import lock
 from tracekeep.errors import NoIndexError
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import printable
-from tracekeep.query.connection import open_reader
+from tracekeep.query.connection import IndexReader
 
 
 class RuntimeCounts(Struct):
@@ -79,7 +79,7 @@ def read_status(folder: Path) -> Status:
         )  # fmt: skip
         _add_files(status, evidence)
         try:
-            with closing(open_reader(folder)) as db, db:
+            with closing(IndexReader(folder)) as db, db:
                 _add_index(status, db)
                 status.behind = _behind(evidence, db)
         except NoIndexError:
@@ -122,12 +122,14 @@ def _add_index(status: Status, db: apsw.Connection) -> None:
     status.runtimes = [RuntimeCounts(*row) for row in rows]
     rows = db.execute(
         """SELECT runtime, status, o.kind, count(*), min(record_id), locator, source_position + 1
-        FROM _oddities AS o CROSS JOIN _records USING (record_id) CROSS JOIN _sources USING (source_id)
+        FROM _oddities AS o CROSS JOIN _records USING (record_id)
+        CROSS JOIN _sources USING (source_id)
         GROUP BY runtime, status, o.kind ORDER BY count(*) DESC"""
     )
     status.odd_records = [OddRecords(*row) for row in rows]
     rows = db.execute(
-        """SELECT locator, iif(s.session_id IS NULL, 'it names no Session', 'its Session has no Items')
+        """SELECT locator,
+            iif(s.session_id IS NULL, 'it names no Session', 'its Session has no Items')
         FROM _sources AS s LEFT JOIN _sessions USING (session_id)
         WHERE kind = 'trace' AND coalesce(items, 0) = 0 AND problem IS NULL ORDER BY locator"""
     )

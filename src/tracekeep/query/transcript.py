@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import apsw
 from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE
-from tracekeep.index.text import restored
 from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 
 
@@ -64,7 +63,7 @@ def witnesses(record_id: int, others: str | None) -> list[int]:
     return [record_id, *map(int, others[1:].split(","))] if others else [record_id]
 
 
-def read_transcript(db: apsw.Connection, session: Session) -> Transcript:
+def read_transcript(db: IndexReader, session: Session) -> Transcript:
     ids = id_range(session.session_id)
     placed: list[tuple[int, int, Section]] = []
     of_loop: dict[int, Section] = {}
@@ -84,10 +83,10 @@ def read_transcript(db: apsw.Connection, session: Session) -> Transcript:
     return Transcript(session, [each[2] for each in sorted(placed, key=lambda each: each[:2])])
 
 
-def _loops(db: apsw.Connection, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
+def _loops(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
     rows = db.execute(
-        f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome, l.model,
-            l.inherited, active, sum(input), sum(output),
+        f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome,
+            l.model, l.inherited, active, sum(input), sum(output),
             iif(count(cost_usd) = count(*), sum(cost_usd), NULL)
         FROM _loops AS l
         LEFT JOIN _model_calls AS c ON c.loop_id = l.loop_id AND c.inherited != {DUPLICATE}
@@ -101,22 +100,22 @@ def _loops(db: apsw.Connection, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
     ]  # fmt: skip
 
 
-def _items(db: apsw.Connection, ids: tuple[int, int]) -> list[tuple[int, Item]]:
+def _items(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Item]]:
     rows = db.execute(
-        """SELECT step, item_id, loop_id, occurred_at, role, data, record_id, witnesses, rule,
-            heuristic, has_images, tool_name, call_item_id, failed, exit_code, other_session,
-            inherited, active
-        FROM _items LEFT JOIN _texts USING (item_id) WHERE item_id BETWEEN ? AND ? ORDER BY item_id""",
+        """SELECT step, item_id, loop_id, occurred_at, role,
+            _text(block_id, text_start, text_bytes), record_id, witnesses, rule, heuristic,
+            has_images, tool_name, call_item_id, failed, exit_code, other_session, inherited, active
+        FROM _items WHERE item_id BETWEEN ? AND ? ORDER BY item_id""",
         ids,
     )
     return [(row[0], _item(row)) for row in rows]
 
 
 def _item(row: tuple[Any, ...]) -> Item:
-    (_, item_id, loop_id, at, role, data, record_id, others, rule, heuristic, images, tool, call,
+    (_, item_id, loop_id, at, role, text, record_id, others, rule, heuristic, images, tool, call,
      failed, exit_code, other, inherited, active) = row  # fmt: skip
     return Item(
-        item_id, loop_id, at, role, restored(data), witnesses(record_id, others), rule,
+        item_id, loop_id, at, role, text, witnesses(record_id, others), rule,
         bool(heuristic), bool(images), tool, call, None if failed is None else bool(failed),
         exit_code, other and other.partition("@")[0], bool(inherited), bool(active),
     )  # fmt: skip

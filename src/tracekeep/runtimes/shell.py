@@ -31,6 +31,12 @@ _BLOCKS = frozenset({
 })  # fmt: skip
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _CONNECTORS = frozenset({"&&", "||", ";", "&"})
+_PIPES = frozenset({"|", "|&"})
+_ROWS = frozenset({
+    "list", "pipeline", "redirected_statement", "negated_command", "do_group", "else_clause",
+    "elif_clause",
+})  # fmt: skip
+_BODY_STARTS = frozenset({"then", "do", "else", "elif"})
 _PLAIN_WORD = re.compile(r"[\w.+:@%=,/-]+").fullmatch
 _EXPANDS = re.compile(r"[$`*?]").search
 _SINGLE_QUOTED = re.compile(r"\\.|'[^']*'|(\"(?:\\.|[^\"\\])*\")", re.S)
@@ -105,7 +111,7 @@ def parse(script: str) -> list[Fragment]:
         root = _parser().parse(source).root_node
         walk = _Walk(source)
         try:
-            walk.sequence(root.children, None, None, None)
+            walk.sequence(root.children, None)
             whole = not root.has_error
         except (_TooManyError, RecursionError):
             whole = False
@@ -159,74 +165,79 @@ class _TooManyError(Exception):
 class _Walk:
     """Flattens one syntax tree into statements, in source order."""
 
-    __slots__ = ("last", "pipelines", "scripts", "source", "statements")
+    __slots__ = ("pipelines", "scripts", "source", "statements")
 
     def __init__(self, source: bytes) -> None:
         self.source = source
         self.statements: list[Statement] = []
         self.scripts: list[str] = []
         self.pipelines = 0
-        # The statement that a redirect written next applies to.
-        self.last: Statement | None = None
 
-    def sequence(
-        self, nodes: list[Node], parent: int | None, connector: str | None, stage: Stage | None
-    ) -> None:
-        statements = self.statements
-        for node in nodes:
+    def sequence(self, nodes: list[Node], parent: int | None) -> None:
+        """Read nodes as a row of commands and operators.
+
+        The grammar's own grouping of lists and pipelines is wrong wherever a redirect is among
+        them, so that is worked out from the operators.
+        """
+        waiting = nodes[::-1]
+        connector: str | None = None
+        stage: Stage | None = None
+        # The statements of the last command or group, which a pipe or redirect applies to.
+        last: list[Statement] = []
+        while waiting:
+            node = waiting.pop()
             kind = node.type
-            if kind in _CONNECTORS:
-                connector = kind
-            elif node.child_count:
-                before = len(statements)
-                self.visit(node, kind, parent, connector, stage)
-                if len(statements) > before:
-                    connector = "newline"
-            elif kind in ("then", "do", "else"):
+            if kind in _ROWS:
+                waiting += node.children[::-1]
+            elif kind in _CONNECTORS:
+                connector, stage = kind, None
+            elif kind in _REDIRECTS:
+                last = last or [self._add(node, parent)]
+                waiting += self._redirect(node, last[-1])[::-1]
+            elif kind in _PIPES and last:
+                stage = self._next_stage(last)
+                connector = last[0].connector
+            elif kind in _BODY_STARTS:
                 connector = None
+            elif node.child_count and (found := self._element(node, kind, parent)):
+                last = found
+                last[0].connector, connector = connector, "newline"
+                if stage is not None:
+                    for statement in last:
+                        statement.pipeline = stage
+                    stage = None
 
-    def visit(
-        self, node: Node, kind: str, parent: int | None, connector: str | None, stage: Stage | None
-    ) -> None:
-        if kind == "command":
-            self._command(node, self._add(node, parent, connector, stage))
-        elif kind == "pipeline":
+    def _next_stage(self, before: list[Statement]) -> Stage:
+        stage = before[-1].pipeline
+        if stage is None or before[0].pipeline is not stage:
+            stage = Stage(self.pipelines, 0)
             self.pipelines += 1
-            self._stages(node, parent, connector, Stage(self.pipelines - 1, 0))
-        elif kind == "redirected_statement":
-            self._redirected(node, parent, connector, stage)
+            for statement in before:
+                statement.pipeline = stage
+        return Stage(stage.id, stage.position + 1)
+
+    def _element(self, node: Node, kind: str, parent: int | None) -> list[Statement]:
+        position = len(self.statements)
+        if kind == "command":
+            statement = self._add(node, parent)
+            self._command(node, statement)
         elif kind in _BLOCKS:
-            position = len(self.statements)
-            statement = self._add(node, parent, connector, stage)
+            statement = self._add(node, parent)
             if kind in ("variable_assignments", "declaration_command"):
                 self._substitutions(node, position)
             else:
-                self.sequence(node.children, position, None, None)
-            self.last = statement
-        else:
-            if kind in ("do_group", "else_clause", "elif_clause", "case_item"):
-                connector = None
-            self.sequence(node.children, parent, connector, stage)
+                self.sequence(node.children, position)
+        else:  # A group, or a word that may hold a substitution.
+            self.sequence(node.children, parent)
+            return [each for each in self.statements[position:] if each.parent_position == parent]
+        return [statement]
 
-    def _add(
-        self, node: Node, parent: int | None, connector: str | None, stage: Stage | None
-    ) -> Statement:
+    def _add(self, node: Node, parent: int | None) -> Statement:
         if len(self.statements) == MAX_STATEMENTS:
             raise _TooManyError
-        self.last = Statement(Range(*node.byte_range), [], [], parent, connector, stage)
-        self.statements.append(self.last)
-        return self.last
-
-    def _stages(self, node: Node, parent: int | None, connector: str | None, first: Stage) -> int:
-        position = first.position
-        for child in node.named_children:
-            kind = child.type
-            if kind == "pipeline":
-                position = self._stages(child, parent, connector, Stage(first.id, position))
-            elif kind != "comment":
-                self.visit(child, kind, parent, connector, Stage(first.id, position))
-                position += 1
-        return position
+        statement = Statement(Range(*node.byte_range), [], [], parent)
+        self.statements.append(statement)
+        return statement
 
     def _command(self, node: Node, statement: Statement) -> None:
         source, position = self.source, len(self.statements) - 1
@@ -241,7 +252,6 @@ class _Walk:
                 words.append(word)
             if kind != "word" and kind != "raw_string" and ("(" in word or "`" in word):
                 self._substitutions(child, position)
-        self.last = statement
         while words and words[0]:
             program, argv = _program(words[0]), words[1:]
             statement.invocations.append(Invocation(program, argv))
@@ -251,34 +261,13 @@ class _Walk:
 
     def _substitutions(self, node: Node, parent: int) -> None:
         if node.type in ("command_substitution", "process_substitution", "subshell"):
-            self.sequence(node.children, parent, None, None)
+            self.sequence(node.children, parent)
         else:
             for child in node.named_children:
                 self._substitutions(child, parent)
 
-    def _redirected(
-        self, node: Node, parent: int | None, connector: str | None, stage: Stage | None
-    ) -> None:
-        self.last = None
-        for child in node.children:
-            kind = child.type
-            if kind not in _REDIRECTS:
-                self.visit(child, kind, parent, connector, stage)
-                continue
-            statement = self.last or self._add(node, parent, connector, stage)
-            rest = self._redirect(child, statement)
-            # The grammar nests the rest of a here-document's first line inside its redirect.
-            if rest and rest[0].type == "pipeline":
-                if statement.pipeline is None:
-                    statement.pipeline = Stage(self.pipelines, 0)
-                    self.pipelines += 1
-                following = Stage(statement.pipeline.id, statement.pipeline.position + 1)
-                self._stages(rest[0], parent, statement.connector, following)
-            elif rest:
-                self.sequence(rest, parent, None, None)
-
     def _redirect(self, node: Node, statement: Statement) -> list[Node]:
-        """Add the redirect to the statement; return the nodes that only follow it."""
+        """Add the redirect. Return the rest of the line, which a here-document's node holds."""
         children = node.children
         descriptor = None
         if children[0].type == "file_descriptor":

@@ -55,7 +55,8 @@ def parse(written: Any) -> Output:
     if isinstance(written, dict):
         written = written.get("content") or readable(written)
     parts = written if isinstance(written, list) else [written]
-    header, texts, exit_codes = "", [], []
+    header, texts = "", []
+    exit_codes: list[int] = []
     for position, part in enumerate(parts):
         text, images = (part, False) if isinstance(part, str) else text_and_images([part or ""])
         found.images |= images

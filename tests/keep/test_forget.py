@@ -1,0 +1,200 @@
+import base64
+import json
+import random
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+import zstandard
+from builders import Claude, Codex, Pi
+from support.invariants import check_invariants
+from support.queries import column, files_under, one, responses, timeline
+from support.remains import files_holding
+
+from tracekeep import NotFoundError
+
+SECRET = "zq8xk3vw9token"
+every_runtime = pytest.mark.parametrize("runtime", [Claude, Codex, Pi])
+
+
+def try_to_bring_it_back(history, home):
+    """Touch, move and compress every file, and rebuild."""
+    for path in list(home.rglob("*.jsonl")):
+        data = path.read_bytes()
+        path.write_bytes(data)
+        history.sync()
+        path.unlink()
+        path.with_name(f"moved-{path.name}.zst").write_bytes(zstandard.compress(data))
+        history.sync()
+    assert history.sync().records == 0
+    history.rebuild()
+
+
+@every_runtime
+def test_a_forgotten_session_leaves_no_byte_and_stays_forgotten(runtime, synced, home):
+    doomed, kept = runtime(1).turn(SECRET, "1"), runtime(2).turn("Other", "2")
+    history = synced(doomed, kept)
+    history.set_metadata(doomed.id, json.dumps(SECRET))
+    assert files_holding(history.folder, SECRET) >= {"evidence.db", "index.db"}
+    report = history.forget(doomed.id)
+    assert report.remaining_files == [str(home / doomed.place())]
+    assert files_holding(history.folder, SECRET) == set()
+    synced(doomed.turn(SECRET, "again"))
+    try_to_bring_it_back(history, home)
+    assert column(history, "SELECT native_id FROM sessions") == [kept.id]
+    assert not files_holding(history.folder, SECRET) & {"evidence.db", "index.db"}
+
+
+@every_runtime
+def test_a_secret_goes_from_forks_and_earlier_generations(runtime, synced, home):
+    parent = runtime(1).turn("Show the key", "Shown", "env", f"KEY={SECRET}")
+    fork = parent.fork(2).turn("Go on", "Yes")
+    history = synced(parent, fork)
+    path = home / parent.place()
+    path.write_bytes(parent.data().replace(b"Show the", b"Edit the"))
+    synced()
+    assert len(history.forget(secret=SECRET).records) == 3
+    assert files_holding(history.folder, SECRET) == set()
+    check_invariants(history)
+    try_to_bring_it_back(history, home)
+    assert not files_holding(history.folder, SECRET) & {"evidence.db", "index.db"}
+    assert column(history, "SELECT count(*) FROM records WHERE status = 'erased'") == [2]
+    assert timeline(history, fork, "text", "role = 'agent.final_answer'") == [("Shown",), ("Yes",)]
+
+
+@pytest.mark.parametrize(
+    "secret", ['pa"ss\\wörd/🙂', "-----BEGIN KEY-----\nabc\n-----END KEY-----"]
+)
+def test_a_secret_is_found_however_it_was_escaped(secret, synced, home):
+    trace = Codex(1).ask(f"Use {secret}").run(f"login {secret}")
+    escaped = "".join(json.dumps(line).replace("/", "\\/") + "\n" for line in trace.lines)
+    trace.write(home).write_text(
+        escaped + '{"type":"event_msg","payload":{"message":' + json.dumps(secret)
+    )
+    history = synced()
+    report = history.forget(secret=secret)
+    assert (len(report.records), report.unfinished_lines) == (3, 1)
+    assert timeline(history, columns="role") == [("tool.output",)]
+
+
+def test_a_secret_goes_from_side_files_and_large_values(synced, home):
+    image = base64.b64encode(random.Random(1).randbytes(60_000)).decode()
+    trace = Claude(1).user(
+        [{"type": "text", "text": SECRET}, {"type": "image", "source": {"data": image}}]
+    )
+    side = trace.write(home).with_suffix("") / "tool-results" / "a.txt"
+    side.parent.mkdir(parents=True)
+    side.write_text("filler\n" * 400_000 + SECRET)
+    history = synced(trace.answer("Seen"))
+    history.forget(secret=SECRET)
+    assert (
+        files_holding(history.folder, SECRET) | files_holding(history.folder, image[:99]) == set()
+    )
+    side.touch()
+    assert history.sync().records == 0
+
+
+def test_one_record_goes_and_what_repeats_it_is_named(synced):
+    trace = Codex(1).turn(f"The key is {SECRET}", "Noted")
+    history = synced(trace)
+    first, twin = history.search(SECRET).hits[0].record_ids
+    assert [ref.record_id for ref in history.forget(records=[first]).remaining_records] == [twin]
+    with pytest.raises(NotFoundError, match="forgotten"):
+        history.record(first)
+    assert synced(trace.turn("More", "Yes")).search(SECRET).hits[0].record_ids == [twin]
+
+
+@every_runtime
+def test_forgetting_a_parent_never_makes_a_fork_grow(runtime, synced):
+    parent = runtime(1).turn("One", "1")
+    fork = parent.fork(2).turn("Two", "2")
+    history = synced(parent, fork)
+    assert [each.native_id for each in history.forget(parent.id).remaining_forks] == [fork.id]
+    late = parent.fork(3).turn("Three", "3")
+    synced(late).rebuild()
+    assert responses(history) == {fork.id: 1, late.id: 1}
+
+
+@every_runtime
+def test_forgetting_a_fork_leaves_its_parent_whole(runtime, synced):
+    parent = runtime(1).turn("One", "1")
+    fork = parent.fork(2).turn("Two", "2")
+    history = synced(parent, fork)
+    history.forget(fork.id)
+    history.rebuild()
+    assert responses(history) == {parent.id: 1}
+
+
+def test_erasing_a_parents_record_never_makes_a_fork_grow(synced):
+    parent = Claude(1).turn("One", "1").turn("Two", "2")
+    fork = parent.fork(2).turn("Three", "3")
+    history = synced(parent, fork)
+    history.forget(records=history.search("One").hits[0].record_ids)
+    assert responses(history) == {parent.id: 2, fork.id: 1}
+    history.forget(records=history.search("2").hits[0].record_ids)
+    assert responses(history) == {parent.id: 1, fork.id: 1}
+
+
+def test_by_project_and_age(synced):
+    old = datetime(2020, 1, 1, tzinfo=UTC)
+    traces = [Pi(1, "/work/shop", old), Pi(2, "/work/shop/api"), Pi(3, "/work/shopping", old)]
+    history = synced(*(trace.turn("Go", "Done") for trace in traces))
+
+    def chosen(**selection):
+        return {each.native_id for each in history.forget(**selection, dry_run=True).sessions}
+
+    assert chosen(project="shop") == chosen(project="/work/shop") == {traces[0].id, traces[1].id}
+    assert chosen(older_than="2021-01-01") == {traces[0].id, traces[2].id}
+    assert chosen(project="shop", older_than="2021-01-01") == {traces[0].id}
+    assert history.sessions().total == 3
+
+
+def test_subagents_stay_unless_asked_for(synced):
+    parent = Claude(1).ask("Go")
+    child = parent.delegate("Audit", "Clean")
+    history = synced(parent, child)
+    assert [s.native_id for s in history.forget(parent.id, dry_run=True).remaining_subagents] == [
+        child.id
+    ]
+    history.forget(parent.id, subagents=True)
+    assert one(history, "SELECT count(*) FROM records") == 0
+
+
+def test_a_sessions_title_goes_from_the_list_of_titles(synced, home):
+    trace = Codex(1).turn("Go", "Done")
+    trace.write(home)
+    (home / ".codex" / "session_index.jsonl").write_text(
+        json.dumps({"id": trace.id, "thread_name": SECRET}) + "\n"
+    )
+    history = synced()
+    history.forget(trace.id)
+    assert files_holding(history.folder, SECRET) == set()
+
+
+def test_nothing_goes_without_confirmation(synced, cli, home):
+    trace = Pi(1).turn(SECRET, "1")
+    history = synced(trace)
+    original = files_under(home)
+    assert (
+        "Would forget 1 Record"
+        in cli("forget", "--secret", "--dry-run", input=f"{SECRET}\r\n").stdout
+    )
+    assert "--yes" in cli("forget", "--secret", input=SECRET, code=1).stderr
+    cli("forget", trace.id, input="n\n", code=1)
+    cli("forget", trace.id, input="", code=1)
+    cli("forget", code=2)
+    cli("forget", "--project", "", "--yes", code=1)
+    assert len(history.search(SECRET).hits) == 1
+    assert SECRET not in cli("forget", "--secret", "--yes", input=SECRET).output
+    assert "Forgot 1 Session" in cli("forget", trace.id, input="y\n").stdout
+    assert files_under(home) == original
+
+
+def test_an_older_backup_does_not_bring_it_back(synced, home, tmp_path):
+    doomed, redacted = Pi(1).turn("One", "1"), Pi(2).turn(SECRET, "2")
+    history = synced(doomed, redacted)
+    history.backup(tmp_path / "before")
+    history.forget(doomed.id, secret=SECRET)
+    shutil.rmtree(home / ".pi")
+    history.import_archive(tmp_path / "before")
+    assert timeline(history, columns="text") == [("2",)]
