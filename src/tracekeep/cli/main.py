@@ -13,8 +13,8 @@ from tracekeep.errors import TracekeepError
 SECTIONS: dict[str, dict[str, str]] = {
     "Capture": {},
     "Ask": {},
-    "Share": {},
-    "Prove": {},
+    "Share": {"serve": "serve"},
+    "Prove": {"prove": "prove", "verify": "verify", "ledger": "ledger"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
