@@ -1,0 +1,83 @@
+"""The reasoning ledger: signed, append-only Traces that anyone can verify offline."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.account import Account as Account
+    from tracekeep.ledger.admin import Backup as Backup
+    from tracekeep.ledger.admin import LedgerAdmin as LedgerAdmin
+    from tracekeep.ledger.client import Ledger as Ledger
+    from tracekeep.ledger.content import content_refs as content_refs
+    from tracekeep.ledger.content import content_value as content_value
+    from tracekeep.ledger.cycle import Cycle as Cycle
+    from tracekeep.ledger.documents import read_records as read_records
+    from tracekeep.ledger.erasure import Erased as Erased
+    from tracekeep.ledger.erasure import Matches as Matches
+    from tracekeep.ledger.errors import AuthError as AuthError
+    from tracekeep.ledger.errors import ConflictError as ConflictError
+    from tracekeep.ledger.errors import ErasedError as ErasedError
+    from tracekeep.ledger.errors import InvalidRecordError as InvalidRecordError
+    from tracekeep.ledger.errors import RateLimitError as RateLimitError
+    from tracekeep.ledger.errors import SigningKeyError as SigningKeyError
+    from tracekeep.ledger.errors import TooLargeError as TooLargeError
+    from tracekeep.ledger.errors import UnavailableError as UnavailableError
+    from tracekeep.ledger.errors import VerificationError as VerificationError
+    from tracekeep.ledger.log import Log as Log
+    from tracekeep.ledger.model import Ack as Ack
+    from tracekeep.ledger.model import Agent as Agent
+    from tracekeep.ledger.model import Owner as Owner
+    from tracekeep.ledger.model import TreeProof as TreeProof
+    from tracekeep.ledger.proof_files import open_proof as open_proof
+    from tracekeep.ledger.proof_files import verify as verify
+    from tracekeep.ledger.reader import Erasure as Erasure
+    from tracekeep.ledger.reader import LedgerReader as LedgerReader
+    from tracekeep.ledger.reader import StoredRecord as StoredRecord
+    from tracekeep.ledger.record import links_of as links_of
+    from tracekeep.ledger.report import Fault as Fault
+    from tracekeep.ledger.report import Report as Report
+    from tracekeep.ledger.tools import tool as tool
+    from tracekeep.ledger.verifier import Opened as Opened
+    from tracekeep.ledger.verifier import ProvenRecord as ProvenRecord
+    from tracekeep.ledger.why import Explanation as Explanation
+    from tracekeep.ledger.why import explain as explain
+
+# Names load on first use, so that a caller pays only for what it calls.
+_EXPORTS = {
+    "account": ("Account",),
+    "admin": ("Backup", "LedgerAdmin"),
+    "client": ("Ledger",),
+    "content": ("content_refs", "content_value"),
+    "cycle": ("Cycle",),
+    "documents": ("read_records",),
+    "erasure": ("Erased", "Matches"),
+    "errors": (
+        "AuthError",
+        "ConflictError",
+        "ErasedError",
+        "InvalidRecordError",
+        "RateLimitError",
+        "SigningKeyError",
+        "TooLargeError",
+        "UnavailableError",
+        "VerificationError",
+    ),
+    "log": ("Log",),
+    "model": ("Ack", "Agent", "Owner", "TreeProof"),
+    "proof_files": ("open_proof", "verify"),
+    "reader": ("Erasure", "LedgerReader", "StoredRecord"),
+    "record": ("links_of",),
+    "report": ("Fault", "Report"),
+    "tools": ("tool",),
+    "verifier": ("Opened", "ProvenRecord"),
+    "why": ("Explanation", "explain"),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

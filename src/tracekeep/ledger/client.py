@@ -1,0 +1,328 @@
+"""`Ledger`: the Python API, the same on a data folder and on a server."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
+from tracekeep.folder import StrPath
+from tracekeep.ledger import drafts, keyfile, limits
+from tracekeep.ledger.account import Account
+from tracekeep.ledger.backend import Backend
+from tracekeep.ledger.content import Content, Fields, content_value
+from tracekeep.ledger.errors import ConflictError, InvalidRecordError, SigningKeyError
+from tracekeep.ledger.ids import new_id
+from tracekeep.ledger.leaf import agent_message
+from tracekeep.ledger.log import Log
+from tracekeep.ledger.model import (
+    Ack,
+    Agent,
+    AgentChanges,
+    ProofRequest,
+    Result,
+    Submission,
+    TreeProof,
+    in_place,
+    raised,
+)
+from tracekeep.ledger.note import Signer
+from tracekeep.ledger.owners import named_owner
+from tracekeep.ledger.record import check_shape, parse_record
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.cycle import Cycle
+    from tracekeep.ledger.proof_files import Given
+    from tracekeep.ledger.why import Explanation
+
+API_KEY_VARIABLE = "TRACEKEEP_API_KEY"
+_NOBODY = "00000000-0000-4000-8000-000000000000"
+
+
+class Ledger:
+    """Agents' Traces. Safe to share between threads; any number of processes may write at once.
+
+    `where` is a data folder (by default the usual one) or the URL of a server, which needs
+    `api_key` or `TRACEKEEP_API_KEY`. On a folder, `owner` narrows the ledger to one owner's data
+    and `key_file` moves the log's key. With `agent_key`, a private key file, records are signed.
+    """
+
+    def __init__(
+        self,
+        where: StrPath | None = None,
+        *,
+        api_key: str | None = None,
+        owner: str | None = None,
+        key_file: StrPath | None = None,
+        agent_key: StrPath | None = None,
+    ) -> None:
+        self._backend: Backend
+        if isinstance(where, str) and "://" in where:
+            from tracekeep.ledger.remote import Remote
+
+            if owner or key_file:
+                raise InvalidInputError("owner and key_file are for a data folder, not a server")
+            self._backend = Remote(where, api_key or os.environ.get(API_KEY_VARIABLE))
+        elif api_key:
+            raise InvalidInputError("api_key needs a server's URL, such as http://localhost:8410")
+        else:
+            self._backend = _account(Log.open(where, key_file=key_file), owner)
+        self._agent_ids: dict[str, str] = {}
+        self._signers: dict[str, Signer] = {}
+        self._signer = _existing_signer(Path(agent_key).expanduser()) if agent_key else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release connections. Nothing is buffered, so a process that never calls it loses none."""
+        self._backend.close()
+
+    # Writing
+
+    def cycle(self, agent: str, session_id: str | None = None) -> "Cycle":
+        """Start a decision cycle, or go on with the one that has `session_id`."""
+        from tracekeep.ledger.cycle import Cycle
+
+        return Cycle(self, agent, session_id)
+
+    def append(self, record: drafts.Draft, *, dry_run: bool = False) -> Ack:
+        """Fill in what a record omits and return once it is durable. A new agent is created."""
+        return raised(self.append_many([record], dry_run=dry_run)[0])
+
+    def append_many(
+        self, records: Iterable[drafts.Draft], *, dry_run: bool = False
+    ) -> list[Result]:
+        """Append in order. A bad record fails alone: its error stands in place of its ack."""
+        records = list(records)
+        new_agents: dict[str, str] | None = {} if dry_run else None
+        prepared: list[Submission | TracekeepError] = []
+        for record in records:
+            try:
+                prepared.append(self._prepare(record, new_agents))
+            except InvalidInputError as error:
+                prepared.append(error)
+        ready = [item for item in prepared if isinstance(item, Submission)]
+        results = in_place(prepared, self._backend.submit(ready, dry_run=dry_run) if ready else [])
+        for at, result in enumerate(results):
+            if isinstance(result, ConflictError):
+                results[at] = self._as_repeat(records[at], dry_run) or result
+        return results
+
+    def put_content(self, value: object, media_type: str | None = None) -> Fields:
+        """Store text, bytes or a JSON value, and return the reference that records cite."""
+        return self._backend.put_content(Content.of(value, media_type))[0]
+
+    # Agents
+
+    def agents(self) -> list[Agent]:
+        return self._backend.agents()
+
+    def agent(self, agent: str) -> Agent:
+        """Find an agent by name or id."""
+        return self._backend.agent(agent)
+
+    def register(self, name: str, **details: Any) -> Agent:
+        """Add an agent with a `description`, `website` or `tags`, or return the one so named."""
+        return self._backend.register(check_shape({"name": name, **details}, AgentChanges))
+
+    def update_agent(self, agent: str, **changes: Any) -> Agent:
+        changed = self._backend.update_agent(agent, check_shape(changes, AgentChanges))
+        self._agent_ids.clear()
+        return changed
+
+    def use_agent_key(self, agent: str, key_file: StrPath, *, replace: bool = False) -> str:
+        """Sign an agent's records with the key in a file, made and registered if it is new.
+
+        From then on the ledger refuses the agent's unsigned records. Return the verifier key.
+        """
+        known = self.agent(self._backend.author_id(agent, create=True) or agent)
+        signer = keyfile.load_or_create(Path(key_file).expanduser(), f"agent/{known.agent_id}")
+        public_key = str(signer.verifier)
+        if known.public_key != public_key:
+            if known.public_key and not replace:
+                raise ConflictError(
+                    f"agent {known.name} has registered another key than the one in {key_file}; "
+                    "use that key, or ask to replace it"
+                )
+            self.update_agent(known.agent_id, public_key=public_key)
+        self._signers[known.agent_id] = signer
+        return public_key
+
+    # Reading
+
+    def record(self, record_id: str) -> Fields:
+        """Return a record as it was sent, with `server_ts_utc` and `sequence` added."""
+        return _decoded(self._backend.record(record_id))
+
+    def session(self, agent: str, session_id: str) -> list[Fields]:
+        """Return a cycle's records, oldest first. An erased one has `erased` and no body."""
+        return list(map(_decoded, self._backend.session(agent, session_id)))
+
+    def trace(self, agent: str) -> Iterator[Fields]:
+        """Yield all of an agent's records, newest first."""
+        before = None
+        while True:
+            records, before = self._backend.page(agent, before, limits.PAGE_RECORDS)
+            yield from map(_decoded, records)
+            if before is None:
+                return
+
+    def content(self, sha256: str) -> bytes:
+        return self._backend.content(sha256).data
+
+    def value(self, ref: Fields) -> Any:
+        """Return the text, JSON value or bytes behind a content reference."""
+        return content_value(ref, self.content(ref["sha256"]))
+
+    def why(self, record_id: str) -> "Explanation":
+        """Say what a record was based on, what else was weighed, how surely, and to what end."""
+        from tracekeep.ledger.proof_files import open_proof
+        from tracekeep.ledger.why import explain
+
+        record = self.record(record_id)
+        requests = (
+            ProofRequest(record["record_id"], upstream=True),
+            ProofRequest(agent=record["agent_id"], session_id=record["session_id"]),
+        )
+        keys = self.keys()
+        proofs = [open_proof(self._backend.proof(request), keys) for request in requests]
+        return explain(record["record_id"], proofs)
+
+    # Proving
+
+    def key(self) -> str:
+        """Return the log's verifier key, which those who check proofs pin."""
+        return self.keys()[-1]
+
+    def keys(self) -> list[str]:
+        """Return every verifier key that the log has had, oldest first."""
+        return self._backend.keys()
+
+    def checkpoint(self, agent: str, size: int | None = None) -> str:
+        """Return a Trace's latest signed note, or the one signed when it had `size` records."""
+        return self._backend.checkpoint(agent, size)
+
+    def leaves(self, agent: str) -> Iterator[bytes]:
+        start = 0
+        while page := self._backend.leaves(agent, start, limits.PAGE_LEAVES):
+            yield from page
+            start += len(page)
+
+    def inclusion(self, agent: str, position: int, size: int | None = None) -> TreeProof:
+        """Return RFC 9162's audit path from a leaf to a checkpoint, by default the latest."""
+        return self._backend.inclusion(agent, position, size)
+
+    def consistency(self, agent: str, old_size: int, size: int | None = None) -> TreeProof:
+        """Return RFC 9162's proof that a checkpoint extends the tree of `old_size` leaves."""
+        return self._backend.consistency(agent, old_size, size)
+
+    def proof(
+        self,
+        record_id: str | None = None,
+        *,
+        upstream: bool = False,
+        agent: str | None = None,
+        session_id: str | None = None,
+        since: int | datetime | None = None,
+        until: int | datetime | None = None,
+        checkpoint: "Given" = (),
+        withhold: Sequence[str] = (),
+        content: bool = True,
+        exhaustive: bool = False,
+    ) -> Iterator[bytes]:
+        """Yield the lines of a proof of a record, or of an agent's cycle, time range or Trace.
+
+        The range is of log time, from `since` up to but not including `until`. `checkpoint`
+        is an earlier one that the verifier holds. Records in `withhold` appear without their
+        bodies. `exhaustive` makes a cycle provably complete however long ago it ended.
+        """
+        from tracekeep.ledger.proof_files import load_checkpoints
+
+        request = ProofRequest(
+            record_id=record_id,
+            upstream=upstream,
+            agent=agent,
+            session_id=session_id,
+            since=_millis(since),
+            until=_millis(until),
+            earlier_sizes=[earlier.size for earlier in load_checkpoints(checkpoint)],
+            withhold=list(withhold),
+            content=content,
+            exhaustive=exhaustive,
+        )
+        return self._backend.proof(request)
+
+    def prove(self, path: StrPath, record_id: str | None = None, **scope: Any) -> None:
+        """Write a proof to a file, whole or not at all. The arguments are those of `proof`."""
+        from tracekeep.ledger.proof_files import save_proof
+
+        save_proof(self.proof(record_id, **scope), path)
+
+    def _prepare(self, draft: drafts.Draft, new_agents: dict[str, str] | None) -> Submission:
+        """Complete and sign a draft. A dry run keeps its made-up agent ids in `new_agents`."""
+        given = drafts.draft_fields(draft)
+        agent = given.get("agent_id")
+        if agent is None:
+            raise InvalidRecordError("required: the agent's name or id", "agent_id")
+        agent = str(agent)
+        agent_id = self._agent_ids.get(agent) or (new_agents or {}).get(agent)
+        if agent_id is None:
+            drafts.complete(given, _NOBODY)  # A bad record must not leave a new agent behind.
+            agent_id = self._backend.author_id(agent, create=new_agents is None)
+            if agent_id:
+                self._agent_ids[agent] = agent_id
+            else:
+                assert new_agents is not None
+                agent_id = new_agents[agent] = new_id()
+        record, content = drafts.complete(given, agent_id)
+        if (
+            isinstance(draft, bytes)
+            and len(draft) <= limits.RECORD_BYTES
+            and record.fields == msgspec.json.decode(draft)
+        ):
+            record = parse_record(draft.strip())  # Nothing was filled in: keep its bytes.
+        signer = self._signers.get(agent_id, self._signer)
+        signature = signer.sign(agent_message(record.body)) if signer else None
+        return Submission(record, signature, content)
+
+    def _as_repeat(self, draft: drafts.Draft, dry_run: bool) -> Ack | None:
+        """A record that differs from the stored one only in a time we filled in is a duplicate."""
+        given = drafts.draft_fields(draft)
+        if given.get("client_ts_utc") is not None:
+            return None
+        try:
+            given["client_ts_utc"] = self.record(str(given["record_id"]))["client_ts_utc"]
+        except (NotFoundError, InvalidInputError):
+            return None
+        result = self.append_many([given], dry_run=dry_run)[0]
+        return result if isinstance(result, Ack) else None
+
+
+def _account(log: Log, owner: str | None) -> Account:
+    if owner is None:
+        return Account(log)
+    with log.store.reading() as view:
+        return Account(log, named_owner(view, owner).number)
+
+
+def _existing_signer(path: Path) -> Signer:
+    if signers := keyfile.load_signers(path):
+        return signers[-1]
+    raise SigningKeyError(f"{path} holds no key; `tracekeep ledger agent-key` makes one")
+
+
+def _decoded(record: bytes) -> Fields:
+    return msgspec.json.decode(record, type=Fields)
+
+
+def _millis(moment: int | datetime | None) -> int | None:
+    if isinstance(moment, datetime):
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    return moment

@@ -1,0 +1,279 @@
+"""A decision cycle: one method for each behavior, each step linked to the one before."""
+
+import logging
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any, Self
+
+from tracekeep.errors import NotFoundError, StoreError
+from tracekeep.ledger import limits, schema
+from tracekeep.ledger.content import Content, Fields
+from tracekeep.ledger.errors import UnavailableError
+from tracekeep.ledger.ids import new_id, now_ms
+from tracekeep.ledger.model import Ack
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.client import Ledger
+
+# A step, as its ack or its record id.
+Step = Ack | str
+
+logger = logging.getLogger("tracekeep.ledger")
+current_cycle: ContextVar["Cycle | None"] = ContextVar("tracekeep_cycle", default=None)
+
+_OUTCOME_OF_STATUS = {"failed": "failure", "cancelled": "cancelled"}
+_OUTCOME_OF_RULING = {"reject": "denied", "cancel": "cancelled", "no_response": "timeout"}
+_MOST_WAITING = 1000
+
+
+class Cycle:
+    """The records of one agent under one `session_id`. Each method returns once it is durable.
+
+    Every method also takes:
+
+    - `upstream`: the step or steps that it is built on, in place of the previous one;
+    - `confidence` (0 to 1), `alternatives` and `conclusion`, which go into `verdict`;
+    - any other field of schema 0.5, such as `model_invocation`, `sources` or `tags`.
+    """
+
+    def __init__(self, ledger: "Ledger", agent: str, session_id: str | None = None) -> None:
+        self.ledger = ledger
+        self.agent = agent
+        self.session_id = new_id() if session_id is None else session_id
+        self._lock = threading.RLock()
+        # The steps that nothing is built on yet; several after calls that ran side by side.
+        self._ends: list[str] = []
+        self._resumed = session_id is None
+        self._waiting: list[Fields] = []
+        self._tokens: list[Token[Cycle | None]] = []
+
+    def __enter__(self) -> Self:
+        self._tokens.append(current_cycle.set(self))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._leave()
+        self._finish(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        import asyncio
+
+        self._leave()
+        await asyncio.to_thread(self._finish, error)
+
+    def observing(
+        self, description: str, payload: Any = None, *, source: str = "agent", **more: Any
+    ) -> Ack:
+        """Record what set the cycle off."""
+        fields: Fields = {"trigger_source": source, "trigger_description": description}
+        if payload is not None:
+            fields["trigger_payload"] = payload
+            if not isinstance(payload, bytes):
+                fields["trigger_payload_summary"] = _opening(payload)
+        return self._step("Observing", fields, more)
+
+    def tool_calling(
+        self, name: str, arguments: Any = None, result: Any = None, **more: Any
+    ) -> Ack:
+        """Record a call to something outside. `outcome` is `success` unless given."""
+        return self._step("ToolCalling", tool_fields(name, arguments, result), more)
+
+    def planning(
+        self, goal: str, steps: Iterable[str | Mapping[str, Any]] = (), **more: Any
+    ) -> Ack:
+        numbered = [
+            {"index": index, **({"description": step} if isinstance(step, str) else step)}
+            for index, step in enumerate([steps] if isinstance(steps, str) else steps)
+        ]
+        return self._step("Planning", {"goal": goal, "steps": numbered}, more)
+
+    def thinking(self, output: Any, *, inputs: Sequence[Any] = (), **more: Any) -> Ack:
+        """Record an analysis, with its `prompt` if there was one."""
+        fields = {"output_payload": output, "inputs": _inputs(inputs) or None}
+        return self._step("Thinking", fields, more, conclusion=output)
+
+    def acting(
+        self,
+        action_type: str,
+        summary: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        target: str = "agent",
+        status: str = "confirmed",
+        **more: Any,
+    ) -> Ack:
+        """Record a commitment, such as `order.place`."""
+        fields = {
+            "action_type": action_type,
+            "action_summary": summary,
+            "parameters": parameters and dict(parameters),
+            "target_system": target,
+            "execution_status": status,
+            "outcome": _OUTCOME_OF_STATUS.get(status, "success"),
+            "record_phase": "pre_execution" if status == "pending" else "post_execution",
+        }
+        return self._step("Acting", fields, more, conclusion=summary)
+
+    def reflecting(self, output: Any, *, inputs: Sequence[Any] = (), **more: Any) -> Ack:
+        """Record hindsight. `upstream` may name steps of any earlier cycle."""
+        fields = {"output_payload": output, "inputs": _inputs(inputs)}
+        return self._step("Reflecting", fields, more, conclusion=output)
+
+    def attesting(
+        self, operator: str, disposition: str, *, gate: str = "approval", **more: Any
+    ) -> Ack:
+        """Record a person's ruling. A `reject` needs a `reason`."""
+        fields = {
+            "operator_id": operator,
+            "disposition": disposition,
+            "gate_kind": gate,
+            "outcome": _OUTCOME_OF_RULING.get(disposition, "success"),
+            "written_by": {"component": "tracekeep", "credential": self.agent},
+        }
+        return self._step("Attesting", fields, more, conclusion=disposition)
+
+    def escalating(self, asked: Any, *, kind: str = "question", **more: Any) -> Ack:
+        """Record a question to a person, with its `options` if it has any."""
+        fields = {"asked": asked, "kind": kind, "outcome": "escalated"}
+        return self._step("Escalating", fields, more)
+
+    def delegating(self, goal: Any, *, kind: str = "spawn", **more: Any) -> Ack:
+        """Record work given to another agent, with its `result` if it was awaited."""
+        return self._step("Delegating", {"goal": goal, "kind": kind, "outcome": "success"}, more)
+
+    def memorizing(
+        self, target: Any, *, op: str = "add", scope: str = "project", **more: Any
+    ) -> Ack:
+        """Record a change to state that outlasts the cycle."""
+        fields = {"target": target, "op": op, "scope": scope, "outcome": "success"}
+        return self._step("Memorizing", fields, more)
+
+    def other(self, label: str, data: Mapping[str, Any] | None = None, **more: Any) -> Ack:
+        return self._step("Other", {"label": label, "data": dict(data or {})}, more)
+
+    def ends(self) -> list[str] | None:
+        """Return the ids that the next step will link to, or None if they are not read yet."""
+        return self._ends[-limits.LINKS :] if self._resumed else None
+
+    def record_quietly(self, behavior: str, fields: Fields) -> None:
+        """Record a step and never raise. If the ledger is out of reach, a later step sends it."""
+        with self._lock:
+            if len(self._waiting) < _MOST_WAITING:
+                self._waiting.append(self._draft(behavior, fields))
+            else:
+                logger.error("dropped a %s: %d steps wait for the ledger", behavior, _MOST_WAITING)
+        self._send_quietly()
+
+    def flush(self) -> None:
+        """Send the decorated calls that could not be recorded when they ended, or raise."""
+        with self._lock:
+            while self._waiting:
+                try:
+                    self._send(self._waiting[0])
+                except (StoreError, UnavailableError):
+                    raise
+                except Exception as error:
+                    logger.error("a %s was refused: %s", self._waiting[0]["behavior"], error)
+                del self._waiting[0]
+
+    def _send_quietly(self) -> None:
+        try:
+            self.flush()
+        except (StoreError, UnavailableError) as error:
+            logger.warning("%d steps are not recorded yet: %s", len(self._waiting), error)
+
+    def _step(self, behavior: str, fields: Fields, more: Fields, conclusion: Any = None) -> Ack:
+        upstream = more.pop("upstream", None)
+        if upstream is not None:
+            steps = [upstream] if isinstance(upstream, Ack | str) else upstream
+            fields["upstream_record_id"] = [getattr(step, "record_id", step) for step in steps]
+        claims: Fields = {
+            k: more.pop(k) for k in ("conclusion", "confidence", "alternatives") if k in more
+        }
+        if claims:
+            by = "human" if behavior == "Attesting" else "model"
+            short = None if conclusion is None else _opening(conclusion)
+            verdict: Fields = {"conclusion": short, "decided_by": by, **claims}
+            more["verdict"] = {**verdict, **more.get("verdict", {})}
+        with self._lock:
+            self.flush()
+            return self._send(self._draft(behavior, {**fields, **more}))
+
+    def _draft(self, behavior: str, fields: Fields) -> Fields:
+        # The id and time are fixed here, so that sending a step again cannot store it twice.
+        return {
+            "schema_version": schema.LATEST,
+            "agent_id": self.agent,
+            "session_id": self.session_id,
+            "record_id": new_id(),
+            "behavior": behavior,
+            "client_ts_utc": now_ms(),
+            **fields,
+        }
+
+    def _send(self, draft: Fields) -> Ack:
+        if not self._resumed:
+            with suppress(NotFoundError):
+                steps = self.ledger.session(self.agent, self.session_id)
+                self._ends = [step["record_id"] for step in steps[-1:]]
+            self._resumed = True
+        if draft.get("upstream_record_id") is None:
+            draft["upstream_record_id"] = self.ends()
+        ack = self.ledger.append(draft)
+        self._ends = [end for end in self._ends if end not in draft["upstream_record_id"]]
+        self._ends.append(ack.record_id)
+        return ack
+
+    def _leave(self) -> None:
+        # A generator may end its block in another context than the one where it began.
+        with suppress(ValueError):
+            current_cycle.reset(self._tokens.pop())
+
+    def _finish(self, error: BaseException | None) -> None:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self._send_quietly()
+            return
+        from traceback import format_exception
+
+        trace = "".join(format_exception(error)).encode(errors="backslashreplace").decode()
+        fields = {"label": "error", "data": {"traceback": trace}, "executor": "det"}
+        self.record_quietly("Other", fields | failure_fields(error))
+
+
+def tool_fields(name: str, arguments: Any, result: Any) -> Fields:
+    return {
+        "tool_meta": {"name": name},
+        "input_payload": arguments,
+        "output_payload": result,
+        "outcome": "success",
+    }
+
+
+def failure_fields(error: BaseException) -> Fields:
+    outcome = "failure" if isinstance(error, Exception) else "cancelled"
+    return {
+        "outcome": "timeout" if isinstance(error, TimeoutError) else outcome,
+        "error_type": type(error).__name__[:128],
+    }
+
+
+def _inputs(values: Sequence[Any]) -> list[Fields]:
+    values = values if isinstance(values, list | tuple) else [values]
+    return [
+        value if isinstance(value, dict) and "input_payload" in value else {"input_payload": value}
+        for value in values
+    ]
+
+
+def _opening(value: Any) -> str:
+    """The first words of a payload, for a field that sums it up. The whole is kept as content."""
+    try:
+        text = Content.of(value).data[:1000].decode(errors="ignore")
+    except (TypeError, ValueError, RecursionError):
+        return ""  # Storing the payload itself reports the cause.
+    return text if len(text) <= 200 else text[:199] + "…"

@@ -1,0 +1,171 @@
+"""Finding what holds a text, and erasing it under a notice in the log."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.ledger import directory
+from tracekeep.ledger.ids import id_text
+from tracekeep.ledger.leaf import ERASURE_LABEL, NOTICE, Leaf
+from tracekeep.ledger.log import Commit, Log
+from tracekeep.ledger.record import refs_in
+from tracekeep.ledger.store import Entry, ErasureRow, View
+from tracekeep.ledger.tree import all_entries
+
+# The Trace that logs the erasure of content that no record cites.
+HOUSEKEEPER = "tracekeep"
+_PER_NOTICE = 1000
+
+_ContentKey = tuple[str, int]  # A hash and its owner.
+
+
+class Matches(Struct, frozen=True):
+    """Record ids and content hashes, as `erase` takes them."""
+
+    record_ids: list[str]
+    content: list[str]
+
+
+class Erased(Struct, frozen=True):
+    """What was erased. `shared_content` is cited by other records too, and so was kept."""
+
+    record_ids: list[str]
+    content: list[str]
+    shared_content: list[str]
+
+
+def find_text(view: View, text: str) -> Matches:
+    if not text:
+        raise InvalidInputError("the text to find is empty")
+    record_ids = [
+        id_text(entry.record_id)
+        for entry in all_entries(view)
+        if entry.body and _holds(entry.body, text) and not _is_notice(entry)
+    ]
+    content = [
+        row.sha256
+        for row in view.all_content()
+        if _holds(view.content_data(row.sha256, row.owner) or b"", text)
+    ]
+    return Matches(list(dict.fromkeys(record_ids)), list(dict.fromkeys(content)))
+
+
+def erase(log: Log, record_ids: Iterable[str], content: Iterable[str], reason: str) -> Erased:
+    with log.committing() as commit:
+        view = commit.transaction
+        entries = {entry.sequence: entry for key in record_ids for entry in _entries(view, key)}
+        entries = {key: entry for key, entry in entries.items() if entry.body is not None}
+        named = {key for sha256 in content for key in _copies(view, sha256)}
+        owned = {key for entry in entries.values() for key in _cited(entry)} - named
+        citing = _citing(view, named | owned, but=entries)
+        doomed = {key for key in named | (owned - citing.keys()) if _is_held(view, key)}
+
+        losses: defaultdict[int, list[tuple[Entry | None, str | None]]] = defaultdict(list)
+        for entry in entries.values():
+            losses[entry.agent].append((entry, None))
+            for key in _cited(entry) & doomed:
+                citing[key].append(entry)
+            view.erase_body(entry.sequence)
+        for sha256, owner in sorted(doomed):
+            for entry in citing[sha256, owner]:
+                losses[entry.agent].append((entry, sha256))
+            if not citing[sha256, owner]:
+                agent = directory.agent_named(view, owner, HOUSEKEEPER)
+                agent = agent or directory.add_agent(view, owner, HOUSEKEEPER)
+                losses[agent.number].append((None, sha256))
+            view.erase_content(sha256, owner)
+        for number, lost in losses.items():
+            for start in range(0, len(lost), _PER_NOTICE):
+                _log_notice(commit, number, lost[start : start + _PER_NOTICE], reason)
+        shared = {key for key in owned - doomed if _is_held(view, key)}
+    # Also when nothing was left to erase: an earlier call may have died before this point.
+    log.store.scrub()
+    return Erased(
+        [id_text(entry.record_id) for entry in entries.values()],
+        sorted({sha256 for sha256, _ in doomed}),
+        sorted({sha256 for sha256, _ in shared}),
+    )
+
+
+def _log_notice(
+    commit: Commit, agent: int, lost: list[tuple[Entry | None, str | None]], reason: str
+) -> None:
+    data = {
+        "record_ids": [id_text(entry.record_id) for entry, sha256 in lost if entry and not sha256],
+        "content": sorted({sha256 for _, sha256 in lost if sha256}),
+        "reason": reason,
+    }
+    notice = commit.notice(commit.transaction.agent(agent), ERASURE_LABEL, data)
+    rows = [ErasureRow(notice, entry.sequence if entry else None, sha256) for entry, sha256 in lost]
+    commit.transaction.add_erasures(rows)
+
+
+def _entries(view: View, record_id: str) -> list[Entry]:
+    """Find a record. Ids are unique only within an owner, so a whole id may name several."""
+    try:
+        found = [directory.find_entry(view, None, record_id)]
+    except InvalidInputError:
+        if len(record_id) != 36:
+            raise
+        key = bytes.fromhex(record_id.replace("-", ""))
+        found = [e for owner in view.owners() for e in view.entries_with_id(key, key, owner.number)]
+    if any(map(_is_notice, found)):
+        raise InvalidInputError(f"{record_id} is one of the log's own notices, which always stay")
+    return found
+
+
+def _copies(view: View, sha256: str) -> list[_ContentKey]:
+    keys = [(sha256, owner.number) for owner in view.owners() if view.content(sha256, owner.number)]
+    if not keys:
+        raise NotFoundError(f"no content has the hash {sha256!r:.80}")
+    return keys
+
+
+def _is_held(view: View, key: _ContentKey) -> bool:
+    row = view.content(*key)
+    return row is not None and not row.erased
+
+
+def _cited(entry: Entry) -> set[_ContentKey]:
+    return {(ref["sha256"], entry.owner) for ref in refs_in(entry.body or b"")}
+
+
+def _citing(
+    view: View, keys: set[_ContentKey], but: dict[int, Entry]
+) -> defaultdict[_ContentKey, list[Entry]]:
+    # A scan, because an index of citations would tax every append for the sake of a rare act.
+    citing = defaultdict(list)
+    for entry in all_entries(view) if keys else ():
+        if entry.sequence not in but:
+            for key in _cited(entry) & keys:
+                citing[key].append(entry._replace(body=None))
+    return citing
+
+
+def _is_notice(entry: Entry) -> bool:
+    return Leaf.parse(entry.leaf).kind == NOTICE
+
+
+def _holds(data: bytes, text: str) -> bool:
+    """Look for the text itself, and inside JSON strings however often they were escaped."""
+    if text.encode(errors="backslashreplace") in data:
+        return True
+    if b"\\" not in data:
+        return False
+    try:
+        values: list[Any] = [msgspec.json.decode(data)]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return msgspec.json.encode(text)[1:-1] in data
+    while values:
+        value = values.pop()
+        if isinstance(value, dict):
+            values += [*value, *value.values()]
+        elif isinstance(value, list):
+            values += value
+        elif isinstance(value, str) and _holds(value.encode(), text):
+            return True
+    return False

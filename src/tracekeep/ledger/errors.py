@@ -1,0 +1,58 @@
+"""The ledger's errors. Each is a `TracekeepError`."""
+
+from typing import TYPE_CHECKING
+
+from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, TracekeepError
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.report import Report
+
+
+class InvalidRecordError(InvalidInputError):
+    """A record breaks a rule. `field` is the path to the value, or empty for the whole record."""
+
+    def __init__(self, reason: str, field: str = "") -> None:
+        super().__init__(f"{field}: {reason}" if field else reason)
+        self.reason = reason
+        self.field = field
+
+
+class TooLargeError(InvalidInputError):
+    """A request or a piece of content is past its size limit."""
+
+
+class ConflictError(TracekeepError):
+    """An id or name is already taken by something else."""
+
+
+class ErasedError(NotFoundError):
+    """The record or content existed, and was erased."""
+
+
+class AuthError(TracekeepError):
+    """The API key, admin token or agent's signature does not allow this."""
+
+
+class SigningKeyError(StoreError):
+    """A private key is missing, unreadable or not the one in use."""
+
+
+class UnavailableError(TracekeepError):
+    """The server gave no usable answer. Sending the same records again is safe."""
+
+
+class RateLimitError(UnavailableError):
+    """Too many requests. `retry_after` is the wait in seconds."""
+
+    def __init__(self, message: str, retry_after: float = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class VerificationError(TracekeepError):
+    """A proof did not verify. `report.faults` says where and how."""
+
+    def __init__(self, report: "Report") -> None:
+        first, *others = report.faults
+        super().__init__(f"{first}" + (f" (and {len(others)} more)" if others else ""))
+        self.report = report

@@ -1,0 +1,51 @@
+"""The bytes that the log commits to. docs/proofs.md fixes them; they never change. No I/O."""
+
+import struct
+from hashlib import sha256
+from typing import NamedTuple
+
+VERSION = 1
+SALT_BYTES = 16
+
+# A leaf's kind says who wrote the record: the agent's client, or the log about its own acts.
+SUBMITTED = 0
+NOTICE = 1
+
+NOTICE_SESSION = "tracekeep.notices"
+ERASURE_LABEL = "tracekeep.erasure"
+AGENT_KEY_LABEL = "tracekeep.agent_key"
+
+LAYOUT = struct.Struct(">BBQQ16s16s32s")
+
+
+class Leaf(NamedTuple):
+    version: int
+    kind: int
+    position: int
+    logged_at: int
+    record_id: bytes
+    cycle_tag: bytes
+    commitment: bytes
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Leaf":
+        return cls._make(LAYOUT.unpack(data))
+
+
+def commitment(salt: bytes, body: bytes) -> bytes:
+    """Bind a record's exact bytes. Without the salt, no guess at them can be confirmed."""
+    return sha256(salt + body).digest()
+
+
+def cycle_key(cycle_salt: bytes, session_id: str) -> bytes:
+    return sha256(cycle_salt + session_id.encode()).digest()
+
+
+def cycle_tag(key: bytes, step: int) -> bytes:
+    """Mark a leaf as one step of a cycle, in a way that only the cycle's key reveals."""
+    return sha256(key + step.to_bytes(8)).digest()[:16]
+
+
+def agent_message(body: bytes) -> bytes:
+    """What an agent signs. The prefix keeps a record from passing as any other signed text."""
+    return b"tracekeep record v1\n" + body

@@ -1,0 +1,150 @@
+"""Ed25519 keys and checkpoints, as in c2sp.org/signed-note and /tlog-checkpoint. No I/O."""
+
+import os
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import NamedTuple
+
+from nacl import bindings, exceptions
+
+from tracekeep.errors import InvalidInputError
+
+KEY_ID_BYTES = 4
+_ED25519 = b"\x01"
+_PRIVATE = "PRIVATE+KEY+"
+_KEY = re.compile(r"([^\s+\x00-\x1f]+)\+([0-9a-f]{8})\+(A[Q-Za-f][A-Za-z0-9+/]{42})")
+_BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+_CHECKPOINT = re.compile(
+    r"(?P<text>(?P<origin>[^\x00-\x1f]+)\n(?P<size>0|[1-9][0-9]{0,17})\n"
+    r"(?P<root>[A-Za-z0-9+/]{43}=)\n(?:[^\x00-\x1f]+\n)*)\n"
+    rf"(?P<signatures>(?:— [^\s+]+ {_BASE64}\n){{1,100}})"
+)
+
+
+class Verifier(NamedTuple):
+    """A named public key. `str()` gives its verifier key, `name+id+key`."""
+
+    name: str
+    key_id: bytes
+    public: bytes
+
+    @classmethod
+    def of(cls, name: str, public: bytes) -> "Verifier":
+        key_id = sha256(name.encode() + b"\n" + _ED25519 + public).digest()[:KEY_ID_BYTES]
+        return cls(name, key_id, public)
+
+    @classmethod
+    def parse(cls, text: str) -> "Verifier":
+        if text.lstrip().startswith(_PRIVATE):
+            raise InvalidInputError("that is a private key; give its verifier key instead")
+        name, key_id, public = _split_key(text, "a verifier key, which reads NAME+ID+KEY")
+        return _with_id(cls.of(name, public), key_id)
+
+    def __str__(self) -> str:
+        return _join_key(self, self.public)
+
+    def accepts(self, message: bytes, signature: bytes) -> bool:
+        """Check a signature as `Signer.sign` makes it: the key's id, then 64 bytes."""
+        if len(signature) != KEY_ID_BYTES + 64 or not signature.startswith(self.key_id):
+            return False
+        try:
+            bindings.crypto_sign_open(signature[KEY_ID_BYTES:] + message, self.public)
+        except exceptions.BadSignatureError:
+            return False
+        return True
+
+
+class Signer:
+    """A named private key, new unless its seed is given."""
+
+    def __init__(self, name: str, seed: bytes | None = None) -> None:
+        self._seed = seed or os.urandom(32)
+        public, self._secret = bindings.crypto_sign_seed_keypair(self._seed)
+        self.verifier = Verifier.of(name, public)
+
+    @classmethod
+    def parse(cls, text: str) -> "Signer":
+        expected = f"a private key, which reads {_PRIVATE}NAME+ID+KEY"
+        if not text.startswith(_PRIVATE):
+            raise InvalidInputError(f"not {expected}")
+        name, key_id, seed = _split_key(text.removeprefix(_PRIVATE), expected)
+        signer = cls(name, seed)
+        _with_id(signer.verifier, key_id)
+        return signer
+
+    def private_text(self) -> str:
+        return _PRIVATE + _join_key(self.verifier, self._seed)
+
+    def sign(self, message: bytes) -> bytes:
+        return self.verifier.key_id + bindings.crypto_sign(message, self._secret)[:64]
+
+    def signature_line(self, text: str) -> str:
+        return f"— {self.verifier.name} {b64encode(self.sign(text.encode())).decode()}\n"
+
+
+class Checkpoint(NamedTuple):
+    """A parsed signed note. Nothing in it is trusted until `signed_by` finds a key."""
+
+    origin: str
+    size: int
+    root: bytes
+    text: str
+    signatures: list[tuple[str, bytes]]
+
+    @classmethod
+    def parse(cls, note: str) -> "Checkpoint":
+        found = _CHECKPOINT.fullmatch(note)
+        if not found:
+            raise InvalidInputError(
+                "not a checkpoint, which has an origin, a size and a root hash on three lines, "
+                "then an empty line and signatures"
+            )
+        lines = (line.split(" ") for line in found["signatures"].split("\n")[:-1])
+        signatures = [(name, b64decode(signature)) for _, name, signature in lines]
+        root = b64decode(found["root"])
+        return cls(found["origin"], int(found["size"]), root, found["text"], signatures)
+
+    def claimed_by(self, keys: Iterable[Verifier]) -> list[tuple[Verifier, bytes]]:
+        """Pair each of `keys` with the signatures that bear its name and id."""
+        return [
+            (key, signature)
+            for key in keys
+            for name, signature in self.signatures
+            if name == key.name and signature.startswith(key.key_id)
+        ]
+
+    def signed_by(self, keys: Iterable[Verifier]) -> Verifier | None:
+        """Return one of `keys` that signed. One bad signature from them spoils the note."""
+        claims = self.claimed_by(keys)
+        message = self.text.encode()
+        if claims and all(key.accepts(message, signature) for key, signature in claims):
+            return claims[-1][0]
+        return None
+
+
+def origin_of(log_name: str, agent_id: str) -> str:
+    return f"{log_name}/{agent_id}"
+
+
+def sign_checkpoint(signer: Signer, agent_id: str, size: int, root: bytes) -> str:
+    text = f"{origin_of(signer.verifier.name, agent_id)}\n{size}\n{b64encode(root).decode()}\n"
+    return f"{text}\n{signer.signature_line(text)}"
+
+
+def _split_key(text: str, expected: str) -> tuple[str, str, bytes]:
+    found = _KEY.fullmatch(text.strip())
+    if not found:
+        raise InvalidInputError(f"not {expected}")
+    return found[1], found[2], b64decode(found[3])[1:]
+
+
+def _join_key(verifier: Verifier, key: bytes) -> str:
+    return f"{verifier.name}+{verifier.key_id.hex()}+{b64encode(_ED25519 + key).decode()}"
+
+
+def _with_id(verifier: Verifier, key_id: str) -> Verifier:
+    if verifier.key_id.hex() != key_id:
+        raise InvalidInputError("the key does not match its own id; it was changed or miscopied")
+    return verifier

@@ -1,0 +1,155 @@
+"""Writing a proof: the chosen entries in order, with a subtree hash for each gap between them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.ledger import proof
+from tracekeep.ledger.directory import find_agent, find_entry
+from tracekeep.ledger.ids import id_bytes, id_text
+from tracekeep.ledger.merkle import HASH_BYTES, subtrees
+from tracekeep.ledger.model import ProofRequest
+from tracekeep.ledger.proof import Scope, encode_line
+from tracekeep.ledger.record import decode_object, links_of, refs_in
+from tracekeep.ledger.store import Entry, View
+from tracekeep.ledger.tree import StoredTree, cycle_salt
+
+# A cycle is provably complete once every later leaf is shown. Past this many, only on request.
+LATER_LEAVES = 2000
+
+# Entries in order, each with whether to show its body or only its leaf.
+Plan = Iterable[tuple[Entry, bool]]
+
+
+def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterator[bytes]:
+    _check_request(request)
+    withheld = {find_entry(view, owner, record_id).sequence for record_id in request.withhold}
+    if request.record_id:
+        entry = find_entry(view, owner, request.record_id)
+        tree = StoredTree(view, view.agent(entry.agent))
+        scope = Scope("upstream" if request.upstream else "record", id_text(entry.record_id))
+        plan = _upstream(view, entry, withheld) if request.upstream else [(entry, True)]
+    else:
+        tree = StoredTree(view, find_agent(view, owner, request.agent or ""))
+        scope, plan = (_cycle if request.session_id else _range)(tree, request)
+    if max(request.earlier_sizes, default=0) > tree.size:
+        raise InvalidInputError(
+            f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
+            "that is another agent's checkpoint, or this ledger has lost records"
+        )
+    yield encode_line(proof.Header(proof.VERSION, tree.note, scope, tree.agent.name))
+    yield from _Writer(tree, request, withheld).lines(plan)
+    yield encode_line(proof.End())
+
+
+def _check_request(request: ProofRequest) -> None:
+    timed = request.since is not None or request.until is not None
+    if bool(request.record_id) == bool(request.agent):
+        raise InvalidInputError("name either a record or an agent to prove")
+    if request.upstream and not request.record_id:
+        raise InvalidInputError("upstream needs a record")
+    if (request.record_id is not None) + (request.session_id is not None) + timed > 1:
+        raise InvalidInputError("prove one of a record, a cycle and a time range")
+    if request.session_id == "":
+        raise InvalidInputError("the cycle's session_id is empty")
+    if request.until is not None and request.until <= (request.since or 0):
+        raise InvalidInputError("the time range ends before it starts")
+
+
+def _upstream(view: View, target: Entry, withheld: set[int]) -> Plan:
+    found = {target.record_id: target}
+    queue = [target]
+    while queue:
+        entry = queue.pop()
+        if entry.body is None or entry.sequence in withheld:
+            continue  # Its links are part of what is not shown.
+        for link in map(id_bytes, links_of(decode_object(entry.body))):
+            if link not in found:
+                for linked in view.entries_with_id(link, link, entry.owner):
+                    found[link] = linked
+                    queue.append(linked)
+    return [(entry, True) for entry in sorted(found.values())]
+
+
+def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, Plan]:
+    session_id = request.session_id or ""
+    steps = tree.view.cycle(tree.agent.number, session_id)
+    if not steps:
+        raise NotFoundError(f"agent {tree.agent.name} has no cycle {session_id!r}")
+    after = steps[-1].position + 1
+    stop = tree.size if request.exhaustive or tree.size - after <= LATER_LEAVES else after
+    scope = Scope("cycle", session_id=session_id, cycle_salt=cycle_salt(tree.agent, session_id))
+    later = ((entry, False) for entry in tree.entries(after, stop))
+    return scope, chain(((entry, True) for entry in steps), later)
+
+
+def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, Plan]:
+    if not tree.size:
+        raise NotFoundError(f"agent {tree.agent.name} has no records yet")
+    since, until = request.since, request.until
+    start = 0 if since is None else tree.first_at(since)
+    stop = tree.size if until is None else tree.first_at(until)
+    scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
+    # The leaf on either side shows that nothing in the range was left out.
+    entries = tree.entries(max(start - 1, 0), min(stop + 1, tree.size))
+    return scope, ((entry, start <= entry.position < stop) for entry in entries)
+
+
+class _Writer:
+    def __init__(self, tree: StoredTree, request: ProofRequest, withheld: set[int]) -> None:
+        self._tree = tree
+        self._request = request
+        self._withheld = withheld
+        self._covered = 0
+        self._erased_content: dict[str, bool] = {}
+        # Notices of erasure that the entries so far call for, by position. They always lie ahead.
+        self._notices: dict[int, Entry] = {}
+
+    def lines(self, plan: Plan) -> Iterator[bytes]:
+        for entry, show in plan:
+            if entry.position > self._covered:
+                yield from self._up_to(entry.position)
+            yield from self._entry(entry, bool(self._notices.pop(entry.position, None)) or show)
+        yield from self._up_to(self._tree.size)
+
+    def _up_to(self, position: int) -> Iterator[bytes]:
+        for earlier in sorted(at for at in self._notices if at < position):
+            yield from self._gap(earlier)
+            yield from self._entry(self._notices.pop(earlier), True)
+        yield from self._gap(position)
+
+    def _gap(self, stop: int) -> Iterator[bytes]:
+        # A break at an earlier checkpoint's size lets a verifier recompute that root on the way.
+        breaks = {size for size in self._request.earlier_sizes if self._covered < size < stop}
+        for start, end in pairwise([self._covered, *sorted(breaks), stop]):
+            for level, index in subtrees(start, end):
+                yield encode_line(proof.SubtreeLine(level, index, self._tree.subtree(level, index)))
+        self._covered = stop
+
+    def _entry(self, entry: Entry, show: bool) -> Iterator[bytes]:
+        self._covered = entry.position + 1
+        line = proof.EntryLine(entry.position, entry.leaf, entry.hashes[:HASH_BYTES])
+        body = entry.body if show and entry.sequence not in self._withheld else None
+        if body is not None:
+            line.salt, line.signature = entry.salt, entry.signature
+            line.body = body.decode(errors="replace")  # Damage is for the verifier to name.
+        yield encode_line(line)
+        if show and entry.body is None:
+            self._call_for_notices(entry)
+        elif body is not None:
+            for ref in refs_in(body):
+                yield from self._content(entry, ref["sha256"])
+
+    def _content(self, entry: Entry, sha256: str) -> Iterator[bytes]:
+        if sha256 not in self._erased_content:
+            data = self._tree.view.content_data(sha256, entry.owner)
+            self._erased_content[sha256] = data is None
+            if data is not None and self._request.content:
+                yield encode_line(proof.ContentLine.of(sha256, data))
+        if self._erased_content[sha256]:
+            self._call_for_notices(entry)
+
+    def _call_for_notices(self, entry: Entry) -> None:
+        for erasure in self._tree.view.erasures_of(entry.sequence):
+            notice = self._tree.view.entry(erasure.notice)
+            self._notices[notice.position] = notice

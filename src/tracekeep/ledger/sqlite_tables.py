@@ -1,0 +1,220 @@
+"""The tables of `ledger.db`, and the statements that read and write them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import apsw
+
+from tracekeep.database import Format
+from tracekeep.ledger.store import AgentRow, ContentRow, Entry, ErasureRow, OwnerRow
+
+# Columns are in the order of the row types in store.py.
+FORMAT = Format(
+    application_id=int.from_bytes(b"TKLG"),
+    version=1,
+    schema="""
+    CREATE TABLE keys (number INTEGER PRIMARY KEY, verifier_key TEXT NOT NULL UNIQUE) STRICT;
+    CREATE TABLE owners (
+        number INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        key_hash BLOB UNIQUE,
+        profile BLOB NOT NULL
+    ) STRICT;
+    CREATE TABLE agents (
+        number INTEGER PRIMARY KEY,
+        owner INTEGER NOT NULL REFERENCES owners,
+        agent_id TEXT NOT NULL UNIQUE,
+        name TEXT NOT NULL,
+        secret BLOB NOT NULL,
+        public_key TEXT,
+        profile BLOB NOT NULL,
+        UNIQUE (name, owner)
+    ) STRICT;
+    CREATE TABLE entries (
+        sequence INTEGER PRIMARY KEY,
+        owner INTEGER NOT NULL REFERENCES owners,
+        agent INTEGER NOT NULL REFERENCES agents,
+        position INTEGER NOT NULL,
+        record_id BLOB NOT NULL,
+        session_id TEXT NOT NULL,
+        step INTEGER NOT NULL,
+        logged_at INTEGER NOT NULL,
+        leaf BLOB NOT NULL,
+        hashes BLOB NOT NULL,
+        salt BLOB,
+        signature BLOB,
+        body BLOB
+    ) STRICT;
+    CREATE UNIQUE INDEX entries_by_position ON entries (agent, position);
+    CREATE UNIQUE INDEX entries_by_id ON entries (record_id, owner);
+    CREATE UNIQUE INDEX entries_by_cycle ON entries (agent, session_id, step);
+    CREATE TABLE checkpoints (
+        agent INTEGER NOT NULL REFERENCES agents,
+        size INTEGER NOT NULL,
+        note TEXT NOT NULL,
+        PRIMARY KEY (agent, size)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE content (
+        owner INTEGER NOT NULL REFERENCES owners,
+        sha256 TEXT NOT NULL,
+        media_type TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        data BLOB,
+        UNIQUE (sha256, owner)
+    ) STRICT;
+    CREATE TABLE erasures (
+        notice INTEGER NOT NULL REFERENCES entries,
+        entry INTEGER REFERENCES entries,
+        sha256 TEXT
+    ) STRICT;
+    CREATE INDEX erasures_by_entry ON erasures (entry);
+    """,
+)
+
+_OWNERS = "SELECT number, name, key_hash, profile FROM owners"
+_AGENTS = "SELECT number, owner, agent_id, name, secret, public_key, profile FROM agents"
+_ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM entries"
+_CONTENT = "SELECT owner, sha256, media_type, size, data IS NULL AS erased FROM content"
+_ERASURES = "SELECT notice, entry, sha256 FROM erasures"
+_ADD_ENTRY = (
+    f"INSERT INTO entries ({', '.join(Entry._fields)})"
+    f" VALUES (nullif(?, 0){', ?' * (len(Entry._fields) - 1)})"
+)
+
+
+class Tables:
+    """A `View` and `Transaction` on one connection. No cursor outlives a call."""
+
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.connection = connection
+
+    def _rows(self, sql: str, *values: Any) -> list[Any]:
+        return self.connection.execute(sql, values).fetchall()
+
+    def _owners(self, clause: str, *values: Any) -> list[OwnerRow]:
+        return list(map(OwnerRow._make, self._rows(f"{_OWNERS} {clause}", *values)))
+
+    def _agents(self, clause: str, *values: Any) -> list[AgentRow]:
+        return list(map(AgentRow._make, self._rows(f"{_AGENTS} {clause}", *values)))
+
+    def _entries(self, clause: str, *values: Any) -> list[Entry]:
+        return list(map(Entry._make, self._rows(f"{_ENTRIES} {clause}", *values)))
+
+    def keys(self) -> list[str]:
+        return [key for (key,) in self._rows("SELECT verifier_key FROM keys ORDER BY number")]
+
+    def owners(self) -> list[OwnerRow]:
+        return self._owners("ORDER BY name")
+
+    def owner(self, number: int) -> OwnerRow:
+        return self._owners("WHERE number = ?", number)[0]
+
+    def owner_named(self, name: str) -> OwnerRow | None:
+        return next(iter(self._owners("WHERE name = ?", name)), None)
+
+    def owner_with_key(self, key_hash: bytes) -> OwnerRow | None:
+        return next(iter(self._owners("WHERE key_hash = ?", key_hash)), None)
+
+    def agents(self, owner: int | None = None) -> list[AgentRow]:
+        return self._agents("WHERE owner = coalesce(?, owner) ORDER BY name, owner", owner)
+
+    def agent(self, number: int) -> AgentRow:
+        return self._agents("WHERE number = ?", number)[0]
+
+    def agent_with_id(self, agent_id: str) -> AgentRow | None:
+        return next(iter(self._agents("WHERE agent_id = ?", agent_id)), None)
+
+    def agents_named(self, name: str) -> list[AgentRow]:
+        return self._agents("WHERE name = ?", name)
+
+    def checkpoint(self, agent: int, size: int | None = None) -> tuple[int, str] | None:
+        sql = "SELECT size, note FROM checkpoints WHERE agent = ?"
+        if size is None:
+            return next(iter(self._rows(f"{sql} ORDER BY size DESC LIMIT 1", agent)), None)
+        return next(iter(self._rows(f"{sql} AND size = ?", agent, size)), None)
+
+    def last_sequence(self) -> int:
+        return self._rows("SELECT max(sequence) FROM entries")[0][0] or 0
+
+    def entry(self, sequence: int) -> Entry:
+        return self._entries("WHERE sequence = ?", sequence)[0]
+
+    def entries_after(self, sequence: int, limit: int) -> list[Entry]:
+        return self._entries("WHERE sequence > ? ORDER BY sequence LIMIT ?", sequence, limit)
+
+    def entries(self, agent: int, start: int, stop: int) -> list[Entry]:
+        clause = "WHERE agent = ? AND position >= ? AND position < ? ORDER BY position"
+        return self._entries(clause, agent, start, stop)
+
+    def entries_with_id(self, low: bytes, high: bytes, owner: int | None) -> list[Entry]:
+        clause = "WHERE record_id BETWEEN ? AND ? AND owner = coalesce(?, owner) LIMIT 2"
+        return self._entries(clause, low, high, owner)
+
+    def authors(self, ids: Iterable[tuple[bytes, int]]) -> list[tuple[bytes, int, int]]:
+        sql = "SELECT record_id, owner, agent FROM entries WHERE record_id = ? AND owner = ?"
+        rows: list[Any] = self.connection.executemany(sql, ids).fetchall()
+        return rows
+
+    def cycle(self, agent: int, session_id: str) -> list[Entry]:
+        return self._entries("WHERE agent = ? AND session_id = ? ORDER BY step", agent, session_id)
+
+    def cycle_length(self, agent: int, session_id: str) -> int:
+        sql = "SELECT max(step) + 1 FROM entries WHERE agent = ? AND session_id = ?"
+        return self._rows(sql, agent, session_id)[0][0] or 0
+
+    def content(self, sha256: str, owner: int | None) -> ContentRow | None:
+        sql = f"{_CONTENT} WHERE sha256 = ? AND owner = coalesce(?, owner) ORDER BY erased LIMIT 1"
+        return next(map(ContentRow._make, self._rows(sql, sha256, owner)), None)
+
+    def all_content(self) -> Iterable[ContentRow]:
+        return map(ContentRow._make, self._rows(_CONTENT))
+
+    def content_data(self, sha256: str, owner: int) -> bytes | None:
+        rows = self._rows("SELECT data FROM content WHERE sha256 = ? AND owner = ?", sha256, owner)
+        return rows[0][0] if rows else None
+
+    def erasures_after(self, sequence: int) -> list[ErasureRow]:
+        rows = self._rows(f"{_ERASURES} WHERE notice > ? ORDER BY notice, entry", sequence)
+        return list(map(ErasureRow._make, rows))
+
+    def erasures_of(self, entry: int) -> list[ErasureRow]:
+        return list(map(ErasureRow._make, self._rows(f"{_ERASURES} WHERE entry = ?", entry)))
+
+    def add_key(self, verifier_key: str) -> None:
+        self._rows("INSERT INTO keys (verifier_key) VALUES (?)", verifier_key)
+
+    def put_owner(self, owner: OwnerRow) -> OwnerRow:
+        sql = """
+            INSERT INTO owners VALUES (nullif(?1, 0), ?2, ?3, ?4)
+            ON CONFLICT (number) DO UPDATE SET name = ?2, key_hash = ?3, profile = ?4
+            RETURNING number"""
+        return owner._replace(number=self._rows(sql, *owner)[0][0])
+
+    def put_agent(self, agent: AgentRow) -> AgentRow:
+        sql = """
+            INSERT INTO agents VALUES (nullif(?1, 0), ?2, ?3, ?4, ?5, ?6, ?7)
+            ON CONFLICT (number) DO UPDATE SET name = ?4, public_key = ?6, profile = ?7
+            RETURNING number"""
+        return agent._replace(number=self._rows(sql, *agent)[0][0])
+
+    def add_entries(self, entries: Sequence[Entry]) -> None:
+        self.connection.executemany(_ADD_ENTRY, entries)
+
+    def put_checkpoint(self, agent: int, size: int, note: str) -> None:
+        self._rows("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", agent, size, note)
+
+    def put_content(self, owner: int, sha256: str, media_type: str, data: bytes) -> None:
+        sql = """
+            INSERT INTO content VALUES (?1, ?2, ?3, length(?4), ?4)
+            ON CONFLICT (sha256, owner) DO UPDATE SET data = ?4 WHERE data IS NULL"""
+        self._rows(sql, owner, sha256, media_type, data)
+
+    def erase_body(self, sequence: int) -> None:
+        sql = "UPDATE entries SET salt = NULL, signature = NULL, body = NULL WHERE sequence = ?"
+        self._rows(sql, sequence)
+
+    def erase_content(self, sha256: str, owner: int) -> None:
+        self._rows("UPDATE content SET data = NULL WHERE sha256 = ? AND owner = ?", sha256, owner)
+
+    def add_erasures(self, erasures: Sequence[ErasureRow]) -> None:
+        self.connection.executemany("INSERT INTO erasures VALUES (?, ?, ?)", erasures)

@@ -1,0 +1,138 @@
+"""What the ledger needs of a database. Validation, hashing and proofs all sit above this."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+
+class OwnerRow(NamedTuple):
+    number: int
+    name: str
+    key_hash: bytes | None
+    profile: bytes
+
+
+class AgentRow(NamedTuple):
+    number: int
+    owner: int
+    agent_id: str
+    name: str
+    secret: bytes  # The source of the agent's cycle salts.
+    public_key: str | None
+    profile: bytes
+
+
+class Entry(NamedTuple):
+    """One leaf of one Trace. Erasure takes the last three fields and nothing else."""
+
+    sequence: int  # The order of commits across the whole ledger.
+    owner: int
+    agent: int
+    position: int
+    record_id: bytes
+    session_id: str
+    step: int  # The place in its cycle.
+    logged_at: int
+    leaf: bytes
+    hashes: bytes  # The leaf's hash, then the hash of each subtree that ends with it.
+    salt: bytes | None
+    signature: bytes | None
+    body: bytes | None
+
+
+class ContentRow(NamedTuple):
+    owner: int
+    sha256: str
+    media_type: str
+    size: int
+    erased: bool
+
+
+class ErasureRow(NamedTuple):
+    """The entry `notice` logs that `entry` lost its body, or else the content `sha256`."""
+
+    notice: int
+    entry: int | None
+    sha256: str | None
+
+
+class View(Protocol):
+    """Reads from one snapshot."""
+
+    def keys(self) -> list[str]:
+        """Return the log's verifier keys, oldest first. The last one signs."""
+
+    def owners(self) -> list[OwnerRow]: ...
+    def owner(self, number: int) -> OwnerRow: ...
+    def owner_named(self, name: str) -> OwnerRow | None: ...
+    def owner_with_key(self, key_hash: bytes) -> OwnerRow | None: ...
+
+    def agents(self, owner: int | None = None) -> list[AgentRow]: ...
+    def agent(self, number: int) -> AgentRow: ...
+    def agent_with_id(self, agent_id: str) -> AgentRow | None: ...
+    def agents_named(self, name: str) -> list[AgentRow]: ...
+
+    def checkpoint(self, agent: int, size: int | None = None) -> tuple[int, str] | None:
+        """Return the size and note of the latest checkpoint, or of the one with `size`."""
+
+    def last_sequence(self) -> int: ...
+    def entry(self, sequence: int) -> Entry: ...
+    def entries_after(self, sequence: int, limit: int) -> list[Entry]: ...
+    def entries(self, agent: int, start: int, stop: int) -> list[Entry]: ...
+    def entries_with_id(self, low: bytes, high: bytes, owner: int | None) -> list[Entry]:
+        """Return at most two entries with a record id from `low` to `high`."""
+
+    def authors(self, ids: Iterable[tuple[bytes, int]]) -> list[tuple[bytes, int, int]]:
+        """Return the record id, owner and agent of each stored pair of record id and owner."""
+
+    def cycle(self, agent: int, session_id: str) -> list[Entry]: ...
+    def cycle_length(self, agent: int, session_id: str) -> int: ...
+
+    def content(self, sha256: str, owner: int | None) -> ContentRow | None:
+        """Describe an owner's content. For any owner, prefer a copy that was not erased."""
+
+    def all_content(self) -> Iterable[ContentRow]: ...
+    def content_data(self, sha256: str, owner: int) -> bytes | None: ...
+
+    def erasures_after(self, sequence: int) -> list[ErasureRow]: ...
+    def erasures_of(self, entry: int) -> list[ErasureRow]: ...
+
+
+class Transaction(View, Protocol):
+    """Writes that become durable together. No other writer changes what it has read."""
+
+    def add_key(self, verifier_key: str) -> None: ...
+
+    def put_owner(self, owner: OwnerRow) -> OwnerRow:
+        """Replace an owner, or add one whose number is 0."""
+
+    def put_agent(self, agent: AgentRow) -> AgentRow:
+        """Replace an agent, or add one whose number is 0."""
+
+    def add_entries(self, entries: Sequence[Entry]) -> None:
+        """Append entries, giving each the next sequence."""
+
+    def put_checkpoint(self, agent: int, size: int, note: str) -> None: ...
+
+    def put_content(self, owner: int, sha256: str, media_type: str, data: bytes) -> None:
+        """Add content, or restore it if it was erased."""
+
+    def erase_body(self, sequence: int) -> None: ...
+    def erase_content(self, sha256: str, owner: int) -> None: ...
+    def add_erasures(self, erasures: Sequence[ErasureRow]) -> None: ...
+
+
+class Store(Protocol):
+    """Safe to share between threads. Nothing is created before the first write."""
+
+    def reading(self) -> AbstractContextManager[View]: ...
+    def writing(self) -> AbstractContextManager[Transaction]: ...
+
+    def scrub(self) -> None:
+        """Leave no trace on disk of what was erased."""
+
+    def copy_to(self, path: Path) -> tuple[list[str], int]:
+        """Write one snapshot to a file while writers go on. Return its keys and last sequence."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,186 @@
+"""The decorator that records a function's calls as ToolCalling."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from traceback import format_exception_only
+from typing import Any, TypeVar, overload
+
+import msgspec
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.ledger.content import Content, Fields, encode_json
+from tracekeep.ledger.cycle import Cycle, current_cycle, failure_fields, logger, tool_fields
+from tracekeep.ledger.errors import TooLargeError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *, name: str | None = None, omit: Collection[str] = (), cycle: Cycle | None = None
+) -> Callable[[Function], Function]: ...
+
+
+def tool(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    omit: Collection[str] = (),
+    cycle: Cycle | None = None,
+) -> Any:
+    """Record each call of a sync or async function: arguments, result or failure, and duration.
+
+    Calls go to `cycle`, or else to the cycle whose `with` block they are made in. Arguments
+    named in `omit` are left out. The function runs exactly once, and its caller gets its result
+    or exception, whatever happens to the recording.
+    """
+    if function is None:
+        return lambda later: _Tool(later, name, omit, cycle).wrapper()
+    return _Tool(function, name, omit, cycle).wrapper()
+
+
+class _Tool:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None,
+        omit: Collection[str],
+        to: Cycle | None,
+    ) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidInputError(
+                "@tool records one result a call, so it cannot wrap a generator"
+            )
+        self.function = function
+        self.name = name or str(getattr(function, "__name__", type(function).__name__))
+        self.omit = {omit} if isinstance(omit, str) else set(omit)
+        self._cycle = to
+        self._warned = False
+
+    def wrapper(self) -> Callable[..., Any]:
+        function = self.function
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            recording = self._begin(args, kwargs)
+            try:
+                result = function(*args, **kwargs)
+            except BaseException as error:
+                recording.end(None, error)
+                raise
+            if inspect.iscoroutine(result):  # An async function behind a plain wrapper.
+                return recording.awaiting(result)
+            recording.end(result, None)
+            return result
+
+        @functools.wraps(function)
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            return await call(*args, **kwargs)
+
+        return call_async if inspect.iscoroutinefunction(function) else call
+
+    def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Recording":
+        cycle = self._cycle or current_cycle.get()
+        if cycle is None and not self._warned:
+            self._warned = True
+            logger.warning("%s was called outside any cycle, and is not recorded", self.name)
+        return _Recording(self, cycle, args, kwargs)
+
+
+class _Recording:
+    def __init__(
+        self, tool: _Tool, cycle: Cycle | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._name = tool.name
+        self._cycle = cycle
+        self._arguments: Any = None
+        if cycle:
+            # Taken now: the function may change its arguments, and other calls may end first.
+            self._upstream = cycle.ends()
+            with self._harmless():
+                named = _named_arguments(tool, args, kwargs)
+                kept = named.keys() - tool.omit - {"self", "cls"}
+                self._arguments = {key: _plain(named[key]) for key in named if key in kept}
+        self._started = time.perf_counter()
+
+    async def awaiting(self, coroutine: Any) -> Any:
+        try:
+            result = await coroutine
+        except Exception as error:
+            await self._end_off_the_loop(None, error)
+            raise
+        except BaseException as error:  # A cancelled task may not get to wait again.
+            self.end(None, error)
+            raise
+        await self._end_off_the_loop(result, None)
+        return result
+
+    def end(self, result: Any, error: BaseException | None) -> None:
+        if self._cycle:
+            with self._harmless():
+                self._cycle.record_quietly("ToolCalling", self._fields(result, error))
+
+    async def _end_off_the_loop(self, result: Any, error: BaseException | None) -> None:
+        import asyncio
+
+        if self._cycle:
+            with self._harmless():
+                fields = self._fields(result, error)
+                await asyncio.to_thread(self._cycle.record_quietly, "ToolCalling", fields)
+
+    def _fields(self, result: Any, error: BaseException | None) -> Fields:
+        duration_ms = round((time.perf_counter() - self._started) * 1000)
+        output = result if error is None else "".join(format_exception_only(error)).strip()
+        output = output if isinstance(output, str | bytes) else _plain(output)
+        return {
+            **tool_fields(self._name, _storable(self._arguments), _storable(output)),
+            **({} if error is None else failure_fields(error)),
+            "executor": "det",
+            "duration_ms": duration_ms,
+            "upstream_record_id": self._upstream,
+        }
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            logger.exception("a call of %s could not be recorded in full", self._name)
+
+
+def _named_arguments(tool: _Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Fields:
+    try:
+        signature = inspect.signature(tool.function)
+        named = dict(signature.bind_partial(*args, **kwargs).arguments)
+    except (TypeError, ValueError):
+        # Without names there is no telling which positional argument was to be omitted.
+        return dict(kwargs) if tool.omit else {"args": args, **kwargs}
+    for key, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            named.update(named.pop(key, {}))
+    return named
+
+
+def _plain(value: Any) -> Any:
+    """Freeze a value as JSON, or as its `repr` if JSON cannot hold it."""
+    with suppress(Exception):
+        return msgspec.Raw(encode_json(value))
+    with suppress(Exception):
+        return repr(value).encode(errors="backslashreplace").decode()
+    return object.__repr__(value)
+
+
+def _storable(value: Any) -> Any:
+    """A payload past the limit must not take the record of its call with it."""
+    try:
+        Content.of(value)
+    except TooLargeError as error:
+        logger.error("a call is recorded without a payload: %s", error)
+        return {"not_stored": str(error)}
+    return value

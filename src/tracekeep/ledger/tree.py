@@ -1,0 +1,53 @@
+"""One agent's stored Merkle tree."""
+
+import hmac
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from tracekeep.errors import StoreError
+from tracekeep.ledger.merkle import HASH_BYTES
+from tracekeep.ledger.store import AgentRow, Entry, View
+
+_PAGE = 256
+
+
+class StoredTree:
+    def __init__(self, view: View, agent: AgentRow) -> None:
+        self.view = view
+        self.agent = agent
+        self.size, self.note = view.checkpoint(agent.number) or (0, "")
+
+    def entry(self, position: int) -> Entry:
+        found = self.view.entries(self.agent.number, position, position + 1)
+        if not found:
+            raise self.damaged(f"entry {position} is missing")
+        return found[0]
+
+    def entries(self, start: int, stop: int) -> Iterator[Entry]:
+        for first in range(start, stop, _PAGE):
+            yield from self.view.entries(self.agent.number, first, min(first + _PAGE, stop))
+
+    def subtree(self, level: int, index: int) -> bytes:
+        """Return a subtree's hash, which is kept with its last leaf."""
+        hashes = self.entry(((index + 1) << level) - 1).hashes
+        return hashes[level * HASH_BYTES : (level + 1) * HASH_BYTES]
+
+    def first_at(self, logged_at: int) -> int:
+        """Return the first position logged at or after a time. Log time never goes back."""
+        return bisect_left(range(self.size), logged_at, key=lambda at: self.entry(at).logged_at)
+
+    def damaged(self, how: str) -> StoreError:
+        return StoreError(
+            f"the Trace of {self.agent.name} is damaged: {how}. Restore the ledger from a backup."
+        )
+
+
+def cycle_salt(agent: AgentRow, session_id: str) -> bytes:
+    return hmac.digest(agent.secret, session_id.encode(), "sha256")[:16]
+
+
+def all_entries(view: View, after: int = 0) -> Iterator[Entry]:
+    """Yield the entries of every Trace in the order of their commits."""
+    while page := view.entries_after(after, _PAGE):
+        yield from page
+        after = page[-1].sequence
