@@ -1,0 +1,67 @@
+"""`tracekeep ledger append`."""
+
+from collections import Counter
+from itertools import islice
+from typing import Any, BinaryIO
+
+import click
+
+from tracekeep.cli.ledger_options import chosen_ledger, counted, ledger_options
+from tracekeep.cli.options import json_option
+from tracekeep.cli.output import notice, print_json
+from tracekeep.errors import InvalidInputError, TracekeepError
+
+_CHUNK = 1000
+
+
+@click.command("append")
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option("--dry-run", is_flag=True, help="Check the records and store nothing.")
+@click.option(
+    "--agent-key",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Sign the records with the private key in this file.",
+)
+@json_option
+@ledger_options
+def append_command(file: BinaryIO, dry_run: bool, agent_key: str | None, as_json: bool) -> None:
+    """Append the records in a JSON or JSONL file, or on standard input.
+
+    Prints each record's id once it is durable. What a record omits is filled in, and its
+    agent_id may be a name. A bad record fails alone, and the exit status is then 1.
+    """
+    from tracekeep.ledger import read_records
+
+    ledger, records = chosen_ledger(agent_key), read_records(file)
+    tally = Counter(appended=0, duplicates=0, failed=0)
+    results: list[Any] = []
+    # A dry run stores nothing for a later chunk to cite, so it takes the whole file at once.
+    while chunk := list(islice(records, None if dry_run else _CHUNK)):
+        answers = ledger.append_many([body for _, body in chunk], dry_run=dry_run)
+        stored = []
+        for (place, _), answer in zip(chunk, answers, strict=True):
+            result: Any = answer
+            if isinstance(answer, TracekeepError):
+                tally["failed"] += 1
+                notice(f"{place}: {answer}")
+                field = getattr(answer, "field", None)
+                result = {"place": place, "error": str(answer), "field": field}
+            else:
+                tally["duplicates" if answer.is_duplicate else "appended"] += 1
+                stored.append(answer.record_id)
+            if as_json:
+                results.append(result)
+        if stored and not (as_json or dry_run):
+            click.echo("\n".join(stored))
+    if not tally.total():
+        raise InvalidInputError(f"{file.name} holds no records")
+    if as_json:
+        print_json({**tally, "dry_run": dry_run, "results": results})
+    else:
+        click.echo(
+            f"{'Would append' if dry_run else 'Appended'} {counted(tally['appended'], 'record')}; "
+            f"{tally['duplicates']:,} already stored, {tally['failed']:,} refused.",
+            err=True,
+        )
+    if tally["failed"]:
+        raise click.exceptions.Exit(1)

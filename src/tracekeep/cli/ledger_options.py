@@ -1,0 +1,74 @@
+"""What the ledger's commands share: above all, how they are told which ledger to use."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tracekeep.cli.options import chosen_folder, data_option
+from tracekeep.cli.output import inert, print_json
+
+if TYPE_CHECKING:
+    from tracekeep.ledger import Ledger, LedgerAdmin
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        ctx.meta[f"ledger.{option.name}"] = value
+
+
+def _option(name: str, metavar: str, description: str) -> Callable[[Command], Command]:
+    return click.option(
+        name, metavar=metavar, expose_value=False, callback=_remember, help=description
+    )
+
+
+def ledger_options(command: Command) -> Command:
+    """Add the options that `chosen_ledger` reads."""
+    command = _option("--owner", "NAME", "Use only this owner's data.")(data_option(command))
+    return _option("--url", "URL", "Use a server, with the key in $TRACEKEEP_API_KEY.")(command)
+
+
+def key_option(*, required: bool) -> Callable[[Command], Command]:
+    return click.option(
+        "--key",
+        "keys",
+        multiple=True,
+        required=required,
+        metavar="KEY",
+        help="A verifier key that you trust, or a file of them. May be repeated.",
+    )
+
+
+def checkpoint_option(description: str) -> Callable[[Command], Command]:
+    path = click.Path(exists=True, dir_okay=False)
+    return click.option("--checkpoint", "checkpoints", type=path, multiple=True, help=description)
+
+
+def chosen_ledger(agent_key: str | None = None) -> "Ledger":
+    from tracekeep.ledger import Ledger
+
+    ctx = click.get_current_context()
+    url, owner = ctx.meta.get("ledger.url"), ctx.meta.get("ledger.owner")
+    if url is not None and "://" not in url:
+        raise click.BadParameter("expected http://HOST:PORT or https://HOST", param_hint="--url")
+    return ctx.with_resource(Ledger(url or chosen_folder(), owner=owner, agent_key=agent_key))
+
+
+def chosen_admin() -> "LedgerAdmin":
+    from tracekeep.ledger import LedgerAdmin
+
+    return click.get_current_context().with_resource(LedgerAdmin(chosen_folder()))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_value(name: str, value: str, as_json: bool) -> None:
+    if as_json:
+        print_json({name: value})
+    else:
+        click.echo(inert(value))

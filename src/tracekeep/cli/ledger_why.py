@@ -1,0 +1,79 @@
+"""`tracekeep ledger why`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracekeep.cli.ledger_options import chosen_ledger, counted, key_option, ledger_options
+from tracekeep.cli.options import json_option
+from tracekeep.cli.output import inert, notice, print_json
+
+if TYPE_CHECKING:
+    from tracekeep.ledger import Explanation
+
+_WIDTH = 200
+
+
+@click.command("why")
+@click.argument("record_id")
+@click.option(
+    "--proof",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Answer from this proof file, with no ledger.",
+)
+@key_option(required=False)
+@json_option
+@ledger_options
+def why_command(record_id: str, proof: str | None, keys: tuple[str, ...], as_json: bool) -> None:
+    """Say what a record was based on, and what came of it.
+
+    Answers four questions from the graph of records: what data was consumed, what alternatives
+    were considered, what confidence was claimed and what was committed to.
+    """
+    from tracekeep.ledger import explain, open_proof
+
+    if keys and not proof:
+        raise click.UsageError("--key goes with --proof")
+    if proof:
+        answer = explain(record_id, [open_proof(proof, keys or None)])
+    else:
+        answer = chosen_ledger().why(record_id)
+    if not answer.verified:
+        notice("Not verified: without --key, the whole proof could be invented.")
+    if as_json:
+        print_json(answer)
+    else:
+        _print(answer)
+
+
+def _print(answer: "Explanation") -> None:
+    click.echo(f"Record {answer.record_id}, built on {counted(answer.records - 1, 'record')}")
+    sections = {
+        "Data consumed": answer.data,
+        "Alternatives considered": answer.alternatives,
+        "Confidence claimed": answer.confidence,
+        "Committed to": answer.commitments,
+    }
+    for title, findings in sections.items():
+        click.secho(f"\n{title}", bold=True)
+        if not findings:
+            click.echo("  none recorded")
+        for finding in findings:
+            source = f"  {finding.record_id[:8]} {finding.behavior}"
+            if finding.field:
+                click.echo(f"{source} {finding.field}: {_brief(finding.value)}")
+            else:
+                lines = (f"    {name}: {_brief(value)}" for name, value in finding.value.items())
+                click.echo("\n".join([source, *lines]))
+    if answer.missing:
+        click.secho("\nMissing evidence", bold=True)
+    for gap in answer.missing:
+        click.echo(f"  {gap.record_id[:8]} {gap.field or 'the record'}: {gap.state}")
+
+
+def _brief(value: Any) -> str:
+    import msgspec
+
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    text = text if len(text) <= _WIDTH else f"{text[:_WIDTH]}… (--json has all)"
+    return inert(text).replace("\n", "\\n")

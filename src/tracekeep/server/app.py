@@ -1,0 +1,64 @@
+"""The application: the ledger's API, `/health` and `/openapi.json`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from tracekeep.errors import TracekeepError
+from tracekeep.ledger.log import Log
+from tracekeep.server.endpoints import ENDPOINTS, Endpoint
+from tracekeep.server.http import error_response, json_response
+from tracekeep.server.ledger_api import LedgerApi
+
+ADMIN_TOKEN_VARIABLE = "TRACEKEEP_ADMIN_TOKEN"
+
+
+def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starlette:
+    """`rate_limit` is in requests a second for each owner."""
+    api = LedgerApi(log, admin_token, rate_limit)
+
+    def health(request: Request) -> Response:
+        with log.store.reading() as view:
+            view.last_sequence()
+        return json_response({"status": "ok"})
+
+    async def openapi(request: Request) -> Response:
+        from tracekeep.server.openapi import openapi_document
+
+        return json_response(await run_in_threadpool(openapi_document))
+
+    async def on_error(request: Request, error: Exception) -> Response:
+        return error_response(error)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        yield
+        api.close()
+
+    routes = [
+        *(Route(one.path, _Handler(api, one), methods=[one.method]) for one in ENDPOINTS),
+        Route("/health", health),
+        Route("/openapi.json", openapi),
+    ]
+    errors = dict.fromkeys((TracekeepError, HTTPException, ClientDisconnect, Exception), on_error)
+    return Starlette(routes=routes, exception_handlers=errors, lifespan=lifespan)
+
+
+class _Handler:
+    """One endpoint as an ASGI application."""
+
+    def __init__(self, api: LedgerApi, endpoint: Endpoint) -> None:
+        self._api = api
+        self._handler = endpoint.handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = await self._handler(self._api, Request(scope, receive))
+        response = answer if isinstance(answer, Response) else json_response(answer)
+        await response(scope, receive, send)

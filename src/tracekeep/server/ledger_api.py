@@ -1,0 +1,302 @@
+"""The handlers of the ledger's HTTP API. endpoints.py gives each its path."""
+
+import binascii
+import hmac
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+
+from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.ledger import limits, wire
+from tracekeep.ledger.account import Account
+from tracekeep.ledger.content import Content
+from tracekeep.ledger.documents import split_batch
+from tracekeep.ledger.errors import AuthError, InvalidRecordError
+from tracekeep.ledger.ids import new_id
+from tracekeep.ledger.log import Log
+from tracekeep.ledger.model import (
+    AgentChanges,
+    NewOwner,
+    OwnerChanges,
+    ProofRequest,
+    Result,
+    Submission,
+    in_place,
+    raised,
+)
+from tracekeep.ledger.owners import LOCAL, Owners, describe_owner
+from tracekeep.ledger.record import parse_record
+from tracekeep.ledger.store import OwnerRow
+from tracekeep.server.group_commit import GroupCommit
+from tracekeep.server.http import json_response, query_number, read_body, read_json, required
+from tracekeep.server.rate_limit import RateLimit
+
+_FAILED_LOGINS_A_SECOND = 20
+
+# Content is whatever an agent uploaded, and pages share this origin: it must never run here.
+_INERT = {
+    "content-disposition": "attachment",
+    "content-security-policy": "sandbox; default-src 'none'",
+    "x-content-type-options": "nosniff",
+}
+
+
+class LedgerApi:
+    """A handler returns a response, or a value to send as JSON."""
+
+    def __init__(self, log: Log, admin_token: str | None, rate_limit: float) -> None:
+        self._log = log
+        self._owners = Owners(log.store)
+        self._commits = GroupCommit(log)
+        self._admin_token = admin_token
+        self._requests = RateLimit(rate_limit, "requests")
+        self._failures = RateLimit(_FAILED_LOGINS_A_SECOND, "failed logins")
+
+    def close(self) -> None:
+        self._commits.close()
+        self._log.close()
+
+    # Owners
+
+    async def add_owner(self, request: Request) -> Any:
+        given = request.headers.get("x-admin-token", "").encode("latin-1")
+        # Counted before the comparison: a token that people choose can be guessed.
+        self._failures.spend(_address(request))
+        if not self._admin_token:
+            raise AuthError("this server has no admin token; use `tracekeep ledger owner add`")
+        if not hmac.compare_digest(given, self._admin_token.encode()):
+            raise AuthError("the x-admin-token header is missing or wrong")
+        details = await read_json(request, NewOwner)
+        name = details.email or new_id()
+        if name == LOCAL:
+            raise InvalidRecordError("this name is reserved", "email")
+        owner, api_key = await run_in_threadpool(self._owners.add, name, details)
+        return msgspec.to_builtins(owner) | ({"api_key": api_key} if api_key else {})
+
+    async def get_owner(self, request: Request) -> Any:
+        return describe_owner(self._owner(request))
+
+    async def update_owner(self, request: Request) -> Any:
+        name = self._owner(request).name
+        changes = await read_json(request, OwnerChanges)
+        return await run_in_threadpool(self._owners.update, name, changes)
+
+    async def rotate_api_key(self, request: Request) -> Any:
+        name = self._owner(request).name
+        return wire.ApiKey(await run_in_threadpool(self._owners.rotate_key, name))
+
+    # Agents
+
+    async def add_agent(self, request: Request) -> Any:
+        account = self._account(request)
+        return await run_in_threadpool(account.register, await read_json(request, AgentChanges))
+
+    async def get_agents(self, request: Request) -> Any:
+        account = self._account(request)
+        if "name" in request.query_params:
+            return await run_in_threadpool(account.agent, request.query_params["name"])
+        return wire.Agents(await run_in_threadpool(account.agents))
+
+    async def get_agent(self, request: Request) -> Any:
+        return await self._of_agent(request, Account.agent)
+
+    async def update_agent(self, request: Request) -> Any:
+        account, agent = self._account(request), request.path_params["agent_id"]
+        changes = await read_json(request, AgentChanges)
+        return await run_in_threadpool(account.update_agent, agent, changes)
+
+    # Records
+
+    async def add_record(self, request: Request) -> Any:
+        owner = self._owner(request).number
+        record = parse_record((await read_body(request, limits.RECORD_BYTES)).strip())
+        submission = Submission(record, _signature(request))
+        return raised((await self._commits.append([(owner, submission)]))[0])
+
+    async def add_batch(self, request: Request) -> Any:
+        owner = self._owner(request).number
+        batch = split_batch(await read_body(request, limits.REQUEST_BYTES))
+        _check_count(batch, limits.BATCH_RECORDS)
+        parsed = _submissions(batch)
+        ready = [(owner, item) for item in parsed if isinstance(item, Submission)]
+        return _batch_results(batch, parsed, await self._commits.append(ready) if ready else [])
+
+    async def validate_batch(self, request: Request) -> Any:
+        owner = self._owner(request).number
+        batch = split_batch(await read_body(request, limits.REQUEST_BYTES))
+        _check_count(batch, limits.DRY_RUN_RECORDS)
+
+        def rehearse() -> wire.BatchResults:
+            parsed = _submissions(batch)
+            ready = [(owner, item) for item in parsed if isinstance(item, Submission)]
+            return _batch_results(batch, parsed, self._log.rehearse(ready, batch.content))
+
+        return await run_in_threadpool(rehearse)
+
+    async def get_record(self, request: Request) -> Any:
+        account, record_id = self._account(request), request.path_params["record_id"]
+        return msgspec.Raw(await run_in_threadpool(account.record, record_id))
+
+    async def get_session(self, request: Request) -> Any:
+        account, query = self._account(request), request.query_params
+        session_id = request.path_params["session_id"] or query.get("session_id")
+        agent, session_id = (
+            required("agent_id", query.get("agent_id")),
+            required("session_id", session_id),
+        )
+        records = await run_in_threadpool(account.session, agent, session_id)
+        return wire.SessionRecords(session_id, list(map(msgspec.Raw, records)))
+
+    async def get_trace(self, request: Request) -> Any:
+        limit = query_number(request, "limit", 1, limits.PAGE_RECORDS) or 100
+        before = request.query_params.get("before") or None
+        records, cursor = await self._of_agent(request, Account.page, before, limit)
+        return wire.TracePage(list(map(msgspec.Raw, records)), cursor)
+
+    # Content
+
+    async def put_content(self, request: Request) -> Any:
+        account, sha256 = self._account(request), request.path_params["sha256"]
+        data = await read_body(request, limits.CONTENT_BYTES)
+
+        def put() -> Response:
+            content = Content.of(data, request.headers.get("content-type"))
+            if content.sha256 != sha256:
+                raise InvalidRecordError(f"the bytes sent have the hash {content.sha256}", "sha256")
+            ref, is_new = account.put_content(content)
+            return json_response(ref, 201 if is_new else 200)
+
+        return await run_in_threadpool(put)
+
+    async def get_content(self, request: Request) -> Any:
+        account, sha256 = self._account(request), request.path_params["sha256"]
+        content = await run_in_threadpool(account.content, sha256)
+        headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_INERT}
+        return Response(content.data, headers=headers)
+
+    # Checkpoints and proofs
+
+    async def get_keys(self, request: Request) -> Any:
+        return wire.Keys(await run_in_threadpool(self._account(request).keys))
+
+    async def get_checkpoint(self, request: Request) -> Any:
+        size = query_number(request, "size")
+        return PlainTextResponse(await self._of_agent(request, Account.checkpoint, size))
+
+    async def get_leaves(self, request: Request) -> Any:
+        start = query_number(request, "start") or 0
+        limit = query_number(request, "limit", 1, limits.PAGE_LEAVES) or limits.PAGE_LEAVES
+        return wire.Leaves(await self._of_agent(request, Account.leaves, start, limit))
+
+    async def get_inclusion(self, request: Request) -> Any:
+        return await self._tree_proof(request, Account.inclusion, "position")
+
+    async def get_consistency(self, request: Request) -> Any:
+        return await self._tree_proof(request, Account.consistency, "old_size")
+
+    async def make_proof(self, request: Request) -> Any:
+        lines = self._account(request).proof
+        file = await run_in_threadpool(_spooled, lines(await read_json(request, ProofRequest)))
+        return StreamingResponse(_chunks(file), media_type="application/jsonl", headers=_INERT)
+
+    def _owner(self, request: Request) -> OwnerRow:
+        try:
+            # One indexed read that never waits for a writer: quicker than a trip to a thread.
+            owner = self._owners.authenticate(request.headers.get("x-api-key", ""))
+        except AuthError:
+            self._failures.spend(_address(request))
+            raise
+        self._requests.spend(owner.number)
+        return owner
+
+    def _account(self, request: Request) -> Account:
+        return Account(self._log, self._owner(request).number)
+
+    def _of_agent(self, request: Request, read: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+        account, agent = self._account(request), request.path_params["agent_id"]
+        return run_in_threadpool(read, account, agent, *args)
+
+    def _tree_proof(self, request: Request, read: Callable[..., Any], name: str) -> Awaitable[Any]:
+        place = required(name, query_number(request, name))
+        return self._of_agent(request, read, place, query_number(request, "size"))
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def _signature(request: Request) -> bytes | None:
+    text = request.headers.get(wire.SIGNATURE_HEADER)
+    try:
+        return binascii.a2b_base64(text, strict_mode=True) if text else None
+    except ValueError:
+        raise InvalidRecordError("expected base64", wire.SIGNATURE_HEADER) from None
+
+
+def _check_count(batch: wire.Batch, most: int) -> None:
+    if not 1 <= len(batch.records) <= most:
+        raise InvalidRecordError(f"expected 1 to {most}, got {len(batch.records)}", "records")
+    if batch.signatures and len(batch.signatures) != len(batch.records):
+        raise InvalidRecordError("expected one for each record", "signatures")
+
+
+def _submissions(batch: wire.Batch) -> list[Submission | TracekeepError]:
+    parsed: list[Submission | TracekeepError] = []
+    for number, body in enumerate(batch.records):
+        try:
+            signature = batch.signatures[number] if batch.signatures else None
+            parsed.append(Submission(parse_record(bytes(body)), signature))
+        except InvalidInputError as error:
+            parsed.append(error)
+    return parsed
+
+
+def _batch_results(
+    batch: wire.Batch, parsed: list[Submission | TracekeepError], answers: list[Result]
+) -> wire.BatchResults:
+    results: list[Any] = in_place(parsed, answers)
+    for number, error in enumerate(results):
+        if isinstance(error, TracekeepError):
+            kind = wire.kind_of(error)
+            results[number] = {
+                "record_id": _stated_id(batch.records[number]),
+                "code": kind.batch_code,
+                "status": kind.status,
+                "message": str(error),
+                "details": wire.details_of(error),
+            }
+    return wire.BatchResults(new_id(), results)
+
+
+class _Identified(msgspec.Struct):
+    record_id: str
+
+
+def _stated_id(record: msgspec.Raw) -> str:
+    try:
+        return msgspec.json.decode(record, type=_Identified).record_id[:100]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return "(unknown)"
+
+
+def _spooled(lines: Iterator[bytes]) -> IO[bytes]:
+    """Write a proof out first, so that a slow download holds no snapshot of the store open."""
+    with ExitStack() as on_error:
+        file = on_error.enter_context(SpooledTemporaryFile(8 * limits.MIB))
+        for line in lines:
+            file.write(line)
+        file.seek(0)
+        on_error.pop_all()
+    return file
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(limits.MIB):
+            yield chunk
