@@ -96,9 +96,9 @@ class Log:
     def close(self) -> None:
         self.store.close()
 
-    def append(self, requests: Sequence[Request]) -> list[Result]:
+    def append(self, requests: Sequence[Request], *, wait: bool = True) -> list[Result]:
         """Commit the good records durably, under one checkpoint for each agent."""
-        with self.committing() as commit:
+        with self.committing(wait=wait) as commit:
             return commit.submit(requests)
 
     def rehearse(self, requests: Sequence[Request], promised: Mapping[str, int]) -> list[Result]:
@@ -107,8 +107,8 @@ class Log:
             return Draft(self, view).submit(requests, promised)
 
     @contextmanager
-    def committing(self) -> Iterator["Commit"]:
-        with self.store.writing() as transaction:
+    def committing(self, *, wait: bool = True) -> Iterator["Commit"]:
+        with self.store.writing(wait=wait) as transaction:
             commit = Commit(self, transaction)
             yield commit
             commit.flush()
@@ -166,9 +166,8 @@ class Log:
             raise tree.damaged("it does not match its last checkpoint")
         return _Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at)
 
-    def sign(self, transaction: Transaction, growth: _Growth) -> None:
+    def sign(self, transaction: Transaction, signer: Signer, growth: _Growth) -> None:
         agent, frontier = growth.agent, growth.frontier
-        signer = self.signer(transaction)
         note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root())
         transaction.put_checkpoint(agent.number, frontier.size, note)
         # Safe before the commit: a head is used only while its note is the stored one.
@@ -245,7 +244,9 @@ class Commit(Draft):
     def flush(self) -> None:
         for content in self._content:
             self.transaction.put_content(*content)
-        self.transaction.add_entries(self._entries)
-        for growth in self._growths.values():
-            self._log.sign(self.transaction, growth)
+        if self._entries:
+            self.transaction.add_entries(self._entries)
+            signer = self._log.signer(self.transaction)
+            for growth in self._growths.values():
+                self._log.sign(self.transaction, signer, growth)
         self._growths, self._entries, self._content = {}, [], []

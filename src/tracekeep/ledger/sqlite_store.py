@@ -9,10 +9,11 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect, open_store, store_errors, transaction
+from tracekeep.database import BUSY_TIMEOUT_MS, connect, open_store, store_errors, transaction
 from tracekeep.errors import StoreError
 from tracekeep.folder import create_folder
 from tracekeep.ledger.sqlite_tables import FORMAT, Tables
+from tracekeep.ledger.store import WouldWait
 
 FILE_NAME = "ledger.db"
 
@@ -28,26 +29,37 @@ class SqliteStore:
     @contextmanager
     def reading(self) -> Iterator[Tables]:
         try:
-            tables = self._idle_readers.pop()
+            tables, reusable = self._idle_readers.pop(), True
         except IndexError:
             tables = Tables(open_store(self.path, FORMAT, write=False))
+            reusable = bool(tables.connection.filename)  # Or it stands in for a file yet to come.
         try:
             with store_errors(self.path), tables.connection:
                 yield tables
         finally:
-            if tables.connection.filename:  # Not the stand-in for a file that is yet to be made.
+            if reusable:
                 self._idle_readers.append(tables)
 
     @contextmanager
-    def writing(self) -> Iterator[Tables]:
-        with self._write_lock, store_errors(self.path):
-            tables = self._writer or self._open_writer()
-            with transaction(tables.connection):
-                yield tables
+    def writing(self, *, wait: bool = True) -> Iterator[Tables]:
+        if not self._write_lock.acquire(wait):
+            raise WouldWait
+        try:
+            with store_errors(self.path):
+                tables = self._open_writer(wait)
+                try:
+                    with transaction(tables.connection):
+                        yield tables
+                except apsw.BusyError:
+                    if wait:
+                        raise
+                    raise WouldWait from None
+        finally:
+            self._write_lock.release()
 
     def scrub(self) -> None:
         with self._write_lock, store_errors(self.path):
-            connection = (self._writer or self._open_writer()).connection
+            connection = self._open_writer(wait=True).connection
             # `secure_delete` would miss the copies that rebalancing leaves inside live pages.
             connection.execute("VACUUM")
             busy, _, _ = connection.pragma("wal_checkpoint", "truncate")
@@ -73,17 +85,21 @@ class SqliteStore:
                 tables.connection.close()
             self._writer = None
 
-    def _open_writer(self) -> Tables:
+    def _open_writer(self, wait: bool) -> Tables:
+        self._writer = self._writer or Tables(self._connect_writer())
+        self._writer.connection.set_busy_timeout(BUSY_TIMEOUT_MS if wait else 0)
+        return self._writer
+
+    def _connect_writer(self) -> apsw.Connection:
         create_folder(self.path.parent)
         try:
-            connection: apsw.Connection = open_store(self.path, FORMAT, write=True)
+            connection = open_store(self.path, FORMAT, write=True)
         except OSError as error:
             raise StoreError(f"cannot create {self.path}: {error.strerror}") from error
         # Random ids touch pages all over their index: keep it cached, and write it back seldom.
         connection.pragma("cache_size", -64_000)
         connection.pragma("wal_autocheckpoint", 8_000)
-        self._writer = Tables(connection)
-        return self._writer
+        return connection
 
     def pause_for_fork(self) -> None:
         self._write_lock.acquire()

@@ -6,6 +6,10 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 
+class WouldWait(Exception):
+    """The store is busy, and the caller asked not to wait. Nothing was written."""
+
+
 class OwnerRow(NamedTuple):
     number: int
     name: str
@@ -127,7 +131,9 @@ class Store(Protocol):
     """Safe to share between threads. Nothing is created before the first write."""
 
     def reading(self) -> AbstractContextManager[View]: ...
-    def writing(self) -> AbstractContextManager[Transaction]: ...
+
+    def writing(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
+        """Begin a transaction. Without `wait`, raise `WouldWait` if another writer is at work."""
 
     def scrub(self) -> None:
         """Leave no trace on disk of what was erased."""

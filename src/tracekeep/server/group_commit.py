@@ -1,12 +1,19 @@
 """Letting the requests that arrive together share one transaction, signature and flush."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from tracekeep.ledger.admission import Request
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import Result
+from tracekeep.ledger.store import WouldWait
+
+_QUICK_SECONDS = 0.004
+_LARGEST_GROUP = 100
+_TURNS_TO_ARRIVE = 2  # Of the event loop: one reads the socket, the next runs the handler.
 
 _Waiter = tuple[Sequence[Request], "asyncio.Future[list[Result]]"]
 
@@ -16,6 +23,7 @@ class GroupCommit:
         self._log = log
         self._waiting: list[_Waiter] = []
         self._task: asyncio.Task[None] | None = None
+        self._was_quick = False
         self._thread = ThreadPoolExecutor(1, "ledger-commit")
 
     def append(self, requests: Sequence[Request]) -> "asyncio.Future[list[Result]]":
@@ -33,6 +41,7 @@ class GroupCommit:
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                await self._gather()
                 group, self._waiting = self._waiting, []
                 await self._settle(group)
         finally:
@@ -53,6 +62,25 @@ class GroupCommit:
             if not future.done():
                 future.set_result(own)
 
+    async def _gather(self) -> None:
+        """Let the requests that have already reached their sockets join. This never sleeps."""
+        seen = 0
+        while seen < len(self._waiting) < _LARGEST_GROUP:
+            seen = len(self._waiting)
+            for _ in range(_TURNS_TO_ARRIVE):
+                await asyncio.sleep(0)
+
     async def _commit(self, requests: list[Request]) -> list[Result]:
+        # Handing over to a thread costs more than a quick commit does, because the two then
+        # fight over the interpreter. A slow disk or a busy store must not stall the loop, though.
+        if self._was_quick and len(requests) <= _LARGEST_GROUP:
+            with suppress(WouldWait):
+                return self._timed_append(requests, wait=False)
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, self._log.append, requests)
+        return await loop.run_in_executor(self._thread, self._timed_append, requests)
+
+    def _timed_append(self, requests: list[Request], wait: bool = True) -> list[Result]:
+        started = time.perf_counter()
+        results = self._log.append(requests, wait=wait)
+        self._was_quick = time.perf_counter() - started < _QUICK_SECONDS
+        return results
