@@ -1,8 +1,10 @@
 """`tracekeep ledger append`."""
 
 from collections import Counter
-from itertools import islice
-from typing import Any, BinaryIO
+from functools import partial
+from io import BufferedIOBase
+from itertools import chain
+from typing import Any
 
 import click
 
@@ -11,7 +13,7 @@ from tracekeep.cli.options import json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.errors import InvalidInputError, TracekeepError
 
-_CHUNK = 1000
+_CHUNK_BYTES = 1024 * 1024
 
 
 @click.command("append")
@@ -24,22 +26,26 @@ _CHUNK = 1000
 )
 @json_option
 @ledger_options
-def append_command(file: BinaryIO, dry_run: bool, agent_key: str | None, as_json: bool) -> None:
+def append_command(
+    file: BufferedIOBase, dry_run: bool, agent_key: str | None, as_json: bool
+) -> None:
     """Append the records in a JSON or JSONL file, or on standard input.
 
     Prints each record's id once it is durable. What a record omits is filled in, and its
     agent_id may be a name. A bad record fails alone, and the exit status is then 1.
     """
-    from tracekeep.ledger import read_records
+    from tracekeep.ledger import read_batches
 
-    ledger, records = chosen_ledger(agent_key), read_records(file)
+    ledger = chosen_ledger(agent_key)
+    batches = read_batches(iter(partial(file.read1, _CHUNK_BYTES), b""))
+    if dry_run:  # It stores nothing for a later batch to cite, so the whole file is one batch.
+        batches = iter([list(chain.from_iterable(batches))])
     tally = Counter(appended=0, duplicates=0, failed=0)
     results: list[Any] = []
-    # A dry run stores nothing for a later chunk to cite, so it takes the whole file at once.
-    while chunk := list(islice(records, None if dry_run else _CHUNK)):
-        answers = ledger.append_many([body for _, body in chunk], dry_run=dry_run)
+    for batch in batches:
+        answers = ledger.append_many([body for _, body in batch], dry_run=dry_run)
         stored = []
-        for (place, _), answer in zip(chunk, answers, strict=True):
+        for (place, _), answer in zip(batch, answers, strict=True):
             result: Any = answer
             if isinstance(answer, TracekeepError):
                 tally["failed"] += 1
@@ -54,7 +60,7 @@ def append_command(file: BinaryIO, dry_run: bool, agent_key: str | None, as_json
         if stored and not (as_json or dry_run):
             click.echo("\n".join(stored))
     if not tally.total():
-        raise InvalidInputError(f"{file.name} holds no records")
+        raise InvalidInputError("the input holds no records")
     if as_json:
         print_json({**tally, "dry_run": dry_run, "results": results})
     else:

@@ -9,6 +9,7 @@ import click
 from tracekeep.cli.ledger_options import checkpoint_option, chosen_ledger, ledger_options
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import inert, print_json
+from tracekeep.errors import InvalidInputError
 
 
 def _moment(text: str) -> int | datetime:
@@ -47,15 +48,19 @@ def prove_command(
     Prove one record, or with --agent a cycle, a time range or a whole Trace. A TIME is ISO 8601,
     in UTC unless it has an offset, or Unix milliseconds.
     """
-    if bool(record_id) == bool(scope["agent"]):
-        raise click.UsageError("give either a RECORD_ID or --agent")
+    from tracekeep.ledger import save_proof
+
     if as_json and output == "-":
         raise click.UsageError("--json needs a file for the proof")
     ledger = chosen_ledger()
+    try:
+        lines = ledger.proof(record_id, checkpoint=checkpoints, **scope)
+    except InvalidInputError as error:
+        raise click.UsageError(inert(str(error))) from error
     if output == "-":
-        sys.stdout.buffer.writelines(ledger.proof(record_id, checkpoint=checkpoints, **scope))
+        sys.stdout.buffer.writelines(lines)
         return
-    ledger.prove(output, record_id, checkpoint=checkpoints, **scope)
+    save_proof(lines, output)
     if as_json:
         print_json({"file": output, "key": ledger.key()})
     else:

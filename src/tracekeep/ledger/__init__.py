@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.content import content_refs as content_refs
     from tracekeep.ledger.content import content_value as content_value
     from tracekeep.ledger.cycle import Cycle as Cycle
-    from tracekeep.ledger.documents import read_records as read_records
+    from tracekeep.ledger.documents import read_batches as read_batches
     from tracekeep.ledger.erasure import Erased as Erased
     from tracekeep.ledger.erasure import Matches as Matches
     from tracekeep.ledger.errors import AuthError as AuthError
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.model import Owner as Owner
     from tracekeep.ledger.model import TreeProof as TreeProof
     from tracekeep.ledger.proof_files import open_proof as open_proof
+    from tracekeep.ledger.proof_files import save_proof as save_proof
     from tracekeep.ledger.proof_files import verify as verify
     from tracekeep.ledger.reader import Erasure as Erasure
     from tracekeep.ledger.reader import LedgerReader as LedgerReader
@@ -49,7 +50,7 @@ _EXPORTS = {
     "client": ("Ledger",),
     "content": ("content_refs", "content_value"),
     "cycle": ("Cycle",),
-    "documents": ("read_records",),
+    "documents": ("read_batches",),
     "erasure": ("Erased", "Matches"),
     "errors": (
         "AuthError",
@@ -64,7 +65,7 @@ _EXPORTS = {
     ),
     "log": ("Log",),
     "model": ("Ack", "Agent", "Owner", "TreeProof"),
-    "proof_files": ("open_proof", "verify"),
+    "proof_files": ("open_proof", "save_proof", "verify"),
     "reader": ("Erasure", "LedgerReader", "StoredRecord"),
     "record": ("links_of",),
     "report": ("Fault", "Report"),

@@ -14,7 +14,7 @@ from tracekeep.ledger import drafts, keyfile, limits
 from tracekeep.ledger.account import Account
 from tracekeep.ledger.backend import Backend
 from tracekeep.ledger.content import Content, Fields, content_value
-from tracekeep.ledger.errors import ConflictError, InvalidRecordError, SigningKeyError
+from tracekeep.ledger.errors import ConflictError, InvalidRecordError
 from tracekeep.ledger.ids import new_id
 from tracekeep.ledger.leaf import agent_message
 from tracekeep.ledger.log import Log
@@ -72,7 +72,7 @@ class Ledger:
             self._backend = _account(Log.open(where, key_file=key_file), owner)
         self._agent_ids: dict[str, str] = {}
         self._signers: dict[str, Signer] = {}
-        self._signer = _existing_signer(Path(agent_key).expanduser()) if agent_key else None
+        self._signer = keyfile.load_signer(Path(agent_key).expanduser()) if agent_key else None
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +114,12 @@ class Ledger:
             if isinstance(result, ConflictError):
                 results[at] = self._as_repeat(records[at], dry_run) or result
         return results
+
+    def last_step(self, agent: str, session_id: str) -> str | None:
+        """Return the id of the record that a new step of this cycle would follow."""
+        agent_id = self._agent_ids.get(agent) or self._backend.author_id(agent, create=False)
+        steps = self._backend.session(agent_id, session_id) if agent_id else []
+        return _decoded(steps[-1])["record_id"] if steps else None
 
     def put_content(self, value: object, media_type: str | None = None) -> Fields:
         """Store text, bytes or a JSON value, and return the reference that records cite."""
@@ -310,12 +316,6 @@ def _account(log: Log, owner: str | None) -> Account:
         return Account(log)
     with log.store.reading() as view:
         return Account(log, named_owner(view, owner).number)
-
-
-def _existing_signer(path: Path) -> Signer:
-    if signers := keyfile.load_signers(path):
-        return signers[-1]
-    raise SigningKeyError(f"{path} holds no key; `tracekeep ledger agent-key` makes one")
 
 
 def _decoded(record: bytes) -> Fields:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, Self
 
-from tracekeep.errors import NotFoundError, StoreError
+from tracekeep.errors import StoreError
 from tracekeep.ledger import limits, schema
 from tracekeep.ledger.content import Content, Fields
 from tracekeep.ledger.errors import UnavailableError
@@ -202,7 +202,9 @@ class Cycle:
             more["verdict"] = {**verdict, **more.get("verdict", {})}
         with self._lock:
             self.flush()
-            return self._send(self._draft(behavior, {**fields, **more}))
+            ack = self._send(self._draft(behavior, {**fields, **more}))
+            self._ends = [ack.record_id]
+        return ack
 
     def _draft(self, behavior: str, fields: Fields) -> Fields:
         # The id and time are fixed here, so that sending a step again cannot store it twice.
@@ -218,9 +220,8 @@ class Cycle:
 
     def _send(self, draft: Fields) -> Ack:
         if not self._resumed:
-            with suppress(NotFoundError):
-                steps = self.ledger.session(self.agent, self.session_id)
-                self._ends = [step["record_id"] for step in steps[-1:]]
+            last = self.ledger.last_step(self.agent, self.session_id)
+            self._ends = [last] if last else []
             self._resumed = True
         if draft.get("upstream_record_id") is None:
             draft["upstream_record_id"] = self.ends()

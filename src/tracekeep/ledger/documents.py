@@ -4,14 +4,13 @@ import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TypeVar
 
 import msgspec
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.wire import Batch
 
-T = TypeVar("T")
+Placed = tuple[str, bytes]
 
 _SURROGATE = re.compile(rb"(?<=\\u)[dD](?=[89a-fA-F])")
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]', re.DOTALL)
@@ -21,12 +20,12 @@ _ENVELOPE = re.compile(rb'\s*\{\s*"records"\s*:')
 def split_batch(body: bytes) -> Batch:
     """Read `{"records": […]}` without judging the records, so that a bad one fails alone."""
     try:
-        return _decode(body, Batch)
+        return _decode(body)
     except InvalidInputError:
         # Half a surrogate pair, as from a string cut in JavaScript, stops the decoder. Hide
         # those to find where the records lie, then cut the records from the real bytes.
         masked = _SURROGATE.sub(b"0", body)
-        batch, at = _decode(masked, Batch), 0
+        batch, at = _decode(masked), 0
     for number, record in enumerate(batch.records):
         start = masked.index(bytes(record), at)
         at = start + len(record)
@@ -34,33 +33,61 @@ def split_batch(body: bytes) -> Batch:
     return batch
 
 
-def read_records(lines: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Yield each record of a file with its place, such as `line 3`.
+def line_groups(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Yield the lines that each chunk completes, without their newlines."""
+    pieces: list[bytes] = []
+    for chunk in chunks:
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0], pieces = b"".join([*pieces, lines[0]]), []
+            yield lines
+        pieces.append(rest)
+    if last := b"".join(pieces):
+        yield [last]
 
-    JSON Lines are streamed. The other forms are objects one after another, an array of them,
-    and `{"records": […]}`.
+
+def read_batches(chunks: Iterable[bytes]) -> Iterator[list[Placed]]:
+    """Yield a file's records, each with its place, such as `line 3`.
+
+    JSON Lines come as their chunks do, so a slow writer's records are not held back. The other
+    forms are objects one after another, an array of them, and `{"records": […]}`.
     """
-    numbered = ((number, line) for number, line in enumerate(lines, 1))
-    for number, line in numbered:
-        if line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise InvalidInputError("the file is UTF-16; save it as UTF-8")
-        line = line.removeprefix(BOM_UTF8)
-        if not line.strip():
-            continue
-        if _is_one_record(line) or not line.lstrip().startswith((b"{", b"[")):
-            for at, text in chain([(number, line)], numbered):
-                if text := text.removeprefix(BOM_UTF8).strip():
-                    yield f"line {at}", text
+    groups = line_groups(chunks)
+    opening: list[bytes] = []
+    while not _filled(opening, 1) and (group := next(groups, None)):
+        opening += group
+    first = next((line for _, line in _filled(opening, 1)), b"")
+    if first.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise InvalidInputError("the file is UTF-16; save it as UTF-8")
+    if first.startswith((b"{", b"[")) and not _is_one_record(first):
+        opening += chain.from_iterable(groups)
+        try:
+            documents = list(_documents(b"\n".join(opening).removeprefix(BOM_UTF8)))
+        except InvalidInputError:
+            rest = _filled(opening, 1)[1:]
+            if not (rest and all(_is_one_record(line) for _, line in rest)):
+                raise  # Unless these are JSON Lines after all, with a bad first one.
         else:
-            yield from _documents(b"".join([line, *(text for _, text in numbered)]), number)
+            yield documents
+            return
+    number = 1
+    for lines in chain([opening], groups):
+        if batch := _filled(lines, number):
+            yield batch
+        number += len(lines)
+
+
+def _filled(lines: list[bytes], first_number: int) -> list[Placed]:
+    stripped = enumerate((line.removeprefix(BOM_UTF8).strip() for line in lines), first_number)
+    return [(f"line {number}", line) for number, line in stripped if line]
 
 
 def _is_one_record(line: bytes) -> bool:
-    line = line.strip()
     return line.startswith(b"{") and line.endswith(b"}") and not _ENVELOPE.match(line)
 
 
-def _documents(data: bytes, line: int) -> Iterator[tuple[str, bytes]]:
+def _documents(data: bytes) -> Iterator[Placed]:
+    line = 1
     depth = start = end = count = 0
     documents = []
     for token in _TOKEN.finditer(data):
@@ -87,9 +114,9 @@ def _documents(data: bytes, line: int) -> Iterator[tuple[str, bytes]]:
             yield f"line {at}", document
 
 
-def _decode(body: bytes, expected: type[T]) -> T:
+def _decode(body: bytes) -> Batch:
     try:
-        return msgspec.json.decode(body, type=expected)
+        return msgspec.json.decode(body, type=Batch)
     except RecursionError:
         raise InvalidInputError("the JSON is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tracekeep.errors import InvalidInputError
@@ -30,15 +30,22 @@ def read_checkpoint(path: StrPath) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a new private file that takes the place of `path`, durably, if the block succeeds."""
+def replacing(path: Path, *, only_new: bool = False) -> Iterator[Path]:
+    """Yield a new private file that takes the place of `path`, durably, if the block succeeds.
+
+    With `only_new`, a file that is already there stays.
+    """
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     draft.touch(mode=0o600, exist_ok=False)
     try:
         yield draft
         _flush(draft, os.O_RDWR)
-        draft.replace(path)
+        if only_new:
+            with suppress(OSError):  # Of racing writers, only one gets to make the link.
+                os.link(draft, path)
+        if not (only_new and path.exists()):
+            draft.replace(path)
         if os.name == "posix":
             _flush(path.parent, os.O_RDONLY)
     finally:

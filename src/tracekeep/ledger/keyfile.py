@@ -1,5 +1,6 @@
 """Private keys on disk: one a line, readable by their owner alone."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,19 +22,23 @@ def load_signers(path: Path) -> list[Signer]:
         raise SigningKeyError(f"cannot use the key file {path}: {error}") from error
 
 
-def save_signers(path: Path, signers: Iterable[Signer]) -> None:
+def save_signers(path: Path, signers: Iterable[Signer], *, only_new: bool = False) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path) as draft:
+        with replacing(path, only_new=only_new) as draft:
             draft.write_bytes("".join(f"{key.private_text()}\n" for key in signers).encode())
     except OSError as error:
         raise SigningKeyError(f"cannot write the key file {path}: {error.strerror}") from error
 
 
+def load_signer(path: Path) -> Signer:
+    if signers := load_signers(path):
+        return signers[-1]
+    raise SigningKeyError(f"{path} holds no key")
+
+
 def load_or_create(path: Path, name: str) -> Signer:
-    """Return the last key in a file, first making one called `name` if there is none."""
-    signers = load_signers(path)
-    if not signers:
-        signers = [Signer(name)]
-        save_signers(path, signers)
-    return signers[-1]
+    """Return the last key in a file, first making one called `name` if there is no file."""
+    if not os.path.exists(path):
+        save_signers(path, [Signer(name)], only_new=True)
+    return load_signer(path)

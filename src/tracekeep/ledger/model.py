@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from tracekeep.errors import TracekeepError
+from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger.content import Content
 from tracekeep.ledger.record import Record
 
@@ -108,7 +108,7 @@ class Owner(Struct, frozen=True):
 
 
 class ProofRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """What to prove. `Ledger.prove` describes the fields."""
+    """What to prove. `Ledger.proof` describes the fields."""
 
     record_id: str | None = None
     upstream: bool = False
@@ -120,6 +120,19 @@ class ProofRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     withhold: list[str] = []
     content: bool = True
     exhaustive: bool = False
+
+    def __post_init__(self) -> None:
+        timed = self.since is not None or self.until is not None
+        if bool(self.record_id) == bool(self.agent):
+            raise InvalidInputError("name either a record or an agent to prove")
+        if self.upstream and not self.record_id:
+            raise InvalidInputError("upstream needs a record")
+        if (self.record_id is not None) + (self.session_id is not None) + timed > 1:
+            raise InvalidInputError("prove only one of a record, a cycle and a time range")
+        if self.session_id == "":
+            raise InvalidInputError("the cycle's session_id is empty")
+        if self.until is not None and self.until <= (self.since or 0):
+            raise InvalidInputError("the time range ends before it starts")
 
 
 class TreeProof(Struct, frozen=True):

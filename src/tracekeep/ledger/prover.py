@@ -22,7 +22,6 @@ Plan = Iterable[tuple[Entry, bool]]
 
 
 def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterator[bytes]:
-    _check_request(request)
     withheld = {find_entry(view, owner, record_id).sequence for record_id in request.withhold}
     if request.record_id:
         entry = find_entry(view, owner, request.record_id)
@@ -40,20 +39,6 @@ def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterato
     yield encode_line(proof.Header(proof.VERSION, tree.note, scope, tree.agent.name))
     yield from _Writer(tree, request, withheld).lines(plan)
     yield encode_line(proof.End())
-
-
-def _check_request(request: ProofRequest) -> None:
-    timed = request.since is not None or request.until is not None
-    if bool(request.record_id) == bool(request.agent):
-        raise InvalidInputError("name either a record or an agent to prove")
-    if request.upstream and not request.record_id:
-        raise InvalidInputError("upstream needs a record")
-    if (request.record_id is not None) + (request.session_id is not None) + timed > 1:
-        raise InvalidInputError("prove one of a record, a cycle and a time range")
-    if request.session_id == "":
-        raise InvalidInputError("the cycle's session_id is empty")
-    if request.until is not None and request.until <= (request.since or 0):
-        raise InvalidInputError("the time range ends before it starts")
 
 
 def _upstream(view: View, target: Entry, withheld: set[int]) -> Plan:

@@ -13,6 +13,7 @@ import msgspec
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.ledger import limits, wire
 from tracekeep.ledger.content import JSON, Content, Fields
+from tracekeep.ledger.documents import line_groups
 from tracekeep.ledger.errors import AuthError, RateLimitError, UnavailableError
 from tracekeep.ledger.ids import is_uuid
 from tracekeep.ledger.model import (
@@ -128,14 +129,9 @@ class Remote:
         body = msgspec.json.encode(request)
         with closing(self._send("POST", "proofs", body, stream=True)) as response:
             # Not `iter_lines`, which also splits at Unicode separators inside JSON strings.
-            pieces: list[bytes] = []
             try:
-                for chunk in response.iter_bytes():
-                    *whole, rest = chunk.split(b"\n")
-                    for piece in whole:
-                        yield b"".join([*pieces, piece, b"\n"])
-                        pieces = []
-                    pieces.append(rest)
+                for lines in line_groups(response.iter_bytes()):
+                    yield from (line + b"\n" for line in lines)
             except httpx.HTTPError as error:
                 raise UnavailableError(f"the proof was cut short: {error}") from error
 

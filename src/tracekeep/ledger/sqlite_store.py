@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -92,14 +93,25 @@ class SqliteStore:
 
     def _connect_writer(self) -> apsw.Connection:
         create_folder(self.path.parent)
-        try:
-            connection = open_store(self.path, FORMAT, write=True)
-        except OSError as error:
-            raise StoreError(f"cannot create {self.path}: {error.strerror}") from error
+        connection = self._create_or_open()
         # Random ids touch pages all over their index: keep it cached, and write it back seldom.
         connection.pragma("cache_size", -64_000)
         connection.pragma("wal_autocheckpoint", 8_000)
+        connection.pragma("journal_size_limit", 64 * 2**20)
         return connection
+
+    def _create_or_open(self) -> apsw.Connection:
+        deadline = time.monotonic() + BUSY_TIMEOUT_MS / 1000
+        while True:
+            try:
+                return open_store(self.path, FORMAT, write=True)
+            except OSError as error:
+                raise StoreError(f"cannot create {self.path}: {error.strerror}") from error
+            except StoreError as error:
+                # Of two processes that create the file at once, SQLite refuses one at once.
+                if not isinstance(error.__cause__, apsw.BusyError) or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.01)
 
     def pause_for_fork(self) -> None:
         self._write_lock.acquire()
