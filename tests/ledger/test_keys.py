@@ -1,0 +1,128 @@
+"""The log's key, and agents' own keys."""
+
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import apsw
+import pytest
+from ledger.support import chain, faults, proof_of, thought
+
+from tracekeep import StoreError
+from tracekeep.ledger import AuthError, ConflictError, Ledger, SigningKeyError, verify
+
+
+def test_the_key_is_made_on_first_use_and_kept_private(local, data):
+    assert local.agents() == [] and not data.exists()
+    local.append(thought())
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in [data, *data.iterdir()]}
+    assert "ledger.key" in modes
+    if os.name == "posix":
+        assert modes == dict.fromkeys(modes, 0o600) | {"data": 0o700}
+
+
+def test_the_key_may_live_elsewhere_and_is_never_silently_replaced(data, tmp_path, monkeypatch):
+    elsewhere = tmp_path / "vault" / "key"
+    with Ledger(data, key_file=elsewhere) as ledger:
+        ledger.append(thought())
+    with Ledger(data) as ledger:
+        with pytest.raises(SigningKeyError, match="TRACEKEEP_LEDGER_KEY"):
+            ledger.append(thought())
+        assert verify(ledger.proof(agent="ada"), ledger.key()).records == 1
+    assert not (data / "ledger.key").exists()
+    monkeypatch.setenv("TRACEKEEP_LEDGER_KEY", str(elsewhere))
+    with Ledger(data) as ledger:
+        assert ledger.append(thought()).sequence == 1
+
+
+def test_rotation_keeps_old_proofs_valid_and_destroys_the_old_key(local, admin, data):
+    chain(local, 3)
+    old, secret, kept = local.key(), (data / "ledger.key").read_text(), local.checkpoint("ada")
+    before = b"".join(local.proof(agent="ada"))
+    new = admin.rotate_key()
+    assert local.keys() == [old, new]
+    assert secret not in (data / "ledger.key").read_text()
+    assert verify(before, old).ok and verify(local.proof(agent="ada"), new).ok
+    local.append(thought())
+    assert faults(proof_of(local, agent="ada"), old) == [("untrusted_key", None)]
+    assert verify(local.proof(agent="ada"), [old, new], checkpoint=kept).grew_from == [3]
+
+
+def test_rotation_is_the_way_on_from_a_lost_key(local, admin, data):
+    chain(local, 2)
+    (data / "ledger.key").unlink()
+    new = admin.rotate_key()
+    local.append(thought())
+    assert verify(local.proof(agent="ada"), new).records == 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM entries WHERE position = 2",
+        "UPDATE entries SET hashes = zeroblob(64) WHERE position = 1",
+        "UPDATE checkpoints SET note = replace(note, char(10, 51, 10), char(10, 50, 10)), size = 2",
+        "DELETE FROM checkpoints",
+    ],
+)
+def test_a_damaged_tree_is_never_signed(local, data, damage):
+    chain(local, 3)
+    apsw.Connection(str(data / "ledger.db")).execute(damage)
+    with Ledger(data) as reopened, pytest.raises(StoreError, match="Trace of ada is damaged"):
+        reopened.append(thought())
+
+
+def test_a_record_edited_in_the_store_fails_its_proof(local, data):
+    chain(local, 3)
+    edit = "UPDATE entries SET body = CAST(replace(body, 'why', 'how') AS BLOB) WHERE position = 1"
+    apsw.Connection(str(data / "ledger.db")).execute(edit)
+    assert faults(proof_of(local, agent="ada"), local.key()) == [("edited", 1)]
+
+
+def test_proofs_carry_the_agents_signatures(ledger, tmp_path):
+    agent_key = ledger.use_agent_key("ada", tmp_path / "ada.key")
+    chain(ledger, 3, duration_ms=1)
+    assert ledger.agent("ada").public_key == agent_key
+    report = verify(ledger.proof(agent="ada"), ledger.key(), agent_key=agent_key)
+    assert (report.records, report.agent_signed) == (4, 3)  # The first is the key's notice.
+    assert (
+        "signatures on 3 records" in verify(ledger.proof(agent="ada"), ledger.key()).not_checked[1]
+    )
+    other = ledger.use_agent_key("bob", tmp_path / "bob.key")
+    lines = proof_of(ledger, agent="ada")
+    assert faults(lines, ledger.key(), agent_key=other)[0] == ("bad_signature", 1)
+
+
+def test_workers_that_start_together_agree_on_one_agent_key(local, tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        keys = set(pool.map(local.use_agent_key, ["ada"] * 8, [tmp_path / "ada.key"] * 8))
+    assert keys == {local.agent("ada").public_key}
+
+
+def test_once_a_key_is_registered_only_it_can_write(local, data, tmp_path):
+    local.use_agent_key("ada", tmp_path / "ada.key")
+    local.use_agent_key("bob", tmp_path / "bob.key")
+    for key, agent, message in [
+        (None, "ada", "must be signed"),
+        (tmp_path / "bob.key", "ada", "not from the key"),
+        (tmp_path / "bob.key", "cy", "has registered no key"),
+    ]:
+        with Ledger(data, agent_key=key) as other, pytest.raises(AuthError, match=message):
+            other.append(thought(agent))
+    with pytest.raises(ConflictError, match="another key"):
+        local.use_agent_key("ada", tmp_path / "new.key")
+    new = local.use_agent_key("ada", tmp_path / "new.key", replace=True)
+    assert next(local.trace("ada"))["data"] == {"public_key": new}
+    assert local.append(thought()).sequence == 2
+
+
+def test_the_key_holder_cannot_forge_a_signing_agents_record(local, data, tmp_path):
+    agent_key = local.use_agent_key("ada", tmp_path / "ada.key")
+    local.append(thought())
+    apsw.Connection(str(data / "ledger.db")).execute("UPDATE agents SET public_key = NULL")
+    with Ledger(data) as forger:
+        forger.append(thought(output_payload="forged"))
+    lines = proof_of(local, agent="ada")
+    assert faults(lines, local.key(), agent_key=agent_key) == [("unsigned", 2)]
+    lines[3]["signature"] = lines[2]["signature"]
+    assert faults(lines, local.key(), agent_key=agent_key) == [("bad_signature", 2)]
