@@ -65,11 +65,14 @@ def test_rotation_is_the_way_on_from_a_lost_key(local, admin, data):
         "DELETE FROM checkpoints",
     ],
 )
-def test_a_damaged_tree_is_never_signed(local, data, damage):
+def test_a_damaged_tree_is_never_signed(local, admin, data, damage):
     chain(local, 3)
     apsw.Connection(str(data / "ledger.db")).execute(damage)
     with Ledger(data) as reopened, pytest.raises(StoreError, match="Trace of ada is damaged"):
         reopened.append(thought())
+    key_id = admin.rotate_key().split("+")[1]
+    notes = apsw.Connection(str(data / "ledger.db")).execute("SELECT note FROM checkpoints")
+    assert key_id in local.key() and all(note.count("—") == 1 for (note,) in notes)
 
 
 def test_a_record_edited_in_the_store_fails_its_proof(local, data):

@@ -202,6 +202,14 @@ def test_every_record_links_to_every_earlier_checkpoint(local):
     assert faults(unlinked, local.key(), checkpoint=kept) == [("unverifiable", None)]
 
 
+def test_proofs_stay_right_while_a_large_tree_grows(local):
+    ids = []
+    for count in (511, 1, 600):
+        ids += chain(local, count)
+        for record_id in ids[::97]:
+            assert verify(local.proof(record_id), local.key()).tree_size == len(ids)
+
+
 def test_a_request_that_makes_no_sense_is_refused(ledger, tmp_path):
     (record_id,) = chain(ledger, 1)
     ledger.register("idle")

@@ -94,9 +94,10 @@ def rotate_key_command(as_json: bool) -> None:
 @json_option
 @ledger_options
 def agent_key_command(agent: str, file: str, replace: bool, as_json: bool) -> None:
-    """Register the key in FILE for an agent, and print its verifier key.
+    """Register an agent's own signing key.
 
-    FILE is made if it is missing. From then on the agent's records must be signed with it.
+    FILE holds the private key, and is made if it is missing. From then on the agent's records
+    must be signed with it. Prints the verifier key.
     """
     print_value("key", chosen_ledger().use_agent_key(agent, file, replace=replace), as_json)
 

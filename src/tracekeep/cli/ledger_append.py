@@ -29,7 +29,7 @@ _CHUNK_BYTES = 1024 * 1024
 def append_command(
     file: BufferedIOBase, dry_run: bool, agent_key: str | None, as_json: bool
 ) -> None:
-    """Append the records in a JSON or JSONL file, or on standard input.
+    """Append records from a JSON or JSONL file, or from stdin.
 
     Prints each record's id once it is durable. What a record omits is filled in, and its
     agent_id may be a name. A bad record fails alone, and the exit status is then 1.

@@ -13,6 +13,9 @@ from tracekeep.ledger.files import replacing
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.note import Checkpoint, Signer, Verifier
 from tracekeep.ledger.owners import Owners
+from tracekeep.ledger.store import AgentRow, Transaction
+
+_EARLIER_SIGNATURES = 15  # Other verifiers need accept no more than 16 on a note.
 
 
 class Backup(Struct, frozen=True):
@@ -55,13 +58,7 @@ class LedgerAdmin:
             signer = Signer(Verifier.parse(transaction.keys()[-1]).name)
             keyfile.save_signers(log.key_file, [*keyfile.load_signers(log.key_file), signer])
             for agent in transaction.agents():
-                head = log.head(transaction, agent)
-                if head.note:  # An idle Trace must be provable to those who pin only the new key.
-                    checkpoint = Checkpoint.parse(head.note)
-                    lines = head.note.removeprefix(f"{checkpoint.text}\n").splitlines(True)[-9:]
-                    lines.append(signer.signature_line(checkpoint.text))
-                    note = f"{checkpoint.text}\n{''.join(lines)}"
-                    transaction.put_checkpoint(agent.number, checkpoint.size, note)
+                _sign_again(log, transaction, agent, signer)
             transaction.add_key(str(signer.verifier))
         with log.store.writing() as transaction:
             retired = transaction.keys()[:-1]
@@ -116,3 +113,18 @@ class LedgerAdmin:
         if current:
             keyfile.save_signers(key_copy, current)
         return Backup([database, key_copy][: 1 + len(current)], records, bool(current), key_file)
+
+
+def _sign_again(log: Log, transaction: Transaction, agent: AgentRow, signer: Signer) -> None:
+    """Make an idle Trace provable to those who pin only the new key."""
+    try:
+        note = log.head(transaction, agent).note
+    except StoreError:
+        return  # A damaged Trace gets no new signature, and must not keep a leaked key in use.
+    if note:
+        checkpoint = Checkpoint.parse(note)
+        lines = note.removeprefix(f"{checkpoint.text}\n").splitlines(keepends=True)
+        lines = [*lines[-_EARLIER_SIGNATURES:], signer.signature_line(checkpoint.text)]
+        transaction.put_checkpoint(
+            agent.number, checkpoint.size, f"{checkpoint.text}\n{''.join(lines)}"
+        )

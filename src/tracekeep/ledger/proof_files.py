@@ -22,7 +22,7 @@ Given = StrPath | Sequence[StrPath]
 def verify(
     proof: ProofSource, key: Given, *, checkpoint: Given = (), agent_key: Given = ()
 ) -> Report:
-    """Check a proof offline, in bounded memory. Raise `VerificationError` if it fails.
+    """Check a proof offline, a line at a time. Raise `VerificationError` if it fails.
 
     `key` is the log's verifier key, got from someone you trust. With an earlier `checkpoint`
     the log must have only grown since. With `agent_key` the agent must have signed every record.

@@ -6,6 +6,7 @@ from typing import Any
 import apsw
 
 from tracekeep.database import Format
+from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.store import AgentRow, ContentRow, Entry, ErasureRow, OwnerRow
 
 # Columns are in the order of the row types in store.py.
@@ -71,6 +72,9 @@ FORMAT = Format(
     """,
 )
 
+_TALL = 256
+_MOST_TALL = 20_000
+
 _OWNERS = "SELECT number, name, key_hash, profile FROM owners"
 _AGENTS = "SELECT number, owner, agent_id, name, secret, public_key, profile FROM agents"
 _ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM entries"
@@ -87,9 +91,14 @@ class Tables:
 
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
+        # The upper levels of the trees, which most proofs share and which never change.
+        self._tall: dict[tuple[int, int], bytes] = {}
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
-        return self.connection.execute(sql, values).fetchall()
+        try:
+            return self.connection.execute(sql, values).fetchall()
+        except UnicodeEncodeError as error:
+            raise InvalidInputError(f"{error.object!r:.80} is not valid Unicode") from None
 
     def _owners(self, clause: str, *values: Any) -> list[OwnerRow]:
         return list(map(OwnerRow._make, self._rows(f"{_OWNERS} {clause}", *values)))
@@ -145,6 +154,18 @@ class Tables:
     def entries(self, agent: int, start: int, stop: int) -> list[Entry]:
         clause = "WHERE agent = ? AND position >= ? AND position < ? ORDER BY position"
         return self._entries(clause, agent, start, stop)
+
+    def hashes(self, agent: int, position: int) -> bytes | None:
+        found = self._tall.get((agent, position))
+        if found is None:
+            sql = "SELECT hashes FROM entries WHERE agent = ? AND position = ?"
+            found = self.connection.execute(sql, (agent, position)).get
+            # Only a reader may keep them: what a writer sees can still be rolled back.
+            if found and (position + 1) % _TALL == 0 and self.connection.readonly("main"):
+                if len(self._tall) >= _MOST_TALL:
+                    self._tall.clear()
+                self._tall[agent, position] = found
+        return found
 
     def entries_with_id(self, low: bytes, high: bytes, owner: int | None) -> list[Entry]:
         clause = "WHERE record_id BETWEEN ? AND ? AND owner = coalesce(?, owner) LIMIT 2"

@@ -29,7 +29,10 @@ class StoredTree:
 
     def subtree(self, level: int, index: int) -> bytes:
         """Return a subtree's hash, which is kept with its last leaf."""
-        hashes = self.entry(((index + 1) << level) - 1).hashes
+        position = ((index + 1) << level) - 1
+        hashes = self.view.hashes(self.agent.number, position)
+        if hashes is None:
+            raise self.damaged(f"entry {position} is missing")
         return hashes[level * HASH_BYTES : (level + 1) * HASH_BYTES]
 
     def first_at(self, logged_at: int) -> int:
