@@ -1,17 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := HOME=$(CURDIR)/.demo/home $(BIN)/tracekeep --data .demo/data
 
-.PHONY: test lint
+.PHONY: test lint demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/installed
+	rm -rf .demo
+	$(BIN)/python examples/make_history.py .demo/home
+	$(DEMO) sync .demo/home
+	$(DEMO) sessions
+	$(DEMO) search timeout
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
+
+include make/*.mk

@@ -13,17 +13,19 @@ if TYPE_CHECKING:
         StoreError,
         TracekeepError,
     )
+    from tracekeep.ledger import Ledger
 
 __all__ = [
     "BusyError",
     "History",
     "InvalidInputError",
+    "Ledger",
     "NoIndexError",
     "NotFoundError",
     "StoreError",
     "TracekeepError",
 ]
-_MODULES = {"History": "api"}
+_MODULES = {"History": "api", "Ledger": "ledger"}
 
 
 def __getattr__(name: str) -> object:
