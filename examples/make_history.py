@@ -13,6 +13,7 @@ def day(number, hour):
 def checkout_timeout():
     session = Claude("checkout", "/work/shop", day(2, 9))
     session.ask("The checkout test fails now and then. Find out why.")
+    session.note("last-prompt")
     thought = {"type": "thinking", "thinking": "A failure that comes and goes suggests timing."}
     call = session.tool_use("Bash", command="pytest tests/test_checkout.py -x 2>&1 | tail -20")
     session.reply(thought, "I will run it until it fails.", call, stop="tool_use")

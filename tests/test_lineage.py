@@ -88,8 +88,10 @@ def test_a_fork_that_names_no_parent_is_not_misled_by_its_parents_word(synced):
     }
 
 
-def test_a_parent_that_goes_on_after_its_fork_stays_the_parent(synced):
-    parent = Claude(1).note("queue-operation", operation="dequeue").turn("alpha", "a")
+@pytest.mark.parametrize("position", [0, 1], ids=["before its history", "amid it"])
+def test_a_parent_that_goes_on_after_its_fork_is_told_by_its_bookkeeping(position, synced):
+    parent = Claude(1).note("mode") if position == 0 else Claude(1).ask("first").note("mode")
+    parent.answer("a").turn("alpha", "a")
     fork = parent.fork(2).turn("beta", "b")
     parent.now = fork.now
     assert parents(synced(fork, parent.turn("gamma", "c"))) == {fork.id: (parent.id, "heuristic")}

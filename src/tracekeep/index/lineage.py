@@ -129,17 +129,26 @@ class _Family:
             ordered |= reversed(line.items())
         return list(ordered.values())
 
-    def _start(self, member: _Member, holders: Counter[str]) -> tuple[int, int, int, str]:
-        """When it began. Where copied times tie, the one that first went its own way is earlier."""
-        header, first, alone, count = member.header, None, None, 0
-        for mark in self._remembered(member):
+    def _start(self, member: _Member, holders: Counter[str]) -> tuple[int, int, int, int, str]:
+        """When it began, and what tells an original from a copy whose times are the same.
+
+        The original has bookkeeping lines amid the shared history, where a copy is written in
+        one go. Failing that, the one that first went its own way is earlier.
+        """
+        header, first, alone, count, step, amid = member.header, None, None, 0, 0, _NEVER
+        for mark in self._marks(member):
+            shared = holders[mark.key] > 1
+            if shared and step and mark.step > step + 1:
+                amid = min(amid, count)
+            step = mark.step
+            if self.was_forgotten and self.was_forgotten(mark.key):
+                continue
             count += 1
             if mark.step > header.copied_through:
                 first = first or mark.at
-                if holders[mark.key] == 1:
-                    alone = alone or mark.at
+                alone = alone or (None if shared else mark.at)
         began = _earliest(header.own_time, first) or _NEVER
-        return began, _earliest(header.own_time, alone) or 0, count, member.key
+        return began, amid, _earliest(header.own_time, alone) or 0, count, member.key
 
     def _settle(self, member: _Member, has_heirs: bool) -> None:
         header, last_shared = member.header, None
