@@ -1,0 +1,67 @@
+"""A data folder, and connections to its index."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Self
+
+import apsw
+
+from tracekeep.database import store_errors
+from tracekeep.errors import NoIndexError
+from tracekeep.folder import StrPath, data_folder
+from tracekeep.index.schema import FILE_NAME, VERSION
+
+if TYPE_CHECKING:
+    from tracekeep.query.connection import IndexReader
+
+
+class OpenFolder:
+    def __init__(self, data: StrPath | None = None) -> None:
+        self.folder = data_folder(data)
+        # Idle connections, each with the inode that it opened: a sync may replace the file.
+        self._idle: list[tuple[int, IndexReader]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].close(force=True)
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        path = self.folder / FILE_NAME
+        with store_errors(path):
+            try:
+                yield
+            except (apsw.CorruptError, apsw.NotADBError) as error:
+                raise NoIndexError(
+                    f"{path} is damaged ({error}). Run `tracekeep rebuild`: nothing is lost."
+                ) from error
+
+    @contextmanager
+    def _reading(self) -> Iterator[IndexReader]:
+        """One snapshot of the index."""
+        from tracekeep.query.connection import IndexReader
+
+        with self._faults():
+            inode, db = 0, None
+            with suppress(OSError, IndexError):
+                inode = os.stat(self.folder / FILE_NAME).st_ino
+                opened, db = self._idle.pop()
+                if opened != inode or db.pragma("user_version") != VERSION:
+                    db.close()
+                    db = None
+            db = db or IndexReader(self.folder)
+            try:
+                with db:
+                    yield db
+            finally:
+                db.forget_blocks()
+                self._idle.append((inode, db))

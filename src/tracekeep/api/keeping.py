@@ -1,0 +1,139 @@
+"""Capturing history, and getting it back or rid of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracekeep.api.folder import OpenFolder
+from tracekeep.database import store_errors
+from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
+from tracekeep.folder import StrPath, create_folder
+
+if TYPE_CHECKING:
+    import threading
+
+    from tracekeep.evidence.metadata import Metadata
+    from tracekeep.keep.backup import BackupReport, ImportReport
+    from tracekeep.keep.forget import ForgetReport
+    from tracekeep.keep.report import Progress, SyncReport
+    from tracekeep.keep.restore import RestoreReport
+    from tracekeep.query.when import When
+
+
+class Keeping(OpenFolder):
+    def sync(self, *paths: StrPath, progress: Progress | None = None) -> SyncReport:
+        """Archive and index these files and folders, and remember the folders.
+
+        With none: the runtimes' standard folders and the remembered ones.
+        """
+        from tracekeep.keep.report import Effort
+        from tracekeep.keep.sync import sync
+
+        self.close()
+        return sync(self.folder, paths, Effort(progress))
+
+    def watch(
+        self,
+        *paths: StrPath,
+        on_sync: Callable[[SyncReport], None] = lambda _report: None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """Sync whenever a trace changes, until `stop` is set."""
+        from tracekeep.keep.watch import watch
+
+        watch(self.folder, paths, on_sync, stop)
+
+    def remove_folder(self, path: StrPath) -> None:
+        """Stop syncing a remembered folder. What was captured from it stays."""
+        from tracekeep.keep.sync import remove_folder
+
+        remove_folder(self.folder, path)
+
+    def rebuild(self, *, progress: Progress | None = None) -> SyncReport:
+        """Derive the index anew from the archive alone."""
+        from tracekeep.keep.report import Effort
+        from tracekeep.keep.sync import rebuild
+
+        self.close()
+        return rebuild(self.folder, Effort(progress))
+
+    def restore(
+        self, *sessions: str, to: StrPath, all: bool = False, generation: int | None = None
+    ) -> RestoreReport:
+        """Write Sessions' files, or `all` files, under `to` as they lay under a home folder."""
+        from tracekeep.keep.restore import restore
+
+        if all == bool(sessions):
+            raise InvalidInputError("name the Sessions to restore, or ask for all")
+        return restore(self.folder, None if all else sessions, Path(to), generation)
+
+    def forget(
+        self,
+        *sessions: str,
+        project: str | None = None,
+        older_than: When | None = None,
+        subagents: bool = False,
+        records: Sequence[int] = (),
+        secret: str | None = None,
+        dry_run: bool = False,
+    ) -> ForgetReport:
+        """Erase Sessions, Records, or every Record that holds `secret`. It cannot be undone."""
+        from tracekeep.keep.forget import Selection, forget
+        from tracekeep.keep.report import Effort
+
+        self.close()
+        selection = Selection(sessions, project, older_than, subagents, records, secret)
+        return forget(self.folder, selection, Effort(), dry_run=dry_run)
+
+    def backup(self, to: StrPath) -> BackupReport:
+        """Copy what cannot be derived again into a folder, while writers go on."""
+        from tracekeep.keep.backup import backup
+
+        return backup(self.folder, Path(to))
+
+    def import_archive(self, path: StrPath, *, progress: Progress | None = None) -> ImportReport:
+        """Merge a backup, or another machine's data folder, doubling nothing."""
+        from tracekeep.keep.backup import import_archive
+        from tracekeep.keep.report import Effort
+
+        self.close()
+        return import_archive(self.folder, Path(path), Effort(progress))
+
+    def metadata(self, session: str) -> Metadata:
+        from tracekeep.evidence.metadata import read_metadata
+        from tracekeep.evidence.store import Evidence
+
+        with Evidence(self.folder) as evidence:
+            return read_metadata(evidence, *self._identity(session))
+
+    def set_metadata(
+        self, session: str, json: str | None, *, if_version: int | None = None
+    ) -> Metadata:
+        """Replace a Session's JSON text, or with None delete it.
+
+        A Session that is not indexed yet is named in full, as `runtime:native_id`.
+        """
+        from tracekeep.evidence.metadata import write_metadata
+        from tracekeep.evidence.store import Evidence
+
+        identity = self._identity(session)
+        create_folder(self.folder)
+        with Evidence(self.folder, write=True) as evidence, store_errors(evidence.path):
+            return write_metadata(evidence, *identity, json, if_version)
+
+    def _identity(self, name: str) -> tuple[str, str]:
+        from tracekeep.query.sessions import find_session
+
+        try:
+            with self._reading() as db:
+                found = find_session(db, name)
+        except (NotFoundError, NoIndexError):
+            from tracekeep.runtimes.registry import runtimes
+
+            runtime, _, native_id = name.partition(":")
+            if runtime in runtimes() and native_id:
+                return runtime, native_id
+            raise
+        return found.runtime, found.native_id
