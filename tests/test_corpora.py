@@ -13,10 +13,7 @@ from support.queries import SHARED, contents, files_under, rows
 from tracekeep import History
 
 RECORDED = Path(os.environ.get("RECORDED_TRACES", SHARED / "corpus" / "recorded"))
-RUNTIMES = {"claude-code": ".claude", "codex": ".codex", "pi": ".pi"}
-SCENARIOS = [
-    path.parent for name in RUNTIMES for path in sorted(RECORDED.glob(f"{name}/*/expected.json"))
-]
+SCENARIOS = [path.parent for path in sorted(RECORDED.glob("*/*/expected.json"))]
 
 
 def pytest_generate_tests(metafunc):
@@ -28,7 +25,9 @@ def pytest_generate_tests(metafunc):
 
 def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(scenario / "home"))
+    before = files_under(scenario / "home")
     report = history.sync()
+    assert files_under(scenario / "home") == before
     assert (report.failed, report.skipped, report.odd_records) == ([], [], {})
     check_invariants(history)
     check_scenario(history, json.loads((scenario / "expected.json").read_text(encoding="utf-8")))
@@ -47,13 +46,12 @@ def test_every_published_file_is_a_source_and_every_line_a_record(history, home,
     if not origin.exists():
         origin = home
         make_history(home)
-    folders = [origin / folder for folder in RUNTIMES.values()]
-    report = history.sync(*folders)
+    report = history.sync(origin)
     assert (report.failed, report.skipped) == ([], [])
     assert set(report.odd_records) <= {"recovered"}
     check_invariants(history)
 
-    files = {str(path.resolve()): path.read_bytes() for f in folders for path in f.rglob("*.jsonl")}
+    files = {str(path.resolve()): path.read_bytes() for path in origin.rglob("*.json*")}
     indexed = {path: [] for path in files}
     for path, start, end, fingerprint in rows(
         history,
@@ -62,8 +60,15 @@ def test_every_published_file_is_a_source_and_every_line_a_record(history, home,
     ):
         indexed[path].append(files[path][start:end])
         assert sha256(indexed[path][-1]).hexdigest() == fingerprint
-    assert indexed == {path: data.removesuffix(b"\n").split(b"\n") for path, data in files.items()}
+    assert indexed == {
+        path: [data] if path.endswith(".json") else data.removesuffix(b"\n").split(b"\n")
+        for path, data in files.items()
+    }
+    assert rows(history, "SELECT locator FROM sources WHERE session_id IS NULL") == []
 
     assert history.restore(all=True, to=tmp_path / "restored").failed == []
-    for folder in folders:
-        assert files_under(tmp_path / "restored" / folder.name) == files_under(folder)
+    exports = Path(".local/share/opencode/exports")
+    assert files_under(tmp_path / "restored") == {
+        exports / name.name if name.name.startswith("ses_") else name: data
+        for name, data in files_under(origin).items()
+    }

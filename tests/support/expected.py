@@ -10,10 +10,18 @@ COUNTERS = ("input", "cached", "cache_write", "output", "reasoning")
 
 def check_scenario(history, expected):
     native = {session["key"]: session["native_id"] for session in expected["sessions"]}
+    for session in expected["sessions"]:
+        if session["native_id"] is None:  # The script does not learn it: its task tells it apart.
+            native[session["key"]] = one(
+                history,
+                "SELECT native_id FROM items JOIN sessions USING (session_id) WHERE role ="
+                " 'agent.delegation' AND tool_name IS NULL AND instr(text, ?)",
+                session["loops"][0]["inputs"][0]["marker"],
+            )
     assert sorted(column(history, "SELECT native_id FROM sessions")) == sorted(native.values())
     for link in ("forked_from", "delegated_from"):
         found = {child: parent for child, (parent, _) in parents(history, link).items()}
-        assert found == {s["native_id"]: native[s[link]] for s in expected["sessions"] if s[link]}
+        assert found == {native[s["key"]]: native[s[link]] for s in expected["sessions"] if s[link]}
     assert usage(history, "1") == expected["usage_written"]
     for session in expected["sessions"]:
         _check_session(history, expected, session, native)
@@ -26,7 +34,7 @@ def usage(history, where, *parameters):
 
 def _check_session(history, expected, session, native):
     session_id = one(
-        history, "SELECT session_id FROM sessions WHERE native_id = ?", session["native_id"]
+        history, "SELECT session_id FROM sessions WHERE native_id = ?", native[session["key"]]
     )
     assert usage(history, "session_id = ?", session_id) == session["usage_written"]
     items = history.sql("SELECT * FROM items WHERE session_id = ?", [session_id], limit=0).rows

@@ -21,6 +21,9 @@ COPY = "copy"
 UNCHANGED = "unchanged"
 FORGOTTEN = "forgotten"
 
+# A Session in a database has the path `DATABASE#KEY`, and a signature that starts with this.
+IN_DATABASE = "rows "
+
 
 class Sighting(NamedTuple):
     """A file as it was just before it was read."""
@@ -44,15 +47,18 @@ class Capture:
         self.db = archive.db
 
     def signatures(self) -> dict[str, str | None]:
-        """Each path that was there when last looked at, with its signature."""
-        rows = self.db.execute("SELECT path, signature FROM paths WHERE missing = 0")
+        """Each file that was there when last looked at, with its signature."""
+        rows = self.db.execute(
+            "SELECT path, signature FROM paths WHERE missing = 0"
+            f" AND (signature IS NULL OR signature NOT GLOB '{IN_DATABASE}*')"
+        )
         return {os.fsdecode(path): signature for path, signature in rows}
 
     def file(self, seen: Sighting, pieces: Iterable[Piece] | None = None) -> str:
         """Capture a file and say what it was. `pieces` is the whole file, if already cut."""
         label = seen.label
         session_id, forgotten = self.archive.session(label)
-        known = self._known(seen.path)
+        known = self.known(seen.path)
         if forgotten:
             self.pass_over(seen.path, seen.signature, FORGOTTEN)
             return FORGOTTEN
@@ -61,20 +67,25 @@ class Capture:
             if result := self._again(seen, source, session_id, known):
                 return result
         for source in self.archive.candidates(label, session_id):
-            if result := self._join(seen, source):
+            if source.framing == label.framing and (result := self._join(seen, source)):
                 return result
         source = self.archive.add_source(label, session_id)
-        self._place(seen, source, 0, whole=False)
+        self.place(seen, source, 0, whole=False)
         if pieces is None:
             with open_decoded(seen.path) as stream:
                 source = self.archive.append(source, cut(stream, label.framing))
         else:
             source = self.archive.append(source, pieces)
-        self._place(seen, source, source.records)
+        self.place(seen, source, source.records)
         return NEW
 
     def pass_over(self, path: str, signature: str | None, problem: str) -> None:
         """Note a file that holds no Source. One that it held before stays, as missing."""
+        self.gone_from_database(self.in_database(path))
+        self.note(path, signature, problem)
+
+    def note(self, path: str, signature: str | None, problem: str | None = None) -> None:
+        """Note that a file was looked at, and is not itself a Source."""
         self._vacate(path)
         self.db.execute(
             "INSERT INTO paths (path, signature, problem) VALUES (?, ?, ?)",
@@ -89,15 +100,31 @@ class Capture:
             (os.fsencode(path), problem),
         )
 
-    def gone(self, path: str) -> None:
+    def gone(self, path: str) -> list[str]:
+        """Note that a file has gone. Return its path, and those of the Sessions in it."""
         self._vacate(path, GONE)
+        return [path, *self.gone_from_database(self.in_database(path))]
+
+    def in_database(self, path: str) -> dict[str, str]:
+        """The paths and signatures of the Sessions that a database held when last looked at."""
+        rows = self.db.execute(
+            "SELECT path, signature FROM paths WHERE path > ? AND path < ? AND missing < 2"
+            f" AND missing = 0 AND signature GLOB '{IN_DATABASE}*'",
+            (os.fsencode(f"{path}#"), os.fsencode(f"{path}$")),
+        )
+        return {os.fsdecode(inner): signature for inner, signature in rows}
+
+    def gone_from_database(self, paths: Iterable[str]) -> list[str]:
+        for path in (lost := list(paths)):
+            self._vacate(path, GONE)
+        return lost
 
     def count_missing(self, paths: list[str]) -> int:
         """How many of these paths held a Source that is now nowhere."""
         query = "SELECT 1 FROM paths WHERE path = ? AND missing < 2 AND missing"
         return len(self.db.executemany(query, zip(map(os.fsencode, paths))).fetchall())
 
-    def _known(self, path: str) -> _Known | None:
+    def known(self, path: str) -> _Known | None:
         row = self.db.execute(
             "SELECT source_id, records, signature FROM paths WHERE path = ? AND missing < 2",
             (os.fsencode(path),),
@@ -109,7 +136,8 @@ class Capture:
     ) -> str | None:
         """A path that held `source` has changed. None if it now holds something else."""
         label = seen.label
-        if source.runtime != label.runtime or source.session_id not in (None, session_id):
+        alike = (source.runtime, source.kind, source.framing) == (label.runtime, *label[2:4])
+        if not alike or source.session_id not in (None, session_id):
             self._vacate(seen.path)
             return None
         if source.session_id != session_id:  # It has named its Session at last.
@@ -125,7 +153,7 @@ class Capture:
         others = self._other_holdings(source, seen.path)
         covered = shared.records >= known.records or max(others, default=0) == source.records
         if covered and self._ends_there(seen, shared):
-            self._place(seen, source, shared.records)
+            self.place(seen, source, shared.records)
             return UNCHANGED
         if others:  # Its copies still hold the Source; this file has become another.
             self._vacate(seen.path)
@@ -143,13 +171,13 @@ class Capture:
         if shared.records == source.records:
             return self._extend(seen, source, shared) or COPY
         if self._ends_there(seen, shared):
-            self._place(seen, source, shared.records)
+            self.place(seen, source, shared.records)
             return COPY
         return None
 
     def _extend(self, seen: Sighting, source: Source, shared: Shared) -> str | None:
         """Append what the file has beyond all of the Source. Say so if that is any Record."""
-        self._place(seen, source, source.records, whole=False)
+        self.place(seen, source, source.records, whole=False)
         self.archive.touch(source.source_id)
         if shared.unterminated:
             grown = self.archive.append(source, [Ending(unterminated=True)])
@@ -160,7 +188,7 @@ class Capture:
                 if isinstance(first, Ending):
                     first = self._fuller(first, source, seen.path)
                 grown = self.archive.append(source, chain([first], pieces))
-        self._place(seen, grown, grown.records)
+        self.place(seen, grown, grown.records)
         return APPENDED if grown.records > source.records else None
 
     def _fuller(self, ending: Ending, source: Source, path: str) -> Ending:
@@ -187,7 +215,7 @@ class Capture:
             if place.missing == PRESENT and place.path != path and os.path.exists(place.path)
         ]
 
-    def _place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
+    def place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
         """Note that the file holds the Source. Until it was read `whole`, it is read again."""
         self.db.execute(
             "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
@@ -214,7 +242,7 @@ class Capture:
         """A Source that is whole at some path has moved, and is not missing from any other."""
         places = self.evidence.places(source_id)
         for place in places:
-            if place.missing == PRESENT and len(places) > 1 and not os.path.exists(place.path):
+            if place.missing == PRESENT and len(places) > 1 and not _exists(place.path):
                 self.db.execute(
                     "UPDATE paths SET missing = 1, signature = NULL WHERE path = ? AND missing = 0",
                     (os.fsencode(place.path),),
@@ -228,6 +256,11 @@ class Capture:
                 (source_id,),
             )
         self.archive.touch(source_id)
+
+
+def _exists(path: str) -> bool:
+    """Whether the file is there or, for a Session in a database, the database."""
+    return os.path.exists(path) or os.path.isfile(path.rpartition("#")[0])
 
 
 def _only_grew(before: str | None, now: str) -> bool:

@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 from xxhash import xxh3_64
 
-from tracekeep.evidence.files import FRAME_BYTES, WHOLE, open_decoded
+from tracekeep.evidence.files import FRAME_BYTES, UNCUT, open_decoded
 from tracekeep.evidence.store import Evidence, Run, Source
 
 # Of a larger file that has only grown, this much is read again: both ends, and runs at random.
@@ -36,7 +36,7 @@ def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool
                 if share < 1 and run not in (runs[0], runs[-1]) and random.random() > share:
                     stream.seek(run.start + run.size)
                 elif (
-                    source.framing == WHOLE or _digest(xxh3_64(), stream, run.size) != run.checksum
+                    source.framing in UNCUT or _digest(xxh3_64(), stream, run.size) != run.checksum
                 ):
                     break
                 position += 1
@@ -61,7 +61,7 @@ def _record_by_record(evidence: Evidence, source: Source, path: str, run: Run) -
                 same = evidence.is_tombstoned(found, source.session_id)
             else:
                 same = found == frame.fingerprint(index)
-            if not same or (after and (after != b"\n" or source.framing == WHOLE)):
+            if not same or (after and (after != b"\n" or source.framing in UNCUT)):
                 break
             records, size = records + 1, size + frame.sizes[index] + 1
             if not after:

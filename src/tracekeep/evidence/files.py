@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from hashlib import sha256
 from typing import BinaryIO, NamedTuple
 
@@ -13,9 +13,12 @@ from xxhash import xxh3_64
 from tracekeep.compression import compress
 from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, value_of
 
-# Framings: each line is a Record, or the whole file is one.
-LINES = "lines"
-WHOLE = "whole"
+# Framings: how a Source is cut into Records.
+LINES = "lines"  # Each line is one.
+WHOLE = "whole"  # A side file is one.
+DOCUMENT = "document"  # A trace that is a single JSON object is one.
+ROWS = "rows"  # Each version of a database's row is one.
+UNCUT = (WHOLE, DOCUMENT)
 
 FRAME_BYTES = 1 << 20
 # A longer Record is stored in pieces, and is never held whole while it is captured.
@@ -39,6 +42,20 @@ Piece = Value | Frame | Ending
 def signature(stat: os.stat_result) -> str:
     """Changes whenever the file does. The change time cannot be set back, unlike the other."""
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+
+def database_signature(path: str) -> str:
+    """The same for an SQLite database, whose latest rows may be in its write-ahead log alone."""
+    try:
+        log = os.stat(f"{path}-wal")
+    except FileNotFoundError:
+        return signature(os.stat(path))
+    return f"{signature(os.stat(path))} {log.st_size} {log.st_mtime_ns}"
+
+
+def is_sqlite(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return stream.read(16) == b"SQLite format 3\0"
 
 
 def is_compressed(path: str) -> bool:
@@ -81,7 +98,7 @@ def _is_whole_but_odd(line: bytes) -> bool:
 
 def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
     """The rest of the stream as frames, and last its Ending."""
-    if framing == WHOLE:
+    if framing in UNCUT:
         content = stream.read(FRAME_BYTES)
         if len(content) == FRAME_BYTES:
             yield from _long_record(content, stream, WHOLE)
@@ -109,6 +126,24 @@ def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
             yield Ending(unterminated=True)
             return
     yield Ending()
+
+
+def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:
+    """Records that hold no newline, as frames."""
+    held: list[bytes] = []
+    size = 0
+    for record in records:
+        long = len(record) >= LONG_RECORD_BYTES
+        if held and (long or size >= FRAME_BYTES):
+            yield from pack(b"\n".join([*held, b""]), list(map(len, held)))
+            held, size = [], 0
+        if long:
+            yield from _long_record(record, io.BytesIO(), WHOLE)
+        else:
+            held.append(record)
+            size += len(record)
+    if held:
+        yield from pack(b"\n".join([*held, b""]), list(map(len, held)))
 
 
 def _long_record(first: bytes, stream: BinaryIO, framing: str) -> Generator[Piece, None, bool]:

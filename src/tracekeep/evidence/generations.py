@@ -1,6 +1,7 @@
 """A generation as the file that it was."""
 
 import os
+from collections.abc import Iterator
 from hashlib import sha256
 from typing import BinaryIO
 
@@ -42,3 +43,16 @@ def _write_lone_record(evidence: Evidence, frame: StoredFrame, out: BinaryIO) ->
         left = max(left - len(piece), 0)
     if fingerprint.digest() != frame.fingerprint(0):
         raise evidence.damaged(frame.first_record_id)
+
+
+def records_of(evidence: Evidence, generation_id: int) -> Iterator[tuple[bytes, bytes | None]]:
+    """Each Record's fingerprint and its bytes, checked; None for those of a forgotten one."""
+    for run in evidence.runs(generation_id):
+        frame = evidence.frame(run.first_record_id)
+        content, extents = memoryview(evidence.content(frame)), frame.extents()
+        first = run.first_record_id - frame.first_record_id
+        for index in range(first, first + run.records):
+            record = None if index in frame.erased else bytes(content[slice(*extents[index])])
+            if record is not None and sha256(record).digest() != frame.fingerprint(index):
+                raise evidence.damaged(frame.first_record_id + index)
+            yield frame.fingerprint(index), record

@@ -94,6 +94,12 @@ class _Family:
         self.db, self.members, self.was_forgotten = db, members, was_forgotten
         # A mark -> the earliest Session that has it, and whether that one made it itself.
         self.owners: dict[str, tuple[_Member, bool]] = {}
+        self.launchers = {
+            child: link
+            for member in sorted(members, key=lambda each: each.key, reverse=True)
+            for child, link in member.header.launched.items()
+            if child != member.key
+        }
 
     def settle(self) -> None:
         if len(self.members) == 1:
@@ -154,6 +160,8 @@ class _Family:
         header, last_shared = member.header, None
         if self.owners:
             for mark in self._remembered(member):
+                if header.copied_no_more and mark.step > header.copied_through:
+                    break
                 if mark.key in self.owners:
                     last_shared = mark
                 elif mark.step > header.copied_through:
@@ -164,12 +172,15 @@ class _Family:
         own = next((m for m in self._marks(member) if m.step > copied), None) if copied else None
         created = _earliest(header.own_time, (own and own.at) if copied else header.first_time)
         parent = self._parent(member, last_shared)
+        launcher = header.delegated_from or self.launchers.get(member.key)
         changed = self.db.execute(
             "UPDATE _sessions SET created_at = ?, forked_key = ?, forked_record_id = ?,"
-            " forked_rule = ?, forked_heuristic = ?, was_copied = was_copied OR ?"
+            " forked_rule = ?, forked_heuristic = ?, delegated_key = ?, delegated_record_id = ?,"
+            " delegated_rule = ?, delegated_heuristic = ?, was_copied = was_copied OR ?"
             " WHERE session_id = ? RETURNING was_copied",
-            (created, *parent_columns(parent), bool(copied), member.session_id),
-        ).get
+            (created, *parent_columns(parent), *parent_columns(launcher), bool(copied),
+             member.session_id),
+        ).get  # fmt: skip
         if changed:
             for table, through in (
                 ("items", shared),

@@ -56,9 +56,7 @@ class Feeder:
         timeline = self._timeline
         timeline.step += self._stride
         if line.timestamp is not None:
-            at = timeline.at = epoch_ms(line.timestamp)
-            if at is not None and at > (timeline.header.last_time or 0):
-                timeline.header.last_time = at
+            timeline.set_time(line.timestamp)
         try:
             unknown = self._reader.read(line, self._side_files)
         except _MISREAD:

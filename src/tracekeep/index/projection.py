@@ -17,12 +17,13 @@ from tracekeep.index.batch import Batch, Row, parent_columns
 from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder
 from tracekeep.model.facts import Header
 from tracekeep.model.ids import id_range
-from tracekeep.runtimes.base import LOG, SIDE, TRACE
+from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
 from tracekeep.runtimes.reader import Reader
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.timeline import Timeline
 
 BATCH_BYTES = 4 << 20
+_FOLDED_ENTRIES_IN_A_BATCH = 1000
 # Most Sessions never change again. One below this size has its state saved only once it has.
 _SAVED_FROM_BYTES = 1 << 20
 
@@ -71,6 +72,12 @@ def _extent(source: Source) -> tuple[int, int, int, int]:
     return source.source_id, source.generation_id, source.erasures, source.records
 
 
+def _kinds_to_read(present: set[str]) -> tuple[str, ...]:
+    """A Session is read from its fullest kind of evidence."""
+    lesser = [kind for kind in (ABRIDGED, OUTPUT) if kind in present]
+    return (lesser[0],) if lesser and TRACE not in present else (LOG, TRACE)
+
+
 @cache
 def _reader_decoder(reader: type[Reader]) -> Any:
     return msgspec.msgpack.Decoder(reader)
@@ -82,12 +89,15 @@ class _Projection:
         first = task.sources[0]
         self.session_id, self.runtime = first.session_id, first.runtime
         self.sources = task.sources
-        self.sides = [source for source in task.sources if source.kind == SIDE]
-        self.lines = self._in_order([source for source in task.sources if source.kind != SIDE])
+        kinds = _kinds_to_read({source.kind for source in task.sources})
+        # What is not read is only listed as Records.
+        self.sides = [source for source in task.sources if source.kind not in kinds]
+        self.lines = self._in_order([source for source in task.sources if source.kind in kinds])
         self.problems: dict[int, str] = {}
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
-        self.saves = large or task.saved is not None
-        reader_type = runtimes()[self.runtime].reader()
+        runtime = runtimes()[self.runtime]
+        reader_type = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
+        self.saves = (large or task.saved is not None) and not reader_type.folds
         saved = task.saved and msgspec.msgpack.decode(decompress(task.saved), type=_State)
         if saved and self._follows(saved):
             self.state, self.reader = saved, _reader_decoder(reader_type).decode(saved.reader)
@@ -113,6 +123,8 @@ class _Projection:
     def _follows(self, saved: _State) -> bool:
         """Whether the Sources are what was read before, and only more after that."""
         now, sides = [_extent(source) for source in self.lines], set(map(_extent, self.sides))
+        if not saved.read and now:  # Another reader may be needed, and nothing is lost.
+            return False
         if saved.read:
             *settled, last = saved.read
             if now[: len(settled)] != settled or len(now) == len(settled):
@@ -135,22 +147,28 @@ class _Projection:
             elif done[source.source_id] == source.records:
                 continue
             yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
+        for count, _ in enumerate(self.reader.finish(), 1):
+            if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:
+                yield self._hand_over()
         self._finish()
+
+    def _hand_over(self) -> Batch:
+        self._take_facts()
+        full, self.batch = self.batch, Batch()
+        return full
 
     def _read(self, source: Source, start: int, earlier: list[Source]) -> Iterator[Batch]:
         # A line that an earlier file of the Session also has was written twice, and happened once.
         told = {
             fingerprint[:8]
             for other in earlier
-            if other.kind == source.kind
+            if other.kind == source.kind != OUTPUT  # Two runs print many equal lines.
             for fingerprint in self.evidence.fingerprints(other.generation_id)
         }
         feeder = Feeder(self.reader, self._side_file, in_history=source.kind != LOG)
         for run in self.evidence.runs(source.generation_id, start):
             if self.batch.bytes_read >= BATCH_BYTES:
-                self._take_facts()
-                yield self.batch
-                self.batch = Batch()
+                yield self._hand_over()
             self._add_records(source, run, max(start - run.position, 0), feeder, told)
 
     def _add_records(

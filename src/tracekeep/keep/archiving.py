@@ -13,9 +13,10 @@ from tracekeep.evidence.files import READ_ERRORS, Ending, Piece, cut, open_decod
 from tracekeep.evidence.frames import Frame, Value
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import printable
-from tracekeep.keep.claims import Places, identify
-from tracekeep.keep.discovery import Scan, is_within
+from tracekeep.keep.claims import identify
+from tracekeep.keep.discovery import Scan
 from tracekeep.keep.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
+from tracekeep.keep.places import Places, is_within
 from tracekeep.keep.report import Effort, FileProblem
 from tracekeep.keep.workers import Lost, Workers
 
@@ -79,7 +80,7 @@ class Archiving:
     def run(self, roots: list[str], *, everywhere: bool) -> None:
         """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
         known = self.capture.signatures()
-        scan, report = Scan(roots, known), self.effort.report
+        scan, report = Scan(roots, known, self.places), self.effort.report
         report.files = len(scan.files)
         unseen = [
             path
@@ -97,16 +98,19 @@ class Archiving:
         # Oldest first, so that ids roughly follow time.
         changed.sort(key=lambda file: (int(file.signature.split()[1]), file.path))
         self.effort.begin("archiving", sum(file.size for file in changed))
+        databases = [file for file in changed if file.path in scan.databases]
+        changed = [file for file in changed if file.path not in scan.databases]
         if sum(file.size + TASK_BYTES for file in changed if file.unknown) >= PARALLEL_FROM_BYTES:
             self.workers.start()
         with transaction(self.db):
             for path, problem in scan.failures.items():
                 self._fail(path, problem)
-            for path in gone:
-                self.capture.gone(path)
+            gone = [each for path in gone for each in self.capture.gone(path)]
             if lost := self._capture(changed, alone=False):
                 self._capture(lost, alone=True)
-            report.missing = self.capture.count_missing(gone)
+            for file in databases:
+                self._database(file)
+            report.missing += self.capture.count_missing(gone)
         report.records, report.bytes = self.archive.records_added, self.archive.bytes_added
 
     def _has_gone(self, path: str) -> bool:
@@ -135,13 +139,33 @@ class Archiving:
                     break
             for _ in stream:
                 pass
-            if self.archive.bytes_added - self._committed >= _COMMIT_BYTES:
-                self.db.execute("COMMIT; BEGIN IMMEDIATE")
-                self._committed = self.archive.bytes_added
+            self._commit_now_and_then()
             if self.effort.out_of_time(0.4):
                 self.workers.stop()
                 return []
         return lost
+
+    def _commit_now_and_then(self) -> None:
+        if self.archive.bytes_added - self._committed >= _COMMIT_BYTES:
+            self.db.execute("COMMIT; BEGIN IMMEDIATE")
+            self._committed = self.archive.bytes_added
+
+    def _database(self, file: _File) -> None:
+        from tracekeep.keep.databases import FOREIGN, MISSING, capture_database
+
+        report = self.effort.report
+        try:
+            for result, size in capture_database(self.capture, file.path, file.signature):
+                self._tally(result)
+                report.missing += result == MISSING
+                if result == FOREIGN:
+                    report.skipped.append(FileProblem(printable(file.path), FOREIGN))
+                self.effort.advance(size)
+                self._commit_now_and_then()
+                if result in (capture.NEW, capture.APPENDED) and self.effort.out_of_time(0.4):
+                    return
+        except OSError as error:
+            self._fail(file.path, _problem(error))
 
     def _file(self, file: _File, stream: Iterator[Any]) -> Lost | None:
         report, seen = self.effort.report, next(stream)
@@ -166,11 +190,15 @@ class Archiving:
             self._fail(file.path, cause.problem)
             return None
         self.effort.advance(0 if file.unknown else file.size)
+        self._tally(result)
+        return None
+
+    def _tally(self, result: str) -> None:
+        report = self.effort.report
         report.new += result == capture.NEW
         report.appended += result == capture.APPENDED
         report.rewritten += result == capture.REWRITTEN
         report.copies += result == capture.COPY
-        return None
 
     def _pieces(self, stream: Iterator[Any]) -> Iterator[Piece]:
         while isinstance(piece := next(stream), Frame | Value):

@@ -1,7 +1,7 @@
 """Telling whose a file is, from its content."""
 
 import codecs
-import os
+import re
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, BinaryIO
@@ -10,10 +10,17 @@ import msgspec
 
 from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import Sighting
-from tracekeep.evidence.files import LINES, WHOLE, is_compressed, is_whole_json, open_decoded
+from tracekeep.evidence.files import (
+    DOCUMENT,
+    LINES,
+    WHOLE,
+    is_compressed,
+    is_whole_json,
+    open_decoded,
+)
 from tracekeep.folder import printable
 from tracekeep.index.lines import MAX_RECORD_BYTES
-from tracekeep.keep.discovery import is_within
+from tracekeep.keep.places import Places, native_place
 from tracekeep.runtimes.base import SIDE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
 from tracekeep.runtimes.registry import runtimes
@@ -21,27 +28,57 @@ from tracekeep.runtimes.registry import runtimes
 # How far into a file to look for a line that some runtime claims.
 _MOST_UNCLAIMED_LINES = 1000
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
-
-# A runtime's name -> its folders on this machine.
-Places = dict[str, list[str]]
+_HEAD_BYTES = 1 << 16
+_MESSAGES = re.compile(rb'"messages"\s*:').search
 
 
 def identify(path: str, signature: str, places: Places) -> Sighting | str:
     """The file's label, or why it is passed over."""
     decoded = PurePath(path[:-4] if is_compressed(path) else path)
-    found = _by_path(decoded) or _by_content(path, decoded) or _by_folder(decoded, places)
+    framing, found = LINES, _by_path(decoded)
+    if found is None and (found := _as_document(path, decoded)):
+        framing = DOCUMENT
+    found = found or _by_content(path, decoded) or _by_folder(decoded, places)
     if found is None or (found[1].key is None and found[1].kind != SIDE and _is_blank(path)):
         return _why_not(path)
     runtime, claim = found
-    name = printable(decoded.name)
-    framing = WHOLE if claim.kind == SIDE else LINES
+    name = printable(claim.name or decoded.name)
+    framing = WHOLE if claim.kind == SIDE else framing
     label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
-    return Sighting(path, signature, _native_place(runtime, decoded, places), label)
+    return Sighting(path, signature, native_place(runtime, str(decoded), places), label)
 
 
 def _by_path(path: PurePath) -> tuple[Runtime, Claim] | None:
     claims = ((runtime, runtime.claim_path(path)) for runtime in runtimes().values())
     return next(((runtime, claim) for runtime, claim in claims if claim), None)
+
+
+def _as_document(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
+    if decoded.suffix == ".jsonl":
+        return None
+    claims = (
+        (runtime, runtime.claim_document(head))
+        for head in _heads(path)
+        for runtime in runtimes().values()
+    )
+    return next(((runtime, claim) for runtime, claim in claims if claim), None)
+
+
+def _heads(path: str) -> Iterator[dict[str, Any]]:
+    """The object up to its messages, which also names one that is cut short. Then all of it."""
+    with open_decoded(path) as stream:
+        start = stream.read(_HEAD_BYTES)
+        if messages := _MESSAGES(start):
+            yield from _lone_object(start[: messages.end()] + b"[]}")
+            yield from _lone_object(start + stream.read(MAX_RECORD_BYTES))
+
+
+def _lone_object(text: bytes) -> list[dict[str, Any]]:
+    try:
+        objects, damaged = recover(text)
+    except RecursionError:
+        return []
+    return [] if damaged else objects
 
 
 def _by_content(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
@@ -82,21 +119,10 @@ def _objects_by_line(stream: BinaryIO) -> Iterator[list[dict[str, Any]]]:
 
 def _by_folder(path: PurePath, places: Places) -> tuple[Runtime, Claim] | None:
     """What a runtime wrote in its own folder is kept, even if no line of it is understood."""
-    owners = (runtime for runtime in runtimes().values() if _native_place(runtime, path, places))
+    if path.suffix == ".json":  # Half written, most likely, and no file of lines.
+        return None
+    owners = (each for each in runtimes().values() if native_place(each, str(path), places))
     return next(((runtime, Claim(None)) for runtime in owners), None)
-
-
-def _native_place(runtime: Runtime, path: PurePath, places: Places) -> str | None:
-    """The path under the runtime's home: this machine's, or a copy of another's."""
-    _, in_a_home, under_home = path.as_posix().rpartition(f"/{runtime.home}/")
-    if in_a_home and f"{under_home}/".startswith(tuple(f"{name}/" for name in runtime.folders)):
-        return under_home
-    for place in places.get(runtime.name, ()):
-        if is_within(str(path), [place]):
-            name = os.path.basename(place)
-            folder = name if name in runtime.folders else runtime.folders[0]
-            return PurePath(folder, path.relative_to(place)).as_posix()
-    return None
 
 
 def _is_blank(path: str) -> bool:
@@ -111,6 +137,8 @@ def _why_not(path: str) -> str:
         return "empty"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "saved as UTF-16, where traces are UTF-8"
+    if start.lstrip().startswith(b"{\n") and b"}" not in start:
+        return "it is unfinished"
     if b"\n" not in start and start.startswith(b"{") and not is_whole_json(start):
         return "its first line is unfinished"
     return "not a trace of a known runtime"

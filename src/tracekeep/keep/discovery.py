@@ -1,74 +1,108 @@
 """Finding trace files."""
 
 import os
+import re
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from functools import cache
+from pathlib import PurePath
 
-from tracekeep.evidence.files import signature
+from tracekeep.evidence.files import database_signature, is_sqlite, signature
+from tracekeep.keep.places import Layout, Places, below, is_within, layout_at, standard_places
 from tracekeep.runtimes.registry import runtimes
 
+__all__ = ["Scan", "is_database", "is_within", "may_be_trace", "standard_places"]
+
 _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
-
-
-def standard_places() -> dict[str, list[str]]:
-    """Where each installed runtime keeps traces on this machine, whether or not any are there."""
-    return {
-        name: list(dict.fromkeys(map(os.path.realpath, runtime.places(Path.home(), os.environ))))
-        for name, runtime in runtimes().items()
-    }
-
-
-def is_within(path: str, roots: Iterable[str]) -> bool:
-    return any(path == root or path.startswith(os.path.join(root, "")) for root in roots)
+# Exports and saved output. Most such files are something else, so only a telltale start counts.
+_SAVED_SUFFIXES = (".json", ".ndjson", ".log", ".txt", ".out")
+_TELLTALE_BYTES = 8192
 
 
 class Scan:
     """The files under some roots that may be traces. Links below a root are not followed."""
 
-    def __init__(self, roots: Iterable[str], known: dict[str, str | None]) -> None:
+    def __init__(self, roots: Iterable[str], known: dict[str, str | None], places: Places) -> None:
         # Path -> signature.
         self.files: dict[str, str] = {}
+        # Those of the files that are SQLite databases.
+        self.databases: set[str] = set()
         self.failures: dict[str, str] = {}
-        self._known = known
+        self._known, self._places = known, places
         for root in roots:
             if os.path.isdir(root):
                 self._folder(root)
             elif os.path.isfile(root):
-                self._file(root)
+                self._file(root, may_be_database=True)
                 # Claude Code keeps a Session's subagents and side files in a folder of its name.
                 if root.endswith(".jsonl") and os.path.isdir(root.removesuffix(".jsonl")):
                     self._folder(root.removesuffix(".jsonl"))
 
     def _folder(self, root: str) -> None:
-        folders = [root]
+        folders: list[tuple[str, Layout | None]] = [(root, None)]
         while folders:
-            folder = folders.pop()
+            folder, layout = folders.pop()
+            if layout is None:
+                layout = layout_at(folder, self._places)
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
+                        rest = None if layout is None else below(layout, entry.name)
                         if entry.is_dir(follow_symlinks=False):
-                            folders.append(entry.path)
-                        elif entry.is_file(follow_symlinks=False) and self._wanted(entry.path):
-                            self._file(entry.path)
+                            if rest is None or any(rest):
+                                folders.append((entry.path, rest))
+                        elif entry.is_file(follow_symlinks=False) and self._wanted(entry, rest):
+                            self._file(entry.path, is_database(entry.name))
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError as error:
                 self.failures[folder] = error.strerror or str(error)
 
-    def _wanted(self, path: str) -> bool:
-        return path in self._known or may_be_trace(path)
+    def _wanted(self, entry: os.DirEntry[str], layout: Layout | None) -> bool:
+        return entry.path in self._known or _fits(entry.path, layout)
 
-    def _file(self, path: str) -> None:
+    def _file(self, path: str, may_be_database: bool) -> None:
         try:
-            self.files[path] = signature(os.stat(path))
+            if may_be_database and is_sqlite(path):
+                self.files[path] = database_signature(path)
+                self.databases.add(path)
+            else:
+                self.files[path] = signature(os.stat(path))
         except FileNotFoundError:
             pass
         except OSError as error:
             self.failures[path] = error.strerror or str(error)
 
 
-def may_be_trace(path: str) -> bool:
-    if path.lower().endswith(_TRACE_SUFFIXES):
+def is_database(path: str) -> bool:
+    """Whether it has the name of some runtime's database."""
+    return not path.endswith(".jsonl") and any(
+        runtime.is_database(os.path.basename(path)) for runtime in runtimes().values()
+    )
+
+
+def may_be_trace(path: str, places: Places) -> bool:
+    return _fits(path, layout_at(path, places))
+
+
+def _fits(path: str, layout: Layout | None) -> bool:
+    if layout is not None:
+        return [] in layout
+    if path.lower().endswith(_TRACE_SUFFIXES) or is_database(path):
         return True
     pure = PurePath(path)
-    return any(runtime.claim_path(pure) for runtime in runtimes().values())
+    if any(runtime.claim_path(pure) for runtime in runtimes().values()):
+        return True
+    return path.lower().endswith(_SAVED_SUFFIXES) and _starts_like_a_trace(path)
+
+
+def _starts_like_a_trace(path: str) -> bool:
+    try:
+        with open(path, "rb") as stream:
+            return bool(_telltales().search(stream.read(_TELLTALE_BYTES)))
+    except OSError:
+        return False
+
+
+@cache
+def _telltales() -> re.Pattern[bytes]:
+    return re.compile(b"|".join(each.telltale for each in runtimes().values() if each.telltale))

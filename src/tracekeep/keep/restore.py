@@ -7,14 +7,15 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import apsw
 from msgspec import Struct
 
 from tracekeep.database import snapshot
 from tracekeep.errors import NoIndexError, NotFoundError, TracekeepError
-from tracekeep.evidence.generations import write_generation
+from tracekeep.evidence.files import DOCUMENT, ROWS
+from tracekeep.evidence.generations import records_of, write_generation
 from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
@@ -24,7 +25,7 @@ from tracekeep.keep.sync import rebuild
 from tracekeep.query import sessions as finder
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
-from tracekeep.runtimes.base import TRACE
+from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
 from tracekeep.runtimes.registry import runtimes
 
 _UNSAFE = re.compile(r'[\0-\x1f\\:*?"<>|]' if os.name == "nt" else r"\0")
@@ -129,10 +130,14 @@ def _places(evidence: Evidence, source: Source, origin: _Origin | None) -> list[
     paths = evidence.places(source.source_id)
     places = [path.place for path in paths if path.place and path.records == source.records]
     places = places or [path.place for path in paths if path.place][:1]
-    if not places and runtime is not None and origin is not None:
+    if not places and runtime is not None and origin is not None and source.kind != OUTPUT:
         trace = PurePath(runtime.native_place(*origin))
         parts = PurePath(paths[0].path).parts
-        if "subagents" in parts[:-1] or source.kind != TRACE:
+        if source.framing == DOCUMENT:
+            trace = trace.with_suffix(".json")
+        if source.kind == ABRIDGED:
+            places = [trace.with_name(_one_name(source.name)).as_posix()]
+        elif "subagents" in parts[:-1] or source.kind != TRACE or "/" in source.name:
             places = [(trace.parent / _from_session_folder(parts)).as_posix()]
         else:
             places = [trace.as_posix()]
@@ -184,7 +189,7 @@ def _restore_file(
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".restoring-")
     try:
         with open(handle, "wb") as out:
-            holes = write_generation(evidence, generation_id, out)
+            holes = _write(evidence, source, generation_id, out)
         restored = RestoredFile(printable(str(path)), found, len(generations), holes)
         if not path.exists():
             os.replace(draft, path)
@@ -195,3 +200,13 @@ def _restore_file(
             raise TracekeepError("a different file is there, and was left as it is")
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def _write(evidence: Evidence, source: Source, generation_id: int, out: BinaryIO) -> list[int]:
+    """Return the Records, counted from 1, that were forgotten."""
+    runtime = runtimes().get(source.runtime)
+    if source.framing != ROWS or runtime is None:
+        return write_generation(evidence, generation_id, out)
+    rows = [record for _, record in records_of(evidence, generation_id)]
+    out.write(runtime.export(filter(None, rows)))
+    return [number for number, record in enumerate(rows, 1) if record is None]

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -11,9 +11,11 @@ import watchfiles
 
 from tracekeep import lock
 from tracekeep.errors import BusyError, StoreError
+from tracekeep.evidence.files import database_signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath
-from tracekeep.keep.discovery import may_be_trace, standard_places
+from tracekeep.keep.discovery import is_database, may_be_trace
+from tracekeep.keep.places import standard_places
 from tracekeep.keep.report import Effort, FileProblem, SyncReport
 from tracekeep.keep.sync import sync
 
@@ -46,13 +48,21 @@ def watch(
         ) from error
 
 
+def _database_of(path: str) -> str:
+    database = path.removesuffix("-wal")
+    return database if is_database(database) else path
+
+
 class _Watcher:
     def __init__(
         self, folder: Path, given: list[str], on_sync: Callable[[SyncReport], None]
     ) -> None:
         self.folder, self.on_sync = folder, on_sync
         self.files = [path for path in given if not os.path.isdir(path)]
-        self.places = [place for places in standard_places().values() for place in places]
+        self.by_runtime = standard_places()
+        self.places = [place for places in self.by_runtime.values() for place in places]
+        # A database that is a root -> its signature at the last tick.
+        self.databases: dict[str, str] = {}
         self.remembered: tuple[object, list[str]] = (None, [])
         self.pending: set[str] = set()
         self.next_full_sync = 0.0
@@ -70,7 +80,9 @@ class _Watcher:
         with closing(events):
             try:
                 for changes in events:
-                    self.pending.update(path for _, path in changes if self._matters(path))
+                    paths = {_database_of(path) for _, path in changes}
+                    self.pending.update(filter(self._matters, paths))
+                    self._poll_databases(roots)
                     self._sync_what_is_due()
                     if self._roots() != roots:
                         return
@@ -92,11 +104,20 @@ class _Watcher:
                 found[root] = os.stat(root).st_ino
         return found
 
+    def _poll_databases(self, roots: Iterable[str]) -> None:
+        """Rows go to a log beside the database, of which a watch on the file hears nothing."""
+        for path in filter(is_database, roots):
+            with suppress(OSError):
+                now = database_signature(path)
+                if self.databases.setdefault(path, now) != now:
+                    self.databases[path] = now
+                    self.pending.add(path)
+
     def _matters(self, path: str) -> bool:
         if os.path.islink(path):
             return False
         if os.path.isfile(path):
-            return path in self.files or may_be_trace(path)
+            return path in self.files or may_be_trace(path, self.by_runtime)
         # Whatever has gone may have been a folder of traces, except our own stores' logs.
         return os.path.dirname(path) != str(self.folder)
 

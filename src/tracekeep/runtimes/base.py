@@ -1,6 +1,7 @@
 """What a runtime must provide: where its files are, whose they are and how to read them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -8,9 +9,14 @@ if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
 
 # The kinds of Source.
-TRACE = "trace"  # JSON lines that tell a Session's history.
+TRACE = "trace"  # It tells a Session's history.
 LOG = "log"  # JSON lines beside a trace, read before it.
 SIDE = "side"  # Any other file that is kept: one Record, read only if a trace refers to it.
+# These two are read only while their Session has no trace.
+OUTPUT = "output"  # What the runtime printed as it ran.
+ABRIDGED = "abridged"  # A trace whose long texts are cut.
+
+is_uuid = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I).fullmatch
 
 
 class Claim(NamedTuple):
@@ -22,6 +28,20 @@ class Claim(NamedTuple):
     kind: str = TRACE
     # Orders the Sources of one Session.
     started_at: int | None = None
+    # What the reader is told the Source is called, if the file's own name says too little.
+    name: str | None = None
+
+
+class Table(NamedTuple):
+    """A table of a runtime's database. Each row has an `id`, and belongs to one Session."""
+
+    name: str
+    session_column: str
+    # Holds the time of the row's last change.
+    changed_column: str
+    # Holds JSON, which is archived as JSON and not as a string.
+    json_column: str | None = None
+    required: bool = True
 
 
 class Runtime:
@@ -35,6 +55,12 @@ class Runtime:
     home_variable: ClassVar[str | None] = None
     # What holds traces in there.
     folders: ClassVar[tuple[str, ...]]
+    # If those hold much else: a pattern for each kind of file to take, from the home down.
+    layout: ClassVar[tuple[str, ...]] = ()
+    # Found near the start of a trace that users save under a name of their own.
+    telltale: ClassVar[bytes | None] = None
+    # If it keeps Sessions in SQLite: the only tables that may be read, that of Sessions first.
+    tables: ClassVar[tuple[Table, ...]] = ()
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
 
@@ -52,6 +78,18 @@ class Runtime:
         """Claim a file by its place alone. This is the allow-list of side files."""
         return None
 
+    def claim_document(self, head: dict[str, Any]) -> Claim | None:
+        """Claim a file that is one JSON object. Its `messages` may have been left empty."""
+        return None
+
+    def is_database(self, name: str) -> bool:
+        """Whether a file of this name is worth opening to look for the `tables`."""
+        return False
+
+    def is_append_only(self, kind: str, framing: str) -> bool:
+        """Whether the runtime only ever adds to such a Source, so that a rewrite is not its own."""
+        return False
+
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         """Claim a file by one of its lines. The first claim with a key settles whose it is."""
         raise NotImplementedError
@@ -60,6 +98,21 @@ class Runtime:
         """The reader, imported on demand: a sync that finds no change needs none."""
         raise NotImplementedError
 
+    def output_reader(self) -> "type[Reader]":
+        """The reader of Sources of the kind OUTPUT."""
+        raise NotImplementedError
+
+    def export(self, rows: Iterable[bytes]) -> bytes:
+        """A Session's archived rows as a file that the runtime can import."""
+        raise NotImplementedError
+
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         """Where under its home the runtime would look for the Session's trace."""
         raise NotImplementedError
+
+
+class AppendingRuntime(Runtime):
+    """A runtime that never changes a line of a trace once it is written."""
+
+    def is_append_only(self, kind: str, framing: str) -> bool:
+        return kind == TRACE and framing == "lines"

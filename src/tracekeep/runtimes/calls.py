@@ -1,14 +1,15 @@
 """What a tool call's arguments say: readable text, shell structure and files."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tracekeep.model.facts import Item
 from tracekeep.runtimes.shell import Fragment
 
-_FILE_ARGUMENTS = ("file_path", "path", "notebook_path", "filePath")
+_FILE_ARGUMENTS = ("file_path", "path", "notebook_path", "filePath", "absolute_path", "AbsolutePath",
+                   "TargetFile")  # fmt: skip
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _BASE64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{1024,}={0,2}").fullmatch
 _encode = msgspec.json.Encoder().encode
@@ -18,6 +19,16 @@ class _Detail(msgspec.Struct, omit_defaults=True, gc=False):
     arguments: Any = None
     working_directory: str | None = None
     shell_fragments: list[Fragment] | None = None
+
+
+class Tools(NamedTuple):
+    """The tools of a runtime that are more than a plain call."""
+
+    # A tool's name -> the argument that holds shell code, or a subagent's task.
+    shells: dict[str, str]
+    delegations: dict[str, str]
+    # The argument that says where a command runs.
+    directory: str = ""
 
 
 def readable(value: Any) -> str:

@@ -49,16 +49,20 @@ def convert(value: dict[str, Any], shape: type[T]) -> tuple[T | None, bool]:
     """Fit an object to `shape`, leaving out fields of another type; say whether any was."""
     for attempt in range(_MAX_ODD_FIELDS):
         try:
-            return msgspec.convert(value, shape), attempt > 0
+            # By way of JSON, because only that can fill a Raw field.
+            return msgspec.json.decode(msgspec.json.encode(value), type=shape), attempt > 0
         except msgspec.ValidationError as error:
             steps = _PATH_STEP.findall(str(error).partition(" - at `$")[2])
             if not steps:
                 break
             *parents, last = [name or int(index) for name, index in steps]
             holder: Any = value
-            for step in parents:
-                holder = holder[step]
-            del holder[last]
+            try:
+                for step in parents:
+                    holder = holder[step]
+                del holder[last]
+            except (LookupError, TypeError):  # The error does not name a dictionary's keys.
+                break
     return None, True
 
 

@@ -1,6 +1,6 @@
 """The part of a runtime that turns a Session's lines into facts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -17,6 +17,10 @@ class Reader(Struct):
     # What each line is decoded into: a Struct with a `timestamp`, holding only the fields in use.
     line_type: ClassVar[type[Any]]
 
+    # Whether it gathers the lines, and adds their facts only in `finish`. Such a reader is given
+    # the whole Session again whenever that changes, and need not be plain data.
+    folds: ClassVar[bool] = False
+
     timeline: Timeline
 
     def begin_source(self, name: str, kind: str) -> None:
@@ -25,3 +29,7 @@ class Reader(Struct):
     def read(self, line: Any, side_files: SideFiles) -> str | None:
         """Add the line's facts to the timeline. Return the line's kind only if it is unknown."""
         raise NotImplementedError
+
+    def finish(self) -> Iterator[None]:
+        """Add the facts that were held back. Yield wherever they may be handed on."""
+        yield from ()

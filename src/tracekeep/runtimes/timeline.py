@@ -20,9 +20,11 @@ from tracekeep.model.facts import (
     Item,
     Loop,
     ModelCall,
+    Parent,
     Usage,
 )
 from tracekeep.model.ids import STRIDE
+from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes import calls, shell
 
 K = TypeVar("K")
@@ -74,6 +76,12 @@ class Timeline(Struct):
             facts.loops[self.loop.loop_id] = self.loop
         return facts
 
+    def set_time(self, written: object) -> None:
+        """The facts that follow happened at this time, if it is one."""
+        at = self.at = epoch_ms(written)
+        if at is not None and at > (self.header.last_time or 0):
+            self.header.last_time = at
+
     # The Session
 
     def identify(self, rule: str) -> None:
@@ -97,6 +105,13 @@ class Timeline(Struct):
     def related(self, key: str) -> None:
         """Only Sessions of the same lineage can have this key."""
         self.facts.kin.add(key)
+
+    def launched(self, child: str, call_item_id: int | None, rule: str) -> None:
+        """This line says that a call started the Session with that key."""
+        self.header.launched.setdefault(child, Parent(self.key, self.record_id, rule))
+        self.related(child)
+        if call_item_id is not None:
+            self.amend(call_item_id, other_session=child)
 
     def enter(self, native_id: str) -> bool:
         """Note an entry of history. If it was read before, witness its Items and return False."""
@@ -142,6 +157,18 @@ class Timeline(Struct):
             loop_id, self.session_id, self.step, native_id, self.record_id, self.at, rule, heuristic
         )
         return self.loop
+
+    def keep_running(self, rule: str) -> Loop:
+        """The agent is at work: in the latest Loop, even if that had seemed over, or a new one."""
+        if self.loop is None:
+            return self.open_loop(rule)
+        if not self.running:
+            self.reopen_loop()
+        return self.loop
+
+    def leave_ended_loop(self) -> None:
+        if not self.running:
+            self.leave_loop()
 
     def end_loop(self, outcome: str | None) -> None:
         loop = self.loop
@@ -234,6 +261,12 @@ class Timeline(Struct):
             self.header.opening = " ".join(text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
         return roles.DELEGATION if delegated else roles.STEERING if begun else roles.REQUEST
 
+    def ask(self, text: str, rule: str, images: bool = False, delegated: bool = False) -> Item:
+        """Add an input to the current Loop."""
+        item = self.add(self.input_role(text, delegated), text, rule)
+        item.has_images = images
+        return item
+
     def say(self, text: str, rule: str, final: bool | None) -> Item:
         """Add the agent's prose. Where `final` is unknown, it is final until more work follows."""
         assert self.loop is not None
@@ -284,6 +317,19 @@ class Timeline(Struct):
         if native_id:
             remember(self.tool_calls, native_id, -item.item_id if fragments else item.item_id)
         return item
+
+    def use_tool(
+        self, native_id: str | None, name: str | None, arguments: Any, rule: str, tools: calls.Tools
+    ) -> Item:
+        """Add a call, of the kind that the runtime's table of `tools` says."""
+        script = calls.string_at(arguments, tools.shells.get(name or "", ""))
+        parse = shell.unparsed if (name or "").lower() == "powershell" else shell.parse
+        task = calls.string_at(arguments, tools.delegations.get(name or "", ""))
+        return self.call(
+            native_id, name, arguments, rule, task=task,
+            fragments=parse(script) if script else None,
+            directory=calls.string_at(arguments, tools.directory) if script else None,
+        )  # fmt: skip
 
     def output(self, native_id: str | None, text: str | None, rule: str) -> Item:
         """Add a tool's output, paired with its call if that was seen."""

@@ -6,15 +6,15 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, SIDE, Claim, Runtime
+from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, AppendingRuntime, Claim, is_uuid
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I).fullmatch
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch
 # Lines that name no Session, yet only Claude Code writes.
 _UNSTAMPED = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
+_PRINTED = ("system", "assistant", "user", "result")
 _UNIQUE_AGENT_ID_LENGTH = 16
 
 
@@ -25,11 +25,12 @@ def agent_key(agent_id: str, parent: str | None) -> str:
     )
 
 
-class ClaudeCode(Runtime):
+class ClaudeCode(AppendingRuntime):
     name = "claude"
     home = ".claude"
     home_variable = "CLAUDE_CONFIG_DIR"
     folders = ("projects",)
+    telltale = rb'"type": ?"system", ?"subtype": ?"(?:init|hook_started|hook_response)"'
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         # Some releases of 2025 followed the XDG layout.
@@ -37,15 +38,15 @@ class ClaudeCode(Runtime):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         *folders, name = path.parts
-        if name == "custom-title.json" and _UUID(folders[-1]):
+        if name == "custom-title.json" and is_uuid(folders[-1]):
             return Claim(folders[-1], SIDE)
-        if folders[-1] == "tool-results" and _UUID(folders[-2]):
+        if folders[-1] == "tool-results" and is_uuid(folders[-2]):
             return Claim(folders[-2], SIDE)
         if "subagents" not in folders:
             return None
         session = folders[-2 - folders[::-1].index("subagents")]
         if name in ("calls.jsonl.record", "journal.jsonl"):
-            return Claim(session, LOG) if _UUID(session) else None
+            return Claim(session, LOG) if is_uuid(session) else None
         agent = _AGENT_FILE(name)
         if agent and name.endswith(".meta.json"):
             return Claim(agent_key(agent[1], session), SIDE)
@@ -57,6 +58,8 @@ class ClaudeCode(Runtime):
         if not isinstance(kind, str):
             return None
         if not session or not isinstance(session, str):
+            if kind in _PRINTED and isinstance(printed := line.get("session_id"), str):
+                return Claim(printed, OUTPUT) if is_uuid(printed) else None
             return Claim(None) if _UNSTAMPED.get(kind, "") in line else None
         if kind in ("started", "result") or line.get("isSidechain") is False:
             agent = None
@@ -70,6 +73,11 @@ class ClaudeCode(Runtime):
 
         return ClaudeReader
 
+    def output_reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.claude.stream import StreamReader
+
+        return StreamReader
+
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
-        name = native_id if _UUID(native_id) else f"agent-{native_id}"
+        name = native_id if is_uuid(native_id) else f"agent-{native_id}"
         return f"projects/{re.sub('[^A-Za-z0-9]', '-', directory) or '-'}/{name}.jsonl"

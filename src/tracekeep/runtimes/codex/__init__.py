@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, Claim, Runtime
+from tracekeep.runtimes.base import LOG, OUTPUT, AppendingRuntime, Claim
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -15,11 +15,12 @@ _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_s
 _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 
-class Codex(Runtime):
+class Codex(AppendingRuntime):
     name = "codex"
     home = ".codex"
     home_variable = "CODEX_HOME"
     folders = ("sessions", "archived_sessions", "session_index.jsonl")
+    telltale = rb'"type": ?"thread\.started"'
     forks_need_parents = True
 
     def claim_path(self, path: PurePath) -> Claim | None:
@@ -27,6 +28,8 @@ class Codex(Runtime):
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, payload = line.get("type"), line.get("payload")
+        if kind == "thread.started" and isinstance(thread := line.get("thread_id"), str):
+            return Claim(thread or None, OUTPUT)
         if kind is None and {"id", "timestamp", "instructions"} <= line.keys():
             kind, payload = "session_meta", line  # The first releases wrote no envelope.
         if kind not in _KINDS or not isinstance(payload, dict):
@@ -41,6 +44,11 @@ class Codex(Runtime):
         from tracekeep.runtimes.codex.reader import CodexReader
 
         return CodexReader
+
+    def output_reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.codex.exec_output import ExecReader
+
+        return ExecReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         moment = datetime.fromtimestamp(created_at // 1000, UTC)

@@ -1,0 +1,146 @@
+"""Reads an Antigravity CLI Session."""
+
+import re
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec import Struct, field
+
+from tracekeep.model import roles
+from tracekeep.runtimes.base import ABRIDGED
+from tracekeep.runtimes.calls import Tools, readable, string_at
+from tracekeep.runtimes.reader import Reader, SideFiles
+
+_TOOLS = Tools({"run_command": "CommandLine"}, {}, "Cwd")
+_SILENT = ("CHECKPOINT", "CONVERSATION_HISTORY", "GENERIC")
+_SYSTEM = {
+    "SYSTEM_MESSAGE": roles.UNKNOWN,
+    "ERROR_MESSAGE": roles.NOTICE,
+    "EPHEMERAL_MESSAGE": roles.NOTICE,
+}
+# The types of result that are not simply their tool's name in capitals.
+_RESULT_OF = {
+    "list_dir": "LIST_DIRECTORY",
+    "write_to_file": "CODE_ACTION",
+    "replace_file_content": "CODE_ACTION",
+    "multi_replace_file_content": "CODE_ACTION",
+}
+_REQUEST = re.compile(r"\s*<USER_REQUEST>(.*)</USER_REQUEST>(.*)", re.S).match
+_VERDICT = re.compile(
+    r"(?:\w+ At: .*\n)*\s*The command (?:completed successfully|failed with exit code: (-?\d{1,9}))"
+).match
+_CHILDREN = re.compile(r'"conversationId":\s*"([0-9a-fA-F-]{36})"').findall
+
+
+class Call(Struct, gc=False):
+    name: str | None = None
+    args: Any = None
+
+
+class Step(Struct, gc=False):
+    step_index: int | None = None
+    source: str = ""
+    type: str = ""
+    status: str = ""
+    timestamp: str | None = field(default=None, name="created_at")
+    content: str | None = None
+    thinking: str | None = None
+    error: Any = None
+    model: str | None = None
+    media: list[Any] | None = None
+    tool_calls: list[Call] | None = None
+    truncated_fields: list[str] | None = None
+
+
+class AntigravityReader(Reader):
+    line_type: ClassVar[type[Any]] = Step
+
+    abridged: bool = False
+    # The latest reply's calls that have no result yet: (the result's type, their item ids).
+    waiting: list[tuple[str, list[int]]] = field(default_factory=list)
+
+    def begin_source(self, name: str, kind: str) -> None:
+        self.abridged = kind == ABRIDGED
+
+    def read(self, line: Step, side_files: SideFiles) -> str | None:
+        timeline, kind = self.timeline, line.type
+        if line.step_index is None or not (line.source and kind):
+            return "a line that is no step"
+        timeline.identify("antigravity.folder")
+        timeline.own_line(timeline.at)
+        if not timeline.enter(f"{line.step_index} {kind} {timeline.at}") or kind in _SILENT:
+            pass
+        elif kind == "USER_INPUT" and line.source == "USER_EXPLICIT":
+            self._request(line)
+        elif kind == "PLANNER_RESPONSE":
+            self._reply(line)
+        elif kind in _SYSTEM:
+            if text := line.content or (line.error and readable(line.error)):
+                timeline.add(_SYSTEM[kind], text, f"antigravity.{kind.lower()}")
+        elif line.source == "MODEL":
+            self._result(line)
+        else:
+            return f"{line.source}/{kind}"
+        return None
+
+    def _request(self, step: Step) -> None:
+        timeline, text, rule = self.timeline, step.content or "", "antigravity.user_input"
+        timeline.open_loop(rule)
+        self.waiting.clear()
+        wrapped = _REQUEST(text)
+        types = (string_at(each, "mime_type") or "" for each in step.media or ())
+        images = any(each.startswith("image/") for each in types)
+        timeline.ask(wrapped[1].strip() if wrapped else text, rule, images).heuristic = True
+        if wrapped and (added := wrapped[2].strip()):
+            timeline.add(roles.CONTEXT, added, "marker", True).variant = "environment"
+
+    def _reply(self, step: Step) -> None:
+        timeline, rule = self.timeline, "antigravity.planner_response"
+        loop = timeline.keep_running(rule)
+        loop.model = step.model or loop.model
+        if step.thinking:
+            timeline.reason(step.thinking, "full", rule)
+        if step.content:
+            timeline.say(step.content, rule, final=False).heuristic = True
+        self.waiting.clear()
+        for call in step.tool_calls or ():
+            name, arguments = call.name or "", call.args
+            if self.abridged and isinstance(arguments, dict):
+                arguments = {key: _unquoted(value) for key, value in arguments.items()}
+            items = [
+                timeline.call(None, name, None, rule, task=task) for task in _tasks(name, arguments)
+            ] or [timeline.use_tool(None, call.name, arguments, rule, _TOOLS)]
+            self.waiting.append((_RESULT_OF.get(name, name.upper()), [i.item_id for i in items]))
+
+    def _result(self, step: Step) -> None:
+        """Calls have no ids, so a result goes to the first waiting call of its type."""
+        timeline, text, rule = self.timeline, step.content or "", "antigravity.result"
+        match = next((each for each in self.waiting if each[0] == step.type), None)
+        item = timeline.add(roles.TOOL_OUTPUT, text, rule, heuristic=True)
+        item.truncated = "content" in (step.truncated_fields or ()) or None
+        item.failed = step.status == "ERROR" or None
+        if step.type == "RUN_COMMAND" and (verdict := _VERDICT(text)):
+            item.exit_code, item.failed = int(verdict[1] or 0), verdict[1] is not None
+        if match is None:
+            return
+        self.waiting.remove(match)
+        item.call_item_id = match[1][0]
+        if step.type == "INVOKE_SUBAGENT":
+            for child, call_id in zip(_CHILDREN(text), match[1], strict=False):
+                timeline.launched(child.lower(), call_id, "antigravity.invoke_subagent")
+
+
+def _unquoted(value: Any) -> Any:
+    """The short transcript writes each argument as a string of JSON, which it may have cut."""
+    try:
+        return msgspec.json.decode(value)
+    except (msgspec.DecodeError, TypeError):
+        return value
+
+
+def _tasks(name: str, arguments: Any) -> list[str]:
+    wanted = name == "invoke_subagent" and isinstance(arguments, dict)
+    subagents = arguments.get("Subagents") if wanted else None
+    if isinstance(subagents, list):
+        return [string_at(each, "Prompt") or readable(each) for each in subagents]
+    return [subagents] if isinstance(subagents, str) else []

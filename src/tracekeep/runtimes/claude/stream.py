@@ -1,0 +1,198 @@
+"""Reads what `claude -p --output-format stream-json` printed."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
+
+from tracekeep.model import roles
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Count, Usage
+from tracekeep.runtimes import totals
+from tracekeep.runtimes.calls import Tools
+from tracekeep.runtimes.claude.lines import Block, Line, Message, Tokens
+from tracekeep.runtimes.claude.outputs import Outputs
+from tracekeep.runtimes.markers import marker_of
+from tracekeep.runtimes.reader import Reader, SideFiles
+
+_TOOLS = Tools({"Bash": "command", "PowerShell": "command"}, {"Agent": "prompt", "Task": "prompt"})
+_SILENT = frozenset({
+    "auth_status", "control_request", "control_response", "keep_alive", "prompt_suggestion",
+    "rate_limit_event", "stream_event", "tool_progress", "tool_use_summary",
+})  # fmt: skip
+_SUMMARY = "This session is being continued from a previous conversation"
+_RULE = "claude.stream"
+
+
+class ModelTotal(Struct, gc=False, rename="camel"):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+
+
+class Event(Struct, gc=False):
+    type: str = ""
+    subtype: str | None = None
+    timestamp: str | float | None = None
+    uuid: str | None = None
+    session_id: str | None = None
+    cwd: str | None = None
+    message: Message | str | None = None
+    parent_tool_use_id: str | None = None
+    is_synthetic: bool | None = field(default=None, name="isSynthetic")
+    is_error: bool | None = None
+    terminal_reason: str | None = None
+    result: Any = None
+    summary: str | None = None
+    usage: Tokens | None = None
+    model_usage: dict[str, ModelTotal] | None = field(default=None, name="modelUsage")
+
+
+class StreamReader(Reader):
+    """A response is printed before its output is counted. A run's result makes up for that."""
+
+    line_type: ClassVar[type[Any]] = Event
+    folds: ClassVar[bool] = True
+
+    # A response's id -> its model and usage, and the ids of the running Loop's own.
+    responses: dict[str, tuple[str | None, Usage]] = field(default_factory=dict)
+    own: dict[str, None] = field(default_factory=dict)
+    # Each model's highest total for the Session, and the Record that gave it.
+    reported: dict[str, tuple[Usage, int]] = field(default_factory=dict)
+    # Whether there were calls that are not printed: a subagent's, or a compaction's.
+    unprinted: bool = False
+    # The latest prose, which a result may repeat: its item id and text.
+    prose: tuple[int, str] = (0, "")
+
+    def begin_source(self, name: str, kind: str) -> None:
+        self.timeline.leave_loop()
+        self.own.clear()
+
+    def read(self, line: Event, side_files: SideFiles) -> str | None:
+        timeline, kind = self.timeline, line.type
+        if kind in _SILENT or (line.uuid is not None and not timeline.enter(line.uuid)):
+            return None
+        if line.session_id == timeline.key:
+            timeline.identify("claude.session_id")
+        timeline.own_line(timeline.at)
+        if kind == "system":
+            self._system(line)
+        elif kind == "result":
+            self._result(line)
+        elif kind == "assistant" and isinstance(line.message, Message):
+            self._assistant(line.message, inner=line.parent_tool_use_id is not None)
+        elif kind == "user" and isinstance(line.message, Message):
+            self._user(line, line.message, side_files)
+        else:
+            return kind
+        return None
+
+    def _run(self) -> None:
+        if not self.timeline.running:
+            self.timeline.open_loop(_RULE)
+            self.own.clear()
+
+    def _system(self, line: Event) -> None:
+        timeline, header = self.timeline, self.timeline.header
+        if line.subtype == "init":
+            header.working_directory = header.working_directory or line.cwd
+            self._run()
+        elif line.subtype == "task_notification" and line.summary:
+            timeline.add(roles.SUBAGENT_REPORT, line.summary, _RULE)
+        self.unprinted |= line.subtype in ("task_started", "compact_boundary")
+
+    def _assistant(self, message: Message, inner: bool) -> None:
+        timeline = self.timeline
+        self.unprinted |= inner
+        if not inner:
+            self._run()
+        generated = message.model != "<synthetic>"
+        for block in _blocks(message):
+            if block.type.endswith("tool_use"):
+                timeline.use_tool(block.id, block.name, block.input, _RULE, _TOOLS)
+            elif block.type.endswith("thinking"):
+                timeline.reason(block.thinking, "full", _RULE)
+            elif block.text and generated and not inner:
+                self.prose = timeline.say(block.text, _RULE, final=False).item_id, block.text
+            elif block.text:
+                timeline.add(roles.SUBAGENT_ACTIVITY if inner else roles.NOTICE, block.text, _RULE)
+        if generated and not inner and timeline.loop is not None:
+            timeline.loop.model = message.model or None
+        if generated and message.id and message.usage and (usage := message.usage.usage()):
+            self._count(message.id, message.model, usage)
+            if not inner:
+                self.own[message.id] = None
+
+    def _count(self, response: str, model: str | None, usage: Usage) -> None:
+        self.responses[response] = model, usage
+        self.timeline.count(response, model, usage)
+
+    def _user(self, line: Event, message: Message, side_files: SideFiles) -> None:
+        timeline, blocks = self.timeline, _blocks(message)
+        for block in blocks:
+            if block.type == "tool_result":
+                Outputs().result(timeline, Line(), block, side_files)
+        text = "\n".join(block.text for block in blocks if block.text)
+        if not text:
+            return
+        if line.parent_tool_use_id is not None:
+            timeline.add(roles.SUBAGENT_ACTIVITY, text, _RULE)
+        elif text.startswith(_SUMMARY):
+            timeline.add(roles.COMPACTION_SUMMARY, text, "marker", True)
+        elif marker := marker_of(text):
+            timeline.add(marker[0], text, "marker", True).variant = marker[1]
+        elif line.is_synthetic or text.startswith("[Request interrupted by user"):
+            timeline.add(roles.NOTICE, text, _RULE)
+        else:  # Printed only with --replay-user-messages.
+            self._run()
+            timeline.ask(text, _RULE, any(block.type == "image" for block in blocks))
+
+    def _result(self, line: Event) -> None:
+        timeline, (item_id, prose) = self.timeline, self.prose
+        self._run()
+        failed = line.is_error or line.subtype not in (None, "success")
+        answer = line.result if isinstance(line.result, str) else ""
+        if answer and not failed and answer == prose:
+            timeline.amend(item_id, role=roles.FINAL_ANSWER)
+            timeline.witness(item_id)
+        elif answer and not failed:
+            timeline.say(answer, _RULE, final=True)
+        elif failed and not answer:
+            timeline.add(roles.NOTICE, line.subtype, _RULE)
+        self.prose = (0, "")
+        if line.usage is not None and (total := line.usage.usage()):
+            self._settle(total, line)
+        for model, each in (line.model_usage or {}).items():
+            total = Tokens(**asdict(each)).usage() or totals.NOTHING
+            if total.input >= self.reported.get(model, (totals.NOTHING, 0))[0].input:
+                self.reported[model] = total, timeline.record_id
+        aborted = (line.terminal_reason or "").startswith("aborted")
+        timeline.end_loop(INTERRUPTED if aborted else FAILED if failed else COMPLETED)
+
+    def _settle(self, total: Usage, line: Event) -> None:
+        """Give the run's last response whatever the earlier ones leave of the run's total."""
+        *earlier, last = self.own or [line.uuid or f"{self.timeline.record_id}"]
+        for response in earlier:
+            total = totals.beyond(total, self.responses[response][1])
+        models = list(line.model_usage or ())
+        alone = models[0] if len(models) == 1 else None
+        self._count(last, self.responses.get(last, (alone,))[0], total)
+
+    def finish(self) -> Iterator[None]:
+        """What the totals hold beyond the printed responses is the Session's, in no Loop."""
+        timeline = self.timeline
+        for name, (rest, record_id) in self.reported.items():
+            timeline.record_id = record_id
+            model = name.partition("[")[0]  # A suffix names the size of the context.
+            seen = [usage for used, usage in self.responses.values() if used == model]
+            if self.unprinted or not seen:
+                for usage in seen:
+                    rest = totals.beyond(rest, usage)
+                timeline.count(None, model, rest, in_loop=False)
+        yield
+
+
+def _blocks(message: Message) -> list[Block]:
+    content = message.content
+    return [Block("text", content)] if isinstance(content, str) else content

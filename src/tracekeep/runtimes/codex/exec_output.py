@@ -1,0 +1,170 @@
+"""Reads what `codex exec --json` printed."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from msgspec import Struct, field
+
+from tracekeep.model import roles
+from tracekeep.model.facts import COMPLETED, FAILED, ExitCode, Usage
+from tracekeep.runtimes import shell, totals
+from tracekeep.runtimes.calls import json_list, readable, string_at
+from tracekeep.runtimes.codex.lines import Tokens
+from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.reader import Reader, SideFiles
+
+_RULE = "codex.exec"
+_EVENTS = frozenset({
+    "thread.started", "turn.started", "turn.completed", "turn.failed", "error",
+    "item.started", "item.updated", "item.completed",
+})  # fmt: skip
+_CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search", "collab_tool_call")
+_TEXTS = ("agent_message", "reasoning", "error", "todo_list")
+
+
+class Work(Struct, gc=False):
+    id: str = ""
+    type: str = ""
+    text: str | None = None
+    phase: str | None = None
+    message: str | None = None
+    status: str | None = None
+    command: str | None = None
+    aggregated_output: str | None = None
+    exit_code: ExitCode | None = None
+    changes: list[Any] | None = None
+    server: str | None = None
+    tool: str | None = None
+    arguments: Any = None
+    query: str | None = None
+    prompt: str | None = None
+    receiver_thread_ids: list[str] | None = None
+    result: Any = None
+    error: Any = None
+    items: Any = None
+
+
+class Event(Struct, gc=False):
+    type: str = ""
+    timestamp: str | float | None = None
+    item: Work | None = None
+    usage: Tokens | None = None
+    message: str | None = None
+    error: Any = None
+
+
+class _Turn(Struct):
+    events: list[tuple[int, Event]] = []
+    # The Session's input tokens by its end.
+    total: float = math.inf
+
+
+class ExecReader(Reader):
+    """Events have no times. A Session's runs are put in order by their running totals."""
+
+    line_type: ClassVar[type[Any]] = Event
+    folds: ClassVar[bool] = True
+
+    turns: list[_Turn] = field(default_factory=list)
+    new_file: bool = True
+    reported: Usage = totals.NOTHING
+
+    def begin_source(self, name: str, kind: str) -> None:
+        self.new_file = True
+
+    def read(self, line: Event, side_files: SideFiles) -> str | None:
+        if line.type not in _EVENTS:
+            return line.type
+        if line.item is not None and line.item.type not in (*_CALLS, *_TEXTS):
+            return f"item/{line.item.type}"
+        if line.type == "thread.started":
+            self.timeline.identify("codex.thread_started")
+        if self.new_file:
+            self.turns.append(_Turn())
+        elif line.type == "turn.started":
+            self.turns.append(_Turn(total=self.turns[-1].total))
+        self.new_file = False
+        self.turns[-1].events.append((self.timeline.record_id, line))
+        if line.usage is not None:
+            self.turns[-1].total = line.usage.input_tokens or 0
+        return None
+
+    def finish(self) -> Iterator[None]:
+        timeline = self.timeline
+        for turn in sorted(self.turns, key=lambda turn: turn.total):
+            timeline.leave_ended_loop()
+            timeline.tool_calls.clear()  # Each run numbers its items from 0.
+            for record_id, event in turn.events:
+                timeline.step, timeline.record_id = timeline.step + 1, record_id
+                self._event(event)
+                yield
+
+    def _event(self, event: Event) -> None:
+        timeline, kind = self.timeline, event.type
+        if kind == "turn.started":
+            timeline.open_loop(_RULE)
+        elif kind == "turn.completed":
+            if event.usage is not None and (total := event.usage.usage()):
+                timeline.count(None, None, totals.since(total, self.reported))
+                self.reported = total
+            timeline.end_loop(COMPLETED)
+        elif kind == "turn.failed":
+            timeline.end_loop(FAILED)
+        elif kind == "error":
+            timeline.add(roles.NOTICE, event.message, _RULE)
+        elif event.item is not None and event.item.type in _CALLS:
+            self._call(event.item, kind == "item.completed")
+        elif event.item is not None and kind == "item.completed":
+            self._text(event.item)
+
+    def _text(self, work: Work) -> None:
+        timeline = self.timeline
+        if work.type == "agent_message" and work.text:
+            timeline.keep_running(_RULE)
+            timeline.say(work.text, _RULE, work.phase == "final_answer" if work.phase else None)
+        elif work.type == "reasoning":
+            timeline.reason(work.text, "summary", _RULE)
+        elif work.type == "error":
+            timeline.add(roles.NOTICE, work.message, _RULE)
+        elif work.items:
+            timeline.add(roles.STATE, readable(work.items), _RULE)
+
+    def _call(self, work: Work, done: bool) -> None:
+        timeline = self.timeline
+        if call_id := timeline.call_item(work.id):
+            timeline.witness(call_id)
+        elif done or work.type != "web_search":  # A search's query comes with its end.
+            call_id = self._begin(work)
+        if not done or work.type == "web_search":
+            return
+        if work.tool == "spawn_agent":
+            for child in work.receiver_thread_ids or ():
+                timeline.launched(child, call_id, _RULE)
+        result = work.result.get("content") if isinstance(work.result, dict) else work.result
+        text = work.aggregated_output or string_at(work.error, "message") or result
+        item = timeline.output(work.id, text_and_images(text)[0], _RULE)
+        item.exit_code = work.exit_code
+        item.failed = {"completed": False, "failed": True, "declined": True}.get(work.status or "")
+
+    def _begin(self, work: Work) -> int:
+        name, arguments, fragments = work.type, work.arguments, None
+        if work.command:
+            arguments, fragments = {"command": work.command}, shell.parse(_script(work.command))
+        elif work.tool:
+            name = f"{work.server}.{work.tool}" if work.server else work.tool
+        task = work.prompt if work.tool == "spawn_agent" else None
+        arguments = arguments or work.changes or work.query or work.prompt
+        item = self.timeline.call(work.id, name, arguments, _RULE, fragments=fragments, task=task)
+        if work.changes:
+            item.files = json_list([*filter(None, (string_at(c, "path") for c in work.changes))])
+        return item.item_id
+
+
+def _script(command: str) -> str:
+    """What the model wrote, without the shell that the runtime wrapped it in."""
+    try:
+        return shell.script_of(shlex.split(command)) or command
+    except ValueError:
+        return command

@@ -1,0 +1,51 @@
+"""GitHub Copilot CLI: where its files are, and whose they are."""
+
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.model.times import epoch_ms
+from tracekeep.runtimes.base import SIDE, Claim, Runtime, is_uuid
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.reader import Reader
+
+_EVENTS = ("session.", "user.", "assistant.", "tool.")
+
+
+class Copilot(Runtime):
+    """It cuts a trace short when the user rewinds, so traces are not append-only."""
+
+    name = "copilot"
+    home = ".copilot"
+    home_variable = "COPILOT_HOME"
+    folders = ("session-state",)
+    layout = (
+        "session-state/*.jsonl",
+        "session-state/*/events.jsonl",
+        "session-state/*/workspace.yaml",
+    )
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        parts = path.parts
+        if parts[-1] == "workspace.yaml" and parts[-3:-2] == ("session-state",):
+            return Claim(parts[-2], SIDE) if is_uuid(parts[-2]) else None
+        return None
+
+    def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        kind, data = line.get("type"), line.get("data")
+        if not isinstance(kind, str) or not isinstance(data, dict) or not kind.startswith(_EVENTS):
+            return None
+        if kind == "session.start" and isinstance(key := data.get("sessionId"), str):
+            return Claim(key or None, started_at=epoch_ms(line.get("timestamp")))
+        if "parentId" not in line:
+            return None
+        named = path.parent.name if path.name == "events.jsonl" else path.stem
+        return Claim(named if is_uuid(named) else None)  # The header is lost.
+
+    def reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.copilot.reader import CopilotReader
+
+        return CopilotReader
+
+    def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        return f"session-state/{native_id}/events.jsonl"

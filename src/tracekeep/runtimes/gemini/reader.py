@@ -1,0 +1,272 @@
+"""Reads a Gemini CLI Session: a log of messages and of changes to them, or one JSON object."""
+
+import re
+import zlib
+from typing import Any, ClassVar
+
+from msgspec import field
+
+from tracekeep.model import roles
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.runtimes.gemini.lines import Line, Part, parts_of, text_of
+from tracekeep.runtimes.gemini.tools import Calls
+from tracekeep.runtimes.markers import Marker, tagged
+from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.timeline import remember
+
+# How the runtime's own text in a user's message starts.
+_INJECTED: dict[str, Marker] = {
+    "<session_context>": (roles.CONTEXT, "environment"),
+    "<hook_context>": (roles.CONTEXT, None),
+    "I ran the following shell command:": (roles.CONTEXT, "internal"),
+    "Here is the user's editor context": (roles.CONTEXT, None),
+    "Here is a summary of changes in the user's editor context": (roles.CONTEXT, None),
+    "System: ": (roles.NOTICE, None),
+    "You have exceeded the maximum number of turns. You have one final": (roles.NOTICE, None),
+    "You have exceeded the time limit. You have one final": (roles.NOTICE, None),
+    "You have stopped calling tools without finishing": (roles.NOTICE, None),
+}
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _INJECTED))})").match
+_STEERING = "User steering update:"
+_REFERENCED_FILES = "--- Content from referenced files ---"
+# What the runtime puts in the model's mouth.
+_ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
+_BROKEN_OFF = "[The previous response was interrupted"
+_BINARY_RECEIVED = "Binary content received"
+_DIRECTORY = re.compile(
+    r"Workspace Directories:\*\*\s+- (.+)|working in the directory: (.+)"
+).search
+_TEXTS_REMEMBERED = 2000
+
+
+class GeminiReader(Reader):
+    line_type: ClassVar[type[Any]] = Line
+
+    calls: Calls = field(default_factory=Calls)
+    # The folder that a subagent's file is in, which is named for its parent.
+    folder: str = ""
+    delegated: bool = False
+    # Whether the chat has just been started anew, as it is to resume or to compact.
+    restarted: bool = False
+    # Whether the lines are the tail that a compaction kept, written again under new ids.
+    copying: bool = False
+    # A checksum of a message's type and text -> its id.
+    said: dict[int, str] = field(default_factory=dict)
+    # The message that started the latest Loop, and the Item that it gave.
+    request: str | None = None
+    request_item: int = 0
+
+    def begin_source(self, name: str, kind: str) -> None:
+        self.folder = name.rpartition("/")[0]
+
+    def read(self, line: Line, side_files: SideFiles) -> str | None:
+        if line.type is not None:
+            return self._message(line, side_files)
+        if line.set is not None:
+            self.restarted = self.restarted or line.set.session_id is not None
+            return self._all(line.set.messages, side_files)
+        if line.patch is not None:
+            self._dropped(self.request in line.patch.remove_ids)
+        elif line.rewind_to is not None:
+            self._rewind(line.rewind_to)
+        elif line.session_id is not None:
+            self._header(line)
+            return self._all(line.messages, side_files)
+        else:
+            return "a line of no type"
+        return None
+
+    def _header(self, line: Line) -> None:
+        timeline, header = self.timeline, self.timeline.header
+        timeline.identify("gemini.header")
+        timeline.set_time(line.start_time)
+        timeline.own_line(timeline.at)
+        if line.directories and line.kind == "subagent":
+            header.working_directory = header.working_directory or line.directories[0]
+        self.delegated = self.delegated or line.kind == "subagent"
+        if self.folder and self.folder != timeline.key and header.delegated_from is None:
+            header.delegated_from = Parent(self.folder, timeline.record_id, "gemini.folder")
+
+    def _all(self, messages: list[Line] | None, side_files: SideFiles) -> str | None:
+        """The whole history at once. What was read before is only witnessed."""
+        if messages is None:
+            return None
+        timeline, unknown = self.timeline, None
+        at = timeline.at
+        for message in messages:
+            timeline.step += 1
+            timeline.set_time(message.timestamp)
+            unknown = self._message(message, side_files) or unknown
+        timeline.at = at
+        self._dropped(all(message.id != self.request for message in messages))
+        return unknown
+
+    # History that is taken back
+
+    def _dropped(self, with_request: bool) -> None:
+        if with_request and not self.copying and self.timeline.running:
+            self.timeline.end_loop(FAILED)
+        if self.copying:
+            self.request = None
+        self.copying = self.restarted = False
+
+    def _rewind(self, target: str) -> None:
+        timeline, loop = self.timeline, self.timeline.loop
+        step = timeline.step_of(target)
+        if step is None:
+            return
+        # The runtime itself takes back a request that got no answer. The user goes back further.
+        if loop is not None and step >= loop.step and loop.outcome != COMPLETED:
+            if timeline.running:
+                timeline.end_loop(FAILED)
+        else:
+            timeline.rewind(step - 1)
+
+    # Messages
+
+    def _message(self, message: Line, side_files: SideFiles) -> str | None:
+        timeline, kind = self.timeline, message.type
+        parts = parts_of(message.content)
+        text = text_of(parts)
+        generated = message.model is not None or message.tokens is not None
+        self.copying = self.copying and not generated
+        new = not self._is_copy(message, text) and (not message.id or timeline.enter(message.id))
+        if kind == "gemini":
+            if new:
+                self._reply(message, parts, text, generated or isinstance(message.content, str))
+            self._work(message, parts, side_files)
+        elif kind == "user":
+            for part in parts:
+                if part.function_response is not None:
+                    self.calls.respond(timeline, part, side_files)
+            if new:
+                self._user(message, parts, text)
+        elif kind in ("info", "warning", "error"):
+            if new:
+                self._notice(kind, text)
+            return None
+        else:
+            return f"message/{kind}"
+        if new and message.id and timeline.loop is not None:
+            timeline.mark(message.id)
+        return None
+
+    def _is_copy(self, message: Line, text: str) -> bool:
+        if message.id is None or message.id in self.timeline.entries or not text:
+            return False
+        timeline = self.timeline
+        checksum = zlib.crc32(f"{message.type}{text.strip()}".encode()) + (len(text.strip()) << 32)
+        if not self.copying or message.type not in ("user", "gemini"):
+            remember(self.said, checksum, message.id, _TEXTS_REMEMBERED)
+            return False
+        original = timeline.entries.get(self.said.get(checksum, ""))
+        if original is not None:  # If its text was changed on the way, it is still no new event.
+            timeline.entries[message.id] = original
+        timeline.enter(message.id)
+        return True
+
+    def _user(self, message: Line, parts: list[Part], text: str) -> None:
+        timeline = self.timeline
+        restarted, self.restarted = self.restarted, False
+        if "</state_snapshot>" in text and (restarted or text.startswith("<state_snapshot>")):
+            timeline.leave_ended_loop()
+            timeline.add(roles.COMPACTION_SUMMARY, text, "gemini.state_snapshot", True)
+            self.copying = True
+            return
+        typed, referenced, files = text.partition(_REFERENCED_FILES)
+        if _OPENING(text):
+            injected = [part.text for part in parts if part.text and _OPENING(part.text)]
+            for each in injected:
+                self._injected(each)
+            typed = text_of([part for part in parts if part.text not in injected])
+        elif "<hook_context>" in typed:
+            typed, tag, context = typed.partition("<hook_context>")
+            referenced, files = tag, context + referenced + files
+        responds = any(part.function_response is not None for part in parts)
+        images = not responds and any(part.is_image for part in parts)
+        if typed.startswith(_STEERING):
+            timeline.keep_running("gemini.user")
+            timeline.ask(tagged(typed, "user_input") or typed, "gemini.steering").heuristic = True
+        elif responds or self.copying:
+            if typed.strip():
+                timeline.add(roles.CONTEXT, typed, "gemini.beside_result")
+        elif typed.strip() or images:
+            self._request(message, text_of(parts_of(message.display_content)) or typed, images)
+        if referenced:
+            item = timeline.add(roles.CONTEXT, referenced + files, "marker", True)
+            item.variant = "file" if referenced == _REFERENCED_FILES else None
+
+    def _injected(self, text: str) -> None:
+        timeline, opening = self.timeline, _OPENING(text)
+        assert opening is not None
+        role, category = _INJECTED[opening[1]]
+        if role == roles.CONTEXT:
+            timeline.leave_ended_loop()
+        timeline.add(role, text, "marker", True).variant = category
+        if timeline.header.working_directory is None and (named := _DIRECTORY(text)):
+            timeline.header.working_directory = (named[1] or named[2]).strip()
+
+    def _request(self, message: Line, text: str, images: bool) -> None:
+        timeline = self.timeline
+        if not timeline.loop_count and message.id:
+            timeline.related(message.id)
+        timeline.open_loop("gemini.user")
+        item = timeline.ask(text.strip(), "gemini.user", images, self.delegated)
+        item.heuristic = True
+        self.request, self.request_item = message.id, item.item_id
+
+    def _reply(self, message: Line, parts: list[Part], text: str, generated: bool) -> None:
+        timeline = self.timeline
+        if not generated and (self.copying or self._stood_in(text)):
+            return
+        loop = timeline.keep_running("gemini.reply")
+        loop.model = message.model or loop.model
+        for thought in message.thoughts or ():
+            words = "\n".join(filter(None, (thought.subject, thought.description)))
+            timeline.reason(words, "summary", "gemini.thought")
+        if text.strip():
+            timeline.say(text, "gemini.reply", None)
+            timeline.end_loop(COMPLETED)  # Until the message is written again, with calls.
+
+    def _stood_in(self, text: str) -> bool:
+        """Whether the runtime wrote this in the model's place."""
+        timeline, loop = self.timeline, self.timeline.loop
+        if text == _ACKNOWLEDGEMENT:
+            if loop is not None and loop.items == 1 and not loop.model:  # An untagged summary.
+                timeline.amend(self.request_item, role=roles.COMPACTION_SUMMARY)
+                timeline.dissolve_loop()
+                self.copying = True
+        elif text.startswith(_BROKEN_OFF):
+            if timeline.running:  # A cancellation would have ended it already.
+                timeline.end_loop(FAILED)
+            timeline.add(roles.NOTICE, text, "marker", True)
+        elif text.startswith(_BINARY_RECEIVED):
+            timeline.add(roles.NOTICE, text, "marker", True)
+        else:
+            return False
+        return True
+
+    def _work(self, message: Line, parts: list[Part], side_files: SideFiles) -> None:
+        """Tokens and calls, which any writing of a message may add."""
+        timeline = self.timeline
+        if message.tokens is not None and (usage := message.tokens.usage()):
+            timeline.count(message.id, message.model, usage)
+        for position, call in enumerate(message.tool_calls or ()):
+            self.calls.update(timeline, call, call.id or f"{message.id}/{position}", side_files)
+        for part in parts:
+            if part.function_call is not None and part.function_call.id:
+                self.calls.begin(timeline, part.function_call, part.function_call.id)
+
+    def _notice(self, kind: str, text: str) -> None:
+        timeline, loop = self.timeline, self.timeline.loop
+        if text.startswith("Request cancelled") and loop is not None:
+            timeline.end_loop(INTERRUPTED)
+        elif kind == "error" and text.startswith("[API Error") and timeline.running:
+            timeline.end_loop(FAILED)
+        elif loop is not None and loop.outcome == COMPLETED:
+            if text:
+                with timeline.outside_loop():
+                    timeline.add(roles.NOTICE, text, f"gemini.{kind}")
+            return
+        if text:
+            timeline.add(roles.NOTICE, text, f"gemini.{kind}")

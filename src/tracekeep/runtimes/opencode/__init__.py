@@ -1,0 +1,65 @@
+"""OpenCode: where its database is, what may be read of it, and whose an export is."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.model.times import epoch_ms
+from tracekeep.runtimes.base import Claim, Runtime, Table
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.reader import Reader
+
+
+class OpenCode(Runtime):
+    name = "opencode"
+    home = ".local/share/opencode"
+    folders = ("opencode.db", "exports")
+    telltale = rb'"id"\s*:\s*"ses_\w+"'
+    tables = (
+        Table("session", "id", "time_updated"),
+        Table("message", "session_id", "time_updated", "data"),
+        Table("part", "session_id", "time_updated", "data"),
+        Table("session_message", "session_id", "time_updated", "data", required=False),
+    )
+
+    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        homes = [user_home / self.home]
+        if data := environment.get("XDG_DATA_HOME"):
+            homes.append(Path(data).expanduser() / "opencode")
+        found = [home / "opencode.db" for home in homes]
+        found += [path for home in homes for path in sorted(home.glob("opencode-*.db"))]
+        moved = environment.get("OPENCODE_DB")
+        return [*found, *([homes[-1] / moved] if moved and moved != ":memory:" else [])]
+
+    def variables(self) -> list[str]:
+        return ["XDG_DATA_HOME", "OPENCODE_DB"]
+
+    def is_database(self, name: str) -> bool:
+        return name.startswith("opencode") and name.endswith(".db")
+
+    def claim_document(self, head: dict[str, Any]) -> Claim | None:
+        info = head.get("info")
+        if not isinstance(info, dict) or "messages" not in head:
+            return None
+        key, time = info.get("id"), info.get("time")
+        if not isinstance(key, str) or not key.startswith("ses_"):
+            return None
+        # Of two exports, the later is read last and so prevails.
+        return Claim(key, started_at=epoch_ms(isinstance(time, dict) and time.get("updated")))
+
+    def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        return self.claim_document(line)
+
+    def reader(self) -> "type[Reader]":
+        from tracekeep.runtimes.opencode.reader import OpenCodeReader
+
+        return OpenCodeReader
+
+    def export(self, rows: Iterable[bytes]) -> bytes:
+        from tracekeep.runtimes.opencode.export import export
+
+        return export(rows)
+
+    def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        return f"exports/{native_id}.json"
