@@ -1,8 +1,17 @@
 """Builders of traces in the runtimes' formats, for the example history, tests and benchmarks."""
 
+from builders.antigravity import Antigravity
 from builders.claude import Claude
 from builders.codex import Codex
+from builders.copilot import Copilot
+from builders.cursor import Cursor
+from builders.gemini import Gemini
+from builders.opencode import OpenCode
+from builders.output import ClaudeStream, CodexExec
 from builders.pi import Pi
 from builders.trace import Trace
 
-__all__ = ["Claude", "Codex", "Pi", "Trace"]
+__all__ = [
+    "Antigravity", "Claude", "ClaudeStream", "Codex", "CodexExec", "Copilot", "Cursor", "Gemini",
+    "OpenCode", "Pi", "Trace",
+]  # fmt: skip

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 import zstandard
-from builders import Claude, Codex, Pi
+from builders import Antigravity, Claude, Codex, Copilot, Cursor, Gemini, Pi
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from make_history import make_history
@@ -132,17 +132,19 @@ def _families():
     recorded = SHARED / "corpus" / "recorded"
     return [
         home
-        for name in ("claude-code", "codex", "pi")
+        for name in ("claude-code", "codex", "pi", "gemini-cli")
         for home in sorted(recorded.glob(f"{name}/*/home"))
     ]
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(random=st.randoms(use_true_random=True), which=st.integers(0, 999))
 def test_any_cuts_in_any_order_end_as_a_fresh_sync_does(random, which, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("cuts")
-    origins = [scratch / "example", *_families()]
+    origins = [scratch / "example", *[scratch / "others"] * 8, *_families()]
     make_history(origins[0])
+    for builder in (Antigravity, Copilot, Cursor, Gemini):
+        builder(1).turn("One", "1", "make", "broken", 2).turn("Two", "2").write(origins[1])
     files = files_under(origins[which % len(origins)])
     if random.random() < 0.2:
         files = {

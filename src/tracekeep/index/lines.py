@@ -1,5 +1,6 @@
 """Feeding Records to a runtime's reader, and noting those that are not simply read."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -22,6 +23,17 @@ ERASED = "erased"
 Oddity = tuple[str, str | None]
 # What a reader may raise on a line whose fields do not hold what they should.
 _MISREAD = (AttributeError, LookupError, TypeError, ValueError, OverflowError, AssertionError)
+
+
+def attempt(step: Callable[[], None]) -> Oddity | None:
+    """Take one of a folding reader's last steps."""
+    try:
+        step()
+    except RecursionError:
+        return TOO_DEEP, None
+    except _MISREAD:
+        return PARTIAL, None
+    return None
 
 
 class Feeder:

@@ -14,7 +14,7 @@ from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
 from tracekeep.folder import printable
 from tracekeep.index.batch import Batch, Row, parent_columns
-from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder
+from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder, attempt
 from tracekeep.model.facts import Header
 from tracekeep.model.ids import id_range
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
@@ -94,6 +94,7 @@ class _Projection:
         self.sides = [source for source in task.sources if source.kind not in kinds]
         self.lines = self._in_order([source for source in task.sources if source.kind in kinds])
         self.problems: dict[int, str] = {}
+        self.odd: set[int] = set()
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
         runtime = runtimes()[self.runtime]
         reader_type = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
@@ -147,7 +148,10 @@ class _Projection:
             elif done[source.source_id] == source.records:
                 continue
             yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
-        for count, _ in enumerate(self.reader.finish(), 1):
+        for count, step in enumerate(self.reader.finish(), 1):
+            if (oddity := attempt(step)) and self.reader.timeline.record_id not in self.odd:
+                self.odd.add(self.reader.timeline.record_id)
+                self.batch.oddities.append((self.reader.timeline.record_id, *oddity))
             if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:
                 yield self._hand_over()
         self._finish()
@@ -207,6 +211,7 @@ class _Projection:
             else:
                 if oddity := feeder.feed(record_id, content[begin : begin + size]):
                     oddities.append((record_id, *oddity))
+                    self.odd.add(record_id)
                 at = timeline.at
             records.append((record_id, source_id, position, start, size, fingerprint, at))
             record_id += 1

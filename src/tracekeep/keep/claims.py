@@ -20,6 +20,7 @@ from tracekeep.evidence.files import (
 )
 from tracekeep.folder import printable
 from tracekeep.index.lines import MAX_RECORD_BYTES
+from tracekeep.keep.discovery import is_database
 from tracekeep.keep.places import Places, native_place
 from tracekeep.runtimes.base import SIDE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
@@ -34,6 +35,8 @@ _MESSAGES = re.compile(rb'"messages"\s*:').search
 
 def identify(path: str, signature: str, places: Places) -> Sighting | str:
     """The file's label, or why it is passed over."""
+    if is_database(path):  # It may hold credentials, so it is never kept as a mere file.
+        return "empty" if _is_blank(path) else "damaged: it does not start as a database does"
     decoded = PurePath(path[:-4] if is_compressed(path) else path)
     framing, found = LINES, _by_path(decoded)
     if found is None and (found := _as_document(path, decoded)):
@@ -122,6 +125,7 @@ def _by_folder(path: PurePath, places: Places) -> tuple[Runtime, Claim] | None:
     if path.suffix == ".json":  # Half written, most likely, and no file of lines.
         return None
     owners = (each for each in runtimes().values() if native_place(each, str(path), places))
+    owners = (each for each in owners if not each.tables)
     return next(((runtime, Claim(None)) for runtime in owners), None)
 
 

@@ -30,6 +30,6 @@ class Reader(Struct):
         """Add the line's facts to the timeline. Return the line's kind only if it is unknown."""
         raise NotImplementedError
 
-    def finish(self) -> Iterator[None]:
-        """Add the facts that were held back. Yield wherever they may be handed on."""
+    def finish(self) -> Iterator[Callable[[], None]]:
+        """The steps that add the facts that were held back. One that fails stops no other."""
         yield from ()

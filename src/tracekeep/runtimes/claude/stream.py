@@ -1,6 +1,6 @@
 """Reads what `claude -p --output-format stream-json` printed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
@@ -179,7 +179,10 @@ class StreamReader(Reader):
         alone = models[0] if len(models) == 1 else None
         self._count(last, self.responses.get(last, (alone,))[0], total)
 
-    def finish(self) -> Iterator[None]:
+    def finish(self) -> Iterator[Callable[[], None]]:
+        yield self._count_the_rest
+
+    def _count_the_rest(self) -> None:
         """What the totals hold beyond the printed responses is the Session's, in no Loop."""
         timeline = self.timeline
         for name, (rest, record_id) in self.reported.items():
@@ -190,7 +193,6 @@ class StreamReader(Reader):
                 for usage in seen:
                     rest = totals.beyond(rest, usage)
                 timeline.count(None, model, rest, in_loop=False)
-        yield
 
 
 def _blocks(message: Message) -> list[Block]:

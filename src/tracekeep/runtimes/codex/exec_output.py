@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
@@ -91,15 +92,14 @@ class ExecReader(Reader):
             self.turns[-1].total = line.usage.input_tokens or 0
         return None
 
-    def finish(self) -> Iterator[None]:
+    def finish(self) -> Iterator[Callable[[], None]]:
         timeline = self.timeline
         for turn in sorted(self.turns, key=lambda turn: turn.total):
             timeline.leave_ended_loop()
             timeline.tool_calls.clear()  # Each run numbers its items from 0.
             for record_id, event in turn.events:
                 timeline.step, timeline.record_id = timeline.step + 1, record_id
-                self._event(event)
-                yield
+                yield partial(self._event, event)
 
     def _event(self, event: Event) -> None:
         timeline, kind = self.timeline, event.type

@@ -8,6 +8,7 @@ from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.model.ids import STRIDE
 from tracekeep.runtimes.gemini.lines import Line, Part, parts_of, text_of
 from tracekeep.runtimes.gemini.tools import Calls
 from tracekeep.runtimes.markers import Marker, tagged
@@ -50,6 +51,8 @@ class GeminiReader(Reader):
     restarted: bool = False
     # Whether the lines are the tail that a compaction kept, written again under new ids.
     copying: bool = False
+    # A message's id -> its step, and the numbers of its first Item and of the one after its last.
+    seen: dict[str, tuple[int, int, int]] = field(default_factory=dict)
     # A checksum of a message's type and text -> its id.
     said: dict[int, str] = field(default_factory=dict)
     # The message that started the latest Loop, and the Item that it gave.
@@ -112,9 +115,9 @@ class GeminiReader(Reader):
 
     def _rewind(self, target: str) -> None:
         timeline, loop = self.timeline, self.timeline.loop
-        step = timeline.step_of(target)
-        if step is None:
+        if target not in self.seen:
             return
+        step = self.seen[target][0]
         # The runtime itself takes back a request that got no answer. The user goes back further.
         if loop is not None and step >= loop.step and loop.outcome != COMPLETED:
             if timeline.running:
@@ -129,41 +132,47 @@ class GeminiReader(Reader):
         parts = parts_of(message.content)
         text = text_of(parts)
         generated = message.model is not None or message.tokens is not None
-        self.copying = self.copying and not generated
-        new = not self._is_copy(message, text) and (not message.id or timeline.enter(message.id))
+        self.copying = self.copying and not generated and kind in ("user", "gemini")
+        new = self._is_new(message, text)
+        first = timeline.item_count
         if kind == "gemini":
             if new:
                 self._reply(message, parts, text, generated or isinstance(message.content, str))
-            self._work(message, parts, side_files)
         elif kind == "user":
             for part in parts:
                 if part.function_response is not None:
                     self.calls.respond(timeline, part, side_files)
             if new:
                 self._user(message, parts, text)
-        elif kind in ("info", "warning", "error"):
-            if new:
-                self._notice(kind, text)
-            return None
-        else:
+        elif kind not in ("info", "warning", "error"):
             return f"message/{kind}"
-        if new and message.id and timeline.loop is not None:
-            timeline.mark(message.id)
+        elif new:
+            self._notice(kind, text)
+        if new and message.id:
+            remember(self.seen, message.id, (timeline.step, first, timeline.item_count))
+            if kind in ("user", "gemini") and timeline.loop is not None:
+                timeline.mark(message.id)
+        if kind == "gemini":
+            self._work(message, parts, side_files)
         return None
 
-    def _is_copy(self, message: Line, text: str) -> bool:
-        if message.id is None or message.id in self.timeline.entries or not text:
-            return False
-        timeline = self.timeline
-        checksum = zlib.crc32(f"{message.type}{text.strip()}".encode()) + (len(text.strip()) << 32)
-        if not self.copying or message.type not in ("user", "gemini"):
-            remember(self.said, checksum, message.id, _TEXTS_REMEMBERED)
-            return False
-        original = timeline.entries.get(self.said.get(checksum, ""))
-        if original is not None:  # If its text was changed on the way, it is still no new event.
-            timeline.entries[message.id] = original
-        timeline.enter(message.id)
-        return True
+    def _is_new(self, message: Line, text: str) -> bool:
+        """If the message was read before, under this id or another, witness its Items."""
+        known = self.seen.get(message.id or "")
+        if known is None and message.id and message.type in ("user", "gemini"):
+            words = text.strip()
+            checksum = zlib.crc32(f"{message.type}{words}".encode()) + (len(words) << 32)
+            if self.copying:  # If its text was changed on the way, it is still no new event.
+                original = self.seen.get(self.said.get(checksum, "")) if words else None
+                known = original or (self.timeline.step, 0, 0)
+                remember(self.seen, message.id, known)
+            elif words:
+                remember(self.said, checksum, message.id, _TEXTS_REMEMBERED)
+        if known is None:
+            return True
+        for number in range(*known[1:]):
+            self.timeline.witness(self.timeline.session_id * STRIDE + number)
+        return False
 
     def _user(self, message: Line, parts: list[Part], text: str) -> None:
         timeline = self.timeline
@@ -187,7 +196,7 @@ class GeminiReader(Reader):
         if typed.startswith(_STEERING):
             timeline.keep_running("gemini.user")
             timeline.ask(tagged(typed, "user_input") or typed, "gemini.steering").heuristic = True
-        elif responds or self.copying:
+        elif responds:
             if typed.strip():
                 timeline.add(roles.CONTEXT, typed, "gemini.beside_result")
         elif typed.strip() or images:
@@ -217,7 +226,7 @@ class GeminiReader(Reader):
 
     def _reply(self, message: Line, parts: list[Part], text: str, generated: bool) -> None:
         timeline = self.timeline
-        if not generated and (self.copying or self._stood_in(text)):
+        if not generated and self._stood_in(text):
             return
         loop = timeline.keep_running("gemini.reply")
         loop.model = message.model or loop.model

@@ -2,7 +2,8 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec import field
@@ -38,6 +39,8 @@ class OpenCodeReader(Reader):
     user_shell: bool = False
     # The first of the undone steps that are being read.
     undone_from: int | None = None
+    # Whether the first message that still stands was read. Any fork starts at or before it.
+    begun: bool = False
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         unknown = self.latest.add(line, self.timeline.record_id)
@@ -46,27 +49,29 @@ class OpenCodeReader(Reader):
             parts.append(line.row.data)
         return unknown or next((f"part/{p.type}" for p in parts if p.type not in _PARTS), None)
 
-    def finish(self) -> Iterator[None]:
+    def finish(self) -> Iterator[Callable[[], None]]:
         timeline = self.timeline
         timeline.step, timeline.header.last_time = 0, None
         self._header()
         replies = (m.data for m in self.latest.messages.values() if m.data.role == "assistant")
         last_reply = max((_times(reply).created or 0 for reply in replies), default=0)
         for message, parts in self.latest.in_order():
-            data, times = message.data, _times(message.data)
-            self._step(message, times.created)
-            if data.role == "user":
-                self._user(message, parts)
-            elif data.role == "assistant":
-                self._assistant(message, parts)
-                # One that never ended is still at work, unless the process was killed.
-                at_work = math.inf if times.created == last_reply else 0
-                self.busy_until = 0 if data.error else times.completed or at_work
-            else:
-                self._orphans(parts)
+            yield partial(self._message, message, parts, last_reply)
             self._mark(message, parts)
-            yield
         self._set_undone(False)
+
+    def _message(self, message: Version, parts: list[Version], last_reply: float) -> None:
+        data, times = message.data, _times(message.data)
+        self._step(message, times.created)
+        if data.role == "user":
+            self._user(message, parts)
+        elif data.role == "assistant":
+            # One that never ended is still at work, unless the process was killed.
+            at_work = math.inf if times.created == last_reply else 0
+            self.busy_until = 0 if data.error else times.completed or at_work
+            self._assistant(message, parts)
+        else:
+            self._orphans(parts)
 
     def _header(self) -> None:
         timeline, header, info = self.timeline, self.timeline.header, self.latest.info
@@ -109,8 +114,9 @@ class OpenCodeReader(Reader):
         key = f"{data.role} {created:.0f} {zlib.crc32(prompt.encode()):x}"
         timeline.record_id = message.record_id
         timeline.set_time(created)
-        if timeline.header.first_time is None and not timeline.facts.marks:
+        if not self.begun:
             timeline.related(key)
+            self.begun = not message.undone
         timeline.mark(key)
         if created < self.created_at:
             timeline.copied()
