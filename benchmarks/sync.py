@@ -46,6 +46,8 @@ def incremental(home, scratch, commands, rounds):
         for _ in range(rounds):
             change()
             for tool, command in commands.items():
+                if sum(seconds[tool]) > 30:  # One such run says enough.
+                    continue
                 seconds[tool].append(run(command, peers.environment(home, scratch / tool)).seconds)
         report(title, seconds)
 

@@ -11,7 +11,7 @@ from support.invariants import check_invariants
 from support.queries import column, files_under, one, responses, timeline
 from support.remains import files_holding
 
-from tracekeep import NotFoundError
+from tracekeep import History, NotFoundError
 
 SECRET = "zq8xk3vw9token"
 every_runtime = pytest.mark.parametrize("runtime", [Claude, Codex, Pi])
@@ -198,3 +198,53 @@ def test_an_older_backup_does_not_bring_it_back(synced, home, tmp_path):
     shutil.rmtree(home / ".pi")
     history.import_archive(tmp_path / "before")
     assert timeline(history, columns="text") == [("2",)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (lambda data: data[:-9], lambda data: data),
+        (lambda data: data[:-9], lambda data: data[:-4]),
+        (lambda data: data[:-1], lambda data: data[:-1] + b"{}\n"),
+        (lambda data: data, lambda data: data.replace(b"\n", b"\r\n")),
+        (lambda data: data.replace(b"\n", b"\r\n"), lambda data: data),
+    ],
+    ids=["finished", "still half written", "glued to the next", "to CRLF", "from CRLF"],
+)
+def test_an_erased_line_stays_erased_when_it_changes_shape(before, after, synced, home):
+    trace = Pi(1).turn("Key?", SECRET)
+    path = trace.write(home)
+    path.write_bytes(before(trace.data()))
+    history = synced()
+    history.forget(secret=SECRET)
+    path.write_bytes(after(trace.data()))
+    assert not files_holding(synced().folder, SECRET) & {"evidence.db", "index.db"}
+    assert timeline(history, columns="text") == [("Key?",)]
+
+
+def test_a_secret_that_no_sync_has_seen_yet_is_kept_out(synced, home, cli):
+    trace = Claude(1).turn("One", "1")
+    synced(trace)
+    key = f"BEGIN\r\n{SECRET}\r\nEND"
+    trace.turn("Key?", key).write(home)
+    Claude(2).turn(key, "Seen").write(home)
+    assert (
+        "Forgot 2 Records" in cli("forget", "--secret", "--yes", input=key.replace("\r", "")).stdout
+    )
+    assert synced().search(SECRET).hits == []
+
+
+def test_imported_tombstones_and_metadata_change_nothing_unasked(synced, tmp_path):
+    trace = Pi(1).turn("One", "uno")
+    history = synced(trace)
+    history.set_metadata(trace.id, json.dumps(SECRET))
+    with History(tmp_path / "other") as other:
+        other.import_archive(history.folder)
+        other.forget(records=[3])
+    history.forget(secret=SECRET)
+    history.import_archive(tmp_path / "other")
+    history.forget(records=[2])
+    assert (timeline(history, columns="text"), history.metadata(trace.id).metadata) == (
+        [("uno",)],
+        None,
+    )

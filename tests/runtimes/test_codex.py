@@ -193,3 +193,20 @@ def test_headers_without_an_id_share_no_invented_identity(history, tmp_path):
     history.sync(tmp_path / "1.jsonl", tmp_path / "2.jsonl")
     assert history.sessions().sessions == []
     assert [note.problem for note in history.status().without_items] == ["it names no Session"] * 2
+
+
+def test_failures_in_an_indented_wrapper_or_from_the_sandbox(synced):
+    trace = Codex(1).ask("Go")
+    indented = [
+        {"text": "Script completed\nOutput:\n"},
+        {"text": json.dumps({"exit_code": 128}, indent=2)},
+    ]
+    for output in (
+        indented,
+        "failed in sandbox Seatbelt with execution error: denied, exit code: 2, stdout: ",
+    ):
+        trace.item("function_call_output", call_id=trace.call("exec"), output=output)
+    assert timeline(synced(trace), columns="failed, exit_code", where="role = 'tool.output'") == [
+        (1, 128),
+        (1, 2),
+    ]

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     import threading
 
     from tracekeep.evidence.metadata import Metadata
-    from tracekeep.keep.backup import BackupReport, ImportReport
+    from tracekeep.keep.backup import BackupReport
     from tracekeep.keep.forget import ForgetReport
+    from tracekeep.keep.importing import ImportReport
     from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.keep.restore import RestoreReport
     from tracekeep.query.when import When
@@ -75,27 +76,34 @@ class Keeping(OpenFolder):
         project: str | None = None,
         older_than: When | None = None,
         subagents: bool = False,
-        records: Sequence[int] = (),
+        records: Sequence[int | str] = (),
         secret: str | None = None,
+        content: Sequence[str] = (),
         dry_run: bool = False,
     ) -> ForgetReport:
-        """Erase Sessions, Records, or every Record that holds `secret`. It cannot be undone."""
+        """Erase Sessions, Records, or every Record that holds `secret`. It cannot be undone.
+
+        Of the ledger, `records` also takes its ids, and `content` the hashes of payloads.
+        """
         from tracekeep.keep.forget import Selection, forget
         from tracekeep.keep.report import Effort
 
         self.close()
-        selection = Selection(sessions, project, older_than, subagents, records, secret)
+        selection = Selection(sessions, project, older_than, subagents, records, secret, content)
         return forget(self.folder, selection, Effort(), dry_run=dry_run)
 
-    def backup(self, to: StrPath) -> BackupReport:
-        """Copy what cannot be derived again into a folder, while writers go on."""
+    def backup(self, to: StrPath, *, include_key: bool | None = None) -> BackupReport:
+        """Copy what cannot be derived again into a folder, while writers go on.
+
+        By default the ledger's key is copied if it lives in the data folder.
+        """
         from tracekeep.keep.backup import backup
 
-        return backup(self.folder, Path(to))
+        return backup(self.folder, Path(to), include_key)
 
     def import_archive(self, path: StrPath, *, progress: Progress | None = None) -> ImportReport:
         """Merge a backup, or another machine's data folder, doubling nothing."""
-        from tracekeep.keep.backup import import_archive
+        from tracekeep.keep.importing import import_archive
         from tracekeep.keep.report import Effort
 
         self.close()

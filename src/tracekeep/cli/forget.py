@@ -17,6 +17,11 @@ from tracekeep.query.sessions import Session
 _MOST_LISTED = 50
 
 
+def _record_name(text: str) -> int | str:
+    digits = text.removeprefix("#")
+    return int(digits) if digits.isdecimal() and len(digits) < 19 else text
+
+
 @click.command("forget")
 @click.argument("sessions", nargs=-1, metavar="[SESSION]...")
 @click.option(
@@ -25,8 +30,9 @@ _MOST_LISTED = 50
 @click.option("--older-than", metavar="WHEN", callback=checked_time,
               help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
 @click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
-@click.option("--record", "records", multiple=True, type=click.IntRange(1, 2**62), metavar="ID",
-              help="One Record. May be repeated.")  # fmt: skip
+@click.option("--record", "records", multiple=True, type=_record_name, metavar="ID",
+              help="One Record, by its number or its ledger id. May be repeated.")  # fmt: skip
+@click.option("--content", multiple=True, metavar="SHA256", help="One payload in the ledger.")
 @click.option("--secret", is_flag=True, help="Every Record that holds the text on standard input.")
 @click.option("--dry-run", is_flag=True, help="Only list what would go.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -45,7 +51,7 @@ def forget_command(
     No later sync brings them back. The runtimes' own files are not touched.
     """
     filtered = selection["project"] is not None or selection["older_than"] is not None
-    if not (sessions or filtered or selection["records"] or secret):
+    if not (sessions or filtered or selection["records"] or selection["content"] or secret):
         raise click.UsageError("give a SESSION, --project, --older-than, --record or --secret")
     selection["secret"] = _read_secret() if secret else None
     kept = history()
@@ -55,7 +61,8 @@ def forget_command(
         _confirm(stdin_used=secret)
         # Exactly the Sessions that were shown, whatever has been synced since.
         shown = [f"{session.runtime}:{session.native_id}" for session in report.sessions]
-        report = kept.forget(*shown, records=selection["records"], secret=selection["secret"])
+        selection.update(project=None, older_than=None, subagents=False)
+        report = kept.forget(*shown, **selection)
     if as_json:
         print_json(report)
     else:
@@ -65,9 +72,7 @@ def forget_command(
 def _read_secret() -> str:
     if sys.stdin.isatty():
         return str(click.prompt("Secret", hide_input=True, err=True))
-    return (
-        sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").strip()
-    )
+    return sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").strip()
 
 
 def _confirm(stdin_used: bool) -> None:
@@ -87,6 +92,8 @@ def _print(report: ForgetReport, err: bool = False) -> None:
     lines += _listed(f"{verb} {count(len(report.sessions), 'Session')}", _sessions(report.sessions))
     lines += _listed(f"{verb} {count(len(report.records), 'Record')}", _records(report.records))
     lines += _listed(f"{verb} the metadata of", report.metadata)
+    lines += _listed(f"{verb} these records of the ledger, logging that", report.ledger_records)
+    lines += _listed(f"{verb} this content of the ledger, logging that", report.ledger_content)
     if report.unfinished_lines:
         lines.append(f"{verb} {count(report.unfinished_lines, 'half-written line')}.")
     lines += _listed(

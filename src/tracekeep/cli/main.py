@@ -30,8 +30,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "record": "record",
         "meta": "meta",
     },
-    "Share": {"serve": "serve"},
-    "Prove": {"prove": "prove", "verify": "verify", "ledger": "ledger"},
+    "Share": {"serve": "serve", "publish": "publish"},
+    "Prove": {"audit": "audit", "prove": "prove", "verify": "verify", "ledger": "ledger"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

@@ -2,14 +2,21 @@
 
 import sys
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
+from msgspec.structs import asdict
 
+from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, chosen_ledger, ledger_options
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import inert, print_json
-from tracekeep.errors import InvalidInputError
+from tracekeep.cli.phrases import count
+from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
+
+if TYPE_CHECKING:
+    from tracekeep.query.sessions import Session
 
 
 def _moment(text: str) -> int | datetime:
@@ -21,13 +28,20 @@ def _moment(text: str) -> int | datetime:
 
 
 @click.command("prove")
-@click.argument("record_id", required=False)
+@click.argument("subject", metavar="[SESSION|RECORD_ID]", required=False)
 @click.option(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, allow_dash=True),
     required=True,
     help="The file to write, or - for standard output.",
+)
+@click.option("--loop", type=click.IntRange(0), metavar="N", help="Of a Session, only this Loop.")
+@click.option(
+    "--item", type=click.IntRange(0, 2**62), metavar="ID", help="Of a Session, only this Item."
+)
+@click.option(
+    "--reveal-secrets", is_flag=True, help="Of a Session, show Records that hold secrets too."
 )
 @click.option("--upstream", is_flag=True, help="Also prove all that the record is built on.")
 @click.option("--agent", metavar="AGENT", help="Prove this agent's Trace, or a part of it.")
@@ -41,17 +55,76 @@ def _moment(text: str) -> int | datetime:
 @json_option
 @ledger_options
 def prove_command(
-    record_id: str | None, output: str, checkpoints: tuple[str, ...], as_json: bool, **scope: Any
+    subject: str | None, output: str, checkpoints: tuple[str, ...], as_json: bool, **scope: Any
 ) -> None:
     """Write a proof that anyone can verify offline.
 
-    Prove one record, or with --agent a cycle, a time range or a whole Trace. A TIME is ISO 8601,
-    in UTC unless it has an offset, or Unix milliseconds.
+    Prove a Session's raw Records, or one record of the ledger, or with --agent a cycle, a time
+    range or a whole Trace. A TIME is ISO 8601, in UTC unless it has an offset, or Unix
+    milliseconds.
     """
-    from tracekeep.ledger import save_proof
-
     if as_json and output == "-":
         raise click.UsageError("--json needs a file for the proof")
+    part = {name: scope.pop(name) for name in ("loop", "item", "reveal_secrets")}
+    session = _session_named(subject) if subject else None
+    if session is not None and session.runtime != "ledger":
+        _refuse(scope, "the ledger's records")
+        _prove_session(f"{session.runtime}:{session.native_id}", output, checkpoints, as_json, part)
+        return
+    if session is not None:
+        subject, (scope["agent"], scope["session_id"]) = None, session.native_id.split("/", 1)
+    _refuse(part, "a coding agent's Session")
+    _prove_records(subject, output, checkpoints, as_json, scope)
+
+
+def _session_named(name: str) -> "Session | None":
+    """The Session that the name means, unless it means a record of the ledger."""
+    if click.get_current_context().meta.get("ledger.url"):
+        return None
+    try:
+        chosen_ledger().record(name)
+    except (NotFoundError, InvalidInputError) as no_record:
+        try:
+            return history().session(name)
+        except (NotFoundError, NoIndexError):
+            raise NotFoundError(f"no Session's id begins with {name!r}, and {no_record}") from None
+    return None
+
+
+def _refuse(options: dict[str, Any], meant_for: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if given and option.name in options:
+            raise click.UsageError(f"{option.opts[0]} is for proofs of {meant_for}")
+
+
+def _prove_session(
+    name: str, output: str, checkpoints: tuple[str, ...], as_json: bool, part: dict[str, Any]
+) -> None:
+    if part["loop"] is not None and part["item"] is not None:
+        raise click.UsageError("give --loop or --item, not both")
+    summary = history().prove(
+        name, sys.stdout.buffer if output == "-" else output, checkpoint=checkpoints, **part
+    )
+    if as_json:
+        print_json({"file": output, **asdict(summary)})
+        return
+    told = f"Wrote {count(summary.records, 'Record')} of {summary.scope}."
+    if summary.withheld:
+        told += f" Withheld {count(summary.withheld, 'Record')} with secrets; see --reveal-secrets."
+    click.echo(inert(f"{told} It verifies with the key {summary.key}"), err=True)
+
+
+def _prove_records(
+    record_id: str | None,
+    output: str,
+    checkpoints: tuple[str, ...],
+    as_json: bool,
+    scope: dict[str, Any],
+) -> None:
+    from tracekeep.ledger import save_proof
+
     ledger = chosen_ledger()
     try:
         lines = ledger.proof(record_id, checkpoint=checkpoints, **scope)

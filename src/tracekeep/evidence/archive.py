@@ -2,6 +2,7 @@
 
 import os
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
@@ -9,9 +10,13 @@ from typing import NamedTuple
 import msgspec
 
 from tracekeep.compression import compress
+from tracekeep.evidence import seals
 from tracekeep.evidence.files import WHOLE, Ending, Piece
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack
 from tracekeep.evidence.store import Evidence, Source, StoredFrame
+
+# A shorter start could be any line's.
+_SHORTEST_START = 8
 
 
 class Label(NamedTuple):
@@ -31,6 +36,10 @@ def now_ms() -> int:
 
 def _listed(values: Sequence[object]) -> bytes | None:
     return msgspec.msgpack.encode(values) if values else None
+
+
+def _begins_with(content: bytes | bytearray, size: int, digest: bytes) -> bool:
+    return sha256(content.removeprefix(BOM_UTF8)[:size]).digest() == digest
 
 
 class Archive:
@@ -135,8 +144,13 @@ class Archive:
 
     def end(self, source: Source, ending: Ending) -> None:
         tail = ending.tail
-        if tail and self.evidence.is_tombstoned(sha256(tail).digest(), source.session_id):
-            tail = b""
+        if tail and self._tombstones:
+            starts = self._erased_starts(
+                source.session_id, range(source.records, source.records + 1)
+            )
+            erased = any(_begins_with(tail, size, digest) for _, size, digest in starts)
+            if erased or self.evidence.is_tombstoned(sha256(tail).digest(), source.session_id):
+                tail = b""
         self.db.execute(
             "UPDATE generations SET records = ?, size = ?, unterminated = ?, tail = ?"
             " WHERE generation_id = ?",
@@ -155,7 +169,7 @@ class Archive:
             (count,),
         ).get
         self.db.execute(
-            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
             (first, source.source_id, *map(_listed, (frame.sizes, frame.erased, frame.splices)),
              frame.fingerprints, os.urandom(SALT_BYTES * count), frame.data),
         )  # fmt: skip
@@ -163,8 +177,10 @@ class Archive:
             "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)",
             (source.generation_id, position, start, size, first, count, frame.checksum),
         )
+        if frame.erased:
+            self._note_erasure(first, frame.erased)
         if self._tombstones:
-            self.erase_tombstoned(self.evidence.frame(first), source.session_id)
+            self._erase_again(self.evidence.frame(first), source.session_id, position)
         self.records_added += count
         self.bytes_added += size
         return size
@@ -181,8 +197,26 @@ class Archive:
         )
         self._tombstones.add(fingerprint)
 
-    def erase_tombstoned(self, frame: StoredFrame, session_id: int | None) -> int:
-        """Drop the bytes of the frame's Records that have a tombstone. Return how many."""
+    def add_erased_start(self, content: bytes, session_id: int | None, position: int) -> None:
+        start = content.removeprefix(BOM_UTF8).rstrip()
+        if len(start) >= _SHORTEST_START:
+            row = (session_id or 0, position, len(start), sha256(start).digest())
+            self.db.execute("INSERT OR IGNORE INTO erased_starts VALUES (?, ?, ?, ?)", row)
+
+    def _erased_starts(
+        self, session_id: int | None, positions: range
+    ) -> list[tuple[int, int, bytes]]:
+        query = """SELECT position, size, digest FROM erased_starts
+            WHERE session_id = ? AND position BETWEEN ? AND ?"""
+        return list(self.db.execute(query, (session_id or 0, positions[0], positions[-1])))
+
+    def _erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
+        """Drop what was forgotten from a frame that has just been added at `position`."""
+        starts = self._erased_starts(session_id, range(position, position + len(frame.sizes)))
+        content = self.evidence.content(frame) if starts else b""
+        for at, size, digest in starts:
+            if _begins_with(content[slice(*frame.extents()[at - position])], size, digest):
+                self.add_tombstone(frame.fingerprint(at - position), session_id)
         doomed = [
             index
             for index, fingerprint in enumerate(map(frame.fingerprint, range(len(frame.sizes))))
@@ -191,7 +225,6 @@ class Archive:
         ]
         if doomed:
             self.erase(frame, doomed)
-        return len(doomed)
 
     def erase(self, frame: StoredFrame, indexes: list[int]) -> None:
         erased = sorted({*frame.erased, *indexes})
@@ -199,20 +232,22 @@ class Archive:
         values, packed = repack(content, frame.extents(), set(erased))
         for value in values:
             self._store_value(value)
-        key = (frame.first_record_id,)
-        salts = bytearray(
-            self.db.execute("SELECT salts FROM frames WHERE first_record_id = ?", key).get
+        first = frame.first_record_id
+        commitments, salts = (
+            seals.commitments_of(self.evidence, first),
+            seals.salts_of(self.evidence, first),
         )
-        fingerprints = bytearray(frame.fingerprints)
-        for index in indexes:
-            salts[index * SALT_BYTES : (index + 1) * SALT_BYTES] = bytes(SALT_BYTES)
-            start = index * FINGERPRINT_BYTES
-            fingerprints[start : start + FINGERPRINT_BYTES] = bytes(FINGERPRINT_BYTES)
+        fingerprints = list(map(frame.fingerprint, range(len(salts))))
+        for index in erased:
+            salts[index], fingerprints[index] = bytes(SALT_BYTES), bytes(FINGERPRINT_BYTES)
+        kept = msgspec.msgpack.encode({index: commitments[index] for index in erased})
         self.db.execute(
-            "UPDATE frames SET erased = ?, splices = ?, fingerprints = ?, salts = ?, data = ?"
-            " WHERE first_record_id = ?",
-            (_listed(erased), _listed(packed.splices), fingerprints, salts, packed.data, *key),
-        )
+            "UPDATE frames SET erased = ?, splices = ?, fingerprints = ?, salts = ?, kept = ?,"
+            " data = ? WHERE first_record_id = ?",
+            (_listed(erased), _listed(packed.splices), b"".join(fingerprints), b"".join(salts),
+             kept, packed.data, first),
+        )  # fmt: skip
+        self._note_erasure(first, indexes)
         self.db.execute(
             "UPDATE generations SET erasures = erasures + 1 WHERE source_id = :source;"
             "UPDATE runs SET checksum = NULL WHERE generation_id IN (SELECT generation_id FROM"
@@ -228,6 +263,10 @@ class Archive:
         self.needs_scrubbing()
         if frame.splices:
             self.drop_unused_values({digest for _, digest in frame.splices})
+
+    def _note_erasure(self, first_record_id: int, indexes: Sequence[int]) -> None:
+        record_ids = [first_record_id + index for index in indexes]
+        seals.note(self.evidence, seals.FORGOTTEN, {"record_ids": record_ids})
 
     def drop_unused_values(self, digests: set[bytes]) -> None:
         for (splices,) in self.db.execute("SELECT splices FROM frames WHERE splices IS NOT NULL"):

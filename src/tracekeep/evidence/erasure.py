@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import groupby
 
 import msgspec
 
 from tracekeep.compression import decompress
+from tracekeep.evidence import seals
 from tracekeep.evidence.archive import Archive, now_ms
 from tracekeep.evidence.capture import FORGOTTEN
 from tracekeep.evidence.needle import Needle
@@ -43,28 +45,61 @@ def tails_holding(evidence: Evidence, needle: Needle) -> list[int]:
 
 
 def erase_tail(archive: Archive, generation_id: int) -> None:
-    archive.add_tombstone(sha256(archive.evidence.tail(generation_id)).digest(), None)
+    tail = archive.evidence.tail(generation_id)
+    session_id, position = archive.db.execute(
+        "SELECT session_id, records FROM generations JOIN sources USING (source_id)"
+        " WHERE generations.generation_id = ?",
+        (generation_id,),
+    ).get
+    archive.add_tombstone(sha256(tail).digest(), None)
+    archive.add_erased_start(tail, session_id, position)
     archive.db.execute(
         "UPDATE generations SET tail = NULL WHERE generation_id = ?", (generation_id,)
     )
     archive.needs_scrubbing()
 
 
-def erase_records(archive: Archive, record_ids: Iterable[int], *, everywhere: bool) -> None:
-    """Erase Records and their equals: in their own Sessions, or `everywhere`."""
-    evidence, sessions = archive.evidence, set()
+def with_equals(evidence: Evidence, record_ids: Iterable[int]) -> set[int]:
+    """The Records that are not erased yet, and any with the same bytes in their Sessions."""
+    wanted: dict[int | None, set[bytes]] = {}
     for record_id in record_ids:
         frame = evidence.frame(record_id)
-        index = record_id - frame.first_record_id
+        if (index := record_id - frame.first_record_id) not in frame.erased:
+            (source,) = evidence.sources("source_id = ?", frame.source_id)
+            wanted.setdefault(source.session_id, set()).add(frame.fingerprint(index))
+    return {
+        frame.first_record_id + index
+        for session_id, fingerprints in wanted.items()
+        for frame in frames_of(evidence, "session_id IS ?", session_id)
+        for index in range(len(frame.sizes))
+        if frame.fingerprint(index) in fingerprints
+    }
+
+
+def erase_records(archive: Archive, record_ids: Iterable[int], *, everywhere: bool) -> None:
+    """Erase Records, and keep their like out of their own Sessions or out of `everywhere`."""
+    evidence = archive.evidence
+    for first, ids in groupby(
+        sorted(record_ids), key=lambda each: evidence.frame(each).first_record_id
+    ):
+        frame = evidence.frame(first)
         (source,) = evidence.sources("source_id = ?", frame.source_id)
-        if index not in frame.erased:
+        indexes = [each - first for each in ids if each - first not in frame.erased]
+        position = archive.db.execute(
+            "SELECT position FROM generations JOIN runs USING (generation_id)"
+            " WHERE source_id = ? AND first_record_id = ? ORDER BY number DESC LIMIT 1",
+            (source.source_id, first),
+        ).get
+        content, extents = evidence.content(frame), frame.extents()
+        for index in indexes:
             archive.add_tombstone(
                 frame.fingerprint(index), None if everywhere else source.session_id
             )
-            sessions.add(source.session_id)
-    for session_id in sessions:
-        for frame in frames_of(evidence, "session_id IS ?", session_id):
-            archive.erase_tombstoned(frame, session_id)
+            archive.add_erased_start(
+                bytes(content[slice(*extents[index])]), source.session_id, position + index
+            )
+        if indexes:
+            archive.erase(frame, indexes)
 
 
 def keep_uncounted(archive: Archive, marks: Iterable[str]) -> None:
@@ -84,12 +119,17 @@ def remove_session(archive: Archive, session_id: int) -> None:
         )
         for _, digest in msgspec.msgpack.decode(splices)
     }
-    its = "source_id IN (SELECT source_id FROM sources WHERE session_id = :session)"
+    source_ids = [each.source_id for each in archive.evidence.sources("session_id = ?", session_id)]
+    seals.note(archive.evidence, seals.FORGOTTEN, {"source_ids": source_ids})
+    sources = "(SELECT source_id FROM sources WHERE session_id = :session)"
+    its = f"source_id IN {sources}"
     db.execute(
         f"""DELETE FROM runs
             WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
         DELETE FROM generations WHERE {its};
         DELETE FROM frames WHERE {its};
+        UPDATE sealed SET leaf = NULL WHERE {its};
+        UPDATE journal SET path = NULL WHERE path NOT NULL AND data ->> 'source_id' IN {sources};
         DELETE FROM paths WHERE {its} AND missing;
         UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem
             WHERE {its};

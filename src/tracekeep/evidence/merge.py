@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.files import LONG_RECORD_BYTES, Ending, Piece
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, Frame, Value, repack
+from tracekeep.evidence.seals import REWRITTEN
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Evidence, Source
 
 _ERASED = bytes(FINGERPRINT_BYTES)
@@ -19,12 +20,17 @@ class _Generation(NamedTuple):
 
 
 def merge(archive: Archive, other: Evidence) -> None:
+    last_entry = archive.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
     _merge_tombstones(archive, other)
     for theirs in other.sources():
         label = Label(theirs.runtime, *theirs[3:8])
         session_id, forgotten = archive.session(label)
         if not forgotten:
             _SourceMerge(archive, other, theirs).run(label, session_id)
+    # Generations that came with it are no change to a file here.
+    archive.db.execute(
+        "DELETE FROM journal WHERE entry_id > ? AND kind = ?", (last_entry, REWRITTEN)
+    )
     archive.db.executemany(
         "INSERT INTO session_metadata SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (SELECT 1 FROM"
         " sessions WHERE runtime = ?1 AND key = ?2 AND forgotten_at NOT NULL)"
@@ -43,13 +49,28 @@ def _merge_tombstones(archive: Archive, other: Evidence) -> None:
     for fingerprint, runtime, key in other.db.execute(
         "SELECT fingerprint, runtime, key FROM tombstones LEFT JOIN sessions USING (session_id)"
     ):
-        archive.add_tombstone(
-            fingerprint, archive.session(Label(runtime, key, "", "", "", None))[0]
+        archive.add_tombstone(fingerprint, _session_id(archive, runtime, key))
+    for runtime, key, *start in other.db.execute(
+        "SELECT runtime, key, position, size, digest"
+        " FROM erased_starts LEFT JOIN sessions USING (session_id)"
+    ):
+        row = (_session_id(archive, runtime, key) or 0, *start)
+        archive.db.execute("INSERT OR IGNORE INTO erased_starts VALUES (?, ?, ?, ?)", row)
+    for runtime, key, data in other.db.execute(
+        "SELECT runtime, key, data FROM kept_lineage JOIN sessions USING (session_id)"
+    ):
+        archive.db.execute(
+            "INSERT OR IGNORE INTO kept_lineage VALUES (?, ?)",
+            (_session_id(archive, runtime, key), data),
         )
     archive.db.executemany(
         "INSERT OR IGNORE INTO forgotten_marks VALUES (?)",
         other.db.execute("SELECT mark FROM forgotten_marks"),
     )
+
+
+def _session_id(archive: Archive, runtime: str, key: str | None) -> int | None:
+    return archive.session(Label(runtime, key, "", "", "", None))[0]
 
 
 def _generations(evidence: Evidence, source: Source) -> list[_Generation]:

@@ -22,15 +22,19 @@ class Needle:
     def is_in(self, content: bytes | bytearray) -> bool:
         if self._exact in content:
             return True
-        escaped = bool(self._plain) and b"\\" in content and self.may_be_in(content)
-        return escaped and self._plain in _unescaped(content.decode(errors="replace"))
+        return (
+            bool(self._plain)
+            and self.may_be_in(content)
+            and self._plain in _unescaped(content.decode(errors="replace"))
+        )
 
 
 def _unescaped(text: str) -> str:
-    """A form that is the same at any depth of escaping. Backslashes themselves are dropped."""
+    """A form that is the same at any depth of escaping. Backslashes and CRs are dropped."""
 
     def plain(found: re.Match[str]) -> str:
         return chr(int(found[1], 16)).strip("\\") if found[1] else _ESCAPED.get(found[2], found[2])
 
     # Through UTF-16, surrogate pairs become the characters that they stand for.
-    return _ESCAPE.sub(plain, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    whole = _ESCAPE.sub(plain, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return whole.replace("\r", "")

@@ -103,6 +103,8 @@ CREATE TABLE frames (
     fingerprints BLOB NOT NULL,
     -- 16 random bytes a Record, so that a seal says nothing of content.
     salts BLOB NOT NULL,
+    -- MessagePack: an erased Record's index -> its commitment, which seals still need.
+    kept BLOB,
     -- One zstd frame: each Record, then a newline.
     data BLOB NOT NULL
 );
@@ -117,8 +119,56 @@ CREATE TABLE tombstones (
     PRIMARY KEY (fingerprint, session_id)
 ) WITHOUT ROWID;
 
+-- How an erased line began, to know it again once it has grown or its line end has changed.
+CREATE TABLE erased_starts (
+    session_id INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    digest BLOB NOT NULL,
+    PRIMARY KEY (session_id, position, digest)
+) WITHOUT ROWID;
+
+-- MessagePack: what erased Records may have said of a Session's lineage. Ids and times only.
+CREATE TABLE kept_lineage (session_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
+
 -- The ids in forgotten Sessions' history, so that a fork's copy of it is still not counted.
 CREATE TABLE forgotten_marks (mark TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- Seals, and what else an audit must know, to be signed into the ledger.
+CREATE TABLE journal (
+    entry_id INTEGER PRIMARY KEY AUTOINCREMENT,
+    nonce BLOB NOT NULL DEFAULT (randomblob(16)),
+    at INTEGER NOT NULL DEFAULT (CAST(unixepoch('subsec') * 1000 AS INTEGER)),
+    kind TEXT NOT NULL,
+    -- JSON of ids and hashes only, since the ledger keeps it for good.
+    data TEXT NOT NULL,
+    logged INTEGER NOT NULL DEFAULT 0,
+    -- The file that it is about. This stays here, and goes when its Source is forgotten.
+    path BLOB
+);
+CREATE INDEX journal_unlogged ON journal (entry_id) WHERE NOT logged;
+
+CREATE TRIGGER note_rewriting AFTER UPDATE OF generation_id ON sources
+WHEN old.generation_id != new.generation_id BEGIN
+    INSERT INTO journal (kind, data) VALUES ('rewritten', json_object(
+        'source_id', new.source_id, 'from', old.generation_id, 'to', new.generation_id));
+END;
+CREATE TRIGGER note_displacing AFTER UPDATE OF missing ON paths
+WHEN new.missing = 2 AND new.records > 0 BEGIN
+    INSERT INTO journal (kind, data, path) VALUES ('displaced', json_object(
+        'source_id', new.source_id,
+        'from', (SELECT generation_id FROM sources WHERE source_id = new.source_id)), new.path);
+END;
+
+-- A frame's leaf in a seal. Of a forgotten Source only the leaf's hash stays.
+CREATE TABLE sealed (
+    first_record_id INTEGER PRIMARY KEY,
+    entry_id INTEGER NOT NULL,
+    source_id INTEGER NOT NULL,
+    hash BLOB NOT NULL,
+    leaf BLOB
+);
+CREATE INDEX sealed_by_entry ON sealed (entry_id);
 
 CREATE TABLE roots (path BLOB PRIMARY KEY) WITHOUT ROWID;
 

@@ -1,5 +1,6 @@
 """The public SQL relations, as views of the index's private tables."""
 
+from tracekeep.index import ledger_tables
 from tracekeep.model.ids import STRIDE
 
 # A table's `inherited`: the original is in the index too, or the copy is all there is.
@@ -105,4 +106,5 @@ RELATIONS = {
         SELECT session_id, loop_id, record_id, occurred_at, model, input, cached, cache_write,
             output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited
         FROM _model_calls WHERE inherited != {DUPLICATE}""",
+    **ledger_tables.RELATIONS,
 }

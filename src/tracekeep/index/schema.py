@@ -2,6 +2,7 @@
 
 import zlib
 
+from tracekeep.index import ledger_tables
 from tracekeep.index.relations import RELATIONS
 
 FILE_NAME = "index.db"
@@ -178,5 +179,6 @@ CREATE TABLE _kin (
 CREATE INDEX _kin_by_session ON _kin (session_id);
 """
 
-SCHEMA = _TABLES + "".join(f"CREATE VIEW {name} AS {query};" for name, query in RELATIONS.items())
+_VIEWS = [f"CREATE VIEW {name} AS {query};" for name, query in RELATIONS.items()]
+SCHEMA = "".join([_TABLES, ledger_tables.SCHEMA, *_VIEWS])
 VERSION = zlib.crc32(f"{_PROJECTION}{SCHEMA}".encode()) >> 1

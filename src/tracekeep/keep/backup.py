@@ -1,115 +1,96 @@
-"""Copying the irreplaceable stores out, and taking a copy in."""
+"""Copying the irreplaceable stores out."""
 
 import os
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
 
-from tracekeep import lock
-from tracekeep.database import store_errors, transaction
+from tracekeep.database import connect, store_errors
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.capture import Capture
-from tracekeep.evidence.merge import merge
 from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import create_folder, printable
-from tracekeep.keep.indexing import check_index
-from tracekeep.keep.report import Effort
-from tracekeep.keep.sync import writing
+from tracekeep.ledger import LedgerAdmin, LedgerReader
+
+_STAMP = "backup.stamp"
 
 
 class BackupReport(Struct):
     folder: str
     # A file's name -> its size.
     files: dict[str, int]
+    # Whether the ledger's signing key is among them, and where it lives; None without a ledger.
+    holds_key: bool | None
+    key_file: str | None
 
 
-class ImportReport(Struct):
-    # What was new to this archive.
-    sources: int
-    records: int
-
-
-def backup(folder: Path, target: Path) -> BackupReport:
-    """Copy the archive as it is at one moment into `target`, which then works as a data folder."""
+def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport:
+    """Copy each store as it is at one moment into `target`, which then works as a data folder."""
     target = target.expanduser().absolute()
-    if not (folder / FILE_NAME).exists():
-        raise NotFoundError(f"there is nothing to back up in {folder}")
     if target.exists() and target.samefile(folder):
         raise InvalidInputError("a backup cannot go into the data folder itself")
-    create_folder(target)
-    copy, draft = target / FILE_NAME, target / f"{FILE_NAME}.partial"
-    with Evidence(folder) as evidence, store_errors(copy):
+    with Evidence(folder) as evidence, LedgerAdmin(folder) as admin:
+        if not (evidence.path.exists() or admin.exists):
+            raise NotFoundError(f"there is nothing to back up in {folder}")
+        create_folder(target)
         _check_replaceable(evidence, target)
-        draft.unlink(missing_ok=True)
         try:
-            draft.touch(0o600)
-            evidence.db.execute("VACUUM INTO ?", (str(draft),))
-            for suffix in ("-wal", "-shm"):
-                Path(f"{copy}{suffix}").unlink(missing_ok=True)
-            os.replace(draft, copy)
+            with tempfile.TemporaryDirectory(dir=target, prefix=".partial-") as drafts:
+                logged = evidence.db.execute("SELECT max(entry_id) FROM journal WHERE logged").get
+                ledger = admin.backup(drafts, include_key=include_key)
+                if evidence.path.exists():
+                    _copy_archive(evidence, Path(drafts, FILE_NAME), logged or 0)
+                state = _state_of(Path(drafts))
+                sizes = _move_into_place(Path(drafts), target)
+                (target / _STAMP).write_text(state)
         except OSError as error:
-            raise StoreError(f"cannot write {copy}: {error.strerror}") from error
-        finally:
-            draft.unlink(missing_ok=True)
-    return BackupReport(printable(str(target)), {FILE_NAME: copy.stat().st_size})
+            raise StoreError(f"cannot write to {target}: {error.strerror}") from error
+    if not ledger.files:
+        return BackupReport(printable(str(target)), sizes, None, None)
+    holds_key = ledger.holds_key or (target / "ledger.key").exists()
+    return BackupReport(printable(str(target)), sizes, holds_key, printable(str(ledger.key_file)))
+
+
+def is_backup(folder: Path) -> bool:
+    """Whether `backup` made it, and nothing has been added to it since."""
+    return (folder / _STAMP).exists() and (folder / _STAMP).read_text() == _state_of(folder)
+
+
+def _state_of(folder: Path) -> str:
+    with Evidence(folder) as evidence, LedgerReader(folder) as ledger:
+        changed = evidence.db.execute("SELECT max(updated_at) FROM session_metadata").get
+        return f"{evidence.state()[1]} {changed} {ledger.last_sequence}"
+
+
+def _copy_archive(evidence: Evidence, copy: Path, last_logged: int) -> None:
+    with store_errors(copy):
+        copy.touch(0o600)
+        evidence.db.execute("VACUUM INTO ?", (str(copy),))
+        # The ledger was copied first, and may lack these seals. A sync of the copy logs them.
+        with closing(connect(copy, write=True)) as db:
+            db.execute("UPDATE journal SET logged = 0 WHERE entry_id > ?", (last_logged,))
+
+
+def _move_into_place(drafts: Path, target: Path) -> dict[str, int]:
+    sizes = {}
+    for draft in sorted(drafts.iterdir()):
+        if draft.name.endswith(("-wal", "-shm")):
+            continue
+        sizes[draft.name] = draft.stat().st_size
+        for suffix in ("-wal", "-shm"):
+            (target / f"{draft.name}{suffix}").unlink(missing_ok=True)
+        os.replace(draft, target / draft.name)
+    return sizes
 
 
 def _check_replaceable(evidence: Evidence, target: Path) -> None:
-    """Only an earlier backup of this archive is replaced."""
-    if not (target / FILE_NAME).exists():
-        return
+    """Only an earlier backup of this data folder is replaced."""
     with Evidence(target) as there:
         (our_id, ours), (their_id, theirs) = evidence.state(), there.state()
-    # A backup that has been synced as a data folder may hold what this one does not.
-    if their_id != our_id or theirs > ours or (target / lock.WRITER).exists():
-        raise InvalidInputError(f"{target} holds an archive that is not a backup of this one")
-
-
-def import_archive(folder: Path, origin: Path, effort: Effort) -> ImportReport:
-    """Merge a backup, another data folder or its `evidence.db` into this archive."""
-    origin = origin.expanduser().absolute()
-    path = origin / FILE_NAME if origin.is_dir() else origin
-    if not path.is_file():
-        raise NotFoundError(f"there is no archive at {path}")
-    with (
-        Evidence(path.parent, name=path.name) as other,
-        writing(folder, effort) as (evidence, _),
-    ):
-        before = _holdings(evidence)
-        with store_errors(path), other.db:
-            unused = (
-                "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
-            )
-            if evidence.db.execute(unused).get:
-                _adopt(evidence, other)
-                check_index(folder, evidence, effort)
-            else:
-                with transaction(evidence.db):
-                    merge(Archive(evidence), other)
-        after = _holdings(evidence)
-    return ImportReport(after[0] - before[0], after[1] - before[1])
-
-
-def _holdings(evidence: Evidence) -> tuple[int, int]:
-    records = "SELECT coalesce(sum(length(fingerprints)), 0) / 32 FROM frames"
-    counts: tuple[int, int] = evidence.db.execute(f"SELECT count(*), ({records}) FROM sources").get
-    return counts
-
-
-def _adopt(evidence: Evidence, other: Evidence) -> None:
-    """An empty archive takes the other whole, so that Record ids stay what they were."""
-    roots = evidence.roots()
-    with evidence.db.backup("main", other.db, "main") as copying:
-        copying.step()
-    with transaction(evidence.db):
-        # From here on it is an archive of its own, and no backup of the other.
-        evidence.db.execute("UPDATE store SET store_id = lower(hex(randomblob(16)))")
-        evidence.db.executemany(
-            "INSERT OR IGNORE INTO roots VALUES (?)", zip(map(os.fsencode, roots))
-        )
-        capture = Capture(Archive(evidence))
-        for path in capture.signatures():
-            if not os.path.exists(path):
-                capture.gone(path)
+    earlier = not there.path.exists() or (their_id == our_id and theirs <= ours)
+    with LedgerReader(evidence.path.parent) as ledger, LedgerReader(target) as copy:
+        earlier &= ledger.mark(copy.last_sequence) == copy.mark(copy.last_sequence)
+    if not earlier or (there.path.exists() and not is_backup(target)):
+        raise InvalidInputError(f"{target} holds a store that is not a backup of this one")

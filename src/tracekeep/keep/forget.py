@@ -11,16 +11,17 @@ from msgspec import Struct
 from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
 from tracekeep.evidence import erasure
-from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.archive import Archive, now_ms
 from tracekeep.evidence.needle import Needle
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
 from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
+from tracekeep.keep.forget_ledger import LedgerErasure
 from tracekeep.keep.indexing import update_index
 from tracekeep.keep.report import Effort
-from tracekeep.keep.sync import writing
-from tracekeep.model.ids import id_range
+from tracekeep.keep.sync import capture_known, writing
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
 from tracekeep.query import sessions as finder
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
@@ -36,8 +37,9 @@ class Selection(NamedTuple):
     project: str | None = None
     older_than: When | None = None
     subagents: bool = False
-    records: Sequence[int] = ()
+    records: Sequence[int | str] = ()
     secret: str | None = None
+    content: Sequence[str] = ()
 
 
 class RecordRef(Struct):
@@ -53,6 +55,9 @@ class ForgetReport(Struct):
     # Half-written last lines, and users' metadata, that hold the secret.
     unfinished_lines: int = 0
     metadata: list[str] = []
+    # In the ledger: the ids of records that lose their bodies, and the hashes of content.
+    ledger_records: list[str] = []
+    ledger_content: list[str] = []
     # Where copies remain. tracekeep never touches a runtime's own files.
     remaining_files: list[str] = []
     remaining_forks: list[Session] = []
@@ -61,16 +66,20 @@ class ForgetReport(Struct):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.sessions or self.records or self.unfinished_lines or self.metadata)
+        in_archive = self.sessions or self.records or self.unfinished_lines or self.metadata
+        return not (in_archive or self.ledger_records or self.ledger_content)
 
 
 def forget(folder: Path, selection: Selection, effort: Effort, *, dry_run: bool) -> ForgetReport:
     _check(selection)
     with writing(folder, effort) as (evidence, workers):
+        if selection.secret:  # It has usually only just leaked, into lines that no sync has seen.
+            capture_known(evidence, workers, effort)
         update_index(folder, evidence, workers, effort)
         with closing(IndexReader(folder)) as index:
             forgetting = _Forgetting(evidence, index, selection, ForgetReport(dry_run))
             if not dry_run:
+                forgetting.in_ledger.carry_out()
                 with transaction(evidence.db):
                     forgetting.carry_out(Archive(evidence))
     return forgetting.report
@@ -80,7 +89,8 @@ def _check(selection: Selection) -> None:
     filtered = selection.project is not None or selection.older_than is not None
     if selection.sessions and filtered:
         raise InvalidInputError("name Sessions by id, or by project and age, but not both")
-    if not (selection.sessions or filtered or selection.records or selection.secret is not None):
+    named = selection.sessions or selection.records or selection.content
+    if not (named or filtered or selection.secret is not None):
         raise InvalidInputError(
             "say what to forget: Sessions, a project, an age, Records or a secret"
         )
@@ -98,10 +108,25 @@ class _Forgetting:
         self.tails: list[int] = []
         self.metadata: list[tuple[str, str]] = []
         report.sessions = self._sessions(selection)
-        self.named = set(selection.records) | self._mentions()
+        archived = {r for r in selection.records if isinstance(r, int) and r < FIRST_LEDGER_RECORD}
+        self.named = erasure.with_equals(evidence, archived) | self._mentions()
         self.holding = self._holding(Needle(selection.secret)) if selection.secret else set()
         report.records = self._refs(self.named | self.holding)
-        self._find_what_remains(selection)
+        self._find_what_remains(archived)
+        self.in_ledger = self._in_ledger(selection, archived)
+        report.ledger_records = sorted(self.in_ledger.uuids)
+        report.ledger_content = sorted(self.in_ledger.content)
+
+    def _in_ledger(self, selection: Selection, archived: set[int]) -> LedgerErasure:
+        found = LedgerErasure(self.evidence.path.parent, self.index)
+        found.add_named(set(selection.records) - archived)
+        found.add_sessions(self.report.sessions)
+        frames = {record_id: self.evidence.frame(record_id) for record_id in archived}
+        found.add_published_from(f.fingerprint(r - f.first_record_id) for r, f in frames.items())
+        found.content.update(digest.lower() for digest in selection.content)
+        if selection.secret:
+            found.add_holders(selection.secret)
+        return found
 
     def carry_out(self, archive: Archive) -> None:
         erased = self.named | self.holding
@@ -115,11 +140,16 @@ class _Forgetting:
         for generation_id in self.tails:
             erasure.erase_tail(archive, generation_id)
         for key in self.metadata:
+            # A later version of nothing, so that no older backup's document is taken for news.
             archive.db.execute(
-                "DELETE FROM session_metadata WHERE (runtime, native_id) = (?, ?)", key
+                "UPDATE session_metadata SET metadata = NULL, version = version + 1, updated_at ="
+                " max(?, updated_at + 1) WHERE (runtime, native_id) = (?, ?)",
+                (now_ms(), *key),
             )
             archive.needs_scrubbing()
         for session in self.report.sessions:
+            if session.session_id >= FIRST_LEDGER_SESSION:
+                continue
             erasure.keep_uncounted(
                 archive, [m.key for m in self._counted_marks(session.session_id)]
             )
@@ -140,6 +170,7 @@ class _Forgetting:
         chosen = list({session.session_id: session for session in named}.values())
         if selection.project is not None or selection.older_than is not None:
             where = finder.Conditions()
+            where.add("runtime != 'ledger'")  # A signed record goes only if it is named.
             finder.narrow(where, None, selection.project, whole_names=True)
             if selection.older_than is not None:
                 where.add("last_active_at < ?", moment(selection.older_than))
@@ -179,7 +210,7 @@ class _Forgetting:
             for record_id, source in sources.items()
         ]
 
-    def _find_what_remains(self, selection: Selection) -> None:
+    def _find_what_remains(self, record_ids: set[int]) -> None:
         report, index = self.report, self.index
         going = {session.session_id for session in report.sessions}
         sources = {self._source_of(ref.record_id) for ref in report.records}
@@ -200,7 +231,7 @@ class _Forgetting:
         report.remaining_forks = finder.select_sessions(
             index, "session_id IN (SELECT value FROM json_each(?))", str(list(sharing))
         )
-        echoes = {echo for record_id in selection.records for echo in self._echoes(record_id)}
+        echoes = {echo for record_id in record_ids for echo in self._echoes(record_id)}
         report.remaining_records = self._refs(echoes - self.named - self.holding)
 
     def _sharing_history(self, session_id: int) -> list[int]:
@@ -221,16 +252,11 @@ class _Forgetting:
             (*id_range(session_id), record_id),
         )
         texts = [(self.index.item_text(item_id) or "")[: _ECHO_LENGTHS.stop] for (item_id,) in rows]
-        own, found = self.evidence.record(record_id), set()
-        for relative in lineage.family(self.index, session_id):
-            frames = list(erasure.frames_of(self.evidence, "session_id = ?", relative))
-            for text in texts:
-                if len(text) >= _ECHO_LENGTHS.start:
-                    holders = erasure.records_holding(self.evidence, Needle(text), frames)
-                    # Its equals in its own Session are erased with it.
-                    found |= {
-                        h
-                        for h in holders
-                        if relative != session_id or self.evidence.record(h) != own
-                    }
-        return found
+        family = lineage.family(self.index, session_id)
+        frames = [
+            f for each in family for f in erasure.frames_of(self.evidence, "session_id = ?", each)
+        ]
+        needles = [Needle(text) for text in texts if len(text) >= _ECHO_LENGTHS.start]
+        return {
+            h for needle in needles for h in erasure.records_holding(self.evidence, needle, frames)
+        }

@@ -3,14 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
 
 from tracekeep.database import store_errors, transaction
+from tracekeep.errors import StoreError
+from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.files import signature
 from tracekeep.evidence.store import Evidence, Source
+from tracekeep.index.ledger_projection import LedgerProjection
 from tracekeep.index.prices import price_table
 from tracekeep.index.projection import Task, project, source_row
 from tracekeep.index.schema import FILE_NAME
@@ -25,6 +28,8 @@ from tracekeep.index.writer import IndexWriter
 from tracekeep.keep.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.keep.report import Effort
 from tracekeep.keep.workers import Lost, Workers
+from tracekeep.ledger import LedgerReader
+from tracekeep.model.ids import FIRST_LEDGER_SESSION
 from tracekeep.runtimes.registry import runtimes
 
 # Holds the index file's signature as tracekeep left it.
@@ -94,7 +99,8 @@ def _update(
             "SELECT store_id, readers, finished, price_table FROM _progress"
         ).get
         revision = evidence.state()[1]
-        if not rebuild and (finished, prices) == (revision, price_table()):
+        current = (finished, prices) == (revision, price_table())
+        if current and not rebuild and not _ledger_is_ahead(folder, db, effort):
             return
         with transaction(db):
             if rebuild:
@@ -103,6 +109,28 @@ def _update(
             db.execute("UPDATE _progress SET begun = ?", (revision,))
             if _Indexing(db, evidence, workers, effort, commits=not rebuild).run(finished):
                 db.execute("UPDATE _progress SET finished = ?", (revision,))
+
+
+def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
+    sequence, mark = db.execute("SELECT sequence, mark FROM _ledger_progress").get
+    with _ledger(folder, effort) as ledger:
+        return ledger is not None and (ledger.last_sequence, ledger.mark(sequence)) != (
+            sequence,
+            mark,
+        )
+
+
+@contextmanager
+def _ledger(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
+    """A ledger that cannot be opened is reported, and stops nothing else."""
+    try:
+        reader = LedgerReader(folder)
+    except StoreError as error:
+        effort.fail(str(folder / "ledger.db"), str(error))
+        yield None
+        return
+    with reader:
+        yield reader
 
 
 class _Indexing:
@@ -130,10 +158,29 @@ class _Indexing:
             self.workers.start()
         if lost := self._project(groups, alone=False):
             self._project(lost, alone=True)
+        if self.effort.report.complete:
+            self._project_ledger()
         self.writer.settle()
         report = self.effort.report
         report.items, report.odd_records = self.writer.items_added, dict(self._odd)
         return report.complete
+
+    def _project_ledger(self) -> None:
+        with _ledger(self.evidence.path.parent, self.effort) as ledger:
+            if ledger is None:
+                return
+            projection = LedgerProjection(self.db, self.writer, ledger)
+            if projection.dropped_text:
+                Archive(self.evidence).needs_scrubbing()
+            while projection.advance() and not self.effort.out_of_time():
+                self._commit_if_due()
+            self.effort.report.sessions += len(projection.sessions)
+
+    def _commit_if_due(self) -> None:
+        if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+            self.writer.settle()
+            self.db.execute("COMMIT; BEGIN IMMEDIATE")
+            self._committed_at = time.monotonic()
 
     def _pending(self, since_revision: int) -> list[list[Source]]:
         """The Sources of each Session that has changed, and changed Sources that have none."""
@@ -155,7 +202,10 @@ class _Indexing:
     def _drop_removed(self) -> None:
         """Drop the Sources that the archive no longer has. They go with their whole Session."""
         kept = {found for (found,) in self.evidence.db.execute("SELECT source_id FROM sources")}
-        indexed = self.db.execute("SELECT source_id, session_id FROM _sources")
+        indexed = self.db.execute(
+            "SELECT source_id, session_id FROM _sources WHERE source_id < ?",
+            (FIRST_LEDGER_SESSION,),
+        )
         removed = {
             source_id: session_id for source_id, session_id in indexed if source_id not in kept
         }
@@ -209,10 +259,7 @@ class _Indexing:
             if self.effort.out_of_time():
                 self.workers.stop()
                 return []
-            if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
-                self.writer.settle()
-                self.db.execute("COMMIT; BEGIN IMMEDIATE")
-                self._committed_at = time.monotonic()
+            self._commit_if_due()
         return lost
 
     def _give_up(self, sources: list[Source], reason: str | None) -> None:

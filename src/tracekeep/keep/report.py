@@ -68,7 +68,8 @@ class Effort:
         return late
 
     def fail(self, path: str, problem: str) -> None:
-        self.report.failed.append(FileProblem(printable(path), problem))
+        if all(failure.path != printable(path) for failure in self.report.failed[-3:]):
+            self.report.failed.append(FileProblem(printable(path), problem))
 
     def finish(self) -> SyncReport:
         self.report.seconds = round(time.monotonic() - self._started, 3)

@@ -15,6 +15,7 @@ from tracekeep.keep.discovery import is_within, standard_places
 from tracekeep.keep.indexing import check_index, stamp_index, update_index
 from tracekeep.keep.report import Effort, SyncReport
 from tracekeep.keep.scrub import scrub_if_needed
+from tracekeep.keep.sealing import seal
 from tracekeep.keep.workers import Workers
 
 
@@ -31,6 +32,7 @@ def writing(
     ):
         check_index(folder, evidence, effort)
         yield evidence, workers
+        seal(evidence, workers, effort)
         update_index(folder, evidence, workers, effort, rebuild=rebuild)
         if effort.report.complete:
             scrub_if_needed(folder, evidence)
@@ -62,6 +64,21 @@ def sync(
         effort.report.looked_in = [printable(root) for root in roots]
         Archiving(evidence, workers, effort, places).run(roots, everywhere=not given)
     return effort.finish()
+
+
+def capture_known(evidence: Evidence, workers: Workers, effort: Effort) -> None:
+    """Archive what is new in the places that history has been captured from, and nowhere else."""
+    places = standard_places()
+    archiving = Archiving(evidence, workers, effort, places)
+    known = list(archiving.capture.signatures())
+    used = [
+        place
+        for each in places.values()
+        for place in each
+        if any(is_within(k, [place]) for k in known)
+    ]
+    roots = [*used, *evidence.roots()]
+    archiving.run(roots + [path for path in known if not is_within(path, roots)], everywhere=False)
 
 
 def rebuild(folder: Path, effort: Effort) -> SyncReport:

@@ -10,3 +10,9 @@ STRIDE = 100_000_000
 def id_range(session_id: int) -> tuple[int, int]:
     """The first and last id that the Session's rows can have."""
     return session_id * STRIDE, (session_id + 1) * STRIDE - 1
+
+
+# The ledger numbers its records by itself, so its Records, Sources and Sessions have ranges of
+# their own above the archive's.
+FIRST_LEDGER_RECORD = 10**12
+FIRST_LEDGER_SESSION = 5 * 10**7

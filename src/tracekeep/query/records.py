@@ -1,5 +1,6 @@
 """One Record, straight from the archive."""
 
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from tracekeep.database import snapshot
 from tracekeep.errors import NotFoundError
 from tracekeep.evidence.store import PRESENT, Evidence
 from tracekeep.folder import printable
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION
 
 
 class Record(Struct):
@@ -29,6 +31,8 @@ class Record(Struct):
 def read_record(folder: Path, record_id: int) -> Record:
     if not 0 < record_id < 2**63:
         raise NotFoundError(f"there is no Record {record_id}")
+    if record_id > FIRST_LEDGER_RECORD:
+        return _ledger_record(folder, record_id)
     with Evidence(folder) as evidence, snapshot(evidence.db):
         content = evidence.record(record_id)
         if content is None:
@@ -48,4 +52,25 @@ def read_record(folder: Path, record_id: int) -> Record:
         record_id, source.source_id, source.runtime, source.key and source.key.partition("@")[0],
         printable(place.path), place.missing != PRESENT, generation, position + len(before),
         start + sum(before) + len(before), frame.fingerprint(index).hex(), content,
+    )  # fmt: skip
+
+
+def _ledger_record(folder: Path, record_id: int) -> Record:
+    """A TraceRecord, checked against the commitment in its signed log."""
+    from tracekeep.ledger import Ledger, LedgerReader, open_proof
+
+    with LedgerReader(folder) as reader:
+        stored = next(reader.records(record_id - FIRST_LEDGER_RECORD - 1), None)
+        if stored is None or stored.body is None:
+            raise NotFoundError(
+                f"Record {record_id} " + ("was forgotten" if stored else "does not exist")
+            )
+        cycle = reader.cycle(stored.agent_id, stored.session_id)
+    with Ledger(folder) as ledger:
+        open_proof(ledger.proof(stored.record_id, content=False), ledger.keys())
+    session = f"{stored.agent_id}/{stored.session_id}"
+    start = sum(len(each.body or b"") + 1 for each in cycle[: stored.step])
+    return Record(
+        record_id, FIRST_LEDGER_SESSION + cycle[0].sequence, "ledger", session, f"ledger:{session}",
+        False, 1, stored.step, start, sha256(stored.body).hexdigest(), stored.body,
     )  # fmt: skip

@@ -48,6 +48,10 @@ class Runtime:
         """The environment variables that `places` looks at."""
         return [self.home_variable] if self.home_variable else []
 
+    def is_append_only(self, kind: str, framing: str) -> bool:
+        """Whether the runtime only adds to such a Source, so that any other change is suspect."""
+        return kind == TRACE and framing == "lines"
+
     def claim_path(self, path: PurePath) -> Claim | None:
         """Claim a file by its place alone. This is the allow-list of side files."""
         return None

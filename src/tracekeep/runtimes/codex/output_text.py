@@ -19,6 +19,7 @@ _HEADER_FACT = re.compile(
 )
 _TRUNCATED = "Warning: truncated output"
 _TRUNCATED_ON_DISK = "... command output truncated for persistence ..."
+_SANDBOX_FAILURE = re.compile(r"failed in sandbox(?:[^\n]*?exit code: (-?\d{1,9})\b)?").match
 _FAILURES = ("Script failed", "apply_patch verification failed")
 
 
@@ -62,14 +63,16 @@ def parse(written: Any) -> Output:
         found.images |= images
         if position == 0:
             found.broke = text.startswith(_FAILURES)
-            if text.startswith(_HEADERS) and _BODY in text:
+            if sandbox := _SANDBOX_FAILURE(text):
+                found.broke, found.exit_code = True, int(sandbox[1]) if sandbox[1] else None
+            elif text.startswith(_HEADERS) and _BODY in text:
                 header, _, text = text.partition(_BODY)
                 _read_header(header, found)
         if text.startswith(_TRUNCATED):
             found.truncated = True
             text = text.partition("\n\n")[2] if position and "\n\n{" in text[:200] else text
         # A command's own output may be JSON too, and says nothing of how the command ended.
-        if text.startswith('{"') and (position or not header):
+        if text.startswith(('{"', "{\n")) and (position or not header):
             text = _unwrap(text, found, exit_codes)
         if text:
             texts.append(text)

@@ -1,0 +1,88 @@
+"""Showing that history is unchanged, and putting it into the ledger."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, BinaryIO
+
+from tracekeep.api.folder import OpenFolder
+from tracekeep.database import snapshot
+from tracekeep.errors import InvalidInputError
+from tracekeep.folder import StrPath
+
+if TYPE_CHECKING:
+    from tracekeep.ledger import Ledger
+    from tracekeep.ledger.proof_files import Given
+    from tracekeep.proving.findings import AuditReport, Finding
+    from tracekeep.proving.publish import PublishReport
+    from tracekeep.proving.session_prover import ProofSummary
+
+
+class Proving(OpenFolder):
+    def audit(self, *, key: Given = (), checkpoint: Given = ()) -> AuditReport:
+        """Check the ledger, the archive and the runtimes' files against the seals.
+
+        `key` pins the log's verifier key. A `checkpoint` kept elsewhere shows that it only grew.
+        """
+        from tracekeep.proving.audit import audit
+
+        return audit(self.folder, key, checkpoint)
+
+    def accept(self, *failures: str, all: bool = False) -> list[Finding]:
+        """Log that these failures of the audit, by id or path, or `all`, are known and accepted."""
+        from tracekeep.proving.audit import accept
+
+        if all == bool(failures):
+            raise InvalidInputError("name the failures to accept, or accept all")
+        self.close()
+        return accept(self.folder, None if all else failures)
+
+    def prove(
+        self,
+        session: str,
+        to: StrPath | BinaryIO,
+        *,
+        loop: int | None = None,
+        item: int | None = None,
+        reveal_secrets: bool = False,
+        checkpoint: Given = (),
+    ) -> ProofSummary:
+        """Write a proof of a Session's raw Records, or of those of one Loop or Item."""
+        from tracekeep.evidence.store import Evidence
+        from tracekeep.ledger import Ledger, save_proof
+        from tracekeep.proving.session_prover import ProofSummary, SessionProver, chosen_records
+        from tracekeep.query.sessions import find_session
+
+        with self._reading() as index:
+            found = find_session(index, session)
+            if found.runtime == "ledger":
+                raise InvalidInputError("that is a decision cycle, which `Ledger.prove` proves")
+            scope, record_ids = chosen_records(index, found, loop, item)
+        with (
+            Evidence(self.folder) as evidence,
+            snapshot(evidence.db),
+            Ledger(self.folder) as ledger,
+        ):
+            summary = ProofSummary(scope, ledger.key())
+            prover = SessionProver(evidence, ledger, summary, reveal_secrets, checkpoint)
+            if isinstance(to, str | os.PathLike):
+                save_proof(prover.proof(found, record_ids), to)
+            else:
+                to.writelines(prover.proof(found, record_ids))
+        return summary
+
+    def publish(
+        self, session: str, *, agent: str | None = None, ledger: Ledger | None = None
+    ) -> PublishReport:
+        """Append each finished Loop as a decision cycle, to `ledger` or to this folder's.
+
+        The agent is named after the runtime unless given. Secrets are masked.
+        """
+        from contextlib import nullcontext
+
+        from tracekeep.ledger import Ledger
+        from tracekeep.proving.publish import publish
+        from tracekeep.query.sessions import find_session
+
+        with self._reading() as index, nullcontext(ledger) if ledger else Ledger(self.folder) as to:
+            return publish(index, find_session(index, session), to, agent)

@@ -1,0 +1,106 @@
+"""What seals commit to, and the journal of what is to be signed.
+
+A Record's *commitment* is `SHA-256(salt || fingerprint)`. A frame's *leaf* holds where its Records
+are and the hash of their commitments. A *seal* is the Merkle root over the leaves of one sync.
+"""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES
+from tracekeep.evidence.store import Evidence
+
+# The kinds of entry in the journal. Triggers write the last two.
+SEAL = "seal"
+FORGOTTEN = "forgotten"
+ACCEPTED = "accepted"
+REWRITTEN = "rewritten"
+DISPLACED = "displaced"
+
+
+class Leaf(Struct, frozen=True):
+    """Hashed as the exact bytes of its JSON."""
+
+    first_record_id: int
+    records: int
+    source_id: int
+    generation: int
+    position: int
+    runtime: str
+    session: str | None
+    kind: str
+    framing: str
+    name: str
+    digest: str
+
+
+class Entry(NamedTuple):
+    entry_id: int
+    nonce: bytes
+    at: int
+    kind: str
+    data: dict[str, Any]
+    logged: bool
+
+
+def commitment(salt: bytes, fingerprint: bytes) -> bytes:
+    return sha256(salt + fingerprint).digest()
+
+
+def salts_of(evidence: Evidence, first_record_id: int) -> list[bytes]:
+    query = "SELECT salts FROM frames WHERE first_record_id = ?"
+    salts = evidence.db.execute(query, (first_record_id,)).get
+    return [salts[start : start + SALT_BYTES] for start in range(0, len(salts), SALT_BYTES)]
+
+
+def commitments_of(evidence: Evidence, first_record_id: int) -> list[bytes]:
+    """A frame's commitments. Those of erased Records were kept when their salts were dropped."""
+    query = "SELECT fingerprints, kept FROM frames WHERE first_record_id = ?"
+    fingerprints, kept = evidence.db.execute(query, (first_record_id,)).get
+    starts = range(0, len(fingerprints), FINGERPRINT_BYTES)
+    found = [
+        sha256(salt + fingerprints[start : start + FINGERPRINT_BYTES]).digest()
+        for salt, start in zip(salts_of(evidence, first_record_id), starts, strict=False)
+    ]
+    for index, value in msgspec.msgpack.decode(kept).items() if kept else ():
+        found[index] = value
+    return found
+
+
+def digest_of(commitments: list[bytes]) -> str:
+    return sha256(b"".join(commitments)).hexdigest()
+
+
+def unsealed(evidence: Evidence) -> list[Leaf]:
+    """The frames that no seal covers, in order, as leaves that lack their digests."""
+    sealed = evidence.db.execute("SELECT coalesce(max(first_record_id), 0) FROM sealed").get
+    rows = evidence.db.execute(
+        """SELECT first_record_id, length(fingerprints) / 32, sources.source_id, min(number),
+            position, sources.runtime, key, kind, framing, name
+        FROM (SELECT DISTINCT source_id FROM frames WHERE first_record_id > ?1 LIMIT -1) AS changed
+        CROSS JOIN sources USING (source_id)
+        CROSS JOIN generations USING (source_id)
+        CROSS JOIN runs ON runs.generation_id = generations.generation_id
+        CROSS JOIN frames USING (first_record_id)
+        LEFT JOIN sessions USING (session_id)
+        WHERE first_record_id > ?1 GROUP BY first_record_id""",
+        (sealed,),
+    )
+    return [Leaf(*row, digest="") for row in rows]  # type: ignore[misc]
+
+
+def note(evidence: Evidence, kind: str, data: dict[str, Any]) -> int:
+    """Add an entry, to be signed into the ledger. It must hold ids and hashes only."""
+    encoded = msgspec.json.encode(data).decode()
+    evidence.db.execute("INSERT INTO journal (kind, data) VALUES (?, ?)", (kind, encoded))
+    return evidence.db.last_insert_rowid()
+
+
+def entries(evidence: Evidence, where: str = "1", *bindings: Any) -> Iterator[Entry]:
+    query = f"SELECT entry_id, nonce, at, kind, data, logged FROM journal WHERE {where} ORDER BY 1"
+    for entry_id, nonce, at, kind, data, logged in evidence.db.execute(query, bindings):
+        yield Entry(entry_id, nonce, at, kind, msgspec.json.decode(data), bool(logged))

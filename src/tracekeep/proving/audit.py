@@ -1,0 +1,105 @@
+"""Checking the ledger, the archive and the runtimes' files against the seals."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracekeep.database import snapshot, store_errors, transaction
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.evidence import seals
+from tracekeep.evidence.store import Evidence
+from tracekeep.keep.report import Effort
+from tracekeep.keep.sealing import record_id_of
+from tracekeep.keep.sync import sync, writing
+from tracekeep.proving.audit_archive import ArchiveAudit
+from tracekeep.proving.audit_files import FileAudit
+from tracekeep.proving.findings import ARCHIVE, CHANGED, CUT, EDITED, FAILURES, AuditReport, Finding
+from tracekeep.proving.signed import Signed
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.proof_files import Given
+
+
+def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
+    """It changes nothing, and does not wait for a writer."""
+    if not any((folder / name).exists() for name in ("evidence.db", "ledger.db")):
+        raise NotFoundError(f"there is nothing to audit in {folder}")
+    for _ in range(3):
+        report, settled = _audit_once(folder, key, checkpoint)
+        if settled:
+            break
+    return report
+
+
+def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditReport, bool]:
+    """Also say whether the result stands: a sync between two snapshots looks like a mismatch."""
+    report = AuditReport()
+    with Evidence(folder) as evidence, store_errors(evidence.path):
+        progress = "SELECT max(entry_id), sum(logged) FROM journal"
+        before = evidence.db.execute(progress).get
+        signed = Signed(folder, key, checkpoint, report)
+        with snapshot(evidence.db):
+            settled = evidence.db.execute(progress).get == before
+            found = [*signed.faults, *ArchiveAudit(evidence, signed, report).findings()]
+            found += FileAudit(evidence, report).findings()
+    accepted = {name for data in signed.of_kind(seals.ACCEPTED) for name in data["findings"]}
+    # Of a file that its runtime rewrites, one mention is enough.
+    for finding in {(f.path if f.kind == CHANGED else f.id, f.path): f for f in found}.values():
+        if finding.kind not in FAILURES:
+            report.notes.append(finding)
+        else:
+            (report.accepted if finding.id in accepted else report.failures).append(finding)
+    report.ok = not report.failures
+    report.not_checked = [
+        "That sealed history is true or complete: only that it is unchanged since."
+    ]
+    if not checkpoint:
+        report.not_checked.append(
+            "That the key's holder has not signed everything anew:"
+            " only a checkpoint kept elsewhere shows that."
+        )
+    return report, settled or report.ok
+
+
+def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
+    """Log that the user accepts these failures, named by id or path, or with None all of them."""
+    shown = _chosen(audit(folder).failures, names)
+    # A change to a live file is captured first, so that exactly that change is accepted.
+    live = [each.path for each in shown if each.kind in (EDITED, CUT) and os.path.exists(each.path)]
+    if live:
+        sync(folder, live, Effort(), remember=False)
+    effort = Effort()
+    with writing(folder, effort) as (evidence, _), transaction(evidence.db):
+        if any(each.id.startswith("unlogged:") for each in shown):
+            _log_again(evidence)
+        lasting = [each for each in shown if each.kind in (EDITED, CUT, ARCHIVE)]
+        if shown:
+            seals.note(evidence, seals.ACCEPTED, {"findings": [each.id for each in lasting]})
+    if effort.report.failed:
+        raise InvalidInputError(f"the acceptance is not logged: {effort.report.failed[0].problem}")
+    return shown
+
+
+def _chosen(failures: list[Finding], names: Sequence[str] | None) -> list[Finding]:
+    def matches(finding: Finding, name: str) -> bool:
+        return finding.id == name or finding.path == os.path.realpath(os.path.expanduser(name))
+
+    for name in names or ():
+        if not any(matches(finding, name) for finding in failures):
+            raise NotFoundError(f"no failure of the audit has the id or path {name!r}")
+    chosen = [each for each in failures if names is None or any(matches(each, n) for n in names)]
+    for finding in chosen:
+        if finding.id.startswith("trace:"):
+            raise InvalidInputError(
+                f"{finding.message}. A damaged Trace cannot be accepted:"
+                " put the ledger back from a backup."
+            )
+    return chosen
+
+
+def _log_again(evidence: Evidence) -> None:
+    """The ledger has lost entries, as when it is put back from a backup."""
+    signed = Signed(evidence.path.parent, (), (), AuditReport()).statements
+    lost = [(e.entry_id,) for e in seals.entries(evidence) if record_id_of(e) not in signed]
+    evidence.db.executemany("UPDATE journal SET logged = 0 WHERE entry_id = ?", lost)

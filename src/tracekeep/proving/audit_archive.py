@@ -1,0 +1,140 @@
+"""Checking the archive against the signed seals."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import groupby
+
+import msgspec
+
+from tracekeep.errors import NotFoundError, StoreError
+from tracekeep.evidence import seals
+from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.folder import printable
+from tracekeep.keep.sealing import record_id_of
+from tracekeep.ledger.merkle import Frontier, leaf_hash
+from tracekeep.proving.findings import ARCHIVE, LEDGER, AuditReport, Finding
+from tracekeep.proving.signed import Signed, Statement
+
+
+class ArchiveAudit:
+    def __init__(self, evidence: Evidence, signed: Signed, report: AuditReport) -> None:
+        self.evidence, self.signed, self.report = evidence, signed, report
+        self.path = printable(str(evidence.path))
+        self.journal = {record_id_of(entry): entry for entry in seals.entries(evidence)}
+        waiting = [
+            e.data for e in self.journal.values() if e.kind == seals.FORGOTTEN and not e.logged
+        ]
+        forgotten = [*signed.of_kind(seals.FORGOTTEN), *waiting]
+        self.forgotten_records = {each for data in forgotten for each in data.get("record_ids", ())}
+        self.forgotten_sources = {each for data in forgotten for each in data.get("source_ids", ())}
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._journal()
+        sealed = self.evidence.db.execute(
+            "SELECT entry_id, first_record_id, source_id, hash, leaf FROM sealed ORDER BY 1, 2"
+        )
+        seal_entries = {e.entry_id: e for e in self.journal.values() if e.kind == seals.SEAL}
+        gone = set()
+        for entry_id, rows in groupby(sealed, key=lambda row: row[0]):
+            tree = Frontier()
+            for _, first, source_id, digest, leaf in rows:
+                tree.push(digest if leaf is None else leaf_hash(leaf))
+                if leaf is None and source_id in self.forgotten_sources:
+                    gone.add(source_id)
+                elif problem := self._frame(first, leaf):
+                    yield problem
+            entry = seal_entries.pop(entry_id, None)
+            if entry is None or tree.root().hex() != entry.data["root"]:
+                yield self._fault(
+                    f"seal:{entry_id}", f"what it holds does not give the root of seal {entry_id}"
+                )
+            self.report.seals += 1
+        for entry_id in seal_entries:
+            yield self._fault(f"seal:{entry_id}", f"it has lost what seal {entry_id} covers")
+        self.report.forgotten_sources = len(gone)
+        yield from self._unsealed()
+
+    def _journal(self) -> Iterator[Finding]:
+        """The archive's journal and the ledger's copy of it must agree."""
+        signed = self.signed.statements
+        if self.signed.faults and not signed:
+            return
+        lacking = [
+            uuid for uuid, entry in self.journal.items() if entry.logged and uuid not in signed
+        ]
+        if lacking:
+            message = f"it lacks {len(lacking):,} of the seals and notes that were logged in it"
+            yield Finding(f"unlogged:{lacking[0][:8]}", LEDGER, self.signed.path, None, message)
+        differing = [
+            uuid
+            for uuid, statement in signed.items()
+            if uuid not in self.journal or Statement(*self.journal[uuid][3:5]) != statement
+        ]
+        if differing:
+            message = f"it lacks or has altered {len(differing):,} of the signed seals and notes"
+            yield self._fault(f"journal:{differing[0][:8]}+{len(differing)}", message)
+
+    def _frame(self, first: int, encoded: bytes | None) -> Finding | None:
+        name = f"frame:{first}"
+        try:
+            leaf = msgspec.json.decode(encoded or b"", type=seals.Leaf)
+        except msgspec.DecodeError:
+            return self._fault(
+                name, f"the Records from {first} on are gone, and were not forgotten"
+            )
+        try:
+            frame = self.evidence.frame(leaf.first_record_id)
+            index = self._first_mismatch(frame, leaf)
+        except (NotFoundError, StoreError, msgspec.DecodeError, ValueError, LookupError):
+            index = 0
+        self.report.records += leaf.records
+        if index is None:
+            return None
+        places = self.evidence.places(leaf.source_id)
+        path = printable(places[0].path) if places else leaf.name
+        message = f"its copy in the archive does not match the seal, from Record {first + index}"
+        return Finding(name, ARCHIVE, path, leaf.position + index + 1, message)
+
+    def _first_mismatch(self, frame: StoredFrame, leaf: seals.Leaf) -> int | None:
+        first = frame.first_record_id
+        for index, fingerprint in enumerate(self._fingerprints(frame)):
+            if index in frame.erased and first + index in self.forgotten_records:
+                self.report.forgotten_records += 1
+            elif fingerprint != frame.fingerprint(index):
+                return index
+        in_place = self.evidence.db.execute(
+            "SELECT 1 FROM sources JOIN generations USING (source_id)"
+            " JOIN runs ON runs.generation_id = generations.generation_id"
+            " LEFT JOIN sessions USING (session_id) WHERE (source_id, number, position,"
+            " first_record_id, runs.records, sources.runtime, kind) = (?, ?, ?, ?, ?, ?, ?)"
+            " AND coalesce(?, key) IS key",
+            (leaf.source_id, leaf.generation, leaf.position, first, leaf.records, leaf.runtime,
+             leaf.kind, leaf.session),
+        ).get  # fmt: skip
+        digest = seals.digest_of(seals.commitments_of(self.evidence, first))
+        return None if in_place and digest == leaf.digest else 0
+
+    def _fingerprints(self, frame: StoredFrame) -> list[bytes]:
+        if len(frame.sizes) > 1:
+            content = memoryview(self.evidence.content(frame))
+            return [sha256(content[start:end]).digest() for start, end in frame.extents()]
+        lone, left = sha256(), frame.sizes[0]  # It may be too long to hold.
+        for piece in self.evidence.pieces(frame):
+            lone.update(memoryview(piece)[:left])
+            left = max(left - len(piece), 0)
+        return [lone.digest()]
+
+    def _unsealed(self) -> Iterator[Finding]:
+        """Records that came after the last seal wait for one. Any others were slipped in."""
+        rows = self.evidence.db.execute(
+            "SELECT first_record_id, length(fingerprints) / 32,"
+            " first_record_id < (SELECT max(first_record_id) FROM sealed) FROM frames"
+            " WHERE first_record_id NOT IN (SELECT first_record_id FROM sealed)"
+        )
+        for first, records, passed_over in rows:
+            self.report.unsealed_records += records
+            if passed_over:
+                yield self._fault(f"frame:{first}", f"no seal covers the Records from {first} on")
+
+    def _fault(self, name: str, message: str) -> Finding:
+        return Finding(name, ARCHIVE, self.path, None, message)

@@ -1,0 +1,231 @@
+"""A Session's finished Loops as decision cycles of TraceRecords.
+
+Ids come from the evidence, so publishing again adds only what is new.
+"""
+
+import uuid
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from tracekeep import secrets
+from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.ledger import ConflictError, Ledger
+from tracekeep.ledger.limits import LINKS
+from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.names import published_cycles
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.sessions import Session
+
+Fields = dict[str, Any]
+
+_MOST_SOURCES = 64
+_SUMMARY_LENGTH = 200
+
+
+class PublishReport(Struct):
+    agent: str
+    # The ids of the cycles, one for each finished Loop.
+    cycles: list[str] = []
+    new: int = 0
+    already_there: int = 0
+    # Published earlier in another form, as when a late event has added to the evidence.
+    changed_since: int = 0
+    unfinished_loops: int = 0
+    inherited_loops: int = 0
+
+
+class _Item(NamedTuple):
+    item_id: int
+    role: str
+    text: str | None
+    at: int | None
+    rule: str
+    heuristic: bool
+    tool_name: str | None
+    call_item_id: int | None
+    failed: bool | None
+    duration_ms: int | None
+    other_session: str | None
+    active: bool
+    record_ids: list[int]
+
+
+def publish(
+    index: IndexReader, session: Session, ledger: Ledger, agent: str | None
+) -> PublishReport:
+    if session.runtime == "ledger":
+        raise InvalidInputError("that Session is a decision cycle of the ledger already")
+    report = PublishReport(agent or session.runtime)
+    loops = index.execute(
+        "SELECT loop_id, started_at, end_record_id OR EXISTS (SELECT 1 FROM _items WHERE loop_id ="
+        " l.loop_id AND role = ?3), inherited FROM _loops AS l WHERE loop_id BETWEEN ?1 AND ?2",
+        (*id_range(session.session_id), roles.FINAL_ANSWER),
+    )
+    for loop_id, started_at, finished, inherited in list(loops):
+        report.inherited_loops += bool(inherited)
+        report.unfinished_loops += not (finished or inherited)
+        if finished and not inherited:
+            name = f"{published_cycles(session.runtime, session.native_id)}{loop_id % STRIDE}"
+            agent_id = ledger.register(report.agent).agent_id
+            cycle = _Cycle(index, session, agent_id, name, started_at or session.created_at or 0)
+            if records := list(cycle.records(_items(index, loop_id))):
+                _append(ledger, records, report)
+                report.cycles.append(name)
+    return report
+
+
+def _append(ledger: Ledger, records: list[Fields], report: PublishReport) -> None:
+    for result in ledger.append_many(records):
+        if isinstance(result, ConflictError):
+            report.changed_since += 1
+        elif isinstance(result, TracekeepError):
+            raise result
+        else:
+            report.already_there += result.is_duplicate
+            report.new += not result.is_duplicate
+
+
+def _items(index: IndexReader, loop_id: int) -> list[_Item]:
+    rows = index.execute(
+        "SELECT item_id, role, _text(block_id, text_start, text_bytes), occurred_at, rule,"
+        " heuristic, tool_name, call_item_id, failed, duration_ms, other_session, active,"
+        " concat(record_id, witnesses) FROM _items WHERE loop_id = ? ORDER BY loop_position",
+        (loop_id,),
+    )
+    return [
+        _Item(item_id, role, text and secrets.mask(text), *rest, list(map(int, ids.split(","))))  # type: ignore[call-arg]
+        for item_id, role, text, *rest, ids in rows
+    ]
+
+
+class _Cycle:
+    def __init__(
+        self, index: IndexReader, session: Session, agent_id: str, name: str, at: int
+    ) -> None:
+        self.index, self.session, self.agent_id, self.name, self.at = (
+            index,
+            session,
+            agent_id,
+            name,
+            at,
+        )
+        self.used: set[str] = set()
+
+    def records(self, items: list[_Item]) -> Iterator[Fields]:
+        """Each step builds on the one before it. Calls made side by side share theirs."""
+        outputs: dict[int | None, list[_Item]] = {}
+        for item in items:
+            if item.role == roles.TOOL_OUTPUT:
+                outputs.setdefault(item.call_item_id, []).append(item)
+        latest: list[str] = []
+        upstream: list[str] = []
+        calling = False
+        for item in items:
+            results = outputs.get(item.item_id, [])
+            step = self._step(item, results)
+            if step is None:
+                calling &= item.role != roles.TOOL_OUTPUT
+                continue
+            is_call = item.tool_name is not None
+            if not (calling and is_call):
+                upstream, latest = latest[-LINKS:], []
+            calling = is_call
+            record: Fields = self._common(item, results) | step | {"upstream_record_id": upstream}
+            latest.append(record["record_id"])
+            yield record
+
+    def _common(self, item: _Item, results: list[_Item]) -> Fields:
+        record_ids = dict.fromkeys(each for part in (item, *results) for each in part.record_ids)
+        query = "SELECT lower(hex(fingerprint)) FROM _records WHERE record_id = ?"
+        fingerprints = [self.index.execute(query, (each,)).get for each in record_ids]
+        where = f"{self.session.runtime}:{self.session.native_id}"
+        self.at = item.at or self.at
+        return {
+            "schema_version": "0.5",
+            "agent_id": self.agent_id,
+            "session_id": self.name,
+            "record_id": self._record_id(fingerprints[0]),
+            "client_ts_utc": self.at,
+            "executor": "ai",
+            "classification": {"source": "rule", "mapper": item.rule},
+            "tags": ["heuristic"] * item.heuristic + ["rewound"] * (not item.active),
+            "sources": [
+                {"kind": "trace_record", "ref": where, "sha256": fingerprint}
+                for fingerprint in fingerprints[:_MOST_SOURCES]
+            ],
+        }
+
+    def _record_id(self, fingerprint: str) -> str:
+        """One Record can witness several steps."""
+        name = f"{self.agent_id} {self.name} {fingerprint}"
+        while name in self.used:
+            name += "+"
+        self.used.add(name)
+        return str(uuid.UUID(bytes=uuid.uuid5(uuid.NAMESPACE_URL, name).bytes, version=4))
+
+    def _step(self, item: _Item, results: list[_Item]) -> Fields | None:
+        role, text = item.role, item.text or ""
+        if role in (roles.REQUEST, roles.STEERING):
+            return _observing(role, "human_trigger", text) | {"executor": "human"}
+        if role == roles.SUBAGENT_REPORT or (role == roles.DELEGATION and item.tool_name is None):
+            return _observing(role, "agent_trigger", text)
+        if role == roles.REASONING and text:
+            return {"behavior": "Thinking", "output_payload": text}
+        if role == roles.REASONING:
+            return {"behavior": "Other", "label": "reasoning_withheld"}
+        if role == roles.COMMENTARY:
+            return {"behavior": "Other", "label": "commentary", "data": {"text": text}}
+        if role == roles.FINAL_ANSWER:
+            return {
+                "behavior": "Acting", "action_type": "answer.final", "target_system": "user",
+                "action_summary": text[:_SUMMARY_LENGTH], "output_payload": text,
+                "execution_status": "confirmed", "outcome": "success",
+            }  # fmt: skip
+        return _call(item, results) if role in roles.CALLS else None
+
+
+def _observing(role: str, trigger: str, text: str) -> Fields:
+    return {
+        "behavior": "Observing",
+        "trigger_source": role.partition(".")[0],
+        "trigger_type": trigger,
+        "trigger_description": role,
+        "trigger_payload_summary": text[:_SUMMARY_LENGTH],
+        "trigger_payload": text,
+    }
+
+
+def _call(item: _Item, results: list[_Item]) -> Fields:
+    name = item.tool_name or "unnamed"
+    if not results:  # The schema wants an outcome, and the evidence has none.
+        return {
+            "behavior": "Other",
+            "label": "call_without_result",
+            "data": {"tool": name, "input": item.text},
+        }
+    output = "\n".join(result.text or "" for result in results)
+    stated = [result.failed for result in results if result.failed is not None]
+    step: Fields = {
+        "outcome": "failure" if any(stated) else "success",
+        "duration_ms": results[-1].duration_ms,
+        "notes": None if stated else "The runtime returned this result and reported no failure.",
+    }
+    if item.role == roles.DELEGATION:
+        child = item.other_session and item.other_session.partition("@")[0]
+        return step | {
+            "behavior": "Delegating",
+            "kind": "spawn",
+            "goal": item.text or "",
+            "result": output,
+            "child_session_id": child,
+        }
+    about = {"name": name} | ({"tool_type": "shell"} if item.role == roles.SHELL_CALL else {})
+    return step | {
+        "behavior": "ToolCalling",
+        "tool_meta": about,
+        "input_payload": item.text or "",
+        "output_payload": output,
+    }

@@ -1,0 +1,179 @@
+"""Writing a proof of exactly the raw Records of a Session, a Loop or an Item."""
+
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep import secrets
+from tracekeep.errors import NotFoundError, StoreError
+from tracekeep.evidence import seals
+from tracekeep.evidence.store import Evidence
+from tracekeep.keep.sealing import record_id_of
+from tracekeep.ledger import Ledger
+from tracekeep.ledger.merkle import node_hash, prove_inclusion
+from tracekeep.model.ids import STRIDE
+from tracekeep.proving import session_lines as lines
+from tracekeep.proving.session_lines import Line
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.sessions import Session
+from tracekeep.runtimes.decoding import recover
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.proof_files import Given
+
+_WITNESSES = "SELECT value FROM items, json_each(record_ids) WHERE {} = ?1"
+
+
+class ProofSummary(Struct):
+    scope: str
+    # The verifier key that checks it.
+    key: str
+    records: int = 0
+    withheld: int = 0
+    forgotten: int = 0
+
+
+def chosen_records(
+    index: IndexReader, session: Session, loop: int | None, item: int | None
+) -> tuple[str, set[int]]:
+    """The scope in words, and its Records."""
+    scope = f"{session.runtime} Session {session.native_id}"
+    if item is not None:
+        scope, query, binding = f"Item {item} of {scope}", _WITNESSES.format("item_id"), item
+    elif loop is not None:
+        scope, binding = f"Loop {loop} of {scope}", session.session_id * STRIDE + loop
+        # An end with no time of its own is the next Loop's first Record.
+        query = f"""{_WITNESSES.format("loop_id")}
+            UNION SELECT record_id FROM _model_calls WHERE loop_id = ?1
+            UNION SELECT start_record_id FROM _loops WHERE loop_id = ?1
+            UNION SELECT end_record_id FROM _loops
+            WHERE loop_id = ?1 AND coalesce(ended_at, outcome) NOT NULL"""
+    else:
+        query = (
+            "SELECT record_id FROM _records JOIN _sources USING (source_id) WHERE session_id = ?"
+        )
+        return scope, {found for (found,) in index.execute(query, (session.session_id,))}
+    within = binding // STRIDE == session.session_id
+    found = {each for (each,) in index.execute(query, (binding,))} if within else set()
+    if not found:
+        raise NotFoundError(f"there is no {scope}")
+    return scope, found
+
+
+def holds_secret(content: bytes) -> bool:
+    text = content.decode(errors="replace")
+    try:
+        values: list[Any] = [msgspec.json.decode(content)]
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        values = [text]
+        values += recover(content)[0]
+    except RecursionError:
+        values = [text]
+    return bool(secrets.find("\n".join(_strings(values))))
+
+
+def _strings(values: list[Any]) -> Iterator[str]:
+    """Each string with its key, which may be what marks it as a secret; JSON in strings too."""
+    waiting = [("", value) for value in values]
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += [(key, each) for each in value]
+        elif isinstance(value, str):
+            yield f"{key}: {value}"
+            if value.startswith('{"'):
+                waiting += [(key, each) for each in recover(value.encode())[0]]
+
+
+class SessionProver:
+    def __init__(
+        self,
+        evidence: Evidence,
+        ledger: Ledger,
+        summary: ProofSummary,
+        reveal: bool,
+        checkpoint: "Given",
+    ) -> None:
+        self.evidence, self.ledger, self.summary = evidence, ledger, summary
+        self.reveal, self.checkpoint = reveal, checkpoint
+
+    def proof(self, session: Session, record_ids: set[int]) -> Iterator[bytes]:
+        header = lines.Header(lines.VERSION, session.runtime, session.native_id, self.summary.scope)
+        for line in chain([header], self._body(record_ids)):
+            yield msgspec.json.encode(line) + b"\n"
+
+    def _body(self, record_ids: set[int]) -> Iterator[Line]:
+        for entry_id, frames in groupby(self._sealed_frames(record_ids), key=lambda row: row[0]):
+            (entry,) = seals.entries(self.evidence, "entry_id = ?", entry_id)
+            proof = self.ledger.proof(record_id_of(entry), checkpoint=self.checkpoint)
+            yield lines.Seal(b"".join(proof).decode())
+            query = "SELECT first_record_id, hash FROM sealed WHERE entry_id = ? ORDER BY 1"
+            leaves = dict(self.evidence.db.execute(query, (entry_id,)))
+            node, indexes = _tree(list(leaves.values())), {f: i for i, f in enumerate(leaves)}
+            for _, first, leaf in frames:
+                path = prove_inclusion(indexes[first], len(leaves), node)
+                yield lines.Frame(leaf.decode(), indexes[first], path)
+                yield from self._records(first, record_ids)
+        yield lines.End()
+
+    def _sealed_frames(self, record_ids: set[int]) -> Iterator[tuple[int, int, bytes]]:
+        covered = 0
+        for record_id in sorted(record_ids):
+            if record_id >= covered:
+                frame = self.evidence.frame(record_id)
+                covered = frame.first_record_id + len(frame.sizes)
+                row = self.evidence.db.execute(
+                    "SELECT entry_id, first_record_id, leaf FROM sealed"
+                    " JOIN journal USING (entry_id) WHERE first_record_id = ? AND logged",
+                    (frame.first_record_id,),
+                ).get
+                if row is None:
+                    raise StoreError(f"Record {record_id} is not sealed yet. Run `tracekeep sync`.")
+                yield row
+
+    def _records(self, first: int, record_ids: set[int]) -> Iterator[Line]:
+        frame, summary = self.evidence.frame(first), self.summary
+        content, salts = self.evidence.content(frame), seals.salts_of(self.evidence, first)
+        commitments, others = seals.commitments_of(self.evidence, first), []
+        for index, (start, end) in enumerate(frame.extents()):
+            if first + index not in record_ids:
+                others.append(commitments[index])
+                continue
+            if others:
+                yield lines.Hidden(b"".join(others))
+                others.clear()
+            record = bytes(content[start:end])
+            if index in frame.erased:
+                summary.forgotten += 1
+                yield lines.Hidden(commitments[index], lines.FORGOTTEN)
+            elif sha256(record).digest() != frame.fingerprint(index):
+                raise self.evidence.damaged(first + index)
+            elif not self.reveal and holds_secret(record):
+                summary.withheld += 1
+                yield lines.Hidden(commitments[index], lines.SECRET)
+            else:
+                summary.records += 1
+                yield _shown(salts[index], record)
+        if others:
+            yield lines.Hidden(b"".join(others))
+
+
+def _shown(salt: bytes, record: bytes) -> lines.Shown:
+    try:
+        return lines.Shown(salt, text=record.decode())
+    except UnicodeDecodeError:
+        return lines.Shown(salt, base64=record)
+
+
+def _tree(leaves: list[bytes]) -> Callable[[int, int], bytes]:
+    """The hash of each perfect subtree, by its level and its place in that level."""
+    levels = [leaves]
+    while len(levels[-1]) > 1:
+        levels.append(list(map(node_hash, levels[-1][::2], levels[-1][1::2])))
+    return lambda level, at: levels[level][at]

@@ -1,0 +1,72 @@
+"""What the ledger says of the archive, once its own signatures have been checked."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from tracekeep.errors import TracekeepError
+from tracekeep.folder import printable
+from tracekeep.ledger import Ledger, VerificationError, open_proof, verify
+from tracekeep.ledger.proof_files import _each, load_checkpoints
+from tracekeep.model.names import OWN_CYCLES, SEALS
+from tracekeep.proving.findings import LEDGER, AuditReport, Finding
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.proof_files import Given
+
+
+class Statement(NamedTuple):
+    """A signed entry of the archive's journal."""
+
+    kind: str
+    data: dict[str, Any]
+
+
+class Signed:
+    def __init__(
+        self, folder: Path, key: "Given", checkpoint: "Given", report: AuditReport
+    ) -> None:
+        self.path = printable(str(folder / "ledger.db"))
+        # By record id, in the log's order.
+        self.statements: dict[str, Statement] = {}
+        self.faults: list[Finding] = []
+        self._earlier = [(load_checkpoints(each)[0].origin, each) for each in _each(checkpoint)]
+        self._unmatched = list(self._earlier)
+        if (folder / "ledger.db").exists():
+            with Ledger(folder) as ledger:
+                for agent in ledger.agents():
+                    self._check(ledger, agent.agent_id, agent.name, key or ledger.keys())
+                    report.traces += 1
+        for origin, _ in self._unmatched:
+            self._fault(origin, f"it has lost the Trace of the checkpoint {origin}")
+
+    def of_kind(self, kind: str) -> Iterator[dict[str, Any]]:
+        return (each.data for each in self.statements.values() if each.kind == kind)
+
+    def _check(self, ledger: Ledger, agent_id: str, name: str, key: "Given") -> None:
+        earlier = [each for each in self._earlier if each[0].endswith(agent_id)]
+        self._unmatched = [each for each in self._unmatched if each not in earlier]
+        notes = [given for _, given in earlier]
+        try:
+            if not earlier and next(ledger.leaves(agent_id), None) is None:
+                return
+            if name != SEALS:
+                verify(ledger.proof(agent=agent_id), key, checkpoint=notes)
+                return
+            opened = open_proof(ledger.proof(agent=agent_id), key, checkpoint=notes)
+        except VerificationError as error:
+            self._fault(name, f"the Trace of {name} fails: {error}")
+            return
+        except TracekeepError as error:
+            self._fault(name, f"the Trace of {name} cannot be read: {error}")
+            return
+        for record in opened.records:
+            fields = msgspec.json.decode(record.body or b"{}")
+            if fields.get("session_id") == SEALS:
+                kind = fields.get("label", "").removeprefix(OWN_CYCLES)
+                self.statements[record.record_id] = Statement(kind, fields.get("data", {}))
+
+    def _fault(self, about: str, message: str) -> None:
+        self.faults.append(Finding(f"trace:{about}", LEDGER, self.path, None, message))

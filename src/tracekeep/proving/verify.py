@@ -1,0 +1,29 @@
+"""Verifying a proof of raw Records as users hold it: in a file."""
+
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.ledger import open_proof
+from tracekeep.ledger.proof_files import Given, ProofSource, _lines
+from tracekeep.proving.session_verifier import ProvenLine, SessionReport, verify_lines
+
+if TYPE_CHECKING:
+    from tracekeep.query.transcript import Transcript
+
+
+def verify_session(proof: ProofSource, key: Given, **trust: Any) -> SessionReport:
+    """Check the proof offline, or raise `SessionVerificationError`.
+
+    `trust` takes the options of the ledger's `verify`, and applies to each seal.
+    """
+    return verify_lines(_lines(proof), lambda seal: open_proof(seal, key, **trust), None)
+
+
+def open_session(
+    proof: ProofSource, key: Given, **trust: Any
+) -> "tuple[SessionReport, Transcript]":
+    """Check the proof as `verify_session` does, and read the Records that it shows."""
+    from tracekeep.proving.proven_transcript import proven_transcript
+
+    proven: list[ProvenLine] = []
+    report = verify_lines(_lines(proof), lambda seal: open_proof(seal, key, **trust), proven)
+    return report, proven_transcript(report, proven)

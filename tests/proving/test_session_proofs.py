@@ -1,0 +1,176 @@
+import base64
+import json
+import random
+
+import pytest
+from builders import Claude, Codex, Pi
+from support.queries import column, one
+from support.remains import files_holding
+
+from tracekeep import Ledger, NotFoundError
+from tracekeep.proving.session_verifier import SessionVerificationError
+from tracekeep.proving.verify import open_session, verify_session
+
+TOKEN = "ghp_" + "".join(random.Random(1).choices("abcdefghijkLMNOPQRSTUV0123456789", k=36))
+
+
+@pytest.fixture
+def proof(tmp_path):
+    return tmp_path / "session.proof"
+
+
+def key():
+    with Ledger() as ledger:
+        return ledger.key()
+
+
+def shown(proof):
+    return [
+        line["text"].encode()
+        for line in map(json.loads, proof.read_bytes().splitlines())
+        if "text" in line
+    ]
+
+
+def said(transcript):
+    return [item.text for section in transcript.sections for item in section.items]
+
+
+@pytest.mark.parametrize("runtime", [Claude, Codex, Pi])
+def test_a_proof_holds_exactly_the_records_of_its_scope(runtime, synced, proof):
+    trace, stranger = runtime(1).turn("first", "uno"), runtime(2).turn("stranger", "x")
+    synced(trace, stranger)
+    history = synced(trace.turn("second", "dos", "ls", "listing").turn("third", "tres"))
+    history.prove(trace.id, proof)
+    assert shown(proof) == trace.data().splitlines()
+    report = verify_session(proof, key())
+    assert (report.session, report.sources[0].lines, len(report.seals)) == (
+        trace.id,
+        [(1, len(trace.lines))],
+        2,
+    )
+
+    history.prove(trace.id, proof, loop=1)
+    assert said(open_session(proof, key())[1]) == ["second", "ls", "listing", "dos"]
+    assert not [
+        word
+        for word in ("first", "uno", "third", "stranger", stranger.id)
+        if word in proof.read_text().replace("first_record", "")
+    ]
+
+    (hit,) = history.search("listing").hits
+    assert history.prove(trace.id, proof, item=hit.item_id).records == 1
+    (item,) = open_session(proof, key())[1].sections[0].items
+    assert (item.text, item.record_ids) == ("listing", hit.record_ids)
+    with pytest.raises(NotFoundError, match="no Item"):
+        history.prove(stranger.id, proof, item=hit.item_id)
+
+
+def test_secrets_are_withheld_and_forgetting_leaves_the_rest_provable(synced, proof):
+    trace, doomed = (
+        Codex(1).turn("Log in", "oops", f"export GITHUB_TOKEN={TOKEN}"),
+        Pi(1).turn("x", "y"),
+    )
+    history = synced(trace, doomed)
+    history.forget(doomed.id, secret="Log in")
+    history.prove(trace.id, proof)
+    report = verify_session(proof, key())
+    assert (report.withheld, report.forgotten, report.records) == (1, 2, len(trace.lines) - 3)
+    assert TOKEN not in proof.read_text()
+    assert history.prove(trace.id, proof, reveal_secrets=True).withheld == 0
+    assert TOKEN in proof.read_text()
+
+
+def flipped(encoded):
+    raw = base64.b64decode(encoded)
+    return base64.b64encode(bytes([raw[0] ^ 1]) + raw[1:]).decode()
+
+
+def test_no_change_to_a_proof_verifies(synced, proof, tmp_path):
+    trace = Pi(1).turn("first", "uno").turn("second", "dos")
+    synced(trace, Pi(2), Pi(3)).prove(trace.id, proof, loop=1)
+    lines = [json.loads(line) for line in proof.read_text().splitlines()]
+    header, seal, frame, hidden, request, answer, end = lines
+    forgeries = [lines[:at] + lines[at + 1 :] for at in range(len(lines))]
+    forgeries += [lines[: at + 1] + lines[at:] for at in (0, 2, 3, 4, 5, 6)]
+    forgeries.append([header, seal, frame, hidden, answer, request, end])
+    for at, change in (
+        (0, {"session": "another"}), (0, {"runtime": "codex"}), (0, {"version": 2}),
+        (1, {"proof": seal["proof"].replace("leaves", "leafes")}),
+        (2, {"index": frame["index"] ^ 1}), (2, {"leaf": frame["leaf"].replace('"position":0', '"position":1')}),
+        (2, {"path": [flipped(frame["path"][0]), *frame["path"][1:]]}),
+        (3, {"commitments": flipped(hidden["commitments"])}),
+        (4, {"text": request["text"].replace("second", "forged")}), (4, {"salt": flipped(request["salt"])}),
+    ):  # fmt: skip
+        forgeries.append([*lines[:at], lines[at] | change, *lines[at + 1 :]])
+    for forgery in forgeries:
+        with pytest.raises(SessionVerificationError):
+            verify_session([json.dumps(line).encode() for line in forgery], key())
+    with (
+        Ledger(tmp_path / "other") as other,
+        pytest.raises(SessionVerificationError, match="untrusted_key"),
+    ):
+        verify_session(proof, other.key())
+    assert verify_session(
+        b"\xef\xbb\xbf" + proof.read_bytes().replace(b"\n", b"\r\n\r\n"), key()
+    ).ok
+
+
+def published(agent="claude"):
+    with Ledger() as ledger:
+        records = list(ledger.trace(agent))[::-1]
+        for record in records:
+            record["text"] = " ".join(
+                ledger.value(v) for v in record.values() if isinstance(v, dict) and "sha256" in v
+            )
+        return records
+
+
+def test_publishing_turns_each_finished_loop_into_a_cycle(synced, cli):
+    trace = Claude(1).ask("Check both")
+    first, second = (
+        trace.tool_use("Bash", command=f"login {TOKEN}"),
+        trace.tool_use("Read", path="b"),
+    )
+    trace.reply(
+        {"type": "thinking", "thinking": "Two checks"},
+        {"type": "thinking", "thinking": ""},
+        first,
+        second,
+        stop="tool_use",
+    )
+    child = (
+        trace.result(second, "B").result(first, "denied", failed=True).delegate("Audit", "Clean")
+    )
+    history = synced(trace.answer("One failed").ask("Unfinished"))
+    assert "1 Loop left out as unfinished" in cli("publish", trace.id).stdout
+    records = published()
+    ids = [record["record_id"] for record in records]
+    assert [(r["behavior"], r.get("outcome"), [ids.index(each) for each in r["upstream_record_id"]]) for r in records] == [
+        ("Observing", None, []), ("Thinking", None, [0]), ("Other", None, [1]),
+        ("ToolCalling", "failure", [2]), ("ToolCalling", "success", [2]),
+        ("Delegating", "success", [3, 4]), ("Acting", "success", [5]),
+    ]  # fmt: skip
+    assert (records[2]["label"], records[5]["child_session_id"]) == ("reasoning_withheld", child.id)
+    assert records[3]["text"].startswith("login ")
+    assert TOKEN not in json.dumps(records)
+    fingerprints = set(column(history, "SELECT fingerprint FROM records"))
+    assert all(
+        {source["sha256"] for source in record["sources"]} <= fingerprints for record in records
+    )
+
+    synced(trace.answer("Now done")).rebuild()
+    report = history.publish(trace.id)
+    assert (report.new, report.already_there, report.changed_since) == (2, 7, 0)
+    assert one(synced(), "SELECT count(*) FROM sessions") == 1
+
+
+def test_a_fork_publishes_only_its_own_loops_and_forgetting_takes_what_was_published(synced):
+    parent = Pi(1).turn("inherited words", "1")
+    fork = parent.fork(2).turn("zq8xk3vw9", "2")
+    history = synced(parent, fork)
+    assert history.publish(fork.id, agent="mine").inherited_loops == 1
+    assert [record["text"] for record in published("mine")] == ["zq8xk3vw9", "2"]
+    assert len(history.forget(fork.id).ledger_records) == 2
+    assert files_holding(history.folder, "zq8xk3vw9") == set()
+    assert history.audit().ok
