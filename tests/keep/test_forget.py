@@ -135,6 +135,35 @@ def test_erasing_a_parents_record_never_makes_a_fork_grow(synced):
     assert responses(history) == {parent.id: 1, fork.id: 1}
 
 
+@every_runtime
+@pytest.mark.parametrize("line", range(3))
+def test_erasing_what_links_a_family_never_makes_it_grow(runtime, line, synced):
+    parent = runtime(1).turn("One", "1").turn("Two", "2")
+    fork = parent.fork(2).turn("Three", "3")
+    history = synced(parent, fork)
+    for record_id in column(
+        history, f"SELECT record_id FROM records WHERE source_position = {line}"
+    ):
+        history.forget(records=[record_id])
+        history.rebuild()
+        assert responses(history)[fork.id] == 1
+
+
+def test_a_stranger_with_the_same_answer_and_tokens_keeps_its_calls(synced):
+    def old_rollout(seed):
+        trace = Codex(seed)
+        trace.message("user", "Go")
+        trace.message("assistant", "Done.")
+        trace.count()
+        return trace
+
+    doomed, stranger = old_rollout(1), old_rollout(2)
+    history = synced(doomed, stranger)
+    history.forget(doomed.id)
+    history.rebuild()
+    assert responses(history) == {stranger.id: 1}
+
+
 def test_by_project_and_age(synced):
     old = datetime(2020, 1, 1, tzinfo=UTC)
     traces = [Pi(1, "/work/shop", old), Pi(2, "/work/shop/api"), Pi(3, "/work/shopping", old)]

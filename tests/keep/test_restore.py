@@ -45,6 +45,30 @@ def test_a_file_from_anywhere_goes_where_its_runtime_looks(history, tmp_path):
     }
 
 
+def test_the_runtimes_own_file_keeps_its_place_from_a_stale_copy(history, home, tmp_path, cli):
+    trace, copy = Claude(1).turn("Go", "Done"), tmp_path / "copy.jsonl"
+    copy.write_bytes(trace.data())
+    history.sync(copy)
+    path = trace.write(home)
+    history.sync()
+    path.write_bytes(edited := trace.data().replace(b"Done", b"Gone"))
+    history.sync()
+    history.restore(trace.id, to=tmp_path / "out")
+    assert (tmp_path / "out" / trace.place()).read_bytes() == edited
+    refused = cli("restore", trace.id, "--to", tmp_path / "old", "--generation", "7", code=1)
+    assert "generation 7" in refused.stderr
+
+
+def test_a_half_line_that_was_taken_back_stays_in_its_generation(synced, home, tmp_path):
+    trace = Claude(1).turn("Go", "Done")
+    trace.write(home).write_bytes(torn := trace.data() + b'{"type": "user", "mess')
+    synced()
+    history = synced(trace.turn("Again", "Done"))
+    history.restore(trace.id, to=tmp_path / "out", generation=1)
+    assert (tmp_path / "out" / trace.place()).read_bytes() == torn
+    assert history.audit().ok
+
+
 def test_a_differing_file_is_never_overwritten(synced, home, cli):
     trace, other = Pi(1).turn("One", "1"), Pi(2).turn("Two", "2")
     synced(trace, other)

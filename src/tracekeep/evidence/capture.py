@@ -121,6 +121,9 @@ class Capture:
         sample = _only_grew(known.signature, seen.signature) and not is_compressed(seen.path)
         shared = shared_prefix(self.evidence, source, seen.path, sample=sample)
         if shared.records == source.records:
+            if self._lost_its_tail(seen, source, shared):
+                self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
+                return REWRITTEN
             return self._extend(seen, source, shared) or UNCHANGED
         others = self._other_holdings(source, seen.path)
         covered = shared.records >= known.records or max(others, default=0) == source.records
@@ -162,6 +165,14 @@ class Capture:
                 grown = self.archive.append(source, chain([first], pieces))
         self._place(seen, grown, grown.records)
         return APPENDED if grown.records > source.records else None
+
+    def _lost_its_tail(self, seen: Sighting, source: Source, shared: Shared) -> bool:
+        """Whether a half-written line was taken back, so that only the archive has it."""
+        tail = self.evidence.tail(source.generation_id)
+        if not tail or self._other_holdings(source, seen.path):
+            return False
+        with open_decoded(seen.path, shared.size) as stream:
+            return stream.read(len(tail)) != tail
 
     def _fuller(self, ending: Ending, source: Source, path: str) -> Ending:
         """A copy that stops just short of a half-written line does not take that line away."""

@@ -107,6 +107,10 @@ def keep_uncounted(archive: Archive, marks: Iterable[str]) -> None:
     archive.db.executemany("INSERT OR IGNORE INTO forgotten_marks VALUES (?)", zip(marks))
 
 
+def keep_lineage(archive: Archive, session_id: int, data: bytes) -> None:
+    archive.db.execute("INSERT OR REPLACE INTO kept_lineage VALUES (?, ?)", (session_id, data))
+
+
 def remove_session(archive: Archive, session_id: int) -> None:
     """Remove all of a Session, and leave a tombstone that keeps it out."""
     db = archive.db
@@ -134,6 +138,7 @@ def remove_session(archive: Archive, session_id: int) -> None:
         UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem
             WHERE {its};
         DELETE FROM sources WHERE session_id = :session;
+        DELETE FROM kept_lineage WHERE session_id = :session;
         DELETE FROM session_metadata WHERE EXISTS (SELECT 1 FROM sessions AS s
             WHERE session_id = :session AND s.runtime = session_metadata.runtime
             AND (key = native_id OR instr(key, native_id || '@') = 1));

@@ -128,10 +128,10 @@ CREATE TABLE erased_starts (
     PRIMARY KEY (session_id, position, digest)
 ) WITHOUT ROWID;
 
--- MessagePack: what erased Records may have said of a Session's lineage. Ids and times only.
+-- MessagePack: [when it began, the ids that relate it to others], as erased Records said.
 CREATE TABLE kept_lineage (session_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
--- The ids in forgotten Sessions' history, so that a fork's copy of it is still not counted.
+-- The ids in forgotten history and of its family, so that a fork's copy is still not counted.
 CREATE TABLE forgotten_marks (mark TEXT PRIMARY KEY) WITHOUT ROWID;
 
 -- Seals, and what else an audit must know, to be signed into the ledger.

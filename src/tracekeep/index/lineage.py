@@ -43,6 +43,20 @@ def marks_of(db: apsw.Connection, session_id: int) -> Iterator[Mark]:
         yield from _decode_marks(decompress(data))
 
 
+def kin_of(db: apsw.Connection, session_id: int) -> list[str]:
+    """The keys by which the Session meets its relatives, each after its runtime's name."""
+    return [
+        key for (key,) in db.execute("SELECT key FROM _kin WHERE session_id = ?", (session_id,))
+    ]
+
+
+def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
+    """What places the Session in its family, to outlive the Records that say it."""
+    stored = db.execute("SELECT header FROM _states WHERE session_id = ?", (session_id,)).get
+    began = stored and msgspec.msgpack.decode(stored, type=Header).own_time
+    return msgspec.msgpack.encode([began, [k.partition(" ")[2] for k in kin_of(db, session_id)]])
+
+
 def relatives(db: apsw.Connection, session_id: int) -> set[int]:
     rows = db.execute(
         "SELECT other.session_id FROM _kin AS own JOIN _kin AS other USING (key)"
@@ -81,7 +95,9 @@ def link(
                 (session_id,),
             )
         ]
-        _Family(db, members, was_forgotten).settle()
+        # Some marks, such as a short answer's checksum, mean something only within a family.
+        bereaved = was_forgotten and any(was_forgotten(k) for each in ids for k in kin_of(db, each))
+        _Family(db, members, was_forgotten if bereaved else None).settle()
 
 
 class _Family:

@@ -13,8 +13,9 @@ from tracekeep.errors import StoreError
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
 from tracekeep.folder import printable
-from tracekeep.index.batch import Batch, Row, parent_columns
+from tracekeep.index.batch import Batch, Row
 from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder
+from tracekeep.index.session_row import session_row
 from tracekeep.model.facts import Header
 from tracekeep.model.ids import id_range
 from tracekeep.runtimes.base import LOG, SIDE, TRACE
@@ -95,6 +96,14 @@ class _Projection:
             self.state = _State(next_block_id=id_range(self.session_id or 0)[0])
             self.reader = reader_type(Timeline(self.session_id or 0, first.key or ""))
             batch.cleared_sessions += filter(None, [self.session_id])
+            self._recall_lineage()
+
+    def _recall_lineage(self) -> None:
+        query = "SELECT data FROM kept_lineage WHERE session_id = ?"
+        if kept := self.evidence.db.execute(query, (self.session_id,)).get:
+            began, kin = msgspec.msgpack.decode(kept)
+            self.reader.timeline.own_line(began)
+            self.reader.timeline.facts.kin.update(kin)
 
     def _in_order(self, sources: list[Source]) -> list[Source]:
         """Logs, then traces as they began. Content breaks ties, never paths or ids."""
@@ -256,10 +265,4 @@ class _Projection:
             held = [source for source in (*self.lines[::-1], *self.sides) if source.records]
             runs = self.evidence.runs(held[0].generation_id) if held else []
             identity, rule = runs[0].first_record_id if runs else None, "path"
-        created = min(filter(None, (header.own_time, header.first_time)), default=None)
-        return (
-            self.session_id, self.runtime, timeline.key, timeline.key.partition("@")[0], identity,
-            rule, header.name, header.working_directory, header.opening, created, header.last_time,
-            timeline.loop_count, timeline.item_count,
-            *parent_columns(header.forked_from), *parent_columns(header.delegated_from),
-        )  # fmt: skip
+        return session_row(self.runtime, timeline, timeline.key.partition("@")[0], identity, rule)

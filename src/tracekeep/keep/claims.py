@@ -108,7 +108,8 @@ def _why_not(path: str) -> str:
     with open_decoded(path) as stream:
         start = stream.read(1 << 16)
     if not start.strip():
-        return "empty"
+        cut_short = is_compressed(path) and os.path.getsize(path)
+        return "nothing decompresses from it: it may be cut short" if cut_short else "empty"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "saved as UTF-16, where traces are UTF-8"
     if b"\n" not in start and start.startswith(b"{") and not is_whole_json(start):

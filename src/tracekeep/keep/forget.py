@@ -131,10 +131,9 @@ class _Forgetting:
     def carry_out(self, archive: Archive) -> None:
         erased = self.named | self.holding
         for session_id in filter(None, {self._source_of(each).session_id for each in erased}):
-            marks = self._counted_marks(session_id)
-            erasure.keep_uncounted(
-                archive, [mark.key for mark in marks if mark.record_id in erased]
-            )
+            marks = [m.key for m in self._counted_marks(session_id) if m.record_id in erased]
+            erasure.keep_uncounted(archive, marks + lineage.kin_of(self.index, session_id))
+            erasure.keep_lineage(archive, session_id, lineage.kept_lineage(self.index, session_id))
         erasure.erase_records(archive, self.named, everywhere=False)
         erasure.erase_records(archive, self.holding, everywhere=True)
         for generation_id in self.tails:
@@ -150,9 +149,8 @@ class _Forgetting:
         for session in self.report.sessions:
             if session.session_id >= FIRST_LEDGER_SESSION:
                 continue
-            erasure.keep_uncounted(
-                archive, [m.key for m in self._counted_marks(session.session_id)]
-            )
+            marks = [mark.key for mark in self._counted_marks(session.session_id)]
+            erasure.keep_uncounted(archive, marks + lineage.kin_of(self.index, session.session_id))
             erasure.remove_session(archive, session.session_id)
 
     def _counted_marks(self, session_id: int) -> list[lineage.Mark]:

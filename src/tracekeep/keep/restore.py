@@ -105,10 +105,24 @@ def _restore(
     report = RestoreReport()
     target = target.expanduser().resolve()
     taken: set[Path] = set()
-    # Of two Sources with one place, the one that is there now keeps it.
-    for source in sorted(sources, key=lambda each: evidence.places(each.source_id)[0].missing):
+    most = "SELECT max(number) FROM generations WHERE source_id IN (SELECT value FROM json_each(?))"
+    if generation and generation > 1:
+        highest = evidence.db.execute(most, (str([each.source_id for each in sources]),)).get
+        if generation > (highest or 0):
+            raise NotFoundError(
+                f"no such file has a generation {generation}; the last is {highest}"
+            )
+
+    def claim(source: Source) -> tuple[bool, int, int]:
+        """A place goes to the runtime's own file before a copy, and to one that is there now."""
+        place = evidence.places(source.source_id)[0]
+        return place.place is None, place.missing, source.started_at or 0
+
+    for source in sorted(sources, key=claim):
         for place in _places(evidence, source, origins.get(source.session_id)):
             path = target.joinpath(*place)
+            if path in taken and (source.key or "/") in source.name:  # A later file of the Session.
+                path = path.with_name(_one_name(source.name))
             if path in taken:
                 path = path.with_name(f"{path.name}.{source.source_id}")
             taken.add(path)
