@@ -31,7 +31,13 @@ SECTIONS: dict[str, dict[str, str]] = {
         "meta": "meta",
     },
     "Share": {"serve": "serve"},
-    "Prove": {"prove": "prove", "verify": "verify", "ledger": "ledger"},
+    "Prove": {
+        "prove": "prove",
+        "verify": "verify",
+        "anchor": "anchor",
+        "score": "score",
+        "ledger": "ledger",
+    },
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
