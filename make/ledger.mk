@@ -9,6 +9,8 @@ SDK_PYTHON ?= $(shell \
 	done)
 SDK_VERSIONS := 0.3.0 1.0.0
 TRACEKIT_VERSION := 1.4.2
+TORCHWOOD_VERSION := v0.6.1
+ANVIL_VERSION := 1.7.1
 GO_VERIFIER := tests/ledger/go_verifier
 
 LEDGER_TOOLS := .tools/go-verifier $(SDK_VERSIONS:%=.tools/sdk-%/installed)
@@ -16,9 +18,9 @@ LEDGER_TOOLS := .tools/go-verifier $(SDK_VERSIONS:%=.tools/sdk-%/installed)
 # Without a tool's language its tests are skipped, except in CI, where that is an error.
 lacking = { echo "$(1) is missing, so $@ was not installed" >&2; test "$$CI" != true; }
 
-.PHONY: ledger-tools bench-ledger
+.PHONY: ledger-tools test-services bench-ledger bench-anchors
 
-test: ledger-tools
+test: ledger-tools test-services
 
 ledger-tools: $(LEDGER_TOOLS)
 
@@ -33,6 +35,24 @@ ledger-tools: $(LEDGER_TOOLS)
 			&& touch $@; \
 	else $(call lacking,Python 3.12); fi
 
+# Anchors against OpenSSL's `ts`, litewitness and anvil, which the tests start on loopback.
+test-services: .venv/installed .tools/litewitness .tools/anvil
+	.venv/bin/pytest tests/ledger/services/against_*.py
+
+.tools/litewitness:
+	@if command -v go >/dev/null; then \
+		GOBIN="$(CURDIR)/.tools" go install \
+			$(addsuffix @$(TORCHWOOD_VERSION),$(addprefix filippo.io/torchwood/cmd/,witnessctl litewitness)); \
+	else $(call lacking,Go); fi
+
+# The program itself, not npm's launcher, so that a test can stop what it started.
+.tools/anvil:
+	@if command -v npm >/dev/null; then \
+		npm install --prefix .tools/npm --no-package-lock --no-audit --no-fund --ignore-scripts \
+			@foundry-rs/anvil@$(ANVIL_VERSION) \
+		&& install .tools/npm/node_modules/@foundry-rs/anvil-*/bin/anvil $@; \
+	else $(call lacking,npm); fi
+
 # The same interpreter as ours, so that the comparison is of the two programs alone.
 .tools/tracekit/installed: | .venv/installed
 	.venv/bin/python -m venv $(@D)
@@ -41,3 +61,6 @@ ledger-tools: $(LEDGER_TOOLS)
 
 bench-ledger: .venv/installed .tools/tracekit/installed
 	.venv/bin/python benchmarks/ledger.py
+
+bench-anchors: .venv/installed
+	.venv/bin/python benchmarks/ledger_anchors.py

@@ -80,7 +80,7 @@ def installed(name):
     path = TOOLS / name
     if not path.exists():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"{path} is missing; `make ledger-tools` installs it")
+        stop(f"{path} is missing; `make test` installs it")
     return path
 
 

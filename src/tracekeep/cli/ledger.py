@@ -63,6 +63,29 @@ def records_command(agent: str, cycle: str | None, limit: int, as_json: bool) ->
     return None if complete else notice("There are more; `--limit 0` lists all.")
 
 
+@ledger_command.command("export")
+@click.argument("agent")
+@click.argument("folder", type=click.Path(file_okay=False))
+@click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out.")
+@click.option("--content/--no-content", default=True, help="Enclose the payloads that are cited.")
+@json_option
+@ledger_options
+def export_command(
+    agent: str, folder: str, withhold: tuple[str, ...], content: bool, as_json: bool
+) -> None:
+    """Write a Trace as a public folder for any web host.
+
+    It holds the records, unmasked, with their checkpoint, anchors and score. `verify` checks a
+    copy of it.
+    """
+    ledger = chosen_ledger()
+    files = ledger.export(agent, folder, withhold=withhold, content=content)
+    if as_json:
+        print_json({"files": files, "key": ledger.key()})
+    else:
+        click.echo(inert(f"Wrote {folder}. It verifies with the key {ledger.key()}"), err=True)
+
+
 @ledger_command.command("key")
 @click.option("--all", "every", is_flag=True, help="Print retired keys too, oldest first.")
 @json_option

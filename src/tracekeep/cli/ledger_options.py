@@ -1,5 +1,6 @@
 """What the ledger's commands share: above all, how they are told which ledger to use."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,7 +10,7 @@ from tracekeep.cli.options import chosen_folder, data_option
 from tracekeep.cli.output import inert, print_json
 
 if TYPE_CHECKING:
-    from tracekeep.ledger import Ledger, LedgerAdmin
+    from tracekeep.ledger import Ledger, LedgerAdmin, Trust
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -47,6 +48,53 @@ def checkpoint_option(description: str) -> Callable[[Command], Command]:
     return click.option("--checkpoint", "checkpoints", type=path, multiple=True, help=description)
 
 
+def trust_options(command: Command) -> Command:
+    """Add the options that `chosen_trust` reads."""
+
+    def option(name: str, description: str, **settings: Any) -> Callable[[Command], Command]:
+        return click.option(
+            name, expose_value=False, callback=_remember, help=description, **settings
+        )
+
+    options = (
+        option(
+            "--tsa-cert",
+            "The root certificate of a timestamp authority that you trust. May be repeated.",
+            type=click.Path(exists=True, dir_okay=False),
+            multiple=True,
+        ),
+        option(
+            "--witness-key",
+            "The key of a witness that you trust, or a file of them. May be repeated.",
+            metavar="KEY",
+            multiple=True,
+        ),
+        option(
+            "--chain-rpc",
+            "An EVM node that you trust, to be asked for anchors on its chain. May be repeated.",
+            metavar="URL",
+            multiple=True,
+        ),
+        option(
+            "--level",
+            "Fail unless anchors of this level or a higher one cover every record.",
+            type=click.Choice(["signed", "timestamped", "witnessed", "on-chain"]),
+            default="signed",
+        ),
+    )
+    for add in reversed(options):
+        command = add(command)
+    return command
+
+
+def chosen_trust() -> "Trust":
+    from tracekeep.ledger import Trust
+
+    meta = click.get_current_context().meta
+    roots = {name: meta[f"ledger.{name}"] for name in ("tsa_cert", "witness_key", "chain_rpc")}
+    return Trust(**roots, level=meta["ledger.level"].replace("-", " "))
+
+
 def chosen_ledger(agent_key: str | None = None) -> "Ledger":
     from tracekeep.ledger import Ledger
 
@@ -65,6 +113,10 @@ def chosen_admin() -> "LedgerAdmin":
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def utc_text(millis: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(millis // 1000))
 
 
 def print_value(name: str, value: str, as_json: bool) -> None:

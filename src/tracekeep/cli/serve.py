@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import click
 
+from tracekeep.cli.anchor import scheduled_anchors
 from tracekeep.cli.options import chosen_folder, data_option
 from tracekeep.cli.output import notice
 
@@ -31,7 +32,7 @@ def serve_command(host: str, port: int, rate_limit: int) -> None:
     """Serve the ledger over HTTP.
 
     Clients need an API key from `tracekeep ledger owner add`. If TRACEKEEP_ADMIN_TOKEN is set,
-    those who know it can add owners over HTTP too.
+    those who know it can add owners over HTTP too. Scheduled anchors are lodged meanwhile.
     """
     from tracekeep.ledger import Log
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app
@@ -45,5 +46,5 @@ def serve_command(host: str, port: int, rate_limit: int) -> None:
     click.echo(f"Serving on {url}\nThe log's key is {key}")
     if host not in ("localhost", "::1") and not host.startswith("127."):
         notice("Other machines can reach this, and it has no TLS: put a reverse proxy in front.")
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), scheduled_anchors():
         serve(app, listener)

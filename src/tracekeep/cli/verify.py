@@ -1,11 +1,19 @@
 """`tracekeep verify`."""
 
 import sys
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.cli.ledger_options import checkpoint_option, counted, key_option
+from tracekeep.cli.ledger_options import (
+    checkpoint_option,
+    chosen_trust,
+    counted,
+    key_option,
+    trust_options,
+    utc_text,
+)
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 
@@ -14,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @click.command("verify")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("file", type=click.Path(exists=True, allow_dash=True))
 @key_option(required=True)
 @checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
 @click.option(
@@ -24,6 +32,7 @@ if TYPE_CHECKING:
     metavar="KEY",
     help="The agent's verifier key; it must have signed every record. May be repeated.",
 )
+@trust_options
 @json_option
 @data_option
 def verify_command(
@@ -33,12 +42,14 @@ def verify_command(
     agent_keys: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Check a proof, offline and with no data folder."""
+    """Check a proof or a public folder, offline and with no data folder."""
     from tracekeep.ledger import VerificationError, verify
 
     proof = sys.stdin.buffer if file == "-" else file
     try:
-        report = verify(proof, keys, checkpoint=checkpoints, agent_key=agent_keys)
+        report = verify(
+            proof, keys, checkpoint=checkpoints, agent_key=agent_keys, trust=chosen_trust()
+        )
     except VerificationError as error:
         report = error.report
     if as_json:
@@ -67,15 +78,31 @@ def _print_success(report: "Report") -> None:
         "Records": records,
         "Content": content,
         "Complete": f"{'yes' if report.complete else 'not provably'}: {report.completeness}",
+        "Level": report.level,
+        "Only history": report.only_history_at
+        and f"no other was witnessed by {utc_text(report.only_history_at)}",
         "Only grew": " and ".join(f"since size {size:,}" for size in report.grew_from),
         "Agent signed": counted(report.agent_signed, "record") if report.agent_signed else "",
     }
     for name, value in rows.items():
         if value:
             click.echo(f"  {name:<13}{_one_line(value)}")
+    _print_anchors(report)
     click.secho("Not checked", bold=True)
     for item in report.not_checked:
         click.echo(f"  {_one_line(item)}")
+
+
+def _print_anchors(report: "Report") -> None:
+    if report.anchors:
+        click.secho("Anchors", bold=True)
+    for level, group in groupby(report.anchors, lambda anchor: anchor.level):
+        anchors = list(group)
+        for anchor in anchors if len(anchors) <= 4 else (anchors[0], anchors[-1]):
+            held = f"first {counted(anchor.size, 'record')} by {utc_text(anchor.time)}"
+            click.echo(f"  {level:<13}{held}: {_one_line(anchor.by)}")
+        if len(anchors) > 4:
+            click.echo(f"  {level:<13}{len(anchors) - 2:,} more between these; --json has them")
 
 
 def _one_line(text: str) -> str:

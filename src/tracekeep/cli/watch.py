@@ -6,6 +6,7 @@ from datetime import datetime
 
 import click
 
+from tracekeep.cli.anchor import scheduled_anchors
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option
 from tracekeep.cli.output import inert, notice
@@ -25,7 +26,8 @@ def watch_command(
 ) -> None:
     """Keep syncing as agents write.
 
-    It follows the runtimes' standard folders, the remembered ones and any PATH.
+    It follows the runtimes' standard folders, the remembered ones and any PATH, and lodges
+    scheduled anchors.
     """
     if install + uninstall + remove > 1 or (dry_run and not install):
         raise click.UsageError(
@@ -38,7 +40,7 @@ def watch_command(
     else:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         click.echo("Watching for agent history. Ctrl-C stops.")
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), scheduled_anchors():
             history().watch(*paths, on_sync=_tell)
 
 

@@ -7,6 +7,11 @@ if TYPE_CHECKING:
     from tracekeep.ledger.account import Account as Account
     from tracekeep.ledger.admin import Backup as Backup
     from tracekeep.ledger.admin import LedgerAdmin as LedgerAdmin
+    from tracekeep.ledger.anchors.keeper import Anchors as Anchors
+    from tracekeep.ledger.anchors.model import Endpoint as Endpoint
+    from tracekeep.ledger.anchors.model import Outcome as Outcome
+    from tracekeep.ledger.anchors.schedule import anchoring as anchoring
+    from tracekeep.ledger.anchors.trust import Trust as Trust
     from tracekeep.ledger.client import Ledger as Ledger
     from tracekeep.ledger.content import content_refs as content_refs
     from tracekeep.ledger.content import content_value as content_value
@@ -14,7 +19,9 @@ if TYPE_CHECKING:
     from tracekeep.ledger.documents import read_batches as read_batches
     from tracekeep.ledger.erasure import Erased as Erased
     from tracekeep.ledger.erasure import Matches as Matches
+    from tracekeep.ledger.errors import AnchorError as AnchorError
     from tracekeep.ledger.errors import AuthError as AuthError
+    from tracekeep.ledger.errors import BehindAnchorError as BehindAnchorError
     from tracekeep.ledger.errors import ConflictError as ConflictError
     from tracekeep.ledger.errors import ErasedError as ErasedError
     from tracekeep.ledger.errors import InvalidRecordError as InvalidRecordError
@@ -35,8 +42,11 @@ if TYPE_CHECKING:
     from tracekeep.ledger.reader import LedgerReader as LedgerReader
     from tracekeep.ledger.reader import StoredRecord as StoredRecord
     from tracekeep.ledger.record import links_of as links_of
+    from tracekeep.ledger.report import Anchored as Anchored
     from tracekeep.ledger.report import Fault as Fault
     from tracekeep.ledger.report import Report as Report
+    from tracekeep.ledger.scoring.model import Score as Score
+    from tracekeep.ledger.scoring.scorer import score as score
     from tracekeep.ledger.tools import tool as tool
     from tracekeep.ledger.verifier import Opened as Opened
     from tracekeep.ledger.verifier import ProvenRecord as ProvenRecord
@@ -47,13 +57,19 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "account": ("Account",),
     "admin": ("Backup", "LedgerAdmin"),
+    "anchors.keeper": ("Anchors",),
+    "anchors.model": ("Endpoint", "Outcome"),
+    "anchors.schedule": ("anchoring",),
+    "anchors.trust": ("Trust",),
     "client": ("Ledger",),
     "content": ("content_refs", "content_value"),
     "cycle": ("Cycle",),
     "documents": ("read_batches",),
     "erasure": ("Erased", "Matches"),
     "errors": (
+        "AnchorError",
         "AuthError",
+        "BehindAnchorError",
         "ConflictError",
         "ErasedError",
         "InvalidRecordError",
@@ -68,7 +84,9 @@ _EXPORTS = {
     "proof_files": ("open_proof", "save_proof", "verify"),
     "reader": ("Erasure", "LedgerReader", "StoredRecord"),
     "record": ("links_of",),
-    "report": ("Fault", "Report"),
+    "report": ("Anchored", "Fault", "Report"),
+    "scoring.model": ("Score",),
+    "scoring.scorer": ("score",),
     "tools": ("tool",),
     "verifier": ("Opened", "ProvenRecord"),
     "why": ("Explanation", "explain"),

@@ -35,7 +35,8 @@ from tracekeep.ledger.record import check_shape, parse_record
 
 if TYPE_CHECKING:
     from tracekeep.ledger.cycle import Cycle
-    from tracekeep.ledger.proof_files import Given
+    from tracekeep.ledger.key_texts import Given
+    from tracekeep.ledger.scoring.model import Score
     from tracekeep.ledger.why import Explanation
 
 API_KEY_VARIABLE = "TRACEKEEP_API_KEY"
@@ -201,6 +202,13 @@ class Ledger:
         proofs = [open_proof(self._backend.proof(request), keys) for request in requests]
         return explain(record["record_id"], proofs)
 
+    def score(self, agent: str) -> "Score":
+        """Score an agent, from a proof of its whole Trace as anyone else would."""
+        from tracekeep.ledger.proof_files import open_proof
+        from tracekeep.ledger.scoring.scorer import score
+
+        return score(open_proof(self.proof(agent=agent), self.keys()))
+
     # Proving
 
     def key(self) -> str:
@@ -247,7 +255,8 @@ class Ledger:
 
         The range is of log time, from `since` up to but not including `until`. `checkpoint`
         is an earlier one that the verifier holds. Records in `withhold` appear without their
-        bodies. `exhaustive` makes a cycle provably complete however long ago it ended.
+        bodies. `exhaustive` makes a cycle provably complete however long ago it ended, and
+        encloses every anchor in scope.
         """
         from tracekeep.ledger.proof_files import load_checkpoints
 
@@ -270,6 +279,15 @@ class Ledger:
         from tracekeep.ledger.proof_files import save_proof
 
         save_proof(self.proof(record_id, **scope), path)
+
+    def export(
+        self, agent: str, folder: StrPath, *, withhold: Sequence[str] = (), content: bool = True
+    ) -> list[Path]:
+        """Write a Trace as static files for any web host, or bring such a folder up to date."""
+        from tracekeep.ledger.public import write_folder
+
+        lines = self.proof(agent=agent, withhold=withhold, content=content, exhaustive=True)
+        return write_folder(Path(folder), lines, self.keys())
 
     def _prepare(self, draft: drafts.Draft, new_agents: dict[str, str] | None) -> Submission:
         """Complete and sign a draft. A dry run keeps its made-up agent ids in `new_agents`."""

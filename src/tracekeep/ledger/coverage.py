@@ -21,6 +21,10 @@ class Coverage:
         self.in_order = True
         self.earlier_roots = {0: EMPTY_ROOT}
 
+    def want(self, sizes: Iterable[int]) -> None:
+        """Keep the root at each of these sizes too, when the lines get there."""
+        self._wanted.update(sizes)
+
     def add(self, start: int, level: int, digest: bytes) -> None:
         stop = start + (1 << level)
         if start == self._next and stop <= self._size:

@@ -8,9 +8,9 @@ from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, Self
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger import limits, schema
+from tracekeep.ledger import forecast_form, limits, schema
 from tracekeep.ledger.content import Content, Fields
-from tracekeep.ledger.errors import UnavailableError
+from tracekeep.ledger.errors import InvalidRecordError, UnavailableError
 from tracekeep.ledger.ids import new_id, now_ms
 from tracekeep.ledger.model import Ack
 
@@ -118,6 +118,27 @@ class Cycle:
             "record_phase": "pre_execution" if status == "pending" else "post_execution",
         }
         return self._step("Acting", fields, more, conclusion=summary)
+
+    def forecast(
+        self, question: str, probability: float, outcome: str | int | bool = True, **more: Any
+    ) -> Ack:
+        """Commit to the probability that `outcome` is the answer to a question, as an Acting.
+
+        The question's text identifies it in the whole Trace, so put its date in it.
+        """
+        _check_answer(question, outcome, "outcome")
+        if isinstance(probability, bool | str | None) or not 0 <= probability <= 1:
+            raise InvalidRecordError("expected a number from 0 to 1", "probability")
+        stated = {"question": question, "outcome": outcome, "probability": float(probability)}
+        summary = f"{question}: {outcome}, with probability {float(probability):g}"
+        return self.acting(forecast_form.ACTION_TYPE, summary, stated, **more)
+
+    def resolve(self, question: str, outcome: str | int | bool, **more: Any) -> Ack:
+        """Report a question's true answer, as an Observing. Any cycle of the agent will do."""
+        _check_answer(question, outcome, "actual_outcome")
+        reported = {"question": question, "actual_outcome": outcome}
+        more = {"trigger_type": "outcome_trigger", **more}
+        return self.observing(f"{question}: {outcome}", reported, **more)
 
     def reflecting(self, output: Any, *, inputs: Sequence[Any] = (), **more: Any) -> Ack:
         """Record hindsight. `upstream` may name steps of any earlier cycle."""
@@ -261,6 +282,14 @@ def failure_fields(error: BaseException) -> Fields:
         "outcome": "timeout" if isinstance(error, TimeoutError) else outcome,
         "error_type": type(error).__name__[:128],
     }
+
+
+def _check_answer(question: object, outcome: object, outcome_field: str) -> None:
+    for field, value in (("question", question), (outcome_field, outcome)):
+        # NumPy's scalars are stored as the plain values that they stand for.
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        if forecast_form.question_key(plain) is None:
+            raise InvalidRecordError("expected text, a number, true or false", field)
 
 
 def _inputs(values: Sequence[Any]) -> list[Fields]:

@@ -37,6 +37,29 @@ class SigningKeyError(StoreError):
     """A private key is missing, unreadable or not the one in use."""
 
 
+class BehindAnchorError(StoreError):
+    """The ledger lacks history that it once anchored, so it signs nothing more."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(finding)
+        self.finding = finding
+
+    def __str__(self) -> str:
+        return (
+            f"this ledger is behind its own anchor: {self.finding}. It may be an old backup, and "
+            "it will not sign a second history. Put the newest copy of the ledger back or, if "
+            "that is lost, run `tracekeep anchor new-log` to go on under a new name and key."
+        )
+
+
+class AnchorError(TracekeepError):
+    """An endpoint gave no anchor. `passing` says that trying again at once may help."""
+
+    def __init__(self, message: str, *, passing: bool = False) -> None:
+        super().__init__(message)
+        self.passing = passing
+
+
 class UnavailableError(TracekeepError):
     """The server gave no usable answer. Sending the same records again is safe."""
 

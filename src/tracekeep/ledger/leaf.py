@@ -14,6 +14,7 @@ NOTICE = 1
 NOTICE_SESSION = "tracekeep.notices"
 ERASURE_LABEL = "tracekeep.erasure"
 AGENT_KEY_LABEL = "tracekeep.agent_key"
+NEW_LOG_LABEL = "tracekeep.new_log"
 
 LAYOUT = struct.Struct(">BBQQ16s16s32s")
 

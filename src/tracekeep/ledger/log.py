@@ -10,6 +10,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath, data_folder
 from tracekeep.ledger import keyfile, leaf, sqlite_store
 from tracekeep.ledger.admission import Admission, Request, ack_for
+from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.content import Fields, encode_json
 from tracekeep.ledger.errors import AuthError, ConflictError, SigningKeyError
 from tracekeep.ledger.ids import new_id, now_ms
@@ -21,6 +22,10 @@ from tracekeep.ledger.store import AgentRow, Entry, Store, Transaction, View
 from tracekeep.ledger.tree import StoredTree, cycle_salt
 
 _CACHED_HEADS = 10_000
+
+
+def new_log_name() -> str:
+    return f"tracekeep/{os.urandom(8).hex()}"
 
 
 class _Head(NamedTuple):
@@ -94,6 +99,7 @@ class Log:
         return cls(store, Path(key).expanduser().absolute())
 
     def close(self) -> None:
+        self._signer = None  # The store may be another one by the time that it is opened again.
         self.store.close()
 
     def append(self, requests: Sequence[Request], *, wait: bool = True) -> list[Result]:
@@ -126,12 +132,24 @@ class Log:
         """Return the key in use, which another process may have rotated since the last commit."""
         keys = transaction.keys()
         if not keys:
-            first = keyfile.load_or_create(self.key_file, f"tracekeep/{os.urandom(8).hex()}")
+            first = keyfile.load_or_create(self.key_file, new_log_name())
             keys = [str(first.verifier)]
             transaction.add_key(keys[0])
         if not self._signer or self._signer[0] != keys[-1]:
-            self._signer = keys[-1], self.load_signer(keys[-1])
+            signer = self.load_signer(keys[-1])
+            guard.check_marks(transaction, self.key_file, signer.verifier.name)
+            self._signer = keys[-1], signer
+        guard.check_findings(transaction)
         return self._signer[1]
+
+    def refuse_if_behind(self, view: View) -> None:
+        """Raise `BehindAnchorError` if a mark or a finding would stop the next signature."""
+        guard.check_findings(view)
+        # With the database gone altogether, the key that is left says which log this was.
+        keys = [*map(Verifier.parse, view.keys())]
+        keys = keys or [signer.verifier for signer in keyfile.load_signers(self.key_file)]
+        if keys:
+            guard.check_marks(view, self.key_file, keys[-1].name)
 
     def load_signer(self, verifier_key: str) -> Signer:
         for signer in keyfile.load_signers(self.key_file):
@@ -150,13 +168,16 @@ class Log:
             return cached
         if view.entries(agent.number, tree.size, tree.size + 1):
             raise tree.damaged("it has entries past its last checkpoint")
+        keys = list(map(Verifier.parse, view.keys()))
         if not tree.size:
+            if keys:
+                guard.check_trace(tree, keys[-1].name)
             return _Head("", Frontier(), 0)
         try:
             checkpoint = Checkpoint.parse(tree.note)
         except InvalidInputError:
             raise tree.damaged("its last checkpoint is unreadable") from None
-        key = checkpoint.signed_by(map(Verifier.parse, view.keys()))
+        key = checkpoint.signed_by(keys)
         frontier = Frontier.read(tree.size, tree.subtree)
         if not key or checkpoint[:3] != (
             origin_of(key.name, agent.agent_id),
@@ -164,6 +185,7 @@ class Log:
             frontier.root(),
         ):
             raise tree.damaged("it does not match its last checkpoint")
+        guard.check_trace(tree, keys[-1].name)
         return _Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at)
 
     def sign(self, transaction: Transaction, signer: Signer, growth: _Growth) -> None:

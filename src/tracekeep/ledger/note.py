@@ -13,8 +13,9 @@ from tracekeep.errors import InvalidInputError
 
 KEY_ID_BYTES = 4
 _ED25519 = b"\x01"
+_COSIGNATURE = b"\x04"
 _PRIVATE = "PRIVATE+KEY+"
-_KEY = re.compile(r"([^\s+\x00-\x1f]+)\+([0-9a-f]{8})\+(A[Q-Za-f][A-Za-z0-9+/]{42})")
+_KEY = re.compile(r"([^\s+\x00-\x1f]+)\+([0-9a-f]{8})\+([A-Za-z0-9+/]{44})")
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _CHECKPOINT = re.compile(
     r"(?P<text>(?P<origin>[^\x00-\x1f]+)\n(?P<size>0|[1-9][0-9]{0,17})\n"
@@ -31,8 +32,8 @@ class Verifier(NamedTuple):
     public: bytes
 
     @classmethod
-    def of(cls, name: str, public: bytes) -> "Verifier":
-        key_id = sha256(name.encode() + b"\n" + _ED25519 + public).digest()[:KEY_ID_BYTES]
+    def of(cls, name: str, public: bytes, algorithm: bytes = _ED25519) -> "Verifier":
+        key_id = sha256(name.encode() + b"\n" + algorithm + public).digest()[:KEY_ID_BYTES]
         return cls(name, key_id, public)
 
     @classmethod
@@ -41,6 +42,18 @@ class Verifier(NamedTuple):
             raise InvalidInputError("that is a private key; give its verifier key instead")
         name, key_id, public = _split_key(text, "a verifier key, which reads NAME+ID+KEY")
         return _with_id(cls.of(name, public), key_id)
+
+    @classmethod
+    def parse_witness(cls, text: str) -> "Verifier":
+        """Read a witness's key. Some witnesses publish theirs as a plain Ed25519 key."""
+        found = _KEY.fullmatch(text.strip())
+        if not found or not b64decode(found[3]).startswith(_COSIGNATURE):
+            plain = cls.parse(text)
+            return cls.of(plain.name, plain.public, _COSIGNATURE)
+        return _with_id(cls.of(found[1], b64decode(found[3])[1:], _COSIGNATURE), found[2])
+
+    def witness_text(self) -> str:
+        return _join_key(self, self.public, _COSIGNATURE)
 
     def __str__(self) -> str:
         return _join_key(self, self.public)
@@ -129,19 +142,23 @@ def origin_of(log_name: str, agent_id: str) -> str:
 
 
 def sign_checkpoint(signer: Signer, agent_id: str, size: int, root: bytes) -> str:
-    text = f"{origin_of(signer.verifier.name, agent_id)}\n{size}\n{b64encode(root).decode()}\n"
+    return sign_note(signer, origin_of(signer.verifier.name, agent_id), size, root)
+
+
+def sign_note(signer: Signer, origin: str, size: int, root: bytes) -> str:
+    text = f"{origin}\n{size}\n{b64encode(root).decode()}\n"
     return f"{text}\n{signer.signature_line(text)}"
 
 
 def _split_key(text: str, expected: str) -> tuple[str, str, bytes]:
     found = _KEY.fullmatch(text.strip())
-    if not found:
+    if not found or not b64decode(found[3]).startswith(_ED25519):
         raise InvalidInputError(f"not {expected}")
     return found[1], found[2], b64decode(found[3])[1:]
 
 
-def _join_key(verifier: Verifier, key: bytes) -> str:
-    return f"{verifier.name}+{verifier.key_id.hex()}+{b64encode(_ED25519 + key).decode()}"
+def _join_key(verifier: Verifier, key: bytes, algorithm: bytes = _ED25519) -> str:
+    return f"{verifier.name}+{verifier.key_id.hex()}+{b64encode(algorithm + key).decode()}"
 
 
 def _with_id(verifier: Verifier, key_id: str) -> Verifier:

@@ -67,6 +67,20 @@ class ContentLine(_Line, tag="content"):
         return (self.base64 or b"") if self.text is None else self.text.encode()
 
 
+class AnchorLine(_Line, tag="anchor"):
+    """The Trace's first `size` entries are leaf `position` under an anchored `checkpoint`."""
+
+    kind: str
+    size: Place
+    position: Place
+    path: list[Hash]
+    checkpoint: str
+    receipt: bytes
+    # The whole anchor log, and the size of the Trace in each leaf that is this agent's.
+    leaves: list[bytes] = []
+    sizes: list[Place] = []
+
+
 class End(_Line, tag="end"):
     pass
 
@@ -78,8 +92,8 @@ class AnyLine(Struct):
     version: int = 0
 
 
-KNOWN_TYPES = (FORMAT, "entry", "subtree", "content", "end")
-decode_line = msgspec.json.Decoder(EntryLine | SubtreeLine | ContentLine | End).decode
+KNOWN_TYPES = (FORMAT, "entry", "subtree", "content", "anchor", "end")
+decode_line = msgspec.json.Decoder(EntryLine | SubtreeLine | ContentLine | AnchorLine | End).decode
 _encode = msgspec.json.Encoder().encode
 
 

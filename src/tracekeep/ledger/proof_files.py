@@ -1,49 +1,77 @@
 """Proofs, keys and checkpoints as users hold them: in files, or as text."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.ledger import limits
-from tracekeep.ledger.files import read_checkpoint, read_lines, replacing
+from tracekeep.ledger.anchors.judge import Roots
+from tracekeep.ledger.anchors.trust import Trust
+from tracekeep.ledger.files import read_checkpoint, replacing
+from tracekeep.ledger.key_texts import Given, each, load_keys
 from tracekeep.ledger.note import Checkpoint, Verifier
+from tracekeep.ledger.proof import AnchorLine, decode_line
 from tracekeep.ledger.report import Report
 from tracekeep.ledger.verifier import Opened, verify_lines
 
+PUBLIC_PROOF = "trace.proof"  # Its name in a public folder.
+
 # A path, the proof's bytes, or its lines.
 ProofSource = StrPath | bytes | Iterable[bytes]
-# One or several, each as its text or as the path of a file that holds it.
-Given = StrPath | Sequence[StrPath]
 
 
 def verify(
-    proof: ProofSource, key: Given, *, checkpoint: Given = (), agent_key: Given = ()
+    proof: ProofSource,
+    key: Given,
+    *,
+    checkpoint: Given = (),
+    agent_key: Given = (),
+    trust: Trust | None = None,
 ) -> Report:
     """Check a proof offline, a line at a time. Raise `VerificationError` if it fails.
 
     `key` is the log's verifier key, got from someone you trust. With an earlier `checkpoint`
     the log must have only grown since. With `agent_key` the agent must have signed every record.
+    `trust` says whose anchors count. A folder is checked as a public Trace.
     """
-    return _check(proof, _pinned(key), checkpoint, agent_key, keep=False).report
+    return _check(proof, _pinned(key), checkpoint, agent_key, trust, keep=False).report
 
 
 def open_proof(
-    proof: ProofSource, key: Given | None, *, checkpoint: Given = (), agent_key: Given = ()
+    proof: ProofSource,
+    key: Given | None,
+    *,
+    checkpoint: Given = (),
+    agent_key: Given = (),
+    trust: Trust | None = None,
 ) -> Opened:
     """Check a proof as `verify` does, and return its records and content too.
 
     With `key=None` the proof is only checked against itself, and `report.ok` stays false.
     """
     keys = None if key is None else _pinned(key)
-    return _check(proof, keys, checkpoint, agent_key, keep=True)
+    return _check(proof, keys, checkpoint, agent_key, trust, keep=True)
+
+
+def anchored_checkpoints(path: StrPath) -> Iterator[Checkpoint]:
+    """Yield the anchor log's checkpoints in a proof or a public folder. None is verified."""
+    proof = Path(path, PUBLIC_PROOF) if os.path.isdir(path) else path
+    open_proof(proof, None)
+    for text in _lines(proof):
+        with suppress(msgspec.DecodeError):
+            if type(line := decode_line(text)) is AnchorLine:
+                yield Checkpoint.parse(line.checkpoint)
 
 
 def load_checkpoints(given: Given) -> list[Checkpoint]:
     checkpoints = []
-    for item in _each(given):
+    for item in each(given):
         is_text = isinstance(item, str) and "\n" in item
         note = str(item) if is_text else read_checkpoint(item)
         try:
@@ -71,10 +99,25 @@ def _write(lines: Iterable[bytes], path: Path) -> None:
 
 
 def _check(
-    proof: ProofSource, keys: list[Verifier] | None, checkpoint: Given, agent_key: Given, keep: bool
+    proof: ProofSource,
+    keys: list[Verifier] | None,
+    checkpoint: Given,
+    agent_key: Given,
+    trust: Trust | None,
+    keep: bool,
 ) -> Opened:
-    earlier, agent_keys = load_checkpoints(checkpoint), _load_keys(agent_key)
-    return verify_lines(_lines(proof), keys, earlier=earlier, agent_keys=agent_keys, keep=keep)
+    check = partial(
+        verify_lines,
+        keys=keys,
+        earlier=load_checkpoints(checkpoint),
+        agent_keys=load_keys(agent_key),
+        roots=Roots(trust.receipt_checks(), trust.level) if trust else None,
+    )
+    if not (isinstance(proof, str | os.PathLike) and os.path.isdir(proof)):
+        return check(_lines(proof), keep=keep)
+    from tracekeep.ledger.public import check_folder
+
+    return check_folder(Path(proof), lambda path: check(_lines(path), keep=True))
 
 
 def _lines(proof: ProofSource) -> Iterator[bytes]:
@@ -91,25 +134,6 @@ def _lines(proof: ProofSource) -> Iterator[bytes]:
 
 
 def _pinned(given: Given) -> list[Verifier]:
-    if keys := _load_keys(given):
+    if keys := load_keys(given):
         return keys
     raise InvalidInputError("no key was given; `tracekeep ledger key` prints a log's key")
-
-
-def _load_keys(given: Given) -> list[Verifier]:
-    keys = []
-    for item in _each(given):
-        is_text = isinstance(item, str) and "+" in item and not os.path.exists(item)
-        texts = str(item).split() if is_text else read_lines(item)
-        if not texts:  # Read as "no agent key", an empty file would switch a check off.
-            raise InvalidInputError(f"{item} holds no key")
-        for text in texts:
-            try:
-                keys.append(Verifier.parse(text))
-            except InvalidInputError as error:
-                raise InvalidInputError(f"{'the key' if is_text else item}: {error}") from None
-    return keys
-
-
-def _each(given: Given) -> Sequence[StrPath]:
-    return [given] if isinstance(given, str | os.PathLike) else given

@@ -5,6 +5,7 @@ from itertools import chain, pairwise
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger import proof
+from tracekeep.ledger.anchors.lines import anchor_lines
 from tracekeep.ledger.directory import find_agent, find_entry
 from tracekeep.ledger.ids import id_bytes, id_text
 from tracekeep.ledger.merkle import HASH_BYTES, subtrees
@@ -28,16 +29,25 @@ def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterato
         tree = StoredTree(view, view.agent(entry.agent))
         scope = Scope("upstream" if request.upstream else "record", id_text(entry.record_id))
         plan = _upstream(view, entry, withheld) if request.upstream else [(entry, True)]
+        # What a record is built on is older, and so is under any anchor that the record is under.
+        span = range(entry.position, entry.position + 1)
     else:
         tree = StoredTree(view, find_agent(view, owner, request.agent or ""))
-        scope, plan = (_cycle if request.session_id else _range)(tree, request)
+        scope, span, plan = (_cycle if request.session_id else _range)(tree, request)
     if max(request.earlier_sizes, default=0) > tree.size:
         raise InvalidInputError(
             f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
             "that is another agent's checkpoint, or this ledger has lost records"
         )
     yield encode_line(proof.Header(proof.VERSION, tree.note, scope, tree.agent.name))
-    yield from _Writer(tree, request, withheld).lines(plan)
+    every = request.exhaustive
+    # The whole anchor log shows when other agents were active, which is not an owner's to see.
+    whole_log = every and scope.kind == "trace" and owner is None
+    sizes = set(request.earlier_sizes)
+    for anchor in anchor_lines(tree, span, every=every, whole_log=whole_log):
+        sizes.add(anchor.size)
+        yield encode_line(anchor)
+    yield from _Writer(tree, request, withheld, sizes).lines(plan)
     yield encode_line(proof.End())
 
 
@@ -56,7 +66,7 @@ def _upstream(view: View, target: Entry, withheld: set[int]) -> Plan:
     return [(entry, True) for entry in sorted(found.values())]
 
 
-def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, Plan]:
+def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]:
     session_id = request.session_id or ""
     steps = tree.view.cycle(tree.agent.number, session_id)
     if not steps:
@@ -65,10 +75,10 @@ def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, Plan]:
     stop = tree.size if request.exhaustive or tree.size - after <= LATER_LEAVES else after
     scope = Scope("cycle", session_id=session_id, cycle_salt=cycle_salt(tree.agent, session_id))
     later = ((entry, False) for entry in tree.entries(after, stop))
-    return scope, chain(((entry, True) for entry in steps), later)
+    return scope, range(steps[0].position, after), chain(((entry, True) for entry in steps), later)
 
 
-def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, Plan]:
+def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]:
     if not tree.size:
         raise NotFoundError(f"agent {tree.agent.name} has no records yet")
     since, until = request.since, request.until
@@ -77,11 +87,15 @@ def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, Plan]:
     scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
     # The leaf on either side shows that nothing in the range was left out.
     entries = tree.entries(max(start - 1, 0), min(stop + 1, tree.size))
-    return scope, ((entry, start <= entry.position < stop) for entry in entries)
+    span = range(start, stop)
+    return scope, span, ((entry, entry.position in span) for entry in entries)
 
 
 class _Writer:
-    def __init__(self, tree: StoredTree, request: ProofRequest, withheld: set[int]) -> None:
+    def __init__(
+        self, tree: StoredTree, request: ProofRequest, withheld: set[int], sizes: set[int]
+    ) -> None:
+        self._sizes = sizes
         self._tree = tree
         self._request = request
         self._withheld = withheld
@@ -104,8 +118,8 @@ class _Writer:
         yield from self._gap(position)
 
     def _gap(self, stop: int) -> Iterator[bytes]:
-        # A break at an earlier checkpoint's size lets a verifier recompute that root on the way.
-        breaks = {size for size in self._request.earlier_sizes if self._covered < size < stop}
+        # A break at an earlier or anchored size lets a verifier recompute that root on the way.
+        breaks = {size for size in self._sizes if self._covered < size < stop}
         for start, end in pairwise([self._covered, *sorted(breaks), stop]):
             for level, index in subtrees(start, end):
                 yield encode_line(proof.SubtreeLine(level, index, self._tree.subtree(level, index)))

@@ -1,6 +1,6 @@
 """What verifying a proof found."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -18,7 +18,11 @@ FaultKind = Literal[
     "wrong_root",
     "rewritten",
     "unsigned",
+    "bad_anchor",
+    "unanchored",  # The proof is sound, but below the level that the verifier demands.
 ]
+Level = Literal["signed", "timestamped", "witnessed", "on chain"]
+LEVELS: tuple[Level, ...] = get_args(Level)
 
 
 class Fault(Struct, frozen=True):
@@ -32,6 +36,16 @@ class Fault(Struct, frozen=True):
         places = {"position": self.position, "record": self.record_id, "line": self.line}
         where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
         return f"{self.kind}{f' at {where}' if where else ''}: {self.message}"
+
+
+class Anchored(Struct, frozen=True):
+    """`by`, whom the verifier trusts, had the Trace's first `size` entries at `time`."""
+
+    level: Level
+    by: str
+    time: int
+    size: int
+    covers_scope: bool
 
 
 class Report(Struct):
@@ -54,4 +68,12 @@ class Report(Struct):
     complete: bool = False
     completeness: str = ""
     grew_from: list[int] = []
+    level: Level | None = None  # The highest that covers every record in scope.
+    anchors: list[Anchored] = []
+    only_history_at: int | None = None  # A witness had seen no other history of it by then.
     not_checked: list[str] = []
+
+    def fail(self) -> None:
+        """Take back whatever was concluded before a fault came to light."""
+        self.ok, self.complete, self.completeness = False, False, "the proof did not verify"
+        self.level, self.anchors, self.only_history_at = None, [], None

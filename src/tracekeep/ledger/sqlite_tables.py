@@ -7,7 +7,15 @@ import apsw
 
 from tracekeep.database import Format
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.store import AgentRow, ContentRow, Entry, ErasureRow, OwnerRow
+from tracekeep.ledger.store import (
+    AgentRow,
+    AnchorLeafRow,
+    AnchorRow,
+    ContentRow,
+    Entry,
+    ErasureRow,
+    OwnerRow,
+)
 
 # Columns are in the order of the row types in store.py.
 FORMAT = Format(
@@ -69,6 +77,28 @@ FORMAT = Format(
         sha256 TEXT
     ) STRICT;
     CREATE INDEX erasures_by_entry ON erasures (entry);
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB) STRICT, WITHOUT ROWID;
+    CREATE TABLE anchor_leaves (
+        log TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        agent INTEGER NOT NULL REFERENCES agents,
+        size INTEGER NOT NULL,
+        leaf BLOB NOT NULL,
+        hashes BLOB NOT NULL,
+        PRIMARY KEY (log, position)
+    ) STRICT, WITHOUT ROWID;
+    CREATE UNIQUE INDEX anchor_leaves_by_size ON anchor_leaves (log, agent, size);
+    CREATE INDEX anchor_leaves_by_agent ON anchor_leaves (log, agent, position);
+    CREATE TABLE anchors (
+        log TEXT NOT NULL,
+        target TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        note TEXT NOT NULL,
+        receipt BLOB NOT NULL,
+        time INTEGER NOT NULL,
+        UNIQUE (log, target, size)
+    ) STRICT;
     """,
 )
 
@@ -80,6 +110,8 @@ _AGENTS = "SELECT number, owner, agent_id, name, secret, public_key, profile FRO
 _ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM entries"
 _CONTENT = "SELECT owner, sha256, media_type, size, data IS NULL AS erased FROM content"
 _ERASURES = "SELECT notice, entry, sha256 FROM erasures"
+_ANCHOR_LEAVES = f"SELECT {', '.join(AnchorLeafRow._fields)} FROM anchor_leaves WHERE log = ?"
+_ANCHORS = f"SELECT {', '.join(AnchorRow._fields)} FROM anchors WHERE log = ? AND target = ?"
 _ADD_ENTRY = (
     f"INSERT INTO entries ({', '.join(Entry._fields)})"
     f" VALUES (nullif(?, 0){', ?' * (len(Entry._fields) - 1)})"
@@ -201,6 +233,48 @@ class Tables:
     def erasures_of(self, entry: int) -> list[ErasureRow]:
         return list(map(ErasureRow._make, self._rows(f"{_ERASURES} WHERE entry = ?", entry)))
 
+    def setting(self, name: str) -> bytes | None:
+        rows = self._rows("SELECT value FROM settings WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def anchor_log_size(self, log: str) -> int:
+        sql = "SELECT max(position) + 1 FROM anchor_leaves WHERE log = ?"
+        return self._rows(sql, log)[0][0] or 0
+
+    def anchor_leaves(self, log: str, start: int, stop: int) -> list[AnchorLeafRow]:
+        sql = f"{_ANCHOR_LEAVES} AND position >= ? AND position < ? ORDER BY position"
+        return list(map(AnchorLeafRow._make, self._rows(sql, log, start, stop)))
+
+    def first_anchor_leaf(self, log: str, agent: int, size: int) -> AnchorLeafRow | None:
+        sql = f"{_ANCHOR_LEAVES} AND agent = ? AND size >= ? ORDER BY size LIMIT 1"
+        return next(map(AnchorLeafRow._make, self._rows(sql, log, agent, size)), None)
+
+    def last_anchor_leaf(self, log: str, agent: int, stop: int = 2**62) -> AnchorLeafRow | None:
+        sql = """
+            SELECT max(position) FROM anchor_leaves INDEXED BY anchor_leaves_by_agent
+            WHERE log = ? AND agent = ? AND position < ?"""
+        position = self._rows(sql, log, agent, stop)[0][0]
+        return None if position is None else self.anchor_leaves(log, position, position + 1)[0]
+
+    def anchor_sources(self) -> list[tuple[str, str]]:
+        # One seek for each source, where DISTINCT would read every anchor.
+        after = "SELECT log, target FROM anchors WHERE {} ORDER BY log, target LIMIT 1"
+        sources = [("", "")]
+        while found := (
+            self._rows(after.format("log = ? AND target > ?"), *sources[-1])
+            or self._rows(after.format("log > ?"), sources[-1][0])
+        ):
+            sources += found
+        return sources[1:]
+
+    def first_anchor(self, log: str, target: str, size: int) -> AnchorRow | None:
+        sql = f"{_ANCHORS} AND size >= ? ORDER BY size LIMIT 1"
+        return next(map(AnchorRow._make, self._rows(sql, log, target, size)), None)
+
+    def last_anchor(self, log: str, target: str) -> AnchorRow | None:
+        sql = f"{_ANCHORS} ORDER BY size DESC LIMIT 1"
+        return next(map(AnchorRow._make, self._rows(sql, log, target)), None)
+
     def add_key(self, verifier_key: str) -> None:
         self._rows("INSERT INTO keys (verifier_key) VALUES (?)", verifier_key)
 
@@ -239,3 +313,13 @@ class Tables:
 
     def add_erasures(self, erasures: Sequence[ErasureRow]) -> None:
         self.connection.executemany("INSERT INTO erasures VALUES (?, ?, ?)", erasures)
+
+    def put_setting(self, name: str, value: bytes | None) -> None:
+        if value != self.setting(name):
+            self._rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def add_anchor_leaves(self, leaves: Sequence[AnchorLeafRow]) -> None:
+        self.connection.executemany("INSERT INTO anchor_leaves VALUES (?, ?, ?, ?, ?, ?)", leaves)
+
+    def add_anchor(self, anchor: AnchorRow) -> None:
+        self._rows("INSERT OR IGNORE INTO anchors VALUES (?, ?, ?, ?, ?, ?, ?)", *anchor)

@@ -61,6 +61,29 @@ class ErasureRow(NamedTuple):
     sha256: str | None
 
 
+class AnchorLeafRow(NamedTuple):
+    """A leaf of the anchor log named `log`: one agent's Trace when it had `size` entries."""
+
+    log: str
+    position: int
+    agent: int
+    size: int
+    leaf: bytes
+    hashes: bytes
+
+
+class AnchorRow(NamedTuple):
+    """The receipt that `target` gave for the first `size` leaves of an anchor log."""
+
+    log: str
+    target: str
+    size: int
+    kind: str
+    note: str
+    receipt: bytes
+    time: int
+
+
 class View(Protocol):
     """Reads from one snapshot."""
 
@@ -103,6 +126,24 @@ class View(Protocol):
     def erasures_after(self, sequence: int) -> list[ErasureRow]: ...
     def erasures_of(self, entry: int) -> list[ErasureRow]: ...
 
+    def setting(self, name: str) -> bytes | None: ...
+
+    def anchor_log_size(self, log: str) -> int: ...
+    def anchor_leaves(self, log: str, start: int, stop: int) -> list[AnchorLeafRow]: ...
+    def first_anchor_leaf(self, log: str, agent: int, size: int) -> AnchorLeafRow | None:
+        """Return an agent's first leaf for `size` entries or more."""
+
+    def last_anchor_leaf(self, log: str, agent: int, stop: int = 2**62) -> AnchorLeafRow | None:
+        """Return an agent's last leaf before the position `stop`."""
+
+    def anchor_sources(self) -> list[tuple[str, str]]:
+        """Return each pair of log and target that has anchors."""
+
+    def first_anchor(self, log: str, target: str, size: int) -> AnchorRow | None:
+        """Return a target's first anchor over `size` leaves or more."""
+
+    def last_anchor(self, log: str, target: str) -> AnchorRow | None: ...
+
 
 class Transaction(View, Protocol):
     """Writes that become durable together. No other writer changes what it has read."""
@@ -126,6 +167,11 @@ class Transaction(View, Protocol):
     def erase_body(self, sequence: int) -> None: ...
     def erase_content(self, sha256: str, owner: int) -> None: ...
     def add_erasures(self, erasures: Sequence[ErasureRow]) -> None: ...
+
+    def put_setting(self, name: str, value: bytes | None) -> None: ...
+    def add_anchor_leaves(self, leaves: Sequence[AnchorLeafRow]) -> None: ...
+    def add_anchor(self, anchor: AnchorRow) -> None:
+        """Add an anchor, unless its target has one of that log and size."""
 
 
 class Store(Protocol):

@@ -9,7 +9,8 @@ In order:
 5. Each piece of content has its hash, and a record above it cites it.
 6. The lines cover the tree once, in order, and give the checkpoint's root.
 7. The same lines give the root of each earlier checkpoint.
-8. The entries are all that the scope claims.
+8. Each anchor is of a beginning of these lines, and counts if a trust root vouches for it.
+9. The entries are all that the scope claims.
 """
 
 from codecs import BOM_UTF8
@@ -24,6 +25,7 @@ import msgspec
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger import leaf as leaves
 from tracekeep.ledger import proof, scopes
+from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
 from tracekeep.ledger.content import Fields, content_refs
 from tracekeep.ledger.coverage import Coverage
 from tracekeep.ledger.errors import VerificationError
@@ -54,6 +56,8 @@ class Opened(NamedTuple):
     records: list[ProvenRecord]
     content: dict[str, bytes]
     erased: set[str]  # The record ids and content hashes that its notices name.
+    checkpoint: str = ""
+    anchors: Sequence[proof.AnchorLine] = ()  # As enclosed; `report.anchors` has those that count.
 
 
 def verify_lines(
@@ -62,17 +66,20 @@ def verify_lines(
     *,
     earlier: Sequence[Checkpoint] = (),
     agent_keys: Sequence[Verifier] = (),
+    roots: Roots | None = None,
     keep: bool = False,
 ) -> Opened:
     """Check a proof or raise `VerificationError`. `keys=None` leaves step 2 out, and says so."""
-    check = _Check(keys, earlier, agent_keys, keep)
+    check = _Check(keys, earlier, agent_keys, roots or Roots(), keep)
     with suppress(_Stop):
         check.run(iter(lines))
     report = check.opened.report
     if report.faults:
-        report.complete, report.completeness = False, "the proof did not verify"
+        report.fail()
         raise VerificationError(report)
     report.ok = keys is not None
+    if keys is None:
+        report.level = None
     return check.opened
 
 
@@ -86,6 +93,7 @@ class _Check:
         keys: Sequence[Verifier] | None,
         earlier: Sequence[Checkpoint],
         agent_keys: Sequence[Verifier],
+        roots: Roots,
         keep: bool,
     ) -> None:
         self._keys = keys
@@ -99,11 +107,16 @@ class _Check:
         self._cited: dict[str, bool] = {}  # Content that records cite, and whether it has come.
         self._unchecked_signatures = 0
         self._unknown_lines: Counter[str] = Counter()
+        self._anchors: list[tuple[int | None, proof.AnchorLine]] = []
+        self._scope_stop = 0
+        log_names = {key.name for key in keys or ()}
+        self._anchor_judge = AnchorJudge(roots, log_names, self._report, self._fault)
 
     def run(self, lines: Iterator[bytes]) -> None:
         filled = self._filled(lines)
         header = self._header(next(filled, b""))
         checkpoint = self._checkpoints(header)
+        self.opened = self.opened._replace(checkpoint=header.checkpoint)
         sizes = [earlier.size for earlier in self._earlier]
         self._coverage = Coverage(checkpoint.size, sizes, self._fault)
         self._judge = scopes.judge_for(header.scope, self._fault)
@@ -116,6 +129,7 @@ class _Check:
             self._fault("cut_tail", "the file ends before its last line")
         if not self._report.faults:
             self._growth(checkpoint)
+            self._judge_anchors()
             self._summarise()
 
     def _fault(self, kind: FaultKind, message: str, position: int = -1, leaf: bytes = b"") -> None:
@@ -198,6 +212,9 @@ class _Check:
                 self._judge.hidden(line.index << line.level)
             elif type(line) is proof.ContentLine:
                 self._content(line)
+            elif type(line) is proof.AnchorLine:
+                self._anchors.append((self._line, line))
+                self._coverage.want([line.size, *line.sizes])
             else:
                 if next(lines, None):
                     self._fault("inserted", "the file goes on after its last line")
@@ -230,6 +247,7 @@ class _Check:
             return self._fault("malformed", "the body is not a record", position, line.leaf)
         if in_scope:
             self._report.records += 1
+            self._scope_stop = position + 1
             if body is None:
                 self._bodiless.append(id_text(leaf.record_id))
             if self._keep:
@@ -303,6 +321,14 @@ class _Check:
             else:
                 self._report.grew_from.append(earlier.size)
 
+    def _judge_anchors(self) -> None:
+        for number, anchor in self._anchors:
+            self._line = number
+            self._anchor_judge.judge(anchor, self._coverage.earlier_roots, self._scope_stop)
+        self._line = None
+        self._anchor_judge.finish()
+        self.opened = self.opened._replace(anchors=[anchor for _, anchor in self._anchors])
+
     def _summarise(self) -> None:
         report, erased = self._report, self.opened.erased
         report.erased = sum(record_id in erased for record_id in self._bodiless)
@@ -320,7 +346,12 @@ class _Check:
     def _not_checked(self) -> Iterator[str]:
         if self._keys is None:
             yield "Who made this proof: no key was pinned, so all of it could be invented."
-        if not self._earlier:
+        yield from self._anchor_judge.not_checked()
+        if self._report.only_history_at:
+            yield "That nothing was logged, anchored or cut after the witness's time."
+        elif self._report.anchors and not self._earlier:
+            yield "That the key holder did not also anchor another or a longer history."
+        elif not self._earlier:
             yield (
                 "That the key holder has not cut the log or signed it anew: only a checkpoint "
                 "kept elsewhere shows that, and none was given."

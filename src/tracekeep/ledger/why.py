@@ -3,15 +3,14 @@
 Nothing is inferred from prose: an answer is a field that the agent wrote, with its record.
 """
 
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.ledger.content import SPILLED, Fields, content_value, ref_slots
+from tracekeep.ledger.claims import claims_in, resolve_content
+from tracekeep.ledger.content import Fields
 from tracekeep.ledger.record import links_of, parse_record
 from tracekeep.ledger.verifier import Opened
 
@@ -123,18 +122,12 @@ class _Graph:
         if fields is None:
             missing.append(Gap(record_id, "", self._state(record_id)))
             return {"behavior": ""}
-        for holder, key, path in ref_slots(fields):
-            ref = holder[key]
-            if (data := self._content.get(ref["sha256"])) is None:
-                missing.append(Gap(record_id, path, self._state(ref["sha256"])))
-                holder[key] = f"[{missing[-1].state}]"
-                continue
-            value = content_value(ref, data)
-            value = {"base64": b64encode(value).decode()} if isinstance(value, bytes) else value
-            if key == SPILLED:
-                fields[path.partition(".")[0]] = value
-            else:
-                holder[key] = value
+
+        def absent(path: str, ref: Fields) -> str:
+            missing.append(Gap(record_id, path, self._state(ref["sha256"])))
+            return f"[{missing[-1].state}]"
+
+        resolve_content(fields, self._content, absent)
         return fields
 
     def _state(self, key: str) -> str:
@@ -157,27 +150,12 @@ def _read(record_id: str, fields: Fields, answer: Explanation) -> None:
         answer.data.append(found("", data))
     for name in ("inputs", "sources"):
         answer.data += [found(f"{name}[{at}]", v) for at, v in enumerate(fields.get(name, ()))]
-    for path, claims in _claims(fields):
+    for path, claims in claims_in(fields):
         for name, value in _picked(claims, _ALTERNATIVES).items():
             values = value if isinstance(value, list) else [value]
             answer.alternatives += [found(path + name, one) for one in values]
         answer.confidence += [found(path + k, v) for k, v in _picked(claims, _CONFIDENCE).items()]
     answer.commitments += _commitments(record_id, fields)
-
-
-def _claims(fields: Fields) -> Iterator[tuple[str, Fields]]:
-    """Yield the objects in which an agent speaks for itself. A tool's output is not one."""
-    yield "", fields
-    reasoned = fields["behavior"] in ("Thinking", "Reflecting")
-    for name in ("verdict", "parameters", "data", *(["output_payload"] if reasoned else [])):
-        value = fields.get(name)
-        if isinstance(value, str) and value.lstrip().startswith("{"):
-            try:  # Schema 0.3 has only strings here, so agents put JSON in them.
-                value = msgspec.json.decode(value)
-            except (msgspec.DecodeError, RecursionError):
-                continue
-        if isinstance(value, dict):
-            yield f"{name}.", value
 
 
 def _commitments(record_id: str, fields: Fields) -> list[Finding]:

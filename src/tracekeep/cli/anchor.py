@@ -1,0 +1,192 @@
+"""`tracekeep anchor`, and anchoring under `watch` and `serve`."""
+
+import re
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+import click
+
+from tracekeep.cli.ledger_options import counted, print_value, utc_text
+from tracekeep.cli.options import chosen_folder, data_option, json_option
+from tracekeep.cli.output import inert, notice, print_json, print_table
+from tracekeep.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from tracekeep.ledger import Anchors, Outcome
+
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+def _interval(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,9}) ?([dhms])", text.strip().lower())
+    if not found or not int(found[1]):
+        raise ValueError(f"{text!r} is not a length of time such as 90s, 15m, 1h or 1d")
+    return int(found[1]) * _SECONDS[found[2]]
+
+
+def _interval_text(seconds: int) -> str:
+    return next(f"{seconds // size}{unit}" for unit, size in _SECONDS.items() if not seconds % size)
+
+
+def _anchors() -> "Anchors":
+    from tracekeep.ledger import Anchors
+
+    return click.get_current_context().with_resource(Anchors(chosen_folder()))
+
+
+@click.group("anchor", invoke_without_command=True, subcommand_metavar="[COMMAND]")
+@click.option("--tsa", metavar="URL", help="An RFC 3161 timestamp authority.")
+@click.option("--tsa-cert", type=_FILE, help="Its root certificate, to check its answers at once.")
+@click.option("--witness", metavar="URL", help="A C2SP witness.")
+@click.option("--witness-key", metavar="KEY", help="Its verifier key, or a file that holds it.")
+@click.option("--chain", metavar="URL", help="An EVM node's JSON-RPC endpoint.")
+@click.option("--chain-key", type=_FILE, help="The private key of the account that pays for gas.")
+@click.option(
+    "--max-gwei",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    default=100,
+    show_default=True,
+    help="The highest gas price to pay.",
+)
+@click.option(
+    "--every",
+    type=_interval,
+    metavar="TIME",
+    help="Have `watch` and `serve` anchor with the endpoints named here this often, such as 1h.",
+)
+@json_option
+@data_option
+@click.pass_context
+def anchor_command(
+    ctx: click.Context,
+    tsa: str | None,
+    tsa_cert: str | None,
+    witness: str | None,
+    witness_key: str | None,
+    chain: str | None,
+    chain_key: str | None,
+    max_gwei: float,
+    every: int | None,
+    as_json: bool,
+) -> None:
+    """Lodge checkpoints where the key holder cannot change them.
+
+    One anchor covers all agents, and only hashes are sent. Endpoints are remembered: with none
+    named, all those are used.
+    """
+    from tracekeep.ledger import Endpoint
+
+    for url, key, name in (
+        (tsa, tsa_cert, "tsa"),
+        (witness, witness_key, "witness"),
+        (chain, chain_key, "chain"),
+    ):
+        if key and not url:
+            raise click.UsageError(f"a key or certificate was given without --{name}")
+    endpoints = [
+        Endpoint("timestamp", tsa or "", tsa_cert or "", every),
+        Endpoint("witness", witness or "", witness_key or "", every),
+        Endpoint("chain", chain or "", chain_key or "", every, max_gwei),
+    ]
+    endpoints = [endpoint for endpoint in endpoints if endpoint.url]
+    if every and not endpoints:
+        raise click.UsageError("--every goes with --tsa, --witness or --chain")
+    if ctx.invoked_subcommand:
+        if endpoints or as_json:
+            raise click.UsageError(f"options go after `{ctx.invoked_subcommand}`")
+        return
+    anchors = _anchors()
+    try:
+        outcomes = anchors.anchor([anchors.add(endpoint) for endpoint in endpoints] or None)
+    except InvalidInputError as error:
+        raise click.UsageError(inert(str(error))) from error
+    if as_json:
+        print_json({"anchors": outcomes})
+    else:
+        for outcome in outcomes:
+            _tell(outcome, quiet=False)
+    if any(outcome.error for outcome in outcomes):
+        raise click.exceptions.Exit(1)
+
+
+@anchor_command.command("list")
+@json_option
+@data_option
+def list_command(as_json: bool) -> None:
+    """List the endpoints, and how it stands with each."""
+    outcomes = _anchors().status()
+    if as_json:
+        print_json({"anchors": outcomes})
+    elif outcomes:
+        rows = [
+            (
+                one.name,
+                one.every and _interval_text(one.every),
+                utc_text(one.anchored_at) if one.anchored_at else "never",
+                one.error,
+            )
+            for one in outcomes
+        ]
+        print_table(("endpoint", "every", "last anchor", "error"), rows)
+    else:
+        notice("No endpoints yet. `tracekeep anchor --help` says how to name one.")
+
+
+@anchor_command.command("remove")
+@click.argument("name")
+@click.option("--overrule", is_flag=True, help="It is wrong that this ledger is behind: sign on.")
+@data_option
+def remove_command(name: str, overrule: bool) -> None:
+    """Stop using an endpoint, given by name or URL. Its anchors stay."""
+    _anchors().remove(name, overrule=overrule)
+
+
+@anchor_command.command("check")
+@click.argument("proofs", nargs=-1, metavar="[PROOF]...", type=click.Path(exists=True))
+@json_option
+@data_option
+def check_command(proofs: tuple[str, ...], as_json: bool) -> None:
+    """Find out whether this ledger is behind its own anchors.
+
+    Run it after restoring a backup. It asks witnesses and chains, and reads the anchors in any
+    PROOF that the ledger made earlier.
+    """
+    unasked = _anchors().check(proofs)
+    if as_json:
+        print_json({"behind": False, "unasked": unasked})
+    else:
+        click.echo("No anchor that could be checked is ahead of this ledger.")
+        for name, error in unasked.items():
+            notice(f"Could not ask {name}: {error}")
+    if unasked:
+        raise click.exceptions.Exit(1)
+
+
+@anchor_command.command("new-log")
+@json_option
+@data_option
+def new_log_command(as_json: bool) -> None:
+    """Let a ledger that is behind go on under a new name and key.
+
+    All records are kept. Prints the new verifier key, which verifiers and witnesses will need.
+    """
+    print_value("key", _anchors().new_log(), as_json)
+
+
+def scheduled_anchors() -> AbstractContextManager[None]:
+    from tracekeep.ledger import anchoring
+
+    return anchoring(
+        chosen_folder(), on_outcome=_tell, on_error=lambda error: notice(f"Not anchored: {error}")
+    )
+
+
+def _tell(outcome: "Outcome", quiet: bool = True) -> None:
+    if outcome.is_new and outcome.anchored_at is not None:
+        held = f"{counted(outcome.size, 'checkpoint')} as of {utc_text(outcome.anchored_at)}"
+        click.echo(inert(f"Anchored with {outcome.name}: {held}."))
+    elif not (quiet or outcome.error):
+        click.echo(inert(f"Nothing new to anchor with {outcome.name}."))
+    if outcome.error:
+        notice(f"Failed: {outcome.name}: {outcome.error}")

@@ -1,0 +1,1 @@
+"""Anchors: checkpoints lodged where the key holder cannot change them."""

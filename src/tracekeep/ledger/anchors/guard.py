@@ -1,0 +1,80 @@
+"""Refusing to sign in a ledger that is behind one of its own anchors.
+
+Three things can show that: the *marks*, copies of the newest anchored checkpoint that are kept
+outside the database and so outlive a restore; the anchor log's own leaves; and a *finding* that an
+endpoint or a proof knows more, which is kept in the store so that every process stops.
+"""
+
+import os
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from platformdirs import user_state_dir
+
+from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.ledger.anchors.tree import AnchorLog, still_holds
+from tracekeep.ledger.errors import BehindAnchorError
+from tracekeep.ledger.files import read_checkpoint, replacing
+from tracekeep.ledger.note import Checkpoint
+from tracekeep.ledger.store import Transaction, View
+from tracekeep.ledger.tree import StoredTree
+
+_FINDINGS = "anchors.behind"
+
+
+def findings(view: View) -> dict[str, str]:
+    """Return what each source knows that this ledger does not."""
+    stored = view.setting(_FINDINGS)
+    return msgspec.json.decode(stored, type=dict[str, str]) if stored else {}
+
+
+def put_findings(transaction: Transaction, found: dict[str, str]) -> None:
+    transaction.put_setting(_FINDINGS, msgspec.json.encode(found) if found else None)
+
+
+def check_findings(view: View) -> None:
+    for source, finding in findings(view).items():
+        raise BehindAnchorError(f"{source} {finding}")
+
+
+def check_marks(view: View, key_file: Path, name: str) -> None:
+    for path in filter(os.path.exists, mark_files(key_file, name)):
+        try:
+            mark = Checkpoint.parse(read_checkpoint(path))
+        except InvalidInputError as error:
+            raise StoreError(
+                f"cannot tell whether the ledger is behind its anchors, because {path} is damaged "
+                f"({error}). If the ledger was not restored from a backup, delete that file."
+            ) from error
+        if finding := AnchorLog(view, name).lacks_note(mark):
+            raise BehindAnchorError(f"{path} {finding}")
+
+
+def check_trace(trace: StoredTree, name: str) -> None:
+    row = trace.view.last_anchor_leaf(name, trace.agent.number)
+    if row and not still_holds(trace, row):
+        raise BehindAnchorError(
+            f"the Trace of {trace.agent.name} no longer has the {row.size} records that were "
+            "anchored"
+        )
+
+
+def save_marks(key_file: Path, name: str, note: str) -> bool:
+    """Tell whether any was written. A read-only mount must not stop anchoring."""
+    saved = False
+    for path in mark_files(key_file, name):
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(note.encode())
+            saved = True
+    return saved
+
+
+def mark_files(key_file: Path, name: str) -> list[Path]:
+    """One goes where the key goes. The other stays when the whole data folder is put back."""
+    folders = (key_file.parent, Path(user_state_dir("tracekeep-anchors", appauthor=False)))
+    file_name = f"anchored-{sha256(name.encode()).hexdigest()[:16]}.checkpoint"
+    return [folder / file_name for folder in folders if folder.is_absolute()]
