@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from ledger.support import run
+from ledger.support import python, run
 
 from tracekeep.ledger import Anchors, Endpoint
 
@@ -46,5 +46,16 @@ def test_endpoints_are_remembered_until_removed(data):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "eth_account", None)
+    monkeypatch.setitem(sys.modules, "rlp", None)
+    monkeypatch.delitem(sys.modules, "tracekeep.ledger.anchors.payer", raising=False)
     assert "[chain]" in run("anchor", "--chain", URL, "--chain-key", __file__, status=2).stderr
+
+
+def test_the_extras_leave_the_recursion_limit_that_guards_against_deep_records():
+    code = """
+import sys
+before = sys.getrecursionlimit()
+from tracekeep.ledger.anchors import payer, timestamp
+print(sys.getrecursionlimit() - before)
+"""
+    assert python(code).communicate()[0] == "0\n"

@@ -170,9 +170,10 @@ def test_owners_and_a_server(server, monkeypatch):
 def test_every_command_and_option_is_documented():
     docs = Path(__file__).parents[2] / "docs"
     text = "".join(
-        (docs / f"{name}.md").read_text("utf-8") for name in ("ledger", "proofs", "server")
+        (docs / f"{name}.md").read_text("utf-8")
+        for name in ("ledger", "proofs", "server", "anchors", "score")
     )
-    names = ("ledger", "prove", "verify", "serve")
+    names = ("ledger", "prove", "verify", "serve", "anchor", "score")
     commands = [(name, main.get_command(click.Context(main), name)) for name in names]
     for name, command in commands:
         commands += [(f"{name} {k}", v) for k, v in getattr(command, "commands", {}).items()]

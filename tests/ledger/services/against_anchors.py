@@ -78,6 +78,18 @@ def test_openssl_accepts_the_timestamp_in_a_proof(local, tsa, lodge, tmp_path):
     assert b"OK" in call(f"openssl ts -verify -data text -in reply -CAfile {tsa.root}", tmp_path)
 
 
+def test_an_rsa_authority_and_a_root_in_any_usual_form(local, lodge, tmp_path):
+    chain(local, 1)
+    with counterparts.timestamp_authority(tmp_path, "rsa:2048") as tsa:
+        lodge(tsa.endpoint)
+    pem = tsa.root.read_bytes()
+    der = call("openssl x509 -in root.pem -outform DER", tmp_path)
+    for form in (der, b"\xef\xbb\xbf" + pem.replace(b"\n", b"\r\n"), b"Root\n" + pem.strip()):
+        tsa.root.write_bytes(form)
+        report = verify(local.proof(agent="ada"), local.key(), trust=Trust(tsa_cert=tsa.root))
+        assert report.level == "timestamped"
+
+
 def test_strangers_anchors_reach_no_level(local, tsa, witness, node, lodge, tmp_path):
     chain(local, 2)
     lodge(tsa.endpoint, witness.endpoint, node.account().endpoint)

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
-from eth_account import Account
+from eth_keys.datatypes import PrivateKey
 from ledger.support import installed
 
 from tracekeep.ledger import Endpoint
@@ -24,6 +24,7 @@ default_tsa = test
 [test]
 serial = serial
 signer_cert = tsa.pem
+certs = chain.pem
 signer_key = tsa.key
 signer_digest = sha256
 default_policy = 1.2.3.4
@@ -121,12 +122,18 @@ def relay(url):
 
 
 @contextmanager
-def timestamp_authority(folder):
+def timestamp_authority(folder, key="ec -pkeyopt ec_paramgen_curve:P-256"):
+    """Like public ones, it signs under an intermediate and sends its whole chain along."""
     (folder / "tsa.cnf").write_text(TSA_CONFIG)
     (folder / "serial").write_text("01")
-    new = "openssl req -config tsa.cnf -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    new = f"openssl req -config tsa.cnf -x509 -newkey {key} -nodes"
     call(f"{new} -extensions root -subj /CN=Root -keyout root.key -out root.pem", folder)
-    signed = "-CA root.pem -CAkey root.key -keyout tsa.key -out tsa.pem"
+    signed = "-CA root.pem -CAkey root.key -keyout middle.key -out middle.pem"
+    call(f"{new} -extensions root -subj /CN=Middle {signed}", folder)
+    (folder / "chain.pem").write_text(
+        (folder / "middle.pem").read_text() + (folder / "root.pem").read_text()
+    )
+    signed = "-CA middle.pem -CAkey middle.key -keyout tsa.key -out tsa.pem"
     call(f"{new} -extensions signer -subj /CN=Authority {signed}", folder)
 
     def answer(_path, query):
@@ -174,15 +181,16 @@ def chain(folder):
             return httpx.post(url, json=request, verify=False).json()["result"]
 
         def account(wei=10**18):
-            made = Account.create()
-            key_file = folder / f"{made.address}.key"
-            key_file.write_text(made.key.hex())
-            rpc("anvil_setBalance", made.address, hex(wei))
+            key = PrivateKey(os.urandom(32))
+            address = key.public_key.to_address()
+            key_file = folder / f"{address}.key"
+            key_file.write_text(key.to_hex())
+            rpc("anvil_setBalance", address, hex(wei))
             return SimpleNamespace(
                 key_file=key_file,
-                address=made.address,
+                address=address,
                 endpoint=Endpoint("chain", url, str(key_file)),
-                sent=lambda: int(rpc("eth_getTransactionCount", made.address, "latest"), 16),
+                sent=lambda: int(rpc("eth_getTransactionCount", address, "latest"), 16),
             )
 
         yield SimpleNamespace(url=url, rpc=rpc, account=account)

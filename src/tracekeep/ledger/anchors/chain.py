@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.model import Endpoint
 from tracekeep.ledger.anchors.node import Node, Refused
 from tracekeep.ledger.anchors.service import (
@@ -22,10 +21,8 @@ from tracekeep.ledger.anchors.service import (
     Receipt,
     ReceiptCheck,
     Untrusted,
-    lacking_extra,
 )
 from tracekeep.ledger.errors import AnchorError
-from tracekeep.ledger.files import read_lines
 from tracekeep.ledger.note import Checkpoint
 
 MINING_SECONDS = 90.0
@@ -52,8 +49,10 @@ class _Sent(Struct):
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
+        from tracekeep.ledger.anchors.payer import Payer  # Verifying needs no extra.
+
         self._node = Node(endpoint.url)
-        self._account = _account(endpoint.key)
+        self._account = Payer(endpoint.key)
         self._most_price = int(endpoint.max_gwei * _GWEI)
 
     def knows_more(self, head: Head) -> str | None:
@@ -68,7 +67,7 @@ class Client:
             block = bisect_left(range(newest), count, start, key=lambda at: self._nonce(hex(at)))
             for sent in self._node.block_transactions(block):
                 state = sent.input.lower().removeprefix(prefix)
-                if sent.sender.lower() == self._account.address.lower() and len(state) == 80:
+                if sent.sender.lower() == self._account.address and len(state) == 80:
                     with suppress(ValueError):
                         if finding := head.lacks(int(state[:16], 16), bytes.fromhex(state[16:])):
                             return finding
@@ -108,17 +107,16 @@ class Client:
             raise AnchorError(
                 f"gas costs {price / _GWEI:g} gwei, and the limit is {self._most_price / _GWEI:g}"
             )
-        call = {"from": address, "to": address, "data": _call_data(Checkpoint.parse(note))}
-        gas = node.number("eth_estimateGas", call)
+        data = _call_data(Checkpoint.parse(note))
+        gas = node.number("eth_estimateGas", {"from": address, "to": address, "data": data})
         if gas > _MOST_GAS:
             raise AnchorError(f"the node asks for {gas:,} gas, and the limit is {_MOST_GAS:,}")
         chain_id = node.number("eth_chainId")
         nonce = waiting.nonce if waiting else self._nonce("pending")
-        signed = self._account.sign_transaction(
-            {**call, "gas": gas, "gasPrice": price, "nonce": nonce, "chainId": chain_id}
+        signed, digest = self._account.note_to_self(
+            bytes.fromhex(data[2:]), chain_id=chain_id, nonce=nonce, price=price, gas=gas
         )
-        located = _Located(chain_id, f"0x{bytes(signed.hash).hex()}")
-        return bytes(signed.raw_transaction), _Sent(note, nonce, price, located)
+        return signed, _Sent(note, nonce, price, _Located(chain_id, digest))
 
     def _receipt(self, sent: list[_Sent]) -> Receipt | None:
         for one in sent:
@@ -176,17 +174,3 @@ def _prefix(origin: str) -> str:
 
 def _call_data(checkpoint: Checkpoint) -> str:
     return _prefix(checkpoint.origin) + (checkpoint.size.to_bytes(8) + checkpoint.root).hex()
-
-
-def _account(key_file: str) -> Any:
-    try:
-        from eth_account import Account
-    except ImportError as error:
-        raise lacking_extra("chain", "anchoring on a chain") from error
-    if not key_file:
-        raise InvalidInputError("a chain needs the file with the paying account's private key")
-    try:
-        (key,) = read_lines(key_file)
-        return Account.from_key(key)
-    except ValueError:  # The cause could quote the key.
-        raise InvalidInputError(f"{key_file} must hold one private key: 64 hex digits") from None

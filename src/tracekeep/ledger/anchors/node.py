@@ -1,5 +1,6 @@
 """Asking an EVM node over JSON-RPC."""
 
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -91,10 +92,9 @@ class Node:
 
 
 def quantity(text: str) -> int:
-    try:
-        return int(text, 16)
-    except ValueError:
-        raise AnchorError(f"the node sent {text!r:.40} in place of a number") from None
+    if not re.fullmatch("0x[0-9a-fA-F]{1,15}", text):
+        raise AnchorError(f"the node sent {text!r:.40} in place of a number")
+    return int(text, 16)
 
 
 def _converted(value: object, expected: type[T]) -> T:
