@@ -31,7 +31,14 @@ SECTIONS: dict[str, dict[str, str]] = {
         "meta": "meta",
     },
     "Share": {"serve": "serve", "publish": "publish"},
-    "Prove": {"audit": "audit", "prove": "prove", "verify": "verify", "ledger": "ledger"},
+    "Prove": {
+        "audit": "audit",
+        "prove": "prove",
+        "verify": "verify",
+        "anchor": "anchor",
+        "score": "score",
+        "ledger": "ledger",
+    },
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
