@@ -5,9 +5,10 @@ Each method imports what it needs when it is called, so that a command pays for 
 
 from tracekeep.api.asking import Asking
 from tracekeep.api.keeping import Keeping
+from tracekeep.api.sharing import Sharing
 
 
-class History(Keeping, Asking):
+class History(Keeping, Asking, Sharing):
     """The agent history in one data folder. Threads may share it.
 
     A Session is named by a unique prefix of its native id. A `limit` of 0 means none. Questions

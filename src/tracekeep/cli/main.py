@@ -29,8 +29,9 @@ SECTIONS: dict[str, dict[str, str]] = {
         "schema": "sql",
         "record": "record",
         "meta": "meta",
+        "secrets": "secrets",
     },
-    "Share": {"serve": "serve"},
+    "Share": {"export": "export", "serve": "serve", "mcp": "mcp"},
     "Prove": {"prove": "prove", "verify": "verify", "ledger": "ledger"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
