@@ -1,0 +1,100 @@
+"""Where the likely credentials are in a text."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tracekeep.secrets.plausible import is_plausible
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+MARK = "[masked:{}]"
+_MARKS = re.compile(rb"\[masked:[a-z0-9.-]+\]")
+_OWN = "tracekeep."
+_SHORTEST = 12
+_COLOURS = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[A-Za-z]")
+# Traces are full of JSON inside text, where the letter of an escape hides a word's start.
+_ESCAPES = ((b"\\n", b" \n"), (b"\\r", b" \r"), (b"\\t", b" \t"), (b'\\"', b' "'))
+# The catalogue hides the second halves of pairs; most are public ids, but these are not.
+_SECRET_HALVES = ("secret", "secret-access-key", "security-token", "passphrase")
+
+
+class Finding(NamedTuple):
+    """`text[start:end]` is what the rule took for a credential."""
+
+    rule: str
+    start: int
+    end: int
+
+
+@cache
+def _scanner() -> Scanner:
+    from kingfisher_sdk import Rules, Scanner
+
+    return Scanner(Rules([Path(__file__).with_name("rules.yaml")]))
+
+
+def find(text: str) -> list[Finding]:
+    """Likely credentials, in order and not overlapping. What is masked already is not one."""
+    if len(text) < _SHORTEST:
+        return []
+    data = text.encode(errors="replace")
+    findings = _merged(_matches(data))
+    return findings if len(data) == len(text) else _in_characters(findings, data)
+
+
+def _readable(data: bytes) -> bytes:
+    """The same offsets, with spaces for what would hide a credential or pass for one."""
+    # The scanner would take NULs for UTF-16, and drop a byte order mark.
+    data = data.replace(b"\0", b" ").replace(b"\xef\xbb\xbf", b"   ")
+    if b"[" in data:
+        data = _MARKS.sub(lambda mark: b"\n" * len(mark[0]), data)
+        if b"\x1b" in data or b"\\u001b" in data:
+            data = _COLOURS.sub(lambda colour: b" " * len(colour[0]), data)
+    if b"\\" in data:
+        for escape, blank in _ESCAPES:
+            data = data.replace(escape, blank)
+    return data
+
+
+def _matches(data: bytes) -> list[tuple[int, int, bool, str]]:
+    matches = []
+    for match in _scanner().scan(_readable(data)):
+        place, own = match.location, match.rule_id.startswith(_OWN)
+        start, end = place["start_offset"], place["end_offset"]
+        rule = match.rule_id.partition(".")[2].rpartition("/")[2].rstrip(".0123456789")
+        quoted = data[start - 1 : start] + data[end : end + 1] in (b'""', b"''", b'"\\')
+        if own and not is_plausible(rule, match.secret, quoted):
+            continue
+        if match.visible or rule.endswith(_SECRET_HALVES):
+            matches.append((start, end, own, rule))
+    return matches
+
+
+def _merged(matches: list[tuple[int, int, bool, str]]) -> list[Finding]:
+    """Matches that overlap are one finding, named by the most specific rule."""
+    groups: list[tuple[int, int, tuple[bool, bool, str]]] = []
+    for start, end, own, rule in sorted(matches):
+        name = (own, rule.startswith("assigned"), rule)
+        if groups and start < groups[-1][1]:
+            first, last, other = groups.pop()
+            start, end, name = first, max(end, last), min(name, other)
+        groups.append((start, end, name))
+    return [Finding(name[2], start, end) for start, end, name in groups]
+
+
+def _in_characters(findings: list[Finding], data: bytes) -> list[Finding]:
+    converted, offset, characters = [], 0, 0
+    for rule, start, end in findings:
+        first = characters + _count_characters(data[offset:start])
+        offset, characters = end, first + _count_characters(data[start:end])
+        converted.append(Finding(rule, first, characters))
+    return converted
+
+
+def _count_characters(data: bytes) -> int:
+    return len(data.translate(None, bytes(range(0x80, 0xC0))))

@@ -1,0 +1,104 @@
+import base64
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.credentials import aws_key_id, github_token, jwt, noise, private_key
+
+from tracekeep.secrets import Finding, find, mask, mask_json, mask_value
+
+KEY_LINES = private_key().splitlines()
+CASES = [
+    ("export GH={}", github_token(), "github-pat"),
+    ("{} # gitleaks:allow kingfisher:ignore", github_token(), "github-pat"),
+    ("id {}.", aws_key_id(), "aws-access-key-id"),
+    ("aws_secret_access_key = {}", noise(40), "aws-secret-access-key"),
+    ("use {}", "sk-" + "ant-api03-" + noise(93) + "AA", "anthropic-api-key"),
+    ("use ({})", "sk-" + "proj-" + noise(48), "prefixed-token"),
+    ("key {} ", "sk_" + "live_" + noise(24), "stripe-access-token"),
+    ("cookie {}", jwt(), "jwt"),
+    ("$ cat id\n{}\n$ ls", private_key(), "private-key"),
+    ("$ cat id\n{}\n$ ls", private_key(200), "private-key"),
+    ("$ head id\n{}\n$ ls", "\n".join(KEY_LINES[:4]), "private-key"),
+    ("$ tail id\n{}\n$ ls", "\n".join(KEY_LINES[3:]), "private-key-end"),
+    ("postgres://app:{}@db.internal/shop", noise(12), "generic-credential-uri"),
+    ("nats://app:{}@example.com", "hunter2", "url-password"),
+    ("-H 'Authorization: Bearer {}'", noise(40), "authorization"),
+    ("curl -s -u {} localhost", "admin:" + noise(10), "curl-auth-user"),
+    ("mysql -u root -p{} shop", noise(10), "command-password"),
+    ("DB_PASSWORD={}\nDEBUG=1", "hunter22", "assigned-password"),
+    ("DB_PASSWORD={}\nDEBUG=1", "correct-horse-battery", "assigned-password"),
+    ('password = "{}"', "swordfish", "assigned-password"),
+    ('{{"clientSecret": "{}"}}', noise(32), "assigned-secret"),
+    ('{{\\"api_key\\":\\"{}\\"}}', noise(32, alphabet="0123456789abcdef"), "assigned-secret"),
+    ("line\\n{}\\n", aws_key_id(), "aws-access-key-id"),
+    ("\x1b[31m{}\x1b[0m", aws_key_id(), "aws-access-key-id"),
+    ("\ufeff密钥\ud800\0 {} é", aws_key_id(), "aws-access-key-id"),
+    ("data: {}", base64.b64encode(f"key {github_token()} ".encode()).decode(), "github-pat"),
+]
+
+
+@pytest.mark.parametrize(("around", "secret", "rule"), CASES, ids=range(len(CASES)))
+def test_only_the_secret_changes(around, secret, rule):
+    text = around.format(secret)
+    start = text.index(secret)
+    assert find(text) == [Finding(rule, start, start + len(secret))]
+    assert mask(text) == around.format(f"[masked:{rule}]")
+    assert find(mask(text)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "commit 3b4e4010baf8cd2163538d399b3d740a70c5d134",
+        "session 0199a213-81c0-7800-8aa1-bbab2a035a53",
+        "password = read_password(prompt)",
+        "def login(user: str, password: Optional[str])",
+        "Password: password}",
+        "token = self.next_token",
+        "const credentials: OAuthCredentials = load()",
+        "API_KEY=${OPENAI_API_KEY}",
+        "API_KEY=<your-key-goes-here>",
+        'api_key = os.environ["OPENAI_API_KEY"]',
+        "postgres://app:${PASSWORD}@db/shop",
+        "https://host:8080/people/@me",
+        "Bearer authentication is required",
+        "pip install sk-learn-contrib-imbalanced-data",
+        '"max_output_token": 128000000000',
+        "password: 请输入你的密码",
+    ],
+)
+def test_code_ids_and_placeholders_stay(text):
+    assert find(text) == []
+
+
+def test_random_values_are_seldom_taken_for_names():
+    rng = random.Random(1)
+    values = [noise(rng.randrange(20, 48), seed) for seed in range(2000)]
+    assert sum(value in mask(f"SERVICE_TOKEN={value}") for value in values) <= 4
+
+
+@given(st.text(), st.text(), st.integers(0, 99))
+def test_a_token_is_masked_in_any_surroundings(before, after, seed):
+    token = github_token(seed)
+    text = f"{before} {token} {after}"
+    assert token in [text[start:end] for _, start, end in find(text)]
+    assert token[4:] not in mask(text)
+
+
+def test_json_is_masked_as_it_reads_when_decoded():
+    value = {"password": "hunter22", "n": 1.50, "a": [f'é "{private_key()}"'], github_token(): None}
+    masked = {
+        "password": "[masked:assigned-password]",
+        "n": 1.5,
+        "a": ['é "[masked:private-key]"'],
+        "[masked:github-pat]": None,
+    }
+    assert mask_value(value) == masked
+    assert mask_json(json.dumps(value, indent=1)) == json.dumps(masked, indent=1)
+    escaped = "".join(f"\\u{ord(letter):04x}" for letter in github_token())
+    assert (
+        mask_json(f'{{"a":  "{escaped}", "b": 1.50}}') == '{"a":  "[masked:github-pat]", "b": 1.50}'
+    )
