@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 
 class OpenFolder:
-    def __init__(self, data: StrPath | None = None) -> None:
+    def __init__(self, data: StrPath | None = None, *, masked: bool = False) -> None:
+        """With `masked`, no question's answer holds a likely credential."""
+        self.masked = masked
         self.folder = data_folder(data)
         # Idle connections, each with the inode that it opened: a sync may replace the file.
         self._idle: list[tuple[int, IndexReader]] = []
@@ -48,7 +50,7 @@ class OpenFolder:
     @contextmanager
     def _reading(self) -> Iterator[IndexReader]:
         """One snapshot of the index."""
-        from tracekeep.query.connection import IndexReader
+        from tracekeep.query.connection import open_reader
 
         with self._faults():
             inode, db = 0, None
@@ -58,7 +60,7 @@ class OpenFolder:
                 if opened != inode or db.pragma("user_version") != VERSION:
                     db.close()
                     db = None
-            db = db or IndexReader(self.folder)
+            db = db or open_reader(self.folder, self.masked)
             try:
                 with db:
                     yield db

@@ -17,6 +17,8 @@ _BLOCKS_KEPT = 16
 class IndexReader(apsw.Connection):
     """Close it when done. Call `forget_blocks` before reading a later state of the index."""
 
+    masked = False
+
     def __init__(self, folder: Path) -> None:
         path = folder / FILE_NAME
         if not path.exists():
@@ -27,23 +29,35 @@ class IndexReader(apsw.Connection):
         if self.pragma("user_version") != VERSION:
             self.close()
             raise NoIndexError(f"{path} is not of this release. Run `tracekeep sync` to renew it.")
+        self.create_scalar_function("_text", self.text, deterministic=True)
+        self.create_scalar_function("_detail", self.detail, deterministic=True)
+        self.add_functions(self)
+
+    def add_functions(self, db: apsw.Connection) -> None:
+        """The functions that users' SQL may call."""
         functions: dict[str, Any] = {
-            "_text": self.text,
             "blob_text": self.item_text,
             "estimated_tokens": lambda text: None if text is None else estimated_tokens(str(text)),
             "search_query": _search_query,
             "search_snippet": _search_snippet,
         }
         for name, function in functions.items():
-            self.create_scalar_function(name, function, deterministic=True)
+            db.create_scalar_function(name, function, deterministic=True)
 
     def forget_blocks(self) -> None:
         self._blocks.clear()
 
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         """The text at a place that `_items` gives."""
-        if size is None:
-            return None
+        return None if size is None else self._stored(block_id, start, size)
+
+    def detail(
+        self, block_id: int, start: int, text_size: int | None, size: int | None
+    ) -> str | None:
+        """What follows a call's text: the members of a JSON object, without its braces."""
+        return None if size is None else self._stored(block_id, start + (text_size or 0), size)
+
+    def _stored(self, block_id: int, start: int, size: int) -> str:
         block = self._blocks.get(block_id)
         if block is None:
             if len(self._blocks) == _BLOCKS_KEPT:
@@ -56,6 +70,14 @@ class IndexReader(apsw.Connection):
         query = "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?"
         place = self.execute(query, (item_id,)).get
         return None if place is None else self.text(*place)
+
+
+def open_reader(folder: Path, masked: bool) -> IndexReader:
+    if not masked:
+        return IndexReader(folder)
+    from tracekeep.query.masked.reader import MaskedReader
+
+    return MaskedReader(folder)
 
 
 def _search_query(query: Any) -> str:

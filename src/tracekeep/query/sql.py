@@ -12,7 +12,7 @@ import apsw.ext
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.query.connection import IndexReader
+from tracekeep.query.connection import IndexReader, open_reader
 
 _LONGEST_VALUE = 256 << 20
 
@@ -38,17 +38,22 @@ def run_sql(
     limit: int,
     max_bytes: int,
     timeout: float,
+    masked: bool = False,
 ) -> SqlResult:
     query = query.removeprefix("\ufeff")
-    with closing(IndexReader(folder)) as db:
+    with closing(open_reader(folder, masked)) as db:
         if "session_metadata" in query.lower():
             _add_metadata(db, folder)
         db.limit(apsw.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
-        db.authorizer = _authorize
         if timeout:
             deadline = time.monotonic() + timeout
             db.set_progress_handler(lambda: time.monotonic() > deadline, 500)
         try:
+            if masked:
+                from tracekeep.query.masked.sandbox import confine
+
+                confine(db, query, _authorize)
+            db.authorizer = _authorize
             columns = _columns(db, query)
             rows = db.execute(query, _bindings(parameters))
             return _collect(columns, rows, limit, max_bytes if limit else 0)
@@ -81,7 +86,7 @@ def _bindings(parameters: Parameters | None) -> Any:
     return {} if parameters is None else tuple(parameters)
 
 
-def _add_metadata(db: apsw.Connection, folder: Path) -> None:
+def _add_metadata(db: IndexReader, folder: Path) -> None:
     """Users' metadata is in the archive, of which SQL may see nothing else."""
     from tracekeep.evidence.store import Evidence
 
@@ -95,6 +100,8 @@ def _add_metadata(db: apsw.Connection, folder: Path) -> None:
             " WHERE runtime = ?1 AND native_id = ?2), ?1, ?2, ?3, ?4, ?5)",
             evidence.db.execute("SELECT * FROM session_metadata WHERE metadata NOT NULL"),
         )
+    if db.masked:
+        db.execute("UPDATE session_metadata SET metadata = _masked_json(metadata)")
 
 
 def _authorize(action: int, first: str | None, *_rest: str | None) -> int:

@@ -18,7 +18,14 @@ _OWN = "tracekeep."
 _SHORTEST = 12
 _COLOURS = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[A-Za-z]")
 # Traces are full of JSON inside text, where the letter of an escape hides a word's start.
-_ESCAPES = ((b"\\n", b" \n"), (b"\\r", b" \r"), (b"\\t", b" \t"), (b'\\"', b' "'))
+_ESCAPES = (
+    (b"\\n", b" \n"),
+    (b"\\r", b" \r"),
+    (b"\\t", b" \t"),
+    (b'\\"', b' "'),
+    (b"\\\\ ", b"   "),
+    (b"\\ ", b"  "),
+)
 # The catalogue hides the second halves of pairs; most are public ids, but these are not.
 _SECRET_HALVES = ("secret", "secret-access-key", "security-token", "passphrase")
 
@@ -47,6 +54,12 @@ def find(text: str) -> list[Finding]:
     return findings if len(data) == len(text) else _in_characters(findings, data)
 
 
+def byte_spans(data: bytes) -> list[tuple[int, int]]:
+    """A quick first look at undecoded JSON: where something may be, by byte."""
+    places = (match.location for match in _scanner().scan(_readable(data)))
+    return [(place["start_offset"], place["end_offset"]) for place in places]
+
+
 def _readable(data: bytes) -> bytes:
     """The same offsets, with spaces for what would hide a credential or pass for one."""
     # The scanner would take NULs for UTF-16, and drop a byte order mark.
@@ -67,8 +80,9 @@ def _matches(data: bytes) -> list[tuple[int, int, bool, str]]:
         place, own = match.location, match.rule_id.startswith(_OWN)
         start, end = place["start_offset"], place["end_offset"]
         rule = match.rule_id.partition(".")[2].rpartition("/")[2].rstrip(".0123456789")
-        quoted = data[start - 1 : start] + data[end : end + 1] in (b'""', b"''", b'"\\')
-        if own and not is_plausible(rule, match.secret, quoted):
+        if own and not is_plausible(
+            rule, match.secret, data[max(start - 2, 0) : start], data[end : end + 1]
+        ):
             continue
         if match.visible or rule.endswith(_SECRET_HALVES):
             matches.append((start, end, own, rule))

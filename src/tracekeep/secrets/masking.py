@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from tracekeep.secrets.detection import MARK, Finding, find
 
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
-# A string, with the name that it is given if it is an object's member.
-_MEMBER = re.compile(rf"({_STRING})(?:\s*:\s*({_STRING}))?", re.DOTALL)
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
+# Strings that are read together: an array of them, or a member's name and its value.
+_GROUP = re.compile(
+    r"\[\s*S(?:\s*,\s*S)++\s*\]|S(?:\s*:\s*S)?".replace("S", _STRING.pattern), re.DOTALL
+)
 
 
 def mask(text: str) -> str:
@@ -17,15 +21,9 @@ def mask(text: str) -> str:
     return _replaced(text, find(text))
 
 
-def mask_value(value: Any, name: str = "") -> Any:
-    """A decoded JSON value, with every string in it masked."""
-    if isinstance(value, str):
-        return _replaced(value, find_in_member(name, value))
-    if isinstance(value, dict):
-        return {mask(key): mask_value(member, key) for key, member in value.items()}
-    if isinstance(value, list):
-        return [mask_value(member, name) for member in value]
-    return value
+def mask_value(value: Any) -> Any:
+    """A decoded JSON value, with its strings masked."""
+    return json.loads(mask_json(json.dumps(value)))
 
 
 def mask_json(text: str) -> str:
@@ -34,28 +32,59 @@ def mask_json(text: str) -> str:
     It stays valid, and all but those strings stays as it was written.
     """
     pieces, done = [], 0
-    for match in _MEMBER.finditer(text):
-        name = ""
-        for group in (1, 2) if match[2] else (1,):
-            value = _decoded(match[group])
-            if findings := find_in_member(name, value):
-                masked = json.dumps(_replaced(value, findings), ensure_ascii=match[group].isascii())
-                pieces += [text[done : match.start(group)], masked]
-                done = match.end(group)
-            name = value
+    for string, value, findings in _findings_in_json(text):
+        masked = json.dumps(_replaced(value, findings), ensure_ascii=string[0].isascii())
+        pieces += [text[done : string.start()], masked]
+        done = string.end()
     return "".join(pieces) + text[done:]
 
 
-def find_in_member(name: str, value: str) -> list[Finding]:
-    """In `{"password": "…"}`, only the name says that the value is secret."""
-    if not name:
-        return find(value)
-    lead = f'{name[-64:]}: "'
-    return [
-        Finding(rule, max(start - len(lead), 0), min(end - len(lead), len(value)))
-        for rule, start, end in find(f'{lead}{value}"')
-        if end > len(lead)
-    ]
+def mask_record(content: bytes) -> bytes:
+    """A raw Record, which is JSON unless it is damaged or a side file."""
+    text = mask_json(content.decode(errors="surrogateescape"))
+    return (text if _is_json(content) else mask(text)).encode(errors="surrogateescape")
+
+
+def find_in_record(content: bytes) -> Iterator[tuple[str, Finding]]:
+    """What `mask_record` masks, each with the decoded text that it is in."""
+    text = content.decode(errors="replace")
+    if not _is_json(content):
+        yield from ((text, finding) for finding in find(text))
+        return
+    for _, value, findings in _findings_in_json(text):
+        yield from ((value, finding) for finding in findings)
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        msgspec.json.decode(content, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _findings_in_json(text: str) -> Iterator[tuple[re.Match[str], str, list[Finding]]]:
+    for group in _GROUP.finditer(text):
+        strings = list(_STRING.finditer(text, *group.span()))
+        values = [_decoded(string[0]) for string in strings]
+        # Only its name says that a password is one, and a patch has a key as an array of lines.
+        glue, end = ("\n", "") if text[group.start()] == "[" else (': "', '"')
+        findings = find(glue.join(values) + end)[::-1]
+        offset = 0
+        for string, value in zip(strings, values, strict=True):
+            within = []
+            while findings and findings[-1].start < offset + len(value):
+                rule, start, stop = findings[-1]
+                if value and stop > offset:
+                    within.append(
+                        Finding(rule, max(start - offset, 0), min(stop - offset, len(value)))
+                    )
+                if stop > offset + len(value):
+                    break
+                findings.pop()
+            if within:
+                yield string, value, within
+            offset += len(value) + len(glue)
 
 
 def _decoded(string: str) -> str:

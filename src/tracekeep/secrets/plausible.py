@@ -16,6 +16,7 @@ _WORDS = re.compile(
     r"_*(?:(?:[A-Z]{0,4}[a-z]++|[A-Z]++)\d{0,4}+(?:[_.:/-]++|(?=[A-Z\W])|$))++\W*$"
 ).match
 _PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall
+_PLAIN_WORD = re.compile(r"(?!(?:string|boolean|number|required|optional|undefined)$)[a-z]+$").match
 _IDENTIFIER = re.compile(r"[A-Za-z_.:]+[\])}>?]*$").match
 
 
@@ -25,7 +26,17 @@ def _is_name(value: str) -> bool:
     return bool(_WORDS(value)) and sum(lengths) >= 3.5 * len(lengths) and max(lengths) <= 15
 
 
-def is_plausible(rule: str, value: str, quoted: bool) -> bool:
+def _is_literal(value: str, before: bytes, after: bytes) -> bool:
+    """People choose words as passwords, so only its place tells one from a variable."""
+    if before.endswith((b'"', b"'")):
+        return after in (before[-1:], b"\\")
+    if before.endswith(b"=") and before.isupper():  # The environment's.
+        return not _CODE(value)
+    ends_line = after in (b"", b"\n", b"\r", b"\\")
+    return before == b": " and ends_line and bool(_PLAIN_WORD(value))
+
+
+def is_plausible(rule: str, value: str, before: bytes, after: bytes) -> bool:
     """Whether what one of our own rules matched may be a real credential."""
     if rule.startswith("private-key"):
         return True
@@ -35,6 +46,7 @@ def is_plausible(rule: str, value: str, quoted: bool) -> bool:
     if rule == "url-password":
         return True
     if rule in ("assigned-password", "command-password"):
-        # People choose words as passwords, so a word passes for code only outside quotes.
-        return quoted or not (_CODE(value) or (_IDENTIFIER(value) and _is_name(value)))
+        return _is_literal(value, before, after) or not (
+            _CODE(value) or (_IDENTIFIER(value) and _is_name(value))
+        )
     return rule == "aws-access-key-id" or not (_CODE(value) or _is_name(value) or value.isdigit())

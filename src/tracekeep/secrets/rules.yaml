@@ -39,7 +39,7 @@ rules:
 
   - id: tracekeep.command-password
     name: A password among a command's options
-    pattern: '(?:\bcurl [^\n|;]*(?:-u|--user) *["'']?[^\s:"'']+:|\bmysql[a-z]* (?:[^\n|;]* )?-p["'']?|\bsshpass -p *["'']?| --(?:password|token|api-key|secret) +["'']?)([^\s"''`;&|\\]{6,})'
+    pattern: '(?:\bcurl [^\n|;]*(?:-u|--user) *["'']?[^\s:"'']+:|\bmysql[a-z]* (?:[^\n|;]* )?-p["'']?|\bsshpass -p *["'']?|\s--(?:password|token|api-key|secret)\s+["'']?)([^\s"''`;&|\\]{6,})'
     confidence: medium
 
   - id: tracekeep.assigned-password

@@ -1,0 +1,107 @@
+"""`secrets`."""
+
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.history import history, limit_option
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import inert, print_json, print_table
+from tracekeep.cli.phrases import count
+from tracekeep.errors import NotFoundError
+from tracekeep.query.credentials import Secret, SecretsReport
+
+_RECORDS_SHOWN = 3
+
+
+@click.command("secrets")
+@click.argument("secret_id", required=False, metavar="[ID]")
+@click.option("--reveal", is_flag=True, help="Print that secret itself, for `forget --secret`.")
+@limit_option(50, "secrets in the table")
+@json_option
+@data_option
+def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bool) -> None:
+    """List likely credentials in the archive, with their Records.
+
+    With an ID from the list, say everywhere that one is. Nothing is checked against any service.
+    """
+    if reveal and secret_id is None:
+        raise click.UsageError("--reveal needs the ID of one secret")
+    report = _scan(reveal)
+    if secret_id is not None:
+        report.secrets = [each for each in report.secrets if each.id == secret_id.lower()]
+        if not report.secrets:
+            raise NotFoundError("no secret has that id. `tracekeep secrets` lists them.")
+    if as_json:
+        print_json(report)
+    elif reveal:
+        value = report.secrets[0].value or ""
+        click.echo(inert(value) if sys.stdout.isatty() else value.encode())
+    elif secret_id is not None:
+        _print_places(report.secrets[0])
+    else:
+        _print_list(report, limit)
+
+
+def _scan(reveal: bool) -> SecretsReport:
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def progress(_done: int, total: int) -> None:
+            if not bars:
+                bar = click.progressbar(length=total, label="Scanning", file=sys.stderr)
+                bars.append(stack.enter_context(bar))
+            bars[0].update(1)
+
+        return history().secrets(reveal=reveal, progress=progress if sys.stderr.isatty() else None)
+
+
+def _print_list(report: SecretsReport, limit: int) -> None:
+    scanned = f"in {count(report.records, 'Record')} ({phrases.size(report.bytes)})"
+    if not report.secrets:
+        click.echo(f"No likely credential {scanned}. Detection is best effort.")
+        return
+    shown = report.secrets[: limit or None]
+    print_table(
+        ("ID", "KIND", "BEGINS", "SESSIONS", "RECORDS", "AFTER"),
+        [
+            (each.id, each.rule, each.hint and f"{each.hint}…",
+             len({place.session for place in each.sightings}), _records(each),
+             each.context.rpartition("[masked:")[0])
+            for each in shown
+        ],
+    )  # fmt: skip
+    more = "; --limit 0 shows all" * (len(shown) < len(report.secrets))
+    click.echo(f"\n{count(len(report.secrets), 'likely credential')} {scanned}{more}.")
+    _print_advice("ID")
+
+
+def _records(secret: Secret) -> str:
+    ids = [f"#{place.record_id}" for place in secret.sightings if place.record_id]
+    more = [f"+{len(ids) - _RECORDS_SHOWN:,}"] * (len(ids) > _RECORDS_SHOWN)
+    return " ".join(ids[:_RECORDS_SHOWN] + more) or "a half-written line"
+
+
+def _print_places(secret: Secret) -> None:
+    click.echo(inert(f"{secret.context} ({count(secret.length, 'character')})\n"))
+    print_table(
+        ("RECORD", "RUNTIME", "SESSION", "FILE"),
+        [
+            (each.record_id, each.runtime, each.session, phrases.short_path(each.locator))
+            for each in secret.sightings
+        ],
+    )
+    click.echo()
+    _print_advice(secret.id)
+
+
+def _print_advice(secret_id: str) -> None:
+    reveal, forget = map(
+        phrases.command, (f"secrets {secret_id} --reveal", "forget --secret --yes")
+    )
+    click.echo(
+        f"Revoke a real one first. To erase every Record that holds it:\n  {reveal} | {forget}"
+    )

@@ -1,0 +1,46 @@
+"""Sessions in other tools' formats. A format is one module with a `write`, and one line here."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from tracekeep.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from tracekeep.query.runs import Run
+
+
+class Format(NamedTuple):
+    module: str
+    suffix: str
+    binary: bool = False
+    # Whether a file can hold only one Session with its subagents.
+    single: bool = False
+
+    def write(self, runs: Iterable["Run"], out: BinaryIO) -> None:
+        import_module(f"{__name__}.{self.module}").write(runs, out)
+
+
+FORMATS = {
+    "markdown": Format("markdown", ".md"),
+    "html": Format("html", ".html"),
+    "jsonl": Format("jsonl", ".jsonl"),
+    "atif": Format("atif", ".atif.json", single=True),
+    "otlp": Format("otlp", ".otlp.json"),
+    "otlp-proto": Format("otlp_proto", ".otlp.pb", binary=True),
+}
+
+
+def choose_format(name: str | None, file_name: str = "") -> Format:
+    """The named one, else the one that the file's suffix stands for, else Markdown."""
+    names = ", ".join(FORMATS)
+    if name is not None:
+        if name.lower() not in FORMATS:
+            raise InvalidInputError(f"there is no format {name!r}. There are: {names}")
+        return FORMATS[name.lower()]
+    for each in FORMATS.values():
+        if not file_name or file_name.lower().endswith(each.suffix):
+            return each
+    raise InvalidInputError(
+        f"the name {file_name!r} does not tell the format. Give one of: {names}"
+    )

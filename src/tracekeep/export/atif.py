@@ -1,0 +1,129 @@
+"""The Agent Trajectory Interchange Format, with subagents embedded."""
+
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import msgspec
+
+from tracekeep.export.steps import AGENT, PROSE, SYSTEM, Step, call_id, iso_time, present, steps_of
+from tracekeep.model import roles
+from tracekeep.query.runs import ModelCall, Run, cost_of, is_call
+from tracekeep.query.transcript import Item
+
+SCHEMA_VERSION = "ATIF-v1.8"
+
+
+def write(runs: Iterable[Run], out: BinaryIO) -> None:
+    for run in runs:
+        out.write(msgspec.json.format(msgspec.json.encode(_trajectory(run))) + b"\n")
+
+
+def _trajectory(run: Run) -> dict[str, Any]:
+    session = run.session
+    steps = steps_of(run) or [Step(SYSTEM, None, [])]  # The format has no empty trajectory.
+    model = next((each.loop.model for each in run.sections if each.loop and each.loop.model), None)
+    totals = {f"total_{name}": value for name, value in _metrics(run.model_calls).items()}
+    return present(
+        schema_version=SCHEMA_VERSION,
+        session_id=session.native_id,
+        trajectory_id=_trajectory_id(run),
+        agent=present(name=session.runtime, version="unknown", model_name=model),
+        steps=[_step(run, number, step) for number, step in enumerate(steps, 1)],
+        final_metrics={**totals, "total_steps": len(steps)},
+        subagent_trajectories=[_trajectory(each) for each in run.subagents] or None,
+        extra=present(
+            name=session.name,
+            working_directory=session.working_directory,
+            forked_from=session.forked_from,
+            delegated_from=session.delegated_from,
+        ),
+    )
+
+
+def _trajectory_id(run: Run) -> str:
+    return f"{run.session.runtime}:{run.session.native_id}:{run.session.session_id}"
+
+
+def _step(run: Run, number: int, step: Step) -> dict[str, Any]:
+    first, loop = next(iter(step.items), None), step.loop
+    common = present(
+        step_id=number,
+        timestamp=iso_time(step.occurred_at),
+        source=step.source,
+        is_copied_context=(first and first.inherited) or None,
+        extra=present(
+            role=first.role if first and step.source != AGENT else None,
+            loop=loop and loop.position,
+            record_ids=sorted({each for item in step.items for each in item.record_ids}),
+            rewound=(first and not first.active) or None,
+            has_images=any(item.has_images for item in step.items) or None,
+        ),
+    )
+    if step.source != AGENT:
+        return {**common, "message": step.text()}
+    calls = [item for item in step.items if is_call(item)]
+    results = [result for call in calls for result in _results(run, call)]
+    models = [call.model for call in step.model_calls]
+    return common | present(
+        model_name=models[-1] if models else loop and loop.model,
+        message=step.text(*PROSE),
+        reasoning_content=step.text(roles.REASONING) or None,
+        tool_calls=[_tool_call(run, call) for call in calls] or None,
+        observation={"results": results} if results else None,
+        metrics=_step_metrics(step.model_calls) if models else None,
+        llm_call_count=len(models) or None,
+    )
+
+
+def _tool_call(run: Run, call: Item) -> dict[str, Any]:
+    arguments = run.arguments.get(call.item_id)
+    if not isinstance(arguments, dict):  # The format takes only objects.
+        arguments = present(input=call.text if arguments is None else arguments)
+    name = call.tool_name or call.role
+    return {"tool_call_id": call_id(call), "function_name": name, "arguments": arguments}
+
+
+def _results(run: Run, call: Item) -> list[dict[str, Any]]:
+    outputs = run.outputs[call.item_id]
+    results = [
+        present(
+            source_call_id=call_id(call),
+            content=output.text,
+            extra=present(
+                record_ids=output.record_ids,
+                failed=output.failed,
+                exit_code=output.exit_code,
+                duration_ms=run.durations.get(output.item_id),
+            ),
+        )
+        for output in outputs
+    ]
+    if launched := run.launched_by(call):
+        results = results or [{"source_call_id": call_id(call)}]
+        results[0]["subagent_trajectory_ref"] = [
+            {"trajectory_id": _trajectory_id(each), "session_id": each.session.native_id}
+            for each in launched
+        ]
+    return results
+
+
+def _metrics(calls: list[ModelCall]) -> dict[str, Any]:
+    return present(
+        prompt_tokens=_sum(calls, "input"),
+        completion_tokens=_sum(calls, "output"),
+        cached_tokens=_sum(calls, "cached"),
+        cost_usd=cost_of(calls),
+    )
+
+
+def _step_metrics(calls: list[ModelCall]) -> dict[str, Any]:
+    extra = present(
+        cache_creation_input_tokens=_sum(calls, "cache_write"),
+        reasoning_tokens=_sum(calls, "reasoning"),
+    )
+    return _metrics(calls) | present(extra=extra or None)
+
+
+def _sum(calls: list[ModelCall], field: str) -> int | None:
+    counts = [getattr(call, field) for call in calls]
+    return sum(counts) if counts and None not in counts else None

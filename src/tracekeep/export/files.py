@@ -1,0 +1,94 @@
+"""Where an export goes. A file appears whole or not at all."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.export import Format, choose_format
+from tracekeep.folder import StrPath
+from tracekeep.query.runs import Run
+
+
+class ExportReport(Struct):
+    masked: bool
+    # Subagents count.
+    sessions: int = 0
+    items: int = 0
+    files: list[str] = []
+
+
+def export(
+    runs: Iterable[Run], name: str | None, to: StrPath | BinaryIO, masked: bool
+) -> ExportReport:
+    report = ExportReport(masked)
+    runs = _counted(runs, report)
+    if not isinstance(to, str | os.PathLike):
+        chosen = choose_format(name)
+        chosen.write(_fitting(runs, chosen), to)
+        return report
+    path = Path(to).expanduser()
+    try:
+        if path.is_dir() or os.fspath(to).endswith(("/", os.sep)):
+            chosen = choose_format(name)
+            path.mkdir(parents=True, exist_ok=True)
+            taken: set[str] = set()
+            for run in runs:
+                report.files.append(
+                    _write(path / (_stem(run, taken) + chosen.suffix), chosen, [run])
+                )
+        else:
+            chosen = choose_format(name, path.name)
+            report.files.append(_write(path, chosen, _fitting(runs, chosen)))
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}") from error
+    return report
+
+
+def _counted(runs: Iterable[Run], report: ExportReport) -> Iterator[Run]:
+    for run in runs:
+        for each in run.family():
+            report.sessions += 1
+            report.items += sum(len(section.items) for section in each.sections)
+        yield run
+
+
+def _fitting(runs: Iterator[Run], chosen: Format) -> Iterable[Run]:
+    if not chosen.single:
+        return runs
+    first = next(runs)
+    if next(runs, None) is not None:
+        raise InvalidInputError(
+            "a file of this format holds one Session. Export to a folder (DIR/) for a file each."
+        )
+    return [first]
+
+
+def _stem(run: Run, taken: set[str]) -> str:
+    """Ids come from traces: they may hold slashes, or differ only in case."""
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", f"{run.session.runtime}-{run.session.native_id}")[:120]
+    if stem.lower() in taken:
+        stem += f".{run.session.session_id}"
+    taken.add(stem.lower())
+    return stem
+
+
+def _write(path: Path, chosen: Format, runs: Iterable[Run]) -> str:
+    if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
+        with path.open("wb") as device:
+            chosen.write(runs, device)
+        return str(path)
+    target = path.resolve()
+    descriptor, partial = tempfile.mkstemp(dir=target.parent, prefix=".tracekeep-")
+    try:
+        with open(descriptor, "wb") as out:
+            chosen.write(runs, out)
+        os.replace(partial, target)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    return str(path)

@@ -1,0 +1,98 @@
+"""Items gathered into the steps that trajectory formats expect: one for each message."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from tracekeep.model import roles
+from tracekeep.query.runs import ModelCall, Run, is_call, is_input
+from tracekeep.query.transcript import Item, Loop
+
+USER, AGENT, SYSTEM = "user", "agent", "system"
+PROSE = (roles.COMMENTARY, roles.FINAL_ANSWER)
+
+
+class Step(Struct):
+    source: str
+    loop: Loop | None
+    # An agent's step has its reasoning, prose and calls; any other has one Item.
+    items: list[Item]
+    model_calls: list[ModelCall] = []
+
+    @property
+    def occurred_at(self) -> int | None:
+        times = (each.occurred_at for each in (*self.items, *self.model_calls))
+        return next(filter(None, times), None)
+
+    def text(self, *of: str) -> str:
+        return "\n\n".join(
+            item.text for item in self.items if item.text and (not of or item.role in of)
+        )
+
+
+def steps_of(run: Run) -> list[Step]:
+    """Outputs are left to their calls. Every model call is in exactly one step."""
+    calls: dict[int | None, list[ModelCall]] = defaultdict(list)
+    for call in run.model_calls:
+        calls[call.loop_id].append(call)
+    steps: list[Step] = []
+    for section in run.sections:
+        own = _gathered(run, section.loop, section.items)
+        if section.loop is not None:
+            _place(calls.pop(section.loop.loop_id, []), own, section.loop)
+        steps += own
+    # What is left belongs to no Loop: a compaction's.
+    return steps + [Step(AGENT, None, [], [call]) for rest in calls.values() for call in rest]
+
+
+def _gathered(run: Run, loop: Loop | None, items: list[Item]) -> list[Step]:
+    steps: list[Step] = []
+    speaking: Step | None = None
+    for item in items:
+        if not (is_call(item) or item.role in (*PROSE, roles.REASONING)):
+            speaking = None
+            if not run.is_paired(item):
+                steps.append(Step(USER if is_input(item) else SYSTEM, loop, [item]))
+        elif speaking and _standing(speaking.items[0]) == _standing(item):
+            speaking.items.append(item)
+        else:
+            steps.append(speaking := Step(AGENT, loop, [item]))
+    return steps
+
+
+def _standing(item: Item) -> tuple[bool, bool]:
+    return item.active, item.inherited
+
+
+def _place(calls: list[ModelCall], steps: list[Step], loop: Loop) -> None:
+    """Runtimes write a response's counts with it or after it."""
+    if calls and not any(step.source == AGENT for step in steps):
+        steps.append(Step(AGENT, loop, [], calls))
+        return
+    spoken = sorted((step for step in steps if step.source == AGENT), key=_first_record)
+    for call in calls:
+        position = bisect_right(spoken, call.record_id, key=_first_record)
+        spoken[max(position - 1, 0)].model_calls.append(call)
+
+
+def _first_record(step: Step) -> int:
+    return step.items[0].record_ids[0]
+
+
+def call_id(item: Item) -> str:
+    """Of a call, or of the call that an output answers."""
+    return f"call_{item.item_id if is_call(item) else item.call_item_id}"
+
+
+def iso_time(at: int | None) -> str | None:
+    if at is None:
+        return None
+    return datetime.fromtimestamp(at / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def present(**members: Any) -> dict[str, Any]:
+    """What was not reported stays absent."""
+    return {name: value for name, value in members.items() if value is not None}

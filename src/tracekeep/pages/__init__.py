@@ -1,0 +1,1 @@
+"""Sessions as people read them: the wording, templates and style of exports and web pages."""

@@ -1,0 +1,116 @@
+"""What a page calls things. Times are in UTC, since the reader may be anywhere."""
+
+from datetime import UTC, datetime
+
+from tracekeep.model import roles
+from tracekeep.query.runs import Run, cost_of, is_call, is_input
+from tracekeep.query.sessions import Session
+from tracekeep.query.transcript import Item, Loop
+
+# Longer text is shown as it is: parsing it as Markdown would take too long.
+LONGEST_PROSE = 100_000
+_TITLE_LENGTH = 90
+_LABELS = {
+    roles.REQUEST: "User",
+    roles.STEERING: "User, steering",
+    roles.COMMENTARY: "Agent",
+    roles.FINAL_ANSWER: "Answer",
+    roles.DELEGATION: "Task",
+    roles.TOOL_CALL: "Call",
+    roles.SHELL_CALL: "Shell",
+    roles.SUBAGENT_ACTIVITY: "Subagent",
+    roles.SUBAGENT_REPORT: "Subagent's report",
+    roles.UNKNOWN: "Runtime",
+}
+
+
+def label(item: Item) -> str:
+    if item.tool_name and is_call(item):
+        return item.tool_name
+    return _LABELS.get(item.role) or item.role.partition(".")[2].replace("_", " ").capitalize()
+
+
+def is_prose(item: Item) -> bool:
+    return is_input(item) or item.role in (
+        *roles.CONVERSATION,
+        roles.REASONING,
+        roles.SUBAGENT_REPORT,
+    )
+
+
+def notes(item: Item) -> list[str]:
+    found = (
+        item.failed and "failed",
+        item.exit_code and f"exit {item.exit_code}",
+        item.has_images and "images not shown",
+        item.role == roles.REASONING and item.text is None and "withheld",
+        item.inherited and "inherited",
+        not item.active and "rewound",
+    )
+    return [note for note in found if note]
+
+
+def shortened(text: str, length: int) -> str:
+    line = " ".join(text[: 4 * length].split())
+    return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def title(session: Session) -> str:
+    return shortened(
+        session.name or session.opening or f"Session {session.short_id}", _TITLE_LENGTH
+    )
+
+
+def facts(run: Run) -> dict[str, str]:
+    session, calls = run.session, run.model_calls
+    found = {
+        "Runtime": session.runtime,
+        "Began": time(session.created_at),
+        "Model": ", ".join(dict.fromkeys(call.model for call in calls if call.model)),
+        "Tokens": calls and tokens(sum(c.input for c in calls), sum(c.output for c in calls)),
+        "Cost": calls and cost(cost_of(calls)),
+        "Folder": session.working_directory,
+        "Session": session.native_id,
+        "Forked from": session.forked_from,
+        "Launched by": session.delegated_from,
+    }
+    return {name: str(value) for name, value in found.items() if value}
+
+
+def outcome(loop: Loop) -> str:
+    return loop.outcome or ("ended" if loop.ended else "no end seen")
+
+
+def loop_facts(loop: Loop) -> list[str]:
+    counted = loop.input_tokens is not None
+    found = (
+        time(loop.started_at),
+        loop.started_at and loop.ended_at and duration(loop.ended_at - loop.started_at),
+        loop.model,
+        counted and tokens(loop.input_tokens or 0, loop.output_tokens or 0),
+        counted and cost(loop.cost_usd),
+        loop.inherited and "inherited",
+        not loop.active and "rewound",
+    )
+    return [fact for fact in found if fact]
+
+
+def time(at: int | None) -> str:
+    return "" if at is None else f"{datetime.fromtimestamp(at / 1000, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def duration(milliseconds: int) -> str:
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    if milliseconds < 1000:
+        return f"{max(milliseconds, 0)} ms"
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def tokens(read: int, written: int) -> str:
+    return f"{read:,} in, {written:,} out"
+
+
+def cost(usd: float | None) -> str:
+    return "unpriced" if usd is None else "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"

@@ -1,0 +1,129 @@
+"""The likely credentials in the whole archive: also where no Item shows them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec import Struct
+
+from tracekeep.database import snapshot
+from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.folder import printable
+from tracekeep.secrets import Finding, find_in_record, mask
+from tracekeep.secrets.detection import MARK, byte_spans
+
+_CONTEXT = 48
+# Of a shorter secret, even the start says too much.
+_HINTED_FROM = 24
+
+
+class Sighting(Struct):
+    # None in a half-written last line, which is no Record yet.
+    record_id: int | None
+    runtime: str
+    session: str | None
+    locator: str
+
+
+class Secret(Struct, omit_defaults=True):
+    # Names it in this data folder, and says nothing of it elsewhere.
+    id: str
+    rule: str
+    # Its first characters, which name the vendor, if it is long.
+    hint: str
+    length: int
+    # The words before it where it was first seen, masked.
+    context: str
+    sightings: list[Sighting]
+    # Only if asked for.
+    value: str | None = None
+
+
+class SecretsReport(Struct):
+    secrets: list[Secret]
+    records: int
+    bytes: int
+
+
+_Found = list[tuple[int | None, str, str, str]]  # Record id, rule, value and context.
+
+
+def find_secrets(
+    folder: Path, reveal: bool, progress: Callable[[int, int], None] | None
+) -> SecretsReport:
+    report = SecretsReport([], 0, 0)
+    by_value: dict[str, Secret] = {}
+    seen: set[tuple[str, int, int | None]] = set()
+    with Evidence(folder) as evidence, snapshot(evidence.db):
+        salt = evidence.state()[0]
+        for source_id, found in _scan(evidence, report, progress):
+            (source,) = evidence.sources("source_id = ?", source_id)
+            session = source.key and source.key.partition("@")[0]
+            locator = mask(printable(evidence.places(source_id)[0].path))
+            for record_id, rule, value, context in found:
+                if value not in by_value:
+                    name = sha256(f"{salt}{value!a}".encode()).hexdigest()[:10]
+                    hint = value[:4] if len(value) >= _HINTED_FROM and value[0] != "-" else ""
+                    shown = value if reveal else None
+                    by_value[value] = Secret(name, rule, hint, len(value), context, [], shown)
+                if (value, source_id, record_id) not in seen:
+                    seen.add((value, source_id, record_id))
+                    sighting = Sighting(record_id, source.runtime, session, locator)
+                    by_value[value].sightings.append(sighting)
+    # A vendor's pattern is surer than a name beside a value.
+    report.secrets = sorted(by_value.values(), key=lambda each: each.rule.startswith("assigned"))
+    return report
+
+
+def _scan(
+    evidence: Evidence, report: SecretsReport, progress: Callable[[int, int], None] | None
+) -> Iterator[tuple[int, _Found]]:
+    firsts = [first for (first,) in evidence.db.execute("SELECT first_record_id FROM frames")]
+    threads = min(os.cpu_count() or 1, 8)
+    pending: deque[tuple[int, Future[_Found]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:  # The scanner releases the interpreter's lock.
+        for done, first in enumerate(sorted(firsts), 1):
+            frame = evidence.frame(first)
+            content = bytes(evidence.content(frame))
+            report.records += len(frame.sizes) - len(frame.erased)
+            report.bytes += len(content)
+            pending.append((frame.source_id, pool.submit(_in_frame, frame, content)))
+            while len(pending) > (threads if done < len(firsts) else 0):
+                source_id, scanning = pending.popleft()
+                if found := scanning.result():
+                    yield source_id, found
+            if progress:
+                progress(done, len(firsts))
+    tails = "SELECT source_id, generation_id FROM generations WHERE tail NOT NULL"
+    for source_id, generation_id in evidence.db.execute(tails).fetchall():
+        yield source_id, _in_record(None, evidence.tail(generation_id))
+
+
+def _in_frame(frame: StoredFrame, content: bytes) -> _Found:
+    """Decoding is slow, so it is done only where the raw bytes look suspect."""
+    spans, found = byte_spans(content), _Found()
+    for index, (start, end) in enumerate(frame.extents() if spans else ()):
+        if any(first < end and last > start for first, last in spans):
+            found += _in_record(frame.first_record_id + index, content[start:end])
+    return found
+
+
+def _in_record(record_id: int | None, content: bytes) -> _Found:
+    found = _Found()
+    previous: tuple[str, Finding] | None = None
+    for text, finding in find_in_record(content):
+        # The context stops at the secret before this one.
+        floor = previous[1].end if previous and previous[0] is text else 0
+        lead = text[max(finding.start - _CONTEXT, floor) : finding.start].rpartition("\n")[2]
+        context = lead.lstrip() + MARK.format(finding.rule)
+        value = text[finding.start : finding.end]
+        found.append((record_id, finding.rule, _encodable(value), _encodable(context)))
+        previous = text, finding
+    return found
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""The index as others may see it: with likely credentials masked."""

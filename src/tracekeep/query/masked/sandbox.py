@@ -1,0 +1,110 @@
+"""Confining a stranger's SQL to the masked relations.
+
+SQLite's authorizer cannot do this alone: it cannot tell a view that reads a private table from a
+common table expression with the view's name. So the query must first compile in an empty database
+that has the public names and nothing else.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
+
+import apsw
+import apsw.ext
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.query.masked.reader import MaskedReader
+from tracekeep.query.schema import describe
+
+# The others include those that read a database's pages.
+_MODULES = ("fts5", "json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series")
+_QUOTED = re.compile('"[^"]*"')
+_NEGATION = re.compile(r"(?<![^\W\d])NOT(?![^\W\d])")
+_MATCH, _EQUALS = apsw.SQLITE_INDEX_CONSTRAINT_MATCH, apsw.SQLITE_INDEX_CONSTRAINT_EQ
+
+
+def confine(db: apsw.Connection, query: str, authorize: Callable[..., int]) -> None:
+    """Raise SQLite's own error if the query names anything but the public relations."""
+    assert isinstance(db, MaskedReader)
+    with closing(apsw.Connection(":memory:")) as empty:
+        db.add_functions(empty)
+        for each in (db, empty):
+            each.drop_modules(_MODULES)
+            each.create_module("masked_search", _Search(db), use_bestindex_object=True)  # type: ignore[arg-type]
+            each.execute("CREATE VIRTUAL TABLE temp.item_search USING masked_search")
+            each.create_scalar_function("bm25", lambda rank, *_weights: rank)
+        for relation in describe().relations:
+            columns = ", ".join(f'"{column.name}"' for column in relation.columns)
+            empty.execute(f"CREATE TEMP TABLE IF NOT EXISTS {relation.name} ({columns})")
+        empty.authorizer = authorize
+        apsw.ext.query_info(empty, query)
+
+
+class _Search:
+    """`item_search` as a virtual table that matches only what the masked text would."""
+
+    def __init__(self, db: MaskedReader) -> None:
+        self.db = db
+
+    def Create(self, *_arguments: Any) -> tuple[str, "_Search"]:
+        return "CREATE TABLE x (text, item_search HIDDEN, rank HIDDEN)", self
+
+    Connect = Create
+
+    def BestIndexObject(self, plan: apsw.IndexInfo) -> bool:
+        for index in range(plan.nConstraint):
+            kind = plan.get_aConstraint_iColumn(index), plan.get_aConstraint_op(index)
+            if kind in ((0, _MATCH), (1, _MATCH), (1, _EQUALS)):
+                plan.set_aConstraintUsage_argvIndex(index, 1)
+                plan.set_aConstraintUsage_omit(index, True)
+                return plan.get_aConstraint_usable(index)
+        return True
+
+    def Open(self) -> "_Matches":
+        return _Matches(self.db)
+
+    def Disconnect(self) -> None:
+        pass
+
+
+class _Matches:
+    def __init__(self, db: MaskedReader) -> None:
+        self.db = db
+
+    def Filter(self, _number: int, _name: str, arguments: tuple[Any, ...]) -> None:
+        if not arguments:
+            raise InvalidInputError("give item_search a query: item_search(search_query('words'))")
+        expression = str(arguments[0])
+        # A row that a secret excluded would give the secret away by its absence.
+        if _NEGATION.search(_QUOTED.sub(" ", expression)):
+            raise InvalidInputError(
+                "with secrets masked, a match cannot use NOT. Use SQL's: "
+                "item_id NOT IN (SELECT rowid FROM item_search(search_query('word')))"
+            )
+        self.rows = self._rows(expression)
+        self.Next()
+
+    def _rows(self, expression: str) -> Iterator[tuple[int, float]]:
+        query = "SELECT rowid, rank FROM main.item_search(?)"
+        for item_id, rank in self.db.execute(query, (expression,)).fetchall():
+            masked = self.db.text_if_masked(item_id)
+            if masked is None:
+                yield item_id, rank
+            elif self.db.matches(masked, expression):
+                yield item_id, 0.0  # Its rank counts the secret's words.
+
+    def Next(self) -> None:
+        self.row = next(self.rows, None)
+
+    def Eof(self) -> bool:
+        return self.row is None
+
+    def Rowid(self) -> int | None:
+        return self.row and self.row[0]
+
+    def Column(self, number: int) -> float | None:
+        return self.row[1] if self.row and number else None
+
+    def Close(self) -> None:
+        pass
