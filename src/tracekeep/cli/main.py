@@ -25,6 +25,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "sessions": "sessions",
         "show": "show",
         "search": "search",
+        "usage": "usage",
+        "stats": "stats",
         "sql": "sql",
         "schema": "sql",
         "record": "record",
