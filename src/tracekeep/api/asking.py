@@ -6,16 +6,26 @@ from typing import TYPE_CHECKING
 
 from tracekeep.api.folder import OpenFolder
 from tracekeep.database import store_errors
+from tracekeep.errors import InvalidInputError
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from contextlib import AbstractContextManager
+
+    from tracekeep.query.connection import IndexReader
+    from tracekeep.query.excerpt import LoopChoice
     from tracekeep.query.records import Record
     from tracekeep.query.schema import Schema
     from tracekeep.query.search import SearchResult
     from tracekeep.query.sessions import Session, SessionList
     from tracekeep.query.sql import Parameters, SqlResult
+    from tracekeep.query.stats import Stats
     from tracekeep.query.status import Status
     from tracekeep.query.transcript import Transcript
+    from tracekeep.query.usage import ModelCalls, Usage
     from tracekeep.query.when import When
+
+_LARGEST_BOUND = 10**15
 
 
 class Asking(OpenFolder):
@@ -33,15 +43,14 @@ class Asking(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        file: str | None = None,
         limit: int = 50,
     ) -> SessionList:
         """Sessions that were active in that time, the latest first."""
-        from tracekeep.query.sessions import list_sessions
+        from tracekeep.query.sessions import Scope, list_sessions
 
-        with self._reading() as db:
-            return list_sessions(
-                db, runtime=runtime, project=project, since=since, until=until, limit=limit
-            )
+        with self._asking(limit=limit) as db:
+            return list_sessions(db, Scope(runtime, project, since, until, file=file), limit)
 
     def session(self, name: str) -> Session:
         from tracekeep.query.sessions import find_session
@@ -49,31 +58,143 @@ class Asking(OpenFolder):
         with self._reading() as db:
             return find_session(db, name)
 
-    def show(self, session: str) -> Transcript:
-        """A Session's Items, Loop by Loop."""
+    def show(
+        self,
+        session: str,
+        *,
+        loops: LoopChoice | None = None,
+        around: int | None = None,
+        context: int = 5,
+        tree: bool = False,
+        budget: int | None = None,
+    ) -> Transcript:
+        """A Session's Items, Loop by Loop.
+
+        `loops` chooses some by position (`2`, `[0, 3]`, `"2-5,last"`); `around` is an Item's id,
+        shown with `context` Items on each side. `tree` adds its forks' and subagents' Items. A
+        `budget` of tokens shortens and drops Items, and `left_out` then says which.
+        """
+        from tracekeep.query.excerpt import chosen_items
         from tracekeep.query.sessions import find_session
         from tracekeep.query.transcript import read_transcript
 
-        with self._reading() as db:
-            return read_transcript(db, find_session(db, session))
+        with self._asking(context=context) as db:
+            found = find_session(db, session)
+            chosen = chosen_items(db, found, loops, around, context)
+            transcript = read_transcript(db, found, chosen, tree=tree)
+        if budget is not None:
+            from tracekeep.query.budget import fit
+
+            fit(transcript, budget, around)
+        return transcript
 
     def search(
         self,
         query: str,
         *,
+        substring: bool = False,
+        regex: bool = False,
         runtime: str | None = None,
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        session: str | None = None,
+        file: str | None = None,
+        role: str | Sequence[str] | None = None,
+        tool: str | None = None,
+        model: str | None = None,
+        failed: bool = False,
         limit: int = 20,
+        offset: int = 0,
+        timeout: float = 10,
     ) -> SearchResult:
-        """Items that have all of the query's words, the best first."""
-        from tracekeep.query.search import search
+        """Items that have the query's words, the best first and grouped by Session.
 
-        with self._reading() as db:
-            return search(
-                db, query, runtime=runtime, project=project, since=since, until=until, limit=limit
-            )
+        With `substring` or `regex` the text itself is read, for at most `timeout` seconds. A
+        `limit` of 0 gives every match, repeats too.
+        """
+        from tracekeep.query.candidates import Filters
+        from tracekeep.query.search import search
+        from tracekeep.query.sessions import Scope
+
+        if substring and regex:
+            raise InvalidInputError("a query is a substring or a regular expression, not both")
+        mode = "substring" if substring else "regex" if regex else "words"
+        roles = (role,) if isinstance(role, str) else tuple(role or ())
+        scope = Scope(runtime, project, since, until, session, file)
+        filters = Filters(scope, roles, tool, model, failed)
+        with self._asking(limit=limit, offset=offset, timeout=timeout) as db:
+            return search(db, query, filters, mode=mode, limit=limit, offset=offset, timeout=timeout)
+
+    def usage(
+        self,
+        by: str = "day",
+        *,
+        runtime: str | None = None,
+        project: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        session: str | None = None,
+        model: str | None = None,
+        limit: int = 0,
+    ) -> Usage:
+        """Tokens and cost by local day, week or month, or by model, project, runtime or session.
+
+        A Session counts with its subagents. A `limit` keeps the latest or the costliest rows.
+        """
+        from tracekeep.query.sessions import Scope
+        from tracekeep.query.usage import read_usage
+
+        with self._asking(limit=limit) as db:
+            return read_usage(db, by, Scope(runtime, project, since, until, session), model, limit)
+
+    def model_calls(
+        self,
+        by: str = "day",
+        key: str | None = None,
+        *,
+        runtime: str | None = None,
+        project: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        session: str | None = None,
+        model: str | None = None,
+        limit: int = 0,
+    ) -> ModelCalls:
+        """The calls, each with its Record, behind a row of `usage` or with no `key` its total.
+
+        The costliest are first. The key of a row that has none is "unknown".
+        """
+        from tracekeep.query.sessions import Scope
+        from tracekeep.query.usage import read_calls
+
+        scope = Scope(runtime, project, since, until, session)
+        with self._asking(limit=limit) as db:
+            return read_calls(db, by, key, scope, model, limit)
+
+    def stats(
+        self,
+        *,
+        runtime: str | None = None,
+        project: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        session: str | None = None,
+        sort: str = "count",
+        limit: int = 10,
+    ) -> Stats:
+        """Tools, programs and edited files by `count`, `failures` or `time`, and how Loops went."""
+        from tracekeep.query.sessions import Scope
+        from tracekeep.query.stats import read_stats
+
+        with self._asking(limit=limit) as db:
+            return read_stats(db, Scope(runtime, project, since, until, session), sort, limit)
+
+    def _asking(self, **bounds: float) -> AbstractContextManager[IndexReader]:
+        for name, bound in bounds.items():
+            if not 0 <= bound <= _LARGEST_BOUND:
+                raise InvalidInputError(f"{name} must be from 0 to {_LARGEST_BOUND}, not {bound}")
+        return self._reading()
 
     def sql(
         self,

@@ -8,8 +8,6 @@ from tracekeep.cli import phrases
 from tracekeep.cli.history import filter_options, history, limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json
-from tracekeep.query.snippets import matches
-from tracekeep.query.terms import terms_of
 
 
 @click.command("search")
@@ -39,18 +37,8 @@ def search_command(words: tuple[str, ...], as_json: bool, **filters: Any) -> Non
         ]
         about = click.style(inert("  ".join(filter(None, facts))), dim=True)
         click.echo(f"{click.style(inert(hit.short_id), fg='cyan')}  {about}")
-        click.echo(f"  {_highlighted(inert(hit.snippet), terms_of(query))}")
+        click.echo(f"  {inert(hit.snippet)}")
     if not found.hits:
         notice("Nothing matches.")
     elif not found.complete:
         notice("There are more hits; --limit shows them.")
-
-
-def _highlighted(text: str, terms: list[str]) -> str:
-    for found in reversed(matches(text, terms)):
-        text = (
-            text[: found.start()]
-            + click.style(found[0], bold=True, fg="yellow")
-            + text[found.end() :]
-        )
-    return text

@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
+from xxhash import xxh3_64_intdigest
 
 from tracekeep.compression import compress
-from tracekeep.index.text import respelled
+from tracekeep.index.text import ROLES_WITH_PARTS, identifier_parts, respelled
 from tracekeep.model.facts import Facts, Item, Loop, Parent
 
 Row = Any
@@ -18,7 +19,7 @@ BLOCK_BYTES = 192 << 10
 _TEXT = Item.__struct_fields__.index("text")
 ITEM_COLUMNS = (
     *Item.__struct_fields__[:_TEXT],
-    *("block_id", "text_start", "text_bytes", "detail_bytes"),
+    *("block_id", "text_start", "text_bytes", "detail_bytes", "digest"),
     *Item.__struct_fields__[_TEXT + 2 :],
 )
 LOOP_COLUMNS = Loop.__struct_fields__[: Loop.__struct_fields__.index("items")]
@@ -44,6 +45,8 @@ class Batch(Struct):
     blocks: list[Block] = []
     # Item id -> what to index in place of its text.
     respelled: dict[int, bytes] = {}
+    # Item id -> the parts of its identifiers.
+    parts: dict[int, bytes] = {}
     model_calls: list[Row] = []
     amendments: list[tuple[str, int, dict[str, Any]]] = []
     witnesses: list[Row] = []
@@ -65,15 +68,14 @@ class Batch(Struct):
         for amendment in facts.amendments:
             values = amendment.values
             if text := values.pop("text", None):
-                place = blocks.add(amendment.row_id, text, None)
+                place = blocks.add(amendment.row_id, values.get("role", ""), text, None)
                 values |= zip(ITEM_COLUMNS[_TEXT:], place, strict=False)
             if values:
                 self.amendments.append((amendment.table, amendment.row_id, values))
         for item in facts.items:
             row = astuple(item)
-            items.append(
-                row[:_TEXT] + blocks.add(row[0], item.text, item.detail) + row[_TEXT + 2 :]
-            )
+            place = blocks.add(row[0], item.role, item.text, item.detail)
+            items.append(row[:_TEXT] + place + row[_TEXT + 2 :])
         blocks.close()
         self.dropped_loops += facts.dropped_loops
         self.loops += [astuple(loop)[: len(LOOP_COLUMNS)] for loop in facts.loops.values()]
@@ -103,18 +105,22 @@ class _Blocks:
         self.parts: list[bytes] = []
         self.texts: list[tuple[int, int, int]] = []
 
-    def add(self, item_id: int, text: str | None, detail: bytes | None) -> tuple[int | None, ...]:
-        """Return the block, where the text starts, its length and that of the detail after it."""
+    def add(
+        self, item_id: int, role: str, text: str | None, detail: bytes | None
+    ) -> tuple[int | None, ...]:
+        """Return the block, the text's start and length, the detail's length, and a digest."""
         if not text and not detail:
-            return None, None, None, None
+            return None, None, None, None, None
         if self.size >= BLOCK_BYTES:
             self.close()
-        start, size = self.size, None
+        start, size, digest = self.size, None, None
         if text:
             if "\0" in text:  # SQLite's functions, and most other tools, take it for the end.
                 text = text.replace("\0", "\ufffd")
             encoded = text.encode()
-            size = len(encoded)
+            size, digest = len(encoded), xxh3_64_intdigest(encoded) >> 17  # Six bytes in SQLite.
+            if role in ROLES_WITH_PARTS and (parts := identifier_parts(encoded, role)):
+                self.batch.parts[item_id] = parts
             if size != len(text) and (words := respelled(text, encoded)):
                 self.batch.respelled[item_id] = words
             self.parts.append(encoded)
@@ -123,7 +129,7 @@ class _Blocks:
         if detail:
             self.parts.append(detail)
             self.size += len(detail)
-        return self.block_id, start, size, len(detail) if detail else None
+        return self.block_id, start, size, len(detail) if detail else None, digest
 
     def close(self) -> None:
         if self.parts:

@@ -115,6 +115,8 @@ CREATE TABLE _items (
     text_start INTEGER,
     text_bytes INTEGER,
     detail_bytes INTEGER,
+    -- A hash of the text, by which search tells repeats without reading them.
+    digest INTEGER,
     witnesses TEXT,
     variant TEXT,
     has_images INTEGER,
@@ -133,12 +135,13 @@ CREATE TABLE _items (
 );
 CREATE INDEX _items_by_session ON _items (session_id);
 CREATE INDEX _items_by_loop ON _items (loop_id);
+CREATE INDEX _items_that_failed ON _items (call_item_id) WHERE failed;
 
 -- The text of consecutive Items of one Session, as one zstd frame.
 CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
 CREATE VIRTUAL TABLE item_search USING fts5(
-    text, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
+    text, parts, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
 -- Fewer and larger merges than the defaults make.
 INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 16777216);
@@ -165,6 +168,48 @@ CREATE TABLE _model_calls (
 );
 CREATE INDEX _model_calls_by_session ON _model_calls (session_id);
 CREATE INDEX _model_calls_by_loop ON _model_calls (loop_id);
+
+-- Sums for each chunk of ids and quarter of an hour: see `summaries.py`.
+CREATE TABLE _spending (
+    chunk INTEGER NOT NULL,
+    quarter INTEGER,
+    loop_id INTEGER,
+    model TEXT,
+    calls INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    cached INTEGER,
+    cache_write INTEGER,
+    cache_write_1h INTEGER,
+    output INTEGER NOT NULL,
+    reasoning INTEGER,
+    cost_usd REAL,
+    unpriced_calls INTEGER NOT NULL
+);
+CREATE INDEX _spending_by_chunk ON _spending (chunk);
+CREATE TABLE _tallies (
+    chunk INTEGER NOT NULL,
+    quarter INTEGER,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    -- How many of them the runtime said had failed or not, and how many have a duration.
+    judged INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    timed INTEGER NOT NULL,
+    duration_ms INTEGER NOT NULL
+);
+CREATE INDEX _tallies_by_chunk ON _tallies (chunk);
+-- All of `_tallies`, added up.
+CREATE TABLE _totals (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    judged INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    timed INTEGER NOT NULL,
+    duration_ms INTEGER NOT NULL,
+    PRIMARY KEY (kind, name)
+) WITHOUT ROWID;
 
 CREATE TABLE _prices (model TEXT PRIMARY KEY, schedule BLOB NOT NULL);
 

@@ -7,7 +7,7 @@ slow to merge. So text waits, compressed, until there is enough for one good seg
 import apsw
 
 from tracekeep.compression import decompress
-from tracekeep.index.batch import Block
+from tracekeep.index.batch import Batch, Block
 
 _SEGMENT_BYTES = 8 << 20
 
@@ -15,12 +15,12 @@ _SEGMENT_BYTES = 8 << 20
 class SearchWriter:
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
-        self._waiting: list[tuple[list[Block], dict[int, bytes]]] = []
+        self._waiting: list[tuple[list[Block], dict[int, bytes], dict[int, bytes]]] = []
         self._size = 0
 
-    def add(self, blocks: list[Block], respelled: dict[int, bytes]) -> None:
-        self._waiting.append((blocks, respelled))
-        self._size += sum(block.texts[-1][2] for block in blocks if block.texts)
+    def add(self, batch: Batch) -> None:
+        self._waiting.append((batch.blocks, batch.respelled, batch.parts))
+        self._size += sum(block.texts[-1][2] for block in batch.blocks if block.texts)
         if self._size >= _SEGMENT_BYTES:
             self.flush()
 
@@ -30,12 +30,15 @@ class SearchWriter:
             self._db.executemany("DELETE FROM item_search WHERE rowid = ?", zip(item_ids))
 
     def flush(self) -> None:
-        for blocks, respelled in self._waiting:
+        for blocks, respelled, parts in self._waiting:
             for block in blocks:
                 view = memoryview(decompress(block.data))
                 self._db.executemany(
-                    "INSERT INTO item_search (rowid, text) VALUES (?, ?)",
-                    [(i, respelled.get(i) or view[start:end]) for i, start, end in block.texts],
+                    "INSERT INTO item_search (rowid, text, parts) VALUES (?, ?, ?)",
+                    [
+                        (i, respelled.get(i) or view[start:end], parts.get(i))
+                        for i, start, end in block.texts
+                    ],
                 )
         self._waiting.clear()
         self._size = 0

@@ -1,6 +1,9 @@
 """Item text as the search index sees it."""
 
 import re
+from functools import lru_cache
+
+from tracekeep.model import roles
 
 # Scripts written without spaces. Each character is indexed as a word and a query is a phrase of
 # them, so that words of any length are found, also where they touch Latin text.
@@ -13,6 +16,16 @@ _CJK_RUN = f"[{CJK}]+"
 _OTHER_BYTES = bytes(byte for byte in range(256) if not 0xE3 <= byte <= 0xF0)
 _CJK_START = re.compile(rb"[\xe3-\xed]|\xef[\xa4-\xab\xbd\xbe]|\xf0[\xa0-\xbf]").search
 
+ROLES_WITH_PARTS = frozenset((*roles.CONVERSATION, roles.DELEGATION, roles.SHELL_CALL))
+# A private-use character is a word to the tokenizer. It keeps a phrase within one identifier.
+_BETWEEN = " \ue000 ".encode()
+# Another, among the parts of conversation, so that search can ask for that alone.
+TALK = "\ue001"
+_TALK = f" {TALK}".encode()
+_ONLY_ALPHANUMERICS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
+_PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+").findall
+_LONGEST_IDENTIFIER = 80
+
 
 def spaced(text: str) -> str:
     return re.sub(_CJK_RUN, lambda run: f" {' '.join(run[0])} ", text)
@@ -23,3 +36,22 @@ def respelled(text: str, encoded: bytes) -> bytes | None:
     if len(encoded) != len(text) and encoded.translate(None, _OTHER_BYTES) and _CJK_START(encoded):
         return spaced(text).encode()
     return None
+
+
+def parts_of(word: bytes) -> list[bytes]:
+    """`parseHTTPResponse2` as `parse HTTP Response 2`. Nothing for a plain word or a hash."""
+    parts = _PART(word) if len(word) <= _LONGEST_IDENTIFIER else []
+    # Random letters and digits fall into parts of one or two characters.
+    return parts if len(parts) == 2 or 2 < len(parts) <= len(word) / 2.5 else []
+
+
+@lru_cache(1 << 14)
+def _spelled_out(word: bytes) -> bytes:
+    return b" ".join(parts_of(word))
+
+
+def identifier_parts(encoded: bytes, role: str) -> bytes:
+    """The parts of a text's identifiers. The tokenizer splits those with `_` or `-` by itself."""
+    words = dict.fromkeys(encoded.translate(_ONLY_ALPHANUMERICS).split())
+    parts = _BETWEEN.join(filter(None, map(_spelled_out, words)))
+    return parts + _TALK if role in roles.CONVERSATION else parts

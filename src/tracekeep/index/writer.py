@@ -12,6 +12,7 @@ from tracekeep.index.batch import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Row
 from tracekeep.index.prices import Prices, price_table
 from tracekeep.index.relations import OWN
 from tracekeep.index.search_writer import SearchWriter
+from tracekeep.index.summaries import Summaries
 from tracekeep.model.ids import id_range
 
 
@@ -33,6 +34,7 @@ _SESSION_COLUMNS = (
     "forked_heuristic delegated_key delegated_record_id delegated_rule delegated_heuristic"
 )
 _ITEMS = _insert("_items", len(ITEM_COLUMNS), f",{OWN},1")
+_CALL_ITEM = ITEM_COLUMNS.index("call_item_id")
 _LOOPS = _upsert("_loops", LOOP_COLUMNS)
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
 _CALLS = _insert("_model_calls", 14, f",{OWN}").replace("INSERT", "REPLACE")
@@ -50,6 +52,7 @@ class IndexWriter:
         self.db, self.evidence = db, evidence
         self.items_added = 0
         self._search = SearchWriter(db)
+        self._summaries = Summaries(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
         outdated = db.execute("SELECT price_table FROM _progress").get != price_table()
@@ -73,9 +76,13 @@ class IndexWriter:
         run(_ITEMS, batch.items)
         run("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
         self._search.remove([row for _, row, values in batch.amendments if "block_id" in values])
-        self._search.add(batch.blocks, batch.respelled)
+        self._search.add(batch)
         cost = self._prices.cost
         run(_CALLS, [(*row, cost(*row[5:12])) for row in batch.model_calls])
+        self._summaries.touch(
+            items=(row[_CALL_ITEM] or row[0] for row in batch.items),
+            calls=(row[0] for row in batch.model_calls),
+        )
         self._amend(batch)
         run("INSERT INTO _marks VALUES (?, ?)", batch.marks)
         run("INSERT OR IGNORE INTO _kin VALUES (?, ?)", batch.kin)
@@ -125,6 +132,7 @@ class IndexWriter:
         if not present:
             return
         self._unlinked |= lineage.relatives(db, session_id)
+        self._summaries.touch(items=ids[:1], calls=ids[:1])
         with_text = "SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND text_bytes"
         self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
         for table in ("_items", "_blocks", "_loops", "_model_calls"):
@@ -164,6 +172,7 @@ class IndexWriter:
             " WHERE key > ?1 || '@' AND key < ?1 || 'A'",
             zip(self._renamed),
         )
+        self._summaries.update()
         self._prices.save()
         self._unlinked.clear()
         self._renamed.clear()

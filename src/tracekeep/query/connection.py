@@ -59,16 +59,18 @@ class IndexReader(apsw.Connection):
 
 
 def _search_query(query: Any) -> str:
-    from tracekeep.query.terms import match_expression
+    from tracekeep.query.terms import parse
 
-    return match_expression(str(query))
+    return parse(str(query)).expression()
 
 
 def _search_snippet(text: Any, query: Any, length: int, literal: Any = None) -> str | None:
-    from tracekeep.query.snippets import snippet
-    from tracekeep.query.terms import terms_of
+    from tracekeep.query.snippets import places, snippet
+    from tracekeep.query.terms import parse
 
     if text is None:
         return None
-    present = isinstance(literal, str) and literal and literal in str(text)
-    return snippet(str(text), [literal] if present else terms_of(str(query)), int(length))
+    text = str(text)
+    if isinstance(literal, str) and literal and (start := text.find(literal)) >= 0:
+        return snippet(text, [(start, start + len(literal), 0)], int(length))[0]
+    return snippet(text, places(text, parse(str(query)).wanted()), int(length))[0]

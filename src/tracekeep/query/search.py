@@ -1,19 +1,27 @@
-"""Ranked search over the text of all Items."""
+"""Search over the text of all Items."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 
-from tracekeep.index.relations import DUPLICATE
+from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
+from tracekeep.query.candidates import TOOL_NAME, Candidate, Filters
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Conditions, narrow, select_sessions
-from tracekeep.query.snippets import snippet
-from tracekeep.query.terms import match_expression, terms_of
+from tracekeep.query.ranking import ranked, tier
+from tracekeep.query.sessions import Session, sessions_by_id
+from tracekeep.query.snippets import Place, places, snippet
+from tracekeep.query.terms import Query, parse
 from tracekeep.query.transcript import witnesses
-from tracekeep.query.when import When, moment
+from tracekeep.query.words import find_words
 
 SNIPPET_LENGTH = 200
+# How many of the best hits are read to see whether they have a term's punctuation too.
+_MOST_READ = 100
+
+_Ranked = list[tuple[Candidate, int]]
 
 
 class Hit(Struct):
@@ -30,49 +38,107 @@ class Hit(Struct):
     snippet: str
     record_ids: list[int]
     active: bool
+    tool_name: str | None
+    failed: bool | None
+    # The start and end of each match in the snippet, in characters.
+    marks: list[tuple[int, int]]
+    # How many other matches have the same role and text, and are not listed.
+    repeats: int
 
 
 class SearchResult(Struct):
+    # A Session's hits are together, and the Session with the best hit is first.
     hits: list[Hit]
-    # False if there are more.
+    # False if there are more, or may be.
     complete: bool
+    # "limit"; "common" if only recent matches were ranked; "time_limit" if a scan was stopped.
+    incomplete_reason: str | None
+    # The hits' Sessions, in the same order.
+    sessions: list[Session]
 
 
 def search(
     db: IndexReader,
     query: str,
+    filters: Filters,
     *,
-    runtime: str | None = None,
-    project: str | None = None,
-    since: When | None = None,
-    until: When | None = None,
+    mode: str = "words",
     limit: int = 0,
+    offset: int = 0,
+    timeout: float = 0,
 ) -> SearchResult:
-    where = Conditions()
-    where.add("item_search MATCH ?", match_expression(query))
-    where.add(f"i.inherited != {DUPLICATE}")
-    narrow(where, runtime, project)
-    if since is not None:
-        where.add("i.occurred_at >= ?", moment(since))
-    if until is not None:
-        where.add("i.occurred_at < ?", moment(until, end=True))
-    rows: list[Any] = db.execute(
-        f"""SELECT item_id, session_id, loop_id % {STRIDE}, occurred_at, role, record_id,
-            witnesses, active
-        FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid
-        JOIN _sessions AS s USING (session_id) WHERE {where}
-        ORDER BY bm25(item_search), occurred_at DESC, item_id LIMIT ?""",
-        (*where.bindings, limit + 1 if limit else -1),
-    ).fetchall()
-    terms, hits = terms_of(query), []
-    for item_id, session_id, loop, at, role, record_id, others, active in rows[: limit or None]:
-        (session,) = select_sessions(db, "session_id = ?", session_id)
-        text = db.item_text(item_id) or ""
-        hits.append(
-            Hit(
-                item_id, session.native_id, session.short_id, session.runtime,
-                session.working_directory, loop, at, role, snippet(text, terms, SNIPPET_LENGTH),
-                witnesses(record_id, others), bool(active),
-            )
-        )  # fmt: skip
-    return SearchResult(hits, len(hits) == len(rows))
+    wanted = limit and offset + limit
+    locate: Callable[[str], list[Place]]
+    if mode == "words":
+        parsed = parse(query)
+        found = find_words(db, parsed, filters, wanted)
+        order = _literal_first(db, parsed, ranked(found.candidates, collapse=bool(limit)))
+        hits, locate = _visible(db, parsed, order), partial(places, terms=parsed.wanted())
+    else:
+        from tracekeep.query.scan import Regex, Substring, scan
+
+        if not query:
+            raise InvalidInputError("the query is empty")
+        pattern = (Regex if mode == "regex" else Substring)(query.encode(errors="replace").decode())
+        found = scan(db, pattern, filters, wanted, timeout)
+        hits, locate = iter(ranked(found.candidates, collapse=bool(limit))), pattern.places
+    page = list(islice(hits, offset, wanted or None))
+    reason = found.cut_by or ("limit" if next(hits, None) else None)
+    sessions = sessions_by_id(db, (each.session_id for each, _ in page))
+    grouped: dict[int, list[Hit]] = {}
+    for each, repeats in page:
+        hit = _hit(db, each, sessions[each.session_id], locate, repeats)
+        grouped.setdefault(each.session_id, []).append(hit)
+    return SearchResult(
+        [hit for group in grouped.values() for hit in group], reason is None, reason,
+        [sessions[session_id] for session_id in grouped],
+    )  # fmt: skip
+
+
+def _literal_first(db: IndexReader, query: Query, order: _Ranked) -> _Ranked:
+    """The index has words alone, so `C++` finds any `c`. Move up the hits that have it all."""
+    literals = [t.text.lower() for t in query.wanted() if not t.text.replace(" ", "").isalnum()]
+    if not literals:
+        return order
+
+    def standing(hit: tuple[Candidate, int]) -> tuple[int, int]:
+        text = (db.item_text(hit[0].item_id) or "").lower()
+        return sum(literal not in text for literal in literals), tier(hit[0])
+
+    return sorted(order[:_MOST_READ], key=standing) + order[_MOST_READ:]
+
+
+def _visible(db: IndexReader, query: Query, order: _Ranked) -> Iterator[tuple[Candidate, int]]:
+    """Without hits that match only in text that the reader masks, which they would give away."""
+    for hit in order:
+        if type(db).text is not IndexReader.text:
+            place = db.execute(
+                "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?", hit[0][:1]
+            ).get
+            shown = db.text(*place) or ""
+            masked = shown != IndexReader.text(db, *place)
+            if masked and not all(places(shown, group) for group in query.groups):
+                continue
+        yield hit
+
+
+def _hit(
+    db: IndexReader,
+    found: Candidate,
+    session: Session,
+    locate: Callable[[str], list[Place]],
+    repeats: int,
+) -> Hit:
+    loop, record_id, others, tool, failed, *place = db.execute(
+        f"""SELECT loop_id % {STRIDE}, record_id, witnesses, {TOOL_NAME}, failed, block_id,
+            text_start, text_bytes FROM _items AS i WHERE item_id = ?""",
+        (found.item_id,),
+    ).get
+    text = db.text(*place) or ""
+    excerpt, marks = snippet(text, locate(text), SNIPPET_LENGTH)
+    return Hit(
+        found.item_id, session.native_id, session.short_id, session.runtime,
+        session.working_directory, loop, found.occurred_at, found.role, excerpt,
+        witnesses(record_id, others), bool(found.active), tool,
+        None if failed is None else bool(failed), marks, repeats,
+    )  # fmt: skip

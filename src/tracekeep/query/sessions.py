@@ -1,12 +1,14 @@
 """Listing Sessions, and finding the one that a name means."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import apsw
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.index.summaries import FULL_PATH
 from tracekeep.query.when import When, moment
 
 
@@ -46,7 +48,27 @@ class Conditions:
 
     def add(self, clause: str, *bindings: Any) -> None:
         self._clauses.append(f"({clause})")
-        self.bindings += bindings
+        self.bindings += [
+            each.encode(errors="replace").decode() if isinstance(each, str) else each
+            for each in bindings
+        ]
+
+    def among(self, column: str, ids: list[int]) -> None:
+        self.add(f"{column} IN (SELECT value FROM json_each(?))", str(ids))
+
+    def within(self, column: str, span: tuple[int | None, int | None]) -> None:
+        for comparison, edge in zip((">=", "<"), span, strict=True):
+            if edge is not None:
+                self.add(f"{column} {comparison} ?", edge)
+
+    def of_sessions(self, column: str, sessions: "Conditions") -> None:
+        """Keep the rows whose `column` is the id of one of these Sessions."""
+        if sessions:
+            chosen = f"SELECT session_id FROM _sessions AS s WHERE {sessions}"
+            self.add(f"{column} IN ({chosen})", *sessions.bindings)
+
+    def __bool__(self) -> bool:
+        return bool(self._clauses)
 
     def __str__(self) -> str:
         return " AND ".join(self._clauses) or "1"
@@ -75,21 +97,58 @@ def narrow(
         where.add(f"instr(lower({directory}), lower(?))", name.rstrip("/"))
 
 
-def list_sessions(
-    db: apsw.Connection,
-    *,
-    runtime: str | None = None,
-    project: str | None = None,
-    since: When | None = None,
-    until: When | None = None,
-    limit: int = 0,
-) -> SessionList:
-    where = Conditions()
-    narrow(where, runtime, project)
+class Scope(Struct):
+    """Which Sessions a question is about, and which time."""
+
+    runtime: str | None = None
+    project: str | None = None
+    since: When | None = None
+    until: When | None = None
+    # With its subagents.
+    session: str | None = None
+    # A file that one of the Session's calls names.
+    file: str | None = None
+
+    def sessions(self, db: apsw.Connection) -> Conditions:
+        """Conditions on the Sessions, `s`. Time is not among them."""
+        where = Conditions()
+        narrow(where, self.runtime, self.project)
+        if self.session is not None:
+            family = with_subagents(db, [find_session(db, self.session)])
+            where.among("s.session_id", [each.session_id for each in family])
+        if self.file is not None:
+            where.among("s.session_id", _touching(db, self.file))
+        return where
+
+    def span(self) -> tuple[int | None, int | None]:
+        """From when, and before when."""
+        return (
+            None if self.since is None else moment(self.since),
+            None if self.until is None else moment(self.until, end=True),
+        )
+
+
+def _touching(db: apsw.Connection, file: str) -> list[int]:
+    """The Sessions with a call on this file, named by any number of its path's last parts."""
+    if file.startswith(("~", "./", "../")):
+        file = os.path.abspath(os.path.expanduser(file))
+    path = file.replace("\\", "/")
+    rows = db.execute(
+        f"""SELECT DISTINCT session_id FROM _items CROSS JOIN _sessions USING (session_id),
+            json_each(files)
+        WHERE files NOT NULL AND instr(files, rtrim(substr(json_quote(?1), 2), '"'))
+            AND substr('/' || replace({FULL_PATH}, '\\', '/'), -length(?2)) = ?2""",
+        (path.rpartition("/")[2], "/" + path),
+    )
+    return [session_id for (session_id,) in rows]
+
+
+def list_sessions(db: apsw.Connection, scope: Scope, limit: int = 0) -> SessionList:
+    where, (since, until) = scope.sessions(db), scope.span()
     if since is not None:
-        where.add("s.last_active_at >= ?", moment(since))
+        where.add("s.last_active_at >= ?", since)
     if until is not None:
-        where.add("s.created_at < ?", moment(until, end=True))
+        where.add("s.created_at < ?", until)
     total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
     order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ?"
     found = select_sessions(db, f"{where} {order}", *where.bindings, limit or -1)
@@ -112,6 +171,11 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
         )  # type: ignore[call-arg]
         for session_id, runtime, native_id, before, after, *rest, missing in rows
     ]
+
+
+def sessions_by_id(db: apsw.Connection, ids: Iterable[int]) -> dict[int, Session]:
+    found = select_sessions(db, "session_id IN (SELECT value FROM json_each(?))", str([*{*ids}]))
+    return {session.session_id: session for session in found}
 
 
 def _short(native_id: str, *neighbours: str | None) -> str:

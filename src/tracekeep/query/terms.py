@@ -1,27 +1,76 @@
-"""A search query as the full-text index takes it. Punctuation is never syntax."""
+"""A search query's terms. Punctuation is never syntax."""
 
 import re
+from typing import NamedTuple
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.text import spaced
+from tracekeep.index.text import parts_of, spaced
 
-_TERM = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+_TERM = re.compile(r'"([^"]*)"(\*?)(?!\S)|(\S+)')
 _HAS_WORD = re.compile(r"[^\W_]").search
+_MOST_TERMS = 200
 
 
-def terms_of(query: str) -> list[str]:
-    """The query's words and quoted phrases."""
+class Term(NamedTuple):
+    """Words that must stand side by side."""
+
+    text: str
+    # Whether the last word may go on.
+    prefix: bool = False
+
+    def parts(self) -> list[str]:
+        """Its parts, if it is one identifier."""
+        whole = self.text.isascii() and self.text.isalnum()
+        return [part.decode() for part in parts_of(self.text.encode())] if whole else []
+
+    def expression(self) -> str:
+        star, words = "*" * self.prefix, spaced(self.text).replace('"', " ")
+        if parts := self.parts():  # `userName` is in `getUserName`.
+            return f'("{words}"{star} OR parts: "{" ".join(parts)}"{star})'
+        return f'"{words}"{star}'
+
+
+class Query(NamedTuple):
+    # One term of each group must match, and none of the excluded.
+    groups: list[list[Term]]
+    excluded: list[Term]
+
+    def wanted(self) -> list[Term]:
+        return [term for group in self.groups for term in group]
+
+    def expression(self) -> str:
+        """As the full-text index takes it."""
+        wanted = " AND ".join(map(_any_of, self.groups))
+        return f"({wanted}) NOT {_any_of(self.excluded)}" if self.excluded else wanted
+
+
+def _any_of(terms: list[Term]) -> str:
+    return f"({' OR '.join(term.expression() for term in terms)})"
+
+
+def parse(query: str) -> Query:
+    """`OR` and `NOT` are operators only in capitals, unquoted and between two terms."""
     query = query.encode(errors="replace").decode().replace("\0", " ")
-    terms = [quoted or bare for quoted, bare in _TERM.findall(query) if _HAS_WORD(quoted or bare)]
-    if not terms:
-        raise InvalidInputError(f"the query {query!r} has no letter or digit to search for")
-    return terms
-
-
-def match_expression(query: str) -> str:
-    """Every term must match. A term's words must be adjacent, and `*` ends a prefix."""
-    phrases = []
-    for term in terms_of(query):
-        words = spaced(term.rstrip("*")).replace('"', " ")
-        phrases.append(f'"{words}"' + "*" * term.endswith("*"))
-    return " AND ".join(phrases)
+    found = [each for each in _TERM.findall(query) if _HAS_WORD(each[0] or each[2])]
+    if not found:
+        raise InvalidInputError(
+            f"the query {query!r} has no letter or digit. Search for it as a substring."
+        )
+    if len(found) > _MOST_TERMS:
+        raise InvalidInputError(
+            f"the query has {len(found):,} terms, and {_MOST_TERMS} is the most. "
+            "Quote it as one phrase, or search for it as a substring."
+        )
+    parsed, operator = Query([], []), None
+    latest: list[Term] = []
+    for position, (quoted, star, bare) in enumerate(found):
+        if bare in ("OR", "NOT") and not operator and 0 < position < len(found) - 1:
+            operator = bare
+            continue
+        if operator == "NOT":
+            latest = parsed.excluded
+        elif operator is None:
+            parsed.groups.append(latest := [])
+        latest.append(Term(quoted or bare.rstrip("*"), bool(star) or bare.endswith("*")))
+        operator = None
+    return parsed

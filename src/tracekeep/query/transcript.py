@@ -7,7 +7,7 @@ from msgspec import Struct
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session
+from tracekeep.query.sessions import Conditions, Session, select_sessions
 
 
 class Item(Struct):
@@ -28,6 +28,8 @@ class Item(Struct):
     other_session: str | None
     inherited: bool
     active: bool
+    # About how many tokens of its text a budget left out.
+    tokens_cut: int = 0
 
 
 class Loop(Struct):
@@ -54,16 +56,92 @@ class Section(Struct):
     items: list[Item]
 
 
+class Relative(Struct):
+    """A Session that came of the one shown."""
+
+    session: Session
+    # "fork" or "subagent", and of which Session.
+    relation: str
+    parent: str
+    # 1 for a child.
+    depth: int
+
+
+class Branch(Relative):
+    # Without what it copied from its parent.
+    sections: list[Section]
+
+
+class LeftOut(Struct):
+    """What did not fit a budget."""
+
+    # Role -> Items that were dropped.
+    items: dict[str, int] = {}
+    shortened: int = 0
+    loops: int = 0
+    tokens: int = 0
+
+
 class Transcript(Struct):
     session: Session
     sections: list[Section]
+    # Its forks and subagents, and theirs, each after its parent.
+    relatives: list[Relative] = []
+    # The same with their Items, if the tree was asked for.
+    branches: list[Branch] = []
+    left_out: LeftOut | None = None
 
 
 def witnesses(record_id: int, others: str | None) -> list[int]:
     return [record_id, *map(int, others[1:].split(","))] if others else [record_id]
 
 
-def read_transcript(db: IndexReader, session: Session) -> Transcript:
+def read_transcript(
+    db: IndexReader, session: Session, chosen: Conditions | None = None, *, tree: bool = False
+) -> Transcript:
+    """The Session's Items, or the `chosen` ones, and with `tree` those of its relatives."""
+    transcript = Transcript(session, _sections(db, session, chosen or Conditions()))
+    transcript.relatives = _relatives(db, session)
+    if tree:
+        own = Conditions()
+        own.add(f"inherited != {DUPLICATE}")
+        transcript.branches = [
+            Branch(r.session, r.relation, r.parent, r.depth, _sections(db, r.session, own))
+            for r in transcript.relatives
+        ]
+    return transcript
+
+
+def _relatives(db: IndexReader, root: Session) -> list[Relative]:
+    children: dict[tuple[str, str], list[int]] = {}
+    for session_id, *parents in db.execute(
+        """SELECT session_id, delegated_key, forked_key FROM _sessions
+        WHERE runtime = ? AND coalesce(delegated_key, forked_key) NOT NULL
+        ORDER BY created_at DESC, session_id DESC""",
+        (root.runtime,),
+    ):
+        for relation, key in zip(("subagent", "fork"), parents, strict=True):
+            children.setdefault((relation, key), []).append(session_id)
+    found, seen = [], {root.session_id}
+    waiting = [Relative(root, "", "", 0)]
+    while waiting:
+        found.append(parent := waiting.pop())
+        query = "SELECT key FROM _sessions WHERE session_id = ?"
+        key = db.execute(query, (parent.session.session_id,)).get
+        at = len(waiting)
+        # A subagent that began as a fork is shown as a subagent, and before the forks.
+        for relation in ("subagent", "fork"):
+            new = [each for each in children.get((relation, key), ()) if each not in seen]
+            seen.update(new)
+            waiting[at:at] = [
+                Relative(child, relation, parent.session.native_id, parent.depth + 1)
+                for session_id in new
+                for child in select_sessions(db, "session_id = ?", session_id)
+            ]
+    return found[1:]
+
+
+def _sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Section]:
     ids = id_range(session.session_id)
     placed: list[tuple[int, int, Section]] = []
     of_loop: dict[int, Section] = {}
@@ -71,7 +149,7 @@ def read_transcript(db: IndexReader, session: Session) -> Transcript:
         of_loop[loop.loop_id] = Section(loop, [])
         placed.append((step, 1, of_loop[loop.loop_id]))
     between: Section | None = None
-    for step, item in _items(db, ids):
+    for step, item in _items(db, ids, chosen):
         if item.loop_id is not None:
             of_loop[item.loop_id].items.append(item)
             between = None
@@ -80,7 +158,8 @@ def read_transcript(db: IndexReader, session: Session) -> Transcript:
             between = Section(None, [])
             placed.append((step, 0, between))
         between.items.append(item)
-    return Transcript(session, [each[2] for each in sorted(placed, key=lambda each: each[:2])])
+    placed.sort(key=lambda each: each[:2])
+    return [section for _, _, section in placed if section.items or not chosen]
 
 
 def _loops(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
@@ -100,13 +179,13 @@ def _loops(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
     ]  # fmt: skip
 
 
-def _items(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Item]]:
+def _items(db: IndexReader, ids: tuple[int, int], chosen: Conditions) -> list[tuple[int, Item]]:
     rows = db.execute(
-        """SELECT step, item_id, loop_id, occurred_at, role,
+        f"""SELECT step, item_id, loop_id, occurred_at, role,
             _text(block_id, text_start, text_bytes), record_id, witnesses, rule, heuristic,
             has_images, tool_name, call_item_id, failed, exit_code, other_session, inherited, active
-        FROM _items WHERE item_id BETWEEN ? AND ? ORDER BY item_id""",
-        ids,
+        FROM _items WHERE item_id BETWEEN ? AND ? AND {chosen} ORDER BY item_id""",
+        (*ids, *chosen.bindings),
     )
     return [(row[0], _item(row)) for row in rows]
 

@@ -1,0 +1,128 @@
+"""Running sums of model calls and tool calls, so that `usage` and `stats` read few rows.
+
+A summary row covers one quarter of an hour, the unit in which time zones differ, and one chunk of
+a Session's ids, so that an append sums only the last chunk again.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import apsw
+
+from tracekeep.index.relations import DUPLICATE
+from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE, id_range
+
+CHUNK = 2000
+QUARTER_MS = 900_000
+
+# The `value` of a call's `files`, from the root if the Session's folder is known.
+FULL_PATH = """iif(working_directory IS NULL OR value GLOB '[/\\~]*' OR value GLOB '?:*', value,
+    rtrim(working_directory, '/') || '/' || iif(value GLOB './*', substr(value, 3), value))"""
+# A shell or script call has files only if it holds a patch.
+_EDITS = " OR ".join(
+    [f"role = '{roles.SHELL_CALL}'", "tool_name = 'exec'"]
+    + [f"tool_name LIKE '%{verb}%'" for verb in ("edit", "write", "patch", "replace", "create")]
+)
+_SPANS = "spans AS MATERIALIZED (SELECT value ->> 0 AS low, value ->> 1 AS high FROM json_each(?))"
+COUNTS = ("count", "judged", "failed", "timed", "duration_ms")
+
+
+def spending(where: str = "1") -> str:
+    """Rows of `_spending`, for the ranges of ids that are bound as JSON."""
+    return f"""WITH {_SPANS}
+    SELECT call_id / {CHUNK}, occurred_at / {QUARTER_MS}, loop_id, model, count(*), sum(input),
+        sum(cached), sum(cache_write), sum(cache_write_1h), sum(output), sum(reasoning),
+        sum(cost_usd), count(*) - count(cost_usd)
+    FROM spans CROSS JOIN _model_calls ON call_id BETWEEN low AND high
+    WHERE inherited != {DUPLICATE} AND {where} GROUP BY 1, 2, 3, 4"""
+
+
+def tallies(where: str = "1") -> str:
+    """Rows of `_tallies`, for ranges of ids that each reach to their Session's end."""
+    counted = (*roles.CALLS, roles.STEERING, roles.COMPACTION_SUMMARY)
+    return f"""WITH {_SPANS},
+    results AS MATERIALIZED (
+        SELECT call_item_id AS item_id, max(failed) AS bad, sum(duration_ms) AS reported,
+            max(occurred_at) AS ended_at
+        FROM spans CROSS JOIN _items ON item_id BETWEEN low AND high
+        WHERE role = '{roles.TOOL_OUTPUT}' AND call_item_id NOT NULL GROUP BY 1),
+    facts AS MATERIALIZED (
+        SELECT i.item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
+            role, tool_name, programs, iif(files NOT NULL AND ({_EDITS}), files, NULL) AS edited,
+            bad, coalesce(reported, iif(ended_at >= occurred_at, ended_at - occurred_at, NULL))
+                AS took
+        FROM spans CROSS JOIN _items AS i ON i.item_id BETWEEN low AND high
+        LEFT JOIN results USING (item_id)
+        WHERE role IN {counted} AND inherited != {DUPLICATE} AND {where}
+            AND (role != '{roles.DELEGATION}' OR tool_name NOT NULL))
+    SELECT chunk, quarter, kind, name, count(*), count(bad), coalesce(sum(bad), 0), count(took),
+        coalesce(sum(took), 0)
+    FROM (
+        SELECT chunk, quarter, iif(role IN {roles.CALLS}, 'tool', 'role') AS kind,
+            iif(role IN {roles.CALLS}, coalesce(tool_name, ''), role) AS name, bad, took FROM facts
+        UNION ALL SELECT chunk, quarter, 'program', value, bad, took
+            FROM facts, json_each(programs) WHERE programs NOT NULL
+        UNION ALL SELECT chunk, quarter, 'file', {FULL_PATH}, bad, took
+            FROM facts LEFT JOIN _sessions USING (session_id), json_each(edited)
+            WHERE edited NOT NULL)
+    GROUP BY 1, 2, 3, 4"""
+
+
+# Amendments, lineage and new prices all change rows in place.
+_TRIGGERS = """
+CREATE TEMP TRIGGER IF NOT EXISTS item_changed
+AFTER UPDATE OF role, occurred_at, tool_name, call_item_id, failed, duration_ms, programs, files,
+    inherited ON main._items
+BEGIN
+    SELECT touch_item(min(new.item_id, coalesce(new.call_item_id, new.item_id),
+        coalesce(old.call_item_id, new.item_id)));
+END;
+CREATE TEMP TRIGGER IF NOT EXISTS call_changed AFTER UPDATE ON main._model_calls
+BEGIN SELECT touch_call(new.call_id); END;
+"""
+_CHUNKS = f"spans CROSS JOIN {{}} ON chunk BETWEEN low / {CHUNK} AND high / {CHUNK}"
+_ADD_TO_TOTALS = f"""WITH {_SPANS} INSERT INTO _totals
+SELECT kind, name, {", ".join(f"?2 * sum({name})" for name in COUNTS)}
+FROM {_CHUNKS.format("_tallies")} WHERE 1 GROUP BY 1, 2
+ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in COUNTS)}"""
+
+
+class Summaries:
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        # The chunks that changed since the last update.
+        self._items: set[int] = set()
+        self._calls: set[int] = set()
+        for name, chunks in (("touch_item", self._items), ("touch_call", self._calls)):
+            note: Any = lambda row_id, chunks=chunks: chunks.add(row_id // CHUNK)  # noqa: E731
+            db.create_scalar_function(name, note)
+        db.execute(_TRIGGERS)
+
+    def touch(self, *, items: Iterable[int], calls: Iterable[int]) -> None:
+        """Note that these rows, and perhaps all after them in their Sessions, came or went."""
+        self._items.update({row_id // CHUNK for row_id in items})
+        self._calls.update({row_id // CHUNK for row_id in calls})
+
+    def update(self) -> None:
+        if self._calls:
+            self._replace("_spending", spending(), _spans(self._calls))
+        if self._items:
+            spans = _spans(self._items)
+            self._db.execute(_ADD_TO_TOTALS, (spans, -1))
+            self._replace("_tallies", tallies(), spans)
+            self._db.execute(_ADD_TO_TOTALS, (spans, 1))
+            self._db.execute("DELETE FROM _totals WHERE count = 0")
+        self._items.clear()
+        self._calls.clear()
+
+    def _replace(self, table: str, rows: str, spans: str) -> None:
+        stale = f"SELECT {table}.rowid FROM {_CHUNKS.format(table)}"
+        self._db.execute(f"WITH {_SPANS} DELETE FROM {table} WHERE rowid IN ({stale})", (spans,))
+        self._db.execute(f"INSERT INTO {table} {rows}", (spans,))
+
+
+def _spans(chunks: set[int]) -> str:
+    """For each Session, the ids from its first changed chunk to its end, as JSON."""
+    first = {chunk * CHUNK // STRIDE: chunk * CHUNK for chunk in sorted(chunks, reverse=True)}
+    return str([[low, id_range(session)[1]] for session, low in reversed(first.items())])

@@ -1,0 +1,64 @@
+"""Finding Items by their words, in the full-text index."""
+
+from typing import Any
+
+import apsw
+
+from tracekeep.index.text import TALK
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.sessions import Conditions
+from tracekeep.query.terms import Query
+
+# With more matches than this, only some are ranked: that many of those captured last, and as many
+# again from older conversation and from the Sessions that were active last.
+MOST_RANKED = 1000
+_LATELY_ACTIVE = 20
+_MATCHES = "FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid"
+
+
+def find_words(db: apsw.Connection, query: Query, filters: Filters, wanted: int) -> Found:
+    """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
+    expression, where = query.expression(), filters.on_items()
+    where.of_sessions(f"item_search.rowid / {STRIDE}", filters.scope.sessions(db))
+    chosen, most = Conditions(), max(MOST_RANKED, 10 * wanted)
+
+    def latest(expression: str, count: int, also: str = "1") -> list[int]:
+        rows = db.execute(
+            f"SELECT item_id {_MATCHES} WHERE item_search MATCH ? AND {where} AND {also}"
+            " ORDER BY item_search.rowid DESC LIMIT ?",
+            (expression, *where.bindings, count),
+        )
+        return [item_id for (item_id,) in rows]
+
+    if wanted:
+        ids = latest(expression, most + 1)
+        if not ids:
+            return Found([])
+        if len(ids) > most:
+            older = f"item_search.rowid < {ids[-1]}"
+            ids += latest(f'({expression}) AND parts: "{TALK}"', most // 2, older)
+            if resumed := _resumed(db, ids[most]):
+                within = f"item_search.rowid / {STRIDE} IN ({', '.join(map(str, resumed))})"
+                from_first = f"item_search.rowid >= {min(resumed) * STRIDE}"
+                ids += latest(expression, most // 2, f"{older} AND {from_first} AND {within}")
+        # Not a lookup of each, for which FTS5 would count the word's documents each time.
+        chosen.among("+item_search.rowid", ids)
+        chosen.add("item_search.rowid >= ?", min(ids))
+    else:
+        chosen = where
+    rows: Any = db.execute(
+        f"SELECT {COLUMNS}, bm25(item_search, 1, 0.5) {_MATCHES}"
+        f" WHERE item_search MATCH ? AND {chosen}",
+        (expression, *chosen.bindings),
+    )
+    candidates = list(map(Candidate._make, rows))
+    return Found(candidates, "common" if wanted and len(candidates) > most else None)
+
+
+def _resumed(db: apsw.Connection, before: int) -> list[int]:
+    """Sessions that were active lately, though captured first before this Item."""
+    rows = db.execute(
+        "SELECT session_id FROM _sessions ORDER BY last_active_at DESC LIMIT ?", (_LATELY_ACTIVE,)
+    )
+    return [session_id for (session_id,) in rows if session_id * STRIDE < before]
