@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -25,6 +26,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("TRACEKEEP_DATA", str(tmp_path / "data"))
+    # The rules for secrets take seconds to compile, so all tests share one cache of them.
+    monkeypatch.setenv("KF_RULE_CACHE_DIR", os.path.join(sys.prefix, "rule-cache"))
     return folder
 
 

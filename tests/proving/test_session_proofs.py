@@ -81,6 +81,21 @@ def test_secrets_are_withheld_and_forgetting_leaves_the_rest_provable(synced, pr
     assert TOKEN in proof.read_text()
 
 
+def test_the_commands_prove_and_verify_a_loop_with_no_data_folder(synced, cli, proof, tmp_path):
+    trace = Claude(1).turn("Private", "Hidden").turn("Public", "Shown")
+    synced(trace)
+    assert "of Loop 1" in cli("prove", trace.id[:8], "--loop", 1, "-o", proof).stderr
+    elsewhere = ("--key", key(), "--data", tmp_path / "none")
+    told = cli("verify", proof, "--transcript", *elsewhere).stdout
+    assert "Verified" in told and "Shown" in told and "Hidden" not in told
+    saved = b"\xef\xbb\xbf\r\n" + proof.read_bytes().replace(b"\n", b"\r\n").rstrip()
+    report = json.loads(cli("verify", "-", "--json", *elsewhere, input=saved).stdout)
+    assert (report["ok"], report["session"], report["level"]) == (True, trace.id, "signed")
+    proof.write_bytes(proof.read_bytes().replace(b"Shown", b"Lying"))
+    assert "edited" in cli("verify", proof, *elsewhere, code=1).stdout
+    assert not (tmp_path / "none").exists()
+
+
 def flipped(encoded):
     raw = base64.b64decode(encoded)
     return base64.b64encode(bytes([raw[0] ^ 1]) + raw[1:]).decode()

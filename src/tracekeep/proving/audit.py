@@ -18,7 +18,7 @@ from tracekeep.proving.findings import ARCHIVE, CHANGED, CUT, EDITED, FAILURES, 
 from tracekeep.proving.signed import Signed
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.proof_files import Given
+    from tracekeep.ledger.key_texts import Given
 
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:

@@ -50,3 +50,7 @@ class End(Struct, tag="end"):
 
 
 Line = Header | Seal | Frame | Shown | Hidden | End
+
+
+def is_header(line: bytes) -> bool:
+    return HEADER.encode() in line[:200]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -20,10 +20,9 @@ from tracekeep.proving import session_lines as lines
 from tracekeep.proving.session_lines import Line
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
-from tracekeep.runtimes.decoding import recover
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.proof_files import Given
+    from tracekeep.ledger.key_texts import Given
 
 _WITNESSES = "SELECT value FROM items, json_each(record_ids) WHERE {} = ?1"
 
@@ -62,33 +61,6 @@ def chosen_records(
     if not found:
         raise NotFoundError(f"there is no {scope}")
     return scope, found
-
-
-def holds_secret(content: bytes) -> bool:
-    text = content.decode(errors="replace")
-    try:
-        values: list[Any] = [msgspec.json.decode(content)]
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        values = [text]
-        values += recover(content)[0]
-    except RecursionError:
-        values = [text]
-    return bool(secrets.find("\n".join(_strings(values))))
-
-
-def _strings(values: list[Any]) -> Iterator[str]:
-    """Each string with its key, which may be what marks it as a secret; JSON in strings too."""
-    waiting = [("", value) for value in values]
-    while waiting:
-        key, value = waiting.pop()
-        if isinstance(value, dict):
-            waiting += value.items()
-        elif isinstance(value, list):
-            waiting += [(key, each) for each in value]
-        elif isinstance(value, str):
-            yield f"{key}: {value}"
-            if value.startswith('{"'):
-                waiting += [(key, each) for each in recover(value.encode())[0]]
 
 
 class SessionProver:
@@ -154,7 +126,7 @@ class SessionProver:
                 yield lines.Hidden(commitments[index], lines.FORGOTTEN)
             elif sha256(record).digest() != frame.fingerprint(index):
                 raise self.evidence.damaged(first + index)
-            elif not self.reveal and holds_secret(record):
+            elif not self.reveal and any(secrets.find_in_record(record)):
                 summary.withheld += 1
                 yield lines.Hidden(commitments[index], lines.SECRET)
             else:

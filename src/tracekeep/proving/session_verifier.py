@@ -18,7 +18,7 @@ from tracekeep.errors import TracekeepError
 from tracekeep.evidence import seals
 from tracekeep.ledger import Fault, Opened, Report, VerificationError
 from tracekeep.ledger.merkle import HASH_BYTES, check_inclusion, leaf_hash
-from tracekeep.ledger.report import FaultKind
+from tracekeep.ledger.report import LEVELS, FaultKind, Level
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving import session_lines as lines
 
@@ -49,6 +49,8 @@ class SessionReport(Struct):
     # The log's time of the latest seal, and the report on each seal's own proof.
     sealed_at: int = 0
     seals: list[Report] = []
+    # The highest that every seal reaches.
+    level: Level | None = None
     not_checked: list[str] = []
 
 
@@ -69,10 +71,6 @@ class ProvenLine(NamedTuple):
 class _Seal(Struct):
     root: str
     leaves: int
-
-
-def is_session_proof(first_line: bytes) -> bool:
-    return lines.HEADER.encode() in first_line[:200]
 
 
 def verify_lines(
@@ -117,6 +115,7 @@ class _Check:
         if not self._frames:
             raise self._fault("removed", "the proof holds no Record")
         report.ok, report.sources = True, list(self._sources.values())
+        report.level = min((each.level or LEVELS[0] for each in report.seals), key=LEVELS.index)
         report.not_checked = [
             "That the Records are true, or were never changed before they were sealed.",
             "That the Session has no other Records than these: the scope is the prover's word.",

@@ -9,12 +9,13 @@ import msgspec
 from tracekeep.errors import TracekeepError
 from tracekeep.folder import printable
 from tracekeep.ledger import Ledger, VerificationError, open_proof, verify
-from tracekeep.ledger.proof_files import _each, load_checkpoints
+from tracekeep.ledger.key_texts import each
+from tracekeep.ledger.proof_files import load_checkpoints
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving.findings import LEDGER, AuditReport, Finding
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.proof_files import Given
+    from tracekeep.ledger.key_texts import Given
 
 
 class Statement(NamedTuple):
@@ -32,7 +33,7 @@ class Signed:
         # By record id, in the log's order.
         self.statements: dict[str, Statement] = {}
         self.faults: list[Finding] = []
-        self._earlier = [(load_checkpoints(each)[0].origin, each) for each in _each(checkpoint)]
+        self._earlier = [(load_checkpoints(one)[0].origin, one) for one in each(checkpoint)]
         self._unmatched = list(self._earlier)
         if (folder / "ledger.db").exists():
             with Ledger(folder) as ledger:

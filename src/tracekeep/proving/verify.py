@@ -3,11 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.ledger import open_proof
-from tracekeep.ledger.proof_files import Given, ProofSource, _lines
-from tracekeep.proving.session_verifier import ProvenLine, SessionReport, verify_lines
+from tracekeep.ledger.key_texts import Given
+from tracekeep.ledger.proof_files import ProofSource, proof_lines
+from tracekeep.proving.session_verifier import (
+    ProvenLine,
+    SessionReport,
+    SessionVerificationError,
+    verify_lines,
+)
 
 if TYPE_CHECKING:
     from tracekeep.query.transcript import Transcript
+
+__all__ = ["SessionReport", "SessionVerificationError", "open_session", "verify_session"]
 
 
 def verify_session(proof: ProofSource, key: Given, **trust: Any) -> SessionReport:
@@ -15,7 +23,7 @@ def verify_session(proof: ProofSource, key: Given, **trust: Any) -> SessionRepor
 
     `trust` takes the options of the ledger's `verify`, and applies to each seal.
     """
-    return verify_lines(_lines(proof), lambda seal: open_proof(seal, key, **trust), None)
+    return verify_lines(proof_lines(proof), lambda seal: open_proof(seal, key, **trust), None)
 
 
 def open_session(
@@ -25,5 +33,5 @@ def open_session(
     from tracekeep.proving.proven_transcript import proven_transcript
 
     proven: list[ProvenLine] = []
-    report = verify_lines(_lines(proof), lambda seal: open_proof(seal, key, **trust), proven)
+    report = verify_lines(proof_lines(proof), lambda seal: open_proof(seal, key, **trust), proven)
     return report, proven_transcript(report, proven)
