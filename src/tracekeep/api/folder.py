@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import apsw
 
@@ -16,6 +16,8 @@ from tracekeep.index.schema import FILE_NAME, VERSION
 
 if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
+
+T = TypeVar("T")
 
 
 class OpenFolder:
@@ -35,6 +37,14 @@ class OpenFolder:
     def close(self) -> None:
         while self._idle:
             self._idle.pop()[1].close(force=True)
+
+    def _shown(self, answer: T) -> T:
+        """An answer that came from the archive, and so passed no reader that masks."""
+        if not self.masked:
+            return answer
+        from tracekeep.query.masked.answers import masked_answer
+
+        return masked_answer(answer)
 
     @contextmanager
     def _faults(self) -> Iterator[None]:

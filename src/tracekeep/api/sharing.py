@@ -55,15 +55,16 @@ class Sharing(OpenFolder):
         from tracekeep.export.files import export
         from tracekeep.query.connection import open_reader
         from tracekeep.query.runs import read_runs
-        from tracekeep.query.sessions import find_session, list_sessions
+        from tracekeep.query.sessions import Scope, find_session, list_sessions
 
         self._allow_exact_text(not masked)
         if bool(sessions) == (all or (runtime, project, since, until) != (None,) * 4):
             raise InvalidInputError("either name the Sessions to export, or filter or ask for all")
         with self._faults(), closing(open_reader(self.folder, masked)) as db, snapshot(db):
-            chosen = [find_session(db, name) for name in sessions] or list_sessions(
-                db, runtime=runtime, project=project, since=since, until=until
-            ).sessions[::-1]
+            chosen = [find_session(db, name) for name in sessions]
+            chosen = (
+                chosen or list_sessions(db, Scope(runtime, project, since, until), 0).sessions[::-1]
+            )
             if not chosen:
                 raise NotFoundError("no Session matches, so nothing was exported")
             return export(read_runs(db, chosen, subagents), format, to, masked)

@@ -52,11 +52,8 @@ def export_command(
             else f"{len(report.files):,} files in {output}"
         )
         masking = "not masked" if no_mask else "masked"
-        click.echo(
-            inert(
-                f"Wrote {count(report.sessions, 'Session')} to {where}. Likely credentials are {masking}."
-            )
-        )
+        written = f"Wrote {count(report.sessions, 'Session')} to {where}"
+        click.echo(inert(f"{written}. Likely credentials are {masking}."))
     elif as_json:
         raise click.UsageError("--json prints a report, so the export itself needs --output")
     elif not sys.stdout.isatty():
@@ -64,6 +61,6 @@ def export_command(
     elif choose_format(format).binary:
         raise click.UsageError(f"{format} is binary: give --output")
     else:
-        written = io.BytesIO()
-        history().export(*sessions, to=written, **options)
-        click.echo(inert(written.getvalue().decode()), nl=False)
+        held = io.BytesIO()
+        history().export(*sessions, to=held, **options)
+        click.echo(inert(held.getvalue().decode()), nl=False)

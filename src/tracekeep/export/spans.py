@@ -109,7 +109,7 @@ class _Spans:
         for number, call in enumerate(calls):
             model = (call and call.model) or (step.loop.model if step.loop else None)
             attributes = _model(model) | (_usage(call) if call else {})
-            end = min(filter(None, (spoken, call and call.occurred_at)), default=0)
+            end = min(filter(None, (spoken, call.occurred_at if call else None)), default=0)
             if call is calls[-1] and step.items:
                 attributes["gen_ai.input.messages"] = _json(unread)
                 attributes["gen_ai.output.messages"] = _json([self._response(step)])

@@ -24,7 +24,8 @@ class Step(Struct):
 
     @property
     def occurred_at(self) -> int | None:
-        times = (each.occurred_at for each in (*self.items, *self.model_calls))
+        times = [item.occurred_at for item in self.items]
+        times += [call.occurred_at for call in self.model_calls]
         return next(filter(None, times), None)
 
     def text(self, *of: str) -> str:

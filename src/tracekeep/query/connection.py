@@ -1,7 +1,7 @@
 """A read-only connection to the index, with the functions that its relations use."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import apsw
 
@@ -10,6 +10,9 @@ from tracekeep.database import BUSY_TIMEOUT_MS
 from tracekeep.errors import NoIndexError
 from tracekeep.index.schema import FILE_NAME, VERSION
 from tracekeep.model.tokens import estimated_tokens
+
+if TYPE_CHECKING:
+    from tracekeep.query.terms import Query
 
 _BLOCKS_KEPT = 16
 
@@ -29,8 +32,7 @@ class IndexReader(apsw.Connection):
         if self.pragma("user_version") != VERSION:
             self.close()
             raise NoIndexError(f"{path} is not of this release. Run `tracekeep sync` to renew it.")
-        self.create_scalar_function("_text", self.text, deterministic=True)
-        self.create_scalar_function("_detail", self.detail, deterministic=True)
+        define(self, _text=self.text, _detail=self.detail)
         self.add_functions(self)
 
     def add_functions(self, db: apsw.Connection) -> None:
@@ -41,8 +43,7 @@ class IndexReader(apsw.Connection):
             "search_query": _search_query,
             "search_snippet": _search_snippet,
         }
-        for name, function in functions.items():
-            db.create_scalar_function(name, function, deterministic=True)
+        define(db, **functions)
 
     def forget_blocks(self) -> None:
         self._blocks.clear()
@@ -66,10 +67,19 @@ class IndexReader(apsw.Connection):
             block = self._blocks[block_id] = decompress(data)
         return block[start : start + size].decode()
 
+    def shows_match(self, item_id: int, query: "Query") -> bool:
+        """Whether an Item that the full-text index found matches as this reader shows it."""
+        return True
+
     def item_text(self, item_id: int) -> str | None:
         query = "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?"
         place = self.execute(query, (item_id,)).get
         return None if place is None else self.text(*place)
+
+
+def define(db: apsw.Connection, **functions: Any) -> None:
+    for name, function in functions.items():
+        db.create_scalar_function(name, function, deterministic=True)
 
 
 def open_reader(folder: Path, masked: bool) -> IndexReader:

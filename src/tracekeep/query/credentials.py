@@ -98,7 +98,7 @@ def _scan(
             if progress:
                 progress(done, len(firsts))
     tails = "SELECT source_id, generation_id FROM generations WHERE tail NOT NULL"
-    for source_id, generation_id in evidence.db.execute(tails).fetchall():
+    for source_id, generation_id in evidence.db.execute(tails):
         yield source_id, _in_record(None, evidence.tail(generation_id))
 
 

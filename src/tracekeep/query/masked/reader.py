@@ -3,18 +3,21 @@
 import re
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import apsw
 import msgspec
 
 from tracekeep.index.relations import RELATIONS
-from tracekeep.index.text import spaced
+from tracekeep.index.text import ROLES_WITH_PARTS, identifier_parts, spaced
 from tracekeep.model import roles
 from tracekeep.model.ids import id_range
-from tracekeep.query.connection import IndexReader
+from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
+from tracekeep.query.terms import Query
 from tracekeep.runtimes.timeline import OPENING_LENGTH
 from tracekeep.secrets import mask, mask_json
+from tracekeep.secrets.detection import MARK
 
 # Text that the tables hold outside the blocks, and what stands in for it. Temporary views of the
 # same names come before the tables in every query.
@@ -30,13 +33,28 @@ _COLUMNS = {
         "programs": "iif(programs IS NULL, NULL, _masked_names(programs, item_id))",
         "files": "iif(files IS NULL, NULL, _masked_names(files, item_id))",
     },
+    "_tallies": {"name": "_masked_tally(kind, name)"},
+    "_totals": {"name": "_masked_tally(kind, name)"},
     "_sources": {"locator": "_masked(locator)", "problem": "_masked(problem)"},
     # With the rest of a line known, its hash would confirm a guess at a password.
     "_records": {"fingerprint": "zeroblob(32)"},
 }
-_MAY_BE_A_KEY = re.compile(r"(?=[^\"]*\d)[A-Za-z0-9+/=]{40}").search
+# A pasted key's lines are parsed as programs, and alone they do not look secret.
+_MAY_BE_A_KEY = re.compile(
+    r"(?<![\w.-])(?=\w*[A-Z])(?=\w*[a-z])[A-Za-z0-9+=]{12,}(?![\w.-])"
+).search
 _masked = lru_cache(4096)(lambda text: text and mask(text))
 _masked_json = lru_cache(4096)(lambda text: text and mask_json(text))
+
+
+def _masked_tally(kind: str, name: str) -> str:
+    return MARK.format("program") if kind == "program" and _MAY_BE_A_KEY(name) else _masked(name)
+
+
+class Shown(NamedTuple):
+    role: str
+    text: str
+    changed: bool
 
 
 class MaskedReader(IndexReader):
@@ -45,11 +63,8 @@ class MaskedReader(IndexReader):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._rehearsal: apsw.Connection | None = None
-        self.create_scalar_function("_masked", _masked, deterministic=True)
-        self.create_scalar_function("_masked_json", mask_json, deterministic=True)
-        self.create_scalar_function("_masked_names", self._names, deterministic=True)
-        self.create_scalar_function("_opening", self._opening, deterministic=True)
-        self.pragma("temp_store", "memory")
+        define(self, _masked=_masked, _masked_json=mask_json, _masked_tally=_masked_tally)
+        define(self, _masked_names=self._names, _opening=self._opening)
         views = {table: self._masked_rows(table) for table in _COLUMNS} | RELATIONS
         self.execute("".join(f"CREATE TEMP VIEW {name} AS {rows};" for name, rows in views.items()))
 
@@ -68,25 +83,32 @@ class MaskedReader(IndexReader):
         detail = super().detail(block_id, start, text_size, size)
         return detail and mask_detail(detail, super().text(block_id, start, text_size) or "")
 
-    def text_if_masked(self, item_id: int) -> str | None:
-        """The Item's masked text, or None if it has nothing to mask."""
-        query = "SELECT block_id, text_start, text_bytes FROM main._items WHERE item_id = ?"
-        place = self.execute(query, (item_id,)).get
-        exact = (place and super().text(*place)) or ""
-        return masked if (masked := mask(exact)) != exact else None
+    def shows_match(self, item_id: int, query: Query) -> bool:
+        item = self.shown(item_id)
+        return not (item.changed or query.excluded) or self.matches(item, query.expression())
 
-    def matches(self, text: str, expression: str) -> bool:
-        """Whether the full-text index would find that text."""
+    def shown(self, item_id: int) -> Shown:
+        role, *place = self.execute(
+            "SELECT role, block_id, text_start, text_bytes FROM main._items WHERE item_id = ?",
+            (item_id,),
+        ).get
+        exact = super().text(*place) or ""
+        return Shown(role, masked := mask(exact), masked != exact)
+
+    def matches(self, item: Shown, expression: str) -> bool:
+        """Whether the full-text index would find it, had it been given the masked text."""
         if self._rehearsal is None:
             self._rehearsal = apsw.Connection(":memory:")
             definition = "SELECT sql FROM main.sqlite_schema WHERE name = 'item_search'"
             self._rehearsal.execute(self.execute(definition).get)
+        has_parts = item.role in ROLES_WITH_PARTS
+        parts = identifier_parts(item.text.encode(), item.role).decode() if has_parts else None
         return bool(
             self._rehearsal.execute(
                 "INSERT INTO item_search (item_search) VALUES ('delete-all');"
-                "INSERT INTO item_search (rowid, text) VALUES (1, ?);"
+                "INSERT INTO item_search (rowid, text, parts) VALUES (1, ?, ?);"
                 "SELECT count(*) FROM item_search(?)",
-                (spaced(text), expression),
+                (spaced(item.text), parts, expression),
             ).get
         )
 
@@ -103,8 +125,7 @@ class MaskedReader(IndexReader):
 
     def _names(self, names: str, item_id: int) -> str:
         masked: str = _masked_json(names)
-        # A pasted key's lines are parsed as programs, and alone they do not look secret.
-        if _MAY_BE_A_KEY(masked) and (text := self.text_if_masked(item_id)):
-            kept = [name for name in msgspec.json.decode(masked) if name in text]
+        if _MAY_BE_A_KEY(masked) and (item := self.shown(item_id)).changed:
+            kept = [name for name in msgspec.json.decode(masked) if name in item.text]
             return msgspec.json.encode(kept).decode()
         return masked

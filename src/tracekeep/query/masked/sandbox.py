@@ -87,11 +87,12 @@ class _Matches:
 
     def _rows(self, expression: str) -> Iterator[tuple[int, float]]:
         query = "SELECT rowid, rank FROM main.item_search(?)"
-        for item_id, rank in self.db.execute(query, (expression,)).fetchall():
-            masked = self.db.text_if_masked(item_id)
-            if masked is None:
+        rows: list[Any] = self.db.execute(query, (expression,)).fetchall()
+        for item_id, rank in rows:
+            item = self.db.shown(item_id)
+            if not item.changed:
                 yield item_id, rank
-            elif self.db.matches(masked, expression):
+            elif self.db.matches(item, expression):
                 yield item_id, 0.0  # Its rank counts the secret's words.
 
     def Next(self) -> None:

@@ -1,0 +1,197 @@
+"""The tools. Their docstrings and annotations are what the model reads."""
+
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from tracekeep.api import History
+from tracekeep.errors import InvalidInputError
+from tracekeep.mcp import replies
+from tracekeep.mcp.replies import Reply
+
+_SECONDS = 10
+_LONGEST_VALUE = 2000
+_USAGE_COLUMNS = ("calls", "input", "cached", "cache_write", "output", "cost_usd", "unpriced_calls")
+_PARTIAL = {
+    "common": "Very many Items match, so only recent ones were ranked: add a word or a filter.",
+    "time_limit": "The scan reached its time limit, so there may be more: add a filter.",
+}
+
+Text = str | None
+Project = Annotated[Text, Field(description="A folder, or any part of its path.")]
+When = Annotated[Text, Field(description="An age (30m, 12h, 7d), today, yesterday or a date.")]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Tools:
+    NAMES = ("search", "read", "sql", "schema", "usage", "evidence")
+
+    def __init__(self, history: History) -> None:
+        assert history.masked
+        self._history = history
+
+    def search(
+        self,
+        query: str = "",
+        mode: Literal["words", "substring", "regex"] = "words",
+        project: Project = None,
+        since: When = None,
+        until: When = None,
+        runtime: Text = None,
+        session: Text = None,
+        file: Annotated[Text, Field(description="Sessions that read or edited this file.")] = None,
+        role: Annotated[Text, Field(description="conversation, call, shell, output…")] = None,
+        tool: Text = None,
+        failed: bool = False,
+        limit: Annotated[int, Field(ge=1, le=40)] = 10,
+        offset: Offset = 0,
+    ) -> Reply:
+        """Search past agent sessions: conversation, reasoning, commands and tool output.
+
+        All words must match; punctuation is literal. Also "a phrase", a OR b, a NOT b, prefix*.
+        With no query, lists the latest sessions.
+        """
+        scope: dict[str, Any] = {
+            "project": project, "since": since, "until": until, "runtime": runtime, "file": file,
+        }  # fmt: skip
+        if not query.strip():
+            if session or role or tool or failed:
+                raise InvalidInputError("session, role, tool and failed need a query")
+            return self._sessions(scope, limit, offset)
+        found = self._history.search(
+            query, substring=mode == "substring", regex=mode == "regex", session=session, role=role,
+            tool=tool, failed=failed, limit=limit, offset=offset, timeout=_SECONDS, **scope,
+        )  # fmt: skip
+        lines = []
+        for each in found.sessions:
+            hits = (
+                h for h in found.hits if (h.runtime, h.session) == (each.runtime, each.native_id)
+            )
+            lines += [replies.session_line(each), *map(replies.hit_line, hits)]
+        advice = [
+            "Open a hit with read(session, around=ITEM)." if lines else "Nothing matches.",
+            _PARTIAL.get(found.incomplete_reason or ""),
+            not found.complete and len(found.hits) == limit and f"More: offset={offset + limit}.",
+        ]
+        return Reply("\n".join(lines), " ".join(each for each in advice if each))
+
+    def _sessions(self, scope: dict[str, Any], limit: int, offset: int) -> Reply:
+        found = self._history.sessions(limit=offset + limit, **scope)
+        more = f" More: offset={offset + limit}." * (not found.complete)
+        lines = map(replies.session_line, found.sessions[offset:])
+        return Reply("\n".join(lines), f"Sessions that match: {found.total:,}.{more}")
+
+    def read(
+        self,
+        session: Annotated[str, Field(description="Its id, or the start of it.")],
+        loops: Annotated[str | int | None, Field(description="Such as 2, 2-5 or last.")] = None,
+        around: Annotated[Id | None, Field(description="An item, with its neighbours.")] = None,
+        item: Annotated[Id | None, Field(description="One item's whole text, by offset.")] = None,
+        offset: Offset = 0,
+        budget: Annotated[int, Field(ge=300, le=8000, description="In tokens.")] = 4000,
+    ) -> Reply:
+        """Read a session, some of its loops (one loop is one request and its work) or an item.
+
+        To fit the budget, tool output is shortened first and conversation last.
+        """
+        if item is not None:
+            sections = self._history.show(session, around=item, context=0).sections
+            (found,) = (each for section in sections for each in section.items)
+            call = f"read(session, item={item}"
+            return replies.page(found.text or "", offset, replies.item_line(found), call)
+        transcript = self._history.show(session, loops=loops, around=around, budget=budget)
+        advice = ""
+        if left := transcript.left_out:
+            advice = (
+                f"Left out: about {left.tokens:,} tokens; {sum(left.items.values()):,} items "
+                f"dropped, {left.shortened:,} shortened. Go on with loops, around or item."
+            )
+        return Reply("\n".join(replies.transcript_lines(transcript)), advice)
+
+    def sql(
+        self,
+        query: str,
+        parameters: dict[str, str | int | float | None] | None = None,
+        limit: Annotated[int, Field(ge=1, le=1000)] = 100,
+    ) -> Reply:
+        """Run one SQLite SELECT over sessions, loops, items, model_calls and more: see schema.
+
+        `parameters` binds :names. The reply has the column names, then a JSON array for each row.
+        """
+        result = self._history.sql(
+            query, parameters, limit=limit, max_bytes=64 << 20, timeout=_SECONDS
+        )
+        rows = [
+            [v.hex() if isinstance(v, bytes) else v for v in row.values()] for row in result.rows
+        ]
+        short = [[_shortened(value) for value in row] for row in rows]
+        lines = replies.fitting(
+            chain([replies.row_line(result.columns)], map(replies.row_line, short))
+        )
+        shown, advice = len(lines) - 1, []
+        if shown < len(rows) or not result.complete:
+            reason = "size_limit" if shown < len(rows) else result.incomplete_reason
+            advice.append(
+                f"Cut after {shown:,} rows ({reason}). Aggregate, or page with LIMIT and OFFSET."
+            )
+        if short[:shown] != rows[:shown]:
+            advice.append(
+                f"Values that end in … were cut at {_LONGEST_VALUE:,} characters: use substr()."
+            )
+        return Reply("\n".join(lines), " ".join(advice))
+
+    def schema(self, relations: list[str] | None = None) -> Reply:
+        """Describe the SQL relations' columns. Name some to get example queries too."""
+        described = self._history.schema(*dict.fromkeys(relations or ()))
+        return Reply("", "\n".join(replies.schema_lines(described, examples=bool(relations))))
+
+    def usage(
+        self,
+        by: Literal["day", "week", "month", "model", "project", "runtime", "session"] = "day",
+        project: Project = None,
+        since: When = None,
+        until: When = None,
+        runtime: Text = None,
+        session: Text = None,
+        model: Text = None,
+        limit: Annotated[int, Field(ge=1, le=100)] = 30,
+    ) -> Reply:
+        """Tokens and cost at list prices: the latest periods, or else the costliest rows.
+
+        `input` includes cached tokens. A session counts with its subagents.
+        """
+        usage = self._history.usage(
+            by, runtime=runtime, project=project, since=since, until=until, session=session,
+            model=model, limit=limit,
+        )  # fmt: skip
+        lines = [
+            replies.row_line([by, *_USAGE_COLUMNS]),
+            replies.usage_line("total", usage.total),
+            *(replies.usage_line(row.key, row) for row in usage.rows),
+        ]
+        advice = [
+            "The total has more rows: raise limit, or set since and until." * (not usage.complete),
+            "The cost leaves out calls to unpriced models." * bool(usage.unpriced_models),
+        ]
+        return Reply("\n".join(lines), " ".join(filter(None, advice)))
+
+    def evidence(self, record_id: Id, offset: Offset = 0) -> Reply:
+        """The raw line of a trace file behind a fact, checked against its stored fingerprint."""
+        record = self._history.record(record_id)
+        checked = (
+            f"SHA-256 {record.fingerprint}, verified"
+            if record.fingerprint
+            else "verified, then masked"
+        )
+        gone = " (gone; this is from the archive)" * record.missing
+        place = f"{record.locator}:{record.position + 1}{gone}"
+        head = f"{record.runtime} {record.session} | {place} | {checked}"
+        text = record.content.decode(errors="replace")
+        return replies.page(text, offset, head, f"evidence(record_id={record_id}")
+
+
+def _shortened(value: object) -> object:
+    long = isinstance(value, str) and len(value) > _LONGEST_VALUE
+    return f"{str(value)[:_LONGEST_VALUE]}…" if long else value
