@@ -22,6 +22,7 @@ from tracekeep.ledger.note import Checkpoint
 
 try:
     import rfc3161_client as tsp
+    from asn1crypto.tsp import TimeStampResp  # type: ignore[import-untyped]
     from cryptography import x509
 except ImportError as error:
     raise lacking_extra("timestamp", "an RFC 3161 timestamp") from error
@@ -63,17 +64,18 @@ def receipt_check(certificate_files: Sequence[StrPath]) -> ReceiptCheck:
         response = _response(checkpoint, data)
         try:
             verifier.verify_message(response, checkpoint.text.encode())
-        except (tsp.VerificationError, ValueError) as error:
-            # The library does not tell a stranger's signature from a broken one.
+            return Attested(_signer(response), _time(response))
+        except Exception as error:
+            # The library does not tell a stranger's signature from a broken one, and damaged
+            # certificates raise errors with no common base.
             raise Untrusted("no trusted certificate vouches for the timestamp") from error
-        return Attested(_signer(response), _time(response))
 
     return check
 
 
 def _response(checkpoint: Checkpoint, data: bytes) -> tsp.TimeStampResponse:
     try:
-        response = tsp.decode_timestamp_response(data)
+        response = tsp.decode_timestamp_response(_in_der_order(data))
         if response.status != tsp.PKIStatus.GRANTED:
             raise Forged(f"the authority refused: {' '.join(response.status_string)[:200]}")
         stamped = response.tst_info.message_imprint.message
@@ -84,17 +86,30 @@ def _response(checkpoint: Checkpoint, data: bytes) -> tsp.TimeStampResponse:
     return response
 
 
+def _in_der_order(data: bytes) -> bytes:
+    """Sort the enclosed certificates, which are not signed. Many authorities, OpenSSL among
+    them, send them in the order of their chain, and the library reads only strict DER.
+    """
+    try:
+        enclosed = TimeStampResp.load(data)["time_stamp_token"]["content"]["certificates"]
+        return data.replace(enclosed.contents, b"".join(sorted(one.dump() for one in enclosed)), 1)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return data  # A refusal has no token, and damage is for the library to name.
+
+
 def _time(response: tsp.TimeStampResponse) -> int:
     return round(response.tst_info.gen_time.timestamp() * 1000)
 
 
 def _signer(response: tsp.TimeStampResponse) -> str:
     (signer,) = response.signed_data.signer_infos
-    return next(
-        certificate.subject.rfc4514_string()
+    # Exactly one: a twin with the same issuer and serial could lend the signer its name and uses.
+    (subject,) = (
+        certificate.subject
         for certificate in map(x509.load_der_x509_certificate, response.signed_data.certificates)
         if (certificate.issuer, certificate.serial_number) == (signer.issuer, signer.serial_number)
     )
+    return subject.rfc4514_string()
 
 
 def _certificates(path: StrPath) -> list[x509.Certificate]:

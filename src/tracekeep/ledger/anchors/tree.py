@@ -32,9 +32,9 @@ class AnchorLog:
     def lacks(self, size: int, root: bytes) -> str | None:
         """Say how this log falls short of a state that it once had, if it does."""
         if size > self.size:
-            return f"holds an anchor over {size} checkpoints, and this ledger knows {self.size}"
+            return f"has the anchor log at size {size}, and this ledger at {self.size}"
         if root != self.root(size):
-            return f"holds an anchor over {size} checkpoints that are not this ledger's"
+            return f"has an anchor log of size {size} that is not this ledger's"
         return None
 
     def lacks_note(self, checkpoint: Checkpoint) -> str | None:
