@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import math
+import time
+import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tracekeep.api.folder import OpenFolder
 from tracekeep.database import store_errors
-from tracekeep.errors import InvalidInputError
+from tracekeep.errors import InvalidInputError, TracekeepError
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from contextlib import AbstractContextManager
 
+    from tracekeep.folder import StrPath
+    from tracekeep.keep.freshness import Freshness
+    from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.excerpt import LoopChoice
+    from tracekeep.query.images import Image
+    from tracekeep.query.named import NamedQuery
     from tracekeep.query.records import Record
     from tracekeep.query.schema import Schema
     from tracekeep.query.search import SearchResult
@@ -26,9 +35,33 @@ if TYPE_CHECKING:
     from tracekeep.query.when import When
 
 _LARGEST_BOUND = 10**15
+_CHECK_SECONDS = 60
 
 
 class Asking(OpenFolder):
+    def __init__(self, data: StrPath | None = None, *, warn_behind: bool = True) -> None:
+        super().__init__(data)
+        self._warns, self._checked_at = warn_behind, -math.inf
+
+    def freshness(self) -> Freshness:
+        """Whether there is history that the index lacks."""
+        from tracekeep.keep.freshness import read_freshness
+
+        with self._reading() as db:
+            finished = db.execute("SELECT finished FROM _progress").get
+        with store_errors(self.folder / "evidence.db"):
+            return read_freshness(self.folder, finished)
+
+    def catch_up(
+        self, seconds: float | None = None, *, progress: Progress | None = None
+    ) -> SyncReport:
+        """Sync for about that long. If another process is writing, raise `BusyError` at once."""
+        from tracekeep.keep.report import Effort
+        from tracekeep.keep.sync import sync
+
+        self.close()
+        return sync(self.folder, (), Effort(progress, seconds), wait=False)
+
     def status(self) -> Status:
         """What is kept, and what was not understood."""
         from tracekeep.query.status import read_status
@@ -196,7 +229,15 @@ class Asking(OpenFolder):
         for name, bound in bounds.items():
             if not 0 <= bound <= _LARGEST_BOUND:
                 raise InvalidInputError(f"{name} must be from 0 to {_LARGEST_BOUND}, not {bound}")
+        self._warn_if_behind(stacklevel=4)
         return self._reading()
+
+    def _warn_if_behind(self, stacklevel: int = 3) -> None:
+        if self._warns and time.monotonic() - self._checked_at > _CHECK_SECONDS:
+            self._checked_at = time.monotonic()
+            with suppress(TracekeepError):  # The question itself says if it cannot be answered.
+                if self.freshness().behind:
+                    warnings.warn("tracekeep's index is behind: call sync()", stacklevel=stacklevel)
 
     def sql(
         self,
@@ -211,7 +252,19 @@ class Asking(OpenFolder):
         from tracekeep.query.sql import run_sql
 
         with self._faults():
+            self._warn_if_behind()
             return run_sql(self.folder, query, parameters, limit, max_bytes, timeout)
+
+    def named_queries(self) -> list[NamedQuery]:
+        """Those that are shipped, and the `.sql` files in the data folder's `queries`."""
+        from tracekeep.query.named import named_queries
+
+        return named_queries(self.folder)
+
+    def named_query(self, name: str) -> NamedQuery:
+        from tracekeep.query.named import named_query
+
+        return named_query(self.folder, name)
 
     @staticmethod
     def schema(*relations: str) -> Schema:
@@ -226,3 +279,9 @@ class Asking(OpenFolder):
 
         with store_errors(self.folder / "evidence.db"):
             return read_record(self.folder, record_id)
+
+    def images(self, record_id: int) -> list[Image]:
+        """The PNG, JPEG, GIF and WebP images in a Record."""
+        from tracekeep.query.images import images_in
+
+        return images_in(self.record(record_id).content)

@@ -1,41 +1,58 @@
 """What the commands on agent history share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
 
 from tracekeep.api import History
 from tracekeep.cli.options import chosen_folder
-from tracekeep.errors import InvalidInputError
+from tracekeep.errors import InvalidInputError, TracekeepError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def history() -> History:
-    return click.get_current_context().with_resource(History(chosen_folder()))
+    return click.get_current_context().with_resource(History(chosen_folder(), warn_behind=False))
 
 
-def checked_time(_ctx: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+def checked(check: Callable[[str], object]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """An option's callback, for which a value that `check` refuses is bad usage."""
+
+    def callback(_ctx: click.Context, _option: click.Parameter, value: Any) -> Any:
+        try:
+            for each in value if isinstance(value, tuple) else [value] * (value is not None):
+                check(each)
+        except InvalidInputError as error:
+            raise click.BadParameter(str(error)) from error
+        return value
+
+    return callback
+
+
+def _check_time(when: str) -> None:
     from tracekeep.query.when import moment
 
-    try:
-        if value is not None:
-            moment(value)
-    except InvalidInputError as error:
-        raise click.BadParameter(str(error)) from error
-    return value
+    moment(when)
 
 
-def _checked_runtime(
-    _ctx: click.Context, _option: click.Parameter, value: str | None
-) -> str | None:
+checked_time = checked(_check_time)
+
+
+def _check_runtime(name: str) -> None:
+    with suppress(TracekeepError):  # Asking an index is much quicker than loading the runtimes.
+        if history().sessions(runtime=name, limit=1).total:
+            return
     from tracekeep.runtimes.registry import runtimes
 
-    name = value and value.lower()
-    if name is not None and name not in runtimes():
-        raise click.BadParameter(f"{value!r} is not one of {', '.join(runtimes())}")
-    return name
+    if name.lower() not in (known := [*runtimes(), "ledger"]):
+        raise InvalidInputError(f"{name!r} is not one of {', '.join(dict.fromkeys(known))}")
+
+
+session_option = click.option("--session", metavar="ID", help="One Session, with its subagents.")
+model_option = click.option("--model", metavar="NAME", help="All or part of a model's name.")
+file_option = click.option("--file", metavar="PATH", help="Sessions that read or edited this file.")
 
 
 def filter_options(command: F) -> F:
@@ -43,7 +60,7 @@ def filter_options(command: F) -> F:
     when: dict[str, Any] = {"metavar": "WHEN", "callback": checked_time}
     options = [
         click.option(
-            "--runtime", metavar="NAME", callback=_checked_runtime, help="Such as claude."
+            "--runtime", metavar="NAME", callback=checked(_check_runtime), help="Such as claude."
         ),
         click.option(
             "--project", metavar="PATH", help="A folder (. for this one), or part of a path."
@@ -60,6 +77,6 @@ def filter_options(command: F) -> F:
 
 def limit_option(default: int, what: str) -> Callable[[F], F]:
     return click.option(
-        "-n", "--limit", type=click.IntRange(0, 2**62), metavar="N", default=default,
+        "-n", "--limit", type=click.IntRange(0, 10**15), metavar="N", default=default,
         help=f"At most this many {what}; 0 for all. Default: {default}.",
     )  # fmt: skip

@@ -2,16 +2,18 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import click
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def inert(text: str) -> str:
     """Spell out control characters, keeping newlines and tabs."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def print_json(document: object) -> None:
@@ -25,17 +27,24 @@ def notice(message: str) -> None:
     click.secho(inert(message), err=True, fg="yellow")
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns; on a terminal the widest are cut to fit."""
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Container[int] = ()
+) -> None:
+    """Print columns, those in `right` flush right; on a terminal the widest are cut to fit."""
     lines = [list(headers), *([_cell(value) for value in row] for row in rows)]
     widths = [max(_width(line[column]) for line in lines) for column in range(len(headers))]
+    for column in filter(right.__contains__, range(len(headers))):
+        for line in lines:
+            line[column] = line[column].rjust(widths[column])
     if sys.stdout.isatty():
         from shutil import get_terminal_size
 
         room = get_terminal_size().columns - 2 * (len(widths) - 1)
         widths = [min(width, room) for width in widths]
-        while sum(widths) > room and max(widths) > 8:
-            widths[widths.index(max(widths))] -= 1
+        # Figures are never cut.
+        texts = [column for column in range(len(widths)) if column not in right]
+        while sum(widths) > room and widths[widest := max(texts, key=widths.__getitem__)] > 10:
+            widths[widest] -= 1
     else:
         widths = [min(width, 60) for width in widths]
     fit = _cut if sys.stdout.isatty() else _pad
@@ -48,7 +57,7 @@ def _cell(value: object) -> str:
 
 
 def _width(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or not text.strip("█▏▎▍▌▋▊▉"):
         return len(text)
     from apsw.unicode import text_width
 
@@ -60,7 +69,7 @@ def _pad(text: str, width: int) -> str:
 
 
 def _cut(text: str, width: int) -> str:
-    if _width(text) > width:
+    if _width(text) > width > 0:
         text = text[: width - 1]
         while _width(text) >= width:
             text = text[:-1]

@@ -1,6 +1,8 @@
 """`record`."""
 
+import os
 import sys
+from pathlib import Path
 
 import click
 import msgspec
@@ -12,13 +14,22 @@ from tracekeep.cli.output import inert, print_json
 
 @click.command("record")
 @click.argument("record_id", metavar="ID", type=lambda text: int(text.removeprefix("#")))
+@click.option("--images", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+              help="Write its images into this folder, and print their paths.")  # fmt: skip
 @json_option
 @data_option
-def record_command(record_id: int, as_json: bool) -> None:
+def record_command(record_id: int, images: Path | None, as_json: bool) -> None:
     """Print a Record's raw bytes, checked against its fingerprint.
 
     A pipe or file gets exactly the bytes and a newline.
     """
+    if images is not None:
+        paths = _save_images(record_id, images)
+        if as_json:
+            print_json({"images": paths})
+        else:
+            click.echo(inert("\n".join(paths)))
+        return
     record = history().record(record_id)
     if as_json:
         facts = msgspec.structs.asdict(record)
@@ -33,3 +44,20 @@ def record_command(record_id: int, as_json: bool) -> None:
         click.echo(inert(record.content.decode(errors="replace")))
     else:
         click.echo(record.content)
+
+
+def _save_images(record_id: int, folder: Path) -> list[str]:
+    found, paths = history().images(record_id), []
+    if not found:
+        raise click.ClickException(f"Record {record_id} holds no PNG, JPEG, GIF or WebP image")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, image in enumerate(found, 1):
+            path = folder / f"record-{record_id}-{number}.{image.kind}"
+            if not (path.is_file() and path.read_bytes() == image.data):
+                with open(path, "xb", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+                    file.write(image.data)
+            paths.append(str(path))
+    except OSError as error:
+        raise click.ClickException(inert(f"{error.filename}: {error.strerror}")) from error
+    return paths

@@ -1,11 +1,12 @@
 """`show`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
 from tracekeep.cli import phrases
-from tracekeep.cli.history import history
+from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
@@ -16,6 +17,7 @@ from tracekeep.query.transcript import Item, Loop, Transcript
 # Lines shown of what is not conversation, and characters shown of a line.
 _SHORT_LINES = 8
 _SHORT_WIDTH = 200
+_MOST_RELATIVES = 10
 _FOLDED = (roles.INSTRUCTIONS, roles.CONTEXT, roles.STATE)
 _STYLES = {
     roles.REQUEST: ("User", "green"),
@@ -32,15 +34,24 @@ _STYLES = {
 
 @click.command("show")
 @click.argument("session")
+@click.option("--loop", "--loops", "loops", metavar="LOOPS", help="Such as 2, 2-5, 7- or last.")
+@click.option("--around", type=int, metavar="ITEM", help="Only this Item, whole, and its context.")
+@click.option("-C", "--context", type=click.IntRange(0), default=5, metavar="N",
+              help="Items on each side of it. Default: 5.")  # fmt: skip
+@click.option("--tree", is_flag=True, help="Go on into its subagents and forks.")
+@click.option("--budget", type=click.IntRange(300), metavar="TOKENS",
+              help="Fit about this many tokens, and say what was left out.")  # fmt: skip
 @click.option("--full", is_flag=True, help="Show all text, the runtime's instructions included.")
 @json_option
 @data_option
-def show_command(session: str, full: bool, as_json: bool) -> None:
+def show_command(session: str, full: bool, as_json: bool, **choice: Any) -> None:
     """Read a Session, Loop by Loop.
 
     SESSION is its id, or the start of it. Each #number is a Record, for `tracekeep record`.
     """
-    transcript = history().show(session)
+    if choice["loops"] is not None and choice["around"] is not None:
+        raise click.UsageError("choose --loop or --around")
+    transcript = fresh_history(may_sync=not as_json).show(session, **choice)
     if as_json:
         print_json(transcript)
     else:
@@ -52,14 +63,16 @@ def transcript_lines(transcript: Transcript, full: bool) -> Iterator[str]:
     for section in transcript.sections:
         if section.loop is not None:
             yield "\n" + click.style(inert(_loop_title(section.loop)), bold=True)
-        folded = [item for item in section.items if item.role in _FOLDED and not full]
+        folded = {i.item_id for i in section.items if i.role in _FOLDED and not full} - {focus}
         if folded:
             yield click.style(
                 f"({count(len(folded), 'Item')} of runtime context; --full shows all)", dim=True
             )
         for item in section.items:
-            if full or item.role not in _FOLDED:
-                yield from _item_lines(item, section.loop, full)
+            if item.item_id == focus:
+                yield click.style("▼ this Item", bold=True, fg="yellow")
+            if item.item_id not in folded:
+                yield from _item_lines(item, section.loop, full or item.item_id == focus)
 
 
 def _heading(session: Session) -> Iterator[str]:
@@ -82,7 +95,8 @@ def _loop_title(loop: Loop) -> str:
         loop.outcome or ("ended" if loop.ended else "no end seen"),
         loop.model,
         loop.input_tokens is not None and f"{loop.input_tokens:,} in, {loop.output_tokens:,} out",
-        loop.cost_usd is not None and f"${loop.cost_usd:.2f}",
+        loop.cost_usd is not None and phrases.dollars(loop.cost_usd),
+        loop.input_tokens is not None and loop.cost_usd is None and "unpriced",
         loop.inherited and "inherited",
         not loop.active and "rewound",
     ]
@@ -96,6 +110,7 @@ def _item_lines(item: Item, loop: Loop | None, full: bool) -> Iterator[str]:
         item.other_session,
         item.failed and "failed",
         item.exit_code and f"exit {item.exit_code}",
+        item.tokens_cut and f"{item.tokens_cut:,} tokens cut",
         item.has_images and "with images",
         item.role == roles.REASONING and item.text is None and "withheld",
         not item.active and (loop is None or loop.active) and "rewound",

@@ -1,5 +1,6 @@
 """`sql` and `schema`."""
 
+import re
 import sys
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 import msgspec
 
 from tracekeep.api import History
+from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import history, limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json, print_table
@@ -19,7 +21,14 @@ _CUT_BY = {
 
 
 @click.command("sql")
-@click.argument("query")
+@click.argument("query", required=False)
+@click.option("--list", "listing", is_flag=True, help="List the named queries.")
+@click.option("--format", "form", type=click.Choice(["table", "csv", "tsv", "json"], False),
+              default="table", help="Default: table.")  # fmt: skip
+@click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
+@click.option("--tsv", "as_tsv", is_flag=True, help="Short for --format tsv.")
+@click.option("--verbatim", is_flag=True,
+              help="In CSV and TSV, put no ' before text that looks like a formula.")  # fmt: skip
 @click.option(
     "-p", "--param", "texts", multiple=True, metavar="NAME=TEXT", help="Bind :NAME to text."
 )
@@ -32,15 +41,37 @@ _CUT_BY = {
 @json_option
 @data_option
 def sql_command(
-    query: str, texts: tuple[str, ...], params_json: str | None, as_json: bool, **bounds: Any
+    query: str | None,
+    texts: tuple[str, ...],
+    params_json: str | None,
+    listing: bool,
+    form: str,
+    as_csv: bool,
+    as_tsv: bool,
+    verbatim: bool,
+    as_json: bool,
+    **bounds: Any,
 ) -> None:
     """Run one read-only SQL query.
 
-    A QUERY of - is read from standard input. `tracekeep schema` describes the relations.
+    QUERY is SQL, a name from --list, or - for standard input. `tracekeep schema` describes the
+    relations.
     """
+    asked = {"csv": as_csv, "tsv": as_tsv, "json": as_json, form: True}
+    forms = [name for name, chosen in asked.items() if chosen and name != "table"]
+    if len(forms) > 1:
+        raise click.UsageError(f"choose one of {' and '.join(forms)}")
+    as_json = forms == ["json"]
+    if listing:
+        _list_queries(as_json)
+        return
+    if query is None:
+        raise click.UsageError("give a QUERY, or --list")
     if query == "-":
         query = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    result = history().sql(query, _parameters(texts, params_json), **bounds)
+    elif re.fullmatch(r"\w[\w.-]*", query):
+        query = history().named_query(query).sql
+    result = fresh_history(may_sync=False).sql(query, _parameters(texts, params_json), **bounds)
     for row in result.rows:
         for name, value in row.items():
             if isinstance(value, bytes):
@@ -51,10 +82,25 @@ def sql_command(
                 )
     if as_json:
         print_json(result)
+    elif forms:
+        from tracekeep.cli.delimited import print_delimited
+
+        rows = [result.columns, *(list(row.values()) for row in result.rows)]
+        print_delimited(forms[0], rows, verbatim=verbatim)
     else:
         print_table(result.columns, [list(row.values()) for row in result.rows])
     if result.incomplete_reason:
         notice(f"Cut after {len(result.rows):,} rows, {_CUT_BY[result.incomplete_reason]}.")
+
+
+def _list_queries(as_json: bool) -> None:
+    queries = history().named_queries()
+    if as_json:
+        print_json({"queries": queries})
+    else:
+        rows = [[each.name, " ".join(each.parameters), each.about] for each in queries]
+        print_table(["Name", "Parameters", "About"], rows)
+        notice(f"Add your own as NAME.sql in {history().folder / 'queries'}")
 
 
 def _parameters(texts: tuple[str, ...], written: str | None) -> Any:

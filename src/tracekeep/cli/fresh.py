@@ -1,0 +1,59 @@
+"""Keeping a question's answer up to date, or saying that it is not."""
+
+import os
+import sys
+from contextlib import suppress
+
+from tracekeep.api import History
+from tracekeep.cli import phrases
+from tracekeep.cli.history import history
+from tracekeep.cli.output import notice
+from tracekeep.errors import BusyError, NoIndexError, StoreError
+
+_SYNC_SECONDS = 1.0
+
+
+def on_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def fresh_history(*, may_sync: bool) -> History:
+    """On a terminal, after a short sync if one is due. It never waits for another writer."""
+    kept = history()
+    may_sync = may_sync and on_terminal() and not os.environ.get("TRACEKEEP_NO_SYNC")
+    try:
+        state = kept.freshness()
+    except NoIndexError:
+        if not may_sync:
+            raise
+        _build(kept)
+        return kept
+    if state.behind and may_sync:
+        try:
+            # Not checked again: an agent at work has always written more by then.
+            with suppress(BusyError):
+                report = kept.catch_up(_SYNC_SECONDS)
+                for failure in report.failed[:3]:
+                    notice(f"Failed: {failure.path}: {failure.problem}")
+                state.behind = not report.complete
+        except StoreError as error:  # A full or read-only disk can still be asked.
+            notice(f"Could not sync: {error}")
+    if state.behind:
+        advice = "A sync is at work." if state.syncing else f"Run `{phrases.command('sync')}`."
+        notice(f"The index is behind: the latest history is not in this answer. {advice}")
+    return kept
+
+
+def _build(kept: History) -> None:
+    """Part of an index would answer wrongly, so this sync has no time limit."""
+    from tracekeep.cli.progress import progress_bar
+
+    notice("Indexing your agents' history first. Ctrl-C is safe, and the next sync goes on.")
+    try:
+        with progress_bar() as progress:
+            report = kept.catch_up(progress=progress)
+    except BusyError:
+        raise BusyError("another tracekeep is building the index. Ask again shortly.") from None
+    indexed = f"Indexed {phrases.count(report.sessions, 'Session')} in {report.seconds:.1f} s."
+    failed = f" {phrases.count(len(report.failed), 'file')} failed." * bool(report.failed)
+    notice(f"{indexed}{failed} `{phrases.command('status')}` says more.")
