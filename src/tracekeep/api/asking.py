@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 import warnings
 from contextlib import suppress
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from contextlib import AbstractContextManager
 
-    from tracekeep.folder import StrPath
     from tracekeep.keep.freshness import Freshness
     from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.query.connection import IndexReader
@@ -39,9 +37,9 @@ _CHECK_SECONDS = 60
 
 
 class Asking(OpenFolder):
-    def __init__(self, data: StrPath | None = None, *, warn_behind: bool = True) -> None:
-        super().__init__(data)
-        self._warns, self._checked_at = warn_behind, -math.inf
+    # Whether a question warns, at most once a minute, that the index is behind.
+    warn_behind = True
+    _checked_at = float("-inf")
 
     def freshness(self) -> Freshness:
         """Whether there is history that the index lacks."""
@@ -233,7 +231,7 @@ class Asking(OpenFolder):
         return self._reading()
 
     def _warn_if_behind(self, stacklevel: int = 3) -> None:
-        if self._warns and time.monotonic() - self._checked_at > _CHECK_SECONDS:
+        if self.warn_behind and time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             with suppress(TracekeepError):  # The question itself says if it cannot be answered.
                 if self.freshness().behind:

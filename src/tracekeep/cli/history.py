@@ -14,7 +14,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def history() -> History:
-    return click.get_current_context().with_resource(History(chosen_folder(), warn_behind=False))
+    kept = History(chosen_folder())
+    kept.warn_behind = False  # Commands say it in their own words.
+    return click.get_current_context().with_resource(kept)
 
 
 def checked(check: Callable[[str], object]) -> Callable[[click.Context, click.Parameter, Any], Any]:

@@ -12,7 +12,7 @@ from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.model import roles
 from tracekeep.query.sessions import Session
-from tracekeep.query.transcript import Item, Loop, Transcript
+from tracekeep.query.transcript import Item, LeftOut, Loop, Relative, Section, Transcript
 
 # Lines shown of what is not conversation, and characters shown of a line.
 _SHORT_LINES = 8
@@ -55,12 +55,48 @@ def show_command(session: str, full: bool, as_json: bool, **choice: Any) -> None
     if as_json:
         print_json(transcript)
     else:
-        click.echo("\n".join(transcript_lines(transcript, full)))
+        tight = choice["budget"] is not None
+        click.echo("\n".join(transcript_lines(transcript, full or tight, choice["around"], tight)))
 
 
-def transcript_lines(transcript: Transcript, full: bool) -> Iterator[str]:
+def transcript_lines(
+    transcript: Transcript, full: bool, focus: int | None = None, tight: bool = False
+) -> Iterator[str]:
+    """If `tight`, it was fitted to a budget, which has no room for a list of relatives."""
     yield from _heading(transcript.session)
-    for section in transcript.sections:
+    relatives = transcript.relatives
+    listed = [] if tight else relatives[: None if transcript.branches else _MOST_RELATIVES]
+    for each in listed:
+        yield inert(f"{'  ' * min(each.depth - 1, 20)}└ {_relative(each)}")
+    if len(listed) < len(relatives):
+        yield f"Subagents and forks not listed here: {len(relatives) - len(listed):,}"
+    yield from _section_lines(transcript.sections, full, focus)
+    for branch in transcript.branches:
+        indent = "" if tight else click.style("│ " * min(branch.depth, 8), dim=True)
+        title = f"{_relative(branch)} (of {branch.parent})"
+        yield f"\n{indent}{click.style(inert(title), bold=True)}"
+        for line in _section_lines(branch.sections, full, None):
+            yield indent + line.replace("\n", f"\n{indent}")
+    if transcript.left_out:
+        yield "\n" + click.style(_left_out(transcript.left_out), fg="yellow")
+
+
+def _relative(each: Relative) -> str:
+    about = phrases.about(each.session).removeprefix(f"{each.relation}: ")
+    return f"{each.relation} {each.session.short_id}  {about[:60]}"
+
+
+def _left_out(left_out: LeftOut) -> str:
+    parts = [f"{number:,} {role}" for role, number in left_out.items.items()]
+    if len(parts) > 6:
+        parts = [count(sum(left_out.items.values()), "Item")]
+    parts += [count(left_out.loops, "whole Loop")] * bool(left_out.loops)
+    parts += [f"the middle of {count(left_out.shortened, 'Item')}"] * bool(left_out.shortened)
+    return f"Left out, about {left_out.tokens:,} tokens: {', '.join(parts)}. --loop shows a part."
+
+
+def _section_lines(sections: list[Section], full: bool, focus: int | None) -> Iterator[str]:
+    for section in sections:
         if section.loop is not None:
             yield "\n" + click.style(inert(_loop_title(section.loop)), bold=True)
         folded = {i.item_id for i in section.items if i.role in _FOLDED and not full} - {focus}

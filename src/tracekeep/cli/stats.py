@@ -32,7 +32,8 @@ def stats_command(as_json: bool, **options: Any) -> None:
         return
     click.echo(
         f"{count(stats.loops, 'Loop')} in {count(stats.sessions, 'Session')}: "
-        f"{stats.completed:,} completed, {stats.interrupted:,} interrupted, {stats.failed:,} failed\n"
+        f"{stats.completed:,} completed, {stats.interrupted:,} interrupted, "
+        f"{stats.failed:,} failed\n"
         f"{count(stats.tool_calls, 'tool call')}, {count(stats.steering, 'steering message')}, "
         f"{count(stats.compactions, 'compaction')}"
     )

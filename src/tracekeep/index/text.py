@@ -31,6 +31,8 @@ _LONGEST_IDENTIFIER = 80
 
 
 def spaced(text: str) -> str:
+    if text.isascii():  # Also spares most commands the time to compile the pattern.
+        return text
     return re.sub(_CJK_RUN, lambda run: f" {' '.join(run[0])} ", text)
 
 

@@ -72,7 +72,7 @@ def fit(transcript: Transcript, budget: int, focus: int | None = None) -> None:
             room.keep(entry, None)
     if order and room.left < 0 and order[-1].kept:
         room.keep(order[-1], max(order[-1].kept + room.left, 1))
-    _apply(transcript, entries)
+    _apply(transcript, parts, entries)
 
 
 class _Room:
@@ -94,7 +94,7 @@ class _Room:
             self.left += _SESSION_TOKENS * (not self._branches[entry.branch])
 
 
-def _apply(transcript: Transcript, entries: list[_Entry]) -> None:
+def _apply(transcript: Transcript, parts: list[Transcript | Branch], entries: list[_Entry]) -> None:
     left_out, gone = LeftOut(), set()
     for entry in entries:
         item, whole = entry.item, estimated_tokens(entry.item.text or "")
@@ -107,7 +107,7 @@ def _apply(transcript: Transcript, entries: list[_Entry]) -> None:
             item.tokens_cut = max(whole - estimated_tokens(item.text), 1)
             left_out.shortened += 1
             left_out.tokens += item.tokens_cut
-    for part in (transcript, *transcript.branches):
+    for part in parts:
         for section in part.sections:
             section.items = [item for item in section.items if item.item_id not in gone]
         left_out.loops += sum(not each.items and each.loop is not None for each in part.sections)

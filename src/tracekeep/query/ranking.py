@@ -28,7 +28,7 @@ def ranked(candidates: list[Candidate], collapse: bool) -> list[tuple[Candidate,
         candidates, key=lambda c: (tier(c), -c.active, c.score, -(c.occurred_at or 0), -c.item_id)
     )
     taken: Counter[int] = Counter()
-    hits = []
+    hits: list[tuple[int, bool, int, Candidate, int]] = []
     for each in best_first:
         same = copies.get(each[2:4], 1)
         if same >= _REPEATED:

@@ -18,7 +18,7 @@ _SPACE = re.compile(r"\s+").sub
 
 @lru_cache(4096)
 def _plain(character: str) -> str:
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     return (base if all(map(unicodedata.combining, marks)) else character).lower()[0]
 
 
@@ -46,7 +46,7 @@ def _is_edge(text: str, at: int) -> bool:
 
 def places(text: str, terms: list[Term]) -> list[Place]:
     """The first matches of each term, in order."""
-    plain, found = folded(text), []
+    plain, found = folded(text), list[Place]()
     for number, term in enumerate(terms):
         spans = (
             (*each.span(), number)

@@ -89,7 +89,7 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
 
 def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[str, list[Any]]:
     """The first rows of each kind of tally, and under "all" the number of calls."""
-    totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM _totals)", []
+    totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM _totals)", list[Any]()
     if scope != Scope():
         source, bindings = summed(db, "_tallies", tallies, scope)
         sums = ", ".join(f"sum({name}) AS {name}" for name in COUNTS)
