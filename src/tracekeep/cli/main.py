@@ -25,13 +25,23 @@ SECTIONS: dict[str, dict[str, str]] = {
         "sessions": "sessions",
         "show": "show",
         "search": "search",
+        "usage": "usage",
+        "stats": "stats",
         "sql": "sql",
         "schema": "sql",
         "record": "record",
         "meta": "meta",
+        "secrets": "secrets",
     },
-    "Share": {"serve": "serve"},
-    "Prove": {"prove": "prove", "verify": "verify", "ledger": "ledger"},
+    "Share": {"export": "export", "serve": "serve", "mcp": "mcp", "publish": "publish"},
+    "Prove": {
+        "audit": "audit",
+        "prove": "prove",
+        "verify": "verify",
+        "anchor": "anchor",
+        "score": "score",
+        "ledger": "ledger",
+    },
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

@@ -1,7 +1,7 @@
 """A read-only connection to the index, with the functions that its relations use."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import apsw
 
@@ -11,11 +11,16 @@ from tracekeep.errors import NoIndexError
 from tracekeep.index.schema import FILE_NAME, VERSION
 from tracekeep.model.tokens import estimated_tokens
 
+if TYPE_CHECKING:
+    from tracekeep.query.terms import Query
+
 _BLOCKS_KEPT = 16
 
 
 class IndexReader(apsw.Connection):
     """Close it when done. Call `forget_blocks` before reading a later state of the index."""
+
+    masked = False
 
     def __init__(self, folder: Path) -> None:
         path = folder / FILE_NAME
@@ -27,23 +32,33 @@ class IndexReader(apsw.Connection):
         if self.pragma("user_version") != VERSION:
             self.close()
             raise NoIndexError(f"{path} is not of this release. Run `tracekeep sync` to renew it.")
+        define(self, _text=self.text, _detail=self.detail)
+        self.add_functions(self)
+
+    def add_functions(self, db: apsw.Connection) -> None:
+        """The functions that users' SQL may call."""
         functions: dict[str, Any] = {
-            "_text": self.text,
             "blob_text": self.item_text,
             "estimated_tokens": lambda text: None if text is None else estimated_tokens(str(text)),
             "search_query": _search_query,
             "search_snippet": _search_snippet,
         }
-        for name, function in functions.items():
-            self.create_scalar_function(name, function, deterministic=True)
+        define(db, **functions)
 
     def forget_blocks(self) -> None:
         self._blocks.clear()
 
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         """The text at a place that `_items` gives."""
-        if size is None:
-            return None
+        return None if size is None else self._stored(block_id, start, size)
+
+    def detail(
+        self, block_id: int, start: int, text_size: int | None, size: int | None
+    ) -> str | None:
+        """What follows a call's text: the members of a JSON object, without its braces."""
+        return None if size is None else self._stored(block_id, start + (text_size or 0), size)
+
+    def _stored(self, block_id: int, start: int, size: int) -> str:
         block = self._blocks.get(block_id)
         if block is None:
             if len(self._blocks) == _BLOCKS_KEPT:
@@ -52,23 +67,42 @@ class IndexReader(apsw.Connection):
             block = self._blocks[block_id] = decompress(data)
         return block[start : start + size].decode()
 
+    def shows_match(self, item_id: int, query: "Query") -> bool:
+        """Whether an Item that the full-text index found matches as this reader shows it."""
+        return True
+
     def item_text(self, item_id: int) -> str | None:
         query = "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?"
         place = self.execute(query, (item_id,)).get
         return None if place is None else self.text(*place)
 
 
-def _search_query(query: Any) -> str:
-    from tracekeep.query.terms import match_expression
+def define(db: apsw.Connection, **functions: Any) -> None:
+    for name, function in functions.items():
+        db.create_scalar_function(name, function, deterministic=True)
 
-    return match_expression(str(query))
+
+def open_reader(folder: Path, masked: bool) -> IndexReader:
+    if not masked:
+        return IndexReader(folder)
+    from tracekeep.query.masked.reader import MaskedReader
+
+    return MaskedReader(folder)
+
+
+def _search_query(query: Any) -> str:
+    from tracekeep.query.terms import parse
+
+    return parse(str(query)).expression()
 
 
 def _search_snippet(text: Any, query: Any, length: int, literal: Any = None) -> str | None:
-    from tracekeep.query.snippets import snippet
-    from tracekeep.query.terms import terms_of
+    from tracekeep.query.snippets import places, snippet
+    from tracekeep.query.terms import parse
 
     if text is None:
         return None
-    present = isinstance(literal, str) and literal and literal in str(text)
-    return snippet(str(text), [literal] if present else terms_of(str(query)), int(length))
+    text = str(text)
+    if isinstance(literal, str) and literal and (start := text.find(literal)) >= 0:
+        return snippet(text, [(start, start + len(literal), 0)], int(length))[0]
+    return snippet(text, places(text, parse(str(query)).wanted()), int(length))[0]
