@@ -19,12 +19,15 @@ from builders import OpenCode
 
 FOLDERS = {
     "claude": ".claude",
+    "claude, small": ".claude",
     "antigravity": ".gemini/antigravity-cli",
     "copilot": ".copilot",
     "cursor": ".cursor",
     "gemini": ".gemini/tmp",
     "opencode export": "opencode-export",
 }
+# The other runtimes' published Sessions are mostly this small, and every file has its cost.
+SMALL_BYTES = 20_000
 IDS = re.compile(
     rb"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{7})[0-9a-f]{5}|\b((?:ses|msg|prt)_\w{15,21})\w{5}\b"
 )
@@ -37,11 +40,12 @@ def distinct(data, copy):
     return CREATED.sub(lambda found: b"%s%d" % (found[1], int(found[2]) + copy), data)
 
 
-def grow_files(folder, home, size):
+def grow_files(folder, home, size, small):
     files = [
         (path.relative_to(peers.PUBLIC), path.read_bytes())
         for path in files_in(peers.PUBLIC / folder)
     ]
+    files = [(name, data) for name, data in files if not small or len(data) < SMALL_BYTES]
     for copy in itertools.count():
         for name, data in files:
             path = home / distinct(bytes(name), copy).decode()
@@ -73,7 +77,7 @@ def main():
         homes = {name: (options.keep or Path(folder)) / name for name in [*FOLDERS, "opencode"]}
         if not homes["opencode"].exists():
             for name, origin in FOLDERS.items():
-                grow_files(origin, homes[name], options.megabytes * 10**6)
+                grow_files(origin, homes[name], options.megabytes * 10**6, name.endswith("small"))
             grow_database(homes["opencode export"], homes["opencode"])
         speeds = {name: [] for name in homes}
         for _, (name, home) in itertools.product(range(options.rounds), homes.items()):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from tracekeep.runtimes.base import AppendingRuntime, Claim
+from tracekeep.runtimes.base import Claim, Runtime
 from tracekeep.runtimes.reader import Reader
 
 
@@ -31,7 +31,7 @@ class ParrotReader(Reader):
         return None
 
 
-class Parrot(AppendingRuntime):
+class Parrot(Runtime):
     name = "parrot"
     home = ".parrot"
     folders = ("chats",)

@@ -5,7 +5,14 @@ import json
 
 import pytest
 from builders import (
-    Antigravity, Claude, ClaudeStream, CodexExec, Copilot, Cursor, Gemini, OpenCode,
+    Antigravity,
+    Claude,
+    ClaudeStream,
+    CodexExec,
+    Copilot,
+    Cursor,
+    Gemini,
+    OpenCode,
 )  # fmt: skip
 from support.invariants import check_invariants
 from support.queries import column, contents, files_under, one, outcomes, parents, rows, timeline

@@ -1,3 +1,4 @@
+import json
 import queue
 import random
 import shutil
@@ -36,6 +37,7 @@ def test_a_database_at_rest_or_after_a_crash_is_left_as_it_was(left, history, ho
         trace.turn("Two", "2").save(db)
         for suffix in left:
             shutil.copy(f"{path}{suffix}", copy)
+    path.unlink()
     before = files_under(copy)
     assert history.sync(copy).failed == []
     assert (len(texts(history)), files_under(copy)) == (4 if "-wal" in left else 2, before)
@@ -154,3 +156,12 @@ def test_a_watcher_sees_rows_that_reach_only_the_log(history, home):
         finally:
             stop.set()
             watcher.join()
+
+
+def test_its_rows_are_sealed_and_their_changes_pass_an_audit(synced, cli):
+    trace = OpenCode(1).turn("One", "1")
+    synced(trace)
+    trace.lines[-1]["parts"][0]["text"] = "One and more"
+    synced(trace)
+    report = json.loads(cli("audit", "--json").stdout)
+    assert (report["failures"], report["notes"], report["unsealed_records"]) == ([], [], 0)

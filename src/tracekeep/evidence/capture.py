@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
-from tracekeep.evidence.files import Ending, Piece, cut, is_compressed, open_decoded
+from tracekeep.evidence.files import Ending, Piece, cut, file_of, is_compressed, open_decoded
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 
 NEW = "new"
@@ -253,7 +253,8 @@ class Capture:
         """A Source that is whole at some path has moved, and is not missing from any other."""
         places = self.evidence.places(source_id)
         for place in places:
-            if place.missing == PRESENT and len(places) > 1 and not _exists(place.path):
+            held = place.missing == PRESENT
+            if held and len(places) > 1 and not os.path.exists(file_of(place.path)):
                 self.db.execute(
                     "UPDATE paths SET missing = 1, signature = NULL WHERE path = ? AND missing = 0",
                     (os.fsencode(place.path),),
@@ -267,11 +268,6 @@ class Capture:
                 (source_id,),
             )
         self.archive.touch(source_id)
-
-
-def _exists(path: str) -> bool:
-    """Whether the file is there or, for a Session in a database, the database."""
-    return os.path.exists(path) or os.path.isfile(path.rpartition("#")[0])
 
 
 def _only_grew(before: str | None, now: str) -> bool:

@@ -53,6 +53,12 @@ def database_signature(path: str) -> str:
     return f"{signature(os.stat(path))} {log.st_size} {log.st_mtime_ns}"
 
 
+def file_of(path: str) -> str:
+    """The file that holds what is at a Source's path: for `DATABASE#KEY`, the database."""
+    database = path.rpartition("#")[0]
+    return database if os.path.isfile(database) and not os.path.lexists(path) else path
+
+
 def is_sqlite(path: str) -> bool:
     with open(path, "rb") as stream:
         return stream.read(16) == b"SQLite format 3\0"

@@ -1,6 +1,7 @@
 """Telling whose a file is, from its content."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -30,6 +31,7 @@ from tracekeep.runtimes.registry import runtimes
 _MOST_UNCLAIMED_LINES = 1000
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 _HEAD_BYTES = 1 << 16
+_INDENTED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\r?\n").match
 _MESSAGES = re.compile(rb'"messages"\s*:').search
 
 
@@ -73,6 +75,7 @@ def _heads(path: str) -> Iterator[dict[str, Any]]:
         start = stream.read(_HEAD_BYTES)
         if messages := _MESSAGES(start):
             yield from _lone_object(start[: messages.end()] + b"[]}")
+        if messages or _INDENTED(start):
             yield from _lone_object(start + stream.read(MAX_RECORD_BYTES))
 
 
@@ -142,7 +145,7 @@ def _why_not(path: str) -> str:
         return "nothing decompresses from it: it may be cut short" if cut_short else "empty"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "saved as UTF-16, where traces are UTF-8"
-    if start.lstrip().startswith(b"{\n") and b"}" not in start:
+    if _INDENTED(start) and b"}" not in start:
         return "it is unfinished"
     if b"\n" not in start and start.startswith(b"{") and not is_whole_json(start):
         return "its first line is unfinished"

@@ -7,10 +7,9 @@ from functools import cache
 from pathlib import PurePath
 
 from tracekeep.evidence.files import database_signature, is_sqlite, signature
-from tracekeep.keep.places import Layout, Places, below, is_within, layout_at, standard_places
+from tracekeep.keep.freshness import changed_at
+from tracekeep.keep.places import Layout, Places, below, layout_at
 from tracekeep.runtimes.registry import runtimes
-
-__all__ = ["Scan", "is_database", "is_within", "may_be_trace", "standard_places"]
 
 _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
 # Exports and saved output. Most such files are something else, so only a telltale start counts.
@@ -27,8 +26,11 @@ class Scan:
         # Those of the files that are SQLite databases.
         self.databases: set[str] = set()
         self.failures: dict[str, str] = {}
+        # Each root's and folder's time, from before it was listed.
+        self.times: dict[str, int | None] = {}
         self._known, self._places = known, places
         for root in roots:
+            self.times[root] = changed_at(root)
             if os.path.isdir(root):
                 self._folder(root)
             elif os.path.isfile(root):
@@ -41,6 +43,7 @@ class Scan:
         folders: list[tuple[str, Layout | None]] = [(root, None)]
         while folders:
             folder, layout = folders.pop()
+            self.times[folder] = changed_at(folder)
             if layout is None:
                 layout = layout_at(folder, self._places)
             try:
@@ -62,11 +65,13 @@ class Scan:
 
     def _file(self, path: str, may_be_database: bool) -> None:
         try:
-            if may_be_database and is_sqlite(path):
-                self.files[path] = database_signature(path)
+            found = signature(os.stat(path))
+            # One that was once named on the command line may be called anything.
+            odd = not path.endswith(".jsonl") and self._known.get(path, found) != found
+            if (may_be_database or odd) and is_sqlite(path):
+                found = database_signature(path)
                 self.databases.add(path)
-            else:
-                self.files[path] = signature(os.stat(path))
+            self.files[path] = found
         except FileNotFoundError:
             pass
         except OSError as error:

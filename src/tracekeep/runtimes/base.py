@@ -61,6 +61,8 @@ class Runtime:
     telltale: ClassVar[bytes | None] = None
     # If it keeps Sessions in SQLite: the only tables that may be read, that of Sessions first.
     tables: ClassVar[tuple[Table, ...]] = ()
+    # Whether it may change lines that it has written.
+    rewrites_traces: ClassVar[bool] = False
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
 
@@ -76,7 +78,7 @@ class Runtime:
 
     def is_append_only(self, kind: str, framing: str) -> bool:
         """Whether the runtime only adds to such a Source, so that any other change is suspect."""
-        return kind == TRACE and framing == "lines"
+        return kind == TRACE and framing == "lines" and not self.rewrites_traces
 
     def claim_path(self, path: PurePath) -> Claim | None:
         """Claim a file by its place alone. This is the allow-list of side files."""
@@ -88,10 +90,6 @@ class Runtime:
 
     def is_database(self, name: str) -> bool:
         """Whether a file of this name is worth opening to look for the `tables`."""
-        return False
-
-    def is_append_only(self, kind: str, framing: str) -> bool:
-        """Whether the runtime only ever adds to such a Source, so that a rewrite is not its own."""
         return False
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
@@ -113,10 +111,3 @@ class Runtime:
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         """Where under its home the runtime would look for the Session's trace."""
         raise NotImplementedError
-
-
-class AppendingRuntime(Runtime):
-    """A runtime that never changes a line of a trace once it is written."""
-
-    def is_append_only(self, kind: str, framing: str) -> bool:
-        return kind == TRACE and framing == "lines"

@@ -16,6 +16,7 @@ class Antigravity(Runtime):
     name = "antigravity"
     home = ".gemini/antigravity-cli"
     folders = ("brain",)
+    rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(f"brain/*/.system_generated/logs/{name}" for name in _KINDS)
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:

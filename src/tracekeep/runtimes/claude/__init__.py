@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, AppendingRuntime, Claim, is_uuid
+from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, Claim, Runtime, is_uuid
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -25,7 +25,7 @@ def agent_key(agent_id: str, parent: str | None) -> str:
     )
 
 
-class ClaudeCode(AppendingRuntime):
+class ClaudeCode(Runtime):
     name = "claude"
     home = ".claude"
     home_variable = "CLAUDE_CONFIG_DIR"

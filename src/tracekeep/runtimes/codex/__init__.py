@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, AppendingRuntime, Claim
+from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -15,7 +15,7 @@ _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_s
 _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 
-class Codex(AppendingRuntime):
+class Codex(Runtime):
     name = "codex"
     home = ".codex"
     home_variable = "CODEX_HOME"

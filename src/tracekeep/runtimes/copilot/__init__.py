@@ -13,12 +13,11 @@ _EVENTS = ("session.", "user.", "assistant.", "tool.")
 
 
 class Copilot(Runtime):
-    """It cuts a trace short when the user rewinds, so traces are not append-only."""
-
     name = "copilot"
     home = ".copilot"
     home_variable = "COPILOT_HOME"
     folders = ("session-state",)
+    rewrites_traces = True  # A rewind cuts the file short.
     layout = (
         "session-state/*.jsonl",
         "session-state/*/events.jsonl",

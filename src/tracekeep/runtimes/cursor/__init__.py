@@ -14,6 +14,7 @@ class Cursor(Runtime):
     name = "cursor"
     home = ".cursor"
     folders = ("projects",)
+    rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(
         f"projects/*/agent-transcripts/{depth}*.jsonl" for depth in ("", "*/", "*/subagents/")
     )

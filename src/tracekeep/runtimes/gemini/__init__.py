@@ -7,13 +7,13 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, AppendingRuntime, Claim, is_uuid
+from tracekeep.runtimes.base import SIDE, Claim, Runtime, is_uuid
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
 
 
-class Gemini(AppendingRuntime):
+class Gemini(Runtime):
     name = "gemini"
     home = ".gemini"
     home_variable = "GEMINI_CLI_HOME"

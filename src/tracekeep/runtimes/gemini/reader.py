@@ -101,7 +101,7 @@ class GeminiReader(Reader):
             timeline.set_time(message.timestamp)
             unknown = self._message(message, side_files) or unknown
         timeline.at = at
-        self._dropped(all(message.id != self.request for message in messages))
+        self._dropped(self.request not in (None, *(message.id for message in messages)))
         return unknown
 
     # History that is taken back

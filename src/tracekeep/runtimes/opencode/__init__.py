@@ -16,6 +16,7 @@ class OpenCode(Runtime):
     home = ".local/share/opencode"
     folders = ("opencode.db", "exports")
     telltale = rb'"id"\s*:\s*"ses_\w+"'
+    rewrites_traces = True
     tables = (
         Table("session", "id", "time_updated"),
         Table("message", "session_id", "time_updated", "data"),

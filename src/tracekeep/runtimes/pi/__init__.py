@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import AppendingRuntime, Claim
+from tracekeep.runtimes.base import Claim, Runtime
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -22,7 +22,7 @@ def id_in_name(name: str) -> str | None:
     return found[1] if found else None
 
 
-class Pi(AppendingRuntime):
+class Pi(Runtime):
     name = "pi"
     home = ".pi/agent"
     home_variable = "PI_CODING_AGENT_DIR"
