@@ -79,5 +79,9 @@ def gist(item: Item, arguments: Any = None) -> str:
 
 
 def opening(section: Section) -> str:
-    texts = (item.text for item in section.items if item.text and is_input(item))
-    return wording.shortened(next(texts, "No request"), 80)
+    """Its request or, if something else started it, the agent's first words."""
+    spoken = (item for item in section.items if item.text and wording.is_prose(item))
+    first = min(
+        spoken, key=lambda item: (not is_input(item), item.role == roles.REASONING), default=None
+    )
+    return wording.shortened(first.text or "", 80) if first else "No request"

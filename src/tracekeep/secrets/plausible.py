@@ -3,7 +3,7 @@
 import re
 
 _PLACEHOLDER = re.compile(
-    r"^[$%<{\[(*@#=~-]+[A-Za-z_{(]|^\W+$|\.\.\.|…|\*\*\*|xxxx|\$[{(]|example|placeholder|redacted"
+    r"^[$%:]\w+%?$|^[<{\[(=]|^[*&+][a-z_.]+\W*$|^\W+$|\.\.\.|…|\*\*\*|xxxx|\$[{(]|example|placeholder|redacted"
     r"|your[_-]|changeme|^(?:password|passwd|pass|secret|token|pwd)$",
     re.IGNORECASE,
 ).search
@@ -41,9 +41,9 @@ def is_plausible(rule: str, value: str, before: bytes, after: bytes) -> bool:
     if rule.startswith("private-key"):
         return True
     # Mostly beyond ASCII, it is prose: a translation of "password", say.
-    if _PLACEHOLDER(value) or len(value.encode()) > 1.5 * len(value):
+    if _PLACEHOLDER(value[:64]) or len(value.encode()) > 1.5 * len(value):
         return False
-    if rule == "url-password":
+    if rule in ("url-password", "netrc-password"):
         return True
     if rule in ("assigned-password", "command-password"):
         return _is_literal(value, before, after) or not (

@@ -39,7 +39,7 @@ rules:
 
   - id: tracekeep.command-password
     name: A password among a command's options
-    pattern: '(?:\bcurl [^\n|;]*(?:-u|--user) *["'']?[^\s:"'']+:|\bmysql[a-z]* (?:[^\n|;]* )?-p["'']?|\bsshpass -p *["'']?|\s--(?:password|token|api-key|secret)\s+["'']?)([^\s"''`;&|\\]{6,})'
+    pattern: '(?:\bcurl [^\n|;]*?(?:-u|--user) *["'']?[^\s:"'']+:|\bmysql[a-z]* (?:[^\n|;]*? )??-p["'']?|\bsshpass -p *["'']?|\s--(?:password|token|api-key|secret)\s+["'']?)([^\s"''`;&|\\]{6,})'
     confidence: medium
 
   - id: tracekeep.assigned-password
@@ -50,4 +50,29 @@ rules:
   - id: tracekeep.assigned-secret
     name: A value given to a name that says it is secret
     pattern: '(?i)(?:secret|token|credentials?|(?:api|access|account|auth|client|private|secret|signing|encryption|license|master|service|app)[_.-]?key(?:_base)?|[_.-]auth)["'' ]*(?::=|=>|[:=])[ \t]*["'']?([^\s"''`,;&\\]{12,})'
+    confidence: medium
+
+  - id: tracekeep.assigned-password.2
+    name: The same in quotes, where any sign may be part of it
+    pattern: '(?i)(?:passw(?:or)?d|passphrase|[_.-]pass|[_.-]pwd)["'' ]*(?::=|=>|[:=])[ \t]*["'']([^\s"'']{6,}) *["'']'
+    confidence: medium
+
+  - id: tracekeep.assigned-password.3
+    name: The same in the environment, with signs, or in quotes with spaces
+    pattern: '(?:PASSW(?:OR)?D|PASSPHRASE|_PASS)=(?:"([^"\n]{3,}[^"\s]) *"|''([^''\n]{4,})''|([^\s"''`]{3,}[^\s"''`,;&\\]))'
+    confidence: medium
+
+  - id: tracekeep.netrc-password
+    name: A password in a netrc file
+    pattern: '\bmachine\s+\S+\s+login\s+\S+\s+password\s+([^\s"]+)'
+    confidence: medium
+
+  - id: tracekeep.assigned-secret.2
+    name: Any key in the environment
+    pattern: '[A-Z]_(?:KEY|PAT) ?= *["'']?([A-Za-z0-9+/_.-]{20,}=*)'
+    confidence: medium
+
+  - id: tracekeep.cookie
+    name: A cookie that holds a login
+    pattern: '(?i)cookie["'' ]*:[^\n]*?(?:sess|sid|auth)[a-z_.-]*=([^\s"'';]{16,})'
     confidence: medium

@@ -115,7 +115,8 @@ class MaskedReader(IndexReader):
     def _opening(self, session_id: int) -> str | None:
         place = self.execute(
             "SELECT block_id, text_start, text_bytes FROM main._items WHERE item_id BETWEEN ? AND ?"
-            " AND role IN (?, ?, ?) AND text_bytes NOT NULL ORDER BY item_id LIMIT 1",
+            " AND role IN (?, ?, ?) AND tool_name IS NULL AND text_bytes NOT NULL"
+            " ORDER BY item_id LIMIT 1",
             (*id_range(session_id), roles.REQUEST, roles.STEERING, roles.DELEGATION),
         ).get
         if place is None:
