@@ -124,7 +124,9 @@ class Asking(OpenFolder):
         scope = Scope(runtime, project, since, until, session, file)
         filters = Filters(scope, roles, tool, model, failed)
         with self._asking(limit=limit, offset=offset, timeout=timeout) as db:
-            return search(db, query, filters, mode=mode, limit=limit, offset=offset, timeout=timeout)
+            return search(
+                db, query, filters, mode=mode, limit=limit, offset=offset, timeout=timeout
+            )
 
     def usage(
         self,

@@ -33,8 +33,15 @@ SECTIONS: dict[str, dict[str, str]] = {
         "meta": "meta",
         "secrets": "secrets",
     },
-    "Share": {"export": "export", "serve": "serve", "mcp": "mcp"},
-    "Prove": {"prove": "prove", "verify": "verify", "ledger": "ledger"},
+    "Share": {"export": "export", "serve": "serve", "mcp": "mcp", "publish": "publish"},
+    "Prove": {
+        "audit": "audit",
+        "prove": "prove",
+        "verify": "verify",
+        "anchor": "anchor",
+        "score": "score",
+        "ledger": "ledger",
+    },
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

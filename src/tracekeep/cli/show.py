@@ -44,10 +44,10 @@ def show_command(session: str, full: bool, as_json: bool) -> None:
     if as_json:
         print_json(transcript)
     else:
-        click.echo("\n".join(_lines(transcript, full)))
+        click.echo("\n".join(transcript_lines(transcript, full)))
 
 
-def _lines(transcript: Transcript, full: bool) -> Iterator[str]:
+def transcript_lines(transcript: Transcript, full: bool) -> Iterator[str]:
     yield from _heading(transcript.session)
     for section in transcript.sections:
         if section.loop is not None:

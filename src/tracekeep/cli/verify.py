@@ -1,20 +1,35 @@
 """`tracekeep verify`."""
 
+import os
 import sys
-from typing import TYPE_CHECKING
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
+from msgspec.structs import asdict
 
-from tracekeep.cli.ledger_options import checkpoint_option, counted, key_option
+from tracekeep.cli.ledger_options import (
+    checkpoint_option,
+    chosen_trust,
+    counted,
+    key_option,
+    trust_options,
+    utc_text,
+)
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.phrases import count
 
 if TYPE_CHECKING:
-    from tracekeep.ledger import Report
+    from tracekeep.ledger import Fault, Report
+    from tracekeep.ledger.proof_files import ProofSource
+    from tracekeep.proving.verify import SessionReport
 
 
 @click.command("verify")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.argument("file", type=click.Path(exists=True, allow_dash=True))
 @key_option(required=True)
 @checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
 @click.option(
@@ -24,6 +39,8 @@ if TYPE_CHECKING:
     metavar="KEY",
     help="The agent's verifier key; it must have signed every record. May be repeated.",
 )
+@click.option("--transcript", is_flag=True, help="Also print the Session that is proved.")
+@trust_options
 @json_option
 @data_option
 def verify_command(
@@ -31,27 +48,97 @@ def verify_command(
     keys: tuple[str, ...],
     checkpoints: tuple[str, ...],
     agent_keys: tuple[str, ...],
+    transcript: bool,
     as_json: bool,
 ) -> None:
-    """Check a proof, offline and with no data folder."""
+    """Check a proof or a public folder, offline and with no data folder."""
     from tracekeep.ledger import VerificationError, verify
 
-    proof = sys.stdin.buffer if file == "-" else file
+    checks: dict[str, Any] = {
+        "checkpoint": checkpoints,
+        "agent_key": agent_keys,
+        "trust": chosen_trust(),
+    }
+    proof, of_session = _opened(file)
+    if of_session:
+        _verify_session(proof, keys, checks, transcript, as_json)
+        return
+    if transcript:
+        raise click.UsageError("--transcript is for a Session's proof; try `ledger why --proof`")
     try:
-        report = verify(proof, keys, checkpoint=checkpoints, agent_key=agent_keys)
+        report = verify(proof, keys, **checks)
     except VerificationError as error:
-        report = error.report
+        _fail(error.report, error.report.faults, as_json)
     if as_json:
         print_json(report)
-    elif report.ok:
-        _print_success(report)
     else:
-        unverifiable = all(fault.kind == "unverifiable" for fault in report.faults)
+        _print_success(report)
+
+
+def _opened(file: str) -> "tuple[ProofSource, bool]":
+    """The proof, and whether it is of a Session's raw Records. A pipe can be read only once."""
+    from tracekeep.ledger.proof_files import proof_lines
+    from tracekeep.proving.session_lines import is_header
+
+    if os.path.isdir(file):
+        return file, False
+    lines, begun = proof_lines(sys.stdin.buffer if file == "-" else file), []
+    for line in lines:
+        begun.append(line)
+        if line.removeprefix(BOM_UTF8).strip():
+            break
+    return chain(begun, lines), any(map(is_header, begun))
+
+
+def _verify_session(
+    proof: "ProofSource", keys: tuple[str, ...], checks: dict[str, Any], read: bool, as_json: bool
+) -> None:
+    from tracekeep.proving.verify import SessionVerificationError, open_session, verify_session
+
+    try:
+        if read:
+            report, transcript = open_session(proof, keys, **checks)
+        else:
+            report, transcript = verify_session(proof, keys, **checks), None
+    except SessionVerificationError as error:
+        _fail(error.report, error.report.faults, as_json)
+    if as_json:
+        print_json(asdict(report) | ({"transcript": transcript} if read else {}))
+        return
+    if transcript is not None:
+        from tracekeep.cli.show import transcript_lines
+
+        click.echo("\n".join(transcript_lines(transcript, full=True)) + "\n")
+    _print_session(report)
+
+
+def _fail(report: object, faults: "list[Fault]", as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(report)
+    else:
+        unverifiable = all(fault.kind == "unverifiable" for fault in faults)
         click.secho("Cannot be verified" if unverifiable else "FAILED", fg="red", bold=True)
-        for fault in report.faults:
+        for fault in faults:
             click.echo(f"  {_one_line(str(fault))}")
-    if not report.ok:
-        raise click.exceptions.Exit(1)
+    raise click.exceptions.Exit(1)
+
+
+def _print_session(report: "SessionReport") -> None:
+    title = f"{count(report.records, 'Record')} of {report.runtime} Session {report.session}"
+    click.secho(_one_line(f"Verified: {title}"), fg="green", bold=True)
+    left_out = f"{report.withheld:,} withheld for secrets, {report.forgotten:,} forgotten"
+    _print_rows(
+        {
+            "Said to be": report.scope,
+            "Left out": left_out if report.withheld or report.forgotten else "",
+            "Sealed": f"by {utc_text(report.sealed_at)}, with {report.seals[0].key}",
+            "Level": report.level,
+        }
+    )
+    for source in report.sources:
+        ranges = ", ".join(f"{first}-{last}" for first, last in source.lines)
+        _print_rows({"Lines": f"{ranges} of {source.name}"})
+    _print_not_checked(report.not_checked)
 
 
 def _print_success(report: "Report") -> None:
@@ -67,15 +154,39 @@ def _print_success(report: "Report") -> None:
         "Records": records,
         "Content": content,
         "Complete": f"{'yes' if report.complete else 'not provably'}: {report.completeness}",
+        "Level": report.level,
+        "Only history": report.only_history_at
+        and f"no other was witnessed by {utc_text(report.only_history_at)}",
         "Only grew": " and ".join(f"since size {size:,}" for size in report.grew_from),
         "Agent signed": counted(report.agent_signed, "record") if report.agent_signed else "",
     }
+    _print_rows(rows)
+    _print_anchors(report)
+    _print_not_checked(report.not_checked)
+
+
+def _print_rows(rows: dict[str, Any]) -> None:
     for name, value in rows.items():
         if value:
             click.echo(f"  {name:<13}{_one_line(value)}")
+
+
+def _print_not_checked(notes: Iterable[str]) -> None:
     click.secho("Not checked", bold=True)
-    for item in report.not_checked:
-        click.echo(f"  {_one_line(item)}")
+    for note in notes:
+        click.echo(f"  {_one_line(note)}")
+
+
+def _print_anchors(report: "Report") -> None:
+    if report.anchors:
+        click.secho("Anchors", bold=True)
+    for level, group in groupby(report.anchors, lambda anchor: anchor.level):
+        anchors = list(group)
+        for anchor in anchors if len(anchors) <= 4 else (anchors[0], anchors[-1]):
+            held = f"first {counted(anchor.size, 'record')} by {utc_text(anchor.time)}"
+            click.echo(f"  {level:<13}{held}: {_one_line(anchor.by)}")
+        if len(anchors) > 4:
+            click.echo(f"  {level:<13}{len(anchors) - 2:,} more between these; --json has them")
 
 
 def _one_line(text: str) -> str:

@@ -38,7 +38,11 @@ def chosen_loops(db: apsw.Connection, session: Session, choice: LoopChoice) -> l
 
 
 def chosen_items(
-    db: apsw.Connection, session: Session, loops: LoopChoice | None, around: int | None, context: int
+    db: apsw.Connection,
+    session: Session,
+    loops: LoopChoice | None,
+    around: int | None,
+    context: int,
 ) -> Conditions:
     """Conditions on `_items`."""
     where, (first, last) = Conditions(), id_range(session.session_id)

@@ -25,9 +25,7 @@ class Substring:
         self._needle = _lower(text)
         self._bytes = self._needle.encode()
         # Only these two have a lower case in ASCII from outside it: İ and the Kelvin sign.
-        self._strays = [
-            stray.encode() for stray in "\u0130\u212a" if _lower(stray) in self._needle
-        ]
+        self._strays = [stray.encode() for stray in "\u0130\u212a" if _lower(stray) in self._needle]
 
     def may_be_in(self, block: bytes) -> bool:
         if not self._needle.isascii():
@@ -69,7 +67,9 @@ class Regex:
     def places(self, text: str) -> list[Place]:
         found: list[Place] = []
         try:
-            for each in islice(self._pattern.finditer(text, timeout=_MARKING_SECONDS), _MOST_MARKED):
+            for each in islice(
+                self._pattern.finditer(text, timeout=_MARKING_SECONDS), _MOST_MARKED
+            ):
                 found.append((*each.span(), 0))
         except TimeoutError:
             pass
