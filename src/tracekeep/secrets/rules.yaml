@@ -58,8 +58,13 @@ rules:
     confidence: medium
 
   - id: tracekeep.assigned-password.3
-    name: The same in the environment, with signs, or in quotes with spaces
-    pattern: '(?:PASSW(?:OR)?D|PASSPHRASE|_PASS)=(?:"([^"\n]{3,}[^"\s]) *"|''([^''\n]{4,})''|([^\s"''`]{3,}[^\s"''`,;&\\]))'
+    name: The same in the environment, where only a space ends it
+    pattern: '(?:PASSW(?:OR)?D|PASSPHRASE|_PASS)=([^\s"''`]{3,}[^\s"''`,;&\\])'
+    confidence: medium
+
+  - id: tracekeep.assigned-password.4
+    name: The same in the environment and in quotes, with spaces
+    pattern: '(?:PASSW(?:OR)?D|PASSPHRASE|_PASS)= *["'']([^\s"''][^"''\n]{2,}[^"''\s]) *["'']'
     confidence: medium
 
   - id: tracekeep.netrc-password
