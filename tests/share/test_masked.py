@@ -4,7 +4,7 @@ import pytest
 from builders import Claude
 from support.credentials import aws_key_id
 
-from tracekeep import InvalidInputError
+from tracekeep import InvalidInputError, Ledger
 
 
 def everything(history, session):
@@ -169,6 +169,21 @@ def test_a_secret_that_no_item_shows_is_found_and_forgotten(synced, home, cli):
     assert cli("secrets").stdout.startswith("No likely credential")
     assert "no secret has that id" in cli("secrets", "abc", code=1).output
     assert "needs the ID" in cli("secrets", "--reveal", code=2).output
+
+
+def test_the_ledger_is_scanned_and_masked(synced, masked):
+    said, cited = aws_key_id(1), aws_key_id(2)
+    with Ledger() as ledger:
+        ledger.cycle("bot", "c1").observing(f"found {said}", "padding " * 20_000 + cited)
+    history = synced(Claude(1).turn("a", "b"))
+    found = history.secrets(reveal=True).secrets
+    assert [(each.value, each.sightings[0].runtime) for each in found] == [
+        (said, "ledger"),
+        (cited, "ledger"),
+    ]
+    (place,) = found[0].sightings
+    shown = str([masked.show(place.session), masked.record(place.record_id)])
+    assert "found [masked:" in shown and said not in shown and cited not in shown
 
 
 def test_secrets_without_an_archive_is_no_all_clear(cli):

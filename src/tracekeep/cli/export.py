@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from tracekeep.cli.history import filter_options, history
+from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.history import filter_options
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
@@ -41,8 +42,9 @@ def export_command(
     if bool(sessions) == any(value not in (None, False) for value in selection.values()):
         raise click.UsageError("give either a SESSION, or --all or a filter such as --since")
     options = {"format": format, "subagents": not no_subagents, "masked": not no_mask, **selection}
+    kept = fresh_history(may_sync=not as_json)
     if output != "-":
-        report = history().export(*sessions, to=output, **options)
+        report = kept.export(*sessions, to=output, **options)
         if as_json:
             print_json(report)
             return
@@ -57,10 +59,10 @@ def export_command(
     elif as_json:
         raise click.UsageError("--json prints a report, so the export itself needs --output")
     elif not sys.stdout.isatty():
-        history().export(*sessions, to=sys.stdout.buffer, **options)
+        kept.export(*sessions, to=sys.stdout.buffer, **options)
     elif choose_format(format).binary:
         raise click.UsageError(f"{format} is binary: give --output")
     else:
         held = io.BytesIO()
-        history().export(*sessions, to=held, **options)
+        kept.export(*sessions, to=held, **options)
         click.echo(inert(held.getvalue().decode()), nl=False)

@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from tracekeep.api import History
 from tracekeep.cli import phrases
-from tracekeep.cli.history import history, limit_option
+from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.history import limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count
@@ -30,7 +32,7 @@ def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bo
     """
     if reveal and secret_id is None:
         raise click.UsageError("--reveal needs the ID of one secret")
-    report = _scan(reveal)
+    report = _scan(fresh_history(may_sync=not as_json), reveal)
     if secret_id is not None:
         report.secrets = [each for each in report.secrets if each.id == secret_id.lower()]
         if not report.secrets:
@@ -46,7 +48,7 @@ def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bo
         _print_list(report, limit)
 
 
-def _scan(reveal: bool) -> SecretsReport:
+def _scan(kept: History, reveal: bool) -> SecretsReport:
     with ExitStack() as stack:
         bars: list[Any] = []
 
@@ -56,7 +58,7 @@ def _scan(reveal: bool) -> SecretsReport:
                 bars.append(stack.enter_context(bar))
             bars[0].update(1)
 
-        return history().secrets(reveal=reveal, progress=progress if sys.stderr.isatty() else None)
+        return kept.secrets(reveal=reveal, progress=progress if sys.stderr.isatty() else None)
 
 
 def _print_list(report: SecretsReport, limit: int) -> None:

@@ -4,23 +4,22 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 from typing import Self
 
-from tracekeep import lock
-from tracekeep.errors import StoreError
+from tracekeep.api import History
+from tracekeep.errors import NoIndexError, StoreError
 
-# A call starts a sync, unless one has just ended. Otherwise they are this far apart.
+# A call has it look for new history, unless it just did. Otherwise it looks this often.
 _SOONEST_SECONDS = 2
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 10
 _FRESH_SECONDS = 15
 
 
 class Refresher:
     """Syncs in a process of its own, which shares neither the interpreter nor standard output."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._synced_at: float | None = None
@@ -50,16 +49,27 @@ class Refresher:
         while not self._stopping.is_set():
             self._wanted.clear()
             try:
-                self._problem = None if lock.is_held(self._folder, lock.WATCHER) else self._sync()
+                self._refresh()
             except (OSError, StoreError) as error:
                 self._problem = str(error)
-            self._synced_at = time.time()
             self._stopping.wait(_SOONEST_SECONDS)
             self._wanted.wait(_IDLE_SECONDS)
 
+    def _refresh(self) -> None:
+        looked_at = time.time()
+        try:
+            state = self._history.freshness()
+        except NoIndexError:
+            state = None
+        if state and state.behind and state.syncing:
+            return
+        self._problem = None if state and not state.behind else self._sync()
+        self._synced_at = looked_at
+
     def _sync(self) -> str | None:
         # -P: the working directory is the agent's project, whose modules are not to be run.
-        command = [sys.executable, "-P", "-m", "tracekeep", "--data", str(self._folder), "sync"]
+        folder = str(self._history.folder)
+        command = [sys.executable, "-P", "-m", "tracekeep", "--data", folder, "sync"]
         with subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as process:

@@ -33,8 +33,8 @@ Freshness = Callable[[], str | None]
 
 def serve(folder: Path, sync: bool) -> None:
     """Answer on standard input and output until the client closes them."""
-    with History(folder, masked=True) as history, ExitStack() as stack:
-        freshness = stack.enter_context(Refresher(folder)).note_call if sync else lambda: None
+    with History(folder, masked=True, warn_behind=False) as history, ExitStack() as stack:
+        freshness = stack.enter_context(Refresher(history)).note_call if sync else lambda: None
         # The rules for secrets load while the client is still shaking hands.
         threading.Thread(target=mask, args=(_INSTRUCTIONS,)).start()
         build_server(history, freshness).run()

@@ -1,23 +1,29 @@
-"""The likely credentials in the whole archive: also where no Item shows them."""
+"""The likely credentials in the whole archive and the ledger: also where no Item shows them."""
 
 import os
+import re
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from tracekeep.database import snapshot
 from tracekeep.evidence.store import Evidence, StoredFrame
 from tracekeep.folder import printable
+from tracekeep.ledger import LedgerReader
+from tracekeep.ledger.content import content_refs
+from tracekeep.model.ids import FIRST_LEDGER_RECORD
 from tracekeep.secrets import Finding, find_in_record, mask
 from tracekeep.secrets.detection import MARK, byte_spans
 
 _CONTEXT = 48
-# Of a shorter secret, even the start says too much.
-_HINTED_FROM = 24
+_VENDOR_PREFIX = re.compile(r"[a-z]{2,6}[_-](?=[a-z0-9_-]*[A-Z])(?=.{20})").match
 
 
 class Sighting(Struct):
@@ -32,7 +38,7 @@ class Secret(Struct, omit_defaults=True):
     # Names it in this data folder, and says nothing of it elsewhere.
     id: str
     rule: str
-    # Its first characters, which name the vendor, if it is long.
+    # Its start, if that only names the vendor.
     hint: str
     length: int
     # The words before it where it was first seen, masked.
@@ -49,6 +55,7 @@ class SecretsReport(Struct):
 
 
 _Found = list[tuple[int | None, str, str, str]]  # Record id, rule, value and context.
+_Place = tuple[str, str | None, str]  # Runtime, Session and locator.
 
 
 def find_secrets(
@@ -56,29 +63,52 @@ def find_secrets(
 ) -> SecretsReport:
     report = SecretsReport([], 0, 0)
     by_value: dict[str, Secret] = {}
-    seen: set[tuple[str, int, int | None]] = set()
+    seen: set[tuple[str, int | None, _Place]] = set()
     with Evidence(folder) as evidence, snapshot(evidence.db):
         salt = evidence.state()[0]
-        for source_id, found in _scan(evidence, report, progress):
-            (source,) = evidence.sources("source_id = ?", source_id)
-            session = source.key and source.key.partition("@")[0]
-            locator = mask(printable(evidence.places(source_id)[0].path))
+        scanned = _in_archive(evidence, report, progress)
+        archived = ((_place(evidence, source_id), found) for source_id, found in scanned)
+        for place, found in chain(archived, _in_ledger(folder, report)):
             for record_id, rule, value, context in found:
                 if value not in by_value:
                     name = sha256(f"{salt}{value!a}".encode()).hexdigest()[:10]
-                    hint = value[:4] if len(value) >= _HINTED_FROM and value[0] != "-" else ""
+                    hint = prefix[0] if (prefix := _VENDOR_PREFIX(value)) else ""
                     shown = value if reveal else None
                     by_value[value] = Secret(name, rule, hint, len(value), context, [], shown)
-                if (value, source_id, record_id) not in seen:
-                    seen.add((value, source_id, record_id))
-                    sighting = Sighting(record_id, source.runtime, session, locator)
-                    by_value[value].sightings.append(sighting)
+                if (value, record_id, place) not in seen:
+                    seen.add((value, record_id, place))
+                    by_value[value].sightings.append(Sighting(record_id, *place))
     # A vendor's pattern is surer than a name beside a value.
     report.secrets = sorted(by_value.values(), key=lambda each: each.rule.startswith("assigned"))
     return report
 
 
-def _scan(
+def _place(evidence: Evidence, source_id: int) -> _Place:
+    (source,) = evidence.sources("source_id = ?", source_id)
+    locator = mask(printable(evidence.places(source_id)[0].path))
+    return source.runtime, source.key and source.key.partition("@")[0], locator
+
+
+def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:
+    """In its records, and in the content that they cite."""
+    with LedgerReader(folder) as ledger:
+        for record in ledger.records():
+            # The log's own records, such as seals, are hashes.
+            if record.body is None or record.is_notice:
+                continue
+            cited = content_refs(msgspec.json.decode(record.body))
+            parts = [record.body, *(ledger.content(record.agent_id, each) or b"" for each in cited)]
+            report.records += 1
+            report.bytes += sum(map(len, parts))
+            record_id = FIRST_LEDGER_RECORD + record.sequence
+            if found := [
+                each for part in parts if byte_spans(part) for each in _in_record(record_id, part)
+            ]:
+                session = f"{record.agent_id}/{record.session_id}"
+                yield ("ledger", session, f"ledger:{session}"), found
+
+
+def _in_archive(
     evidence: Evidence, report: SecretsReport, progress: Callable[[int, int], None] | None
 ) -> Iterator[tuple[int, _Found]]:
     firsts = [first for (first,) in evidence.db.execute("SELECT first_record_id FROM frames")]
@@ -105,9 +135,13 @@ def _scan(
 def _in_frame(frame: StoredFrame, content: bytes) -> _Found:
     """Decoding is slow, so it is done only where the raw bytes look suspect."""
     spans, found = byte_spans(content), _Found()
-    for index, (start, end) in enumerate(frame.extents() if spans else ()):
-        if any(first < end and last > start for first, last in spans):
-            found += _in_record(frame.first_record_id + index, content[start:end])
+    extents = frame.extents() if spans else []
+    starts = [start for start, _ in extents]
+    suspects: set[int] = set()
+    for first, last in spans:
+        suspects.update(range(bisect_right(starts, first) - 1, bisect_right(starts, last - 1)))
+    for index in sorted(suspects):
+        found += _in_record(frame.first_record_id + index, content[slice(*extents[index])])
     return found
 
 

@@ -48,14 +48,14 @@ class _Search:
         self.db = db
 
     def Create(self, *_arguments: Any) -> tuple[str, "_Search"]:
-        return "CREATE TABLE x (text, item_search HIDDEN, rank HIDDEN)", self
+        return "CREATE TABLE x (text, parts, item_search HIDDEN, rank HIDDEN)", self
 
     Connect = Create
 
     def BestIndexObject(self, plan: apsw.IndexInfo) -> bool:
         for index in range(plan.nConstraint):
             kind = plan.get_aConstraint_iColumn(index), plan.get_aConstraint_op(index)
-            if kind in ((0, _MATCH), (1, _MATCH), (1, _EQUALS)):
+            if kind in ((0, _MATCH), (2, _MATCH), (2, _EQUALS)):
                 plan.set_aConstraintUsage_argvIndex(index, 1)
                 plan.set_aConstraintUsage_omit(index, True)
                 return plan.get_aConstraint_usable(index)
@@ -105,7 +105,7 @@ class _Matches:
         return self.row and self.row[0]
 
     def Column(self, number: int) -> float | None:
-        return self.row[1] if self.row and number else None
+        return self.row[1] if self.row and number >= 2 else None
 
     def Close(self) -> None:
         pass
