@@ -96,7 +96,9 @@ def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _F
             # The log's own records, such as seals, are hashes.
             if record.body is None or record.is_notice:
                 continue
-            cited = content_refs(msgspec.json.decode(record.body))
+            cited = {
+                ref["sha256"] for ref in content_refs(msgspec.json.decode(record.body)).values()
+            }
             parts = [record.body, *(ledger.content(record.agent_id, each) or b"" for each in cited)]
             report.records += 1
             report.bytes += sum(map(len, parts))

@@ -26,7 +26,7 @@ _COLUMNS = {
         "name": "_masked(name)",
         "working_directory": "_masked(working_directory)",
         # It was cut when it was stored, perhaps in the middle of a secret.
-        "opening": "iif(opening IS NULL, NULL, _opening(session_id))",
+        "opening": "iif(opening IS NULL, NULL, _opening(session_id, opening))",
     },
     "_items": {
         "tool_name": "iif(tool_name IS NULL, NULL, _masked(tool_name))",
@@ -112,17 +112,18 @@ class MaskedReader(IndexReader):
             ).get
         )
 
-    def _opening(self, session_id: int) -> str | None:
-        place = self.execute(
-            "SELECT block_id, text_start, text_bytes FROM main._items WHERE item_id BETWEEN ? AND ?"
+    def _opening(self, session_id: int, stored: str) -> str | None:
+        item_id = self.execute(
+            "SELECT item_id FROM main._items WHERE item_id BETWEEN ? AND ?"
             " AND role IN (?, ?, ?) AND tool_name IS NULL AND text_bytes NOT NULL"
             " ORDER BY item_id LIMIT 1",
             (*id_range(session_id), roles.REQUEST, roles.STEERING, roles.DELEGATION),
         ).get
-        if place is None:
+        if item_id is None:
             return None
-        text = self.text(*place) or ""
-        return " ".join(text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
+        if not (item := self.shown(item_id)).changed:
+            return mask(stored)
+        return " ".join(item.text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
 
     def _names(self, names: str, item_id: int) -> str:
         masked: str = _masked_json(names)
