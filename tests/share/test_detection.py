@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.credentials import aws_key_id, github_token, jwt, noise, private_key
 
-from tracekeep.secrets import Finding, find, mask, mask_json, mask_value
+from tracekeep.secrets import Finding, find, mask, mask_json, mask_record, mask_value
 
 KEY_LINES = private_key().splitlines()
 CASES = [
@@ -35,6 +35,7 @@ CASES = [
     ("password: '{}',", "@dm&n;1,2#3", "assigned-password"),
     ("PGPASSWORD={} psql", "#a&b,cd9", "assigned-password"),
     ('ADMIN_PASSWORD="{}"', "two words here", "assigned-password"),
+    ("é \x1b[01;31m\x1b[K{}\x1b[0m", github_token().replace("_", "_\x1b[m\x1b[K"), "github-pat"),
     ("machine example.com login ann password {}", noise(9), "netrc-password"),
     ("MAPS_KEY={}", noise(32), "assigned-secret"),
     ("Cookie: theme=dark; sessionid={}; a=b", noise(32), "cookie"),
@@ -109,3 +110,18 @@ def test_json_is_masked_as_it_reads_when_decoded():
     assert (
         mask_json(f'{{"a":  "{escaped}", "b": 1.50}}') == '{"a":  "[masked:github-pat]", "b": 1.50}'
     )
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        b'{"a":"\xc3\xa9 \\ud800 %s"}',
+        b'{"a":"\xff %s"}',
+        b'{"cut":"short\\n%s',
+        b"plain %s\r\n",
+        b'\0\0{"a":"b"}{"c":"%s"}',
+    ],
+)
+def test_an_odd_record_is_masked_too(around):
+    masked = mask_record(around % aws_key_id().encode())
+    assert b"[masked:aws-access-key-id]" in masked and aws_key_id().encode() not in masked

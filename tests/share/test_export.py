@@ -10,6 +10,7 @@ from builders import Claude, Codex, Pi
 from google.protobuf.json_format import ParseDict
 from markdown_it import MarkdownIt
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from support.credentials import github_token
 
 from tracekeep.export import FORMATS
 
@@ -232,3 +233,21 @@ def test_a_failed_export_leaves_the_old_file(family, cli, tmp_path):
     (old := tmp_path / "out" / "a.atif.json").write_text("old")
     assert "holds one Session" in cli("export", "--all", "-o", old, code=1).output
     assert [(path, path.read_text()) for path in old.parent.iterdir()] == [(old, "old")]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_odd_sessions_are_exported(synced, name):
+    token = github_token()
+    nested = token
+    for _ in range(600):
+        nested = {"in": nested} if _ % 2 else [nested]
+    odd = Claude(1).ask("odd")
+    odd.reply(odd.tool_use("Unanswered", big=10**30, edits=[1, {"old_string": None}]))
+    odd.use("Deep", "ok", deep=nested).result({"id": "never called"}, "orphan")
+    for at in ("0001-01-01T00:00:00Z", "9999-12-31T23:59:59.999Z", None):
+        odd.user("when?", timestamp=at).reply("then", timestamp=at)
+    empty = Pi(2)
+    history = synced(odd, empty)
+    assert exported(history, empty.id, format=name)
+    document = exported(history, odd.id, format=name)
+    assert b"orphan" in document and b"Unanswered" in document and token.encode() not in document

@@ -108,6 +108,7 @@ def test_errors_name_their_cause(synced, call):
     assert "read-only" in call("sql", query="DELETE FROM items", error=True)
     assert "no Record 999" in call("evidence", record_id=999, error=True)
     assert "limit" in call("search", query="a", limit=0, error=True)
+    assert "takes no 'folder'" in call("search", query="a", folder="shop", error=True)
     assert "soonish" in call("usage", since="soonish", error=True)
 
 

@@ -31,6 +31,20 @@ _LONGEST_ERROR = 2000
 Freshness = Callable[[], str | None]
 
 
+class _StrictServer(MCPServer):
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], *more: Any, **options: Any
+    ) -> Any:
+        """The SDK drops an unknown argument, and a filter that is dropped gives a wrong answer."""
+        if name in Tools.NAMES:
+            _, *known = inspect.signature(getattr(Tools, name)).parameters
+            if unknown := sorted(arguments.keys() - known):
+                raise ToolError(
+                    f"{name} takes no {unknown[0][:50]!r}. It takes: {', '.join(known)}"
+                )
+        return await super().call_tool(name, arguments, *more, **options)
+
+
 def serve(folder: Path, sync: bool) -> None:
     """Answer on standard input and output until the client closes them."""
     with History(folder, masked=True, warn_behind=False) as history, ExitStack() as stack:
@@ -41,7 +55,7 @@ def serve(folder: Path, sync: bool) -> None:
 
 
 def build_server(history: History, freshness: Freshness = lambda: None) -> MCPServer:
-    server = MCPServer(
+    server = _StrictServer(
         "tracekeep", instructions=_INSTRUCTIONS, version=version("tracekeep"), log_level="WARNING"
     )
     tools = Tools(history)

@@ -44,6 +44,7 @@ class Tools:
         file: Annotated[Text, Field(description="Sessions that read or edited this file.")] = None,
         role: Annotated[Text, Field(description="conversation, call, shell, output…")] = None,
         tool: Text = None,
+        model: Text = None,
         failed: bool = False,
         limit: Annotated[int, Field(ge=1, le=40)] = 10,
         offset: Offset = 0,
@@ -57,12 +58,13 @@ class Tools:
             "project": project, "since": since, "until": until, "runtime": runtime, "file": file,
         }  # fmt: skip
         if not query.strip():
-            if session or role or tool or failed:
-                raise InvalidInputError("session, role, tool and failed need a query")
+            if session or role or tool or model or failed:
+                raise InvalidInputError("session, role, tool, model and failed need a query")
             return self._sessions(scope, limit, offset)
         found = self._history.search(
             query, substring=mode == "substring", regex=mode == "regex", session=session, role=role,
-            tool=tool, failed=failed, limit=limit, offset=offset, timeout=_SECONDS, **scope,
+            tool=tool, model=model, failed=failed, limit=limit, offset=offset, timeout=_SECONDS,
+            **scope,
         )  # fmt: skip
         lines = []
         for each in found.sessions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -50,14 +51,19 @@ def find(text: str) -> list[Finding]:
     if len(text) < _SHORTEST:
         return []
     data = text.encode(errors="replace")
-    findings = _merged(_matches(data))
+    findings = _merged([*_matches(data), *_across_colours(data)])
     return findings if len(data) == len(text) else _in_characters(findings, data)
 
 
 def byte_spans(data: bytes) -> list[tuple[int, int]]:
     """A quick first look at undecoded JSON: where something may be, by byte."""
     places = (match.location for match in _scanner().scan(_readable(data)))
-    return [(place["start_offset"], place["end_offset"]) for place in places]
+    spans = [(place["start_offset"], place["end_offset"]) for place in places]
+    return spans + [match[:2] for match in _across_colours(data)]
+
+
+def _is_coloured(data: bytes) -> bool:
+    return b"\x1b" in data or b"\\u001b" in data
 
 
 def _readable(data: bytes) -> bytes:
@@ -66,7 +72,7 @@ def _readable(data: bytes) -> bytes:
     data = data.replace(b"\0", b" ").replace(b"\xef\xbb\xbf", b"   ")
     if b"[" in data:
         data = _MARKS.sub(lambda mark: b"\n" * len(mark[0]), data)
-        if b"\x1b" in data or b"\\u001b" in data:
+        if _is_coloured(data):
             data = _COLOURS.sub(lambda colour: b" " * len(colour[0]), data)
     if b"\\" in data:
         for escape, blank in _ESCAPES:
@@ -87,6 +93,21 @@ def _matches(data: bytes) -> list[tuple[int, int, bool, str]]:
         if match.visible or rule.endswith(_SECRET_HALVES):
             matches.append((start, end, own, rule))
     return matches
+
+
+def _across_colours(data: bytes) -> list[tuple[int, int, bool, str]]:
+    """`grep --color` puts its codes in the middle of a token."""
+    if not _is_coloured(data):
+        return []
+    # Where each code was once all are gone, and how much had gone by then.
+    places, gone = list[int](), [0]
+    for colour in _COLOURS.finditer(data):
+        places.append(colour.start() - gone[-1])
+        gone.append(gone[-1] + len(colour[0]))
+    return [
+        (start + gone[bisect_right(places, start)], end + gone[bisect_left(places, end)], own, rule)
+        for start, end, own, rule in _matches(_COLOURS.sub(b"", data))
+    ]
 
 
 def _merged(matches: list[tuple[int, int, bool, str]]) -> list[Finding]:

@@ -10,6 +10,7 @@ import msgspec
 from tracekeep.secrets.detection import MARK, Finding, find
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
+_SURROGATE = re.compile("[\ud800-\udfff]").search
 # Strings that are read together: an array of them, or a member's name and its value.
 _GROUP = re.compile(
     r"\[\s*S(?:\s*,\s*S)++\s*\]|S(?:\s*:\s*S)?".replace("S", _STRING.pattern), re.DOTALL
@@ -33,7 +34,8 @@ def mask_json(text: str) -> str:
     """
     pieces, done = [], 0
     for string, value, findings in _findings_in_json(text):
-        masked = json.dumps(_replaced(value, findings), ensure_ascii=string[0].isascii())
+        escape = string[0].isascii() or bool(_SURROGATE(value))
+        masked = json.dumps(_replaced(value, findings), ensure_ascii=escape)
         pieces += [text[done : string.start()], masked]
         done = string.end()
     return "".join(pieces) + text[done:]
