@@ -18,5 +18,11 @@ def compress(data: bytes | memoryview) -> bytes:
     return _contexts.compressor.compress(data)
 
 
+def compress_parts(parts: list[bytes]) -> bytes:
+    """The same as compressing them joined, without that copy."""
+    stream = _contexts.compressor.compressobj(sum(map(len, parts)))
+    return b"".join([*map(stream.compress, parts), stream.flush()])
+
+
 def decompress(data: bytes) -> bytes:
     return _contexts.decompressor.decompress(data)

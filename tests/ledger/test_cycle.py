@@ -194,3 +194,8 @@ def test_why_reads_the_json_that_older_agents_put_in_strings(local):
     output = '{"confidence": 0.8, "options": ["hold"]}'
     answer = local.why(local.append(thought(output_payload=output)).record_id)
     assert [finding.value for finding in answer.confidence + answer.alternatives] == [0.8, "hold"]
+
+
+def test_a_mistyped_argument_to_omit_is_refused():
+    with pytest.raises(InvalidInputError, match="apikey"):
+        tool(omit=["apikey"])(lambda api_key: None)

@@ -4,9 +4,10 @@ import json
 import threading
 
 import pytest
-from ledger.support import chain, encoded, files_holding, proof_of, thought, whole
+from ledger.support import chain, encoded, files_holding, new_id, proof_of, thought, whole
+from support.queries import column
 
-from tracekeep import InvalidInputError, NotFoundError
+from tracekeep import History, InvalidInputError, NotFoundError
 from tracekeep.ledger import (
     ConflictError,
     ErasedError,
@@ -110,7 +111,7 @@ def test_erasing_under_a_running_server(server, http):
     with Ledger(server.url, api_key=http.headers["x-api-key"]) as ledger:
         path = f"/v1/content/{ledger.put_content(SECRET)['sha256']}"
     found = server.admin.find(SECRET)
-    server.admin.erase(found.record_ids, found.content)
+    server.admin.erase(found.sequences, found.content)
     assert files_holding(server.data, SECRET) == []
     assert http.get(f"/v1/records/{record['record_id']}").status_code == 410
     assert http.get(path).status_code == 410
@@ -181,3 +182,25 @@ def test_a_reader_follows_records_and_erasures(local, admin, data):
         assert next(reader.records()).body is reader.content(bob, ref["sha256"]) is None
         assert reader.erasures(reader.last_sequence) == []
         assert (reader.mark(3), reader.mark(7)) == (mark, None)
+
+
+def test_owners_who_use_one_id_stay_apart_in_the_index_and_in_erasure(server, connect):
+    clients, first, second = [connect(), connect()], new_id(), new_id()
+    for client in clients:
+        client.post("/v1/records", json=whole(client.agent, record_id=first))
+        linked = whole(client.agent, record_id=second, upstream_record_id=[first])
+        client.post("/v1/records", json=linked)
+    with History(server.data) as history:
+        history.sync()
+        query = f"SELECT record_id FROM trace_records WHERE uuid = '{second}'"
+        assert len(column(history, f"SELECT 1 FROM trace_edges WHERE record_id IN ({query})")) == 2
+        with pytest.raises(InvalidInputError, match="several records"):
+            history.forget(records=[second])
+        history.forget(records=[min(column(history, query))])
+    assert [each.get(f"/v1/records/{second}").status_code for each in clients] == [410, 200]
+
+
+def test_no_client_can_write_a_seal(http):
+    forged = whole(http.agent, session_id="tracekeep.seals")
+    assert "reserved" in http.post("/v1/records", json=forged).text
+    assert "reserved" in http.post("/v1/records/batch", json={"records": [forged]}).text

@@ -6,7 +6,7 @@ from builders import Pi
 from support.queries import column, contents, one, outcomes, parents, rows, timeline
 from support.remains import files_holding
 
-from tracekeep import History, Ledger, NotFoundError
+from tracekeep import History, Ledger, NotFoundError, TracekeepError
 
 SECRET = "zq8xk3vw9token"
 
@@ -47,7 +47,7 @@ def test_a_cycle_is_a_session_with_its_content_as_text(ledger, synced, cli):
     ]
     (hit,) = history.search("underpriced", runtime="ledger").hits
     assert json.loads(history.record(hit.record_ids[0]).content)["behavior"] == "Thinking"
-    assert "10 on home" in cli("show", bet.agent_id[:8]).stdout
+    assert "10 on home" in cli("show", "deep_field/c1").stdout
     edges = """SELECT a.behavior, b.behavior FROM trace_edges AS e JOIN trace_records AS a USING (record_id)
         JOIN trace_records AS b ON b.record_id = e.upstream_record_id"""
     assert rows(history, edges) == [
@@ -155,3 +155,59 @@ def test_a_ledger_that_is_put_back_is_indexed_anew(synced, tmp_path):
         path.unlink()
     shutil.copy(tmp_path / "backup" / "ledger.db", history.folder)
     assert column(synced(), "SELECT DISTINCT cycle FROM trace_records") == ["first"]
+
+
+def test_a_payload_too_deep_to_read_stops_nothing(ledger, synced):
+    deep = ledger.cycle("deep_field", "c0").tool_calling("f", {}, json.loads("[" * 500 + "]" * 500))
+    decide(ledger)
+    history = synced()
+    assert [each.status for each in history.status().odd_records] == ["too_deep"]
+    assert history.search("underpriced").hits
+    assert history.forget(records=[deep.record_id]).ledger_records == [deep.record_id]
+
+
+def test_a_cycle_goes_by_its_whole_id_and_its_agents_name(ledger, synced, cli):
+    decide(ledger, "cycle-1")
+    _, bet = decide(ledger, "cycle-10")
+    history = synced()
+    assert history.session("cycle-10").short_id == "deep_field/cycle-10"
+    history.forget("deep_field/cycle-1")
+    with pytest.raises(NotFoundError):
+        history.forget(f"{bet.agent_id}/cycle-1")
+    assert "10 on home" in cli("record", bet.record_id).stdout
+
+
+@pytest.mark.parametrize("cycle", ["c1", "tracekeep.notices", "tracekeep.seals"])
+@pytest.mark.parametrize("before", [0, 190])
+def test_a_secret_goes_from_any_cycle_and_from_a_summary_that_cuts_it(
+    cycle, before, ledger, synced
+):
+    ledger.cycle("deep_field", cycle).observing("A key", "x" * before + SECRET + " and more")
+    history = synced()
+    history.forget(secret=SECRET)
+    assert files_holding(history.folder, SECRET[:8]) == set()
+
+
+def test_forgetting_in_the_ledger_names_what_remains(ledger, synced):
+    first, second = (ledger.cycle("ada", name).observing("A key", SECRET) for name in "ab")
+    history = synced()
+    (digest,) = history.forget(records=[first.record_id]).remaining_ledger_content
+    assert history.forget(content=[digest]).remaining_ledger_records == [second.record_id]
+    with pytest.raises(TracekeepError):
+        history.forget(content=["abc"], dry_run=True)
+
+
+def test_an_append_leaves_the_index_behind(ledger, synced):
+    history = synced(Pi(1).turn("Go", "Done"))
+    assert not history.freshness().behind
+    decide(ledger)
+    assert history.freshness().behind
+    assert not synced().freshness().behind
+
+
+def test_a_backup_without_the_key_keeps_no_earlier_one(ledger, synced, tmp_path):
+    decide(ledger)
+    history = synced()
+    assert history.backup(tmp_path / "copy").holds_key
+    assert not history.backup(tmp_path / "copy", include_key=False).holds_key
+    assert not (tmp_path / "copy" / "ledger.key").exists()

@@ -46,9 +46,11 @@ class Asking(OpenFolder):
         from tracekeep.keep.freshness import read_freshness
 
         with self._reading() as db:
-            finished = db.execute("SELECT finished FROM _progress").get
+            finished, sequence = db.execute(
+                "SELECT finished, sequence FROM _progress, _ledger_progress"
+            ).get
         with store_errors(self.folder / "evidence.db"):
-            return read_freshness(self.folder, finished)
+            return read_freshness(self.folder, finished, sequence)
 
     def catch_up(
         self, seconds: float | None = None, *, progress: Progress | None = None
@@ -271,14 +273,17 @@ class Asking(OpenFolder):
 
         return describe(*relations)
 
-    def record(self, record_id: int) -> Record:
+    def record(self, record_id: int | str) -> Record:
         """A Record's raw bytes from the archive, checked against its fingerprint."""
-        from tracekeep.query.records import read_record
+        from tracekeep.query.records import find_record, read_record
 
+        if isinstance(record_id, str):
+            with self._reading() as db:
+                record_id = find_record(db, record_id)
         with store_errors(self.folder / "evidence.db"):
             return read_record(self.folder, record_id)
 
-    def images(self, record_id: int) -> list[Image]:
+    def images(self, record_id: int | str) -> list[Image]:
         """The PNG, JPEG, GIF and WebP images in a Record."""
         from tracekeep.query.images import images_in
 

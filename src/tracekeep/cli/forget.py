@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracekeep.cli import phrases
-from tracekeep.cli.history import checked_time, history
+from tracekeep.cli.history import checked_time, history, record_name
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count, short_path
@@ -15,11 +15,6 @@ from tracekeep.keep.forget import ForgetReport, RecordRef
 from tracekeep.query.sessions import Session
 
 _MOST_LISTED = 50
-
-
-def _record_name(text: str) -> int | str:
-    digits = text.removeprefix("#")
-    return int(digits) if digits.isdecimal() and len(digits) < 19 else text
 
 
 @click.command("forget")
@@ -30,7 +25,7 @@ def _record_name(text: str) -> int | str:
 @click.option("--older-than", metavar="WHEN", callback=checked_time,
               help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
 @click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
-@click.option("--record", "records", multiple=True, type=_record_name, metavar="ID",
+@click.option("--record", "records", multiple=True, type=record_name, metavar="ID",
               help="One Record, by its number or its ledger id. May be repeated.")  # fmt: skip
 @click.option("--content", multiple=True, metavar="SHA256", help="One payload in the ledger.")
 @click.option("--secret", is_flag=True, help="Every Record that holds the text on standard input.")
@@ -106,6 +101,8 @@ def _print(report: ForgetReport, err: bool = False) -> None:
         "Subagents remain, unless given --subagents", _sessions(report.remaining_subagents)
     )
     lines += _listed("Other Records still hold the same text", _records(report.remaining_records))
+    lines += _listed("Content stays that other records cite", report.remaining_ledger_content)
+    lines += _listed("Its first words stay in these records", report.remaining_ledger_records)
     click.echo(inert("\n".join(lines)), err=err)
 
 

@@ -7,18 +7,18 @@ from pathlib import Path
 import click
 import msgspec
 
-from tracekeep.cli.history import history
+from tracekeep.cli.history import history, record_name
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 
 
 @click.command("record")
-@click.argument("record_id", metavar="ID", type=lambda text: int(text.removeprefix("#")))
+@click.argument("record_id", metavar="ID", type=record_name)
 @click.option("--images", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
               help="Write its images into this folder, and print their paths.")  # fmt: skip
 @json_option
 @data_option
-def record_command(record_id: int, images: Path | None, as_json: bool) -> None:
+def record_command(record_id: int | str, images: Path | None, as_json: bool) -> None:
     """Print a Record's raw bytes, checked against its fingerprint.
 
     A pipe or file gets exactly the bytes and a newline.
@@ -46,7 +46,7 @@ def record_command(record_id: int, images: Path | None, as_json: bool) -> None:
         click.echo(record.content)
 
 
-def _save_images(record_id: int, folder: Path) -> list[str]:
+def _save_images(record_id: int | str, folder: Path) -> list[str]:
     found, paths = history().images(record_id), []
     if not found:
         raise click.ClickException(f"Record {record_id} holds no PNG, JPEG, GIF or WebP image")

@@ -53,7 +53,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
     if as_json:
         print_json(report)
     else:
-        if not report.files:
+        if not (report.files or report.sessions):
             click.echo("No trace files found. Looked in:")
             click.echo(inert("\n".join(f"  {root}" for root in report.looked_in)))
         if report.files or changes(report):

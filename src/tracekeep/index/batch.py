@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
-from tracekeep.compression import compress
+from tracekeep.compression import compress, compress_parts
 from tracekeep.index.text import ROLES_WITH_PARTS, identifier_parts, respelled
 from tracekeep.model.facts import Facts, Item, Loop, Parent
 
@@ -133,7 +133,5 @@ class _Blocks:
 
     def close(self) -> None:
         if self.parts:
-            self.batch.blocks.append(
-                Block(self.block_id, compress(b"".join(self.parts)), self.texts)
-            )
+            self.batch.blocks.append(Block(self.block_id, compress_parts(self.parts), self.texts))
             self.block_id, self.size, self.parts, self.texts = self.block_id + 1, 0, [], []

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tracekeep.compression import compress, decompress
 from tracekeep.index.batch import Batch
-from tracekeep.index.lines import ERASED, UNKNOWN
+from tracekeep.index.lines import ERASED, TOO_DEEP, Oddity, read_line
 from tracekeep.index.session_row import session_row
 from tracekeep.index.writer import IndexWriter
 from tracekeep.ledger import LedgerReader, StoredRecord, content_value
@@ -26,7 +26,7 @@ _CHUNK_RECORDS = 2000
 # A shorter cycle is read again when it grows.
 _SAVED_FROM_RECORDS = 50
 _EDGE = """INSERT OR IGNORE INTO _trace_edges
-SELECT ?1, record_id, ?3 FROM _trace_records WHERE uuid = lower(?2)"""
+SELECT ?1, record_id, ?3 FROM _trace_records WHERE uuid = lower(?2) AND agent_id = ?4"""
 
 
 class _Cycle(Struct):
@@ -59,7 +59,7 @@ class LedgerProjection:
         for record in chunk:
             if not record.session_id.startswith(OWN_CYCLES):
                 cycles.setdefault((record.agent_id, record.session_id), []).append(record)
-        self._add_trace_records(record for record in chunk if record.session_id != SEALS)
+        self._add_trace_records(record for record in chunk if not _is_seal(record))
         self.sequence = chunk[-1].sequence
         for records in cycles.values():
             self._extend(records)
@@ -103,10 +103,11 @@ class LedgerProjection:
                 fields.get("client_ts_utc"), record.body and record.body.decode(),
             ))  # fmt: skip
             edges += [
-                (record_id, each, "upstream") for each in fields.get("upstream_record_id", ())
+                (record_id, each, "upstream", record.agent_id)
+                for each in fields.get("upstream_record_id", ())
             ]
             if "parent_record_id" in fields:
-                edges.append((record_id, fields["parent_record_id"], "parent"))
+                edges.append((record_id, fields["parent_record_id"], "parent", record.agent_id))
         self.db.executemany(f"REPLACE INTO _trace_records VALUES ({','.join('?' * 10)})", rows)
         erased = [row[:1] for row in rows if row[-1] is None]
         self.db.executemany("DELETE FROM _trace_edges WHERE record_id = ?", erased)
@@ -165,15 +166,23 @@ class LedgerProjection:
         if body is None:
             batch.oddities.append((timeline.record_id, ERASED, None))
         else:
-            fields = self._with_content(record, _decode(body))
+            fields = _decode(body)
             timeline.at = at = fields["client_ts_utc"]
             timeline.header.last_time = max(at, timeline.header.last_time or 0)
-            if unknown := cycle.reader.read(fields, lambda _name: None):
-                batch.oddities.append((timeline.record_id, UNKNOWN, unknown))
+            if oddity := self._feed(cycle.reader, record, fields):
+                batch.oddities.append((timeline.record_id, *oddity))
         fingerprint = bytes(32) if body is None else sha256(body).digest()
         place = (timeline.session_id, record.step, cycle.size, len(body or b""))
         batch.records.append((timeline.record_id, *place, fingerprint, timeline.at))
         cycle.records, cycle.size = cycle.records + 1, cycle.size + len(body or b"") + 1
+
+    def _feed(
+        self, reader: CycleReader, record: StoredRecord, fields: dict[str, Any]
+    ) -> Oddity | None:
+        try:
+            return read_line(reader, self._with_content(record, fields), lambda _name: None)
+        except RecursionError:
+            return TOO_DEEP, None
 
     def _with_content(self, record: StoredRecord, fields: dict[str, Any]) -> dict[str, Any]:
         """Erased, encrypted and binary content has no text."""
@@ -188,6 +197,10 @@ class LedgerProjection:
 
 
 _decode = msgspec.json.Decoder(dict[str, Any], float_hook=float).decode
+
+
+def _is_seal(record: StoredRecord) -> bool:
+    return record.agent_name == record.session_id == SEALS
 
 
 def _key(record: StoredRecord) -> str:

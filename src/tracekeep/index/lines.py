@@ -24,6 +24,14 @@ Oddity = tuple[str, str | None]
 _MISREAD = (AttributeError, LookupError, TypeError, ValueError, OverflowError, AssertionError)
 
 
+def read_line(reader: Reader, line: Any, side_files: SideFiles) -> Oddity | None:
+    try:
+        unknown = reader.read(line, side_files)
+    except _MISREAD:
+        return PARTIAL, None
+    return None if unknown is None else (UNKNOWN, unknown[:100])
+
+
 class Feeder:
     def __init__(self, reader: Reader, side_files: SideFiles, *, in_history: bool) -> None:
         self._reader = reader
@@ -59,11 +67,7 @@ class Feeder:
             at = timeline.at = epoch_ms(line.timestamp)
             if at is not None and at > (timeline.header.last_time or 0):
                 timeline.header.last_time = at
-        try:
-            unknown = self._reader.read(line, self._side_files)
-        except _MISREAD:
-            return PARTIAL, None
-        return None if unknown is None else (UNKNOWN, unknown[:100])
+        return read_line(self._reader, line, self._side_files)
 
     def _salvage(self, content: memoryview) -> Oddity | None:
         objects, damaged = recover(content)

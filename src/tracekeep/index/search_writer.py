@@ -36,7 +36,7 @@ class SearchWriter:
                 self._db.executemany(
                     "INSERT INTO item_search (rowid, text, parts) VALUES (?, ?, ?)",
                     [
-                        (i, respelled.get(i) or view[start:end], parts.get(i))
+                        (i, respelled.pop(i, b"") or view[start:end], parts.get(i))
                         for i, start, end in block.texts
                     ],
                 )

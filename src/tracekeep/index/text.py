@@ -60,6 +60,11 @@ def _spelled_out(word: bytes) -> bytes:
 
 def identifier_parts(encoded: bytes, role: str) -> bytes:
     """The parts of a text's identifiers. The tokenizer splits those with `_` or `-` by itself."""
-    words = dict.fromkeys(encoded.translate(_ONLY_ALPHANUMERICS).split())
+    plain, start = encoded.translate(_ONLY_ALPHANUMERICS), 0
+    words: dict[bytes, None] = {}
+    while start < len(plain):
+        end = plain.find(b" ", start + _PIECE) + 1 or len(plain)
+        words |= dict.fromkeys(plain[start:end].split())
+        start = end
     parts = _BETWEEN.join(filter(None, map(_spelled_out, words)))
     return parts + _TALK if role in roles.CONVERSATION else parts

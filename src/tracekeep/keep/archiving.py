@@ -121,7 +121,7 @@ class Archiving:
     def _capture(self, files: list[_File], alone: bool) -> list[_File]:
         """Return the files whose job was lost."""
         lost = []
-        jobs = grouped(files, lambda file: file.size, lambda _file: False, alone)
+        jobs = grouped(files, lambda file: file.size, alone)
         for job, replies in self.workers.run(survey, (self.places,), jobs):
             stream = chain.from_iterable(
                 [each] if isinstance(each, Lost) else each for each in replies

@@ -44,13 +44,16 @@ def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport
                     _copy_archive(evidence, Path(drafts, FILE_NAME), logged or 0)
                 state = _state_of(Path(drafts))
                 sizes = _move_into_place(Path(drafts), target)
+                if ledger.files and not ledger.holds_key:  # The earlier backup's.
+                    (target / "ledger.key").unlink(missing_ok=True)
                 (target / _STAMP).write_text(state)
         except OSError as error:
             raise StoreError(f"cannot write to {target}: {error.strerror}") from error
     if not ledger.files:
         return BackupReport(printable(str(target)), sizes, None, None)
-    holds_key = ledger.holds_key or (target / "ledger.key").exists()
-    return BackupReport(printable(str(target)), sizes, holds_key, printable(str(ledger.key_file)))
+    return BackupReport(
+        printable(str(target)), sizes, ledger.holds_key, printable(str(ledger.key_file))
+    )
 
 
 def is_backup(folder: Path) -> bool:

@@ -63,6 +63,9 @@ class ForgetReport(Struct):
     remaining_forks: list[Session] = []
     remaining_subagents: list[Session] = []
     remaining_records: list[RecordRef] = []
+    # Known once it is done: content that other records cite, and records that quote content.
+    remaining_ledger_content: list[str] = []
+    remaining_ledger_records: list[str] = []
 
     @property
     def is_empty(self) -> bool:
@@ -79,7 +82,9 @@ def forget(folder: Path, selection: Selection, effort: Effort, *, dry_run: bool)
         with closing(IndexReader(folder)) as index:
             forgetting = _Forgetting(evidence, index, selection, ForgetReport(dry_run))
             if not dry_run:
-                forgetting.in_ledger.carry_out()
+                erased = forgetting.in_ledger.carry_out()
+                forgetting.report.remaining_ledger_content = erased.shared_content
+                forgetting.report.remaining_ledger_records = erased.quoting_records
                 with transaction(evidence.db):
                     forgetting.carry_out(Archive(evidence))
     return forgetting.report
@@ -114,7 +119,7 @@ class _Forgetting:
         report.records = self._refs(self.named | self.holding)
         self._find_what_remains(archived)
         self.in_ledger = self._in_ledger(selection, archived)
-        report.ledger_records = sorted(self.in_ledger.uuids)
+        report.ledger_records = sorted(self.in_ledger.uuids.values())
         report.ledger_content = sorted(self.in_ledger.content)
 
     def _in_ledger(self, selection: Selection, archived: set[int]) -> LedgerErasure:
@@ -123,7 +128,7 @@ class _Forgetting:
         found.add_sessions(self.report.sessions)
         frames = {record_id: self.evidence.frame(record_id) for record_id in archived}
         found.add_published_from(f.fingerprint(r - f.first_record_id) for r, f in frames.items())
-        found.content.update(digest.lower() for digest in selection.content)
+        found.add_content(selection.content)
         if selection.secret:
             found.add_holders(selection.secret)
         return found

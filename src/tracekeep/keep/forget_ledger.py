@@ -1,11 +1,15 @@
 """What `forget` takes from the ledger: named records, published copies, and a secret's holders."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from tracekeep.ledger import Ledger, LedgerAdmin
+from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin
+from tracekeep.ledger.erasure import Erased
+from tracekeep.model.ids import FIRST_LEDGER_RECORD
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.records import find_record
 from tracekeep.query.sessions import Session
 
 
@@ -14,23 +18,23 @@ class LedgerErasure:
 
     def __init__(self, folder: Path, index: IndexReader) -> None:
         self.folder, self.index = folder, index
-        self.uuids: set[str] = set()
+        # By their ids as Records: two owners may use one UUID.
+        self.uuids: dict[int, str] = {}
         self.content: set[str] = set()
 
-    def _add(self, where: str, bindings: Iterable[Sequence[str | int]]) -> int:
-        query = f"SELECT uuid FROM _trace_records WHERE body NOT NULL AND {where}"
-        found = [uuid for (uuid,) in self.index.executemany(query, bindings)]
-        self.uuids.update(found)
-        return len(found)
+    def _add(self, where: str, bindings: Iterable[Sequence[str | int]]) -> None:
+        query = f"SELECT record_id, uuid FROM _trace_records WHERE body NOT NULL AND {where}"
+        self.uuids.update(self.index.executemany(query, bindings))
 
     def add_named(self, names: Iterable[str | int]) -> None:
         """Records by their ids as Records, or by their ledger ids or the start of those."""
-        for name in names:
-            if isinstance(name, str):
-                with Ledger(self.folder) as ledger:
-                    self._add("uuid = lower(?)", [(ledger.record(name)["record_id"],)])
-            else:
-                self._add("record_id = ?", [(name,)])
+        self._add("record_id = ?", zip(find_record(self.index, name) for name in names))
+
+    def add_content(self, digests: Iterable[str]) -> None:
+        for digest in digests:
+            with Ledger(self.folder) as ledger, suppress(ErasedError):
+                ledger.content(digest.lower())
+                self.content.add(digest.lower())
 
     def add_sessions(self, sessions: list[Session]) -> None:
         cycles = [each.native_id.split("/", 1) for each in sessions if each.runtime == "ledger"]
@@ -45,10 +49,12 @@ class LedgerErasure:
     def add_holders(self, secret: str) -> None:
         with LedgerAdmin(self.folder) as admin:
             found = admin.find(secret)
-        self._add("uuid = ? AND cycle != 'tracekeep.notices'", zip(found.record_ids))
+        self._add("record_id = ?", zip(FIRST_LEDGER_RECORD + each for each in found.sequences))
         self.content.update(found.content)
 
-    def carry_out(self) -> None:
-        if self.uuids or self.content:
-            with LedgerAdmin(self.folder) as admin:
-                admin.erase(sorted(self.uuids), sorted(self.content), reason="forget")
+    def carry_out(self) -> Erased:
+        if not (self.uuids or self.content):
+            return Erased([], [])
+        with LedgerAdmin(self.folder) as admin:
+            sequences = sorted(record_id - FIRST_LEDGER_RECORD for record_id in self.uuids)
+            return admin.erase(sequences, sorted(self.content), reason="forget")

@@ -14,14 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
-from tracekeep.database import open_store
+from tracekeep.database import connect, open_store
 from tracekeep.evidence.schema import FILE_NAME, FORMAT
 
 _NOTE = "folders.stamp"
 
 
 class Freshness(Struct):
-    # Whether the runtimes' files, or the archive, hold history that the index lacks.
+    # Whether the runtimes' files, the archive or the ledger hold history that the index lacks.
     behind: bool
     # Whether another process is at work on it, or is watching.
     syncing: bool
@@ -67,12 +67,20 @@ def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
     return None
 
 
-def read_freshness(folder: Path, indexed_revision: int) -> Freshness:
+def read_freshness(folder: Path, indexed_revision: int, indexed_sequence: int) -> Freshness:
     with closing(open_store(folder / FILE_NAME, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
         behind = revision > indexed_revision or _has_news(db, _noted_times(folder))
+    behind = behind or _last_sequence(folder / "ledger.db") != indexed_sequence
     locks = (lock.WRITER, lock.WATCHER)
     return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
+
+
+def _last_sequence(ledger: Path) -> int:
+    """Asked directly: importing the ledger would take longer than the question being answered."""
+    with suppress(apsw.Error), closing(connect(ledger, write=False)) as db:
+        return int(db.execute("SELECT max(sequence) FROM entries").get or 0)
+    return 0
 
 
 def _has_news(db: apsw.Connection, times: dict[bytes, int | None] | None) -> bool:

@@ -35,7 +35,7 @@ from tracekeep.runtimes.registry import runtimes
 # Holds the index file's signature as tracekeep left it.
 _STAMP = "index.stamp"
 _COMMIT_SECONDS = 2.0
-# A Record this large takes several times its size to read, so only one is read at a time.
+# A Record this large takes several times its size to read, so it is read with no worker running.
 _HEAVY_RUN_BYTES = 8 << 20
 
 
@@ -154,10 +154,17 @@ class _Indexing:
         groups = self._pending(since_revision)
         work = sum(map(self._work, groups))
         self.effort.begin("indexing", work)
-        if work + TASK_BYTES * len(groups) >= PARALLEL_FROM_BYTES:
+        light: list[list[Source]] = []
+        heavy: list[list[Source]] = []
+        for sources in groups:
+            (heavy if self._is_heavy(sources) else light).append(sources)
+        if light and work + TASK_BYTES * len(groups) >= PARALLEL_FROM_BYTES:
             self.workers.start()
-        if lost := self._project(groups, alone=False):
+        if lost := self._project(light, alone=False):
             self._project(lost, alone=True)
+        if heavy and self.effort.report.complete:
+            self.workers.stop()
+            self._project(heavy, alone=True)
         if self.effort.report.complete:
             self._project_ledger()
         self.writer.settle()
@@ -224,11 +231,11 @@ class _Indexing:
         """About how many bytes must be read."""
         return sum(max(source.size - self._as_indexed(source)[1], 0) for source in sources)
 
-    def _is_heavy(self, task: Task) -> bool:
+    def _is_heavy(self, sources: list[Source]) -> bool:
         return any(
             source.size > _HEAVY_RUN_BYTES
             and any(run.size > _HEAVY_RUN_BYTES for run in self.evidence.runs(source.generation_id))
-            for source in task.sources
+            for source in sources
         )
 
     def _tasks(self, groups: list[list[Source]]) -> Iterator[Task]:
@@ -239,9 +246,7 @@ class _Indexing:
     def _project(self, groups: list[list[Source]], alone: bool) -> list[list[Source]]:
         """Return the groups whose job was lost."""
         lost: list[list[Source]] = []
-        jobs = grouped(
-            self._tasks(groups), lambda task: self._work(task.sources), self._is_heavy, alone
-        )
+        jobs = grouped(self._tasks(groups), lambda task: self._work(task.sources), alone)
         for job, replies in self.workers.run(project, (self.evidence.path.parent,), jobs):
             for reply in replies:
                 if isinstance(reply, Lost):

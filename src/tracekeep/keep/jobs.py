@@ -15,21 +15,15 @@ PARALLEL_FROM_BYTES = 12 << 20
 TASK_BYTES = 8 << 10
 
 
-def grouped(
-    tasks: Iterable[T], size_of: Callable[[T], int], is_heavy: Callable[[T], bool], alone: bool
-) -> Iterator[Job[T]]:
+def grouped(tasks: Iterable[T], size_of: Callable[[T], int], alone: bool) -> Iterator[Job[T]]:
     """Jobs of a few megabytes each, in order. When retrying, each task goes `alone`."""
     group: list[T] = []
     size = 0
     for task in tasks:
-        heavy = is_heavy(task)
-        if group and (heavy or alone or size >= JOB_BYTES or len(group) >= JOB_TASKS):
+        if group and (alone or size >= JOB_BYTES or len(group) >= JOB_TASKS):
             yield Job(group)
             group, size = [], 0
-        if heavy:
-            yield Job([task], heavy=True)
-        else:
-            group.append(task)
-            size += size_of(task)
+        group.append(task)
+        size += size_of(task)
     if group:
         yield Job(group)

@@ -30,10 +30,10 @@ _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": 
 
 
 class Job(Generic[T]):
-    """`function(*arguments, tasks)`. One that is `heavy` runs in this process, and so alone."""
+    """`function(*arguments, tasks)`."""
 
-    def __init__(self, tasks: list[T], heavy: bool = False) -> None:
-        self.tasks, self.heavy = tasks, heavy
+    def __init__(self, tasks: list[T]) -> None:
+        self.tasks = tasks
         self.request = b""
         self.replies: Queue[bytes | Lost | None] = Queue(2)
 
@@ -99,7 +99,7 @@ class Workers:
             while len(sent) < (_JOBS_AHEAD if self._threads else 1) and (
                 job := next(upcoming, None)
             ):
-                if self._threads and not job.heavy:
+                if self._threads:
                     job.request = pickle.dumps((function, (*arguments, job.tasks)))
                     self._jobs.put(job)
                 sent.append(job)

@@ -72,19 +72,19 @@ class LedgerAdmin:
             return erasure.find_text(view, text)
 
     def erase(
-        self, record_ids: Iterable[str] = (), content: Iterable[str] = (), *, reason: str = ""
+        self, records: Iterable[str | int] = (), content: Iterable[str] = (), *, reason: str = ""
     ) -> erasure.Erased:
         """Erase records' bodies, content that only they cite, and the content named.
 
-        Each Trace concerned gets a notice, which holds `reason` for good. On return the bytes
-        are in no file of the ledger.
+        A record is named by its id or its sequence. Each Trace concerned gets a notice, which
+        holds `reason` for good. On return the bytes are in no file of the ledger.
         """
-        record_ids, content = list(record_ids), list(content)
+        records, content = list(records), list(content)
         if self.exists:
-            return erasure.erase(self._log, record_ids, content, reason)
-        if record_ids or content:
+            return erasure.erase(self._log, records, content, reason)
+        if records or content:
             raise InvalidInputError(f"{self._folder} has no ledger")
-        return erasure.Erased([], [], [])
+        return erasure.Erased([], [])
 
     def backup(self, folder: StrPath, *, include_key: bool | None = None) -> Backup:
         """Copy one snapshot into `folder`, which then works as a data folder. Writers go on.

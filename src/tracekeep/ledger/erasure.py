@@ -1,7 +1,7 @@
 """Finding what holds a text, and erasing it under a notice in the log."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -19,50 +19,72 @@ from tracekeep.ledger.tree import all_entries
 # The Trace that logs the erasure of content that no record cites.
 HOUSEKEEPER = "tracekeep"
 _PER_NOTICE = 1000
+_SHORTEST_QUOTE = 4
 
 _ContentKey = tuple[str, int]  # A hash and its owner.
 
 
 class Matches(Struct, frozen=True):
-    """Record ids and content hashes, as `erase` takes them."""
+    """What holds a text. `erase` takes the `sequences`, since two owners may use one id."""
 
     record_ids: list[str]
     content: list[str]
+    sequences: list[int]
 
 
 class Erased(Struct, frozen=True):
-    """What was erased. `shared_content` is cited by other records too, and so was kept."""
+    """What was erased, and where copies remain."""
 
     record_ids: list[str]
     content: list[str]
-    shared_content: list[str]
+    # Cited by other records too, and so kept.
+    shared_content: list[str] = []
+    # Records that sum up erased content with its first words.
+    quoting_records: list[str] = []
 
 
 def find_text(view: View, text: str) -> Matches:
     if not text:
         raise InvalidInputError("the text to find is empty")
-    record_ids = [
-        id_text(entry.record_id)
-        for entry in all_entries(view)
-        if entry.body and _holds(entry.body, text) and not _is_notice(entry)
-    ]
-    content = [
-        row.sha256
+    content = {
+        (row.sha256, row.owner): None
         for row in view.all_content()
         if _holds(view.content_data(row.sha256, row.owner) or b"", text)
-    ]
-    return Matches(list(dict.fromkeys(record_ids)), list(dict.fromkeys(content)))
+    }
+    starts = tuple(text[:length] for length in range(_SHORTEST_QUOTE, min(len(text), 5000)))
+
+    def holds(entry: Entry, body: bytes) -> bool:
+        # A summary of the content may break off in the middle of the text.
+        cites = content and not _cited(entry).isdisjoint(content)
+        return _holds(body, text) or bool(
+            cites and any(each.removesuffix("…").endswith(starts) for each in _strings(body))
+        )
+
+    found = {
+        entry.sequence: id_text(entry.record_id)
+        for entry in all_entries(view)
+        if entry.body and holds(entry, entry.body) and not _is_notice(entry)
+    }
+    return Matches(
+        list(found.values()), list(dict.fromkeys(key[0] for key in content)), list(found)
+    )
 
 
-def erase(log: Log, record_ids: Iterable[str], content: Iterable[str], reason: str) -> Erased:
+def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason: str) -> Erased:
     with log.committing() as commit:
         view = commit.transaction
-        entries = {entry.sequence: entry for key in record_ids for entry in _entries(view, key)}
+        entries = {entry.sequence: entry for entry in (_entry(view, key) for key in records)}
         entries = {key: entry for key, entry in entries.items() if entry.body is not None}
         named = {key for sha256 in content for key in _copies(view, sha256)}
         owned = {key for entry in entries.values() for key in _cited(entry)} - named
         citing = _citing(view, named | owned, but=entries)
         doomed = {key for key in named | (owned - citing.keys()) if _is_held(view, key)}
+        quoting = {
+            id_text(entry.record_id)
+            for key in doomed
+            for entry in citing[key]
+            if _quotes(view.entry(entry.sequence), view.content_data(*key) or b"")
+        }
 
         losses: defaultdict[int, list[tuple[Entry | None, str | None]]] = defaultdict(list)
         for entry in entries.values():
@@ -88,6 +110,7 @@ def erase(log: Log, record_ids: Iterable[str], content: Iterable[str], reason: s
         [id_text(entry.record_id) for entry in entries.values()],
         sorted({sha256 for sha256, _ in doomed}),
         sorted({sha256 for sha256, _ in shared}),
+        sorted(quoting),
     )
 
 
@@ -104,18 +127,20 @@ def _log_notice(
     commit.transaction.add_erasures(rows)
 
 
-def _entries(view: View, record_id: str) -> list[Entry]:
-    """Find a record. Ids are unique only within an owner, so a whole id may name several."""
-    try:
-        found = [directory.find_entry(view, None, record_id)]
-    except InvalidInputError:
-        if len(record_id) != 36:
-            raise
-        key = bytes.fromhex(record_id.replace("-", ""))
-        found = [e for owner in view.owners() for e in view.entries_with_id(key, key, owner.number)]
-    if any(map(_is_notice, found)):
-        raise InvalidInputError(f"{record_id} is one of the log's own notices, which always stay")
-    return found
+def _entry(view: View, name: str | int) -> Entry:
+    if isinstance(name, int) and not 0 < name <= view.last_sequence():
+        raise NotFoundError(f"no record has the sequence {name}")
+    entry = view.entry(name) if isinstance(name, int) else directory.find_entry(view, None, name)
+    if _is_notice(entry):
+        raise InvalidInputError(
+            f"{id_text(entry.record_id)} is one of the log's own notices, which always stay"
+        )
+    return entry
+
+
+def _quotes(entry: Entry, content: bytes) -> bool:
+    texts = (each.removesuffix("…").encode() for each in _strings(entry.body or b""))
+    return any(len(text) >= _SHORTEST_QUOTE and content.startswith(text) for text in texts)
 
 
 def _copies(view: View, sha256: str) -> list[_ContentKey]:
@@ -157,15 +182,18 @@ def _holds(data: bytes, text: str) -> bool:
     if b"\\" not in data:
         return False
     try:
-        values: list[Any] = [msgspec.json.decode(data)]
+        return any(_holds(each.encode(), text) for each in _strings(data))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return msgspec.json.encode(text)[1:-1] in data
+
+
+def _strings(data: bytes) -> Iterator[str]:
+    values: list[Any] = [msgspec.json.Decoder(float_hook=float).decode(data)]
     while values:
         value = values.pop()
         if isinstance(value, dict):
             values += [*value, *value.values()]
         elif isinstance(value, list):
             values += value
-        elif isinstance(value, str) and _holds(value.encode(), text):
-            return True
-    return False
+        elif isinstance(value, str):
+            yield value

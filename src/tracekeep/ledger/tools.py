@@ -60,6 +60,13 @@ class _Tool:
         self.function = function
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
         self.omit = {omit} if isinstance(omit, str) else set(omit)
+        unknown: set[str] = set()
+        with suppress(TypeError, ValueError):  # Some callables have no signature.
+            parameters = inspect.signature(function).parameters
+            open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+            unknown = set() if open_ended else self.omit - parameters.keys()
+        if unknown:
+            raise InvalidInputError(f"{self.name} has no argument {min(unknown)!r} to omit")
         self._cycle = to
         self._warned = False
 

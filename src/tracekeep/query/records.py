@@ -3,10 +3,11 @@
 from hashlib import sha256
 from pathlib import Path
 
+import apsw
 from msgspec import Struct
 
 from tracekeep.database import snapshot
-from tracekeep.errors import NotFoundError
+from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.evidence.store import PRESENT, Evidence
 from tracekeep.folder import printable
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION
@@ -26,6 +27,20 @@ class Record(Struct):
     fingerprint: str
     # Checked against the fingerprint.
     content: bytes
+
+
+def find_record(index: apsw.Connection, name: int | str) -> int:
+    """A Record's number, given that or the start of its id in the ledger."""
+    if isinstance(name, int):
+        return name
+    query = """SELECT record_id FROM _trace_records
+        WHERE uuid >= ?1 AND uuid < ?1 || 'g' AND length(?1) >= 6 LIMIT 5"""
+    found: list[int] = [each for (each,) in index.execute(query, (printable(name).lower(),))]
+    if len(found) > 1:
+        raise InvalidInputError(f"{name!r} fits several records; give one of the numbers {found}")
+    if not found:
+        raise NotFoundError(f"{name!r} is no Record's number, nor the id of an indexed record")
+    return found[0]
 
 
 def read_record(folder: Path, record_id: int) -> Record:

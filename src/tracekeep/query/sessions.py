@@ -17,6 +17,7 @@ class Session(Struct):
     runtime: str
     native_id: str
     # The shortest prefix of the native id, of eight characters or more, that names only this one.
+    # For a decision cycle, its agent's name and its id.
     short_id: str
     name: str | None
     # The first words of its first input.
@@ -165,12 +166,12 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
         FROM _sessions AS s WHERE {where}""",
         bindings,
     )
-    return [
-        Session(
-            session_id, runtime, native_id, _short(native_id, before, after), *rest, bool(missing)
-        )  # type: ignore[call-arg]
-        for session_id, runtime, native_id, before, after, *rest, missing in rows
-    ]
+    sessions = []
+    for session_id, runtime, native_id, before, after, name, *rest, missing in rows:
+        cycle = runtime == "ledger" and f"{name}/{native_id.partition('/')[2]}"
+        short = cycle or _short(native_id, before, after)
+        sessions.append(Session(session_id, runtime, native_id, short, name, *rest, bool(missing)))  # type: ignore[call-arg]
+    return sessions
 
 
 def sessions_by_id(db: apsw.Connection, ids: Iterable[int]) -> dict[int, Session]:
@@ -191,22 +192,43 @@ def find_session(db: apsw.Connection, name: str) -> Session:
     """The Session whose native id is `name` or begins with it. `runtime:` may come first."""
     name = name.strip().encode(errors="replace").decode()
     runtime, _, rest = name.partition(":")
+    if cycles := _cycles_named(db, name.removeprefix("ledger:")):
+        return _only(
+            name, cycles + select_sessions(db, "native_id = ? AND runtime != 'ledger'", name)
+        )
     for within, prefix in ((None, name), (None, name.lower()), (runtime, rest)):
         found = select_sessions(
             db,
             "native_id >= ?1 AND native_id < ?1 || char(1114111) AND ?1 != ''"
-            " AND runtime = coalesce(?2, runtime) ORDER BY native_id LIMIT 6",
+            " AND runtime = coalesce(?2, runtime) AND runtime != 'ledger'"
+            " ORDER BY native_id LIMIT 6",
             prefix,
             within,
         )
-        found = [session for session in found if session.native_id == prefix] or found
-        if len(found) == 1:
-            return found[0]
         if found:
-            names = ", ".join(f"{each.runtime}:{each.native_id}" for each in found[:5])
-            more = " and more" * (len(found) > 5)
-            raise InvalidInputError(f"{name!r} begins the ids of several Sessions: {names}{more}")
+            return _only(name, [each for each in found if each.native_id == prefix] or found)
     raise NotFoundError(f"no Session's id begins with {name!r}. `tracekeep sessions` lists them.")
+
+
+def _cycles_named(db: apsw.Connection, name: str) -> list[Session]:
+    """`[AGENT/]CYCLE`. People number their cycles, so the start of such an id names none."""
+    agent, _, cycle = name.partition("/")
+    return select_sessions(
+        db,
+        "runtime = 'ledger' AND native_id IN (SELECT agent_id || '/' || cycle FROM _trace_records"
+        " WHERE cycle = ?1 OR (cycle = ?3 AND ?2 IN (agent, agent_id))) LIMIT 6",
+        name,
+        agent,
+        cycle,
+    )
+
+
+def _only(name: str, found: list[Session]) -> Session:
+    if len(found) > 1:
+        names = ", ".join(f"{each.runtime}:{each.native_id}" for each in found[:5])
+        more = " and more" * (len(found) > 5)
+        raise InvalidInputError(f"{name!r} begins the ids of several Sessions: {names}{more}")
+    return found[0]
 
 
 def with_subagents(db: apsw.Connection, sessions: list[Session]) -> list[Session]:

@@ -12,11 +12,14 @@ Fields = dict[str, Any]
 
 # Behavior -> its role, and the fields that make its text.
 _SAID = {
-    "Observing": (roles.CONTEXT, "trigger_description trigger_payload"),
+    "Observing": (roles.CONTEXT, "trigger_description trigger_payload trigger_source"),
     "Thinking": (roles.REASONING, "prompt inputs output_payload"),
     "Planning": (roles.REASONING, "goal steps contingencies"),
     "Reflecting": (roles.REASONING, "inputs output_payload"),
-    "Acting": (roles.FINAL_ANSWER, "action_summary action_type parameters output_payload"),
+    "Acting": (
+        roles.FINAL_ANSWER,
+        "action_summary action_type parameters output_payload target_system execution_id",
+    ),
     "Delegating": (roles.DELEGATION, "goal"),
     "Escalating": (roles.COMMENTARY, "asked options"),
     "Attesting": (roles.STEERING, "disposition gate_kind operator_id reason decision patch"),
@@ -116,5 +119,5 @@ def _text(line: Fields, names: str) -> str:
         parts[names.split().index("inputs")] = [
             each["input_payload"] for each in line.get("inputs", ())
         ]
-    parts += [line.get("notes"), line.get("verdict")]
+    parts += [line.get("notes"), line.get("verdict"), line.get("tags")]
     return "\n".join(readable(part) for part in parts if part not in (None, "", [], {}))

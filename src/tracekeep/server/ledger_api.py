@@ -31,8 +31,9 @@ from tracekeep.ledger.model import (
     raised,
 )
 from tracekeep.ledger.owners import LOCAL, Owners, describe_owner
-from tracekeep.ledger.record import parse_record
+from tracekeep.ledger.record import Record, parse_record
 from tracekeep.ledger.store import OwnerRow
+from tracekeep.model.names import SEALS
 from tracekeep.server.group_commit import GroupCommit
 from tracekeep.server.http import json_response, query_number, read_body, read_json, required
 from tracekeep.server.rate_limit import RateLimit
@@ -115,7 +116,7 @@ class LedgerApi:
 
     async def add_record(self, request: Request) -> Any:
         owner = self._owner(request).number
-        record = parse_record((await read_body(request, limits.RECORD_BYTES)).strip())
+        record = _parsed((await read_body(request, limits.RECORD_BYTES)).strip())
         submission = Submission(record, _signature(request))
         return raised((await self._commits.append([(owner, submission)]))[0])
 
@@ -246,12 +247,20 @@ def _check_count(batch: wire.Batch, most: int) -> None:
         raise InvalidRecordError("expected one for each record", "signatures")
 
 
+def _parsed(body: bytes) -> Record:
+    record = parse_record(body)
+    # The log's key would vouch for a client's seal as for its own.
+    if record.fields.get("session_id") == SEALS:
+        raise InvalidRecordError(f"{SEALS} is reserved for this machine's seals", "session_id")
+    return record
+
+
 def _submissions(batch: wire.Batch) -> list[Submission | TracekeepError]:
     parsed: list[Submission | TracekeepError] = []
     for number, body in enumerate(batch.records):
         try:
             signature = batch.signatures[number] if batch.signatures else None
-            parsed.append(Submission(parse_record(bytes(body)), signature))
+            parsed.append(Submission(_parsed(bytes(body)), signature))
         except InvalidInputError as error:
             parsed.append(error)
     return parsed
