@@ -12,8 +12,8 @@ from statistics import median
 
 from tracekeep.ledger import Anchors, Ledger, Trust, verify
 
-# In place of this folder, whose ledger.py would hide the tests' package of that name.
-sys.path[0] = str(Path(__file__).parents[1] / "tests")
+sys.path.pop(0)  # This folder's ledger.py would hide the tests' package of that name.
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from ledger.services import counterparts
 from ledger.support import thought
 
