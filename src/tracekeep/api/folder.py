@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import apsw
 
@@ -17,9 +17,13 @@ from tracekeep.index.schema import FILE_NAME, VERSION
 if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
 
+T = TypeVar("T")
+
 
 class OpenFolder:
-    def __init__(self, data: StrPath | None = None) -> None:
+    def __init__(self, data: StrPath | None = None, *, masked: bool = False) -> None:
+        """With `masked`, no question's answer holds a likely credential."""
+        self.masked = masked
         self.folder = data_folder(data)
         # Idle connections, each with the inode that it opened: a sync may replace the file.
         self._idle: list[tuple[int, IndexReader]] = []
@@ -33,6 +37,14 @@ class OpenFolder:
     def close(self) -> None:
         while self._idle:
             self._idle.pop()[1].close(force=True)
+
+    def _shown(self, answer: T) -> T:
+        """An answer that came from the archive, and so passed no reader that masks."""
+        if not self.masked:
+            return answer
+        from tracekeep.query.masked.answers import masked_answer
+
+        return masked_answer(answer)
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -48,7 +60,7 @@ class OpenFolder:
     @contextmanager
     def _reading(self) -> Iterator[IndexReader]:
         """One snapshot of the index."""
-        from tracekeep.query.connection import IndexReader
+        from tracekeep.query.connection import open_reader
 
         with self._faults():
             inode, db = 0, None
@@ -58,7 +70,7 @@ class OpenFolder:
                 if opened != inode or db.pragma("user_version") != VERSION:
                     db.close()
                     db = None
-            db = db or IndexReader(self.folder)
+            db = db or open_reader(self.folder, self.masked)
             try:
                 with db:
                     yield db

@@ -63,7 +63,7 @@ def anchored_checkpoints(path: StrPath) -> Iterator[Checkpoint]:
     """Yield the anchor log's checkpoints in a proof or a public folder. None is verified."""
     proof = Path(path, PUBLIC_PROOF) if os.path.isdir(path) else path
     open_proof(proof, None)
-    for text in _lines(proof):
+    for text in proof_lines(proof):
         with suppress(msgspec.DecodeError):
             if type(line := decode_line(text)) is AnchorLine:
                 yield Checkpoint.parse(line.checkpoint)
@@ -114,13 +114,13 @@ def _check(
         roots=Roots(trust.receipt_checks(), trust.level) if trust else None,
     )
     if not (isinstance(proof, str | os.PathLike) and os.path.isdir(proof)):
-        return check(_lines(proof), keep=keep)
+        return check(proof_lines(proof), keep=keep)
     from tracekeep.ledger.public import check_folder
 
-    return check_folder(Path(proof), lambda path: check(_lines(path), keep=True))
+    return check_folder(Path(proof), lambda path: check(proof_lines(path), keep=True))
 
 
-def _lines(proof: ProofSource) -> Iterator[bytes]:
+def proof_lines(proof: ProofSource) -> Iterator[bytes]:
     if isinstance(proof, bytes):
         yield from proof.split(b"\n")
     elif isinstance(proof, str | os.PathLike):

@@ -1,0 +1,104 @@
+"""Replacing likely credentials by a mark that names their kind, and changing nothing else."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tracekeep.secrets.detection import MARK, Finding, find
+
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
+# Strings that are read together: an array of them, or a member's name and its value.
+_GROUP = re.compile(
+    r"\[\s*S(?:\s*,\s*S)++\s*\]|S(?:\s*:\s*S)?".replace("S", _STRING.pattern), re.DOTALL
+)
+
+
+def mask(text: str) -> str:
+    """The text with `[masked:RULE]` for each likely credential."""
+    return _replaced(text, find(text))
+
+
+def mask_value(value: Any) -> Any:
+    """A decoded JSON value, with its strings masked."""
+    return json.loads(mask_json(json.dumps(value)))
+
+
+def mask_json(text: str) -> str:
+    """JSON, or a part of it, with its strings masked as they read when decoded.
+
+    It stays valid, and all but those strings stays as it was written.
+    """
+    pieces, done = [], 0
+    for string, value, findings in _findings_in_json(text):
+        masked = json.dumps(_replaced(value, findings), ensure_ascii=string[0].isascii())
+        pieces += [text[done : string.start()], masked]
+        done = string.end()
+    return "".join(pieces) + text[done:]
+
+
+def mask_record(content: bytes) -> bytes:
+    """A raw Record, which is JSON unless it is damaged or a side file."""
+    text = mask_json(content.decode(errors="surrogateescape"))
+    return (text if _is_json(content) else mask(text)).encode(errors="surrogateescape")
+
+
+def find_in_record(content: bytes) -> Iterator[tuple[str, Finding]]:
+    """What `mask_record` masks, each with the decoded text that it is in."""
+    text = content.decode(errors="replace")
+    if not _is_json(content):
+        yield from ((text, finding) for finding in find(text))
+        return
+    for _, value, findings in _findings_in_json(text):
+        yield from ((value, finding) for finding in findings)
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        msgspec.json.decode(content, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _findings_in_json(text: str) -> Iterator[tuple[re.Match[str], str, list[Finding]]]:
+    for group in _GROUP.finditer(text):
+        strings = list(_STRING.finditer(text, *group.span()))
+        values = [_decoded(string[0]) for string in strings]
+        # Only its name says that a password is one, and a patch has a key as an array of lines.
+        glue, end = ("\n", "") if text[group.start()] == "[" else (': "', '"')
+        findings = find(glue.join(values) + end)[::-1]
+        offset = 0
+        for string, value in zip(strings, values, strict=True):
+            within = []
+            while findings and findings[-1].start < offset + len(value):
+                rule, start, stop = findings[-1]
+                if value and stop > offset:
+                    within.append(
+                        Finding(rule, max(start - offset, 0), min(stop - offset, len(value)))
+                    )
+                if stop > offset + len(value):
+                    break
+                findings.pop()
+            if within:
+                yield string, value, within
+            offset += len(value) + len(glue)
+
+
+def _decoded(string: str) -> str:
+    if "\\" in string:
+        try:
+            return str(json.loads(string, strict=False))
+        except ValueError:
+            pass
+    return string[1:-1]
+
+
+def _replaced(text: str, findings: Iterable[Finding]) -> str:
+    pieces, done = [], 0
+    for rule, start, end in findings:
+        pieces += [text[done:start], MARK.format(rule)]
+        done = end
+    return "".join(pieces) + text[done:]
