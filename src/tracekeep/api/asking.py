@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 import warnings
 from contextlib import suppress
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from contextlib import AbstractContextManager
 
-    from tracekeep.folder import StrPath
     from tracekeep.keep.freshness import Freshness
     from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.query.connection import IndexReader
@@ -39,18 +37,20 @@ _CHECK_SECONDS = 60
 
 
 class Asking(OpenFolder):
-    def __init__(self, data: StrPath | None = None, *, warn_behind: bool = True) -> None:
-        super().__init__(data)
-        self._warns, self._checked_at = warn_behind, -math.inf
+    # Whether a question warns, at most once a minute, that the index is behind.
+    warn_behind = True
+    _checked_at = float("-inf")
 
     def freshness(self) -> Freshness:
         """Whether there is history that the index lacks."""
         from tracekeep.keep.freshness import read_freshness
 
         with self._reading() as db:
-            finished = db.execute("SELECT finished FROM _progress").get
+            finished, sequence = db.execute(
+                "SELECT finished, sequence FROM _progress, _ledger_progress"
+            ).get
         with store_errors(self.folder / "evidence.db"):
-            return read_freshness(self.folder, finished)
+            return read_freshness(self.folder, finished, sequence)
 
     def catch_up(
         self, seconds: float | None = None, *, progress: Progress | None = None
@@ -233,7 +233,7 @@ class Asking(OpenFolder):
         return self._reading()
 
     def _warn_if_behind(self, stacklevel: int = 3) -> None:
-        if self._warns and time.monotonic() - self._checked_at > _CHECK_SECONDS:
+        if self.warn_behind and time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             with suppress(TracekeepError):  # The question itself says if it cannot be answered.
                 if self.freshness().behind:
@@ -273,14 +273,17 @@ class Asking(OpenFolder):
 
         return describe(*relations)
 
-    def record(self, record_id: int) -> Record:
+    def record(self, record_id: int | str) -> Record:
         """A Record's raw bytes from the archive, checked against its fingerprint."""
-        from tracekeep.query.records import read_record
+        from tracekeep.query.records import find_record, read_record
 
+        if isinstance(record_id, str):
+            with self._reading() as db:
+                record_id = find_record(db, record_id)
         with store_errors(self.folder / "evidence.db"):
             return read_record(self.folder, record_id)
 
-    def images(self, record_id: int) -> list[Image]:
+    def images(self, record_id: int | str) -> list[Image]:
         """The PNG, JPEG, GIF and WebP images in a Record."""
         from tracekeep.query.images import images_in
 
