@@ -2,15 +2,18 @@
 
 import re
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# Not compiled here, since every command imports this and most never need them.
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_COLOURS = r"\x1b\[[0-9;]*[mK]"
 
 
 def inert(text: str) -> str:
     """Spell out control characters, keeping newlines and tabs."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def plain(text: str) -> str:
     """The same, for a document, where a terminal's colours are only noise."""
-    return inert(_COLOURS.sub("", text))
+    return inert(re.sub(_COLOURS, "", text) if "\x1b" in text else text)
