@@ -57,8 +57,8 @@ def questions(data, command, session):
     served = anyio.run(through_mcp, command, {label: each[1:] for label, each in asked.items()})
     print("| Question | Exact | Masked | Through MCP |\n|---|---|---|---|")
     with (
-        History(data, warn_behind=False) as exact,
-        History(data, masked=True, warn_behind=False) as masked,
+        History(data) as exact,
+        History(data, masked=True) as masked,
     ):
         for label, (ask, *_) in asked.items():
             times = [median_ms(lambda h=h, ask=ask: ask(h)) for h in (exact, masked)]
@@ -78,11 +78,12 @@ def commands(command, session):
 
 
 def main():
+    History.warn_behind = False
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     measure.warm(data)
-    with History(data, warn_behind=False) as history:
+    with History(data) as history:
         largest = max(history.sessions(limit=0).sessions, key=lambda each: each.items)
     print(f"The largest Session has {largest.items:,} Items.\n")
     command = [sys.executable, "-m", "tracekeep", "--data", str(data)]

@@ -48,5 +48,5 @@ def leaky(synced):
 
 @pytest.fixture
 def masked():
-    with History(masked=True, warn_behind=False) as opened:
+    with History(masked=True) as opened:
         yield opened

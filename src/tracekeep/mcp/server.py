@@ -47,7 +47,8 @@ class _StrictServer(MCPServer):
 
 def serve(folder: Path, sync: bool) -> None:
     """Answer on standard input and output until the client closes them."""
-    with History(folder, masked=True, warn_behind=False) as history, ExitStack() as stack:
+    with History(folder, masked=True) as history, ExitStack() as stack:
+        history.warn_behind = False  # Replies say it.
         freshness = stack.enter_context(Refresher(history)).note_call if sync else lambda: None
         # The rules for secrets load while the client is still shaking hands.
         threading.Thread(target=mask, args=(_INSTRUCTIONS,)).start()
