@@ -12,6 +12,7 @@ from statistics import median
 
 from tracekeep.ledger import Anchors, Ledger, Trust, verify
 
+sys.path.pop(0)  # This folder's ledger.py would hide the tests' package of that name.
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from ledger.services import counterparts
 from ledger.support import thought

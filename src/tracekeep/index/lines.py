@@ -36,6 +36,14 @@ def attempt(step: Callable[[], None]) -> Oddity | None:
     return None
 
 
+def read_line(reader: Reader, line: Any, side_files: SideFiles) -> Oddity | None:
+    try:
+        unknown = reader.read(line, side_files)
+    except _MISREAD:
+        return PARTIAL, None
+    return None if unknown is None else (UNKNOWN, unknown[:100])
+
+
 class Feeder:
     def __init__(self, reader: Reader, side_files: SideFiles, *, in_history: bool) -> None:
         self._reader = reader
@@ -69,11 +77,7 @@ class Feeder:
         timeline.step += self._stride
         if line.timestamp is not None:
             timeline.set_time(line.timestamp)
-        try:
-            unknown = self._reader.read(line, self._side_files)
-        except _MISREAD:
-            return PARTIAL, None
-        return None if unknown is None else (UNKNOWN, unknown[:100])
+        return read_line(self._reader, line, self._side_files)
 
     def _salvage(self, content: memoryview) -> Oddity | None:
         objects, damaged = recover(content)
