@@ -7,7 +7,7 @@ import zstandard
 from builders import Claude, Codex, Pi
 from support.queries import column
 
-from tracekeep import InvalidInputError, Ledger
+from tracekeep import InvalidInputError, Ledger, StoreError
 
 
 def failures(history):
@@ -137,6 +137,9 @@ def test_a_change_to_a_mutable_source_is_only_listed(trace, synced, home):
         "DELETE FROM frames WHERE first_record_id = 3",
         "DELETE FROM runs WHERE position = 2",
         "UPDATE runs SET position = 9 WHERE position = 2",
+        "UPDATE sources SET framing = 'whole'",
+        "DELETE FROM paths",
+        "UPDATE journal SET data = '{}'",
         "UPDATE sessions SET key = 'another'",
         "UPDATE sealed SET leaf = NULL",
         "DELETE FROM sealed WHERE first_record_id = 1",
@@ -195,3 +198,50 @@ def test_without_its_key_a_sync_still_archives_and_seals_later(trace, history, h
     (tmp_path / "key").rename(key)
     cli("sync")
     assert (history.audit().ok, history.audit().seals) == (True, 3)
+
+
+def test_seals_that_nobody_signed_do_not_pass(trace, history):
+    for path in history.folder.glob("ledger.*"):
+        path.unlink()
+    for statement in ("UPDATE journal SET logged = 0", "DELETE FROM journal; DELETE FROM sealed"):
+        execute(history.folder / "evidence.db", statement)
+        report = history.audit()
+        assert ([each.id for each in report.failures], report.seals) == (["unsigned"], 0)
+
+
+def test_accepting_damage_accepts_no_more_of_it(trace, history, tmp_path):
+    execute(history.folder / "evidence.db", "UPDATE frames SET salts = zeroblob(32)")
+    with pytest.raises(StoreError, match="damaged"):
+        history.prove(trace.id, tmp_path / "proof")
+    history.accept(all=True)
+    assert failures(history) == []
+    execute(history.folder / "evidence.db", "UPDATE frames SET data = x'00'")
+    assert len(failures(history)) == 2
+
+
+@pytest.mark.parametrize("forgotten", [[2], [2, 3], [4]])
+def test_restoring_with_holes_is_no_failure_and_hides_none(forgotten, trace, history, home):
+    history.forget(records=forgotten)
+    path = home / trace.place()
+    path.unlink()
+    history.restore(all=True, to=home)
+    restored = path.read_bytes()
+    assert failures(history) == []
+    path.write_bytes(restored.replace(b"One", b"Eno"))
+    assert failures(history) == [("edited", str(path), 1)]
+    path.write_bytes(restored)
+    history.sync()
+    assert failures(history) == []
+
+
+def test_edited_history_is_proved_only_once_accepted_and_then_says_so(
+    trace, history, home, tmp_path, cli
+):
+    (home / trace.place()).write_bytes(trace.data().replace(b"Two", b"Owt"))
+    history.sync()
+    proof = tmp_path / "proof"
+    for command in (("prove", trace.id, "-o", proof), ("publish", trace.id)):
+        assert "line 3: sealed history was edited" in cli(*command, code=1).stderr
+    history.accept(all=True)
+    key = history.prove(trace.id, proof).key
+    assert "rewritten  before line 3" in cli("verify", proof, "--key", key).stdout

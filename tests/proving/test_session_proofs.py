@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+from hashlib import sha256
 
 import pytest
 from builders import Claude, Codex, Pi
@@ -33,6 +34,8 @@ def shown(proof):
 
 
 def said(transcript):
+    for section in transcript.sections:
+        section.items = [item for item in section.items if item.rule != "proof.gap"]
     return [item.text for section in transcript.sections for item in section.items]
 
 
@@ -94,6 +97,20 @@ def test_the_commands_prove_and_verify_a_loop_with_no_data_folder(synced, cli, p
     proof.write_bytes(proof.read_bytes().replace(b"Shown", b"Lying"))
     assert "edited" in cli("verify", proof, *elsewhere, code=1).stdout
     assert not (tmp_path / "none").exists()
+
+
+def test_a_line_that_anyone_hides_leaves_a_mark(synced, cli, proof):
+    trace = Claude(1).turn("One", "Do not").turn("Two", "Go ahead")
+    synced(trace).prove(trace.id, proof)
+    lines = [json.loads(line) for line in proof.read_text().splitlines()]
+    (hidden,) = (line for line in lines if "Do not" in line.get("text", ""))
+    salt, fingerprint = base64.b64decode(hidden.pop("salt")), sha256(hidden.pop("text").encode())
+    commitment = sha256(salt + fingerprint.digest()).digest()
+    hidden.update(type="hidden", commitments=base64.b64encode(commitment).decode())
+    proof.write_text("\n".join(map(json.dumps, lines)))
+    told = cli("verify", proof, "--key", key(), "--transcript").stdout
+    assert told.index("One") < told.index("Not in this proof: line 2 of") < told.index("Two")
+    assert "not shown  lines 2" in told
 
 
 def flipped(encoded):

@@ -50,6 +50,7 @@ class Proving(OpenFolder):
         """Write a proof of a Session's raw Records, or of those of one Loop or Item."""
         from tracekeep.evidence.store import Evidence
         from tracekeep.ledger import Ledger, save_proof
+        from tracekeep.proving.audit_files import refuse_if_tampered
         from tracekeep.proving.session_prover import ProofSummary, SessionProver, chosen_records
         from tracekeep.query.sessions import find_session
 
@@ -57,6 +58,7 @@ class Proving(OpenFolder):
             found = find_session(index, session)
             if found.runtime == "ledger":
                 raise InvalidInputError("that is a decision cycle, which `Ledger.prove` proves")
+            refuse_if_tampered(self.folder, found.session_id)
             scope, record_ids = chosen_records(index, found, loop, item)
         with (
             Evidence(self.folder) as evidence,
@@ -81,8 +83,11 @@ class Proving(OpenFolder):
         from contextlib import nullcontext
 
         from tracekeep.ledger import Ledger
+        from tracekeep.proving.audit_files import refuse_if_tampered
         from tracekeep.proving.publish import publish
         from tracekeep.query.sessions import find_session
 
         with self._reading() as index, nullcontext(ledger) if ledger else Ledger(self.folder) as to:
-            return publish(index, find_session(index, session), to, agent)
+            found = find_session(index, session)
+            refuse_if_tampered(self.folder, found.session_id)
+            return publish(index, found, to, agent)

@@ -131,14 +131,28 @@ def _print_session(report: "SessionReport") -> None:
         {
             "Said to be": report.scope,
             "Left out": left_out if report.withheld or report.forgotten else "",
-            "Sealed": f"by {utc_text(report.sealed_at)}, with {report.seals[0].key}",
+            "Sealed": f"{utc_text(report.sealed_at)}, in the word of {report.seals[0].key}",
             "Level": report.level,
+            "Anchored": report.anchored_at and f"it all existed by {utc_text(report.anchored_at)}",
         }
     )
     for source in report.sources:
-        ranges = ", ".join(f"{first}-{last}" for first, last in source.lines)
-        _print_rows({"Lines": f"{ranges} of {source.name}"})
+        rewritten = f"before line {source.rewritten_from} and those after it were sealed"
+        _print_rows(
+            {
+                "File": source.name,
+                "  shown": _ranges(source.lines),
+                "  not shown": _ranges(source.gaps()),
+                "  rewritten": source.rewritten_from and rewritten,
+            }
+        )
+    _print_anchors(report.seals[-1])
     _print_not_checked(report.not_checked)
+
+
+def _ranges(lines: list[tuple[int, int]]) -> str:
+    spans = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in lines)
+    return spans and f"lines {spans}"
 
 
 def _print_success(report: "Report") -> None:

@@ -66,6 +66,11 @@ class LedgerAdmin:
             keyfile.save_signers(log.key_file, [k for k in held if str(k.verifier) not in retired])
         return str(signer.verifier)
 
+    def refuse_if_behind(self) -> None:
+        """Raise `BehindAnchorError` if this machine knows of anchored history that is lost."""
+        with self._log.store.reading() as view:
+            self._log.refuse_if_behind(view)
+
     def find(self, text: str) -> erasure.Matches:
         """Return the records and content that hold a text, be it escaped in JSON or not."""
         with self._log.store.reading() as view:

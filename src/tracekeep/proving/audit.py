@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from tracekeep import lock
 from tracekeep.database import snapshot, store_errors, transaction
-from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
+from tracekeep.folder import printable
 from tracekeep.keep.report import Effort
 from tracekeep.keep.sealing import record_id_of
 from tracekeep.keep.sync import sync, writing
@@ -19,6 +23,8 @@ from tracekeep.proving.signed import Signed
 
 if TYPE_CHECKING:
     from tracekeep.ledger.key_texts import Given
+
+_DAMAGED = "damaged"
 
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
@@ -41,8 +47,17 @@ def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditR
         signed = Signed(folder, key, checkpoint, report)
         with snapshot(evidence.db):
             settled = evidence.db.execute(progress).get == before
-            found = [*signed.faults, *ArchiveAudit(evidence, signed, report).findings()]
-            found += FileAudit(evidence, report).findings()
+            found = list(signed.faults)
+            try:
+                archive = ArchiveAudit(evidence, signed, report)
+                settled &= not (archive.is_unsigned() and lock.is_held(folder, lock.WRITER))
+                found += archive.findings()
+                found += FileAudit(evidence, report, evidence.sources()).findings()
+            except (LookupError, TypeError, ValueError, StoreError, msgspec.DecodeError) as error:
+                message = f"it is too damaged to check in full ({error!r})"
+                found.append(
+                    Finding(_DAMAGED, ARCHIVE, printable(str(evidence.path)), None, message)
+                )
     accepted = {name for data in signed.of_kind(seals.ACCEPTED) for name in data["findings"]}
     # Of a file that its runtime rewrites, one mention is enough.
     for finding in {(f.path if f.kind == CHANGED else f.id, f.path): f for f in found}.values():
@@ -90,10 +105,9 @@ def _chosen(failures: list[Finding], names: Sequence[str] | None) -> list[Findin
             raise NotFoundError(f"no failure of the audit has the id or path {name!r}")
     chosen = [each for each in failures if names is None or any(matches(each, n) for n in names)]
     for finding in chosen:
-        if finding.id.startswith("trace:"):
+        if finding.id.startswith(("trace:", _DAMAGED)):
             raise InvalidInputError(
-                f"{finding.message}. A damaged Trace cannot be accepted:"
-                " put the ledger back from a backup."
+                f"{finding.path}: {finding.message}. That cannot be accepted: put a backup back."
             )
     return chosen
 

@@ -46,9 +46,10 @@ class ArchiveAudit:
             entry = seal_entries.pop(entry_id, None)
             if entry is None or tree.root().hex() != entry.data["root"]:
                 yield self._fault(
-                    f"seal:{entry_id}", f"what it holds does not give the root of seal {entry_id}"
+                    f"seal:{entry_id}:{tree.root().hex()[:8]}",
+                    f"what it holds does not give the root of seal {entry_id}",
                 )
-            self.report.seals += 1
+            self.report.seals += entry is not None and record_id_of(entry) in self.signed.statements
         for entry_id in seal_entries:
             yield self._fault(f"seal:{entry_id}", f"it has lost what seal {entry_id} covers")
         self.report.forgotten_sources = len(gone)
@@ -65,6 +66,9 @@ class ArchiveAudit:
         if lacking:
             message = f"it lacks {len(lacking):,} of the seals and notes that were logged in it"
             yield Finding(f"unlogged:{lacking[0][:8]}", LEDGER, self.signed.path, None, message)
+        elif self.is_unsigned():
+            message = "the archive has history or notes that it has not signed; `sync` signs them"
+            yield Finding("unsigned", LEDGER, self.signed.path, None, message)
         differing = [
             uuid
             for uuid, statement in signed.items()
@@ -74,13 +78,18 @@ class ArchiveAudit:
             message = f"it lacks or has altered {len(differing):,} of the signed seals and notes"
             yield self._fault(f"journal:{differing[0][:8]}+{len(differing)}", message)
 
+    def is_unsigned(self) -> bool:
+        """A sync that is at work, or was stopped, leaves this too."""
+        signed = self.signed.statements
+        has_history = self.evidence.db.execute("SELECT EXISTS (SELECT 1 FROM frames)").get
+        return bool(self.journal.keys() - signed.keys()) or (has_history and not signed)
+
     def _frame(self, first: int, encoded: bytes | None) -> Finding | None:
-        name = f"frame:{first}"
         try:
             leaf = msgspec.json.decode(encoded or b"", type=seals.Leaf)
         except msgspec.DecodeError:
             return self._fault(
-                name, f"the Records from {first} on are gone, and were not forgotten"
+                f"frame:{first}", f"the Records from {first} on are gone, and were not forgotten"
             )
         try:
             frame = self.evidence.frame(leaf.first_record_id)
@@ -93,7 +102,17 @@ class ArchiveAudit:
         places = self.evidence.places(leaf.source_id)
         path = printable(places[0].path) if places else leaf.name
         message = f"its copy in the archive does not match the seal, from Record {first + index}"
+        name = f"frame:{first}:{self._state_of(first)}"
         return Finding(name, ARCHIVE, path, leaf.position + index + 1, message)
+
+    def _state_of(self, first: int) -> str:
+        """Tells one damage from another, so that accepting it accepts no later one."""
+        rows = self.evidence.db.execute(
+            "SELECT * FROM frames WHERE first_record_id = :first;"
+            " SELECT generation_id, position FROM runs WHERE first_record_id = :first LIMIT 1",
+            {"first": first},
+        )
+        return sha256(msgspec.msgpack.encode(list(rows))).hexdigest()[:8]
 
     def _first_mismatch(self, frame: StoredFrame, leaf: seals.Leaf) -> int | None:
         first = frame.first_record_id
@@ -106,10 +125,10 @@ class ArchiveAudit:
             "SELECT 1 FROM sources JOIN generations USING (source_id)"
             " JOIN runs ON runs.generation_id = generations.generation_id"
             " LEFT JOIN sessions USING (session_id) WHERE (source_id, number, position,"
-            " first_record_id, runs.records, sources.runtime, kind) = (?, ?, ?, ?, ?, ?, ?)"
-            " AND coalesce(?, key) IS key",
+            " first_record_id, runs.records, sources.runtime, kind, framing)"
+            " = (?, ?, ?, ?, ?, ?, ?, ?) AND coalesce(?, key) IS key",
             (leaf.source_id, leaf.generation, leaf.position, first, leaf.records, leaf.runtime,
-             leaf.kind, leaf.session),
+             leaf.kind, leaf.framing, leaf.session),
         ).get  # fmt: skip
         digest = seals.digest_of(seals.commitments_of(self.evidence, first))
         return None if in_place and digest == leaf.digest else 0

@@ -1,9 +1,12 @@
 """Checking the runtimes' files against the archive: as they are now, and as syncs found them."""
 
 import os
-from collections.abc import Iterator
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
 
+from tracekeep.errors import StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.compare import shared_prefix
 from tracekeep.evidence.files import LINES, READ_ERRORS, WHOLE, open_decoded, signature
@@ -14,6 +17,7 @@ from tracekeep.proving import findings
 from tracekeep.proving.findings import AuditReport, Finding
 from tracekeep.runtimes.registry import runtimes
 
+_FORGOTTEN = bytes(FINGERPRINT_BYTES)
 _MEANING = {
     findings.EDITED: "sealed history was edited",
     findings.CUT: "sealed history was cut",
@@ -21,17 +25,50 @@ _MEANING = {
 }
 
 
-class FileAudit:
-    def __init__(self, evidence: Evidence, report: AuditReport) -> None:
-        self.evidence, self.report = evidence, report
-        self.sources = {source.source_id: source for source in evidence.sources()}
+def refuse_if_tampered(folder: Path, session_id: int) -> None:
+    """Refuse a Session that a sync found changed, until the user accepts that."""
+    with Evidence(folder) as evidence:
+        notes = seals.entries(evidence, "kind = ?", seals.ACCEPTED)
+        accepted = {name for entry in notes for name in entry.data["findings"]}
+        sources = evidence.sources("session_id = ?", session_id)
+        for found in FileAudit(evidence, AuditReport(), sources).noted():
+            if found.kind in findings.FAILURES and found.id not in accepted:
+                raise StoreError(
+                    f"{found.path}, line {found.line}: {found.message}."
+                    f" If that change is known, run `tracekeep audit --accept {found.id}` first."
+                )
 
-    def findings(self) -> Iterator[Finding]:
+
+def _first_difference(before: Iterable[bytes], after: Iterator[bytes]) -> tuple[int, bool] | None:
+    """Its position, and whether `after` has ended. A forgotten line may be changed, or left out."""
+    holes = 0
+    for position, old in enumerate(before):
+        if old == _FORGOTTEN:
+            holes += 1
+            continue
+        new = next(after, None)
+        while holes and new not in (old, None):
+            new, holes = next(after, None), holes - 1
+        holes = 0
+        if new not in (old, _FORGOTTEN):
+            return position, new is None
+    return None
+
+
+class FileAudit:
+    def __init__(self, evidence: Evidence, report: AuditReport, sources: list[Source]) -> None:
+        self.evidence, self.report = evidence, report
+        self.sources = {source.source_id: source for source in sources}
+
+    def noted(self) -> Iterator[Finding]:
         for entry in seals.entries(
             self.evidence, "kind IN (?, ?)", seals.REWRITTEN, seals.DISPLACED
         ):
             if source := self.sources.get(entry.data["source_id"]):
                 yield from self._noted(source, entry)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self.noted()
         for source in self.sources.values():
             places = self.evidence.places(source.source_id)
             there = [
@@ -63,15 +100,10 @@ class FileAudit:
         self, source: Source, path: str, before: int, after: int | None
     ) -> Iterator[Finding]:
         later = self.evidence.fingerprints(after) if after else iter(())
-        for position, (old, new) in enumerate(
-            zip_longest(self.evidence.fingerprints(before), later)
-        ):
-            if old is None:
-                return
-            if old != new and not (new and bytes(FINGERPRINT_BYTES) in (old, new)):
-                if not (after and new and self._only_went_on(before, after, position)):
-                    yield self._change(source, path, before, position, cut=new is None)
-                return
+        if found := _first_difference(self.evidence.fingerprints(before), later):
+            position, ended = found
+            if not (after and not ended and self._only_went_on(before, after, position)):
+                yield self._change(source, path, before, position, cut=ended)
 
     def _only_went_on(self, before: int, after: int, position: int) -> bool:
         """Whether a last line that had no newline yet merely grew, which is an append."""
@@ -98,6 +130,10 @@ class FileAudit:
             shared = shared_prefix(self.evidence, source, place.path, sample=False)
             if shared.records >= place.records:
                 return
+            sealed = self._record_at(source.generation_id, shared.records)
+            if sealed is None:  # A forgotten line, which `restore` leaves out.
+                yield from self._beyond_a_hole(source, place)
+                return
             with open_decoded(place.path, shared.size) as stream:
                 rest = b"" if shared.unterminated else stream.readline(1 << 26)
         except READ_ERRORS as error:
@@ -106,12 +142,18 @@ class FileAudit:
                 f"{source.source_id}", findings.UNREADABLE, printable(place.path), None, message
             )
             return
-        sealed = self._record_at(source.generation_id, shared.records) or b""
         open_line = self._is_open_line(source.generation_id, shared.records)
         if not (open_line and sealed and rest.startswith(sealed)):
             yield self._change(
                 source, place.path, source.generation_id, shared.records, sealed.startswith(rest)
             )
+
+    def _beyond_a_hole(self, source: Source, place: Place) -> Iterator[Finding]:
+        sealed = islice(self.evidence.fingerprints(source.generation_id), place.records)
+        with open_decoded(place.path) as stream:
+            lines = (sha256(line.removesuffix(b"\n")).digest() for line in stream)
+            if found := _first_difference(sealed, lines):
+                yield self._change(source, place.path, source.generation_id, *found)
 
     def _was_touched(self, place: Place) -> bool:
         query = "SELECT signature FROM paths WHERE path = ? AND missing = ?"

@@ -3,7 +3,10 @@
 import tempfile
 from contextlib import closing
 from itertools import groupby
+from math import inf
 from pathlib import Path
+
+import msgspec
 
 from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
@@ -13,10 +16,11 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.keep.indexing import check_index, update_index
 from tracekeep.keep.report import Effort
 from tracekeep.keep.workers import Workers
+from tracekeep.model import roles
 from tracekeep.proving.session_verifier import ProvenLine, SessionReport
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import select_sessions
-from tracekeep.query.transcript import Transcript, read_transcript
+from tracekeep.query.transcript import Item, Section, Transcript, read_transcript
 from tracekeep.runtimes.registry import runtimes
 
 
@@ -35,7 +39,45 @@ def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transc
             check_index(folder, evidence, effort)
             update_index(folder, evidence, Workers(), effort)
         with closing(IndexReader(folder)) as index:
-            return read_transcript(index, select_sessions(index, "1")[0])
+            transcript = read_transcript(index, select_sessions(index, "1")[0])
+    _mark_gaps(transcript, report, proven)
+    return transcript
+
+
+def _mark_gaps(transcript: Transcript, report: SessionReport, proven: list[ProvenLine]) -> None:
+    """Put a notice where lines are missing, so that what is left cannot pass for the whole."""
+    ids = {
+        (leaf.source_id, leaf.position + offset + 1): leaf.first_record_id + offset
+        for leaf, offset, _ in proven
+    }
+    gaps = sorted(
+        (
+            ids.get((source.source_id, last + 1), inf),
+            f"Not in this proof: {_span(first, last)} of {source.name}",
+        )
+        for source in report.sources
+        for first, last in source.gaps()
+    )[::-1]
+    for section in transcript.sections:
+        items = []
+        for item in section.items:
+            while gaps and gaps[-1][0] <= min(item.record_ids):
+                items.append(_notice(gaps.pop()[1]))
+            items.append(item)
+        section.items = items
+    if gaps:
+        transcript.sections.append(Section(None, [_notice(text) for _, text in gaps[::-1]]))
+
+
+def _span(first: int, last: int) -> str:
+    return f"line {first}" if first == last else f"lines {first} to {last}"
+
+
+def _notice(text: str) -> Item:
+    blank = dict.fromkeys(Item.__struct_fields__)
+    told = {"item_id": 0, "role": roles.NOTICE, "text": text, "record_ids": [], "rule": "proof.gap"}
+    flags = {"heuristic": False, "has_images": False, "inherited": False, "active": True}
+    return msgspec.convert(blank | told | flags | {"tokens_cut": 0}, Item)
 
 
 def _archive(archive: Archive, session: str, proven: list[ProvenLine]) -> None:

@@ -91,7 +91,7 @@ class SessionProver:
             for _, first, leaf in frames:
                 path = prove_inclusion(indexes[first], len(leaves), node)
                 yield lines.Frame(leaf.decode(), indexes[first], path)
-                yield from self._records(first, record_ids)
+                yield from self._records(first, leaf, record_ids)
         yield lines.End()
 
     def _sealed_frames(self, record_ids: set[int]) -> Iterator[tuple[int, int, bytes]]:
@@ -109,10 +109,12 @@ class SessionProver:
                     raise StoreError(f"Record {record_id} is not sealed yet. Run `tracekeep sync`.")
                 yield row
 
-    def _records(self, first: int, record_ids: set[int]) -> Iterator[Line]:
+    def _records(self, first: int, leaf: bytes, record_ids: set[int]) -> Iterator[Line]:
         frame, summary = self.evidence.frame(first), self.summary
         content, salts = self.evidence.content(frame), seals.salts_of(self.evidence, first)
         commitments, others = seals.commitments_of(self.evidence, first), []
+        if seals.digest_of(commitments) != msgspec.json.decode(leaf, type=seals.Leaf).digest:
+            raise self.evidence.damaged(first)
         for index, (start, end) in enumerate(frame.extents()):
             if first + index not in record_ids:
                 others.append(commitments[index])

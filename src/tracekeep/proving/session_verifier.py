@@ -27,12 +27,23 @@ _decode = msgspec.json.Decoder(lines.Line).decode
 
 
 class ProvenSource(Struct):
-    """The lines of one generation of one file that are shown, as ranges counted from 1."""
+    """The lines of one file that are shown, as ranges counted from 1."""
 
     name: str
     source_id: int
-    generation: int
+    # From this line on, they were sealed only after the file had been rewritten.
+    rewritten_from: int | None = None
     lines: list[tuple[int, int]] = []
+    # The last line that the proof shows to exist.
+    known: int = 0
+
+    def gaps(self) -> list[tuple[int, int]]:
+        """The lines up to there that are not shown. Anyone who holds a proof can hide more."""
+        ends = [0, *(last for _, last in self.lines)]
+        starts = [*(first for first, _ in self.lines), self.known + 1]
+        return [
+            (end + 1, start - 1) for end, start in zip(ends, starts, strict=True) if start > end + 1
+        ]
 
 
 class SessionReport(Struct):
@@ -49,6 +60,8 @@ class SessionReport(Struct):
     # The log's time of the latest seal, and the report on each seal's own proof.
     sealed_at: int = 0
     seals: list[Report] = []
+    # When anchors that the verifier trusts show all of it to have existed.
+    anchored_at: int | None = None
     # The highest that every seal reaches.
     level: Level | None = None
     not_checked: list[str] = []
@@ -93,8 +106,8 @@ class _Check:
         self._open_seal, self._keep = open_seal, keep
         self._number, self._has_unnamed = 0, False
         self._lines = self._decoded(proof)
-        self._frames: set[int] = set()
-        self._sources: dict[tuple[int, int], ProvenSource] = {}
+        self._last_frame = 0
+        self._sources: dict[int, ProvenSource] = {}
 
     def run(self) -> None:
         report, header, seal = self.report, self._next(), None
@@ -112,10 +125,12 @@ class _Check:
                 raise self._fault("inserted", "this line is out of place")
         if next(self._lines, None) is not None:
             raise self._fault("inserted", "there is more after the end")
-        if not self._frames:
+        if not self._last_frame:
             raise self._fault("removed", "the proof holds no Record")
         report.ok, report.sources = True, list(self._sources.values())
         report.level = min((each.level or LEVELS[0] for each in report.seals), key=LEVELS.index)
+        times = [[a.time for a in each.anchors if a.covers_scope] for each in report.seals]
+        report.anchored_at = max(map(min, times)) if all(times) else None
         report.not_checked = [
             "That the Records are true, or were never changed before they were sealed.",
             "That the Session has no other Records than these: the scope is the prover's word.",
@@ -156,10 +171,12 @@ class _Check:
             raise self._fault(
                 "wrong_log", f"this frame is of {leaf.runtime} Session {leaf.session}"
             )
-        if leaf.first_record_id in self._frames:
-            raise self._fault("inserted", "this frame is in the proof twice")
+        if leaf.first_record_id <= self._last_frame:
+            raise self._fault("inserted", "this frame is out of order, or in the proof twice")
         self._has_unnamed |= leaf.session is None
-        self._frames.add(leaf.first_record_id)
+        self._last_frame = leaf.first_record_id
+        source = self._source(leaf)
+        source.known = max(source.known, leaf.position + leaf.records)
         began, commitments = self._number, bytearray()
         while (offset := len(commitments) // HASH_BYTES) < leaf.records:
             commitments += self._record(self._next(), leaf, offset)
@@ -192,10 +209,20 @@ class _Check:
             self._keep.append(ProvenLine(leaf, offset, content))
         return seals.commitment(line.salt, sha256(content).digest())
 
+    def _source(self, leaf: seals.Leaf) -> ProvenSource:
+        """A generation shares the lines before the change with the one before it."""
+        source = self._sources.setdefault(leaf.source_id, ProvenSource(leaf.name, leaf.source_id))
+        if leaf.generation > 1:
+            source.rewritten_from = min(
+                source.rewritten_from or leaf.position + 1, leaf.position + 1
+            )
+        return source
+
     def _note(self, leaf: seals.Leaf, number: int) -> None:
         self.report.records += 1
-        key = (leaf.source_id, leaf.generation)
-        ranges = self._sources.setdefault(key, ProvenSource(leaf.name, *key)).lines
+        ranges = self._source(leaf).lines
+        if ranges and ranges[-1][1] >= number:
+            raise self._fault("inserted", f"two versions of {leaf.name} are mixed")
         if ranges and ranges[-1][1] == number - 1:
             ranges[-1] = (ranges[-1][0], number)
         else:

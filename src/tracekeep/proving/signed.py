@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from tracekeep.errors import TracekeepError
+from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.folder import printable
-from tracekeep.ledger import Ledger, VerificationError, open_proof, verify
+from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
 from tracekeep.ledger.key_texts import each
 from tracekeep.ledger.proof_files import load_checkpoints
 from tracekeep.model.names import OWN_CYCLES, SEALS
@@ -40,6 +40,11 @@ class Signed:
                 for agent in ledger.agents():
                     self._check(ledger, agent.agent_id, agent.name, key or ledger.keys())
                     report.traces += 1
+        try:
+            with LedgerAdmin(folder) as admin:
+                admin.refuse_if_behind()
+        except StoreError as error:
+            self._fault("anchors", str(error))
         for origin, _ in self._unmatched:
             self._fault(origin, f"it has lost the Trace of the checkpoint {origin}")
 

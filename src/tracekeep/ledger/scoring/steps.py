@@ -13,6 +13,8 @@ from tracekeep.ledger.scoring.model import Missing
 from tracekeep.ledger.verifier import Opened, ProvenRecord
 
 _ALTERNATIVES = ("alternatives", "dissent", "counterfactual", "contingencies", "options")
+# Sources that say where a record came from, and bring it no data.
+_PROVENANCE = ("record", "trace_record")
 _DECIDING = ("Thinking", "Planning", "Acting", "Escalating", "Attesting")
 _FAILED = ("failure", "denied", "timeout", "cancelled")
 _BLANK_JSON = {"{}", "[]", "null", '""'}  # As schema 0.3 writes an empty value.
@@ -92,7 +94,7 @@ def _links(fields: Fields) -> list[str]:
 
 def _gives(fields: Fields) -> Gives:
     behavior, gives = fields["behavior"], NOTHING
-    sources = [one for one in fields.get("sources", ()) if one["kind"] != "record"]
+    sources = [one for one in fields.get("sources", ()) if one["kind"] not in _PROVENANCE]
     cites = any(has_substance(source["ref"]) for source in sources)
     if behavior == "Observing":
         seen = fields.get("trigger_payload", fields["trigger_payload_summary"])
