@@ -67,7 +67,7 @@ class Asking(OpenFolder):
         from tracekeep.query.status import read_status
 
         with self._faults():
-            return read_status(self.folder)
+            return self._shown(read_status(self.folder))
 
     def sessions(
         self,
@@ -253,7 +253,7 @@ class Asking(OpenFolder):
 
         with self._faults():
             self._warn_if_behind()
-            return run_sql(self.folder, query, parameters, limit, max_bytes, timeout)
+            return run_sql(self.folder, query, parameters, limit, max_bytes, timeout, self.masked)
 
     def named_queries(self) -> list[NamedQuery]:
         """Those that are shipped, and the `.sql` files in the data folder's `queries`."""
@@ -281,7 +281,7 @@ class Asking(OpenFolder):
             with self._reading() as db:
                 record_id = find_record(db, record_id)
         with store_errors(self.folder / "evidence.db"):
-            return read_record(self.folder, record_id)
+            return self._shown(read_record(self.folder, record_id))
 
     def images(self, record_id: int | str) -> list[Image]:
         """The PNG, JPEG, GIF and WebP images in a Record."""

@@ -1,19 +1,11 @@
 """Writing results. Stored text is data: it never gets to drive the terminal."""
 
-import re
 import sys
 from collections.abc import Container, Iterable, Sequence
 
 import click
 
-_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-
-
-def inert(text: str) -> str:
-    """Spell out control characters, keeping newlines and tabs."""
-    if text.isprintable():
-        return text
-    return re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+from tracekeep.inert import inert as inert
 
 
 def print_json(document: object) -> None:

@@ -36,7 +36,7 @@ _TEXT_VALUE = f"'text', json({_BLOB}), 'has_images', json(iif(has_images, 'true'
 _TEXT = "iif(text_bytes IS NULL, NULL, _text(block_id, text_start, text_bytes))"
 _CALL_VALUE = """'{' || concat_ws(',',
     iif(tool_name IS NULL, NULL, '"tool_name":' || json_quote(tool_name)),
-    _text(block_id, text_start + coalesce(text_bytes, 0), detail_bytes)) || '}'"""
+    _detail(block_id, text_start, text_bytes, detail_bytes)) || '}'"""
 _OUTPUT_MEMBERS = f"""'call_item_id', call_item_id, 'text', json({_BLOB}), 'exit_code', exit_code,
     'failed', {_BOOLEAN.format("failed")}, 'duration_ms', duration_ms,
     'runtime_truncated', {_BOOLEAN.format("truncated")}, 'runtime_output_tokens', output_tokens"""

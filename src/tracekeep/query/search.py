@@ -68,12 +68,15 @@ def search(
     timeout: float = 0,
 ) -> SearchResult:
     wanted = limit and offset + limit
+    hits: Iterator[tuple[Candidate, int]]
     locate: Callable[[str], list[Place]]
     if mode == "words":
         parsed = parse(query)
-        found = find_words(db, parsed, filters, wanted)
+        # A masked reader applies NOT itself: a hit that a secret excluded would give it away.
+        found = find_words(db, Query(parsed.groups, []) if db.masked else parsed, filters, wanted)
         order = _literal_first(db, parsed, ranked(found.candidates, collapse=bool(limit)))
-        hits, locate = _visible(db, parsed, order), partial(places, terms=parsed.wanted())
+        hits = (hit for hit in order if db.shows_match(hit[0].item_id, parsed))
+        locate = partial(places, terms=parsed.wanted())
     else:
         from tracekeep.query.scan import Regex, Substring, scan
 
@@ -106,20 +109,6 @@ def _literal_first(db: IndexReader, query: Query, order: _Ranked) -> _Ranked:
         return sum(literal not in text for literal in literals), tier(hit[0])
 
     return sorted(order[:_MOST_READ], key=standing) + order[_MOST_READ:]
-
-
-def _visible(db: IndexReader, query: Query, order: _Ranked) -> Iterator[tuple[Candidate, int]]:
-    """Without hits that match only in text that the reader masks, which they would give away."""
-    for hit in order:
-        if type(db).text is not IndexReader.text:
-            place = db.execute(
-                "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?", hit[0][:1]
-            ).get
-            shown = db.text(*place) or ""
-            masked = shown != IndexReader.text(db, *place)
-            if masked and not all(places(shown, group) for group in query.groups):
-                continue
-        yield hit
 
 
 def _hit(
