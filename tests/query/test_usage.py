@@ -83,7 +83,7 @@ def test_stats(synced, home, cli):
     parent, *_ = make_history(home)
     history = synced()
     stats = history.stats()
-    assert (stats.loops, stats.interrupted, stats.steering, stats.tool_calls) == (6, 1, 1, 11)
+    assert (stats.loops, stats.interrupted, stats.steering, stats.tool_calls) == (7, 1, 1, 11)
     assert [(t.name, t.count, t.failed, t.mean_ms) for t in stats.programs[:2]] == [
         ("pytest", 3, 1, 1000),
         ("alembic", 2, 1, 250),
@@ -91,7 +91,7 @@ def test_stats(synced, home, cli):
     assert [each.name for each in stats.files] == ["/work/shop/src/gateway.py"]
     assert (stats.costliest_loops[0].session, stats.costliest_loops[0].calls) == (parent.id, 5)
     assert [each.name for each in history.stats(runtime="codex").tools] == ["exec_command"]
-    assert "6 Loops in 5 Sessions: 5 completed, 1 interrupted" in cli("stats").stdout
+    assert "7 Loops in 5 Sessions: 6 completed, 1 interrupted" in cli("stats").stdout
 
 
 def test_sums_equal_the_rows_through_appends_late_parents_and_forgetting(synced, home):

@@ -46,9 +46,7 @@ class Asking(OpenFolder):
         from tracekeep.keep.freshness import read_freshness
 
         with self._reading() as db:
-            finished = db.execute("SELECT finished FROM _progress").get
-        with store_errors(self.folder / "evidence.db"):
-            return read_freshness(self.folder, finished)
+            return read_freshness(self.folder, db)
 
     def catch_up(
         self, seconds: float | None = None, *, progress: Progress | None = None

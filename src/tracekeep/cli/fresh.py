@@ -1,5 +1,7 @@
 """Keeping a question's answer up to date, or saying that it is not."""
 
+import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -11,6 +13,9 @@ from tracekeep.cli.output import notice
 from tracekeep.errors import BusyError, NoIndexError, StoreError
 
 _SYNC_SECONDS = 1.0
+
+# Collecting garbage on the way out would be a tenth of a question's time.
+atexit.register(gc.freeze)
 
 
 def on_terminal() -> bool:

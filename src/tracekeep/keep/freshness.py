@@ -14,14 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
-from tracekeep.database import open_store
+from tracekeep.database import connect, open_store, store_errors
 from tracekeep.evidence.schema import FILE_NAME, FORMAT
 
 _NOTE = "folders.stamp"
 
 
 class Freshness(Struct):
-    # Whether the runtimes' files, or the archive, hold history that the index lacks.
+    # Whether the runtimes' files, the archive or the ledger hold history that the index lacks.
     behind: bool
     # Whether another process is at work on it, or is watching.
     syncing: bool
@@ -67,12 +67,23 @@ def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
     return None
 
 
-def read_freshness(folder: Path, indexed_revision: int) -> Freshness:
-    with closing(open_store(folder / FILE_NAME, FORMAT, write=False)) as db, db:
+def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
+    query = "SELECT finished, sequence FROM _progress, _ledger_progress"
+    indexed_revision, sequence = index.execute(query).get
+    path = folder / FILE_NAME
+    with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
         behind = revision > indexed_revision or _has_news(db, _noted_times(folder))
+    behind = behind or _ledger_has_news(folder / "ledger.db", sequence)
     locks = (lock.WRITER, lock.WATCHER)
     return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
+
+
+def _ledger_has_news(path: Path, sequence: int) -> bool:
+    """Asked directly: importing the ledger's package takes as long as a whole question."""
+    with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.
+        return bool(db.execute("SELECT 1 FROM entries WHERE sequence > ? LIMIT 1", (sequence,)).get)
+    return False
 
 
 def _has_news(db: apsw.Connection, times: dict[bytes, int | None] | None) -> bool:

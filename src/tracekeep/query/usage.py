@@ -23,14 +23,14 @@ KEYS = {
     "project": _OF_SESSION.format("working_directory", "_sessions"),
     "runtime": _OF_SESSION.format("runtime", "_sessions"),
     # The Session that launched it, at any depth.
-    "session": """(
-        WITH RECURSIVE up (id) AS (SELECT owner UNION SELECT parent.session_id
+    "session": """iif(owner NOT IN (SELECT session_id FROM _sessions WHERE delegated_key NOT NULL),
+        owner, (WITH RECURSIVE up (id) AS (SELECT owner UNION SELECT parent.session_id
             FROM up JOIN _sessions AS own ON own.session_id = id
             JOIN _sessions AS parent ON parent.key = own.delegated_key
                 AND parent.runtime = own.runtime)
         SELECT coalesce(min(id) FILTER (WHERE NOT EXISTS (SELECT 1 FROM _sessions AS own
             JOIN _sessions AS parent ON parent.key = own.delegated_key
-                AND parent.runtime = own.runtime WHERE own.session_id = id)), min(id)) FROM up)""",
+                AND parent.runtime = own.runtime WHERE own.session_id = id)), min(id)) FROM up))""",
 }
 PERIODS = ("day", "week", "month")
 # Names the row of calls that have no key: no time, no model or no folder.

@@ -1,0 +1,4 @@
+.PHONY: bench-asking
+
+bench-asking: .venv/installed peers
+	$(BIN)/python benchmarks/asking.py
