@@ -21,7 +21,7 @@ from measure import grow, warm
 
 from tracekeep import History
 
-WORDS = {"very common": "the", "middling": "timeout", "rare": "segfault", "a miss": "zqxjkvbw"}
+WORDS = {"very common": "the", "middling": "timeout", "rare": "quadratic", "a miss": "zqxjkvbw"}
 EVERY_SESSION = ["--include-children", "--include-automated", "--include-one-shot"]
 FLOOR = [sys.executable, "-c", "import apsw, click"]
 _SET_INTERFACE_FLAGS = 0x8914

@@ -41,20 +41,21 @@ def spending(where: str = "1") -> str:
 def tallies(where: str = "1") -> str:
     """Rows of `_tallies`, for ranges of ids that each reach to their Session's end."""
     counted = (*roles.CALLS, roles.STEERING, roles.COMPACTION_SUMMARY)
+    output = f"role = '{roles.TOOL_OUTPUT}'"
+    # Calls meet their outputs by grouping: SQLite would join them without an index.
     return f"""WITH {_SPANS},
     results AS MATERIALIZED (
-        SELECT call_item_id AS item_id, max(failed) AS bad, sum(duration_ms) AS reported,
-            max(occurred_at) AS ended_at
-        FROM spans CROSS JOIN _items ON item_id BETWEEN low AND high
-        WHERE role = '{roles.TOOL_OUTPUT}' AND call_item_id NOT NULL GROUP BY 1),
+        SELECT iif({output}, call_item_id, item_id) AS item_id, max(failed) AS bad,
+            sum(duration_ms) AS reported, max(iif({output}, occurred_at, NULL)) AS ended_at
+        FROM spans CROSS JOIN _items ON _items.item_id BETWEEN low AND high
+        WHERE {output} OR role IN {counted} GROUP BY 1 HAVING NOT min({output})),
     facts AS MATERIALIZED (
-        SELECT i.item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
+        SELECT item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
             role, tool_name, programs, iif(files NOT NULL AND ({_EDITS}), files, NULL) AS edited,
             bad, coalesce(reported, iif(ended_at >= occurred_at, ended_at - occurred_at, NULL))
                 AS took
-        FROM spans CROSS JOIN _items AS i ON i.item_id BETWEEN low AND high
-        LEFT JOIN results USING (item_id)
-        WHERE role IN {counted} AND inherited != {DUPLICATE} AND {where}
+        FROM results CROSS JOIN _items USING (item_id)
+        WHERE inherited != {DUPLICATE} AND {where}
             AND (role != '{roles.DELEGATION}' OR tool_name NOT NULL))
     SELECT chunk, quarter, kind, name, count(*), count(bad), coalesce(sum(bad), 0), count(took),
         coalesce(sum(took), 0)

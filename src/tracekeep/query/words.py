@@ -12,7 +12,7 @@ from tracekeep.query.terms import Query
 
 # With more matches than this, only some are ranked: that many of those captured last, and as many
 # again from older conversation and from the Sessions that were active last.
-MOST_RANKED = 1000
+MOST_RANKED = 500
 _LATELY_ACTIVE = 20
 _MATCHES = "FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid"
 
