@@ -48,6 +48,16 @@ def test_every_row_opens_down_to_its_records(by, synced, home):
         assert history.record(calls[0].record_id).session == calls[0].session
 
 
+def test_a_project_is_opened_by_its_name(synced, cli):
+    synced(*(Pi(cwd, cwd).turn("A", "B") for cwd in ("/a/shop", "/a/lib", "/b/lib")))
+    assert cli("usage", "--by", "project").stdout.splitlines()[2].split()[::7] == [
+        "shop",
+        "/a/shop",
+    ]
+    assert len(cli("usage", "--by", "project", "--records", "shop").stdout.splitlines()) == 2
+    assert "several folders" in cli("usage", "--by", "project", "--records", "lib", code=1).stderr
+
+
 def test_a_session_counts_with_its_subagents_and_cache_tiers_apart(synced):
     parent = Claude(1).ask("Go")
     child = parent.delegate("Look", "Seen").answer("Seen")
@@ -76,7 +86,7 @@ def test_an_unknown_model_is_unpriced_and_a_terminal_gets_bars(synced, cli, monk
     assert len(json.loads(cli("usage", "--records", "--json").stdout)["calls"]) == 2
     assert "unpriced" in cli("usage", "--by", "model", "--records", "house-model").stdout
     monkeypatch.setattr(fresh, "on_terminal", lambda: True)
-    assert "█" * 12 in cli("usage").stdout
+    assert "█" * 10 in cli("usage").stdout
 
 
 def test_stats(synced, home, cli):

@@ -11,7 +11,7 @@ from tracekeep.cli.output import notice, print_json, print_table
 from tracekeep.query.usage import KEYS, UNKNOWN, ModelCall, ModelCalls, Usage, UsageRow
 
 _COLUMNS = ["Input", "Cached", "Cache write", "Output", "Cost"]
-_BAR_WIDTH = 12
+_BAR_WIDTH = 10
 
 
 @click.command("usage")
@@ -58,19 +58,30 @@ def _print_usage(usage: Usage) -> None:
     ]
     most = max(sizes) or 1
     rows = [
-        [_label(row), *_figures(row), _bar(size / most) * terminal,
-         phrases.about(row.session) if row.session else ""]
+        [_label(row, usage.by), *_figures(row), _bar(size / most) * terminal]
         for row, size in zip(usage.rows, sizes, strict=True)
     ]  # fmt: skip
-    headers = [usage.by.capitalize(), "Calls", *_COLUMNS, "", "About" * (usage.by == "session")]
-    print_table(headers, [*rows, ["Total", *_figures(usage.total), "", ""]], right=range(1, 7))
+    headers = [usage.by.capitalize(), "Calls", *_COLUMNS, ""]
+    lines = [headers, *rows, ["Total", *_figures(usage.total), ""]]
+    if usage.by in ("session", "project"):
+        for line, note in zip(lines, ["About", *map(_about, usage.rows), ""], strict=True):
+            line.append(note)
+            if terminal:  # Room for the note.
+                del line[3:5]
+    print_table(lines[0], lines[1:], right=range(1, lines[0].index("Cost") + 1))
     if usage.unpriced_models:
         names = ", ".join(name or "a model with no name" for name in usage.unpriced_models)
         calls = phrases.count(usage.total.unpriced_calls, "call")
         notice(f"Not in the cost, for want of a price: {calls} to {names}.")
 
 
-def _label(row: UsageRow) -> str:
+def _about(row: UsageRow) -> str:
+    return phrases.about(row.session) if row.session else row.key or ""
+
+
+def _label(row: UsageRow, by: str) -> str:
+    if by == "project":
+        return phrases.project_name(row.key) or row.key or UNKNOWN
     return row.session.short_id if row.session else row.key or UNKNOWN
 
 

@@ -134,6 +134,17 @@ def _total(rows: list[Any]) -> UsageRow:
     return UsageRow(None, *sums)
 
 
+def _folder_named(db: apsw.Connection, name: str) -> str:
+    """A project's folder, given whole or by a last part that only it has."""
+    where = Conditions()
+    where.add("substr(replace(working_directory, '\\', '/'), -length(?1)) = ?1", f"/{name}")
+    query = f"SELECT DISTINCT working_directory FROM _sessions WHERE {where} LIMIT 5"
+    folders: list[str] = [folder for (folder,) in db.execute(query, where.bindings)]
+    if len(folders) > 1:
+        raise InvalidInputError(f"{name!r} names several folders: {', '.join(folders)}")
+    return folders[0] if folders else name
+
+
 def read_calls(
     db: apsw.Connection, by: str, key: str | None, scope: Scope, model: str | None, limit: int
 ) -> ModelCalls:
@@ -142,6 +153,8 @@ def read_calls(
     where.of_sessions("owner", scope.sessions(db))
     where.within("occurred_at", scope.span())
     if key is not None:
+        if by == "project":
+            key = _folder_named(db, key)
         wanted = find_session(db, key).session_id if by == "session" else key
         where.add(f"coalesce({expression}, '{UNKNOWN}') = ?", wanted)
     rows: list[Any] = db.execute(
