@@ -155,6 +155,8 @@ def main():
             print("agentsview is left out. `make peers` installs it.")
             return
         whole([peers.AGENTSVIEW, "sync"], theirs)()
+        warm(scratch / "agentsview")
+        warm(scratch / "tracekeep")
         del theirs["AGENTSVIEW_NO_DAEMON"]
         server = StdioServerParameters(command=str(peers.TRACEKEEP), args=["mcp"], env=ours)
         with (
@@ -167,8 +169,6 @@ def main():
             def call(tool, arguments):
                 assert not portal.call(client.call_tool, tool, arguments).is_error
 
-            for name in ("tracekeep", "agentsview"):
-                warm(scratch / name)
             compare(ours, theirs, history, call, options.rounds)
 
 

@@ -14,7 +14,8 @@ from tracekeep.errors import BusyError, NoIndexError, StoreError
 
 _SYNC_SECONDS = 1.0
 
-# Collecting garbage on the way out would be a tenth of a question's time.
+# A question is over before its garbage matters, and collecting it takes some of its time.
+gc.set_threshold(100_000)
 atexit.register(gc.freeze)
 
 
