@@ -46,11 +46,7 @@ class Asking(OpenFolder):
         from tracekeep.keep.freshness import read_freshness
 
         with self._reading() as db:
-            finished, sequence = db.execute(
-                "SELECT finished, sequence FROM _progress, _ledger_progress"
-            ).get
-        with store_errors(self.folder / "evidence.db"):
-            return read_freshness(self.folder, finished, sequence)
+            return read_freshness(self.folder, db)
 
     def catch_up(
         self, seconds: float | None = None, *, progress: Progress | None = None

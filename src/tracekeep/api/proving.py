@@ -54,6 +54,7 @@ class Proving(OpenFolder):
         from tracekeep.proving.session_prover import ProofSummary, SessionProver, chosen_records
         from tracekeep.query.sessions import find_session
 
+        self._allow_exact_text(reveal_secrets)
         with self._reading() as index:
             found = find_session(index, session)
             if found.runtime == "ledger":
