@@ -75,12 +75,14 @@ class Archiving:
         self.archive = Archive(evidence)
         self.capture = Capture(self.archive)
         self._committed = 0
+        self.times: dict[str, int | None] = {}
 
     def run(self, roots: list[str], *, everywhere: bool) -> None:
         """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
         known = self.capture.signatures()
         scan, report = Scan(roots, known), self.effort.report
         report.files = len(scan.files)
+        self.times = scan.times
         unseen = [
             path
             for path in known.keys() - scan.files.keys() - scan.failures.keys()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 from tracekeep.evidence.files import signature
+from tracekeep.keep.freshness import changed_at
 from tracekeep.runtimes.registry import runtimes
 
 _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
@@ -29,8 +30,11 @@ class Scan:
         # Path -> signature.
         self.files: dict[str, str] = {}
         self.failures: dict[str, str] = {}
+        # Each root's and folder's time, from before it was listed.
+        self.times: dict[str, int | None] = {}
         self._known = known
         for root in roots:
+            self.times[root] = changed_at(root)
             if os.path.isdir(root):
                 self._folder(root)
             elif os.path.isfile(root):
@@ -43,6 +47,7 @@ class Scan:
         folders = [root]
         while folders:
             folder = folders.pop()
+            self.times[folder] = changed_at(folder)
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:

@@ -12,6 +12,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath, printable
 from tracekeep.keep.archiving import Archiving
 from tracekeep.keep.discovery import is_within, standard_places
+from tracekeep.keep.freshness import note_folders
 from tracekeep.keep.indexing import check_index, stamp_index, update_index
 from tracekeep.keep.report import Effort, SyncReport
 from tracekeep.keep.scrub import scrub_if_needed
@@ -62,7 +63,10 @@ def sync(
                     evidence.db.execute("INSERT INTO roots VALUES (?)", (os.fsencode(path),))
         roots = given or [*standard, *evidence.roots()]
         effort.report.looked_in = [printable(root) for root in roots]
-        Archiving(evidence, workers, effort, places).run(roots, everywhere=not given)
+        archiving = Archiving(evidence, workers, effort, places)
+        archiving.run(roots, everywhere=not given)
+        if effort.report.complete and not given:
+            note_folders(folder, archiving.times)
     return effort.finish()
 
 
