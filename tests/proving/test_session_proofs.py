@@ -63,7 +63,9 @@ def test_a_proof_holds_exactly_the_records_of_its_scope(runtime, synced, proof):
 
     (hit,) = history.search("listing").hits
     assert history.prove(trace.id, proof, item=hit.item_id).records == 1
-    (item,) = open_session(proof, key())[1].sections[0].items
+    transcript = open_session(proof, key())[1]
+    assert said(transcript) == ["listing"]
+    (item,) = transcript.sections[0].items
     assert (item.text, item.record_ids) == ("listing", hit.record_ids)
     with pytest.raises(NotFoundError, match="no Item"):
         history.prove(stranger.id, proof, item=hit.item_id)

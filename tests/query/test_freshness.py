@@ -62,3 +62,17 @@ def test_the_first_command_on_a_terminal_builds_the_index(home, cli, terminal):
     result = cli("search", "hello")
     assert "Hello" in result.stdout
     assert "Indexed 1 Session" in result.stderr
+
+
+def test_a_backup_or_a_folder_of_other_traces_takes_in_nothing_from_home(
+    synced, home, cli, terminal, tmp_path
+):
+    synced(Pi(1).turn("Old", "Done")).backup(tmp_path / "backup")
+    Pi(2).turn("Private", "Done").write(home)
+    theirs = Claude(1).turn("Theirs", "Done")
+    cli("sync", theirs.write(tmp_path / "given").parent, "--data", tmp_path / "other")
+    theirs.turn("Later", "Done").write(tmp_path / "given")
+    for name, word in (("backup", "Old"), ("other", "Later")):
+        assert word in cli("search", word, "--data", tmp_path / name).stdout
+        with History(tmp_path / name) as history:
+            assert (history.freshness().behind, history.search("Private").hits) == (False, [])

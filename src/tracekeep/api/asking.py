@@ -53,10 +53,10 @@ class Asking(OpenFolder):
     ) -> SyncReport:
         """Sync for about that long. If another process is writing, raise `BusyError` at once."""
         from tracekeep.keep.report import Effort
-        from tracekeep.keep.sync import sync
+        from tracekeep.keep.sync import catch_up
 
         self.close()
-        return sync(self.folder, (), Effort(progress, seconds), wait=False)
+        return catch_up(self.folder, Effort(progress, seconds))
 
     def status(self) -> Status:
         """What is kept, and what was not understood."""

@@ -12,9 +12,8 @@ from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import create_folder, printable
+from tracekeep.keep.freshness import BACKUP_STAMP
 from tracekeep.ledger import LedgerAdmin, LedgerReader
-
-_STAMP = "backup.stamp"
 
 
 class BackupReport(Struct):
@@ -46,7 +45,7 @@ def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport
                 sizes = _move_into_place(Path(drafts), target)
                 if ledger.files and not ledger.holds_key:  # The earlier backup's.
                     (target / "ledger.key").unlink(missing_ok=True)
-                (target / _STAMP).write_text(state)
+                (target / BACKUP_STAMP).write_text(state)
         except OSError as error:
             raise StoreError(f"cannot write to {target}: {error.strerror}") from error
     if not ledger.files:
@@ -58,7 +57,9 @@ def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport
 
 def is_backup(folder: Path) -> bool:
     """Whether `backup` made it, and nothing has been added to it since."""
-    return (folder / _STAMP).exists() and (folder / _STAMP).read_text() == _state_of(folder)
+    return (folder / BACKUP_STAMP).exists() and (folder / BACKUP_STAMP).read_text() == _state_of(
+        folder
+    )
 
 
 def _state_of(folder: Path) -> str:

@@ -16,8 +16,10 @@ from msgspec import Struct
 from tracekeep import lock
 from tracekeep.database import connect, open_store, store_errors
 from tracekeep.evidence.schema import FILE_NAME, FORMAT
+from tracekeep.folder import data_folder
 
 _NOTE = "folders.stamp"
+BACKUP_STAMP = "backup.stamp"
 
 
 class Freshness(Struct):
@@ -32,6 +34,17 @@ class _Note(Struct):
     home: bytes
     variables: dict[str, bytes]
     times: dict[bytes, int | None]
+
+
+def follows(folder: Path) -> tuple[bool, bool]:
+    """Whether a sync that nobody asked for may take in the standard places, and remembered ones.
+
+    A backup, or a folder that was only given other traces, must not fill with this home's history.
+    """
+    if (folder / _NOTE).exists() or not (folder / FILE_NAME).exists():
+        return True, True
+    is_backup = (folder / BACKUP_STAMP).exists()
+    return not is_backup and folder == data_folder(None), not is_backup
 
 
 def changed_at(path: str | bytes) -> int | None:
@@ -73,7 +86,7 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
     path = folder / FILE_NAME
     with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
-        behind = revision > indexed_revision or _has_news(db, _noted_times(folder))
+        behind = revision > indexed_revision or _has_news(db, folder)
     behind = behind or _ledger_has_news(folder / "ledger.db", sequence)
     locks = (lock.WRITER, lock.WATCHER)
     return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
@@ -86,10 +99,12 @@ def _ledger_has_news(path: Path, sequence: int) -> bool:
     return False
 
 
-def _has_news(db: apsw.Connection, times: dict[bytes, int | None] | None) -> bool:
+def _has_news(db: apsw.Connection, folder: Path) -> bool:
+    times = _noted_times(folder)
     remembered: list[bytes] = [path for (path,) in db.execute("SELECT path FROM roots")]
     if times is None:
-        return _scan_finds_news(db, remembered, standard=True)
+        standard, others = follows(folder)
+        return others and _scan_finds_news(db, remembered, standard=standard)
     suspects = [path for path, at in times.items() if changed_at(path) != at]
     suspects += [path for path in remembered if path not in times]
     stat = os.stat

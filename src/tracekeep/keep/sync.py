@@ -12,7 +12,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath, printable
 from tracekeep.keep.archiving import Archiving
 from tracekeep.keep.discovery import is_within, standard_places
-from tracekeep.keep.freshness import note_folders
+from tracekeep.keep.freshness import follows, note_folders
 from tracekeep.keep.indexing import check_index, stamp_index, update_index
 from tracekeep.keep.report import Effort, SyncReport
 from tracekeep.keep.scrub import scrub_if_needed
@@ -67,6 +67,17 @@ def sync(
         archiving.run(roots, everywhere=not given)
         if effort.report.complete and not given:
             note_folders(folder, archiving.times)
+    return effort.finish()
+
+
+def catch_up(folder: Path, effort: Effort) -> SyncReport:
+    """A sync that nobody asked for. It waits for no other writer."""
+    standard, remembered = follows(folder)
+    if standard:
+        return sync(folder, (), effort, wait=False)
+    with writing(folder, effort, wait=False) as (evidence, workers):
+        roots = evidence.roots() if remembered else []
+        Archiving(evidence, workers, effort, standard_places()).run(roots, everywhere=False)
     return effort.finish()
 
 

@@ -13,6 +13,7 @@ from tracekeep.errors import NoIndexError, StoreError
 _SOONEST_SECONDS = 2
 _IDLE_SECONDS = 10
 _FRESH_SECONDS = 15
+_CATCH_UP = "import sys, tracekeep as t; sys.exit(bool(t.History(sys.argv[1]).catch_up().failed))"
 
 
 class Refresher:
@@ -69,7 +70,7 @@ class Refresher:
     def _sync(self) -> str | None:
         # -P: the working directory is the agent's project, whose modules are not to be run.
         folder = str(self._history.folder)
-        command = [sys.executable, "-P", "-m", "tracekeep", "--data", folder, "sync"]
+        command = [sys.executable, "-P", "-c", _CATCH_UP, folder]
         with subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as process:
