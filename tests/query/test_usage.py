@@ -48,6 +48,16 @@ def test_every_row_opens_down_to_its_records(by, synced, home):
         assert history.record(calls[0].record_id).session == calls[0].session
 
 
+def test_a_project_is_opened_by_its_name(synced, cli):
+    synced(*(Pi(cwd, cwd).turn("A", "B") for cwd in ("/a/shop", "/a/lib", "/b/lib")))
+    assert cli("usage", "--by", "project").stdout.splitlines()[2].split()[::7] == [
+        "shop",
+        "/a/shop",
+    ]
+    assert len(cli("usage", "--by", "project", "--records", "shop").stdout.splitlines()) == 2
+    assert "several folders" in cli("usage", "--by", "project", "--records", "lib", code=1).stderr
+
+
 def test_a_session_counts_with_its_subagents_and_cache_tiers_apart(synced):
     parent = Claude(1).ask("Go")
     child = parent.delegate("Look", "Seen").answer("Seen")
@@ -76,14 +86,14 @@ def test_an_unknown_model_is_unpriced_and_a_terminal_gets_bars(synced, cli, monk
     assert len(json.loads(cli("usage", "--records", "--json").stdout)["calls"]) == 2
     assert "unpriced" in cli("usage", "--by", "model", "--records", "house-model").stdout
     monkeypatch.setattr(fresh, "on_terminal", lambda: True)
-    assert "█" * 12 in cli("usage").stdout
+    assert "█" * 10 in cli("usage").stdout
 
 
 def test_stats(synced, home, cli):
     parent, *_ = make_history(home)
     history = synced()
     stats = history.stats()
-    assert (stats.loops, stats.interrupted, stats.steering, stats.tool_calls) == (6, 1, 1, 11)
+    assert (stats.loops, stats.interrupted, stats.steering, stats.tool_calls) == (7, 1, 1, 11)
     assert [(t.name, t.count, t.failed, t.mean_ms) for t in stats.programs[:2]] == [
         ("pytest", 3, 1, 1000),
         ("alembic", 2, 1, 250),
@@ -91,7 +101,7 @@ def test_stats(synced, home, cli):
     assert [each.name for each in stats.files] == ["/work/shop/src/gateway.py"]
     assert (stats.costliest_loops[0].session, stats.costliest_loops[0].calls) == (parent.id, 5)
     assert [each.name for each in history.stats(runtime="codex").tools] == ["exec_command"]
-    assert "6 Loops in 5 Sessions: 5 completed, 1 interrupted" in cli("stats").stdout
+    assert "7 Loops in 5 Sessions: 6 completed, 1 interrupted" in cli("stats").stdout
 
 
 def test_sums_equal_the_rows_through_appends_late_parents_and_forgetting(synced, home):

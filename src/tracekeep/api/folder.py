@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import apsw
 
 from tracekeep.database import store_errors
-from tracekeep.errors import NoIndexError
+from tracekeep.errors import InvalidInputError, NoIndexError
 from tracekeep.folder import StrPath, data_folder
 from tracekeep.index.schema import FILE_NAME, VERSION
 
@@ -77,3 +77,7 @@ class OpenFolder:
             finally:
                 db.forget_blocks()
                 self._idle.append((inode, db))
+
+    def _allow_exact_text(self, wanted: bool) -> None:
+        if wanted and self.masked:
+            raise InvalidInputError("this History is masked, and gives no secret away")

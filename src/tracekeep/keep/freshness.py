@@ -14,10 +14,12 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
-from tracekeep.database import connect, open_store
+from tracekeep.database import connect, open_store, store_errors
 from tracekeep.evidence.schema import FILE_NAME, FORMAT
+from tracekeep.folder import data_folder
 
 _NOTE = "folders.stamp"
+BACKUP_STAMP = "backup.stamp"
 
 
 class Freshness(Struct):
@@ -32,6 +34,17 @@ class _Note(Struct):
     home: bytes
     variables: dict[str, bytes]
     times: dict[bytes, int | None]
+
+
+def follows(folder: Path) -> tuple[bool, bool]:
+    """Whether a sync that nobody asked for may take in the standard places, and remembered ones.
+
+    A backup, or a folder that was only given other traces, must not fill with this home's history.
+    """
+    if (folder / _NOTE).exists() or not (folder / FILE_NAME).exists():
+        return True, True
+    is_backup = (folder / BACKUP_STAMP).exists()
+    return not is_backup and folder == data_folder(None), not is_backup
 
 
 def changed_at(path: str | bytes) -> int | None:
@@ -67,26 +80,31 @@ def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
     return None
 
 
-def read_freshness(folder: Path, indexed_revision: int, indexed_sequence: int) -> Freshness:
-    with closing(open_store(folder / FILE_NAME, FORMAT, write=False)) as db, db:
+def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
+    query = "SELECT finished, sequence FROM _progress, _ledger_progress"
+    indexed_revision, sequence = index.execute(query).get
+    path = folder / FILE_NAME
+    with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
-        behind = revision > indexed_revision or _has_news(db, _noted_times(folder))
-    behind = behind or _last_sequence(folder / "ledger.db") != indexed_sequence
+        behind = revision > indexed_revision or _has_news(db, folder)
+    behind = behind or _ledger_has_news(folder / "ledger.db", sequence)
     locks = (lock.WRITER, lock.WATCHER)
     return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
 
 
-def _last_sequence(ledger: Path) -> int:
-    """Asked directly: importing the ledger would take longer than the question being answered."""
-    with suppress(apsw.Error), closing(connect(ledger, write=False)) as db:
-        return int(db.execute("SELECT max(sequence) FROM entries").get or 0)
-    return 0
+def _ledger_has_news(path: Path, sequence: int) -> bool:
+    """Asked directly: importing the ledger's package takes as long as a whole question."""
+    with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.
+        return bool(db.execute("SELECT 1 FROM entries WHERE sequence > ? LIMIT 1", (sequence,)).get)
+    return False
 
 
-def _has_news(db: apsw.Connection, times: dict[bytes, int | None] | None) -> bool:
+def _has_news(db: apsw.Connection, folder: Path) -> bool:
+    times = _noted_times(folder)
     remembered: list[bytes] = [path for (path,) in db.execute("SELECT path FROM roots")]
     if times is None:
-        return _scan_finds_news(db, remembered, standard=True)
+        standard, others = follows(folder)
+        return others and _scan_finds_news(db, remembered, standard=standard)
     suspects = [path for path, at in times.items() if changed_at(path) != at]
     suspects += [path for path in remembered if path not in times]
     stat = os.stat
