@@ -20,7 +20,7 @@ def home(tmp_path, monkeypatch):
     folder.mkdir()
     for name in list(os.environ):
         if name.startswith(
-            ("TRACEKEEP_", "XDG_", "CLAUDE_", "CODEX_", "PI_", "GEMINI_", "COPILOT_")
+            ("TRACEKEEP_", "XDG_", "CLAUDE_", "CODEX_", "PI_", "GEMINI_", "COPILOT_", "OPENCODE_")
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))

@@ -12,6 +12,7 @@ from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import Archive, now_ms
+from tracekeep.evidence.files import file_of
 from tracekeep.evidence.needle import Needle
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
@@ -222,7 +223,9 @@ class _Forgetting:
             s for each in self.tails for s in self.evidence.sources("generation_id = ?", each)
         )
         paths = {
-            place.path for source in sources for place in self.evidence.places(source.source_id)
+            file_of(place.path)
+            for source in sources
+            for place in self.evidence.places(source.source_id)
         }
         report.remaining_files = sorted(printable(path) for path in paths if os.path.exists(path))
         report.remaining_subagents = [

@@ -128,12 +128,13 @@ def _has_news(db: apsw.Connection, folder: Path) -> bool:
 
 
 def _scan_finds_news(db: apsw.Connection, paths: list[bytes], *, standard: bool) -> bool:
-    from tracekeep.keep.discovery import Scan, standard_places
+    from tracekeep.keep.discovery import Scan
+    from tracekeep.keep.places import standard_places
 
     places = standard_places()
     roots = [place for each in places.values() for place in each if standard]
     rows = db.execute("SELECT path, signature FROM paths WHERE missing = 0")
     known = {os.fsdecode(path): signature for path, signature in rows}
-    found = Scan([*roots, *map(os.fsdecode, paths)], known).files
+    found = Scan([*roots, *map(os.fsdecode, paths)], known, places).files
     # A file that could not be read has no signature, and a sync has said so.
     return any(known.get(path, "") not in (signature, None) for path, signature in found.items())

@@ -11,9 +11,9 @@ from tracekeep.errors import NotFoundError
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath, printable
 from tracekeep.keep.archiving import Archiving
-from tracekeep.keep.discovery import is_within, standard_places
 from tracekeep.keep.freshness import follows, note_folders
 from tracekeep.keep.indexing import check_index, stamp_index, update_index
+from tracekeep.keep.places import is_within, standard_places
 from tracekeep.keep.report import Effort, SyncReport
 from tracekeep.keep.scrub import scrub_if_needed
 from tracekeep.keep.sealing import seal

@@ -123,6 +123,10 @@ class Header(Struct):
     # The last step that `forked_from` accounts for, if only some. A fork that names no parent
     # copies its parent's word on a grandparent along with the rest.
     named_through: int | None = None
+    # Whether `copied_through` is all that was copied: later history that is shared is coincidence.
+    copied_no_more: bool = False
+    # The subagents that it started, by key, for those whose own Records do not say so.
+    launched: dict[str, Parent] = {}
 
 
 class Amendment(Struct):

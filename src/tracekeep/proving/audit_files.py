@@ -9,9 +9,9 @@ from pathlib import Path
 from tracekeep.errors import StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.compare import shared_prefix
-from tracekeep.evidence.files import LINES, READ_ERRORS, WHOLE, open_decoded, signature
+from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
-from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Place, Source
+from tracekeep.evidence.store import REPLACED, Evidence, Place, Source
 from tracekeep.folder import printable
 from tracekeep.proving import findings
 from tracekeep.proving.findings import AuditReport, Finding
@@ -71,6 +71,10 @@ class FileAudit:
         yield from self.noted()
         for source in self.sources.values():
             places = self.evidence.places(source.source_id)
+            if source.framing == ROWS:  # Its rows change by design, and each version is sealed.
+                if places[0].missing or not os.path.isfile(file_of(places[0].path)):
+                    yield self._absent(source, places[0])
+                continue
             there = [
                 place
                 for place in places
@@ -123,10 +127,6 @@ class FileAudit:
     def _live(self, source: Source, place: Place) -> Iterator[Finding]:
         self.report.files += 1
         try:
-            if source.framing not in (LINES, WHOLE):
-                if self._was_touched(place):
-                    yield self._change(source, place.path, source.generation_id, None, cut=False)
-                return
             shared = shared_prefix(self.evidence, source, place.path, sample=False)
             if shared.records >= place.records:
                 return
@@ -154,11 +154,6 @@ class FileAudit:
             lines = (sha256(line.removesuffix(b"\n")).digest() for line in stream)
             if found := _first_difference(sealed, lines):
                 yield self._change(source, place.path, source.generation_id, *found)
-
-    def _was_touched(self, place: Place) -> bool:
-        query = "SELECT signature FROM paths WHERE path = ? AND missing = ?"
-        noted = self.evidence.db.execute(query, (os.fsencode(place.path), PRESENT)).get
-        return noted is not None and not noted.startswith(signature(os.stat(place.path)))
 
     def _absent(self, source: Source, place: Place) -> Finding:
         """A deletion, unless the file has turned up elsewhere under its name, and differs."""
