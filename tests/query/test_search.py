@@ -168,3 +168,27 @@ def test_a_scan_that_is_stopped_says_so(synced, cli):
     assert json.loads(stopped.stdout)["incomplete_reason"] == "time_limit"
     with pytest.raises(InvalidInputError, match="not a regular expression"):
         history.search("(", regex=True)
+
+
+@pytest.mark.parametrize(
+    ("output", "word"),
+    [
+        ("\x1b[31mzebra\x1b[0m", "zebra"),
+        ('{"log": "ok\\nzebra"}', "zebra"),
+        ('{"log": "\\u9000\\u6b3e"}', "退款"),
+        ("C:\\temp", "C:\\temp"),
+    ],
+)
+def test_escapes_hide_no_word(output, word, synced):
+    history = synced(Claude(1).turn("Go", "Done", "run", output))
+    assert [hit.role for hit in history.search(word).hits] == ["tool.output"]
+
+
+def test_punctuation_is_found_behind_many_matches_without_it(synced):
+    trace = Claude(1).turn("Go", "Done", "run", "built with C++")
+    for number in range(600):
+        trace.turn(f"option C of {number}", "Done")
+    history = synced(trace)
+    assert history.search("C++").hits[0].snippet == "built with C++"
+    with pytest.raises(InvalidInputError, match="not one of"):
+        history.search("C++", runtime="claude-code")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from builders import Claude
-from support.credentials import aws_key_id
+from support.credentials import aws_key_id, github_token, noise
 
 from tracekeep import InvalidInputError, Ledger
 
@@ -188,3 +188,37 @@ def test_the_ledger_is_scanned_and_masked(synced, masked):
 
 def test_secrets_without_an_archive_is_no_all_clear(cli):
     assert "tracekeep sync" in cli("secrets", code=1).output
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "DB_PASSWORD={}",
+        "docker login -u me -p {} host",
+        "redis-cli -h db -a {} ping",
+        '{{"name":"DB_PASSWORD","value":"{}"}}',
+        '{{"command":["psql","--password","{}"]}}',
+    ],
+)
+def test_a_password_is_masked_wherever_it_recurs(form, synced, masked, leaks, tmp_path):
+    password = noise(14, "password")
+    trace = Claude(1).turn(f"please try {password}", "done", f"./login admin {password}", "in")
+    history = synced(trace)
+    assert leaks(masked.show(trace.id))
+    synced(trace.turn("deploy", f"It is `{password}`.", "cat settings", form.format(password)))
+    assert [name for name, answer in everything(masked, trace.id).items() if leaks(answer)] == []
+    assert len(history.secrets().secrets) == 1
+    history.prove(trace.id, tmp_path / "proof")
+    history.publish(trace.id)
+    assert not leaks((tmp_path / "proof").read_text())
+    assert not leaks(synced().sql("SELECT body FROM trace_records"))
+
+
+def test_no_relation_gives_a_secret_of_the_ledger(synced, masked, leaks):
+    with Ledger() as ledger:
+        cycle = ledger.cycle("ada", "c1")
+        cycle.observing("db", f"{'word ' * 35}postgres://admin:{noise(14, 'password')}@host/db")
+        cycle.acting("user.login", f"with {github_token()}")
+    assert leaks(synced().sql("SELECT body FROM trace_records"))
+    names = [each.name for each in masked.schema().relations if each.name != "item_search"]
+    assert [name for name in names if leaks(masked.sql(f"SELECT * FROM {name}"))] == []

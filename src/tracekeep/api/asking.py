@@ -277,7 +277,7 @@ class Asking(OpenFolder):
             with self._reading() as db:
                 record_id = find_record(db, record_id)
         with store_errors(self.folder / "evidence.db"):
-            return self._shown(read_record(self.folder, record_id))
+            return self._shown(read_record(self.folder, record_id), record_id)
 
     def images(self, record_id: int | str) -> list[Image]:
         """The PNG, JPEG, GIF and WebP images in a Record."""

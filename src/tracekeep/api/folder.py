@@ -38,13 +38,18 @@ class OpenFolder:
         while self._idle:
             self._idle.pop()[1].close(force=True)
 
-    def _shown(self, answer: T) -> T:
+    def _shown(self, answer: T, record_id: int = 0) -> T:
         """An answer that came from the archive, and so passed no reader that masks."""
         if not self.masked:
             return answer
         from tracekeep.query.masked.answers import masked_answer
+        from tracekeep.query.masked.reader import MaskedReader
 
-        return masked_answer(answer)
+        if not record_id:
+            return masked_answer(answer, {})
+        with self._reading() as db:
+            assert isinstance(db, MaskedReader)
+            return masked_answer(answer, db.known.of_record(record_id))
 
     @contextmanager
     def _faults(self) -> Iterator[None]:

@@ -52,6 +52,7 @@ class Proving(OpenFolder):
         from tracekeep.ledger import Ledger, save_proof
         from tracekeep.proving.audit_files import refuse_if_tampered
         from tracekeep.proving.session_prover import ProofSummary, SessionProver, chosen_records
+        from tracekeep.query.masked.known import KnownSecrets
         from tracekeep.query.sessions import find_session
 
         self._allow_exact_text(reveal_secrets)
@@ -61,13 +62,14 @@ class Proving(OpenFolder):
                 raise InvalidInputError("that is a decision cycle, which `Ledger.prove` proves")
             refuse_if_tampered(self.folder, found.session_id)
             scope, record_ids = chosen_records(index, found, loop, item)
+            known = None if reveal_secrets else KnownSecrets(index).of(found.session_id)
         with (
             Evidence(self.folder) as evidence,
             snapshot(evidence.db),
             Ledger(self.folder) as ledger,
         ):
             summary = ProofSummary(scope, ledger.key())
-            prover = SessionProver(evidence, ledger, summary, reveal_secrets, checkpoint)
+            prover = SessionProver(evidence, ledger, summary, known, checkpoint)
             if isinstance(to, str | os.PathLike):
                 save_proof(prover.proof(found, record_ids), to)
             else:

@@ -68,4 +68,3 @@ class Sharing(OpenFolder):
             if not chosen:
                 raise NotFoundError("no Session matches, so nothing was exported")
             return export(read_runs(db, chosen, subagents), format, to, masked)
-

@@ -8,7 +8,7 @@ import click
 
 from tracekeep.api import History
 from tracekeep.cli.options import chosen_folder
-from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.errors import InvalidInputError, StoreError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,13 +43,8 @@ checked_time = checked(_check_time)
 
 
 def _check_runtime(name: str) -> None:
-    with suppress(TracekeepError):  # Asking an index is much quicker than loading the runtimes.
-        if history().sessions(runtime=name, limit=1).total:
-            return
-    from tracekeep.runtimes.registry import runtimes
-
-    if name.lower() not in (known := [*runtimes(), "ledger"]):
-        raise InvalidInputError(f"{name!r} is not one of {', '.join(dict.fromkeys(known))}")
+    with suppress(StoreError):
+        history().sessions(runtime=name, limit=1)
 
 
 session_option = click.option("--session", metavar="ID", help="One Session, with its subagents.")

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from tracekeep.compression import compress, compress_parts
-from tracekeep.index.text import ROLES_WITH_PARTS, identifier_parts, respelled
+from tracekeep.index.text import search_forms
 from tracekeep.model.facts import Facts, Item, Loop, Parent
 
 Row = Any
@@ -45,7 +45,7 @@ class Batch(Struct):
     blocks: list[Block] = []
     # Item id -> what to index in place of its text.
     respelled: dict[int, bytes] = {}
-    # Item id -> the parts of its identifiers.
+    # Item id -> the parts of its identifiers, and words that escapes hide.
     parts: dict[int, bytes] = {}
     model_calls: list[Row] = []
     amendments: list[tuple[str, int, dict[str, Any]]] = []
@@ -119,10 +119,11 @@ class _Blocks:
                 text = text.replace("\0", "\ufffd")
             encoded = text.encode()
             size, digest = len(encoded), xxh3_64_intdigest(encoded) >> 17  # Six bytes in SQLite.
-            if role in ROLES_WITH_PARTS and (parts := identifier_parts(encoded, role)):
-                self.batch.parts[item_id] = parts
-            if size != len(text) and (words := respelled(text, encoded)):
+            words, parts = search_forms(text, encoded, role)
+            if words:
                 self.batch.respelled[item_id] = words
+            if parts:
+                self.batch.parts[item_id] = parts
             self.parts.append(encoded)
             self.size += size
             self.texts.append((item_id, start, self.size))

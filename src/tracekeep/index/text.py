@@ -19,7 +19,7 @@ _PIECE = 1 << 16
 _OTHER_BYTES = bytes(byte for byte in range(256) if not 0xE3 <= byte <= 0xF0)
 _CJK_START = re.compile(rb"[\xe3-\xed]|\xef[\xa4-\xab\xbd\xbe]|\xf0[\xa0-\xbf]").search
 
-ROLES_WITH_PARTS = frozenset((*roles.CONVERSATION, roles.DELEGATION, roles.SHELL_CALL))
+_ROLES_WITH_PARTS = frozenset((*roles.CONVERSATION, roles.DELEGATION, roles.SHELL_CALL))
 # A private-use character is a word to the tokenizer. It keeps a phrase within one identifier.
 _BETWEEN = " \ue000 ".encode()
 # Another, among the parts of conversation, so that search can ask for that alone.
@@ -28,6 +28,9 @@ _TALK = f" {TALK}".encode()
 _ONLY_ALPHANUMERICS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+").findall
 _LONGEST_IDENTIFIER = 80
+_COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_AFTER_ESCAPE = re.compile(rb"\\(?:[nrt]|u001b\[[0-9;]*m)([A-Za-z0-9]+)").findall
+_UNICODE_ESCAPES = re.compile(rb"\\u(?!00[0-7])[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*").findall
 
 
 def spaced(text: str) -> str:
@@ -36,14 +39,28 @@ def spaced(text: str) -> str:
     return re.sub(_CJK_RUN, lambda run: f" {' '.join(run[0])} ", text)
 
 
-def respelled(text: str, encoded: bytes) -> bytes | None:
-    """What to index in place of the text, if it will not do as it is."""
+def search_forms(text: str, encoded: bytes, role: str) -> tuple[bytes | None, bytes | None]:
+    """What to index in place of the text, if it will not do as it is, and what beside it."""
+    words = None
     if len(encoded) != len(text) and encoded.translate(None, _OTHER_BYTES) and _CJK_START(encoded):
-        words = io.BytesIO()
+        pieces = io.BytesIO()
         for start in range(0, len(text), _PIECE):
-            words.write(spaced(text[start : start + _PIECE]).encode())
-        return words.getvalue()
-    return None
+            pieces.write(spaced(text[start : start + _PIECE]).encode())
+        words = pieces.getvalue()
+    if b"\x1b" in encoded:
+        words = _COLOURS.sub(b"", words or encoded) or b" "
+    parts = _behind_escapes(encoded) if b"\\" in encoded else []
+    if role in _ROLES_WITH_PARTS:
+        parts.append(_identifier_parts(encoded, role))
+    return words, _BETWEEN.join(parts) or None
+
+
+def _behind_escapes(encoded: bytes) -> list[bytes]:
+    """Words that JSON's escapes hide. The text stays as it is, since `C:\\temp` has no tab."""
+    words = list(dict.fromkeys(_AFTER_ESCAPE(encoded)))
+    for run in dict.fromkeys(_UNICODE_ESCAPES(encoded)) if b"\\u" in encoded else ():
+        words.append(spaced(run.decode("unicode_escape")).encode(errors="replace"))
+    return words
 
 
 def parts_of(word: bytes) -> list[bytes]:
@@ -58,7 +75,7 @@ def _spelled_out(word: bytes) -> bytes:
     return b" ".join(parts_of(word))
 
 
-def identifier_parts(encoded: bytes, role: str) -> bytes:
+def _identifier_parts(encoded: bytes, role: str) -> bytes:
     """The parts of a text's identifiers. The tokenizer splits those with `_` or `-` by itself."""
     plain, start = encoded.translate(_ONLY_ALPHANUMERICS), 0
     words: dict[bytes, None] = {}

@@ -1,6 +1,7 @@
 """A decision cycle: one method for each behavior, each step linked to the one before."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -306,4 +307,5 @@ def _opening(value: Any) -> str:
         text = Content.of(value).data[:1000].decode(errors="ignore")
     except (TypeError, ValueError, RecursionError):
         return ""  # Storing the payload itself reports the cause.
-    return text if len(text) <= 200 else text[:199] + "…"
+    # Only whole words, since half of a credential is not recognised as one.
+    return text if len(text) <= 200 else re.sub(r'[^\s"\u3001\u3002\uff0c]*$', "", text[:199]) + "…"

@@ -17,7 +17,9 @@ from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.masked.known import KnownSecrets, Marks
 from tracekeep.query.sessions import Session
+from tracekeep.secrets.masking import mask_known
 
 Fields = dict[str, Any]
 
@@ -59,6 +61,7 @@ def publish(
     if session.runtime == "ledger":
         raise InvalidInputError("that Session is a decision cycle of the ledger already")
     report = PublishReport(agent or session.runtime)
+    known = KnownSecrets(index).of(session.session_id)
     loops = index.execute(
         "SELECT loop_id, started_at, end_record_id OR EXISTS (SELECT 1 FROM _items WHERE loop_id ="
         " l.loop_id AND role = ?3), inherited FROM _loops AS l WHERE loop_id BETWEEN ?1 AND ?2",
@@ -71,7 +74,7 @@ def publish(
             name = f"{published_cycles(session.runtime, session.native_id)}{loop_id % STRIDE}"
             agent_id = ledger.register(report.agent).agent_id
             cycle = _Cycle(index, session, agent_id, name, started_at or session.created_at or 0)
-            if records := list(cycle.records(_items(index, loop_id))):
+            if records := list(cycle.records(_items(index, loop_id, known))):
                 _append(ledger, records, report)
                 report.cycles.append(name)
     return report
@@ -88,17 +91,18 @@ def _append(ledger: Ledger, records: list[Fields], report: PublishReport) -> Non
             report.new += not result.is_duplicate
 
 
-def _items(index: IndexReader, loop_id: int) -> list[_Item]:
+def _items(index: IndexReader, loop_id: int, known: Marks) -> list[_Item]:
     rows = index.execute(
         "SELECT item_id, role, _text(block_id, text_start, text_bytes), occurred_at, rule,"
         " heuristic, tool_name, call_item_id, failed, duration_ms, other_session, active,"
         " concat(record_id, witnesses) FROM _items WHERE loop_id = ? ORDER BY loop_position",
         (loop_id,),
     )
-    return [
-        _Item(item_id, role, text and secrets.mask(text), *rest, list(map(int, ids.split(","))))  # type: ignore[call-arg]
-        for item_id, role, text, *rest, ids in rows
-    ]
+    items = []
+    for item_id, role, text, *rest, ids in rows:
+        masked = text and mask_known(secrets.mask(text), known)
+        items.append(_Item._make([item_id, role, masked, *rest, list(map(int, ids.split(",")))]))
+    return items
 
 
 class _Cycle:
@@ -139,7 +143,7 @@ class _Cycle:
 
     def _common(self, item: _Item, results: list[_Item]) -> Fields:
         record_ids = dict.fromkeys(each for part in (item, *results) for each in part.record_ids)
-        query = "SELECT lower(hex(fingerprint)) FROM _records WHERE record_id = ?"
+        query = "SELECT lower(hex(fingerprint)) FROM main._records WHERE record_id = ?"
         fingerprints = [self.index.execute(query, (each,)).get for each in record_ids]
         where = f"{self.session.runtime}:{self.session.native_id}"
         self.at = item.at or self.at

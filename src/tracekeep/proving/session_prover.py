@@ -69,11 +69,12 @@ class SessionProver:
         evidence: Evidence,
         ledger: Ledger,
         summary: ProofSummary,
-        reveal: bool,
+        known: dict[str, str] | None,
         checkpoint: "Given",
     ) -> None:
         self.evidence, self.ledger, self.summary = evidence, ledger, summary
-        self.reveal, self.checkpoint = reveal, checkpoint
+        # The Session's passwords, or None to withhold no secret.
+        self.known, self.checkpoint = known, checkpoint
 
     def proof(self, session: Session, record_ids: set[int]) -> Iterator[bytes]:
         header = lines.Header(lines.VERSION, session.runtime, session.native_id, self.summary.scope)
@@ -128,7 +129,7 @@ class SessionProver:
                 yield lines.Hidden(commitments[index], lines.FORGOTTEN)
             elif sha256(record).digest() != frame.fingerprint(index):
                 raise self.evidence.damaged(first + index)
-            elif not self.reveal and any(secrets.find_in_record(record)):
+            elif self.known is not None and secrets.mask_record(record, self.known) != record:
                 summary.withheld += 1
                 yield lines.Hidden(commitments[index], lines.SECRET)
             else:

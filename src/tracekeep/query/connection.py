@@ -50,15 +50,15 @@ class IndexReader(apsw.Connection):
 
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         """The text at a place that `_items` gives."""
-        return None if size is None else self._stored(block_id, start, size)
+        return None if size is None else self.exact_text(block_id, start, size)
 
     def detail(
         self, block_id: int, start: int, text_size: int | None, size: int | None
     ) -> str | None:
         """What follows a call's text: the members of a JSON object, without its braces."""
-        return None if size is None else self._stored(block_id, start + (text_size or 0), size)
+        return None if size is None else self.exact_text(block_id, start + (text_size or 0), size)
 
-    def _stored(self, block_id: int, start: int, size: int) -> str:
+    def exact_text(self, block_id: int, start: int, size: int) -> str:
         block = self._blocks.get(block_id)
         if block is None:
             if len(self._blocks) == _BLOCKS_KEPT:

@@ -10,12 +10,12 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.candidates import TOOL_NAME, Candidate, Filters
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.ranking import ranked, tier
+from tracekeep.query.ranking import ranked
 from tracekeep.query.sessions import Session, sessions_by_id
 from tracekeep.query.snippets import Place, places, snippet
 from tracekeep.query.terms import Query, parse
 from tracekeep.query.transcript import witnesses
-from tracekeep.query.words import find_words
+from tracekeep.query.words import find_words, with_punctuation
 
 SNIPPET_LENGTH = 200
 # How many of the best hits are read to see whether they have a term's punctuation too.
@@ -73,8 +73,10 @@ def search(
     if mode == "words":
         parsed = parse(query)
         # A masked reader applies NOT itself: a hit that a secret excluded would give it away.
-        found = find_words(db, Query(parsed.groups, []) if db.masked else parsed, filters, wanted)
-        order = _literal_first(db, parsed, ranked(found.candidates, collapse=bool(limit)))
+        words = Query(parsed.groups, []) if db.masked else parsed
+        literal = with_punctuation(db, words, filters, wanted)
+        found = find_words(db, words, filters, wanted, literal)
+        order = _literal_first(db, parsed, ranked(found.candidates, collapse=bool(limit)), literal)
         hits = (hit for hit in order if db.shows_match(hit[0].item_id, parsed))
         locate = partial(places, terms=parsed.wanted())
     else:
@@ -98,17 +100,13 @@ def search(
     )  # fmt: skip
 
 
-def _literal_first(db: IndexReader, query: Query, order: _Ranked) -> _Ranked:
+def _literal_first(db: IndexReader, query: Query, order: _Ranked, known: set[int]) -> _Ranked:
     """The index has words alone, so `C++` finds any `c`. Move up the hits that have it all."""
-    literals = [t.text.lower() for t in query.wanted() if not t.text.replace(" ", "").isalnum()]
-    if not literals:
+    if not query.has_punctuation():
         return order
-
-    def standing(hit: tuple[Candidate, int]) -> tuple[int, int]:
-        text = (db.item_text(hit[0].item_id) or "").lower()
-        return sum(literal not in text for literal in literals), tier(hit[0])
-
-    return sorted(order[:_MOST_READ], key=standing) + order[_MOST_READ:]
+    best = (each.item_id for each, _ in order[:_MOST_READ] if each.item_id not in known)
+    known = known | {each for each in best if query.is_spelled_in(db.item_text(each) or "")}
+    return sorted(order, key=lambda hit: hit[0].item_id not in known)
 
 
 def _hit(

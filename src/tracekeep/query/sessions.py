@@ -113,6 +113,8 @@ class Scope(Struct):
     def sessions(self, db: apsw.Connection) -> Conditions:
         """Conditions on the Sessions, `s`. Time is not among them."""
         where = Conditions()
+        if self.runtime is not None:
+            _check_runtime(db, self.runtime)
         narrow(where, self.runtime, self.project)
         if self.session is not None:
             family = with_subagents(db, [find_session(db, self.session)])
@@ -127,6 +129,15 @@ class Scope(Struct):
             None if self.since is None else moment(self.since),
             None if self.until is None else moment(self.until, end=True),
         )
+
+
+def _check_runtime(db: apsw.Connection, name: str) -> None:
+    # Asking the index is much quicker than loading the runtimes.
+    if not db.execute("SELECT 1 FROM _sessions WHERE runtime = lower(?) LIMIT 1", (name,)).get:
+        from tracekeep.runtimes.registry import runtimes
+
+        if name.lower() not in (known := dict.fromkeys([*runtimes(), "ledger"])):
+            raise InvalidInputError(f"the runtime {name!r} is not one of {', '.join(known)}")
 
 
 def _touching(db: apsw.Connection, file: str) -> list[int]:

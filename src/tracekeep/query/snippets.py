@@ -13,6 +13,7 @@ Place = tuple[int, int, int]
 
 _MOST_MATCHES = 50
 _WORD = re.compile(r"[^\W_]+").findall
+_ESCAPE_ENDS = re.compile(r"(?:\\[nrt]|\[[0-9;]*m)$").search
 _SPACE = re.compile(r"\s+").sub
 
 
@@ -38,6 +39,8 @@ def _pattern(term: Term) -> re.Pattern[str]:
 def _is_edge(text: str, at: int) -> bool:
     """Whether a word, or a part of an identifier, may begin or end here."""
     pair = text[max(at - 1, 0) : at + 1]
+    if _ESCAPE_ENDS(text, max(at - 12, 0), at):
+        return True
     if len(pair) < 2 or not pair.isalnum() or not pair.isascii():
         return True
     hump = pair[1].isupper() and (pair[0].islower() or text[at + 1 : at + 2].islower())

@@ -23,6 +23,9 @@ class Term(NamedTuple):
         whole = self.text.isascii() and self.text.isalnum()
         return [part.decode() for part in parts_of(self.text.encode())] if whole else []
 
+    def is_plain(self) -> bool:
+        return self.text.replace(" ", "").isalnum()
+
     def expression(self) -> str:
         star, words = "*" * self.prefix, spaced(self.text).replace('"', " ")
         if parts := self.parts():  # `userName` is in `getUserName`.
@@ -37,6 +40,17 @@ class Query(NamedTuple):
 
     def wanted(self) -> list[Term]:
         return [term for group in self.groups for term in group]
+
+    def has_punctuation(self) -> bool:
+        return not all(term.is_plain() for term in self.wanted())
+
+    def is_spelled_in(self, text: str) -> bool:
+        """Whether a text that has the words has their punctuation too."""
+        text = text.lower()
+        return all(
+            any(term.is_plain() or term.text.lower() in text for term in group)
+            for group in self.groups
+        )
 
     def expression(self) -> str:
         """As the full-text index takes it."""

@@ -1,5 +1,7 @@
 """Finding Items by their words, in the full-text index."""
 
+from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import apsw
@@ -7,6 +9,7 @@ import apsw
 from tracekeep.index.text import TALK
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Conditions
 from tracekeep.query.terms import Query
 
@@ -14,13 +17,36 @@ from tracekeep.query.terms import Query
 # again from older conversation and from the Sessions that were active last.
 MOST_RANKED = 500
 _LATELY_ACTIVE = 20
+_MOST_SPELLED_OUT = 20_000
 _MATCHES = "FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid"
 
 
-def find_words(db: apsw.Connection, query: Query, filters: Filters, wanted: int) -> Found:
-    """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
-    expression, where = query.expression(), filters.on_items()
+def _conditions(db: apsw.Connection, filters: Filters) -> Conditions:
+    where = filters.on_items()
     where.of_sessions(f"item_search.rowid / {STRIDE}", filters.scope.sessions(db))
+    return where
+
+
+def with_punctuation(db: IndexReader, query: Query, filters: Filters, wanted: int) -> set[int]:
+    """The latest matches that have the query's punctuation too, which only their text can tell."""
+    if not query.has_punctuation():
+        return set()
+    where = _conditions(db, filters)
+    rows = db.execute(
+        f"SELECT item_id, block_id, text_start, text_bytes {_MATCHES} WHERE item_search MATCH ?"
+        f" AND {where} ORDER BY item_search.rowid DESC LIMIT ?",
+        (query.expression(), *where.bindings, _MOST_SPELLED_OUT if wanted else -1),
+    )
+    with closing(rows):
+        found = (row[0] for row in rows if query.is_spelled_in(db.exact_text(*row[1:])))
+        return set(islice(found, 10 * wanted or None))
+
+
+def find_words(
+    db: apsw.Connection, query: Query, filters: Filters, wanted: int, also: set[int]
+) -> Found:
+    """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
+    expression, where = query.expression(), _conditions(db, filters)
     chosen, most = Conditions(), max(MOST_RANKED, 10 * wanted)
 
     def latest(expression: str, count: int, also: str = "1") -> list[int]:
@@ -42,6 +68,7 @@ def find_words(db: apsw.Connection, query: Query, filters: Filters, wanted: int)
                 within = f"item_search.rowid / {STRIDE} IN ({', '.join(map(str, resumed))})"
                 from_first = f"item_search.rowid >= {min(resumed) * STRIDE}"
                 ids += latest(expression, most // 2, f"{older} AND {from_first} AND {within}")
+        ids += also
         # Not a lookup of each, for which FTS5 would count the word's documents each time.
         chosen.among("+item_search.rowid", ids)
         chosen.add("item_search.rowid >= ?", min(ids))

@@ -62,6 +62,13 @@ def byte_spans(data: bytes) -> list[tuple[int, int]]:
     return spans + [match[:2] for match in _across_colours(data)]
 
 
+def named_spans(data: bytes) -> list[tuple[int, int]]:
+    """The same, in a third of the time, for values that only their surroundings give away."""
+    matches = _scanner().scan(data.replace(b'\\"', b' "').replace(b"\0", b" "))
+    places = (match.location for match in matches if match.rule_id.startswith(_OWN))
+    return [(place["start_offset"], place["end_offset"]) for place in places]
+
+
 def _is_coloured(data: bytes) -> bool:
     return b"\x1b" in data or b"\\u001b" in data
 

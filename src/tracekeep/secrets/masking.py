@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -20,6 +20,15 @@ _GROUP = re.compile(
 def mask(text: str) -> str:
     """The text with `[masked:RULE]` for each likely credential."""
     return _replaced(text, find(text))
+
+
+def mask_known(text: str, marks: Mapping[str, str]) -> str:
+    """Put its mark for each of these values, also where JSON has escaped it. JSON stays valid."""
+    for value, mark in marks.items():
+        once = json.dumps(value, ensure_ascii=False)[1:-1]
+        for form in dict.fromkeys((json.dumps(once)[1:-1], json.dumps(value)[1:-1], once, value)):
+            text = text.replace(form, mark)
+    return text
 
 
 def mask_value(value: Any) -> Any:
@@ -41,9 +50,9 @@ def mask_json(text: str) -> str:
     return "".join(pieces) + text[done:]
 
 
-def mask_record(content: bytes) -> bytes:
+def mask_record(content: bytes, known: Mapping[str, str] | None = None) -> bytes:
     """A raw Record, which is JSON unless it is damaged or a side file."""
-    text = mask_json(content.decode(errors="surrogateescape"))
+    text = mask_known(mask_json(content.decode(errors="surrogateescape")), known or {})
     return (text if _is_json(content) else mask(text)).encode(errors="surrogateescape")
 
 

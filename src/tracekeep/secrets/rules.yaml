@@ -42,6 +42,16 @@ rules:
     pattern: '(?:\bcurl [^\n|;]*?(?:-u|--user) *["'']?[^\s:"'']+:|\bmysql[a-z]* (?:[^\n|;]*? )??-p["'']?|\bsshpass -p *["'']?|\s--(?:password|token|api-key|secret)\s+["'']?)([^\s"''`;&|\\]{6,})'
     confidence: medium
 
+  - id: tracekeep.command-password.2
+    name: The same in a list of arguments, and for programs with a letter of their own
+    pattern: '(?:["'']--(?:password|token|api-key|secret) *["''] *, *["'']|\b(?:docker|podman|helm registry|az) login (?:[^\n|;]*? )??-p +["'']?|\bredis-cli (?:[^\n|;]*? )??-a +["'']?)([^\s"''`;&|\\]{6,})'
+    confidence: medium
+
+  - id: tracekeep.assigned-password.5
+    name: A name and its value as two fields, as containers' environments are listed
+    pattern: '(?:PASSW(?:OR)?D|_PASS|SECRET|TOKEN|API_KEY)["'' ]*,?\s*["'' ]*[Vv]alue["'' ]*:[ \t]*["'']?([^\s"''`,;&\\}]{6,})'
+    confidence: medium
+
   - id: tracekeep.assigned-password
     name: A value given to a name that says it is a password
     pattern: '(?i)(?:passw(?:or)?d|passphrase|[_.-]pass|[_.-]pwd)["'' ]*(?::=|=>|[:=])[ \t]*["'']?([^\s"''`,;&\\]{6,})'

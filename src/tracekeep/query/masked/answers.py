@@ -12,10 +12,10 @@ from tracekeep.secrets import mask, mask_json, mask_record
 T = TypeVar("T")
 
 
-def masked_answer(answer: T) -> T:
+def masked_answer(answer: T, known: dict[str, str]) -> T:
     masked: Any
     if isinstance(answer, Record):
-        content = mask_record(answer.content)
+        content = mask_record(answer.content, known)
         # With the rest of the line known, its hash would confirm a guess at a password.
         fingerprint = answer.fingerprint if content == answer.content else ""
         masked = replace(

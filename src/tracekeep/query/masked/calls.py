@@ -6,17 +6,18 @@ import msgspec
 
 from tracekeep.secrets import Finding, find, find_in_record, mask_json
 from tracekeep.secrets.detection import MARK
+from tracekeep.secrets.masking import mask_known
 
 
-def mask_detail(detail: str, text: str) -> str:
+def mask_detail(detail: str, text: str, known: dict[str, str]) -> str:
     """`text` is the call's exact text, where a secret has the context that gives it away."""
     whole = f"{{{detail}}}"
     found = [*((text, each) for each in find(text)), *find_in_record(whole.encode())]
-    if not found:
+    if not found and mask_known(detail, known) == detail:
         return detail
     members = msgspec.json.decode(mask_json(whole))
     fragments = members.pop("shell_fragments", None)
-    marks = _marks(found)
+    marks = _marks(found) | known
     members = _replaced(members, marks)
     if fragments:
         members["shell_fragments"] = [_parsed_anew(each, marks) for each in fragments]

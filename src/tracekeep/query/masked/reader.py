@@ -9,15 +9,17 @@ import apsw
 import msgspec
 
 from tracekeep.index.relations import RELATIONS
-from tracekeep.index.text import ROLES_WITH_PARTS, identifier_parts, spaced
+from tracekeep.index.text import search_forms
 from tracekeep.model import roles
-from tracekeep.model.ids import id_range
+from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
+from tracekeep.query.masked.known import KnownSecrets
 from tracekeep.query.terms import Query
 from tracekeep.runtimes.timeline import OPENING_LENGTH
 from tracekeep.secrets import mask, mask_json
 from tracekeep.secrets.detection import MARK
+from tracekeep.secrets.masking import mask_known
 
 # Text that the tables hold outside the blocks, and what stands in for it. Temporary views of the
 # same names come before the tables in every query.
@@ -33,6 +35,7 @@ _COLUMNS = {
         "programs": "iif(programs IS NULL, NULL, _masked_names(programs, item_id))",
         "files": "iif(files IS NULL, NULL, _masked_names(files, item_id))",
     },
+    "_trace_records": {"body": "iif(body IS NULL, NULL, _masked_body(body, record_id))"},
     "_tallies": {"name": "_masked_tally(kind, name)"},
     "_totals": {"name": "_masked_tally(kind, name)"},
     "_sources": {"locator": "_masked(locator)", "problem": "_masked(problem)"},
@@ -62,9 +65,10 @@ class MaskedReader(IndexReader):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
+        self.known = KnownSecrets(self)
         self._rehearsal: apsw.Connection | None = None
         define(self, _masked=_masked, _masked_json=mask_json, _masked_tally=_masked_tally)
-        define(self, _masked_names=self._names, _opening=self._opening)
+        define(self, _masked_names=self._names, _opening=self._opening, _masked_body=self._body)
         views = {table: self._masked_rows(table) for table in _COLUMNS} | RELATIONS
         self.execute("".join(f"CREATE TEMP VIEW {name} AS {rows};" for name, rows in views.items()))
 
@@ -75,13 +79,21 @@ class MaskedReader(IndexReader):
 
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         text = super().text(block_id, start, size)
-        return text and mask(text)
+        return text and self._mask(text, block_id)
+
+    def _mask(self, text: str, block_id: int) -> str:
+        return mask_known(mask(text), self.known.of(block_id // STRIDE))
+
+    def forget_blocks(self) -> None:
+        super().forget_blocks()
+        self.known.expire()
 
     def detail(
         self, block_id: int, start: int, text_size: int | None, size: int | None
     ) -> str | None:
         detail = super().detail(block_id, start, text_size, size)
-        return detail and mask_detail(detail, super().text(block_id, start, text_size) or "")
+        text = super().text(block_id, start, text_size) or ""
+        return detail and mask_detail(detail, text, self.known.of(block_id // STRIDE))
 
     def shows_match(self, item_id: int, query: Query) -> bool:
         item = self.shown(item_id)
@@ -93,7 +105,7 @@ class MaskedReader(IndexReader):
             (item_id,),
         ).get
         exact = super().text(*place) or ""
-        return Shown(role, masked := mask(exact), masked != exact)
+        return Shown(role, masked := exact and self._mask(exact, place[0]), masked != exact)
 
     def matches(self, item: Shown, expression: str) -> bool:
         """Whether the full-text index would find it, had it been given the masked text."""
@@ -101,14 +113,13 @@ class MaskedReader(IndexReader):
             self._rehearsal = apsw.Connection(":memory:")
             definition = "SELECT sql FROM main.sqlite_schema WHERE name = 'item_search'"
             self._rehearsal.execute(self.execute(definition).get)
-        has_parts = item.role in ROLES_WITH_PARTS
-        parts = identifier_parts(item.text.encode(), item.role).decode() if has_parts else None
+        words, parts = search_forms(item.text, encoded := item.text.encode(), item.role)
         return bool(
             self._rehearsal.execute(
                 "INSERT INTO item_search (item_search) VALUES ('delete-all');"
                 "INSERT INTO item_search (rowid, text, parts) VALUES (1, ?, ?);"
                 "SELECT count(*) FROM item_search(?)",
-                (spaced(item.text), parts, expression),
+                (words or encoded, parts, expression),
             ).get
         )
 
@@ -125,8 +136,11 @@ class MaskedReader(IndexReader):
             return mask(stored)
         return " ".join(item.text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
 
+    def _body(self, body: str, record_id: int) -> str:
+        return mask_known(mask_json(body), self.known.of_record(record_id))
+
     def _names(self, names: str, item_id: int) -> str:
-        masked: str = _masked_json(names)
+        masked = mask_known(_masked_json(names), self.known.of(item_id // STRIDE))
         if _MAY_BE_A_KEY(masked) and (item := self.shown(item_id)).changed:
             kept = [name for name in msgspec.json.decode(masked) if name in item.text]
             return msgspec.json.encode(kept).decode()

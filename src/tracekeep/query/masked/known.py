@@ -1,0 +1,63 @@
+"""A Session's passwords: seen once beside their names, they are secret wherever they recur."""
+
+from tracekeep.compression import decompress
+from tracekeep.model.ids import id_range
+from tracekeep.query.connection import IndexReader
+from tracekeep.secrets.detection import MARK, find, named_spans
+
+# A value -> its mark, the longest first.
+Marks = dict[str, str]
+
+_SHORTEST = 8
+_BLOCKS_KEPT = 100_000
+
+
+class KnownSecrets:
+    def __init__(self, db: IndexReader) -> None:
+        self._db = db
+        # By a block's id and stored size, so that a Session that has grown is not read again.
+        self._in_block: dict[tuple[int, int], Marks] = {}
+        self._in_session: dict[int, Marks] = {}
+
+    def expire(self) -> None:
+        """Call it before reading a later state of the index."""
+        self._in_session.clear()
+        if len(self._in_block) > _BLOCKS_KEPT:
+            self._in_block.clear()
+
+    def of(self, session_id: int) -> Marks:
+        if session_id not in self._in_session:
+            query = "SELECT block_id, length(data) FROM _blocks WHERE block_id BETWEEN ? AND ?"
+            blocks: list[tuple[int, int]] = list(self._db.execute(query, id_range(session_id)))
+            self._read(session_id, [each for each in blocks if each not in self._in_block])
+            marks = [mark for each in blocks for mark in self._in_block[each].items()]
+            self._in_session[session_id] = dict(sorted(marks, key=lambda mark: -len(mark[0])))
+        return self._in_session[session_id]
+
+    def of_record(self, record_id: int) -> Marks:
+        query = """SELECT session_id FROM main._records JOIN main._sources USING (source_id)
+            WHERE record_id = ?"""
+        return self.of(self._db.execute(query, (record_id,)).get or 0)
+
+    def _read(self, session_id: int, blocks: list[tuple[int, int]]) -> None:
+        db, found, suspects = self._db, {key: Marks() for key in blocks}, {}
+        for key in blocks:
+            data = db.execute("SELECT data FROM _blocks WHERE block_id = ?", key[:1]).get
+            if spans := named_spans(decompress(data)):
+                suspects[key[0]] = spans, found[key]
+        query = """SELECT block_id, text_start, text_bytes FROM main._items
+            WHERE item_id BETWEEN ? AND ? AND text_bytes NOT NULL"""
+        for block_id, start, size in db.execute(query, id_range(session_id)) if suspects else ():
+            spans, marks = suspects.get(block_id, ([], {}))
+            if any(first < start + size and last > start for first, last in spans):
+                text = db.exact_text(block_id, start, size)
+                for rule, first, last in find(text):
+                    if _is_distinctive(value := text[first:last]):
+                        marks[value] = MARK.format(rule)
+        self._in_block |= found
+
+
+def _is_distinctive(value: str) -> bool:
+    """A password such as `postgres` is mostly just that word."""
+    is_word = value.isalpha() and value[1:].islower()
+    return len(value) >= _SHORTEST and not (is_word or value.replace(".", "").isdigit())
