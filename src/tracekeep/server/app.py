@@ -1,4 +1,4 @@
-"""The application: the ledger's API, `/health` and `/openapi.json`."""
+"""The application: the ledger's API, `/health` and `/openapi.json`, and the pages beside them."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,15 +9,18 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tracekeep.errors import TracekeepError
+from tracekeep.ledger import wire
 from tracekeep.ledger.log import Log
 from tracekeep.server.endpoints import ENDPOINTS, Endpoint
 from tracekeep.server.http import error_response, json_response
 from tracekeep.server.ledger_api import LedgerApi
+from tracekeep.web.hosts import Hosts
 
 ADMIN_TOKEN_VARIABLE = "TRACEKEEP_ADMIN_TOKEN"
+_OPEN_PATHS = ("/health", "/openapi.json")
 
 
 def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starlette:
@@ -49,6 +52,21 @@ def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starl
     ]
     errors = dict.fromkeys((TracekeepError, HTTPException, ClientDisconnect, Exception), on_error)
     return Starlette(routes=routes, exception_handlers=errors, lifespan=lifespan)
+
+
+def with_pages(api: ASGIApp, pages: ASGIApp, hosts: Hosts) -> ASGIApp:
+    """The two share the check of Host and Origin, and no credential."""
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        answer = api
+        if scope["type"] == "http":
+            if objection := hosts.objection(scope):
+                answer = json_response(wire.Problem("FORBIDDEN", 403, objection), 403)
+            elif not (scope["path"].startswith("/v1/") or scope["path"] in _OPEN_PATHS):
+                answer = pages
+        await answer(scope, receive, send)
+
+    return app
 
 
 class _Handler:

@@ -1,0 +1,68 @@
+"""Sessions a page at a time, and what each has cost."""
+
+from msgspec import Struct
+
+from tracekeep.index.summaries import CHUNK
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.sessions import Scope, Session, select_sessions
+from tracekeep.query.sums import SESSION_OF_CHUNK
+
+_CHUNKS = STRIDE // CHUNK
+
+
+class Spent(Struct):
+    """By a Session's own model calls."""
+
+    models: list[str]
+    input: int
+    output: int
+    # None unless all have a price.
+    cost_usd: float | None
+
+
+class Listing(Struct):
+    sessions: list[Session]
+    spent: dict[int, Spent]
+    total: int
+
+
+class Choice(Struct):
+    """Which of a scope's Sessions to list."""
+
+    subagents: bool = False
+    # The id of the Session that they were forked from or launched by.
+    parent: int | None = None
+    # A tool, program or edited file as `stats` names it, by its kind.
+    used: dict[str, str] = {}
+
+
+def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
+    """The latest first. A subagent is listed if asked for, or if its parent is not there to."""
+    where, (since, until) = scope.sessions(db), scope.span()
+    where.within("s.last_active_at", (since, None))
+    where.within("s.created_at", (None, until))
+    for kind, name in choice.used.items():
+        users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND name = ?"
+        where.add(f"s.session_id IN ({users})", kind, name)
+    if choice.parent is not None:
+        key = "SELECT key FROM _sessions WHERE session_id = ?"
+        where.add(f"({key}) IN (s.forked_key, s.delegated_key)", choice.parent)
+    elif not (choice.subagents or choice.used):
+        parent = "SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime"
+        where.add(f"s.delegated_key IS NULL OR NOT EXISTS ({parent})")
+    total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
+    order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ? OFFSET ?"
+    found = select_sessions(db, f"{where} {order}", *where.bindings, limit, offset)
+    return Listing(found, read_spent(db, [each.session_id for each in found]), total)
+
+
+def read_spent(db: IndexReader, session_ids: list[int]) -> dict[int, Spent]:
+    rows = db.execute(
+        f"""SELECT value, group_concat(DISTINCT model), sum(input), sum(output),
+            iif(sum(unpriced_calls), NULL, sum(cost_usd))
+        FROM json_each(?) CROSS JOIN _spending
+            ON chunk BETWEEN value * {_CHUNKS} AND (value + 1) * {_CHUNKS} - 1 GROUP BY value""",
+        (str(session_ids),),
+    )
+    return {each: Spent(models.split(",") if models else [], *sums) for each, models, *sums in rows}

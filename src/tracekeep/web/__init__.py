@@ -1,0 +1,1 @@
+"""The web view: private pages over the Python API. `app.create_pages` builds them."""

@@ -1,0 +1,82 @@
+"""The pages as one ASGI application, behind the token."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError, TracekeepError
+from tracekeep.ledger import Log
+from tracekeep.secrets import mask
+from tracekeep.web.access import Access
+from tracekeep.web.assets import assets
+from tracekeep.web.rendering import page
+from tracekeep.web.site import Site
+from tracekeep.web.views import evidence, figures, health, ledger, session, sessions, sql
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "cache-control": "no-store",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-dns-prefetch-control": "off",
+}
+
+
+def create_pages(
+    folder: Path, log: Log, access: Access, refresh: Callable[[], str | None]
+) -> ASGIApp:
+    """`refresh` is told of each admitted request. It returns what is known of the index's age."""
+    views = (sessions, session, evidence, figures, sql, health, ledger)
+    errors = dict.fromkeys((TracekeepError, HTTPException, Exception), _on_error)
+    app = Starlette(routes=[one for view in views for one in view.ROUTES], exception_handlers=errors)
+    site = app.state.site = Site(folder, log)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        cookie = access.cookie_for(request)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                if cookie:
+                    headers["set-cookie"] = cookie
+            await send(message)
+
+        answer: ASGIApp
+        if asset := assets().get(scope["path"]):
+            forever = {"cache-control": "max-age=31536000, immutable"}
+            answer = Response(asset.data, headers=forever, media_type=asset.media_type)
+        elif cookie or access.admits(request):
+            answer, site.freshness = app, refresh()
+        else:
+            answer = page(request, "locked.html", status=401)
+            answer.headers["www-authenticate"] = "Bearer"
+        await answer(scope, receive, send_with_headers)
+
+    return guarded
+
+
+def _on_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, NoIndexError):
+        return page(request, "unindexed.html", reason=mask(str(error)))
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, "No page answers to that."
+    elif isinstance(error, TracekeepError):
+        refused = 400 if isinstance(error, InvalidInputError) else 500
+        status, message = 404 if isinstance(error, NotFoundError) else refused, mask(str(error))
+    else:
+        status, message = 500, "The server's log says what went wrong."
+    return page(request, "error.html", status=status, code=status, message=message)

@@ -1,0 +1,91 @@
+"""The Python API, always masked, with the questions that only pages ask."""
+
+from typing import NamedTuple
+
+from tracekeep.api import History
+from tracekeep.evidence import seals
+from tracekeep.evidence.store import Evidence
+from tracekeep.folder import StrPath
+from tracekeep.keep.sealing import record_id_of
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, STRIDE, id_range
+from tracekeep.query.listing import Choice, Listing, read_listing
+from tracekeep.query.overview import Overview, first_item_of_loop, read_overview, session_with_id
+from tracekeep.query.records import read_record
+from tracekeep.query.sessions import Scope, Session
+from tracekeep.query.transcript import Item
+from tracekeep.query.window import Window, read_item, read_window
+from tracekeep.web.images import Image, images_in
+
+
+class Seal(NamedTuple):
+    """The ledger's record that commits to a Record."""
+
+    record_id: str
+    at: int
+
+
+class Browsing(History):
+    def __init__(self, data: StrPath | None = None) -> None:
+        super().__init__(data, masked=True)
+
+    def listing(self, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
+        with self._reading() as db:
+            return read_listing(db, scope, choice, offset, limit)
+
+    def session_with_id(self, session_id: int) -> Session:
+        with self._reading() as db:
+            return session_with_id(db, session_id)
+
+    def page(
+        self,
+        session_id: int,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        item: int | None = None,
+        loop: int | None = None,
+        end: bool = False,
+    ) -> tuple[Window, Overview]:
+        with self._reading() as db:
+            session = session_with_id(db, session_id)
+            if loop is not None:
+                item = first_item_of_loop(db, session, loop)
+            before = id_range(session_id)[1] + 1 if end else before
+            window = read_window(db, session, after=after, before=before, around=item)
+            shown = (each.loop.position for each in window.run.sections if each.loop)
+            return window, read_overview(db, session, next(shown, 0))
+
+    def item(self, item_id: int) -> tuple[Session, Item]:
+        with self._reading() as db:
+            return read_item(db, item_id)
+
+    def items_of(self, record_id: int, limit: int) -> list[tuple[int, str]]:
+        """The id and role of the Items whose first witness it is."""
+        with self._reading() as db:
+            rows = db.execute(
+                f"""SELECT item_id, role FROM _records AS r JOIN _sources AS s USING (source_id)
+                CROSS JOIN _items AS i ON item_id BETWEEN s.session_id * {STRIDE}
+                    AND (s.session_id + 1) * {STRIDE} - 1 AND i.record_id = r.record_id
+                WHERE r.record_id = ? LIMIT ?""",
+                (record_id, limit),
+            )
+            return [(item_id, role) for item_id, role in rows]
+
+    def seal(self, record_id: int) -> Seal | None:
+        """None if it is not sealed yet. A ledger's record is signed itself."""
+        if record_id > FIRST_LEDGER_RECORD:
+            with self._reading() as db:
+                query = "SELECT uuid, logged_at FROM _trace_records WHERE record_id = ?"
+                found = db.execute(query, (record_id,)).get
+                return Seal(*found) if found else None
+        with Evidence(self.folder) as evidence:
+            covering = "logged AND entry_id = (SELECT entry_id FROM sealed WHERE first_record_id = ?)"
+            first = evidence.frame(record_id).first_record_id
+            entry = next(seals.entries(evidence, covering, first), None)
+            return Seal(record_id_of(entry), entry.at) if entry else None
+
+    def images(self, item: Item) -> list[Image]:
+        """From its exact Records: masking cannot read an image, and could only damage it."""
+        records = item.record_ids if item.has_images else []
+        found = (images_in(read_record(self.folder, each).content) for each in records)
+        return list(dict.fromkeys(image for images in found for image in images))

@@ -1,0 +1,206 @@
+"""The ledger as pages show it: a bounded part at a time, and masked."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from tracekeep.errors import NotFoundError
+from tracekeep.ledger import Anchors, Ledger, Log, directory, open_proof
+from tracekeep.ledger.anchors.model import Outcome
+from tracekeep.ledger.claims import resolve_content
+from tracekeep.ledger.content import Fields, content_refs
+from tracekeep.ledger.ids import id_text
+from tracekeep.ledger.model import Agent
+from tracekeep.ledger.record import links_of
+from tracekeep.ledger.scoring.model import Score
+from tracekeep.ledger.store import Entry, View
+from tracekeep.ledger.why import Explanation
+from tracekeep.secrets import find_in_record, mask, mask_value
+
+T = TypeVar("T")
+
+CYCLES, STEPS = 40, 40
+_CHUNK, _MOST_SCANNED = 200, 5000
+# A page shows the start of a payload. A larger one is not read for that.
+_LARGEST_CONTENT = 1 << 20
+
+
+class Step(NamedTuple):
+    position: int
+    record_id: str
+    logged_at: int
+    # Empty if it was erased.
+    fields: Fields
+    # The ids of the records that it is built on.
+    links: list[str]
+
+
+class CycleLine(NamedTuple):
+    name: str
+    steps: int
+    started_at: int
+    # Its last Acting or, for want of one, its latest step.
+    decision: Step
+
+
+class CyclePage(NamedTuple):
+    name: str
+    steps: list[Step]
+    chosen: Step
+    total: int
+    skipped: int
+    # The positions of the steps next to the page.
+    earlier: int | None
+    later: int | None
+
+
+class Traces:
+    def __init__(self, folder: Path, log: Log) -> None:
+        self._folder, self._store = folder, log.store
+        self._scores = lru_cache(8)(self._score)
+
+    def agents(self, offset: int, limit: int) -> tuple[list[Agent], int]:
+        with Ledger(self._folder) as ledger:
+            agents = ledger.agents()
+        return [_masked(each) for each in agents[offset : offset + limit]], len(agents)
+
+    def agent(self, agent_id: str) -> Agent:
+        with self._store.reading() as view:
+            return _masked(directory.describe_agent(view, directory.find_agent(view, None, agent_id)))
+
+    def key(self) -> str:
+        with Ledger(self._folder) as ledger:
+            return ledger.key()
+
+    def anchors(self) -> list[Outcome]:
+        with Anchors(self._folder) as anchors:
+            return [_masked(each) for each in anchors.status()]
+
+    def locate(self, record_id: str) -> tuple[str, int]:
+        """A record's agent, and its position in the Trace."""
+        with self._store.reading() as view:
+            entry = directory.find_entry(view, None, record_id)
+            return view.agent(entry.agent).agent_id, entry.position
+
+    def cycles(self, agent: Agent, before: int | None) -> tuple[list[CycleLine], int]:
+        """The latest that began before a position, and the position to go on from."""
+        stop = agent.records if before is None else min(before, agent.records)
+        lines: list[CycleLine] = []
+        decisions: dict[str, Entry] = {}
+        with self._store.reading() as view:
+            number = directory.find_agent(view, None, agent.agent_id).number
+            for entry in _backwards(view, number, stop):
+                stop, known = entry.position, decisions.get(entry.session_id)
+                if known is None or (_is_acting(entry) and not _is_acting(known)):
+                    decisions[entry.session_id] = entry
+                if entry.step == 0:
+                    steps = view.cycle_length(number, entry.session_id)
+                    decision = _step(view, decisions[entry.session_id])
+                    lines.append(CycleLine(mask(entry.session_id), steps, entry.logged_at, decision))
+                    if len(lines) == CYCLES:
+                        break
+        return lines, stop
+
+    def cycle(self, agent: Agent, position: int) -> CyclePage:
+        """The page of its cycle that has the record at this position."""
+        with self._store.reading() as view:
+            chosen = _entry(view, agent, position)
+            entries = view.cycle(chosen.agent, chosen.session_id)
+            start = chosen.step - chosen.step % STEPS
+            steps = [_step(view, entry) for entry in entries[start : start + STEPS]]
+        return CyclePage(
+            mask(chosen.session_id), steps, steps[chosen.step - start], len(entries), start,
+            entries[start - 1].position if start else None,
+            entries[start + STEPS].position if start + STEPS < len(entries) else None,
+        )  # fmt: skip
+
+    def why(self, agent: Agent, record_id: str) -> Explanation:
+        with self._ledger_of(agent) as ledger:
+            return _masked(ledger.why(record_id))
+
+    def score(self, agent: Agent) -> Score:
+        return self._scores(agent.agent_id, agent.records)
+
+    def _score(self, agent_id: str, _records: int) -> Score:
+        """Any change to a Trace, an erasure too, adds a record. So its length dates a score."""
+        with Ledger(self._folder) as ledger:
+            return ledger.score(agent_id)
+
+    def proof(self, agent: Agent, position: int | None, whole_cycle: bool) -> Iterator[bytes]:
+        """Of a record with its upstream, its cycle, or the Trace. Secrets' records are withheld."""
+        scope: dict[str, Any] = {"agent": agent.agent_id}
+        if position is not None:
+            with self._store.reading() as view:
+                entry = _entry(view, agent, position)
+            record = {"record_id": id_text(entry.record_id), "upstream": True}
+            scope = scope | {"session_id": entry.session_id} if whole_cycle else record
+        with self._ledger_of(agent) as ledger:
+            withheld: list[str] = []
+            # What is sent is what was looked at, although the Trace may grow meanwhile.
+            while True:
+                lines = list(ledger.proof(**scope, withhold=withheld))
+                if not (found := _with_secrets(lines, ledger.keys())):
+                    yield from lines
+                    return
+                withheld += found
+
+    def _ledger_of(self, agent: Agent) -> Ledger:
+        """Record ids are unique only for one owner."""
+        with self._store.reading() as view:
+            row = directory.find_agent(view, None, agent.agent_id)
+            return Ledger(self._folder, owner=directory.describe_agent(view, row).owner)
+
+
+def _masked(answer: T) -> T:
+    return msgspec.convert(mask_value(msgspec.to_builtins(answer)), type(answer))
+
+
+def _entry(view: View, agent: Agent, position: int) -> Entry:
+    number = directory.find_agent(view, None, agent.agent_id).number
+    for entry in view.entries(number, position, position + 1):
+        return entry
+    raise NotFoundError(f"the Trace of {agent.name} has no record at position {position}")
+
+
+def _backwards(view: View, agent: int, stop: int) -> Iterator[Entry]:
+    for end in range(stop, max(stop - _MOST_SCANNED, 0), -_CHUNK):
+        yield from reversed(view.entries(agent, max(end - _CHUNK, 0), end))
+
+
+def _is_acting(entry: Entry) -> bool:
+    body = entry.body or b""
+    return b"Acting" in body and msgspec.json.decode(body)["behavior"] == "Acting"
+
+
+def _step(view: View, entry: Entry) -> Step:
+    fields: Fields = msgspec.json.decode(entry.body or b"{}")
+    links = [each.lower() for each in links_of(fields)]
+    if fields:
+        content = {
+            sha256: data
+            for sha256, ref in content_refs(fields).items()
+            if ref["bytes"] <= _LARGEST_CONTENT and (data := view.content_data(sha256, entry.owner))
+        }
+        resolve_content(fields, content, _absent)
+    return Step(entry.position, id_text(entry.record_id), entry.logged_at, mask_value(fields), links)
+
+
+def _absent(_path: str, ref: Fields) -> str:
+    return f"[{ref['bytes']:,} bytes]" if ref["bytes"] > _LARGEST_CONTENT else "[erased]"
+
+
+def _with_secrets(lines: list[bytes], keys: list[str]) -> list[str]:
+    opened = open_proof(iter(lines), keys)
+    tainted = {sha256 for sha256, data in opened.content.items() if any(find_in_record(data))}
+    return [
+        record.record_id
+        for record in opened.records
+        if record.body is not None
+        and (
+            any(find_in_record(record.body))
+            or tainted.intersection(content_refs(msgspec.json.decode(record.body)))
+        )
+    ]

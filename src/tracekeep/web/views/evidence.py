@@ -1,0 +1,75 @@
+"""An Item with the rule that made it, and its Records with their seals."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tracekeep.errors import NotFoundError
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.records import Record
+from tracekeep.web.browsing import Browsing, Seal
+from tracekeep.web.params import number, path_id
+from tracekeep.web.rendering import page
+from tracekeep.web.site import site_of
+
+# In characters: a page of long text, and the start of it that stands among other things.
+_PART, _PREVIEW = 100_000, 10_000
+_MOST_LISTED = 8
+
+
+class Witness(NamedTuple):
+    record: Record
+    text: str
+    seal: Seal | None
+
+
+def item(request: Request) -> Response:
+    history = site_of(request).history
+    session, found = history.item(path_id(request))
+    return page(
+        request, "evidence.html", session=session, item=found, size=_PART, preview=_PREVIEW,
+        position=found.loop_id and found.loop_id % STRIDE, offset=number(request, "offset") or 0,
+        witnesses=[_witness(history, each) for each in found.record_ids[:_MOST_LISTED]],
+        images=min(len(history.images(found)), 4 * _MOST_LISTED),
+    )  # fmt: skip
+
+
+def item_text(request: Request) -> Response:
+    """What the script puts into a call that is unfolded."""
+    _, found = site_of(request).history.item(path_id(request))
+    return page(request, "unfolded.html", item=found, size=_PART)
+
+
+def image(request: Request) -> Response:
+    history, index = site_of(request).history, path_id(request, "index")
+    for media_type, data in history.images(history.item(path_id(request))[1])[index : index + 1]:
+        return Response(data, media_type=media_type)
+    raise NotFoundError("the trace names that image, but does not hold it")
+
+
+def record(request: Request) -> Response:
+    history, record_id = site_of(request).history, path_id(request)
+    return page(
+        request, "record.html", witness=_witness(history, record_id), size=_PART,
+        items=history.items_of(record_id, _MOST_LISTED), offset=number(request, "offset") or 0,
+    )  # fmt: skip
+
+
+def _witness(history: Browsing, record_id: int) -> Witness:
+    found = history.record(record_id)
+    content = found.content
+    with suppress(ValueError, RecursionError):
+        content = msgspec.json.format(content, indent=2)
+    return Witness(found, content.decode(errors="replace"), history.seal(record_id))
+
+
+ROUTES = [
+    Route("/items/{id:int}", item),
+    Route("/items/{id:int}/text", item_text),
+    Route("/items/{id:int}/images/{index:int}", image),
+    Route("/records/{id:int}", record),
+]

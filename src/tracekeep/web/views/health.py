@@ -1,0 +1,34 @@
+"""What is kept, what is missing or not understood, the secrets in it, and the audit."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from tracekeep.web.rendering import page
+from tracekeep.web.site import site_of
+
+_MOST_LISTED = 20
+_MISSING = "SELECT locator, session_id FROM sources WHERE missing ORDER BY source_id DESC"
+
+
+def status(request: Request) -> Response:
+    site = site_of(request)
+    found = site.history.status()
+    any_missing = any(each.missing for each in found.runtimes)
+    return page(
+        request, "health.html", kept=found, checks=site.checks, freshness=site.freshness,
+        missing=site.history.sql(_MISSING, limit=_MOST_LISTED).rows if any_missing else [],
+        most=_MOST_LISTED,
+    )  # fmt: skip
+
+
+def start_check(request: Request) -> Response:
+    name = request.path_params["check"]
+    if (check := site_of(request).checks.get(name)) is None:
+        raise HTTPException(404)
+    check.start()
+    return RedirectResponse(f"/status#{name}", 303)
+
+
+ROUTES = [Route("/status", status), Route("/status/{check}", start_check, methods=["POST"])]

@@ -1,0 +1,84 @@
+"""Agents, their cycles as graphs, why a record came about, scores and proofs."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from tracekeep.ledger.model import Agent
+from tracekeep.ledger.scoring.model import POINTS, Loss, Score
+from tracekeep.secrets import mask
+from tracekeep.web.graph import lay_out
+from tracekeep.web.params import number, path_id, text
+from tracekeep.web.rendering import download, page, spool
+from tracekeep.web.site import site_of
+
+_AGENTS, _LOSSES = 50, 20
+
+
+def agents(request: Request) -> Response:
+    traces, offset = site_of(request).traces, number(request, "offset") or 0
+    found, total = traces.agents(offset, _AGENTS)
+    return page(
+        request, "agents.html", agents=found, total=total, offset=offset, size=_AGENTS,
+        anchors=traces.anchors(), key=traces.key(),
+    )  # fmt: skip
+
+
+def located(request: Request) -> Response:
+    agent_id, position = site_of(request).traces.locate(request.path_params["record"])
+    return RedirectResponse(f"/ledger/{agent_id}/{position}")
+
+
+def cycles(request: Request) -> Response:
+    agent = _agent(request)
+    lines, before = site_of(request).traces.cycles(agent, number(request, "before"))
+    return page(request, "cycles.html", agent=agent, cycles=lines, before=before)
+
+
+def cycle(request: Request) -> Response:
+    traces, agent = site_of(request).traces, _agent(request)
+    found = traces.cycle(agent, path_id(request, "position"))
+    places = {step.record_id: row for row, step in enumerate(found.steps)}
+    rows = lay_out([[places[each] for each in step.links if each in places] for step in found.steps])
+    why = traces.why(agent, found.chosen.record_id) if found.chosen.fields else None
+    return page(request, "cycle.html", agent=agent, cycle=found, rows=rows, places=places, why=why)
+
+
+def score(request: Request) -> Response:
+    agent, offset = _agent(request), number(request, "offset") or 0
+    found = site_of(request).traces.score(agent) if agent.records else None
+    losses = list(islice(_losses(found), offset, offset + _LOSSES + 1)) if found else []
+    return page(
+        request, "score.html", agent=agent, score=found, points=POINTS, offset=offset, size=_LOSSES,
+        losses=[(mask(name), loss) for name, loss in losses],
+    )  # fmt: skip
+
+
+def _losses(found: Score) -> Iterator[tuple[str, Loss]]:
+    return ((each.session_id, loss) for each in reversed(found.cycles) for loss in each.losses)
+
+
+def proof(request: Request) -> Response:
+    agent, position, file = _agent(request), number(request, "position"), spool()
+    whole_cycle = text(request, "of") == "cycle"
+    for line in site_of(request).traces.proof(agent, position, whole_cycle):
+        file.write(line)
+    scope = "trace" if position is None else f"{'cycle' if whole_cycle else 'record'}-{position}"
+    return download(file, f"{agent.agent_id[:8]}-{scope}.proof")
+
+
+def _agent(request: Request) -> Agent:
+    return site_of(request).traces.agent(request.path_params["agent"])
+
+
+ROUTES = [
+    Route("/ledger", agents),
+    Route("/ledger/records/{record}", located),
+    Route("/ledger/{agent}", cycles),
+    Route("/ledger/{agent}/score", score),
+    Route("/ledger/{agent}/proof", proof),
+    Route("/ledger/{agent}/{position:int}", cycle),
+]

@@ -1,0 +1,57 @@
+"""A Session, a page at a time."""
+
+import time
+from typing import BinaryIO, cast
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from tracekeep.query.sessions import Session
+from tracekeep.web.params import number, path_id, text
+from tracekeep.web.rendering import download, link, page, spool
+from tracekeep.web.site import site_of
+
+_RECENT_MS = 15 * 60_000
+
+
+def session(request: Request) -> Response:
+    place = {name: number(request, name) for name in ("after", "before", "item", "loop")}
+    end = text(request, "at") == "end"
+    window, overview = site_of(request).history.page(path_id(request), end=end, **place)
+    recent = time.time() * 1000 - (window.run.session.last_active_at or 0) < _RECENT_MS
+    return page(request, "run.html", window=window, overview=overview, recent=recent)
+
+
+def named(request: Request) -> Response:
+    """A link that anyone can make from what the commands print."""
+    found = site_of(request).history.session(request.path_params["name"])
+    loop = number(request, "loop")
+    anchor = "" if loop is None else f"#loop-{loop}"
+    return RedirectResponse(link(f"/sessions/{found.session_id}", loop=loop) + anchor)
+
+
+def proof(request: Request) -> Response:
+    history, file = site_of(request).history, spool()
+    found = history.session_with_id(path_id(request))
+    history.prove(_name(found), cast(BinaryIO, file), item=number(request, "item"))
+    return download(file, f"session-{found.session_id}.proof")
+
+
+def export(request: Request) -> Response:
+    history, file = site_of(request).history, spool()
+    found = history.session_with_id(path_id(request))
+    history.export(_name(found), to=cast(BinaryIO, file), format="html")
+    return download(file, f"session-{found.session_id}.html")
+
+
+def _name(found: Session) -> str:
+    return f"{found.runtime}:{found.native_id}"
+
+
+ROUTES = [
+    Route("/sessions/{id:int}", session),
+    Route("/sessions/{id:int}/proof", proof),
+    Route("/sessions/{id:int}/export", export),
+    Route("/s/{name:path}", named),
+]
