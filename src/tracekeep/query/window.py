@@ -1,6 +1,5 @@
 """One page of a Session. Its size and its cost do not depend on the Session's length."""
 
-from collections.abc import Collection
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 from tracekeep.errors import NotFoundError
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.tokens import estimated_tokens
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.runs import Run, is_call, is_input
 from tracekeep.query.sessions import Session, select_sessions
@@ -23,10 +23,11 @@ _ROWS_BEFORE_TARGET = 5
 # In characters: of a message, and of anything that is folded.
 _LONGEST_MESSAGE, _LONGEST_FOLDED = 12_000, 3_000
 _LONGEST_ARGUMENTS = 16_000
+_BYTES_A_TOKEN = 4
 
 
 class Window(Struct):
-    """`run` has the page's Items, and no model calls."""
+    """`run` has the page's Items and no model calls. `tokens_cut` marks text that it lacks."""
 
     run: Run
     # The ids of its first and last row, and whether the Session has more on that side.
@@ -34,8 +35,6 @@ class Window(Struct):
     last: int = 0
     earlier: bool = False
     later: bool = False
-    # The full size in bytes of each Item whose text was shortened, or not read.
-    partial: dict[int, int] = {}
 
 
 def read_window(
@@ -75,7 +74,7 @@ def read_window(
         window.later = bool(rows(last + 1, high, "", 1))
         where = f"""item_id BETWEEN {first} AND {min(last + _REACH, high)}
             AND iif({_IS_ROW}, item_id, call_item_id) BETWEEN {first} AND {last}"""
-        _arrange(db, window.run, _read(db, window, where, {around}))
+        _arrange(db, window.run, _read(db, window.run, where, around))
     return window
 
 
@@ -98,9 +97,9 @@ def _select(db: IndexReader, where: str) -> list[Any]:
 
 
 def _read(
-    db: IndexReader, window: Window, where: str, wanted: Collection[int | None]
+    db: IndexReader, run: Run, where: str, wanted: int | None
 ) -> list[Item]:
-    run, items = window.run, []
+    items = []
     for *row, block_id, start, size, detail_size, duration in _select(db, where):
         items.append(item := _item(tuple(row)))
         paired = run.is_paired(item)
@@ -110,14 +109,14 @@ def _read(
             run.outputs[item.item_id] = []
         if duration is not None:
             run.durations[item.item_id] = duration
-        if paired and size and not item.failed and item.item_id not in wanted:
-            window.partial[item.item_id] = size
+        if paired and size and not item.failed and item.item_id != wanted:
+            item.tokens_cut = size // _BYTES_A_TOKEN + 1
             continue
         # It is masked whole and only then cut, so that no cut leaves half a secret.
         text = item.text = db.text(block_id, start, size)
         spoken = item.role in roles.CONVERSATION or is_input(item)
         if text and len(text) > (longest := _LONGEST_MESSAGE if spoken else _LONGEST_FOLDED):
-            item.text, window.partial[item.item_id] = text[:longest] + "…", size
+            item.text, item.tokens_cut = text[:longest] + "…", estimated_tokens(text[longest:]) or 1
         if item.role == roles.TOOL_CALL and 0 < (detail_size or 0) <= _LONGEST_ARGUMENTS:
             detail = db.detail(block_id, start, size, detail_size)
             run.arguments[item.item_id] = msgspec.json.decode(f"{{{detail}}}").get("arguments")

@@ -8,13 +8,13 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath
 from tracekeep.keep.sealing import record_id_of
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, STRIDE, id_range
+from tracekeep.query.images import Image, images_in
 from tracekeep.query.listing import Choice, Listing, read_listing
 from tracekeep.query.overview import Overview, first_item_of_loop, read_overview, session_with_id
 from tracekeep.query.records import read_record
 from tracekeep.query.sessions import Scope, Session
 from tracekeep.query.transcript import Item
 from tracekeep.query.window import Window, read_item, read_window
-from tracekeep.web.images import Image, images_in
 
 
 class Seal(NamedTuple):
@@ -25,6 +25,8 @@ class Seal(NamedTuple):
 
 
 class Browsing(History):
+    warn_behind = False
+
     def __init__(self, data: StrPath | None = None) -> None:
         super().__init__(data, masked=True)
 
@@ -84,8 +86,7 @@ class Browsing(History):
             entry = next(seals.entries(evidence, covering, first), None)
             return Seal(record_id_of(entry), entry.at) if entry else None
 
-    def images(self, item: Item) -> list[Image]:
+    def images_of(self, item: Item) -> list[Image]:
         """From its exact Records: masking cannot read an image, and could only damage it."""
         records = item.record_ids if item.has_images else []
-        found = (images_in(read_record(self.folder, each).content) for each in records)
-        return list(dict.fromkeys(image for images in found for image in images))
+        return images_in(b"\n".join(read_record(self.folder, each).content for each in records))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache, partial
 from tempfile import SpooledTemporaryFile
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import msgspec
 from jinja2 import ChoiceLoader, Environment, PackageLoader
@@ -12,6 +12,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
+from tracekeep.model.ids import STRIDE
 from tracekeep.pages import wording
 from tracekeep.pages.rendering import templates, verbatim
 from tracekeep.runtimes.registry import runtimes
@@ -26,8 +27,9 @@ def _environment() -> Environment:
         "assets": {asset.name: path for path, asset in assets().items()},
         "runtimes": list(runtimes()),
         "link": link,
+        "stride": STRIDE,
     }
-    filters = (counted, compact, folder_name, when, highlighted, readable)
+    filters = (counted, compact, folder_name, when, highlighted, readable, session_path)
     environment.filters = environment.filters | {each.__name__: each for each in filters}
     return environment
 
@@ -44,6 +46,10 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
 def link(path: str, given: dict[str, Any] | None = None, /, **changes: Any) -> str:
     kept = {k: v for k, v in ((given or {}) | changes).items() if v is not None and v != ""}
     return f"{path}?{urlencode(kept, errors='replace')}" if kept else path
+
+
+def session_path(native_id: str) -> str:
+    return f"/s/{quote(native_id, safe='')}"
 
 
 def spool() -> "SpooledTemporaryFile[bytes]":

@@ -18,6 +18,7 @@ from tracekeep.ledger.record import links_of
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.store import Entry, View
 from tracekeep.ledger.why import Explanation
+from tracekeep.runtimes.calls import readable
 from tracekeep.secrets import find_in_record, mask, mask_value
 
 T = TypeVar("T")
@@ -26,6 +27,12 @@ CYCLES, STEPS = 40, 40
 _CHUNK, _MOST_SCANNED = 200, 5000
 # A page shows the start of a payload. A larger one is not read for that.
 _LARGEST_CONTENT = 1 << 20
+_HEADLINES = (
+    "action_summary", "trigger_description", "goal", "asked", "output_payload", "reason",
+    "disposition", "label", "op",
+)  # fmt: skip
+# What the page shows by where it puts a step.
+_PLACING = ("schema_version", "agent_id", "session_id", "behavior", "upstream_record_id")
 
 
 class Step(NamedTuple):
@@ -36,6 +43,19 @@ class Step(NamedTuple):
     fields: Fields
     # The ids of the records that it is built on.
     links: list[str]
+
+    def headline(self) -> Any:
+        """What it says, from the first of its fields that says anything."""
+        fields = self.fields
+        if fields.get("behavior") == "ToolCalling":
+            tool = fields["tool_meta"].get("name") or fields.get("description") or "A tool"
+            return f"{tool} → {readable(fields['output_payload'])}"
+        said = (fields.get("verdict") or {}).get("conclusion")
+        others = (fields[name] for name in _HEADLINES if fields.get(name))
+        return said or next(others, fields.get("behavior", "This record was erased."))
+
+    def details(self) -> Fields:
+        return {k: v for k, v in self.fields.items() if k not in _PLACING and v not in ([], None)}
 
 
 class CycleLine(NamedTuple):

@@ -34,7 +34,7 @@ def item(request: Request) -> Response:
         request, "evidence.html", session=session, item=found, size=_PART, preview=_PREVIEW,
         position=found.loop_id and found.loop_id % STRIDE, offset=number(request, "offset") or 0,
         witnesses=[_witness(history, each) for each in found.record_ids[:_MOST_LISTED]],
-        images=min(len(history.images(found)), 4 * _MOST_LISTED),
+        images=min(len(history.images_of(found)), 4 * _MOST_LISTED),
     )  # fmt: skip
 
 
@@ -46,8 +46,8 @@ def item_text(request: Request) -> Response:
 
 def image(request: Request) -> Response:
     history, index = site_of(request).history, path_id(request, "index")
-    for media_type, data in history.images(history.item(path_id(request))[1])[index : index + 1]:
-        return Response(data, media_type=media_type)
+    for found in history.images_of(history.item(path_id(request))[1])[index : index + 1]:
+        return Response(found.data, media_type=f"image/{found.kind}")
     raise NotFoundError("the trace names that image, but does not hold it")
 
 

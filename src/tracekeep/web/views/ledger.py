@@ -9,13 +9,14 @@ from starlette.routing import Route
 
 from tracekeep.ledger.model import Agent
 from tracekeep.ledger.scoring.model import POINTS, Loss, Score
+from tracekeep.model.names import SEALS
 from tracekeep.secrets import mask
 from tracekeep.web.graph import lay_out
 from tracekeep.web.params import number, path_id, text
 from tracekeep.web.rendering import download, page, spool
 from tracekeep.web.site import site_of
 
-_AGENTS, _LOSSES = 50, 20
+_AGENTS, _LOSSES, _LANES = 50, 20, 10
 
 
 def agents(request: Request) -> Response:
@@ -23,7 +24,7 @@ def agents(request: Request) -> Response:
     found, total = traces.agents(offset, _AGENTS)
     return page(
         request, "agents.html", agents=found, total=total, offset=offset, size=_AGENTS,
-        anchors=traces.anchors(), key=traces.key(),
+        anchors=traces.anchors(), key=traces.key(), seals=SEALS,
     )  # fmt: skip
 
 
@@ -44,7 +45,10 @@ def cycle(request: Request) -> Response:
     places = {step.record_id: row for row, step in enumerate(found.steps)}
     rows = lay_out([[places[each] for each in step.links if each in places] for step in found.steps])
     why = traces.why(agent, found.chosen.record_id) if found.chosen.fields else None
-    return page(request, "cycle.html", agent=agent, cycle=found, rows=rows, places=places, why=why)
+    return page(
+        request, "cycle.html", agent=agent, cycle=found, rows=rows, places=places, why=why,
+        width=min(max(row.lane for row in rows) + 1, _LANES),
+    )  # fmt: skip
 
 
 def score(request: Request) -> Response:

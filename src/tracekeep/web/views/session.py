@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from tracekeep.model.ids import STRIDE
 from tracekeep.query.sessions import Session
 from tracekeep.web.params import number, path_id, text
 from tracekeep.web.rendering import download, link, page, spool
@@ -27,7 +28,7 @@ def named(request: Request) -> Response:
     """A link that anyone can make from what the commands print."""
     found = site_of(request).history.session(request.path_params["name"])
     loop = number(request, "loop")
-    anchor = "" if loop is None else f"#loop-{loop}"
+    anchor = "" if loop is None else f"#l{found.session_id * STRIDE + loop}"
     return RedirectResponse(link(f"/sessions/{found.session_id}", loop=loop) + anchor)
 
 
