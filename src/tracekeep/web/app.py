@@ -1,5 +1,6 @@
 """The pages as one ASGI application, behind the token."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError, TracekeepError
+from tracekeep.index.schema import FILE_NAME
 from tracekeep.ledger import Log
 from tracekeep.secrets import mask
 from tracekeep.web.access import Access
 from tracekeep.web.assets import assets
+from tracekeep.web.cache import PageCache
 from tracekeep.web.rendering import page
 from tracekeep.web.site import Site
 from tracekeep.web.views import evidence, figures, health, ledger, session, sessions, sql
@@ -39,8 +42,14 @@ def create_pages(
     """`refresh` is told of each admitted request. It returns what is known of the index's age."""
     views = (sessions, session, evidence, figures, sql, health, ledger)
     errors = dict.fromkeys((TracekeepError, HTTPException, Exception), _on_error)
-    app = Starlette(routes=[one for view in views for one in view.ROUTES], exception_handlers=errors)
+    app = Starlette(
+        routes=[one for view in views for one in view.ROUTES], exception_handlers=errors
+    )
     site = app.state.site = Site(folder, log)
+    cached = PageCache(app, folder)
+    if (folder / FILE_NAME).exists():
+        # The rules for secrets take seconds to compile the first time, and every page needs them.
+        threading.Thread(target=mask, args=("any text that is long enough",), daemon=True).start()
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -60,7 +69,7 @@ def create_pages(
             forever = {"cache-control": "max-age=31536000, immutable"}
             answer = Response(asset.data, headers=forever, media_type=asset.media_type)
         elif cookie or access.admits(request):
-            answer, site.freshness = app, refresh()
+            answer, site.freshness = cached, refresh()
         else:
             answer = page(request, "locked.html", status=401)
             answer.headers["www-authenticate"] = "Bearer"

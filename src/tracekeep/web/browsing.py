@@ -81,7 +81,9 @@ class Browsing(History):
                 found = db.execute(query, (record_id,)).get
                 return Seal(*found) if found else None
         with Evidence(self.folder) as evidence:
-            covering = "logged AND entry_id = (SELECT entry_id FROM sealed WHERE first_record_id = ?)"
+            covering = (
+                "logged AND entry_id = (SELECT entry_id FROM sealed WHERE first_record_id = ?)"
+            )
             first = evidence.frame(record_id).first_record_id
             entry = next(seals.entries(evidence, covering, first), None)
             return Seal(record_id_of(entry), entry.at) if entry else None

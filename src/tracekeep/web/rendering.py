@@ -17,6 +17,7 @@ from tracekeep.pages import wording
 from tracekeep.pages.rendering import templates, verbatim
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.web.assets import assets
+from tracekeep.web.timeline import timeline_bars
 
 
 @cache
@@ -27,9 +28,10 @@ def _environment() -> Environment:
         "assets": {asset.name: path for path, asset in assets().items()},
         "runtimes": list(runtimes()),
         "link": link,
+        "timeline_bars": timeline_bars,
         "stride": STRIDE,
     }
-    filters = (counted, compact, folder_name, when, highlighted, readable, session_path)
+    filters = (counted, compact, path_end, when, highlighted, readable, session_path)
     environment.filters = environment.filters | {each.__name__: each for each in filters}
     return environment
 
@@ -79,8 +81,9 @@ def compact(number: float | None) -> str:
     return f"{number or 0:g}"
 
 
-def folder_name(directory: str | None) -> str:
-    return wording.shortened((directory or "").replace("\\", "/").rstrip("/").split("/")[-1], 60)
+def path_end(path: str | None, parts: int = 1) -> str:
+    names = (path or "").replace("\\", "/").rstrip("/").split("/")
+    return wording.shortened("/".join(names[-parts:]), 80)
 
 
 def when(at: int | None) -> Markup:
@@ -100,7 +103,9 @@ def highlighted(text: str, marks: list[tuple[int, int]]) -> Markup:
 def readable(value: Any, longest: int) -> str:
     if isinstance(value, bytes):
         value = value[:longest].hex()
-    text = value if isinstance(value, str) else msgspec.json.format(
-        msgspec.json.encode(value), indent=0
-    ).decode()
+    text = (
+        value
+        if isinstance(value, str)
+        else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    )
     return text if len(text) <= longest else text[:longest] + "…"

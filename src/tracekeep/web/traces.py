@@ -14,7 +14,7 @@ from tracekeep.ledger.claims import resolve_content
 from tracekeep.ledger.content import Fields, content_refs
 from tracekeep.ledger.ids import id_text
 from tracekeep.ledger.model import Agent
-from tracekeep.ledger.record import links_of
+from tracekeep.ledger.record import links_of, refs_in
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.store import Entry, View
 from tracekeep.ledger.why import Explanation
@@ -89,7 +89,9 @@ class Traces:
 
     def agent(self, agent_id: str) -> Agent:
         with self._store.reading() as view:
-            return _masked(directory.describe_agent(view, directory.find_agent(view, None, agent_id)))
+            return _masked(
+                directory.describe_agent(view, directory.find_agent(view, None, agent_id))
+            )
 
     def key(self) -> str:
         with Ledger(self._folder) as ledger:
@@ -119,7 +121,9 @@ class Traces:
                 if entry.step == 0:
                     steps = view.cycle_length(number, entry.session_id)
                     decision = _step(view, decisions[entry.session_id])
-                    lines.append(CycleLine(mask(entry.session_id), steps, entry.logged_at, decision))
+                    lines.append(
+                        CycleLine(mask(entry.session_id), steps, entry.logged_at, decision)
+                    )
                     if len(lines) == CYCLES:
                         break
         return lines, stop
@@ -200,12 +204,17 @@ def _step(view: View, entry: Entry) -> Step:
     links = [each.lower() for each in links_of(fields)]
     if fields:
         content = {
-            sha256: data
-            for sha256, ref in content_refs(fields).items()
-            if ref["bytes"] <= _LARGEST_CONTENT and (data := view.content_data(sha256, entry.owner))
+            ref["sha256"]: data
+            for ref in content_refs(fields).values()
+            if ref["bytes"] <= _LARGEST_CONTENT
+            and (data := view.content_data(ref["sha256"], entry.owner)) is not None
         }
         resolve_content(fields, content, _absent)
-    return Step(entry.position, id_text(entry.record_id), entry.logged_at, mask_value(fields), links)
+    if "trigger_payload" in fields:  # Its summary was cut, perhaps in the middle of a secret.
+        fields.pop("trigger_payload_summary", None)
+    return Step(
+        entry.position, id_text(entry.record_id), entry.logged_at, mask_value(fields), links
+    )
 
 
 def _absent(_path: str, ref: Fields) -> str:
@@ -221,6 +230,6 @@ def _with_secrets(lines: list[bytes], keys: list[str]) -> list[str]:
         if record.body is not None
         and (
             any(find_in_record(record.body))
-            or tainted.intersection(content_refs(msgspec.json.decode(record.body)))
+            or any(ref["sha256"] in tainted for ref in refs_in(record.body))
         )
     ]

@@ -43,7 +43,9 @@ def cycle(request: Request) -> Response:
     traces, agent = site_of(request).traces, _agent(request)
     found = traces.cycle(agent, path_id(request, "position"))
     places = {step.record_id: row for row, step in enumerate(found.steps)}
-    rows = lay_out([[places[each] for each in step.links if each in places] for step in found.steps])
+    rows = lay_out(
+        [[places[each] for each in step.links if each in places] for step in found.steps]
+    )
     why = traces.why(agent, found.chosen.record_id) if found.chosen.fields else None
     return page(
         request, "cycle.html", agent=agent, cycle=found, rows=rows, places=places, why=why,

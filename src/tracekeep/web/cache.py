@@ -1,0 +1,65 @@
+"""Pages that were just made, for as long as the index is unchanged.
+
+An open tab asks for its page every few seconds, and going back asks for a search again.
+"""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import apsw
+from starlette.datastructures import Headers
+from starlette.responses import HTMLResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tracekeep.index.schema import FILE_NAME
+
+_OF_THE_INDEX_ALONE = re.compile(r"/(usage|stats|sessions/\d+)?").fullmatch
+_PAGES = 64
+# A filter such as "since 7d" moves with the clock.
+_SECONDS = 30
+
+
+class PageCache:
+    """An ASGI application around the pages. Only the event loop touches it."""
+
+    def __init__(self, app: ASGIApp, folder: Path) -> None:
+        self._app, self._path = app, folder / FILE_NAME
+        self._opened: tuple[int, apsw.Connection] | None = None
+        self._state: object = None
+        self._pages: dict[tuple[str, bytes], tuple[float, bytes]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (state := self._index_state()) != self._state:
+            self._state, self._pages = state, {}
+        if not (state and scope["method"] == "GET" and _OF_THE_INDEX_ALONE(scope["path"])):
+            return await self._app(scope, receive, send)
+        # If the index changes while this page is made, it is kept where nothing looks any more.
+        pages, key, now = self._pages, (scope["path"], scope["query_string"]), time.monotonic()
+        reload = "no-cache" in Headers(scope=scope).get("cache-control", "")
+        if key in pages and now - pages[key][0] < _SECONDS and not reload:
+            return await HTMLResponse(pages[key][1])(scope, receive, send)
+        status = 0
+
+        async def keep(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            if status == 200 and "body" in message:
+                pages[key] = now, message["body"]
+                if len(pages) > _PAGES:
+                    del pages[next(iter(pages))]
+            await send(message)
+
+        return await self._app(scope, receive, keep)
+
+    def _index_state(self) -> object:
+        """A value that differs after any commit. None if that cannot be told at once."""
+        with suppress(OSError, apsw.Error):
+            inode = os.stat(self._path).st_ino
+            if self._opened is None or self._opened[0] != inode:
+                self._opened = inode, apsw.Connection(str(self._path), apsw.SQLITE_OPEN_READONLY)
+            return self._opened, self._opened[1].pragma("data_version")
+        self._opened = None
+        return None
