@@ -51,6 +51,7 @@ def serve_command(
     """
     from urllib.parse import urlencode
 
+    from tracekeep.api import History
     from tracekeep.ledger import Log
     from tracekeep.mcp.refresher import Refresher
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app, with_pages
@@ -75,7 +76,7 @@ def serve_command(
         _open(f"{front}/?token={access.ticket()}")
     with suppress(KeyboardInterrupt), scheduled_anchors(), ExitStack() as stack:
         # Begun by the first page, so that a server used only for its ledger captures nothing.
-        refresher = cache(lambda: stack.enter_context(Refresher(folder)))
+        refresher = cache(lambda: stack.enter_context(Refresher(History(folder))))
         pages = create_pages(folder, log, access, lambda: None if no_sync else refresher().note_call())
         serve(with_pages(api, pages, hosts), listener)
 

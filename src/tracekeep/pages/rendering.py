@@ -54,7 +54,8 @@ def prose(text: str) -> Markup:
     """Markdown without its HTML and images, and with links only to the web."""
     if len(text) > wording.LONGEST_PROSE:
         return Markup("<pre>{}</pre>").format(verbatim(text))
-    html = _markdown().render(plain(text))
+    # A content security policy allows no style attribute, which is how a column is aligned.
+    html = _markdown().render(plain(text)).replace(' style="text-align:', ' align="')
     return Markup(html.replace("<a href=", '<a rel="noopener noreferrer nofollow" href='))
 
 

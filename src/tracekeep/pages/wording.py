@@ -27,7 +27,11 @@ _LABELS = {
 def label(item: Item) -> str:
     if item.tool_name and is_call(item):
         return item.tool_name
-    return _LABELS.get(item.role) or item.role.partition(".")[2].replace("_", " ").capitalize()
+    return role_label(item.role)
+
+
+def role_label(role: str) -> str:
+    return _LABELS.get(role) or role.partition(".")[2].replace("_", " ").capitalize()
 
 
 def is_prose(item: Item) -> bool:
@@ -38,11 +42,11 @@ def is_prose(item: Item) -> bool:
     )
 
 
-def notes(item: Item) -> list[str]:
+def notes(item: Item, shows_images: bool = False) -> list[str]:
     found = (
         item.failed and "failed",
         item.exit_code and f"exit {item.exit_code}",
-        item.has_images and "images not shown",
+        item.has_images and not shows_images and "images not shown",
         item.role == roles.REASONING and item.text is None and "withheld",
         item.inherited and "inherited",
         not item.active and "rewound",

@@ -18,7 +18,6 @@ from tracekeep.ledger.record import links_of, refs_in
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.store import Entry, View
 from tracekeep.ledger.why import Explanation
-from tracekeep.runtimes.calls import readable
 from tracekeep.secrets import find_in_record, mask, mask_value
 
 T = TypeVar("T")
@@ -49,7 +48,8 @@ class Step(NamedTuple):
         fields = self.fields
         if fields.get("behavior") == "ToolCalling":
             tool = fields["tool_meta"].get("name") or fields.get("description") or "A tool"
-            return f"{tool} → {readable(fields['output_payload'])}"
+            output = fields["output_payload"]
+            return f"{tool} → {output if isinstance(output, str) else msgspec.json.encode(output).decode()}"
         said = (fields.get("verdict") or {}).get("conclusion")
         others = (fields[name] for name in _HEADLINES if fields.get(name))
         return said or next(others, fields.get("behavior", "This record was erased."))
