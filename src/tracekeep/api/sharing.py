@@ -69,6 +69,3 @@ class Sharing(OpenFolder):
                 raise NotFoundError("no Session matches, so nothing was exported")
             return export(read_runs(db, chosen, subagents), format, to, masked)
 
-    def _allow_exact_text(self, wanted: bool) -> None:
-        if wanted and self.masked:
-            raise InvalidInputError("this History is masked, and gives no secret away")
