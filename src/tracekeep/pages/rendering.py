@@ -27,7 +27,7 @@ def templates() -> Environment:
         loader=PackageLoader("tracekeep.pages"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: plain(value) if type(value) is str else value,
+        finalize=_inert_value,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
@@ -37,6 +37,10 @@ def templates() -> Environment:
         wording=wording, diff_of=diff_of, kind_of=kind_of, gist=gist, opening=opening
     )
     return environment
+
+
+def _inert_value(value: Any) -> Any:
+    return plain(value) if type(value) is str and not value.isprintable() else value
 
 
 def stylesheet() -> str:

@@ -38,20 +38,25 @@ class Choice(Struct):
 
 
 def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
-    """The latest first. A subagent is listed if asked for, or if its parent is not there to."""
+    """The latest first. A subagent is listed if asked for, or if its parent is not indexed."""
     where, (since, until) = scope.sessions(db), scope.span()
     where.within("s.last_active_at", (since, None))
     where.within("s.created_at", (None, until))
     for kind, name in choice.used.items():
         users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND name = ?"
         where.add(f"s.session_id IN ({users})", kind, name)
+    nested = "0"
     if choice.parent is not None:
         key = "SELECT key FROM _sessions WHERE session_id = ?"
         where.add(f"({key}) IN (s.forked_key, s.delegated_key)", choice.parent)
     elif not (choice.subagents or choice.used):
         parent = "SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime"
-        where.add(f"s.delegated_key IS NULL OR NOT EXISTS ({parent})")
-    total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
+        nested = f"s.delegated_key NOT NULL AND EXISTS ({parent})"
+    # Two counts that indexes answer are quicker than one that reads every row.
+    count = "SELECT count(*) FROM _sessions AS s" + f" WHERE {where}" * bool(where)
+    hidden = f"SELECT count(*) FROM _sessions AS s WHERE {where} AND {nested}"
+    total = db.execute(f"SELECT ({count}) - ({hidden})", where.bindings * 2).get
+    where.add(f"NOT ({nested})")
     order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ? OFFSET ?"
     found = select_sessions(db, f"{where} {order}", *where.bindings, limit, offset)
     return Listing(found, read_spent(db, [each.session_id for each in found]), total)
