@@ -39,7 +39,12 @@ from tracekeep.cli.output import notice
 @click.option("--no-sync", is_flag=True, help="Show the index as it is, and capture nothing.")
 @data_option
 def serve_command(
-    host: str, port: int, rate_limit: int, allowed: tuple[str, ...], open_browser: bool, no_sync: bool
+    host: str,
+    port: int,
+    rate_limit: int,
+    allowed: tuple[str, ...],
+    open_browser: bool,
+    no_sync: bool,
 ) -> None:
     """Serve the web view, and the ledger over HTTP.
 
@@ -77,7 +82,9 @@ def serve_command(
     with suppress(KeyboardInterrupt), scheduled_anchors(), ExitStack() as stack:
         # Begun by the first page, so that a server used only for its ledger captures nothing.
         refresher = cache(lambda: stack.enter_context(Refresher(History(folder))))
-        pages = create_pages(folder, log, access, lambda: None if no_sync else refresher().note_call())
+        pages = create_pages(
+            folder, log, access, lambda: None if no_sync else refresher().note_call()
+        )
         serve(with_pages(api, pages, hosts), listener)
 
 

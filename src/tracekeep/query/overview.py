@@ -106,7 +106,9 @@ def _loops_near(db: IndexReader, session: Session, position: int) -> list[LoopLi
         (low + start, high),
     ).fetchall()
     return [
-        LoopLine(position, outcome, bool(inherited), bool(active), first, said and db.item_text(said))
+        LoopLine(
+            position, outcome, bool(inherited), bool(active), first, said and db.item_text(said)
+        )
         for position, outcome, inherited, active, first, said in rows
     ]
 
@@ -147,5 +149,7 @@ def _family(db: IndexReader, session: Session) -> tuple[list[Relative], bool]:
         each = sessions[session_id]
         relation = "subagent" if each.delegated_from else "fork" if each.forked_from else ""
         family.append(Relative(each, relation, parent_name, depth))
-        waiting += [(child, each.native_id, depth + 1) for child in children.get(session_id, [])][::-1]
+        waiting += [(child, each.native_id, depth + 1) for child in children.get(session_id, [])][
+            ::-1
+        ]
     return family, complete

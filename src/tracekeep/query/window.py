@@ -54,7 +54,9 @@ def read_window(
     def rows(start: int, stop: int, order: str = "", limit: int = ROWS) -> list[int]:
         query = f"""SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND {_IS_ROW}
             ORDER BY item_id {order} LIMIT ?"""
-        return sorted(row for (row,) in db.execute(query, (max(start, low), min(stop, high), limit)))
+        return sorted(
+            row for (row,) in db.execute(query, (max(start, low), min(stop, high), limit))
+        )
 
     if before is not None:
         chosen = rows(low, before - 1, "DESC")
@@ -96,9 +98,7 @@ def _select(db: IndexReader, where: str) -> list[Any]:
     ).fetchall()
 
 
-def _read(
-    db: IndexReader, run: Run, where: str, wanted: int | None
-) -> list[Item]:
+def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Item]:
     items = []
     for *row, block_id, start, size, detail_size, duration in _select(db, where):
         items.append(item := _item(tuple(row)))

@@ -48,8 +48,9 @@ class Step(NamedTuple):
         fields = self.fields
         if fields.get("behavior") == "ToolCalling":
             tool = fields["tool_meta"].get("name") or fields.get("description") or "A tool"
-            output = fields["output_payload"]
-            return f"{tool} → {output if isinstance(output, str) else msgspec.json.encode(output).decode()}"
+            given = fields["output_payload"]
+            output = given if isinstance(given, str) else msgspec.json.encode(given).decode()
+            return f"{tool} → {output}"
         said = (fields.get("verdict") or {}).get("conclusion")
         others = (fields[name] for name in _HEADLINES if fields.get(name))
         return said or next(others, fields.get("behavior", "This record was erased."))
