@@ -10,7 +10,7 @@ from web.support import checked, crawl, plant, text_of
 from tracekeep import Ledger
 from tracekeep.ledger import open_proof
 
-PAGES = ["/", "/?q=timeout", "/sessions/1", "/sessions/1/export", "/sessions/1/proof", "/items/100000000", "/items/100000000/text", "/items/100000000/images/0", "/records/1", "/s/b", "/usage", "/stats", "/sql?q=SELECT+1", "/status", "/ledger", "/absent"]  # fmt: skip
+PAGES = ["/", "/?q=timeout", "/sessions/1", "/sessions/1/export", "/sessions/1/proof", "/items/100000000", "/items/100000000/text", "/items/100000000/images/0", "/records/1", "/s/b", "/usage", "/stats", "/sql?q=SELECT+1", "/status", "/ledger", "/sessions/absent"]  # fmt: skip
 
 
 def test_only_the_token_opens_pages(home, history, serve, cli):

@@ -123,7 +123,7 @@ def test_bad_requests_name_their_cause(synced, serve):
         "/ledger/nobody": (404, "nobody"),
         "/ledger/tracekeep.seals/5": (404, "position 5"),
         "/ledger/records/zz": (404, "zz"),
-        "/nowhere": (404, "Not found"),
+        "/sessions/nowhere": (404, "Not found"),
     }
     for path, (status, words) in cases.items():
         assert words in text_of(served.get(path, status)), path

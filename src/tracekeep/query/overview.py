@@ -55,10 +55,12 @@ def session_with_id(db: IndexReader, session_id: int) -> Session:
     raise NotFoundError(f"there is no Session {session_id}. It may have been forgotten.")
 
 
-def first_item_of_loop(db: IndexReader, session: Session, position: int) -> int | None:
+def first_item_of_loop(db: IndexReader, session: Session, position: int) -> int:
     query = "SELECT min(item_id) FROM _items WHERE loop_id = ?"
     loop_id = session.session_id * STRIDE + position
     found: int | None = db.execute(query, (loop_id,)).get if position < STRIDE else None
+    if found is None:
+        raise NotFoundError(f"{session.short_id} has no Loop {position} with an Item")
     return found
 
 
@@ -84,9 +86,8 @@ def _timeline(db: IndexReader, session: Session) -> list[Stretch]:
         (str(list(range(low, end + 1, step))), step, end),
     ).fetchall()
     stretches, running = [], None
-    for (first, at, loop_id, failed), (stop, until, *_) in pairwise(
-        [*rows, (end + 1, session.last_active_at)]
-    ):
+    rows.append((end + 1, session.last_active_at))
+    for (first, at, loop_id, failed), (stop, until, *_) in pairwise(rows):
         took = max(until - at, 0) if at and until else 0
         stretches.append(Stretch(first, stop, at, took, loop_id not in (None, running), failed))
         running = loop_id or running

@@ -127,8 +127,13 @@ def _arrange(db: IndexReader, run: Run, items: list[Item]) -> None:
     shown = [item for item in items if not run.is_paired(item)]
     ids = [item.loop_id for item in shown if item.loop_id is not None]
     loops = {loop.loop_id: loop for _, loop in _loops(db, (min(ids), max(ids)))} if ids else {}
+    sections: dict[int, Section] = {}
     for loop_id, group in groupby(shown, lambda item: item.loop_id):
-        run.sections.append(Section(loops.get(loop_id or 0), list(group)))
+        if (section := sections.get(loop_id or 0)) is None:
+            run.sections.append(section := Section(loops.get(loop_id or 0), []))
+        if loop_id is not None:
+            sections[loop_id] = section
+        section.items += group
     if named := list({item.other_session for item in items} - {None}):
         among = "runtime = ? AND native_id IN (SELECT value FROM json_each(?))"
         found = select_sessions(db, among, run.session.runtime, msgspec.json.encode(named).decode())

@@ -17,10 +17,10 @@ from tracekeep.ledger.log import Log
 from tracekeep.server.endpoints import ENDPOINTS, Endpoint
 from tracekeep.server.http import error_response, json_response
 from tracekeep.server.ledger_api import LedgerApi
+from tracekeep.web.app import is_for_pages
 from tracekeep.web.hosts import Hosts
 
 ADMIN_TOKEN_VARIABLE = "TRACEKEEP_ADMIN_TOKEN"
-_OPEN_PATHS = ("/health", "/openapi.json")
 
 
 def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starlette:
@@ -62,7 +62,7 @@ def with_pages(api: ASGIApp, pages: ASGIApp, hosts: Hosts) -> ASGIApp:
         if scope["type"] == "http":
             if objection := hosts.objection(scope):
                 answer = json_response(wire.Problem("FORBIDDEN", 403, objection), 403)
-            elif not (scope["path"].startswith("/v1/") or scope["path"] in _OPEN_PATHS):
+            elif is_for_pages(scope):
                 answer = pages
         await answer(scope, receive, send)
 

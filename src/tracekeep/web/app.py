@@ -34,17 +34,21 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "x-dns-prefetch-control": "off",
 }
+_VIEWS = (sessions, session, evidence, figures, sql, health, ledger)
+_ROUTES = [route for view in _VIEWS for route in view.ROUTES]
+_AREAS = {"static", *(route.path.split("/")[1] for route in _ROUTES)}
+
+
+def is_for_pages(scope: Scope) -> bool:
+    return scope["path"].removeprefix("/").partition("/")[0] in _AREAS
 
 
 def create_pages(
     folder: Path, log: Log, access: Access, refresh: Callable[[], str | None]
 ) -> ASGIApp:
     """`refresh` is told of each admitted request. It returns what is known of the index's age."""
-    views = (sessions, session, evidence, figures, sql, health, ledger)
     errors = dict.fromkeys((TracekeepError, HTTPException, Exception), _on_error)
-    app = Starlette(
-        routes=[one for view in views for one in view.ROUTES], exception_handlers=errors
-    )
+    app = Starlette(routes=_ROUTES, exception_handlers=errors)
     site = app.state.site = Site(folder, log)
     cached = PageCache(app, folder)
     if (folder / FILE_NAME).exists():

@@ -29,6 +29,7 @@ def path_id(request: Request, name: str = "id") -> int:
     return found
 
 
-def filters(request: Request) -> dict[str, Any]:
-    """Those that every question about history takes."""
-    return {name: text(request, name) for name in ("runtime", "project", "since", "until")}
+def filters(request: Request, *others: str) -> dict[str, Any]:
+    """Those that every question about history takes, and these others."""
+    names = ("runtime", "project", "since", "until", *others)
+    return {name: text(request, name) for name in names}

@@ -23,7 +23,7 @@ class Period(NamedTuple):
 
 
 def usage(request: Request) -> Response:
-    history, chosen = site_of(request).history, filters(request) | {"model": text(request, "model")}
+    history, chosen = site_of(request).history, filters(request, "model")
     try:
         offset, by = number(request, "offset") or 0, text(request, "by")
         if by not in (None, *PERIODS):

@@ -41,8 +41,8 @@ def _hits(request: Request, query: str, offset: int) -> dict[str, Any]:
     search = partial(
         site_of(request).history.search,
         substring=mode == "substring", regex=mode == "regex", failed=bool(text(request, "failed")),
-        limit=_HITS, offset=offset, timeout=_SCAN_SECONDS, **filters(request),
-        **{name: text(request, name) for name in ("session", "role", "tool", "file")},
+        limit=_HITS, offset=offset, timeout=_SCAN_SECONDS,
+        **filters(request, "session", "role", "tool", "file"),
     )  # fmt: skip
     result = search(query)
     # While it is being typed, the last word is only the start of one.
