@@ -44,10 +44,11 @@ def _hits(request: Request, query: str, offset: int) -> dict[str, Any]:
         limit=_HITS, offset=offset, timeout=_SCAN_SECONDS,
         **filters(request, "session", "role", "tool", "file"),
     )  # fmt: skip
-    result = search(query)
+    result = search(query=query)
     # While it is being typed, the last word is only the start of one.
     widened = not (result.hits or mode) and query[-1].isalnum()
-    return {"result": search(f"{query}*") if widened else result, "widened": widened, "size": _HITS}
+    result = search(query=f"{query}*") if widened else result
+    return {"result": result, "widened": widened, "size": _HITS}
 
 
 ROUTES = [Route("/", front)]
