@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
-from tracekeep.evidence.files import Ending, Piece, cut, is_compressed, open_decoded
+from tracekeep.evidence.files import Ending, Piece, cut, file_of, is_compressed, open_decoded
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 
 NEW = "new"
@@ -20,6 +20,9 @@ REWRITTEN = "rewritten"
 COPY = "copy"
 UNCHANGED = "unchanged"
 FORGOTTEN = "forgotten"
+
+# A Session in a database has the path `DATABASE#KEY`, and a signature that starts with this.
+IN_DATABASE = "rows "
 
 
 class Sighting(NamedTuple):
@@ -44,15 +47,18 @@ class Capture:
         self.db = archive.db
 
     def signatures(self) -> dict[str, str | None]:
-        """Each path that was there when last looked at, with its signature."""
-        rows = self.db.execute("SELECT path, signature FROM paths WHERE missing = 0")
+        """Each file that was there when last looked at, with its signature."""
+        rows = self.db.execute(
+            "SELECT path, signature FROM paths WHERE missing = 0"
+            f" AND (signature IS NULL OR signature NOT GLOB '{IN_DATABASE}*')"
+        )
         return {os.fsdecode(path): signature for path, signature in rows}
 
     def file(self, seen: Sighting, pieces: Iterable[Piece] | None = None) -> str:
         """Capture a file and say what it was. `pieces` is the whole file, if already cut."""
         label = seen.label
         session_id, forgotten = self.archive.session(label)
-        known = self._known(seen.path)
+        known = self.known(seen.path)
         if forgotten:
             self.pass_over(seen.path, seen.signature, FORGOTTEN)
             return FORGOTTEN
@@ -61,20 +67,25 @@ class Capture:
             if result := self._again(seen, source, session_id, known):
                 return result
         for source in self.archive.candidates(label, session_id):
-            if result := self._join(seen, source):
+            if source.framing == label.framing and (result := self._join(seen, source)):
                 return result
         source = self.archive.add_source(label, session_id)
-        self._place(seen, source, 0, whole=False)
+        self.place(seen, source, 0, whole=False)
         if pieces is None:
             with open_decoded(seen.path) as stream:
                 source = self.archive.append(source, cut(stream, label.framing))
         else:
             source = self.archive.append(source, pieces)
-        self._place(seen, source, source.records)
+        self.place(seen, source, source.records)
         return NEW
 
     def pass_over(self, path: str, signature: str | None, problem: str) -> None:
         """Note a file that holds no Source. One that it held before stays, as missing."""
+        self.gone_from_database(self.in_database(path))
+        self.note(path, signature, problem)
+
+    def note(self, path: str, signature: str | None, problem: str | None = None) -> None:
+        """Note that a file was looked at, and is not itself a Source."""
         self._vacate(path)
         self.db.execute(
             "INSERT INTO paths (path, signature, problem) VALUES (?, ?, ?)",
@@ -89,15 +100,31 @@ class Capture:
             (os.fsencode(path), problem),
         )
 
-    def gone(self, path: str) -> None:
+    def gone(self, path: str) -> list[str]:
+        """Note that a file has gone. Return its path, and those of the Sessions in it."""
         self._vacate(path, GONE)
+        return [path, *self.gone_from_database(self.in_database(path))]
+
+    def in_database(self, path: str) -> dict[str, str]:
+        """The paths and signatures of the Sessions that a database held when last looked at."""
+        rows = self.db.execute(
+            "SELECT path, signature FROM paths WHERE path > ? AND path < ? AND missing < 2"
+            f" AND missing = 0 AND signature GLOB '{IN_DATABASE}*'",
+            (os.fsencode(f"{path}#"), os.fsencode(f"{path}$")),
+        )
+        return {os.fsdecode(inner): signature for inner, signature in rows}
+
+    def gone_from_database(self, paths: Iterable[str]) -> list[str]:
+        for path in (lost := list(paths)):
+            self._vacate(path, GONE)
+        return lost
 
     def count_missing(self, paths: list[str]) -> int:
         """How many of these paths held a Source that is now nowhere."""
         query = "SELECT 1 FROM paths WHERE path = ? AND missing < 2 AND missing"
         return len(self.db.executemany(query, zip(map(os.fsencode, paths))).fetchall())
 
-    def _known(self, path: str) -> _Known | None:
+    def known(self, path: str) -> _Known | None:
         row = self.db.execute(
             "SELECT source_id, records, signature FROM paths WHERE path = ? AND missing < 2",
             (os.fsencode(path),),
@@ -109,7 +136,8 @@ class Capture:
     ) -> str | None:
         """A path that held `source` has changed. None if it now holds something else."""
         label = seen.label
-        if source.runtime != label.runtime or source.session_id not in (None, session_id):
+        alike = (source.runtime, source.kind, source.framing) == (label.runtime, *label[2:4])
+        if not alike or source.session_id not in (None, session_id):
             self._vacate(seen.path)
             return None
         if source.session_id != session_id:  # It has named its Session at last.
@@ -128,7 +156,7 @@ class Capture:
         others = self._other_holdings(source, seen.path)
         covered = shared.records >= known.records or max(others, default=0) == source.records
         if covered and self._ends_there(seen, shared):
-            self._place(seen, source, shared.records)
+            self.place(seen, source, shared.records)
             return UNCHANGED
         if others:  # Its copies still hold the Source; this file has become another.
             self._vacate(seen.path)
@@ -146,13 +174,13 @@ class Capture:
         if shared.records == source.records:
             return self._extend(seen, source, shared) or COPY
         if self._ends_there(seen, shared):
-            self._place(seen, source, shared.records)
+            self.place(seen, source, shared.records)
             return COPY
         return None
 
     def _extend(self, seen: Sighting, source: Source, shared: Shared) -> str | None:
         """Append what the file has beyond all of the Source. Say so if that is any Record."""
-        self._place(seen, source, source.records, whole=False)
+        self.place(seen, source, source.records, whole=False)
         self.archive.touch(source.source_id)
         if shared.unterminated:
             grown = self.archive.append(source, [Ending(unterminated=True)])
@@ -163,7 +191,7 @@ class Capture:
                 if isinstance(first, Ending):
                     first = self._fuller(first, source, seen.path)
                 grown = self.archive.append(source, chain([first], pieces))
-        self._place(seen, grown, grown.records)
+        self.place(seen, grown, grown.records)
         return APPENDED if grown.records > source.records else None
 
     def _lost_its_tail(self, seen: Sighting, source: Source, shared: Shared) -> bool:
@@ -198,7 +226,7 @@ class Capture:
             if place.missing == PRESENT and place.path != path and os.path.exists(place.path)
         ]
 
-    def _place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
+    def place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
         """Note that the file holds the Source. Until it was read `whole`, it is read again."""
         self.db.execute(
             "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
@@ -225,7 +253,8 @@ class Capture:
         """A Source that is whole at some path has moved, and is not missing from any other."""
         places = self.evidence.places(source_id)
         for place in places:
-            if place.missing == PRESENT and len(places) > 1 and not os.path.exists(place.path):
+            held = place.missing == PRESENT
+            if held and len(places) > 1 and not os.path.exists(file_of(place.path)):
                 self.db.execute(
                     "UPDATE paths SET missing = 1, signature = NULL WHERE path = ? AND missing = 0",
                     (os.fsencode(place.path),),

@@ -1,5 +1,6 @@
 """Feeding Records to a runtime's reader, and noting those that are not simply read."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -22,6 +23,17 @@ ERASED = "erased"
 Oddity = tuple[str, str | None]
 # What a reader may raise on a line whose fields do not hold what they should.
 _MISREAD = (AttributeError, LookupError, TypeError, ValueError, OverflowError, AssertionError)
+
+
+def attempt(step: Callable[[], None]) -> Oddity | None:
+    """Take one of a folding reader's last steps."""
+    try:
+        step()
+    except RecursionError:
+        return TOO_DEEP, None
+    except _MISREAD:
+        return PARTIAL, None
+    return None
 
 
 def read_line(reader: Reader, line: Any, side_files: SideFiles) -> Oddity | None:
@@ -64,9 +76,7 @@ class Feeder:
         timeline = self._timeline
         timeline.step += self._stride
         if line.timestamp is not None:
-            at = timeline.at = epoch_ms(line.timestamp)
-            if at is not None and at > (timeline.header.last_time or 0):
-                timeline.header.last_time = at
+            timeline.set_time(line.timestamp)
         return read_line(self._reader, line, self._side_files)
 
     def _salvage(self, content: memoryview) -> Oddity | None:
