@@ -27,7 +27,7 @@ def templates() -> Environment:
         loader=PackageLoader("tracekeep.pages"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: plain(value) if type(value) is str else value,
+        finalize=_inert_value,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
@@ -37,6 +37,10 @@ def templates() -> Environment:
         wording=wording, diff_of=diff_of, kind_of=kind_of, gist=gist, opening=opening
     )
     return environment
+
+
+def _inert_value(value: Any) -> Any:
+    return plain(value) if type(value) is str and not value.isprintable() else value
 
 
 def stylesheet() -> str:
@@ -54,7 +58,8 @@ def prose(text: str) -> Markup:
     """Markdown without its HTML and images, and with links only to the web."""
     if len(text) > wording.LONGEST_PROSE:
         return Markup("<pre>{}</pre>").format(verbatim(text))
-    html = _markdown().render(plain(text))
+    # A content security policy allows no style attribute, which is how a column is aligned.
+    html = _markdown().render(plain(text)).replace(' style="text-align:', ' align="')
     return Markup(html.replace("<a href=", '<a rel="noopener noreferrer nofollow" href='))
 
 
