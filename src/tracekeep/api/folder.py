@@ -46,7 +46,7 @@ class OpenFolder:
         from tracekeep.query.masked.reader import MaskedReader
 
         if not record_id:
-            return masked_answer(answer, {})
+            return masked_answer(answer)
         with self._reading() as db:
             assert isinstance(db, MaskedReader)
             return masked_answer(answer, db.known.of_record(record_id))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
@@ -11,6 +12,7 @@ import msgspec
 
 from tracekeep.compression import compress
 from tracekeep.evidence import seals
+from tracekeep.evidence.erased_texts import erased_texts
 from tracekeep.evidence.files import WHOLE, Ending, Piece
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack
 from tracekeep.evidence.store import Evidence, Source, StoredFrame
@@ -149,6 +151,8 @@ class Archive:
                 source.session_id, range(source.records, source.records + 1)
             )
             erased = any(_begins_with(tail, size, digest) for _, size, digest in starts)
+            for text in erased_texts(self.db, source.session_id):
+                erased |= next(text.offsets_in(tail), None) is not None
             if erased or self.evidence.is_tombstoned(sha256(tail).digest(), source.session_id):
                 tail = b""
         self.db.execute(
@@ -213,7 +217,11 @@ class Archive:
     def _erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
         """Drop what was forgotten from a frame that has just been added at `position`."""
         starts = self._erased_starts(session_id, range(position, position + len(frame.sizes)))
-        content = self.evidence.content(frame) if starts else b""
+        texts = erased_texts(self.db, session_id)
+        content = self.evidence.content(frame) if starts or texts else b""
+        ends = [end for _, end in frame.extents()] if texts else []
+        for offset in (offset for text in texts for offset in text.offsets_in(content)):
+            self.add_tombstone(frame.fingerprint(bisect_left(ends, offset)), session_id)
         for at, size, digest in starts:
             if _begins_with(content[slice(*frame.extents()[at - position])], size, digest):
                 self.add_tombstone(frame.fingerprint(at - position), session_id)

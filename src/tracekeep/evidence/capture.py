@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
-from tracekeep.evidence.files import Ending, Piece, cut, file_of, is_compressed, open_decoded
+from tracekeep.evidence.files import (
+    DOCUMENT,
+    Ending,
+    Piece,
+    cut,
+    file_of,
+    is_compressed,
+    is_whole_json,
+    open_decoded,
+)
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 
 NEW = "new"
@@ -32,6 +41,8 @@ class Sighting(NamedTuple):
     signature: str
     place: str | None
     label: Label
+    # Whether a rewrite is more history, and no new version: a later run saved over an earlier.
+    accumulates: bool = False
 
 
 class _Known(NamedTuple):
@@ -158,7 +169,9 @@ class Capture:
         if covered and self._ends_there(seen, shared):
             self.place(seen, source, shared.records)
             return UNCHANGED
-        if others:  # Its copies still hold the Source; this file has become another.
+        if source.framing == DOCUMENT and source.records and not _is_whole(seen.path):
+            raise OSError("it is half written; the archive keeps the version before it")
+        if others or seen.accumulates:  # The Source stands; this file has become another.
             self._vacate(seen.path)
             return None
         self.db.execute(
@@ -268,6 +281,11 @@ class Capture:
                 (source_id,),
             )
         self.archive.touch(source_id)
+
+
+def _is_whole(path: str) -> bool:
+    with open_decoded(path) as stream:
+        return is_whole_json(stream.read().rstrip())
 
 
 def _only_grew(before: str | None, now: str) -> bool:

@@ -138,6 +138,7 @@ def remove_session(archive: Archive, session_id: int) -> None:
         UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem
             WHERE {its};
         DELETE FROM sources WHERE session_id = :session;
+        DELETE FROM erased_texts WHERE session_id = :session;
         DELETE FROM kept_lineage WHERE session_id = :session;
         DELETE FROM session_metadata WHERE EXISTS (SELECT 1 FROM sessions AS s
             WHERE session_id = :session AND s.runtime = session_metadata.runtime

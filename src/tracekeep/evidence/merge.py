@@ -56,6 +56,12 @@ def _merge_tombstones(archive: Archive, other: Evidence) -> None:
     ):
         row = (_session_id(archive, runtime, key) or 0, *start)
         archive.db.execute("INSERT OR IGNORE INTO erased_starts VALUES (?, ?, ?, ?)", row)
+    for runtime, key, *text in other.db.execute(
+        "SELECT runtime, key, start, size, salt, digest"
+        " FROM erased_texts JOIN sessions USING (session_id)"
+    ):
+        row = (_session_id(archive, runtime, key) or 0, *text)
+        archive.db.execute("INSERT OR IGNORE INTO erased_texts VALUES (?, ?, ?, ?, ?)", row)
     for runtime, key, data in other.db.execute(
         "SELECT runtime, key, data FROM kept_lineage JOIN sessions USING (session_id)"
     ):

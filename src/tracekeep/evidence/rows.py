@@ -44,6 +44,16 @@ def _version(record: bytes) -> tuple[_Version, bool]:
     return _decode(head + b"}" if has_row else head), bool(has_row)
 
 
+def identity(record: bytes) -> bytes:
+    """How every version of the row begins."""
+    version = _version(record)[0]
+    return msgspec.json.encode({"table": version.table, "id": version.id})[:-1]
+
+
+def is_deletion(record: bytes) -> bool:
+    return not _version(record)[1]
+
+
 def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed: float) -> str:
     """Add the rows that differ from the log, and say what the Session was.
 

@@ -128,6 +128,18 @@ CREATE TABLE erased_starts (
     PRIMARY KEY (session_id, position, digest)
 ) WITHOUT ROWID;
 
+-- A text that stays out of a Session, whose runtime may write it again in other Records.
+CREATE TABLE erased_texts (
+    session_id INTEGER NOT NULL,
+    -- Its first two bytes, which say where to try the digest.
+    start BLOB NOT NULL,
+    size INTEGER NOT NULL,
+    salt BLOB NOT NULL,
+    -- SHA-256 of the salt and the text.
+    digest BLOB NOT NULL,
+    PRIMARY KEY (session_id, digest)
+) WITHOUT ROWID;
+
 -- MessagePack: [when it began, the ids that relate it to others], as erased Records said.
 CREATE TABLE kept_lineage (session_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 

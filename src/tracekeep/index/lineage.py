@@ -6,6 +6,7 @@ on who was indexed first.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -48,6 +49,11 @@ def kin_of(db: apsw.Connection, session_id: int) -> list[str]:
     return [
         key for (key,) in db.execute("SELECT key FROM _kin WHERE session_id = ?", (session_id,))
     ]
+
+
+def owned(key: str, mark: str) -> str:
+    """Among forgotten marks, this says that the mark is still its own to that Session."""
+    return f"{key} owns {mark}"
 
 
 def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
@@ -130,8 +136,13 @@ class _Family:
 
     def _remembered(self, member: _Member) -> Iterator[Mark]:
         """Without copies of what was erased from another Session, which would look like its own."""
+        return (mark for mark in self._marks(member) if not self._is_lost(member, mark))
+
+    def _is_lost(self, member: _Member, mark: Mark) -> bool:
         forgotten = self.was_forgotten
-        return (m for m in self._marks(member) if forgotten is None or not forgotten(m.key))
+        return bool(
+            forgotten and forgotten(mark.key) and not forgotten(owned(member.key, mark.key))
+        )
 
     def _in_order_of_starting(self) -> list[_Member]:
         holders = Counter(
@@ -163,7 +174,7 @@ class _Family:
             if shared and step and mark.step > step + 1:
                 amid = min(amid, count)
             step = mark.step
-            if self.was_forgotten and self.was_forgotten(mark.key):
+            if self._is_lost(member, mark):
                 continue
             count += 1
             if mark.step > header.copied_through:
@@ -210,11 +221,11 @@ class _Family:
 
     def _forgotten_through(self, member: _Member, shared: int) -> int:
         """The last step that is a copy of a forgotten Session's history."""
-        forgotten, known = self.was_forgotten, max(shared, member.header.copied_through)
-        if forgotten is None:
+        lost, known = partial(self._is_lost, member), max(shared, member.header.copied_through)
+        if self.was_forgotten is None:
             return 0
-        marks = takewhile(lambda m: m.step <= known or forgotten(m.key), self._marks(member))
-        return max((m.step for m in marks if m.step > shared and forgotten(m.key)), default=0)
+        marks = takewhile(lambda m: m.step <= known or lost(m), self._marks(member))
+        return max((m.step for m in marks if m.step > shared and lost(m)), default=0)
 
     def _parent(self, member: _Member, last_shared: Mark | None) -> Parent | None:
         named, through = member.header.forked_from, member.header.named_through

@@ -97,7 +97,8 @@ class _Projection:
         self.problems: dict[int, str] = {}
         self.odd: set[int] = set()
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
-        runtime = runtimes()[self.runtime]
+        if (runtime := runtimes().get(self.runtime)) is None:
+            raise LookupError(f"no reader of {self.runtime} is installed")
         reader_type = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
         self.saves = (large or task.saved is not None) and not reader_type.folds
         saved = task.saved and msgspec.msgpack.decode(decompress(task.saved), type=_State)

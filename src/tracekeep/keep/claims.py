@@ -23,7 +23,7 @@ from tracekeep.folder import printable
 from tracekeep.index.lines import MAX_RECORD_BYTES
 from tracekeep.keep.discovery import is_database
 from tracekeep.keep.places import Places, native_place
-from tracekeep.runtimes.base import SIDE, Claim, Runtime
+from tracekeep.runtimes.base import OUTPUT, SIDE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
 from tracekeep.runtimes.registry import runtimes
 
@@ -50,7 +50,8 @@ def identify(path: str, signature: str, places: Places) -> Sighting | str:
     name = printable(claim.name or decoded.name)
     framing = WHOLE if claim.kind == SIDE else framing
     label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
-    return Sighting(path, signature, native_place(runtime, str(decoded), places), label)
+    place = native_place(runtime, str(decoded), places)
+    return Sighting(path, signature, place, label, accumulates=claim.kind == OUTPUT)
 
 
 def _by_path(path: PurePath) -> tuple[Runtime, Claim] | None:

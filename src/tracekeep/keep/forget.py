@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
-from tracekeep.evidence import erasure
+from tracekeep.evidence import erasure, rows
 from tracekeep.evidence.archive import Archive, now_ms
-from tracekeep.evidence.files import file_of
+from tracekeep.evidence.erased_texts import keep_out, spellings
+from tracekeep.evidence.files import ROWS, file_of
 from tracekeep.evidence.needle import Needle
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
@@ -115,8 +116,13 @@ class _Forgetting:
         self.metadata: list[tuple[str, str]] = []
         report.sessions = self._sessions(selection)
         archived = {r for r in selection.records if isinstance(r, int) and r < FIRST_LEDGER_RECORD}
-        self.named = erasure.with_equals(evidence, archived) | self._mentions()
+        # (Session, bytes) that no later Record may bring back.
+        self.kept_out: set[tuple[int, bytes]] = set()
+        self.named = erasure.with_equals(evidence, archived)
+        self.named |= self._other_versions(self.named) | self._mentions()
         self.holding = self._holding(Needle(selection.secret)) if selection.secret else set()
+        for session_id in filter(None, {self._source_of(each).session_id for each in self.holding}):
+            self.kept_out.update((session_id, each) for each in spellings(selection.secret or ""))
         report.records = self._refs(self.named | self.holding)
         self._find_what_remains(archived)
         self.in_ledger = self._in_ledger(selection, archived)
@@ -138,8 +144,14 @@ class _Forgetting:
         erased = self.named | self.holding
         for session_id in filter(None, {self._source_of(each).session_id for each in erased}):
             marks = [m.key for m in self._counted_marks(session_id) if m.record_id in erased]
+            key = archive.db.execute(
+                "SELECT key FROM sessions WHERE session_id = ?", (session_id,)
+            ).get
+            marks += [lineage.owned(key, mark) for mark in marks]
             erasure.keep_uncounted(archive, marks + lineage.kin_of(self.index, session_id))
             erasure.keep_lineage(archive, session_id, lineage.kept_lineage(self.index, session_id))
+        for session_id, text in self.kept_out:
+            keep_out(archive.db, session_id, text)
         erasure.erase_records(archive, self.named, everywhere=False)
         erasure.erase_records(archive, self.holding, everywhere=True)
         for generation_id in self.tails:
@@ -181,6 +193,18 @@ class _Forgetting:
             chosen = finder.select_sessions(self.index, str(where), *where.bindings)
         return finder.with_subagents(self.index, chosen) if selection.subagents else chosen
 
+    def _other_versions(self, record_ids: set[int]) -> set[int]:
+        """A database's row is forgotten with all its versions, earlier and later."""
+        found: set[int] = set()
+        for record_id in record_ids:
+            source = self._source_of(record_id)
+            if source.framing == ROWS and source.session_id:
+                start = rows.identity(self.evidence.record(record_id) or b"")
+                self.kept_out.add((source.session_id, start))
+                frames = erasure.frames_of(self.evidence, "source_id = ?", source.source_id)
+                found.update(erasure.records_holding(self.evidence, Needle(start.decode()), frames))
+        return found
+
     def _mentions(self) -> set[int]:
         """Lines about the Sessions in files that belong to none, such as a list of titles."""
         frames = list(erasure.frames_of(self.evidence, "session_id IS NULL AND kind = 'log'"))
@@ -194,8 +218,8 @@ class _Forgetting:
 
     def _holding(self, needle: Needle) -> set[int]:
         self.tails = erasure.tails_holding(self.evidence, needle)
-        rows = self.evidence.db.execute("SELECT runtime, native_id, metadata FROM session_metadata")
-        self.metadata = [row[:2] for row in rows if needle.is_in((row[2] or "").encode())]
+        kept = self.evidence.db.execute("SELECT runtime, native_id, metadata FROM session_metadata")
+        self.metadata = [row[:2] for row in kept if needle.is_in((row[2] or "").encode())]
         self.report.unfinished_lines = len(self.tails)
         self.report.metadata = [native_id for _, native_id in self.metadata]
         return set(erasure.records_holding(self.evidence, needle, erasure.frames_of(self.evidence)))
@@ -252,12 +276,14 @@ class _Forgetting:
         session_id = self._source_of(record_id).session_id
         if session_id is None:
             return set()
-        rows = self.index.execute(
+        items = self.index.execute(
             "SELECT item_id FROM _items WHERE item_id BETWEEN ?1 AND ?2"
             " AND instr(concat(',', record_id, witnesses, ','), concat(',', ?3, ','))",
             (*id_range(session_id), record_id),
         )
-        texts = [(self.index.item_text(item_id) or "")[: _ECHO_LENGTHS.stop] for (item_id,) in rows]
+        texts = [
+            (self.index.item_text(item_id) or "")[: _ECHO_LENGTHS.stop] for (item_id,) in items
+        ]
         family = lineage.family(self.index, session_id)
         frames = [
             f for each in family for f in erasure.frames_of(self.evidence, "session_id = ?", each)

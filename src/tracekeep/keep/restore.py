@@ -16,6 +16,7 @@ from tracekeep.database import snapshot
 from tracekeep.errors import NoIndexError, NotFoundError, TracekeepError
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
+from tracekeep.evidence.rows import is_deletion
 from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
@@ -91,7 +92,8 @@ def _index(folder: Path) -> apsw.Connection:
 
 
 def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[Session]:
-    dependent = [each for each in sessions if runtimes()[each.runtime].forks_need_parents]
+    needy = {name for name, runtime in runtimes().items() if runtime.forks_need_parents}
+    dependent = [each for each in sessions if each.runtime in needy]
     needed = finder.with_subagents(index, sessions) + finder.with_ancestors(index, dependent)
     return list({session.session_id: session for session in needed}.values())
 
@@ -107,7 +109,7 @@ def _restore(
     target = target.expanduser().resolve()
     taken: set[Path] = set()
     most = "SELECT max(number) FROM generations WHERE source_id IN (SELECT value FROM json_each(?))"
-    if generation and generation > 1:
+    if generation and generation > 1 + any(each.framing == ROWS for each in sources):
         highest = evidence.db.execute(most, (str([each.source_id for each in sources]),)).get
         if generation > (highest or 0):
             raise NotFoundError(
@@ -203,8 +205,11 @@ def _restore_file(
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".restoring-")
     try:
         with open(handle, "wb") as out:
-            holes = _write(evidence, source, generation_id, out)
-        restored = RestoredFile(printable(str(path)), found, len(generations), holes)
+            restored = RestoredFile(printable(str(path)), found, len(generations), [])
+            if source.framing == ROWS and source.runtime in runtimes():
+                _export(evidence, source, number, restored, out)
+            else:
+                restored.holes = write_generation(evidence, generation_id, out)
         if not path.exists():
             os.replace(draft, path)
             report.written.append(restored)
@@ -216,11 +221,14 @@ def _restore_file(
         Path(draft).unlink(missing_ok=True)
 
 
-def _write(evidence: Evidence, source: Source, generation_id: int, out: BinaryIO) -> list[int]:
-    """Return the Records, counted from 1, that were forgotten."""
-    runtime = runtimes().get(source.runtime)
-    if source.framing != ROWS or runtime is None:
-        return write_generation(evidence, generation_id, out)
-    rows = [record for _, record in records_of(evidence, generation_id)]
-    out.write(runtime.export(filter(None, rows)))
-    return [number for number, record in enumerate(rows, 1) if record is None]
+def _export(
+    evidence: Evidence, source: Source, number: int | None, restored: RestoredFile, out: BinaryIO
+) -> None:
+    """A database's Session. If rows were deleted, generation 1 is the Session with them."""
+    records = [record for _, record in records_of(evidence, source.generation_id)]
+    restored.holes = [line for line, record in enumerate(records, 1) if record is None]
+    log = list(filter(None, records))
+    kept = [record for record in log if not is_deletion(record)]
+    if len(kept) < len(log):
+        restored.generation, restored.generations = 1 if number == 1 else 2, 2
+    out.write(runtimes()[source.runtime].export(kept if number == 1 else log))

@@ -145,7 +145,7 @@ def _sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Sec
     ids = id_range(session.session_id)
     placed: list[tuple[int, int, Section]] = []
     of_loop: dict[int, Section] = {}
-    for step, loop in _loops(db, ids):
+    for step, loop in read_loops(db, ids):
         of_loop[loop.loop_id] = Section(loop, [])
         placed.append((step, 1, of_loop[loop.loop_id]))
     between: Section | None = None
@@ -162,7 +162,7 @@ def _sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Sec
     return [section for _, _, section in placed if section.items or not chosen]
 
 
-def _loops(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
+def read_loops(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
     rows = db.execute(
         f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome,
             l.model, l.inherited, active, sum(input), sum(output),
@@ -187,10 +187,10 @@ def _items(db: IndexReader, ids: tuple[int, int], chosen: Conditions) -> list[tu
         FROM _items WHERE item_id BETWEEN ? AND ? AND {chosen} ORDER BY item_id""",
         (*ids, *chosen.bindings),
     )
-    return [(row[0], _item(row)) for row in rows]
+    return [(row[0], item_from_row(row)) for row in rows]
 
 
-def _item(row: tuple[Any, ...]) -> Item:
+def item_from_row(row: tuple[Any, ...]) -> Item:
     (_, item_id, loop_id, at, role, text, record_id, others, rule, heuristic, images, tool, call,
      failed, exit_code, other, inherited, active) = row  # fmt: skip
     return Item(

@@ -13,7 +13,7 @@ from tracekeep.model.tokens import estimated_tokens
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.runs import Run, is_call, is_input
 from tracekeep.query.sessions import Session, select_sessions
-from tracekeep.query.transcript import Item, Section, _item, _loops
+from tracekeep.query.transcript import Item, Section, item_from_row, read_loops
 
 ROWS = 50
 # An output further than this from its call stands in a row of its own.
@@ -85,7 +85,7 @@ def read_item(db: IndexReader, item_id: int) -> tuple[Session, Item]:
     for *row, block_id, start, size, _, _ in _select(db, f"item_id = {item_id:d}"):
         (session,) = select_sessions(db, "session_id = ?", item_id // STRIDE)
         row[5] = db.text(block_id, start, size)
-        return session, _item(tuple(row))
+        return session, item_from_row(tuple(row))
     raise NotFoundError(f"there is no Item {item_id}")
 
 
@@ -101,7 +101,7 @@ def _select(db: IndexReader, where: str) -> list[Any]:
 def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Item]:
     items = []
     for *row, block_id, start, size, detail_size, duration in _select(db, where):
-        items.append(item := _item(tuple(row)))
+        items.append(item := item_from_row(tuple(row)))
         paired = run.is_paired(item)
         if paired:
             run.outputs[item.call_item_id or 0].append(item)
@@ -126,7 +126,7 @@ def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Ite
 def _arrange(db: IndexReader, run: Run, items: list[Item]) -> None:
     shown = [item for item in items if not run.is_paired(item)]
     ids = [item.loop_id for item in shown if item.loop_id is not None]
-    loops = {loop.loop_id: loop for _, loop in _loops(db, (min(ids), max(ids)))} if ids else {}
+    loops = {loop.loop_id: loop for _, loop in read_loops(db, (min(ids), max(ids)))} if ids else {}
     sections: dict[int, Section] = {}
     for loop_id, group in groupby(shown, lambda item: item.loop_id):
         if (section := sections.get(loop_id or 0)) is None:

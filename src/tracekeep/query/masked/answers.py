@@ -12,7 +12,7 @@ from tracekeep.secrets import mask, mask_json, mask_record
 T = TypeVar("T")
 
 
-def masked_answer(answer: T, known: dict[str, str]) -> T:
+def masked_answer(answer: T, known: dict[str, str] | None = None) -> T:
     masked: Any
     if isinstance(answer, Record):
         content = mask_record(answer.content, known)

@@ -50,6 +50,7 @@ class Work(Struct, gc=False):
 class Event(Struct, gc=False):
     type: str = ""
     timestamp: str | float | None = None
+    thread_id: str | None = None
     item: Work | None = None
     usage: Tokens | None = None
     message: str | None = None
@@ -60,6 +61,8 @@ class _Turn(Struct):
     events: list[tuple[int, Event]] = []
     # The Session's input tokens by its end.
     total: float = math.inf
+    # Other threads' runs may have been appended to the file, and have totals of their own.
+    thread: int = 0
 
 
 class ExecReader(Reader):
@@ -70,6 +73,8 @@ class ExecReader(Reader):
 
     turns: list[_Turn] = field(default_factory=list)
     new_file: bool = True
+    threads: dict[str | None, int] = field(default_factory=dict)
+    thread: int = 0
     reported: Usage = totals.NOTHING
 
     def begin_source(self, name: str, kind: str) -> None:
@@ -82,10 +87,12 @@ class ExecReader(Reader):
             return f"item/{line.item.type}"
         if line.type == "thread.started":
             self.timeline.identify("codex.thread_started")
+            self.thread = self.threads.setdefault(line.thread_id, len(self.threads))
+            self.new_file = True
         if self.new_file:
-            self.turns.append(_Turn())
+            self.turns.append(_Turn(thread=self.thread))
         elif line.type == "turn.started":
-            self.turns.append(_Turn(total=self.turns[-1].total))
+            self.turns.append(_Turn(total=self.turns[-1].total, thread=self.thread))
         self.new_file = False
         self.turns[-1].events.append((self.timeline.record_id, line))
         if line.usage is not None:
@@ -94,7 +101,9 @@ class ExecReader(Reader):
 
     def finish(self) -> Iterator[Callable[[], None]]:
         timeline = self.timeline
-        for turn in sorted(self.turns, key=lambda turn: turn.total):
+        for turn in sorted(self.turns, key=lambda turn: (turn.thread, turn.total)):
+            if turn.thread != self.thread:
+                self.thread, self.reported = turn.thread, totals.NOTHING
             timeline.leave_ended_loop()
             timeline.tool_calls.clear()  # Each run numbers its items from 0.
             for record_id, event in turn.events:

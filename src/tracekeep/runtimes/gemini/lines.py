@@ -78,6 +78,7 @@ class Thought(Struct, gc=False):
 
 class Patch(Struct, gc=False, rename="camel"):
     remove_ids: list[str] = []
+    updates: "list[Line]" = []
 
 
 class Line(Struct, gc=False, rename="camel"):

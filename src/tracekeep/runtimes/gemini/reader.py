@@ -58,6 +58,8 @@ class GeminiReader(Reader):
     # The message that started the latest Loop, and the Item that it gave.
     request: str | None = None
     request_item: int = 0
+    # The latest message, if it is a reply whose text may still come.
+    wordless: str | None = None
 
     def begin_source(self, name: str, kind: str) -> None:
         self.folder = name.rpartition("/")[0]
@@ -69,6 +71,8 @@ class GeminiReader(Reader):
             self.restarted = self.restarted or line.set.session_id is not None
             return self._all(line.set.messages, side_files)
         if line.patch is not None:
+            for update in line.patch.updates:
+                self._late_text(update)
             self._dropped(self.request in line.patch.remove_ids)
         elif line.rewind_to is not None:
             self._rewind(line.rewind_to)
@@ -119,7 +123,10 @@ class GeminiReader(Reader):
             return
         step = self.seen[target][0]
         # The runtime itself takes back a request that got no answer. The user goes back further.
-        if loop is not None and step >= loop.step and loop.outcome != COMPLETED:
+        answered = loop and (
+            loop.outcome == COMPLETED or (loop.outcome == INTERRUPTED and loop.model)
+        )
+        if loop is not None and step >= loop.step and not answered:
             if timeline.running:
                 timeline.end_loop(FAILED)
         else:
@@ -138,6 +145,8 @@ class GeminiReader(Reader):
         if kind == "gemini":
             if new:
                 self._reply(message, parts, text, generated or isinstance(message.content, str))
+            else:
+                self._late_text(message)
         elif kind == "user":
             for part in parts:
                 if part.function_response is not None:
@@ -149,6 +158,7 @@ class GeminiReader(Reader):
         elif new:
             self._notice(kind, text)
         if new and message.id:
+            self.wordless = message.id if kind == "gemini" and not text.strip() else None
             remember(self.seen, message.id, (timeline.step, first, timeline.item_count))
             if kind in ("user", "gemini") and timeline.loop is not None:
                 timeline.mark(message.id)
@@ -236,6 +246,12 @@ class GeminiReader(Reader):
         if text.strip():
             timeline.say(text, "gemini.reply", None)
             timeline.end_loop(COMPLETED)  # Until the message is written again, with calls.
+
+    def _late_text(self, message: Line) -> None:
+        text = text_of(parts_of(message.content))
+        if self.wordless and message.id == self.wordless and text.strip():
+            self.wordless = None
+            self._reply(Line(model=message.model), [], text, generated=False)
 
     def _stood_in(self, text: str) -> bool:
         """Whether the runtime wrote this in the model's place."""

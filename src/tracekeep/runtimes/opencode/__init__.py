@@ -28,7 +28,7 @@ class OpenCode(Runtime):
         homes = [user_home / self.home]
         if data := environment.get("XDG_DATA_HOME"):
             homes.append(Path(data).expanduser() / "opencode")
-        found = [home / "opencode.db" for home in homes]
+        found = [home / name for home in homes for name in self.folders]
         found += [path for home in homes for path in sorted(home.glob("opencode-*.db"))]
         moved = environment.get("OPENCODE_DB")
         return [*found, *([homes[-1] / moved] if moved and moved != ":memory:" else [])]

@@ -35,7 +35,9 @@ def export(records: Iterable[bytes]) -> bytes:
     parts = defaultdict(list)
     for row in sorted(_sound(tables["part"]), key=lambda row: row["id"]):
         parts[row["message_id"]].append({**_entity(row), "messageID": row["message_id"]})
-    ordered = sorted(_sound(tables["message"]), key=lambda row: (row["time_created"], row["id"]))
+    ordered = sorted(
+        _sound(tables["message"]), key=lambda row: (row.get("time_created") or 0, row["id"])
+    )
     messages = [{"info": _entity(row), "parts": parts[row["id"]]} for row in ordered]
     text = json.dumps({"info": _info(session), "messages": messages}, indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its escape.

@@ -14,7 +14,7 @@ from tracekeep.runtimes.opencode.lines import Data, Info, Line, Times
 class Version(Struct, gc=False):
     data: Data
     record_id: int
-    # When a database's row last changed. An export's rows have 0, and so yield to those.
+    # When a database's row last changed. An export does not say, and is given a lower bound.
     changed: float
     message_id: str = ""
     # Whether it was deleted, or is undone and will be.
@@ -34,9 +34,11 @@ class Latest(Struct):
         if line.info is not None:
             self._session(line.info, record_id, 0)
             for message in line.messages:
-                _keep(self.messages, Version(message.info, record_id, 0))
+                times = (line.info.time, message.info.time)
+                at = max((t.updated or t.completed or 0 for t in times if t), default=0)
+                _keep(self.messages, Version(message.info, record_id, at))
                 for part in message.parts:
-                    _keep(self.parts, Version(part, record_id, 0, message.info.id))
+                    _keep(self.parts, Version(part, record_id, at, message.info.id))
         elif line.table == "session":
             if row is not None:
                 revert = None

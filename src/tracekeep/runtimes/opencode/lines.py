@@ -35,6 +35,7 @@ class Times(Struct, gc=False):
     completed: float | None = None
     start: float | None = None
     end: float | None = None
+    updated: float | None = None
 
 
 class Notes(Struct, gc=False, rename="camel"):
