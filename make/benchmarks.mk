@@ -17,6 +17,7 @@ peers: .tools/agentsview/bin/agentsview .tools/trace-index/bin/trace-index .tool
 bench: .venv/installed peers
 	$(BIN)/python benchmarks/token_totals.py
 	$(BIN)/python benchmarks/sync.py
+	$(BIN)/python benchmarks/sealing.py
 
 bench-scale: .venv/installed peers
 	$(BIN)/python benchmarks/sync.py --copies 140 --rounds 1
