@@ -144,3 +144,11 @@ def test_sums_equal_the_rows_through_appends_late_parents_and_forgetting(synced,
     check(history := synced(late))
     history.forget(traces[1].id, traces[0].id)
     check(history)
+
+
+def test_a_models_whole_name_is_that_model_alone(synced):
+    dated = Claude(2)
+    dated.model += "-20250929"
+    history = synced(Claude(1).turn("Go", "Done"), dated.turn("Go", "Done"))
+    counts = [len(history.usage("model", model=name).rows) for name in (Claude.model, "claude")]
+    assert counts == [1, 2]

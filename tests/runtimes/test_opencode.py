@@ -165,3 +165,11 @@ def test_its_rows_are_sealed_and_their_changes_pass_an_audit(synced, cli):
     synced(trace)
     report = json.loads(cli("audit", "--json").stdout)
     assert (report["failures"], report["notes"], report["unsealed_records"]) == ([], [], 0)
+
+
+def test_an_attached_image_is_among_its_requests_records(synced):
+    trace = OpenCode(1)
+    trace.message("user", {"type": "text", "text": "Look"}, {"type": "file", "mime": "image/png"})
+    history = synced(trace)
+    (hit,) = history.search("Look").hits
+    assert any(b"image/png" in history.record(each).content for each in hit.record_ids)

@@ -222,3 +222,9 @@ def test_no_relation_gives_a_secret_of_the_ledger(synced, masked, leaks):
     assert leaks(synced().sql("SELECT body FROM trace_records"))
     names = [each.name for each in masked.schema().relations if each.name != "item_search"]
     assert [name for name in names if leaks(masked.sql(f"SELECT * FROM {name}"))] == []
+
+
+def test_markdowns_escapes_hide_no_token(synced, masked, leaks):
+    trace = Claude(1).turn("Which?", github_token().replace("_", "\\_"))
+    synced(trace)
+    assert not leaks(masked.show(trace.id)) and not leaks(masked.record(2))

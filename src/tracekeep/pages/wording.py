@@ -60,6 +60,8 @@ def shortened(text: str, length: int) -> str:
 
 
 def title(session: Session) -> str:
+    if session.runtime == "ledger":  # Its name is its agent's, which all the cycles share.
+        return shortened(session.short_id, _TITLE_LENGTH)
     return shortened(
         session.name or session.opening or f"Session {session.short_id}", _TITLE_LENGTH
     )

@@ -97,7 +97,9 @@ def _key(by: str) -> str:
 def _of_model(model: str | None) -> Conditions:
     where = Conditions()
     if model is not None:
-        where.add("instr(lower(model), lower(?))", model)
+        # One model's whole name is often the start of another's.
+        is_whole = "EXISTS (SELECT 1 FROM _spending AS named WHERE named.model = ?)"
+        where.add(f"iif({is_whole}, model = ?, instr(lower(model), lower(?)))", *[model] * 3)
     return where
 
 

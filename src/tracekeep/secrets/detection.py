@@ -17,7 +17,8 @@ MARK = "[masked:{}]"
 _MARKS = re.compile(rb"\[masked:[a-z0-9.-]+\]")
 _OWN = "tracekeep."
 _SHORTEST = 12
-_COLOURS = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[A-Za-z]")
+# Colour codes, and what Markdown puts before an underscore: neither is seen in the end.
+_COLOURS = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[A-Za-z]|\\{1,2}(?=_)")
 # Traces are full of JSON inside text, where the letter of an escape hides a word's start.
 _ESCAPES = (
     (b"\\n", b" \n"),
@@ -70,7 +71,7 @@ def named_spans(data: bytes) -> list[tuple[int, int]]:
 
 
 def _is_coloured(data: bytes) -> bool:
-    return b"\x1b" in data or b"\\u001b" in data
+    return b"\x1b" in data or b"\\u001b" in data or b"\\_" in data
 
 
 def _readable(data: bytes) -> bytes:

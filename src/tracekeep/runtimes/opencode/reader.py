@@ -125,7 +125,7 @@ class OpenCodeReader(Reader):
         timeline, at = self.timeline, self.timeline.at or 0
         typed = [p for p in parts if p.data.type in ("text", "subtask") and not p.data.synthetic]
         typed = [part for part in typed if not part.data.ignored]
-        images = any(part.data.mime.startswith("image/") for part in parts)
+        images = [part for part in parts if part.data.mime.startswith("image/")]
         self.user_shell = any(part.data.text == _USER_SHELL for part in parts)
         busy = at < self.busy_until + _BETWEEN_STEPS_MS * timeline.running
         if not (typed or images or self.user_shell):
@@ -137,8 +137,8 @@ class OpenCodeReader(Reader):
             timeline.keep_running("opencode.user")
             text = "\n".join(part.data.text or part.data.prompt or "" for part in typed)
             delegated = timeline.header.delegated_from is not None
-            item = timeline.ask(text, "opencode.user", images, delegated)
-            for part in typed:
+            item = timeline.ask(text, "opencode.user", bool(images), delegated)
+            for part in typed + images:
                 timeline.witness(item.item_id, part.record_id)
         for part in parts:
             data = part.data

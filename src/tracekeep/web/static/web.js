@@ -201,3 +201,12 @@ revealTarget();
 unfoldWithin(document);
 addEventListener("hashchange", revealTarget);
 setTimeout(keepLive, 1000);
+
+// Some traces say that there was an image, and do not hold it.
+function explainMissing(image) {
+  image.closest?.(".picture")?.replaceWith("The trace does not hold this image.");
+}
+document.addEventListener("error", ({ target }) => explainMissing(target), true);
+for (const image of document.querySelectorAll(".picture img")) {
+  if (image.complete && !image.naturalWidth) explainMissing(image);
+}

@@ -48,7 +48,12 @@ def _hits(request: Request, query: str, offset: int) -> dict[str, Any]:
     # While it is being typed, the last word is only the start of one.
     widened = not (result.hits or mode) and query[-1].isalnum()
     result = search(query=f"{query}*") if widened else result
-    return {"result": result, "widened": widened, "size": _HITS}
+    return {
+        "result": result,
+        "widened": widened,
+        "program": text(request, "program"),
+        "size": _HITS,
+    }
 
 
 ROUTES = [Route("/", front)]
