@@ -5,6 +5,7 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
+import pytest
 from make_history import make_history
 from support.expected import check_scenario
 from support.invariants import check_invariants
@@ -16,21 +17,22 @@ RECORDED = Path(os.environ.get("RECORDED_TRACES", SHARED / "corpus" / "recorded"
 SCENARIOS = [path.parent for path in sorted(RECORDED.glob("*/*/expected.json"))]
 
 
-def pytest_generate_tests(metafunc):
-    if "scenario" in metafunc.fixturenames:
-        metafunc.parametrize(
-            "scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}"
-        )
-
-
+@pytest.mark.parametrize(
+    "scenario", SCENARIOS or [None], ids=lambda path: path and f"{path.parent.name}/{path.name}"
+)
 def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch, tmp_path):
+    if scenario is None:  # With no recordings, the example history stands in. It has no script.
+        make_history((scenario := tmp_path / "example") / "home")
     monkeypatch.setenv("HOME", str(scenario / "home"))
     before = files_under(scenario / "home")
     report = history.sync()
     assert files_under(scenario / "home") == before
     assert (report.failed, report.skipped, report.odd_records) == ([], [], {})
     check_invariants(history)
-    check_scenario(history, json.loads((scenario / "expected.json").read_text(encoding="utf-8")))
+    if SCENARIOS:
+        check_scenario(
+            history, json.loads((scenario / "expected.json").read_text(encoding="utf-8"))
+        )
 
     traces = sorted((scenario / "home").rglob("*.jsonl*"))
     for number, order in enumerate([traces, traces[::-1]] if len(traces) > 1 else []):
