@@ -112,6 +112,7 @@ def test_bad_requests_name_their_cause(synced, serve):
         "/stats?sort=size": (400, "sorted by"),
         "/sql?q=DELETE+FROM+items": (400, "read-only"),
         "/sql?q=SELECT+*+FROM+_blocks": (400, "no such table"),
+        f"/items/{'9' * 5000}": (414, "too long"),
         "/sessions/9": (404, "no Session 9"),
         "/sessions/1?item=5": (404, "no Item 5"),
         "/sessions/1?loop=7": (404, "no Loop 7"),

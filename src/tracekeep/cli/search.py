@@ -68,6 +68,8 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
         _print_hits(found)
     if found.incomplete_reason:
         notice(_CUT_BY[found.incomplete_reason])
+    elif not found.hits and click.get_current_context().params["offset"]:
+        notice("Nothing more matches; try a smaller --offset.")
     elif not found.hits:
         notice("Nothing matches." + " --substring also looks inside words." * (not scans))
 

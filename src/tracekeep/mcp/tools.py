@@ -73,7 +73,9 @@ class Tools:
             )
             lines += [replies.session_line(each), *map(replies.hit_line, hits)]
         advice = [
-            "Open a hit with read(session, around=ITEM)." if lines else "Nothing matches.",
+            "Open a hit with read(session, around=ITEM)."
+            if lines
+            else f"Nothing {'more ' * bool(offset)}matches.",
             _PARTIAL.get(found.incomplete_reason or ""),
             not found.complete and len(found.hits) == limit and f"More: offset={offset + limit}.",
         ]

@@ -34,6 +34,7 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "x-dns-prefetch-control": "off",
 }
+_LONGEST_PATH = 2000
 _VIEWS = (sessions, session, evidence, figures, sql, health, ledger)
 _ROUTES = [route for view in _VIEWS for route in view.ROUTES]
 _AREAS = {"static", *(route.path.split("/")[1] for route in _ROUTES)}
@@ -72,6 +73,8 @@ def create_pages(
         if asset := assets().get(scope["path"]):
             forever = {"cache-control": "max-age=31536000, immutable"}
             answer = Response(asset.data, headers=forever, media_type=asset.media_type)
+        elif len(scope["path"]) > _LONGEST_PATH:
+            answer = Response("That address is too long.", 414, media_type="text/plain")
         elif cookie or access.admits(request):
             answer, site.freshness = cached, refresh()
         else:
