@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.cli.ledger_options import counted, print_value, utc_text
+from tracekeep.cli.ledger_options import print_value, utc_text
 from tracekeep.cli.options import chosen_folder, data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
+from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -184,7 +185,7 @@ def scheduled_anchors() -> AbstractContextManager[None]:
 
 def _tell(outcome: "Outcome", quiet: bool = True) -> None:
     if outcome.is_new and outcome.anchored_at is not None:
-        held = f"{counted(outcome.size, 'checkpoint')} as of {utc_text(outcome.anchored_at)}"
+        held = f"{count(outcome.size, 'checkpoint')} as of {utc_text(outcome.anchored_at)}"
         click.echo(inert(f"Anchored with {outcome.name}: {held}."))
     elif not (quiet or outcome.error):
         click.echo(inert(f"Nothing new to anchor with {outcome.name}."))

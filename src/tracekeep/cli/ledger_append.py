@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, counted, ledger_options
+from tracekeep.cli.ledger_options import chosen_ledger, ledger_options
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import notice, print_json
+from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, TracekeepError
 
 _CHUNK_BYTES = 1024 * 1024
@@ -65,7 +66,7 @@ def append_command(
         print_json({**tally, "dry_run": dry_run, "results": results})
     else:
         click.echo(
-            f"{'Would append' if dry_run else 'Appended'} {counted(tally['appended'], 'record')}; "
+            f"{'Would append' if dry_run else 'Appended'} {count(tally['appended'], 'record')}; "
             f"{tally['duplicates']:,} already stored, {tally['failed']:,} refused.",
             err=True,
         )

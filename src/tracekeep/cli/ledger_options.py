@@ -111,10 +111,6 @@ def chosen_admin() -> "LedgerAdmin":
     return click.get_current_context().with_resource(LedgerAdmin(chosen_folder()))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def utc_text(millis: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(millis // 1000))
 

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, counted, key_option, ledger_options
+from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.phrases import count
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Explanation
@@ -47,7 +48,7 @@ def why_command(record_id: str, proof: str | None, keys: tuple[str, ...], as_jso
 
 
 def _print(answer: "Explanation") -> None:
-    click.echo(f"Record {answer.record_id}, built on {counted(answer.records - 1, 'record')}")
+    click.echo(f"Record {answer.record_id}, built on {count(answer.records - 1, 'record')}")
     sections = {
         "Data consumed": answer.data,
         "Alternatives considered": answer.alternatives,

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, counted, key_option, ledger_options
+from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import inert, print_json, print_table
+from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def score_command(
         raise click.UsageError("name an AGENT, or give --proof")
     if as_json:
         return print_json(result)
-    click.echo(f"Agent {result.agent_id}, {counted(result.records, 'record')}")
+    click.echo(f"Agent {result.agent_id}, {count(result.records, 'record')}")
     _print_process(result)
     _print_forecasts(result.forecasts)
     return _print_details(result, None if every else _FEW)
@@ -70,7 +71,7 @@ def _print_process(result: "Score") -> None:
     rows = [(check, POINTS[check], f"{n:,} of {cycles:,}") for check, n in result.passed.items()]
     print_table(("check", "points", "cycles that pass"), rows)
     if result.unscored_cycles:
-        click.echo(f"Not scored, for want of an Acting: {counted(result.unscored_cycles, 'cycle')}")
+        click.echo(f"Not scored, for want of an Acting: {count(result.unscored_cycles, 'cycle')}")
     if result.process_if_missing_lost != result.process:
         click.echo(f"If each missing record was a bad cycle: {result.process_if_missing_lost:.1f}")
     return None
@@ -102,7 +103,7 @@ def _print_forecasts(forecasts: "Forecasts") -> None:
     }
     for why, records in left_out.items():
         if records:
-            click.echo(f"Left out, {why}: {counted(len(records), 'record')} ({_ids(records, 3)})")
+            click.echo(f"Left out, {why}: {count(len(records), 'record')} ({_ids(records, 3)})")
 
 
 def _print_details(result: "Score", limit: int | None) -> None:

@@ -13,7 +13,6 @@ from msgspec.structs import asdict
 from tracekeep.cli.ledger_options import (
     checkpoint_option,
     chosen_trust,
-    counted,
     key_option,
     trust_options,
     utc_text,
@@ -164,7 +163,7 @@ def _print_success(report: "Report") -> None:
     )
     rows = {
         "Agent": f"{report.agent_id} ({report.agent_name})",
-        "Checkpoint": f"{counted(report.tree_size, 'record')}, signed by {report.key}",
+        "Checkpoint": f"{count(report.tree_size, 'record')}, signed by {report.key}",
         "Records": records,
         "Content": content,
         "Complete": f"{'yes' if report.complete else 'not provably'}: {report.completeness}",
@@ -172,7 +171,7 @@ def _print_success(report: "Report") -> None:
         "Only history": report.only_history_at
         and f"no other was witnessed by {utc_text(report.only_history_at)}",
         "Only grew": " and ".join(f"since size {size:,}" for size in report.grew_from),
-        "Agent signed": counted(report.agent_signed, "record") if report.agent_signed else "",
+        "Agent signed": count(report.agent_signed, "record") if report.agent_signed else "",
     }
     _print_rows(rows)
     _print_anchors(report)
@@ -197,7 +196,7 @@ def _print_anchors(report: "Report") -> None:
     for level, group in groupby(report.anchors, lambda anchor: anchor.level):
         anchors = list(group)
         for anchor in anchors if len(anchors) <= 4 else (anchors[0], anchors[-1]):
-            held = f"first {counted(anchor.size, 'record')} by {utc_text(anchor.time)}"
+            held = f"first {count(anchor.size, 'record')} by {utc_text(anchor.time)}"
             click.echo(f"  {level:<13}{held}: {_one_line(anchor.by)}")
         if len(anchors) > 4:
             click.echo(f"  {level:<13}{len(anchors) - 2:,} more between these; --json has them")

@@ -15,7 +15,8 @@ def write_generation(evidence: Evidence, generation_id: int, out: BinaryIO) -> l
         frame = evidence.frame(run.first_record_id)
         lines = run.position + run.records
         if len(frame.sizes) == 1 and not frame.erased:
-            _write_lone_record(evidence, frame, out)
+            if lone_fingerprint(evidence, frame, out) != frame.fingerprint(0):
+                raise evidence.damaged(frame.first_record_id)
             continue
         content, extents = memoryview(evidence.content(frame)), frame.extents()
         first = run.first_record_id - frame.first_record_id
@@ -34,15 +35,15 @@ def write_generation(evidence: Evidence, generation_id: int, out: BinaryIO) -> l
     return holes
 
 
-def _write_lone_record(evidence: Evidence, frame: StoredFrame, out: BinaryIO) -> None:
-    """It may be too long to hold in memory."""
+def lone_fingerprint(evidence: Evidence, frame: StoredFrame, copy: BinaryIO | None = None) -> bytes:
+    """Hash a frame's only Record piece by piece, since it may be too long to hold in memory."""
     fingerprint, left = sha256(), frame.sizes[0]
     for piece in evidence.pieces(frame):
-        out.write(piece)
+        if copy is not None:
+            copy.write(piece)
         fingerprint.update(memoryview(piece)[:left])
         left = max(left - len(piece), 0)
-    if fingerprint.digest() != frame.fingerprint(0):
-        raise evidence.damaged(frame.first_record_id)
+    return fingerprint.digest()
 
 
 def records_of(evidence: Evidence, generation_id: int) -> Iterator[tuple[bytes, bytes | None]]:

@@ -8,6 +8,7 @@ import msgspec
 
 from tracekeep.errors import NotFoundError, StoreError
 from tracekeep.evidence import seals
+from tracekeep.evidence.generations import lone_fingerprint
 from tracekeep.evidence.store import Evidence, StoredFrame
 from tracekeep.folder import printable
 from tracekeep.keep.sealing import record_id_of
@@ -137,11 +138,7 @@ class ArchiveAudit:
         if len(frame.sizes) > 1:
             content = memoryview(self.evidence.content(frame))
             return [sha256(content[start:end]).digest() for start, end in frame.extents()]
-        lone, left = sha256(), frame.sizes[0]  # It may be too long to hold.
-        for piece in self.evidence.pieces(frame):
-            lone.update(memoryview(piece)[:left])
-            left = max(left - len(piece), 0)
-        return [lone.digest()]
+        return [lone_fingerprint(self.evidence, frame)]
 
     def _unsealed(self) -> Iterator[Finding]:
         """Records that came after the last seal wait for one. Any others were slipped in."""

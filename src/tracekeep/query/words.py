@@ -43,7 +43,7 @@ def with_punctuation(db: IndexReader, query: Query, filters: Filters, wanted: in
 
 
 def find_words(
-    db: apsw.Connection, query: Query, filters: Filters, wanted: int, also: set[int]
+    db: apsw.Connection, query: Query, filters: Filters, wanted: int, literal: set[int]
 ) -> Found:
     """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
     expression, where = query.expression(), _conditions(db, filters)
@@ -68,7 +68,7 @@ def find_words(
                 within = f"item_search.rowid / {STRIDE} IN ({', '.join(map(str, resumed))})"
                 from_first = f"item_search.rowid >= {min(resumed) * STRIDE}"
                 ids += latest(expression, most // 2, f"{older} AND {from_first} AND {within}")
-        ids += also
+        ids += literal
         # Not a lookup of each, for which FTS5 would count the word's documents each time.
         chosen.among("+item_search.rowid", ids)
         chosen.add("item_search.rowid >= ?", min(ids))
