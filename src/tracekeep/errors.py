@@ -23,3 +23,10 @@ class BusyError(TracekeepError):
 
 class NoIndexError(StoreError):
     """The index is absent, damaged or outdated. A sync derives it anew."""
+
+
+def lacking_extra(extra: str, purpose: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{purpose} needs tracekeep's extra `{extra}`: in its source folder, run "
+        f'pip install ".[{extra}]"'
+    )

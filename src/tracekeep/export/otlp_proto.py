@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from tracekeep.errors import TracekeepError
+from tracekeep.errors import lacking_extra
 from tracekeep.export.spans import request_of
 from tracekeep.query.runs import Run
 
@@ -16,7 +16,7 @@ def write(runs: Iterable[Run], out: BinaryIO) -> None:
             ExportTraceServiceRequest,
         )
     except ImportError as error:
-        raise TracekeepError("this format needs an extra: pip install 'tracekeep[otlp]'") from error
+        raise lacking_extra("otlp", "this format") from error
     for run in runs:
         request = request_of(run)
         for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:

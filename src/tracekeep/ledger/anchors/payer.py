@@ -1,7 +1,6 @@
 """The account that pays for anchors on a chain."""
 
-from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.anchors.service import lacking_extra
+from tracekeep.errors import InvalidInputError, lacking_extra
 from tracekeep.ledger.files import read_lines
 
 # Not eth-account: importing it lifts Python's recursion limit so far that a deeply nested record

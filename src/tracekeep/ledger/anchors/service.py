@@ -68,10 +68,3 @@ def service_for(endpoint: Endpoint) -> Service:
         raise InvalidInputError("an anchor's kind is timestamp, witness or chain")
     service: Service = import_module(f"tracekeep.ledger.anchors.{endpoint.kind}").Client(endpoint)
     return service
-
-
-def lacking_extra(extra: str, purpose: str) -> InvalidInputError:
-    return InvalidInputError(
-        f"{purpose} needs tracekeep's extra `{extra}`: in its source folder, run "
-        f'pip install ".[{extra}]"'
-    )

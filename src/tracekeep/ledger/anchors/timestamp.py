@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from tracekeep.errors import InvalidInputError
+from tracekeep.errors import InvalidInputError, lacking_extra
 from tracekeep.folder import StrPath
 from tracekeep.ledger.anchors.model import Endpoint
 from tracekeep.ledger.anchors.service import (
@@ -15,7 +15,6 @@ from tracekeep.ledger.anchors.service import (
     Receipt,
     ReceiptCheck,
     Untrusted,
-    lacking_extra,
 )
 from tracekeep.ledger.errors import AnchorError
 from tracekeep.ledger.note import Checkpoint
