@@ -5,14 +5,15 @@ import os
 import subprocess
 import sys
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import apsw
 import pytest
 from click.testing import CliRunner
 
 from tracekeep.cli.main import main
-from tracekeep.ledger import VerificationError, verify
+from tracekeep.ledger import Ledger, VerificationError, verify
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 ADMIN_TOKEN = "the admin token"
@@ -61,8 +62,37 @@ def faults(lines, key, **options):
     return [(fault.kind, fault.position) for fault in caught.value.report.faults]
 
 
+def database_of(folder):
+    """The URL of a data folder's ledger, or None if it is embedded."""
+    path = folder / "ledger.url"
+    return path.read_text().strip() if path.exists() else None
+
+
+def behind_its_back(folder, sql):
+    """Run SQL on a data folder's ledger, and return the rows."""
+    if url := database_of(folder):
+        from ledger.postgres import execute
+
+        return execute(url, sql)
+    with closing(apsw.Connection(str(folder / "ledger.db"))) as connection:
+        return connection.execute(sql).fetchall()
+
+
+def is_untouched(folder):
+    return not folder.exists() or (
+        [path.name for path in folder.iterdir()] == ["ledger.url"] and not Ledger(folder).agents()
+    )
+
+
 def files_holding(folder, text):
-    return [path.name for path in folder.iterdir() if text.encode() in path.read_bytes()]
+    """Look in a folder and, if its ledger is on PostgreSQL, in that database's files."""
+    paths = list(folder.iterdir())
+    if database_of(folder):
+        behind_its_back(folder, "CHECKPOINT")
+        place = "current_setting('data_directory') || '/base/' || oid"
+        query = f"SELECT {place} FROM pg_database WHERE datname = current_database()"
+        paths += Path(behind_its_back(folder, query)[0][0]).iterdir()
+    return [path.name for path in paths if text.encode() in path.read_bytes()]
 
 
 def run(*arguments, stdin=None, status=0):

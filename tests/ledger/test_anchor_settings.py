@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from ledger.support import python, run
+from ledger.support import is_untouched, python, run
 
 from tracekeep.ledger import Anchors, Endpoint
 
@@ -28,7 +28,7 @@ URL = "http://127.0.0.1:9"  # Never contacted: the ledger is empty, or the usage
 )
 def test_bad_usage_names_its_cause_and_changes_nothing(data, arguments, cause):
     assert cause in run("anchor", *arguments, status=2).stderr
-    assert not data.exists()
+    assert is_untouched(data)
 
 
 def test_endpoints_are_remembered_until_removed(data):

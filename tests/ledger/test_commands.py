@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 import pytest
-from ledger.support import chain, python, run, thought
+from ledger.support import chain, is_untouched, python, run, thought
 
 from tracekeep.cli.main import main
 from tracekeep.ledger import merkle
@@ -55,14 +55,14 @@ def test_append_reads_json_as_people_save_it(local, content):
 )
 def test_append_names_what_is_wrong_with_a_file(data, content, message):
     assert message in run("ledger", "append", stdin=content, status=1).stderr
-    assert not data.exists()
+    assert is_untouched(data)
 
 
 def test_append_reports_each_bad_line_and_keeps_the_rest(local, data):
     content = '{"cut": \n' + LINES + json.dumps(thought(tags=[1])) + "\n"
     dry = run("ledger", "append", "--dry-run", stdin=content, status=1)
     assert "Would append 2 records; 0 already stored, 2 refused." in dry.stderr
-    assert dry.stdout == "" and not data.exists()
+    assert dry.stdout == "" and is_untouched(data)
     result = json.loads(run("ledger", "append", "--json", stdin=content, status=1).stdout)
     assert (result["appended"], result["failed"]) == (2, 2)
     assert [result["results"][3][key] for key in ("place", "field")] == ["line 4", "tags[0]"]
@@ -103,7 +103,7 @@ def test_an_auditor_needs_only_the_file_and_the_key(local, data):
     report = json.loads(run("verify", "proof", "--key", "key", "--json", status=1).stdout)
     assert (report["ok"], report["faults"][0]["kind"]) == (False, "edited")
     run("ledger", "why", act.record_id, "--proof", "proof", status=1)
-    assert not data.exists()
+    assert is_untouched(data)
 
 
 def test_prove_scopes_and_bad_usage(local, data):
@@ -124,7 +124,9 @@ def test_prove_scopes_and_bad_usage(local, data):
     assert "cannot write" in run("prove", "--agent", "ada", "-o", "no/proof", status=1).stderr
     run("prove", "--agent", "ada", "-o", "proof")
     run("verify", "proof", status=2)
-    assert "private key" in run("verify", "proof", "--key", data / "ledger.key", status=1).stderr
+    assert (
+        "private key" in run("verify", "proof", "--key", next(data.glob("*.key")), status=1).stderr
+    )
     assert "not a tracekeep proof" in run("verify", __file__, "--key", local.key(), status=1).stdout
 
 
@@ -171,7 +173,7 @@ def test_every_command_and_option_is_documented():
     docs = Path(__file__).parents[2] / "docs"
     text = "".join(
         (docs / f"{name}.md").read_text("utf-8")
-        for name in ("ledger", "proofs", "seals", "server", "anchors", "score")
+        for name in ("ledger", "proofs", "seals", "server", "anchors", "score", "postgres")
     )
     names = ("ledger", "prove", "verify", "serve", "anchor", "score")
     commands = [(name, main.get_command(click.Context(main), name)) for name in names]

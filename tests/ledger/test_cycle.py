@@ -131,9 +131,11 @@ def test_values_that_json_cannot_hold_are_still_recorded(local):
     assert "past the limit" in outputs[5]["not_stored"]
 
 
-def test_a_recording_failure_hides_nothing_and_the_call_is_sent_later(local, data, caplog):
+def test_a_recording_failure_hides_nothing_and_the_call_is_sent_later(
+    local, data, caplog, key_file
+):
     local.append(thought())
-    key = (data / "ledger.key").rename(data / "away")
+    key = key_file.rename(data / "away")
     calls = []
 
     @tool
@@ -147,7 +149,7 @@ def test_a_recording_failure_hides_nothing_and_the_call_is_sent_later(local, dat
             raise KeyError
         assert (calls, steps(cycle)) == ([1], [])
         assert "2 steps are not recorded yet" in caplog.text
-        key.rename(data / "ledger.key")
+        key.rename(key_file)
         cycle.acting("bill.pay", "done")
         assert [step["behavior"] for step in steps(cycle)] == ["ToolCalling", "Other", "Acting"]
         assert links(cycle) == [[], [0], [1]]

@@ -107,6 +107,7 @@ def test_forked_workers_share_one_ledger(ledger):
     assert len(stored_ids(ledger)) == 81
 
 
+@pytest.mark.embedded_only
 def test_the_server_answers_while_another_process_holds_the_write_lock(server, http, connect):
     other = connect()
     for _ in range(5):
@@ -126,6 +127,7 @@ def test_the_server_answers_while_another_process_holds_the_write_lock(server, h
     assert answers[0].json()["sequence"] == 5
 
 
+@pytest.mark.embedded_only
 def test_a_store_from_a_newer_release_is_refused(local, data):
     local.append(thought())
     local.close()
@@ -134,6 +136,7 @@ def test_a_store_from_a_newer_release_is_refused(local, data):
         local.append(thought())
 
 
+@pytest.mark.embedded_only
 def test_a_store_and_a_proof_of_format_1_still_open(local, admin, data):
     key = FIXTURES / "format1.key"
     report = verify(FIXTURES / "format1.proof", key, agent_key=FIXTURES / "format1.agent-key")
@@ -151,6 +154,7 @@ def test_a_store_and_a_proof_of_format_1_still_open(local, admin, data):
     assert verify(proof, [key, new], checkpoint=kept).records == 4
 
 
+@pytest.mark.embedded_only
 def test_the_embedded_path_loads_no_network_library(data):
     code = """
 import sys

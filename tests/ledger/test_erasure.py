@@ -2,6 +2,7 @@
 
 import json
 import threading
+from random import Random
 
 import pytest
 from ledger.support import chain, encoded, files_holding, new_id, proof_of, thought, whole
@@ -23,7 +24,12 @@ SECRET = "hunter2-the-secret"
 
 def test_an_erased_record_is_in_no_file_and_all_else_verifies(local, admin, data):
     before = chain(local, 200)
-    record = whole("ada", prompt=f"{SECRET} " * 900, upstream_record_id=before[-1:])
+    padding = Random(0).randbytes(4000).hex()  # Too long for one page, and incompressible.
+    record = whole(
+        "ada",
+        prompt=f"{SECRET} {padding} {SECRET} {padding[::-1]} {SECRET}",
+        upstream_record_id=before[-1:],
+    )
     local.append(record)
     after = local.append(thought(upstream_record_id=[record["record_id"]])).record_id
     chain(local, 200)
@@ -153,6 +159,7 @@ def test_a_key_that_lives_elsewhere_stays_out_of_a_backup(data, tmp_path):
     assert [path.name for path in (tmp_path / "a").iterdir()] == ["ledger.db"]
 
 
+@pytest.mark.embedded_only
 def test_looking_at_no_ledger_creates_none(admin, local, data, tmp_path):
     with LedgerReader(data) as reader:
         assert (reader.last_sequence, list(reader.records()), reader.erasures()) == (0, [], [])

@@ -4,14 +4,14 @@ import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
-import apsw
 import pytest
-from ledger.support import chain, faults, proof_of, thought
+from ledger.support import behind_its_back, chain, faults, proof_of, run, thought
 
 from tracekeep import StoreError
 from tracekeep.ledger import AuthError, ConflictError, Ledger, SigningKeyError, verify
 
 
+@pytest.mark.embedded_only
 def test_the_key_is_made_on_first_use_and_kept_private(local, data):
     assert local.agents() == [] and not data.exists()
     local.append(thought())
@@ -29,28 +29,39 @@ def test_the_key_may_live_elsewhere_and_is_never_silently_replaced(data, tmp_pat
         with pytest.raises(SigningKeyError, match="TRACEKEEP_LEDGER_KEY"):
             ledger.append(thought())
         assert verify(ledger.proof(agent="ada"), ledger.key()).records == 1
-    assert not (data / "ledger.key").exists()
+    assert not list(data.glob("*.key"))
     monkeypatch.setenv("TRACEKEEP_LEDGER_KEY", str(elsewhere))
     with Ledger(data) as ledger:
         assert ledger.append(thought()).sequence == 1
 
 
-def test_rotation_keeps_old_proofs_valid_and_destroys_the_old_key(local, admin, data):
+def test_rotation_keeps_old_proofs_valid_and_destroys_the_old_key(local, admin, key_file):
     chain(local, 3)
-    old, secret, kept = local.key(), (data / "ledger.key").read_text(), local.checkpoint("ada")
+    old, secret, kept = local.key(), key_file.read_text(), local.checkpoint("ada")
     before = b"".join(local.proof(agent="ada"))
     new = admin.rotate_key()
     assert local.keys() == [old, new]
-    assert secret not in (data / "ledger.key").read_text()
+    assert secret not in key_file.read_text()
     assert verify(before, old).ok and verify(local.proof(agent="ada"), new).ok
     local.append(thought())
     assert faults(proof_of(local, agent="ada"), old) == [("untrusted_key", None)]
     assert verify(local.proof(agent="ada"), [old, new], checkpoint=kept).grew_from == [3]
 
 
-def test_rotation_is_the_way_on_from_a_lost_key(local, admin, data):
+def test_a_prepared_key_signs_only_once_it_is_switched_to(local, data):
+    chain(local, 1)
+    old, new = local.key(), run("ledger", "rotate-key", "--prepare").stdout.strip()
+    chain(local, 1)
+    assert verify(local.proof(agent="ada"), old).records == 2
+    assert "no such key" in run("ledger", "rotate-key", "--to", old, status=1).stderr
+    assert run("ledger", "rotate-key", "--to", new).stdout.strip() == new
+    chain(local, 1)
+    assert verify(local.proof(agent="ada"), new).records == 3
+
+
+def test_rotation_is_the_way_on_from_a_lost_key(local, admin, key_file):
     chain(local, 2)
-    (data / "ledger.key").unlink()
+    key_file.unlink()
     new = admin.rotate_key()
     local.append(thought())
     assert verify(local.proof(agent="ada"), new).records == 3
@@ -60,25 +71,27 @@ def test_rotation_is_the_way_on_from_a_lost_key(local, admin, data):
     "damage",
     [
         "DELETE FROM entries WHERE position = 2",
-        "UPDATE entries SET hashes = zeroblob(64) WHERE position = 1",
-        "UPDATE checkpoints SET note = replace(note, char(10, 51, 10), char(10, 50, 10)), size = 2",
+        "UPDATE entries SET hashes = substr(leaf, 1, 64) WHERE position = 1",
+        "UPDATE checkpoints SET note = replace(note, '\n3\n', '\n2\n'), size = 2",
         "DELETE FROM checkpoints",
     ],
 )
 def test_a_damaged_tree_is_never_signed(local, admin, data, damage):
     chain(local, 3)
-    apsw.Connection(str(data / "ledger.db")).execute(damage)
+    behind_its_back(data, damage)
     with Ledger(data) as reopened, pytest.raises(StoreError, match="Trace of ada is damaged"):
         reopened.append(thought())
     key_id = admin.rotate_key().split("+")[1]
-    notes = apsw.Connection(str(data / "ledger.db")).execute("SELECT note FROM checkpoints")
+    notes = behind_its_back(data, "SELECT note FROM checkpoints")
     assert key_id in local.key() and all(note.count("—") == 1 for (note,) in notes)
 
 
 def test_a_record_edited_in_the_store_fails_its_proof(local, data):
     chain(local, 3)
-    edit = "UPDATE entries SET body = CAST(replace(body, 'why', 'how') AS BLOB) WHERE position = 1"
-    apsw.Connection(str(data / "ledger.db")).execute(edit)
+    edit = (
+        "UPDATE entries SET body = (SELECT body FROM entries WHERE position = 2) WHERE position = 1"
+    )
+    behind_its_back(data, edit)
     assert faults(proof_of(local, agent="ada"), local.key()) == [("edited", 1)]
 
 
@@ -122,7 +135,7 @@ def test_once_a_key_is_registered_only_it_can_write(local, data, tmp_path):
 def test_the_key_holder_cannot_forge_a_signing_agents_record(local, data, tmp_path):
     agent_key = local.use_agent_key("ada", tmp_path / "ada.key")
     local.append(thought())
-    apsw.Connection(str(data / "ledger.db")).execute("UPDATE agents SET public_key = NULL")
+    behind_its_back(data, "UPDATE agents SET public_key = NULL")
     with Ledger(data) as forger:
         forger.append(thought(output_payload="forged"))
     lines = proof_of(local, agent="ada")

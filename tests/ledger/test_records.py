@@ -10,7 +10,14 @@ from hypothesis import strategies as st
 from ledger.support import chain, new_id, thought, whole
 
 from tracekeep import NotFoundError
-from tracekeep.ledger import Ack, ConflictError, InvalidRecordError, TooLargeError, open_proof
+from tracekeep.ledger import (
+    Ack,
+    ConflictError,
+    InvalidRecordError,
+    TooLargeError,
+    open_proof,
+    verify,
+)
 
 REF = {"sha256": sha256(b"x").hexdigest(), "bytes": 1, "media_type": "text/plain"}
 OK = {"outcome": "success"}
@@ -297,3 +304,15 @@ def test_reading_a_trace_and_finding_a_record_by_prefix(ledger):
     for unknown in (new_id(), "", "..", "a/b"):
         with pytest.raises(NotFoundError):
             ledger.record(unknown)
+
+
+@pytest.mark.parametrize("text", ["a\0b", "\0", "\1\1\0\1\2", "\\x00 ? $1 %s '", "猫" * 100])
+def test_any_text_is_stored_as_it_is(ledger, text):
+    twin = text.replace("\0", "\1\1") + "\1"
+    for name in (text, twin):
+        ack = ledger.append(thought(name, name, prompt=name))
+        ledger.append(thought(name, name, prompt=name * 700, duration_ms=1))
+        first, second = ledger.session(name, name)
+        assert (ack.session_id, first["prompt"], ledger.agent(name).name) == (name, name, name)
+        assert ledger.value(second["prompt"]) == name * 700
+        assert verify(ledger.proof(agent=name, session_id=name), ledger.key()).complete

@@ -8,10 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import apsw
 import httpx
 import pytest
-from ledger.support import ADMIN_TOKEN, files_holding, new_id, serving, thought, whole
+from ledger.support import (
+    ADMIN_TOKEN,
+    behind_its_back,
+    files_holding,
+    new_id,
+    serving,
+    thought,
+    whole,
+)
 
 from tracekeep.ledger import AuthError, Ledger, UnavailableError
 
@@ -198,10 +205,8 @@ def test_rate_limits_are_for_each_owner_and_for_failed_logins(admin, data):
 def test_a_damaged_trace_fails_alone_and_tells_the_client_nothing(server, connect):
     damaged, healthy = connect(), connect()
     damaged.post("/v1/records", json=whole(damaged.agent))
-    apsw.Connection(str(server.data / "ledger.db")).execute(
-        "DELETE FROM checkpoints WHERE agent = (SELECT number FROM agents WHERE agent_id = ?)",
-        [damaged.agent],
-    )
+    agent = f"SELECT number FROM agents WHERE agent_id = '{damaged.agent}'"
+    behind_its_back(server.data, f"DELETE FROM checkpoints WHERE agent = ({agent})")
     with ThreadPoolExecutor(8) as pool:
         clients = [damaged, healthy] * 12
         answers = list(pool.map(lambda c: c.post("/v1/records", json=whole(c.agent)), clients))

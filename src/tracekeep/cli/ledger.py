@@ -5,16 +5,33 @@ from base64 import b64encode
 
 import click
 
+from tracekeep.cli.ledger_admin import (
+    attach_command,
+    erase_command,
+    move_command,
+    rotate_key_command,
+)
 from tracekeep.cli.ledger_append import append_command
-from tracekeep.cli.ledger_options import chosen_admin, chosen_ledger, ledger_options, print_value
+from tracekeep.cli.ledger_options import admin_options, chosen_ledger, ledger_options, print_value
 from tracekeep.cli.ledger_owner import owner_command
 from tracekeep.cli.ledger_why import why_command
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.options import json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 
 
-@click.group("ledger", commands=[append_command, owner_command, why_command])
-@data_option
+@click.group(
+    "ledger",
+    commands=[
+        append_command,
+        attach_command,
+        erase_command,
+        move_command,
+        owner_command,
+        rotate_key_command,
+        why_command,
+    ],
+)
+@admin_options
 def ledger_command() -> None:
     """Write and read agents' signed Traces."""
 
@@ -97,17 +114,6 @@ def key_command(every: bool, as_json: bool) -> None:
         print_json({"key": keys[-1], "retired": keys[:-1]})
     else:
         click.echo(inert("\n".join(keys if every else keys[-1:])))
-
-
-@ledger_command.command("rotate-key")
-@json_option
-@data_option
-def rotate_key_command(as_json: bool) -> None:
-    """Replace the log's signing key, and print the new verifier key.
-
-    Earlier proofs still verify with the key that they were made under.
-    """
-    print_value("key", chosen_admin().rotate_key(), as_json)
 
 
 @ledger_command.command("agent-key")

@@ -1,7 +1,9 @@
 """What the ledger's commands share: above all, how they are told which ledger to use."""
 
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -11,6 +13,8 @@ from tracekeep.cli.output import inert, print_json
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Ledger, LedgerAdmin, Trust
+
+URL_VARIABLE = "TRACEKEEP_LEDGER"
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -26,9 +30,15 @@ def _option(name: str, metavar: str, description: str) -> Callable[[Command], Co
     )
 
 
+def admin_options(command: Command) -> Command:
+    """Add the options that `chosen_place` reads."""
+    description = f"Use the ledger at this postgresql:// URL. Default: ${URL_VARIABLE}."
+    return _option("--ledger", "URL", description)(data_option(command))
+
+
 def ledger_options(command: Command) -> Command:
     """Add the options that `chosen_ledger` reads."""
-    command = _option("--owner", "NAME", "Use only this owner's data.")(data_option(command))
+    command = _option("--owner", "NAME", "Use only this owner's data.")(admin_options(command))
     return _option("--url", "URL", "Use a server, with the key in $TRACEKEEP_API_KEY.")(command)
 
 
@@ -95,6 +105,20 @@ def chosen_trust() -> "Trust":
     return Trust(**roots, level=meta["ledger.level"].replace("-", " "))
 
 
+def chosen_place() -> tuple[str | Path, Path | None]:
+    """Return where the ledger is and, if that does not tell, its key file."""
+    from tracekeep.ledger import location
+
+    folder, meta = chosen_folder(), click.get_current_context().meta
+    url = meta.get("ledger.ledger", os.environ.get(URL_VARIABLE) or None)
+    if url is None:
+        return folder, None
+    if not location.is_postgres(url):
+        hint = f"--ledger or ${URL_VARIABLE}"
+        raise click.BadParameter("expected postgresql://USER@HOST/DATABASE", param_hint=hint)
+    return url, location.key_file(folder, shared=True)
+
+
 def chosen_ledger(agent_key: str | None = None) -> "Ledger":
     from tracekeep.ledger import Ledger
 
@@ -102,13 +126,17 @@ def chosen_ledger(agent_key: str | None = None) -> "Ledger":
     url, owner = ctx.meta.get("ledger.url"), ctx.meta.get("ledger.owner")
     if url is not None and "://" not in url:
         raise click.BadParameter("expected http://HOST:PORT or https://HOST", param_hint="--url")
-    return ctx.with_resource(Ledger(url or chosen_folder(), owner=owner, agent_key=agent_key))
+    if url and "ledger.ledger" in ctx.meta:
+        raise click.UsageError("give --url for a server or --ledger for a database, not both")
+    where, key_file = (url, None) if url else chosen_place()
+    return ctx.with_resource(Ledger(where, owner=owner, key_file=key_file, agent_key=agent_key))
 
 
 def chosen_admin() -> "LedgerAdmin":
     from tracekeep.ledger import LedgerAdmin
 
-    return click.get_current_context().with_resource(LedgerAdmin(chosen_folder()))
+    where, key_file = chosen_place()
+    return click.get_current_context().with_resource(LedgerAdmin(where, key_file=key_file))
 
 
 def utc_text(millis: int) -> str:

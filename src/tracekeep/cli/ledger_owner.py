@@ -2,8 +2,8 @@
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_admin, print_value
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.ledger_options import admin_options, chosen_admin, print_value
+from tracekeep.cli.options import json_option
 from tracekeep.cli.output import print_json, print_table
 
 
@@ -15,7 +15,7 @@ def owner_command() -> None:
 @owner_command.command("add")
 @click.argument("name")
 @json_option
-@data_option
+@admin_options
 def add_command(name: str, as_json: bool) -> None:
     """Add an owner, and print its API key. The key cannot be shown again."""
     _, api_key = chosen_admin().owners.add(name)
@@ -29,7 +29,7 @@ def add_command(name: str, as_json: bool) -> None:
 @owner_command.command("rotate")
 @click.argument("name")
 @json_option
-@data_option
+@admin_options
 def rotate_command(name: str, as_json: bool) -> None:
     """Replace an owner's API key, and print the new one."""
     print_value("api_key", chosen_admin().owners.rotate_key(name), as_json)
@@ -37,7 +37,7 @@ def rotate_command(name: str, as_json: bool) -> None:
 
 @owner_command.command("list")
 @json_option
-@data_option
+@admin_options
 def list_command(as_json: bool) -> None:
     """List the owners."""
     owners = chosen_admin().owners.all()

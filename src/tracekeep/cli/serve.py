@@ -7,7 +7,8 @@ from functools import cache
 import click
 
 from tracekeep.cli.anchor import scheduled_anchors
-from tracekeep.cli.options import chosen_folder, data_option
+from tracekeep.cli.ledger_options import admin_options, chosen_place
+from tracekeep.cli.options import chosen_folder
 from tracekeep.cli.output import notice
 
 
@@ -37,7 +38,7 @@ from tracekeep.cli.output import notice
 )
 @click.option("--open", "open_browser", is_flag=True, help="Open the pages in a browser.")
 @click.option("--no-sync", is_flag=True, help="Show the index as it is, and capture nothing.")
-@data_option
+@admin_options
 def serve_command(
     host: str,
     port: int,
@@ -53,11 +54,13 @@ def serve_command(
 
     The ledger's clients need an API key from `tracekeep ledger owner add`. If TRACEKEEP_ADMIN_TOKEN
     is set, those who know it can add owners over HTTP too. Scheduled anchors are lodged meanwhile.
+
+    With --ledger, any number of servers share one ledger. Each needs the same key file.
     """
     from urllib.parse import urlencode
 
     from tracekeep.api import History
-    from tracekeep.ledger import Log
+    from tracekeep.ledger import Log, location
     from tracekeep.mcp.refresher import Refresher
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app, with_pages
     from tracekeep.server.run import listen, serve
@@ -67,19 +70,22 @@ def serve_command(
 
     folder = chosen_folder()
     hosts, access = Hosts(host, allowed), Access(os.environ.get(TOKEN_VARIABLE))
-    log = Log.open(folder)
+    where, key_file = chosen_place()
+    log = Log.open(where, key_file=key_file)
     listener, url = listen(host, port)
-    with log.store.writing() as transaction:  # Fail now, not at the first record, if it is lost.
-        key = log.signer(transaction).verifier
+    with log.committing(()) as commit:  # Fail now, not at the first record, if the key is lost.
+        key = log.signer(commit.transaction).verifier
     api = create_app(log, admin_token=os.environ.get(ADMIN_TOKEN_VARIABLE), rate_limit=rate_limit)
     front = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     link = f"{front}/?{urlencode({'token': access.token})}"
     click.echo(f"Serving on {url}\nThe log's key is {key}\nOpen the web view: {link}")
     if host not in ("localhost", "::1") and not host.startswith("127."):
         notice("Other machines can reach this, and it has no TLS: put a reverse proxy in front.")
+    if where != folder and not location.attached_url(folder):
+        notice("Search does not cover this ledger; `tracekeep ledger attach` makes it do so.")
     if open_browser:
         _open(f"{front}/?token={access.ticket()}")
-    with suppress(KeyboardInterrupt), scheduled_anchors(), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), scheduled_anchors(where, key_file), ExitStack() as stack:
         # Begun by the first page, so that a server used only for its ledger captures nothing.
         refresher = cache(lambda: stack.enter_context(Refresher(History(folder))))
         pages = create_pages(

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.errors import BehindAnchorError as BehindAnchorError
     from tracekeep.ledger.errors import ConflictError as ConflictError
     from tracekeep.ledger.errors import ErasedError as ErasedError
+    from tracekeep.ledger.errors import InterruptedStoreError as InterruptedStoreError
     from tracekeep.ledger.errors import InvalidRecordError as InvalidRecordError
     from tracekeep.ledger.errors import RateLimitError as RateLimitError
     from tracekeep.ledger.errors import SigningKeyError as SigningKeyError
@@ -72,6 +73,7 @@ _EXPORTS = {
         "BehindAnchorError",
         "ConflictError",
         "ErasedError",
+        "InterruptedStoreError",
         "InvalidRecordError",
         "RateLimitError",
         "SigningKeyError",

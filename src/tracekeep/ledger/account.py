@@ -10,10 +10,10 @@ from tracekeep.ledger import directory, merkle
 from tracekeep.ledger.content import Content, Fields
 from tracekeep.ledger.errors import ErasedError, InvalidRecordError
 from tracekeep.ledger.ids import id_text, is_uuid
-from tracekeep.ledger.log import Log
+from tracekeep.ledger.log import Commit, Log
 from tracekeep.ledger.model import Agent, AgentChanges, ProofRequest, Result, Submission, TreeProof
 from tracekeep.ledger.owners import LOCAL, checked_name, ensure_owner
-from tracekeep.ledger.store import AgentRow, Entry, Transaction, View
+from tracekeep.ledger.store import AgentRow, ContentRow, Entry, Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
 _COMMIT_RECORDS = 1000  # Other processes get their turn between the commits of a long batch.
@@ -40,15 +40,18 @@ class Account:
 
     def register(self, details: AgentChanges) -> Agent:
         """Add an agent, or return the one that has this name already."""
-        if not details.name:
+        if not (name := details.name):
             raise InvalidRecordError("required", "name")
-        with self.log.committing() as commit:
+
+        def add(commit: Commit) -> Agent:
             owner = self._writer(commit.transaction)
-            row = directory.agent_named(commit.transaction, owner, details.name)
+            row = directory.agent_named(commit.transaction, owner, name)
             if row is None:
-                row = directory.add_agent(commit.transaction, owner, details.name)
+                row = directory.add_agent(commit.transaction, owner, name)
                 row = directory.change_agent(commit, row, details)
             return directory.describe_agent(commit.transaction, row)
+
+        return self.log.commit(add, [f"name {name}"])
 
     def update_agent(self, reference: str, changes: AgentChanges) -> Agent:
         with self.log.committing() as commit:
@@ -60,13 +63,16 @@ class Account:
         checked_name(reference, "agent_id")
         with self.log.store.reading() as view:
             row = self._author(view, reference)
+
+        def add(commit: Commit) -> AgentRow:
+            # An unknown id is kept, so that records from another ledger can be brought in.
+            agent_id = reference.lower() if is_uuid(reference) else ""
+            return self._author(commit.transaction, reference) or directory.add_agent(
+                commit.transaction, self._writer(commit.transaction), reference, agent_id
+            )
+
         if row is None and create:
-            with self.log.store.writing() as transaction:
-                # An unknown id is kept, so that records from another ledger can be brought in.
-                agent_id = reference.lower() if is_uuid(reference) else ""
-                row = self._author(transaction, reference) or directory.add_agent(
-                    transaction, self._writer(transaction), reference, agent_id
-                )
+            row = self.log.commit(add, [f"name {reference}"])
         return row.agent_id if row else None
 
     def submit(self, submissions: Sequence[Submission], *, dry_run: bool) -> list[Result]:
@@ -99,10 +105,14 @@ class Account:
         return records[::-1], str(start) if start else None
 
     def put_content(self, content: Content) -> tuple[Fields, bool]:
-        with self.log.store.writing() as transaction:
-            owner = self._writer(transaction)
-            held = transaction.content(content.sha256, owner)
-            transaction.put_content(owner, *content)
+        def put(commit: Commit) -> ContentRow | None:
+            owner = self._writer(commit.transaction)
+            held = commit.transaction.content(content.sha256, owner)
+            if held is None or held.erased:
+                commit.transaction.put_content(owner, *content)
+            return held
+
+        held = self.log.commit(put, [f"content {content.sha256}"])
         if held:
             return content._replace(media_type=held.media_type).ref(), held.erased
         return content.ref(), True

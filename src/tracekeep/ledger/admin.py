@@ -1,6 +1,7 @@
-"""What only the holder of the data folder can do: owners, keys, erasure and backup."""
+"""What only a ledger's operator can do: owners, keys, erasure, backup and moving."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -8,12 +9,13 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath, create_folder, data_folder
-from tracekeep.ledger import erasure, keyfile, sqlite_store
+from tracekeep.ledger import erasure, keyfile, location, sqlite_store
 from tracekeep.ledger.files import replacing
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.note import Checkpoint, Signer, Verifier
 from tracekeep.ledger.owners import Owners
 from tracekeep.ledger.store import AgentRow, Transaction
+from tracekeep.model.names import SEALS
 
 _EARLIER_SIGNATURES = 15  # Other verifiers need accept no more than 16 on a note.
 
@@ -28,8 +30,11 @@ class Backup(Struct, frozen=True):
 
 
 class LedgerAdmin:
+    """`data` is a data folder or a PostgreSQL URL."""
+
     def __init__(self, data: StrPath | None = None, *, key_file: StrPath | None = None) -> None:
-        self._folder = data_folder(data)
+        self._folder = location.folder_of(data)
+        self._key_file = key_file
         self._log = Log.open(data, key_file=key_file)
         self.owners = Owners(self._log.store)
 
@@ -44,19 +49,32 @@ class LedgerAdmin:
 
     @property
     def exists(self) -> bool:
-        return (self._folder / sqlite_store.FILE_NAME).exists()
+        return self._log.store.exists
 
-    def rotate_key(self) -> str:
+    @property
+    def key_file(self) -> Path:
+        return self._log.key_file
+
+    def prepare_key(self) -> str:
+        """Add a key to the key file, for other hosts to get before `rotate_key` switches to it."""
+        signer = Signer(Verifier.parse(self._log.keys()[-1]).name)
+        keyfile.add_signer(self._log.key_file, signer, shared=self._log.store.is_shared)
+        return str(signer.verifier)
+
+    def rotate_key(self, to: str | None = None) -> str:
         """Sign with a new key from now on, destroy the old one, and return the new verifier key.
 
-        This needs no old private key, so it is also the way on when that is lost.
+        This needs no old private key, so it is also the way on when that is lost. `to` is
+        a verifier key from `prepare_key`.
         """
         log = self._log
         log.keys()
         # The file holds both keys until the store has switched, so a crash loses neither.
         with log.store.writing() as transaction:
-            signer = Signer(Verifier.parse(transaction.keys()[-1]).name)
-            keyfile.save_signers(log.key_file, [*keyfile.load_signers(log.key_file), signer])
+            keys = transaction.keys()
+            name = Verifier.parse(keys[-1]).name
+            signer = _prepared(log, to, name, keys) if to else Signer(name)
+            keyfile.add_signer(log.key_file, signer, shared=log.store.is_shared)
             for agent in transaction.agents():
                 _sign_again(log, transaction, agent, signer)
             transaction.add_key(str(signer.verifier))
@@ -77,19 +95,63 @@ class LedgerAdmin:
             return erasure.find_text(view, text)
 
     def erase(
-        self, records: Iterable[str | int] = (), content: Iterable[str] = (), *, reason: str = ""
+        self,
+        records: Iterable[str | int] = (),
+        content: Iterable[str] = (),
+        *,
+        reason: str = "",
+        rewrite: bool = True,
     ) -> erasure.Erased:
         """Erase records' bodies, content that only they cite, and the content named.
 
         A record is named by its id or its sequence. Each Trace concerned gets a notice, which
-        holds `reason` for good. On return the bytes are in no file of the ledger.
+        holds `reason` for good. `rewrite` then takes the bytes out of the tables' files, which
+        holds up every writer meanwhile.
         """
         records, content = list(records), list(content)
-        if self.exists:
-            return erasure.erase(self._log, records, content, reason)
-        if records or content:
-            raise InvalidInputError(f"{self._folder} has no ledger")
-        return erasure.Erased([], [])
+        if not self.exists:
+            if records or content:
+                raise InvalidInputError(f"{self._folder} has no ledger")
+            return erasure.Erased([], [])
+        erased = erasure.erase(self._log, records, content, reason)
+        # Also when nothing was left to erase: an earlier call may have died before this point.
+        if self._log.store.is_shared:
+            self._erase_in_moved_file()
+        if rewrite:
+            self._log.store.scrub()
+        return erased
+
+    def _erase_in_moved_file(self) -> None:
+        path = self._folder / sqlite_store.FILE_NAME
+        with closing(sqlite_store.SqliteStore(path, even_if_moved=True)) as old:
+            with old.reading() as before, self._log.store.reading() as now:
+                moved = before.setting(sqlite_store.MOVED)
+                if not moved or moved != now.setting(location.LEDGER_ID):
+                    return
+                with old.writing() as transaction:
+                    erasure.repeat_erasures(now, transaction)
+            old.scrub()
+
+    def move(self, url: str) -> int:
+        """Move the data folder's ledger to an empty PostgreSQL database. Return its record count.
+
+        The folder uses the database from then on. A move that was cut short can be repeated.
+        """
+        from tracekeep.ledger.move import move
+
+        return self._relocate(move(self._folder, self._key_file, url))
+
+    def attach(self, url: str) -> int:
+        """Make a database the ledger of a data folder that has none. Return its record count."""
+        from tracekeep.ledger.move import attach
+
+        return self._relocate(attach(self._folder, url))
+
+    def _relocate(self, records: int) -> int:
+        self._log.close()
+        self._log = Log.open(self._folder, key_file=self._key_file)
+        self.owners = Owners(self._log.store)
+        return records
 
     def backup(self, folder: StrPath, *, include_key: bool | None = None) -> Backup:
         """Copy one snapshot into `folder`, which then works as a data folder. Writers go on.
@@ -117,7 +179,17 @@ class LedgerAdmin:
         current = [signer for signer in signers if str(signer.verifier) in keys[-1:]][:1]
         if current:
             keyfile.save_signers(key_copy, current)
+        if (seals := location.seals_agent(self._folder)) != SEALS:
+            location.write_line(target / location.SEALS_FILE_NAME, seals)
         return Backup([database, key_copy][: 1 + len(current)], records, bool(current), key_file)
+
+
+def _prepared(log: Log, verifier_key: str, name: str, used: list[str]) -> Signer:
+    for signer in keyfile.load_signers(log.key_file):
+        key = str(signer.verifier)
+        if key == verifier_key.strip() and signer.verifier.name == name and key not in used:
+            return signer
+    raise InvalidInputError(f"{log.key_file} holds no such key, prepared and not yet used")
 
 
 def _sign_again(log: Log, transaction: Transaction, agent: AgentRow, signer: Signer) -> None:
@@ -130,6 +202,6 @@ def _sign_again(log: Log, transaction: Transaction, agent: AgentRow, signer: Sig
         checkpoint = Checkpoint.parse(note)
         lines = note.removeprefix(f"{checkpoint.text}\n").splitlines(keepends=True)
         lines = [*lines[-_EARLIER_SIGNATURES:], signer.signature_line(checkpoint.text)]
-        transaction.put_checkpoint(
+        transaction.replace_note(
             agent.number, checkpoint.size, f"{checkpoint.text}\n{''.join(lines)}"
         )

@@ -1,4 +1,4 @@
-"""`Ledger`: the Python API, the same on a data folder and on a server."""
+"""`Ledger`: the Python API, the same on a data folder, on PostgreSQL and on a server."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +17,7 @@ from tracekeep.ledger.content import Content, Fields, content_value
 from tracekeep.ledger.errors import ConflictError, InvalidRecordError
 from tracekeep.ledger.ids import new_id
 from tracekeep.ledger.leaf import agent_message
+from tracekeep.ledger.location import is_postgres
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import (
     Ack,
@@ -46,9 +47,10 @@ _NOBODY = "00000000-0000-4000-8000-000000000000"
 class Ledger:
     """Agents' Traces. Safe to share between threads; any number of processes may write at once.
 
-    `where` is a data folder (by default the usual one) or the URL of a server, which needs
-    `api_key` or `TRACEKEEP_API_KEY`. On a folder, `owner` narrows the ledger to one owner's data
-    and `key_file` moves the log's key. With `agent_key`, a private key file, records are signed.
+    `where` is a data folder (by default the usual one), a `postgresql://` URL, or the URL of a
+    server, which needs `api_key` or `TRACEKEEP_API_KEY`. Without a server, `owner` narrows the
+    ledger to one owner's data and `key_file` moves the log's key. With `agent_key`, a private key
+    file, records are signed.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class Ledger:
         agent_key: StrPath | None = None,
     ) -> None:
         self._backend: Backend
-        if isinstance(where, str) and "://" in where:
+        if isinstance(where, str) and "://" in where and not is_postgres(where):
             from tracekeep.ledger.remote import Remote
 
             if owner or key_file:

@@ -13,7 +13,7 @@ from tracekeep.ledger.ids import id_text
 from tracekeep.ledger.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.log import Commit, Log
 from tracekeep.ledger.record import refs_in
-from tracekeep.ledger.store import Entry, ErasureRow, View
+from tracekeep.ledger.store import Entry, ErasureRow, Transaction, View
 from tracekeep.ledger.tree import all_entries
 
 # The Trace that logs the erasure of content that no record cites.
@@ -104,14 +104,21 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
             for start in range(0, len(lost), _PER_NOTICE):
                 _log_notice(commit, number, lost[start : start + _PER_NOTICE], reason)
         shared = {key for key in owned - doomed if _is_held(view, key)}
-    # Also when nothing was left to erase: an earlier call may have died before this point.
-    log.store.scrub()
     return Erased(
         [id_text(entry.record_id) for entry in entries.values()],
         sorted({sha256 for sha256, _ in doomed}),
         sorted({sha256 for sha256, _ in shared}),
         sorted(quoting),
     )
+
+
+def repeat_erasures(view: View, copy: Transaction) -> None:
+    """Take out of an earlier copy of a ledger what has been erased since."""
+    for row in view.erasures_after(copy.last_sequence()):
+        if row.sha256:
+            copy.erase_content(row.sha256, view.entry(row.notice).owner)
+        elif row.entry:
+            copy.erase_body(row.entry)
 
 
 def _log_notice(
@@ -128,7 +135,7 @@ def _log_notice(
 
 
 def _entry(view: View, name: str | int) -> Entry:
-    if isinstance(name, int) and not 0 < name <= view.last_sequence():
+    if isinstance(name, int) and not _has_sequence(view, name):
         raise NotFoundError(f"no record has the sequence {name}")
     entry = view.entry(name) if isinstance(name, int) else directory.find_entry(view, None, name)
     if _is_notice(entry):
@@ -136,6 +143,10 @@ def _entry(view: View, name: str | int) -> Entry:
             f"{id_text(entry.record_id)} is one of the log's own notices, which always stay"
         )
     return entry
+
+
+def _has_sequence(view: View, sequence: int) -> bool:
+    return [entry.sequence for entry in view.entries_after(sequence - 1, 1)] == [sequence]
 
 
 def _quotes(entry: Entry, content: bytes) -> bool:

@@ -37,6 +37,10 @@ class SigningKeyError(StoreError):
     """A private key is missing, unreadable or not the one in use."""
 
 
+class InterruptedStoreError(StoreError):
+    """The database broke off. A commit may have gone through; sending it again is safe."""
+
+
 class BehindAnchorError(StoreError):
     """The ledger lacks history that it once anchored, so it signs nothing more."""
 
@@ -79,3 +83,7 @@ class VerificationError(TracekeepError):
         first, *others = report.faults
         super().__init__(f"{first}" + (f" (and {len(others)} more)" if others else ""))
         self.report = report
+
+
+def not_unicode(error: UnicodeEncodeError) -> InvalidInputError:
+    return InvalidInputError(f"{error.object!r:.80} is not valid Unicode")

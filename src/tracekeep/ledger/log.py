@@ -1,27 +1,39 @@
 """The signed log: the one place that grows a Trace and signs a checkpoint."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from tracekeep.errors import InvalidInputError
-from tracekeep.folder import StrPath, data_folder
-from tracekeep.ledger import keyfile, leaf, sqlite_store
+from msgspec.structs import replace
+
+from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.folder import StrPath
+from tracekeep.ledger import keyfile, leaf, location
 from tracekeep.ledger.admission import Admission, Request, ack_for
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.content import Fields, encode_json
-from tracekeep.ledger.errors import AuthError, ConflictError, SigningKeyError
+from tracekeep.ledger.errors import (
+    AuthError,
+    BehindAnchorError,
+    ConflictError,
+    InterruptedStoreError,
+    SigningKeyError,
+)
 from tracekeep.ledger.ids import new_id, now_ms
-from tracekeep.ledger.merkle import Frontier, leaf_hash
+from tracekeep.ledger.merkle import HASH_BYTES, Frontier, leaf_hash
 from tracekeep.ledger.model import Ack, Result
 from tracekeep.ledger.note import Checkpoint, Signer, Verifier, origin_of, sign_checkpoint
 from tracekeep.ledger.record import Record, parse_record
 from tracekeep.ledger.store import AgentRow, Entry, Store, Transaction, View
 from tracekeep.ledger.tree import StoredTree, cycle_salt
 
+T = TypeVar("T")
+
 _CACHED_HEADS = 10_000
+_PAUSES = (0.0, 0.02, 0.1, 0.25, 0.5, 1.0, 1.0, 2.0)  # Seconds before each new attempt.
 
 
 def new_log_name() -> str:
@@ -34,6 +46,7 @@ class _Head(NamedTuple):
     note: str
     frontier: Frontier
     logged_at: int
+    last_hash: bytes = b""  # Of its last leaf, which is salted and so in no other history.
 
 
 class _Growth:
@@ -44,6 +57,7 @@ class _Growth:
         self.frontier = head.frontier.copy()
         # Time ranges are provable only if log time never goes back, whatever the clock does.
         self.logged_at = max(now_ms(), head.logged_at)
+        self.last_hash = head.last_hash
         self._view = view
         self._cycles: dict[str, tuple[bytes, int]] = {}
 
@@ -64,6 +78,7 @@ class _Growth:
             leaf.cycle_tag(key, step),
             leaf.commitment(salt, record.body),
         )
+        self.last_hash = leaf_hash(data)
         return Entry(
             0,
             agent.owner,
@@ -74,7 +89,7 @@ class _Growth:
             step,
             self.logged_at,
             data,
-            self.frontier.push(leaf_hash(data)),
+            self.frontier.push(self.last_hash),
             salt,
             signature,
             record.body,
@@ -84,28 +99,55 @@ class _Growth:
 class Log:
     """Every Trace in one store, and the key that signs them. Safe to share between threads."""
 
-    def __init__(self, store: Store, key_file: Path) -> None:
+    def __init__(self, store: Store, key_file: Path, where: StrPath) -> None:
         self.store = store
         self.key_file = key_file
-        self._signer: tuple[str, Signer] | None = None
-        self._heads: dict[int, _Head] = {}
+        self.where = where  # What opens it again. A URL may hold a password: never show it.
+        self._signer: tuple[tuple[str, int], Signer] | None = None
+        self._heads: dict[int, _Head] = {}  # Only of commits that went through.
 
     @classmethod
-    def open(cls, data: StrPath | None = None, *, key_file: StrPath | None = None) -> "Log":
-        """Use the ledger in a data folder. Nothing is created before the first write."""
-        folder = data_folder(data)
-        key = key_file or os.environ.get(keyfile.VARIABLE) or folder / keyfile.FILE_NAME
-        store = sqlite_store.SqliteStore(folder / sqlite_store.FILE_NAME)
-        return cls(store, Path(key).expanduser().absolute())
+    def open(cls, where: StrPath | None = None, *, key_file: StrPath | None = None) -> "Log":
+        """Use a data folder's ledger, wherever that is kept, or the one at a PostgreSQL URL."""
+        store, folder = location.open_store(where), location.folder_of(where)
+        key = location.key_file(folder, key_file, shared=store.is_shared)
+        return cls(store, key, where if where and location.is_postgres(where) else folder)
 
     def close(self) -> None:
-        self._signer = None  # The store may be another one by the time that it is opened again.
+        # The store may be another one by the time that it is opened again.
+        self._signer, self._heads = None, {}
         self.store.close()
 
     def append(self, requests: Sequence[Request], *, wait: bool = True) -> list[Result]:
         """Commit the good records durably, under one checkpoint for each agent."""
-        with self.committing(wait=wait) as commit:
-            return commit.submit(requests)
+        attempts: list[list[Result]] = []
+
+        def submit(commit: Commit) -> list[Result]:
+            attempts.append(commit.submit(requests))
+            return attempts[-1]
+
+        agents = {submission.record.agent_id for _, submission in requests}
+        results = self.commit(submit, agents, wait=wait)
+        for earlier in attempts[:-1]:
+            results = list(map(_as_first_answered, earlier, results))
+        return results
+
+    def commit(
+        self, work: Callable[["Commit"], T], only: Collection[str], *, wait: bool = True
+    ) -> T:
+        """Do work that is safe to repeat, and repeat it if the database breaks off.
+
+        A new attempt waits for the same locks, so it sees whether the last one went through.
+        """
+        pauses = iter(_PAUSES)
+        while True:
+            try:
+                with self.committing(only, wait=wait) as commit:
+                    return work(commit)
+            except InterruptedStoreError:
+                if (pause := next(pauses, None)) is None:
+                    raise
+                time.sleep(pause)
 
     def rehearse(self, requests: Sequence[Request], promised: Mapping[str, int]) -> list[Result]:
         """Return what `append` would, and write nothing."""
@@ -113,11 +155,24 @@ class Log:
             return Draft(self, view).submit(requests, promised)
 
     @contextmanager
-    def committing(self, *, wait: bool = True) -> Iterator["Commit"]:
-        with self.store.writing(wait=wait) as transaction:
-            commit = Commit(self, transaction)
-            yield commit
-            commit.flush()
+    def committing(
+        self, only: Collection[str] | None = None, *, wait: bool = True
+    ) -> Iterator["Commit"]:
+        if self.store.is_shared and not self._signer:
+            self.keys()  # The first key is made by a sole writer, or there could be two.
+        try:
+            with self.store.writing(only, wait=wait) as transaction:
+                commit = Commit(self, transaction)
+                yield commit
+                commit.flush()
+        except BehindAnchorError as error:
+            if self.store.is_shared:  # The other hosts may have no way to tell.
+                with suppress(StoreError), self.store.writing() as transaction:
+                    guard.tell_others(transaction, error)
+            raise
+        if len(self._heads) >= _CACHED_HEADS:
+            self._heads = {}
+        self._heads.update(commit.heads)
 
     def keys(self) -> list[str]:
         """Return every verifier key, oldest first, making the first if there is none."""
@@ -132,15 +187,22 @@ class Log:
         """Return the key in use, which another process may have rotated since the last commit."""
         keys = transaction.keys()
         if not keys:
-            first = keyfile.load_or_create(self.key_file, new_log_name())
-            keys = [str(first.verifier)]
+            keys = [str(self._first_signer().verifier)]
             transaction.add_key(keys[0])
-        if not self._signer or self._signer[0] != keys[-1]:
+        state, held = (keys[-1], self.store.generation), self._signer
+        if not held or held[0] != state:
             signer = self.load_signer(keys[-1])
             guard.check_marks(transaction, self.key_file, signer.verifier.name)
-            self._signer = keys[-1], signer
+            held = self._signer = state, signer
         guard.check_findings(transaction)
-        return self._signer[1]
+        return held[1]
+
+    def _first_signer(self) -> Signer:
+        """A key that may be signing elsewhere must not start a second history here."""
+        if self.store.is_shared or keyfile.is_shared(self.key_file):
+            signer = Signer(new_log_name())
+            return keyfile.add_signer(self.key_file, signer, shared=self.store.is_shared)
+        return keyfile.load_or_create(self.key_file, new_log_name())
 
     def refuse_if_behind(self, view: View) -> None:
         """Raise `BehindAnchorError` if a mark or a finding would stop the next signature."""
@@ -155,17 +217,24 @@ class Log:
         for signer in keyfile.load_signers(self.key_file):
             if str(signer.verifier) == verifier_key:
                 return signer
+        copy = "Copy that file here from a host that signs. " if self.store.is_shared else ""
         raise SigningKeyError(
-            f"{self.key_file} does not hold this ledger's signing key. Point {keyfile.VARIABLE} "
-            "at the file that does, or, if the key is lost, run `tracekeep ledger rotate-key`."
+            f"{self.key_file} does not hold this ledger's signing key. {copy}"
+            f"{'Or point' if copy else 'Point'} {keyfile.VARIABLE} at the file that does, or, if "
+            "the key is lost, run `tracekeep ledger rotate-key`."
         )
 
-    def head(self, view: View, agent: AgentRow) -> _Head:
-        """Return the end of a Trace, refusing one that is not what was last signed."""
+    def head(self, view: View, agent: AgentRow, *, locked: bool = False) -> _Head:
+        """Return the end of a Trace, refusing one that is not what was last signed.
+
+        A view that has the Trace `locked` cannot be older than a commit of this process.
+        """
         tree = StoredTree(view, agent)
         cached = self._heads.get(agent.number)
         if cached and cached.note == tree.note:
             return cached
+        if cached and locked and self.store.is_shared:
+            _refuse_if_rewound(tree, cached)
         if view.entries(agent.number, tree.size, tree.size + 1):
             raise tree.damaged("it has entries past its last checkpoint")
         keys = list(map(Verifier.parse, view.keys()))
@@ -188,18 +257,29 @@ class Log:
         guard.check_trace(tree, keys[-1].name)
         return _Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at)
 
-    def sign(self, transaction: Transaction, signer: Signer, growth: _Growth) -> None:
-        agent, frontier = growth.agent, growth.frontier
-        note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root())
-        transaction.put_checkpoint(agent.number, frontier.size, note)
-        # Safe before the commit: a head is used only while its note is the stored one.
-        if len(self._heads) >= _CACHED_HEADS:
-            self._heads.clear()
-        self._heads[agent.number] = _Head(note, frontier, growth.logged_at)
+
+def _refuse_if_rewound(tree: StoredTree, signed: _Head) -> None:
+    """Notice a restore, or a standby that took over without the last commits."""
+    size, name = signed.frontier.size, Verifier.parse(tree.view.keys()[-1]).name
+    if not signed.last_hash or not signed.note.startswith(f"{name}/"):
+        return  # The log has gone on under a new name since.
+    if (tree.view.hashes(tree.agent.number, size - 1) or b"")[:HASH_BYTES] != signed.last_hash:
+        raise BehindAnchorError(
+            f"the Trace of {tree.agent.name} no longer has the {size} records that were signed"
+        )
+
+
+def _as_first_answered(earlier: Result, last: Result) -> Result:
+    """A record is no duplicate of the attempt whose commit went through unacknowledged."""
+    if isinstance(earlier, Ack) and last == replace(earlier, is_duplicate=True):
+        return earlier
+    return last
 
 
 class Draft:
     """Entries that are worked out but not written."""
+
+    _locked = False
 
     def __init__(self, log: Log, view: View) -> None:
         self._log = log
@@ -211,6 +291,7 @@ class Draft:
     def submit(
         self, requests: Sequence[Request], promised: Mapping[str, int] | None = None
     ) -> list[Result]:
+        self._view.expect([submission.record for _, submission in requests])
         admission = Admission(self._view, requests, promised)
         results: list[Result] = []
         for owner, submission in requests:
@@ -231,7 +312,7 @@ class Draft:
     def _add(self, agent: AgentRow, record: Record, signature: bytes | None, kind: int) -> Entry:
         growth = self._growths.get(agent.number)
         if growth is None:
-            head = self._log.head(self._view, agent)
+            head = self._log.head(self._view, agent, locked=self._locked)
             growth = self._growths[agent.number] = _Growth(self._view, agent, head)
         entry = growth.add(record, signature, kind)
         self._entries.append(entry)
@@ -241,9 +322,12 @@ class Draft:
 class Commit(Draft):
     """One transaction. Whatever it appends is signed before it ends."""
 
+    _locked = True
+
     def __init__(self, log: Log, transaction: Transaction) -> None:
         super().__init__(log, transaction)
         self.transaction = transaction
+        self.heads: dict[int, _Head] = {}
 
     def notice(self, agent: AgentRow, label: str, data: Fields) -> int:
         """Record an act of the log itself in an agent's Trace. Return the entry's sequence."""
@@ -267,8 +351,15 @@ class Commit(Draft):
         for content in self._content:
             self.transaction.put_content(*content)
         if self._entries:
-            self.transaction.add_entries(self._entries)
             signer = self._log.signer(self.transaction)
-            for growth in self._growths.values():
-                self._log.sign(self.transaction, signer, growth)
+            self.transaction.add_entries(self._entries)
+            # Last, so that a signature leaves this process only once nothing else can fail.
+            signed = [self._sign(signer, growth) for growth in self._growths.values()]
+            self.transaction.add_checkpoints(signed)
         self._growths, self._entries, self._content = {}, [], []
+
+    def _sign(self, signer: Signer, growth: _Growth) -> tuple[int, int, str]:
+        agent, frontier = growth.agent, growth.frontier
+        note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root())
+        self.heads[agent.number] = _Head(note, frontier, growth.logged_at, growth.last_hash)
+        return agent.number, frontier.size, note

@@ -46,7 +46,7 @@ class Owners:
             return describe_owner(transaction.put_owner(row._replace(profile=profile)))
 
     def authenticate(self, api_key: str) -> OwnerRow:
-        with self._store.reading() as view:
+        with self._store.reading(snapshot=False) as view:
             row = view.owner_with_key(_hashed(api_key))
         if row is None:
             raise AuthError("the x-api-key header is missing or not a valid API key")

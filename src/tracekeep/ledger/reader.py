@@ -1,19 +1,20 @@
 """Following a ledger from outside, as the index does. Reading creates and changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import takewhile
 from typing import NamedTuple, Self
 
-from tracekeep.folder import StrPath, data_folder
+from tracekeep.folder import StrPath
 from tracekeep.ledger.ids import id_text
 from tracekeep.ledger.leaf import NOTICE, Leaf
-from tracekeep.ledger.sqlite_store import FILE_NAME, SqliteStore
+from tracekeep.ledger.location import open_store
 from tracekeep.ledger.store import AgentRow, Entry
 from tracekeep.ledger.tree import all_entries
 
 
 class StoredRecord(NamedTuple):
-    sequence: int  # From 1, across the whole ledger, in the order of commits.
+    sequence: int  # Rises across the whole ledger, and may have gaps.
     agent_id: str
     agent_name: str
     session_id: str
@@ -36,16 +37,19 @@ class Erasure(NamedTuple):
 class LedgerReader:
     """One snapshot of a data folder's ledger, empty if there is none.
 
+    It ends before any entry that is yet to be committed, so a cursor never passes one by.
     Close it soon: an erasure cannot finish while an older snapshot is open.
     """
 
     def __init__(self, data: StrPath | None = None) -> None:
-        store = SqliteStore(data_folder(data) / FILE_NAME)
-        self._stack = ExitStack()
-        self._stack.callback(store.close)
-        self._view = self._stack.enter_context(store.reading())
+        store = open_store(data)
+        with ExitStack() as stack:
+            stack.callback(store.close)
+            settled = store.settled_sequence()
+            self._view = stack.enter_context(store.reading())
+            self.last_sequence = self._view.last_sequence() if settled is None else settled
+            self._stack = stack.pop_all()
         self._agents: dict[int, AgentRow] = {}
-        self.last_sequence = self._view.last_sequence()
 
     def __enter__(self) -> Self:
         return self
@@ -65,11 +69,11 @@ class LedgerReader:
         return entries[0].hashes[:32] if entries else None
 
     def records(self, after: int = 0) -> Iterator[StoredRecord]:
-        return map(self._stored, all_entries(self._view, after))
+        return self._settled(all_entries(self._view, after))
 
     def cycle(self, agent_id: str, session_id: str) -> list[StoredRecord]:
         agent = self._view.agent_with_id(agent_id)
-        return list(map(self._stored, self._view.cycle(agent.number, session_id))) if agent else []
+        return list(self._settled(self._view.cycle(agent.number, session_id))) if agent else []
 
     def content(self, agent_id: str, sha256: str) -> bytes | None:
         """Return content that an agent's record cites, or None if it was erased."""
@@ -81,8 +85,11 @@ class LedgerReader:
         return [
             Erasure(row.notice, self._stored(self._view.entry(row.entry)), row.sha256)
             for row in self._view.erasures_after(after)
-            if row.entry is not None
+            if row.entry is not None and row.notice <= self.last_sequence
         ]
+
+    def _settled(self, entries: Iterable[Entry]) -> Iterator[StoredRecord]:
+        return map(self._stored, takewhile(lambda one: one.sequence <= self.last_sequence, entries))
 
     def _stored(self, entry: Entry) -> StoredRecord:
         agent = self._agents.get(entry.agent)

@@ -37,10 +37,10 @@ class Remote:
     def __init__(self, url: str, api_key: str | None) -> None:
         try:
             self._url = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise InvalidInputError(f"{url!r} is not a URL: {error}") from None
+        except httpx.InvalidURL:  # Not quoted, since it may hold a password.
+            raise InvalidInputError("the server's URL is not a URL") from None
         if self._url.scheme not in ("http", "https") or not self._url.host:
-            raise InvalidInputError("a server's URL starts with http:// or https:// and a host")
+            raise InvalidInputError("a ledger's URL starts with http://, https:// or postgresql://")
         self._api_key = (api_key or "").strip()
         if not (self._api_key.isascii() and self._api_key.isprintable() and self._api_key):
             raise AuthError("a server needs an API key: set TRACEKEEP_API_KEY, or pass api_key")

@@ -3,35 +3,48 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 import apsw
 
+from tracekeep import lock
 from tracekeep.database import BUSY_TIMEOUT_MS, connect, open_store, store_errors, transaction
 from tracekeep.errors import StoreError
 from tracekeep.folder import create_folder
-from tracekeep.ledger.sqlite_tables import FORMAT, Tables
+from tracekeep.ledger.sqlite_tables import FORMAT, SqliteTables
 from tracekeep.ledger.store import WouldWait
 
 FILE_NAME = "ledger.db"
+# The setting that freezes a ledger. It holds the id of the database that took its place.
+MOVED = "moved.to"
 
 
 class SqliteStore:
-    def __init__(self, path: Path) -> None:
+    """Nothing is created before the first write. One writer works at a time."""
+
+    is_shared = False
+    generation = 0
+
+    def __init__(self, path: Path, *, even_if_moved: bool = False) -> None:
         self.path = path
+        self._even_if_moved = even_if_moved
         self._write_lock = threading.RLock()
-        self._writer: Tables | None = None
-        self._idle_readers: list[Tables] = []
+        self._writer: SqliteTables | None = None
+        self._idle_readers: list[SqliteTables] = []
         _stores.add(self)
 
+    @property
+    def exists(self) -> bool:
+        return self.path.exists()
+
     @contextmanager
-    def reading(self) -> Iterator[Tables]:
+    def reading(self, *, snapshot: bool = True) -> Iterator[SqliteTables]:
         try:
             tables, reusable = self._idle_readers.pop(), True
         except IndexError:
-            tables = Tables(open_store(self.path, FORMAT, write=False))
+            tables = SqliteTables(open_store(self.path, FORMAT, write=False))
             reusable = bool(tables.connection.filename)  # Or it stands in for a file yet to come.
         try:
             with store_errors(self.path), tables.connection:
@@ -41,7 +54,9 @@ class SqliteStore:
                 self._idle_readers.append(tables)
 
     @contextmanager
-    def writing(self, *, wait: bool = True) -> Iterator[Tables]:
+    def writing(
+        self, only: Collection[str] | None = None, *, wait: bool = True
+    ) -> Iterator[SqliteTables]:
         if not self._write_lock.acquire(wait):
             raise WouldWait
         try:
@@ -49,6 +64,12 @@ class SqliteStore:
                 tables = self._open_writer(wait)
                 try:
                     with transaction(tables.connection):
+                        if not self._even_if_moved and tables.setting(MOVED):
+                            raise StoreError(
+                                f"{self.path} was moved to PostgreSQL, and takes no more writes. "
+                                "Start this program again; if the move was cut short, first run "
+                                "`tracekeep ledger move` again."
+                            )
                         yield tables
                 except apsw.BusyError:
                     if wait:
@@ -56,6 +77,12 @@ class SqliteStore:
                     raise WouldWait from None
         finally:
             self._write_lock.release()
+
+    def turn(self, name: str) -> AbstractContextManager[None]:
+        return lock.hold(self.path.parent, f"{name}.lock")
+
+    def settled_sequence(self) -> None:
+        return None
 
     def scrub(self) -> None:
         with self._write_lock, store_errors(self.path):
@@ -71,7 +98,7 @@ class SqliteStore:
 
     def copy_to(self, path: Path) -> tuple[list[str], int]:
         with self.reading() as tables, closing(connect(path, write=True)) as copy:
-            held = tables.keys(), tables.last_sequence()
+            held = tables.keys(), tables.entry_count()
             with store_errors(path), copy.backup("main", tables.connection, "main") as backup:
                 backup.step(-1)
         return held
@@ -85,8 +112,8 @@ class SqliteStore:
                 tables.connection.close()
             self._writer = None
 
-    def _open_writer(self, wait: bool) -> Tables:
-        self._writer = self._writer or Tables(self._connect_writer())
+    def _open_writer(self, wait: bool) -> SqliteTables:
+        self._writer = self._writer or SqliteTables(self._connect_writer())
         self._writer.connection.set_busy_timeout(BUSY_TIMEOUT_MS if wait else 0)
         return self._writer
 

@@ -1,9 +1,9 @@
 """What the ledger needs of a database. Validation, hashing and proofs all sit above this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class WouldWait(Exception):
@@ -30,7 +30,7 @@ class AgentRow(NamedTuple):
 class Entry(NamedTuple):
     """One leaf of one Trace. Erasure takes the last three fields and nothing else."""
 
-    sequence: int  # The order of commits across the whole ledger.
+    sequence: int  # Rises across the whole ledger, and may have gaps.
     owner: int
     agent: int
     position: int
@@ -84,8 +84,24 @@ class AnchorRow(NamedTuple):
     time: int
 
 
+class Expected(Protocol):
+    """A record that is about to be judged."""
+
+    @property
+    def agent_id(self) -> str: ...
+    @property
+    def fields(self) -> dict[str, Any]: ...
+    @property
+    def record_id(self) -> bytes: ...
+    @property
+    def links(self) -> list[bytes]: ...
+
+
 class View(Protocol):
     """Reads from one snapshot."""
+
+    def expect(self, records: Sequence[Expected]) -> None:
+        """Let a store across a network fetch in one trip what judging these records will read."""
 
     def keys(self) -> list[str]:
         """Return the log's verifier keys, oldest first. The last one signs."""
@@ -127,6 +143,7 @@ class View(Protocol):
     def erasures_of(self, entry: int) -> list[ErasureRow]: ...
 
     def setting(self, name: str) -> bytes | None: ...
+    def settings_between(self, after: str, before: str, limit: int) -> list[bytes]: ...
 
     def anchor_log_size(self, log: str) -> int: ...
     def anchor_leaves(self, log: str, start: int, stop: int) -> list[AnchorLeafRow]: ...
@@ -159,7 +176,10 @@ class Transaction(View, Protocol):
     def add_entries(self, entries: Sequence[Entry]) -> None:
         """Append entries, giving each the next sequence."""
 
-    def put_checkpoint(self, agent: int, size: int, note: str) -> None: ...
+    def add_checkpoints(self, checkpoints: Sequence[tuple[int, int, str]]) -> None:
+        """Add each agent, size and note. A second one of an agent and size fails the commit."""
+
+    def replace_note(self, agent: int, size: int, note: str) -> None: ...
 
     def put_content(self, owner: int, sha256: str, media_type: str, data: bytes) -> None:
         """Add content, or restore it if it was erased."""
@@ -175,17 +195,38 @@ class Transaction(View, Protocol):
 
 
 class Store(Protocol):
-    """Safe to share between threads. Nothing is created before the first write."""
+    """Safe to share between threads."""
 
-    def reading(self) -> AbstractContextManager[View]: ...
+    # Whether it is across a network, where other hosts write too.
+    is_shared: bool
+    # Rises with each connection made, after which the database may be an older one.
+    generation: int
 
-    def writing(self, *, wait: bool = True) -> AbstractContextManager[Transaction]:
-        """Begin a transaction. Without `wait`, raise `WouldWait` if another writer is at work."""
+    @property
+    def exists(self) -> bool: ...
+
+    def reading(self, *, snapshot: bool = True) -> AbstractContextManager[View]:
+        """A single read needs no `snapshot`, and is quicker without."""
+
+    def writing(
+        self, only: Collection[str] | None = None, *, wait: bool = True
+    ) -> AbstractContextManager[Transaction]:
+        """Begin a transaction, as the sole writer unless it touches `only` what these names name.
+
+        Transactions with no name in common may run side by side; the name of a Trace is its
+        agent's id. Without `wait`, raise `WouldWait` if another writer is in the way.
+        """
+
+    def turn(self, name: str) -> AbstractContextManager[None]:
+        """Wait until no other process has the turn of that name. Writers go on."""
+
+    def settled_sequence(self) -> int | None:
+        """Return a sequence below which no entry can still appear, or None if all are such."""
 
     def scrub(self) -> None:
-        """Leave no trace on disk of what was erased."""
+        """Leave no trace in the tables' files of what was erased."""
 
     def copy_to(self, path: Path) -> tuple[list[str], int]:
-        """Write one snapshot to a file while writers go on. Return its keys and last sequence."""
+        """Write one snapshot to a file while writers go on. Return its keys and entry count."""
 
     def close(self) -> None: ...

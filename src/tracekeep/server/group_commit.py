@@ -15,28 +15,48 @@ _QUICK_SECONDS = 0.004
 _LARGEST_GROUP = 100
 _TURNS_TO_ARRIVE = 2  # Of the event loop: one reads the socket, the next runs the handler.
 
-_Waiter = tuple[Sequence[Request], "asyncio.Future[list[Result]]"]
+Waiter = tuple[Sequence[Request], "asyncio.Future[list[Result]]"]
+
+
+def requests_of(group: list[Waiter]) -> list[Request]:
+    return [one for requests, _ in group for one in requests]
+
+
+def answer(group: list[Waiter], results: list[Result]) -> None:
+    remaining = iter(results)
+    for requests, future in group:
+        own = [next(remaining) for _ in requests]
+        if not future.done():
+            future.set_result(own)
+
+
+def fail(group: list[Waiter], error: Exception) -> None:
+    for _, future in group:
+        if not future.done():
+            future.set_exception(error)
 
 
 class GroupCommit:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, threads: int = 1) -> None:
         self._log = log
-        self._waiting: list[_Waiter] = []
+        self._waiting: list[Waiter] = []
         self._task: asyncio.Task[None] | None = None
         self._was_quick = False
-        self._thread = ThreadPoolExecutor(1, "ledger-commit")
+        self._threads = ThreadPoolExecutor(threads, "ledger-commit")
 
     def append(self, requests: Sequence[Request]) -> "asyncio.Future[list[Result]]":
         """Return the results once the commit that holds these requests is durable."""
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[list[Result]] = loop.create_future()
+        future: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
         self._waiting.append((requests, future))
-        if self._task is None:
-            self._task = loop.create_task(self._drain())
+        self._wake()
         return future
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._threads.shutdown()
+
+    def _wake(self) -> None:
+        if self._waiting and self._task is None:
+            self._task = asyncio.create_task(self._drain())
 
     async def _drain(self) -> None:
         try:
@@ -47,20 +67,14 @@ class GroupCommit:
         finally:
             self._task = None
 
-    async def _settle(self, group: list[_Waiter]) -> None:
+    async def _settle(self, group: list[Waiter]) -> None:
         try:
-            results = iter(await self._commit([one for requests, _ in group for one in requests]))
+            answer(group, await self._commit(requests_of(group)))
         except Exception as error:
-            if len(group) > 1:  # One damaged Trace must not fail its neighbours.
-                for waiter in group:
-                    await self._settle([waiter])
-            elif not group[0][1].done():
-                group[0][1].set_exception(error)
-            return
-        for requests, future in group:
-            own = [next(results) for _ in requests]
-            if not future.done():
-                future.set_result(own)
+            if len(group) == 1:
+                return fail(group, error)
+            for waiter in group:  # One damaged Trace must not fail its neighbours.
+                await self._settle([waiter])
 
     async def _gather(self) -> None:
         """Let the requests that have already reached their sockets join. This never sleeps."""
@@ -77,7 +91,7 @@ class GroupCommit:
             with suppress(WouldWait):
                 return self._timed_append(requests, wait=False)
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, self._timed_append, requests)
+        return await loop.run_in_executor(self._threads, self._timed_append, requests)
 
     def _timed_append(self, requests: list[Request], wait: bool = True) -> list[Result]:
         started = time.perf_counter()

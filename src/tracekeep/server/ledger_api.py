@@ -1,8 +1,10 @@
 """The handlers of the ledger's HTTP API. endpoints.py gives each its path."""
 
+import asyncio
 import binascii
 import hmac
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -37,6 +39,7 @@ from tracekeep.model.names import SEALS
 from tracekeep.server.group_commit import GroupCommit
 from tracekeep.server.http import json_response, query_number, read_body, read_json, required
 from tracekeep.server.rate_limit import RateLimit
+from tracekeep.server.shared_commit import SharedCommit
 
 _FAILED_LOGINS_A_SECOND = 20
 
@@ -54,13 +57,16 @@ class LedgerApi:
     def __init__(self, log: Log, admin_token: str | None, rate_limit: float) -> None:
         self._log = log
         self._owners = Owners(log.store)
-        self._commits = GroupCommit(log)
+        self._commits = SharedCommit(log) if log.store.is_shared else GroupCommit(log)
+        self._logins = ThreadPoolExecutor(4, "ledger-login") if log.store.is_shared else None
         self._admin_token = admin_token
         self._requests = RateLimit(rate_limit, "requests")
         self._failures = RateLimit(_FAILED_LOGINS_A_SECOND, "failed logins")
 
     def close(self) -> None:
         self._commits.close()
+        if self._logins:
+            self._logins.shutdown()
         self._log.close()
 
     # Owners
@@ -81,25 +87,25 @@ class LedgerApi:
         return msgspec.to_builtins(owner) | ({"api_key": api_key} if api_key else {})
 
     async def get_owner(self, request: Request) -> Any:
-        return describe_owner(self._owner(request))
+        return describe_owner(await self._owner(request))
 
     async def update_owner(self, request: Request) -> Any:
-        name = self._owner(request).name
+        name = (await self._owner(request)).name
         changes = await read_json(request, OwnerChanges)
         return await run_in_threadpool(self._owners.update, name, changes)
 
     async def rotate_api_key(self, request: Request) -> Any:
-        name = self._owner(request).name
+        name = (await self._owner(request)).name
         return wire.ApiKey(await run_in_threadpool(self._owners.rotate_key, name))
 
     # Agents
 
     async def add_agent(self, request: Request) -> Any:
-        account = self._account(request)
+        account = await self._account(request)
         return await run_in_threadpool(account.register, await read_json(request, AgentChanges))
 
     async def get_agents(self, request: Request) -> Any:
-        account = self._account(request)
+        account = await self._account(request)
         if "name" in request.query_params:
             return await run_in_threadpool(account.agent, request.query_params["name"])
         return wire.Agents(await run_in_threadpool(account.agents))
@@ -108,20 +114,20 @@ class LedgerApi:
         return await self._of_agent(request, Account.agent)
 
     async def update_agent(self, request: Request) -> Any:
-        account, agent = self._account(request), request.path_params["agent_id"]
+        account, agent = await self._account(request), request.path_params["agent_id"]
         changes = await read_json(request, AgentChanges)
         return await run_in_threadpool(account.update_agent, agent, changes)
 
     # Records
 
     async def add_record(self, request: Request) -> Any:
-        owner = self._owner(request).number
+        owner = (await self._owner(request)).number
         record = _parsed((await read_body(request, limits.RECORD_BYTES)).strip())
         submission = Submission(record, _signature(request))
         return raised((await self._commits.append([(owner, submission)]))[0])
 
     async def add_batch(self, request: Request) -> Any:
-        owner = self._owner(request).number
+        owner = (await self._owner(request)).number
         batch = split_batch(await read_body(request, limits.REQUEST_BYTES))
         _check_count(batch, limits.BATCH_RECORDS)
         parsed = _submissions(batch)
@@ -129,7 +135,7 @@ class LedgerApi:
         return _batch_results(batch, parsed, await self._commits.append(ready) if ready else [])
 
     async def validate_batch(self, request: Request) -> Any:
-        owner = self._owner(request).number
+        owner = (await self._owner(request)).number
         batch = split_batch(await read_body(request, limits.REQUEST_BYTES))
         _check_count(batch, limits.DRY_RUN_RECORDS)
 
@@ -141,11 +147,11 @@ class LedgerApi:
         return await run_in_threadpool(rehearse)
 
     async def get_record(self, request: Request) -> Any:
-        account, record_id = self._account(request), request.path_params["record_id"]
+        account, record_id = await self._account(request), request.path_params["record_id"]
         return msgspec.Raw(await run_in_threadpool(account.record, record_id))
 
     async def get_session(self, request: Request) -> Any:
-        account, query = self._account(request), request.query_params
+        account, query = await self._account(request), request.query_params
         session_id = request.path_params["session_id"] or query.get("session_id")
         agent, session_id = (
             required("agent_id", query.get("agent_id")),
@@ -163,7 +169,7 @@ class LedgerApi:
     # Content
 
     async def put_content(self, request: Request) -> Any:
-        account, sha256 = self._account(request), request.path_params["sha256"]
+        account, sha256 = await self._account(request), request.path_params["sha256"]
         data = await read_body(request, limits.CONTENT_BYTES)
 
         def put() -> Response:
@@ -176,7 +182,7 @@ class LedgerApi:
         return await run_in_threadpool(put)
 
     async def get_content(self, request: Request) -> Any:
-        account, sha256 = self._account(request), request.path_params["sha256"]
+        account, sha256 = await self._account(request), request.path_params["sha256"]
         content = await run_in_threadpool(account.content, sha256)
         headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_INERT}
         return Response(content.data, headers=headers)
@@ -184,7 +190,7 @@ class LedgerApi:
     # Checkpoints and proofs
 
     async def get_keys(self, request: Request) -> Any:
-        return wire.Keys(await run_in_threadpool(self._account(request).keys))
+        return wire.Keys(await run_in_threadpool((await self._account(request)).keys))
 
     async def get_checkpoint(self, request: Request) -> Any:
         size = query_number(request, "size")
@@ -202,30 +208,35 @@ class LedgerApi:
         return await self._tree_proof(request, Account.consistency, "old_size")
 
     async def make_proof(self, request: Request) -> Any:
-        lines = self._account(request).proof
+        lines = (await self._account(request)).proof
         file = await run_in_threadpool(_spooled, lines(await read_json(request, ProofRequest)))
         return StreamingResponse(_chunks(file), media_type="application/jsonl", headers=_INERT)
 
-    def _owner(self, request: Request) -> OwnerRow:
+    async def _owner(self, request: Request) -> OwnerRow:
+        # Never cached, so that a key which any process has rotated stops working at once.
+        check, api_key = self._owners.authenticate, request.headers.get("x-api-key", "")
         try:
-            # One indexed read that never waits for a writer: quicker than a trip to a thread.
-            owner = self._owners.authenticate(request.headers.get("x-api-key", ""))
+            if self._logins:
+                loop = asyncio.get_running_loop()
+                owner = await loop.run_in_executor(self._logins, check, api_key)
+            else:  # One indexed read that never waits for a writer: quicker than a thread.
+                owner = check(api_key)
         except AuthError:
             self._failures.spend(_address(request))
             raise
         self._requests.spend(owner.number)
         return owner
 
-    def _account(self, request: Request) -> Account:
-        return Account(self._log, self._owner(request).number)
+    async def _account(self, request: Request) -> Account:
+        return Account(self._log, (await self._owner(request)).number)
 
-    def _of_agent(self, request: Request, read: Callable[..., Any], *args: Any) -> Awaitable[Any]:
-        account, agent = self._account(request), request.path_params["agent_id"]
-        return run_in_threadpool(read, account, agent, *args)
+    async def _of_agent(self, request: Request, read: Callable[..., Any], *args: Any) -> Any:
+        account, agent = await self._account(request), request.path_params["agent_id"]
+        return await run_in_threadpool(read, account, agent, *args)
 
-    def _tree_proof(self, request: Request, read: Callable[..., Any], name: str) -> Awaitable[Any]:
+    async def _tree_proof(self, request: Request, read: Callable[..., Any], name: str) -> Any:
         place = required(name, query_number(request, name))
-        return self._of_agent(request, read, place, query_number(request, "size"))
+        return await self._of_agent(request, read, place, query_number(request, "size"))
 
 
 def _address(request: Request) -> str:

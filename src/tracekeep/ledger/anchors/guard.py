@@ -21,17 +21,23 @@ from tracekeep.ledger.note import Checkpoint
 from tracekeep.ledger.store import Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
-_FINDINGS = "anchors.behind"
+FINDINGS = "anchors.behind"
 
 
 def findings(view: View) -> dict[str, str]:
     """Return what each source knows that this ledger does not."""
-    stored = view.setting(_FINDINGS)
+    stored = view.setting(FINDINGS)
     return msgspec.json.decode(stored, type=dict[str, str]) if stored else {}
 
 
 def put_findings(transaction: Transaction, found: dict[str, str]) -> None:
-    transaction.put_setting(_FINDINGS, msgspec.json.encode(found) if found else None)
+    transaction.put_setting(FINDINGS, msgspec.json.encode(found) if found else None)
+
+
+def tell_others(transaction: Transaction, error: BehindAnchorError) -> None:
+    """Stop the hosts that lack the mark or the memory by which this one knows."""
+    if not findings(transaction):
+        put_findings(transaction, {"server": f"found that {error.finding}"})
 
 
 def check_findings(view: View) -> None:

@@ -11,9 +11,8 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
-from tracekeep import lock
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
-from tracekeep.folder import StrPath, data_folder
+from tracekeep.folder import StrPath
 from tracekeep.ledger import keyfile
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.anchors.head import SignedHead, current_head, grown_head
@@ -31,15 +30,13 @@ from tracekeep.ledger.tree import StoredTree
 T = TypeVar("T")
 
 logger = logging.getLogger("tracekeep.ledger")
-_LOCK = "anchor.lock"
 _PAUSES = (0.2, 1.0)  # Seconds before each new attempt.
 
 
 class Anchors:
-    """The anchors of the ledger in a data folder. No endpoint is built in."""
+    """The anchors of a data folder's ledger, or a PostgreSQL URL's. No endpoint is built in."""
 
     def __init__(self, data: StrPath | None = None, *, key_file: StrPath | None = None) -> None:
-        self._folder = data_folder(data)
         self._log = Log.open(data, key_file=key_file)
         self._store = self._log.store
 
@@ -109,16 +106,15 @@ class Anchors:
         if not self._targets(names):
             raise InvalidInputError("no endpoint is named yet: give --tsa, --witness or --chain")
         with self._turn():
-            targets = self._targets(names)
-            try:
-                services, errors = self._ask(targets)
-                new = self._lodge_all(targets, services, errors) if services else set()
-            except StoreError as error:
-                self._note_tries({target.name: str(error) for target in targets})
-                raise
-            self._note_tries({target.name: errors.get(target.name, "") for target in targets})
-        tried = {target.name for target in targets}
-        return [replace(one, is_new=one.name in new) for one in self.status() if one.name in tried]
+            return self._anchor(self._targets(names))
+
+    def anchor_due(self) -> list[Outcome]:
+        """Anchor with the endpoints whose time has come. Of several servers, only one does."""
+        if not self.due():
+            return []
+        with self._turn():
+            targets = self._targets(self.due())  # Whoever had the turn may have seen to them.
+            return self._anchor(targets) if targets else []
 
     def check(self, proofs: Iterable[StrPath] = ()) -> dict[str, str]:
         """Raise `BehindAnchorError` if an endpoint or a proof made earlier knows more.
@@ -157,7 +153,7 @@ class Anchors:
                 raise InvalidInputError("this ledger is not known to be behind any of its anchors")
             earlier = transaction.keys()[-1:]
             # The old key stays, for the newer backup that may yet turn up.
-            keyfile.save_signers(log.key_file, [*keyfile.load_signers(log.key_file), signer])
+            keyfile.add_signer(log.key_file, signer, shared=self._store.is_shared)
             transaction.add_key(str(signer.verifier))
             guard.put_findings(transaction, {})
             for agent in transaction.agents():
@@ -166,13 +162,24 @@ class Anchors:
                         commit.notice(agent, NEW_LOG_LABEL, {"earlier_key": earlier[0]})
         return str(signer.verifier)
 
+    def _anchor(self, targets: list[Target]) -> list[Outcome]:
+        try:
+            services, errors = self._ask(targets)
+            new = self._lodge_all(targets, services, errors) if services else set()
+        except StoreError as error:
+            self._note_tries({target.name: str(error) for target in targets})
+            raise
+        self._note_tries({target.name: errors.get(target.name, "") for target in targets})
+        tried = {target.name for target in targets}
+        return [replace(one, is_new=one.name in new) for one in self.status() if one.name in tried]
+
     def _check_traces(self, view: View) -> None:
         for key in map(Verifier.parse, view.keys()[-1:]):
             for agent in view.agents():
                 guard.check_trace(StoredTree(view, agent), key.name)
 
     def _turn(self) -> AbstractContextManager[None]:
-        return lock.hold(self._folder, _LOCK)
+        return self._store.turn("anchor")
 
     def _targets(self, names: Sequence[str] | None) -> list[Target]:
         with self._store.reading() as view:

@@ -1,0 +1,103 @@
+"""Moving a data folder's ledger to PostgreSQL, so that at no moment two copies can sign."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
+from tracekeep.folder import StrPath
+from tracekeep.ledger import keyfile, location
+from tracekeep.ledger.log import Log
+from tracekeep.ledger.sqlite_store import FILE_NAME, MOVED, SqliteStore
+from tracekeep.ledger.tables import COLUMNS, Tables
+from tracekeep.model.names import SEALS
+
+
+def move(folder: Path, key_file: StrPath | None, url: str) -> int:
+    """Each step may be cut short and done again.
+
+    1. With both stores locked, copy every row and read it back. Nothing is committed.
+    2. Freeze the old store, naming the one database that may take its place.
+    3. Commit the copy.
+    4. Hand over the key, and point the folder at the database.
+    """
+    old_key = location.key_file(folder, key_file, shared=False)
+    new_key = location.key_file(folder, key_file, shared=True)
+    source = SqliteStore(folder / FILE_NAME, even_if_moved=True)
+    with closing(source), closing(location.open_postgres(url)) as target:
+        with source.reading() as view:
+            if not (view.keys() or view.owners()):
+                raise NotFoundError(
+                    f"{folder} has no ledger to move; `tracekeep ledger attach` gives it a "
+                    "database's"
+                )
+        with target.writing() as new, source.writing() as old:
+            identity, moved_to = new.setting(location.LEDGER_ID), old.setting(MOVED)
+            if moved_to not in (None, identity):
+                raise InvalidInputError(
+                    f"{source.path} was moved to another database than {target.name}. Two copies "
+                    "would sign two histories; take it on from there with pg_dump."
+                )
+            if not (moved_to and new.setting(MOVED)):
+                if not new.is_unused() or location.attached_url(folder):
+                    raise InvalidInputError(
+                        f"{target.name} holds another ledger, and signed logs cannot be merged"
+                    )
+                # The new store would refuse as well, but only once there is no way back.
+                Log(source, old_key, folder).refuse_if_behind(old)
+                old.put_setting(MOVED, identity)
+                new.clear()
+                _copy(old, new)
+                new.resume_numbering()
+            keys, records = old.keys(), old.entry_count()
+    _hand_over(old_key, new_key, keys)
+    location.write_line(folder / location.URL_FILE_NAME, url)
+    return records
+
+
+def attach(folder: Path, url: str) -> int:
+    own = SqliteStore(folder / FILE_NAME, even_if_moved=True)
+    with closing(own), closing(location.open_postgres(url)) as target:
+        with target.reading() as view:
+            identity, records = view.setting(location.LEDGER_ID), view.entry_count()
+            arrived = view.setting(MOVED)
+        sealed_before = location.attached_url(folder) is not None
+        if own.exists:
+            with own.writing() as old:
+                sealed_before |= bool(old.owners())
+                if old.owners() and not (arrived and old.setting(MOVED) == identity):
+                    raise InvalidInputError(
+                        f"{folder} has a ledger of its own. `tracekeep ledger move` takes it to an "
+                        "empty database; to use both, attach another data folder."
+                    )
+                old.put_setting(MOVED, identity)  # Stops a process that has it open.
+    if not sealed_before and location.seals_agent(folder) == SEALS:
+        location.write_line(folder / location.SEALS_FILE_NAME, f"{SEALS}.{os.urandom(4).hex()}")
+    location.write_line(folder / location.URL_FILE_NAME, url)
+    return records
+
+
+def _copy(old: Tables, new: Tables) -> None:
+    for table in COLUMNS:
+        held = _fingerprint(new, table)
+        new.add_rows(table, old.all_rows(table))
+        if _fingerprint(new, table) - held != _fingerprint(old, table):
+            raise StoreError(f"the copy of the table {table} differs, so nothing was moved")
+
+
+def _fingerprint(tables: Tables, table: str) -> int:
+    """The same for the same rows in any order, within one process."""
+    return sum(map(hash, tables.all_rows(table)))
+
+
+def _hand_over(old_file: Path, new_file: Path, keys: list[str]) -> None:
+    """Leave the key where no new embedded ledger would take it up."""
+    signers = keyfile.load_signers(old_file)
+    for signer in signers:
+        if str(signer.verifier) in keys:
+            keyfile.add_signer(new_file, signer, shared=True)
+    if old_file != new_file and signers:
+        if others := [signer for signer in signers if str(signer.verifier) not in keys]:
+            keyfile.save_signers(old_file, others)
+        else:
+            old_file.unlink()

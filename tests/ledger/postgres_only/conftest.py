@@ -1,0 +1,7 @@
+import pytest
+from ledger.support import database_of
+
+
+@pytest.fixture
+def url(data):
+    return database_of(data)
