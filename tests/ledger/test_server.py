@@ -1,5 +1,6 @@
 """The HTTP API, on a real server."""
 
+import base64
 import json
 import re
 import socket
@@ -40,7 +41,7 @@ def test_only_health_and_the_description_need_no_key(server):
             for path in paths.keys() - {"/health"}
             for method in paths[path]
         }
-        assert statuses == {401} and len(paths) == 20
+        assert statuses == {401} and len(paths) == 22
         schemas = document.json()["components"]["schemas"]
         assert set(re.findall('"#/components/schemas/(.*?)"', document.text)) <= schemas.keys()
         assert anyone.get("/nowhere").json()["code"] == "NOT_FOUND"
@@ -252,3 +253,29 @@ def test_the_client_names_a_bad_key_and_an_absent_server(server, monkeypatch):
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(UnavailableError, match=f"cannot reach {url}"):
             Ledger(url, api_key="sl_any").append(thought())
+
+
+def wrapped(filler, **fields):
+    key = base64.b64encode(filler * 60).decode()
+    return {"wrap_alg": "A256GCM", "wrapped_key": key, "master_key_id": "0" * 16, **fields}
+
+
+def test_content_keys_are_stored_replaced_and_listed_for_their_owner_alone(http, connect):
+    def listed(client, **query):
+        page = client.get("/v1/content-keys", params=query).json()
+        return [key["key_id"] for key in page["keys"]], page["next_after"]
+
+    other, first = connect(), wrapped(b"1", agent_id=http.agent, session_id="c1")
+    assert http.put("/v1/content-keys/b/1", json=first).json()["created"] is True
+    assert http.put("/v1/content-keys/b/1", json=wrapped(b"2")).json()["created"] is False
+    assert http.get("/v1/content-keys/b/1").json().items() >= (first | wrapped(b"2")).items()
+    for key_id in ("猫", "a%00"):
+        http.put(f"/v1/content-keys/{key_id}", json=wrapped(b"3"))
+    assert listed(http, limit=2) == (["a\0", "b/1"], "b/1")
+    assert listed(http, after="b/1", limit=1) == (["猫"], None)
+    assert listed(http, session_id="c1") == listed(http, agent_id=http.agent) == (["b/1"], None)
+    assert listed(other) == ([], None) and other.get("/v1/content-keys/b/1").status_code == 404
+    assert other.put("/v1/content-keys/k", json=first).status_code == 404
+    for field, value in {"wrapped_key": "AAAA", "wrap_alg": "none", "master_key_id": "x"}.items():
+        refusal = http.put("/v1/content-keys/k", json=first | {field: value}).json()
+        assert (refusal["status"], refusal["details"]["field"]) == (400, field)

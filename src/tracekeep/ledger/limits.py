@@ -11,6 +11,7 @@ REQUEST_BYTES = 8 * MIB
 BATCH_RECORDS = 50
 DRY_RUN_RECORDS = 10_000
 PAGE_RECORDS = 500
+PAGE_CONTENT_KEYS = 1000
 PAGE_LEAVES = 10_000
 
 # The longest line of a proof holds the largest content, each byte escaped as six.

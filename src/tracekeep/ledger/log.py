@@ -46,7 +46,8 @@ class _Head(NamedTuple):
     note: str
     frontier: Frontier
     logged_at: int
-    last_hash: bytes = b""  # Of its last leaf, which is salted and so in no other history.
+    # Of its last leaf, if this process signed it. It is salted, and so in no other history.
+    last_hash: bytes = b""
 
 
 class _Growth:
@@ -187,6 +188,9 @@ class Log:
         """Return the key in use, which another process may have rotated since the last commit."""
         keys = transaction.keys()
         if not keys:
+            if self._signer and self.store.is_shared:  # Begin again, as the sole writer.
+                self._signer = None
+                raise InterruptedStoreError("the database no longer holds the ledger that it did")
             keys = [str(self._first_signer().verifier)]
             transaction.add_key(keys[0])
         state, held = (keys[-1], self.store.generation), self._signer
@@ -260,8 +264,8 @@ class Log:
 
 def _refuse_if_rewound(tree: StoredTree, signed: _Head) -> None:
     """Notice a restore, or a standby that took over without the last commits."""
-    size, name = signed.frontier.size, Verifier.parse(tree.view.keys()[-1]).name
-    if not signed.last_hash or not signed.note.startswith(f"{name}/"):
+    size, names = signed.frontier.size, [Verifier.parse(key).name for key in tree.view.keys()[-1:]]
+    if not any(signed.note.startswith(f"{name}/") for name in names):
         return  # The log has gone on under a new name since.
     if (tree.view.hashes(tree.agent.number, size - 1) or b"")[:HASH_BYTES] != signed.last_hash:
         raise BehindAnchorError(

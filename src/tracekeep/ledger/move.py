@@ -1,12 +1,15 @@
 """Moving a data folder's ledger to PostgreSQL, so that at no moment two copies can sign."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.ledger import keyfile, location
+from tracekeep.ledger.limits import MIB
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.sqlite_store import FILE_NAME, MOVED, SqliteStore
 from tracekeep.ledger.tables import COLUMNS, Tables
@@ -80,9 +83,22 @@ def attach(folder: Path, url: str) -> int:
 def _copy(old: Tables, new: Tables) -> None:
     for table in COLUMNS:
         held = _fingerprint(new, table)
-        new.add_rows(table, old.all_rows(table))
+        for rows in _portions(old.all_rows(table)):
+            new.add_rows(table, rows)
         if _fingerprint(new, table) - held != _fingerprint(old, table):
             raise StoreError(f"the copy of the table {table} differs, so nothing was moved")
+
+
+def _portions(rows: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
+    """libpq would buffer, without limit, whatever the database has not yet taken."""
+    portion, size = [], 0
+    for row in rows:
+        portion.append(row)
+        size += sum(len(value) if isinstance(value, bytes | str) else 8 for value in row)
+        if size > 8 * MIB:
+            yield portion
+            portion, size = [], 0
+    yield portion
 
 
 def _fingerprint(tables: Tables, table: str) -> int:

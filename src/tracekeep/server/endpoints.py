@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from starlette.requests import Request
 
 from tracekeep.ledger import model, wire
+from tracekeep.ledger.content_keys import ContentKey, ContentKeyPage, WrappedKey
 from tracekeep.server.ledger_api import LedgerApi as Api
 
 # Bodies that no Struct describes.
@@ -52,6 +53,12 @@ ENDPOINTS = (
              query="before:string limit:integer"),
     Endpoint("PUT /v1/content/{sha256}", Api.put_content, "Store content", dict, BYTES),
     Endpoint("GET /v1/content/{sha256}", Api.get_content, "Read content", BYTES),
+    Endpoint("PUT /v1/content-keys/{key_id:path}", Api.put_content_key,
+             "Store or replace the wrapped key of encrypted content", dict, WrappedKey),
+    Endpoint("GET /v1/content-keys/{key_id:path}", Api.get_content_key,
+             "Get a wrapped key", ContentKey),
+    Endpoint("GET /v1/content-keys", Api.get_content_keys, "List wrapped keys", ContentKeyPage,
+             query="after:string limit:integer agent_id:string session_id:string"),
     Endpoint("POST /v1/agents", Api.add_agent,
              "Add an agent, or get the one of that name", model.Agent, model.AgentChanges),
     Endpoint("GET /v1/agents", Api.get_agents,

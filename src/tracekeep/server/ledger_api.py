@@ -18,6 +18,7 @@ from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger import limits, wire
 from tracekeep.ledger.account import Account
 from tracekeep.ledger.content import Content
+from tracekeep.ledger.content_keys import ContentKeys, WrappedKey
 from tracekeep.ledger.documents import split_batch
 from tracekeep.ledger.errors import AuthError, InvalidRecordError
 from tracekeep.ledger.ids import new_id
@@ -186,6 +187,24 @@ class LedgerApi:
         content = await run_in_threadpool(account.content, sha256)
         headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_INERT}
         return Response(content.data, headers=headers)
+
+    async def put_content_key(self, request: Request) -> Any:
+        keys = ContentKeys(self._log, await self._owner(request))
+        given = await read_json(request, WrappedKey)
+        key, is_new = await run_in_threadpool(keys.put, request.path_params["key_id"], given)
+        return msgspec.to_builtins(key) | {"created": is_new}
+
+    async def get_content_key(self, request: Request) -> Any:
+        keys = ContentKeys(self._log, await self._owner(request))
+        return await run_in_threadpool(keys.get, request.path_params["key_id"])
+
+    async def get_content_keys(self, request: Request) -> Any:
+        keys, query = ContentKeys(self._log, await self._owner(request)), request.query_params
+        limit = query_number(request, "limit", 1, limits.PAGE_CONTENT_KEYS) or 200
+        agent_id, session_id = query.get("agent_id") or None, query.get("session_id") or None
+        return await run_in_threadpool(
+            keys.page, query.get("after", ""), limit, agent_id, session_id
+        )
 
     # Checkpoints and proofs
 

@@ -153,6 +153,8 @@ def test_archives_that_share_a_ledger_each_pass_their_audit(url, home, tmp_path)
     # A question notices what another host has appended.
     with Ledger(second) as ledger:
         ledger.append(thought(output_payload="quokka"))
+    assert "index is behind" in run("search", "quokka", "--data", first).stderr
+    run("sync", "--data", first)
     assert "quokka" in run("search", "quokka", "--data", first).stdout
     run("backup", tmp_path / "copy", "--data", second)
     run("audit", "--data", tmp_path / "copy")

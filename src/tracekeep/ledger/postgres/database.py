@@ -5,17 +5,19 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import psycopg
 from psycopg import errors
 from psycopg.abc import Buffer
-from psycopg.adapt import Dumper, Loader
+from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
 from psycopg.types.array import ListBinaryDumper
 from psycopg.types.numeric import Int8BinaryDumper
+from psycopg.types.string import BytesBinaryDumper
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.errors import InterruptedStoreError, not_unicode
@@ -29,7 +31,7 @@ WAIT_SECONDS = 60
 LOCKS = int.from_bytes(b"TKLG")
 WRITERS, CREATING = 0, 1
 
-logger = logging.getLogger("tracekeep.ledger")
+_warn_once = cache(logging.getLogger("tracekeep.ledger").warning)
 
 # A host that has vanished is given up on in about half a minute. The URL may say otherwise.
 _DEFAULTS = {
@@ -74,6 +76,17 @@ class _TextLoader(Loader):
         return bytes(data).replace(b"\1\1", b"\0").replace(b"\1\2", b"\1").decode()
 
 
+@cache
+def _adapters() -> AdaptersMap:
+    adapters = AdaptersMap(psycopg.adapters)
+    adapters.register_loader(_TEXT, _TextLoader)
+    adapters.register_dumper(str, _TextDumper)
+    adapters.register_dumper(list, ListBinaryDumper)  # Or its texts would not be escaped.
+    adapters.register_dumper(int, Int8BinaryDumper)  # One prepared statement for every size.
+    adapters.register_dumper(bytes, BytesBinaryDumper)  # COPY would pick one that is not in C.
+    return adapters
+
+
 class Database:
     """`name` is for messages. The password goes to libpq and nowhere else."""
 
@@ -82,19 +95,17 @@ class Database:
         self._parameters = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
-        self._warned = False
 
     def connect(self) -> Connection:
         """Open a session, first creating the ledger's tables if the database has none."""
         with self.errors():
             connection: Connection = psycopg.connect(
-                **self._parameters, autocommit=True, cursor_factory=psycopg.RawCursor
+                **self._parameters,
+                autocommit=True,
+                context=_adapters(),
+                cursor_factory=psycopg.RawCursor,
             )
             try:
-                connection.adapters.register_dumper(str, _TextDumper)
-                connection.adapters.register_dumper(int, Int8BinaryDumper)
-                connection.adapters.register_dumper(list, ListBinaryDumper)
-                connection.adapters.register_loader(_TEXT, _TextLoader)
                 connection.execute(_SESSION)
                 self._check(connection)
             except BaseException:
@@ -130,9 +141,8 @@ class Database:
         encoding, fsync, created, _ = connection.execute(_FACTS, binary=True).fetchall()[0]
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise StoreError(f"{self.name} has the encoding {encoding}; a ledger needs UTF8")
-        if fsync == "off" and not self._warned:
-            self._warned = True
-            logger.warning("%s runs with fsync off: a power cut can lose acked records", self.name)
+        if fsync == "off":
+            _warn_once("%s runs with fsync off: a power cut can lose acked records", self.name)
         if not created:
             _create(connection)
         version = connection.execute("SELECT version FROM tracekeep.format").fetchall()[0][0]
