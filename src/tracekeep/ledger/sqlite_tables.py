@@ -151,6 +151,9 @@ class SqliteTables(Tables):
     def add_entries(self, entries: Sequence[Entry]) -> None:
         self.connection.executemany(_ADD_ENTRY, entries)
 
+    def add_checkpoints(self, checkpoints: Sequence[tuple[int, int, str]]) -> None:
+        self.add_rows("checkpoints", checkpoints)
+
     def put_content(self, owner: int, sha256: str, media_type: str, data: bytes) -> None:
         sql = """
             INSERT INTO content VALUES (?1, ?2, ?3, length(?4), ?4)

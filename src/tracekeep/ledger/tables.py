@@ -211,9 +211,6 @@ class Tables(ABC):
         self._rows(sql, agent.name, agent.public_key, agent.profile, agent.number)
         return agent
 
-    def add_checkpoints(self, checkpoints: Sequence[tuple[int, int, str]]) -> None:
-        self.add_rows("checkpoints", checkpoints)
-
     def replace_note(self, agent: int, size: int, note: str) -> None:
         sql = "UPDATE checkpoints SET note = ? WHERE agent = ? AND size = ?"
         self._rows(sql, note, agent, size)

@@ -1,10 +1,8 @@
 """The handlers of the ledger's HTTP API. endpoints.py gives each its path."""
 
-import asyncio
 import binascii
 import hmac
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -39,6 +37,7 @@ from tracekeep.ledger.store import OwnerRow
 from tracekeep.model.names import SEALS
 from tracekeep.server.group_commit import GroupCommit
 from tracekeep.server.http import json_response, query_number, read_body, read_json, required
+from tracekeep.server.logins import Logins, SharedLogins
 from tracekeep.server.rate_limit import RateLimit
 from tracekeep.server.shared_commit import SharedCommit
 
@@ -58,16 +57,15 @@ class LedgerApi:
     def __init__(self, log: Log, admin_token: str | None, rate_limit: float) -> None:
         self._log = log
         self._owners = Owners(log.store)
-        self._commits = SharedCommit(log) if log.store.is_shared else GroupCommit(log)
-        self._logins = ThreadPoolExecutor(4, "ledger-login") if log.store.is_shared else None
+        self._commits = (SharedCommit if log.store.is_shared else GroupCommit)(log)
+        self._logins = (SharedLogins if log.store.is_shared else Logins)(self._owners)
         self._admin_token = admin_token
         self._requests = RateLimit(rate_limit, "requests")
         self._failures = RateLimit(_FAILED_LOGINS_A_SECOND, "failed logins")
 
     def close(self) -> None:
         self._commits.close()
-        if self._logins:
-            self._logins.shutdown()
+        self._logins.close()
         self._log.close()
 
     # Owners
@@ -232,14 +230,8 @@ class LedgerApi:
         return StreamingResponse(_chunks(file), media_type="application/jsonl", headers=_INERT)
 
     async def _owner(self, request: Request) -> OwnerRow:
-        # Never cached, so that a key which any process has rotated stops working at once.
-        check, api_key = self._owners.authenticate, request.headers.get("x-api-key", "")
         try:
-            if self._logins:
-                loop = asyncio.get_running_loop()
-                owner = await loop.run_in_executor(self._logins, check, api_key)
-            else:  # One indexed read that never waits for a writer: quicker than a thread.
-                owner = check(api_key)
+            owner = await self._logins.owner(request.headers.get("x-api-key", ""))
         except AuthError:
             self._failures.spend(_address(request))
             raise

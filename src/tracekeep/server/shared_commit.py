@@ -16,6 +16,7 @@ from tracekeep.server.group_commit import GroupCommit, Waiter, answer, fail, req
 _LANES = 2  # One group is worked out while another is with the database.
 _WAITING_THREADS = 8
 _WAIT_SECONDS = 60
+_WORTH_A_LANE = 25
 _LARGEST_GROUP = 500
 
 
@@ -36,15 +37,21 @@ class SharedCommit(GroupCommit):
 
     async def _drain(self) -> None:
         try:
-            if self._free_lanes:
+            if self._may_start():
                 await self._gather()
-            while self._free_lanes and (group := self._next_group()):
+            while self._may_start() and (group := self._next_group()):
                 agents = frozenset().union(*map(_agents, group))
                 self._free_lanes -= 1
                 self._committing |= agents
                 self._start(self._commit_group(group, agents))
         finally:
             self._task = None
+
+    def _may_start(self) -> bool:
+        """A few records do better to wait for company than to pay for a commit of their own."""
+        if self._free_lanes in (0, _LANES):
+            return bool(self._free_lanes)
+        return sum(len(requests) for requests, _ in self._waiting) >= _WORTH_A_LANE
 
     def _next_group(self) -> list[Waiter]:
         group, left, size = [], [], 0

@@ -145,10 +145,9 @@ class PostgresTables(Tables):
         self.add_rows("entries", entries, skip=1)
 
     def add_checkpoints(self, checkpoints: Sequence[tuple[int, int, str]]) -> None:
-        if len(checkpoints) == 1:  # One trip, where COPY takes two.
-            self._rows("INSERT INTO checkpoints VALUES (?, ?, ?)", *checkpoints[0])
-        else:
-            super().add_checkpoints(checkpoints)
+        # One trip, where COPY takes two.
+        sql = "INSERT INTO checkpoints SELECT * FROM unnest(?::int8[], ?::int8[], ?::text[])"
+        self._rows(sql, *map(list, zip(*checkpoints, strict=True)))
 
     def put_content(self, owner: int, sha256: str, media_type: str, data: bytes) -> None:
         sql = "INSERT INTO content VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING true"
