@@ -103,6 +103,7 @@ class Asking(OpenFolder):
         shown with `context` Items on each side. `tree` adds its forks' and subagents' Items. A
         `budget` of tokens shortens and drops Items, and `left_out` then says which.
         """
+        from tracekeep.query.budget import read_within
         from tracekeep.query.excerpt import chosen_items
         from tracekeep.query.sessions import find_session
         from tracekeep.query.transcript import read_transcript
@@ -110,12 +111,9 @@ class Asking(OpenFolder):
         with self._asking(context=context) as db:
             found = find_session(db, session)
             chosen = chosen_items(db, found, loops, around, context)
-            transcript = read_transcript(db, found, chosen, tree=tree)
-        if budget is not None:
-            from tracekeep.query.budget import fit
-
-            fit(transcript, budget, around)
-        return transcript
+            if budget is None:
+                return read_transcript(db, found, chosen, tree=tree)
+            return read_within(db, found, chosen, tree, budget, around)
 
     def search(
         self,

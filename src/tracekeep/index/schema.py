@@ -78,6 +78,7 @@ CREATE TABLE _sessions (
 );
 CREATE INDEX _sessions_by_native_id ON _sessions (native_id);
 CREATE INDEX _sessions_by_launcher ON _sessions (delegated_key) WHERE delegated_key NOT NULL;
+CREATE INDEX _sessions_by_original ON _sessions (forked_key) WHERE forked_key NOT NULL;
 CREATE INDEX _sessions_by_activity ON _sessions (last_active_at);
 
 CREATE TABLE _loops (

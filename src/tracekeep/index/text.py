@@ -4,6 +4,7 @@ import io
 import re
 from functools import lru_cache
 
+from tracekeep.inert import COLOUR
 from tracekeep.model import roles
 
 # Scripts written without spaces. Each character is indexed as a word and a query is a phrase of
@@ -27,8 +28,10 @@ TALK = "\ue001"
 _TALK = f" {TALK}".encode()
 _ONLY_ALPHANUMERICS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+").findall
+# A word that goes on after its first part.
+_COMPOUND = re.compile(rb" ((?>[A-Z]?[a-z]+|[A-Z]+|[0-9]+)[^ ]+)").findall
 _LONGEST_IDENTIFIER = 80
-_COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_COLOURS = re.compile(f"\x1b{COLOUR}".encode())
 _AFTER_ESCAPE = re.compile(rb"\\(?:[nrt]|u001b\[[0-9;]*m)([A-Za-z0-9]+)").findall
 _UNICODE_ESCAPES = re.compile(rb"\\u(?!00[0-7])[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*").findall
 
@@ -36,7 +39,7 @@ _UNICODE_ESCAPES = re.compile(rb"\\u(?!00[0-7])[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4
 def spaced(text: str) -> str:
     if text.isascii():  # Also spares most commands the time to compile the pattern.
         return text
-    return re.sub(_CJK_RUN, lambda run: f" {' '.join(run[0])} ", text)
+    return re.sub(_CJK_RUN, lambda run: run[0].replace("", " "), text)
 
 
 def search_forms(text: str, encoded: bytes, role: str) -> tuple[bytes | None, bytes | None]:
@@ -77,11 +80,6 @@ def _spelled_out(word: bytes) -> bytes:
 
 def _identifier_parts(encoded: bytes, role: str) -> bytes:
     """The parts of a text's identifiers. The tokenizer splits those with `_` or `-` by itself."""
-    plain, start = encoded.translate(_ONLY_ALPHANUMERICS), 0
-    words: dict[bytes, None] = {}
-    while start < len(plain):
-        end = plain.find(b" ", start + _PIECE) + 1 or len(plain)
-        words |= dict.fromkeys(plain[start:end].split())
-        start = end
+    words = dict.fromkeys(_COMPOUND(b" " + encoded.translate(_ONLY_ALPHANUMERICS)))
     parts = _BETWEEN.join(filter(None, map(_spelled_out, words)))
     return parts + _TALK if role in roles.CONVERSATION else parts

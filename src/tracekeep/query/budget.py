@@ -1,16 +1,21 @@
 """Fitting a transcript into a number of tokens, giving up the least telling text first."""
 
 from collections import Counter
+from typing import Any
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.model import roles
-from tracekeep.model.tokens import estimated_tokens
-from tracekeep.query.transcript import Branch, Item, LeftOut, Section, Transcript
+from tracekeep.model.ids import id_range
+from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.sessions import Conditions, Session
+from tracekeep.query.transcript import Branch, Item, LeftOut, Section, Transcript, read_transcript
 
 # What is printed besides text: for a Session, a Loop and an Item, and to say what was left out.
 _SESSION_TOKENS, _LOOP_TOKENS, _ITEM_TOKENS, _NOTE_TOKENS = 90, 35, 20, 60
 SMALLEST_BUDGET = 300
 
+_ASKING = (roles.REQUEST, roles.DELEGATION)
 _OUTPUT = (roles.TOOL_OUTPUT, roles.SUBAGENT_ACTIVITY, roles.REASONING)
 _WORK = (*roles.CALLS, roles.SUBAGENT_REPORT, roles.COMPACTION_SUMMARY, roles.NOTICE)
 # Taken in turn until the rest fits: these roles are cut to that many tokens, or with 0 dropped.
@@ -41,10 +46,60 @@ def _tokens(text: str) -> int:
     return estimated_tokens(text) + (text.count("\n") + 1) // 2  # Lines are indented.
 
 
-def fit(transcript: Transcript, budget: int, focus: int | None = None) -> None:
-    """Cut it in place. The `focus` Item is the last to lose anything."""
+def read_within(
+    db: IndexReader,
+    session: Session,
+    chosen: Conditions,
+    tree: bool,
+    budget: int,
+    focus: int | None,
+) -> Transcript:
+    """The `focus` Item is the last to lose anything."""
     if budget < SMALLEST_BUDGET:
         raise InvalidInputError(f"a budget must be {SMALLEST_BUDGET} tokens or more")
+    left_out = LeftOut()
+
+    def narrowed(each: Session, chosen: Conditions) -> Conditions:
+        most = budget // _ITEM_TOKENS + 1
+        if each.items <= most or focus is not None:
+            return chosen
+        return _likeliest(db, each, chosen, most, each is session, left_out)
+
+    transcript = read_transcript(db, session, chosen, tree=tree, narrowed=narrowed)
+    _fit(transcript, budget, focus, left_out)
+    return transcript
+
+
+def _likeliest(
+    db: IndexReader, session: Session, chosen: Conditions, most: int, own: bool, left_out: LeftOut
+) -> Conditions:
+    """The Items that would be dropped last. No others can stay, so their text is not read."""
+    items = f"FROM _items WHERE item_id BETWEEN ? AND ? AND {chosen}"
+    bindings = (*id_range(session.session_id), *chosen.bindings)
+    turns = [", ".join(map(repr, named)) for named, tokens in _STEPS if not tokens]
+    cases = " ".join(f"WHEN role IN ({named}) THEN {turn}" for turn, named in enumerate(turns))
+    last = f"""SELECT item_id {items} ORDER BY CASE {cases} ELSE {len(turns)} END DESC,
+        item_id {"DESC" if own else ""} LIMIT {most}"""
+    ids: list[Any] = [item_id for (item_id,) in db.execute(last, bindings)]
+    if len(ids) < most:
+        return chosen
+    first_request = f"SELECT min(item_id) {items} AND role IN {_ASKING}"
+    ids += filter(None, [db.execute(first_request, bindings).get])
+    likeliest = Conditions()
+    likeliest.among("item_id", ids)
+    rest = f"SELECT role, count(*), total(text_bytes) {items} AND NOT {likeliest} GROUP BY 1"
+    for role, count, size in db.execute(rest, (*bindings, *likeliest.bindings)):
+        left_out.items[role] = left_out.items.get(role, 0) + count
+        left_out.tokens += int(size) // BYTES_A_TOKEN
+    loops = "SELECT count(DISTINCT loop_id)"
+    left_out.loops += db.execute(
+        f"SELECT ({loops} {items}) - ({loops} FROM _items WHERE {likeliest})",
+        (*bindings, *likeliest.bindings),
+    ).get
+    return likeliest
+
+
+def _fit(transcript: Transcript, budget: int, focus: int | None, left_out: LeftOut) -> None:
     parts: list[Transcript | Branch] = [transcript, *transcript.branches]
     entries = [
         _Entry(number, section, item)
@@ -57,7 +112,7 @@ def fit(transcript: Transcript, budget: int, focus: int | None = None) -> None:
     centre = next((n for n, e in enumerate(entries) if e.item.item_id == focus), None)
     if centre is None:
         own = [entry for entry in entries if not entry.branch]
-        asked = next((n for n, e in enumerate(own) if e.item.role == roles.REQUEST), 0)
+        asked = next((n for n, e in enumerate(own) if e.item.role in _ASKING), 0)
         order = [*entries[len(own) :][::-1], *own[:asked], *own[asked + 1 :], *own[asked:][:1]]
     else:
         order = [entries[n] for n in sorted(range(len(entries)), key=lambda n: -abs(n - centre))]
@@ -72,7 +127,7 @@ def fit(transcript: Transcript, budget: int, focus: int | None = None) -> None:
             room.keep(entry, None)
     if order and room.left < 0 and order[-1].kept:
         room.keep(order[-1], max(order[-1].kept + room.left, 1))
-    _apply(transcript, parts, entries)
+    _apply(transcript, parts, entries, left_out)
 
 
 class _Room:
@@ -94,8 +149,13 @@ class _Room:
             self.left += _SESSION_TOKENS * (not self._branches[entry.branch])
 
 
-def _apply(transcript: Transcript, parts: list[Transcript | Branch], entries: list[_Entry]) -> None:
-    left_out, gone = LeftOut(), set()
+def _apply(
+    transcript: Transcript,
+    parts: list[Transcript | Branch],
+    entries: list[_Entry],
+    left_out: LeftOut,
+) -> None:
+    gone = set()
     for entry in entries:
         item, whole = entry.item, estimated_tokens(entry.item.text or "")
         if entry.kept is None:

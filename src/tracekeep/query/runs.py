@@ -10,7 +10,7 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
 from tracekeep.model.ids import id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session, select_sessions
+from tracekeep.query.sessions import Session, children
 from tracekeep.query.transcript import Item, Section, read_transcript
 
 # Deeper subagents are exported beside their parents, since formats limit their nesting.
@@ -92,7 +92,7 @@ def read_runs(db: IndexReader, sessions: list[Session], subagents: bool) -> Iter
     def read(session: Session, depth: int) -> Run:
         done.add(session.session_id)
         run = read_run(db, session)
-        for child in _launched_by(db, session) if subagents else ():
+        for child in children(db, session, "delegated_key") if subagents else ():
             if depth == _DEEPEST:
                 waiting.append(child)
             elif child.session_id not in done:
@@ -102,16 +102,6 @@ def read_runs(db: IndexReader, sessions: list[Session], subagents: bool) -> Iter
     for session in waiting:
         if session.session_id not in done:
             yield read(session, 0)
-
-
-def _launched_by(db: IndexReader, session: Session) -> list[Session]:
-    return select_sessions(
-        db,
-        "runtime = ? AND delegated_key = (SELECT key FROM _sessions WHERE session_id = ?)"
-        " ORDER BY created_at, native_id",
-        session.runtime,
-        session.session_id,
-    )
 
 
 def read_run(db: IndexReader, session: Session) -> Run:

@@ -242,6 +242,17 @@ def _only(name: str, found: list[Session]) -> Session:
     return found[0]
 
 
+def children(db: apsw.Connection, session: Session, link: str) -> list[Session]:
+    """Those whose `delegated_key` or `forked_key` names the Session, the oldest first."""
+    return select_sessions(
+        db,
+        f"runtime = ? AND {link} = (SELECT key FROM _sessions WHERE session_id = ?)"
+        " ORDER BY created_at, native_id",
+        session.runtime,
+        session.session_id,
+    )
+
+
 def with_subagents(db: apsw.Connection, sessions: list[Session]) -> list[Session]:
     """The Sessions, and those that they launched, at any depth."""
     return _with_relatives(db, sessions, "other.delegated_key = known.key")

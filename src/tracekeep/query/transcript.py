@@ -1,5 +1,6 @@
 """A Session in timeline order."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec import Struct
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Conditions, Session, select_sessions
+from tracekeep.query.sessions import Conditions, Session, children
 
 
 class Item(Struct):
@@ -97,59 +98,57 @@ def witnesses(record_id: int, others: str | None) -> list[int]:
 
 
 def read_transcript(
-    db: IndexReader, session: Session, chosen: Conditions | None = None, *, tree: bool = False
+    db: IndexReader,
+    session: Session,
+    chosen: Conditions | None = None,
+    *,
+    tree: bool = False,
+    narrowed: Callable[[Session, Conditions], Conditions] = lambda _session, chosen: chosen,
 ) -> Transcript:
     """The Session's Items, or the `chosen` ones, and with `tree` those of its relatives."""
-    transcript = Transcript(session, _sections(db, session, chosen or Conditions()))
+
+    def sections(each: Session, chosen: Conditions) -> list[Section]:
+        return _sections(db, each, narrowed(each, chosen))
+
+    transcript = Transcript(session, sections(session, chosen or Conditions()))
     transcript.relatives = _relatives(db, session)
     if tree:
         own = Conditions()
         own.add(f"inherited != {DUPLICATE}")
         transcript.branches = [
-            Branch(r.session, r.relation, r.parent, r.depth, _sections(db, r.session, own))
+            Branch(r.session, r.relation, r.parent, r.depth, sections(r.session, own))
             for r in transcript.relatives
         ]
     return transcript
 
 
 def _relatives(db: IndexReader, root: Session) -> list[Relative]:
-    children: dict[tuple[str, str], list[int]] = {}
-    for session_id, *parents in db.execute(
-        """SELECT session_id, delegated_key, forked_key FROM _sessions
-        WHERE runtime = ? AND coalesce(delegated_key, forked_key) NOT NULL
-        ORDER BY created_at DESC, session_id DESC""",
-        (root.runtime,),
-    ):
-        for relation, key in zip(("subagent", "fork"), parents, strict=True):
-            children.setdefault((relation, key), []).append(session_id)
     found, seen = [], {root.session_id}
     waiting = [Relative(root, "", "", 0)]
     while waiting:
         found.append(parent := waiting.pop())
-        query = "SELECT key FROM _sessions WHERE session_id = ?"
-        key = db.execute(query, (parent.session.session_id,)).get
         at = len(waiting)
         # A subagent that began as a fork is shown as a subagent, and before the forks.
-        for relation in ("subagent", "fork"):
-            new = [each for each in children.get((relation, key), ()) if each not in seen]
-            seen.update(new)
+        for relation, link in (("subagent", "delegated_key"), ("fork", "forked_key")):
+            new = [c for c in children(db, parent.session, link) if c.session_id not in seen]
+            seen.update(child.session_id for child in new)
             waiting[at:at] = [
                 Relative(child, relation, parent.session.native_id, parent.depth + 1)
-                for session_id in new
-                for child in select_sessions(db, "session_id = ?", session_id)
+                for child in reversed(new)
             ]
     return found[1:]
 
 
 def _sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Section]:
     ids = id_range(session.session_id)
+    items = _items(db, ids, chosen)
     placed: list[tuple[int, int, Section]] = []
     of_loop: dict[int, Section] = {}
-    for step, loop in read_loops(db, ids):
+    for step, loop in read_loops(db, ids, {item.loop_id for _, item in items} if chosen else None):
         of_loop[loop.loop_id] = Section(loop, [])
         placed.append((step, 1, of_loop[loop.loop_id]))
     between: Section | None = None
-    for step, item in _items(db, ids, chosen):
+    for step, item in items:
         if item.loop_id is not None:
             of_loop[item.loop_id].items.append(item)
             between = None
@@ -159,18 +158,25 @@ def _sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Sec
             placed.append((step, 0, between))
         between.items.append(item)
     placed.sort(key=lambda each: each[:2])
-    return [section for _, _, section in placed if section.items or not chosen]
+    return [section for _, _, section in placed]
 
 
-def read_loops(db: IndexReader, ids: tuple[int, int]) -> list[tuple[int, Loop]]:
+def read_loops(
+    db: IndexReader, ids: tuple[int, int], only: set[int | None] | None = None
+) -> list[tuple[int, Loop]]:
+    where = Conditions()
+    if only is None:
+        where.add("l.loop_id BETWEEN ? AND ?", *ids)
+    else:
+        where.among("l.loop_id", list(filter(None, only)))
     rows = db.execute(
         f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome,
             l.model, l.inherited, active, sum(input), sum(output),
             iif(count(cost_usd) = count(*), sum(cost_usd), NULL)
         FROM _loops AS l
         LEFT JOIN _model_calls AS c ON c.loop_id = l.loop_id AND c.inherited != {DUPLICATE}
-        WHERE l.loop_id BETWEEN ? AND ? GROUP BY l.loop_id""",
-        ids,
+        WHERE {where} GROUP BY l.loop_id""",
+        where.bindings,
     )
     return [
         (step, Loop(loop_id, loop_id % STRIDE, start, end, bool(ended), outcome, model,

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tracekeep.errors import NotFoundError
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
-from tracekeep.model.tokens import estimated_tokens
+from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.runs import Run, is_call, is_input
 from tracekeep.query.sessions import Session, select_sessions
@@ -23,7 +23,6 @@ _ROWS_BEFORE_TARGET = 5
 # In characters: of a message, and of anything that is folded.
 _LONGEST_MESSAGE, _LONGEST_FOLDED = 12_000, 3_000
 _LONGEST_ARGUMENTS = 16_000
-_BYTES_A_TOKEN = 4
 
 
 class Window(Struct):
@@ -110,7 +109,7 @@ def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Ite
         if duration is not None:
             run.durations[item.item_id] = duration
         if paired and size and not item.failed and item.item_id != wanted:
-            item.tokens_cut = size // _BYTES_A_TOKEN + 1
+            item.tokens_cut = size // BYTES_A_TOKEN + 1
             continue
         # It is masked whole and only then cut, so that no cut leaves half a secret.
         text = item.text = db.text(block_id, start, size)

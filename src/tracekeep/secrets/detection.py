@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tracekeep.inert import COLOUR
 from tracekeep.secrets.plausible import is_plausible
 
 if TYPE_CHECKING:
@@ -18,7 +19,8 @@ _MARKS = re.compile(rb"\[masked:[a-z0-9.-]+\]")
 _OWN = "tracekeep."
 _SHORTEST = 12
 # Colour codes, and what Markdown puts before an underscore: neither is seen in the end.
-_COLOURS = re.compile(rb"(?:\x1b|\\u001b)\[[0-9;]*[A-Za-z]|\\{1,2}(?=_)")
+# Each branch starts with a literal, which lets `re` skip ahead.
+_COLOURS = re.compile(rf"\x1b{COLOUR}|\\u001b{COLOUR}|\\\\?(?=_)".encode())
 # Traces are full of JSON inside text, where the letter of an escape hides a word's start.
 _ESCAPES = (
     (b"\\n", b" \n"),
@@ -41,10 +43,11 @@ class Finding(NamedTuple):
 
 
 @cache
-def _scanner() -> Scanner:
+def _scanner(*, whole: bool = True) -> Scanner:
+    """Without the catalogue and base64 it is eight times as fast."""
     from kingfisher_sdk import Rules, Scanner
 
-    return Scanner(Rules([Path(__file__).with_name("rules.yaml")]))
+    return Scanner(Rules([Path(__file__).with_name("rules.yaml")], builtins=whole), base64=whole)
 
 
 def find(text: str) -> list[Finding]:
@@ -64,10 +67,9 @@ def byte_spans(data: bytes) -> list[tuple[int, int]]:
 
 
 def named_spans(data: bytes) -> list[tuple[int, int]]:
-    """The same, in a third of the time, for values that only their surroundings give away."""
-    matches = _scanner().scan(data.replace(b'\\"', b' "').replace(b"\0", b" "))
-    places = (match.location for match in matches if match.rule_id.startswith(_OWN))
-    return [(place["start_offset"], place["end_offset"]) for place in places]
+    """The same, for values that only their surroundings give away."""
+    matches = _scanner(whole=False).scan(data.replace(b'\\"', b' "').replace(b"\0", b" "))
+    return [(match.location["start_offset"], match.location["end_offset"]) for match in matches]
 
 
 def _is_coloured(data: bytes) -> bool:
