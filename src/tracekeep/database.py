@@ -41,7 +41,9 @@ def store_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except STORE_FAULTS as error:
-        raise StoreError(f"{path}: {error}") from error
+        locked_out = path.exists() and not os.access(path.parent, os.W_OK)
+        cause = ". Its folder is read-only: work on a copy." * locked_out
+        raise StoreError(f"{path}: {error}{cause}") from error
 
 
 @contextmanager
@@ -72,12 +74,20 @@ def connect(path: Path, *, write: bool) -> apsw.Connection:
             raise StoreError(f"cannot create {path}: {error.strerror}") from error
     flags = apsw.SQLITE_OPEN_READWRITE if write else apsw.SQLITE_OPEN_READONLY
     connection = apsw.Connection(str(path), flags=flags)
+    if write and connection.readonly("main"):  # SQLite falls back to that without a word.
+        raise StoreError(f"{path} is read-only, and this changes it")
     connection.set_busy_timeout(BUSY_TIMEOUT_MS)
+    connection.pragma("fullfsync", True)  # macOS flushes the drive's cache only on request.
     return connection
 
 
 def use_wal(connection: apsw.Connection, page_size: int) -> None:
     """Readers then see the last commit, and never wait for a writer."""
+    import ctypes
+
+    # The log's files stay, empty: without them nothing can be read on a read-only disk.
+    keep = ctypes.c_int(1)
+    connection.file_control("main", apsw.SQLITE_FCNTL_PERSIST_WAL, ctypes.addressof(keep))
     connection.pragma("page_size", page_size)
     connection.pragma("journal_size_limit", 4 << 20)
     deadline = time.monotonic() + BUSY_TIMEOUT_MS / 1000
@@ -105,7 +115,6 @@ def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
         if not write:
             return connection if version else _empty(expected)
         connection.pragma("synchronous", "full")
-        connection.pragma("fullfsync", True)  # macOS flushes the drive's cache only on request.
         use_wal(connection, expected.page_size)
         if not version:
             _create(connection, expected)

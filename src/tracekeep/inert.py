@@ -4,8 +4,9 @@ import re
 
 # Not compiled here, since every command imports this and most never need them.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-# What follows the escape character in a code that sets a colour or moves the cursor.
-COLOUR = r"\[[0-9;?]*[A-Za-z]"
+_COLOURS = r"\x1b\[[0-9;]*[mK]"
+# What follows the escape character in any code for a terminal: a colour, or a move of the cursor.
+TERMINAL_CODE = r"\[[0-9;?]*[A-Za-z]"
 
 
 def inert(text: str) -> str:
@@ -17,4 +18,4 @@ def inert(text: str) -> str:
 
 def plain(text: str) -> str:
     """The same, for a document, where a terminal's colours are only noise."""
-    return inert(re.sub(f"\x1b{COLOUR}", "", text) if "\x1b" in text else text)
+    return inert(re.sub(_COLOURS, "", text) if "\x1b" in text else text)

@@ -23,6 +23,9 @@ SUMMARY = """SELECT native_id, count(*), sum(length(text)), sum(inherited),
     (SELECT sum(input) FROM model_calls WHERE session_id = items.session_id)
     FROM items JOIN sessions USING (session_id) GROUP BY 1"""
 
+# Without these capabilities even root is refused.
+PLAIN_USER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+
 
 def start(*arguments, **options):
     command = [sys.executable, "-m", "tracekeep", *map(str, arguments)]
@@ -162,12 +165,31 @@ def test_an_unreadable_file_fails_alone_and_is_tried_again(history, home):
     locked = Pi(1).turn("One", "1").write(home)
     Pi(2).turn("Two", "2").write(home)
     locked.chmod(0)
-    # Without these capabilities even root is refused.
-    plain_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
     done = subprocess.run(
-        [*plain_user, sys.executable, "-m", "tracekeep", "sync"], capture_output=True, text=True
+        [*PLAIN_USER, sys.executable, "-m", "tracekeep", "sync"], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (1, f"Failed: {locked}: Permission denied\n")
     assert (history.sessions().total, len(history.status().failed)) == (1, 1)
     locked.chmod(0o600)
     assert (history.sync().new, history.status().failed) == (1, [])
+
+
+def test_a_data_folder_and_its_backup_can_be_read_where_nothing_may_be_written(
+    synced, home, tmp_path
+):
+    history = synced(Claude(1).turn("Why is it slow?", "The cache is cold."))
+    history.backup(tmp_path / "backup")
+    history.sync()
+    for folder in (history.folder, tmp_path / "backup"):
+        for path in (*folder.iterdir(), folder):
+            path.chmod(0o500)
+
+    def run(*arguments):
+        command = [*PLAIN_USER, sys.executable, "-m", "tracekeep", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert "The cache is cold." in run("search", "cache").stdout
+    assert run("audit").returncode == run("--data", tmp_path / "backup", "audit").returncode == 0
+    assert run("--data", tmp_path / "new", "import", tmp_path / "backup").returncode == 0
+    refused = run("sync")
+    assert refused.returncode == 1 and "is read-only" in refused.stderr

@@ -101,3 +101,15 @@ def test_named_queries_are_shipped_or_the_users_own(synced, home, cli):
     assert "hello" in cli("sql", "mine", "-p", "word=hello").stdout
     assert "failed-commands" in cli("sql", "--list").stdout
     assert "no query is named" in cli("sql", "yours", code=1).stderr
+
+
+def test_a_budget_accounts_for_every_item_of_a_long_session(synced):
+    trace = Claude(7)
+    for number in range(200):
+        trace.turn(f"Request {number}.", f"Answer {number}.", f"make {number}", "ok " * 50)
+    fitted = synced(trace).show(trace.id, budget=1000)
+    kept = [item.text for section in fitted.sections for item in section.items]
+    assert (kept[0], kept[-1]) == ("Request 0.", "Answer 199.")
+    assert len(kept) + sum(fitted.left_out.items.values()) == 800
+    assert len(fitted.sections) + fitted.left_out.loops == 200
+    assert fitted.left_out.items["tool.output"] == 200

@@ -4,7 +4,7 @@ import io
 import re
 from functools import lru_cache
 
-from tracekeep.inert import COLOUR
+from tracekeep.inert import TERMINAL_CODE
 from tracekeep.model import roles
 
 # Scripts written without spaces. Each character is indexed as a word and a query is a phrase of
@@ -31,7 +31,7 @@ _PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+").findall
 # A word that goes on after its first part.
 _COMPOUND = re.compile(rb" ((?>[A-Z]?[a-z]+|[A-Z]+|[0-9]+)[^ ]+)").findall
 _LONGEST_IDENTIFIER = 80
-_COLOURS = re.compile(f"\x1b{COLOUR}".encode())
+_COLOURS = re.compile(f"\x1b{TERMINAL_CODE}".encode())
 _AFTER_ESCAPE = re.compile(rb"\\(?:[nrt]|u001b\[[0-9;]*m)([A-Za-z0-9]+)").findall
 _UNICODE_ESCAPES = re.compile(rb"\\u(?!00[0-7])[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*").findall
 

@@ -82,6 +82,9 @@ def _move_into_place(drafts: Path, target: Path) -> dict[str, int]:
     for draft in sorted(drafts.iterdir()):
         if draft.name.endswith(("-wal", "-shm")):
             continue
+        if draft.suffix == ".db":  # One file each, which a read-only disk can serve.
+            with store_errors(draft), closing(connect(draft, write=True)) as db:
+                db.pragma("journal_mode", "delete")
         sizes[draft.name] = draft.stat().st_size
         for suffix in ("-wal", "-shm"):
             (target / f"{draft.name}{suffix}").unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracekeep.inert import COLOUR
+from tracekeep.inert import TERMINAL_CODE
 from tracekeep.secrets.plausible import is_plausible
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _OWN = "tracekeep."
 _SHORTEST = 12
 # Colour codes, and what Markdown puts before an underscore: neither is seen in the end.
 # Each branch starts with a literal, which lets `re` skip ahead.
-_COLOURS = re.compile(rf"\x1b{COLOUR}|\\u001b{COLOUR}|\\\\?(?=_)".encode())
+_COLOURS = re.compile(rf"\x1b{TERMINAL_CODE}|\\u001b{TERMINAL_CODE}|\\\\?(?=_)".encode())
 # Traces are full of JSON inside text, where the letter of an escape hides a word's start.
 _ESCAPES = (
     (b"\\n", b" \n"),
