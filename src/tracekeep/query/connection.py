@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import apsw
+import msgspec
 
 from tracekeep.compression import decompress
 from tracekeep.database import BUSY_TIMEOUT_MS
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from tracekeep.query.terms import Query
 
 _BLOCKS_KEPT = 16
+
+
+class _Detail(msgspec.Struct):
+    arguments: Any = None
 
 
 class IndexReader(apsw.Connection):
@@ -57,6 +62,11 @@ class IndexReader(apsw.Connection):
     ) -> str | None:
         """What follows a call's text: the members of a JSON object, without its braces."""
         return None if size is None else self.exact_text(block_id, start + (text_size or 0), size)
+
+    def arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
+        """A call's arguments alone. Its shell structure is several times as long."""
+        detail = self.exact_text(block_id, start + (text_size or 0), size)
+        return msgspec.json.decode(f"{{{detail}}}", type=_Detail).arguments
 
     def exact_text(self, block_id: int, start: int, size: int) -> str:
         block = self._blocks.get(block_id)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE
@@ -28,10 +27,6 @@ class ModelCall(Struct):
     cache_write: int | None
     reasoning: int | None
     cost_usd: float | None
-
-
-class _Detail(Struct):
-    arguments: Any = None
 
 
 class Run(Struct):
@@ -122,8 +117,8 @@ def read_run(db: IndexReader, session: Session) -> Run:
     for item_id, duration, *place in rows:
         if duration is not None:
             run.durations[item_id] = duration
-        if detail := db.detail(*place):
-            run.arguments[item_id] = msgspec.json.decode(f"{{{detail}}}", type=_Detail).arguments
+        if place[-1]:
+            run.arguments[item_id] = db.arguments(*place)
     run.outputs = {item.item_id: [] for item in run.items() if is_call(item)}
     for item in run.items():
         if item.call_item_id is not None and run.is_paired(item):

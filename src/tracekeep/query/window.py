@@ -117,8 +117,7 @@ def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Ite
         if text and len(text) > (longest := _LONGEST_MESSAGE if spoken else _LONGEST_FOLDED):
             item.text, item.tokens_cut = text[:longest] + "…", estimated_tokens(text[longest:]) or 1
         if item.role == roles.TOOL_CALL and 0 < (detail_size or 0) <= _LONGEST_ARGUMENTS:
-            detail = db.detail(block_id, start, size, detail_size)
-            run.arguments[item.item_id] = msgspec.json.decode(f"{{{detail}}}").get("arguments")
+            run.arguments[item.item_id] = db.arguments(block_id, start, size, detail_size)
     return items
 
 

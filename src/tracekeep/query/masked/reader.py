@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apsw
 import msgspec
@@ -94,6 +94,12 @@ class MaskedReader(IndexReader):
         detail = super().detail(block_id, start, text_size, size)
         text = super().text(block_id, start, text_size) or ""
         return detail and mask_detail(detail, text, self.known.of(block_id // STRIDE))
+
+    def arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
+        exact = msgspec.json.encode(super().arguments(block_id, start, text_size, size)).decode()
+        text = super().text(block_id, start, text_size) or ""
+        masked = mask_detail(f'"arguments":{exact}', text, self.known.of(block_id // STRIDE))
+        return msgspec.json.decode(masked.partition(":")[2])
 
     def shows_match(self, item_id: int, query: Query) -> bool:
         item = self.shown(item_id)
