@@ -27,10 +27,6 @@ class Cluster:
         if self._user:
             for path in (folder, folder / "password"):
                 shutil.chown(path, "nobody")
-            if not all(path.stat().st_mode & 0o001 for path in self._programs.parents):
-                # An installation in root's home folder, which no other user can reach.
-                copy = shutil.copytree(self._programs.parent, folder / "programs", symlinks=True)
-                self._programs = copy / "bin"
         login = ("--username=owner", "--pwfile=password", "--auth=scram-sha-256")
         self._run("initdb", *login, "--encoding=UTF8", "--locale=C", "--no-sync")
         with (self.files / "postgresql.conf").open("a") as settings:

@@ -1,7 +1,6 @@
 """What only a ledger's operator can do: owners, keys, erasure, backup and moving."""
 
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +8,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath, create_folder, data_folder
-from tracekeep.ledger import erasure, keyfile, location, sqlite_store
+from tracekeep.ledger import erasure, keyfile, location, move, sqlite_store
 from tracekeep.ledger.files import replacing
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.note import Checkpoint, Signer, Verifier
@@ -116,36 +115,21 @@ class LedgerAdmin:
         erased = erasure.erase(self._log, records, content, reason)
         # Also when nothing was left to erase: an earlier call may have died before this point.
         if self._log.store.is_shared:
-            self._erase_in_moved_file()
+            move.erase_in_frozen_file(self._folder, self._log.store)
         if rewrite:
             self._log.store.scrub()
         return erased
-
-    def _erase_in_moved_file(self) -> None:
-        path = self._folder / sqlite_store.FILE_NAME
-        with closing(sqlite_store.SqliteStore(path, even_if_moved=True)) as old:
-            with old.reading() as before, self._log.store.reading() as now:
-                moved = before.setting(sqlite_store.MOVED)
-                if not moved or moved != now.setting(location.LEDGER_ID):
-                    return
-                with old.writing() as transaction:
-                    erasure.repeat_erasures(now, transaction)
-            old.scrub()
 
     def move(self, url: str) -> int:
         """Move the data folder's ledger to an empty PostgreSQL database. Return its record count.
 
         The folder uses the database from then on. A move that was cut short can be repeated.
         """
-        from tracekeep.ledger.move import move
-
-        return self._relocate(move(self._folder, self._key_file, url))
+        return self._relocate(move.move(self._folder, self._key_file, url))
 
     def attach(self, url: str) -> int:
         """Make a database the ledger of a data folder that has none. Return its record count."""
-        from tracekeep.ledger.move import attach
-
-        return self._relocate(attach(self._folder, url))
+        return self._relocate(move.attach(self._folder, url))
 
     def _relocate(self, records: int) -> int:
         self._log.close()

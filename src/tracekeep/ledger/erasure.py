@@ -13,7 +13,7 @@ from tracekeep.ledger.ids import id_text
 from tracekeep.ledger.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.log import Commit, Log
 from tracekeep.ledger.record import refs_in
-from tracekeep.ledger.store import Entry, ErasureRow, Transaction, View
+from tracekeep.ledger.store import Entry, ErasureRow, View
 from tracekeep.ledger.tree import all_entries
 
 # The Trace that logs the erasure of content that no record cites.
@@ -110,15 +110,6 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
         sorted({sha256 for sha256, _ in shared}),
         sorted(quoting),
     )
-
-
-def repeat_erasures(view: View, copy: Transaction) -> None:
-    """Take out of an earlier copy of a ledger what has been erased since."""
-    for row in view.erasures_after(copy.last_sequence()):
-        if row.sha256:
-            copy.erase_content(row.sha256, view.entry(row.notice).owner)
-        elif row.entry:
-            copy.erase_body(row.entry)
 
 
 def _log_notice(

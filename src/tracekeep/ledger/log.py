@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -22,13 +22,13 @@ from tracekeep.ledger.errors import (
     InterruptedStoreError,
     SigningKeyError,
 )
+from tracekeep.ledger.growth import Growth, Head, read_head, refuse_if_rewound
 from tracekeep.ledger.ids import new_id, now_ms
-from tracekeep.ledger.merkle import HASH_BYTES, Frontier, leaf_hash
 from tracekeep.ledger.model import Ack, Result
-from tracekeep.ledger.note import Checkpoint, Signer, Verifier, origin_of, sign_checkpoint
+from tracekeep.ledger.note import Signer, Verifier, sign_checkpoint
 from tracekeep.ledger.record import Record, parse_record
 from tracekeep.ledger.store import AgentRow, Entry, Store, Transaction, View
-from tracekeep.ledger.tree import StoredTree, cycle_salt
+from tracekeep.ledger.tree import StoredTree
 
 T = TypeVar("T")
 
@@ -40,63 +40,6 @@ def new_log_name() -> str:
     return f"tracekeep/{os.urandom(8).hex()}"
 
 
-class _Head(NamedTuple):
-    """Where a Trace stood when `note` was signed."""
-
-    note: str
-    frontier: Frontier
-    logged_at: int
-    # Of its last leaf, if this process signed it. It is salted, and so in no other history.
-    last_hash: bytes = b""
-
-
-class _Growth:
-    """One Trace's new entries within one commit."""
-
-    def __init__(self, view: View, agent: AgentRow, head: _Head) -> None:
-        self.agent = agent
-        self.frontier = head.frontier.copy()
-        # Time ranges are provable only if log time never goes back, whatever the clock does.
-        self.logged_at = max(now_ms(), head.logged_at)
-        self.last_hash = head.last_hash
-        self._view = view
-        self._cycles: dict[str, tuple[bytes, int]] = {}
-
-    def add(self, record: Record, signature: bytes | None, kind: int) -> Entry:
-        agent, session_id = self.agent, record.fields["session_id"]
-        key, step = self._cycles.get(session_id) or (
-            leaf.cycle_key(cycle_salt(agent, session_id), session_id),
-            self._view.cycle_length(agent.number, session_id),
-        )
-        self._cycles[session_id] = key, step + 1
-        position, salt = self.frontier.size, os.urandom(leaf.SALT_BYTES)
-        data = leaf.LAYOUT.pack(
-            leaf.VERSION,
-            kind,
-            position,
-            self.logged_at,
-            record.record_id,
-            leaf.cycle_tag(key, step),
-            leaf.commitment(salt, record.body),
-        )
-        self.last_hash = leaf_hash(data)
-        return Entry(
-            0,
-            agent.owner,
-            agent.number,
-            position,
-            record.record_id,
-            session_id,
-            step,
-            self.logged_at,
-            data,
-            self.frontier.push(self.last_hash),
-            salt,
-            signature,
-            record.body,
-        )
-
-
 class Log:
     """Every Trace in one store, and the key that signs them. Safe to share between threads."""
 
@@ -105,7 +48,7 @@ class Log:
         self.key_file = key_file
         self.where = where  # What opens it again. A URL may hold a password: never show it.
         self._signer: tuple[tuple[str, int], Signer] | None = None
-        self._heads: dict[int, _Head] = {}  # Only of commits that went through.
+        self._heads: dict[int, Head] = {}  # Only of commits that went through.
 
     @classmethod
     def open(cls, where: StrPath | None = None, *, key_file: StrPath | None = None) -> "Log":
@@ -228,7 +171,7 @@ class Log:
             "the key is lost, run `tracekeep ledger rotate-key`."
         )
 
-    def head(self, view: View, agent: AgentRow, *, locked: bool = False) -> _Head:
+    def head(self, view: View, agent: AgentRow, *, locked: bool = False) -> Head:
         """Return the end of a Trace, refusing one that is not what was last signed.
 
         A view that has the Trace `locked` cannot be older than a commit of this process.
@@ -238,39 +181,8 @@ class Log:
         if cached and cached.note == tree.note:
             return cached
         if cached and locked and self.store.is_shared:
-            _refuse_if_rewound(tree, cached)
-        if view.entries(agent.number, tree.size, tree.size + 1):
-            raise tree.damaged("it has entries past its last checkpoint")
-        keys = list(map(Verifier.parse, view.keys()))
-        if not tree.size:
-            if keys:
-                guard.check_trace(tree, keys[-1].name)
-            return _Head("", Frontier(), 0)
-        try:
-            checkpoint = Checkpoint.parse(tree.note)
-        except InvalidInputError:
-            raise tree.damaged("its last checkpoint is unreadable") from None
-        key = checkpoint.signed_by(keys)
-        frontier = Frontier.read(tree.size, tree.subtree)
-        if not key or checkpoint[:3] != (
-            origin_of(key.name, agent.agent_id),
-            tree.size,
-            frontier.root(),
-        ):
-            raise tree.damaged("it does not match its last checkpoint")
-        guard.check_trace(tree, keys[-1].name)
-        return _Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at)
-
-
-def _refuse_if_rewound(tree: StoredTree, signed: _Head) -> None:
-    """Notice a restore, or a standby that took over without the last commits."""
-    size, names = signed.frontier.size, [Verifier.parse(key).name for key in tree.view.keys()[-1:]]
-    if not any(signed.note.startswith(f"{name}/") for name in names):
-        return  # The log has gone on under a new name since.
-    if (tree.view.hashes(tree.agent.number, size - 1) or b"")[:HASH_BYTES] != signed.last_hash:
-        raise BehindAnchorError(
-            f"the Trace of {tree.agent.name} no longer has the {size} records that were signed"
-        )
+            refuse_if_rewound(tree, cached)
+        return read_head(tree)
 
 
 def _as_first_answered(earlier: Result, last: Result) -> Result:
@@ -288,7 +200,7 @@ class Draft:
     def __init__(self, log: Log, view: View) -> None:
         self._log = log
         self._view = view
-        self._growths: dict[int, _Growth] = {}
+        self._growths: dict[int, Growth] = {}
         self._entries: list[Entry] = []
         self._content: list[tuple[int, str, str, bytes]] = []
 
@@ -317,7 +229,7 @@ class Draft:
         growth = self._growths.get(agent.number)
         if growth is None:
             head = self._log.head(self._view, agent, locked=self._locked)
-            growth = self._growths[agent.number] = _Growth(self._view, agent, head)
+            growth = self._growths[agent.number] = Growth(self._view, agent, head)
         entry = growth.add(record, signature, kind)
         self._entries.append(entry)
         return entry
@@ -331,7 +243,7 @@ class Commit(Draft):
     def __init__(self, log: Log, transaction: Transaction) -> None:
         super().__init__(log, transaction)
         self.transaction = transaction
-        self.heads: dict[int, _Head] = {}
+        self.heads: dict[int, Head] = {}
 
     def notice(self, agent: AgentRow, label: str, data: Fields) -> int:
         """Record an act of the log itself in an agent's Trace. Return the entry's sequence."""
@@ -362,8 +274,8 @@ class Commit(Draft):
             self.transaction.add_checkpoints(signed)
         self._growths, self._entries, self._content = {}, [], []
 
-    def _sign(self, signer: Signer, growth: _Growth) -> tuple[int, int, str]:
+    def _sign(self, signer: Signer, growth: Growth) -> tuple[int, int, str]:
         agent, frontier = growth.agent, growth.frontier
         note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root())
-        self.heads[agent.number] = _Head(note, frontier, growth.logged_at, growth.last_hash)
+        self.heads[agent.number] = Head(note, frontier, growth.logged_at, growth.last_hash)
         return agent.number, frontier.size, note

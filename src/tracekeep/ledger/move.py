@@ -12,6 +12,7 @@ from tracekeep.ledger import keyfile, location
 from tracekeep.ledger.limits import MIB
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.sqlite_store import FILE_NAME, MOVED, SqliteStore
+from tracekeep.ledger.store import Store
 from tracekeep.ledger.tables import COLUMNS, Tables
 from tracekeep.model.names import SEALS
 
@@ -78,6 +79,22 @@ def attach(folder: Path, url: str) -> int:
         location.write_line(folder / location.SEALS_FILE_NAME, f"{SEALS}.{os.urandom(4).hex()}")
     location.write_line(folder / location.URL_FILE_NAME, url)
     return records
+
+
+def erase_in_frozen_file(folder: Path, store: Store) -> None:
+    """Take out of the file that a move left behind whatever has been erased since."""
+    with closing(SqliteStore(folder / FILE_NAME, even_if_moved=True)) as frozen:
+        with frozen.reading() as before, store.reading() as now:
+            moved_to = before.setting(MOVED)
+            if not moved_to or moved_to != now.setting(location.LEDGER_ID):
+                return
+            with frozen.writing() as old:
+                for row in now.erasures_after(old.last_sequence()):
+                    if row.sha256:
+                        old.erase_content(row.sha256, now.entry(row.notice).owner)
+                    elif row.entry:
+                        old.erase_body(row.entry)
+        frozen.scrub()
 
 
 def _copy(old: Tables, new: Tables) -> None:

@@ -165,7 +165,9 @@ class Remote:
         try:
             return msgspec.json.decode(response.content, type=expected)
         except msgspec.DecodeError as error:
-            raise UnavailableError(f"{self._url} does not answer as a ledger: {error}") from error
+            raise UnavailableError(
+                f"{_shown(self._url)} does not answer as a ledger: {error}"
+            ) from error
 
     def _send(
         self,
@@ -192,7 +194,9 @@ class Remote:
                     return response
                 failure = _failure(response)
             except httpx.HTTPError as error:
-                failure = UnavailableError(f"cannot reach {self._url}: {error or repr(error)}")
+                failure = UnavailableError(
+                    f"cannot reach {_shown(self._url)}: {error or repr(error)}"
+                )
             if pause is None or not isinstance(failure, UnavailableError):
                 break
             time.sleep(min(max(pause, getattr(failure, "retry_after", 0)), _LONGEST_PAUSE))
@@ -209,11 +213,16 @@ class Remote:
         return self._client
 
 
+def _shown(url: httpx.URL) -> httpx.URL:
+    """Without the password that a proxy in front may need."""
+    return url.copy_with(userinfo=b"")
+
+
 def _failure(response: httpx.Response) -> TracekeepError:
     try:
         problem = msgspec.json.decode(response.read(), type=wire.Problem)
     except msgspec.DecodeError:
-        problem = wire.Problem(message=f"{response.reason_phrase} from {response.url}")
+        problem = wire.Problem(message=f"{response.reason_phrase} from {_shown(response.url)}")
     problem.status = response.status_code
     error = wire.error_from(problem)
     if isinstance(error, RateLimitError):

@@ -134,6 +134,17 @@ class SqliteStore:
         self._write_lock.release()
 
 
+@contextmanager
+def new_file(path: Path) -> Iterator[SqliteTables]:
+    """Fill a new ledger that is whole in this one file, with no write-ahead log beside it."""
+    with store_errors(path), closing(open_store(path, FORMAT, write=True)) as connection:
+        connection.pragma("journal_mode", "delete")
+        for suffix in ("-wal", "-shm"):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+        with transaction(connection):
+            yield SqliteTables(connection)
+
+
 _stores: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
 _paused: list[SqliteStore] = []
 

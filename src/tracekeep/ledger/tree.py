@@ -50,7 +50,7 @@ def cycle_salt(agent: AgentRow, session_id: str) -> bytes:
 
 
 def all_entries(view: View, after: int = 0) -> Iterator[Entry]:
-    """Yield the entries of every Trace in the order of their commits."""
+    """Yield the entries of every Trace in the order of their sequences."""
     while page := view.entries_after(after, _PAGE):
         yield from page
         after = page[-1].sequence

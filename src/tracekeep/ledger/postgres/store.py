@@ -21,7 +21,7 @@ from tracekeep.errors import StoreError
 from tracekeep.ledger.location import LEDGER_ID
 from tracekeep.ledger.postgres.database import LOCKS, WAIT_SECONDS, WRITERS, Connection, Database
 from tracekeep.ledger.postgres.tables import PostgresTables
-from tracekeep.ledger.sqlite_store import MOVED, SqliteStore
+from tracekeep.ledger.sqlite_store import MOVED, new_file
 from tracekeep.ledger.store import WouldWait
 from tracekeep.ledger.tables import COLUMNS
 
@@ -113,12 +113,12 @@ class PostgresStore:
                 connection.execute("CHECKPOINT")
 
     def copy_to(self, path: Path) -> tuple[list[str], int]:
-        with self.reading() as view, closing(SqliteStore(path)) as copy, copy.writing() as tables:
+        with self.reading() as view, new_file(path) as copy:
             for table in COLUMNS:
-                tables.add_rows(table, view.all_rows(table))
+                copy.add_rows(table, view.all_rows(table))
             for name in (LEDGER_ID, MOVED):  # They are about this database, not the ledger.
-                tables.drop_setting(name)
-            return tables.keys(), tables.entry_count()
+                copy.drop_setting(name)
+            return copy.keys(), copy.entry_count()
 
     def close(self) -> None:
         """Close what is idle. The store reconnects if it is used again."""

@@ -1,0 +1,108 @@
+"""The end of one Trace: reading it only if it is what was signed, and adding entries to it."""
+
+import os
+from typing import NamedTuple
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.ledger import leaf
+from tracekeep.ledger.anchors import guard
+from tracekeep.ledger.errors import BehindAnchorError
+from tracekeep.ledger.ids import now_ms
+from tracekeep.ledger.merkle import HASH_BYTES, Frontier, leaf_hash
+from tracekeep.ledger.note import Checkpoint, Verifier, origin_of
+from tracekeep.ledger.record import Record
+from tracekeep.ledger.store import AgentRow, Entry, View
+from tracekeep.ledger.tree import StoredTree, cycle_salt
+
+
+class Head(NamedTuple):
+    """Where a Trace stood when `note` was signed."""
+
+    note: str
+    frontier: Frontier
+    logged_at: int
+    # Of its last leaf, if this process signed it. It is salted, and so in no other history.
+    last_hash: bytes = b""
+
+
+class Growth:
+    """One Trace's new entries within one commit."""
+
+    def __init__(self, view: View, agent: AgentRow, head: Head) -> None:
+        self.agent = agent
+        self.frontier = head.frontier.copy()
+        # Time ranges are provable only if log time never goes back, whatever the clock does.
+        self.logged_at = max(now_ms(), head.logged_at)
+        self.last_hash = head.last_hash
+        self._view = view
+        self._cycles: dict[str, tuple[bytes, int]] = {}
+
+    def add(self, record: Record, signature: bytes | None, kind: int) -> Entry:
+        agent, session_id = self.agent, record.fields["session_id"]
+        key, step = self._cycles.get(session_id) or (
+            leaf.cycle_key(cycle_salt(agent, session_id), session_id),
+            self._view.cycle_length(agent.number, session_id),
+        )
+        self._cycles[session_id] = key, step + 1
+        position, salt = self.frontier.size, os.urandom(leaf.SALT_BYTES)
+        data = leaf.LAYOUT.pack(
+            leaf.VERSION,
+            kind,
+            position,
+            self.logged_at,
+            record.record_id,
+            leaf.cycle_tag(key, step),
+            leaf.commitment(salt, record.body),
+        )
+        self.last_hash = leaf_hash(data)
+        return Entry(
+            0,
+            agent.owner,
+            agent.number,
+            position,
+            record.record_id,
+            session_id,
+            step,
+            self.logged_at,
+            data,
+            self.frontier.push(self.last_hash),
+            salt,
+            signature,
+            record.body,
+        )
+
+
+def read_head(tree: StoredTree) -> Head:
+    view, agent = tree.view, tree.agent
+    if view.entries(agent.number, tree.size, tree.size + 1):
+        raise tree.damaged("it has entries past its last checkpoint")
+    keys = list(map(Verifier.parse, view.keys()))
+    if not tree.size:
+        if keys:
+            guard.check_trace(tree, keys[-1].name)
+        return Head("", Frontier(), 0)
+    try:
+        checkpoint = Checkpoint.parse(tree.note)
+    except InvalidInputError:
+        raise tree.damaged("its last checkpoint is unreadable") from None
+    key = checkpoint.signed_by(keys)
+    frontier = Frontier.read(tree.size, tree.subtree)
+    if not key or checkpoint[:3] != (
+        origin_of(key.name, agent.agent_id),
+        tree.size,
+        frontier.root(),
+    ):
+        raise tree.damaged("it does not match its last checkpoint")
+    guard.check_trace(tree, keys[-1].name)
+    return Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at)
+
+
+def refuse_if_rewound(tree: StoredTree, signed: Head) -> None:
+    """Notice a restore, or a standby that took over without the last commits."""
+    size, names = signed.frontier.size, [Verifier.parse(key).name for key in tree.view.keys()[-1:]]
+    if not any(signed.note.startswith(f"{name}/") for name in names):
+        return  # The log has gone on under a new name since.
+    if (tree.view.hashes(tree.agent.number, size - 1) or b"")[:HASH_BYTES] != signed.last_hash:
+        raise BehindAnchorError(
+            f"the Trace of {tree.agent.name} no longer has the {size} records that were signed"
+        )
