@@ -58,18 +58,20 @@ def test_every_inclusion_proof_holds_and_no_spoiled_one_does():
                 assert not merkle.check_inclusion(digest, position, size, bad, top)
 
 
-def test_every_consistency_proof_holds_and_no_spoiled_one_does():
-    wrong = root(99, 100)[::-1]
+def subproof(old, start, stop, known):
+    if old == stop:
+        return [] if known else [root(start, stop)]
+    middle = start + split(stop - start)
+    if old <= middle:
+        return [*subproof(old, start, middle, known), root(middle, stop)]
+    return [*subproof(old, middle, stop, False), root(start, middle)]
+
+
+def test_every_consistency_proof_is_the_one_that_the_rfc_defines():
     for size in range(1, 101):
-        top = root(0, size)
-        for old in range(size + 1):
-            old_top = root(0, old) if old else merkle.EMPTY_ROOT
-            path = merkle.prove_consistency(old, size, reader)
-            assert merkle.check_consistency(old, old_top, size, top, path)
-            assert not merkle.check_consistency(old, wrong, size, top, path)
-            assert not old or not merkle.check_consistency(old, old_top, size, wrong, path)
-            for bad in spoiled(path):
-                assert not merkle.check_consistency(old, old_top, size, top, bad)
+        assert merkle.prove_consistency(0, size, reader) == []
+        for old in range(1, size + 1):
+            assert merkle.prove_consistency(old, size, reader) == subproof(old, 0, size, True)
 
 
 def test_a_place_outside_the_tree_has_no_proof():
@@ -77,3 +79,13 @@ def test_a_place_outside_the_tree_has_no_proof():
         merkle.prove_inclusion(5, 5, reader)
     with pytest.raises(ValueError, match="did not grow"):
         merkle.prove_consistency(6, 5, reader)
+
+
+def test_the_proofs_are_those_of_the_rfcs_example_of_seven_leaves():
+    spans = {"b": (1, 2), "c": (2, 3), "d": (3, 4), "f": (5, 6), "g": (0, 2), "h": (2, 4), "i": (4, 6), "j": (6, 7), "k": (0, 4), "l": (4, 7)}  # fmt: skip
+    for prove, cases in (
+        (merkle.prove_inclusion, {0: "bhl", 3: "cgl", 4: "fjk", 6: "ik"}),
+        (merkle.prove_consistency, {3: "cdgl", 4: "l", 6: "ijk"}),
+    ):
+        for number, nodes in cases.items():
+            assert prove(number, 7, reader) == [root(*spans[node]) for node in nodes]

@@ -8,7 +8,8 @@ from builders import Claude, Codex, Pi
 from support.queries import column, one
 from support.remains import files_holding
 
-from tracekeep import Ledger, NotFoundError
+from tracekeep import InvalidInputError, Ledger, NotFoundError
+from tracekeep.ledger import VerificationError
 from tracekeep.proving.session_verifier import SessionVerificationError
 from tracekeep.proving.verify import open_session, verify_session
 
@@ -148,6 +149,21 @@ def test_no_change_to_a_proof_verifies(synced, proof, tmp_path):
     assert verify_session(
         b"\xef\xbb\xbf" + proof.read_bytes().replace(b"\n", b"\r\n\r\n"), key()
     ).ok
+
+
+def test_it_is_read_by_the_rules_of_any_proof(synced, proof, cli):
+    trace = Pi(1).turn("first", "uno")
+    synced(trace).prove(trace.id, proof)
+    header, seal, *rest = proof.read_bytes().splitlines()
+    report = verify_session([header, b'{"type": "later"}', seal, *rest], key())
+    assert "1 lines of type 'later', which this release does not know." in report.not_checked
+    with pytest.raises(VerificationError, match="unverifiable"):
+        verify_session([b'{"type": "tracekeep.session_proof", "version": 2}'], key())
+    with pytest.raises(VerificationError, match="no frame follows"):
+        verify_session([header, seal, seal, *rest], key())
+    with pytest.raises(InvalidInputError, match="no key was given"):
+        verify_session(proof, None)
+    assert "session_proof" in cli("score", "--proof", proof, "--key", key(), code=1).stderr
 
 
 def published(agent="claude"):

@@ -5,7 +5,7 @@ import sys
 import anyio
 import pytest
 from builders import Claude
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
 from tracekeep import lock
 from tracekeep.mcp.server import build_server
@@ -110,6 +110,18 @@ def test_errors_name_their_cause(synced, call):
     assert "limit" in call("search", query="a", limit=0, error=True)
     assert "takes no 'folder'" in call("search", query="a", folder="shop", error=True)
     assert "soonish" in call("usage", since="soonish", error=True)
+
+
+def test_an_unknown_tool_is_a_protocol_error_and_schemas_say_what_is_refused(masked):
+    async def converse():
+        async with Client(build_server(masked)) as client:
+            for tool in (await client.list_tools()).tools:
+                assert tool.input_schema["additionalProperties"] is False
+            with pytest.raises(MCPError, match="Unknown tool") as caught:
+                await client.call_tool("write", {})
+            assert caught.value.code == -32602
+
+    anyio.run(converse)
 
 
 def test_on_stdio_it_syncs_by_itself_and_waits_for_no_writer(synced, home):

@@ -8,6 +8,7 @@ from tracekeep.cli.ledger_options import checkpoint_option, key_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
+from tracekeep.inert import one_line
 from tracekeep.proving.findings import AuditReport, Finding
 
 _MOST_NOTES = 20
@@ -91,4 +92,4 @@ def _print(report: AuditReport) -> None:
 
 def _line(finding: Finding) -> str:
     place = finding.path + (f", line {finding.line}" if finding.line else "")
-    return inert(f"{place}: {finding.message}").replace("\n", "\\n")
+    return one_line(f"{place}: {finding.message}")

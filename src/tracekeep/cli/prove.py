@@ -79,11 +79,18 @@ def prove_command(
 
 def _session_named(name: str) -> "Session | None":
     """The Session that the name means, unless it means a record of the ledger."""
-    if click.get_current_context().meta.get("ledger.url"):
-        return None
+    from tracekeep.ledger import ErasedError
+
     try:
         chosen_ledger().record(name)
+    except ErasedError:
+        pass  # Its leaf can still be proved.
     except (NotFoundError, InvalidInputError) as no_record:
+        if click.get_current_context().meta.get("ledger.url"):
+            raise NotFoundError(
+                f"on the server, {no_record}. If it is a Session's id, leave out --url: "
+                "a Session is proved from the data folder."
+            ) from None
         try:
             return history().session(name)
         except (NotFoundError, NoIndexError):

@@ -7,9 +7,10 @@ import click
 
 from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
 from tracekeep.cli.options import json_option
-from tracekeep.cli.output import inert, print_json, print_table
+from tracekeep.cli.output import print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
+from tracekeep.inert import one_line
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Score
@@ -36,22 +37,21 @@ def score_command(
 
     The score is open and deterministic: anyone with a proof of the Trace gets the same.
     """
-    from tracekeep.ledger import open_proof, score
+    from tracekeep.ledger.proof_files import score_proof
 
     if bool(proof) != bool(keys):
         raise click.UsageError("--proof and --key go together")
     if proof:
-        opened = open_proof(proof, keys)
-        if agent not in (None, opened.report.agent_id, opened.report.agent_name):
-            raise InvalidInputError(f"the proof is of agent {opened.report.agent_id}, not {agent}")
-        result = score(opened)
+        report, result = score_proof(proof, keys)
+        if agent not in (None, report.agent_id, report.agent_name):
+            raise InvalidInputError(f"the proof is of agent {report.agent_id}, not {agent}")
     elif agent:
         result = chosen_ledger().score(agent)
     else:
         raise click.UsageError("name an AGENT, or give --proof")
     if as_json:
         return print_json(result)
-    click.echo(f"Agent {result.agent_id}, {count(result.records, 'record')}")
+    click.echo(one_line(f"Agent {result.agent_id}, {count(result.records, 'record')}"))
     _print_process(result)
     _print_forecasts(result.forecasts)
     return _print_details(result, None if every else _FEW)
@@ -122,7 +122,7 @@ def _print_details(result: "Score", limit: int | None) -> None:
         if lines:
             _heading(title)
         for line in lines[:limit]:
-            click.echo("  " + inert(line).replace("\n", "\\n"))
+            click.echo("  " + one_line(line))
         if limit and len(lines) > limit:
             click.echo(f"  and {len(lines) - limit:,} more; --all lists them")
 

@@ -2,9 +2,8 @@
 
 import os
 import sys
-from codecs import BOM_UTF8
 from collections.abc import Iterable
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -18,11 +17,12 @@ from tracekeep.cli.ledger_options import (
     utc_text,
 )
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import print_json
 from tracekeep.cli.phrases import count
+from tracekeep.inert import one_line
 
 if TYPE_CHECKING:
-    from tracekeep.ledger import Fault, Report
+    from tracekeep.ledger import Report
     from tracekeep.ledger.proof_files import ProofSource
     from tracekeep.proving.verify import SessionReport
 
@@ -59,48 +59,41 @@ def verify_command(
         "trust": chosen_trust(),
     }
     proof, of_session = _opened(file)
-    if of_session:
-        _verify_session(proof, keys, checks, transcript, as_json)
-        return
-    if transcript:
+    if transcript and not of_session:
         raise click.UsageError("--transcript is for a Session's proof; try `ledger why --proof`")
     try:
-        report = verify(proof, keys, **checks)
+        if of_session:
+            _verify_session(proof, keys, checks, transcript, as_json)
+        else:
+            (print_json if as_json else _print_success)(verify(proof, keys, **checks))
     except VerificationError as error:
-        _fail(error.report, error.report.faults, as_json)
-    if as_json:
-        print_json(report)
-    else:
-        _print_success(report)
+        _fail(error.report, as_json)
 
 
 def _opened(file: str) -> "tuple[ProofSource, bool]":
     """The proof, and whether it is of a Session's raw Records. A pipe can be read only once."""
     from tracekeep.ledger.proof_files import proof_lines
-    from tracekeep.proving.session_lines import is_header
+    from tracekeep.ledger.proof_reader import is_blank, type_of
+    from tracekeep.proving.session_lines import HEADER
 
     if os.path.isdir(file):
         return file, False
-    lines, begun = proof_lines(sys.stdin.buffer if file == "-" else file), []
-    for line in lines:
-        begun.append(line)
-        if line.removeprefix(BOM_UTF8).strip():
-            break
-    return chain(begun, lines), any(map(is_header, begun))
+    lines = proof_lines(sys.stdin.buffer if file == "-" else file)
+    for blanks, line in enumerate(lines):
+        if not is_blank(line):
+            return chain(repeat(b"", blanks), [line], lines), type_of(line) == HEADER
+    return [], False
 
 
 def _verify_session(
     proof: "ProofSource", keys: tuple[str, ...], checks: dict[str, Any], read: bool, as_json: bool
 ) -> None:
-    from tracekeep.proving.verify import SessionVerificationError, open_session, verify_session
+    from tracekeep.proving.verify import open_session, verify_session
 
-    try:
-        if read:
-            report, transcript = open_session(proof, keys, **checks)
-        else:
-            report, transcript = verify_session(proof, keys, **checks), None
-    except SessionVerificationError as error:
-        _fail(error.report, error.report.faults, as_json)
+    if read:
+        report, transcript = open_session(proof, keys, **checks)
+    else:
+        report, transcript = verify_session(proof, keys, **checks), None
     if as_json:
         print_json(asdict(report) | ({"transcript": transcript} if read else {}))
         return
@@ -111,20 +104,20 @@ def _verify_session(
     _print_session(report)
 
 
-def _fail(report: object, faults: "list[Fault]", as_json: bool) -> NoReturn:
+def _fail(report: "Report", as_json: bool) -> NoReturn:
     if as_json:
         print_json(report)
     else:
-        unverifiable = all(fault.kind == "unverifiable" for fault in faults)
+        unverifiable = all(fault.kind == "unverifiable" for fault in report.faults)
         click.secho("Cannot be verified" if unverifiable else "FAILED", fg="red", bold=True)
-        for fault in faults:
-            click.echo(f"  {_one_line(str(fault))}")
+        for fault in report.faults:
+            click.echo(f"  {one_line(str(fault))}")
     raise click.exceptions.Exit(1)
 
 
 def _print_session(report: "SessionReport") -> None:
     title = f"{count(report.records, 'Record')} of {report.runtime} Session {report.session}"
-    click.secho(_one_line(f"Verified: {title}"), fg="green", bold=True)
+    click.secho(one_line(f"Verified: {title}"), fg="green", bold=True)
     left_out = f"{report.withheld:,} withheld for secrets, {report.forgotten:,} forgotten"
     _print_rows(
         {
@@ -132,7 +125,7 @@ def _print_session(report: "SessionReport") -> None:
             "Left out": left_out if report.withheld or report.forgotten else "",
             "Sealed": f"{utc_text(report.sealed_at)}, in the word of {report.seals[0].key}",
             "Level": report.level,
-            "Anchored": report.anchored_at and f"it all existed by {utc_text(report.anchored_at)}",
+            "Anchored": report.anchored_at and f"it all existed by {_by(report.anchored_at)}",
         }
     )
     for source in report.sources:
@@ -155,7 +148,7 @@ def _ranges(lines: list[tuple[int, int]]) -> str:
 
 
 def _print_success(report: "Report") -> None:
-    click.secho(_one_line(f"Verified: {report.scope}"), fg="green", bold=True)
+    click.secho(one_line(f"Verified: {report.scope}"), fg="green", bold=True)
     records = f"{report.records:,} ({report.erased:,} erased, {report.withheld:,} withheld)"
     content = (
         f"{report.content:,} enclosed, {report.content_erased:,} erased, "
@@ -181,13 +174,13 @@ def _print_success(report: "Report") -> None:
 def _print_rows(rows: dict[str, Any]) -> None:
     for name, value in rows.items():
         if value:
-            click.echo(f"  {name:<13}{_one_line(value)}")
+            click.echo(f"  {name:<13}{one_line(value)}")
 
 
 def _print_not_checked(notes: Iterable[str]) -> None:
     click.secho("Not checked", bold=True)
     for note in notes:
-        click.echo(f"  {_one_line(note)}")
+        click.echo(f"  {one_line(note)}")
 
 
 def _print_anchors(report: "Report") -> None:
@@ -196,12 +189,12 @@ def _print_anchors(report: "Report") -> None:
     for level, group in groupby(report.anchors, lambda anchor: anchor.level):
         anchors = list(group)
         for anchor in anchors if len(anchors) <= 4 else (anchors[0], anchors[-1]):
-            held = f"first {count(anchor.size, 'record')} by {utc_text(anchor.time)}"
-            click.echo(f"  {level:<13}{held}: {_one_line(anchor.by)}")
+            held = f"first {count(anchor.size, 'record')} by {_by(anchor.time)}"
+            click.echo(f"  {level:<13}{held}: {one_line(anchor.by)}")
         if len(anchors) > 4:
             click.echo(f"  {level:<13}{len(anchors) - 2:,} more between these; --json has them")
 
 
-def _one_line(text: str) -> str:
-    """A proof's own words must not be able to add lines to the verdict on it."""
-    return inert(text).replace("\n", "\\n")
+def _by(millis: int) -> str:
+    """An upper bound stays one only if it is rounded up."""
+    return utc_text(millis + 999)

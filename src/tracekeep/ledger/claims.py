@@ -8,30 +8,35 @@ import msgspec
 
 from tracekeep.ledger.content import SPILLED, Fields, content_value, ref_slots
 
+_CLAIMING = ("verdict", "parameters", "data")
+
 
 def resolve_content(
     fields: Fields, content: Mapping[str, bytes], absent: Callable[[str, Fields], Any]
 ) -> None:
     """Replace each reference by its value, or by what `absent` makes of its path and itself."""
     for holder, key, path in ref_slots(fields):
-        ref = holder[key]
-        if (data := content.get(ref["sha256"])) is None:
-            holder[key] = absent(path, ref)
-            continue
-        value = content_value(ref, data)
-        value = {"base64": b64encode(value).decode()} if isinstance(value, bytes) else value
-        if key == SPILLED:
-            fields[path.partition(".")[0]] = value
+        if (data := content.get(holder[key]["sha256"])) is None:
+            holder[key] = absent(path, holder[key])
         else:
-            holder[key] = value
+            put_content(fields, holder, key, path, data)
+
+
+def put_content(fields: Fields, holder: Any, key: Any, path: str, data: bytes) -> None:
+    value = content_value(holder[key], data)
+    value = {"base64": b64encode(value).decode()} if isinstance(value, bytes) else value
+    if key == SPILLED:
+        fields[path.partition(".")[0]] = value
+    else:
+        holder[key] = value
 
 
 def claims_in(fields: Fields) -> Iterator[tuple[str, Fields]]:
     """Yield the objects in which an agent speaks for itself. A tool's output is not one."""
     yield "", fields
     reasoned = fields["behavior"] in ("Thinking", "Reflecting")
-    for name in ("verdict", "parameters", "data", *(["output_payload"] if reasoned else [])):
-        if (value := as_object(fields.get(name))) is not None:
+    for name in (*_CLAIMING, "output_payload") if reasoned else _CLAIMING:
+        if name in fields and (value := as_object(fields[name])) is not None:
             yield f"{name}.", value
 
 

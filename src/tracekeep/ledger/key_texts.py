@@ -16,7 +16,7 @@ def load_keys(given: Given, parse: Callable[[str], Verifier] = Verifier.parse) -
     keys = []
     for item in each(given):
         is_text = isinstance(item, str) and "+" in item and not os.path.exists(item)
-        texts = str(item).split() if is_text else read_lines(item)
+        texts = str(item).removeprefix("\ufeff").split() if is_text else read_lines(item)
         if not texts:  # Read as "no agent key", an empty file would switch a check off.
             raise InvalidInputError(f"{item} holds no key")
         for text in texts:

@@ -33,6 +33,11 @@ class Leaf(NamedTuple):
         return cls._make(LAYOUT.unpack(data))
 
 
+def is_known(data: bytes) -> bool:
+    """Tell whether a leaf has a version and a kind that this release can judge."""
+    return len(data) == LAYOUT.size and data[0] == VERSION and data[1] in (SUBMITTED, NOTICE)
+
+
 def commitment(salt: bytes, body: bytes) -> bytes:
     """Bind a record's exact bytes. Without the salt, no guess at them can be confirmed."""
     return sha256(salt + body).digest()

@@ -79,7 +79,20 @@ def check_inclusion(
     digest: bytes, position: int, size: int, path: Sequence[bytes], root: bytes
 ) -> bool:
     """Tell whether `path` leads from the leaf hash `digest` to `root` (section 2.1.3.2)."""
-    return 0 <= position < size and _climb(digest, position, size - 1, path)[1] == root
+    if not 0 <= position < size:
+        return False
+    index, last = position, size - 1
+    for sibling in path:
+        if last == 0 or len(sibling) != HASH_BYTES:
+            return False
+        if index & 1 or index == last:
+            digest = node_hash(sibling, digest)
+            while not index & 1:
+                index, last = index >> 1, last >> 1
+        else:
+            digest = node_hash(digest, sibling)
+        index, last = index >> 1, last >> 1
+    return last == 0 and digest == root
 
 
 def prove_consistency(old_size: int, size: int, reader: SubtreeReader) -> list[bytes]:
@@ -94,39 +107,6 @@ def prove_consistency(old_size: int, size: int, reader: SubtreeReader) -> list[b
     if start:  # Otherwise this subtree is the old root, which the verifier has.
         path.append(_range_hash(start, stop, reader))
     return path[::-1]
-
-
-def check_consistency(
-    old_size: int, old_root: bytes, size: int, root: bytes, path: Sequence[bytes]
-) -> bool:
-    """Tell whether the tree with `root` extends the one with `old_root` (section 2.1.4.2)."""
-    if old_size == size:
-        return not path and old_root == root
-    if old_size == 0:
-        return not path and old_root == EMPTY_ROOT
-    if not path or not 0 < old_size < size:
-        return False
-    level = (old_size & -old_size).bit_length() - 1
-    first, *rest = [old_root, *path] if old_size == 1 << level else path
-    return _climb(first, (old_size - 1) >> level, (size - 1) >> level, rest) == (old_root, root)
-
-
-def _climb(
-    digest: bytes, index: int, last: int, path: Sequence[bytes]
-) -> tuple[bytes | None, bytes | None]:
-    """Return the roots of the tree that ends at `digest` and of the whole tree."""
-    left_root = root = digest
-    for sibling in path:
-        if last == 0 or len(sibling) != HASH_BYTES:
-            return None, None
-        if index & 1 or index == last:
-            left_root, root = node_hash(sibling, left_root), node_hash(sibling, root)
-            while not index & 1:
-                index, last = index >> 1, last >> 1
-        else:
-            root = node_hash(root, sibling)
-        index, last = index >> 1, last >> 1
-    return (left_root, root) if last == 0 else (None, None)
 
 
 def _descend(start: int, stop: int, position: int, reader: SubtreeReader) -> tuple[int, int, bytes]:

@@ -4,6 +4,7 @@ import os
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -15,12 +16,16 @@ KEY_ID_BYTES = 4
 _ED25519 = b"\x01"
 _COSIGNATURE = b"\x04"
 _PRIVATE = "PRIVATE+KEY+"
-_KEY = re.compile(r"([^\s+\x00-\x1f]+)\+([0-9a-f]{8})\+([A-Za-z0-9+/]{44})")
-_BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+_LONGEST_NOTE = 1 << 20  # Room for 100 post-quantum signatures.
+# A note is UTF-8, so it has no surrogate, and its only control character is the newline.
+_LINE = r"[^\x00-\x1f\ud800-\udfff]++\n"
+_NAME = r"[^\s+\x00-\x1f\ud800-\udfff]++"
+_DIGIT = "[A-Za-z0-9+/]"
+_KEY = re.compile(rf"({_NAME})\+([0-9a-f]{{8}})\+({_DIGIT}{{44}})")
 _CHECKPOINT = re.compile(
-    r"(?P<text>(?P<origin>[^\x00-\x1f]+)\n(?P<size>0|[1-9][0-9]{0,17})\n"
-    r"(?P<root>[A-Za-z0-9+/]{43}=)\n(?:[^\x00-\x1f]+\n)*)\n"
-    rf"(?P<signatures>(?:— [^\s+]+ {_BASE64}\n){{1,100}})"
+    rf"(?P<text>(?P<origin>{_LINE})(?P<size>0|[1-9][0-9]{{0,17}})\n"
+    rf"(?P<root>{_DIGIT}{{43}}=)\n(?:{_LINE})*+)\n"
+    rf"(?P<signatures>(?:— {_NAME} {_DIGIT}{{7,}}+={{0,2}}\n){{1,100}})"
 )
 
 
@@ -108,16 +113,21 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def parse(cls, note: str) -> "Checkpoint":
-        found = _CHECKPOINT.fullmatch(note)
-        if not found:
-            raise InvalidInputError(
-                "not a checkpoint, which has an origin, a size and a root hash on three lines, "
-                "then an empty line and signatures"
-            )
-        lines = (line.split(" ") for line in found["signatures"].split("\n")[:-1])
-        signatures = [(name, b64decode(signature)) for _, name, signature in lines]
-        root = b64decode(found["root"])
-        return cls(found["origin"], int(found["size"]), root, found["text"], signatures)
+        if found := len(note) <= _LONGEST_NOTE and _CHECKPOINT.fullmatch(note):
+            lines = (line.split(" ") for line in found["signatures"].split("\n")[:-1])
+            with suppress(ValueError):
+                signatures = [(name, _decoded(signature)) for _, name, signature in lines]
+                origin, root = found["origin"][:-1], _decoded(found["root"])
+                return cls(origin, int(found["size"]), root, found["text"], signatures)
+        raise InvalidInputError(
+            "not a checkpoint, which has an origin, a size and a root hash on three lines, "
+            "then an empty line and signatures"
+        )
+
+    def signers(self) -> str:
+        """Name those who claim to have signed, for a message."""
+        names = (f"{name}+{signed[:KEY_ID_BYTES].hex()}" for name, signed in self.signatures)
+        return ", ".join(names)[:500]
 
     def claimed_by(self, keys: Iterable[Verifier]) -> list[tuple[Verifier, bytes]]:
         """Pair each of `keys` with the signatures that bear its name and id."""
@@ -148,6 +158,14 @@ def sign_checkpoint(signer: Signer, agent_id: str, size: int, root: bytes) -> st
 def sign_note(signer: Signer, origin: str, size: int, root: bytes) -> str:
     text = f"{origin}\n{size}\n{b64encode(root).decode()}\n"
     return f"{text}\n{signer.signature_line(text)}"
+
+
+def _decoded(text: str) -> bytes:
+    """Take only the one spelling that RFC 4648 has an encoder write."""
+    data = b64decode(text)
+    if b64encode(data).decode() != text:
+        raise ValueError(text)
+    return data
 
 
 def _split_key(text: str, expected: str) -> tuple[str, str, bytes]:

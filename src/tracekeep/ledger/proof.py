@@ -1,12 +1,12 @@
 """The lines of a proof file. docs/proofs.md specifies them. No I/O."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta, Struct
 
-FORMAT = "tracekeep.proof"
 VERSION = 1
+SCOPES = ("record", "upstream", "cycle", "range", "trace")
 
 Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
 # A salt of any other length would let bytes move between it and what it salts.
@@ -17,7 +17,7 @@ Place = Annotated[int, Meta(ge=0, lt=2**62)]
 class Scope(Struct, omit_defaults=True):
     """Which records the proof claims to hold."""
 
-    kind: Literal["record", "upstream", "cycle", "range", "trace"]
+    kind: str
     record_id: str | None = None
     session_id: str | None = None
     cycle_salt: Salt | None = None
@@ -25,18 +25,18 @@ class Scope(Struct, omit_defaults=True):
     until: int | None = None
 
 
-class _Line(Struct, tag_field="type", omit_defaults=True):
-    pass
+class Line(Struct, tag_field="type", omit_defaults=True):
+    """A line of any kind of proof."""
 
 
-class Header(_Line, tag=FORMAT):
+class Header(Line, tag="tracekeep.proof"):
     version: int
     checkpoint: str
     scope: Scope
     agent_name: str = ""
 
 
-class EntryLine(_Line, tag="entry"):
+class EntryLine(Line, tag="entry"):
     position: Place
     leaf: bytes
     hash: Hash
@@ -45,29 +45,40 @@ class EntryLine(_Line, tag="entry"):
     body: str | None = None
 
 
-class SubtreeLine(_Line, tag="subtree"):
+class SubtreeLine(Line, tag="subtree"):
     level: Annotated[int, Meta(ge=0, le=62)]
     index: Place
     hash: Hash
 
 
-class ContentLine(_Line, tag="content"):
-    sha256: str
+class Payload(Line, kw_only=True):
+    """A line that carries bytes: as text if they are UTF-8, so that people can read them."""
+
     text: str | None = None
     base64: bytes | None = None
 
+    def __post_init__(self) -> None:
+        if (self.text is None) == (self.base64 is None):  # Of two, one would go unchecked.
+            raise ValueError("expected either `text` or `base64`")
+
     @classmethod
-    def of(cls, sha256: str, data: bytes) -> "ContentLine":
+    def of(cls, first_field: Any, data: bytes) -> Self:
+        form: dict[str, Any]
         try:
-            return cls(sha256, text=data.decode())
+            form = {"text": data.decode()}
         except UnicodeDecodeError:
-            return cls(sha256, base64=data)
+            form = {"base64": data}
+        return cls(first_field, **form)  # type: ignore[call-arg]
 
     def data(self) -> bytes:
         return (self.base64 or b"") if self.text is None else self.text.encode()
 
 
-class AnchorLine(_Line, tag="anchor"):
+class ContentLine(Payload, tag="content"):
+    sha256: str
+
+
+class AnchorLine(Line, tag="anchor"):
     """The Trace's first `size` entries are leaf `position` under an anchored `checkpoint`."""
 
     kind: str
@@ -81,21 +92,13 @@ class AnchorLine(_Line, tag="anchor"):
     sizes: list[Place] = []
 
 
-class End(_Line, tag="end"):
+class End(Line, tag="end"):
     pass
 
 
-class AnyLine(Struct):
-    """The part of a line that every version of the format keeps."""
-
-    type: str
-    version: int = 0
-
-
-KNOWN_TYPES = (FORMAT, "entry", "subtree", "content", "anchor", "end")
-decode_line = msgspec.json.Decoder(EntryLine | SubtreeLine | ContentLine | AnchorLine | End).decode
+BodyLine = EntryLine | SubtreeLine | ContentLine | AnchorLine | End
 _encode = msgspec.json.Encoder().encode
 
 
-def encode_line(line: _Line) -> bytes:
+def encode_line(line: Line) -> bytes:
     return _encode(line) + b"\n"

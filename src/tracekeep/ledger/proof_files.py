@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
@@ -16,9 +14,11 @@ from tracekeep.ledger.anchors.trust import Trust
 from tracekeep.ledger.files import read_checkpoint, replacing
 from tracekeep.ledger.key_texts import Given, each, load_keys
 from tracekeep.ledger.note import Checkpoint, Verifier
-from tracekeep.ledger.proof import AnchorLine, decode_line
 from tracekeep.ledger.report import Report
-from tracekeep.ledger.verifier import Opened, verify_lines
+from tracekeep.ledger.verifier import Holdings, Opened, Pinned, Sink, Verified, verify_lines
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.scoring.model import Score
 
 PUBLIC_PROOF = "trace.proof"  # Its name in a public folder.
 
@@ -40,7 +40,7 @@ def verify(
     the log must have only grown since. With `agent_key` the agent must have signed every record.
     `trust` says whose anchors count. A folder is checked as a public Trace.
     """
-    return _check(proof, _pinned(key), checkpoint, agent_key, trust, keep=False).report
+    return _check(proof, pin(key, checkpoint, agent_key, trust)).report
 
 
 def open_proof(
@@ -55,18 +55,35 @@ def open_proof(
 
     With `key=None` the proof is only checked against itself, and `report.ok` stays false.
     """
-    keys = None if key is None else _pinned(key)
-    return _check(proof, keys, checkpoint, agent_key, trust, keep=True)
+    holdings = Holdings()
+    pinned = _with_keys(None if key is None else _log_keys(key), checkpoint, agent_key, trust)
+    return holdings.opened(_check(proof, pinned, holdings))
 
 
-def anchored_checkpoints(path: StrPath) -> Iterator[Checkpoint]:
-    """Yield the anchor log's checkpoints in a proof or a public folder. None is verified."""
-    proof = Path(path, PUBLIC_PROOF) if os.path.isdir(path) else path
-    open_proof(proof, None)
-    for text in proof_lines(proof):
-        with suppress(msgspec.DecodeError):
-            if type(line := decode_line(text)) is AnchorLine:
-                yield Checkpoint.parse(line.checkpoint)
+def score_proof(proof: ProofSource, key: Given) -> "tuple[Report, Score]":
+    """Check a proof of a whole Trace, or a public folder, and score it as it is read."""
+    from tracekeep.ledger.public import check_folder
+    from tracekeep.ledger.scoring.scorer import Scorer
+
+    if folder := _folder(proof):
+        verified, scored = check_folder(folder, pin(key))
+        return verified.report, scored
+    with Scorer() as scorer:
+        verified = _check(proof, pin(key), scorer)
+        return verified.report, scorer.finish(verified)
+
+
+def pin(
+    key: Given, checkpoint: Given = (), agent_key: Given = (), trust: Trust | None = None
+) -> Pinned:
+    """Read what `verify` is told to trust."""
+    return _with_keys(_log_keys(key), checkpoint, agent_key, trust)
+
+
+def anchored_checkpoints(path: StrPath) -> list[Checkpoint]:
+    """Return the anchor log's checkpoints in a proof or a public folder. None is verified."""
+    lines = proof_lines(Path(path, PUBLIC_PROOF) if os.path.isdir(path) else path)
+    return [Checkpoint.parse(one.checkpoint) for one in verify_lines(lines, Pinned(None)).anchors]
 
 
 def load_checkpoints(given: Given) -> list[Checkpoint]:
@@ -98,26 +115,16 @@ def _write(lines: Iterable[bytes], path: Path) -> None:
         file.writelines(lines)
 
 
-def _check(
-    proof: ProofSource,
-    keys: list[Verifier] | None,
-    checkpoint: Given,
-    agent_key: Given,
-    trust: Trust | None,
-    keep: bool,
-) -> Opened:
-    check = partial(
-        verify_lines,
-        keys=keys,
-        earlier=load_checkpoints(checkpoint),
-        agent_keys=load_keys(agent_key),
-        roots=Roots(trust.receipt_checks(), trust.level) if trust else None,
-    )
-    if not (isinstance(proof, str | os.PathLike) and os.path.isdir(proof)):
-        return check(proof_lines(proof), keep=keep)
-    from tracekeep.ledger.public import check_folder
+def _check(proof: ProofSource, pinned: Pinned, *sinks: Sink) -> Verified:
+    if folder := _folder(proof):
+        from tracekeep.ledger.public import check_folder
 
-    return check_folder(Path(proof), lambda path: check(proof_lines(path), keep=True))
+        return check_folder(folder, pinned, *sinks)[0]
+    return verify_lines(proof_lines(proof), pinned, *sinks)
+
+
+def _folder(proof: ProofSource) -> Path | None:
+    return Path(proof) if isinstance(proof, str | os.PathLike) and os.path.isdir(proof) else None
 
 
 def proof_lines(proof: ProofSource) -> Iterator[bytes]:
@@ -133,7 +140,14 @@ def proof_lines(proof: ProofSource) -> Iterator[bytes]:
         yield from proof
 
 
-def _pinned(given: Given) -> list[Verifier]:
-    if keys := load_keys(given):
+def _with_keys(
+    keys: list[Verifier] | None, checkpoint: Given, agent_key: Given, trust: Trust | None
+) -> Pinned:
+    roots = Roots(trust.receipt_checks(), trust.level) if trust else Roots()
+    return Pinned(keys, load_checkpoints(checkpoint), load_keys(agent_key), roots)
+
+
+def _log_keys(given: Given) -> list[Verifier]:
+    if given and (keys := load_keys(given)):
         return keys
     raise InvalidInputError("no key was given; `tracekeep ledger key` prints a log's key")

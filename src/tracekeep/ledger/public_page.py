@@ -1,11 +1,14 @@
-"""The front page of a public Trace. It has no script, and loads nothing. No I/O."""
+"""The front page of a public Trace. It has no script, and loads nothing. No I/O.
+
+Its bytes are part of format 1: published copies are compared with what this gives.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 
 from tracekeep.ledger.scoring.model import POINTS, Score
-from tracekeep.ledger.verifier import Opened
+from tracekeep.ledger.verifier import Verified
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -41,9 +44,9 @@ records, not their truth.</p>
 """
 
 
-def page(opened: Opened, score: Score) -> str:
+def page(verified: Verified, score: Score) -> str:
     forecasts = score.forecasts
-    kinds = Counter(kind for kind, _ in {(one.kind, one.receipt) for one in opened.anchors})
+    kinds = Counter(kind for kind, _ in {(one.kind, one.receipt) for one in verified.anchors})
     figures = {
         "Stated": forecasts.stated,
         "Resolved": forecasts.resolved,
@@ -53,7 +56,7 @@ def page(opened: Opened, score: Score) -> str:
         "Log loss": forecasts.log_loss,
     }
     return _PAGE.format(
-        name=_text(opened.report.agent_name),
+        name=_text(verified.report.agent_name),
         agent_id=_text(score.agent_id),
         records=score.records,
         missing=len(score.missing),
@@ -73,7 +76,7 @@ def page(opened: Opened, score: Score) -> str:
                 for one in forecasts.reliability
             ],
         ),
-        checkpoint=_text(opened.checkpoint),
+        checkpoint=_text(verified.checkpoint),
     )
 
 

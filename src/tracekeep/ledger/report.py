@@ -21,7 +21,7 @@ FaultKind = Literal[
     "bad_anchor",
     "unanchored",  # The proof is sound, but below the level that the verifier demands.
 ]
-Level = Literal["signed", "timestamped", "witnessed", "on chain"]
+Level = Literal["signed", "timestamped", "witnessed", "on-chain"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 
 

@@ -5,20 +5,18 @@ In order:
 1. The first line is a header in a format that this release knows.
 2. A pinned key signed the checkpoint, and each earlier checkpoint of the same Trace.
 3. Each leaf has its stated hash and position, and commits to the body shown with it.
-4. With agent keys, one of them signed each submitted record.
-5. Each piece of content has its hash, and a record above it cites it.
+4. With agent keys, one of them signed each submitted record, and none is there twice.
+5. Each piece of content has its hash, and follows the first record that cites it.
 6. The lines cover the tree once, in order, and give the checkpoint's root.
 7. The same lines give the root of each earlier checkpoint.
 8. Each anchor is of a beginning of these lines, and counts if a trust root vouches for it.
 9. The entries are all that the scope claims.
 """
 
-from codecs import BOM_UTF8
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -26,17 +24,16 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.ledger import leaf as leaves
 from tracekeep.ledger import proof, scopes
 from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
-from tracekeep.ledger.content import Fields, content_refs
+from tracekeep.ledger.content import Fields, ref_slots
 from tracekeep.ledger.coverage import Coverage
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.ids import id_text
+from tracekeep.ledger.ids import id_bytes, id_text
 from tracekeep.ledger.leaf import Leaf
 from tracekeep.ledger.merkle import leaf_hash
 from tracekeep.ledger.note import Checkpoint, Verifier
-from tracekeep.ledger.report import Fault, FaultKind, Report
+from tracekeep.ledger.proof_reader import UNREADABLE, ProofReader, Stop
+from tracekeep.ledger.report import FaultKind, Report
 
-_MOST_FAULTS = 100
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_body = msgspec.json.Decoder(Fields).decode
 
 
@@ -49,121 +46,119 @@ class ProvenRecord(NamedTuple):
     body: bytes | None
 
 
-class Opened(NamedTuple):
-    """A proof that passed, with what it holds."""
+class Verified(NamedTuple):
+    """A proof that passed."""
 
     report: Report
+    erased: set[str]  # The record ids and content hashes that its notices name.
+    checkpoint: str
+    anchors: list[proof.AnchorLine]  # As enclosed; `report.anchors` has those that count.
+
+
+class Opened(NamedTuple):
+    """The same, with all the records and content that it holds."""
+
+    report: Report
+    erased: set[str]
+    checkpoint: str
+    anchors: list[proof.AnchorLine]
     records: list[ProvenRecord]
     content: dict[str, bytes]
-    erased: set[str]  # The record ids and content hashes that its notices name.
-    checkpoint: str = ""
-    anchors: Sequence[proof.AnchorLine] = ()  # As enclosed; `report.anchors` has those that count.
 
 
-def verify_lines(
-    lines: Iterable[bytes],
-    keys: Sequence[Verifier] | None,
-    *,
-    earlier: Sequence[Checkpoint] = (),
-    agent_keys: Sequence[Verifier] = (),
-    roots: Roots | None = None,
-    keep: bool = False,
-) -> Opened:
-    """Check a proof or raise `VerificationError`. `keys=None` leaves step 2 out, and says so."""
-    check = _Check(keys, earlier, agent_keys, roots or Roots(), keep)
-    with suppress(_Stop):
-        check.run(iter(lines))
-    report = check.opened.report
+class Sink(Protocol):
+    """Takes what a proof holds as it is read. None of it is proved until the check returns."""
+
+    def record(self, record: ProvenRecord, fields: Fields | None) -> None: ...
+    def content(self, sha256: str, data: bytes) -> None: ...
+
+
+class Pinned(NamedTuple):
+    """What the verifier brings. With `keys=None` step 2 is left out, and the report says so."""
+
+    keys: Sequence[Verifier] | None
+    earlier: Sequence[Checkpoint] = ()
+    agent_keys: Sequence[Verifier] = ()
+    roots: Roots = Roots()
+
+
+class Holdings:
+    """A sink that keeps everything."""
+
+    def __init__(self) -> None:
+        self._records: list[ProvenRecord] = []
+        self._content: dict[str, bytes] = {}
+
+    def record(self, record: ProvenRecord, fields: Fields | None) -> None:
+        self._records.append(record)
+
+    def content(self, sha256: str, data: bytes) -> None:
+        self._content[sha256] = data
+
+    def opened(self, verified: Verified) -> Opened:
+        return Opened(*verified, self._records, self._content)
+
+
+def verify_lines(lines: Iterable[bytes], pinned: Pinned, *sinks: Sink) -> Verified:
+    """Check a proof, or raise `VerificationError`."""
+    report = Report()
+    with suppress(Stop):
+        verified = _Check(ProofReader(lines, report.faults), pinned, sinks, report).run()
     if report.faults:
         report.fail()
         raise VerificationError(report)
-    report.ok = keys is not None
-    if keys is None:
+    report.ok = pinned.keys is not None
+    if not report.ok:
         report.level = None
-    return check.opened
-
-
-class _Stop(Exception):
-    """Reading on would say nothing more."""
+    return verified
 
 
 class _Check:
     def __init__(
-        self,
-        keys: Sequence[Verifier] | None,
-        earlier: Sequence[Checkpoint],
-        agent_keys: Sequence[Verifier],
-        roots: Roots,
-        keep: bool,
+        self, reader: ProofReader, pinned: Pinned, sinks: Sequence[Sink], report: Report
     ) -> None:
-        self._keys = keys
-        self._earlier = earlier
-        self._agent_keys = agent_keys
-        self._keep = keep
-        self._report = Report()
-        self.opened = Opened(self._report, [], {}, set())
-        self._line: int | None = 0
+        self._reader, self._fault, self._fatal = reader, reader.fault, reader.fatal
+        self._keys, self._earlier, self._agent_keys, roots = pinned
+        self._sinks = sinks
+        self._report = report
+        self._erased: set[str] = set()
         self._bodiless: list[str] = []
         self._cited: dict[str, bool] = {}  # Content that records cite, and whether it has come.
+        self._due: set[str] = set()  # What the latest record was the first to cite.
         self._unchecked_signatures = 0
-        self._unknown_lines: Counter[str] = Counter()
+        self._agent_signed: set[bytes] = set()
+        self._newer_leaves = 0
         self._anchors: list[tuple[int | None, proof.AnchorLine]] = []
         self._scope_stop = 0
-        log_names = {key.name for key in keys or ()}
-        self._anchor_judge = AnchorJudge(roots, log_names, self._report, self._fault)
+        log_names = {key.name for key in pinned.keys or ()}
+        self._anchor_judge = AnchorJudge(roots, log_names, report, self._fault)
 
-    def run(self, lines: Iterator[bytes]) -> None:
-        filled = self._filled(lines)
-        header = self._header(next(filled, b""))
+    def run(self) -> Verified:
+        header = self._reader.header(proof.Header, proof.VERSION)
+        if header.scope.kind not in proof.SCOPES:
+            message = f"this release knows no scope {header.scope.kind!r:.40}; upgrade tracekeep"
+            raise self._fatal("unverifiable", message)
         checkpoint = self._checkpoints(header)
-        self.opened = self.opened._replace(checkpoint=header.checkpoint)
         sizes = [earlier.size for earlier in self._earlier]
         self._coverage = Coverage(checkpoint.size, sizes, self._fault)
         self._judge = scopes.judge_for(header.scope, self._fault)
-        ended = self._body(filled)
-        self._line = None
+        self._body()
+        self._reader.number = None
         root = self._coverage.finish()
         if root is not None and root != checkpoint.root:
             self._fault("wrong_root", "the entries and hashes do not give the signed root")
-        if not ended and root is not None:
+        if not self._reader.ended and root is not None:
             self._fault("cut_tail", "the file ends before its last line")
+        # Only now, so that a forged leaf cannot pass for a newer one.
+        if self._newer_leaves and not self._report.faults:
+            message = f"{self._newer_leaves} leaves are of a newer kind; upgrade tracekeep"
+            self._fault("unverifiable", message)
         if not self._report.faults:
             self._growth(checkpoint)
             self._judge_anchors()
             self._summarise()
-
-    def _fault(self, kind: FaultKind, message: str, position: int = -1, leaf: bytes = b"") -> None:
-        record_id = id_text(Leaf.parse(leaf).record_id) if leaf else None
-        place = position if position >= 0 else None
-        self._report.faults.append(Fault(kind, message, place, record_id, self._line or None))
-        if len(self._report.faults) >= _MOST_FAULTS:
-            raise _Stop
-
-    def _fatal(self, kind: FaultKind, message: str) -> _Stop:
-        self._fault(kind, message)
-        return _Stop()
-
-    def _filled(self, lines: Iterator[bytes]) -> Iterator[bytes]:
-        for self._line, line in enumerate(lines, 1):
-            if line and not line.isspace():
-                yield line
-
-    def _header(self, line: bytes) -> proof.Header:
-        line = line.removeprefix(BOM_UTF8)
-        try:
-            first = msgspec.json.decode(line, type=proof.AnyLine)
-            if first.type == proof.FORMAT and first.version > proof.VERSION:
-                raise self._fatal(
-                    "unverifiable",
-                    f"the proof has format {first.version} and this release reads up to "
-                    f"{proof.VERSION}; upgrade tracekeep",
-                )
-            return msgspec.json.decode(line, type=proof.Header)
-        except _UNREADABLE as error:
-            raise self._fatal(
-                "malformed",
-                f"not a tracekeep proof, which is UTF-8 with one JSON object a line: {error}",
-            ) from None
+        anchors = [anchor for _, anchor in self._anchors]
+        return Verified(self._report, self._erased, header.checkpoint, anchors)
 
     def _checkpoints(self, header: proof.Header) -> Checkpoint:
         try:
@@ -173,7 +168,7 @@ class _Check:
         report = self._report
         report.scope, report.agent_name = scopes.describe(header.scope), header.agent_name
         report.agent_id, report.tree_size = checkpoint.origin.rpartition("/")[2], checkpoint.size
-        self._line = None
+        self._reader.number = None
         report.key = self._signer(checkpoint, "the proof's checkpoint")
         for earlier in self._earlier:
             if earlier.origin != checkpoint.origin:
@@ -188,54 +183,39 @@ class _Check:
     def _signer(self, checkpoint: Checkpoint, which: str) -> str | None:
         if self._keys is None:
             return None
-        if not checkpoint.claimed_by(self._keys):
-            signers = ", ".join(f"{name}+{sig[:4].hex()}" for name, sig in checkpoint.signatures)
-            raise self._fatal("untrusted_key", f"{which} is signed by {signers}, not a pinned key")
-        key = checkpoint.signed_by(self._keys)
-        if key is None:
+        claims = checkpoint.claimed_by(self._keys)
+        if not claims:
+            message = f"{which} is signed by {checkpoint.signers()}, not a pinned key"
+            raise self._fatal("untrusted_key", message)
+        if not checkpoint.signed_by(self._keys):
             raise self._fatal("bad_signature", f"{which} was changed after it was signed")
-        if checkpoint.origin.rpartition("/")[0] != key.name:
-            raise self._fatal("wrong_log", f"{which} is not of a Trace of {key.name}")
-        return str(key)
+        for key, _ in reversed(claims):
+            if checkpoint.origin.rpartition("/")[0] == key.name:
+                return str(key)
+        raise self._fatal("wrong_log", f"{which} is not of a Trace of {key.name}")
 
-    def _body(self, lines: Iterator[bytes]) -> bool:
-        for text in lines:
-            try:
-                line = proof.decode_line(text)
-            except _UNREADABLE as error:
-                self._unreadable(text, error)
-                continue
+    def _body(self) -> None:
+        for line in self._reader.body(proof.BodyLine):
             if type(line) is proof.EntryLine:
                 self._entry(line)
+            elif type(line) is proof.ContentLine:
+                self._content(line)
             elif type(line) is proof.SubtreeLine:
                 self._coverage.add(line.index << line.level, line.level, line.hash)
                 self._judge.hidden(line.index << line.level)
-            elif type(line) is proof.ContentLine:
-                self._content(line)
-            elif type(line) is proof.AnchorLine:
-                self._anchors.append((self._line, line))
-                self._coverage.want([line.size, *line.sizes])
             else:
-                if next(lines, None):
-                    self._fault("inserted", "the file goes on after its last line")
-                return True
-        return False
-
-    def _unreadable(self, text: bytes, error: Exception) -> None:
-        with suppress(*_UNREADABLE):
-            kind = msgspec.json.decode(text, type=proof.AnyLine).type
-            if kind not in proof.KNOWN_TYPES:
-                self._unknown_lines[kind[:40]] += 1
-                return
-        self._fault("malformed", f"the line cannot be read: {error}")
+                self._anchors.append((self._reader.number, line))
+                self._coverage.want([line.size, *line.sizes])
 
     def _entry(self, line: proof.EntryLine) -> None:
         position = line.position
         self._coverage.add(position, 0, line.hash)
+        self._due.clear()
         if leaf_hash(line.leaf) != line.hash:
             return self._fault("edited", "the leaf does not have its stated hash", position)
-        if len(line.leaf) != leaves.LAYOUT.size or line.leaf[0] != leaves.VERSION:
-            raise self._fatal("unverifiable", "the leaf has a layout that this release cannot read")
+        if not leaves.is_known(line.leaf):
+            self._newer_leaves += 1
+            return None
         leaf = Leaf.parse(line.leaf)
         if leaf.position != position:
             self._fault("reordered", f"it was logged at {leaf.position}", position, line.leaf)
@@ -243,16 +223,17 @@ class _Check:
         try:
             fields = None if body is None else self._record(line, leaf, body)
             in_scope = self._coverage.in_order and self._judge.holds(leaf, fields)
-        except (*_UNREADABLE, AttributeError, KeyError, TypeError):
+        except (*UNREADABLE, AttributeError, KeyError, TypeError, ValueError):
             return self._fault("malformed", "the body is not a record", position, line.leaf)
         if in_scope:
             self._report.records += 1
             self._scope_stop = position + 1
             if body is None:
                 self._bodiless.append(id_text(leaf.record_id))
-            if self._keep:
+            if self._sinks and not self._report.faults:
                 proven = ProvenRecord(position, id_text(leaf.record_id), leaf.logged_at, body)
-                self.opened.records.append(proven)
+                for sink in self._sinks:
+                    sink.record(proven, fields)
         return None
 
     def _record(self, line: proof.EntryLine, leaf: Leaf, body: bytes) -> Fields | None:
@@ -265,21 +246,26 @@ class _Check:
         fields = _decode_body(body)
         if fields["agent_id"].lower() != self._report.agent_id:
             fault("wrong_log", "the record names another agent")
-        if bytes.fromhex(fields["record_id"].replace("-", "")) != leaf.record_id:
+        if id_bytes(fields["record_id"]) != leaf.record_id:
             fault("edited", "the record and its leaf have different ids")
-        for ref in content_refs(fields).values():
-            self._cited.setdefault(ref["sha256"], False)
+        for holder, key, _ in ref_slots(fields):
+            if (digest := holder[key]["sha256"]) not in self._cited:
+                self._cited[digest] = False
+                self._due.add(digest)
         if leaf.kind == leaves.NOTICE:
             # A notice needs no agent's signature, so it must not be able to pass as the agent's.
             if fields["behavior"] != "Other" or fields["session_id"] != leaves.NOTICE_SESSION:
                 fault("inserted", "a record of the agent is marked as a notice of the log")
             elif fields["label"] == leaves.ERASURE_LABEL:
-                self.opened.erased.update(fields["data"]["record_ids"], fields["data"]["content"])
+                self._erased.update(fields["data"]["record_ids"], fields["data"]["content"])
         elif not self._agent_keys:
             self._unchecked_signatures += line.signature is not None
         elif not line.signature:
             fault("unsigned", "the agent did not sign this record")
+        elif leaf.record_id in self._agent_signed:
+            fault("inserted", "the agent signed this record once, and it was logged again")
         elif any(k.accepts(leaves.agent_message(body), line.signature) for k in self._agent_keys):
+            self._agent_signed.add(leaf.record_id)
             self._report.agent_signed += 1
         else:
             fault("bad_signature", "no pinned agent key made this record's signature")
@@ -289,12 +275,14 @@ class _Check:
         data = line.data()
         if sha256(data).hexdigest() != line.sha256:
             self._fault("edited", f"content {line.sha256[:64]} does not have that hash")
-        elif line.sha256 in self._cited:
+        elif line.sha256 in self._due:
+            self._due.remove(line.sha256)
             self._cited[line.sha256] = True
-            if self._keep:
-                self.opened.content[line.sha256] = data
+            for sink in self._sinks:
+                sink.content(line.sha256, data)
         elif not self._report.faults and self._coverage.in_order:
-            self._fault("inserted", f"no record above cites content {line.sha256}")
+            message = f"content {line.sha256} does not follow the first record that cites it"
+            self._fault("inserted", message)
 
     def _growth(self, checkpoint: Checkpoint) -> None:
         for earlier in self._earlier:
@@ -323,14 +311,13 @@ class _Check:
 
     def _judge_anchors(self) -> None:
         for number, anchor in self._anchors:
-            self._line = number
+            self._reader.number = number
             self._anchor_judge.judge(anchor, self._coverage.earlier_roots, self._scope_stop)
-        self._line = None
+        self._reader.number = None
         self._anchor_judge.finish()
-        self.opened = self.opened._replace(anchors=[anchor for _, anchor in self._anchors])
 
     def _summarise(self) -> None:
-        report, erased = self._report, self.opened.erased
+        report, erased = self._report, self._erased
         report.erased = sum(record_id in erased for record_id in self._bodiless)
         report.withheld = len(self._bodiless) - report.erased
         absent = [digest for digest, came in self._cited.items() if not came]
@@ -362,7 +349,6 @@ class _Check:
             yield f"The agent's signatures on {self._unchecked_signatures} records: no agent key."
         elif not self._agent_keys:
             yield "That the agent, and not the key holder, wrote the records."
-        for kind, count in self._unknown_lines.items():
-            yield f"{count} lines of type {kind!r}, which this release does not know."
+        yield from self._reader.not_checked()
         yield "The agent's name: only its id is signed."
         yield "That the records are true, or their times right: they are unchanged since signing."

@@ -73,7 +73,8 @@ class ArchiveAudit:
         differing = [
             uuid
             for uuid, statement in signed.items()
-            if uuid not in self.journal or Statement(*self.journal[uuid][3:5]) != statement
+            if (entry := self.journal.get(uuid)) is None
+            or Statement(entry.kind, entry.data) != statement
         ]
         if differing:
             message = f"it lacks or has altered {len(differing):,} of the signed seals and notes"

@@ -39,7 +39,9 @@ def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transc
             check_index(folder, evidence, effort)
             update_index(folder, evidence, Workers(), effort)
         with closing(IndexReader(folder)) as index:
-            transcript = read_transcript(index, select_sessions(index, "1")[0])
+            if not (sessions := select_sessions(index, "1")):
+                raise InvalidInputError("the proof verifies, but its Records cannot be read")
+            transcript = read_transcript(index, sessions[0])
     _mark_gaps(transcript, report, proven)
     return transcript
 

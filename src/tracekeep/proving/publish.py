@@ -109,13 +109,8 @@ class _Cycle:
     def __init__(
         self, index: IndexReader, session: Session, agent_id: str, name: str, at: int
     ) -> None:
-        self.index, self.session, self.agent_id, self.name, self.at = (
-            index,
-            session,
-            agent_id,
-            name,
-            at,
-        )
+        self.index, self.session, self.agent_id = index, session, agent_id
+        self.name, self.at = name, at
         self.used: set[str] = set()
 
     def records(self, items: list[_Item]) -> Iterator[Fields]:

@@ -1,6 +1,7 @@
 """The lines of a proof of raw Records. docs/seals.md describes the bytes."""
 
-from msgspec import Struct
+from tracekeep.ledger.merkle import HASH_BYTES
+from tracekeep.ledger.proof import End, Hash, Line, Payload, Place, Salt
 
 VERSION = 1
 HEADER = "tracekeep.session_proof"
@@ -10,7 +11,7 @@ SECRET = "secret"
 FORGOTTEN = "forgotten"
 
 
-class Header(Struct, tag=HEADER):
+class Header(Line, tag=HEADER):
     version: int
     runtime: str
     session: str
@@ -18,39 +19,33 @@ class Header(Struct, tag=HEADER):
     scope: str
 
 
-class Seal(Struct, tag="seal"):
+class Seal(Line, tag="seal"):
     """The ledger's proof of one seal. The frames that follow are under it."""
 
     proof: str
 
 
-class Frame(Struct, tag="frame"):
+class Frame(Line, tag="frame"):
     """A leaf of the seal, and its RFC 9162 audit path. All its Records follow, in order."""
 
     leaf: str
-    index: int
-    path: list[bytes]
+    index: Place
+    path: list[Hash]
 
 
-class Shown(Struct, tag="record", omit_defaults=True):
-    salt: bytes
-    text: str | None = None
-    base64: bytes | None = None
+class Shown(Payload, tag="record"):
+    salt: Salt
 
 
-class Hidden(Struct, tag="hidden", omit_defaults=True):
+class Hidden(Line, tag="hidden"):
     """Consecutive Records that are not shown. With no `reason`, they are out of scope."""
 
     commitments: bytes
     reason: str | None = None
 
-
-class End(Struct, tag="end"):
-    pass
-
-
-Line = Header | Seal | Frame | Shown | Hidden | End
+    def __post_init__(self) -> None:
+        if not self.commitments or len(self.commitments) % HASH_BYTES:
+            raise ValueError(f"expected `commitments` of {HASH_BYTES} bytes each")
 
 
-def is_header(line: bytes) -> bool:
-    return HEADER.encode() in line[:200]
+BodyLine = Seal | Frame | Shown | Hidden | End

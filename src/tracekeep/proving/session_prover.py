@@ -1,6 +1,6 @@
 """Writing a proof of exactly the raw Records of a Session, a Loop or an Item."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from hashlib import sha256
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
@@ -14,10 +14,10 @@ from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.keep.sealing import record_id_of
 from tracekeep.ledger import Ledger
-from tracekeep.ledger.merkle import node_hash, prove_inclusion
+from tracekeep.ledger.merkle import SubtreeReader, node_hash, prove_inclusion
+from tracekeep.ledger.proof import End, Line, encode_line
 from tracekeep.model.ids import STRIDE
 from tracekeep.proving import session_lines as lines
-from tracekeep.proving.session_lines import Line
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 
@@ -78,8 +78,7 @@ class SessionProver:
 
     def proof(self, session: Session, record_ids: set[int]) -> Iterator[bytes]:
         header = lines.Header(lines.VERSION, session.runtime, session.native_id, self.summary.scope)
-        for line in chain([header], self._body(record_ids)):
-            yield msgspec.json.encode(line) + b"\n"
+        return map(encode_line, chain([header], self._body(record_ids)))
 
     def _body(self, record_ids: set[int]) -> Iterator[Line]:
         for entry_id, frames in groupby(self._sealed_frames(record_ids), key=lambda row: row[0]):
@@ -93,7 +92,7 @@ class SessionProver:
                 path = prove_inclusion(indexes[first], len(leaves), node)
                 yield lines.Frame(leaf.decode(), indexes[first], path)
                 yield from self._records(first, leaf, record_ids)
-        yield lines.End()
+        yield End()
 
     def _sealed_frames(self, record_ids: set[int]) -> Iterator[tuple[int, int, bytes]]:
         covered = 0
@@ -134,19 +133,12 @@ class SessionProver:
                 yield lines.Hidden(commitments[index], lines.SECRET)
             else:
                 summary.records += 1
-                yield _shown(salts[index], record)
+                yield lines.Shown.of(salts[index], record)
         if others:
             yield lines.Hidden(b"".join(others))
 
 
-def _shown(salt: bytes, record: bytes) -> lines.Shown:
-    try:
-        return lines.Shown(salt, text=record.decode())
-    except UnicodeDecodeError:
-        return lines.Shown(salt, base64=record)
-
-
-def _tree(leaves: list[bytes]) -> Callable[[int, int], bytes]:
+def _tree(leaves: list[bytes]) -> SubtreeReader:
     """The hash of each perfect subtree, by its level and its place in that level."""
     levels = [leaves]
     while len(levels[-1]) > 1:

@@ -6,24 +6,27 @@
 4. The file ends where it says that it does.
 """
 
-from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from tracekeep.errors import TracekeepError
 from tracekeep.evidence import seals
-from tracekeep.ledger import Fault, Opened, Report, VerificationError
+from tracekeep.ledger import verifier
+from tracekeep.ledger.errors import VerificationError
 from tracekeep.ledger.merkle import HASH_BYTES, check_inclusion, leaf_hash
-from tracekeep.ledger.report import LEVELS, FaultKind, Level
+from tracekeep.ledger.proof import Line
+from tracekeep.ledger.proof_reader import UNREADABLE, ProofReader, Stop
+from tracekeep.ledger.report import LEVELS, Fault, Level, Report
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving import session_lines as lines
 
 _UNNAMED = "That some lines are this Session's: they were sealed before their file named it."
-_decode = msgspec.json.Decoder(lines.Line).decode
+_REASONS = "Why Records are left out: whoever hides one can say that it is secret or forgotten."
+_MOST_RECORDS = 2**53
 
 
 class ProvenSource(Struct):
@@ -67,11 +70,13 @@ class SessionReport(Struct):
     not_checked: list[str] = []
 
 
-class SessionVerificationError(TracekeepError):
-    """A proof of raw Records did not verify. `report.faults` says where and how."""
+class SessionVerificationError(VerificationError):
+    """The same for a proof of raw Records, with that kind of report."""
+
+    report: SessionReport  # type: ignore[assignment]
 
     def __init__(self, report: SessionReport) -> None:
-        super().__init__(str(report.faults[0]))
+        super().__init__(Report(faults=report.faults))
         self.report = report
 
 
@@ -82,51 +87,65 @@ class ProvenLine(NamedTuple):
 
 
 class _Seal(Struct):
-    root: str
+    root: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
     leaves: int
 
 
 def verify_lines(
-    proof: Iterable[bytes], open_seal: Callable[[bytes], Opened], keep: list[ProvenLine] | None
+    proof: Iterable[bytes], pinned: verifier.Pinned, keep: list[ProvenLine] | None
 ) -> SessionReport:
-    """Check the proof, or raise. `open_seal` checks a ledger proof against the caller's trust."""
-    check = _Check(proof, open_seal, keep)
-    check.run()
-    return check.report
+    """Check the proof, or raise `SessionVerificationError`."""
+    report = SessionReport()
+    with suppress(Stop):
+        _Check(ProofReader(proof, report.faults), pinned, keep, report).run()
+    if report.faults:
+        raise SessionVerificationError(report)
+    return report
 
 
 class _Check:
     def __init__(
         self,
-        proof: Iterable[bytes],
-        open_seal: Callable[[bytes], Opened],
+        reader: ProofReader,
+        pinned: verifier.Pinned,
         keep: list[ProvenLine] | None,
+        report: SessionReport,
     ) -> None:
-        self.report = SessionReport()
-        self._open_seal, self._keep = open_seal, keep
-        self._number, self._has_unnamed = 0, False
-        self._lines = self._decoded(proof)
+        self._reader, self._fatal = reader, reader.fatal
+        self._pinned, self._keep, self._report = pinned, keep, report
+        self._lines: Iterator[Line] = reader.body(lines.BodyLine)
         self._last_frame = 0
         self._sources: dict[int, ProvenSource] = {}
+        self._named_sources: set[int] = set()
 
     def run(self) -> None:
-        report, header, seal = self.report, self._next(), None
-        if not isinstance(header, lines.Header):
-            raise self._fault("malformed", "the first line is no header")
-        if header.version != lines.VERSION:
-            raise self._fault("unverifiable", f"format {header.version} is from another release")
+        report, header = self._report, self._reader.header(lines.Header, lines.VERSION)
         report.runtime, report.session, report.scope = header.runtime, header.session, header.scope
-        while not isinstance(line := self._next(), lines.End):
-            if isinstance(line, lines.Seal):
-                seal = self._seal(line)
-            elif isinstance(line, lines.Frame) and seal is not None:
+        line = self._next()
+        while isinstance(line, lines.Seal):
+            seal = self._seal(line)
+            if not isinstance(line := self._next(), lines.Frame):
+                raise self._fatal("removed", "no frame follows the seal")
+            while isinstance(line, lines.Frame):
                 self._frame(line, seal)
-            else:
-                raise self._fault("inserted", "this line is out of place")
-        if next(self._lines, None) is not None:
-            raise self._fault("inserted", "there is more after the end")
-        if not self._last_frame:
-            raise self._fault("removed", "the proof holds no Record")
+                line = self._next()
+        if line is not None:
+            raise self._fatal("inserted", "this line is out of place")
+        if not report.seals:
+            raise self._fatal("removed", "the proof holds no Record")
+        self._summarise()
+
+    def _next(self) -> Line | None:
+        """None stands for the last line."""
+        line = next(self._lines, None)
+        if self._report.faults:
+            raise Stop
+        if line is None and not self._reader.ended:
+            raise self._fatal("cut_tail", "the file ends before its last line")
+        return line
+
+    def _summarise(self) -> None:
+        report = self._report
         report.ok, report.sources = True, list(self._sources.values())
         report.level = min((each.level or LEVELS[0] for each in report.seals), key=LEVELS.index)
         times = [[a.time for a in each.anchors if a.covers_scope] for each in report.seals]
@@ -134,77 +153,80 @@ class _Check:
         report.not_checked = [
             "That the Records are true, or were never changed before they were sealed.",
             "That the Session has no other Records than these: the scope is the prover's word.",
-            *[_UNNAMED] * self._has_unnamed,
+            *[_REASONS] * bool(report.withheld or report.forgotten),
+            *[_UNNAMED] * bool(self._sources.keys() - self._named_sources),
+            *self._reader.not_checked(),
             *dict.fromkeys(note for each in report.seals for note in each.not_checked),
         ]
 
     def _seal(self, line: lines.Seal) -> _Seal:
+        holdings = verifier.Holdings()
         try:
-            opened = self._open_seal(line.proof.encode())
+            proof = line.proof.encode().split(b"\n")
+            opened = holdings.opened(verifier.verify_lines(proof, self._pinned, holdings))
         except VerificationError as error:
             fault = error.report.faults[0]
-            raise self._fault(fault.kind, f"in the seal's own proof, {fault.message}") from None
+            raise self._fatal(fault.kind, f"in the seal's own proof, {fault.message}") from None
         bodies = [msgspec.json.decode(each.body or b"{}") for each in opened.records]
         claim = (SEALS, OWN_CYCLES + seals.SEAL)
         if len(bodies) != 1 or (bodies[0].get("session_id"), bodies[0].get("label")) != claim:
-            raise self._fault("wrong_log", "the ledger's record here is not a seal")
-        self.report.seals.append(opened.report)
-        self.report.sealed_at = max(self.report.sealed_at, opened.records[0].logged_at)
+            raise self._fatal("wrong_log", "the ledger's record here is not a seal")
+        self._report.seals.append(opened.report)
+        self._report.sealed_at = max(self._report.sealed_at, opened.records[0].logged_at)
         try:
             return msgspec.convert(bodies[0].get("data"), _Seal)
         except msgspec.ValidationError as error:
-            raise self._fault("malformed", f"the seal cannot be read: {error}") from None
+            raise self._fatal("malformed", f"the seal cannot be read: {error}") from None
+
+    def _leaf(self, line: lines.Frame, seal: _Seal) -> seals.Leaf:
+        encoded, root = line.leaf.encode(), bytes.fromhex(seal.root)
+        if not check_inclusion(leaf_hash(encoded), line.index, seal.leaves, line.path, root):
+            raise self._fatal("wrong_root", "this frame is not in the seal")
+        try:
+            leaf = msgspec.json.decode(encoded, type=seals.Leaf)
+        except UNREADABLE as error:
+            raise self._fatal("malformed", f"the frame's leaf cannot be read: {error}") from None
+        numbers = (leaf.first_record_id, leaf.records - 1, leaf.position, leaf.source_id)
+        if not all(0 <= number < _MOST_RECORDS for number in numbers):
+            raise self._fatal("malformed", "the frame's leaf has a number that cannot be")
+        return leaf
 
     def _frame(self, line: lines.Frame, seal: _Seal) -> None:
-        encoded, report = line.leaf.encode(), self.report
-        try:
-            root = bytes.fromhex(seal.root)
-            included = check_inclusion(leaf_hash(encoded), line.index, seal.leaves, line.path, root)
-            leaf = msgspec.json.decode(encoded, type=seals.Leaf) if included else None
-        except (ValueError, msgspec.DecodeError):
-            leaf = None
-        if leaf is None:
-            raise self._fault("wrong_root", "this frame is not in the seal")
+        leaf, report = self._leaf(line, seal), self._report
         # A file's first lines may have been sealed before it named its Session.
         owner = leaf.session or report.session
         if leaf.runtime != report.runtime or report.session not in (owner, owner.partition("@")[0]):
-            raise self._fault(
-                "wrong_log", f"this frame is of {leaf.runtime} Session {leaf.session}"
-            )
+            message = f"this frame is of {leaf.runtime} Session {leaf.session}"
+            raise self._fatal("wrong_log", message)
         if leaf.first_record_id <= self._last_frame:
-            raise self._fault("inserted", "this frame is out of order, or in the proof twice")
-        self._has_unnamed |= leaf.session is None
-        self._last_frame = leaf.first_record_id
+            raise self._fatal("inserted", "this frame is out of order, or in the proof twice")
+        self._last_frame = leaf.first_record_id + leaf.records - 1
+        if leaf.session:
+            self._named_sources.add(leaf.source_id)
         source = self._source(leaf)
         source.known = max(source.known, leaf.position + leaf.records)
-        began, commitments = self._number, bytearray()
+        began, commitments = self._reader.number, bytearray()
         while (offset := len(commitments) // HASH_BYTES) < leaf.records:
-            commitments += self._record(self._next(), leaf, offset)
+            commitments += self._record(self._next(), leaf, offset, source)
         if seals.digest_of([bytes(commitments)]) != leaf.digest:
             first, last = leaf.position + 1, leaf.position + leaf.records
-            self._number = began
-            raise self._fault("edited", f"lines {first} to {last} of {leaf.name} are not as sealed")
+            self._reader.number = began
+            raise self._fatal("edited", f"lines {first} to {last} of {leaf.name} are not as sealed")
 
-    def _record(self, line: lines.Line, leaf: seals.Leaf, offset: int) -> bytes:
-        report = self.report
-        if (
-            isinstance(line, lines.Hidden)
-            and line.commitments
-            and not len(line.commitments) % HASH_BYTES
-        ):
+    def _record(
+        self, line: Line | None, leaf: seals.Leaf, offset: int, source: ProvenSource
+    ) -> bytes:
+        """Return the commitments that the line stands for."""
+        report, number = self._report, leaf.position + offset + 1
+        if isinstance(line, lines.Hidden):
             count = len(line.commitments) // HASH_BYTES
             report.withheld += count * (line.reason == lines.SECRET)
             report.forgotten += count * (line.reason == lines.FORGOTTEN)
             return line.commitments
         if not isinstance(line, lines.Shown):
-            raise self._fault(
-                "removed", f"line {leaf.position + offset + 1} of {leaf.name} is missing"
-            )
-        if (line.text is None) == (line.base64 is None):
-            raise self._fault("malformed", "a Record has either text or base64")
-        content = line.base64 if line.text is None else line.text.encode()
-        assert content is not None
-        self._note(leaf, leaf.position + offset + 1)
+            raise self._fatal("removed", f"line {number} of {leaf.name} is missing")
+        content = line.data()
+        self._note(source, number)
         if self._keep is not None:
             self._keep.append(ProvenLine(leaf, offset, content))
         return seals.commitment(line.salt, sha256(content).digest())
@@ -218,30 +240,12 @@ class _Check:
             )
         return source
 
-    def _note(self, leaf: seals.Leaf, number: int) -> None:
-        self.report.records += 1
-        ranges = self._source(leaf).lines
+    def _note(self, source: ProvenSource, number: int) -> None:
+        self._report.records += 1
+        ranges = source.lines
         if ranges and ranges[-1][1] >= number:
-            raise self._fault("inserted", f"two versions of {leaf.name} are mixed")
+            raise self._fatal("inserted", f"two versions of {source.name} are mixed")
         if ranges and ranges[-1][1] == number - 1:
             ranges[-1] = (ranges[-1][0], number)
         else:
             ranges.append((number, number))
-
-    def _decoded(self, proof: Iterable[bytes]) -> Iterator[lines.Line]:
-        for self._number, line in enumerate(proof, 1):
-            if line := line.removeprefix(BOM_UTF8).strip():
-                try:
-                    yield _decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                    raise self._fault("malformed", str(error)) from None
-
-    def _next(self) -> lines.Line:
-        line = next(self._lines, None)
-        if line is None:
-            raise self._fault("cut_tail", "the file ends early")
-        return line
-
-    def _fault(self, kind: FaultKind, message: str) -> SessionVerificationError:
-        self.report.faults.append(Fault(kind, message, line=self._number))
-        return SessionVerificationError(self.report)

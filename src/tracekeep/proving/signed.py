@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.folder import printable
 from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
-from tracekeep.ledger.key_texts import each
+from tracekeep.ledger.key_texts import Given, each
 from tracekeep.ledger.proof_files import load_checkpoints
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving.findings import LEDGER, AuditReport, Finding
-
-if TYPE_CHECKING:
-    from tracekeep.ledger.key_texts import Given
 
 
 class Statement(NamedTuple):
@@ -26,9 +23,7 @@ class Statement(NamedTuple):
 
 
 class Signed:
-    def __init__(
-        self, folder: Path, key: "Given", checkpoint: "Given", report: AuditReport
-    ) -> None:
+    def __init__(self, folder: Path, key: Given, checkpoint: Given, report: AuditReport) -> None:
         self.path = printable(str(folder / "ledger.db"))
         # By record id, in the log's order.
         self.statements: dict[str, Statement] = {}
@@ -49,11 +44,11 @@ class Signed:
             self._fault(origin, f"it has lost the Trace of the checkpoint {origin}")
 
     def of_kind(self, kind: str) -> Iterator[dict[str, Any]]:
-        return (each.data for each in self.statements.values() if each.kind == kind)
+        return (one.data for one in self.statements.values() if one.kind == kind)
 
-    def _check(self, ledger: Ledger, agent_id: str, name: str, key: "Given") -> None:
-        earlier = [each for each in self._earlier if each[0].endswith(agent_id)]
-        self._unmatched = [each for each in self._unmatched if each not in earlier]
+    def _check(self, ledger: Ledger, agent_id: str, name: str, key: Given) -> None:
+        earlier = [one for one in self._earlier if one[0].endswith(agent_id)]
+        self._unmatched = [one for one in self._unmatched if one not in earlier]
         notes = [given for _, given in earlier]
         try:
             if not earlier and next(ledger.leaves(agent_id), None) is None:

@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tracekeep.ledger import open_proof
 from tracekeep.ledger.key_texts import Given
-from tracekeep.ledger.proof_files import ProofSource, proof_lines
+from tracekeep.ledger.proof_files import ProofSource, pin, proof_lines
 from tracekeep.proving.session_verifier import (
     ProvenLine,
     SessionReport,
@@ -23,7 +22,7 @@ def verify_session(proof: ProofSource, key: Given, **trust: Any) -> SessionRepor
 
     `trust` takes the options of the ledger's `verify`, and applies to each seal.
     """
-    return verify_lines(proof_lines(proof), lambda seal: open_proof(seal, key, **trust), None)
+    return verify_lines(proof_lines(proof), pin(key, **trust), None)
 
 
 def open_session(
@@ -33,5 +32,5 @@ def open_session(
     from tracekeep.proving.proven_transcript import proven_transcript
 
     proven: list[ProvenLine] = []
-    report = verify_lines(proof_lines(proof), lambda seal: open_proof(seal, key, **trust), proven)
+    report = verify_lines(proof_lines(proof), pin(key, **trust), proven)
     return report, proven_transcript(report, proven)

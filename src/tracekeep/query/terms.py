@@ -9,6 +9,8 @@ from tracekeep.index.text import parts_of, spaced
 _TERM = re.compile(r'"([^"]*)"(\*?)(?!\S)|(\S+)')
 _HAS_WORD = re.compile(r"[^\W_]").search
 _MOST_TERMS = 200
+# The index follows a list for each word of a phrase, and no time limit covers that.
+_LONGEST_QUERY = 10_000
 
 
 class Term(NamedTuple):
@@ -64,11 +66,16 @@ def _any_of(terms: list[Term]) -> str:
 
 def parse(query: str) -> Query:
     """`OR` and `NOT` are operators only in capitals, unquoted and between two terms."""
+    if len(query) > _LONGEST_QUERY:
+        raise InvalidInputError(
+            f"the query has {len(query):,} characters, and {_LONGEST_QUERY:,} is the most. "
+            "Search for a part of it, or for it as a substring."
+        )
     query = query.encode(errors="replace").decode().replace("\0", " ")
     found = [each for each in _TERM.findall(query) if _HAS_WORD(each[0] or each[2])]
     if not found:
         raise InvalidInputError(
-            f"the query {query!r} has no letter or digit. Search for it as a substring."
+            f"the query {query!r:.200} has no letter or digit. Search for it as a substring."
         )
     if len(found) > _MOST_TERMS:
         raise InvalidInputError(

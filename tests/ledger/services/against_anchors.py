@@ -47,21 +47,16 @@ def test_the_level_is_the_highest_that_the_verifier_has_a_root_for(
         "signed": [],
         "timestamped": ["--tsa-cert", tsa.root],
         "witnessed": ["--witness-key", witness.key],
-        "on chain": ["--chain-rpc", node.url],
+        "on-chain": ["--chain-rpc", node.url],
     }
     for scope in ([ids[2]], ["--agent", "bob"]):
         run("prove", *scope, "-o", tmp_path / "proof")
         check, given = ["verify", tmp_path / "proof", "--key", local.key()], []
         for level, root in roots.items():
             if root:
-                assert (
-                    "unanchored"
-                    in run(*check, *given, "--level", level.replace(" ", "-"), status=1).stdout
-                )
+                assert "unanchored" in run(*check, *given, "--level", level, status=1).stdout
             given += root
-            report = json.loads(
-                run(*check, *given, "--json", "--level", level.replace(" ", "-")).stdout
-            )
+            report = json.loads(run(*check, *given, "--json", "--level", level).stdout)
             assert report["level"] == level
         shown = run(*check, *given).stdout
         assert (
@@ -298,7 +293,7 @@ def test_a_chain_anchor_is_never_paid_for_twice(local, node, anchors, lodge, mon
     assert lodge()[0].is_new and payer.sent() == 1
     assert (
         verify(local.proof(agent="ada"), local.key(), trust=Trust(chain_rpc=node.url)).level
-        == "on chain"
+        == "on-chain"
     )
 
 

@@ -1,5 +1,6 @@
 """Anchoring on an EVM chain: a transaction of no value from an account to itself."""
 
+import re
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ class _Located(Struct):
     """A receipt."""
 
     chain_id: int
-    transaction: Annotated[str, Meta(pattern="^0x[0-9a-f]{64}$")]
+    transaction: Annotated[str, Meta(pattern=r"^0x[0-9a-f]{64}\Z")]
 
 
 class _Sent(Struct):
@@ -66,11 +67,11 @@ class Client:
             start = 0 if self._nonce(hex(start)) == count else start
             block = bisect_left(range(newest), count, start, key=lambda at: self._nonce(hex(at)))
             for sent in self._node.block_transactions(block):
-                state = sent.input.lower().removeprefix(prefix)
-                if sent.sender.lower() == self._account.address and len(state) == 80:
-                    with suppress(ValueError):
-                        if finding := head.lacks(int(state[:16], 16), bytes.fromhex(state[16:])):
-                            return finding
+                state = re.fullmatch(prefix + "([0-9a-f]{16})([0-9a-f]{64})", sent.input.lower())
+                if not state or sent.sender.lower() != self._account.address:
+                    continue
+                if finding := head.lacks(int(state[1], 16), bytes.fromhex(state[2])):
+                    return finding
         return None
 
     def lodge(self, head: Head, memo: Memo) -> Receipt:

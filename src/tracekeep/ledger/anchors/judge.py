@@ -15,7 +15,7 @@ from tracekeep.ledger.report import LEVELS, Anchored, FaultKind, Level, Report
 _LEVEL_OF: dict[str, Level] = {
     "timestamp": "timestamped",
     "witness": "witnessed",
-    "chain": "on chain",
+    "chain": "on-chain",
 }
 
 
@@ -39,6 +39,7 @@ class AnchorJudge:
         self._report = report
         self._fault = fault
         self._doubts: dict[str, None] = {}
+        self._counted: dict[Anchored, None] = {}
 
     def judge(self, line: AnchorLine, prefix_roots: Mapping[int, bytes], stop: int) -> None:
         """`prefix_roots` are the Trace's roots by size; the records in scope end at `stop`."""
@@ -53,14 +54,15 @@ class AnchorJudge:
             self._doubts[f"A {line.kind[:40]} anchor: {error}."] = None
         else:
             anchored = Anchored(_LEVEL_OF[line.kind], *attested, line.size, line.size >= stop)
-            if anchored not in self._report.anchors:
-                self._report.anchors.append(anchored)
+            self._counted[anchored] = None
             if line.leaves and line.kind == "witness":
                 self._report.only_history_at = max(self._report.only_history_at or 0, attested.time)
 
     def finish(self) -> None:
         report = self._report
-        report.anchors.sort(key=lambda one: (LEVELS.index(one.level), one.size, one.time))
+        report.anchors = sorted(
+            self._counted, key=lambda one: (LEVELS.index(one.level), one.size, one.time)
+        )
         reached: list[Level] = [one.level for one in report.anchors if one.covers_scope]
         report.level = reached[-1] if reached else "signed"
         if LEVELS.index(report.level) < LEVELS.index(self._roots.level) and not report.faults:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
+from tracekeep.ledger.anchors.service import LAST_SECOND
 from tracekeep.ledger.anchors.transport import host_of, post
 from tracekeep.ledger.errors import AnchorError
 from tracekeep.ledger.limits import MIB
@@ -69,7 +70,9 @@ class Node:
 
     def block_time(self, number: int) -> int:
         block = self._typed(_Block, "eth_getBlockByNumber", hex(number), False)
-        return quantity(block.timestamp) * 1000
+        if (seconds := quantity(block.timestamp)) > LAST_SECOND:
+            raise AnchorError(f"the node gives block {number} no real time")
+        return seconds * 1000
 
     def block_transactions(self, number: int) -> list[Transaction]:
         return self._typed(_FullBlock, "eth_getBlockByNumber", hex(number), True).transactions

@@ -8,6 +8,8 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.model import Endpoint
 from tracekeep.ledger.note import Checkpoint
 
+LAST_SECOND = 253_402_300_799  # Of the year 9999. A later time in a receipt is nonsense.
+
 
 class Receipt(NamedTuple):
     """An outsider's word that it held `note` at a time, in Unix milliseconds."""

@@ -1,7 +1,6 @@
 """Anchoring with an RFC 3161 timestamp authority. It gets the SHA-256 of a checkpoint's text."""
 
 from collections.abc import Sequence
-from hashlib import sha256
 from pathlib import Path
 
 from tracekeep.errors import InvalidInputError, lacking_extra
@@ -21,8 +20,9 @@ from tracekeep.ledger.note import Checkpoint
 
 try:
     import rfc3161_client as tsp
-    from asn1crypto.tsp import TimeStampResp  # type: ignore[import-untyped]
     from cryptography import x509
+
+    from tracekeep.ledger.anchors.timestamp_token import read_token
 except ImportError as error:
     raise lacking_extra("timestamp", "an RFC 3161 timestamp") from error
 
@@ -45,14 +45,14 @@ class Client:
         if answer.status != 200:
             raise answer.refusal()
         try:
-            response = _response(checkpoint, answer.body)
-            if response.tst_info.nonce != request.nonce:
+            token = read_token(answer.body, checkpoint.text.encode())
+            if token.nonce != request.nonce:
                 raise Forged("the timestamp answers another request")
             if self._check:
                 self._check(checkpoint, answer.body)
         except (Forged, Untrusted) as error:
             raise AnchorError(str(error)) from error
-        return Receipt(head.note, answer.body, _time(response))
+        return Receipt(head.note, answer.body, token.attested.time)
 
 
 def receipt_check(certificate_files: Sequence[StrPath]) -> ReceiptCheck:
@@ -60,55 +60,15 @@ def receipt_check(certificate_files: Sequence[StrPath]) -> ReceiptCheck:
     verifier = tsp.VerifierBuilder(roots=roots).build()
 
     def check(checkpoint: Checkpoint, data: bytes) -> Attested:
-        response = _response(checkpoint, data)
+        message = checkpoint.text.encode()
+        token = read_token(data, message)
         try:
-            verifier.verify_message(response, checkpoint.text.encode())
-            return Attested(_signer(response), _time(response))
-        except Exception as error:
-            # The library does not tell a stranger's signature from a broken one, and damaged
-            # certificates raise errors with no common base.
+            verifier.verify_message(tsp.decode_timestamp_response(token.normalised), message)
+        except Exception as error:  # Damaged certificates raise errors with no common base.
             raise Untrusted("no trusted certificate vouches for the timestamp") from error
+        return token.attested
 
     return check
-
-
-def _response(checkpoint: Checkpoint, data: bytes) -> tsp.TimeStampResponse:
-    try:
-        response = tsp.decode_timestamp_response(_in_der_order(data))
-        if response.status != tsp.PKIStatus.GRANTED:
-            raise Forged(f"the authority refused: {' '.join(response.status_string)[:200]}")
-        stamped = response.tst_info.message_imprint.message
-    except ValueError as error:
-        raise Forged("not an RFC 3161 timestamp") from error
-    if stamped != sha256(checkpoint.text.encode()).digest():
-        raise Forged("the timestamp is of something else")
-    return response
-
-
-def _in_der_order(data: bytes) -> bytes:
-    """Sort the enclosed certificates, which are not signed. Many authorities, OpenSSL among
-    them, send them in the order of their chain, and the library reads only strict DER.
-    """
-    try:
-        enclosed = TimeStampResp.load(data)["time_stamp_token"]["content"]["certificates"]
-        return data.replace(enclosed.contents, b"".join(sorted(one.dump() for one in enclosed)), 1)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return data  # A refusal has no token, and damage is for the library to name.
-
-
-def _time(response: tsp.TimeStampResponse) -> int:
-    return round(response.tst_info.gen_time.timestamp() * 1000)
-
-
-def _signer(response: tsp.TimeStampResponse) -> str:
-    (signer,) = response.signed_data.signer_infos
-    # Exactly one: a twin with the same issuer and serial could lend the signer its name and uses.
-    (subject,) = (
-        certificate.subject
-        for certificate in map(x509.load_der_x509_certificate, response.signed_data.certificates)
-        if (certificate.issuer, certificate.serial_number) == (signer.issuer, signer.serial_number)
-    )
-    return subject.rfc4514_string()
 
 
 def _certificates(path: StrPath) -> list[x509.Certificate]:
@@ -119,5 +79,5 @@ def _certificates(path: StrPath) -> list[x509.Certificate]:
         return [x509.load_der_x509_certificate(data)]
     except OSError as error:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from error
-    except ValueError as error:
+    except (ValueError, x509.InvalidVersion) as error:
         raise InvalidInputError(f"{path} holds no certificate in PEM or DER form") from error

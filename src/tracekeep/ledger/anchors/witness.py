@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.model import Endpoint
 from tracekeep.ledger.anchors.service import (
+    LAST_SECOND,
     Attested,
     Forged,
     Head,
@@ -21,8 +22,8 @@ from tracekeep.ledger.note import KEY_ID_BYTES, Checkpoint, Verifier
 if TYPE_CHECKING:
     from tracekeep.ledger.anchors.transport import Answer
 
-_OTHER_SIZE, _OTHER_HISTORY = 409, 422
-_LAST_SECOND = 253_402_300_799  # Of the year 9999.
+_CONFLICT, _BAD_PROOF = 409, 422
+_OTHER_HISTORY = "cosigned checkpoints that are not this ledger's"
 
 
 class Client:
@@ -33,25 +34,29 @@ class Client:
         self._check = receipt_check([Verifier.parse_witness(endpoint.key)])
 
     def knows_more(self, head: Head) -> str | None:
+        old_size, answer = self._offer(head)
         size = Checkpoint.parse(head.note).size
-        answer = self._offer(head)
-        if answer.status == _OTHER_HISTORY:
-            return "cosigned checkpoints that are not this ledger's"
-        if answer.status == _OTHER_SIZE and (held := _size(answer)) > size:
-            return head.lacks(held, b"")
+        if answer.status == _BAD_PROOF:
+            return _OTHER_HISTORY
+        if answer.status == _CONFLICT:
+            held = _size(answer)
+            if held is not None and held > size:
+                return head.lacks(held, b"")
+            if old_size == size:  # It has no other size to name, so it is the root that differs.
+                return _OTHER_HISTORY
         self._receipt(head, answer)
         return None
 
     def lodge(self, head: Head, memo: Memo) -> Receipt:
-        return self._receipt(head, self._offer(head))
+        return self._receipt(head, self._offer(head)[1])
 
-    def _offer(self, head: Head) -> "Answer":
+    def _offer(self, head: Head) -> "tuple[int, Answer]":
         """Claim that the witness is level with us; if it is not, it says where it stands."""
         size = Checkpoint.parse(head.note).size
         answer = self._add(head, size)
-        if answer.status == _OTHER_SIZE and (held := _size(answer)) < size:
-            answer = self._add(head, held)
-        return answer
+        if answer.status == _CONFLICT and (held := _size(answer)) is not None and held < size:
+            return held, self._add(head, held)
+        return size, answer
 
     def _add(self, head: Head, old_size: int) -> "Answer":
         from tracekeep.ledger.anchors.transport import post
@@ -80,21 +85,27 @@ def receipt_check(keys: Sequence[Verifier]) -> ReceiptCheck:
             cosigned = Checkpoint.parse(f"{checkpoint.text}\n{data.decode()}")
         except (InvalidInputError, UnicodeDecodeError):
             raise Forged("not a cosignature") from None
-        for key, signature in cosigned.claimed_by(keys):
-            key_id, rest = signature[:KEY_ID_BYTES], signature[KEY_ID_BYTES:]
-            seconds = int.from_bytes(rest[:8])
-            message = f"cosignature/v1\ntime {seconds}\n{checkpoint.text}".encode()
-            if seconds > _LAST_SECOND or not key.accepts(message, key_id + rest[8:]):
-                raise Forged(f"the cosignature of {key.name} is not of this checkpoint")
-            return Attested(key.name, seconds * 1000)
-        names = ", ".join(f"{name}+{sig[:4].hex()}" for name, sig in cosigned.signatures)
-        raise Untrusted(f"the cosignature is by {names[:200]}, not by a witness key that was given")
+        # One bad signature from a known key spoils the note, so every one is checked.
+        if found := [_attested(checkpoint, *claim) for claim in cosigned.claimed_by(keys)]:
+            return min(found, key=lambda one: one.time)
+        raise Untrusted(
+            f"the cosignature is by {cosigned.signers()}, not by a witness key that was given"
+        )
 
     return check
 
 
-def _size(answer: "Answer") -> int:
+def _attested(checkpoint: Checkpoint, key: Verifier, signature: bytes) -> Attested:
+    key_id, rest = signature[:KEY_ID_BYTES], signature[KEY_ID_BYTES:]
+    seconds = int.from_bytes(rest[:8])
+    message = f"cosignature/v1\ntime {seconds}\n{checkpoint.text}".encode()
+    if not key.accepts(message, key_id + rest[8:]):
+        raise Forged(f"the cosignature of {key.name} is not of this checkpoint")
+    if not 0 < seconds <= LAST_SECOND:
+        raise Untrusted(f"the cosignature of {key.name} states no real time")
+    return Attested(key.name, seconds * 1000)
+
+
+def _size(answer: "Answer") -> int | None:
     digits = answer.body.strip()
-    if not (digits.isdigit() and len(digits) < 19):
-        raise answer.refusal()
-    return int(digits)
+    return int(digits) if digits.isdigit() and len(digits) <= 20 else None

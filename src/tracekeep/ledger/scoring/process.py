@@ -5,102 +5,138 @@ counts, so that chaining cycles together earns nothing. One pass each way is eno
 only point back.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import sys
+from collections.abc import Iterator
+
+from msgspec import Struct
 
 from tracekeep.ledger.scoring.model import POINTS, CycleScore, Loss
-from tracekeep.ledger.scoring.steps import NOTHING, Gives, Step
+from tracekeep.ledger.scoring.steps import (
+    ALTERNATIVES,
+    ANYTHING,
+    CONFIDENCE,
+    DATA,
+    NOTHING,
+    OBSERVATION,
+    REASONING,
+    REFLECTION,
+    Step,
+)
 
-_GROUNDS = Gives.OBSERVATION | Gives.DATA
-_UPSTREAM = ~Gives.REFLECTION
+_GROUNDS = OBSERVATION | DATA
+_UPSTREAM = ANYTHING ^ REFLECTION
 _NEEDS = {
-    "observed": (Gives.OBSERVATION, "no observation with content is upstream"),
-    "data": (Gives.DATA, "no tool output, delegated result or source is upstream"),
-    "alternatives": (Gives.ALTERNATIVES, "no alternative was recorded"),
-    "confidence": (Gives.CONFIDENCE, "no confidence was stated"),
-    "reasoned_first": (Gives.REASONING, "no reasoning is upstream"),
-    "reflected": (Gives.REFLECTION, "no reflection is built on the act"),
+    "observed": (OBSERVATION, "no observation with content is upstream"),
+    "data": (DATA, "no tool output, delegated result or source is upstream"),
+    "alternatives": (ALTERNATIVES, "no alternative was recorded"),
+    "confidence": (CONFIDENCE, "no confidence was stated"),
+    "reasoned_first": (REASONING, "no reasoning is upstream"),
+    "reflected": (REFLECTION, "no reflection is built on the act"),
 }
 _LATE = "the reasoning reached the log after the act"
 _MOST_NAMED = 8  # Missing records that one loss names; the score's `missing` has them all.
 
 
-class _Reach(NamedTuple):
-    gives: Gives = NOTHING
-    gaps: tuple[Step, ...] = ()
+class _Reach(Struct, frozen=True, gc=False):
+    gives: int = NOTHING
+    gaps: tuple[tuple[str, int], ...] = ()  # Missing records, and what each might give.
     reasoning: tuple[int, str] = (-1, "")  # The log time and id of the last to be logged.
 
-    @classmethod
-    def of(cls, step: Step, counted: Gives) -> "_Reach":
-        gives, might = step.gives & counted, step.might_give & counted
-        gaps = (step._replace(might_give=might),) if might else ()
-        reasoned = Gives.REASONING in gives
-        return cls(gives, gaps, (step.logged_at, step.record_id) if reasoned else (-1, ""))
-
     def joined(self, other: "_Reach") -> "_Reach":
+        if other is _EMPTY or self is _EMPTY:
+            return self if other is _EMPTY else other
         gaps = self.gaps
         if other.gaps:
             gaps = (*gaps, *(gap for gap in other.gaps if gap not in gaps))[:_MOST_NAMED]
         return _Reach(self.gives | other.gives, gaps, max(self.reasoning, other.reasoning))
 
 
-def score_cycles(steps: Sequence[Step]) -> list[CycleScore]:
-    before, after = _upstream(steps), _downstream(steps)
-    acts: dict[str, list[tuple[Step, _Reach]]] = {}
-    for step in steps:
-        if step.session_id is not None and step.acted_at is not None:
-            reach = before[step.record_id].joined(after.get(step.record_id, _Reach()))
-            acts.setdefault(step.session_id, []).append((step, reach))
-    scored = []
-    for session_id, cycle in acts.items():
-        losses = list(_losses(cycle))
-        scored.append(CycleScore(session_id, 100 - sum(loss.points for loss in losses), losses))
-    return scored
+_EMPTY = _Reach()
 
 
-def _upstream(steps: Sequence[Step]) -> dict[str, _Reach]:
-    earlier: dict[str, Step] = {}
-    reaches: dict[str, _Reach] = {}
-    for step in steps:
-        reach = _Reach.of(step, _UPSTREAM)
-        for linked in filter(None, map(earlier.get, step.links)):
-            inside = linked.session_id in (step.session_id, None)
-            reach = reach.joined(
-                reaches[linked.record_id] if inside else _Reach.of(linked, _GROUNDS)
-            )
-        earlier[step.record_id], reaches[step.record_id] = step, reach
-    return reaches
+class _Node(Struct, gc=False):
+    """All that is kept of a record. `links` are places in the list of nodes."""
+
+    record_id: str
+    session_id: str | None
+    logged_at: int
+    acted_at: int | None
+    gives: int
+    might_give: int
+    links: tuple[int, ...]
+    before: _Reach = _EMPTY  # What it and all upstream give.
+    after: _Reach = _EMPTY  # What is built on it.
+    passed_on: _Reach = _EMPTY  # The part of that which comes through its own cycle.
+
+    def own(self, counted: int) -> _Reach:
+        gives, might = self.gives & counted, self.might_give & counted
+        if not (gives or might):
+            return _EMPTY
+        gaps = ((self.record_id, might),) if might else ()
+        return _Reach(
+            gives, gaps, (self.logged_at, self.record_id) if gives & REASONING else (-1, "")
+        )
 
 
-def _downstream(steps: Sequence[Step]) -> dict[str, _Reach]:
-    earlier = {step.record_id: step for step in steps}
-    reaches: dict[str, _Reach] = {}
-    passed_on: dict[str, _Reach] = {}
-    for step in reversed(steps):
-        del earlier[step.record_id]
-        reach = _Reach.of(step, Gives.REFLECTION).joined(passed_on.get(step.record_id, _Reach()))
-        if reach.gives or reach.gaps:
-            for linked in filter(None, map(earlier.get, step.links)):
-                key = linked.record_id
-                reaches[key] = reach.joined(reaches.get(key, _Reach()))
-                if linked.session_id == step.session_id:
-                    passed_on[key] = reach.joined(passed_on.get(key, _Reach()))
-    return reaches
+class Graph:
+    """Takes steps in the order of the log."""
+
+    def __init__(self) -> None:
+        self.sessions: set[str] = set()
+        self._nodes: list[_Node] = []
+        self._places: dict[str, int] = {}
+
+    def read(self, step: Step) -> None:
+        session_id = step.session_id
+        if session_id is not None:
+            self.sessions.add(session_id := sys.intern(session_id))
+        links = tuple([self._places[link] for link in step.links if link in self._places])
+        node = _Node(
+            step.record_id, session_id, step.logged_at, step.acted_at, step.gives, step.might_give,
+            links,
+        )  # fmt: skip
+        reach = node.own(_UPSTREAM)
+        for place in links:
+            linked = self._nodes[place]
+            inside = linked.session_id in (session_id, None)
+            reach = reach.joined(linked.before if inside else linked.own(_GROUNDS))
+        node.before = reach
+        self._places[step.record_id] = len(self._nodes)
+        self._nodes.append(node)
+
+    def finish(self) -> list[CycleScore]:
+        self._pass_back()
+        acts: dict[str, list[tuple[_Node, _Reach]]] = {}
+        for node in self._nodes:
+            if node.session_id is not None and node.acted_at is not None:
+                acts.setdefault(node.session_id, []).append((node, node.before.joined(node.after)))
+        scored = []
+        for session_id, cycle in acts.items():
+            losses = list(_losses(cycle))
+            scored.append(CycleScore(session_id, 100 - sum(loss.points for loss in losses), losses))
+        return scored
+
+    def _pass_back(self) -> None:
+        for node in reversed(self._nodes):
+            reach = node.own(REFLECTION).joined(node.passed_on)
+            for place in node.links if reach is not _EMPTY else ():
+                linked = self._nodes[place]
+                linked.after = reach.joined(linked.after)
+                if linked.session_id == node.session_id:
+                    linked.passed_on = reach.joined(linked.passed_on)
 
 
-def _losses(cycle: list[tuple[Step, _Reach]]) -> Iterator[Loss]:
+def _losses(cycle: list[tuple[_Node, _Reach]]) -> Iterator[Loss]:
     """A cycle passes a check only if each of its Actings does, so one more never helps."""
     for check, (needed, reason) in _NEEDS.items():
-        failed = [(act, reach) for act, reach in cycle if needed not in reach.gives]
+        failed = [(act, reach) for act, reach in cycle if not needed & reach.gives]
         records = [act.record_id for act, _ in failed]
-        gaps = [
-            gap.record_id for _, reach in failed for gap in reach.gaps if needed in gap.might_give
-        ]
-        if needed is Gives.REASONING:
+        gaps = [gap for _, reach in failed for gap, might in reach.gaps if needed & might]
+        if needed == REASONING:
             late = {
                 act.record_id: reach.reasoning[1]
                 for act, reach in cycle
-                if needed in reach.gives and not _in_time(reach.reasoning[0], act)
+                if needed & reach.gives and not _in_time(reach.reasoning[0], act)
             }
             if late:
                 reason = f"{reason}, or {_LATE}" if records else _LATE
@@ -109,7 +145,7 @@ def _losses(cycle: list[tuple[Step, _Reach]]) -> Iterator[Loss]:
             yield Loss(check, POINTS[check], reason, records, list(dict.fromkeys(gaps)))
 
 
-def _in_time(reasoned_at: int, act: Step) -> bool:
+def _in_time(reasoned_at: int, act: _Node) -> bool:
     assert act.acted_at is not None
     # Records that arrived together gain nothing from an act that is dated in the future.
     together_and_postdated = reasoned_at == act.logged_at < act.acted_at

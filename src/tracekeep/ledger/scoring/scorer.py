@@ -1,45 +1,109 @@
-"""Scoring a proof of a whole Trace. No I/O."""
+"""Scoring a proof of a whole Trace as it is read. The same records always give the same score."""
+
+from collections import Counter
+from typing import Self
 
 from tracekeep.errors import InvalidInputError
+from tracekeep.ledger.content import Fields
 from tracekeep.ledger.leaf import NOTICE_SESSION
 from tracekeep.ledger.note import Checkpoint
+from tracekeep.ledger.record import decode_object
 from tracekeep.ledger.scoring.forecasts import ForecastBook, mean
 from tracekeep.ledger.scoring.model import POINTS, VERSION, Missing, Score
-from tracekeep.ledger.scoring.process import score_cycles
-from tracekeep.ledger.scoring.steps import read_steps
-from tracekeep.ledger.verifier import Opened
+from tracekeep.ledger.scoring.process import Graph
+from tracekeep.ledger.scoring.spool import Spool
+from tracekeep.ledger.scoring.steps import UNFIT, missing_step, read_step
+from tracekeep.ledger.verifier import Opened, ProvenRecord, Verified
 
 
 def score(proof: Opened) -> Score:
-    """Score what `open_proof` returned. The same records always give the same score."""
-    report = proof.report
-    if len(proof.records) != report.tree_size:
-        raise InvalidInputError(
-            f"a score needs the whole Trace, and this proof holds {len(proof.records):,} of its "
-            f"{report.tree_size:,} records; ask for one made with `prove --agent AGENT`"
+    """Score what `open_proof` returned. `score_proof` does both steps in far less memory."""
+    with Scorer() as scorer:
+        for sha256, data in proof.content.items():
+            scorer.content(sha256, data)
+        for record in proof.records:
+            scorer.record(record, None if record.body is None else decode_object(record.body))
+        return scorer.finish(proof)
+
+
+class Scorer:
+    """A sink for the verifier."""
+
+    def __init__(self) -> None:
+        self._graph, self._book, self._spool = Graph(), ForecastBook(), Spool()
+        # A record's content comes after it.
+        self._waiting: tuple[ProvenRecord, Fields | None] | None = None
+        # A record, a field, and the id or hash that an erasure would name; None if encrypted.
+        self._gaps: list[tuple[str, str, str | None]] = []
+        self._refusal = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._spool.close()
+
+    def record(self, record: ProvenRecord, fields: Fields | None) -> None:
+        self._read_waiting()
+        self._waiting = record, fields
+
+    def content(self, sha256: str, data: bytes) -> None:
+        self._spool.put(sha256, data)
+
+    def finish(self, proof: Verified | Opened) -> Score:
+        self._read_waiting()
+        report = proof.report
+        if report.records != report.tree_size:
+            raise InvalidInputError(
+                f"a score needs the whole Trace, and this proof holds {report.records:,} of its "
+                f"{report.tree_size:,} records; ask for one made with `prove --agent AGENT`"
+            )
+        if self._refusal:
+            raise InvalidInputError(self._refusal)
+        cycles = self._graph.finish()
+        points = [cycle.points for cycle in cycles]
+        lost = Counter(loss.check for cycle in cycles for loss in cycle.losses)
+        return Score(
+            version=VERSION,
+            agent_id=report.agent_id,
+            records=report.tree_size,
+            root=Checkpoint.parse(proof.checkpoint).root,
+            process=mean(points),
+            # Any missing record could have been the Acting of a cycle that scored nothing.
+            process_if_missing_lost=mean(points + [0] * (report.erased + report.withheld)),
+            scored_cycles=len(cycles),
+            unscored_cycles=len(self._graph.sessions - {NOTICE_SESSION}) - len(cycles),
+            passed={check: len(cycles) - lost[check] for check in POINTS},
+            forecasts=self._book.finish(),
+            missing=[
+                Missing(record_id, field, _state(key, proof.erased))
+                for record_id, field, key in self._gaps
+            ],
+            cycles=cycles,
         )
-    missing: list[Missing] = []
-    steps, book = [], ForecastBook()
-    for step, fields in read_steps(proof, missing):
-        steps.append(step)
-        if fields:
-            book.read(step.record_id, fields)
-    cycles = score_cycles(steps)
-    points = [cycle.points for cycle in cycles]
-    sessions = {step.session_id for step in steps} - {None, NOTICE_SESSION}
-    lost = [loss.check for cycle in cycles for loss in cycle.losses]
-    return Score(
-        version=VERSION,
-        agent_id=report.agent_id,
-        records=report.tree_size,
-        root=Checkpoint.parse(proof.checkpoint).root,
-        process=mean(points),
-        # Any missing record could have been the Acting of a cycle that would have scored nothing.
-        process_if_missing_lost=mean(points + [0] * (report.erased + report.withheld)),
-        scored_cycles=len(cycles),
-        unscored_cycles=len(sessions) - len(cycles),
-        passed={check: len(cycles) - lost.count(check) for check in POINTS},
-        forecasts=book.finish(),
-        missing=missing,
-        cycles=cycles,
-    )
+
+    def _read_waiting(self) -> None:
+        if self._waiting is None or self._refusal:
+            return
+        (record, fields), self._waiting = self._waiting, None
+        if fields is None:
+            self._absent(record.record_id, "", record.record_id)
+            self._graph.read(missing_step(record))
+            return
+        try:
+            step = read_step(record, fields, self._spool.get, self._absent)
+            self._book.read(record.record_id, fields)
+        except UNFIT as error:
+            # Not raised yet: the proof may turn out to be forged, which is the better answer.
+            self._refusal = f"record {record.record_id} cannot be scored: {error!r:.200}"
+        else:
+            self._graph.read(step)
+
+    def _absent(self, record_id: str, field: str, key: str | None) -> None:
+        self._gaps.append((record_id, field, key))
+
+
+def _state(key: str | None, erased: set[str]) -> str:
+    if key is None:
+        return "encrypted"
+    return "erased" if key in erased else "withheld"

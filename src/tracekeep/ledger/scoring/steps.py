@@ -1,16 +1,15 @@
 """Boiling each record down to the evidence that it gives. An empty record gives none. No I/O."""
 
-from collections.abc import Iterator
-from enum import IntFlag, auto
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.claims import claims_in, resolve_content
-from tracekeep.ledger.content import Fields, content_refs
-from tracekeep.ledger.errors import InvalidRecordError
-from tracekeep.ledger.record import links_of, parse_record
-from tracekeep.ledger.scoring.model import Missing
-from tracekeep.ledger.verifier import Opened, ProvenRecord
+from tracekeep.ledger.claims import claims_in, put_content
+from tracekeep.ledger.content import Fields, ref_slots
+from tracekeep.ledger.record import links_of
+from tracekeep.ledger.schema import VERSIONS
+from tracekeep.ledger.verifier import ProvenRecord
+
+UNFIT = (AttributeError, KeyError, TypeError, ValueError)
 
 _ALTERNATIVES = ("alternatives", "dissent", "counterfactual", "contingencies", "options")
 # Sources that say where a record came from, and bring it no data.
@@ -20,17 +19,17 @@ _FAILED = ("failure", "denied", "timeout", "cancelled")
 _BLANK_JSON = {"{}", "[]", "null", '""'}  # As schema 0.3 writes an empty value.
 
 
-class Gives(IntFlag):
-    OBSERVATION = auto()
-    DATA = auto()
-    ALTERNATIVES = auto()
-    CONFIDENCE = auto()
-    REASONING = auto()
-    REFLECTION = auto()
-
-
-NOTHING = Gives(0)
-ANYTHING = ~NOTHING
+# What a record can give, as bits. An IntFlag is too slow for once per link.
+OBSERVATION, DATA, ALTERNATIVES, CONFIDENCE, REASONING, REFLECTION = (1 << bit for bit in range(6))
+NOTHING, ANYTHING = 0, 63
+_MIGHT_GIVE = {
+    ("Observing", "trigger_payload"): OBSERVATION,
+    ("ToolCalling", "output_payload"): DATA,
+    ("Delegating", "result"): DATA,
+    ("Thinking", "output_payload"): REASONING | ALTERNATIVES | CONFIDENCE,
+    ("Reflecting", "output_payload"): REFLECTION,
+    ("Acting", "parameters.$content"): ALTERNATIVES | CONFIDENCE,
+}
 
 
 class Step(NamedTuple):
@@ -39,50 +38,44 @@ class Step(NamedTuple):
     logged_at: int
     acted_at: int | None  # For an Acting, the time that it states.
     links: list[str]
-    gives: Gives
-    might_give: Gives  # If what is missing were here.
+    gives: int
+    might_give: int  # If what is missing were here.
 
 
-def read_steps(opened: Opened, missing: list[Missing]) -> Iterator[tuple[Step, Fields]]:
-    for record in opened.records:
-        if record.body is None:
-            missing.append(Missing(record.record_id, "", _state(opened, record.record_id)))
-            yield Step(record.record_id, None, record.logged_at, None, [], NOTHING, ANYTHING), {}
-        else:
-            yield _step(opened, record, record.body, missing)
+def missing_step(record: ProvenRecord) -> Step:
+    return Step(record.record_id, None, record.logged_at, None, [], NOTHING, ANYTHING)
 
 
-def _step(
-    opened: Opened, record: ProvenRecord, body: bytes, missing: list[Missing]
-) -> tuple[Step, Fields]:
-    try:
-        fields = parse_record(body).fields
-    except InvalidRecordError as error:
-        raise InvalidInputError(f"record {record.record_id} cannot be scored: {error}") from None
-    known = len(missing)
-    readable = {
-        ref["sha256"]: opened.content[ref["sha256"]]
-        for ref in content_refs(fields).values()
-        if "enc" not in ref and ref["sha256"] in opened.content
-    }
+def read_step(
+    record: ProvenRecord,
+    fields: Fields,
+    content: Callable[[str], bytes | None],
+    absent: Callable[[str, str, str | None], None],
+) -> Step:
+    """Put the record's content into `fields`, and tell `absent` of each piece that is not there.
 
-    def absent(path: str, ref: Fields) -> None:
-        state = "encrypted" if "enc" in ref else _state(opened, ref["sha256"])
-        missing.append(Missing(record.record_id, path, state))
-
-    resolve_content(fields, readable, absent)
-    behavior = fields["behavior"]
+    The schema is not checked again, so that a stricter one never changes a score. A record that
+    is too far from it raises one of `UNFIT`.
+    """
+    behavior, session_id, might = fields["behavior"], fields["session_id"], NOTHING
+    if fields["schema_version"] not in VERSIONS:
+        raise ValueError(f"this release knows no schema {fields['schema_version']!r:.40}")
     acted_at = fields["client_ts_utc"] if behavior == "Acting" else None
-    might = _might_give(behavior, [gap.field for gap in missing[known:]])
-    links, session_id = _links(fields), fields["session_id"]
-    step = Step(
+    if type(session_id) is not str or (behavior == "Acting" and type(acted_at) is not int):
+        raise TypeError("its session_id or client_ts_utc has the wrong type")
+    for holder, key, path in ref_slots(fields):
+        digest = None if "enc" in holder[key] else holder[key]["sha256"]
+        if digest is not None and (data := content(digest)) is not None:
+            put_content(fields, holder, key, path, data)
+            continue
+        holder[key] = None
+        inner = path == "model_invocation.internal_reasoning"
+        might |= REASONING if inner else _MIGHT_GIVE.get((behavior, path), NOTHING)
+        absent(record.record_id, path, digest)
+    links = _links(fields)
+    return Step(
         record.record_id, session_id, record.logged_at, acted_at, links, _gives(fields), might
     )
-    return step, fields
-
-
-def _state(opened: Opened, key: str) -> str:
-    return "erased" if key in opened.erased else "withheld"
 
 
 def _links(fields: Fields) -> list[str]:
@@ -92,26 +85,27 @@ def _links(fields: Fields) -> list[str]:
     return [link.lower() for link in (*links_of(fields), *cited) if link]
 
 
-def _gives(fields: Fields) -> Gives:
+def _gives(fields: Fields) -> int:
     behavior, gives = fields["behavior"], NOTHING
-    sources = [one for one in fields.get("sources", ()) if one["kind"] not in _PROVENANCE]
-    cites = any(has_substance(source["ref"]) for source in sources)
+    cites = "sources" in fields and any(
+        has_substance(one["ref"]) for one in fields["sources"] if one["kind"] not in _PROVENANCE
+    )
     if behavior == "Observing":
         seen = fields.get("trigger_payload", fields["trigger_payload_summary"])
-        gives |= Gives.OBSERVATION if cites or has_substance(seen) else NOTHING
+        gives |= OBSERVATION if cites or has_substance(seen) else NOTHING
     elif cites or _brought_data(fields):
-        gives |= Gives.DATA
+        gives |= DATA
     if _reasons(fields):
-        gives |= Gives.REASONING
+        gives |= REASONING
     if behavior == "Reflecting" and has_substance(fields["output_payload"]):
-        gives |= Gives.REFLECTION
+        gives |= REFLECTION
     for path, claims in claims_in(fields) if behavior in _DECIDING else ():
         # Among an act's parameters, `options` are settings.
         names = _ALTERNATIVES[:-1] if path == "parameters." else _ALTERNATIVES
-        if any(has_substance(claims[name]) for name in names if name in claims):
-            gives |= Gives.ALTERNATIVES
+        if any(map(has_substance, map(claims.get, claims.keys() & names))):
+            gives |= ALTERNATIVES
         if is_probability(claims.get("confidence")) or is_probability(claims.get("probability")):
-            gives |= Gives.CONFIDENCE
+            gives |= CONFIDENCE
     return gives
 
 
@@ -129,23 +123,6 @@ def _reasons(fields: Fields) -> bool:
         return has_substance([step["description"] for step in fields["steps"]])
     inner = fields.get("model_invocation", {}).get("internal_reasoning")
     return fields["behavior"] != "Acting" and has_substance(inner)
-
-
-def _might_give(behavior: str, absent_paths: list[str]) -> Gives:
-    claims = Gives.ALTERNATIVES | Gives.CONFIDENCE
-    by_place = {
-        ("Observing", "trigger_payload"): Gives.OBSERVATION,
-        ("ToolCalling", "output_payload"): Gives.DATA,
-        ("Delegating", "result"): Gives.DATA,
-        ("Thinking", "output_payload"): Gives.REASONING | claims,
-        ("Reflecting", "output_payload"): Gives.REFLECTION,
-        ("Acting", "parameters.$content"): claims,
-        (behavior, "model_invocation.internal_reasoning"): Gives.REASONING,
-    }
-    might = NOTHING
-    for path in absent_paths:
-        might |= by_place.get((behavior, path), NOTHING)
-    return might
 
 
 def has_substance(value: Any) -> bool:
