@@ -12,7 +12,7 @@ from asn1crypto import cms, parser, tsp  # type: ignore[import-untyped]
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, padding
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from tracekeep.ledger.anchors.service import Attested, Forged
 
@@ -72,14 +72,16 @@ def _check_status(status: dict[str, Any]) -> None:
 
 
 def _certificate(enclosed: Any, name: Any, attributes: dict[str, Any]) -> x509.Certificate:
-    # Exactly one: a twin with the same issuer and serial could lend the signer its name and uses.
-    (found,) = (
+    signers = [
         one.dump()
-        for one in enclosed
+        for one in enclosed or ()
         if one.name == "certificate"
         and one.chosen.serial_number == name["serial_number"].native
         and one.chosen.issuer == name["issuer"]
-    )
+    ]
+    if len(signers) != 1:  # A twin with that issuer and serial could lend its name and uses.
+        raise Forged("the timestamp does not enclose exactly one certificate of its signer")
+    (found,) = signers
     named = attributes.get("signing_certificate_v2") or attributes["signing_certificate"]
     identifier = named["certs"][0].native
     algorithm = identifier.get("hash_algorithm", {"algorithm": "sha1"})["algorithm"]
@@ -95,13 +97,14 @@ def _check_signature(
     if hashlib.new(digest_name, content).digest() != attributes["message_digest"].native:
         raise InvalidSignature
     digest = getattr(hashes, digest_name.upper())()
-    scheme = {
-        "ecdsa": (ec.ECDSA(digest),),
-        "rsassa_pkcs1v15": (padding.PKCS1v15(), digest),
-        "rsassa_pss": (padding.PSS(padding.MGF1(digest), padding.PSS.AUTO), digest),
-        "ed25519": (),
-    }[signer["signature_algorithm"].signature_algo]
     key: Any = certificate.public_key()
+    scheme: tuple[object, ...] = ()  # Edwards keys take none.
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        scheme = (ec.ECDSA(digest),)
+    elif signer["signature_algorithm"]["algorithm"].native == "rsassa_pss":
+        scheme = (padding.PSS(padding.MGF1(digest), padding.PSS.AUTO), digest)
+    elif isinstance(key, rsa.RSAPublicKey):
+        scheme = (padding.PKCS1v15(), digest)
     # The attributes are signed as a SET, though they are sent under another tag.
     key.verify(signer["signature"].native, b"\x31" + signer["signed_attrs"].dump()[1:], *scheme)
 
