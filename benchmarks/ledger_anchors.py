@@ -1,4 +1,4 @@
-"""Anchoring, scoring and exporting, at a usual size and ten times that: `make bench-anchors`.
+"""Anchoring, at a usual size and well past it: `make bench-anchors`.
 
 The services are those of `make test-services`, on loopback, so the times leave out the network.
 """
@@ -51,25 +51,6 @@ def anchoring(folder, agents, endpoints, witness, trust):
         )
 
 
-def scoring(folder, cycles):
-    with Ledger(folder / "data") as ledger:
-        for number in range(cycles):
-            cycle = ledger.cycle("ada")
-            cycle.observing("A reading", {"number": number})
-            cycle.tool_calling("history", number, {"days": number})
-            cycle.thinking(f"Thought {number}", alternatives=["even odds"])
-            cycle.forecast(f"Day {number}?", number % 100 / 100)
-            cycle.resolve(f"Day {number}?", number % 3 == 0)
-            cycle.reflecting(f"Reflection {number}")
-        actions = {
-            "score": lambda: ledger.score("ada"),
-            "export": lambda: ledger.export("ada", folder / "public"),
-            "verify the folder": lambda: verify(folder / "public", ledger.key()),
-        }
-        for name, action in actions.items():
-            print(f"{name}, {cycles:,} cycles: {seconds(action):.2f} s")
-
-
 def main(folder):
     os.environ.update(HOME=str(folder), XDG_STATE_HOME=str(folder))
     with (
@@ -81,8 +62,6 @@ def main(folder):
         for agents in (1, 100, 1000):
             endpoints = (tsa.endpoint, witness.endpoint, node.account().endpoint)
             anchoring(folder / f"agents-{agents}", agents, endpoints, witness, trust)
-    for cycles in (1000, 10_000):
-        scoring(folder / f"cycles-{cycles}", cycles)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,11 @@ def inert(text: str) -> str:
     return re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_line(text: str) -> str:
+    """The same, where the text must not be able to add lines of its own."""
+    return inert(text).replace("\n", "\\n")
+
+
 def plain(text: str) -> str:
     """The same, for a document, where a terminal's colours are only noise."""
     return inert(re.sub(_COLOURS, "", text) if "\x1b" in text else text)

@@ -92,7 +92,7 @@ def chosen_trust() -> "Trust":
 
     meta = click.get_current_context().meta
     roots = {name: meta[f"ledger.{name}"] for name in ("tsa_cert", "witness_key", "chain_rpc")}
-    return Trust(**roots, level=meta["ledger.level"].replace("-", " "))
+    return Trust(**roots, level=meta["ledger.level"])
 
 
 def chosen_ledger(agent_key: str | None = None) -> "Ledger":

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.model import TreeProof as TreeProof
     from tracekeep.ledger.proof_files import open_proof as open_proof
     from tracekeep.ledger.proof_files import save_proof as save_proof
+    from tracekeep.ledger.proof_files import score_proof as score_proof
     from tracekeep.ledger.proof_files import verify as verify
     from tracekeep.ledger.reader import Erasure as Erasure
     from tracekeep.ledger.reader import LedgerReader as LedgerReader
@@ -81,7 +82,7 @@ _EXPORTS = {
     ),
     "log": ("Log",),
     "model": ("Ack", "Agent", "Owner", "TreeProof"),
-    "proof_files": ("open_proof", "save_proof", "verify"),
+    "proof_files": ("open_proof", "save_proof", "score_proof", "verify"),
     "reader": ("Erasure", "LedgerReader", "StoredRecord"),
     "record": ("links_of",),
     "report": ("Anchored", "Fault", "Report"),

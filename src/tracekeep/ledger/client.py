@@ -204,10 +204,9 @@ class Ledger:
 
     def score(self, agent: str) -> "Score":
         """Score an agent, from a proof of its whole Trace as anyone else would."""
-        from tracekeep.ledger.proof_files import open_proof
-        from tracekeep.ledger.scoring.scorer import score
+        from tracekeep.ledger.proof_files import score_proof
 
-        return score(open_proof(self.proof(agent=agent), self.keys()))
+        return score_proof(self.proof(agent=agent), self.keys())[1]
 
     # Proving
 

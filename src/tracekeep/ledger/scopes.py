@@ -35,6 +35,7 @@ class _Record(Judge):
         self._target = (scope.record_id or "").lower()
         self._seen: set[str] = set()
         self._cited: dict[str, int] = {}
+        self._held: dict[str, int] = {}
         self._links_hidden = False
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
@@ -43,6 +44,7 @@ class _Record(Judge):
         if self.scope.kind == "record" or leaf.kind == NOTICE:
             return record_id == self._target
         self._links_hidden |= fields is None
+        self._held[record_id] = leaf.position
         for link in links_of(fields or {}):
             self._cited.setdefault(link.lower(), leaf.position)
         return True
@@ -50,13 +52,16 @@ class _Record(Judge):
     def finish(self) -> tuple[bool, str]:
         if self._target not in self._seen:
             self.fault("removed", f"record {self._target} is not in the proof", -1)
-        for link, position in self._cited.items():
-            if link not in self._seen:
-                self.fault("removed", f"this record cites {link}, which is missing", position)
+        missing = {link: at for link, at in self._cited.items() if link not in self._seen}
+        for link, position in missing.items():
+            self.fault("removed", f"this record cites {link}, which is missing", position)
         if self.scope.kind == "record":
             return True, "it claims one record, and nothing about the rest of the Trace"
         if self._links_hidden:
             return False, "a record without its body does not show what it was built on"
+        for record_id, position in () if missing else self._held.items():
+            if record_id != self._target and record_id not in self._cited:
+                self.fault("inserted", "this record is not upstream of the one proved", position)
         return True, "every link leads to a record in the proof"
 
 

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 from tracekeep.compression import decompress
-from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import id_range
 from tracekeep.query.candidates import COLUMNS, Candidate, Filters, Found
 from tracekeep.query.connection import IndexReader
@@ -54,12 +53,9 @@ class Regex:
     may_be_in: Callable[[bytes], bool] | None = None
 
     def __init__(self, pattern: str) -> None:
-        import regex  # Unlike `re`, it can stop in the middle of a match that takes too long.
+        from tracekeep.query.patterns import compiled
 
-        try:
-            self._pattern = regex.compile(pattern, regex.MULTILINE)
-        except (regex.error, ValueError, RecursionError, OverflowError) as error:
-            raise InvalidInputError(f"{pattern!r} is not a regular expression: {error}") from None
+        self._pattern = compiled(pattern)
 
     def is_in(self, text: str, seconds: float | None) -> bool:
         return self._pattern.search(text, timeout=seconds) is not None
