@@ -30,7 +30,7 @@ def servers(where, count=1):
     """Yield an API key, and the URLs of servers on one ledger."""
     with LedgerAdmin(where) as admin:
         _, api_key = admin.owners.add("bench")
-    place = ("--data", where) if isinstance(where, Path) else ("--ledger", where)
+    place = ("--data" if isinstance(where, Path) else "--ledger", where)
     serve = ("-m", "tracekeep", "serve", *place, "--port", "0", "--rate-limit", "1000000")
     with ExitStack() as stack:
         yield api_key, [stack.enter_context(embedded.running(*serve)) for _ in range(count)]

@@ -252,7 +252,7 @@ def test_the_client_names_a_bad_key_and_an_absent_server(server, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(UnavailableError, match=f"cannot reach {url}"):
-            Ledger(url, api_key="sl_any").append(thought())
+            Ledger(url.replace("//", "//proxy:password@"), api_key="sl_any").append(thought())
 
 
 def wrapped(filler, **fields):
