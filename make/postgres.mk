@@ -4,10 +4,12 @@
 
 test-services: test-postgres
 
+NO_STORE_TESTS := %/test_fuzz.py %/test_merkle.py %/test_notes.py
+
 # What only PostgreSQL can do wrong, and then the ledger's own tests once more.
 test-postgres: .venv/installed .tools/postgres ledger-tools
 	.venv/bin/pytest --numprocesses auto --store postgres \
-		tests/ledger/postgres_only/on_*.py $(filter-out %/test_merkle.py,$(wildcard tests/ledger/test_*.py))
+		tests/ledger/postgres_only/on_*.py $(filter-out $(NO_STORE_TESTS),$(wildcard tests/ledger/test_*.py))
 
 # A link to the folder of the server's programs: those installed, else conda-forge's or Debian's.
 # Root runs them as `nobody`, who may have no way into this folder, so root's go elsewhere.
