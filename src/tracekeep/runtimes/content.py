@@ -1,10 +1,15 @@
 """Message content, which runtimes write as a string or as a list of typed parts."""
 
+import re
 from typing import Any
 
-from tracekeep.runtimes.calls import readable
+import msgspec
+
+from tracekeep.runtimes.calls import readable, string_at
+from tracekeep.runtimes.decoding import recover
 
 _IMAGES = ("image", "input_image", "local_image", "inputImage")
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?").fullmatch
 
 
 def text_and_images(content: Any) -> tuple[str, bool]:
@@ -26,7 +31,22 @@ def text_and_images(content: Any) -> tuple[str, bool]:
     return "\n".join(texts), images
 
 
+def has_image(attachments: list[Any] | None, type_member: str) -> bool:
+    media_types = (string_at(each, type_member) or "" for each in attachments or ())
+    return any(each.startswith("image/") for each in media_types)
+
+
 def whole_number(value: Any, scale: int = 1) -> int | None:
-    """A count or duration from a field of no fixed type."""
+    """A count or duration from a field of no fixed type, in which it may be text."""
+    if isinstance(value, str) and _NUMBER(value):
+        value = float(value)
     number = value * scale if type(value) in (int, float) else -1
     return round(number) if 0 <= number < 2**40 else None
+
+
+def decoded(raw: msgspec.Raw) -> Any:
+    """A field that was left undecoded, because it is seldom needed."""
+    try:
+        return msgspec.json.decode(raw) if raw else None
+    except (msgspec.DecodeError, UnicodeDecodeError):  # A lone surrogate, or bad bytes.
+        return recover(b'{"value":%s}' % bytes(raw))[0][0]["value"]

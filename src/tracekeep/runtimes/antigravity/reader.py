@@ -9,6 +9,8 @@ from msgspec import Struct, field
 from tracekeep.model import roles
 from tracekeep.runtimes.base import ABRIDGED
 from tracekeep.runtimes.calls import Tools, readable, string_at
+from tracekeep.runtimes.content import has_image
+from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.reader import Reader, SideFiles
 
 _TOOLS = Tools({"run_command": "CommandLine"}, {}, "Cwd")
@@ -88,11 +90,10 @@ class AntigravityReader(Reader):
         timeline.open_loop(rule)
         self.waiting.clear()
         wrapped = _REQUEST(text)
-        types = (string_at(each, "mime_type") or "" for each in step.media or ())
-        images = any(each.startswith("image/") for each in types)
+        images = has_image(step.media, "mime_type")
         timeline.ask(wrapped[1].strip() if wrapped else text, rule, images).heuristic = True
         if wrapped and (added := wrapped[2].strip()):
-            timeline.add(roles.CONTEXT, added, "marker", True).variant = "environment"
+            add_marked(timeline, (roles.CONTEXT, "environment"), added)
 
     def _reply(self, step: Step) -> None:
         timeline, rule = self.timeline, "antigravity.planner_response"

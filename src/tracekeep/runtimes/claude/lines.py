@@ -5,6 +5,14 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from tracekeep.model.facts import Count, Usage
+from tracekeep.runtimes.calls import Tools
+
+TOOLS = Tools({"Bash": "command", "PowerShell": "command"}, {"Agent": "prompt", "Task": "prompt"})
+# The model of a reply that the runtime wrote itself.
+SYNTHETIC = "<synthetic>"
+# How the runtime's words begin when a person stopped it, and after a compaction.
+INTERRUPTION = "[Request interrupted by user"
+SUMMARY = "This session is being continued from a previous"
 
 
 class CacheCreation(Struct, gc=False):
@@ -56,6 +64,12 @@ class Message(Struct, gc=False):
     model: str | None = None
     stop_reason: str | None = None
     usage: Tokens | None = None
+
+    def blocks(self) -> list[Block]:
+        return [Block("text", self.content)] if isinstance(self.content, str) else self.content
+
+    def text(self) -> str:
+        return "\n".join(block.text for block in self.blocks() if block.text)
 
 
 class ToolResult(Struct, gc=False, rename="camel"):

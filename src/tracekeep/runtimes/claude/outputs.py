@@ -2,14 +2,14 @@
 
 import re
 
-import msgspec
 from msgspec import Struct
 
 from tracekeep.model import roles
 from tracekeep.model.facts import Item
 from tracekeep.runtimes.claude import agent_key
 from tracekeep.runtimes.claude.lines import Block, Line, ToolResult
-from tracekeep.runtimes.content import text_and_images, whole_number
+from tracekeep.runtimes.content import decoded, text_and_images, whole_number
+from tracekeep.runtimes.items import use_saved_output
 from tracekeep.runtimes.markers import tagged
 from tracekeep.runtimes.reader import SideFiles
 from tracekeep.runtimes.timeline import Timeline, remember
@@ -23,6 +23,8 @@ class Outputs(Struct):
     # A task's id -> the key of the subagent that it is, or the id of the call that started it.
     agents: dict[str, str] = {}
     tasks: dict[str, str] = {}
+    # Some releases write a result before its call: call id -> (item id, exit code, subagent).
+    early: dict[str, tuple[int, int | None, str | None]] = {}
 
     def result(self, timeline: Timeline, line: Line, block: Block, side_files: SideFiles) -> None:
         text, images = text_and_images(block.content)
@@ -30,38 +32,34 @@ class Outputs(Struct):
         item.failed = block.is_error
         if images:
             item.has_images = True
-        if block.is_error and timeline.is_shell_call(block.tool_use_id):
-            header = _EXIT_CODE(text)
-            item.exit_code = int(header[1]) if header else None
+        header = _EXIT_CODE(text) if block.is_error else None
+        exit_code, call_id, child = int(header[1]) if header else None, block.tool_use_id, None
+        if header and timeline.is_shell_call(call_id):
+            item.exit_code = exit_code
         if saved := _SAVED_TO(text):
-            item.truncated = True
-            if whole := side_files(saved[1]):
-                item.text = whole[1].decode(errors="replace")
-                timeline.witness(item.item_id, whole[0])
+            use_saved_output(timeline, item, saved[1], side_files)
         if isinstance(line.tool_use_result, ToolResult):
-            self._add_notes(timeline, line, line.tool_use_result, item, block.tool_use_id)
+            _add_notes(line, line.tool_use_result, item)
+            child = self._started(line, line.tool_use_result, call_id)
+        if item.call_item_id is None and call_id:
+            remember(self.early, call_id, (item.item_id, exit_code, child), _TASKS_REMEMBERED)
+        elif item.call_item_id is not None and child:
+            timeline.amend(item.call_item_id, other_session=child)
 
-    def _add_notes(
-        self, timeline: Timeline, line: Line, notes: ToolResult, item: Item, call_id: str | None
-    ) -> None:
-        if line.is_virtual and not item.text:
-            streams = [msgspec.json.decode(raw) for raw in (notes.stdout, notes.stderr) if raw]
-            item.text = text_and_images([stream for stream in streams if stream])[0]
-        if notes.total_duration_ms is not None or notes.duration_ms is not None:
-            item.duration_ms = whole_number(notes.total_duration_ms or notes.duration_ms)
-            item.output_tokens = whole_number(notes.total_tokens)
-        if isinstance(notes.truncated, bool):
-            item.truncated = notes.truncated
-        if isinstance(notes.code, int) and notes.code >= 400:
-            item.failed = True
-        task = notes.background_task_id or notes.task_id
+    def pair_early(self, timeline: Timeline, call_id: str, call: Item) -> None:
+        output_id, exit_code, call.other_session = self.early.pop(call_id)
+        shell = call.role == roles.SHELL_CALL
+        timeline.amend(output_id, call_item_id=call.item_id, exit_code=exit_code if shell else None)
+
+    def _started(self, line: Line, notes: ToolResult, call_id: str | None) -> str | None:
+        """Note the work that a call started. Return its key if that is a subagent."""
         if isinstance(notes.agent_id, str):
             child = agent_key(notes.agent_id, line.session_id)
             remember(self.agents, notes.agent_id, child, _TASKS_REMEMBERED)
-            if item.call_item_id is not None:
-                timeline.amend(item.call_item_id, other_session=child)
-        elif isinstance(task, str) and call_id:
+            return child
+        if isinstance(task := notes.background_task_id or notes.task_id, str) and call_id:
             remember(self.tasks, task, call_id, _TASKS_REMEMBERED)
+        return None
 
     def notification(self, timeline: Timeline, text: str, heuristic: bool) -> None:
         rule = "claude.task_notification"
@@ -76,3 +74,16 @@ class Outputs(Struct):
         else:
             item = timeline.add(roles.NOTICE, text, rule)
         item.heuristic = heuristic
+
+
+def _add_notes(line: Line, notes: ToolResult, output: Item) -> None:
+    if line.is_virtual and not output.text:
+        streams = [decoded(raw) for raw in (notes.stdout, notes.stderr)]
+        output.text = text_and_images([stream for stream in streams if stream])[0]
+    if notes.total_duration_ms is not None or notes.duration_ms is not None:
+        output.duration_ms = whole_number(notes.total_duration_ms or notes.duration_ms)
+        output.output_tokens = whole_number(notes.total_tokens)
+    if isinstance(notes.truncated, bool):
+        output.truncated = notes.truncated
+    if isinstance(notes.code, int) and notes.code >= 400:
+        output.failed = True

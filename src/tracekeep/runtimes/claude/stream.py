@@ -9,18 +9,24 @@ from msgspec.structs import asdict
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Count, Usage
 from tracekeep.runtimes import totals
-from tracekeep.runtimes.calls import Tools
-from tracekeep.runtimes.claude.lines import Block, Line, Message, Tokens
+from tracekeep.runtimes.claude.lines import (
+    INTERRUPTION,
+    SUMMARY,
+    SYNTHETIC,
+    TOOLS,
+    Line,
+    Message,
+    Tokens,
+)
 from tracekeep.runtimes.claude.outputs import Outputs
+from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import marker_of
 from tracekeep.runtimes.reader import Reader, SideFiles
 
-_TOOLS = Tools({"Bash": "command", "PowerShell": "command"}, {"Agent": "prompt", "Task": "prompt"})
 _SILENT = frozenset({
     "auth_status", "control_request", "control_response", "keep_alive", "prompt_suggestion",
     "rate_limit_event", "stream_event", "tool_progress", "tool_use_summary",
 })  # fmt: skip
-_SUMMARY = "This session is being continued from a previous conversation"
 _RULE = "claude.stream"
 
 
@@ -107,10 +113,10 @@ class StreamReader(Reader):
         self.unprinted |= inner
         if not inner:
             self._run()
-        generated = message.model != "<synthetic>"
-        for block in _blocks(message):
+        generated = message.model != SYNTHETIC
+        for block in message.blocks():
             if block.type.endswith("tool_use"):
-                timeline.use_tool(block.id, block.name, block.input, _RULE, _TOOLS)
+                timeline.use_tool(block.id, block.name, block.input, _RULE, TOOLS)
             elif block.type.endswith("thinking"):
                 timeline.reason(block.thinking, "full", _RULE)
             elif block.text and generated and not inner:
@@ -129,20 +135,20 @@ class StreamReader(Reader):
         self.timeline.count(response, model, usage)
 
     def _user(self, line: Event, message: Message, side_files: SideFiles) -> None:
-        timeline, blocks = self.timeline, _blocks(message)
+        timeline, blocks = self.timeline, message.blocks()
         for block in blocks:
             if block.type == "tool_result":
                 Outputs().result(timeline, Line(), block, side_files)
-        text = "\n".join(block.text for block in blocks if block.text)
+        text = message.text()
         if not text:
             return
         if line.parent_tool_use_id is not None:
             timeline.add(roles.SUBAGENT_ACTIVITY, text, _RULE)
-        elif text.startswith(_SUMMARY):
+        elif text.startswith(SUMMARY):
             timeline.add(roles.COMPACTION_SUMMARY, text, "marker", True)
         elif marker := marker_of(text):
-            timeline.add(marker[0], text, "marker", True).variant = marker[1]
-        elif line.is_synthetic or text.startswith("[Request interrupted by user"):
+            add_marked(timeline, marker, text)
+        elif line.is_synthetic or text.startswith(INTERRUPTION):
             timeline.add(roles.NOTICE, text, _RULE)
         else:  # Printed only with --replay-user-messages.
             self._run()
@@ -193,8 +199,3 @@ class StreamReader(Reader):
                 for usage in seen:
                     rest = totals.beyond(rest, usage)
                 timeline.count(None, model, rest, in_loop=False)
-
-
-def _blocks(message: Message) -> list[Block]:
-    content = message.content
-    return [Block("text", content)] if isinstance(content, str) else content

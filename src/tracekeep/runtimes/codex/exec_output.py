@@ -12,7 +12,7 @@ from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, ExitCode, Usage
 from tracekeep.runtimes import shell, totals
 from tracekeep.runtimes.calls import json_list, readable, string_at
-from tracekeep.runtimes.codex.lines import Tokens
+from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Tokens
 from tracekeep.runtimes.content import text_and_images
 from tracekeep.runtimes.reader import Reader, SideFiles
 
@@ -61,8 +61,6 @@ class _Turn(Struct):
     events: list[tuple[int, Event]] = []
     # The Session's input tokens by its end.
     total: float = math.inf
-    # Other threads' runs may have been appended to the file, and have totals of their own.
-    thread: int = 0
 
 
 class ExecReader(Reader):
@@ -73,8 +71,6 @@ class ExecReader(Reader):
 
     turns: list[_Turn] = field(default_factory=list)
     new_file: bool = True
-    threads: dict[str | None, int] = field(default_factory=dict)
-    thread: int = 0
     reported: Usage = totals.NOTHING
 
     def begin_source(self, name: str, kind: str) -> None:
@@ -87,12 +83,11 @@ class ExecReader(Reader):
             return f"item/{line.item.type}"
         if line.type == "thread.started":
             self.timeline.identify("codex.thread_started")
-            self.thread = self.threads.setdefault(line.thread_id, len(self.threads))
             self.new_file = True
         if self.new_file:
-            self.turns.append(_Turn(thread=self.thread))
+            self.turns.append(_Turn())
         elif line.type == "turn.started":
-            self.turns.append(_Turn(total=self.turns[-1].total, thread=self.thread))
+            self.turns.append(_Turn(total=self.turns[-1].total))
         self.new_file = False
         self.turns[-1].events.append((self.timeline.record_id, line))
         if line.usage is not None:
@@ -101,9 +96,7 @@ class ExecReader(Reader):
 
     def finish(self) -> Iterator[Callable[[], None]]:
         timeline = self.timeline
-        for turn in sorted(self.turns, key=lambda turn: (turn.thread, turn.total)):
-            if turn.thread != self.thread:
-                self.thread, self.reported = turn.thread, totals.NOTHING
+        for turn in sorted(self.turns, key=lambda turn: turn.total):
             timeline.leave_ended_loop()
             timeline.tool_calls.clear()  # Each run numbers its items from 0.
             for record_id, event in turn.events:
@@ -155,7 +148,7 @@ class ExecReader(Reader):
         text = work.aggregated_output or string_at(work.error, "message") or result
         item = timeline.output(work.id, text_and_images(text)[0], _RULE)
         item.exit_code = work.exit_code
-        item.failed = {"completed": False, "failed": True, "declined": True}.get(work.status or "")
+        item.failed = FAILED_BY_STATUS.get(work.status or "")
 
     def _begin(self, work: Work) -> int:
         name, arguments, fragments = work.type, work.arguments, None

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from tracekeep.model.facts import Count, ExitCode, Usage
 
+FAILED_BY_STATUS = {"completed": False, "failed": True, "declined": True}
+
 
 class Tokens(Struct, gc=False):
     input_tokens: Count | None = None

@@ -18,6 +18,7 @@ _HEADER_FACT = re.compile(
     re.M,
 )
 _TRUNCATED = "Warning: truncated output"
+_TOKENS_BEFORE_CUT = re.compile(rf"{_TRUNCATED} \(original token count: (\d{{1,9}})\)").match
 _TRUNCATED_ON_DISK = "... command output truncated for persistence ..."
 _SANDBOX_FAILURE = re.compile(r"failed in sandbox(?:[^\n]*?exit code: (-?\d{1,9})\b)?").match
 _FAILURES = ("Script failed", "apply_patch verification failed")
@@ -48,7 +49,7 @@ class _Wrapper(Struct, gc=False):
     metadata: "_Wrapper | None" = None
 
 
-_decode_wrapper = msgspec.json.Decoder(_Wrapper).decode
+_decode_wrapper = msgspec.json.Decoder(_Wrapper, strict=False).decode
 
 
 def parse(written: Any) -> Output:
@@ -58,6 +59,7 @@ def parse(written: Any) -> Output:
     parts = written if isinstance(written, list) else [written]
     header, texts = "", []
     exit_codes: list[int] = []
+    uncut_tokens = None
     for position, part in enumerate(parts):
         text, images = (part, False) if isinstance(part, str) else text_and_images([part or ""])
         found.images |= images
@@ -70,6 +72,7 @@ def parse(written: Any) -> Output:
                 _read_header(header, found)
         if text.startswith(_TRUNCATED):
             found.truncated = True
+            uncut_tokens = int(stated[1]) if (stated := _TOKENS_BEFORE_CUT(text)) else None
             text = text.partition("\n\n")[2] if position and "\n\n{" in text[:200] else text
         # A command's own output may be JSON too, and says nothing of how the command ended.
         if text.startswith(('{"', "{\n")) and (position or not header):
@@ -77,6 +80,8 @@ def parse(written: Any) -> Output:
         if text:
             texts.append(text)
     found.text = "\n".join(texts) or header
+    if found.tokens is None:
+        found.tokens = uncut_tokens
     if len(exit_codes) == 1:
         found.exit_code = exit_codes[0]
     if found.broke or exit_codes or found.exit_code is not None:

@@ -14,19 +14,19 @@ from msgspec import Struct
 from tracekeep.runtimes import shell
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex import output_text
-from tracekeep.runtimes.codex.lines import Payload
+from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Payload
 from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.items import in_background
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _SHELL_TOOLS = ("exec_command", "shell_command", "shell", "local_shell", "container.exec")
 _STARTED_BY_AGENT = (None, "agent", "unified_exec_startup")
-_FAILED_BY_STATUS = {"completed": False, "failed": True, "declined": True}
 _OUTPUTS_REMEMBERED = 2000
 
 
 class Tools(Struct):
-    # Call id -> its output's item id, whether an event wrote it, and whether that had text.
-    outputs: dict[str, tuple[int, bool, bool]] = {}
+    # Call id -> its output's item id and, if an event wrote it, the facts that that lacked.
+    outputs: dict[str, tuple[int, list[str] | None]] = {}
     # Whether tools that the running script called have reported their own endings.
     script_reported: bool = False
 
@@ -54,13 +54,12 @@ class Tools(Struct):
     def output(self, timeline: Timeline, payload: Payload) -> None:
         found = output_text.parse(payload.tools if payload.output is None else payload.output)
         call_id = payload.call_id or ""
-        item_id, by_event, has_text = self.outputs.get(call_id, (0, False, False))
-        if by_event:
+        item_id, unsaid = self.outputs.get(call_id, (0, None))
+        if unsaid is not None:
             del self.outputs[call_id]
             timeline.witness(item_id)
-            timeline.amend(item_id, truncated=found.truncated, output_tokens=found.tokens)
-            if not has_text:
-                timeline.amend(item_id, text=found.text)
+            facts = {name: getattr(found, name) for name in unsaid}
+            timeline.amend(item_id, truncated=found.truncated, output_tokens=found.tokens, **facts)
             return
         item = timeline.output(call_id, found.text, "codex.output")
         item.duration_ms, item.output_tokens = found.duration_ms, found.tokens
@@ -71,7 +70,7 @@ class Tools(Struct):
             item.failed, item.exit_code = found.failed, found.exit_code
         if found.child and item.call_item_id is not None:
             timeline.amend(item.call_item_id, other_session=found.child)
-        remember(self.outputs, call_id, (item.item_id, False, True), _OUTPUTS_REMEMBERED)
+        remember(self.outputs, call_id, (item.item_id, None), _OUTPUTS_REMEMBERED)
 
     def command_ended(self, timeline: Timeline, event: Payload) -> None:
         call_id = event.call_id or event.id
@@ -121,11 +120,11 @@ class Tools(Struct):
     ) -> int:
         self.script_reported = True
         # An event can come long after its Loop's answer, and is no sign of further work.
-        answer, timeline.answer = timeline.answer, None
-        item = timeline.call(
-            call_id, name, arguments, "codex.tool_event", fragments=fragments, directory=directory
-        )
-        timeline.answer = answer
+        with in_background(timeline):
+            item = timeline.call(
+                call_id, name, arguments, "codex.tool_event",
+                fragments=fragments, directory=directory,
+            )  # fmt: skip
         return item.item_id
 
     def _ended(
@@ -136,19 +135,20 @@ class Tools(Struct):
         text: str,
         failed: bool | None,
     ) -> None:
-        facts: dict[str, Any] = {
+        took = event.duration
+        facts = {
             "failed": failed,
             "exit_code": event.exit_code,
             "text": text or None,
+            "duration_ms": took and took.secs * 1000 + took.nanos // 1_000_000,
         }
-        if event.duration is not None:
-            facts["duration_ms"] = event.duration.secs * 1000 + event.duration.nanos // 1_000_000
         if known := self.outputs.get(call_id or ""):
             item_id = known[0]
             timeline.witness(item_id)
         else:
             item_id = timeline.output(call_id, None, "codex.tool_event").item_id
-            remember(self.outputs, call_id or "", (item_id, True, bool(text)), _OUTPUTS_REMEMBERED)
+            unsaid = [name for name, each in facts.items() if each is None]
+            remember(self.outputs, call_id or "", (item_id, unsaid), _OUTPUTS_REMEMBERED)
         timeline.amend(item_id, **{name: each for name, each in facts.items() if each is not None})
 
 
@@ -173,4 +173,4 @@ def _streams(event: Payload) -> str:
 def _failed(event: Payload) -> bool | None:
     if event.success is not None:
         return not event.success
-    return _FAILED_BY_STATUS.get(event.status) if isinstance(event.status, str) else None
+    return FAILED_BY_STATUS.get(event.status) if isinstance(event.status, str) else None

@@ -1,7 +1,7 @@
 """Codex's turns as Loops, and what rewinds do to them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from msgspec import Struct
 
@@ -10,9 +10,14 @@ from tracekeep.runtimes.codex.lines import Payload
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _TURNS_REMEMBERED = 1000
+_IN_THE_LATEST = nullcontext()
 
 
 class Turns(Struct):
+    # The number of the line being read, in the history that its file continues.
+    ordinal: int = -1
+    # Whether history was taken over from another file, and the agent has not acted since.
+    taken_over: bool = False
     # Whether the runtime writes where turns start. Older releases leave that to be inferred.
     stated: bool = False
     model: str | None = None
@@ -26,14 +31,20 @@ class Turns(Struct):
     # (ordinal, step) of each Loop that is still part of the history.
     path: list[tuple[int, int]] = []
 
-    def open(self, timeline: Timeline, rule: str, turn_id: str | None, ordinal: int) -> Loop:
+    def open(self, timeline: Timeline, rule: str, turn_id: str | None) -> Loop:
         self._put_aside(timeline)
         loop = timeline.open_loop(rule, turn_id, heuristic=turn_id is None)
         loop.model, loop.effort, loop.context_window = self.model, self.effort, self.context_window
         self.stated |= turn_id is not None
         self.compacted = self.worked = False
-        self.path.append((ordinal, timeline.step))
+        self.path.append((self.ordinal, timeline.step))
         return loop
+
+    def work(self, timeline: Timeline) -> None:
+        """The agent acts, which it does only inside a Loop."""
+        if timeline.loop is None:
+            self.open(timeline, "codex.unprompted_reply", None)
+        self.worked, self.taken_over = True, False
 
     def _put_aside(self, timeline: Timeline) -> None:
         if timeline.loop is not None and timeline.loop.native_id:
@@ -48,6 +59,10 @@ class Turns(Struct):
             loop.model, loop.effort = self.model, self.effort
             loop.context_window = self.context_window
 
+    def set_window(self, timeline: Timeline, tokens: int | None) -> None:
+        if tokens and tokens != self.context_window:
+            self.configure(timeline, Payload(model_context_window=tokens))
+
     def end(self, timeline: Timeline, turn_id: str | None, outcome: str) -> None:
         late = turn_id in self.past
         with self.inside(timeline, turn_id):
@@ -57,13 +72,14 @@ class Turns(Struct):
             else:
                 timeline.end_loop(outcome)
 
-    @contextmanager
-    def inside(self, timeline: Timeline, turn_id: str | None) -> Iterator[None]:
+    def inside(self, timeline: Timeline, turn_id: str | None) -> AbstractContextManager[None]:
         """Add facts to the turn that an event names, even if later ones have started."""
         loop = self.past.get(turn_id or "")
-        if loop is None:
-            yield
-            return
+        return _IN_THE_LATEST if loop is None else self._back_in(timeline, loop)
+
+    @staticmethod
+    @contextmanager
+    def _back_in(timeline: Timeline, loop: Loop) -> Iterator[None]:
         now = timeline.loop, timeline.step, timeline.answer
         timeline.loop, timeline.step, timeline.answer = loop, loop.step, None
         timeline.facts.loops[loop.loop_id] = loop

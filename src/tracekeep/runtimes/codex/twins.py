@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from tracekeep.model.facts import Item
+
 _MOST_WAITING = 16
 _SHORTEST_PART = 8
 
@@ -18,17 +20,22 @@ class Written(Struct):
 class Twins(Struct):
     waiting: list[Written] = []
 
-    def wait(self, message: Written) -> None:
-        self.waiting = [*self.waiting[1 - _MOST_WAITING :], message]
+    def wait(self, speaker: str, by_event: bool, item: Item) -> None:
+        del self.waiting[: 1 - _MOST_WAITING]
+        text = item.text or ""
+        self.waiting.append(
+            Written(speaker, by_event, text, item.item_id, item.step, item.record_id)
+        )
 
     def take(self, speaker: str, by_event: bool, text: str) -> Written | None:
         """The other track's copy of this message, if it came first. An equal one is preferred."""
-        others = [w for w in self.waiting if w.speaker == speaker and w.by_event != by_event]
-        twin = next((other for other in others if other.text == text), None)
-        twin = twin or next((other for other in others if _overlap(other.text, text)), None)
-        if twin is not None:
-            self.waiting.remove(twin)
-        return twin
+        others = [w for w in self.waiting if w.by_event != by_event and w.speaker == speaker]
+        for alike in (str.__eq__, _overlap):
+            for other in others:
+                if alike(other.text, text):
+                    self.waiting.remove(other)
+                    return other
+        return None
 
 
 def _overlap(one: str, other: str) -> bool:

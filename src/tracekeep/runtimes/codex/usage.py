@@ -3,27 +3,27 @@
 from msgspec import Struct
 
 from tracekeep.model.facts import Usage
+from tracekeep.runtimes import totals
 from tracekeep.runtimes.codex.lines import Payload, TokenInfo
+from tracekeep.runtimes.codex.turns import Turns
 from tracekeep.runtimes.timeline import Timeline
 
 
 class Counter(Struct):
     # A release that writes a record for each response repeats it in `token_count`.
     has_records: bool = False
-    total: Usage | None = None
+    total: Usage = totals.NOTHING
     turn_total: tuple[str | None, Usage] | None = None
     # (response id, call id) of the latest response, which a compaction may turn out to own.
     latest: tuple[str | None, int] | None = None
-    # A fork that copied nothing still starts from its parent's last count.
-    carries_over: bool = False
 
     def record(self, timeline: Timeline, payload: Payload, model: str | None) -> None:
         self.has_records = True
         usage = payload.usage.usage() if payload.usage else None
         if payload.turn_token_usage and (so_far := payload.turn_token_usage.usage()):
             same_turn = self.turn_total is not None and self.turn_total[0] == payload.turn_id
-            before = self.turn_total[1] if self.turn_total and same_turn else None
-            usage = usage or _growth(before, so_far)
+            before = self.turn_total[1] if self.turn_total and same_turn else totals.NOTHING
+            usage = usage or totals.since(so_far, before)
             self.turn_total = (payload.turn_id, so_far)
         if usage is not None:
             response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
@@ -31,35 +31,20 @@ class Counter(Struct):
             call_id = timeline.count(response, payload.model or model, usage)
             self.latest = (payload.response_id, call_id) if call_id is not None else None
 
-    def token_count(self, timeline: Timeline, info: TokenInfo, model: str | None) -> None:
-        total = info.total_token_usage.usage() if info.total_token_usage else None
-        last = info.last_token_usage.usage() if info.last_token_usage else None
-        before, self.total = self.total, total or self.total
-        if self.has_records or self.carries_over or (total is not None and total == before):
+    def token_count(self, timeline: Timeline, info: TokenInfo, turns: Turns) -> None:
+        if self.has_records:
             return
-        usage = last or (total and _growth(before, total))
-        if usage is not None and timeline.count(None, model, usage) is not None:
+        total = info.total_token_usage.usage() if info.total_token_usage else None
+        before, self.total = self.total, total or self.total
+        # A fork that copied nothing still starts from its parent's last count.
+        if turns.taken_over or (total == before and total != totals.NOTHING):
+            return
+        last = info.last_token_usage.usage() if info.last_token_usage else None
+        usage = last or (total and totals.since(total, before))
+        if usage is not None and timeline.count(None, turns.model, usage) is not None:
             reached = total or usage
             timeline.mark(f"{reached.input} {reached.output} {usage.input}")
 
     def compacted(self, timeline: Timeline, response_id: str | None) -> None:
         if response_id and self.latest is not None and self.latest[0] == response_id:
             timeline.count_outside_loop(self.latest[1])
-
-
-def _growth(before: Usage | None, now: Usage) -> Usage:
-    """What a running total gained. One that fell was reset, and counts from zero."""
-    if before is None or now.input < before.input or now.output < before.output:
-        return now
-
-    def gain(old: int | None, new: int | None) -> int | None:
-        return None if new is None else max(new - (old or 0), 0)
-
-    return Usage(
-        now.input - before.input,
-        now.output - before.output,
-        gain(before.cached, now.cached),
-        gain(before.cache_write, now.cache_write),
-        None,
-        gain(before.reasoning, now.reasoning),
-    )

@@ -1,6 +1,7 @@
 """Reads a Copilot CLI Session."""
 
 import re
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 from msgspec import field
@@ -9,8 +10,9 @@ from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Usage
 from tracekeep.runtimes import totals
 from tracekeep.runtimes.calls import Tools, readable, string_at
-from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.content import has_image, text_and_images
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
+from tracekeep.runtimes.items import in_background
 from tracekeep.runtimes.reader import Reader, SideFiles
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"})
@@ -130,8 +132,7 @@ class CopilotReader(Reader):
             if not timeline.loop_count and event.id:
                 timeline.related(event.id)
             timeline.open_loop(rule).effort = self.effort
-        types = (string_at(each, "mimeType") or "" for each in data.attachments or ())
-        images = any(each.startswith("image/") for each in types)
+        images = has_image(data.attachments, "mimeType")
         if injected and text:
             timeline.add(roles.CONTEXT, text, rule)
         elif text or images:  # In autopilot, an empty message sends the agent on.
@@ -157,13 +158,8 @@ class CopilotReader(Reader):
             self._call(call.tool_call_id, call.name, call.arguments, inner)
 
     def _call(self, call_id: str | None, name: str | None, arguments: Any, inner: bool) -> None:
-        timeline = self.timeline
-        answer = timeline.answer
-        if inner:  # A subagent in the background does not undo its parent's answer.
-            timeline.answer = None
-        timeline.use_tool(call_id, name, arguments, "copilot.tool_request", _TOOLS)
-        if inner:
-            timeline.answer = answer
+        with in_background(self.timeline) if inner else nullcontext():
+            self.timeline.use_tool(call_id, name, arguments, "copilot.tool_request", _TOOLS)
 
     def _tool(self, kind: str, data: Data) -> None:
         timeline = self.timeline

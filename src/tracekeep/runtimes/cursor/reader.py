@@ -16,7 +16,6 @@ _TOOLS = Tools({"Shell": "command"}, {"Task": "prompt", "Subagent": "prompt"}, "
 _OUTCOMES = {"success": COMPLETED, "aborted": INTERRUPTED, "error": FAILED}
 # It stands where reasoning was left out.
 _WITHHELD = "[REDACTED]"
-_QUERY = re.compile(r"(.*?)<user_query>(.*)</user_query>(.*)", re.S).match
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _TIME = re.compile(
     r"\w+, ([A-Z][a-z]{2})\w* (\d\d?), (\d{4}), (\d\d?):(\d\d)\s([AP])M"
@@ -71,15 +70,16 @@ class CursorReader(Reader):
     def _user(self, blocks: list[Block]) -> None:
         timeline = self.timeline
         text = "\n".join(block.text for block in blocks if block.text)
-        query = _QUERY(text) if "</user_query>" in text else None
-        around = f"{query[1]}{query[3]}" if query else ""
+        before, _, rest = text.partition("<user_query>")
+        query, wrapped, after = rest.rpartition("</user_query>")
+        around = before + after if wrapped else ""
         if written := tagged(around, "timestamp"):
             timeline.set_time(_time(written))
             timeline.own_line(timeline.at)
             around = around.replace(f"<timestamp>{written}</timestamp>", "")
         timeline.open_loop("cursor.user")
         images = "<image_files>" in around or any(block.type == "image" for block in blocks)
-        typed = query[2].strip() if query else text
+        typed = query.strip() if wrapped else text
         timeline.ask(typed, "cursor.user", images, bool(self.parent)).heuristic = True
         if around.strip():
             timeline.add(roles.CONTEXT, around.strip(), "marker", True)

@@ -11,6 +11,7 @@ from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
 from tracekeep.model.ids import STRIDE
 from tracekeep.runtimes.gemini.lines import Line, Part, parts_of, text_of
 from tracekeep.runtimes.gemini.tools import Calls
+from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import Marker, tagged
 from tracekeep.runtimes.reader import Reader, SideFiles
 from tracekeep.runtimes.timeline import remember
@@ -144,7 +145,7 @@ class GeminiReader(Reader):
         first = timeline.item_count
         if kind == "gemini":
             if new:
-                self._reply(message, parts, text, generated or isinstance(message.content, str))
+                self._reply(message, text, generated or isinstance(message.content, str))
             else:
                 self._late_text(message)
         elif kind == "user":
@@ -212,16 +213,16 @@ class GeminiReader(Reader):
         elif typed.strip() or images:
             self._request(message, text_of(parts_of(message.display_content)) or typed, images)
         if referenced:
-            item = timeline.add(roles.CONTEXT, referenced + files, "marker", True)
-            item.variant = "file" if referenced == _REFERENCED_FILES else None
+            category = "file" if referenced == _REFERENCED_FILES else None
+            add_marked(timeline, (roles.CONTEXT, category), referenced + files)
 
     def _injected(self, text: str) -> None:
         timeline, opening = self.timeline, _OPENING(text)
         assert opening is not None
-        role, category = _INJECTED[opening[1]]
-        if role == roles.CONTEXT:
+        marker = _INJECTED[opening[1]]
+        if marker[0] == roles.CONTEXT:
             timeline.leave_ended_loop()
-        timeline.add(role, text, "marker", True).variant = category
+        add_marked(timeline, marker, text)
         if timeline.header.working_directory is None and (named := _DIRECTORY(text)):
             timeline.header.working_directory = (named[1] or named[2]).strip()
 
@@ -234,7 +235,7 @@ class GeminiReader(Reader):
         item.heuristic = True
         self.request, self.request_item = message.id, item.item_id
 
-    def _reply(self, message: Line, parts: list[Part], text: str, generated: bool) -> None:
+    def _reply(self, message: Line, text: str, generated: bool) -> None:
         timeline = self.timeline
         if not generated and self._stood_in(text):
             return
@@ -251,7 +252,7 @@ class GeminiReader(Reader):
         text = text_of(parts_of(message.content))
         if self.wordless and message.id == self.wordless and text.strip():
             self.wordless = None
-            self._reply(Line(model=message.model), [], text, generated=False)
+            self._reply(Line(model=message.model), text, generated=False)
 
     def _stood_in(self, text: str) -> bool:
         """Whether the runtime wrote this in the model's place."""

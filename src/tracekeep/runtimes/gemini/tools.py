@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
 from tracekeep.model.facts import COMPLETED, INTERRUPTED, Item
 from tracekeep.runtimes.calls import Tools, readable, string_at
-from tracekeep.runtimes.decoding import recover
+from tracekeep.runtimes.content import decoded
 from tracekeep.runtimes.gemini.lines import FunctionCall, Part, ToolCall, parts_of, text_of
+from tracekeep.runtimes.items import use_saved_output
 from tracekeep.runtimes.reader import SideFiles
 from tracekeep.runtimes.timeline import Timeline, remember
 
@@ -82,10 +82,8 @@ class Calls(Struct):
         text, failed, images = _result(parts, call_id)
         item = timeline.output(call_id, text, "gemini.tool_result")
         if saved := _SAVED_TO(text):
-            item.truncated = True
-            if whole := sides(saved[1]):
-                text = whole[1].decode(errors="replace")
-                timeline.witness(item.item_id, whole[0])
+            use_saved_output(timeline, item, saved[1], sides)
+            text = item.text or ""
         text = text.removeprefix("<untrusted_context>\n").removesuffix("</untrusted_context>")
         if timeline.is_shell_call(call_id) and (footer := _EXIT_CODE(f"{text[-600:].rstrip()}\n")):
             item.exit_code = int(footer[1])
@@ -105,21 +103,14 @@ def _result(parts: list[Part], call_id: str) -> tuple[str, bool, bool]:
     images = any(part.is_image for part in (*parts, *(response.parts if response else ())))
     if response is None or not response.response:
         return text_of(parts), False, images
-    value = _decoded(response.response)
+    value = decoded(response.response)
     error = string_at(value, "error")
     text = string_at(value, "output")
     return error or (readable(value) if text is None else text), error is not None, images
 
 
-def _decoded(raw: Raw) -> Any:
-    try:
-        return msgspec.json.decode(raw) if raw else None
-    except (msgspec.DecodeError, UnicodeDecodeError):  # A lone surrogate, or bad bytes.
-        return recover(b'{"value":%s}' % bytes(raw))[0][0]["value"]
-
-
 def _displayed(raw: Raw) -> str:
-    shown = _decoded(raw)
+    shown = decoded(raw)
     if not isinstance(shown, list):
         return shown if isinstance(shown, str) else ""
     rows = (row for row in shown if isinstance(row, list))

@@ -5,14 +5,15 @@ from typing import Any, ClassVar
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
-from tracekeep.runtimes import shell
-from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
+from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import Marker, marker_of
 from tracekeep.runtimes.pi import id_in_name
 from tracekeep.runtimes.pi.lines import Entry, Message, Tokens
 from tracekeep.runtimes.reader import Reader, SideFiles
 
+_TOOLS = Tools({"bash": "command", "powershell": "command"}, {})
 _OUTCOMES = {"stop": COMPLETED, "aborted": INTERRUPTED, "error": FAILED, "length": FAILED}
 _SECTIONS: dict[str, Marker] = {
     "cwd": (roles.CONTEXT, "environment"),
@@ -147,14 +148,13 @@ class PiReader(Reader):
         self._open_unless_running("pi.user_message")
         if text.startswith('<skill name="') and _SKILL_END in text:
             skill, _, text = text.rpartition(_SKILL_END)
-            timeline.add(roles.INSTRUCTIONS, skill + _SKILL_END, "marker", True).variant = "skill"
+            add_marked(timeline, (roles.INSTRUCTIONS, "skill"), skill + _SKILL_END)
             text = text.strip()
         elif marker := marker_of(text):
-            timeline.add(marker[0], text, "marker", True).variant = marker[1]
+            add_marked(timeline, marker, text)
             return
         if text or images:
-            item = timeline.add(timeline.input_role(text), text, "pi.user_message", True)
-            item.has_images = images
+            timeline.ask(text, "pi.user_message", images).heuristic = True
 
     def _assistant(self, message: Message) -> None:
         timeline = self.timeline
@@ -176,19 +176,14 @@ class PiReader(Reader):
             timeline.say("\n".join(texts), "pi.assistant_text", message.stop_reason == "stop")
         for part in parts:
             if string_at(part, "type") == "toolCall":
-                self._call(string_at(part, "id"), string_at(part, "name"), part.get("arguments"))
+                call_id, name = string_at(part, "id"), string_at(part, "name")
+                timeline.use_tool(call_id, name, part.get("arguments"), "pi.tool_call", _TOOLS)
         if message.error_message:
             timeline.add(roles.NOTICE, message.error_message, "pi.error")
         self._count(message.usage, self.model, in_loop=True)
         if message.stop_reason in _OUTCOMES:
             timeline.end_loop(_OUTCOMES[message.stop_reason])
             self.failed_by_error = timeline.loop.outcome == FAILED
-
-    def _call(self, native_id: str | None, name: str | None, arguments: Any) -> None:
-        command = string_at(arguments, "command")
-        parse = {"bash": shell.parse, "powershell": shell.unparsed}.get(name or "")
-        fragments = parse(command) if parse and command else None
-        self.timeline.call(native_id, name, arguments, "pi.tool_call", fragments=fragments)
 
     def _result(self, message: Message) -> None:
         text, images = text_and_images(message.content)

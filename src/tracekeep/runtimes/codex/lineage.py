@@ -1,0 +1,84 @@
+"""Whose lines they are: a Session's header, its parents, and the history that it replays."""
+
+from msgspec import Struct
+
+from tracekeep.model import roles
+from tracekeep.model.facts import Parent
+from tracekeep.model.times import epoch_ms
+from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.codex.lines import Payload
+from tracekeep.runtimes.codex.turns import Turns
+from tracekeep.runtimes.timeline import Timeline
+
+
+class Lineage(Struct):
+    # The ordinal from which a subagent's own lines start.
+    own_from: int = 0
+    # Whether the lines are an ancestor's, replayed.
+    replaying: bool = False
+    # Whether it is a subagent that reviews another's actions, and hears from no person.
+    guardian: bool = False
+
+    def header(self, timeline: Timeline, turns: Turns, meta: Payload) -> None:
+        if meta.id not in (None, timeline.key):
+            if turns.ordinal >= self.own_from:
+                self._ancestor(timeline, meta.id or "")
+            return
+        first = timeline.header.rule is None
+        if first:
+            timeline.identify("codex.session_meta")
+            timeline.own_line(epoch_ms(meta.timestamp) or timeline.at)
+            timeline.header.working_directory = meta.cwd
+            self._parents(timeline, meta)
+        # A fork or a rewind opens a new file, whose header is repeated when it is resumed.
+        if (base := meta.history_base) and timeline.enter(f"header {meta.timestamp} {base}"):
+            turns.taken_over = True
+            if not first:
+                turns.rewind_to(timeline, base.end_ordinal_exclusive)
+
+    def _parents(self, timeline: Timeline, meta: Payload) -> None:
+        header = timeline.header
+        spawn = meta.source.get("subagent") if isinstance(meta.source, dict) else None
+        self.guardian = string_at(spawn, "other") == "guardian"
+        if spawn or meta.thread_source == "subagent":
+            details = spawn.get("thread_spawn") if isinstance(spawn, dict) else None
+            parent = meta.parent_thread_id or meta.parent_session_id
+            if parent := parent or string_at(details, "parent_thread_id"):
+                header.delegated_from = Parent(parent, timeline.record_id, "codex.parent_thread")
+        self.own_from = meta.subagent_history_start_ordinal or 0
+        # What a subagent was handed before its own first line is part of the delegation.
+        if (origin := meta.forked_from_id) and not (self.own_from and header.delegated_from):
+            header.forked_from = Parent(origin, timeline.record_id, "codex.forked_from")
+
+    def _ancestor(self, timeline: Timeline, native_id: str) -> None:
+        rule = "codex.replayed_header"
+        if timeline.header.forked_from is None:
+            timeline.header.forked_from = Parent(native_id, timeline.record_id, rule)
+        timeline.related(native_id)
+        timeline.copied()
+        self.replaying = True
+        with timeline.outside_loop():
+            timeline.add(roles.CONTEXT, native_id, rule).variant = "session_reference"
+
+    def admits(self, timeline: Timeline, thread_id: str | None) -> bool:
+        """Whether a line that names this thread is history. It also shows if a replay goes on."""
+        if thread_id == timeline.key:
+            self.replaying = False
+            return True
+        if self.replaying and thread_id:
+            timeline.copied()
+        return self.replaying or thread_id is None
+
+    def turn_started(self, timeline: Timeline, turn_id: str) -> None:
+        if self._can_compare(timeline, turn_id):
+            self.replaying = turn_id < timeline.key
+            timeline.header.copied_through = timeline.step - (not self.replaying)
+
+    def turn_ended(self, timeline: Timeline, turn_id: str) -> None:
+        if self._can_compare(timeline, turn_id):
+            timeline.copied()
+
+    def _can_compare(self, timeline: Timeline, turn_id: str) -> bool:
+        """Replayed lines' times are new, but a UUID of version 7 begins with its own."""
+        ids = turn_id, timeline.key
+        return self.replaying and all(len(each) == 36 and each[14] == "7" for each in ids)

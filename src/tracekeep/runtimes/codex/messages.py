@@ -1,0 +1,145 @@
+"""Inputs, prose and summaries. Most are written twice: as a response item, and as an event."""
+
+import zlib
+
+from msgspec import field
+
+from tracekeep.model import roles
+from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.codex.lineage import Lineage
+from tracekeep.runtimes.codex.lines import Line, Payload
+from tracekeep.runtimes.codex.subagents import Subagents
+from tracekeep.runtimes.codex.turns import Turns
+from tracekeep.runtimes.codex.twins import Twins, Written
+from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.items import add_marked
+from tracekeep.runtimes.markers import marker_of
+from tracekeep.runtimes.reader import Reader
+
+# Mentions of skills and apps are parts too, but not part of the message.
+_TYPED_PARTS = ("text", "image", "local_image")
+
+
+class MessageReader(Reader):
+    """The part of the reader that takes messages, with all that they depend on."""
+
+    turns: Turns = field(default_factory=Turns)
+    lineage: Lineage = field(default_factory=Lineage)
+    subagents: Subagents = field(default_factory=Subagents)
+    twins: Twins = field(default_factory=Twins)
+    summary_item: int | None = None
+
+    def message_item(self, line: Line, payload: Payload) -> None:
+        if payload.role != "assistant":
+            self._given(payload, has_events=line.payload is not None)
+            return
+        text = text_and_images(payload.content)[0]
+        if line.metadata is not None and line.metadata.compaction_output:
+            item = self.timeline.add(roles.COMPACTION_SUMMARY, text, "codex.compaction")
+            self.summary_item, self.turns.compacted = item.item_id, True
+        elif text:
+            self.timeline.mark(f"{zlib.crc32(text.encode())} {len(text)}")
+            self._prose(text, payload.phase, by_event=False)
+
+    def agent_event(self, event: Payload) -> None:
+        self._prose(text_and_images(event.message or event.content)[0], event.phase, by_event=True)
+
+    def user_event(self, event: Payload) -> None:
+        if isinstance(event.content, list):
+            parts = [part for part in event.content if string_at(part, "type") in _TYPED_PARTS]
+            text, images = text_and_images(parts)
+        else:
+            text = text_and_images(event.message)[0]
+            images = bool(event.images or event.local_images)
+        if event.kind in (None, "plain") and (text or images):
+            self._input(text, images)
+
+    def compaction(self, payload: Payload) -> None:
+        self.turns.compacted = True
+        if self.summary_item is not None:
+            self.timeline.witness(self.summary_item)
+        elif text := text_and_images(payload.summary or payload.message)[0]:
+            self.timeline.add(roles.COMPACTION_SUMMARY, text, "codex.compaction")
+        self.summary_item = None
+
+    def _given(self, payload: Payload, has_events: bool) -> None:
+        """A message to the model: the runtime's injections, and perhaps a person's words."""
+        timeline, content = self.timeline, payload.content
+        plain, images = [], False
+        for part in content if isinstance(content, list) else [content]:
+            text, image = text_and_images([part or ""])
+            images |= image
+            if marker := marker_of(text):
+                item = add_marked(timeline, marker, text)
+                if item.role == roles.SUBAGENT_REPORT:
+                    item.other_session = self.subagents.notified_by(text)
+            elif text:
+                plain.append(text)
+        text = "\n".join(plain)
+        if not text and not images:
+            return
+        if payload.role != "user":
+            timeline.add(roles.INSTRUCTIONS, text, "codex.developer_message").variant = "project"
+        elif twin := self.twins.take("user", False, text):
+            self._merge(twin, text)
+        else:
+            # Only an event of the interface proves that a person wrote it.
+            item = timeline.add(roles.UNKNOWN, text, "codex.user_message")
+            item.has_images = images
+            if self.lineage.guardian:
+                item.role, item.variant = roles.CONTEXT, "internal"
+            self.twins.wait("user", False, item)
+            if not has_events:
+                self._input(text, images, heuristic=True)
+
+    def _merge(self, event: Written, text: str) -> None:
+        """The response item came second: it supplies the text and time."""
+        self.timeline.witness(event.item_id)
+        self.timeline.amend(event.item_id, occurred_at=self.timeline.at)
+        if text != event.text:
+            self.timeline.amend(event.item_id, text=text)
+
+    def _prose(self, text: str, phase: str | None, by_event: bool) -> None:
+        if not text or text.isspace():
+            return
+        twin = self.twins.take("agent", by_event, text)
+        if twin is None:
+            self.turns.work(self.timeline)
+            final = None if phase is None else phase == "final_answer"
+            item = self.timeline.say(text, "codex.agent_message", final)
+            if final:
+                self.timeline.answer = None  # The runtime said so: nothing later retracts it.
+            self.twins.wait("agent", by_event, item)
+        elif by_event:
+            self.timeline.witness(twin.item_id)
+        else:
+            self._merge(twin, text)
+
+    def _input(self, text: str, images: bool, heuristic: bool = False) -> None:
+        timeline = self.timeline
+        twin = self.twins.take("user", True, text)
+        answered = not timeline.running or timeline.answer is not None
+        if timeline.loop is None or (answered and not self.turns.stated):
+            self._open_for(twin)
+        self.turns.worked = True
+        delegated = timeline.header.delegated_from is not None and not self.lineage.replaying
+        if twin is None:
+            item = timeline.ask(text, "codex.user_message", images, delegated)
+            self.twins.wait("user", True, item)
+        else:
+            role = timeline.input_role(text, delegated)
+            timeline.witness(twin.item_id)
+            timeline.amend(twin.item_id, role=role, heuristic=heuristic, variant=None)
+
+    def _open_for(self, twin: Written | None) -> None:
+        """With no turn events, an input starts a Loop; its twin came first, and moves in."""
+        timeline = self.timeline
+        now = timeline.step, timeline.record_id
+        if twin is not None:
+            timeline.step, timeline.record_id = twin.step, twin.record_id
+        loop = self.turns.open(timeline, "codex.user_message", None)
+        timeline.step, timeline.record_id = now
+        self.twins.waiting.clear()
+        if twin is not None:
+            timeline.amend(twin.item_id, loop_id=loop.loop_id, loop_position=0)
+            loop.items = 1
