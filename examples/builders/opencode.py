@@ -9,7 +9,7 @@ from builders.trace import Trace
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS session (
-    id PRIMARY KEY, parent_id, directory, revert, time_created, time_updated);
+    id PRIMARY KEY, parent_id, directory, revert, time_created, time_updated, title);
 CREATE TABLE IF NOT EXISTS message (id PRIMARY KEY, session_id, time_created, time_updated, data);
 CREATE TABLE IF NOT EXISTS part (
     id PRIMARY KEY, message_id, session_id, time_created, time_updated, data);
@@ -27,6 +27,7 @@ class OpenCode(Trace):
 
     runtime = "opencode"
     model = "claude-sonnet-4-5"
+    title = "New session"
 
     def __init__(self, seed, cwd="/work/shop", start=None, parent=None):
         super().__init__(seed, cwd, start)
@@ -95,7 +96,7 @@ class OpenCode(Trace):
     def save(self, db):
         """Make the database's rows what the Session is now. Only rows that differ are touched."""
         now, revert = int(self.now.timestamp() * 1000), self.revert and json.dumps(self.revert)
-        session = (self.id, self.parent, self.cwd, revert, self.created, now)
+        session = (self.id, self.parent, self.cwd, revert, self.created, now, self.title)
         rows = {"message": {}, "part": {}}
         for message in self.lines:
             info = message["info"]
@@ -104,7 +105,7 @@ class OpenCode(Trace):
             for part in message["parts"]:
                 rows["part"][part["id"]] = (info["id"], self.id, *times, _data(part))
         with db:
-            db.execute("REPLACE INTO session VALUES (?, ?, ?, ?, ?, ?)", session)
+            db.execute("REPLACE INTO session VALUES (?, ?, ?, ?, ?, ?, ?)", session)
             for table, wanted in rows.items():
                 query = f"SELECT id, data FROM {table} WHERE session_id = ?"
                 held = dict(db.execute(query, (self.id,)))

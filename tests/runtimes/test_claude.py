@@ -196,3 +196,12 @@ def test_a_first_line_that_names_no_session_does_not_lose_the_file(synced):
     trace.lines.insert(0, {"type": "summary", "summary": "Earlier", "leafUuid": "x"})
     history = synced(trace.note("ai-title", aiTitle="Generated"))
     assert one(history, "SELECT name, identity_record_id FROM sessions") == ("Mine", 2)
+
+
+def test_a_result_that_is_written_before_its_call_is_paired_with_it(synced):
+    trace = Claude(1).ask("Go").run("make", "broken", 2)
+    call = trace.lines.pop(-2)
+    synced(trace)
+    trace.lines.append(call)
+    found = timeline(synced(trace), columns="tool_name, exit_code", where="role = 'tool.output'")
+    assert found == [("Bash", 2)]

@@ -210,3 +210,16 @@ def test_failures_in_an_indented_wrapper_or_from_the_sandbox(synced):
         (1, 128),
         (1, 2),
     ]
+
+
+def test_an_output_keeps_the_facts_that_only_one_of_its_writings_has(synced):
+    trace = Codex(1).ask("Go")
+    trace.add("response_item", type="custom_tool_call", call_id="c", name="apply_patch", input="")
+    trace.event("patch_apply_end", call_id="c", stdout="Patched", success=True)
+    output = '{"output":"Patched","metadata":{"exit_code":0,"duration_seconds":0.2}}'
+    trace.add("response_item", type="custom_tool_call_output", call_id="c", output=output)
+    cut = "Warning: truncated output (original token count: 24779)\n\nA part"
+    trace.add("response_item", type="custom_tool_call_output", call_id="d", output=cut)
+    facts = "exit_code, duration_ms, semantic ->> '$.value.runtime_output_tokens'"
+    found = timeline(synced(trace), columns=facts, where="role = 'tool.output'")
+    assert found == [(0, 200, None), (None, None, 24779)]

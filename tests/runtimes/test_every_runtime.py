@@ -2,17 +2,20 @@
 
 import codecs
 import json
+import re
 
 import pytest
 from builders import (
     Antigravity,
     Claude,
     ClaudeStream,
+    Codex,
     CodexExec,
     Copilot,
     Cursor,
     Gemini,
     OpenCode,
+    Pi,
 )  # fmt: skip
 from support.invariants import check_invariants
 from support.queries import column, contents, files_under, one, outcomes, parents, rows, timeline
@@ -60,6 +63,19 @@ def test_saved_output_is_read_among_other_files(builder, history, tmp_path):
         ("agent.final_answer", None), ("agent.final_answer", None),
     ]  # fmt: skip
     assert (outcomes(history), one(history, TOKENS)) == (["completed"] * 2, (3330, 60))
+
+
+@pytest.mark.parametrize("spelling", [rb"\1.0", rb'"\1"', rb'"\1.0"', rb"\1e0"])
+@pytest.mark.parametrize(
+    "builder", [Claude, ClaudeStream, Codex, CodexExec, Copilot, Gemini, OpenCode, Pi]
+)
+def test_a_whole_number_may_be_spelled_otherwise(builder, spelling, history, tmp_path):
+    trace, path = builder(1).turn("Go", "Done", "make", "broken", 2), tmp_path / "trace.json"
+    data = (trace.shut_down() if builder is Copilot else trace).data()
+    path.write_bytes(re.sub(rb'(?<=[^\\]":) ?(\d{1,9})(?=[,}\n])', spelling, data))
+    assert history.sync(path).odd_records == {}
+    assert one(history, TOKENS) == (2220, 40)
+    assert column(history, "SELECT exit_code FROM items WHERE failed") == [2]
 
 
 def test_saved_output_yields_to_the_sessions_own_trace(synced, history, tmp_path):
@@ -154,6 +170,17 @@ def test_a_document_reads_the_same_however_it_was_saved(builder, save, history, 
     assert (len(timeline(history)), one(history, TOKENS)) == (4, (2220, 40))
     history.restore(all=True, to=tmp_path / "out")
     assert list(files_under(tmp_path / "out").values()) == [data]
+
+
+@pytest.mark.parametrize("builder", [Gemini, OpenCode])
+def test_an_odd_field_in_every_message_costs_a_document_only_that(builder, history, tmp_path):
+    trace = builder(1)
+    for _ in range(100):
+        trace.turn("Go", "Done")
+    data = trace.document() if builder is Gemini else trace.data()
+    (tmp_path / "t.json").write_bytes(re.sub(rb'("model(ID)?": )("[^"]*")', rb"\1[\3]", data))
+    assert history.sync(tmp_path / "t.json").odd_records == {"partial": 1}
+    assert (len(timeline(history)), one(history, TOKENS)) == (200, (111_000, 2000))
 
 
 @pytest.mark.parametrize("builder", [Gemini, Cursor])

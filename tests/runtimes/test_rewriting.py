@@ -3,9 +3,11 @@
 import json
 
 import pytest
-from builders import ClaudeStream, CodexExec, Gemini, OpenCode
-from support.queries import column, one, responses, timeline
+from builders import Antigravity, Claude, ClaudeStream, CodexExec, Copilot, Gemini, OpenCode, Pi
+from support.queries import column, one, timeline
 from support.remains import files_holding
+
+from tracekeep import History
 
 SECRET = 'zq8x"k3vw9token'
 
@@ -43,12 +45,90 @@ def test_a_row_is_forgotten_with_its_earlier_and_later_versions(synced):
     assert files_holding(history.folder, "k3vw9token") == set()
 
 
-def test_a_document_that_was_forgotten_and_rewritten_is_no_copy_of_itself(synced, home):
-    trace = Gemini(1).turn("One", "1")
+def forget_item(history, word):
+    return history.forget(records=history.search(word).hits[0].record_ids)
+
+
+@pytest.mark.parametrize("way", ["again", "in a snapshot", "in a patch", "under a new id"])
+def test_a_gemini_message_stays_out_however_it_is_written_again(way, synced):
+    trace = Gemini(1).turn("Go", "Done").ask("the password is k3vw9token")
+    message, history = trace.last, synced(trace.answer("Noted"))
+    forget_item(history, "k3vw9token")
+    if way == "under a new id":
+        trace.ask("<state_snapshot>So far</state_snapshot>").ask(message["content"][0]["text"])
+        trace.add(**{"$patch": {"removeIds": [message["id"]]}})
+    else:
+        later = {
+            "again": message | {"displayContent": "x"},
+            "in a snapshot": {"$set": {"messages": trace.messages()}},
+            "in a patch": {"$patch": {"updates": [{"id": message["id"], "content": "k3vw9token"}]}},
+        }
+        trace.add(**later[way])
+    kept = texts(synced(trace.turn("Go", "Again")))
+    assert [text for text in kept if "snapshot" not in text] == [
+        "Go",
+        "Done",
+        "Noted",
+        "Go",
+        "Again",
+    ]
+    assert files_holding(history.folder, "k3vw9token") == set() and history.audit().ok
+
+
+def test_a_gemini_result_goes_from_both_messages_that_hold_it(synced):
+    history = synced(Gemini(1).turn("Go", "Done", "cat key", "k3vw9token"))
+    history.forget(records=history.search("k3vw9token").hits[0].record_ids[-1:])
+    assert (texts(history), files_holding(history.folder, "k3vw9token")) == (["Go", "Done"], set())
+
+
+def test_forgetting_a_snapshot_spares_the_messages_that_it_repeats(synced):
+    trace = Gemini(1).turn("Go", "Done").turn("k3vw9token", "Noted")
+    history = synced(trace.add(**{"$set": {"messages": trace.messages()}}))
+    forget_item(history, "k3vw9token")
+    assert texts(history) == ["Go", "Done", "Noted"]
+
+
+def test_a_document_that_was_forgotten_stays_out_while_it_holds_those_messages(synced, home):
+    trace = Gemini(1).turn("k3vw9token", "1")
     save_document(trace, home)
     synced().forget(records=[1])
     save_document(trace.turn("Two", "2"), home)
-    assert responses(synced()) == {trace.id: 2}
+    assert files_holding(synced().folder, "k3vw9token") == set()
+    del trace.lines[1:3]
+    save_document(trace, home)
+    assert texts(synced()) == ["Two", "2"]
+
+
+@pytest.mark.parametrize("builder", [Antigravity, Claude, Copilot, Pi])
+def test_a_line_stays_out_when_it_is_written_again_with_a_change(builder, synced):
+    trace = builder(1).turn("Go", "the password is k3vw9token")
+    forget_item(history := synced(trace), "k3vw9token")
+    trace.lines += [line | {"new": 1} for line in trace.lines if "k3vw9" in str(line)]
+    assert texts(synced(trace.turn("More", "Yes"))) == ["Go", "More", "Yes"]
+    assert files_holding(history.folder, "k3vw9token") == set()
+
+
+def test_a_forgotten_row_does_not_come_back_in_an_export(synced, tmp_path):
+    forget_item(history := synced(trace := OpenCode(1).turn("Go", "k3vw9token")), "k3vw9token")
+    (tmp_path / "export.json").write_bytes(trace.data())
+    history.sync(tmp_path / "export.json")
+    assert (texts(history), files_holding(history.folder, "k3vw9token")) == (["Go"], set())
+
+
+@pytest.mark.parametrize("row", ["session", "user", "assistant"])
+def test_what_remains_is_restored_when_a_row_above_it_is_erased(row, synced, tmp_path):
+    trace = OpenCode(1).ask("Go").run("ls", "files")
+    if row == "session":
+        trace.title = SECRET
+    else:
+        trace.lines[row == "assistant"]["info"]["summary"] = {"title": SECRET}
+    (history := synced(trace)).forget(secret=SECRET)
+    assert history.restore(trace.id, to=tmp_path / "out").failed == []
+    with History(tmp_path / "again") as again:
+        again.sync(tmp_path / "out")
+        assert timeline(again, trace) == [
+            ("human.request", "Go"), ("agent.tool_call.shell", "ls"), ("tool.output", "files"),
+        ]  # fmt: skip
 
 
 def test_a_half_written_document_takes_nothing_away(history, home):

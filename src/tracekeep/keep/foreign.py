@@ -33,6 +33,12 @@ def _quoted(name: str, quote: str = '"') -> str:
     return quote + name.replace(quote, quote * 2) + quote
 
 
+def _uri(path: str) -> str:
+    """SQLite takes no host, so that of a Windows share such as WSL's stays part of the path."""
+    rest = Path(path).as_uri().removeprefix("file://")
+    return f"file://{rest}" if rest.startswith("/") else f"file:////{rest}"
+
+
 @contextmanager
 def opened(path: str) -> Iterator["ForeignDatabase"]:
     """SQLite's errors leave here as OSError, like those of any file that cannot be read."""
@@ -64,7 +70,7 @@ class ForeignDatabase:
         else:
             options = f"vfs={_NO_LOCKS}" if os.path.exists(f"{path}-wal") else "immutable=1"
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
-        self.db = apsw.Connection(f"{Path(path).as_uri()}?mode=ro&{options}", flags)
+        self.db = apsw.Connection(f"{_uri(path)}?mode=ro&{options}", flags)
         self.db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         self.db.set_busy_timeout(_BUSY_MS)
         if not shared:

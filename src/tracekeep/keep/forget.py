@@ -10,16 +10,17 @@ from msgspec import Struct
 
 from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
-from tracekeep.evidence import erasure, rows
+from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import Archive, now_ms
 from tracekeep.evidence.erased_texts import keep_out, spellings
-from tracekeep.evidence.files import ROWS, file_of
+from tracekeep.evidence.files import file_of
 from tracekeep.evidence.needle import Needle
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
 from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.keep.forget_ledger import LedgerErasure
+from tracekeep.keep.forget_versions import other_versions
 from tracekeep.keep.indexing import update_index
 from tracekeep.keep.report import Effort
 from tracekeep.keep.sync import capture_known, writing
@@ -116,10 +117,11 @@ class _Forgetting:
         self.metadata: list[tuple[str, str]] = []
         report.sessions = self._sessions(selection)
         archived = {r for r in selection.records if isinstance(r, int) and r < FIRST_LEDGER_RECORD}
-        # (Session, bytes) that no later Record may bring back.
-        self.kept_out: set[tuple[int, bytes]] = set()
         self.named = erasure.with_equals(evidence, archived)
-        self.named |= self._other_versions(self.named) | self._mentions()
+        sources = {record_id: self._source_of(record_id) for record_id in self.named}
+        # (Session, bytes) that no later Record may bring back.
+        versions, self.kept_out = other_versions(evidence, sources)
+        self.named |= versions | self._mentions()
         self.holding = self._holding(Needle(selection.secret)) if selection.secret else set()
         for session_id in filter(None, {self._source_of(each).session_id for each in self.holding}):
             self.kept_out.update((session_id, each) for each in spellings(selection.secret or ""))
@@ -192,18 +194,6 @@ class _Forgetting:
                 where.add("last_active_at < ?", moment(selection.older_than))
             chosen = finder.select_sessions(self.index, str(where), *where.bindings)
         return finder.with_subagents(self.index, chosen) if selection.subagents else chosen
-
-    def _other_versions(self, record_ids: set[int]) -> set[int]:
-        """A database's row is forgotten with all its versions, earlier and later."""
-        found: set[int] = set()
-        for record_id in record_ids:
-            source = self._source_of(record_id)
-            if source.framing == ROWS and source.session_id:
-                start = rows.identity(self.evidence.record(record_id) or b"")
-                self.kept_out.add((source.session_id, start))
-                frames = erasure.frames_of(self.evidence, "source_id = ?", source.source_id)
-                found.update(erasure.records_holding(self.evidence, Needle(start.decode()), frames))
-        return found
 
     def _mentions(self) -> set[int]:
         """Lines about the Sessions in files that belong to none, such as a list of titles."""

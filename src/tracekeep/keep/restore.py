@@ -231,4 +231,4 @@ def _export(
     kept = [record for record in log if not is_deletion(record)]
     if len(kept) < len(log):
         restored.generation, restored.generations = 1 if number == 1 else 2, 2
-    out.write(runtimes()[source.runtime].export(kept if number == 1 else log))
+    out.write(runtimes()[source.runtime].export(source.key or "", kept if number == 1 else log))

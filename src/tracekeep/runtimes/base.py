@@ -1,6 +1,8 @@
 """What a runtime must provide: where its files are, whose they are and how to read them."""
 
+import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -16,7 +18,29 @@ SIDE = "side"  # Any other file that is kept: one Record, read only if a trace r
 OUTPUT = "output"  # What the runtime printed as it ran.
 ABRIDGED = "abridged"  # A trace whose long texts are cut.
 
-is_uuid = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I).fullmatch
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
+is_uuid = UUID.fullmatch
+
+# An entry of history, as the JSON members that any other writing of it has too: (name, value).
+Entry = list[tuple[str, str]]
+# A shorter text, such as "yes", is likely to be said again.
+_SHORTEST_TELLING_TEXT = 16
+
+
+def members(value: Any, *names: str) -> Entry:
+    """Those of an object's members that are strings, and not empty."""
+    found = [(name, value.get(name)) for name in names] if isinstance(value, dict) else []
+    return [(name, each) for name, each in found if each and isinstance(each, str)]
+
+
+def telling_text(value: Any, name: str) -> Entry:
+    """The member, if it is a text that is long enough to know an entry by."""
+    return [each for each in members(value, name) if len(each[1]) >= _SHORTEST_TELLING_TEXT]
+
+
+def listed(value: Any, name: str) -> list[Any]:
+    member = value.get(name) if isinstance(value, dict) else None
+    return member if isinstance(member, list) else []
 
 
 class Claim(NamedTuple):
@@ -50,9 +74,13 @@ class Runtime:
     name: ClassVar[str]
     # Raise it when reading changes, so that indexes are derived again.
     version: ClassVar[int] = 1
-    # Where the runtime keeps its data under the home folder, and the variable that moves that.
+    # Where the runtime keeps its data under the home folder, and where `restore` puts it.
     home: ClassVar[str]
-    home_variable: ClassVar[str | None] = None
+    # Where other releases or hosts of it do: on any system, and on macOS alone.
+    other_homes: ClassVar[tuple[str, ...]] = ()
+    macos_homes: ClassVar[tuple[str, ...]] = ()
+    # A variable that moves the home -> the home's place in the folder that it names.
+    home_variables: ClassVar[Mapping[str, str]] = {}
     # What holds traces in there.
     folders: ClassVar[tuple[str, ...]]
     # If those hold much else: a pattern for each kind of file to take, from the home down.
@@ -63,18 +91,27 @@ class Runtime:
     tables: ClassVar[tuple[Table, ...]] = ()
     # Whether it may change lines that it has written.
     rewrites_traces: ClassVar[bool] = False
+    # The member of a line that holds its id, if it has one that is unique in its Session.
+    entry_id: ClassVar[str | None] = None
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
 
+    def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        """Its homes on this machine. Those that variables name come last."""
+        others = self.other_homes + self.macos_homes * (sys.platform == "darwin")
+        return [user_home / home for home in (self.home, *others)] + [
+            Path(os.path.expanduser(moved), inside)
+            for name, inside in self.home_variables.items()
+            if (moved := environment.get(name))
+        ]
+
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """The folders and files in which traces may be found on this machine."""
-        moved = environment.get(self.home_variable or "")
-        homes = [user_home / self.home, *([Path(moved).expanduser()] if moved else [])]
-        return [home / folder for home in homes for folder in self.folders]
+        return [home / name for home in self.homes(user_home, environment) for name in self.folders]
 
     def variables(self) -> list[str]:
         """The environment variables that `places` looks at."""
-        return [self.home_variable] if self.home_variable else []
+        return list(self.home_variables)
 
     def is_append_only(self, kind: str, framing: str) -> bool:
         """Whether the runtime only adds to such a Source, so that any other change is suspect."""
@@ -96,6 +133,14 @@ class Runtime:
         """Claim a file by one of its lines. The first claim with a key settles whose it is."""
         raise NotImplementedError
 
+    def advice(self, line: dict[str, Any]) -> str | None:
+        """If the line is its own, in a file that it did not claim: what to do about that."""
+        return None
+
+    def entries(self, line: dict[str, Any]) -> list[Entry]:
+        """The entries of history in a line, so that `forget` knows them when written again."""
+        return [members(line, self.entry_id)] if self.entry_id else []
+
     def reader(self) -> "type[Reader]":
         """The reader, imported on demand: a sync that finds no change needs none."""
         raise NotImplementedError
@@ -104,7 +149,7 @@ class Runtime:
         """The reader of Sources of the kind OUTPUT."""
         raise NotImplementedError
 
-    def export(self, rows: Iterable[bytes]) -> bytes:
+    def export(self, key: str, rows: Iterable[bytes]) -> bytes:
         """A Session's archived rows as a file that the runtime can import."""
         raise NotImplementedError
 

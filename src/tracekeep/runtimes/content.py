@@ -18,6 +18,8 @@ def text_and_images(content: Any) -> tuple[str, bool]:
         return content, False
     if not isinstance(content, list):
         return ("" if content is None else readable(content)), False
+    if len(content) == 1 and (only := string_at(content[0], "text")) is not None:
+        return only, False
     texts, images = [], False
     for part in content:
         if not isinstance(part, dict):

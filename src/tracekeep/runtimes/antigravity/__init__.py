@@ -1,9 +1,9 @@
-"""Antigravity CLI: where its files are, and whose they are."""
+"""Antigravity: where its files are, and whose they are."""
 
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from tracekeep.runtimes.base import ABRIDGED, TRACE, Claim, Runtime, is_uuid
+from tracekeep.runtimes.base import ABRIDGED, TRACE, Claim, Entry, Runtime, is_uuid, telling_text
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -12,21 +12,35 @@ _KINDS = {"transcript_full.jsonl": TRACE, "transcript.jsonl": ABRIDGED}
 _LOGS = (".system_generated", "logs")
 
 
+def _is_step(line: dict[str, Any]) -> bool:
+    return type(line.get("step_index")) is int and bool(line.get("source") and line.get("type"))
+
+
 class Antigravity(Runtime):
     name = "antigravity"
     home = ".gemini/antigravity-cli"
+    other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
     folders = ("brain",)
     rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(f"brain/*/.system_generated/logs/{name}" for name in _KINDS)
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
-        if type(line.get("step_index")) is not int or not (line.get("source") and line.get("type")):
-            return None
         # No step names its Session: only the folder does.
         parts = path.parts
-        if path.name in _KINDS and parts[-3:-1] == _LOGS and is_uuid(parts[-4]):
+        if _is_step(line) and path.name in _KINDS and parts[-3:-1] == _LOGS and is_uuid(parts[-4]):
             return Claim(parts[-4].lower(), _KINDS[path.name])
         return None
+
+    def advice(self, line: dict[str, Any]) -> str | None:
+        if not _is_step(line):
+            return None
+        return (
+            "Antigravity's, but only a file's folder tells its Session: put it at"
+            " ID/.system_generated/logs/transcript_full.jsonl, by its UUID"
+        )
+
+    def entries(self, line: dict[str, Any]) -> list[Entry]:
+        return [telling_text(line, "content") + telling_text(line, "thinking")]
 
     def reader(self) -> "type[Reader]":
         from tracekeep.runtimes.antigravity.reader import AntigravityReader

@@ -1,9 +1,9 @@
 """Claude Code: where its files are, and whose they are."""
 
 import re
-from collections.abc import Mapping
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, Claim, Runtime, is_uuid
@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch
 # Lines that name no Session, yet only Claude Code writes.
 _UNSTAMPED = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
-_PRINTED = ("system", "assistant", "user", "result")
+_PRINTED = (
+    "system", "assistant", "user", "result", "stream_event", "tool_progress", "tool_use_summary",
+    "rate_limit_event", "prompt_suggestion",
+)  # fmt: skip
+_LONGEST_PROJECT_NAME = 200
 _UNIQUE_AGENT_ID_LENGTH = 16
 
 
@@ -27,14 +31,14 @@ def agent_key(agent_id: str, parent: str | None) -> str:
 
 class ClaudeCode(Runtime):
     name = "claude"
+    version = 2
     home = ".claude"
-    home_variable = "CLAUDE_CONFIG_DIR"
+    other_homes = (".config/claude",)  # Some releases of 2025 followed the XDG layout.
+    macos_homes = ("Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig",)
+    home_variables: ClassVar = {"XDG_CONFIG_HOME": "claude", "CLAUDE_CONFIG_DIR": ""}
+    entry_id = "uuid"
     folders = ("projects",)
     telltale = rb'"type": ?"system", ?"subtype": ?"(?:init|hook_started|hook_response)"'
-
-    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
-        # Some releases of 2025 followed the XDG layout.
-        return [*super().places(user_home, environment), user_home / ".config/claude/projects"]
 
     def claim_path(self, path: PurePath) -> Claim | None:
         *folders, name = path.parts
@@ -80,4 +84,18 @@ class ClaudeCode(Runtime):
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         name = native_id if is_uuid(native_id) else f"agent-{native_id}"
-        return f"projects/{re.sub('[^A-Za-z0-9]', '-', directory) or '-'}/{name}.jsonl"
+        return f"projects/{_project_name(directory)}/{name}.jsonl"
+
+
+def _project_name(directory: str) -> str:
+    """As the runtime makes it, in JavaScript, whose characters are UTF-16 code units."""
+    units = memoryview(directory.encode("utf-16", "surrogatepass")).cast("H")[1:]
+    name = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, units))) or "-"
+    if len(name) <= _LONGEST_PROJECT_NAME:
+        return name
+    code = reduce(lambda code, unit: (code * 31 + unit) % 2**32, units, 0)
+    code, digits = min(code, 2**32 - code), ""
+    while code or not digits:
+        code, digit = divmod(code, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{name[:_LONGEST_PROJECT_NAME]}-{digits}"

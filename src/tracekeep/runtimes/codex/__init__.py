@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime
@@ -17,8 +17,10 @@ _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 class Codex(Runtime):
     name = "codex"
+    version = 2
     home = ".codex"
-    home_variable = "CODEX_HOME"
+    macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
+    home_variables: ClassVar = {"CODEX_HOME": ""}
     folders = ("sessions", "archived_sessions", "session_index.jsonl")
     telltale = rb'"type": ?"thread\.started"'
     forks_need_parents = True

@@ -12,8 +12,9 @@ from tracekeep.runtimes.content import text_and_images, whole_number
 
 _HEADERS = ("Chunk ID:", "Script ", "Command", "Exit code:", "Wall time")
 _BODY = "\nOutput:\n"
+# A newline is found far faster than `^`.
 _HEADER_FACT = re.compile(
-    r"^(?:(?:Process exited with code|Exit code:) (-?\d{1,9})$"
+    r"\n(?:(?:Process exited with code|Exit code:) (-?\d{1,9})$"
     r"|Wall time:? (\d{1,9}(?:\.\d+)?) seconds|Original token count: (\d{1,9}))",
     re.M,
 )
@@ -94,7 +95,7 @@ def parse(written: Any) -> Output:
 
 
 def _read_header(header: str, found: Output) -> None:
-    for exit_code, seconds, tokens in _HEADER_FACT.findall(header):
+    for exit_code, seconds, tokens in _HEADER_FACT.findall(f"\n{header}"):
         if exit_code:
             found.exit_code = int(exit_code)
         elif seconds:

@@ -1,7 +1,7 @@
 """GitHub Copilot CLI: where its files are, and whose they are."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import SIDE, Claim, Runtime, is_uuid
@@ -15,7 +15,9 @@ _EVENTS = ("session.", "user.", "assistant.", "tool.")
 class Copilot(Runtime):
     name = "copilot"
     home = ".copilot"
-    home_variable = "COPILOT_HOME"
+    # Early releases followed the first of these.
+    home_variables: ClassVar = {"XDG_STATE_HOME": ".copilot", "COPILOT_HOME": ""}
+    entry_id = "id"
     folders = ("session-state",)
     rewrites_traces = True  # A rewind cuts the file short.
     layout = (

@@ -2,17 +2,25 @@
 
 import re
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from tracekeep.runtimes.base import Claim, Runtime, is_uuid
+from tracekeep.runtimes.base import UUID, Claim, Runtime
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
 
 
+def _is_message(line: dict[str, Any]) -> bool:
+    message = line.get("message")
+    if line.get("role") not in ("user", "assistant") or "type" in line:
+        return False
+    return isinstance(message, dict) and isinstance(message.get("content"), list)
+
+
 class Cursor(Runtime):
     name = "cursor"
     home = ".cursor"
+    home_variables: ClassVar = {"CURSOR_DATA_DIR": ""}
     folders = ("projects",)
     rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(
@@ -20,17 +28,21 @@ class Cursor(Runtime):
     )
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
-        message = line.get("message")
-        if line.get("role") not in ("user", "assistant") or "type" in line:
+        if not _is_message(line):
             return None
-        if not isinstance(message, dict) or not isinstance(message.get("content"), list):
+        # No line names its Session: only the file does, even as "ID (1).jsonl".
+        named = UUID.match(path.name)
+        if not (named or "agent-transcripts" in path.parts):
             return None
-        # No line names its Session: only the file does.
-        if not (is_uuid(path.stem) or "agent-transcripts" in path.parts):
-            return None
+        key = named[0] if named else path.stem
         if path.parent.name == "subagents":
-            return Claim(path.stem, name=f"{path.parent.parent.name}/{path.name}")
-        return Claim(path.stem)
+            return Claim(key, name=f"{path.parent.parent.name}/{path.name}")
+        return Claim(key)
+
+    def advice(self, line: dict[str, Any]) -> str | None:
+        if not (_is_message(line) and "<user_query>" in str(line["message"])):
+            return None
+        return "Cursor's, but only a file's name tells its Session: name it ID.jsonl, by its UUID"
 
     def reader(self) -> "type[Reader]":
         from tracekeep.runtimes.cursor.reader import CursorReader

@@ -1,13 +1,21 @@
 """Gemini CLI: where its files are, and whose they are."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from hashlib import sha256
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, Claim, Runtime, is_uuid
+from tracekeep.runtimes.base import (
+    SIDE,
+    Claim,
+    Entry,
+    Runtime,
+    is_uuid,
+    listed,
+    members,
+    telling_text,
+)
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -16,7 +24,8 @@ if TYPE_CHECKING:
 class Gemini(Runtime):
     name = "gemini"
     home = ".gemini"
-    home_variable = "GEMINI_CLI_HOME"
+    macos_homes = (".cache/.gemini",)  # Its sandbox lets it write nowhere else.
+    home_variables: ClassVar = {"GEMINI_CLI_HOME": ".gemini"}
     folders = ("tmp",)
     layout = (
         "tmp/*/.project_root",
@@ -28,11 +37,6 @@ class Gemini(Runtime):
         "tmp/*/tool-outputs/session-*/*",
     )
     telltale = rb'"projectHash"\s*:'
-
-    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
-        moved = environment.get("GEMINI_CLI_HOME")  # It stands for the user's home folder.
-        homes = [user_home, *([Path(moved).expanduser()] if moved else [])]
-        return [home / self.home / "tmp" for home in homes]
 
     def claim_path(self, path: PurePath) -> Claim | None:
         parts = path.parts
@@ -56,6 +60,11 @@ class Gemini(Runtime):
             return claim._replace(name=f"{path.parent.name}/{path.name}")  # That is its parent.
         return claim
 
+    def entries(self, line: dict[str, Any]) -> list[Entry]:
+        messages = [line] if "type" in line else listed(line, "messages")
+        messages = messages + listed(line.get("$set"), "messages")
+        return [_message(each) for each in messages + listed(line.get("$patch"), "updates")]
+
     def reader(self) -> "type[Reader]":
         from tracekeep.runtimes.gemini.reader import GeminiReader
 
@@ -65,3 +74,16 @@ class Gemini(Runtime):
         project = sha256(directory.encode()).hexdigest()
         moment = datetime.fromtimestamp(created_at // 1000, UTC)
         return f"tmp/{project}/chats/session-{moment:%Y-%m-%dT%H-%M}-{native_id[:8]}.jsonl"
+
+
+def _message(message: Any) -> Entry:
+    """A compaction copies a message under a new id, and a call's result is in two messages."""
+    entry = members(message, "id")
+    texts = telling_text(message, "content")
+    for call in listed(message, "toolCalls"):
+        entry += members(call, "id")
+    for part in listed(message, "content"):
+        texts += telling_text(part, "text")
+        if isinstance(part, dict):
+            entry += members(part.get("functionCall") or part.get("functionResponse"), "id")
+    return entry + [(name, text) for _, text in texts for name in ("content", "text")]

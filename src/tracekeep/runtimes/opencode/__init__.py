@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import Claim, Runtime, Table
+from tracekeep.runtimes.base import Claim, Entry, Runtime, Table, listed, members
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 class OpenCode(Runtime):
     name = "opencode"
-    home = ".local/share/opencode"
+    home = ".local/share/opencode"  # On macOS and Windows too.
+    home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     folders = ("opencode.db", "exports")
     telltale = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True
@@ -25,16 +26,13 @@ class OpenCode(Runtime):
     )
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
-        homes = [user_home / self.home]
-        if data := environment.get("XDG_DATA_HOME"):
-            homes.append(Path(data).expanduser() / "opencode")
-        found = [home / name for home in homes for name in self.folders]
+        homes, found = self.homes(user_home, environment), super().places(user_home, environment)
         found += [path for home in homes for path in sorted(home.glob("opencode-*.db"))]
         moved = environment.get("OPENCODE_DB")
         return [*found, *([homes[-1] / moved] if moved and moved != ":memory:" else [])]
 
     def variables(self) -> list[str]:
-        return ["XDG_DATA_HOME", "OPENCODE_DB"]
+        return [*super().variables(), "OPENCODE_DB"]
 
     def is_database(self, name: str) -> bool:
         return name.startswith("opencode") and name.endswith(".db")
@@ -52,15 +50,20 @@ class OpenCode(Runtime):
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         return self.claim_document(line)
 
+    def entries(self, line: dict[str, Any]) -> list[Entry]:
+        """A row, or the parts of an export."""
+        parts = [part for message in listed(line, "messages") for part in listed(message, "parts")]
+        return [members(each, "id") for each in (line, *parts)]
+
     def reader(self) -> "type[Reader]":
         from tracekeep.runtimes.opencode.reader import OpenCodeReader
 
         return OpenCodeReader
 
-    def export(self, rows: Iterable[bytes]) -> bytes:
+    def export(self, key: str, rows: Iterable[bytes]) -> bytes:
         from tracekeep.runtimes.opencode.export import export
 
-        return export(rows)
+        return export(key, rows)
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"exports/{native_id}.json"

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from tracekeep.errors import TracekeepError
-
 # A column of the Session -> its place in the export.
 _PLACES = {
     "id": "id", "slug": "slug", "project_id": "projectID", "workspace_id": "workspaceID",
@@ -22,23 +20,23 @@ _PLACES = {
     "time_compacting": "time.compacting", "time_archived": "time.archived",
 }  # fmt: skip
 _JSON_COLUMNS = ("model", "metadata", "summary_diffs", "revert", "permission")
+_REPLY_PARTS = ("step-start", "step-finish", "reasoning", "tool")
 
 
-def export(records: Iterable[bytes]) -> bytes:
+def export(key: str, records: Iterable[bytes]) -> bytes:
+    """A row that was forgotten gets a blank stand-in, if the rows that remain need it."""
     tables: dict[str, dict[str, Any]] = defaultdict(dict)
     for record in records:
         version = json.loads(record.decode(errors="replace"))
         tables[version["table"]][version["id"]] = version.get("row")
-    session = next(filter(None, tables["session"].values()), None)
-    if session is None:
-        raise TracekeepError("the Session's own row was forgotten, and an export needs it")
     parts = defaultdict(list)
     for row in sorted(_sound(tables["part"]), key=lambda row: row["id"]):
-        parts[row["message_id"]].append({**_entity(row), "messageID": row["message_id"]})
-    ordered = sorted(
-        _sound(tables["message"]), key=lambda row: (row.get("time_created") or 0, row["id"])
-    )
-    messages = [{"info": _entity(row), "parts": parts[row["id"]]} for row in ordered]
+        parts[row.get("message_id")].append(row)
+    rows = list(_sound(tables["message"]))
+    rows += [_blank_message(parts[each]) for each in parts if each not in tables["message"]]
+    rows.sort(key=lambda row: (_created(row), str(row["id"])))
+    messages = [{"info": _entity(r), "parts": list(map(_part, parts[r["id"]]))} for r in rows]
+    session = next(filter(None, tables["session"].values()), None) or _blank_session(key, rows)
     text = json.dumps({"info": _info(session), "messages": messages}, indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its escape.
 
@@ -49,6 +47,36 @@ def _sound(rows: dict[str, Any]) -> Iterable[dict[str, Any]]:
 
 def _entity(row: dict[str, Any]) -> dict[str, Any]:
     return {**row["data"], "id": row["id"], "sessionID": row["session_id"]}
+
+
+def _part(row: dict[str, Any]) -> dict[str, Any]:
+    return {**_entity(row), "messageID": row.get("message_id")}
+
+
+def _created(row: dict[str, Any]) -> int:
+    return whole if isinstance(whole := row.get("time_created"), int) else 0
+
+
+def _blank_session(key: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    times = list(map(_created, messages)) or [0]
+    return {
+        "id": key, "slug": key, "project_id": "global", "directory": "", "title": "Untitled",
+        "version": "", "time_created": times[0], "time_updated": times[-1],
+    }  # fmt: skip
+
+
+def _blank_message(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    first, created = parts[0], _created(parts[0])
+    data: dict[str, Any] = {"time": {"created": created}, "agent": "build"}
+    if any(part["data"].get("type") in _REPLY_PARTS for part in parts):
+        tokens = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
+        data |= {
+            "role": "assistant", "parentID": first.get("message_id"), "mode": "build", "cost": 0,
+            "providerID": "", "modelID": "", "path": {"cwd": "", "root": ""}, "tokens": tokens,
+        }  # fmt: skip
+    else:
+        data |= {"role": "user", "model": {"providerID": "", "modelID": ""}}
+    return {**first, "id": first.get("message_id"), "data": data}
 
 
 def _info(session: dict[str, Any]) -> dict[str, Any]:

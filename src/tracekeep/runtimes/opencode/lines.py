@@ -68,6 +68,7 @@ class Data(Struct, gc=False):
     tokens: Tokens | None = None
     role: str | None = None
     model_id: str | None = field(default=None, name="modelID")
+    path: Any = None
     variant: str | None = None
     finish: str | None = None
     error: Any = None
@@ -103,7 +104,7 @@ class Info(Struct, gc=False):
 
 
 class Message(Struct, gc=False):
-    info: Data
+    info: Data = field(default_factory=Data)
     parts: list[Data] = []
 
 

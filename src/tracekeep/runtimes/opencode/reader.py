@@ -81,7 +81,7 @@ class OpenCodeReader(Reader):
         timeline.identify("opencode.session")
         timeline.set_time(info.time.created)
         timeline.own_line(timeline.at)
-        self.created_at, header.working_directory = timeline.at or 0, info.directory
+        self.created_at, header.working_directory = timeline.at or 0, info.directory or None
         header.copied_no_more = timeline.at is not None
         if info.parent_id and info.parent_id != timeline.key:
             header.delegated_from = Parent(info.parent_id, timeline.record_id, "opencode.parent_id")
@@ -152,6 +152,8 @@ class OpenCodeReader(Reader):
     def _assistant(self, message: Version, parts: list[Version]) -> None:
         timeline, data, times = self.timeline, message.data, _times(message.data)
         compacting = data.mode == "compaction"
+        if timeline.header.working_directory is None:  # The Session's own row was forgotten.
+            timeline.header.working_directory = string_at(data.path, "cwd") or None
         if self.user_shell:
             self._user_command(parts)
             return

@@ -1,10 +1,13 @@
 """Pi: where its files are, and whose they are."""
 
+import os
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import Claim, Runtime
@@ -22,18 +25,27 @@ def id_in_name(name: str) -> str | None:
     return found[1] if found else None
 
 
+def _folder_in_settings(home: Path) -> str | None:
+    try:
+        folder = msgspec.json.decode((home / "settings.json").read_text("utf-8-sig"))["sessionDir"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
+        return None
+    return folder if isinstance(folder, str) and "\0" not in folder else None
+
+
 class Pi(Runtime):
     name = "pi"
     home = ".pi/agent"
-    home_variable = "PI_CODING_AGENT_DIR"
+    home_variables: ClassVar = {"PI_CODING_AGENT_DIR": ""}
+    entry_id = "id"
     folders = ("sessions",)
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
-        moved = environment.get(_SESSIONS_VARIABLE)
-        return [
-            *super().places(user_home, environment),
-            *([Path(moved).expanduser()] if moved else []),
-        ]
+        homes = self.homes(user_home, environment)
+        moved = [environment.get(_SESSIONS_VARIABLE), *map(_folder_in_settings, homes)]
+        folders = [Path(os.path.expanduser(each)) for each in moved if each]
+        # A relative one lies in whichever project Pi is run in.
+        return [*super().places(user_home, environment), *filter(Path.is_absolute, folders)]
 
     def variables(self) -> list[str]:
         return [*super().variables(), _SESSIONS_VARIABLE]
@@ -52,7 +64,7 @@ class Pi(Runtime):
         return PiReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
-        project = re.sub(r"[/\\:]", "-", directory.lstrip("/\\"))
+        project = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", directory))
         moment = datetime.fromtimestamp(created_at // 1000, UTC)
         time = f"{moment:%Y-%m-%dT%H-%M-%S}-{created_at % 1000:03}Z"
         return f"sessions/--{project}--/{time}_{native_id}.jsonl"

@@ -1,0 +1,198 @@
+"""Damaged traces of every runtime, through `sync`. `FUZZ_ROUNDS=100` searches for longer."""
+
+import json
+import os
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from random import Random
+
+import pytest
+from builders import (
+    Antigravity,
+    Claude,
+    ClaudeStream,
+    Codex,
+    CodexExec,
+    Copilot,
+    Cursor,
+    Gemini,
+    OpenCode,
+    Pi,
+)  # fmt: skip
+from support.invariants import check_invariants
+from support.queries import SHARED, column, contents, timeline
+
+from tracekeep import History
+
+ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))
+OF_LINES = [Antigravity, Claude, ClaudeStream, Codex, CodexExec, Copilot, Cursor, Gemini, Pi]
+REAL = {
+    Antigravity: ".gemini/antigravity-cli/**/*.jsonl",
+    Claude: ".claude/**/*.jsonl",
+    Codex: ".codex/sessions/**/*.jsonl",
+    Copilot: ".copilot/**/*.jsonl",
+    Cursor: ".cursor/**/*.jsonl",
+    Gemini: ".gemini/tmp/**/*.jsonl",
+    OpenCode: "opencode-export/**/*.json",
+    Pi: ".pi/**/*.jsonl",
+}
+ODD = [
+    None, True, False, 0, -1, 1.5, 2**31, 2**63, 2**70, 1e308, float("nan"), "", " ", "7", "\0",
+    "\ud800", "x" * 3000, "<system-reminder>", [], [None], [[1]], {}, {"text": 1}, {"type": []},
+]  # fmt: skip
+JUNK = [b"\0\0", b"\xff\xfe", b"\r", b"\xef\xbb\xbf", b'{"', b'"', b"\\", b"}", b"[" * 3000]
+
+
+def built(builder, seed):
+    trace = builder(seed).turn("One", "1", "ls | wc", "3").turn("Two", "2", "make", "no", 2)
+    if hasattr(trace, "steer"):
+        trace.ask("Three").run("x").steer("Also")
+    if hasattr(trace, "interrupt"):
+        trace.interrupt()
+    return trace.shut_down() if builder is Copilot else trace
+
+
+@cache
+def real_files(builder):
+    homes = [*SHARED.glob("corpus/public/home"), *SHARED.glob("corpus/recorded/*/*/home")]
+    paths = [path for home in homes for path in home.glob(REAL.get(builder, "none"))]
+    return sorted(path for path in paths if path.stat().st_size < 300_000)
+
+
+def objects_in(path):
+    data = path.read_bytes()
+    if path.suffix == ".json":
+        return json.loads(data)["messages"]
+    decode = json.JSONDecoder().raw_decode
+    return [decode(line.decode())[0] for line in data.splitlines() if line.startswith(b"{")]
+
+
+def slots(value):
+    """Each (container, key) in the value."""
+    keys = value if isinstance(value, dict) else range(len(value)) if type(value) is list else ()
+    for key in keys:
+        yield value, key
+        yield from slots(value[key])
+
+
+def mutated(lines, random):
+    """Members are dropped, retyped or given a value from elsewhere; lines move, go and recur."""
+    lines = json.loads(json.dumps(lines))
+    everything = [slot for line in lines for slot in slots(line)]
+    by_name = {}
+    for holder, key in everything:
+        by_name.setdefault(key, []).append(json.dumps(holder[key]))
+    rate = random.choice([0.01, 0.03, 0.1])
+    for holder, key in everything:
+        if random.random() < rate:
+            way = random.random()
+            if way < 0.2 and isinstance(holder, dict):
+                del holder[key]
+            else:
+                alike = json.loads(random.choice(by_name[key]))
+                holder[key] = alike if way < 0.6 else random.choice(ODD)
+    for _ in range(random.randrange(len(lines) // 4 + 1)):
+        line = lines.pop(random.randrange(len(lines)))
+        for _ in range(random.randrange(3)):
+            lines.insert(random.randint(0, len(lines)), line)
+    return lines
+
+
+def torn(line, random):
+    at = random.randint(0, len(line))
+    return random.choice(
+        [line[:at], line[at:], line[:at] + random.choice(JUNK) + line[at:], line * 2]
+    )
+
+
+def damaged_trace(builder, seed, random):
+    """A Session with a sound start, a damaged middle, and a sound last turn."""
+    trace = built(builder, seed)
+    start = 0 if builder is OpenCode else 1
+    if real_files(builder) and random.random() < 0.7:
+        trace.lines[start:] = objects_in(random.choice(real_files(builder)))[start:][:150]
+    trace.lines[start:] = mutated(trace.lines[start:], random)
+    damaged = len(trace.lines)
+    trace.turn("Still there?", f"Survivor {seed}")
+    if builder is OpenCode:
+        return trace, trace.data()
+    lines = [json.dumps(line).encode() for line in trace.lines]
+    for position in range(start, damaged):
+        if random.random() < 0.04:
+            lines[position] = torn(lines[position], random)
+    return trace, b"\n".join([*lines, b""])
+
+
+def place(home, trace):
+    path = home / (f"{trace.id}.json" if isinstance(trace, OpenCode) else trace.place())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@pytest.mark.parametrize("builder", [*OF_LINES, OpenCode])
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_damage_costs_no_record_no_neighbour_and_no_rule(builder, round_, history, tmp_path):
+    random, folder, files = Random(f"{builder.__name__} {round_}"), tmp_path / "in", {}
+    for seed in range(12):
+        trace, data = damaged_trace(builder, seed, random)
+        files[place(folder, trace)] = data
+    for path, data in files.items():
+        path.write_bytes(data)
+    report = history.sync(folder)
+    assert (report.failed, report.skipped) == ([], [])
+    check_invariants(history)
+    records = [
+        r for d in files.values() for r in ([d] if builder is OpenCode else d.split(b"\n")[:-1])
+    ]
+    assert sorted(column(history, "SELECT fingerprint FROM records")) == sorted(
+        sha256(record).hexdigest() for record in records
+    )
+    texts = {text for _, text in timeline(history)}
+    assert {f"Survivor {seed}" for seed in range(12)} - texts == set()
+    assert history.audit().ok
+
+
+@pytest.mark.parametrize("builder", OF_LINES)
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_damaged_files_read_the_same_in_pieces_and_come_back(builder, round_, history, tmp_path):
+    random, folder, files = Random(f"{builder.__name__} cut {round_}"), tmp_path / "in", {}
+    for seed in range(4):
+        trace, data = damaged_trace(builder, seed, random)
+        files[place(folder, trace)] = data
+    for share in [*sorted(random.random() for _ in range(3)), 1]:
+        for path, data in files.items():
+            with path.open("ab") as file:
+                file.write(data[file.tell() : int(len(data) * share)])
+        assert history.sync(folder).failed == []
+    with History(tmp_path / "fresh") as fresh:
+        fresh.sync(folder)
+        assert contents(history) == contents(fresh)
+    written = history.restore(all=True, to=tmp_path / "out").written
+    assert sorted(Path(file.path).read_bytes() for file in written) == sorted(files.values())
+
+
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_odd_rows_in_a_database_cost_no_neighbour(round_, history, home, tmp_path):
+    random = Random(round_)
+    traces = [built(OpenCode, seed).turn("Still there?", f"Survivor {seed}") for seed in range(12)]
+    for trace in traces:
+        trace.write(home)
+    db = traces[0].connect(home)
+    for table in ("session", "message", "part"):
+        cursor = db.execute(f"SELECT rowid, * FROM {table}")
+        names = [name for name, *_ in cursor.description][2:]
+        for rowid, _, *values in cursor.fetchall():
+            if "Survivor" not in str(values) and random.random() < 0.3:
+                name = random.choice(names)
+                value = random.choice([None, -1, 1e308, 2**62, "", "{", b"\xff", '"\\ud800"', "[]"])
+                if random.random() < 0.6 and table != "session":
+                    (data,) = mutated([json.loads(values[-1])], random)
+                    name, value = "data", json.dumps(data)
+                db.execute(f"UPDATE {table} SET {name} = ? WHERE rowid = ?", (value, rowid))
+    db.commit()
+    db.close()
+    assert history.sync().failed == []
+    check_invariants(history)
+    assert {f"Survivor {seed}" for seed in range(12)} <= {text for _, text in timeline(history)}
+    assert history.restore(all=True, to=tmp_path / "out").failed == []
