@@ -5,6 +5,8 @@ import re
 # Not compiled here, since every command imports this and most never need them.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOURS = r"\x1b\[[0-9;]*[mK]"
+# What follows the escape character in any code for a terminal: a colour, or a move of the cursor.
+TERMINAL_CODE = r"\[[0-9;?]*[A-Za-z]"
 
 
 def inert(text: str) -> str:

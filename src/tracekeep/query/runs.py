@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
 from tracekeep.model.ids import id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session, select_sessions
+from tracekeep.query.sessions import Session, children
 from tracekeep.query.transcript import Item, Section, read_transcript
 
 # Deeper subagents are exported beside their parents, since formats limit their nesting.
@@ -28,10 +27,6 @@ class ModelCall(Struct):
     cache_write: int | None
     reasoning: int | None
     cost_usd: float | None
-
-
-class _Detail(Struct):
-    arguments: Any = None
 
 
 class Run(Struct):
@@ -92,7 +87,7 @@ def read_runs(db: IndexReader, sessions: list[Session], subagents: bool) -> Iter
     def read(session: Session, depth: int) -> Run:
         done.add(session.session_id)
         run = read_run(db, session)
-        for child in _launched_by(db, session) if subagents else ():
+        for child in children(db, session, "delegated_key") if subagents else ():
             if depth == _DEEPEST:
                 waiting.append(child)
             elif child.session_id not in done:
@@ -102,16 +97,6 @@ def read_runs(db: IndexReader, sessions: list[Session], subagents: bool) -> Iter
     for session in waiting:
         if session.session_id not in done:
             yield read(session, 0)
-
-
-def _launched_by(db: IndexReader, session: Session) -> list[Session]:
-    return select_sessions(
-        db,
-        "runtime = ? AND delegated_key = (SELECT key FROM _sessions WHERE session_id = ?)"
-        " ORDER BY created_at, native_id",
-        session.runtime,
-        session.session_id,
-    )
 
 
 def read_run(db: IndexReader, session: Session) -> Run:
@@ -132,8 +117,8 @@ def read_run(db: IndexReader, session: Session) -> Run:
     for item_id, duration, *place in rows:
         if duration is not None:
             run.durations[item_id] = duration
-        if detail := db.detail(*place):
-            run.arguments[item_id] = msgspec.json.decode(f"{{{detail}}}", type=_Detail).arguments
+        if place[-1]:
+            run.arguments[item_id] = db.arguments(*place)
     run.outputs = {item.item_id: [] for item in run.items() if is_call(item)}
     for item in run.items():
         if item.call_item_id is not None and run.is_paired(item):
