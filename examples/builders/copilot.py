@@ -16,7 +16,7 @@ class Copilot(Trace):
         return f".copilot/session-state/{self.id}/events.jsonl"
 
     def event(self, kind, **data):
-        tree = {"id": self.new_id(), "parentId": self.lines[-1]["id"] if self.lines else None}
+        tree = {"id": self.new_id(), "parentId": self.lines[-1].get("id") if self.lines else None}
         self.lines.append({"type": kind, "data": data, "timestamp": self.tick(), **tree})
         return self
 

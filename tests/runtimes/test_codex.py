@@ -223,3 +223,12 @@ def test_an_output_keeps_the_facts_that_only_one_of_its_writings_has(synced):
     facts = "exit_code, duration_ms, semantic ->> '$.value.runtime_output_tokens'"
     found = timeline(synced(trace), columns=facts, where="role = 'tool.output'")
     assert found == [(0, 200, None), (None, None, 24779)]
+
+
+def test_a_prompt_joins_a_loop_that_a_reply_opened_between_its_two_writings(synced):
+    trace = Codex(1)
+    trace.message("user", "Go on then")
+    trace.add("response_item", type="reasoning", summary=[])
+    trace.event("user_message", message="Go on then")
+    found = timeline(synced(trace), columns="role", where="loop_id")
+    assert found == [("human.request",), ("agent.reasoning",)]

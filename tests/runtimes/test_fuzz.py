@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
+import zstandard
 from builders import (
     Antigravity,
     Claude,
@@ -196,3 +197,27 @@ def test_odd_rows_in_a_database_cost_no_neighbour(round_, history, home, tmp_pat
     check_invariants(history)
     assert {f"Survivor {seed}" for seed in range(12)} <= {text for _, text in timeline(history)}
     assert history.restore(all=True, to=tmp_path / "out").failed == []
+
+
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_bytes_may_be_damaged_anywhere_in_any_framing(round_, history, tmp_path):
+    random, folder, plain = Random(round_), tmp_path / "in", []
+    Pi("sound").turn("Still there?", "Survivor").write(folder)
+    for seed, builder in enumerate([*OF_LINES, OpenCode, Gemini] * 3):
+        trace = built(builder, seed)
+        path, data = place(folder, trace), trace.data()
+        if builder is Gemini and seed % 2:
+            path, data = path.with_suffix(".json"), trace.document()
+        if compressed := path.suffix == ".jsonl" and random.random() < 0.3:
+            path, data = path.with_suffix(".jsonl.zst"), zstandard.compress(data)
+        for _ in range(random.randint(1, 3)):
+            data = torn(data, random)
+        path.write_bytes(data)
+        plain += [] if compressed else [(str(path), data)]
+    history.sync(folder)
+    check_invariants(history)
+    assert ("agent.final_answer", "Survivor") in timeline(history) and history.audit().ok
+    written = history.restore(all=True, to=tmp_path / "out").written
+    kept = column(history, "SELECT locator FROM sources")
+    restored = {Path(file.path).read_bytes() for file in written}
+    assert [path for path, data in plain if path in kept and data not in restored] == []

@@ -12,14 +12,14 @@ from tracekeep.runtimes.base import Entry
 from tracekeep.runtimes.decoding import recover
 from tracekeep.runtimes.registry import runtimes
 
+# Each sign is tried at many places in every later Record of the Session.
+_MOST_ENTRIES_KEPT_OUT = 200
+
 
 def other_versions(
     evidence: Evidence, named: dict[int, Source]
 ) -> tuple[set[int], set[tuple[int, bytes]]]:
-    """The Records that write these again, and (Session, bytes) that any later such would hold.
-
-    A Record of many entries, such as a whole history, takes along only those that it alone holds.
-    """
+    """The Records that write these again, and (Session, bytes) that any later such would hold."""
     by_session: dict[int, dict[int, Source]] = defaultdict(dict)
     for record_id, source in named.items():
         if source.session_id is not None and source.framing != WHOLE:
@@ -27,32 +27,44 @@ def other_versions(
     found: set[int] = set()
     kept_out: set[tuple[int, bytes]] = set()
     for session_id, records in by_session.items():
-        alone: set[bytes] = set()
-        among_others: list[set[bytes]] = []
-        for record_id, source in records.items():
-            entries = _entries(source, evidence.record(record_id) or b"")
-            if len(entries) == 1:
-                alone |= entries[0]
-            else:
-                among_others += entries
-        for record_id, record in _records(evidence, session_id) if alone or among_others else ():
-            if any(sign in record for sign in alone):
-                found.add(record_id)
-            elif record_id not in records:
-                among_others = [e for e in among_others if not any(s in record for s in e)]
-        kept_out.update((session_id, sign) for sign in alone.union(*among_others))
+        versions, signs = _in_session(evidence, session_id, records)
+        found |= versions
+        kept_out.update((session_id, sign) for sign in signs)
     return found, kept_out
 
 
-def _entries(source: Source, record: bytes) -> list[set[bytes]]:
-    """For each entry of history in the Record: the bytes by which it is known."""
-    runtime, entries = runtimes().get(source.runtime), []
+def _in_session(
+    evidence: Evidence, session_id: int, named: dict[int, Source]
+) -> tuple[set[int], set[bytes]]:
+    """A Record of many entries, such as a whole history, takes along only those it alone holds."""
+    signs: set[bytes] = set()
+    among_many: list[set[bytes]] = []
+    for record_id, source in named.items():
+        record = evidence.record(record_id) or b""
+        entries = _entries(source, record)
+        if source.framing == ROWS and record:
+            signs.add(rows.identity(record))
+        if len(entries) == 1:
+            signs |= _signs(entries[0])
+        else:
+            among_many += [_signs(entry[:1]) for entry in entries[-_MOST_ENTRIES_KEPT_OUT:]]
+    found = set()
+    for record_id, record in _records(evidence, session_id) if signs or among_many else ():
+        if any(sign in record for sign in signs):
+            found.add(record_id)
+        elif record_id not in named:
+            among_many = [each for each in among_many if not any(s in record for s in each)]
+    return found, signs.union(*among_many)
+
+
+def _entries(source: Source, record: bytes) -> list[Entry]:
+    runtime = runtimes().get(source.runtime)
     with suppress(RecursionError):
-        lines = recover(record)[0] if runtime else []
-        entries = [_signs(e) for line in lines if runtime for e in runtime.entries(line) if e]
-    if source.framing == ROWS and record:
-        return [{rows.identity(record)}.union(*entries)]
-    return entries
+        if runtime is not None:
+            return [
+                entry for line in recover(record)[0] for entry in runtime.entries(line) if entry
+            ]
+    return []
 
 
 def _signs(entry: Entry) -> set[bytes]:

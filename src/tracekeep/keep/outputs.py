@@ -47,7 +47,8 @@ def capture_outputs(
     held = capture.in_database(seen.path)
     last = max(sessions, key=lambda label: sessions[label][-1])
     for label, stretches in sessions.items():
-        inner = Sighting(f"{seen.path}#{label.key}", IN_DATABASE + seen.signature, None, label)
+        named = label._replace(name=f"{label.key}.jsonl")
+        inner = Sighting(f"{seen.path}#{label.key}", IN_DATABASE + seen.signature, None, named)
         held.pop(inner.path, None)
         session_id, forgotten = capture.archive.session(label)
         if not forgotten:

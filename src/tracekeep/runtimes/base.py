@@ -21,7 +21,7 @@ ABRIDGED = "abridged"  # A trace whose long texts are cut.
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 is_uuid = UUID.fullmatch
 
-# An entry of history, as the JSON members that any other writing of it has too: (name, value).
+# An entry of history, as the JSON members that tell any other writing of it. Its id is first.
 Entry = list[tuple[str, str]]
 # A shorter text, such as "yes", is likely to be said again.
 _SHORTEST_TELLING_TEXT = 16

@@ -144,7 +144,6 @@ class Line(Struct, gc=False, rename="camel"):
     agent_id: str | None = None
     request_id: str | None = None
     effort: str | None = None
-    prompt_id: str | None = None
     tool_use_result: ToolResult | str | list[Any] | None = None
     attachment: Attachment | None = None
     rendered: Any = None

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime
+from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime, is_uuid
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -31,7 +31,7 @@ class Codex(Runtime):
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, payload = line.get("type"), line.get("payload")
         if kind == "thread.started" and isinstance(thread := line.get("thread_id"), str):
-            return Claim(thread or None, OUTPUT)
+            return Claim(thread if is_uuid(thread) else None, OUTPUT)
         if kind is None and {"id", "timestamp", "instructions"} <= line.keys():
             kind, payload = "session_meta", line  # The first releases wrote no envelope.
         if kind not in _KINDS or not isinstance(payload, dict):

@@ -96,7 +96,6 @@ class Payload(Struct, gc=False):
     model: str | None = None
     effort: str | None = None
     model_context_window: Count | None = None
-    last_agent_message: str | None = None
     reason: Any = None
     error: Any = None
     num_turns: Count = 0

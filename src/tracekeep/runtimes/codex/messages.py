@@ -130,16 +130,16 @@ class MessageReader(Reader):
             role = timeline.input_role(text, delegated)
             timeline.witness(twin.item_id)
             timeline.amend(twin.item_id, role=role, heuristic=heuristic, variant=None)
+            if (loop := timeline.loop) and loop.loop_id != twin.loop_id:  # It came before the Loop.
+                timeline.amend(twin.item_id, loop_id=loop.loop_id, loop_position=loop.items)
+                loop.items += 1
 
     def _open_for(self, twin: Written | None) -> None:
-        """With no turn events, an input starts a Loop; its twin came first, and moves in."""
+        """With no turn events, an input starts a Loop; at its twin if that came first."""
         timeline = self.timeline
         now = timeline.step, timeline.record_id
         if twin is not None:
             timeline.step, timeline.record_id = twin.step, twin.record_id
-        loop = self.turns.open(timeline, "codex.user_message", None)
+        self.turns.open(timeline, "codex.user_message", None)
         timeline.step, timeline.record_id = now
         self.twins.waiting.clear()
-        if twin is not None:
-            timeline.amend(twin.item_id, loop_id=loop.loop_id, loop_position=0)
-            loop.items = 1

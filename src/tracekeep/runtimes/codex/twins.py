@@ -15,6 +15,7 @@ class Written(Struct):
     item_id: int
     step: int
     record_id: int
+    loop_id: int | None
 
 
 class Twins(Struct):
@@ -22,10 +23,8 @@ class Twins(Struct):
 
     def wait(self, speaker: str, by_event: bool, item: Item) -> None:
         del self.waiting[: 1 - _MOST_WAITING]
-        text = item.text or ""
-        self.waiting.append(
-            Written(speaker, by_event, text, item.item_id, item.step, item.record_id)
-        )
+        place = item.item_id, item.step, item.record_id, item.loop_id
+        self.waiting.append(Written(speaker, by_event, item.text or "", *place))
 
     def take(self, speaker: str, by_event: bool, text: str) -> Written | None:
         """The other track's copy of this message, if it came first. An equal one is preferred."""

@@ -19,7 +19,7 @@ _TOOLS = Tools(
     "dir_path",
 )
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})\n(?:[A-Z][\w ]+: .*\n?)*\Z", re.M).search
-_SAVED_TO = re.compile(r"Output too large\..*[/\\]tool-outputs[/\\].*?([^\s/\\]+)$", re.M).match
+_SAVED_TO = re.compile(r"Output too large\..*[/\\]tool-outputs.*[/\\]([^\s/\\]+)$", re.M).match
 
 
 class Calls(Struct):
