@@ -82,7 +82,7 @@ def test_an_unknown_model_is_unpriced_and_a_terminal_gets_bars(synced, cli, monk
         "unpriced",
         "$0.0010+",
     ]
-    assert "1 call to house-model" in shown.stderr
+    assert "1 call with no known price: house-model" in shown.stderr
     assert len(json.loads(cli("usage", "--records", "--json").stdout)["calls"]) == 2
     assert "unpriced" in cli("usage", "--by", "model", "--records", "house-model").stdout
     monkeypatch.setattr(fresh, "on_terminal", lambda: True)

@@ -7,14 +7,20 @@ from typing import Any
 import click
 
 from tracekeep.cli import phrases
-from tracekeep.cli.history import checked_time, history, record_name
+from tracekeep.cli.history import checked, history, record_name
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.keep.forget import ForgetReport, RecordRef
 from tracekeep.query.sessions import Session
+from tracekeep.query.when import moment, refuse_bare_minutes
 
 _MOST_LISTED = 50
+
+
+def _check_age(when: str) -> None:
+    refuse_bare_minutes(when)
+    moment(when)
 
 
 @click.command("forget")
@@ -22,7 +28,7 @@ _MOST_LISTED = 50
 @click.option(
     "--project", metavar="PATH", help="The Sessions of a folder, by its path or whole name."
 )
-@click.option("--older-than", metavar="WHEN", callback=checked_time,
+@click.option("--older-than", metavar="WHEN", callback=checked(_check_age),
               help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
 @click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
 @click.option("--record", "records", multiple=True, type=record_name, metavar="ID",
@@ -43,11 +49,14 @@ def forget_command(
 ) -> None:
     """Erase Sessions, Records or a secret for good.
 
-    No later sync brings them back. The runtimes' own files are not touched.
+    It lists what would go, and asks first. No later sync brings them back. The runtimes' own files
+    are not touched.
     """
     filtered = selection["project"] is not None or selection["older_than"] is not None
     if not (sessions or filtered or selection["records"] or selection["content"] or secret):
-        raise click.UsageError("give a SESSION, --project, --older-than, --record or --secret")
+        raise click.UsageError(
+            "give a SESSION, --project, --older-than, --record, --content or --secret"
+        )
     selection["secret"] = _read_secret() if secret else None
     kept = history()
     report = kept.forget(*sessions, **selection, dry_run=dry_run or not yes)
@@ -107,14 +116,10 @@ def _print(report: ForgetReport, err: bool = False) -> None:
 
 
 def _listed(title: str, entries: Sequence[str]) -> list[str]:
-    more = [f"… and {len(entries) - _MOST_LISTED:,} more; --json lists all"] * (
-        len(entries) > _MOST_LISTED
-    )
-    return (
-        [f"{title}:", *(f"  {entry}" for entry in (*entries[:_MOST_LISTED], *more))]
-        if entries
-        else []
-    )
+    lines = [f"  {entry}" for entry in entries[:_MOST_LISTED]]
+    if len(entries) > _MOST_LISTED:
+        lines.append(f"  … and {len(entries) - _MOST_LISTED:,} more; --json lists all")
+    return [f"{title}:", *lines] if lines else []
 
 
 def _sessions(sessions: list[Session]) -> list[str]:

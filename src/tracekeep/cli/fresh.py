@@ -9,7 +9,8 @@ from contextlib import suppress
 from tracekeep.api import History
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
-from tracekeep.cli.output import notice
+from tracekeep.cli.options import given_folder
+from tracekeep.cli.output import notice, print_failures
 from tracekeep.errors import BusyError, NoIndexError, StoreError
 
 _SYNC_SECONDS = 1.0
@@ -30,7 +31,8 @@ def fresh_history(*, may_sync: bool) -> History:
     try:
         state = kept.freshness()
     except NoIndexError:
-        if not may_sync:
+        # A mistyped --data must not become one more copy of all history.
+        if not may_sync or (given_folder() and not any(kept.folder.glob("*.db"))):
             raise
         _build(kept)
         return kept
@@ -39,13 +41,12 @@ def fresh_history(*, may_sync: bool) -> History:
             # Not checked again: an agent at work has always written more by then.
             with suppress(BusyError):
                 report = kept.catch_up(_SYNC_SECONDS)
-                for failure in report.failed[:3]:
-                    notice(f"Failed: {failure.path}: {failure.problem}")
+                print_failures(report.failed[:3])
                 state.behind = not report.complete
         except StoreError as error:  # A full or read-only disk can still be asked.
             notice(f"Could not sync: {error}")
     if state.behind:
-        advice = "A sync is at work." if state.syncing else f"Run `{phrases.command('sync')}`."
+        advice = phrases.sync_advice(state.syncing)
         notice(f"The index is behind: the latest history is not in this answer. {advice}")
     return kept
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from tracekeep.api import History
-from tracekeep.cli.options import chosen_folder
+from tracekeep.cli.options import Number, chosen_folder
 from tracekeep.errors import InvalidInputError, StoreError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,9 +39,6 @@ def _check_time(when: str) -> None:
     moment(when)
 
 
-checked_time = checked(_check_time)
-
-
 def _check_runtime(name: str) -> None:
     with suppress(StoreError):
         history().sessions(runtime=name, limit=1)
@@ -54,10 +51,13 @@ file_option = click.option("--file", metavar="PATH", help="Sessions that read or
 
 def filter_options(command: F) -> F:
     """`--runtime`, `--project`, `--since` and `--until`."""
-    when: dict[str, Any] = {"metavar": "WHEN", "callback": checked_time}
+    when: dict[str, Any] = {"metavar": "WHEN", "callback": checked(_check_time)}
     options = [
         click.option(
-            "--runtime", metavar="NAME", callback=checked(_check_runtime), help="Such as claude."
+            "--runtime",
+            metavar="NAME",
+            callback=checked(_check_runtime),
+            help="Such as claude or codex.",
         ),
         click.option(
             "--project", metavar="PATH", help="A folder (. for this one), or part of a path."
@@ -65,7 +65,7 @@ def filter_options(command: F) -> F:
         click.option(
             "--since", help="An age (7d, 12h), today, yesterday, a date or a time.", **when
         ),
-        click.option("--until", help="The same. A date includes that day.", **when),
+        click.option("--until", help="The same. A date or month counts to its end.", **when),
     ]
     for option in reversed(options):
         command = option(command)
@@ -74,8 +74,8 @@ def filter_options(command: F) -> F:
 
 def limit_option(default: int, what: str) -> Callable[[F], F]:
     return click.option(
-        "-n", "--limit", type=click.IntRange(0, 10**15), metavar="N", default=default,
-        help=f"At most this many {what}; 0 for all. Default: {default}.",
+        "-n", "--limit", type=Number(), metavar="N", default=default,
+        help=f"At most this many {what}; 0 for all. Default: {default or 'all'}.",
     )  # fmt: skip
 
 

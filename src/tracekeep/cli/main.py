@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from tracekeep.cli.options import data_option
-from tracekeep.cli.output import inert
 from tracekeep.errors import TracekeepError
+from tracekeep.inert import inert
 
 # Help section -> command -> the module of this package that defines `<command>_command`.
 SECTIONS: dict[str, dict[str, str]] = {
@@ -28,7 +28,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "usage": "usage",
         "stats": "stats",
         "sql": "sql",
-        "schema": "sql",
+        "schema": "schema",
         "record": "record",
         "meta": "meta",
         "secrets": "secrets",
@@ -42,8 +42,16 @@ SECTIONS: dict[str, dict[str, str]] = {
         "score": "score",
         "ledger": "ledger",
     },
+    "Set up": {"completion": "completion"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+# What other tools call a command.
+_SYNONYMS = {
+    "list": "sessions", "ls": "sessions", "log": "sessions", "find": "search", "grep": "search",
+    "cost": "usage", "view": "show", "cat": "show", "query": "sql", "init": "sync",
+    "index": "sync", "web": "serve", "ui": "serve", "delete": "forget", "rm": "forget",
+    "version": "--version",
+}  # fmt: skip
 
 
 class _Commands(click.Group):
@@ -55,7 +63,20 @@ class _Commands(click.Group):
             return None
         module = import_module(f"tracekeep.cli.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
+        if ctx.resilient_parsing:  # A shell is asking what could come next.
+            from tracekeep.cli.completion import add_completers
+
+            add_completers(command)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] == "help":
+            args = [*args[1:], "--help"]
+        if not (args[0] in MODULES or args[0].startswith("-") or ctx.resilient_parsing):
+            ctx.fail(f"No such command {args[0]!r}.{_suggestion(args[0].lower())}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
@@ -71,11 +92,32 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TracekeepError as error:
-            raise click.ClickException(inert(str(error))) from error
+            from tracekeep.cli.phrases import command
+
+            # A command that the message suggests must be for the same data folder.
+            message = str(error).replace("`tracekeep ", f"`{command('')}")
+            raise click.ClickException(inert(message)) from error
+
+
+def _suggestion(typed: str) -> str:
+    from difflib import get_close_matches
+
+    meant = [_SYNONYMS[typed]] if typed in _SYNONYMS else get_close_matches(typed, MODULES, 1)
+    return f" Did you mean {meant[0]!r}?" if meant else ""
+
+
+def _refuse_early_json(ctx: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given:
+        ctx.fail("--json goes after the command, as in `tracekeep sessions --json`")
 
 
 @click.group("tracekeep", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tracekeep")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False, callback=_refuse_early_json)
 @data_option
 def main() -> None:
-    """Find, keep and prove what AI agents did."""
+    """Find, keep and prove what AI agents did.
+
+    Begin with `tracekeep sync`, which finds your coding agents' history by itself. Then try
+    `sessions`, `search WORDS` or `serve --open`.
+    """

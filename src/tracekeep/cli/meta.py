@@ -6,13 +6,13 @@ import click
 import msgspec
 
 from tracekeep.cli.history import history
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.evidence.metadata import Metadata
 
 _if_version = click.option(
-    "--if-version", type=click.IntRange(0), metavar="N", help="Only if it is still at this version."
+    "--if-version", type=Number(), metavar="N", help="Only if it is still at this version."
 )
 
 
@@ -32,7 +32,11 @@ def meta_command() -> None:
 @json_option
 @data_option
 def set_command(session: str, document: str, if_version: int | None, as_json: bool) -> None:
-    """Replace a Session's JSON. With -, it is read from standard input."""
+    """Replace a Session's JSON. With -, it is read from standard input.
+
+    \b
+      tracekeep meta set 8a6945b5 '{"ticket": "PAY-12"}'
+    """
     if document == "-":
         try:
             document = sys.stdin.buffer.read().decode("utf-8-sig").strip()

@@ -1,10 +1,29 @@
 """Options that many commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from tracekeep.folder import data_folder
+
+
+class Number(click.ParamType):  # type: ignore[type-arg]  # Generic only in later releases.
+    """A bounded number. Unlike click's ranges, it puts no `[0<=x<=…]` into help and errors."""
+
+    name = "number"
+    _LARGEST = 10**15
+
+    def __init__(self, least: int = 0, *, whole: bool = True) -> None:
+        self._least, self._whole = least, whole
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = (click.INT if self._whole else click.FLOAT).convert(value, param, ctx)
+        if number > self._LARGEST:
+            self.fail(f"{value} is too large.", param, ctx)
+        if not number >= self._least:
+            self.fail(f"give {self._least} or more, not {value}.", param, ctx)
+        return number
 
 
 def _remember_data(ctx: click.Context, _option: click.Parameter, value: Path | None) -> None:
@@ -24,5 +43,10 @@ data_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
+def given_folder() -> Path | None:
+    """What `--data` says."""
+    return click.get_current_context().meta.get("data")
+
+
 def chosen_folder() -> Path:
-    return data_folder(click.get_current_context().meta.get("data"))
+    return data_folder(given_folder())

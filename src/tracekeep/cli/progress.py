@@ -16,7 +16,7 @@ _REDRAW_SECONDS = 0.1
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(*, in_bytes: bool = True) -> Iterator[Progress]:
     drawn_at, visible = time.monotonic(), False
 
     def show(phase: str, done: int, total: int) -> None:
@@ -26,6 +26,7 @@ def progress_bar() -> Iterator[Progress]:
         elif total and time.monotonic() - drawn_at > _REDRAW_SECONDS and sys.stderr.isatty():
             bar = ("━" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "·")
             amount = f"{phrases.size(done)} of {phrases.size(total)}"
+            amount = amount if in_bytes else f"{done / total:.0%}"
             line = f"{phase.capitalize():9} {click.style(bar, fg='cyan')} {amount}"
             click.echo(f"\r{line}\x1b[K", nl=False, err=True)
             drawn_at, visible = time.monotonic(), True

@@ -21,7 +21,8 @@ from tracekeep.cli.output import inert, print_json
 def record_command(record_id: int | str, images: Path | None, as_json: bool) -> None:
     """Print a Record's raw bytes, checked against its fingerprint.
 
-    A pipe or file gets exactly the bytes and a newline.
+    ID is a #number that another command printed. Leave out the #, at which a shell begins a
+    comment. A pipe or file gets exactly the bytes and a newline.
     """
     if images is not None:
         paths = _save_images(record_id, images)

@@ -3,7 +3,7 @@
 import click
 
 from tracekeep.cli.history import history
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json
 from tracekeep.cli.phrases import count
 
@@ -12,15 +12,19 @@ _MOST_LISTED = 20
 
 @click.command("restore")
 @click.argument("sessions", nargs=-1, metavar="[SESSION]...")
-@click.option("--to", required=True, type=click.Path(file_okay=False), metavar="DIR",
-              help="Stands for the home folder: with ~ the runtime finds them again.")  # fmt: skip
+@click.option("--to", type=click.Path(file_okay=False), metavar="DIR",
+              help="Required. Stands for the home folder, such as ~.")  # fmt: skip
 @click.option("--all", "everything", is_flag=True, help="Restore every file in the archive.")
-@click.option("--generation", type=click.IntRange(1), metavar="N",
+@click.option("--generation", type=Number(1), metavar="N",
               help="Of files that were rewritten, this version; 1 is the first.")  # fmt: skip
 @json_option
 @data_option
 def restore_command(
-    sessions: tuple[str, ...], to: str, everything: bool, generation: int | None, as_json: bool
+    sessions: tuple[str, ...],
+    to: str | None,
+    everything: bool,
+    generation: int | None,
+    as_json: bool,
 ) -> None:
     """Write Sessions' files back, byte for byte.
 
@@ -28,6 +32,10 @@ def restore_command(
     """
     if everything == bool(sessions):
         raise click.UsageError("name the Sessions to restore, or give --all")
+    if to is None:
+        raise click.UsageError(
+            "say where with --to DIR. `--to ~` puts the files where their runtime finds them."
+        )
     report = history().restore(*sessions, to=to, all=everything, generation=generation)
     if as_json:
         print_json(report)

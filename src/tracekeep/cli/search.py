@@ -1,5 +1,6 @@
 """`search`."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
@@ -15,8 +16,11 @@ from tracekeep.cli.history import (
     model_option,
     session_option,
 )
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.nothing import say_nothing_matches
+from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.table import cut, terminal_width
+from tracekeep.figures import last_parts
 from tracekeep.query.candidates import roles_named
 from tracekeep.query.search import Hit, SearchResult
 from tracekeep.query.terms import parse
@@ -30,8 +34,17 @@ _CUT_BY = {
 }
 
 
-@click.command("search")
-@click.argument("words", nargs=-1, required=True, metavar="QUERY")
+class _Search(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            advice = f"To search for that text, put -- before it: search -- {error.option_name}"
+            raise click.UsageError(inert(f"{error.format_message()}\n{advice}"), ctx) from error
+
+
+@click.command("search", cls=_Search)
+@click.argument("words", nargs=-1, metavar="QUERY")
 @click.option("--substring", is_flag=True, help="Find these very characters, in any case.")
 @click.option("--regex", is_flag=True, help="Find a regular expression.")
 @filter_options
@@ -43,8 +56,8 @@ _CUT_BY = {
 @model_option
 @click.option("--failed", is_flag=True, help="Calls that failed, and their output.")
 @limit_option(20, "hits")
-@click.option("--offset", type=click.IntRange(0), default=0, metavar="N", help="Skip N hits.")
-@click.option("--timeout", type=click.FloatRange(0), default=10, metavar="SECONDS",
+@click.option("--offset", type=Number(), default=0, metavar="N", help="Skip N hits.")
+@click.option("--timeout", type=Number(whole=False), default=10, metavar="SECONDS",
               help="For --substring and --regex; 0 for none. Default: 10.")  # fmt: skip
 @json_option
 @data_option
@@ -53,11 +66,19 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
 
     All words must match. Punctuation is taken literally; "double quotes" make a phrase, a final *
     a prefix, and OR and NOT between two terms are operators.
+
+    \b
+      tracekeep search lock timeout --project . --since 7d
+      tracekeep search '"connection refused"' --failed
+      tracekeep search --substring -- --force
     """
+    if not words:
+        raise click.UsageError(_without_a_query(options))
     query, scans = " ".join(words), options["substring"] + options["regex"]
     if scans > 1:
         raise click.UsageError("choose --substring or --regex")
-    found = fresh_history(may_sync=not as_json).search(query, **options)
+    kept = fresh_history(may_sync=not as_json)
+    found = kept.search(query, **options)
     if not scans and (excluded := parse(query).excluded):
         terms = ", ".join(term.text for term in excluded)
         notice(f"Left out what has: {terms}. To find the word NOT, write it in lower case.")
@@ -68,19 +89,30 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
         _print_hits(found)
     if found.incomplete_reason:
         notice(_CUT_BY[found.incomplete_reason])
-    elif not found.hits and click.get_current_context().params["offset"]:
+    elif not found.hits and options["offset"]:
         notice("Nothing more matches; try a smaller --offset.")
     elif not found.hits:
-        notice("Nothing matches." + " --substring also looks inside words." * (not scans))
+        advice = "" if scans else "--substring also looks inside words."
+        say_nothing_matches("Nothing matches.", kept, options, advice)
+
+
+def _without_a_query(options: dict[str, Any]) -> str:
+    if options["file"] is not None:
+        calls = phrases.command(f"sql file-history -p {phrases.quoted('file=' + options['file'])}")
+        return inert(f"give a QUERY. For every call on that file: {calls}")
+    if options["failed"]:
+        return inert(f"give a QUERY. For all that failed: {phrases.command('sql failed-commands')}")
+    return "give a QUERY: the words to find"
 
 
 def _print_hits(found: SearchResult) -> None:
-    lines = []
+    lines, width = [], terminal_width()
     groups = groupby(found.hits, lambda hit: (hit.runtime, hit.session))
     for session, (_, hits) in zip(found.sessions, groups, strict=True):
-        about = [session.runtime, phrases.project_name(session.working_directory)]
-        title = "  ".join(filter(None, [*about, phrases.about(session)]))
-        lines.append(f"{click.style(inert(session.short_id), fg='cyan')}  {inert(title)}")
+        about = [session.runtime, last_parts(session.working_directory)]
+        title = inert("  ".join(filter(None, [*about, phrases.about(session)])))
+        title = cut(title, max(width - len(session.short_id) - 2, 10)) if width else title
+        lines.append(f"{click.style(inert(session.short_id), fg='cyan')}  {title}")
         for hit in hits:
             facts = [
                 phrases.local_time(hit.occurred_at), hit.role, hit.tool_name,
@@ -89,17 +121,29 @@ def _print_hits(found: SearchResult) -> None:
                 f"#{hit.record_ids[0]}", f"--around {hit.item_id}",
             ]  # fmt: skip
             lines.append(click.style(inert("  " + "  ".join(f for f in facts if f)), dim=True))
-            lines.append(f"    {_highlighted(hit)}")
+            lines += (f"    {line}" for line in _snippet_lines(hit, width))
         lines.append("")
     best = found.hits[0]
     show = phrases.command(f"show {phrases.quoted(best.short_id)} --around {best.item_id}")
     click.echo("\n".join([*lines, click.style(inert(f"In context: {show}"), dim=True)]))
 
 
-def _highlighted(hit: Hit) -> str:
-    pieces, done = [], 0
-    for start, end in hit.marks:
-        match = click.style(inert(hit.snippet[start:end]), bold=True, fg="yellow")
-        pieces += [inert(hit.snippet[done:start]), match]
-        done = end
-    return "".join([*pieces, inert(hit.snippet[done:])])
+def _snippet_lines(hit: Hit, width: int | None) -> Iterator[str]:
+    """Broken between words, and with the matches in colour."""
+    lines = [hit.snippet]
+    if width:
+        from textwrap import wrap
+
+        # Every character stays, so that the marks' places hold.
+        lines = wrap(hit.snippet, max(width - 5, 20), expand_tabs=False, drop_whitespace=False)
+    offset = 0
+    for line in lines:
+        pieces, done = [], 0
+        for start, end in hit.marks:
+            start, end = max(start - offset, 0), min(end - offset, len(line))
+            if start < end:
+                match = click.style(inert(line[start:end]), bold=True, fg="yellow")
+                pieces += [inert(line[done:start]), match]
+                done = end
+        yield "".join([*pieces, inert(line[done:])]).strip()
+        offset += len(line)

@@ -1,18 +1,17 @@
 """`secrets`."""
 
 import sys
-from contextlib import ExitStack
-from typing import Any
+from functools import partial
 
 import click
 
-from tracekeep.api import History
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count
+from tracekeep.cli.progress import progress_bar
 from tracekeep.errors import NotFoundError
 from tracekeep.query.credentials import Secret, SecretsReport
 
@@ -32,7 +31,9 @@ def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bo
     """
     if reveal and secret_id is None:
         raise click.UsageError("--reveal needs the ID of one secret")
-    report = _scan(fresh_history(may_sync=not as_json), reveal)
+    kept = fresh_history(may_sync=not as_json)
+    with progress_bar(in_bytes=False) as progress:
+        report = kept.secrets(reveal=reveal, progress=partial(progress, "scanning"))
     if secret_id is not None:
         report.secrets = [each for each in report.secrets if each.id == secret_id.lower()]
         if not report.secrets:
@@ -48,19 +49,6 @@ def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bo
         _print_list(report, limit)
 
 
-def _scan(kept: History, reveal: bool) -> SecretsReport:
-    with ExitStack() as stack:
-        bars: list[Any] = []
-
-        def progress(_done: int, total: int) -> None:
-            if not bars:
-                bar = click.progressbar(length=total, label="Scanning", file=sys.stderr)
-                bars.append(stack.enter_context(bar))
-            bars[0].update(1)
-
-        return kept.secrets(reveal=reveal, progress=progress if sys.stderr.isatty() else None)
-
-
 def _print_list(report: SecretsReport, limit: int) -> None:
     scanned = f"in {count(report.records, 'Record')} ({phrases.size(report.bytes)})"
     if not report.secrets:
@@ -68,15 +56,17 @@ def _print_list(report: SecretsReport, limit: int) -> None:
         return
     shown = report.secrets[: limit or None]
     print_table(
-        ("ID", "KIND", "BEGINS", "SESSIONS", "RECORDS", "AFTER"),
+        ("Id", "Kind", "Begins", "Sessions", "Records", "Text before it"),
         [
             (each.id, each.rule, each.hint and f"{each.hint}…",
              len({place.session for place in each.sightings}), _records(each),
              each.context.rpartition("[masked:")[0])
             for each in shown
         ],
+        right=(3,),
+        paths=(5,),
     )  # fmt: skip
-    more = "; --limit 0 shows all" * (len(shown) < len(report.secrets))
+    more = "; --limit 0 lists all" * (len(shown) < len(report.secrets))
     click.echo(f"\n{count(len(report.secrets), 'likely credential')} {scanned}{more}.")
     _print_advice("ID")
 
@@ -90,11 +80,12 @@ def _records(secret: Secret) -> str:
 def _print_places(secret: Secret) -> None:
     click.echo(inert(f"{secret.context} ({count(secret.length, 'character')})\n"))
     print_table(
-        ("RECORD", "RUNTIME", "SESSION", "FILE"),
+        ("Record", "Runtime", "Session", "File"),
         [
             (each.record_id, each.runtime, each.session, phrases.short_path(each.locator))
             for each in secret.sightings
         ],
+        paths=(3,),
     )
     click.echo()
     _print_advice(secret.id)

@@ -7,8 +7,12 @@ import click
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import file_option, filter_options, limit_option
+from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import notice, print_json, print_table
+from tracekeep.cli.output import notice, print_json
+from tracekeep.cli.table import cut, is_narrow, print_table
+from tracekeep.figures import last_parts
+from tracekeep.query.sessions import Session
 
 
 @click.command("sessions")
@@ -18,20 +22,37 @@ from tracekeep.cli.output import notice, print_json, print_table
 @json_option
 @data_option
 def sessions_command(as_json: bool, **filters: Any) -> None:
-    """List Sessions, the latest first."""
-    found = fresh_history(may_sync=not as_json).sessions(**filters)
+    """List Sessions, the latest first.
+
+    A Session is one conversation with an agent, and a Loop one run of the agent in it.
+    """
+    kept = fresh_history(may_sync=not as_json)
+    found = kept.sessions(**filters)
     if as_json:
         print_json(found)
-    elif not found.sessions:
-        notice("No Session matches.")
-    else:
-        print_table(
-            ["Session", "Runtime", "Last active", "Project", "Loops", "About"],
-            [
-                [each.short_id, each.runtime, phrases.local_time(each.last_active_at),
-                 phrases.project_name(each.working_directory), each.loops, phrases.about(each)]
-                for each in found.sessions
-            ],
-        )  # fmt: skip
-        if not found.complete:
-            notice(f"Showing {len(found.sessions):,} of {found.total:,}; --limit 0 lists all.")
+        return
+    if found.sessions:
+        _print_sessions(found.sessions)
+    elif not found.cycles:
+        say_nothing_matches("No Session matches.", kept, filters)
+    if not found.complete:
+        notice(f"Showing {len(found.sessions):,} of {found.total:,}; --limit 0 lists all.")
+    if found.cycles:
+        cycles = phrases.count(found.cycles, "decision cycle")
+        notice(f"The ledger has {cycles}; --runtime ledger lists them.")
+
+
+def _print_sessions(sessions: list[Session]) -> None:
+    headers = ["Session", "Runtime", "Last active", "Project", "Loops", "About"]
+    rows = [
+        [each.short_id, each.runtime, phrases.local_time(each.last_active_at),
+         last_parts(each.working_directory), str(each.loops), phrases.about(each)]
+        for each in sessions
+    ]  # fmt: skip
+    if not is_narrow():
+        print_table(headers, rows, right=(4,))
+        return
+    # What a Session is about tells it from the others, so that gets the room.
+    rows = [[name, runtime, at[:10], cut(project, 14), about]
+            for name, runtime, at, project, _, about in rows]  # fmt: skip
+    print_table(["Session", "Runtime", "Active", "Project", "About"], rows)

@@ -7,10 +7,11 @@ import click
 
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
-from tracekeep.cli.phrases import count
+from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.output import inert, print_json, print_paged
+from tracekeep.figures import cost, count
 from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE
 from tracekeep.query.sessions import Session
 from tracekeep.query.transcript import Item, LeftOut, Loop, Relative, Section, Transcript
 
@@ -32,14 +33,30 @@ _STYLES = {
 }
 
 
+def _item_id(text: str) -> int:
+    if not text.isdecimal() or int(text) < STRIDE:
+        raise ValueError(
+            f"{text} is no Item's id, which `search` prints after --around. A #number is a "
+            "Record, for `tracekeep record`."
+        )
+    return int(text)
+
+
 @click.command("show")
 @click.argument("session")
-@click.option("--loop", "--loops", "loops", metavar="LOOPS", help="Such as 2, 2-5, 7- or last.")
-@click.option("--around", type=int, metavar="ITEM", help="Only this Item, whole, and its context.")
-@click.option("-C", "--context", type=click.IntRange(0), default=5, metavar="N",
+@click.option(
+    "--loop",
+    "--loops",
+    "loops",
+    metavar="LOOPS",
+    help="Only these: 0 is the first; or 2-5, 7- or last.",
+)
+@click.option("--around", type=_item_id, metavar="ITEM",
+              help="Only this Item, whole, and its context. `search` gives its id.")  # fmt: skip
+@click.option("-C", "--context", type=Number(), default=5, metavar="N",
               help="Items on each side of it. Default: 5.")  # fmt: skip
 @click.option("--tree", is_flag=True, help="Go on into its subagents and forks.")
-@click.option("--budget", type=click.IntRange(300), metavar="TOKENS",
+@click.option("--budget", type=Number(300), metavar="TOKENS",
               help="Fit about this many tokens, and say what was left out.")  # fmt: skip
 @click.option("--full", is_flag=True, help="Show all text, the runtime's instructions included.")
 @json_option
@@ -47,16 +64,21 @@ _STYLES = {
 def show_command(session: str, full: bool, as_json: bool, **choice: Any) -> None:
     """Read a Session, Loop by Loop.
 
-    SESSION is its id, or the start of it. Each #number is a Record, for `tracekeep record`.
+    SESSION is its id, the start of it, or `last`. A Loop is one run of the agent, and an Item one
+    message, call or output. Each #number is a Record: a raw line, for `tracekeep record`.
     """
     if choice["loops"] is not None and choice["around"] is not None:
         raise click.UsageError("choose --loop or --around")
-    transcript = fresh_history(may_sync=not as_json).show(session, **choice)
+    kept = fresh_history(may_sync=not as_json)
+    if session == "last":
+        for latest in kept.sessions(limit=1).sessions:
+            session = f"{latest.runtime}:{latest.native_id}"
+    transcript = kept.show(session, **choice)
     if as_json:
         print_json(transcript)
     else:
         tight = choice["budget"] is not None
-        click.echo("\n".join(transcript_lines(transcript, full or tight, choice["around"], tight)))
+        print_paged("\n".join(transcript_lines(transcript, full or tight, choice["around"], tight)))
 
 
 def transcript_lines(
@@ -131,7 +153,7 @@ def _loop_title(loop: Loop) -> str:
         loop.outcome or ("ended" if loop.ended else "no end seen"),
         loop.model,
         loop.input_tokens is not None and f"{loop.input_tokens:,} in, {loop.output_tokens:,} out",
-        loop.cost_usd is not None and phrases.dollars(loop.cost_usd),
+        loop.cost_usd is not None and cost(loop.cost_usd),
         loop.input_tokens is not None and loop.cost_usd is None and "unpriced",
         loop.inherited and "inherited",
         not loop.active and "rewound",

@@ -1,4 +1,4 @@
-"""`sql` and `schema`."""
+"""`sql`."""
 
 import re
 import sys
@@ -7,11 +7,10 @@ from typing import Any
 import click
 import msgspec
 
-from tracekeep.api import History
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import history, limit_option
-from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import notice, print_json, print_table
+from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.output import inert, notice, print_json, print_table
 
 _CUT_BY = {
     "row_limit": "at the row limit; --limit 0 lifts it",
@@ -20,11 +19,12 @@ _CUT_BY = {
 }
 
 
-@click.command("sql")
+@click.command("sql", context_settings={"allow_extra_args": True})
 @click.argument("query", required=False)
 @click.option("--list", "listing", is_flag=True, help="List the named queries.")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "tsv", "json"], False),
-              default="table", help="Default: table.")  # fmt: skip
+              default="table", metavar="FORMAT",
+              help="table, csv, tsv or json. Default: table.")  # fmt: skip
 @click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @click.option("--tsv", "as_tsv", is_flag=True, help="Short for --format tsv.")
 @click.option("--verbatim", is_flag=True,
@@ -34,9 +34,9 @@ _CUT_BY = {
 )
 @click.option("--params-json", metavar="JSON", help="Bind an object to :names, or an array to ?s.")
 @limit_option(1000, "rows")
-@click.option("--max-bytes", type=click.IntRange(1), default=4 << 20, metavar="N",
+@click.option("--max-bytes", type=Number(1), default=4 << 20, metavar="N",
               help="At most this much data, unless --limit is 0. Default: 4 MiB.")  # fmt: skip
-@click.option("--timeout", type=click.FloatRange(0), default=30, metavar="SECONDS",
+@click.option("--timeout", type=Number(whole=False), default=30, metavar="SECONDS",
               help="Stop after this long; 0 for never. Default: 30.")  # fmt: skip
 @json_option
 @data_option
@@ -56,6 +56,10 @@ def sql_command(
 
     QUERY is SQL, a name from --list, or - for standard input. `tracekeep schema` describes the
     relations.
+
+    \b
+      tracekeep sql "SELECT role, count(*) FROM items GROUP BY role"
+      tracekeep sql file-history -p file=src/app.py
     """
     asked = {"csv": as_csv, "tsv": as_tsv, "json": as_json, form: True}
     forms = [name for name, chosen in asked.items() if chosen and name != "table"]
@@ -67,11 +71,10 @@ def sql_command(
         return
     if query is None:
         raise click.UsageError("give a QUERY, or --list")
-    if query == "-":
-        query = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    elif re.fullmatch(r"\w[\w.-]*", query):
-        query = history().named_query(query).sql
-    result = fresh_history(may_sync=False).sql(query, _parameters(texts, params_json), **bounds)
+    if click.get_current_context().args:
+        raise click.UsageError("put the whole query in quotes, and each parameter after a -p")
+    parameters = _parameters(texts, params_json)
+    result = fresh_history(may_sync=False).sql(_statement(query, parameters), parameters, **bounds)
     for row in result.rows:
         for name, value in row.items():
             if isinstance(value, bytes):
@@ -87,10 +90,26 @@ def sql_command(
 
         rows = [result.columns, *(list(row.values()) for row in result.rows)]
         print_delimited(forms[0], rows, verbatim=verbatim)
-    else:
-        print_table(result.columns, [list(row.values()) for row in result.rows])
+    elif print_table(result.columns, [list(row.values()) for row in result.rows]):
+        notice("Values were shortened to fit; --json, --csv or a pipe gives them whole.")
     if result.incomplete_reason:
         notice(f"Cut after {len(result.rows):,} rows, {_CUT_BY[result.incomplete_reason]}.")
+
+
+def _statement(query: str, parameters: Any) -> str:
+    if query == "-":
+        return sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    if re.fullmatch(r"\.[a-z]+( .*)?", query):
+        raise click.UsageError("sqlite3's dot commands are not SQL; `schema` lists the relations")
+    if re.fullmatch(r"\S+\.sql", query):
+        raise click.UsageError("to run a file, write: sql - < FILE. A named query has no suffix.")
+    if not re.fullmatch(r"\w[\w.-]*", query):
+        return query
+    named = history().named_query(query)
+    if named.parameters and not parameters:
+        options = " ".join(f"-p {name}=TEXT" for name in named.parameters)
+        raise click.UsageError(inert(f"{named.name} needs {options}"))
+    return named.sql
 
 
 def _list_queries(as_json: bool) -> None:
@@ -98,7 +117,9 @@ def _list_queries(as_json: bool) -> None:
     if as_json:
         print_json({"queries": queries})
     else:
-        rows = [[each.name, " ".join(each.parameters), each.about] for each in queries]
+        rows = [
+            [each.name, " ".join(each.parameters), each.problem or each.about] for each in queries
+        ]
         print_table(["Name", "Parameters", "About"], rows)
         notice(f"Add your own as NAME.sql in {history().folder / 'queries'}")
 
@@ -117,27 +138,3 @@ def _parameters(texts: tuple[str, ...], written: str | None) -> Any:
             )
         given[name] = value
     return given
-
-
-@click.command("schema")
-@click.argument("relations", nargs=-1, metavar="[RELATION]...")
-@json_option
-@data_option
-def schema_command(relations: tuple[str, ...], as_json: bool) -> None:
-    """Describe the SQL relations, with example queries."""
-    schema = History.schema(*relations)
-    if as_json:
-        print_json(schema)
-        return
-    for relation in schema.relations:
-        click.echo(f"{click.style(relation.name, bold=True)}: {relation.about}")
-        for column in relation.columns:
-            start = f"  {column.name:19} {column.type:9}"
-            click.echo(click.wrap_text(column.meaning, 100, start, " " * len(start)))
-        for example in relation.examples:
-            click.secho(f"\n  -- {example.about}", dim=True)
-            click.echo("".join(f"  {line}\n" for line in example.sql.splitlines()))
-    click.secho("Functions", bold=True)
-    for signature, about in schema.functions.items():
-        click.echo(f"  {signature}: {about}")
-    click.echo("\nA type that ends in ? may be NULL. Times are UTC epoch milliseconds.")

@@ -7,9 +7,10 @@ import click
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options, limit_option, session_option
+from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import notice, print_json, print_table
-from tracekeep.cli.phrases import count, duration
+from tracekeep.cli.output import print_json, print_table
+from tracekeep.figures import cost, count, duration
 from tracekeep.query.stats import ORDERS, Stats, Tally
 
 
@@ -22,13 +23,17 @@ from tracekeep.query.stats import ORDERS, Stats, Tally
 @json_option
 @data_option
 def stats_command(as_json: bool, **options: Any) -> None:
-    """Count tools, programs, edits and interruptions."""
-    stats = fresh_history(may_sync=not as_json).stats(**options)
+    """Count tools, programs, edits and interruptions.
+
+    `--sort failures` shows what fails most, and `--sort time` what takes longest.
+    """
+    kept = fresh_history(may_sync=not as_json)
+    stats = kept.stats(**options)
     if as_json:
         print_json(stats)
         return
     if not stats.loops and not stats.tool_calls:
-        notice("Nothing matches.")
+        say_nothing_matches("Nothing matches.", kept, options)
         return
     click.echo(
         f"{count(stats.loops, 'Loop')} in {count(stats.sessions, 'Session')}: "
@@ -42,7 +47,7 @@ def stats_command(as_json: bool, **options: Any) -> None:
     if stats.files:
         click.echo()
         rows = [[f"{f.count:,}", f.failed, phrases.short_path(f.name)] for f in stats.files]
-        print_table(["Edits", "Failed", "File"], rows, right=(0, 1))
+        print_table(["Edits", "Failed", "File"], rows, right=(0, 1), paths=(2,))
     _print_loops(stats)
 
 
@@ -64,7 +69,7 @@ def _print_loops(stats: Stats) -> None:
     if stats.costliest_loops:
         click.echo()
         rows = [
-            [phrases.dollars(each.cost_usd, each.unpriced_calls), f"{each.calls:,}", each.loop,
+            [cost(each.cost_usd, each.unpriced_calls), f"{each.calls:,}", each.loop,
              each.short_id, phrases.local_time(each.started_at), each.request]
             for each in stats.costliest_loops
         ]  # fmt: skip

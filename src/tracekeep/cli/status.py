@@ -23,7 +23,7 @@ def status_command(everything: bool, as_json: bool) -> None:
         print_json(status)
         return
     stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
-    click.echo(inert(f"Data folder: {short_path(status.data_folder)} ({stores or 'empty'})"))
+    click.echo(inert(f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"))
     for folder in status.folders:
         click.echo(inert(f"Also following: {short_path(folder)}"))
     click.echo()
@@ -36,7 +36,7 @@ def status_command(everything: bool, as_json: bool) -> None:
     _print_files("Archived, but unfinished", status.unfinished, most)
     click.echo()
     if status.behind:
-        advice = "A sync is at work." if status.syncing else f"Run `{phrases.command('sync')}`."
+        advice = phrases.sync_advice(status.syncing)
         click.echo(inert(f"The index is behind by {count(status.behind, 'Source')}. {advice}"))
     click.echo(inert("A watcher is capturing." if status.watching else phrases.not_watching()))
 
@@ -52,6 +52,7 @@ def _print_counts(status: Status) -> None:
              *(f"{number:,}" for number in (each.records, each.sessions, each.loops, each.items))]
             for each in status.runtimes
         ],
+        right=range(1, 8),
     )  # fmt: skip
 
 
@@ -59,12 +60,14 @@ def _print_odd_records(status: Status) -> None:
     if status.odd_records:
         click.echo("\nRecords that are archived, but were damaged or not fully understood:")
         print_table(
-            ["Runtime", "Status", "Kind", "Count", "First Record", "At"],
+            ["Runtime", "Status", "Kind", "Count", "First", "At"],
             [
-                [odd.runtime, odd.status, odd.kind, f"{odd.count:,}", odd.record_id,
+                [odd.runtime, odd.status, odd.kind, f"{odd.count:,}", f"#{odd.record_id}",
                  f"{short_path(odd.path)}:{odd.line}"]
                 for odd in status.odd_records
             ],
+            right=(3, 4),
+            paths=(5,),
         )  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """`sync` and `rebuild`."""
 
 import gc
+import sys
 
 import click
 
@@ -8,7 +9,7 @@ from tracekeep import lock
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.output import folded, inert, notice, print_failures, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.keep.report import SyncReport
@@ -56,12 +57,14 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
         if not (report.files or report.sessions):
             click.echo("No trace files found. Looked in:")
             click.echo(inert("\n".join(f"  {root}" for root in report.looked_in)))
+            click.echo(inert(f"For traces elsewhere: {phrases.command('sync FOLDER')}"))
         if report.files or changes(report):
-            click.echo(f"{changes(report) or 'Nothing new'}.")
+            click.echo(folded(f"{changes(report) or 'Nothing new'}.", sys.stdout))
             click.echo(f"Looked at {count(report.files, 'file')} in {report.seconds:.1f} s.")
+        _print_oddities(report)
         if first and not lock.is_held(kept.folder, lock.WATCHER):
-            click.echo(inert(phrases.not_watching()))
-    _finish(report, quiet=as_json)
+            click.echo(inert(f"\n{phrases.not_watching()}"))
+    _fail_if_any_did(report)
 
 
 @click.command("rebuild")
@@ -79,7 +82,8 @@ def rebuild_command(as_json: bool) -> None:
     else:
         indexed = f"{count(report.sessions, 'Session')} and {count(report.items, 'Item')}"
         click.echo(f"Rebuilt the index: {indexed} in {report.seconds:.1f} s.")
-    _finish(report, quiet=as_json)
+        _print_oddities(report)
+    _fail_if_any_did(report)
 
 
 def changes(report: SyncReport) -> str:
@@ -100,18 +104,17 @@ def changes(report: SyncReport) -> str:
     return sentence[:1].upper() + sentence[1:]
 
 
-def _finish(report: SyncReport, quiet: bool) -> None:
-    if not quiet:
-        for skipped in report.skipped[:_MOST_LISTED]:
-            notice(f"Skipped {phrases.short_path(skipped.path)}: {skipped.problem}")
-        unlisted = len(report.skipped) - _MOST_LISTED
-        notes = [f"{count(unlisted, 'more file')} skipped"] * (unlisted > 0)
-        notes += [
-            count(number, f"{status} Record") for status, number in report.odd_records.items()
-        ]
-        if notes:
-            notice(f"{', '.join(notes)}: see `{phrases.command('status')}`.")
-    for failure in report.failed:
-        notice(f"Failed: {failure.path}: {failure.problem}")
+def _print_oddities(report: SyncReport) -> None:
+    for skipped in report.skipped[:_MOST_LISTED]:
+        notice(f"Skipped {phrases.short_path(skipped.path)}: {skipped.problem}")
+    status = f"`{phrases.command('status')}`"
+    if (unlisted := len(report.skipped) - _MOST_LISTED) > 0:
+        notice(f"{count(unlisted, 'more file')} skipped: see {status}.")
+    if odd := [count(number, f"{kind} Record") for kind, number in report.odd_records.items()]:
+        notice(f"Kept, but damaged or not fully understood: {', '.join(odd)}.\nSee {status}.")
+
+
+def _fail_if_any_did(report: SyncReport) -> None:
+    print_failures(report.failed)
     if report.failed:
         raise SystemExit(1)

@@ -9,7 +9,7 @@ import click
 from tracekeep.cli.anchor import scheduled_anchors
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option
-from tracekeep.cli.output import inert, notice
+from tracekeep.cli.output import inert, notice, print_failures
 from tracekeep.cli.sync import changes, remove_folders, remove_option
 from tracekeep.keep.report import SyncReport
 
@@ -29,10 +29,10 @@ def watch_command(
     It follows the runtimes' standard folders, the remembered ones and any PATH, and lodges
     scheduled anchors.
     """
-    if install + uninstall + remove > 1 or (dry_run and not install):
-        raise click.UsageError(
-            "give one of --install, --uninstall and --remove; --dry-run needs --install"
-        )
+    if install + uninstall + remove > 1:
+        raise click.UsageError("choose one of --install, --uninstall and --remove")
+    if dry_run and not install:
+        raise click.UsageError("--dry-run needs --install")
     if remove:
         remove_folders(paths)
     elif install or uninstall:
@@ -47,8 +47,7 @@ def watch_command(
 def _tell(report: SyncReport) -> None:
     if done := changes(report):
         click.echo(f"{datetime.now():%H:%M:%S} {done}.")
-    for failure in report.failed:
-        notice(f"Failed: {failure.path}: {failure.problem}")
+    print_failures(report.failed)
 
 
 def _manage_service(paths: tuple[str, ...], install: bool, dry_run: bool) -> None:

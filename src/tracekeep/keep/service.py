@@ -86,11 +86,18 @@ def install(service: Service) -> None:
     path = Path(service.path)
     if path.exists():
         uninstall(service)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(service.definition, encoding="utf-8")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(service.definition, encoding="utf-8")
+    except OSError as error:
+        raise TracekeepError(f"cannot write {path}: {error.strerror}") from error
     for command in service.start:
         if problem := _run(command):
-            raise TracekeepError(f"wrote {path}, but `{' '.join(command)}` failed: {problem}")
+            uninstall(service)
+            raise TracekeepError(
+                f"no service was installed, since `{' '.join(command)}` failed: {problem}\n"
+                "Without one, keep `tracekeep watch` running, or have cron run `tracekeep sync`."
+            )
 
 
 def uninstall(service: Service) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.folder import printable
 
 FOLDER = "queries"
 _SHIPPED = Path(__file__).with_name(FOLDER)
@@ -20,27 +21,30 @@ class NamedQuery(Struct):
     sql: str
     # None if it is shipped.
     path: str | None
+    # Why its file cannot be used. It is listed all the same.
+    problem: str | None = None
 
 
 def _files(folder: Path) -> dict[str, Path]:
     """The user's own come last, and so take the place of shipped ones of the same name."""
     return {
-        path.stem.lower(): path
+        printable(path.stem).lower(): path
         for place in (_SHIPPED, folder / FOLDER)
         for path in sorted(place.glob("*.[sS][qQ][lL]"))
     }
 
 
 def _read(name: str, path: Path) -> NamedQuery:
+    own = None if path.parent == _SHIPPED else printable(str(path))
     try:
         sql = path.read_text("utf-8-sig").strip()
-    except (OSError, UnicodeDecodeError) as error:
-        raise InvalidInputError(f"{path} cannot be read as UTF-8 text: {error}") from None
+    except OSError as error:
+        return NamedQuery(name, "", [], "", own, f"cannot be read: {error.strerror}")
+    except UnicodeDecodeError:
+        return NamedQuery(name, "", [], "", own, "cannot be read: save it as UTF-8")
     about = sql.splitlines()[0].lstrip("- ").strip() if sql.startswith("--") else ""
     parameters = dict.fromkeys(re.findall(r"[:@$](\w+)", re.sub(_LITERALS, " ", sql)))
-    return NamedQuery(
-        name, about, [*parameters], sql, None if path.parent == _SHIPPED else str(path)
-    )
+    return NamedQuery(name, about, [*parameters], sql, own)
 
 
 def named_queries(folder: Path) -> list[NamedQuery]:
@@ -51,4 +55,7 @@ def named_query(folder: Path, name: str) -> NamedQuery:
     files = _files(folder)
     if name.lower() not in files:
         raise NotFoundError(f"no query is named {name!r}. There are: {', '.join(sorted(files))}")
-    return _read(name.lower(), files[name.lower()])
+    found = _read(name.lower(), files[name.lower()])
+    if found.problem:
+        raise InvalidInputError(f"{found.path} {found.problem}")
+    return found

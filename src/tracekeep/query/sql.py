@@ -21,6 +21,11 @@ Parameters = Mapping[str, Any] | Sequence[Any]
 _READING = (apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_FUNCTION, apsw.SQLITE_RECURSIVE)
 # Full-text search asks for the first; the others describe relations.
 _HARMLESS_PRAGMAS = ("data_version", "table_info", "table_xinfo", "table_list")
+_READ_ONLY = "SQL is read-only here: only SELECT is allowed"
+_BAD_VALUES = (
+    apsw.BindingsError, apsw.TooBigError, apsw.MismatchError, apsw.RangeError,
+    TypeError, ValueError, OverflowError,
+)  # fmt: skip
 
 
 class SqlResult(Struct, omit_defaults=True):
@@ -62,22 +67,16 @@ def run_sql(
                 f"the query was stopped at its time limit of {timeout:g} s, before any row"
             ) from None
         except (apsw.AuthError, apsw.ReadOnlyError) as error:
-            raise InvalidInputError("SQL is read-only here: only SELECT is allowed") from error
+            raise InvalidInputError(_READ_ONLY) from error
         except KeyError as error:
             raise InvalidInputError(f"no value was given for the parameter {error}") from None
         except apsw.SQLError as error:
             if "cannot modify" in str(error) or "not authorized" in str(error):
-                raise InvalidInputError("SQL is read-only here: only SELECT is allowed") from error
+                raise InvalidInputError(_READ_ONLY) from error
             advice = ". `tracekeep schema` describes the relations." * ("no such" in str(error))
             raise InvalidInputError(f"{error}{advice}") from error
         except _BAD_VALUES as error:
             raise InvalidInputError(f"the query cannot run: {error}") from error
-
-
-_BAD_VALUES = (
-    apsw.BindingsError, apsw.TooBigError, apsw.MismatchError, apsw.RangeError,
-    TypeError, ValueError, OverflowError,
-)  # fmt: skip
 
 
 def _bindings(parameters: Parameters | None) -> Any:

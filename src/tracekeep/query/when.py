@@ -8,35 +8,90 @@ from tracekeep.errors import InvalidInputError
 
 When = str | int | datetime | date
 
-_AGE = re.compile(r"(\d{1,6}) ?(m|h|d|w|mo|y)").fullmatch
-_UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800, "mo": 2592000, "y": 31536000}
+_UNIT_SECONDS = {
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "w|weeks?": 7 * 86400,
+    "mo|months?": 30 * 86400,
+    "y|years?": 365 * 86400,
+}
+# The year comes first, so no spelling can be read in two ways.
+_CALENDAR = r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[t ]+(\d\d?)(:.*))?)?)?"
 
 
 def moment(when: When, *, end: bool = False) -> int:
-    """Epoch milliseconds. With no zone a time is local, and a date is its start or its `end`."""
+    """Epoch milliseconds. With no zone a time is local, and a period is its start or its `end`."""
     if isinstance(when, int):
         return when
     try:
         if isinstance(when, str):
+            if (age := _age(when.strip())) is not None:
+                return int((time.time() - age) * 1000)
             text = when.strip().lower()
-            if age := _AGE(text):
-                return int((time.time() - int(age[1]) * _UNIT_SECONDS[age[2]]) * 1000)
             if text.isdecimal() and 11 < len(text) < 16:
                 return int(text)
-            when = _date_or_time(text)
-        if not isinstance(when, datetime):
-            when = datetime.combine(when + timedelta(days=end), datetime.min.time())
-        return round(when.timestamp() * 1000)
+            edge = _period(text)[end]
+        else:
+            edge = when if isinstance(when, datetime) else when + timedelta(days=end)
+        if not isinstance(edge, datetime):
+            edge = datetime.combine(edge, datetime.min.time())
+        return round(edge.timestamp() * 1000)
     except (ValueError, OverflowError, OSError):
         raise InvalidInputError(
-            f"{when!r} is not a time. Give an age such as 7d or 12h, today, yesterday, a date such "
-            "as 2026-03-01, or a time such as 2026-03-01T14:30."
+            f"{when!r} is not a time. Give an age such as 7d or 12h, today, yesterday, a date with "
+            "the year first such as 2026-03-01 or 2026-03, or a time such as 2026-03-01T14:30."
         ) from None
 
 
-def _date_or_time(text: str) -> date:
+def period_name(by: str, when: str) -> str:
+    """What `usage` calls the day, week or month that has this time."""
+    if by != "month" and re.fullmatch(r"\d{4}([-/.]\d\d?)?", when.strip()):
+        raise InvalidInputError(f"{when!r} is more than a {by}. Add up by month, or give a date.")
+    first = period_start(by, date.fromtimestamp(moment(when) // 1000))
+    return first.isoformat()[: 7 if by == "month" else None]
+
+
+def period_start(by: str, day: date) -> date:
+    """The day itself, its week's Monday, or the first of its month."""
+    return day.replace(day=1) if by == "month" else day - timedelta(day.weekday() * (by == "week"))
+
+
+def refuse_bare_minutes(when: str) -> None:
+    """For where taking months for minutes would do harm."""
+    if found := re.fullmatch(r"(\d+) ?m( ago)?", when.strip().lower()):
+        raise InvalidInputError(
+            f"{when!r} could be minutes or months. Write {found[1]}min or {found[1]}mo."
+        )
+
+
+def _age(text: str) -> int | None:
+    """In seconds."""
+    if text.lower() == "now":
+        return 0
+    if not (found := re.fullmatch(r"(\d{1,6}) ?([A-Za-z]+)(?: ago)?", text)):
+        return None
+    if found[2] == "M":
+        refuse_bare_minutes(text)
+    for spellings, seconds in _UNIT_SECONDS.items():
+        if re.fullmatch(spellings, found[2].lower()):
+            return int(found[1]) * seconds
+    return None
+
+
+def _period(text: str) -> tuple[date, date]:
+    """Where a year, month, day or instant begins, and where the next one does."""
     if text in ("today", "yesterday"):
-        return date.today() - timedelta(days=text == "yesterday")
-    if spelled := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
-        return date(*map(int, spelled.groups()))
-    return date.fromisoformat(text) if len(text) == 8 else datetime.fromisoformat(text.upper())
+        first = date.today() - timedelta(days=text == "yesterday")
+    elif found := re.fullmatch(_CALENDAR, text):
+        year, month, day, hour, rest = found.groups()
+        first = date(int(year), int(month or 1), int(day or 1))
+        if hour:
+            return (datetime.fromisoformat(f"{first}T{hour:0>2}{rest.upper()}"),) * 2
+        if not day:
+            return first, (first + timedelta(days=31 if month else 366)).replace(day=1)
+    elif len(text) == 8:
+        first = date.fromisoformat(text)
+    else:
+        return (datetime.fromisoformat(text.upper()),) * 2
+    return first, first + timedelta(days=1)
