@@ -37,6 +37,10 @@ SHOWN = """(function look() {
     if (document.querySelector("SELECTOR")) setTimeout(() => { window.shownAt = performance.now() });
     else requestAnimationFrame(look);
 })()"""
+# Notes when the query is entered. The request starts later, since both tools wait for more typing.
+ENTERED = "addEventListener('input', () => { window.enteredAt = performance.now() }, true)"
+SEARCHED = """() => window.shownAt && [window.shownAt - window.enteredAt, window.shownAt -
+    performance.getEntriesByType("resource").findLast((each) => each.name.includes("?q=")).startTime]"""
 
 
 def prepare(work, corpus):
@@ -132,10 +136,8 @@ def time_requests(connections, ours, theirs):
         )
 
 
-def time_screens(connections, ours, theirs):
+def time_screens(browser, connections, ours, theirs):
     """From the start of a navigation to the frame that has the content, with scripts and styles cached."""
-    from playwright.sync_api import sync_playwright
-
     screens = {
         "List": (("/", ".row .title"), ("/", ".session-item")),
         "Long Session": (
@@ -143,30 +145,64 @@ def time_screens(connections, ours, theirs):
             (f"/sessions/{theirs}", ".message-list-scroll .message"),
         ),
     }
-    print("\n| Screen in Chromium | tracekeep, made anew | agentsview | Ratio |\n|---|---|---|---|")
+    for name, tools in screens.items():
+        pages, taken = [browser.new_page() for _ in tools], ([], [])
+        for page, (_, selector) in zip(pages, tools, strict=True):
+            page.add_init_script(SHOWN.replace("SELECTOR", selector))
+        for number in range(11):
+            for page, connection, (path, _), times in zip(
+                pages, connections, tools, taken, strict=True
+            ):
+                # A new address each time, which tracekeep has no page for.
+                query = urlencode({"token": TOKEN, "round": number}) if page is pages[0] else ""
+                page.goto(f"http://127.0.0.1:{connection.port}{path}?{query}", wait_until="commit")
+                times.append(
+                    page.wait_for_function("() => window.shownAt", polling=50).json_value()
+                )
+                page.goto("about:blank")
+        print_screen(name, *(times[1:] for times in taken))
+
+
+def time_search(browser, connections):
+    """On the open list, from entering a query to the frame that has its hits."""
+    # The list's rows, the key that opens search, its field, and a hit.
+    tools = [
+        (".row .title", "/", "#q", "mark.hit"),
+        (".session-item", "Control+k", ".palette-input", ".item-snippet mark"),
+    ]
+    pages, taken = [browser.new_page() for _ in tools], ([], [])
+    pages[0].set_extra_http_headers({"cache-control": "no-cache"})
+    for words in (WORDS[0], *WORDS, *WORDS):
+        for page, connection, (row, key, field, hit), times in zip(
+            pages, connections, tools, taken, strict=True
+        ):
+            query = urlencode({"token": TOKEN}) if page is pages[0] else ""
+            page.goto(f"http://127.0.0.1:{connection.port}/?{query}")
+            page.wait_for_selector(row)
+            page.wait_for_timeout(2000)  # Until its other requests are answered.
+            page.keyboard.press(key)
+            page.wait_for_selector(f"{field}:focus")
+            page.evaluate(f"{ENTERED}; {SHOWN.replace('SELECTOR', hit)}")
+            page.keyboard.insert_text(words.replace("+", " "))
+            times.append(page.wait_for_function(SEARCHED, polling=50).json_value())
+            page.goto("about:blank")
+    for column, name in enumerate(("Search, from the last key", "Search, from the request")):
+        print_screen(name, *([each[column] for each in times[1:]] for times in taken))
+
+
+def print_screen(name, *taken):
+    own, peer = map(statistics.median, taken)
+    print(f"| {name} | {own:.0f} ms | {peer:.0f} ms | {peer / own:.1f}x |")
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home:
-        browser = playwright.chromium.launch(
+        yield playwright.chromium.launch(
             executable_path=CHROMIUM, args=LOOPBACK_ONLY, env={"HOME": home}
         )
-        for name, tools in screens.items():
-            pages, taken = [browser.new_page() for _ in tools], ([], [])
-            for page, (_, selector) in zip(pages, tools, strict=True):
-                page.add_init_script(SHOWN.replace("SELECTOR", selector))
-            for number in range(11):
-                for page, connection, (path, _), times in zip(
-                    pages, connections, tools, taken, strict=True
-                ):
-                    # A new address each time, which tracekeep has no page for.
-                    query = urlencode({"token": TOKEN, "round": number}) if page is pages[0] else ""
-                    page.goto(
-                        f"http://127.0.0.1:{connection.port}{path}?{query}", wait_until="commit"
-                    )
-                    times.append(
-                        page.wait_for_function("() => window.shownAt", polling=50).json_value()
-                    )
-                    page.goto("about:blank")
-            own, peer = (statistics.median(times[1:]) for times in taken)
-            print(f"| {name} | {own:.0f} ms | {peer:.0f} ms | {peer / own:.1f}x |")
 
 
 def compare(work, native_id):
@@ -185,7 +221,11 @@ def compare(work, native_id):
             connections.append(stack.enter_context(server(command, environment)))
         time_requests(connections, session.session_id, native_id)
         if CHROMIUM and len(connections) == 2:
-            time_screens(connections, session.session_id, native_id)
+            print("\n| Screen in Chromium | tracekeep, made anew | agentsview | Ratio |")
+            print("|---" * 4 + "|")
+            browser = stack.enter_context(chromium())
+            time_screens(browser, connections, session.session_id, native_id)
+            time_search(browser, connections)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,42 @@
 """The Jinja environment. Every value is escaped and has its control characters spelled out."""
 
-import re
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markdown_it import MarkdownIt
-from markupsafe import Markup, escape
+from jinja2.runtime import Context
 
+from tracekeep import figures
 from tracekeep.inert import plain
-from tracekeep.model import roles
 from tracekeep.pages import wording
 from tracekeep.pages.diffs import diff_of
-from tracekeep.query.runs import is_call, is_input
-from tracekeep.query.transcript import Item, Section
+from tracekeep.pages.markup import marks, prose, verbatim
 
-_MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
-_WEB_LINK = re.compile("https?://", re.IGNORECASE).match
-_SUBJECTS = ("file_path", "path", "filePath", "description", "pattern", "query", "url")
+
+class _DirectCalls(Context):
+    """No function here takes the context, and Jinja's asking each is a fifth of a page's time."""
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        /,
+        *arguments: Any,
+        _loop_vars: object = None,
+        _block_vars: object = None,
+        **options: Any,
+    ) -> Any:
+        return function(*arguments, **options)
+
+
+class _Templates(Environment):
+    context_class = _DirectCalls
 
 
 @cache
 def templates() -> Environment:
-    environment = Environment(
+    environment = _Templates(
         loader=PackageLoader("tracekeep.pages"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -32,10 +45,11 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(prose=prose, verbatim=verbatim)
-    environment.globals.update(
-        wording=wording, diff_of=diff_of, kind_of=kind_of, gist=gist, opening=opening
-    )
+    environment.filters.update(
+        prose=prose, verbatim=verbatim, marks=marks, counted=figures.count,
+        rounded=figures.rounded, cost=figures.cost, duration=figures.duration, size=figures.size,
+    )  # fmt: skip
+    environment.globals.update(wording=wording, diff_of=diff_of)
     return environment
 
 
@@ -45,48 +59,3 @@ def _inert_value(value: Any) -> Any:
 
 def stylesheet() -> str:
     return files("tracekeep.pages").joinpath("static/style.css").read_text(encoding="utf-8")
-
-
-@cache
-def _markdown() -> MarkdownIt:
-    parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
-    parser.validateLink = lambda url: bool(_WEB_LINK(url))  # type: ignore[method-assign]
-    return parser
-
-
-def prose(text: str) -> Markup:
-    """Markdown without its HTML and images, and with links only to the web."""
-    if len(text) > wording.LONGEST_PROSE:
-        return Markup("<pre>{}</pre>").format(verbatim(text))
-    # A content security policy allows no style attribute, which is how a column is aligned.
-    html = _markdown().render(plain(text)).replace(' style="text-align:', ' align="')
-    return Markup(html.replace("<a href=", '<a rel="noopener noreferrer nofollow" href='))
-
-
-def verbatim(text: str) -> Markup:
-    return Markup(_MASKS.sub(r"<mark>\g<0></mark>", str(escape(plain(text)))))
-
-
-def kind_of(item: Item) -> str:
-    """Which macro shows it."""
-    if is_call(item):
-        return "call"
-    if is_input(item):
-        return "input"
-    return {roles.COMMENTARY: "commentary", roles.FINAL_ANSWER: "answer"}.get(item.role, "aside")
-
-
-def gist(item: Item, arguments: Any = None) -> str:
-    """The line that stands for a folded Item."""
-    named = arguments if isinstance(arguments, dict) and item.role != roles.SHELL_CALL else {}
-    subjects = (named[name] for name in _SUBJECTS if isinstance(named.get(name), str))
-    return wording.shortened(next(subjects, (item.text or "").removeprefix("*** Begin Patch")), 160)
-
-
-def opening(section: Section) -> str:
-    """Its request or, if something else started it, the agent's first words."""
-    spoken = (item for item in section.items if item.text and wording.is_prose(item))
-    first = min(
-        spoken, key=lambda item: (not is_input(item), item.role == roles.REASONING), default=None
-    )
-    return wording.shortened(first.text or "", 80) if first else "No request"

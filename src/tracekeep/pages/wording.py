@@ -1,15 +1,19 @@
 """What a page calls things. Times are in UTC, since the reader may be anywhere."""
 
-from datetime import UTC, datetime
+from time import gmtime, strftime
+from typing import Any
 
+from tracekeep.figures import cost as cost
+from tracekeep.figures import duration
 from tracekeep.model import roles
 from tracekeep.query.runs import Run, cost_of, is_call, is_input
 from tracekeep.query.sessions import Session
-from tracekeep.query.transcript import Item, Loop
+from tracekeep.query.transcript import Item, Loop, Section
 
 # Longer text is shown as it is: parsing it as Markdown would take too long.
 LONGEST_PROSE = 100_000
 _TITLE_LENGTH = 90
+_SUBJECTS = ("file_path", "path", "filePath", "description", "pattern", "query", "url")
 _LABELS = {
     roles.REQUEST: "User",
     roles.STEERING: "User, steering",
@@ -102,21 +106,33 @@ def loop_facts(loop: Loop) -> list[str]:
 
 
 def time(at: int | None) -> str:
-    return "" if at is None else f"{datetime.fromtimestamp(at / 1000, UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def duration(milliseconds: int) -> str:
-    minutes, seconds = divmod(round(milliseconds / 1000), 60)
-    if milliseconds < 1000:
-        return f"{max(milliseconds, 0)} ms"
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    return "" if at is None else strftime("%Y-%m-%d %H:%M UTC", gmtime(at // 1000))
 
 
 def tokens(read: int, written: int) -> str:
     return f"{read:,} in, {written:,} out"
 
 
-def cost(usd: float | None) -> str:
-    return "unpriced" if usd is None else "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"
+def kind_of(item: Item) -> str:
+    """Which macro shows it."""
+    if is_call(item):
+        return "call"
+    if is_input(item):
+        return "input"
+    return {roles.COMMENTARY: "commentary", roles.FINAL_ANSWER: "answer"}.get(item.role, "aside")
+
+
+def gist(item: Item, arguments: Any = None) -> str:
+    """The line that stands for a folded Item."""
+    named = arguments if isinstance(arguments, dict) and item.role != roles.SHELL_CALL else {}
+    subjects = (named[name] for name in _SUBJECTS if isinstance(named.get(name), str))
+    return shortened(next(subjects, (item.text or "").removeprefix("*** Begin Patch")), 160)
+
+
+def opening(section: Section) -> str:
+    """Its request or, if something else started it, the agent's first words."""
+    spoken = (item for item in section.items if item.text and is_prose(item))
+    first = min(
+        spoken, key=lambda item: (not is_input(item), item.role == roles.REASONING), default=None
+    )
+    return shortened(first.text or "", 80) if first else "No request"

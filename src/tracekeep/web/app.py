@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from starlette.applications import Starlette
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -20,7 +20,7 @@ from tracekeep.web.assets import assets
 from tracekeep.web.cache import PageCache
 from tracekeep.web.rendering import page
 from tracekeep.web.site import Site
-from tracekeep.web.views import evidence, figures, health, ledger, session, sessions, sql
+from tracekeep.web.views import evidence, health, ledger, session, sessions, sql, stats, usage
 
 _HEADERS = {
     "content-security-policy": (
@@ -35,13 +35,18 @@ _HEADERS = {
     "x-dns-prefetch-control": "off",
 }
 _LONGEST_PATH = 2000
-_VIEWS = (sessions, session, evidence, figures, sql, health, ledger)
+_VIEWS = (sessions, session, evidence, usage, stats, sql, health, ledger)
 _ROUTES = [route for view in _VIEWS for route in view.ROUTES]
 _AREAS = {"static", *(route.path.split("/")[1] for route in _ROUTES)}
+_AREAS_OF_THE_API = {"v1", "health", "openapi.json"}
 
 
 def is_for_pages(scope: Scope) -> bool:
-    return scope["path"].removeprefix("/").partition("/")[0] in _AREAS
+    """An address that nothing answers to gets the error page if a browser asks, and else JSON."""
+    area = scope["path"].removeprefix("/").partition("/")[0]
+    return area in _AREAS or (
+        area not in _AREAS_OF_THE_API and "text/html" in Headers(scope=scope).get("accept", "")
+    )
 
 
 def create_pages(

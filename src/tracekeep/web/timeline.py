@@ -2,6 +2,7 @@
 
 from markupsafe import Markup
 
+from tracekeep.figures import duration
 from tracekeep.pages import wording
 from tracekeep.query.overview import Stretch
 
@@ -20,7 +21,7 @@ def timeline_bars(stretches: list[Stretch], first: int, last: int) -> Markup:
         x = f"{index * width:.2f}%"
         bars.append(
             f'<a href="?item={each.first}#i{each.first}" tabindex="-1" class="{tone}{here}">'
-            f"<title>{wording.time(each.started_at)}, {wording.duration(each.milliseconds)}</title>"
+            f"<title>{wording.time(each.started_at)}, {duration(each.milliseconds)}</title>"
             f'<rect x="{x}" width="{width:.2f}%" height="40"/>'
             f'<rect x="{x}" y="{36 - height}" width="{width - 0.3:.2f}%" height="{height}" rx="2"/>'
             "</a>"

@@ -11,9 +11,10 @@ from tracekeep.ledger.model import Agent
 from tracekeep.ledger.scoring.model import POINTS, Loss, Score
 from tracekeep.model.names import SEALS
 from tracekeep.secrets import mask
+from tracekeep.web.downloads import download
 from tracekeep.web.graph import lay_out
 from tracekeep.web.params import number, path_id, text
-from tracekeep.web.rendering import download, page, spool
+from tracekeep.web.rendering import page
 from tracekeep.web.site import site_of
 
 _AGENTS, _LOSSES, _LANES = 50, 20, 10
@@ -68,12 +69,11 @@ def _losses(found: Score) -> Iterator[tuple[str, Loss]]:
 
 
 def proof(request: Request) -> Response:
-    agent, position, file = _agent(request), number(request, "position"), spool()
+    agent, position = _agent(request), number(request, "position")
     whole_cycle = text(request, "of") == "cycle"
-    for line in site_of(request).traces.proof(agent, position, whole_cycle):
-        file.write(line)
+    lines = site_of(request).traces.proof(agent, position, whole_cycle)
     scope = "trace" if position is None else f"{'cycle' if whole_cycle else 'record'}-{position}"
-    return download(file, f"{agent.agent_id[:8]}-{scope}.proof")
+    return download(f"{agent.agent_id[:8]}-{scope}.proof", lambda file: file.writelines(lines))
 
 
 def _agent(request: Request) -> Agent:

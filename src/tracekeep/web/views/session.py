@@ -1,7 +1,6 @@
 """A Session, a page at a time."""
 
 import time
-from typing import BinaryIO, cast
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -9,8 +8,9 @@ from starlette.routing import Route
 
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.sessions import Session
+from tracekeep.web.downloads import download
 from tracekeep.web.params import number, path_id, text
-from tracekeep.web.rendering import download, link, page, spool
+from tracekeep.web.rendering import link, page
 from tracekeep.web.site import site_of
 
 _RECENT_MS = 15 * 60_000
@@ -33,17 +33,21 @@ def named(request: Request) -> Response:
 
 
 def proof(request: Request) -> Response:
-    history, file = site_of(request).history, spool()
+    history, item = site_of(request).history, number(request, "item")
     found = history.session_with_id(path_id(request))
-    history.prove(_name(found), cast(BinaryIO, file), item=number(request, "item"))
-    return download(file, f"session-{found.session_id}.proof")
+    return download(
+        f"session-{found.session_id}.proof",
+        lambda file: history.prove(_name(found), file, item=item),
+    )
 
 
 def export(request: Request) -> Response:
-    history, file = site_of(request).history, spool()
+    history = site_of(request).history
     found = history.session_with_id(path_id(request))
-    history.export(_name(found), to=cast(BinaryIO, file), format="html")
-    return download(file, f"session-{found.session_id}.html")
+    return download(
+        f"session-{found.session_id}.html",
+        lambda file: history.export(_name(found), to=file, format="html"),
+    )
 
 
 def _name(found: Session) -> str:

@@ -1,0 +1,59 @@
+"""Stored text as HTML. Nothing else turns it into markup."""
+
+import html
+import re
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from tracekeep.inert import plain
+from tracekeep.pages import wording
+from tracekeep.query.transcript import Item
+
+_MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
+_WEB_LINK = re.compile("https?://", re.IGNORECASE).match
+_RECORDS_SHOWN = 3
+
+
+def escaped(text: str) -> str:
+    """With its control characters spelled out, and what was masked marked."""
+    safe = html.escape(plain(text))
+    return _MASKS.sub(r"<mark>\g<0></mark>", safe) if "[masked:" in safe else safe
+
+
+def verbatim(text: str) -> Markup:
+    return Markup(escaped(text))
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
+    parser.validateLink = lambda url: bool(_WEB_LINK(url))  # type: ignore[method-assign]
+    return parser
+
+
+def prose(text: str) -> Markup:
+    """Markdown without its HTML and images, and with links only to the web."""
+    if len(text) > wording.LONGEST_PROSE:
+        return Markup(f"<pre>{escaped(text)}</pre>")
+    # A content security policy allows no style attribute, which is how a column is aligned.
+    page = _markdown().render(plain(text)).replace(' style="text-align:', ' align="')
+    return Markup(page.replace("<a href=", '<a rel="noopener noreferrer nofollow" href='))
+
+
+def marks(item: Item, served: bool) -> Markup:
+    """An Item's badges and Records: only numbers and our own words, and too many for a template."""
+    pieces = [
+        f'<span class="badge{" failed" * (note == "failed")}">{note}</span>'
+        for note in wording.notes(item, shows_images=served)
+    ]
+    pieces.append('<span class="records">')
+    for record in item.record_ids[:_RECORDS_SHOWN]:
+        target = (
+            f'"/items/{item.item_id}#r{record}" title="Evidence"'
+            if served
+            else f'"#i{item.item_id}"'
+        )
+        pieces.append(f'<a class="record" href={target}>#{record}</a>')
+    return Markup("".join(pieces) + "</span>")

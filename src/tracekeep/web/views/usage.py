@@ -1,0 +1,34 @@
+"""Usage, as charts that lead to the Sessions behind them."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.query.usage import PERIODS
+from tracekeep.web.chart import chart_of
+from tracekeep.web.params import filters, number, text
+from tracekeep.web.rendering import page
+from tracekeep.web.site import site_of
+
+_ROWS, _SESSIONS = 10, 20
+
+
+def usage(request: Request) -> Response:
+    history, chosen = site_of(request).history, filters(request, "model")
+    try:
+        offset, by = number(request, "offset") or 0, text(request, "by")
+        if by not in (None, *PERIODS):
+            raise InvalidInputError(f"a chart is by day, week or month, not by {by!r:.40}")
+        report = history.usage("day", **chosen)
+        shares = {key: history.usage(key, limit=_ROWS, **chosen) for key in ("model", "project")}
+        sessions = history.usage("session", limit=offset + _SESSIONS, **chosen)
+    except InvalidInputError as error:
+        return page(request, "usage.html", 400, problem=str(error))
+    return page(
+        request, "usage.html", report=report, chart=chart_of(report.rows, by), shares=shares,
+        sessions=sessions, offset=offset, size=_SESSIONS,
+    )  # fmt: skip
+
+
+ROUTES = [Route("/usage", usage)]

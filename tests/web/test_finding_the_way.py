@@ -1,0 +1,56 @@
+"""Where a visitor lands, and what the pages add up."""
+
+from datetime import UTC, datetime, timedelta
+
+from builders import Claude
+from make_history import make_history
+from web.support import links, text_of
+
+from tracekeep import Ledger
+from tracekeep.web.chart import chart_of
+
+BROWSER = {"accept": "text/html,*/*;q=0.8"}
+
+
+def test_a_browser_gets_the_error_page_and_a_program_gets_json(serve):
+    served = serve()
+    page = served.client.get("/nope", headers=BROWSER)
+    assert (page.status_code, "Back to the Sessions" in page.text) == (404, True)
+    assert served.stranger.get("/nope", headers=BROWSER).status_code == 401
+    assert served.get("/nope", 404).json()
+    for path in ["/openapi.json", *served.get("/openapi.json").json()["paths"]]:
+        assert "html" not in served.client.get(path, headers=BROWSER).headers["content-type"], path
+
+
+def test_cycles_have_their_own_list_and_tabs(synced, home, serve):
+    make_history(home)
+    with Ledger() as ledger:
+        for _ in range(40):
+            ledger.cycle("deep_field").observing("The odds moved")
+    synced()
+    served = serve()
+    front = served.get("/")
+    assert "4 Sessions, the latest first. The ledger has 40 decision cycles" in text_of(front)
+    assert "deep_field" not in front.text
+    (cycles,) = links(front, "runtime=ledger")
+    assert served.get(cycles).text.count("deep_field/") == 30
+    for path, tab in {"/ledger/deep_field": "Cycles", "/ledger/deep_field/score": "Score"}.items():
+        assert f'aria-current="page">{tab}<' in served.get(path).text
+
+
+def test_the_chart_agrees_with_usage_in_each_unit(synced):
+    start = datetime(2025, 12, 20, 12, tzinfo=UTC)
+    history = synced(
+        *(Claude(n, "/work/a", start + timedelta(n * n)).turn("Go", "Done") for n in range(10))
+    )
+    days = history.usage("day").rows
+    assert (chart_of(days, None).by, chart_of(days, "day").complete) == ("week", False)
+    for by in ("week", "month"):
+        columns = chart_of(days, by).columns
+        assert [
+            (f"{c.first}", c.calls, c.input, round(c.cost_usd, 9)) for c in columns if c.calls
+        ] == [
+            (f"{r.key}-01"[:10], r.calls, r.input, round(r.cost_usd, 9))
+            for r in history.usage(by).rows
+        ]
+        assert [c.last + timedelta(1) for c in columns[:-1]] == [c.first for c in columns[1:]]
