@@ -126,6 +126,8 @@ def test_decision_cycles_are_listed_only_when_asked_for(kept, cli):
     kept.sync()
     listed = cli("sessions")
     assert ("deep_field" in listed.stdout, "3 decision cycles" in listed.stderr) == (False, True)
+    cycle = cli("sessions", "--runtime", "ledger").stdout.splitlines()[1].split()[0]
+    assert "The odds moved" in cli("show", cycle).stdout
     found = json.loads(cli("sessions", "--runtime", "ledger", "--json").stdout)
     assert (found["total"], found["cycles"]) == (3, 0)
 

@@ -7,6 +7,7 @@ from make_history import make_history
 from web.support import links, text_of
 
 from tracekeep import Ledger
+from tracekeep.web.browsing import Browsing
 from tracekeep.web.chart import chart_of
 
 BROWSER = {"accept": "text/html,*/*;q=0.8"}
@@ -54,3 +55,32 @@ def test_the_chart_agrees_with_usage_in_each_unit(synced):
             for r in history.usage(by).rows
         ]
         assert [c.last + timedelta(1) for c in columns[:-1]] == [c.first for c in columns[1:]]
+
+
+def test_the_costliest_agree_with_usage(synced, home):
+    make_history(home)
+    unpriced = Claude("odd")
+    unpriced.model = "house-model"
+    history = synced(unpriced.turn("Go", "Done"))
+    pages = {"model": range(10), "project": range(10), "session": range(1, 4)}
+    for filters in (
+        {"model": None},
+        {"model": "claude"},
+        {"model": None, "since": "2026-03-02T09:00:10Z", "project": "shop"},
+    ):
+        with Browsing() as browsing:
+            found = browsing.costliest(pages, **filters)
+        assert all(found.values())
+        for by, places in pages.items():
+            expected = history.usage(by, **filters).rows[places.start : places.stop]
+            assert list(map(figures_of, found[by])) == list(map(figures_of, expected))
+
+
+def figures_of(row):
+    return (
+        row.session or row.key,
+        row.input,
+        row.output,
+        row.cost_usd and round(row.cost_usd, 9),
+        row.unpriced_calls,
+    )

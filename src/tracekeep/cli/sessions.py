@@ -31,7 +31,9 @@ def sessions_command(as_json: bool, **filters: Any) -> None:
     if as_json:
         print_json(found)
         return
-    if found.sessions:
+    if found.sessions and all(each.runtime == "ledger" for each in found.sessions):
+        _print_cycles(found.sessions)
+    elif found.sessions:
         _print_sessions(found.sessions)
     elif not found.cycles:
         say_nothing_matches("No Session matches.", kept, filters)
@@ -40,6 +42,12 @@ def sessions_command(as_json: bool, **filters: Any) -> None:
     if found.cycles:
         cycles = phrases.count(found.cycles, "decision cycle")
         notice(f"The ledger has {cycles}; --runtime ledger lists them.")
+
+
+def _print_cycles(cycles: list[Session]) -> None:
+    """A cycle has no project, and only its whole id names it."""
+    rows = [[each.short_id, phrases.local_time(each.last_active_at), each.items] for each in cycles]
+    print_table(["Cycle", "Last active", "Items"], rows, right=(2,))
 
 
 def _print_sessions(sessions: list[Session]) -> None:

@@ -11,6 +11,7 @@ from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import history, limit_option
 from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
+from tracekeep.figures import count
 
 _CUT_BY = {
     "row_limit": "at the row limit; --limit 0 lifts it",
@@ -93,7 +94,7 @@ def sql_command(
     elif print_table(result.columns, [list(row.values()) for row in result.rows]):
         notice("Values were shortened to fit; --json, --csv or a pipe gives them whole.")
     if result.incomplete_reason:
-        notice(f"Cut after {len(result.rows):,} rows, {_CUT_BY[result.incomplete_reason]}.")
+        notice(f"Cut after {count(len(result.rows), 'row')}, {_CUT_BY[result.incomplete_reason]}.")
 
 
 def _statement(query: str, parameters: Any) -> str:

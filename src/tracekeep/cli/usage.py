@@ -115,7 +115,7 @@ def _print_calls(found: ModelCalls) -> None:
          *_tokens(call), "unpriced" if call.cost_usd is None else f"${call.cost_usd:,.4f}"]
         for call in found.calls
     ]  # fmt: skip
-    lines = [["Record", "Session", "Time", "Model", *_COLUMNS], *rows]
+    lines: list[list[Any]] = [["Record", "Session", "Time", "Model", *_COLUMNS], *rows]
     if is_narrow():
         lines = [line[:5] + line[7:] for line in lines]
     print_table(lines[0], lines[1:], right=range(4, len(lines[0])))

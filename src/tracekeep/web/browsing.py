@@ -8,6 +8,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath
 from tracekeep.keep.sealing import record_id_of
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, STRIDE, id_range
+from tracekeep.query.costliest import Share, read_costliest
 from tracekeep.query.images import Image, images_in
 from tracekeep.query.listing import Choice, Listing, read_listing
 from tracekeep.query.overview import Overview, first_item_of_loop, read_overview, session_with_id
@@ -33,6 +34,12 @@ class Browsing(History):
     def listing(self, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
         with self._reading() as db:
             return read_listing(db, scope, choice, offset, limit)
+
+    def costliest(
+        self, pages: dict[str, range], *, model: str | None, **scope: str | None
+    ) -> dict[str, list[Share]]:
+        with self._reading() as db:
+            return read_costliest(db, Scope(**scope), model, pages)
 
     def session_with_id(self, session_id: int) -> Session:
         with self._reading() as db:

@@ -21,13 +21,14 @@ def usage(request: Request) -> Response:
         if by not in (None, *PERIODS):
             raise InvalidInputError(f"a chart is by day, week or month, not by {by!r:.40}")
         report = history.usage("day", **chosen)
-        shares = {key: history.usage(key, limit=_ROWS, **chosen) for key in ("model", "project")}
-        sessions = history.usage("session", limit=offset + _SESSIONS, **chosen)
+        sessions = range(offset, offset + _SESSIONS + 1)  # One more tells whether there are more.
+        pages = {"model": range(_ROWS), "project": range(_ROWS), "session": sessions}
+        costliest = history.costliest(pages, **chosen)
     except InvalidInputError as error:
         return page(request, "usage.html", 400, problem=str(error))
     return page(
-        request, "usage.html", report=report, chart=chart_of(report.rows, by), shares=shares,
-        sessions=sessions, offset=offset, size=_SESSIONS,
+        request, "usage.html", report=report, chart=chart_of(report.rows, by), costliest=costliest,
+        offset=offset, size=_SESSIONS,
     )  # fmt: skip
 
 
