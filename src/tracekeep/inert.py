@@ -4,8 +4,9 @@ import re
 
 # Not compiled here, since every command imports this and most never need them.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-# What follows the escape character in a code that sets a colour or moves the cursor.
-COLOUR = r"\[[0-9;?]*[A-Za-z]"
+_COLOURS = r"\x1b\[[0-9;]*[mK]"
+# What follows the escape character in any code for a terminal: a colour, or a move of the cursor.
+TERMINAL_CODE = r"\[[0-9;?]*[A-Za-z]"
 
 
 def inert(text: str) -> str:
@@ -15,6 +16,11 @@ def inert(text: str) -> str:
     return re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_line(text: str) -> str:
+    """The same, where the text must not be able to add lines of its own."""
+    return inert(text).replace("\n", "\\n")
+
+
 def plain(text: str) -> str:
     """The same, for a document, where a terminal's colours are only noise."""
-    return inert(re.sub(f"\x1b{COLOUR}", "", text) if "\x1b" in text else text)
+    return inert(re.sub(_COLOURS, "", text) if "\x1b" in text else text)
