@@ -86,6 +86,8 @@ def transcript_lines(
 ) -> Iterator[str]:
     """If `tight`, it was fitted to a budget, which has no room for a list of relatives."""
     yield from _heading(transcript.session)
+    # An agent chose to record each step of a cycle, and what it observed counts as context.
+    full = full or transcript.session.runtime == "ledger"
     relatives = transcript.relatives
     listed = [] if tight else relatives[: None if transcript.branches else _MOST_RELATIVES]
     for each in listed:
