@@ -1,5 +1,7 @@
 """The errors that tracekeep raises on purpose. Each message names its cause."""
 
+import sys
+
 
 class TracekeepError(Exception):
     """The base of every expected failure."""
@@ -26,7 +28,8 @@ class NoIndexError(StoreError):
 
 
 def lacking_extra(extra: str, purpose: str) -> InvalidInputError:
+    # In the environment that has tracekeep, pip adds only the extra, however tracekeep came there.
     return InvalidInputError(
-        f"{purpose} needs tracekeep's extra `{extra}`: in its source folder, run "
-        f'pip install ".[{extra}]"'
+        f"{purpose} needs tracekeep's extra `{extra}`. To add it:\n"
+        f'  {sys.executable} -m pip install "tracekeep[{extra}]"'
     )

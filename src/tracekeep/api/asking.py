@@ -75,11 +75,15 @@ class Asking(OpenFolder):
         file: str | None = None,
         limit: int = 50,
     ) -> SessionList:
-        """Sessions that were active in that time, the latest first."""
+        """Sessions that were active in that time, the latest first.
+
+        The ledger's decision cycles are only counted, unless `runtime` is "ledger".
+        """
         from tracekeep.query.sessions import Scope, list_sessions
 
         with self._asking(limit=limit) as db:
-            return list_sessions(db, Scope(runtime, project, since, until, file=file), limit)
+            scope = Scope(runtime, project, since, until, file=file)
+            return list_sessions(db, scope, limit, cycles=False)
 
     def session(self, name: str) -> Session:
         from tracekeep.query.sessions import find_session

@@ -9,7 +9,13 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
 from tracekeep.query.sessions import Conditions, Scope
 
-_ROLE_GROUPS = {"conversation": roles.CONVERSATION, "call": roles.CALLS}
+_ROLE_GROUPS = {
+    "conversation": roles.CONVERSATION,
+    "call": roles.CALLS,
+    # What models' APIs call them.
+    "user": (roles.REQUEST, roles.STEERING),
+    "assistant": (roles.COMMENTARY, roles.FINAL_ANSWER),
+}
 TOOL_NAME = "coalesce(i.tool_name, (SELECT tool_name FROM _items WHERE item_id = i.call_item_id))"
 # From `_items AS i`. The score follows them.
 COLUMNS = "item_id, session_id, role, digest, occurred_at, active"

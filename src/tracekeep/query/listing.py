@@ -5,7 +5,7 @@ from msgspec import Struct
 from tracekeep.index.summaries import CHUNK
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Scope, Session, select_sessions
+from tracekeep.query.sessions import Scope, Session, leave_out_cycles, select_sessions
 from tracekeep.query.sums import SESSION_OF_CHUNK
 
 _CHUNKS = STRIDE // CHUNK
@@ -25,6 +25,8 @@ class Listing(Struct):
     sessions: list[Session]
     spent: dict[int, Spent]
     total: int
+    # Decision cycles that were left out.
+    cycles: int
 
 
 class Choice(Struct):
@@ -45,6 +47,8 @@ def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, lim
     for kind, name in choice.used.items():
         users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND name = ?"
         where.add(f"s.session_id IN ({users})", kind, name)
+    asked_for = scope.runtime or choice.used or choice.parent is not None
+    cycles = 0 if asked_for else leave_out_cycles(db, where)
     nested = "0"
     if choice.parent is not None:
         key = "SELECT key FROM _sessions WHERE session_id = ?"
@@ -59,7 +63,7 @@ def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, lim
     where.add(f"NOT ({nested})")
     order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ? OFFSET ?"
     found = select_sessions(db, f"{where} {order}", *where.bindings, limit, offset)
-    return Listing(found, read_spent(db, [each.session_id for each in found]), total)
+    return Listing(found, read_spent(db, [each.session_id for each in found]), total, cycles)
 
 
 def read_spent(db: IndexReader, session_ids: list[int]) -> dict[int, Spent]:

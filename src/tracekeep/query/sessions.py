@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.index.summaries import FULL_PATH
+from tracekeep.model.ids import FIRST_LEDGER_SESSION
 from tracekeep.query.when import When, moment
 
 
@@ -38,6 +39,8 @@ class SessionList(Struct):
     sessions: list[Session]
     total: int
     complete: bool
+    # The ledger's decision cycles that fit too, and are listed only as the runtime "ledger".
+    cycles: int = 0
 
 
 class Conditions:
@@ -155,16 +158,27 @@ def _touching(db: apsw.Connection, file: str) -> list[int]:
     return [session_id for (session_id,) in rows]
 
 
-def list_sessions(db: apsw.Connection, scope: Scope, limit: int = 0) -> SessionList:
+def leave_out_cycles(db: apsw.Connection, where: Conditions) -> int:
+    """Return how many there were. An agent makes so many that they would bury all else."""
+    query = f"SELECT count(*) FROM _sessions AS s WHERE session_id >= ? AND {where}"
+    if cycles := int(db.execute(query, [FIRST_LEDGER_SESSION, *where.bindings]).get):
+        where.add("+s.session_id < ?", FIRST_LEDGER_SESSION)
+    return cycles
+
+
+def list_sessions(
+    db: apsw.Connection, scope: Scope, limit: int = 0, *, cycles: bool = True
+) -> SessionList:
     where, (since, until) = scope.sessions(db), scope.span()
     if since is not None:
         where.add("s.last_active_at >= ?", since)
     if until is not None:
         where.add("s.created_at < ?", until)
+    left_out = 0 if cycles or scope.runtime else leave_out_cycles(db, where)
     total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
     order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ?"
     found = select_sessions(db, f"{where} {order}", *where.bindings, limit or -1)
-    return SessionList(found, total, len(found) == total)
+    return SessionList(found, total, len(found) == total, left_out)
 
 
 def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Session]:

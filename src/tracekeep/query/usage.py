@@ -11,6 +11,7 @@ from tracekeep.index.summaries import QUARTER_MS, spending
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.sessions import Conditions, Scope, Session, find_session, sessions_by_id
 from tracekeep.query.sums import SESSION_OF_CHUNK, summed
+from tracekeep.query.when import period_name
 
 _LOCAL = f"quarter * {QUARTER_MS // 1000}, 'unixepoch', 'localtime'"
 _OF_SESSION = "(SELECT {} FROM {} WHERE session_id = owner)"
@@ -103,11 +104,16 @@ def _of_model(model: str | None) -> Conditions:
     return where
 
 
-def read_usage(db: apsw.Connection, by: str, scope: Scope, model: str | None, limit: int) -> Usage:
-    key, chosen = _key(by), _of_model(model)
+def spending_in(db: apsw.Connection, scope: Scope, model: str | None) -> tuple[str, list[Any]]:
+    """A subquery for the rows that `KEYS` apply to, and its bindings."""
+    chosen = _of_model(model)
     source, bindings = summed(db, "_spending", spending, scope)
     rows = f"(SELECT *, {SESSION_OF_CHUNK} AS owner FROM ({source}) WHERE {chosen})"
-    bindings = [*bindings, *chosen.bindings]
+    return rows, [*bindings, *chosen.bindings]
+
+
+def read_usage(db: apsw.Connection, by: str, scope: Scope, model: str | None, limit: int) -> Usage:
+    key, (rows, bindings) = _key(by), spending_in(db, scope, model)
     sums = ", ".join(f"sum({name})" for name in _SUMMED.split())
     order = "1 NULLS FIRST" if by in PERIODS else "sum(cost_usd) DESC, sum(input + output) DESC, 1"
     found: list[Any] = db.execute(
@@ -157,6 +163,8 @@ def read_calls(
     if key is not None:
         if by == "project":
             key = _folder_named(db, key)
+        elif by in PERIODS and key != UNKNOWN:
+            key = period_name(by, key)
         wanted = find_session(db, key).session_id if by == "session" else key
         where.add(f"coalesce({expression}, '{UNKNOWN}') = ?", wanted)
     rows: list[Any] = db.execute(
