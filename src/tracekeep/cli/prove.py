@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, chosen_ledger, ledger_options
-from tracekeep.cli.options import json_option
+from tracekeep.cli.options import Number, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
@@ -36,10 +36,8 @@ def _moment(text: str) -> int | datetime:
     required=True,
     help="The file to write, or - for standard output.",
 )
-@click.option("--loop", type=click.IntRange(0), metavar="N", help="Of a Session, only this Loop.")
-@click.option(
-    "--item", type=click.IntRange(0, 2**62), metavar="ID", help="Of a Session, only this Item."
-)
+@click.option("--loop", type=Number(), metavar="N", help="Of a Session, only this Loop.")
+@click.option("--item", type=Number(), metavar="ID", help="Of a Session, only this Item.")
 @click.option(
     "--reveal-secrets", is_flag=True, help="Of a Session, show Records that hold secrets too."
 )

@@ -51,7 +51,7 @@ def score_command(
         raise click.UsageError("name an AGENT, or give --proof")
     if as_json:
         return print_json(result)
-    click.echo(one_line(f"Agent {result.agent_id}, {count(result.records, 'record')}"))
+    click.echo(one_line(f"Agent {agent or result.agent_id}, {count(result.records, 'record')}"))
     _print_process(result)
     _print_forecasts(result.forecasts)
     return _print_details(result, None if every else _FEW)

@@ -15,7 +15,7 @@ from tracekeep.model.tokens import estimated_tokens
 if TYPE_CHECKING:
     from tracekeep.query.terms import Query
 
-_BLOCKS_KEPT = 16
+_BYTES_KEPT = 16 << 20
 
 
 class _Detail(msgspec.Struct):
@@ -34,6 +34,7 @@ class IndexReader(apsw.Connection):
         super().__init__(str(path), flags=apsw.SQLITE_OPEN_READONLY)
         self.set_busy_timeout(BUSY_TIMEOUT_MS)
         self._blocks: dict[int, bytes] = {}
+        self._bytes_kept = 0
         if self.pragma("user_version") != VERSION:
             self.close()
             raise NoIndexError(f"{path} is not of this release. Run `tracekeep sync` to renew it.")
@@ -51,7 +52,11 @@ class IndexReader(apsw.Connection):
         define(db, **functions)
 
     def forget_blocks(self) -> None:
+        self._drop_blocks()
+
+    def _drop_blocks(self) -> None:
         self._blocks.clear()
+        self._bytes_kept = 0
 
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         """The text at a place that `_items` gives."""
@@ -71,10 +76,11 @@ class IndexReader(apsw.Connection):
     def exact_text(self, block_id: int, start: int, size: int) -> str:
         block = self._blocks.get(block_id)
         if block is None:
-            if len(self._blocks) == _BLOCKS_KEPT:
-                self._blocks.clear()
+            if self._bytes_kept > _BYTES_KEPT:
+                self._drop_blocks()
             data = self.execute("SELECT data FROM _blocks WHERE block_id = ?", (block_id,)).get
             block = self._blocks[block_id] = decompress(data)
+            self._bytes_kept += len(block)
         return block[start : start + size].decode()
 
     def shows_match(self, item_id: int, query: "Query") -> bool:

@@ -17,24 +17,22 @@ _REPEATED = 3
 _TURN = 3
 
 
-def tier(candidate: Candidate) -> int:
-    return _TIER.get(candidate.role, len(_TIERS))
-
-
 def ranked(candidates: list[Candidate], collapse: bool) -> list[tuple[Candidate, int]]:
     """Each hit, with the number of other Items that it stands for."""
     copies = Counter([each[2:4] for each in candidates] if collapse else ())
+    tier, last = _TIER.get, len(_TIERS)
     best_first = sorted(
-        candidates, key=lambda c: (tier(c), -c.active, c.score, -(c.occurred_at or 0), -c.item_id)
+        (tier(c.role, last), -c.active, c.score, -(c.occurred_at or 0), -c.item_id, c)
+        for c in candidates
     )
     taken: Counter[int] = Counter()
     hits: list[tuple[int, bool, int, Candidate, int]] = []
-    for each in best_first:
+    for level, _, _, _, _, each in best_first:
         same = copies.get(each[2:4], 1)
         if same >= _REPEATED:
             copies[each[2:4]] = 0
         if same:
             late = taken[each.session_id] >= _TURN
-            hits.append((tier(each), late, len(hits), each, same - 1 if same >= _REPEATED else 0))
+            hits.append((level, late, len(hits), each, same - 1 if same >= _REPEATED else 0))
             taken[each.session_id] += 1
     return [hit[3:] for hit in sorted(hits)]

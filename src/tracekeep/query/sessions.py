@@ -205,12 +205,8 @@ def sessions_by_id(db: apsw.Connection, ids: Iterable[int]) -> dict[int, Session
 
 
 def _short(native_id: str, *neighbours: str | None) -> str:
-    length = 8
-    while length < len(native_id) and any(
-        (n or "").startswith(native_id[:length]) for n in neighbours
-    ):
-        length += 1
-    return native_id[:length]
+    shared = max(len(os.path.commonprefix([native_id, each or ""])) for each in neighbours)  # noqa: RUF071
+    return native_id[: max(shared + 1, 8)]
 
 
 def find_session(db: apsw.Connection, name: str) -> Session:

@@ -73,6 +73,8 @@ def parse(query: str) -> Query:
         )
     query = query.encode(errors="replace").decode().replace("\0", " ")
     found = [each for each in _TERM.findall(query) if _HAS_WORD(each[0] or each[2])]
+    if not query.strip():
+        raise InvalidInputError("the query is empty")
     if not found:
         raise InvalidInputError(
             f"the query {query!r:.200} has no letter or digit. Search for it as a substring."
