@@ -137,7 +137,8 @@ CREATE TABLE _items (
 );
 CREATE INDEX _items_by_session ON _items (session_id);
 CREATE INDEX _items_by_loop ON _items (loop_id);
-CREATE INDEX _items_that_failed ON _items (call_item_id) WHERE failed;
+-- On an expression: SQLite builds no index for a query's join on a column that leads another.
+CREATE INDEX _items_that_failed ON _items (+call_item_id) WHERE failed;
 
 -- The text of consecutive Items of one Session, as one zstd frame.
 CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);

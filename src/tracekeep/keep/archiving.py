@@ -19,6 +19,7 @@ from tracekeep.keep.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.keep.places import Places, is_within
 from tracekeep.keep.report import Effort, FileProblem
 from tracekeep.keep.workers import Lost, Workers
+from tracekeep.runtimes.base import OUTPUT
 
 _COMMIT_BYTES = 128 << 20
 _REPLY_BYTES = 1 << 20
@@ -180,7 +181,7 @@ class Archiving:
                 raise _InterruptedError(seen)
             pieces = self._pieces(stream) if file.unknown else None
             try:
-                result = self.capture.file(seen, pieces)
+                result = self._take(seen, pieces)
             except READ_ERRORS as error:
                 result = ""
                 self._fail(file.path, _problem(error))
@@ -194,6 +195,18 @@ class Archiving:
         self.effort.advance(0 if file.unknown else file.size)
         self._tally(result)
         return None
+
+    def _take(self, seen: Sighting, pieces: Iterator[Piece] | None) -> str:
+        if seen.label.kind == OUTPUT:
+            from tracekeep.keep.outputs import capture_outputs, sessions_in
+
+            if len(sessions := sessions_in(seen)) > 1:
+                for result in capture_outputs(self.capture, seen, sessions):
+                    self._tally(result)
+                return ""
+        if pieces is None:  # It may have held several Sessions before.
+            self.capture.gone_from_database(self.capture.in_database(seen.path))
+        return self.capture.file(seen, pieces)
 
     def _tally(self, result: str) -> None:
         report = self.effort.report

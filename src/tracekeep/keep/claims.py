@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
@@ -91,13 +92,7 @@ def _lone_object(text: bytes) -> list[dict[str, Any]]:
 def _by_content(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
     unnamed, unclaimed = None, 0
     with open_decoded(path) as stream:
-        for objects in _objects_by_line(stream):
-            claims = [
-                (runtime, claim)
-                for line in objects
-                for runtime in runtimes().values()
-                if (claim := runtime.claim_line(line, decoded))
-            ]
+        for _, claims in claims_by_line(stream, decoded):
             for claimed in claims:
                 if claimed[1].key is not None:
                     return claimed
@@ -108,20 +103,30 @@ def _by_content(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
     return unnamed
 
 
-def _objects_by_line(stream: BinaryIO) -> Iterator[list[dict[str, Any]]]:
+def claims_by_line(
+    stream: BinaryIO, path: PurePath
+) -> Iterator[tuple[int, list[tuple[Runtime, Claim]]]]:
+    """Each whole line's size in bytes, and who claims the file by it."""
+    for size, objects in _objects_by_line(stream):
+        claims = ((r, r.claim_line(line, path)) for line in objects for r in runtimes().values())
+        yield size, [(runtime, claim) for runtime, claim in claims if claim]
+
+
+def _objects_by_line(stream: BinaryIO) -> Iterator[tuple[int, list[dict[str, Any]]]]:
     while line := stream.readline(MAX_RECORD_BYTES + 1):
-        if len(line) > MAX_RECORD_BYTES:
+        size = len(line)
+        if size > MAX_RECORD_BYTES:
             while line and not line.endswith(b"\n"):
-                line = stream.readline(1 << 20)
+                size += len(line := stream.readline(1 << 20))
         if not line.endswith(b"\n") and not is_whole_json(line):
             return
         try:
             try:
-                yield [_decode(line)]
+                yield size, [_decode(line)]
             except (msgspec.DecodeError, UnicodeDecodeError):
-                yield recover(line)[0]
+                yield size, recover(line)[0]
         except RecursionError:
-            yield []
+            yield size, []
 
 
 def _by_folder(path: PurePath, places: Places) -> tuple[Runtime, Claim] | None:
@@ -150,4 +155,10 @@ def _why_not(path: str) -> str:
         return "it is unfinished"
     if b"\n" not in start and start.startswith(b"{") and not is_whole_json(start):
         return "its first line is unfinished"
-    return "not a trace of a known runtime"
+    return _advice(path) or "not a trace of a known runtime"
+
+
+def _advice(path: str) -> str | None:
+    with open_decoded(path) as stream:
+        lines = [line for _, objects in islice(_objects_by_line(stream), 10) for line in objects]
+    return next(filter(None, (r.advice(line) for line in lines for r in runtimes().values())), None)

@@ -71,7 +71,8 @@ class FileAudit:
         yield from self.noted()
         for source in self.sources.values():
             places = self.evidence.places(source.source_id)
-            if source.framing == ROWS:  # Its rows change by design, and each version is sealed.
+            # A Session that shares its file changes by design, and each version is sealed.
+            if source.framing == ROWS or file_of(places[0].path) != places[0].path:
                 if places[0].missing or not os.path.isfile(file_of(places[0].path)):
                     yield self._absent(source, places[0])
                 continue

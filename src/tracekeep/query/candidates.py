@@ -59,7 +59,7 @@ class Filters(Struct):
             model = "SELECT model FROM _loops WHERE loop_id = i.loop_id"
             where.add(f"instr(lower(({model})), lower(?))", self.model)
         if self.failed:
-            answered = "SELECT 1 FROM _items WHERE failed AND call_item_id = i.item_id"
+            answered = "SELECT 1 FROM _items WHERE failed AND +call_item_id = +i.item_id"
             where.add(f"i.failed OR EXISTS ({answered})")
         return where
 

@@ -8,7 +8,7 @@ import msgspec
 
 from tracekeep.compression import decompress
 from tracekeep.database import BUSY_TIMEOUT_MS
-from tracekeep.errors import NoIndexError
+from tracekeep.errors import InvalidInputError, NoIndexError
 from tracekeep.index.schema import FILE_NAME, VERSION
 from tracekeep.model.tokens import estimated_tokens
 
@@ -48,8 +48,16 @@ class IndexReader(apsw.Connection):
             "estimated_tokens": lambda text: None if text is None else estimated_tokens(str(text)),
             "search_query": _search_query,
             "search_snippet": _search_snippet,
+            "trigram_query": self._trigram_query,
         }
         define(db, **functions)
+
+    def _trigram_query(self, literal: Any) -> str:
+        from tracekeep.query.substrings import literal_match
+
+        if self.masked:  # Its result lists words of the index, which may be secrets.
+            raise InvalidInputError("with secrets masked, use search_query for trigram_query")
+        return literal_match(self.filename, str(literal))
 
     def forget_blocks(self) -> None:
         self._drop_blocks()

@@ -60,6 +60,10 @@ def run_sql(
                 confine(db, query, _authorize)
             db.authorizer = _authorize
             columns = _columns(db, query)
+            if "semantic" in query.lower():
+                from tracekeep.query.shortcuts import with_plain_columns
+
+                query = with_plain_columns(db, query)
             rows = db.execute(query, _bindings(parameters))
             return _collect(columns, rows, limit, max_bytes if limit else 0)
         except apsw.InterruptError:

@@ -2,6 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -9,10 +12,9 @@ import msgspec
 T = TypeVar("T")
 
 _MAX_FALSE_STARTS = 200
-_MAX_ODD_FIELDS = 50
+_UNFIT = object()
 _FILLER = re.compile(r"[\s\0\ufeff]*")
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_PATH_STEP = re.compile(r"\.([^.\[`]+)|\[(\d+)\]")
 _decoder = json.JSONDecoder(strict=False, parse_constant=lambda _name: None)
 
 
@@ -47,23 +49,44 @@ def recover(line: bytes | memoryview) -> tuple[list[dict[str, Any]], bool]:
 
 def convert(value: dict[str, Any], shape: type[T]) -> tuple[T | None, bool]:
     """Fit an object to `shape`, leaving out fields of another type; say whether any was."""
-    for attempt in range(_MAX_ODD_FIELDS):
-        try:
-            # By way of JSON, because only that can fill a Raw field.
-            return msgspec.json.decode(msgspec.json.encode(value), type=shape), attempt > 0
-        except msgspec.ValidationError as error:
-            steps = _PATH_STEP.findall(str(error).partition(" - at `$")[2])
-            if not steps:
-                break
-            *parents, last = [name or int(index) for name, index in steps]
-            holder: Any = value
-            try:
-                for step in parents:
-                    holder = holder[step]
-                del holder[last]
-            except (LookupError, TypeError):  # The error does not name a dictionary's keys.
-                break
+
+    def decode(whole: Any) -> T:
+        # By way of JSON, because only that can fill a Raw field. 7.0 and "7" are taken for 7.
+        return msgspec.json.decode(msgspec.json.encode(whole), type=shape, strict=False)
+
+    with suppress(msgspec.ValidationError):
+        return decode(value), False
+    with suppress(msgspec.ValidationError):
+        return decode(_fitting(value, decode)), True
     return None, True
+
+
+def _fitting(value: Any, decode: Callable[[Any], object]) -> Any:
+    """The value without the members that do not decode. Each is tried alone, in its place."""
+    if isinstance(value, dict):
+        members = ((k, _fitted(v, partial(_in_object, decode, k))) for k, v in value.items())
+        return {key: each for key, each in members if each is not _UNFIT}
+    elements = (_fitted(each, lambda element: decode([element])) for each in value)
+    return [each for each in elements if each is not _UNFIT]
+
+
+def _in_object(decode: Callable[[Any], object], key: str, member: Any) -> object:
+    return decode({key: member})
+
+
+def _fitted(value: Any, decode: Callable[[Any], object]) -> Any:
+    if _fits(value, decode):
+        return value
+    right_kind = isinstance(value, dict | list) and _fits(type(value)(), decode)
+    return _fitting(value, decode) if right_kind else _UNFIT
+
+
+def _fits(value: Any, decode: Callable[[Any], object]) -> bool:
+    try:
+        decode(value)
+    except msgspec.ValidationError as error:
+        return "missing required field" in str(error)  # One of those beside it.
+    return True
 
 
 def _skip_filler(text: str, position: int) -> int:
