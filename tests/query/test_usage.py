@@ -9,6 +9,7 @@ from builders import Claude, Codex, Pi
 from make_history import make_history
 
 from tracekeep.cli import fresh
+from tracekeep.index.summaries import CHUNK
 from tracekeep.query.usage import KEYS
 
 
@@ -152,3 +153,15 @@ def test_a_models_whole_name_is_that_model_alone(synced):
     history = synced(Claude(1).turn("Go", "Done"), dated.turn("Go", "Done"))
     counts = [len(history.usage("model", model=name).rows) for name in (Claude.model, "claude")]
     assert counts == [1, 2]
+
+
+def test_a_failure_written_before_its_call_is_counted_across_chunks(synced):
+    trace = Claude(9).ask("Go.")
+    for _ in range(CHUNK - 2):
+        trace.reply("Working.", stop="tool_use")
+    call = trace.tool_use("Bash", command="make")
+    trace.result(call, "Exit code 2", failed=True).reply(call, stop="tool_use")
+    synced(trace)
+    for answer in ("Failed.", "Still."):  # The second is read from the saved state.
+        (tool,) = synced(trace.answer(answer).run("ls")).stats().tools
+        assert tool.failed == 1

@@ -42,13 +42,15 @@ def tallies(where: str = "1") -> str:
     """Rows of `_tallies`, for ranges of ids that each reach to their Session's end."""
     counted = (*roles.CALLS, roles.STEERING, roles.COMPACTION_SUMMARY)
     output = f"role = '{roles.TOOL_OUTPUT}'"
-    # Calls meet their outputs by grouping: SQLite would join them without an index.
+    # Calls meet their outputs by grouping: SQLite would join them without an index. An output may
+    # be written just before its call, and so in the chunk before.
     return f"""WITH {_SPANS},
     results AS MATERIALIZED (
         SELECT iif({output}, call_item_id, item_id) AS item_id, max(failed) AS bad,
             sum(duration_ms) AS reported, max(iif({output}, occurred_at, NULL)) AS ended_at
-        FROM spans CROSS JOIN _items ON _items.item_id BETWEEN low AND high
-        WHERE {output} OR role IN {counted} GROUP BY 1 HAVING NOT min({output})),
+        FROM spans CROSS JOIN _items ON _items.item_id BETWEEN low - {CHUNK} AND high
+        WHERE iif({output}, call_item_id >= low, role IN {counted} AND _items.item_id >= low)
+        GROUP BY 1 HAVING NOT min({output})),
     facts AS MATERIALIZED (
         SELECT item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
             role, tool_name, programs, iif(files NOT NULL AND ({_EDITS}), files, NULL) AS edited,
