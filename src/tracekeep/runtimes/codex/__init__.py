@@ -3,10 +3,10 @@
 import re
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime
+from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime, is_uuid
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -17,8 +17,10 @@ _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 class Codex(Runtime):
     name = "codex"
+    version = 2
     home = ".codex"
-    home_variable = "CODEX_HOME"
+    macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
+    home_variables: ClassVar = {"CODEX_HOME": ""}
     folders = ("sessions", "archived_sessions", "session_index.jsonl")
     telltale = rb'"type": ?"thread\.started"'
     forks_need_parents = True
@@ -29,7 +31,7 @@ class Codex(Runtime):
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, payload = line.get("type"), line.get("payload")
         if kind == "thread.started" and isinstance(thread := line.get("thread_id"), str):
-            return Claim(thread or None, OUTPUT)
+            return Claim(thread if is_uuid(thread) else None, OUTPUT)
         if kind is None and {"id", "timestamp", "instructions"} <= line.keys():
             kind, payload = "session_meta", line  # The first releases wrote no envelope.
         if kind not in _KINDS or not isinstance(payload, dict):
