@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.cli.ledger_options import print_value, utc_text
-from tracekeep.cli.options import chosen_folder, data_option, json_option
+from tracekeep.cli.ledger_options import admin_options, chosen_place, print_value, utc_text
+from tracekeep.cli.options import chosen_folder, json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
+from tracekeep.folder import StrPath
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Anchors, Outcome
@@ -33,7 +34,8 @@ def _interval_text(seconds: int) -> str:
 def _anchors() -> "Anchors":
     from tracekeep.ledger import Anchors
 
-    return click.get_current_context().with_resource(Anchors(chosen_folder()))
+    where, key_file = chosen_place()
+    return click.get_current_context().with_resource(Anchors(where, key_file=key_file))
 
 
 @click.group("anchor", invoke_without_command=True, subcommand_metavar="[COMMAND]")
@@ -57,7 +59,7 @@ def _anchors() -> "Anchors":
     help="Have `watch` and `serve` anchor with the endpoints named here this often, such as 1h.",
 )
 @json_option
-@data_option
+@admin_options
 @click.pass_context
 def anchor_command(
     ctx: click.Context,
@@ -113,7 +115,7 @@ def anchor_command(
 
 @anchor_command.command("list")
 @json_option
-@data_option
+@admin_options
 def list_command(as_json: bool) -> None:
     """List the endpoints, and how it stands with each."""
     outcomes = _anchors().status()
@@ -137,7 +139,7 @@ def list_command(as_json: bool) -> None:
 @anchor_command.command("remove")
 @click.argument("name")
 @click.option("--overrule", is_flag=True, help="It is wrong that this ledger is behind: sign on.")
-@data_option
+@admin_options
 def remove_command(name: str, overrule: bool) -> None:
     """Stop using an endpoint, given by name or URL. Its anchors stay."""
     _anchors().remove(name, overrule=overrule)
@@ -146,7 +148,7 @@ def remove_command(name: str, overrule: bool) -> None:
 @anchor_command.command("check")
 @click.argument("proofs", nargs=-1, metavar="[PROOF]...", type=click.Path(exists=True))
 @json_option
-@data_option
+@admin_options
 def check_command(proofs: tuple[str, ...], as_json: bool) -> None:
     """Find out whether this ledger is behind its own anchors.
 
@@ -166,7 +168,7 @@ def check_command(proofs: tuple[str, ...], as_json: bool) -> None:
 
 @anchor_command.command("new-log")
 @json_option
-@data_option
+@admin_options
 def new_log_command(as_json: bool) -> None:
     """Let a ledger that is behind go on under a new name and key.
 
@@ -175,11 +177,16 @@ def new_log_command(as_json: bool) -> None:
     print_value("key", _anchors().new_log(), as_json)
 
 
-def scheduled_anchors() -> AbstractContextManager[None]:
+def scheduled_anchors(
+    where: StrPath | None = None, key_file: StrPath | None = None
+) -> AbstractContextManager[None]:
     from tracekeep.ledger import anchoring
 
     return anchoring(
-        chosen_folder(), on_outcome=_tell, on_error=lambda error: notice(f"Not anchored: {error}")
+        where or chosen_folder(),
+        key_file=key_file,
+        on_outcome=_tell,
+        on_error=lambda error: notice(f"Not anchored: {error}"),
     )
 
 

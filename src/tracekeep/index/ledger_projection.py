@@ -200,7 +200,7 @@ _decode = msgspec.json.Decoder(dict[str, Any], float_hook=float).decode
 
 
 def _is_seal(record: StoredRecord) -> bool:
-    return record.agent_name == record.session_id == SEALS
+    return record.session_id == SEALS and record.agent_name.startswith(SEALS)
 
 
 def _key(record: StoredRecord) -> str:

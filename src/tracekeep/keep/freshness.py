@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from tracekeep import lock
 from tracekeep.database import connect, open_store, store_errors
+from tracekeep.errors import TracekeepError
 from tracekeep.evidence.schema import FILE_NAME, FORMAT
 from tracekeep.folder import data_folder
 
@@ -87,13 +88,20 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
     with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
         behind = revision > indexed_revision or _has_news(db, folder)
-    behind = behind or _ledger_has_news(folder / "ledger.db", sequence)
+    behind = behind or _ledger_has_news(folder, sequence)
     locks = (lock.WRITER, lock.WATCHER)
     return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
 
 
-def _ledger_has_news(path: Path, sequence: int) -> bool:
+def _ledger_has_news(folder: Path, sequence: int) -> bool:
     """Asked directly: importing the ledger's package takes as long as a whole question."""
+    if (folder / "ledger.url").exists():
+        from tracekeep.ledger import LedgerReader
+
+        with suppress(TracekeepError), LedgerReader(folder) as ledger:
+            return ledger.last_sequence != sequence
+        return True  # The sync says what is wrong.
+    path = folder / "ledger.db"
     with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.
         return bool(db.execute("SELECT 1 FROM entries WHERE sequence > ? LIMIT 1", (sequence,)).get)
     return False

@@ -18,6 +18,7 @@ from tracekeep.keep.indexing import check_index
 from tracekeep.keep.report import Effort
 from tracekeep.keep.sync import writing
 from tracekeep.ledger import LedgerAdmin
+from tracekeep.ledger.location import attached_url
 
 _LEDGER = "ledger.db"
 
@@ -43,7 +44,11 @@ def import_archive(folder: Path, origin: Path, effort: Effort) -> ImportReport:
         is_empty = evidence.db.execute(unused).get
         # A folder in use goes on signing, and two holders of one log would sign two histories.
         with_ledger = (
-            has_ledger and is_backup(origin) and is_empty and not (folder / _LEDGER).exists()
+            has_ledger
+            and is_backup(origin)
+            and is_empty
+            and not (folder / _LEDGER).exists()
+            and not attached_url(folder)
         )
         if with_ledger:
             with LedgerAdmin(origin) as admin:

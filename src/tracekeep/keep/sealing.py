@@ -75,10 +75,10 @@ def record_id_of(entry: seals.Entry) -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
-def _record(entry: seals.Entry) -> dict[str, Any]:
+def _record(agent: str, entry: seals.Entry) -> dict[str, Any]:
     return {
         "schema_version": "0.5",
-        "agent_id": SEALS,
+        "agent_id": agent,
         "session_id": SEALS,
         "record_id": record_id_of(entry),
         "client_ts_utc": entry.at,
@@ -91,8 +91,10 @@ def _record(entry: seals.Entry) -> dict[str, Any]:
 
 def _log(folder: Path, waiting: list[seals.Entry]) -> None:
     from tracekeep.ledger import Ledger
+    from tracekeep.ledger.location import seals_agent
 
+    agent = seals_agent(folder)
     with Ledger(folder) as ledger:
-        for result in ledger.append_many(map(_record, waiting)):
+        for result in ledger.append_many(_record(agent, entry) for entry in waiting):
             if isinstance(result, TracekeepError):
                 raise StoreError(str(result)) from result

@@ -29,7 +29,7 @@ _DAMAGED = "damaged"
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
     """It changes nothing, and does not wait for a writer."""
-    if not any((folder / name).exists() for name in ("evidence.db", "ledger.db")):
+    if not any((folder / name).exists() for name in ("evidence.db", "ledger.db", "ledger.url")):
         raise NotFoundError(f"there is nothing to audit in {folder}")
     for _ in range(3):
         report, settled = _audit_once(folder, key, checkpoint)

@@ -10,6 +10,7 @@ from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.folder import printable
 from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
 from tracekeep.ledger.key_texts import Given, each
+from tracekeep.ledger.location import attached_url, seals_agent
 from tracekeep.ledger.proof_files import load_checkpoints
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving.findings import LEDGER, AuditReport, Finding
@@ -30,7 +31,8 @@ class Signed:
         self.faults: list[Finding] = []
         self._earlier = [(load_checkpoints(one)[0].origin, one) for one in each(checkpoint)]
         self._unmatched = list(self._earlier)
-        if (folder / "ledger.db").exists():
+        self._seals = seals_agent(folder)
+        if (folder / "ledger.db").exists() or attached_url(folder):
             with Ledger(folder) as ledger:
                 for agent in ledger.agents():
                     self._check(ledger, agent.agent_id, agent.name, key or ledger.keys())
@@ -53,7 +55,7 @@ class Signed:
         try:
             if not earlier and next(ledger.leaves(agent_id), None) is None:
                 return
-            if name != SEALS:
+            if name != self._seals:
                 verify(ledger.proof(agent=agent_id), key, checkpoint=notes)
                 return
             opened = open_proof(ledger.proof(agent=agent_id), key, checkpoint=notes)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -79,12 +78,12 @@ class CyclePage(NamedTuple):
 
 
 class Traces:
-    def __init__(self, folder: Path, log: Log) -> None:
-        self._folder, self._store = folder, log.store
+    def __init__(self, log: Log) -> None:
+        self._where, self._key_file, self._store = log.where, log.key_file, log.store
         self._scores = lru_cache(8)(self._score)
 
     def agents(self, offset: int, limit: int) -> tuple[list[Agent], int]:
-        with Ledger(self._folder) as ledger:
+        with Ledger(self._where, key_file=self._key_file) as ledger:
             agents = ledger.agents()
         return [_masked(each) for each in agents[offset : offset + limit]], len(agents)
 
@@ -95,11 +94,11 @@ class Traces:
             )
 
     def key(self) -> str:
-        with Ledger(self._folder) as ledger:
+        with Ledger(self._where, key_file=self._key_file) as ledger:
             return ledger.key()
 
     def anchors(self) -> list[Outcome]:
-        with Anchors(self._folder) as anchors:
+        with Anchors(self._where) as anchors:
             return [_masked(each) for each in anchors.status()]
 
     def locate(self, record_id: str) -> tuple[str, int]:
@@ -151,7 +150,7 @@ class Traces:
 
     def _score(self, agent_id: str, _records: int) -> Score:
         """Any change to a Trace, an erasure too, adds a record. So its length dates a score."""
-        with Ledger(self._folder) as ledger:
+        with Ledger(self._where, key_file=self._key_file) as ledger:
             return ledger.score(agent_id)
 
     def proof(self, agent: Agent, position: int | None, whole_cycle: bool) -> Iterator[bytes]:
@@ -176,7 +175,7 @@ class Traces:
         """Record ids are unique only for one owner."""
         with self._store.reading() as view:
             row = directory.find_agent(view, None, agent.agent_id)
-            return Ledger(self._folder, owner=directory.describe_agent(view, row).owner)
+            return Ledger(self._where, owner=directory.describe_agent(view, row).owner)
 
 
 def _masked(answer: T) -> T:

@@ -41,6 +41,7 @@ def grown_head(log: Log) -> tuple[SignedHead, list[StoreError]]:
     name, damaged = current_head(log).name, []
     grown = []
     with log.store.reading() as view:  # The slow part, with appends going on.
+        size_before = view.anchor_log_size(name)
         for agent in sorted(view.agents()):
             last = view.last_anchor_leaf(name, agent.number)
             if (view.checkpoint(agent.number) or (0,))[0] == (last.size if last else 0):
@@ -57,6 +58,8 @@ def grown_head(log: Log) -> tuple[SignedHead, list[StoreError]]:
     with log.store.writing() as transaction:
         signer = log.signer(transaction)
         tree = AnchorLog(transaction, name)
+        if tree.size != size_before:  # The turn was lost with a connection.
+            raise StoreError("another server anchored meanwhile")
         frontier = Frontier.read(tree.size, tree.subtree)
         transaction.add_anchor_leaves(
             [

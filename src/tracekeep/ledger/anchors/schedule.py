@@ -16,6 +16,7 @@ _LONGEST_PAUSE_SECONDS = 300.0
 def anchoring(
     data: StrPath | None = None,
     *,
+    key_file: StrPath | None = None,
     on_outcome: Callable[[Outcome], None] = lambda _outcome: None,
     on_error: Callable[[Exception], None] = lambda _error: None,
 ) -> Iterator[None]:
@@ -29,8 +30,8 @@ def anchoring(
         wait, pause = 0.0, _TICK_SECONDS
         while not stop.wait(wait):
             try:
-                with Anchors(data) as anchors:
-                    for outcome in anchors.anchor(due) if (due := anchors.due()) else ():
+                with Anchors(data, key_file=key_file) as anchors:
+                    for outcome in anchors.anchor_due():
                         on_outcome(outcome)
                 wait = pause = _TICK_SECONDS
             except Exception as error:  # Whatever it was, the next anchor must still be tried.
