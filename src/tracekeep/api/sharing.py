@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, BinaryIO
@@ -12,8 +13,10 @@ from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
 from tracekeep.folder import StrPath
 
 if TYPE_CHECKING:
-    from tracekeep.export.files import ExportReport
+    from tracekeep.export.report import ExportReport
+    from tracekeep.query.connection import IndexReader
     from tracekeep.query.credentials import SecretsReport
+    from tracekeep.query.sessions import Scope, Session
     from tracekeep.query.when import When
 
 
@@ -46,25 +49,52 @@ class Sharing(OpenFolder):
         until: When | None = None,
         subagents: bool = True,
         masked: bool = True,
+        text: bool = True,
     ) -> ExportReport:
         """Write the named Sessions, those that the filters keep, or `all`.
 
         `to` is a stream, a file, or a folder for a file each. Without a `format`, a file's suffix
         tells it, and otherwise it is Markdown.
+
+        For `parquet`, `to` is a folder or an object store's URI, and the default is all Sessions.
+        Without `text`, it leaves out every column that can carry content.
         """
+        from tracekeep.export import PARQUET
         from tracekeep.export.files import export
         from tracekeep.query.connection import open_reader
         from tracekeep.query.runs import read_runs
-        from tracekeep.query.sessions import Scope, find_session, list_sessions
+        from tracekeep.query.sessions import Scope, with_subagents
 
         self._allow_exact_text(not masked)
-        if bool(sessions) == (all or (runtime, project, since, until) != (None,) * 4):
+        scope, is_parquet = Scope(runtime, project, since, until), (format or "").lower() == PARQUET
+        filtered = scope != Scope()
+        if (sessions and (all or filtered)) or not (sessions or all or filtered or is_parquet):
             raise InvalidInputError("either name the Sessions to export, or filter or ask for all")
-        with self._faults(), closing(open_reader(self.folder, masked)) as db, snapshot(db):
-            chosen = [find_session(db, name) for name in sessions]
-            chosen = (
-                chosen or list_sessions(db, Scope(runtime, project, since, until), 0).sessions[::-1]
-            )
-            if not chosen:
-                raise NotFoundError("no Session matches, so nothing was exported")
-            return export(read_runs(db, chosen, subagents), format, to, masked)
+        if not is_parquet:
+            if not text:
+                raise InvalidInputError(f"only {PARQUET} can leave the text out")
+            with self._faults(), closing(open_reader(self.folder, masked)) as db, snapshot(db):
+                runs = read_runs(db, _chosen(db, sessions, scope), subagents)
+                return export(runs, format, to, masked)
+
+        from tracekeep.export.parquet.columns import Content
+        from tracekeep.export.parquet.history import export_parquet
+        from tracekeep.export.parquet.relations import open_for
+
+        if not isinstance(to, str | os.PathLike):
+            raise InvalidInputError("Parquet is written to a folder, not to a stream")
+        content, ids = Content(text, masked), None
+        with self._faults(), closing(open_for(self.folder, content)) as db, snapshot(db):
+            if sessions or filtered:
+                chosen = _chosen(db, sessions, scope)
+                ids = [s.session_id for s in (with_subagents(db, chosen) if subagents else chosen)]
+            return export_parquet(db, self.folder, to, content, ids)
+
+
+def _chosen(db: IndexReader, names: tuple[str, ...], scope: Scope) -> list[Session]:
+    from tracekeep.query.sessions import find_session, list_sessions
+
+    chosen = [find_session(db, name) for name in names] or list_sessions(db, scope).sessions[::-1]
+    if not chosen:
+        raise NotFoundError("no Session matches, so nothing was exported")
+    return chosen

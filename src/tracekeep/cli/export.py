@@ -11,19 +11,31 @@ from tracekeep.cli.history import filter_options
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
-from tracekeep.export import FORMATS, choose_format
+from tracekeep.export import FORMATS, PARQUET, choose_format
+
+no_mask_option = click.option("--no-mask", is_flag=True, help="Leave likely credentials in.")
+no_text_option = click.option(
+    "--no-text", is_flag=True, help="In Parquet, leave out all that can carry content."
+)
+
+
+def content_note(no_mask: bool, no_text: bool) -> str:
+    if no_text:
+        return "All text is left out."
+    return f"Likely credentials are {'not masked' if no_mask else 'masked'}."
 
 
 @click.command("export")
 @click.argument("sessions", nargs=-1, metavar="[SESSION]...")
-@click.option("-f", "--format", type=click.Choice(list(FORMATS), case_sensitive=False),
+@click.option("-f", "--format", type=click.Choice([*FORMATS, PARQUET], case_sensitive=False),
               help="Default: as the file's suffix says, else markdown.")  # fmt: skip
 @click.option("-o", "--output", metavar="PATH", default="-",
               help="A file, or a folder (DIR/) for a file each. Default: stdout.")  # fmt: skip
 @click.option("--all", is_flag=True, help="Every Session.")
 @filter_options
 @click.option("--no-subagents", is_flag=True, help="Leave out the Sessions that they launched.")
-@click.option("--no-mask", is_flag=True, help="Leave likely credentials in.")
+@no_mask_option
+@no_text_option
 @json_option
 @data_option
 def export_command(
@@ -32,30 +44,37 @@ def export_command(
     output: str,
     no_subagents: bool,
     no_mask: bool,
+    no_text: bool,
     as_json: bool,
     **selection: Any,
 ) -> None:
-    """Write Sessions as Markdown, HTML, JSONL, ATIF or OTLP.
+    """Write Sessions as Markdown, HTML, JSONL, ATIF, OTLP or Parquet.
+
+    Parquet is a folder for each relation, of all Sessions unless you choose some.
 
     Likely credentials are masked. That is best effort: read what you share.
     """
-    if bool(sessions) == any(value not in (None, False) for value in selection.values()):
+    filtered = any(value not in (None, False) for value in selection.values())
+    if (sessions and filtered) or not (sessions or filtered or format == PARQUET):
         raise click.UsageError("give either a SESSION, or --all or a filter such as --since")
-    options = {"format": format, "subagents": not no_subagents, "masked": not no_mask, **selection}
+    if format == PARQUET and output == "-":
+        raise click.UsageError("Parquet is a folder: give --output DIR")
+    if no_text and format != PARQUET:
+        raise click.UsageError(f"--no-text needs --format {PARQUET}")
+    options = {"format": format, "subagents": not no_subagents, **selection}
+    options |= {"masked": not no_mask, "text": not no_text}
     kept = fresh_history(may_sync=not as_json)
     if output != "-":
         report = kept.export(*sessions, to=output, **options)
         if as_json:
             print_json(report)
             return
-        where = (
-            report.files[0]
-            if len(report.files) == 1
-            else f"{len(report.files):,} files in {output}"
-        )
-        masking = "not masked" if no_mask else "masked"
+        # A URI as it was given may hold a key.
+        folder = report.files[0].rsplit("/", 2)[0] if "://" in output else output
+        several = f"{len(report.files):,} files in {folder}"
+        where = report.files[0] if len(report.files) == 1 else several
         written = f"Wrote {count(report.sessions, 'Session')} to {where}"
-        click.echo(inert(f"{written}. Likely credentials are {masking}."))
+        click.echo(inert(f"{written}. {content_note(no_mask, no_text)}"))
     elif as_json:
         raise click.UsageError("--json prints a report, so the export itself needs --output")
     elif not sys.stdout.isatty():

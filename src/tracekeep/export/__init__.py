@@ -29,15 +29,19 @@ FORMATS = {
     "otlp": Format("otlp", ".otlp.json"),
     "otlp-proto": Format("otlp_proto", ".otlp.pb", binary=True),
 }
+# It holds relations and not Sessions, so it is no `Format`: see the package of this name.
+PARQUET = "parquet"
 
 
 def choose_format(name: str | None, file_name: str = "") -> Format:
     """The named one, else the one that the file's suffix stands for, else Markdown."""
-    names = ", ".join(FORMATS)
+    names = ", ".join([*FORMATS, PARQUET])
     if name is not None:
         if name.lower() not in FORMATS:
             raise InvalidInputError(f"there is no format {name!r}. There are: {names}")
         return FORMATS[name.lower()]
+    if file_name.lower().endswith(f".{PARQUET}"):
+        raise InvalidInputError(f"Parquet is a folder of relations: give the format {PARQUET}")
     for each in FORMATS.values():
         if not file_name or file_name.lower().endswith(each.suffix):
             return each

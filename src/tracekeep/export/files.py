@@ -7,20 +7,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec import Struct
-
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.export import Format, choose_format
+from tracekeep.export.report import ExportReport
 from tracekeep.folder import StrPath
 from tracekeep.query.runs import Run
-
-
-class ExportReport(Struct):
-    masked: bool
-    # Subagents count.
-    sessions: int = 0
-    items: int = 0
-    files: list[str] = []
 
 
 def export(

@@ -1,0 +1,39 @@
+"""Starting a Ray that no other machine can reach, and that reaches for none."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+_SETTINGS = {
+    # Otherwise Ray learns its address from a socket towards a public DNS server, and listens on
+    # every interface, even if it is told to use 127.0.0.1. Despite its name this holds on Linux.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Other users of the machine can reach loopback, and Ray runs whatever it is sent.
+    "RAY_AUTH_MODE": "token",
+}
+# Given a count, Ray does not look for TPUs, about which it would ask the cloud's metadata server.
+NODE_OPTIONS: dict[str, Any] = {
+    "include_dashboard": False,
+    "num_gpus": 0,
+    "resources": {"TPU": 0},
+    "object_store_memory": 128 << 20,
+}
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """Start, use and stop nodes inside this, each with `NODE_OPTIONS`."""
+    with (
+        patch.dict(os.environ, _SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32)),
+        # The caller may have imported Ray before the variable was set.
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # With the dashboard and usage reports both off, Ray still starts the dashboard's process,
+        # which then probes the clouds' metadata addresses. No option prevents that. If a release
+        # renames either of these, `patch` raises and nothing is started.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield

@@ -1,0 +1,85 @@
+"""A worker's main task: sync one part's files into a scratch data folder, and export that."""
+
+import gc
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from tracekeep.batch.groups import find_groups
+from tracekeep.batch.job import Job, Part, check_worker
+from tracekeep.batch.mirror import Mirror
+from tracekeep.batch.receipts import Receipt
+from tracekeep.batch.scratch import scratch_folder
+from tracekeep.database import snapshot, store_errors
+from tracekeep.evidence.files import file_of
+from tracekeep.evidence.store import Evidence
+from tracekeep.export.parquet.relations import open_for, write_relations
+from tracekeep.index.store import open_index
+from tracekeep.keep.archiving import Archiving
+from tracekeep.keep.indexing import check_index, update_index
+from tracekeep.keep.report import Effort, SyncReport
+from tracekeep.keep.workers import Workers
+from tracekeep.model.ids import id_range
+
+
+class Indexed(NamedTuple):
+    receipt: Receipt
+    # Problems, by the names of their files.
+    skipped: dict[str, str]
+    failed: dict[str, str]
+
+
+class _NoWorkers(Workers):
+    def start(self) -> None:
+        """Ray gave this task one core."""
+
+
+def index_part(job: Job, part: Part) -> Indexed:
+    check_worker(job)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
+    try:
+        with scratch_folder() as folder, store_errors(folder):
+            return _index(job, part, folder)
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _index(job: Job, part: Part, folder: Path) -> Indexed:
+    mirror = Mirror(job.input, folder)
+    failed = {file.name: problem for file in part.files if (problem := mirror.fetch(file.name))}
+    with Evidence(folder, write=True) as evidence:
+        report = _sync(folder, evidence, mirror, part)
+        skipped = {mirror.name_of(each.path): each.problem for each in report.skipped}
+        failed |= {mirror.name_of(file_of(each.path)): each.problem for each in report.failed}
+        with closing(open_index(folder)) as db:
+            groups = find_groups(part, mirror, evidence, db, set(failed))
+            db.execute(
+                "UPDATE _sources SET locator = ? || replace(substr(locator, ?), ?, '/')",
+                (str(job.input).rstrip("/"), len(str(mirror.root)) + 1, os.sep),
+            )
+    with closing(open_for(folder, job.content)) as db, snapshot(db), job.output.errors():
+        files = write_relations(db, folder, job.output, job.content)
+    return Indexed(Receipt(job.recipe, part.first_id, part.ids, groups, files), skipped, failed)
+
+
+def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncReport:
+    """Without what only a lasting data folder needs: durable commits, seals and search."""
+    effort, workers, db = Effort(), _NoWorkers(), evidence.db
+    effort.for_questions = False
+    db.pragma("synchronous", "off")
+    before = [(table, part.first_id - 1) for table in ("sessions", "sources")]
+    db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", before)
+    db.execute("UPDATE store SET next_record_id = ?", id_range(part.first_id)[:1])
+    check_index(folder, evidence, effort)
+    Archiving(evidence, workers, effort, {}).run([str(mirror.top)], everywhere=False)
+    last, record = db.execute(
+        "SELECT (SELECT max(seq) FROM sqlite_sequence WHERE name IN ('sessions', 'sources')),"
+        " next_record_id FROM store"
+    ).get
+    beyond = part.first_id + part.ids
+    if last >= beyond or record > id_range(beyond)[0]:
+        raise OverflowError("it has more Sessions or Records than its size allows ids for")
+    update_index(folder, evidence, workers, effort)
+    return effort.report

@@ -1,0 +1,73 @@
+"""Reading the public relations out of an index."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from tracekeep.export.parquet.columns import Content, schemas
+from tracekeep.export.parquet.location import Location
+from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
+from tracekeep.index.prices import listed_name
+from tracekeep.query.connection import IndexReader, define
+from tracekeep.query.sql import add_metadata
+
+_OF_CHOSEN = "session_id IN temp.chosen"
+# For relations that do not name their Session.
+_CHOSEN = {
+    "records": f"source_id IN (SELECT source_id FROM sources WHERE {_OF_CHOSEN})",
+    "trace_edges": f"record_id IN (SELECT record_id FROM trace_records WHERE {_OF_CHOSEN})",
+}
+
+
+def open_for(folder: Path, content: Content) -> IndexReader:
+    if not (content.text and content.masked):
+        return IndexReader(folder)
+    from tracekeep.export.parquet.screening import ScreenedReader
+
+    return ScreenedReader(folder)
+
+
+def write_relations(
+    db: IndexReader,
+    folder: Path,
+    to: Location,
+    content: Content,
+    session_ids: Iterable[int] | None = None,
+) -> list[DataFile]:
+    """Stage the rows of these Sessions, or all rows. The caller holds a snapshot."""
+    add_metadata(db, folder)
+    define(db, _listed_name=lru_cache(1024)(lambda model: model and listed_name(model)))
+    if session_ids is not None:
+        db.execute("CREATE TEMP TABLE chosen (session_id INTEGER PRIMARY KEY)")
+        db.executemany("INSERT OR IGNORE INTO chosen VALUES (?)", zip(session_ids))
+    relations = schemas(content.text)
+    writers = {name: RelationWriter(to, name, schema) for name, schema in relations.items()}
+
+    def columns(relation: str) -> str:
+        return ", ".join(
+            "_listed_name(model)" if name == "model" and not content.text else f'{relation}."{name}"'
+            for name in relations[relation].names
+        )
+
+    def where(relation: str) -> str:
+        return "1" if session_ids is None else _CHOSEN.get(relation, _OF_CHOSEN)
+
+    for name in relations.keys() - {"items", "blobs"}:
+        with writers[name] as writer:
+            for row in db.execute(f"SELECT {columns(name)} FROM {name} WHERE {where(name)}"):
+                writer.add(row)
+    # Together, so that each text is decompressed and masked once.
+    rows = db.execute(
+        f"SELECT {columns('items')}, {columns('blobs')}"
+        f" FROM items LEFT JOIN blobs ON blob_id = item_id WHERE {where('items')}"
+    )
+    split = len(relations["items"])
+    size = split + relations["blobs"].get_field_index("full_bytes")
+    with writers["items"] as items, writers["blobs"] as blobs:
+        for row in rows:
+            items.add(row[:split])
+            if row[size] is not None:
+                blobs.add(row[split:])
+                if row[size] > GROUP_BYTES // 16:  # The reader keeps blocks by count, not size.
+                    db.forget_blocks()
+    return [file for writer in writers.values() for file in writer.files]

@@ -1,0 +1,11 @@
+"""What an export tells its caller."""
+
+from msgspec import Struct
+
+
+class ExportReport(Struct):
+    masked: bool
+    # Subagents count.
+    sessions: int = 0
+    items: int = 0
+    files: list[str] = []
