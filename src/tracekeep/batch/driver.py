@@ -32,7 +32,7 @@ _PARTS_FOR_A_CORE = 4
 _PIECES = 8
 # No Session's row in a runtime's database is smaller. Its log may hold some more.
 _ROW_BYTES, _IN_A_LOG = 64, 100_000
-_LAST_ID = 2**63 // STRIDE - 1
+_FIRST_ID, _LAST_ID = 1, 2**63 // STRIDE - 1
 
 Bundles = list[list[InputFile]]
 
@@ -71,7 +71,7 @@ class _Driver:
         self.receipts = Receipts(job.output)
         # By each finished part's first id.
         self.files: dict[int, list[DataFile]] = {}
-        self.next_id = 1
+        self.next_id = _FIRST_ID
 
     def run(self, part_bytes: int | None) -> None:
         self._take_over()

@@ -15,12 +15,12 @@ import msgspec
 from tracekeep.compression import decompress
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.masked.known import KnownSecrets, Marks
+from tracekeep.query.masked.known import KnownSecrets, Marks, secrets_in
 from tracekeep.query.masked.reader import MaskedReader
-from tracekeep.secrets.detection import byte_spans
+from tracekeep.secrets.detection import byte_spans, named_spans
 from tracekeep.secrets.masking import mask_known
 
-_BETWEEN = "\n\n"
+_BETWEEN = b"\n\n"
 _PLACES = """SELECT block_id, text_start, coalesce(text_bytes, 0), detail_bytes FROM main._items
     WHERE item_id BETWEEN ? AND ? AND block_id NOT NULL ORDER BY block_id"""
 
@@ -32,36 +32,49 @@ class _Screen(KnownSecrets):
         super().__init__(db)
         self._session_id = -1
         self._suspects: set[tuple[int, int]] = set()
+        self._marks: Marks = {}
 
     def of(self, session_id: int) -> Marks:
-        return super().of(session_id) if self.suspects(session_id) else {}
-
-    def suspects(self, session_id: int) -> set[tuple[int, int]]:
-        """The block and start of each Item in which something may be a credential."""
         if session_id != self._session_id:
-            self.expire()
-            self._session_id, self._suspects = session_id, set(self._scan(session_id))
-        return self._suspects
+            self._screen(session_id)
+        return self._marks
 
-    def _scan(self, session_id: int) -> Iterator[tuple[int, int]]:
+    def is_suspect(self, block_id: int, start: int) -> bool:
+        """Whether something in the Item there may be a credential."""
+        if block_id // STRIDE != self._session_id:
+            self._screen(block_id // STRIDE)
+        return (block_id, start) in self._suspects
+
+    def _screen(self, session_id: int) -> None:
+        suspects, marks = set(), Marks()
+        for block_id, start, text in self._scan(session_id):
+            suspects.add((block_id, start))
+            if named_spans(text):
+                marks |= secrets_in(text.decode())
+        self._session_id, self._suspects = session_id, suspects
+        self._marks = dict(sorted(marks.items(), key=lambda mark: -len(mark[0])))
+
+    def _scan(self, session_id: int) -> Iterator[tuple[int, int, bytes]]:
+        """Each suspect's block, start and text."""
         rows = self._db.execute(_PLACES, id_range(session_id))
         for block_id, places in groupby(rows, lambda row: row[0]):
             query = "SELECT data FROM _blocks WHERE block_id = ?"
             block = decompress(self._db.execute(query, (block_id,)).get)
-            starts, pieces = [], []
+            texts, pieces, hits = [], [], set()
             for _, start, size, detail_size in places:
-                piece = block[start : start + size] + _BETWEEN.encode()
+                piece = text = block[start : start + size]
                 if detail_size:
                     try:
-                        piece += _as_read(block[start + size : start + size + detail_size])
+                        detail = block[start + size : start + size + detail_size]
+                        piece += _BETWEEN + _as_read(detail)
                     except (ValueError, RecursionError):
-                        yield block_id, start
-                starts.append(start)
+                        hits.add(len(texts))
+                texts.append((start, text))
                 pieces.append(piece)
-            ends = list(accumulate(map(len, pieces)))
-            for first, last in byte_spans(b"".join(pieces)):
-                for start in starts[bisect_right(ends, first) : bisect_right(ends, last) + 1]:
-                    yield block_id, start
+            ends = list(accumulate(len(piece) + len(_BETWEEN) for piece in pieces))
+            for first, last in byte_spans(_BETWEEN.join(pieces)):
+                hits.update(range(bisect_right(ends, first), bisect_right(ends, last - 1) + 1))
+            yield from ((block_id, *texts[hit]) for hit in sorted(hits) if hit < len(texts))
 
 
 def _as_read(detail: bytes) -> bytes:
@@ -84,7 +97,7 @@ def _as_read(detail: bytes) -> bytes:
                 waiting += value
         elif type(value) is str:
             found[f'{value}"'] = None
-    return _BETWEEN.join([*found, ""]).encode()
+    return _BETWEEN.decode().join(found).encode()
 
 
 class ScreenedReader(MaskedReader):
@@ -95,13 +108,10 @@ class ScreenedReader(MaskedReader):
         self.known = self._screen = _Screen(self)
         self._last: tuple[tuple[int, int, int | None], str | None] | None = None
 
-    def _is_suspect(self, block_id: int, start: int) -> bool:
-        return (block_id, start) in self._screen.suspects(block_id // STRIDE)
-
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         place = block_id, start, size
         if self._last is None or self._last[0] != place:  # Several columns show one text.
-            if self._is_suspect(block_id, start):
+            if self._screen.is_suspect(block_id, start):
                 text = super().text(*place)
             else:
                 text = IndexReader.text(self, *place)
@@ -114,7 +124,7 @@ class ScreenedReader(MaskedReader):
     ) -> str | None:
         exact = IndexReader.detail(self, block_id, start, text_size, size)
         if exact and (
-            self._is_suspect(block_id, start)
+            self._screen.is_suspect(block_id, start)
             or mask_known(exact, self.known.of(block_id // STRIDE)) != exact
         ):
             return super().detail(block_id, start, text_size, size)
