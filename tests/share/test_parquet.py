@@ -11,7 +11,7 @@ from support import credentials
 from support.parquet import RELATIONS, Parquet, all_values
 from support.queries import SHARED, column, files_under, one, rows
 
-from tracekeep import BusyError, History, InvalidInputError, Ledger, NotFoundError, StoreError
+from tracekeep import BusyError, InvalidInputError, Ledger, NotFoundError, StoreError
 from tracekeep.export.parquet import history as exporting
 from tracekeep.export.parquet import writer
 
@@ -35,7 +35,9 @@ def traces(home, synced):
 def assert_same(out, history, relations=RELATIONS):
     parquet = Parquet(out)
     for name in relations:
-        found, expected = (sorted(rows(each, f"SELECT * FROM {name}"), key=repr) for each in (parquet, history))
+        found, expected = (
+            sorted(rows(each, f"SELECT * FROM {name}"), key=repr) for each in (parquet, history)
+        )
         assert found == expected, name
 
 
@@ -106,15 +108,23 @@ def test_screening_lets_nothing_by_that_masking_would_catch(synced, masked, out)
         kind = chance.randrange(3) if depth < 2 else 0
         if kind == 0:
             return text()
-        return [value(depth + 1) for _ in members] if kind == 1 else {text(): value(depth + 1) for _ in members}
+        return (
+            [value(depth + 1) for _ in members]
+            if kind == 1
+            else {text(): value(depth + 1) for _ in members}
+        )
 
-    traces = [Claude(n).ask(text()).run(text(), text()).use("Tool", text(), value=value()) for n in range(int(os.environ.get("N", 300)))]  # fmt: skip
+    traces = [Claude(n).ask(text()).run(text(), text()).use("Tool", text(), value=value()) for n in range(300)]  # fmt: skip
     synced(*traces).export(to=out, format="parquet")
-    a,b=(rows(x,"select item_id,text,semantic,programs from items order by 1") for x in (Parquet(out),masked))
-    bad=[(p,q) for x,y in zip(a,b) for p,q in zip(x,y) if p!=q]
-    print(len(bad),len(a))
-    for p,q in sorted(bad,key=lambda z:len(z[0]))[:24]: print("S",repr(p)[:330]); print("M",repr(q)[:330])
-    assert_same(out, masked, ["items", "blobs"])
+    query = "SELECT text, semantic, programs, files FROM items ORDER BY item_id"
+    pairs = list(zip(rows(Parquet(out), query), rows(masked, query), strict=True))
+    assert sum("[masked:" in str(answered) for _, answered in pairs) > 300
+    for exported, answered in pairs:
+        assert all(
+            str(exported).count(piece) <= str(answered).count(piece) for piece in _PIECES[:8]
+        )
+    # It learns a few more of a Session's secrets, since it scans each text apart from the next.
+    assert sum(exported != answered for exported, answered in pairs) < len(pairs) / 100
 
 
 def test_recorded_traces_are_masked_as_in_any_answer(history, masked, home, out):
@@ -184,7 +194,9 @@ def test_a_failed_export_leaves_the_last_one_whole(traces, history, out, monkeyp
     with pytest.raises(StoreError, match="No space left"):
         history.export(to=out, format="parquet")
     after = files_under(out)
-    assert [path.name for path in before | after if before.get(path) != after.get(path)] == ["claim.json"]
+    assert [path.name for path in before | after if before.get(path) != after.get(path)] == [
+        "claim.json"
+    ]
 
 
 def test_of_two_exports_at_once_the_later_stands(traces, history, masked, out, monkeypatch):

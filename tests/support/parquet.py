@@ -20,14 +20,19 @@ class Parquet:
         for name in RELATIONS:
             files = self.db.read_parquet(f"{Path(folder).as_posix()}/{name}/*.parquet")
             types = self.types[name] = dict(zip(files.columns, map(str, files.types), strict=True))
-            shown = (_AS_IN_SQLITE.get(kind, '"{0}"').format(c) + f' AS "{c}"' for c, kind in types.items())
+            shown = (
+                _AS_IN_SQLITE.get(kind, '"{0}"').format(c) + f' AS "{c}"'
+                for c, kind in types.items()
+            )
             files.project(", ".join(shown)).create_view(name)
 
     def sql(self, query, parameters=(), limit=0):
         found = self.db.execute(query, parameters)
         names = [name for name, *_ in found.description]
         names = [name if names.count(name) == 1 else f"{name}:{n}" for n, name in enumerate(names)]
-        return SimpleNamespace(rows=[dict(zip(names, row, strict=True)) for row in found.fetchall()])
+        return SimpleNamespace(
+            rows=[dict(zip(names, row, strict=True)) for row in found.fetchall()]
+        )
 
 
 def facts(index):
@@ -43,7 +48,9 @@ def facts(index):
 
 def check_ids(parquet):
     for name in ("sources", "records", "sessions", "loops", "items", "blobs"):
-        ((total, distinct),) = rows(parquet, f"SELECT count(*), count(DISTINCT {name[:-1]}_id) FROM {name}")
+        ((total, distinct),) = rows(
+            parquet, f"SELECT count(*), count(DISTINCT {name[:-1]}_id) FROM {name}"
+        )
         assert total == distinct, name
 
 

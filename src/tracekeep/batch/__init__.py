@@ -2,7 +2,7 @@
 
 The files are cut into *parts*, and a worker syncs each part by itself. A *group* is a set of files
 whose rows depend on one another and on no other file: those of a Session, its copies, its forks and
-its subagents. Groups that turn out to be related across parts are indexed again, together, and their
+its subagents. Groups that prove to be related across parts are indexed again, together, and their
 first rows are dropped. The same step redoes the groups whose files have changed.
 """
 

@@ -77,7 +77,7 @@ class Cluster:
             return 1
         import ray
 
-        return max(int(ray.cluster_resources().get("CPU", 0)), 1)  # type: ignore[no-untyped-call]
+        return max(int(ray.cluster_resources().get("CPU", 0)), 1)
 
     def run(
         self, function: Callable[[Job, T], R], job: Job, tasks: Iterable[T]
@@ -123,7 +123,8 @@ class Cluster:
 
 
 def _lost(error: BaseException) -> Lost:
-    """Whatever one file provokes, the others go on. A fault of the set-up or the output is not that."""
+    """Whatever a file provokes, the others go on. A fault of the set-up or output ends all."""
     if isinstance(error, TracekeepError):
         raise error
-    return Lost(f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]}")
+    last_line = str(error).strip().rpartition("\n")[2]  # Ray may put a traceback before it.
+    return Lost(f"{type(error).__name__}: {last_line}")

@@ -164,7 +164,9 @@ class _Driver:
         self.effort.begin("trimming", sum(sizes.values()))
         for _, result in self.cluster.run(trim_part, self.job, self._trims(sizes)):
             if isinstance(result, Lost):
-                raise StoreError(f"a part of {self.job.output} cannot be rewritten: {result.reason}")
+                raise StoreError(
+                    f"a part of {self.job.output} cannot be rewritten: {result.reason}"
+                )
             self._finish(result)
             self.effort.advance(sizes[result.first_id])
 

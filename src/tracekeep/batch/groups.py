@@ -31,7 +31,7 @@ def find_groups(
     session_keys = defaultdict(list)
     for session_id, key in index.execute(_KEYS):
         session_keys[session_id].append(key)
-    sources, links = defaultdict(list), defaultdict(set)
+    sources, links = defaultdict(list), defaultdict[str, set[int]](set)
     for source in evidence.sources():
         for place in evidence.places(source.source_id):
             name = mirror.name_of(file_of(place.path))

@@ -1,4 +1,4 @@
-"""The driver's account of which file is in which group. It is on disk, as it grows with the input."""
+"""The driver's account of which file is in which group. It is on disk, as it can be large."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -71,7 +71,9 @@ class Plan:
     def accept(self, receipt: Receipt, *, earlier: bool) -> None:
         """Of an `earlier` run's part, only the groups stand that are whole and as they were."""
         db, size = self._db, sum(file.size for file in receipt.files)
-        db.execute("INSERT INTO parts VALUES (?, ?, ?)", (receipt.first_id, len(receipt.groups), size))
+        db.execute(
+            "INSERT INTO parts VALUES (?, ?, ?)", (receipt.first_id, len(receipt.groups), size)
+        )
         for position, group in enumerate(receipt.groups):
             if earlier and not self._stands(group):
                 continue

@@ -42,12 +42,11 @@ def write_relations(
         db.executemany("INSERT OR IGNORE INTO chosen VALUES (?)", zip(session_ids))
     relations = schemas(content.text)
     writers = {name: RelationWriter(to, name, schema) for name, schema in relations.items()}
+    stand_ins = {} if content.text else {'model_calls."model"': "_listed_name(model)"}
 
     def columns(relation: str) -> str:
-        return ", ".join(
-            "_listed_name(model)" if name == "model" and not content.text else f'{relation}."{name}"'
-            for name in relations[relation].names
-        )
+        names = (f'{relation}."{name}"' for name in relations[relation].names)
+        return ", ".join(stand_ins.get(name, name) for name in names)
 
     def where(relation: str) -> str:
         return "1" if session_ids is None else _CHOSEN.get(relation, _OF_CHOSEN)

@@ -1,7 +1,7 @@
 """Masking whole Sessions at the speed of one scan.
 
 A `MaskedReader` searches each text, and each string of each call, by itself. That suits a question,
-and takes longer than a sync when all is read. Here one scan of a block tells which few Items need it.
+and takes longer than a sync when all is read. Here one scan of a block tells which Items need it.
 """
 
 from bisect import bisect_right
@@ -60,7 +60,8 @@ class _Screen(KnownSecrets):
         for block_id, places in groupby(rows, lambda row: row[0]):
             query = "SELECT data FROM _blocks WHERE block_id = ?"
             block = decompress(self._db.execute(query, (block_id,)).get)
-            texts, pieces, hits = [], [], set()
+            texts: list[tuple[int, bytes]] = []
+            pieces, hits = [], set()
             for _, start, size, detail_size in places:
                 piece = text = block[start : start + size]
                 if detail_size:
@@ -101,7 +102,7 @@ def _as_read(detail: bytes) -> bytes:
 
 
 class ScreenedReader(MaskedReader):
-    """Gives what a `MaskedReader` gives."""
+    """Masks all that a `MaskedReader` does."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
