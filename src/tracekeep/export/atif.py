@@ -1,11 +1,13 @@
 """The Agent Trajectory Interchange Format, with subagents embedded."""
 
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from datetime import UTC, datetime
+from typing import BinaryIO
 
 import msgspec
 
-from tracekeep.export.steps import AGENT, PROSE, SYSTEM, Step, call_id, iso_time, present, steps_of
+from tracekeep.export.members import Json, call_id, present, tool_name
+from tracekeep.export.steps import AGENT, PROSE, SYSTEM, Step, steps_of
 from tracekeep.model import roles
 from tracekeep.query.runs import ModelCall, Run, cost_of, is_call
 from tracekeep.query.transcript import Item
@@ -18,7 +20,7 @@ def write(runs: Iterable[Run], out: BinaryIO) -> None:
         out.write(msgspec.json.format(msgspec.json.encode(_trajectory(run))) + b"\n")
 
 
-def _trajectory(run: Run) -> dict[str, Any]:
+def _trajectory(run: Run) -> Json:
     session = run.session
     steps = steps_of(run) or [Step(SYSTEM, None, [])]  # The format has no empty trajectory.
     model = next((each.loop.model for each in run.sections if each.loop and each.loop.model), None)
@@ -44,11 +46,11 @@ def _trajectory_id(run: Run) -> str:
     return f"{run.session.runtime}:{run.session.native_id}:{run.session.session_id}"
 
 
-def _step(run: Run, number: int, step: Step) -> dict[str, Any]:
+def _step(run: Run, number: int, step: Step) -> Json:
     first, loop = next(iter(step.items), None), step.loop
     common = present(
         step_id=number,
-        timestamp=iso_time(step.occurred_at),
+        timestamp=_iso_time(step.occurred_at),
         source=step.source,
         is_copied_context=(first and first.inherited) or None,
         extra=present(
@@ -75,15 +77,14 @@ def _step(run: Run, number: int, step: Step) -> dict[str, Any]:
     )
 
 
-def _tool_call(run: Run, call: Item) -> dict[str, Any]:
+def _tool_call(run: Run, call: Item) -> Json:
     arguments = run.arguments.get(call.item_id)
     if not isinstance(arguments, dict):  # The format takes only objects.
         arguments = present(input=call.text if arguments is None else arguments)
-    name = call.tool_name or call.role
-    return {"tool_call_id": call_id(call), "function_name": name, "arguments": arguments}
+    return {"tool_call_id": call_id(call), "function_name": tool_name(call), "arguments": arguments}
 
 
-def _results(run: Run, call: Item) -> list[dict[str, Any]]:
+def _results(run: Run, call: Item) -> list[Json]:
     outputs = run.outputs[call.item_id]
     results = [
         present(
@@ -107,7 +108,7 @@ def _results(run: Run, call: Item) -> list[dict[str, Any]]:
     return results
 
 
-def _metrics(calls: list[ModelCall]) -> dict[str, Any]:
+def _metrics(calls: list[ModelCall]) -> Json:
     return present(
         prompt_tokens=_sum(calls, "input"),
         completion_tokens=_sum(calls, "output"),
@@ -116,7 +117,7 @@ def _metrics(calls: list[ModelCall]) -> dict[str, Any]:
     )
 
 
-def _step_metrics(calls: list[ModelCall]) -> dict[str, Any]:
+def _step_metrics(calls: list[ModelCall]) -> Json:
     extra = present(
         cache_creation_input_tokens=_sum(calls, "cache_write"),
         reasoning_tokens=_sum(calls, "reasoning"),
@@ -127,3 +128,9 @@ def _step_metrics(calls: list[ModelCall]) -> dict[str, Any]:
 def _sum(calls: list[ModelCall], field: str) -> int | None:
     counts = [getattr(call, field) for call in calls]
     return sum(counts) if counts and None not in counts else None
+
+
+def _iso_time(at: int | None) -> str | None:
+    if at is None:
+        return None
+    return datetime.fromtimestamp(at / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tracekeep.export.steps import AGENT, PROSE, USER, Step, call_id, present, steps_of
+from tracekeep.export.members import Json, call_id, present, tool_name
+from tracekeep.export.otlp_values import key_values, nanoseconds
+from tracekeep.export.steps import AGENT, PROSE, USER, Step, steps_of
 from tracekeep.model import roles
 from tracekeep.query.runs import ModelCall, Run, is_call
 from tracekeep.query.transcript import Item, Loop
-
-Json = dict[str, Any]
 
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2
@@ -39,7 +39,7 @@ class _Parent(NamedTuple):
 def request_of(run: Run) -> Json:
     """An `ExportTraceServiceRequest`."""
     scope = {"scope": {"name": "tracekeep"}, "spans": list(_Spans(run).of_session(None))}
-    resource = {"attributes": _attributes({"service.name": run.session.runtime})}
+    resource = {"attributes": key_values({"service.name": run.session.runtime})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}
 
 
@@ -122,7 +122,7 @@ class _Spans:
         parts = []
         for item in step.items:
             if is_call(item):
-                call = present(id=call_id(item), name=item.tool_name or item.role)
+                call = present(id=call_id(item), name=tool_name(item))
                 parts.append({"type": "tool_call", **call, "arguments": self._arguments(item)})
             elif item.text:
                 parts.append(
@@ -139,7 +139,7 @@ class _Spans:
         for subagent in self.run.launched_by(call):
             launcher = _Parent(parent.trace_id, self._id(name))
             self.launchers.setdefault(subagent.session.session_id, launcher)
-        tool = call.tool_name or call.role
+        tool = tool_name(call)
         return self._span(
             "execute_tool", tool, parent, name, start, end,
             "tool_error" if any(output.failed for output in outputs) else None,
@@ -171,9 +171,9 @@ class _Spans:
             parentSpanId=parent.span_id,
             name=f"{operation} {subject or ''}".rstrip(),
             kind=_CLIENT if operation == "chat" else _INTERNAL,
-            startTimeUnixNano=_nanoseconds(start),
-            endTimeUnixNano=_nanoseconds(end),
-            attributes=_attributes(common | attributes),
+            startTimeUnixNano=nanoseconds(start),
+            endTimeUnixNano=nanoseconds(end),
+            attributes=key_values(common | attributes),
             status=error and {"code": _ERROR},
         )
 
@@ -185,10 +185,6 @@ class _Spans:
         session = self.run.session
         whose = f"{session.runtime} {session.native_id} {session.created_at}"
         return sha256(f"{whose} {name}".encode()).hexdigest()[:digits]
-
-
-def _nanoseconds(at: int) -> str:
-    return str(min(max(at, 0) * 1_000_000, 2**64 - 1))
 
 
 def _model(model: str | None) -> Json:
@@ -220,15 +216,3 @@ def _tool_message(output: Item) -> Json:
 
 def _json(value: Any) -> str | None:
     return msgspec.json.encode(value).decode() if value else None
-
-
-def _attributes(values: Json) -> list[Json]:
-    return [{"key": key, "value": _any_value(value)} for key, value in present(**values).items()]
-
-
-def _any_value(value: Any) -> Json:
-    if isinstance(value, list):
-        return {"arrayValue": {"values": [_any_value(each) for each in value]}}
-    if type(value) is int:
-        return {"intValue": str(value)}
-    return {{bool: "boolValue", float: "doubleValue", str: "stringValue"}[type(value)]: value}

@@ -2,8 +2,6 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from datetime import UTC, datetime
-from typing import Any
 
 from msgspec import Struct
 
@@ -81,19 +79,3 @@ def _place(calls: list[ModelCall], steps: list[Step], loop: Loop) -> None:
 
 def _first_record(step: Step) -> int:
     return step.items[0].record_ids[0]
-
-
-def call_id(item: Item) -> str:
-    """Of a call, or of the call that an output answers."""
-    return f"call_{item.item_id if is_call(item) else item.call_item_id}"
-
-
-def iso_time(at: int | None) -> str | None:
-    if at is None:
-        return None
-    return datetime.fromtimestamp(at / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
-
-
-def present(**members: Any) -> dict[str, Any]:
-    """What was not reported stays absent."""
-    return {name: value for name, value in members.items() if value is not None}
