@@ -169,6 +169,16 @@ def test_from_and_to_an_object_store_on_a_ray_that_stays_on_loopback(fleet, stor
     assert "dummy" not in str(refusal.value)
 
 
+def test_a_process_can_start_ray_twice_and_keeps_its_environment(tmp_path):
+    for count in (1, 2):
+        Pi(count).turn("a", "b").write(tmp_path / "in")
+        assert (
+            index_traces(tmp_path / "in", tmp_path / "out", cpus=1, text=False).rows["sessions"]
+            == count
+        )
+    assert not {"RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_USAGE_STATS_ENABLED"} & set(os.environ)
+
+
 def test_a_cluster_has_no_number_of_cpus(fleet, out):
     with pytest.raises(InvalidInputError, match="cpus"):
         index_traces(fleet, out, address="127.0.0.1:1", cpus=2)

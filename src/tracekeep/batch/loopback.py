@@ -3,7 +3,8 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Any
 from unittest.mock import patch
 
@@ -27,13 +28,21 @@ NODE_OPTIONS: dict[str, Any] = {
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """Start, use and stop nodes inside this, each with `NODE_OPTIONS`."""
-    with (
-        patch.dict(os.environ, _SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32)),
-        # The caller may have imported Ray before the variable was set.
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+    with ExitStack() as undo:
+        import_module("ray")  # First, so that it is left as the caller's environment has it.
+        undo.callback(_reread_environment)
+        undo.enter_context(patch.dict(os.environ, _SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32)))
+        _reread_environment()
+        undo.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         # With the dashboard and usage reports both off, Ray still starts the dashboard's process,
         # which then probes the clouds' metadata addresses. No option prevents that. If a release
         # renames either of these, `patch` raises and nothing is started.
-        patch("ray._private.node.Node.start_api_server"),
-    ):
+        undo.enter_context(patch("ray._private.node.Node.start_api_server"))
         yield
+
+
+def _reread_environment() -> None:
+    """Ray keeps its settings and token for the life of the process, which may start it again."""
+    native = import_module("ray._raylet")
+    native.Config.initialize("")
+    native.AuthenticationTokenLoader.instance().reset_cache()
