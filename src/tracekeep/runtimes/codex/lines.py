@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from tracekeep.model.facts import Count, ExitCode, Usage
 
+FAILED_BY_STATUS = {"completed": False, "failed": True, "declined": True}
+
 
 class Tokens(Struct, gc=False):
     input_tokens: Count | None = None
@@ -94,7 +96,6 @@ class Payload(Struct, gc=False):
     model: str | None = None
     effort: str | None = None
     model_context_window: Count | None = None
-    last_agent_message: str | None = None
     reason: Any = None
     error: Any = None
     num_turns: Count = 0
