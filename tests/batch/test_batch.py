@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 import zstandard
-from builders import Claude, Codex, OpenCode, Pi
+from builders import Claude, ClaudeStream, Codex, OpenCode, Pi
 from support import credentials
 from support.parquet import Parquet, all_values, check_ids, facts
 from support.queries import SHARED, column, files_under, one, parents, rows
@@ -146,6 +146,19 @@ def test_a_database_is_read_with_its_log(tmp_path, out, like_a_sync):
             OpenCode(seed).turn("more", "2").save(db)
             assert batch(folder, out).rows["sessions"] == seed
         like_a_sync(folder, out)
+
+
+@pytest.mark.parametrize("part_bytes", [1, None])
+def test_a_file_may_hold_many_sessions(part_bytes, tmp_path, out, like_a_sync):
+    folder = tmp_path / "in"
+    for seed in range(9):
+        OpenCode(seed).turn("a", "b").write(folder)
+    runs = [ClaudeStream(seed).turn("", "done") for seed in range(9)]
+    (folder / "runs.jsonl").write_bytes(b"".join(run.data() for run in runs))
+    (folder / "one.jsonl").write_bytes(runs[4].turn("", "more").data())
+    report = batch(folder, out, part_bytes)
+    assert (report.failed, report.rows["sessions"]) == ([], 18)
+    like_a_sync(folder, out)
 
 
 def test_bad_files_are_reported_and_stop_no_other(tmp_path, out, cli):

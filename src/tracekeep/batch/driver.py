@@ -1,6 +1,5 @@
 """One run: list the input, take over what is finished, index the rest, and publish."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
@@ -9,7 +8,7 @@ from xxhash import xxh3_128_hexdigest
 from tracekeep.batch.cluster import Cluster
 from tracekeep.batch.job import InputFile, Job, Part
 from tracekeep.batch.listing import check_input, list_files
-from tracekeep.batch.part import index_part
+from tracekeep.batch.part import TooFewIds, index_part
 from tracekeep.batch.plan import Plan
 from tracekeep.batch.receipts import Receipt, Receipts
 from tracekeep.batch.report import MOST_LISTED, BatchReport
@@ -19,7 +18,6 @@ from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.writer import DataFile
-from tracekeep.keep.discovery import is_database
 from tracekeep.keep.jobs import TASK_BYTES
 from tracekeep.keep.report import Effort, FileProblem
 from tracekeep.keep.workers import Lost
@@ -30,11 +28,9 @@ _SMALLEST_PART, _LARGEST_PART = 16 << 20, 256 << 20
 _PARTS_FOR_A_CORE = 4
 # A part that cannot be indexed is cut into this many, until its bad file is alone.
 _PIECES = 8
-# No Session's row in a runtime's database is smaller. Its log may hold some more.
-_ROW_BYTES, _IN_A_LOG = 64, 100_000
+# Nearly every file holds one Session at most. A part that needs more ids asks for them.
+_IDS_FOR_A_FILE = 2
 _FIRST_ID, _LAST_ID = 1, 2**63 // STRIDE - 1
-
-Bundles = list[list[InputFile]]
 
 
 def drive(job: Job, cluster: Cluster, part_bytes: int | None, effort: Effort) -> BatchReport:
@@ -84,9 +80,9 @@ class _Driver:
             share = work // (self.cluster.cpus() * _PARTS_FOR_A_CORE)
             size = part_bytes or min(max(share, _SMALLEST_PART), _LARGEST_PART)
             self.effort.begin(phase, waiting[1])
-            pieces = self._index(self.plan.parts_to_index(size))
-            while pieces:
-                pieces = self._index(pieces)
+            again = self._index(map(self._numbered, self.plan.parts_to_index(size)))
+            while again:
+                again = self._index(again)
             self.plan.regroup()
             phase = "regrouping"
         self._trim()
@@ -111,11 +107,14 @@ class _Driver:
             else:
                 self.receipts.delete(first_id)
 
-    def _index(self, parts: Iterable[Bundles]) -> list[Bundles]:
-        """Return the pieces of the parts that could not be indexed."""
-        pieces: list[Bundles] = []
+    def _index(self, parts: Iterable[Part]) -> list[Part]:
+        """Return what must be tried again, with more ids or in pieces."""
+        again: list[Part] = []
         uri = self.job.input.uri
-        for part, result in self.cluster.run(index_part, self.job, map(self._numbered, parts)):
+        for part, result in self.cluster.run(index_part, self.job, parts):
+            if isinstance(result, TooFewIds):
+                again.append(self._numbered(part.bundles, 2 * result.needed))  # It may be growing.
+                continue
             if not isinstance(result, Lost):
                 self._finish(result.receipt)
                 self.plan.accept(result.receipt, earlier=False)
@@ -125,21 +124,18 @@ class _Driver:
                         self.plan.note(uri(name), problem, failed=failed)
             elif len(part.bundles) > 1:
                 step = -(-len(part.bundles) // _PIECES)
-                pieces += [part.bundles[i : i + step] for i in range(0, len(part.bundles), step)]
+                starts = range(0, len(part.bundles), step)
+                again += [self._numbered(part.bundles[start : start + step]) for start in starts]
                 continue
             else:
                 self.plan.give_up(part.files)
                 for file in part.files:
                     self.plan.note(uri(file.name), result.reason)
             self.effort.advance(sum(file.size for file in part.files))
-        return pieces
+        return again
 
-    def _numbered(self, bundles: Bundles) -> Part:
-        ids = sum(
-            file.size // _ROW_BYTES + _IN_A_LOG if is_database(os.path.basename(file.name)) else 1
-            for bundle in bundles
-            for file in bundle
-        )
+    def _numbered(self, bundles: list[list[InputFile]], ids: int = 0) -> Part:
+        ids = ids or _IDS_FOR_A_FILE * sum(map(len, bundles))
         first_id, self.next_id = self.next_id, self.next_id + ids
         if self.next_id > _LAST_ID:
             raise InvalidInputError(f"{self.job.output} has used up its ids. Choose a new output.")

@@ -20,7 +20,7 @@ from tracekeep.keep.archiving import Archiving
 from tracekeep.keep.indexing import check_index, update_index
 from tracekeep.keep.report import Effort, SyncReport
 from tracekeep.keep.workers import Workers
-from tracekeep.model.ids import id_range
+from tracekeep.model.ids import STRIDE, id_range
 
 
 class Indexed(NamedTuple):
@@ -30,12 +30,18 @@ class Indexed(NamedTuple):
     failed: dict[str, str]
 
 
+class TooFewIds(NamedTuple):
+    """Some files hold many Sessions, as a database does."""
+
+    needed: int
+
+
 class _NoWorkers(Workers):
     def start(self) -> None:
         """Ray gave this task one core."""
 
 
-def index_part(job: Job, part: Part) -> Indexed:
+def index_part(job: Job, part: Part) -> Indexed | TooFewIds:
     check_worker(job)
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
@@ -46,11 +52,13 @@ def index_part(job: Job, part: Part) -> Indexed:
         gc.set_threshold(*thresholds)
 
 
-def _index(job: Job, part: Part, folder: Path) -> Indexed:
+def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
     mirror = Mirror(job.input, folder)
     failed = {file.name: problem for file in part.files if (problem := mirror.fetch(file.name))}
     with Evidence(folder, write=True) as evidence:
         report = _sync(folder, evidence, mirror, part)
+        if isinstance(report, TooFewIds):
+            return report
         skipped = {mirror.name_of(each.path): each.problem for each in report.skipped}
         failed |= {mirror.name_of(file_of(each.path)): each.problem for each in report.failed}
         with closing(open_index(folder)) as db:
@@ -64,7 +72,7 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed:
     return Indexed(Receipt(job.recipe, part.first_id, part.ids, groups, files), skipped, failed)
 
 
-def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncReport:
+def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncReport | TooFewIds:
     """Without what only a lasting data folder needs: durable commits, seals and search."""
     effort, workers, db = Effort(), _NoWorkers(), evidence.db
     effort.for_questions = False
@@ -78,8 +86,8 @@ def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncR
         "SELECT (SELECT max(seq) FROM sqlite_sequence WHERE name IN ('sessions', 'sources')),"
         " next_record_id FROM store"
     ).get
-    beyond = part.first_id + part.ids
-    if last >= beyond or record > id_range(beyond)[0]:
-        raise OverflowError("it has more Sessions or Records than its size allows ids for")
+    needed = max(last, record // STRIDE) + 1 - part.first_id
+    if needed > part.ids:
+        return TooFewIds(needed)
     update_index(folder, evidence, workers, effort)
     return effort.report
