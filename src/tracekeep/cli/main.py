@@ -20,6 +20,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "forget": "forget",
         "backup": "backup",
         "import": "backup",
+        "batch": "batch",
     },
     "Ask": {
         "sessions": "sessions",

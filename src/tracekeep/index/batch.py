@@ -58,6 +58,7 @@ class Batch(Struct):
     states: list[Row] = []
     sources: list[Row] = []
     bytes_read: int = 0
+    searchable: bool = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _decode, (msgspec.msgpack.encode(self),)  # Several times as fast as pickle.
@@ -119,7 +120,9 @@ class _Blocks:
                 text = text.replace("\0", "\ufffd")
             encoded = text.encode()
             size, digest = len(encoded), xxh3_64_intdigest(encoded) >> 17  # Six bytes in SQLite.
-            words, parts = search_forms(text, encoded, role)
+            words, parts = (
+                search_forms(text, encoded, role) if self.batch.searchable else (b"", b"")
+            )
             if words:
                 self.batch.respelled[item_id] = words
             if parts:

@@ -120,6 +120,12 @@ class Prices:
         return self._tiers[id(price)]
 
 
+def listed_name(model: str) -> str | None:
+    """What the price list calls the model, if it has it."""
+    info = _model_info(model)
+    return None if info is None else info.id
+
+
 def _model_info(model: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 

@@ -47,10 +47,10 @@ class _State(Struct):
     reader: msgspec.Raw = msgspec.Raw()
 
 
-def project(folder: Path, tasks: list[Task]) -> Iterator[Batch]:
+def project(folder: Path, searchable: bool, tasks: list[Task]) -> Iterator[Batch]:
     """The rows for some tasks, in batches of bounded size."""
     with Evidence(folder) as evidence:
-        batch = Batch()
+        batch = Batch(searchable=searchable)
         for task in tasks:
             projection = _Projection(evidence, task, batch)
             yield from projection.run()
@@ -168,7 +168,7 @@ class _Projection:
 
     def _hand_over(self) -> Batch:
         self._take_facts()
-        full, self.batch = self.batch, Batch()
+        full, self.batch = self.batch, Batch(searchable=self.batch.searchable)
         return full
 
     def _read(self, source: Source, start: int, earlier: list[Source]) -> Iterator[Batch]:

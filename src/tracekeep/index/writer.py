@@ -48,8 +48,8 @@ _COST = "cost(occurred_at, model, input, output, cached, cache_write, cache_writ
 
 
 class IndexWriter:
-    def __init__(self, db: apsw.Connection, evidence: Evidence) -> None:
-        self.db, self.evidence = db, evidence
+    def __init__(self, db: apsw.Connection, evidence: Evidence, for_questions: bool = True) -> None:
+        self.db, self.evidence, self._for_questions = db, evidence, for_questions
         self.items_added = 0
         self._search = SearchWriter(db)
         self._summaries = Summaries(db)
@@ -76,7 +76,8 @@ class IndexWriter:
         run(_ITEMS, batch.items)
         run("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
         self._search.remove([row for _, row, values in batch.amendments if "block_id" in values])
-        self._search.add(batch)
+        if self._for_questions:
+            self._search.add(batch)
         cost = self._prices.cost
         run(_CALLS, [(*row, cost(*row[5:12])) for row in batch.model_calls])
         self._summaries.touch(
@@ -172,7 +173,8 @@ class IndexWriter:
             " WHERE key > ?1 || '@' AND key < ?1 || 'A'",
             zip(self._renamed),
         )
-        self._summaries.update()
+        if self._for_questions:
+            self._summaries.update()
         self._prices.save()
         self._unlinked.clear()
         self._renamed.clear()

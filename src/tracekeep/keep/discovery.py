@@ -89,7 +89,12 @@ def may_be_trace(path: str, places: Places) -> bool:
     return _fits(path, layout_at(path, places))
 
 
-def _fits(path: str, layout: Layout | None) -> bool:
+def is_named_like_a_trace(path: str) -> bool:
+    """Whether a file on another machine is worth fetching. It is not opened."""
+    return _fits(path, layout_at(path, {}), unread=True)
+
+
+def _fits(path: str, layout: Layout | None, unread: bool = False) -> bool:
     if layout is not None:
         return [] in layout
     if path.lower().endswith(_TRACE_SUFFIXES) or is_database(path):
@@ -97,7 +102,7 @@ def _fits(path: str, layout: Layout | None) -> bool:
     pure = PurePath(path)
     if any(runtime.claim_path(pure) for runtime in runtimes().values()):
         return True
-    return path.lower().endswith(_SAVED_SUFFIXES) and _starts_like_a_trace(path)
+    return path.lower().endswith(_SAVED_SUFFIXES) and (unread or _starts_like_a_trace(path))
 
 
 def _starts_like_a_trace(path: str) -> bool:

@@ -143,7 +143,7 @@ class _Indexing:
         commits: bool,
     ) -> None:
         self.db, self.evidence, self.workers, self.effort = db, evidence, workers, effort
-        self.writer = IndexWriter(db, evidence)
+        self.writer = IndexWriter(db, evidence, effort.for_questions)
         self._commits = commits
         self._committed_at = time.monotonic()
         self._odd: Counter[str] = Counter()
@@ -247,7 +247,8 @@ class _Indexing:
         """Return the groups whose job was lost."""
         lost: list[list[Source]] = []
         jobs = grouped(self._tasks(groups), lambda task: self._work(task.sources), alone)
-        for job, replies in self.workers.run(project, (self.evidence.path.parent,), jobs):
+        arguments = self.evidence.path.parent, self.effort.for_questions
+        for job, replies in self.workers.run(project, arguments, jobs):
             for reply in replies:
                 if isinstance(reply, Lost):
                     for task in job.tasks:

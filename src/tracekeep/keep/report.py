@@ -45,6 +45,8 @@ class Effort:
 
     def __init__(self, progress: Progress | None = None, seconds: float | None = None) -> None:
         self.report = SyncReport()
+        # An index that is only exported needs no search and no running sums.
+        self.for_questions = True
         self._progress = progress
         self._started = time.monotonic()
         self._deadline = None if seconds is None else self._started + seconds

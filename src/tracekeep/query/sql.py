@@ -48,7 +48,7 @@ def run_sql(
     query = query.removeprefix("\ufeff")
     with closing(open_reader(folder, masked)) as db:
         if "session_metadata" in query.lower():
-            _add_metadata(db, folder)
+            add_metadata(db, folder)
         db.limit(apsw.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
         if timeout:
             deadline = time.monotonic() + timeout
@@ -89,7 +89,7 @@ def _bindings(parameters: Parameters | None) -> Any:
     return {} if parameters is None else tuple(parameters)
 
 
-def _add_metadata(db: IndexReader, folder: Path) -> None:
+def add_metadata(db: IndexReader, folder: Path) -> None:
     """Users' metadata is in the archive, of which SQL may see nothing else."""
     from tracekeep.evidence.store import Evidence
 

@@ -22,14 +22,9 @@ _SHORTEST = 12
 # Each branch starts with a literal, which lets `re` skip ahead.
 _COLOURS = re.compile(rf"\x1b{TERMINAL_CODE}|\\u001b{TERMINAL_CODE}|\\\\?(?=_)".encode())
 # Traces are full of JSON inside text, where the letter of an escape hides a word's start.
-_ESCAPES = (
-    (b"\\n", b" \n"),
-    (b"\\r", b" \r"),
-    (b"\\t", b" \t"),
-    (b'\\"', b' "'),
-    (b"\\\\ ", b"   "),
-    (b"\\ ", b"  "),
-)
+_ESCAPES = re.compile(rb'\\(?:\\{0,3}[nrt"]|\\{0,2} )')
+_ESCAPED = bytes.maketrans(b"\\nrt", b" \n\r\t")
+_ESCAPED_COLOUR = re.compile(rb"\\(?:u001b|_)").search
 # The catalogue hides the second halves of pairs; most are public ids, but these are not.
 _SECRET_HALVES = ("secret", "secret-access-key", "security-token", "passphrase")
 
@@ -73,7 +68,7 @@ def named_spans(data: bytes) -> list[tuple[int, int]]:
 
 
 def _is_coloured(data: bytes) -> bool:
-    return b"\x1b" in data or b"\\u001b" in data or b"\\_" in data
+    return b"\x1b" in data or bool(_ESCAPED_COLOUR(data))
 
 
 def _readable(data: bytes) -> bytes:
@@ -85,8 +80,7 @@ def _readable(data: bytes) -> bytes:
         if _is_coloured(data):
             data = _COLOURS.sub(lambda colour: b" " * len(colour[0]), data)
     if b"\\" in data:
-        for escape, blank in _ESCAPES:
-            data = data.replace(escape, blank)
+        data = _ESCAPES.sub(lambda escape: escape[0].translate(_ESCAPED), data)
     return data
 
 

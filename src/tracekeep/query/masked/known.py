@@ -57,11 +57,13 @@ class KnownSecrets:
         for block_id, start, size in db.execute(query, bindings) if suspects else ():
             spans, marks = suspects[block_id]
             if any(first < start + size and last > start for first, last in spans):
-                text = db.exact_text(block_id, start, size)
-                for rule, first, last in find(text):
-                    if _is_distinctive(value := text[first:last]):
-                        marks[value] = MARK.format(rule)
+                marks |= secrets_in(db.exact_text(block_id, start, size))
         self._in_block |= found
+
+
+def secrets_in(text: str) -> Marks:
+    found = {text[first:last]: MARK.format(rule) for rule, first, last in find(text)}
+    return {value: mark for value, mark in found.items() if _is_distinctive(value)}
 
 
 def _is_distinctive(value: str) -> bool:
