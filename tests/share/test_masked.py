@@ -1,10 +1,13 @@
 import json
+import shutil
+from contextlib import closing
 
+import apsw
 import pytest
 from builders import Claude
 from support.credentials import aws_key_id, github_token, noise
 
-from tracekeep import InvalidInputError, Ledger
+from tracekeep import History, InvalidInputError, Ledger
 
 
 def everything(history, session):
@@ -228,3 +231,47 @@ def test_markdowns_escapes_hide_no_token(synced, masked, leaks):
     trace = Claude(1).turn("Which?", github_token().replace("_", "\\_"))
     synced(trace)
     assert not leaks(masked.show(trace.id)) and not leaks(masked.record(2))
+
+
+@pytest.mark.parametrize(
+    ("form", "after"),
+    [
+        ("mysql -p{}", "ok"),
+        ("curl -u ann:{} host", "ok"),
+        ("DB_PASSWORD={};make", "ok"),
+        ("machine db login ann password {}", "ok"),
+        ('"out":"ok\\nmysql -p{}"', "ok"),
+        ("DB_\x1b[31mPASSWORD\x1b[0m={}", " "),
+        ("DB\\_PASS\x1b[m={}", " "),
+    ],
+)
+def test_a_password_is_learned_at_a_texts_edge_and_behind_escapes(form, after, synced, masked, leaks, tmp_path):  # fmt: skip
+    password = noise(14, "password")
+    trace = Claude(1).ask(f"try {password}").run("cat notes", form.format(password)).answer(after)
+    trace.run(f"./login {password}", "in").use("Nothing", "")
+    history = synced(trace.note("custom-title", customTitle=f"Log in with {password}"))
+    assert [name for name, answer in everything(masked, trace.id).items() if leaks(answer)] == []
+    for format in ("md", "html", "jsonl", "atif", "otlp"):
+        history.export(trace.id, to=tmp_path / format, format=format)
+        assert "try [masked:" in (written := (tmp_path / format).read_text())
+        assert not leaks(written)
+
+
+def test_a_rebuilt_index_is_served_no_marks_of_the_last(synced, home, masked, leaks):
+    """Each index has a block of the same id and size."""
+    for seed in range(3):
+        password = noise(14, f"password{seed}")
+        trace = Claude(1).ask(f"try {password}").answer(f"DB_PASSWORD={password}")
+        trace.write(home)
+        with History(home / "other") as other:
+            other.sync()
+        synced()
+        with (
+            closing(apsw.Connection(str(home / "other/index.db"))) as new,
+            closing(apsw.Connection(str(masked.folder / "index.db"))) as old,
+            old.backup("main", new, "main") as copying,
+        ):
+            copying.step()
+        shutil.rmtree(home / "other")
+        for shown in (masked.show(trace.id), masked.sql("SELECT text FROM items")):
+            assert "try [masked:" in str(shown) and password not in str(shown)

@@ -61,7 +61,7 @@ class Sharing(OpenFolder):
         """
         from tracekeep.export import PARQUET
         from tracekeep.export.files import export
-        from tracekeep.query.connection import open_reader
+        from tracekeep.query.masked.screened import open_for_export
         from tracekeep.query.runs import read_runs
         from tracekeep.query.sessions import Scope, with_subagents
 
@@ -73,7 +73,7 @@ class Sharing(OpenFolder):
         if not is_parquet:
             if not text:
                 raise InvalidInputError(f"only {PARQUET} can leave the text out")
-            with self._faults(), closing(open_reader(self.folder, masked)) as db, snapshot(db):
+            with self._faults(), closing(open_for_export(self.folder, masked)) as db, snapshot(db):
                 runs = read_runs(db, _chosen(db, sessions, scope), subagents)
                 return export(runs, format, to, masked)
 

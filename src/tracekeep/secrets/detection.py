@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 
 
 @cache
-def _scanner(*, whole: bool = True) -> Scanner:
+def _scanner(*, whole: bool) -> Scanner:
     """Without the catalogue and base64 it is eight times as fast."""
     from kingfisher_sdk import Rules, Scanner
 
@@ -54,39 +54,46 @@ def find(text: str) -> list[Finding]:
     return findings if len(data) == len(text) else _in_characters(findings, data)
 
 
-def byte_spans(data: bytes) -> list[tuple[int, int]]:
-    """A quick first look at undecoded JSON: where something may be, by byte."""
-    places = (match.location for match in _scanner().scan(_readable(data)))
+def byte_spans(data: bytes, *, whole: bool = True) -> list[tuple[int, int]]:
+    """A quick first look at undecoded JSON: where something may be, by byte.
+
+    If not `whole`, by our own rules alone: those for values that their surroundings give away.
+    """
+    coloured = _is_coloured(data)
+    places = (match.location for match in _scanner(whole=whole).scan(_readable(data, coloured)))
     spans = [(place["start_offset"], place["end_offset"]) for place in places]
-    return spans + [match[:2] for match in _across_colours(data)]
+    return spans + [match[:2] for match in _across_colours(data, whole)] if coloured else spans
 
 
-def named_spans(data: bytes) -> list[tuple[int, int]]:
-    """The same, for values that only their surroundings give away."""
-    matches = _scanner(whole=False).scan(data.replace(b'\\"', b' "').replace(b"\0", b" "))
-    return [(match.location["start_offset"], match.location["end_offset"]) for match in matches]
+def named_values(data: bytes) -> dict[str, str]:
+    """What our own rules find, with the rule: also each value that a longer finding would cover."""
+    plain = _COLOURS.sub(b"", data) if _is_coloured(data) else data
+    matches = _matches(plain, whole=False)
+    return {plain[start:end].decode(errors="replace"): rule for start, end, _, rule in matches}
 
 
 def _is_coloured(data: bytes) -> bool:
     return b"\x1b" in data or bool(_ESCAPED_COLOUR(data))
 
 
-def _readable(data: bytes) -> bytes:
+def _readable(data: bytes, coloured: bool) -> bytes:
     """The same offsets, with spaces for what would hide a credential or pass for one."""
     # The scanner would take NULs for UTF-16, and drop a byte order mark.
-    data = data.replace(b"\0", b" ").replace(b"\xef\xbb\xbf", b"   ")
+    data = data.replace(b"\0", b" ")
+    if b"\xef" in data:  # One byte is found many times as fast as three.
+        data = data.replace(b"\xef\xbb\xbf", b"   ")
     if b"[" in data:
         data = _MARKS.sub(lambda mark: b"\n" * len(mark[0]), data)
-        if _is_coloured(data):
+        if coloured:
             data = _COLOURS.sub(lambda colour: b" " * len(colour[0]), data)
     if b"\\" in data:
         data = _ESCAPES.sub(lambda escape: escape[0].translate(_ESCAPED), data)
     return data
 
 
-def _matches(data: bytes) -> list[tuple[int, int, bool, str]]:
+def _matches(data: bytes, whole: bool = True) -> list[tuple[int, int, bool, str]]:
     matches = []
-    for match in _scanner().scan(_readable(data)):
+    for match in _scanner(whole=whole).scan(_readable(data, _is_coloured(data))):
         place, own = match.location, match.rule_id.startswith(_OWN)
         start, end = place["start_offset"], place["end_offset"]
         rule = match.rule_id.partition(".")[2].rpartition("/")[2].rstrip(".0123456789")
@@ -99,7 +106,7 @@ def _matches(data: bytes) -> list[tuple[int, int, bool, str]]:
     return matches
 
 
-def _across_colours(data: bytes) -> list[tuple[int, int, bool, str]]:
+def _across_colours(data: bytes, whole: bool = True) -> list[tuple[int, int, bool, str]]:
     """`grep --color` puts its codes in the middle of a token."""
     if not _is_coloured(data):
         return []
@@ -110,7 +117,7 @@ def _across_colours(data: bytes) -> list[tuple[int, int, bool, str]]:
         gone.append(gone[-1] + len(colour[0]))
     return [
         (start + gone[bisect_right(places, start)], end + gone[bisect_left(places, end)], own, rule)
-        for start, end, own, rule in _matches(_COLOURS.sub(b"", data))
+        for start, end, own, rule in _matches(_COLOURS.sub(b"", data), whole)
     ]
 
 

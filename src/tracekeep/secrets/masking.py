@@ -19,7 +19,7 @@ _GROUP = re.compile(
 
 def mask(text: str) -> str:
     """The text with `[masked:RULE]` for each likely credential."""
-    return _replaced(text, find(text))
+    return mask_found(text, find(text))
 
 
 def mask_known(text: str, marks: Mapping[str, str]) -> str:
@@ -44,7 +44,7 @@ def mask_json(text: str) -> str:
     pieces, done = [], 0
     for string, value, findings in _findings_in_json(text):
         escape = string[0].isascii() or bool(_SURROGATE(value))
-        masked = json.dumps(_replaced(value, findings), ensure_ascii=escape)
+        masked = json.dumps(mask_found(value, findings), ensure_ascii=escape)
         pieces += [text[done : string.start()], masked]
         done = string.end()
     return "".join(pieces) + text[done:]
@@ -107,7 +107,7 @@ def _decoded(string: str) -> str:
     return string[1:-1]
 
 
-def _replaced(text: str, findings: Iterable[Finding]) -> str:
+def mask_found(text: str, findings: Iterable[Finding]) -> str:
     pieces, done = [], 0
     for rule, start, end in findings:
         pieces += [text[done:start], MARK.format(rule)]

@@ -8,7 +8,9 @@ from tracekeep.export.parquet.columns import Content, schemas
 from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
 from tracekeep.index.prices import listed_name
+from tracekeep.model.tokens import estimated_tokens
 from tracekeep.query.connection import IndexReader, define
+from tracekeep.query.masked.screened import open_for_export
 from tracekeep.query.sql import add_metadata
 
 _OF_CHOSEN = "session_id IN temp.chosen"
@@ -20,11 +22,7 @@ _CHOSEN = {
 
 
 def open_for(folder: Path, content: Content) -> IndexReader:
-    if not (content.text and content.masked):
-        return IndexReader(folder)
-    from tracekeep.export.parquet.screening import ScreenedReader
-
-    return ScreenedReader(folder)
+    return open_for_export(folder, content.text and content.masked)
 
 
 def write_relations(
@@ -55,18 +53,23 @@ def write_relations(
         with writers[name] as writer:
             for row in db.execute(f"SELECT {columns(name)} FROM {name} WHERE {where(name)}"):
                 writer.add(row)
-    # Together, so that each text is decompressed and masked once.
+    # Together, so that each text is decompressed and masked once. Reading it through SQLite twice
+    # more for its blob would take longer than all of the blob's other work.
+    blob = "NULL, NULL, blobs.full_bytes, NULL" if content.text else columns("blobs")
     rows = db.execute(
-        f"SELECT {columns('items')}, {columns('blobs')}"
+        f"SELECT {columns('items')}, {blob}"
         f" FROM items LEFT JOIN blobs ON blob_id = item_id WHERE {where('items')}"
     )
-    split = len(relations["items"])
-    size = split + relations["blobs"].get_field_index("full_bytes")
+    split, text_at = len(relations["items"]), relations["items"].get_field_index("text")
+    size_at = split + relations["blobs"].get_field_index("full_bytes")
     with writers["items"] as items, writers["blobs"] as blobs:
         for row in rows:
             items.add(row[:split])
-            if row[size] is not None:
-                blobs.add(row[split:])
-                if row[size] > GROUP_BYTES // 16:  # The reader keeps blocks by count, not size.
+            if (size := row[size_at]) is not None:
+                if content.text:
+                    blobs.add((row[0], row[text_at], size, estimated_tokens(row[text_at])))
+                else:
+                    blobs.add(row[split:])
+                if size > GROUP_BYTES // 16:  # Neither the text nor its block is needed again.
                     db.forget_blocks()
     return [file for writer in writers.values() for file in writer.files]

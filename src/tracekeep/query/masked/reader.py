@@ -14,7 +14,7 @@ from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
-from tracekeep.query.masked.known import KnownSecrets
+from tracekeep.query.masked.known import KnownSecrets, may_repeat
 from tracekeep.query.terms import Query
 from tracekeep.runtimes.timeline import OPENING_LENGTH
 from tracekeep.secrets import mask, mask_json
@@ -25,7 +25,7 @@ from tracekeep.secrets.masking import mask_known
 # same names come before the tables in every query.
 _COLUMNS = {
     "_sessions": {
-        "name": "_masked(name)",
+        "name": "iif(name IS NULL, NULL, _masked_title(name, session_id))",
         "working_directory": "_masked(working_directory)",
         # It was cut when it was stored, perhaps in the middle of a secret.
         "opening": "iif(opening IS NULL, NULL, _opening(session_id, opening))",
@@ -69,6 +69,7 @@ class MaskedReader(IndexReader):
         self._rehearsal: apsw.Connection | None = None
         define(self, _masked=_masked, _masked_json=mask_json, _masked_tally=_masked_tally)
         define(self, _masked_names=self._names, _opening=self._opening, _masked_body=self._body)
+        define(self, _masked_title=self._title)
         views = {table: self._masked_rows(table) for table in _COLUMNS} | RELATIONS
         self.execute("".join(f"CREATE TEMP VIEW {name} AS {rows};" for name, rows in views.items()))
 
@@ -141,6 +142,10 @@ class MaskedReader(IndexReader):
         if not (item := self.shown(item_id)).changed:
             return mask(stored)
         return " ".join(item.text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
+
+    def _title(self, name: str, session_id: int) -> str:
+        masked: str = _masked(name)
+        return mask_known(masked, self.known.of(session_id)) if may_repeat(masked) else masked
 
     def _body(self, body: str, record_id: int) -> str:
         return mask_known(mask_json(body), self.known.of_record(record_id))
