@@ -240,6 +240,14 @@ def test_an_output_inside_the_input_is_not_read(fleet):
     check_ids(Parquet(fleet / "out"))
 
 
+def test_traces_beside_an_output_are_read(fleet, like_a_sync, tmp_path):
+    total = batch(fleet, tmp_path / "out", None).files
+    assert batch(fleet, fleet / "a", None).files == total
+    again = batch(fleet, fleet / "a", None)
+    assert (again.files, again.reused) == (total, total)
+    like_a_sync(fleet, fleet / "a")
+
+
 def test_an_output_that_cannot_be_written_ends_the_run(fleet, out):
     out.write_text("mine")
     with pytest.raises(StoreError, match="cannot use"):

@@ -251,3 +251,9 @@ def test_odd_sessions_are_exported(synced, name):
     assert exported(history, empty.id, format=name)
     document = exported(history, odd.id, format=name)
     assert b"orphan" in document and b"Unanswered" in document and token.encode() not in document
+
+
+def test_md_is_markdown(synced, cli):
+    synced(Claude(1).turn("a", "b"))
+    short, full = (cli("export", "--all", "-f", name).stdout for name in ("MD", "markdown"))
+    assert short == full != ""

@@ -1,8 +1,10 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from builders import Claude, Codex, Gemini, Pi
@@ -11,9 +13,12 @@ from support import credentials
 from support.parquet import RELATIONS, Parquet, all_values
 from support.queries import SHARED, column, files_under, one, rows
 
-from tracekeep import BusyError, InvalidInputError, Ledger, NotFoundError, StoreError
+from tracekeep import BusyError, History, InvalidInputError, Ledger, NotFoundError, StoreError
 from tracekeep.export.parquet import history as exporting
 from tracekeep.export.parquet import writer
+from tracekeep.query.masked.reader import MaskedReader
+from tracekeep.query.masked.screened import ScreenedReader
+from tracekeep.query.runs import read_run
 
 
 @pytest.fixture
@@ -119,12 +124,11 @@ def test_screening_lets_nothing_by_that_masking_would_catch(synced, masked, out)
     query = "SELECT text, semantic, programs, files FROM items ORDER BY item_id"
     pairs = list(zip(rows(Parquet(out), query), rows(masked, query), strict=True))
     assert sum("[masked:" in str(answered) for _, answered in pairs) > 300
-    for exported, answered in pairs:
-        assert all(
-            str(exported).count(piece) <= str(answered).count(piece) for piece in _PIECES[:8]
-        )
-    # It learns a few more of a Session's secrets, since it scans each text apart from the next.
-    assert sum(exported != answered for exported, answered in pairs) < len(pairs) / 100
+    assert [pair for pair in pairs if pair[0] != pair[1]] == []
+    # Other formats read a call's arguments alone.
+    with closing(MaskedReader(masked.folder)) as slow, closing(ScreenedReader(masked.folder)) as fast:  # fmt: skip
+        for session in masked.sessions(limit=0).sessions:
+            assert read_run(fast, session) == read_run(slow, session)
 
 
 def test_recorded_traces_are_masked_as_in_any_answer(history, masked, home, out):
@@ -179,6 +183,21 @@ def test_a_second_export_replaces_our_files_and_no_others(traces, history, maske
     (stranger := out / "items/part-0.parquet").write_text("mine")
     history.export(to=out, format="parquet")
     assert {path.read_text() for path in (*theirs, stranger)} == {"mine"}
+
+
+def test_no_export_replaces_the_rows_of_another_data_folder(traces, history, out, tmp_path):
+    history.export(to=out, format="parquet")
+    shutil.copytree(out / "items", tmp_path / "gathered/items")
+    before = files_under(out), files_under(tmp_path / "gathered")
+    with History(tmp_path / "colleague") as other:
+        other.sync()
+        with pytest.raises(InvalidInputError, match="another data folder"):
+            other.export(to=out, format="parquet")
+    with pytest.raises(InvalidInputError, match="copied from other results"):
+        history.export(to=tmp_path / "gathered", format="parquet")
+    assert (files_under(out), files_under(tmp_path / "gathered")) == before
+    history.rebuild()
+    history.export(to=out, format="parquet")
 
 
 def test_a_failed_export_leaves_the_last_one_whole(traces, history, out, monkeypatch):
@@ -244,6 +263,12 @@ def test_memory_does_not_grow_with_the_number_of_huge_texts(synced, out):
         (["--all", "-o", "all.parquet"], 1, "folder of relations"),
         (["-f", "parquet", "-o", "file"], 1, "cannot use"),
         (["-f", "parquet", "-o", "nowhere://ann:hunter2@bucket/x"], 1, "cannot use nowhere://"),
+        (["-f", "parquet", "-o", "s3://ann:/hunter2@bucket/x"], 1, "percent-encode"),
+        (["-f", "parquet", "-o", "s3://ann:12/hunter2@bucket/x"], 1, "percent-encode"),
+        (["-f", "parquet", "-o", "s3:/ann:hunter2@bucket/x"], 1, "begins with s3://"),
+        (["-f", "parquet", "-o", "nowhere://ann:hunter2@bucket/\udcff"], 1, "not UTF-8"),
+        (["--all", "-o", "s3://ann:hunter2@bucket/all.md"], 1, "only the format parquet"),
+        (["--all", "-o", "s3://ann:hunter2@bucket/x/"], 1, "only the format parquet"),
     ],
 )
 def test_misuse_is_named(arguments, code, message, synced, cli, tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def drive(job: Job, cluster: Cluster, part_bytes: int | None, effort: Effort) ->
         raise InvalidInputError("the output must be another folder than the input")
     check_input(job.input)
     with scratch_folder() as folder, store_errors(folder), closing(Plan(folder)) as plan:
-        plan.add_files(list_files(job.input, job.output, plan.note))
+        plan.add_files(list_files(job.input, plan.note))
         report = BatchReport(job.content.masked, job.content.text, *plan.waiting())
         if not report.files:  # Most likely a disk that is not mounted.
             raise NotFoundError(f"there is no trace file in {job.input}, so nothing was written")

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from posixpath import basename
 from typing import NamedTuple
 
 from pyarrow import fs
@@ -14,6 +15,7 @@ from tracekeep.errors import NotFoundError
 from tracekeep.evidence.files import signature
 from tracekeep.export.parquet.dataset import REQUESTS_AT_ONCE
 from tracekeep.export.parquet.location import Location
+from tracekeep.export.parquet.writer import PRIVATE, is_ours
 from tracekeep.folder import printable
 from tracekeep.keep.discovery import is_database, is_named_like_a_trace
 
@@ -37,10 +39,8 @@ def check_input(location: Location) -> None:
         raise NotFoundError(f"there is no folder {location}")
 
 
-def list_files(
-    location: Location, output: Location, fail: Callable[[str, str], None]
-) -> Iterator[InputFile]:
-    """Those whose names may be a trace's."""
+def list_files(location: Location, fail: Callable[[str, str], None]) -> Iterator[InputFile]:
+    """Those whose names may be a trace's. An output among them may hold traces beside its own."""
     read = _on_disk if location.is_local else _in_store
     waiting = [""]
     with location.errors(), ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
@@ -48,7 +48,7 @@ def list_files(
         while waiting:
             names, waiting[-REQUESTS_AT_ONCE:] = waiting[-REQUESTS_AT_ONCE:], []
             for found in each_of(lambda name: read(location, name), names):
-                waiting += [f"{n}/" for n in found.folders if location.uri(n) != str(output)]
+                waiting += [f"{n}/" for n in found.folders if basename(n) != PRIVATE]
                 for name, problem in found.problems.items():
                     fail(location.uri(name), problem)
                 yield from _traces(location, found.files)
@@ -57,6 +57,8 @@ def list_files(
 def _traces(location: Location, files: list[InputFile]) -> Iterator[InputFile]:
     logs = {file.name: file.signature for file in files if file.name.endswith(LOG_SUFFIX)}
     for file in files:
+        if is_ours(basename(file.name)):
+            continue
         if is_named_like_a_trace(path := os.path.normpath(location.path(file.name))):
             log = logs.get(file.name + LOG_SUFFIX) if is_database(path) else None
             yield file._replace(signature=f"{file.signature} {log}") if log else file

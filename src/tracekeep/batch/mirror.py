@@ -1,6 +1,7 @@
 """A part's files, copied to a worker's disk under their whole paths, which tell runtimes much."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,6 +45,10 @@ class Mirror:
         return None
 
     def _copy(self, name: str, path: Path) -> None:
+        if self.origin.is_local and os.path.getsize(self.origin.path(name)) < _PIECE_BYTES:
+            path.touch(exist_ok=False)
+            shutil.copyfile(self.origin.path(name), path)  # Within the kernel.
+            return
         opened = self.origin.filesystem.open_input_stream(self.origin.path(name), compression=None)
         with opened as stream, open(path, "xb") as copy:
             is_log = name.endswith(LOG_SUFFIX)

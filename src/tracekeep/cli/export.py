@@ -11,7 +11,7 @@ from tracekeep.cli.history import filter_options
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
-from tracekeep.export import FORMATS, PARQUET, choose_format
+from tracekeep.export import NAMES, PARQUET, choose_format
 
 no_mask_option = click.option("--no-mask", is_flag=True, help="Leave likely credentials in.")
 no_text_option = click.option(
@@ -27,7 +27,7 @@ def content_note(no_mask: bool, no_text: bool) -> str:
 
 @click.command("export")
 @click.argument("sessions", nargs=-1, metavar="[SESSION]...")
-@click.option("-f", "--format", type=click.Choice([*FORMATS, PARQUET], case_sensitive=False),
+@click.option("-f", "--format", type=click.Choice(NAMES, case_sensitive=False),
               help="Default: as the file's suffix says, else markdown.")  # fmt: skip
 @click.option("-o", "--output", metavar="PATH", default="-",
               help="A file, or a folder (DIR/) for a file each. Default: stdout.")  # fmt: skip

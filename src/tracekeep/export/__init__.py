@@ -31,15 +31,17 @@ FORMATS = {
 }
 # It holds relations and not Sessions, so it is no `Format`: see the package of this name.
 PARQUET = "parquet"
+_SHORT_NAMES = {"md": "markdown"}
+NAMES = (*FORMATS, PARQUET, *_SHORT_NAMES)
 
 
 def choose_format(name: str | None, file_name: str = "") -> Format:
     """The named one, else the one that the file's suffix stands for, else Markdown."""
     names = ", ".join([*FORMATS, PARQUET])
     if name is not None:
-        if name.lower() not in FORMATS:
+        if not (named := FORMATS.get(_SHORT_NAMES.get(name.lower(), name.lower()))):
             raise InvalidInputError(f"there is no format {name!r}. There are: {names}")
-        return FORMATS[name.lower()]
+        return named
     if file_name.lower().endswith(f".{PARQUET}"):
         raise InvalidInputError(f"Parquet is a folder of relations: give the format {PARQUET}")
     for each in FORMATS.values():

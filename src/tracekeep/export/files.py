@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tracekeep.errors import InvalidInputError, StoreError
-from tracekeep.export import Format, choose_format
+from tracekeep.export import PARQUET, Format, choose_format
 from tracekeep.export.report import ExportReport
+from tracekeep.export.uris import is_uri
 from tracekeep.folder import StrPath
 from tracekeep.query.runs import Run
 
@@ -23,6 +24,8 @@ def export(
         chosen = choose_format(name)
         chosen.write(_fitting(runs, chosen), to)
         return report
+    if is_uri(os.fspath(to)):
+        raise InvalidInputError(f"only the format {PARQUET} can be written to a URI")
     path = Path(to).expanduser()
     try:
         if path.is_dir() or os.fspath(to).endswith(("/", os.sep)):

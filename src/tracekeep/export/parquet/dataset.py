@@ -26,7 +26,7 @@ REQUESTS_AT_ONCE = 16
 
 class _Claim(Struct):
     command: str
-    # A digest of where the rows come from.
+    # Stands for where the rows come from, and names no path.
     origin: str
     run: str
 
@@ -34,15 +34,21 @@ class _Claim(Struct):
 class Dataset:
     """One run's hold on the folder. A later run takes it over, and this one then cannot publish."""
 
-    def __init__(self, location: Location, content: Content, command: str, origin: str = ""):
+    def __init__(self, location: Location, content: Content, command: str, origin: str):
         self.location, self.content = location, content
         self._claim = _Claim(command, origin, secrets.token_hex(8))
         earlier = self._current_claim()
         if earlier and (earlier.command, earlier.origin) != (command, origin):
-            whose = "of another input" if earlier.command == command else "and not this command's"
+            other = "of another data folder" if command == "export" else "of another input"
+            whose = other if earlier.command == command else "and not this command's"
             raise InvalidInputError(
                 f"{location} holds the result of a `tracekeep {earlier.command}` {whose}. "
                 "Choose another folder, or delete that one."
+            )
+        if not (earlier or location.exists(PRIVATE)) and self.present():
+            raise InvalidInputError(
+                f"{location} holds Parquet files that were copied from other results, and that a "
+                "new result would replace. Choose another folder, or delete them."
             )
         location.make_folder(STAGING)
         location.write(_CLAIM, msgspec.json.encode(self._claim))

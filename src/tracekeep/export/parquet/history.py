@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from xxhash import xxh3_128_hexdigest
+
 from tracekeep.export.parquet.columns import Content
 from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.location import Location
@@ -18,7 +20,8 @@ def export_parquet(
 ) -> ExportReport:
     location = Location(to)
     with location.errors():
-        dataset = Dataset(location, content, "export")
+        store_id = db.execute("SELECT store_id FROM _progress").get
+        dataset = Dataset(location, content, "export", xxh3_128_hexdigest(store_id.encode()))
         try:
             files = dataset.publish(write_relations(db, folder, location, content, session_ids))
         except BaseException:

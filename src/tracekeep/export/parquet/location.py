@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.export.uris import is_uri, without_key
 from tracekeep.folder import StrPath
 
 
@@ -20,17 +21,17 @@ class Location:
 
     def __init__(self, given: StrPath) -> None:
         given = os.fspath(given)
+        shown = without_key(given) if (uri := is_uri(given)) else repr(given)
         try:
-            if "://" in given:
+            if uri:
                 self.filesystem, root = fs.FileSystem.from_uri(given)
             else:
                 self.filesystem, root = fs.LocalFileSystem(), os.path.expanduser(given)
             root.encode()
         except UnicodeError:
-            raise InvalidInputError(f"the path {given!r} is not UTF-8") from None
+            raise InvalidInputError(f"the path {shown} is not UTF-8") from None
         except (ValueError, OSError, pa.ArrowException) as error:
-            # A URI may hold a key, and pyarrow's message repeats it.
-            shown = f"{given.partition('://')[0]}://…"
+            # pyarrow's message repeats the URI.
             raise InvalidInputError(
                 f"cannot use {shown}: {str(error).replace(given, shown)}"
             ) from None
