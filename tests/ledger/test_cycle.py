@@ -155,6 +155,12 @@ def test_a_recording_failure_hides_nothing_and_the_call_is_sent_later(
         assert links(cycle) == [[], [0], [1]]
 
 
+def test_omitting_a_tools_keywords_as_a_whole_leaves_each_of_them_out(local):
+    cycle = local.cycle("ada")
+    tool(cycle=cycle, omit=["headers"])(lambda url, **headers: None)("/", token="secret")
+    assert local.value(steps(cycle)[0]["input_payload"]) == {"url": "/"}
+
+
 def test_outside_a_cycle_a_tool_runs_and_says_that_it_is_not_recorded(local, caplog):
     assert tool(len)("abc") == 3
     assert "len was called outside any cycle" in caplog.text

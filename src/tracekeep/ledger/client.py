@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
+from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
-from tracekeep.ledger import drafts, keyfile, limits
+from tracekeep.ledger import drafts, limits
 from tracekeep.ledger.account import Account
+from tracekeep.ledger.authors import Authors
 from tracekeep.ledger.backend import Backend
 from tracekeep.ledger.content import Content, Fields, content_value
-from tracekeep.ledger.errors import ConflictError, InvalidRecordError
-from tracekeep.ledger.ids import new_id
-from tracekeep.ledger.leaf import agent_message
 from tracekeep.ledger.location import is_postgres
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import (
@@ -25,14 +23,11 @@ from tracekeep.ledger.model import (
     AgentChanges,
     ProofRequest,
     Result,
-    Submission,
     TreeProof,
-    in_place,
     raised,
 )
-from tracekeep.ledger.note import Signer
 from tracekeep.ledger.owners import named_owner
-from tracekeep.ledger.record import check_shape, parse_record
+from tracekeep.ledger.record import check_shape
 
 if TYPE_CHECKING:
     from tracekeep.ledger.cycle import Cycle
@@ -41,7 +36,6 @@ if TYPE_CHECKING:
     from tracekeep.ledger.why import Explanation
 
 API_KEY_VARIABLE = "TRACEKEEP_API_KEY"
-_NOBODY = "00000000-0000-4000-8000-000000000000"
 
 
 class Ledger:
@@ -73,9 +67,7 @@ class Ledger:
             raise InvalidInputError("api_key needs a server's URL, such as http://localhost:8410")
         else:
             self._backend = _account(Log.open(where, key_file=key_file), owner)
-        self._agent_ids: dict[str, str] = {}
-        self._signers: dict[str, Signer] = {}
-        self._signer = keyfile.load_signer(Path(agent_key).expanduser()) if agent_key else None
+        self._authors = Authors(self._backend, agent_key)
 
     def __enter__(self) -> Self:
         return self
@@ -103,24 +95,11 @@ class Ledger:
         self, records: Iterable[drafts.Draft], *, dry_run: bool = False
     ) -> list[Result]:
         """Append in order. A bad record fails alone: its error stands in place of its ack."""
-        records = list(records)
-        new_agents: dict[str, str] | None = {} if dry_run else None
-        prepared: list[Submission | TracekeepError] = []
-        for record in records:
-            try:
-                prepared.append(self._prepare(record, new_agents))
-            except InvalidInputError as error:
-                prepared.append(error)
-        ready = [item for item in prepared if isinstance(item, Submission)]
-        results = in_place(prepared, self._backend.submit(ready, dry_run=dry_run) if ready else [])
-        for at, result in enumerate(results):
-            if isinstance(result, ConflictError):
-                results[at] = self._as_repeat(records[at], dry_run) or result
-        return results
+        return self._authors.submit(list(records), dry_run=dry_run)
 
     def last_step(self, agent: str, session_id: str) -> str | None:
         """Return the id of the record that a new step of this cycle would follow."""
-        agent_id = self._agent_ids.get(agent) or self._backend.author_id(agent, create=False)
+        agent_id = self._authors.known_id(agent)
         steps = self._backend.session(agent_id, session_id) if agent_id else []
         return _decoded(steps[-1])["record_id"] if steps else None
 
@@ -143,7 +122,7 @@ class Ledger:
 
     def update_agent(self, agent: str, **changes: Any) -> Agent:
         changed = self._backend.update_agent(agent, check_shape(changes, AgentChanges))
-        self._agent_ids.clear()
+        self._authors.forget_names()
         return changed
 
     def use_agent_key(self, agent: str, key_file: StrPath, *, replace: bool = False) -> str:
@@ -151,18 +130,7 @@ class Ledger:
 
         From then on the ledger refuses the agent's unsigned records. Return the verifier key.
         """
-        known = self.agent(self._backend.author_id(agent, create=True) or agent)
-        signer = keyfile.load_or_create(Path(key_file).expanduser(), f"agent/{known.agent_id}")
-        public_key = str(signer.verifier)
-        if known.public_key != public_key:
-            if known.public_key and not replace:
-                raise ConflictError(
-                    f"agent {known.name} has registered another key than the one in {key_file}; "
-                    "use that key, or ask to replace it"
-                )
-            self.update_agent(known.agent_id, public_key=public_key)
-        self._signers[known.agent_id] = signer
-        return public_key
+        return self._authors.use_key(agent, key_file, replace=replace)
 
     # Reading
 
@@ -289,45 +257,6 @@ class Ledger:
 
         lines = self.proof(agent=agent, withhold=withhold, content=content, exhaustive=True)
         return write_folder(Path(folder), lines, self.keys())
-
-    def _prepare(self, draft: drafts.Draft, new_agents: dict[str, str] | None) -> Submission:
-        """Complete and sign a draft. A dry run keeps its made-up agent ids in `new_agents`."""
-        given = drafts.draft_fields(draft)
-        agent = given.get("agent_id")
-        if agent is None:
-            raise InvalidRecordError("required: the agent's name or id", "agent_id")
-        agent = str(agent)
-        agent_id = self._agent_ids.get(agent) or (new_agents or {}).get(agent)
-        if agent_id is None:
-            drafts.complete(given, _NOBODY)  # A bad record must not leave a new agent behind.
-            agent_id = self._backend.author_id(agent, create=new_agents is None)
-            if agent_id:
-                self._agent_ids[agent] = agent_id
-            else:
-                assert new_agents is not None
-                agent_id = new_agents[agent] = new_id()
-        record, content = drafts.complete(given, agent_id)
-        if (
-            isinstance(draft, bytes)
-            and len(draft) <= limits.RECORD_BYTES
-            and record.fields == msgspec.json.decode(draft)
-        ):
-            record = parse_record(draft.strip())  # Nothing was filled in: keep its bytes.
-        signer = self._signers.get(agent_id, self._signer)
-        signature = signer.sign(agent_message(record.body)) if signer else None
-        return Submission(record, signature, content)
-
-    def _as_repeat(self, draft: drafts.Draft, dry_run: bool) -> Ack | None:
-        """A record that differs from the stored one only in a time we filled in is a duplicate."""
-        given = drafts.draft_fields(draft)
-        if given.get("client_ts_utc") is not None:
-            return None
-        try:
-            given["client_ts_utc"] = self.record(str(given["record_id"]))["client_ts_utc"]
-        except (NotFoundError, InvalidInputError):
-            return None
-        result = self.append_many([given], dry_run=dry_run)[0]
-        return result if isinstance(result, Ack) else None
 
 
 def _account(log: Log, owner: str | None) -> Account:

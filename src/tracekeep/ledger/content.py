@@ -9,7 +9,8 @@ import msgspec
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger import limits
 from tracekeep.ledger.errors import TooLargeError
-from tracekeep.ledger.schema import CONTENT_FIELDS, INLINE_VERSION
+from tracekeep.ledger.schema import INLINE_VERSION
+from tracekeep.ledger.shapes import CONTENT_FIELDS
 
 Fields = dict[str, Any]
 

@@ -1,19 +1,17 @@
-"""A decision cycle: one method for each behavior, each step linked to the one before."""
+"""A decision cycle: one method for each behavior, which words its record."""
 
-import logging
 import re
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, Self
 
-from tracekeep.errors import StoreError
-from tracekeep.ledger import forecast_form, limits, schema
+from tracekeep.ledger import forecast_form
 from tracekeep.ledger.content import Content, Fields
-from tracekeep.ledger.errors import InvalidRecordError, UnavailableError
-from tracekeep.ledger.ids import new_id, now_ms
+from tracekeep.ledger.errors import InvalidRecordError
+from tracekeep.ledger.ids import new_id
 from tracekeep.ledger.model import Ack
+from tracekeep.ledger.recorder import Recorder
 
 if TYPE_CHECKING:
     from tracekeep.ledger.client import Ledger
@@ -21,12 +19,10 @@ if TYPE_CHECKING:
 # A step, as its ack or its record id.
 Step = Ack | str
 
-logger = logging.getLogger("tracekeep.ledger")
 current_cycle: ContextVar["Cycle | None"] = ContextVar("tracekeep_cycle", default=None)
 
 _OUTCOME_OF_STATUS = {"failed": "failure", "cancelled": "cancelled"}
 _OUTCOME_OF_RULING = {"reject": "denied", "cancel": "cancelled", "no_response": "timeout"}
-_MOST_WAITING = 1000
 
 
 class Cycle:
@@ -43,11 +39,7 @@ class Cycle:
         self.ledger = ledger
         self.agent = agent
         self.session_id = new_id() if session_id is None else session_id
-        self._lock = threading.RLock()
-        # The steps that nothing is built on yet; several after calls that ran side by side.
-        self._ends: list[str] = []
-        self._resumed = session_id is None
-        self._waiting: list[Fields] = []
+        self.recorder = Recorder(ledger, agent, self.session_id, is_new=session_id is None)
         self._tokens: list[Token[Cycle | None]] = []
 
     def __enter__(self) -> Self:
@@ -178,36 +170,9 @@ class Cycle:
     def other(self, label: str, data: Mapping[str, Any] | None = None, **more: Any) -> Ack:
         return self._step("Other", {"label": label, "data": dict(data or {})}, more)
 
-    def ends(self) -> list[str] | None:
-        """Return the ids that the next step will link to, or None if they are not read yet."""
-        return self._ends[-limits.LINKS :] if self._resumed else None
-
-    def record_quietly(self, behavior: str, fields: Fields) -> None:
-        """Record a step and never raise. If the ledger is out of reach, a later step sends it."""
-        with self._lock:
-            if len(self._waiting) < _MOST_WAITING:
-                self._waiting.append(self._draft(behavior, fields))
-            else:
-                logger.error("dropped a %s: %d steps wait for the ledger", behavior, _MOST_WAITING)
-        self._send_quietly()
-
     def flush(self) -> None:
         """Send the decorated calls that could not be recorded when they ended, or raise."""
-        with self._lock:
-            while self._waiting:
-                try:
-                    self._send(self._waiting[0])
-                except (StoreError, UnavailableError):
-                    raise
-                except Exception as error:
-                    logger.error("a %s was refused: %s", self._waiting[0]["behavior"], error)
-                del self._waiting[0]
-
-    def _send_quietly(self) -> None:
-        try:
-            self.flush()
-        except (StoreError, UnavailableError) as error:
-            logger.warning("%d steps are not recorded yet: %s", len(self._waiting), error)
+        self.recorder.flush()
 
     def _step(self, behavior: str, fields: Fields, more: Fields, conclusion: Any = None) -> Ack:
         upstream = more.pop("upstream", None)
@@ -222,35 +187,7 @@ class Cycle:
             short = None if conclusion is None else _opening(conclusion)
             verdict: Fields = {"conclusion": short, "decided_by": by, **claims}
             more["verdict"] = {**verdict, **more.get("verdict", {})}
-        with self._lock:
-            self.flush()
-            ack = self._send(self._draft(behavior, {**fields, **more}))
-            self._ends = [ack.record_id]
-        return ack
-
-    def _draft(self, behavior: str, fields: Fields) -> Fields:
-        # The id and time are fixed here, so that sending a step again cannot store it twice.
-        return {
-            "schema_version": schema.LATEST,
-            "agent_id": self.agent,
-            "session_id": self.session_id,
-            "record_id": new_id(),
-            "behavior": behavior,
-            "client_ts_utc": now_ms(),
-            **fields,
-        }
-
-    def _send(self, draft: Fields) -> Ack:
-        if not self._resumed:
-            last = self.ledger.last_step(self.agent, self.session_id)
-            self._ends = [last] if last else []
-            self._resumed = True
-        if draft.get("upstream_record_id") is None:
-            draft["upstream_record_id"] = self.ends()
-        ack = self.ledger.append(draft)
-        self._ends = [end for end in self._ends if end not in draft["upstream_record_id"]]
-        self._ends.append(ack.record_id)
-        return ack
+        return self.recorder.record(behavior, {**fields, **more})
 
     def _leave(self) -> None:
         # A generator may end its block in another context than the one where it began.
@@ -259,13 +196,13 @@ class Cycle:
 
     def _finish(self, error: BaseException | None) -> None:
         if error is None or (isinstance(error, SystemExit) and not error.code):
-            self._send_quietly()
+            self.recorder.flush_quietly()
             return
         from traceback import format_exception
 
         trace = "".join(format_exception(error)).encode(errors="backslashreplace").decode()
         fields = {"label": "error", "data": {"traceback": trace}, "executor": "det"}
-        self.record_quietly("Other", fields | failure_fields(error))
+        self.recorder.record_quietly("Other", fields | failure_fields(error))
 
 
 def tool_fields(name: str, arguments: Any, result: Any) -> Fields:

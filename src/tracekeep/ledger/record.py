@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
 
-from tracekeep.ledger import limits, schema
+from tracekeep.ledger import limits, schema, shapes
 from tracekeep.ledger.content import Fields, content_refs
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.ids import id_bytes
@@ -99,7 +99,7 @@ def check_shape(value: object, expected: type[T]) -> T:
         if named := _NAMED.fullmatch(reason):
             path = f"{path}.{named[2][:100]}".lstrip(".")
             reason = "required" if named[1].startswith("missing") else "unknown field"
-        for pattern, name in schema.PATTERN_NAMES.items():
+        for pattern, name in shapes.PATTERN_NAMES.items():
             if "matching regex" in reason and pattern in reason:
                 reason = f"expected {name}"
         raise InvalidRecordError(reason[0].lower() + reason[1:200], path) from None

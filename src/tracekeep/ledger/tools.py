@@ -4,16 +4,15 @@ import functools
 import inspect
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from traceback import format_exception_only
 from typing import Any, TypeVar, overload
 
-import msgspec
-
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.content import Content, Fields, encode_json
-from tracekeep.ledger.cycle import Cycle, current_cycle, failure_fields, logger, tool_fields
-from tracekeep.ledger.errors import TooLargeError
+from tracekeep.ledger.call_values import Arguments, frozen, storable
+from tracekeep.ledger.content import Fields
+from tracekeep.ledger.cycle import Cycle, current_cycle, failure_fields, tool_fields
+from tracekeep.ledger.recorder import logger
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,14 +58,7 @@ class _Tool:
             )
         self.function = function
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
-        self.omit = {omit} if isinstance(omit, str) else set(omit)
-        unknown: set[str] = set()
-        with suppress(TypeError, ValueError):  # Some callables have no signature.
-            parameters = inspect.signature(function).parameters
-            open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-            unknown = set() if open_ended else self.omit - parameters.keys()
-        if unknown:
-            raise InvalidInputError(f"{self.name} has no argument {min(unknown)!r} to omit")
+        self.arguments = Arguments(function, self.name, omit)
         self._cycle = to
         self._warned = False
 
@@ -105,15 +97,13 @@ class _Recording:
         self, tool: _Tool, cycle: Cycle | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self._name = tool.name
-        self._cycle = cycle
+        self._recorder = cycle.recorder if cycle else None
         self._arguments: Any = None
         if cycle:
             # Taken now: the function may change its arguments, and other calls may end first.
-            self._upstream = cycle.ends()
+            self._upstream = cycle.recorder.ends()
             with self._harmless():
-                named = _named_arguments(tool, args, kwargs)
-                kept = named.keys() - tool.omit - {"self", "cls"}
-                self._arguments = {key: _plain(named[key]) for key in named if key in kept}
+                self._arguments = tool.arguments.of_call(args, kwargs)
         self._started = time.perf_counter()
 
     async def awaiting(self, coroutine: Any) -> Any:
@@ -129,24 +119,24 @@ class _Recording:
         return result
 
     def end(self, result: Any, error: BaseException | None) -> None:
-        if self._cycle:
+        if self._recorder:
             with self._harmless():
-                self._cycle.record_quietly("ToolCalling", self._fields(result, error))
+                self._recorder.record_quietly("ToolCalling", self._fields(result, error))
 
     async def _end_off_the_loop(self, result: Any, error: BaseException | None) -> None:
         import asyncio
 
-        if self._cycle:
+        if self._recorder:
             with self._harmless():
                 fields = self._fields(result, error)
-                await asyncio.to_thread(self._cycle.record_quietly, "ToolCalling", fields)
+                await asyncio.to_thread(self._recorder.record_quietly, "ToolCalling", fields)
 
     def _fields(self, result: Any, error: BaseException | None) -> Fields:
         duration_ms = round((time.perf_counter() - self._started) * 1000)
         output = result if error is None else "".join(format_exception_only(error)).strip()
-        output = output if isinstance(output, str | bytes) else _plain(output)
+        output = output if isinstance(output, str | bytes) else frozen(output)
         return {
-            **tool_fields(self._name, _storable(self._arguments), _storable(output)),
+            **tool_fields(self._name, storable(self._arguments), storable(output)),
             **({} if error is None else failure_fields(error)),
             "executor": "det",
             "duration_ms": duration_ms,
@@ -159,35 +149,3 @@ class _Recording:
             yield
         except Exception:
             logger.exception("a call of %s could not be recorded in full", self._name)
-
-
-def _named_arguments(tool: _Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Fields:
-    try:
-        signature = inspect.signature(tool.function)
-        named = dict(signature.bind_partial(*args, **kwargs).arguments)
-    except (TypeError, ValueError):
-        # Without names there is no telling which positional argument was to be omitted.
-        return dict(kwargs) if tool.omit else {"args": args, **kwargs}
-    for key, parameter in signature.parameters.items():
-        if parameter.kind is parameter.VAR_KEYWORD:
-            named.update(named.pop(key, {}))
-    return named
-
-
-def _plain(value: Any) -> Any:
-    """Freeze a value as JSON, or as its `repr` if JSON cannot hold it."""
-    with suppress(Exception):
-        return msgspec.Raw(encode_json(value))
-    with suppress(Exception):
-        return repr(value).encode(errors="backslashreplace").decode()
-    return object.__repr__(value)
-
-
-def _storable(value: Any) -> Any:
-    """A payload past the limit must not take the record of its call with it."""
-    try:
-        Content.of(value)
-    except TooLargeError as error:
-        logger.error("a call is recorded without a payload: %s", error)
-        return {"not_stored": str(error)}
-    return value

@@ -111,7 +111,8 @@ class _Graph:
         """Yield the later records of the target's cycle that are built on it."""
         session_id = self.fields.get(target, {}).get("session_id")
         reached = {target}
-        for known, links in ((known, self._links.get(known, ())) for known in self.order):
+        for known in self.order:
+            links = self._links.get(known, ())
             if reached.intersection(links) and self.fields[known]["session_id"] == session_id:
                 reached.add(known)
                 yield known

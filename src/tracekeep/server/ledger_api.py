@@ -2,22 +2,18 @@
 
 import binascii
 import hmac
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.responses import PlainTextResponse, Response
 
-from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger import limits, wire
 from tracekeep.ledger.account import Account
 from tracekeep.ledger.content import Content
 from tracekeep.ledger.content_keys import ContentKeys, WrappedKey
-from tracekeep.ledger.documents import split_batch
 from tracekeep.ledger.errors import AuthError, InvalidRecordError
 from tracekeep.ledger.ids import new_id
 from tracekeep.ledger.log import Log
@@ -26,29 +22,20 @@ from tracekeep.ledger.model import (
     NewOwner,
     OwnerChanges,
     ProofRequest,
-    Result,
     Submission,
-    in_place,
     raised,
 )
 from tracekeep.ledger.owners import LOCAL, Owners, describe_owner
-from tracekeep.ledger.record import Record, parse_record
 from tracekeep.ledger.store import OwnerRow
-from tracekeep.model.names import SEALS
+from tracekeep.server import downloads
 from tracekeep.server.group_commit import GroupCommit
 from tracekeep.server.http import json_response, query_number, read_body, read_json, required
 from tracekeep.server.logins import Logins, SharedLogins
 from tracekeep.server.rate_limit import RateLimit
+from tracekeep.server.received import ReceivedBatch, received_record
 from tracekeep.server.shared_commit import SharedCommit
 
 _FAILED_LOGINS_A_SECOND = 20
-
-# Content is whatever an agent uploaded, and pages share this origin: it must never run here.
-_INERT = {
-    "content-disposition": "attachment",
-    "content-security-policy": "sandbox; default-src 'none'",
-    "x-content-type-options": "nosniff",
-}
 
 
 class LedgerApi:
@@ -121,27 +108,23 @@ class LedgerApi:
 
     async def add_record(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
-        record = _parsed((await read_body(request, limits.RECORD_BYTES)).strip())
+        record = received_record((await read_body(request, limits.RECORD_BYTES)).strip())
         submission = Submission(record, _signature(request))
         return raised((await self._commits.append([(owner, submission)]))[0])
 
     async def add_batch(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
-        batch = split_batch(await read_body(request, limits.REQUEST_BYTES))
-        _check_count(batch, limits.BATCH_RECORDS)
-        parsed = _submissions(batch)
-        ready = [(owner, item) for item in parsed if isinstance(item, Submission)]
-        return _batch_results(batch, parsed, await self._commits.append(ready) if ready else [])
+        batch = ReceivedBatch(await read_body(request, limits.REQUEST_BYTES), limits.BATCH_RECORDS)
+        ready = batch.requests(owner)
+        return batch.results(await self._commits.append(ready) if ready else [])
 
     async def validate_batch(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
-        batch = split_batch(await read_body(request, limits.REQUEST_BYTES))
-        _check_count(batch, limits.DRY_RUN_RECORDS)
+        body = await read_body(request, limits.REQUEST_BYTES)
 
         def rehearse() -> wire.BatchResults:
-            parsed = _submissions(batch)
-            ready = [(owner, item) for item in parsed if isinstance(item, Submission)]
-            return _batch_results(batch, parsed, self._log.rehearse(ready, batch.content))
+            batch = ReceivedBatch(body, limits.DRY_RUN_RECORDS)
+            return batch.results(self._log.rehearse(batch.requests(owner), batch.promised))
 
         return await run_in_threadpool(rehearse)
 
@@ -182,9 +165,7 @@ class LedgerApi:
 
     async def get_content(self, request: Request) -> Any:
         account, sha256 = await self._account(request), request.path_params["sha256"]
-        content = await run_in_threadpool(account.content, sha256)
-        headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_INERT}
-        return Response(content.data, headers=headers)
+        return downloads.content_response(await run_in_threadpool(account.content, sha256))
 
     async def put_content_key(self, request: Request) -> Any:
         keys = ContentKeys(self._log, await self._owner(request))
@@ -225,9 +206,8 @@ class LedgerApi:
         return await self._tree_proof(request, Account.consistency, "old_size")
 
     async def make_proof(self, request: Request) -> Any:
-        lines = (await self._account(request)).proof
-        file = await run_in_threadpool(_spooled, lines(await read_json(request, ProofRequest)))
-        return StreamingResponse(_chunks(file), media_type="application/jsonl", headers=_INERT)
+        account, wanted = await self._account(request), await read_json(request, ProofRequest)
+        return await run_in_threadpool(downloads.proof_response, account.proof(wanted))
 
     async def _owner(self, request: Request) -> OwnerRow:
         try:
@@ -260,74 +240,3 @@ def _signature(request: Request) -> bytes | None:
         return binascii.a2b_base64(text, strict_mode=True) if text else None
     except ValueError:
         raise InvalidRecordError("expected base64", wire.SIGNATURE_HEADER) from None
-
-
-def _check_count(batch: wire.Batch, most: int) -> None:
-    if not 1 <= len(batch.records) <= most:
-        raise InvalidRecordError(f"expected 1 to {most}, got {len(batch.records)}", "records")
-    if batch.signatures and len(batch.signatures) != len(batch.records):
-        raise InvalidRecordError("expected one for each record", "signatures")
-
-
-def _parsed(body: bytes) -> Record:
-    record = parse_record(body)
-    # The log's key would vouch for a client's seal as for its own.
-    if record.fields.get("session_id") == SEALS:
-        raise InvalidRecordError(f"{SEALS} is reserved for this machine's seals", "session_id")
-    return record
-
-
-def _submissions(batch: wire.Batch) -> list[Submission | TracekeepError]:
-    parsed: list[Submission | TracekeepError] = []
-    for number, body in enumerate(batch.records):
-        try:
-            signature = batch.signatures[number] if batch.signatures else None
-            parsed.append(Submission(_parsed(bytes(body)), signature))
-        except InvalidInputError as error:
-            parsed.append(error)
-    return parsed
-
-
-def _batch_results(
-    batch: wire.Batch, parsed: list[Submission | TracekeepError], answers: list[Result]
-) -> wire.BatchResults:
-    results: list[Any] = in_place(parsed, answers)
-    for number, error in enumerate(results):
-        if isinstance(error, TracekeepError):
-            kind = wire.kind_of(error)
-            results[number] = {
-                "record_id": _stated_id(batch.records[number]),
-                "code": kind.batch_code,
-                "status": kind.status,
-                "message": str(error),
-                "details": wire.details_of(error),
-            }
-    return wire.BatchResults(new_id(), results)
-
-
-class _Identified(msgspec.Struct):
-    record_id: str
-
-
-def _stated_id(record: msgspec.Raw) -> str:
-    try:
-        return msgspec.json.decode(record, type=_Identified).record_id[:100]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return "(unknown)"
-
-
-def _spooled(lines: Iterator[bytes]) -> IO[bytes]:
-    """Write a proof out first, so that a slow download holds no snapshot of the store open."""
-    with ExitStack() as on_error:
-        file = on_error.enter_context(SpooledTemporaryFile(8 * limits.MIB))
-        for line in lines:
-            file.write(line)
-        file.seek(0)
-        on_error.pop_all()
-    return file
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        while chunk := file.read(limits.MIB):
-            yield chunk

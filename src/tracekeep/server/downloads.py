@@ -1,0 +1,45 @@
+"""Responses that carry agents' own bytes: content and proofs."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from starlette.responses import Response, StreamingResponse
+
+from tracekeep.ledger import limits
+from tracekeep.ledger.content import Content
+
+# Content is whatever an agent uploaded, and pages share this origin: it must never run here.
+_INERT = {
+    "content-disposition": "attachment",
+    "content-security-policy": "sandbox; default-src 'none'",
+    "x-content-type-options": "nosniff",
+}
+
+
+def content_response(content: Content) -> Response:
+    headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_INERT}
+    return Response(content.data, headers=headers)
+
+
+def proof_response(lines: Iterator[bytes]) -> Response:
+    chunks = _chunks(_spooled(lines))
+    return StreamingResponse(chunks, media_type="application/jsonl", headers=_INERT)
+
+
+def _spooled(lines: Iterator[bytes]) -> IO[bytes]:
+    """Write a proof out first, so that a slow download holds no snapshot of the store open."""
+    with ExitStack() as on_error:
+        file = on_error.enter_context(SpooledTemporaryFile(8 * limits.MIB))
+        for line in lines:
+            file.write(line)
+        file.seek(0)
+        on_error.pop_all()
+    return file
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(limits.MIB):
+            yield chunk

@@ -1,0 +1,73 @@
+"""Records as clients send them, alone or in a batch, where a bad one fails alone."""
+
+from typing import Any
+
+import msgspec
+
+from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.ledger import wire
+from tracekeep.ledger.admission import Request
+from tracekeep.ledger.documents import split_batch
+from tracekeep.ledger.errors import InvalidRecordError
+from tracekeep.ledger.ids import new_id
+from tracekeep.ledger.model import Result, Submission, in_place
+from tracekeep.ledger.record import Record, parse_record
+from tracekeep.model.names import SEALS
+
+
+def received_record(body: bytes) -> Record:
+    record = parse_record(body)
+    # The log's key would vouch for a client's seal as for its own.
+    if record.fields.get("session_id") == SEALS:
+        raise InvalidRecordError(f"{SEALS} is reserved for this machine's seals", "session_id")
+    return record
+
+
+class ReceivedBatch:
+    def __init__(self, body: bytes, most: int) -> None:
+        batch = split_batch(body)
+        self._bodies, self.promised = batch.records, batch.content
+        if not 1 <= len(batch.records) <= most:
+            raise InvalidRecordError(f"expected 1 to {most}, got {len(batch.records)}", "records")
+        if batch.signatures and len(batch.signatures) != len(batch.records):
+            raise InvalidRecordError("expected one for each record", "signatures")
+        self._parsed: list[Submission | TracekeepError] = []
+        for number, record in enumerate(batch.records):
+            try:
+                signature = batch.signatures[number] if batch.signatures else None
+                self._parsed.append(Submission(received_record(bytes(record)), signature))
+            except InvalidInputError as error:
+                self._parsed.append(error)
+
+    def requests(self, owner: int) -> list[Request]:
+        return [(owner, item) for item in self._parsed if isinstance(item, Submission)]
+
+    def results(self, answers: list[Result]) -> wire.BatchResults:
+        """Reply for every record, given the answers to `requests`."""
+        results: list[Any] = [
+            _refusal(body, result) if isinstance(result, TracekeepError) else result
+            for body, result in zip(self._bodies, in_place(self._parsed, answers), strict=True)
+        ]
+        return wire.BatchResults(new_id(), results)
+
+
+def _refusal(body: msgspec.Raw, error: TracekeepError) -> dict[str, Any]:
+    kind = wire.kind_of(error)
+    return {
+        "record_id": _stated_id(body),
+        "code": kind.batch_code,
+        "status": kind.status,
+        "message": str(error),
+        "details": wire.details_of(error),
+    }
+
+
+class _Identified(msgspec.Struct):
+    record_id: str
+
+
+def _stated_id(record: msgspec.Raw) -> str:
+    try:
+        return msgspec.json.decode(record, type=_Identified).record_id[:100]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return "(unknown)"
