@@ -136,7 +136,7 @@ def test_a_backup_taken_while_writing_is_a_whole_ledger(local, admin, tmp_path):
     writer = threading.Thread(target=write)
     writer.start()
     try:
-        backups = [admin.backup(tmp_path / str(number)) for number in range(3)]
+        backups = [admin.backup(tmp_path / str(number), include_key=True) for number in range(3)]
     finally:
         stop.set()
         writer.join()

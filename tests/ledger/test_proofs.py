@@ -176,7 +176,7 @@ def test_a_newer_format_is_unverifiable_and_new_lines_are_declared(local, trace)
 
 def test_a_cut_tail_and_a_new_history_show_only_against_a_kept_checkpoint(local, admin, tmp_path):
     chain(local, 4)
-    admin.backup(tmp_path / "old")
+    admin.backup(tmp_path / "old", include_key=True)
     chain(local, 3)
     key, kept = local.key(), local.checkpoint("ada")
     with Ledger(tmp_path / "old") as rewound:

@@ -15,7 +15,7 @@ from tracekeep.cli.ledger_append import append_command
 from tracekeep.cli.ledger_options import admin_options, chosen_ledger, ledger_options, print_value
 from tracekeep.cli.ledger_owner import owner_command
 from tracekeep.cli.ledger_why import why_command
-from tracekeep.cli.options import json_option
+from tracekeep.cli.options import Number, json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 
 
@@ -57,9 +57,7 @@ def agents_command(as_json: bool) -> None:
 @ledger_command.command("records")
 @click.argument("agent")
 @click.option("--cycle", metavar="SESSION_ID", help="List one cycle, oldest first.")
-@click.option(
-    "--limit", type=click.IntRange(min=0), default=50, show_default=True, help="0 lists all."
-)
+@click.option("--limit", type=Number(), default=50, show_default=True, help="0 lists all.")
 @json_option
 @ledger_options
 def records_command(agent: str, cycle: str | None, limit: int, as_json: bool) -> None:

@@ -6,8 +6,9 @@ import click
 
 from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
 from tracekeep.cli.options import json_option
-from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.phrases import count
+from tracekeep.inert import one_line
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Explanation
@@ -77,4 +78,4 @@ def _brief(value: Any) -> str:
 
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     text = text if len(text) <= _WIDTH else f"{text[:_WIDTH]}… (--json has all)"
-    return inert(text).replace("\n", "\\n")
+    return one_line(text)

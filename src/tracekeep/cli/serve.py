@@ -8,22 +8,29 @@ import click
 
 from tracekeep.cli.anchor import scheduled_anchors
 from tracekeep.cli.ledger_options import admin_options, chosen_place
-from tracekeep.cli.options import chosen_folder
+from tracekeep.cli.options import Number, chosen_folder
 from tracekeep.cli.output import notice
+
+
+def _port(ctx: click.Context, option: click.Parameter, port: int) -> int:
+    if port > 65535:
+        raise click.BadParameter(f"give 65535 or less, not {port}.")
+    return port
 
 
 @click.command("serve")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=Number(),
+    callback=_port,
     default=8410,
     show_default=True,
     help="The port; 0 takes any free one.",
 )
 @click.option(
     "--rate-limit",
-    type=click.IntRange(min=1),
+    type=Number(1),
     default=10_000,
     show_default=True,
     metavar="N",
@@ -81,7 +88,7 @@ def serve_command(
     click.echo(f"Serving on {url}\nThe log's key is {key}\nOpen the web view: {link}")
     if host not in ("localhost", "::1") and not host.startswith("127."):
         notice("Other machines can reach this, and it has no TLS: put a reverse proxy in front.")
-    if where != folder and not location.attached_url(folder):
+    if where != folder and not location.is_attached(folder):
         notice("Search does not cover this ledger; `tracekeep ledger attach` makes it do so.")
     if open_browser:
         _open(f"{front}/?token={access.ticket()}")

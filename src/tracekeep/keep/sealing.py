@@ -14,6 +14,7 @@ from tracekeep.database import transaction
 from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
+from tracekeep.keep import ledger_link
 from tracekeep.keep.report import Effort
 from tracekeep.keep.workers import Job, Lost, Workers
 from tracekeep.ledger.merkle import Frontier, leaf_hash
@@ -35,7 +36,7 @@ def seal(evidence: Evidence, workers: Workers, effort: Effort) -> None:
                 "UPDATE journal SET logged = 1 WHERE NOT logged AND entry_id <= ?", (last,)
             )
     except TracekeepError as error:
-        effort.fail(str(folder / "ledger.db"), f"archived, but not yet sealed: {error}")
+        ledger_link.report(folder, effort, error, "archived, but not yet sealed: ")
 
 
 def digests(folder: Path, first_record_ids: list[int]) -> Iterator[list[str]]:
@@ -93,6 +94,7 @@ def _log(folder: Path, waiting: list[seals.Entry]) -> None:
     from tracekeep.ledger import Ledger
     from tracekeep.ledger.location import seals_agent
 
+    ledger_link.refuse_if_silent(folder)
     agent = seals_agent(folder)
     with Ledger(folder) as ledger:
         for result in ledger.append_many(_record(agent, entry) for entry in waiting):

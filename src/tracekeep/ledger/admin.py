@@ -1,6 +1,7 @@
 """What only a ledger's operator can do: owners, keys, erasure, backup and moving."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath, create_folder, data_folder
-from tracekeep.ledger import erasure, keyfile, location, move, sqlite_store
+from tracekeep.ledger import erasure, frozen, keyfile, location, move, sqlite_store
 from tracekeep.ledger.files import replacing
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.note import Checkpoint, Signer, Verifier
@@ -34,8 +35,16 @@ class LedgerAdmin:
     def __init__(self, data: StrPath | None = None, *, key_file: StrPath | None = None) -> None:
         self._folder = location.folder_of(data)
         self._key_file = key_file
-        self._log = Log.open(data, key_file=key_file)
-        self.owners = Owners(self._log.store)
+        self._where = data if location.is_postgres(data) else self._folder
+
+    @cached_property
+    def _log(self) -> Log:
+        """Opened late, so that `attach` can replace a URL that cannot be used."""
+        return Log.open(self._where, key_file=self._key_file)
+
+    @property
+    def owners(self) -> Owners:
+        return Owners(self._log.store)
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +53,8 @@ class LedgerAdmin:
         self.close()
 
     def close(self) -> None:
-        self._log.close()
+        if "_log" in vars(self):
+            self._log.close()
 
     @property
     def exists(self) -> bool:
@@ -115,7 +125,7 @@ class LedgerAdmin:
         erased = erasure.erase(self._log, records, content, reason)
         # Also when nothing was left to erase: an earlier call may have died before this point.
         if self._log.store.is_shared:
-            move.erase_in_frozen_file(self._folder, self._log.store)
+            frozen.erase_as_in(self._log.store, self._folder)
         if rewrite:
             self._log.store.scrub()
         return erased
@@ -125,22 +135,25 @@ class LedgerAdmin:
 
         The folder uses the database from then on. A move that was cut short can be repeated.
         """
-        return self._relocate(move.move(self._folder, self._key_file, url))
+        return move.move(self._left_folder(), self._key_file, url)
 
     def attach(self, url: str) -> int:
         """Make a database the ledger of a data folder that has none. Return its record count."""
-        return self._relocate(move.attach(self._folder, url))
+        return move.attach(self._left_folder(), url)
 
-    def _relocate(self, records: int) -> int:
-        self._log.close()
-        self._log = Log.open(self._folder, key_file=self._key_file)
-        self.owners = Owners(self._log.store)
-        return records
+    def _left_folder(self) -> Path:
+        """Let go of the folder's ledger, which is about to be another."""
+        if self._where != self._folder:
+            raise InvalidInputError("move and attach act on a data folder, not on a database")
+        self.close()
+        vars(self).pop("_log", None)
+        return self._folder
 
     def backup(self, folder: StrPath, *, include_key: bool | None = None) -> Backup:
         """Copy one snapshot into `folder`, which then works as a data folder. Writers go on.
 
-        The key is copied if it lives in the data folder, unless `include_key` says otherwise.
+        Unless `include_key` says otherwise, the key is copied if it lives in the data folder and
+        the ledger is embedded: a database goes on signing when this folder is lost and restored.
         """
         target, key_file = data_folder(folder), self._log.key_file
         database, key_copy = target / sqlite_store.FILE_NAME, target / keyfile.FILE_NAME
@@ -150,7 +163,8 @@ class LedgerAdmin:
             if path.exists():
                 raise InvalidInputError(f"{path} exists; a backup never overwrites a ledger")
         if include_key is None:
-            include_key = key_file.resolve().is_relative_to(self._folder.resolve())
+            is_inside = key_file.resolve().is_relative_to(self._folder.resolve())
+            include_key = is_inside and not self._log.store.is_shared
         create_folder(target)
         # Read before and after the snapshot, so that a rotation in between cannot be missed.
         signers = keyfile.load_signers(key_file) if include_key else []

@@ -1,11 +1,12 @@
 """Where a ledger and its key are: in a data folder, or in PostgreSQL."""
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracekeep.errors import InvalidInputError, StoreError, lacking_extra
-from tracekeep.folder import StrPath, create_folder, data_folder
+from tracekeep.errors import InvalidInputError, StoreError, TracekeepError, lacking_extra
+from tracekeep.folder import StrPath, create_folder, data_folder, printable
 from tracekeep.ledger import keyfile, sqlite_store
 from tracekeep.ledger.files import read_lines, replacing
 from tracekeep.ledger.store import Store
@@ -16,14 +17,19 @@ if TYPE_CHECKING:
 
 # A data folder with this file has its ledger at the URL in it.
 URL_FILE_NAME = "ledger.url"
+# The id of the database that it was attached to, in hex.
+ID_FILE_NAME = "ledger.id"
 # Archives that share a ledger each seal in a Trace of their own, which this file names.
 SEALS_FILE_NAME = "seals.agent"
 # The setting that tells one database from another, whatever URL leads to it.
 LEDGER_ID = "ledger.id"
 
+_CONNECTION = r"(?is)\s*(postgres(ql)?:|(\w+\s*=.*\s)?(host|hostaddr|dbname|service|password)\s*=)"
+
 
 def is_postgres(where: object) -> bool:
-    return isinstance(where, str) and where.strip().lower().startswith(("postgresql:", "postgres:"))
+    """Whether it is a URL or libpq's `host=… dbname=…`. Neither may be taken for a folder."""
+    return isinstance(where, str) and bool(re.match(_CONNECTION, where))
 
 
 def folder_of(where: StrPath | None) -> Path:
@@ -45,13 +51,36 @@ def open_store(where: StrPath | None) -> Store:
     return sqlite_store.SqliteStore(folder / sqlite_store.FILE_NAME)
 
 
+def name_of(folder: Path) -> str:
+    """Where a folder's ledger is, for people. It never connects, and shows no password."""
+    try:
+        url = attached_url(folder)
+        return open_postgres(url).name if url else printable(str(folder / sqlite_store.FILE_NAME))
+    except TracekeepError:
+        return printable(str(folder / URL_FILE_NAME))
+
+
+def is_attached(folder: Path) -> bool:
+    return os.path.exists(folder / URL_FILE_NAME)
+
+
+def has_ledger(folder: Path) -> bool:
+    return is_attached(folder) or os.path.exists(folder / sqlite_store.FILE_NAME)
+
+
+def has_frozen_file(folder: Path) -> bool:
+    return is_attached(folder) and os.path.exists(folder / sqlite_store.FILE_NAME)
+
+
 def attached_url(folder: Path) -> str | None:
-    path = folder / URL_FILE_NAME
-    if not os.path.exists(path):
+    if not is_attached(folder):
         return None
+    path = folder / URL_FILE_NAME
     lines = read_lines(path)
     if len(lines) != 1 or not is_postgres(lines[0]):
-        raise StoreError(f"{path} should hold one postgresql:// URL")
+        raise StoreError(
+            f"{path} should hold one postgresql:// URL; `tracekeep ledger attach` writes it"
+        )
     return lines[0]
 
 

@@ -27,6 +27,7 @@ from tracekeep.ledger.ids import new_id, now_ms
 from tracekeep.ledger.model import Ack, Result
 from tracekeep.ledger.note import Signer, Verifier, sign_checkpoint
 from tracekeep.ledger.record import Record, parse_record
+from tracekeep.ledger.sqlite_store import COPIED
 from tracekeep.ledger.store import AgentRow, Entry, Store, Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
@@ -164,12 +165,22 @@ class Log:
         for signer in keyfile.load_signers(self.key_file):
             if str(signer.verifier) == verifier_key:
                 return signer
+        if not self.store.is_shared and self._is_copy():
+            raise SigningKeyError(
+                f"{self.key_file} does not hold this ledger's signing key, and the ledger is a "
+                "copy of one on PostgreSQL. Run `tracekeep ledger attach` to go on with that. Only "
+                "if it is gone for good, put its key there or run `tracekeep ledger rotate-key`."
+            )
         copy = "Copy that file here from a host that signs. " if self.store.is_shared else ""
         raise SigningKeyError(
             f"{self.key_file} does not hold this ledger's signing key. {copy}"
             f"{'Or point' if copy else 'Point'} {keyfile.VARIABLE} at the file that does, or, if "
             "the key is lost, run `tracekeep ledger rotate-key`."
         )
+
+    def _is_copy(self) -> bool:
+        with self.store.reading() as view:
+            return bool(view.setting(COPIED))
 
     def head(self, view: View, agent: AgentRow, *, locked: bool = False) -> Head:
         """Return the end of a Trace, refusing one that is not what was last signed.

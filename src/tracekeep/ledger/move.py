@@ -9,10 +9,12 @@ from typing import Any
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.ledger import keyfile, location
+from tracekeep.ledger.files import read_lines
 from tracekeep.ledger.limits import MIB
 from tracekeep.ledger.log import Log
+from tracekeep.ledger.note import Checkpoint
 from tracekeep.ledger.sqlite_store import FILE_NAME, MOVED, SqliteStore
-from tracekeep.ledger.store import Store
+from tracekeep.ledger.store import AgentRow, View
 from tracekeep.ledger.tables import COLUMNS, Tables
 from tracekeep.model.names import SEALS
 
@@ -43,7 +45,7 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
                     "would sign two histories; take it on from there with pg_dump."
                 )
             if not (moved_to and new.setting(MOVED)):
-                if not new.is_unused() or location.attached_url(folder):
+                if not new.is_unused() or location.is_attached(folder):
                     raise InvalidInputError(
                         f"{target.name} holds another ledger, and signed logs cannot be merged"
                     )
@@ -55,46 +57,68 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
                 new.resume_numbering()
             keys, records = old.keys(), old.entry_count()
     _hand_over(old_key, new_key, keys)
-    location.write_line(folder / location.URL_FILE_NAME, url)
+    _point(folder, url, identity)
     return records
 
 
 def attach(folder: Path, url: str) -> int:
+    """Refuse whatever would leave records of the folder, such as its seals, behind."""
     own = SqliteStore(folder / FILE_NAME, even_if_moved=True)
     with closing(own), closing(location.open_postgres(url)) as target:
         with target.reading() as view:
             identity, records = view.setting(location.LEDGER_ID), view.entry_count()
-            arrived = view.setting(MOVED)
-        sealed_before = location.attached_url(folder) is not None
+            if not _is_same_database(folder, identity):
+                raise InvalidInputError(
+                    f"{folder} has its seals in another ledger than the one at {target.name}. To "
+                    f"leave them there, first delete {folder / location.URL_FILE_NAME}."
+                )
+        sealed_before = location.is_attached(folder)
         if own.exists:
-            with own.writing() as old:
+            # The database is read last, so that it has all that a move in hand has frozen.
+            with own.writing() as old, target.reading() as view:
                 sealed_before |= bool(old.owners())
-                if old.owners() and not (arrived and old.setting(MOVED) == identity):
+                if old.owners() and not _has_arrived(old, view):
                     raise InvalidInputError(
-                        f"{folder} has a ledger of its own. `tracekeep ledger move` takes it to an "
-                        "empty database; to use both, attach another data folder."
+                        f"{own.path} has been moved, but not to {target.name}. If the move was cut "
+                        "short, run it again."
+                        if old.setting(MOVED)
+                        else f"{folder} has a ledger of its own. `tracekeep ledger move` takes it "
+                        "to an empty database; to use both, attach another data folder."
                     )
                 old.put_setting(MOVED, identity)  # Stops a process that has it open.
     if not sealed_before and location.seals_agent(folder) == SEALS:
         location.write_line(folder / location.SEALS_FILE_NAME, f"{SEALS}.{os.urandom(4).hex()}")
-    location.write_line(folder / location.URL_FILE_NAME, url)
+    _point(folder, url, identity)
     return records
 
 
-def erase_in_frozen_file(folder: Path, store: Store) -> None:
-    """Take out of the file that a move left behind whatever has been erased since."""
-    with closing(SqliteStore(folder / FILE_NAME, even_if_moved=True)) as frozen:
-        with frozen.reading() as before, store.reading() as now:
-            moved_to = before.setting(MOVED)
-            if not moved_to or moved_to != now.setting(location.LEDGER_ID):
-                return
-            with frozen.writing() as old:
-                for row in now.erasures_after(old.last_sequence()):
-                    if row.sha256:
-                        old.erase_content(row.sha256, now.entry(row.notice).owner)
-                    elif row.entry:
-                        old.erase_body(row.entry)
-        frozen.scrub()
+def _is_same_database(folder: Path, identity: bytes | None) -> bool:
+    path = folder / location.ID_FILE_NAME
+    known = location.is_attached(folder) and path.exists()
+    return not known or read_lines(path) == [(identity or b"").hex()]
+
+
+def _has_arrived(old: View, new: View) -> bool:
+    """Whether the database holds all of a ledger: one that was moved there, or a backup of it."""
+    keys = old.keys()
+    if not keys:
+        return bool(new.setting(MOVED)) and old.setting(MOVED) == new.setting(location.LEDGER_ID)
+    return keys == new.keys()[: len(keys)] and all(_has_trace(old, new, a) for a in old.agents())
+
+
+def _has_trace(old: View, new: View, agent: AgentRow) -> bool:
+    there, last = new.agent_with_id(agent.agent_id), old.checkpoint(agent.number)
+    if not (there and last):
+        return bool(there)
+    same_size = new.checkpoint(there.number, last[0])
+    return same_size is not None and (
+        Checkpoint.parse(same_size[1]).text == Checkpoint.parse(last[1]).text
+    )
+
+
+def _point(folder: Path, url: str, identity: bytes | None) -> None:
+    location.write_line(folder / location.ID_FILE_NAME, (identity or b"").hex())
+    location.write_line(folder / location.URL_FILE_NAME, url)
 
 
 def _copy(old: Tables, new: Tables) -> None:

@@ -19,6 +19,8 @@ from tracekeep.ledger.store import WouldWait
 FILE_NAME = "ledger.db"
 # The setting that freezes a ledger. It holds the id of the database that took its place.
 MOVED = "moved.to"
+# The setting that marks a backup of a database, which may still be signing.
+COPIED = "copied.from.database"
 
 
 class SqliteStore:

@@ -16,6 +16,7 @@ from tracekeep.folder import printable
 from tracekeep.keep.report import Effort
 from tracekeep.keep.sealing import record_id_of
 from tracekeep.keep.sync import sync, writing
+from tracekeep.ledger.location import has_ledger
 from tracekeep.proving.audit_archive import ArchiveAudit
 from tracekeep.proving.audit_files import FileAudit
 from tracekeep.proving.findings import ARCHIVE, CHANGED, CUT, EDITED, FAILURES, AuditReport, Finding
@@ -29,7 +30,7 @@ _DAMAGED = "damaged"
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
     """It changes nothing, and does not wait for a writer."""
-    if not any((folder / name).exists() for name in ("evidence.db", "ledger.db", "ledger.url")):
+    if not ((folder / "evidence.db").exists() or has_ledger(folder)):
         raise NotFoundError(f"there is nothing to audit in {folder}")
     for _ in range(3):
         report, settled = _audit_once(folder, key, checkpoint)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracekeep.errors import StoreError, TracekeepError
-from tracekeep.folder import printable
 from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
+from tracekeep.ledger.errors import InterruptedStoreError
 from tracekeep.ledger.key_texts import Given, each
-from tracekeep.ledger.location import attached_url, seals_agent
+from tracekeep.ledger.location import has_ledger, name_of, seals_agent
 from tracekeep.ledger.proof_files import load_checkpoints
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving.findings import LEDGER, AuditReport, Finding
@@ -25,14 +25,14 @@ class Statement(NamedTuple):
 
 class Signed:
     def __init__(self, folder: Path, key: Given, checkpoint: Given, report: AuditReport) -> None:
-        self.path = printable(str(folder / "ledger.db"))
+        self.path = name_of(folder)
         # By record id, in the log's order.
         self.statements: dict[str, Statement] = {}
         self.faults: list[Finding] = []
         self._earlier = [(load_checkpoints(one)[0].origin, one) for one in each(checkpoint)]
         self._unmatched = list(self._earlier)
         self._seals = seals_agent(folder)
-        if (folder / "ledger.db").exists() or attached_url(folder):
+        if has_ledger(folder):
             with Ledger(folder) as ledger:
                 for agent in ledger.agents():
                     self._check(ledger, agent.agent_id, agent.name, key or ledger.keys())
@@ -40,6 +40,8 @@ class Signed:
         try:
             with LedgerAdmin(folder) as admin:
                 admin.refuse_if_behind()
+        except InterruptedStoreError:
+            raise
         except StoreError as error:
             self._fault("anchors", str(error))
         for origin, _ in self._unmatched:
@@ -62,6 +64,8 @@ class Signed:
         except VerificationError as error:
             self._fault(name, f"the Trace of {name} fails: {error}")
             return
+        except InterruptedStoreError:
+            raise  # It says nothing about the Trace.
         except TracekeepError as error:
             self._fault(name, f"the Trace of {name} cannot be read: {error}")
             return

@@ -51,6 +51,8 @@ class Status(Struct):
     folders: list[str]
     watching: bool
     syncing: bool
+    # Where the ledger is, if it is on PostgreSQL. A ledger.db among the stores is then frozen.
+    ledger_database: str | None = None
     # Sources whose latest bytes are archived and not yet indexed.
     behind: int = 0
     runtimes: list[RuntimeCounts] = []
@@ -77,6 +79,10 @@ def read_status(folder: Path) -> Status:
             printable(str(folder)), stores, folders,
             lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER),
         )  # fmt: skip
+        if (folder / "ledger.url").exists():  # Else spare the import of the ledger's package.
+            from tracekeep.ledger.location import name_of
+
+            status.ledger_database = name_of(folder)
         _add_files(status, evidence)
         try:
             with closing(IndexReader(folder)) as db, db:

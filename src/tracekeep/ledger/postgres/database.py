@@ -57,6 +57,7 @@ _FACTS = """
     SELECT current_setting('server_encoding'), current_setting('fsync'), EXISTS (
         SELECT FROM pg_tables WHERE schemaname = 'tracekeep' AND tablename = 'format'
     ), EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tracekeep')"""
+_ESCAPES = "in a name or password, write @ as %40, / as %2F, ? as %3F, % as %25 and a space as %20"
 _TEXT = psycopg.postgres.types["text"].oid
 
 
@@ -93,6 +94,8 @@ class Database:
     def __init__(self, url: str) -> None:
         given = _parse(url.strip())
         self._parameters = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+        if "connect_timeout" not in given and os.environ.get("PGCONNECT_TIMEOUT"):
+            del self._parameters["connect_timeout"]
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
 
@@ -165,22 +168,24 @@ def _create(connection: Connection) -> None:
             connection.execute("INSERT INTO settings VALUES ($1, $2)", [LEDGER_ID, os.urandom(16)])
 
 
-def _parse(url: str) -> dict[str, Any]:
-    scheme, _, rest = url.partition(":")
-    # libpq would take the rest of such a password for a host or a database, and quote it.
-    if re.match(r"//[^/?@]*[/?@].*@", rest, re.DOTALL):
-        raise InvalidInputError(
-            "the database's URL is ambiguous: in a name or password, write @ as %40, / as %2F "
-            "and ? as %3F"
-        )
+def _parse(text: str) -> dict[str, Any]:
+    scheme, _, rest = text.partition(":")
+    if is_url := scheme.isalpha():
+        text = f"{scheme.lower()}:{rest}"
+        # libpq would take the rest of such a password for a host or a database, and quote it.
+        if re.match(r"//[^/?@]*[/?@].*@", rest, re.DOTALL):
+            raise InvalidInputError(f"the database's URL is ambiguous: {_ESCAPES}")
     try:
-        given = conninfo_to_dict(f"{scheme.lower()}:{rest}")
+        given = conninfo_to_dict(text)
     except (psycopg.Error, UnicodeError):
         given = None  # libpq's message quotes the URL.
     if given is None or not re.fullmatch("[0-9,]*", str(given.get("port", ""))):
         raise InvalidInputError(
             "the database's URL cannot be read: expected postgresql://USER:PASSWORD@HOST:PORT/"
-            "DATABASE with libpq's parameters, and a % in a password written as %25"
+            f"DATABASE with libpq's parameters; {_ESCAPES}"
+            if is_url
+            else "the database's settings cannot be read: expected libpq's, in lower case, such as "
+            "host=HOST dbname=DATABASE password='with spaces'"
         )
     return given
 

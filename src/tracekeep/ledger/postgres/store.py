@@ -21,7 +21,7 @@ from tracekeep.errors import StoreError
 from tracekeep.ledger.location import LEDGER_ID
 from tracekeep.ledger.postgres.database import LOCKS, WAIT_SECONDS, WRITERS, Connection, Database
 from tracekeep.ledger.postgres.tables import PostgresTables
-from tracekeep.ledger.sqlite_store import MOVED, new_file
+from tracekeep.ledger.sqlite_store import COPIED, MOVED, new_file
 from tracekeep.ledger.store import WouldWait
 from tracekeep.ledger.tables import COLUMNS
 
@@ -118,6 +118,7 @@ class PostgresStore:
                 copy.add_rows(table, view.all_rows(table))
             for name in (LEDGER_ID, MOVED):  # They are about this database, not the ledger.
                 copy.drop_setting(name)
+            copy.put_setting(COPIED, b"1")
             return copy.keys(), copy.entry_count()
 
     def close(self) -> None:

@@ -1,0 +1,38 @@
+"""A sync's use of the ledger. One that cannot be used is reported, and stops nothing else."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tracekeep.errors import TracekeepError
+from tracekeep.keep.report import Effort
+from tracekeep.ledger import location
+from tracekeep.ledger.reader import LedgerReader
+
+
+@contextmanager
+def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
+    with ExitStack() as stack:
+        reader = None
+        try:
+            refuse_if_silent(folder)
+            reader = stack.enter_context(LedgerReader(folder))
+            if location.has_frozen_file(folder):
+                from tracekeep.ledger.frozen import follow_erasures
+
+                follow_erasures(folder)
+        except TracekeepError as error:
+            report(folder, effort, error)
+        yield reader
+
+
+def refuse_if_silent(folder: Path) -> None:
+    if location.is_attached(folder):
+        from tracekeep.ledger import probe
+
+        probe.refuse_if_silent(folder)
+
+
+def report(folder: Path, effort: Effort, error: TracekeepError, outcome: str = "") -> None:
+    name = location.name_of(folder)
+    effort.fail(name, outcome + str(error).removeprefix(f"{name}: "))
