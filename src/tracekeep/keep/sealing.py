@@ -17,6 +17,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.keep import ledger_link
 from tracekeep.keep.report import Effort
 from tracekeep.keep.workers import Job, Lost, Workers
+from tracekeep.ledger import location
 from tracekeep.ledger.merkle import Frontier, leaf_hash
 from tracekeep.model.names import OWN_CYCLES, SEALS
 
@@ -92,10 +93,11 @@ def _record(agent: str, entry: seals.Entry) -> dict[str, Any]:
 
 def _log(folder: Path, waiting: list[seals.Entry]) -> None:
     from tracekeep.ledger import Ledger
-    from tracekeep.ledger.location import seals_agent
 
     ledger_link.refuse_if_silent(folder)
-    agent = seals_agent(folder)
+    if location.is_attached(folder):  # Its ledger.url may have been copied from another host.
+        location.settle_seals_agent(folder, has_sealed=location.has_frozen_file(folder))
+    agent = location.seals_agent(folder)
     with Ledger(folder) as ledger:
         for result in ledger.append_many(_record(agent, entry) for entry in waiting):
             if isinstance(result, TracekeepError):

@@ -89,6 +89,13 @@ def seals_agent(folder: Path) -> str:
     return "".join(read_lines(path)) if os.path.exists(path) else SEALS
 
 
+def settle_seals_agent(folder: Path, *, has_sealed: bool) -> None:
+    """Two archives that sealed in one Trace would each find the other's seals unaccounted for."""
+    if not os.path.exists(folder / SEALS_FILE_NAME):
+        name = SEALS if has_sealed else f"{SEALS}.{os.urandom(4).hex()}"
+        write_line(folder / SEALS_FILE_NAME, name)
+
+
 def write_line(path: Path, line: str) -> None:
     create_folder(path.parent)
     try:

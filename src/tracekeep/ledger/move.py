@@ -1,6 +1,5 @@
 """Moving a data folder's ledger to PostgreSQL, so that at no moment two copies can sign."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +15,6 @@ from tracekeep.ledger.note import Checkpoint
 from tracekeep.ledger.sqlite_store import FILE_NAME, MOVED, SqliteStore
 from tracekeep.ledger.store import AgentRow, View
 from tracekeep.ledger.tables import COLUMNS, Tables
-from tracekeep.model.names import SEALS
 
 
 def move(folder: Path, key_file: StrPath | None, url: str) -> int:
@@ -57,7 +55,7 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
                 new.resume_numbering()
             keys, records = old.keys(), old.entry_count()
     _hand_over(old_key, new_key, keys)
-    _point(folder, url, identity)
+    _point(folder, url, identity, has_sealed=True)
     return records
 
 
@@ -72,12 +70,12 @@ def attach(folder: Path, url: str) -> int:
                     f"{folder} has its seals in another ledger than the one at {target.name}. To "
                     f"leave them there, first delete {folder / location.URL_FILE_NAME}."
                 )
-        sealed_before = location.is_attached(folder)
+        has_sealed = False
         if own.exists:
             # The database is read last, so that it has all that a move in hand has frozen.
             with own.writing() as old, target.reading() as view:
-                sealed_before |= bool(old.owners())
-                if old.owners() and not _has_arrived(old, view):
+                has_sealed = bool(old.owners())
+                if has_sealed and not _has_arrived(old, view):
                     raise InvalidInputError(
                         f"{own.path} has been moved, but not to {target.name}. If the move was cut "
                         "short, run it again."
@@ -86,9 +84,7 @@ def attach(folder: Path, url: str) -> int:
                         "to an empty database; to use both, attach another data folder."
                     )
                 old.put_setting(MOVED, identity)  # Stops a process that has it open.
-    if not sealed_before and location.seals_agent(folder) == SEALS:
-        location.write_line(folder / location.SEALS_FILE_NAME, f"{SEALS}.{os.urandom(4).hex()}")
-    _point(folder, url, identity)
+    _point(folder, url, identity, has_sealed=has_sealed)
     return records
 
 
@@ -116,7 +112,8 @@ def _has_trace(old: View, new: View, agent: AgentRow) -> bool:
     )
 
 
-def _point(folder: Path, url: str, identity: bytes | None) -> None:
+def _point(folder: Path, url: str, identity: bytes | None, *, has_sealed: bool) -> None:
+    location.settle_seals_agent(folder, has_sealed=has_sealed)
     location.write_line(folder / location.ID_FILE_NAME, (identity or b"").hex())
     location.write_line(folder / location.URL_FILE_NAME, url)
 

@@ -93,6 +93,19 @@ def test_a_question_does_not_wait_for_a_locked_database(host, url, home):
         assert "quokka" in run("search", "quokka", "--data", host).stdout
 
 
+def test_hosts_that_were_given_the_url_file_seal_apart(data, home, tmp_path):
+    talk(home, "first words")
+    run("sync", "--data", data)
+    other = tmp_path / "other"
+    other.mkdir()
+    for name in ("ledger.url", "postgres.key"):
+        shutil.copy(data / name, other)
+    talk(home, "later words")
+    run("sync", "--data", other)
+    for folder in (data, other):
+        run("audit", "--data", folder)
+
+
 def test_attach_leaves_no_seals_behind(host, url, cluster):
     other = cluster.new_database()
     assert "another ledger" in run("ledger", "attach", other, "--data", host, status=1).stderr
