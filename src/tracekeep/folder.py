@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tracekeep.errors import StoreError
+from tracekeep.errors import InvalidInputError, StoreError
 
 StrPath = str | os.PathLike[str]
 
@@ -15,6 +15,10 @@ def data_folder(given: StrPath | None = None) -> Path:
         from platformdirs import user_data_dir
 
         chosen = user_data_dir("tracekeep", appauthor=False)
+    if os.fspath(chosen).lower().startswith(("postgres:", "postgresql:")):
+        raise InvalidInputError(
+            "a data folder cannot be a database's URL: give that to --ledger, or to `ledger attach`"
+        )
     return Path(chosen).expanduser().absolute()
 
 

@@ -16,7 +16,7 @@ from tracekeep.cli.progress import progress_bar
     "--key/--no-key",
     "include_key",
     default=None,
-    help="Copy the ledger's signing key. Default: if it is in the data folder.",
+    help="Copy the ledger's signing key. Default: if it and the ledger are in the data folder.",
 )
 @json_option
 @data_option

@@ -24,6 +24,9 @@ def status_command(everything: bool, as_json: bool) -> None:
         return
     stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
     click.echo(inert(f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"))
+    if status.ledger_database:
+        frozen = "; ledger.db is a frozen copy" * ("ledger.db" in status.stores)
+        click.echo(inert(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
     for folder in status.folders:
         click.echo(inert(f"Also following: {short_path(folder)}"))
     click.echo()

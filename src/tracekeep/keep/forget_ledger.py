@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin
+from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin, LedgerReader
 from tracekeep.ledger.erasure import Erased
+from tracekeep.ledger.location import is_attached
 from tracekeep.model.ids import FIRST_LEDGER_RECORD
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader
@@ -17,6 +18,8 @@ class LedgerErasure:
     """The index must be current: it says which records there are, and leaves the seals out."""
 
     def __init__(self, folder: Path, index: IndexReader) -> None:
+        if is_attached(folder):  # Out of reach, it may hold copies that the index has not seen.
+            LedgerReader(folder).close()
         self.folder, self.index = folder, index
         # By their ids as Records: two owners may use one UUID.
         self.uuids: dict[int, str] = {}

@@ -88,7 +88,8 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
     with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
         behind = revision > indexed_revision or _has_news(db, folder)
-    behind = behind or _ledger_has_news(folder, sequence)
+    # Asked in any case, so that a sync that follows knows of a database that is silent.
+    behind |= _ledger_has_news(folder, sequence)
     locks = (lock.WRITER, lock.WATCHER)
     return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
 
@@ -96,10 +97,10 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
 def _ledger_has_news(folder: Path, sequence: int) -> bool:
     """Asked directly: importing the ledger's package takes as long as a whole question."""
     if (folder / "ledger.url").exists():
-        from tracekeep.ledger import LedgerReader
+        from tracekeep.ledger import probe
 
-        with suppress(TracekeepError), LedgerReader(folder) as ledger:
-            return ledger.last_sequence != sequence
+        with suppress(TracekeepError):
+            return probe.last_sequence(folder) != sequence
         return True  # The sync says what is wrong.
     path = folder / "ledger.db"
     with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.

@@ -3,13 +3,12 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 
 from tracekeep.database import store_errors, transaction
-from tracekeep.errors import StoreError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.files import signature
 from tracekeep.evidence.store import Evidence, Source
@@ -26,9 +25,9 @@ from tracekeep.index.store import (
 )
 from tracekeep.index.writer import IndexWriter
 from tracekeep.keep.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
+from tracekeep.keep.ledger_link import following
 from tracekeep.keep.report import Effort
 from tracekeep.keep.workers import Lost, Workers
-from tracekeep.ledger import LedgerReader
 from tracekeep.model.ids import FIRST_LEDGER_SESSION
 from tracekeep.runtimes.registry import runtimes
 
@@ -113,24 +112,11 @@ def _update(
 
 def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
     sequence, mark = db.execute("SELECT sequence, mark FROM _ledger_progress").get
-    with _ledger(folder, effort) as ledger:
+    with following(folder, effort) as ledger:
         return ledger is not None and (ledger.last_sequence, ledger.mark(sequence)) != (
             sequence,
             mark,
         )
-
-
-@contextmanager
-def _ledger(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
-    """A ledger that cannot be opened is reported, and stops nothing else."""
-    try:
-        reader = LedgerReader(folder)
-    except StoreError as error:
-        effort.fail(str(folder / "ledger.db"), str(error))
-        yield None
-        return
-    with reader:
-        yield reader
 
 
 class _Indexing:
@@ -173,7 +159,7 @@ class _Indexing:
         return report.complete
 
     def _project_ledger(self) -> None:
-        with _ledger(self.evidence.path.parent, self.effort) as ledger:
+        with following(self.evidence.path.parent, self.effort) as ledger:
             if ledger is None:
                 return
             projection = LedgerProjection(self.db, self.writer, ledger)
