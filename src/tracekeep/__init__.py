@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tracekeep.errors import (
         BusyError,
         InvalidInputError,
+        MissingExtraError,
         NoIndexError,
         NotFoundError,
         StoreError,
@@ -20,6 +21,7 @@ __all__ = [
     "History",
     "InvalidInputError",
     "Ledger",
+    "MissingExtraError",
     "NoIndexError",
     "NotFoundError",
     "StoreError",

@@ -27,9 +27,13 @@ class NoIndexError(StoreError):
     """The index is absent, damaged or outdated. A sync derives it anew."""
 
 
-def lacking_extra(extra: str, purpose: str) -> InvalidInputError:
+class MissingExtraError(TracekeepError):
+    """An optional dependency is not installed."""
+
+
+def lacking_extra(extra: str, purpose: str) -> MissingExtraError:
     # In the environment that has tracekeep, pip adds only the extra, however tracekeep came there.
-    return InvalidInputError(
+    return MissingExtraError(
         f"{purpose} needs tracekeep's extra `{extra}`. To add it:\n"
         f'  {sys.executable} -m pip install "tracekeep[{extra}]"'
     )

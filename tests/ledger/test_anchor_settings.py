@@ -48,7 +48,7 @@ def test_endpoints_are_remembered_until_removed(data):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "rlp", None)
     monkeypatch.delitem(sys.modules, "tracekeep.ledger.anchors.payer", raising=False)
-    assert "[chain]" in run("anchor", "--chain", URL, "--chain-key", __file__, status=2).stderr
+    assert "[chain]" in run("anchor", "--chain", URL, "--chain-key", __file__, status=1).stderr
 
 
 def test_the_extras_leave_the_recursion_limit_that_guards_against_deep_records():

@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
-from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
+from tracekeep.errors import InvalidInputError, MissingExtraError, NotFoundError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.ledger import keyfile
 from tracekeep.ledger.anchors import guard
@@ -193,7 +193,7 @@ class Anchors:
                 service = service_for(target.endpoint)
                 self._note_finding(target.name, _persist(partial(service.knows_more, head)))
                 services[target.name] = service
-            except (AnchorError, InvalidInputError) as error:
+            except (AnchorError, InvalidInputError, MissingExtraError) as error:
                 errors[target.name] = str(error)
         with self._store.reading() as view:
             self._log.refuse_if_behind(view)
