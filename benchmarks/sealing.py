@@ -14,7 +14,7 @@ from measure import grow, run, warm
 TIMED_SYNC = """
 import sys, time
 from tracekeep.cli.main import main
-from tracekeep.keep import sync
+from tracekeep.sync import run as sync
 
 def timed(*arguments, seal=sync.seal):
     started = time.perf_counter()

@@ -68,5 +68,5 @@ def test_other_commands_do_not_load_it(synced, home):
     synced()
     command = [sys.executable, "-v", "-m", "tracekeep", "sessions"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "import 'tracekeep.cli.sessions'" in loaded
+    assert "import 'tracekeep.cli.commands.sessions'" in loaded
     assert "completion" not in loaded.replace(str(home.parent), "")

@@ -6,7 +6,7 @@ from builders import Claude, Codex, Pi
 from support.queries import column, contents, rows
 
 from tracekeep import History, NotFoundError
-from tracekeep.keep import archiving, indexing
+from tracekeep.sync import archiving, indexing
 
 
 def test_standard_folders_and_the_runtimes_own_variables(history, home, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from builders import Claude, Pi
 
 from tracekeep import BusyError, History
-from tracekeep.keep.service import describe_service
+from tracekeep.sync.service import describe_service
 
 
 @pytest.fixture

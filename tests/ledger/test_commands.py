@@ -11,7 +11,7 @@ import pytest
 from ledger.support import chain, is_untouched, python, run, thought
 
 from tracekeep.cli.main import main
-from tracekeep.ledger import merkle
+from tracekeep.ledger.signing import merkle
 
 TWO = [thought(output_payload="é {"), thought(output_payload='"]')]
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in TWO)

@@ -26,9 +26,9 @@ from tracekeep.ledger import (
     score_proof,
     verify,
 )
-from tracekeep.ledger.leaf import LAYOUT, Leaf, agent_message, commitment
-from tracekeep.ledger.merkle import Frontier, leaf_hash
-from tracekeep.ledger.note import Checkpoint, Signer, Verifier, sign_note
+from tracekeep.ledger.signing.leaf import LAYOUT, Leaf, agent_message, commitment
+from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
+from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier, sign_note
 
 SIGNER = Signer("example.org/log", bytes(range(32)))
 

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from tracekeep.ledger import merkle
+from tracekeep.ledger.signing import merkle
 
 LEAVES = [b"leaf %d" % number for number in range(100)]
 

@@ -5,7 +5,7 @@ from base64 import b64encode
 import pytest
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.note import Checkpoint, Signer, Verifier
+from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
 
 LOG = Signer("example.org/log", bytes(range(32)))
 TEXT = f"example.org/log\n7\n{b64encode(bytes(32)).decode()}\n"

@@ -7,8 +7,8 @@ import pytest
 from ledger.support import chain, faults, proof_of, run
 
 from tracekeep.ledger import verify
-from tracekeep.ledger.merkle import leaf_hash
-from tracekeep.ledger.note import Signer, sign_checkpoint
+from tracekeep.ledger.signing.merkle import leaf_hash
+from tracekeep.ledger.signing.note import Signer, sign_checkpoint
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from builders import Claude, Codex, Pi
 
 from tracekeep import InvalidInputError
-from tracekeep.query import words
+from tracekeep.query.search import words
 
 WORDS = [
     "red",

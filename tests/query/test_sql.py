@@ -109,7 +109,7 @@ def test_prices_are_applied_again_when_the_table_changes(example, monkeypatch):
     from genai_prices import data_snapshot
 
     from tracekeep.index import writer
-    from tracekeep.keep import indexing
+    from tracekeep.sync import indexing
 
     assert one(example, "SELECT count(cost_usd) FROM model_calls") > 0
     monkeypatch.setattr(

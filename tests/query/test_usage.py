@@ -10,7 +10,7 @@ from make_history import make_history
 
 from tracekeep.cli import fresh
 from tracekeep.index.summaries import CHUNK
-from tracekeep.query.usage import KEYS
+from tracekeep.query.totals.usage import KEYS
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from tracekeep.export.parquet import history as exporting
 from tracekeep.export.parquet import writer
 from tracekeep.query.masked.reader import MaskedReader
 from tracekeep.query.masked.screened import ScreenedReader
-from tracekeep.query.runs import read_run
+from tracekeep.query.reading.runs import read_run
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import duckdb
 
 from support.queries import contents, rows
-from tracekeep.query.schema import describe
+from tracekeep.query.sql.schema import describe
 
 RELATIONS = [each.name for each in describe().relations if each.name != "item_search"]
 _AS_IN_SQLITE = {"BOOLEAN": '"{0}"::INTEGER', "TIMESTAMP WITH TIME ZONE": 'epoch_ms("{0}")'}

@@ -15,22 +15,22 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from contextlib import AbstractContextManager
 
-    from tracekeep.keep.freshness import Freshness
-    from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.query.connection import IndexReader
-    from tracekeep.query.excerpt import LoopChoice
     from tracekeep.query.images import Image
-    from tracekeep.query.named import NamedQuery
+    from tracekeep.query.reading.excerpt import LoopChoice
+    from tracekeep.query.reading.transcript import Transcript
     from tracekeep.query.records import Record
-    from tracekeep.query.schema import Schema
-    from tracekeep.query.search import SearchResult
+    from tracekeep.query.search.hits import SearchResult
     from tracekeep.query.sessions import Session, SessionList
-    from tracekeep.query.sql import Parameters, SqlResult
-    from tracekeep.query.stats import Stats
+    from tracekeep.query.sql.named import NamedQuery
+    from tracekeep.query.sql.running import Parameters, SqlResult
+    from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import Status
-    from tracekeep.query.transcript import Transcript
-    from tracekeep.query.usage import ModelCalls, Usage
+    from tracekeep.query.totals.stats import Stats
+    from tracekeep.query.totals.usage import ModelCalls, Usage
     from tracekeep.query.when import When
+    from tracekeep.sync.freshness import Freshness
+    from tracekeep.sync.report import Progress, SyncReport
 
 _LARGEST_BOUND = 10**15
 _CHECK_SECONDS = 60
@@ -43,7 +43,7 @@ class Asking(OpenFolder):
 
     def freshness(self) -> Freshness:
         """Whether there is history that the index lacks."""
-        from tracekeep.keep.freshness import read_freshness
+        from tracekeep.sync.freshness import read_freshness
 
         with self._reading() as db:
             return read_freshness(self.folder, db)
@@ -52,8 +52,8 @@ class Asking(OpenFolder):
         self, seconds: float | None = None, *, progress: Progress | None = None
     ) -> SyncReport:
         """Sync for about that long. If another process is writing, raise `BusyError` at once."""
-        from tracekeep.keep.report import Effort
-        from tracekeep.keep.sync import catch_up
+        from tracekeep.sync.report import Effort
+        from tracekeep.sync.run import catch_up
 
         self.close()
         return catch_up(self.folder, Effort(progress, seconds))
@@ -107,10 +107,10 @@ class Asking(OpenFolder):
         shown with `context` Items on each side. `tree` adds its forks' and subagents' Items. A
         `budget` of tokens shortens and drops Items, and `left_out` then says which.
         """
-        from tracekeep.query.budget import read_within
-        from tracekeep.query.excerpt import chosen_items
+        from tracekeep.query.reading.budget import read_within
+        from tracekeep.query.reading.excerpt import chosen_items
+        from tracekeep.query.reading.transcript import read_transcript
         from tracekeep.query.sessions import find_session
-        from tracekeep.query.transcript import read_transcript
 
         with self._asking(context=context) as db:
             found = find_session(db, session)
@@ -144,8 +144,8 @@ class Asking(OpenFolder):
         With `substring` or `regex` the text itself is read, for at most `timeout` seconds. A
         `limit` of 0 gives every match, repeats too.
         """
-        from tracekeep.query.candidates import Filters
-        from tracekeep.query.search import search
+        from tracekeep.query.search.candidates import Filters
+        from tracekeep.query.search.hits import search
         from tracekeep.query.sessions import Scope
 
         if substring and regex:
@@ -176,7 +176,7 @@ class Asking(OpenFolder):
         A Session counts with its subagents. A `limit` keeps the latest or the costliest rows.
         """
         from tracekeep.query.sessions import Scope
-        from tracekeep.query.usage import read_usage
+        from tracekeep.query.totals.usage import read_usage
 
         with self._asking(limit=limit) as db:
             return read_usage(db, by, Scope(runtime, project, since, until, session), model, limit)
@@ -199,7 +199,7 @@ class Asking(OpenFolder):
         The costliest are first. The key of a row that has none is "unknown".
         """
         from tracekeep.query.sessions import Scope
-        from tracekeep.query.usage import read_calls
+        from tracekeep.query.totals.usage import read_calls
 
         scope = Scope(runtime, project, since, until, session)
         with self._asking(limit=limit) as db:
@@ -218,7 +218,7 @@ class Asking(OpenFolder):
     ) -> Stats:
         """Tools, programs and edited files by `count`, `failures` or `time`, and how Loops went."""
         from tracekeep.query.sessions import Scope
-        from tracekeep.query.stats import read_stats
+        from tracekeep.query.totals.stats import read_stats
 
         with self._asking(limit=limit) as db:
             return read_stats(db, Scope(runtime, project, since, until, session), sort, limit)
@@ -247,7 +247,7 @@ class Asking(OpenFolder):
         timeout: float = 30,
     ) -> SqlResult:
         """Run one read-only statement. A `limit` of 0 lifts the bounds on rows and bytes."""
-        from tracekeep.query.sql import run_sql
+        from tracekeep.query.sql.running import run_sql
 
         with self._faults():
             self._warn_if_behind()
@@ -255,19 +255,19 @@ class Asking(OpenFolder):
 
     def named_queries(self) -> list[NamedQuery]:
         """Those that are shipped, and the `.sql` files in the data folder's `queries`."""
-        from tracekeep.query.named import named_queries
+        from tracekeep.query.sql.named import named_queries
 
         return named_queries(self.folder)
 
     def named_query(self, name: str) -> NamedQuery:
-        from tracekeep.query.named import named_query
+        from tracekeep.query.sql.named import named_query
 
         return named_query(self.folder, name)
 
     @staticmethod
     def schema(*relations: str) -> Schema:
         """The SQL relations' columns, with example queries."""
-        from tracekeep.query.schema import describe
+        from tracekeep.query.sql.schema import describe
 
         return describe(*relations)
 

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from tracekeep.keep.backup import BackupReport
     from tracekeep.keep.forget import ForgetReport
     from tracekeep.keep.importing import ImportReport
-    from tracekeep.keep.report import Progress, SyncReport
     from tracekeep.keep.restore import RestoreReport
     from tracekeep.query.when import When
+    from tracekeep.sync.report import Progress, SyncReport
 
 
 class Keeping(OpenFolder):
@@ -29,8 +29,8 @@ class Keeping(OpenFolder):
 
         With none: the runtimes' standard folders and the remembered ones.
         """
-        from tracekeep.keep.report import Effort
-        from tracekeep.keep.sync import sync
+        from tracekeep.sync.report import Effort
+        from tracekeep.sync.run import sync
 
         self.close()
         return sync(self.folder, paths, Effort(progress))
@@ -42,20 +42,20 @@ class Keeping(OpenFolder):
         stop: threading.Event | None = None,
     ) -> None:
         """Sync whenever a trace changes, until `stop` is set."""
-        from tracekeep.keep.watch import watch
+        from tracekeep.sync.watch import watch
 
         watch(self.folder, paths, on_sync, stop)
 
     def remove_folder(self, path: StrPath) -> None:
         """Stop syncing a remembered folder. What was captured from it stays."""
-        from tracekeep.keep.sync import remove_folder
+        from tracekeep.sync.run import remove_folder
 
         remove_folder(self.folder, path)
 
     def rebuild(self, *, progress: Progress | None = None) -> SyncReport:
         """Derive the index anew from the archive alone."""
-        from tracekeep.keep.report import Effort
-        from tracekeep.keep.sync import rebuild
+        from tracekeep.sync.report import Effort
+        from tracekeep.sync.run import rebuild
 
         self.close()
         return rebuild(self.folder, Effort(progress))
@@ -86,7 +86,7 @@ class Keeping(OpenFolder):
         Of the ledger, `records` also takes its ids, and `content` the hashes of payloads.
         """
         from tracekeep.keep.forget import Selection, forget
-        from tracekeep.keep.report import Effort
+        from tracekeep.sync.report import Effort
 
         self.close()
         selection = Selection(sessions, project, older_than, subagents, records, secret, content)
@@ -104,7 +104,7 @@ class Keeping(OpenFolder):
     def import_archive(self, path: StrPath, *, progress: Progress | None = None) -> ImportReport:
         """Merge a backup, or another machine's data folder, doubling nothing."""
         from tracekeep.keep.importing import import_archive
-        from tracekeep.keep.report import Effort
+        from tracekeep.sync.report import Effort
 
         self.close()
         return import_archive(self.folder, Path(path), Effort(progress))

@@ -12,7 +12,7 @@ from tracekeep.folder import StrPath
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Ledger
-    from tracekeep.ledger.key_texts import Given
+    from tracekeep.ledger.signing.key_texts import Given
     from tracekeep.proving.findings import AuditReport, Finding
     from tracekeep.proving.publish import PublishReport
     from tracekeep.proving.session_prover import ProofSummary

@@ -62,7 +62,7 @@ class Sharing(OpenFolder):
         from tracekeep.export import PARQUET
         from tracekeep.export.files import export
         from tracekeep.query.masked.screened import open_for_export
-        from tracekeep.query.runs import read_runs
+        from tracekeep.query.reading.runs import read_runs
         from tracekeep.query.sessions import Scope, with_subagents
 
         self._allow_exact_text(not masked)

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from tracekeep.batch.report import BatchReport
 from tracekeep.errors import InvalidInputError, lacking_extra
 from tracekeep.folder import StrPath
-from tracekeep.keep.report import Progress
+from tracekeep.sync.report import Progress
 
 __all__ = ["BatchReport", "index_traces"]
 
@@ -42,7 +42,7 @@ def index_traces(
     from tracekeep.batch.job import Job, recipe
     from tracekeep.export.parquet.columns import Content
     from tracekeep.export.parquet.location import Location
-    from tracekeep.keep.report import Effort
+    from tracekeep.sync.report import Effort
 
     content = Content(text, masked or not text)
     job = Job(Location(input), Location(output), content, recipe(content))

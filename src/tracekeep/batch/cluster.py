@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from tracekeep.batch.job import Job, check_worker
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.keep.workers import Lost
+from tracekeep.sync.workers import Lost
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -18,10 +18,10 @@ from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.writer import DataFile
-from tracekeep.keep.jobs import TASK_BYTES
-from tracekeep.keep.report import Effort, FileProblem
-from tracekeep.keep.workers import Lost
 from tracekeep.model.ids import STRIDE
+from tracekeep.sync.jobs import TASK_BYTES
+from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.workers import Lost
 
 _SMALLEST_PART, _LARGEST_PART = 16 << 20, 256 << 20
 # Several parts for each core, so that none waits long for the last.

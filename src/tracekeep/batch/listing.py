@@ -17,7 +17,7 @@ from tracekeep.export.parquet.dataset import REQUESTS_AT_ONCE
 from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import PRIVATE, is_ours
 from tracekeep.folder import printable
-from tracekeep.keep.discovery import is_database, is_named_like_a_trace
+from tracekeep.sync.discovery import is_database, is_named_like_a_trace
 
 # An SQLite database's latest rows may be in this file beside it.
 LOG_SUFFIX = "-wal"

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tracekeep.batch.listing import LOG_SUFFIX
 from tracekeep.export.parquet.location import Location
-from tracekeep.keep.discovery import is_database, may_be_trace
+from tracekeep.sync.discovery import is_database, may_be_trace
 
 _PIECE_BYTES = 8 << 20
 

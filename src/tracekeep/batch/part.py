@@ -16,11 +16,11 @@ from tracekeep.evidence.files import file_of
 from tracekeep.evidence.store import Evidence
 from tracekeep.export.parquet.relations import open_for, write_relations
 from tracekeep.index.store import open_index
-from tracekeep.keep.archiving import Archiving
-from tracekeep.keep.indexing import check_index, update_index
-from tracekeep.keep.report import Effort, SyncReport
-from tracekeep.keep.workers import Workers
 from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.sync.archiving import Archiving
+from tracekeep.sync.indexing import check_index, update_index
+from tracekeep.sync.report import Effort, SyncReport
+from tracekeep.sync.workers import Workers
 
 
 class Indexed(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from tracekeep.batch.job import InputFile
 from tracekeep.batch.receipts import Group, Receipt
 from tracekeep.database import connect
-from tracekeep.keep.jobs import TASK_BYTES
+from tracekeep.sync.jobs import TASK_BYTES
 
 _SCHEMA = """
 PRAGMA journal_mode = off;

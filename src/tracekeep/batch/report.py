@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tracekeep.keep.report import FileProblem
+from tracekeep.sync.report import FileProblem
 
 MOST_LISTED = 1000
 

@@ -107,7 +107,7 @@ def chosen_trust() -> "Trust":
 
 def chosen_place() -> tuple[str | Path, Path | None]:
     """Return where the ledger is and, if that does not tell, its key file."""
-    from tracekeep.ledger import location
+    from tracekeep.ledger.storage import location
 
     folder, meta = chosen_folder(), click.get_current_context().meta
     url = meta.get("ledger.ledger", os.environ.get(URL_VARIABLE) or None)

@@ -9,7 +9,7 @@ from tracekeep.cli.options import data_option
 from tracekeep.errors import TracekeepError
 from tracekeep.inert import inert
 
-# Help section -> command -> the module of this package that defines `<command>_command`.
+# Help section -> command -> the module in `commands` that defines `<command>_command`.
 SECTIONS: dict[str, dict[str, str]] = {
     "Capture": {
         "sync": "sync",
@@ -62,10 +62,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in MODULES:
             return None
-        module = import_module(f"tracekeep.cli.{MODULES[cmd_name]}")
+        module = import_module(f"tracekeep.cli.commands.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         if ctx.resilient_parsing:  # A shell is asking what could come next.
-            from tracekeep.cli.completion import add_completers
+            from tracekeep.cli.commands.completion import add_completers
 
             add_completers(command)
         return command

@@ -9,7 +9,7 @@ import click
 
 from tracekeep.cli import phrases
 from tracekeep.cli.output import notice
-from tracekeep.keep.report import Progress
+from tracekeep.sync.report import Progress
 
 _BAR_WIDTH = 24
 _REDRAW_SECONDS = 0.1

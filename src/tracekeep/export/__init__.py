@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from tracekeep.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from tracekeep.query.runs import Run
+    from tracekeep.query.reading.runs import Run
 
 
 class Format(NamedTuple):

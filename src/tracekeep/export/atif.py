@@ -9,8 +9,8 @@ import msgspec
 from tracekeep.export.members import Json, call_id, present, tool_name
 from tracekeep.export.steps import AGENT, PROSE, SYSTEM, Step, steps_of
 from tracekeep.model import roles
-from tracekeep.query.runs import ModelCall, Run, cost_of, is_call
-from tracekeep.query.transcript import Item
+from tracekeep.query.reading.runs import ModelCall, Run, cost_of, is_call
+from tracekeep.query.reading.transcript import Item
 
 SCHEMA_VERSION = "ATIF-v1.8"
 

@@ -12,7 +12,7 @@ from tracekeep.export import PARQUET, Format, choose_format
 from tracekeep.export.report import ExportReport
 from tracekeep.export.uris import is_uri
 from tracekeep.folder import StrPath
-from tracekeep.query.runs import Run
+from tracekeep.query.reading.runs import Run
 
 
 def export(

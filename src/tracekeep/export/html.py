@@ -7,7 +7,7 @@ from itertools import chain
 from typing import BinaryIO
 
 from tracekeep.pages.rendering import stylesheet, templates
-from tracekeep.query.runs import Run
+from tracekeep.query.reading.runs import Run
 
 
 def write(runs: Iterable[Run], out: BinaryIO) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from tracekeep.query.runs import Run
+from tracekeep.query.reading.runs import Run
 
 VERSION = 1
 

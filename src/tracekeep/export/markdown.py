@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from tracekeep.inert import plain
 from tracekeep.model import roles
 from tracekeep.pages import wording
-from tracekeep.query.runs import Run, is_call
-from tracekeep.query.transcript import Item
+from tracekeep.query.reading.runs import Run, is_call
+from tracekeep.query.reading.transcript import Item
 
 _FOLDED_FROM_LINES = 12
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$]")

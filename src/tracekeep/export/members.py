@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tracekeep.query.runs import is_call
-from tracekeep.query.transcript import Item
+from tracekeep.query.reading.runs import is_call
+from tracekeep.query.reading.transcript import Item
 
 Json = dict[str, Any]
 

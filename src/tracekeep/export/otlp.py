@@ -6,7 +6,7 @@ from typing import BinaryIO
 import msgspec
 
 from tracekeep.export.spans import request_of
-from tracekeep.query.runs import Run
+from tracekeep.query.reading.runs import Run
 
 
 def write(runs: Iterable[Run], out: BinaryIO) -> None:

@@ -15,8 +15,8 @@ from tracekeep.export.members import Json, call_id, present, tool_name
 from tracekeep.export.otlp_values import key_values, nanoseconds
 from tracekeep.export.steps import AGENT, PROSE, USER, Step, steps_of
 from tracekeep.model import roles
-from tracekeep.query.runs import ModelCall, Run, is_call
-from tracekeep.query.transcript import Item, Loop
+from tracekeep.query.reading.runs import ModelCall, Run, is_call
+from tracekeep.query.reading.transcript import Item, Loop
 
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2

@@ -6,8 +6,8 @@ from collections import defaultdict
 from msgspec import Struct
 
 from tracekeep.model import roles
-from tracekeep.query.runs import ModelCall, Run, is_call, is_input
-from tracekeep.query.transcript import Item, Loop
+from tracekeep.query.reading.runs import ModelCall, Run, is_call, is_input
+from tracekeep.query.reading.transcript import Item, Loop
 
 USER, AGENT, SYSTEM = "user", "agent", "system"
 PROSE = (roles.COMMENTARY, roles.FINAL_ANSWER)

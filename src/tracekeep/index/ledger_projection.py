@@ -15,7 +15,7 @@ from tracekeep.index.lines import ERASED, TOO_DEEP, Oddity, read_line
 from tracekeep.index.session_row import session_row
 from tracekeep.index.writer import IndexWriter
 from tracekeep.ledger import LedgerReader, StoredRecord, content_value
-from tracekeep.ledger.content import SPILLABLE, SPILLED, ref_slots
+from tracekeep.ledger.records.content import SPILLABLE, SPILLED, ref_slots
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.runtimes.ledger_reader import CycleReader

@@ -1,1 +1,1 @@
-"""Everything that writes the data folder: capture, projection, erasure and copies."""
+"""Getting captured history back, copying it, and erasing it."""

@@ -12,8 +12,8 @@ from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import create_folder, printable
-from tracekeep.keep.freshness import BACKUP_STAMP
 from tracekeep.ledger import LedgerAdmin, LedgerReader
+from tracekeep.sync.freshness import BACKUP_STAMP
 
 
 class BackupReport(Struct):

@@ -21,14 +21,14 @@ from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.keep.forget_ledger import LedgerErasure
 from tracekeep.keep.forget_versions import other_versions
-from tracekeep.keep.indexing import update_index
-from tracekeep.keep.report import Effort
-from tracekeep.keep.sync import capture_known, writing
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
 from tracekeep.query import sessions as finder
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 from tracekeep.query.when import When, moment
+from tracekeep.sync.indexing import update_index
+from tracekeep.sync.report import Effort
+from tracekeep.sync.run import capture_known, writing
 
 SHORTEST_SECRET = 4
 # How much of an Item's text is looked for, to tell which other Records repeat it.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin, LedgerReader
 from tracekeep.ledger.erasure import Erased
-from tracekeep.ledger.location import is_attached
+from tracekeep.ledger.storage.location import is_attached
 from tracekeep.model.ids import FIRST_LEDGER_RECORD
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader

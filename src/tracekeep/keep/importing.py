@@ -14,11 +14,11 @@ from tracekeep.evidence.schema import FILE_NAME, FORMAT
 from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence
 from tracekeep.keep.backup import is_backup
-from tracekeep.keep.indexing import check_index
-from tracekeep.keep.report import Effort
-from tracekeep.keep.sync import writing
 from tracekeep.ledger import LedgerAdmin
-from tracekeep.ledger.location import attached_url
+from tracekeep.ledger.storage.location import attached_url
+from tracekeep.sync.indexing import check_index
+from tracekeep.sync.report import Effort
+from tracekeep.sync.run import writing
 
 _LEDGER = "ledger.db"
 

@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tracekeep.errors import TracekeepError
-from tracekeep.keep.report import Effort
-from tracekeep.ledger import location
 from tracekeep.ledger.reader import LedgerReader
+from tracekeep.ledger.storage import location
+from tracekeep.sync.report import Effort
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
             refuse_if_silent(folder)
             reader = stack.enter_context(LedgerReader(folder))
             if location.has_frozen_file(folder):
-                from tracekeep.ledger.frozen import follow_erasures
+                from tracekeep.ledger.storage.frozen import follow_erasures
 
                 follow_erasures(folder)
         except TracekeepError as error:
@@ -28,7 +28,7 @@ def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
 
 def refuse_if_silent(folder: Path) -> None:
     if location.is_attached(folder):
-        from tracekeep.ledger import probe
+        from tracekeep.ledger.storage import probe
 
         probe.refuse_if_silent(folder)
 

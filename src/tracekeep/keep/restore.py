@@ -21,13 +21,13 @@ from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
 from tracekeep.index.store import CORRUPTION
-from tracekeep.keep.report import Effort, FileProblem
-from tracekeep.keep.sync import rebuild
 from tracekeep.query import sessions as finder
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.run import rebuild
 
 _UNSAFE = re.compile(r'[\0-\x1f\\:*?"<>|]' if os.name == "nt" else r"\0")
 

@@ -12,11 +12,9 @@ if TYPE_CHECKING:
     from tracekeep.ledger.anchors.model import Outcome as Outcome
     from tracekeep.ledger.anchors.schedule import anchoring as anchoring
     from tracekeep.ledger.anchors.trust import Trust as Trust
-    from tracekeep.ledger.client import Ledger as Ledger
-    from tracekeep.ledger.content import content_refs as content_refs
-    from tracekeep.ledger.content import content_value as content_value
-    from tracekeep.ledger.cycle import Cycle as Cycle
-    from tracekeep.ledger.documents import read_batches as read_batches
+    from tracekeep.ledger.client.cycle import Cycle as Cycle
+    from tracekeep.ledger.client.ledger import Ledger as Ledger
+    from tracekeep.ledger.client.tools import tool as tool
     from tracekeep.ledger.erasure import Erased as Erased
     from tracekeep.ledger.erasure import Matches as Matches
     from tracekeep.ledger.errors import AnchorError as AnchorError
@@ -36,24 +34,26 @@ if TYPE_CHECKING:
     from tracekeep.ledger.model import Agent as Agent
     from tracekeep.ledger.model import Owner as Owner
     from tracekeep.ledger.model import TreeProof as TreeProof
-    from tracekeep.ledger.proof_files import open_proof as open_proof
-    from tracekeep.ledger.proof_files import save_proof as save_proof
-    from tracekeep.ledger.proof_files import score_proof as score_proof
-    from tracekeep.ledger.proof_files import verify as verify
+    from tracekeep.ledger.proofs.files import open_proof as open_proof
+    from tracekeep.ledger.proofs.files import save_proof as save_proof
+    from tracekeep.ledger.proofs.files import score_proof as score_proof
+    from tracekeep.ledger.proofs.files import verify as verify
+    from tracekeep.ledger.proofs.report import Anchored as Anchored
+    from tracekeep.ledger.proofs.report import Fault as Fault
+    from tracekeep.ledger.proofs.report import Report as Report
+    from tracekeep.ledger.proofs.verifier import Opened as Opened
+    from tracekeep.ledger.proofs.verifier import ProvenRecord as ProvenRecord
+    from tracekeep.ledger.proofs.why import Explanation as Explanation
+    from tracekeep.ledger.proofs.why import explain as explain
     from tracekeep.ledger.reader import Erasure as Erasure
     from tracekeep.ledger.reader import LedgerReader as LedgerReader
     from tracekeep.ledger.reader import StoredRecord as StoredRecord
-    from tracekeep.ledger.record import links_of as links_of
-    from tracekeep.ledger.report import Anchored as Anchored
-    from tracekeep.ledger.report import Fault as Fault
-    from tracekeep.ledger.report import Report as Report
+    from tracekeep.ledger.records.checking import links_of as links_of
+    from tracekeep.ledger.records.content import content_refs as content_refs
+    from tracekeep.ledger.records.content import content_value as content_value
+    from tracekeep.ledger.records.documents import read_batches as read_batches
     from tracekeep.ledger.scoring.model import Score as Score
     from tracekeep.ledger.scoring.scorer import score as score
-    from tracekeep.ledger.tools import tool as tool
-    from tracekeep.ledger.verifier import Opened as Opened
-    from tracekeep.ledger.verifier import ProvenRecord as ProvenRecord
-    from tracekeep.ledger.why import Explanation as Explanation
-    from tracekeep.ledger.why import explain as explain
 
 # Names load on first use, so that a caller pays only for what it calls.
 _EXPORTS = {
@@ -63,10 +63,10 @@ _EXPORTS = {
     "anchors.model": ("Endpoint", "Outcome"),
     "anchors.schedule": ("anchoring",),
     "anchors.trust": ("Trust",),
-    "client": ("Ledger",),
-    "content": ("content_refs", "content_value"),
-    "cycle": ("Cycle",),
-    "documents": ("read_batches",),
+    "client.ledger": ("Ledger",),
+    "records.content": ("content_refs", "content_value"),
+    "client.cycle": ("Cycle",),
+    "records.documents": ("read_batches",),
     "erasure": ("Erased", "Matches"),
     "errors": (
         "AnchorError",
@@ -84,15 +84,15 @@ _EXPORTS = {
     ),
     "log": ("Log",),
     "model": ("Ack", "Agent", "Owner", "TreeProof"),
-    "proof_files": ("open_proof", "save_proof", "score_proof", "verify"),
+    "proofs.files": ("open_proof", "save_proof", "score_proof", "verify"),
     "reader": ("Erasure", "LedgerReader", "StoredRecord"),
-    "record": ("links_of",),
-    "report": ("Anchored", "Fault", "Report"),
+    "records.checking": ("links_of",),
+    "proofs.report": ("Anchored", "Fault", "Report"),
     "scoring.model": ("Score",),
     "scoring.scorer": ("score",),
-    "tools": ("tool",),
-    "verifier": ("Opened", "ProvenRecord"),
-    "why": ("Explanation", "explain"),
+    "client.tools": ("tool",),
+    "proofs.verifier": ("Opened", "ProvenRecord"),
+    "proofs.why": ("Explanation", "explain"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

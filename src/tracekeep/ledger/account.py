@@ -6,14 +6,15 @@ from contextlib import contextmanager
 import msgspec
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.ledger import directory, merkle
-from tracekeep.ledger.content import Content, Fields
+from tracekeep.ledger import directory
 from tracekeep.ledger.errors import ErasedError, InvalidRecordError
-from tracekeep.ledger.ids import id_text, is_uuid
 from tracekeep.ledger.log import Commit, Log
 from tracekeep.ledger.model import Agent, AgentChanges, ProofRequest, Result, Submission, TreeProof
 from tracekeep.ledger.owners import LOCAL, checked_name, ensure_owner
-from tracekeep.ledger.store import AgentRow, ContentRow, Entry, Transaction, View
+from tracekeep.ledger.records.content import Content, Fields
+from tracekeep.ledger.records.ids import id_text, is_uuid
+from tracekeep.ledger.signing import merkle
+from tracekeep.ledger.storage.store import AgentRow, ContentRow, Entry, Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
 _COMMIT_RECORDS = 1000  # Other processes get their turn between the commits of a long batch.
@@ -145,7 +146,7 @@ class Account:
         return self._tree_proof(merkle.prove_consistency, agent, old_size, size)
 
     def proof(self, request: ProofRequest) -> Iterator[bytes]:
-        from tracekeep.ledger.prover import proof_lines
+        from tracekeep.ledger.proofs.prover import proof_lines
 
         with self.log.store.reading() as view:
             yield from proof_lines(view, self.owner, request)

@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath, create_folder, data_folder
-from tracekeep.ledger import erasure, frozen, keyfile, location, move, sqlite_store
+from tracekeep.ledger import erasure, move
 from tracekeep.ledger.files import replacing
 from tracekeep.ledger.log import Log
-from tracekeep.ledger.note import Checkpoint, Signer, Verifier
 from tracekeep.ledger.owners import Owners
-from tracekeep.ledger.store import AgentRow, Transaction
+from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
+from tracekeep.ledger.storage import frozen, location, sqlite_store
+from tracekeep.ledger.storage.store import AgentRow, Transaction
 from tracekeep.model.names import SEALS
 
 _EARLIER_SIGNATURES = 15  # Other verifiers need accept no more than 16 on a note.

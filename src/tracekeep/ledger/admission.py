@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from tracekeep.ledger.errors import AuthError, ConflictError, InvalidRecordError
-from tracekeep.ledger.ids import id_text
-from tracekeep.ledger.leaf import agent_message
 from tracekeep.ledger.model import Ack, Submission
-from tracekeep.ledger.note import Verifier
-from tracekeep.ledger.record import Record, links_of, same_record
-from tracekeep.ledger.store import AgentRow, Entry, View
+from tracekeep.ledger.records.checking import Record, links_of, same_record
+from tracekeep.ledger.records.ids import id_text
+from tracekeep.ledger.signing.leaf import agent_message
+from tracekeep.ledger.signing.note import Verifier
+from tracekeep.ledger.storage.store import AgentRow, Entry, View
 
 # Who submits (an owner's number, or None for the ledger's operator), and what.
 Request = tuple[int | None, Submission]

@@ -11,11 +11,11 @@ from msgspec import Meta, Struct
 
 from tracekeep.errors import NotFoundError
 from tracekeep.ledger.directory import find_agent
-from tracekeep.ledger.ids import now_ms
 from tracekeep.ledger.log import Commit, Log
 from tracekeep.ledger.model import Name
 from tracekeep.ledger.owners import checked_name, describe_owner
-from tracekeep.ledger.store import OwnerRow, View
+from tracekeep.ledger.records.ids import now_ms
+from tracekeep.ledger.storage.store import OwnerRow, View
 
 _PAGE = 1000
 

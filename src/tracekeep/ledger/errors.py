@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, TracekeepError
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.report import Report
+    from tracekeep.ledger.proofs.report import Report
 
 
 class InvalidRecordError(InvalidInputError):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
-from tracekeep.ledger.limits import MIB
+from tracekeep.ledger.records.limits import MIB
 
 
 def read_lines(path: StrPath) -> list[str]:

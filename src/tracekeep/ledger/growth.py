@@ -4,14 +4,14 @@ import os
 from typing import NamedTuple
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger import leaf
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.errors import BehindAnchorError
-from tracekeep.ledger.ids import now_ms
-from tracekeep.ledger.merkle import HASH_BYTES, Frontier, leaf_hash
-from tracekeep.ledger.note import Checkpoint, Verifier, origin_of
-from tracekeep.ledger.record import Record
-from tracekeep.ledger.store import AgentRow, Entry, View
+from tracekeep.ledger.records.checking import Record
+from tracekeep.ledger.records.ids import now_ms
+from tracekeep.ledger.signing import leaf
+from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, leaf_hash
+from tracekeep.ledger.signing.note import Checkpoint, Verifier, origin_of
+from tracekeep.ledger.storage.store import AgentRow, Entry, View
 from tracekeep.ledger.tree import StoredTree, cycle_salt
 
 

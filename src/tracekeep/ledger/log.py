@@ -11,10 +11,8 @@ from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
-from tracekeep.ledger import keyfile, leaf, location
 from tracekeep.ledger.admission import Admission, Request, ack_for
 from tracekeep.ledger.anchors import guard
-from tracekeep.ledger.content import Fields, encode_json
 from tracekeep.ledger.errors import (
     AuthError,
     BehindAnchorError,
@@ -23,12 +21,15 @@ from tracekeep.ledger.errors import (
     SigningKeyError,
 )
 from tracekeep.ledger.growth import Growth, Head, read_head, refuse_if_rewound
-from tracekeep.ledger.ids import new_id, now_ms
 from tracekeep.ledger.model import Ack, Result
-from tracekeep.ledger.note import Signer, Verifier, sign_checkpoint
-from tracekeep.ledger.record import Record, parse_record
-from tracekeep.ledger.sqlite_store import COPIED
-from tracekeep.ledger.store import AgentRow, Entry, Store, Transaction, View
+from tracekeep.ledger.records.checking import Record, parse_record
+from tracekeep.ledger.records.content import Fields, encode_json
+from tracekeep.ledger.records.ids import new_id, now_ms
+from tracekeep.ledger.signing import keyfile, leaf
+from tracekeep.ledger.signing.note import Signer, Verifier, sign_checkpoint
+from tracekeep.ledger.storage import location
+from tracekeep.ledger.storage.sqlite_store import COPIED
+from tracekeep.ledger.storage.store import AgentRow, Entry, Store, Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.ledger.content import Content
-from tracekeep.ledger.record import Record
+from tracekeep.ledger.records.checking import Record
+from tracekeep.ledger.records.content import Content
 
 Name = Annotated[str, Meta(min_length=1, max_length=128)]
 Line = Annotated[str, Meta(max_length=2048)]

@@ -7,14 +7,15 @@ from typing import Any
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.folder import StrPath
-from tracekeep.ledger import keyfile, location
 from tracekeep.ledger.files import read_lines
-from tracekeep.ledger.limits import MIB
 from tracekeep.ledger.log import Log
-from tracekeep.ledger.note import Checkpoint
-from tracekeep.ledger.sqlite_store import FILE_NAME, MOVED, SqliteStore
-from tracekeep.ledger.store import AgentRow, View
-from tracekeep.ledger.tables import COLUMNS, Tables
+from tracekeep.ledger.records.limits import MIB
+from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.storage import location
+from tracekeep.ledger.storage.sqlite_store import FILE_NAME, MOVED, SqliteStore
+from tracekeep.ledger.storage.store import AgentRow, View
+from tracekeep.ledger.storage.tables import COLUMNS, Tables
 
 
 def move(folder: Path, key_file: StrPath | None, url: str) -> int:

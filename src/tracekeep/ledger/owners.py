@@ -8,10 +8,10 @@ import msgspec
 
 from tracekeep.errors import NotFoundError
 from tracekeep.ledger.errors import AuthError, InvalidRecordError
-from tracekeep.ledger.ids import new_id, now_ms
 from tracekeep.ledger.model import Name, NewOwner, Owner, OwnerChanges
-from tracekeep.ledger.record import check_shape
-from tracekeep.ledger.store import OwnerRow, Store, Transaction, View
+from tracekeep.ledger.records.checking import check_shape
+from tracekeep.ledger.records.ids import new_id, now_ms
+from tracekeep.ledger.storage.store import OwnerRow, Store, Transaction, View
 
 # The owner of what is written without a server. It has no API key until one is asked for.
 LOCAL = "local"

@@ -6,10 +6,10 @@ from itertools import takewhile
 from typing import NamedTuple, Self
 
 from tracekeep.folder import StrPath
-from tracekeep.ledger.ids import id_text
-from tracekeep.ledger.leaf import NOTICE, Leaf
-from tracekeep.ledger.location import open_store
-from tracekeep.ledger.store import AgentRow, Entry
+from tracekeep.ledger.records.ids import id_text
+from tracekeep.ledger.signing.leaf import NOTICE, Leaf
+from tracekeep.ledger.storage.location import open_store
+from tracekeep.ledger.storage.store import AgentRow, Entry
 from tracekeep.ledger.tree import all_entries
 
 

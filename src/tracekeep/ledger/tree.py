@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger.merkle import HASH_BYTES
-from tracekeep.ledger.store import AgentRow, Entry, View
+from tracekeep.ledger.signing.merkle import HASH_BYTES
+from tracekeep.ledger.storage.store import AgentRow, Entry, View
 
 _PAGE = 256
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from tracekeep.inert import plain
 from tracekeep.pages import wording
-from tracekeep.query.transcript import Item
+from tracekeep.query.reading.transcript import Item
 
 _MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
 _WEB_LINK = re.compile("https?://", re.IGNORECASE).match

@@ -6,9 +6,9 @@ from typing import Any
 from tracekeep.figures import cost as cost
 from tracekeep.figures import duration
 from tracekeep.model import roles
-from tracekeep.query.runs import Run, cost_of, is_call, is_input
+from tracekeep.query.reading.runs import Run, cost_of, is_call, is_input
+from tracekeep.query.reading.transcript import Item, Loop, Section
 from tracekeep.query.sessions import Session
-from tracekeep.query.transcript import Item, Loop, Section
 
 # Longer text is shown as it is: parsing it as Markdown would take too long.
 LONGEST_PROSE = 100_000

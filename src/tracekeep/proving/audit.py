@@ -13,17 +13,17 @@ from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import printable
-from tracekeep.keep.report import Effort
-from tracekeep.keep.sealing import record_id_of
-from tracekeep.keep.sync import sync, writing
-from tracekeep.ledger.location import has_ledger
+from tracekeep.ledger.storage.location import has_ledger
 from tracekeep.proving.audit_archive import ArchiveAudit
 from tracekeep.proving.audit_files import FileAudit
 from tracekeep.proving.findings import ARCHIVE, CHANGED, CUT, EDITED, FAILURES, AuditReport, Finding
 from tracekeep.proving.signed import Signed
+from tracekeep.sync.report import Effort
+from tracekeep.sync.run import sync, writing
+from tracekeep.sync.sealing import record_id_of
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.key_texts import Given
+    from tracekeep.ledger.signing.key_texts import Given
 
 _DAMAGED = "damaged"
 

@@ -11,10 +11,10 @@ from tracekeep.evidence import seals
 from tracekeep.evidence.generations import lone_fingerprint
 from tracekeep.evidence.store import Evidence, StoredFrame
 from tracekeep.folder import printable
-from tracekeep.keep.sealing import record_id_of
-from tracekeep.ledger.merkle import Frontier, leaf_hash
+from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.proving.findings import ARCHIVE, LEDGER, AuditReport, Finding
 from tracekeep.proving.signed import Signed, Statement
+from tracekeep.sync.sealing import record_id_of
 
 
 class ArchiveAudit:

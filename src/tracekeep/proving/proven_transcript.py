@@ -13,15 +13,15 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.frames import pack
 from tracekeep.evidence.store import Evidence
-from tracekeep.keep.indexing import check_index, update_index
-from tracekeep.keep.report import Effort
-from tracekeep.keep.workers import Workers
 from tracekeep.model import roles
 from tracekeep.proving.session_verifier import ProvenLine, SessionReport
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.reading.transcript import Item, Section, Transcript, read_transcript
 from tracekeep.query.sessions import select_sessions
-from tracekeep.query.transcript import Item, Section, Transcript, read_transcript
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.sync.indexing import check_index, update_index
+from tracekeep.sync.report import Effort
+from tracekeep.sync.workers import Workers
 
 
 def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transcript:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from tracekeep import secrets
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger import ConflictError, Ledger
-from tracekeep.ledger.limits import LINKS
+from tracekeep.ledger.records.limits import LINKS
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.names import published_cycles

@@ -1,7 +1,7 @@
 """The lines of a proof of raw Records. docs/seals.md describes the bytes."""
 
-from tracekeep.ledger.merkle import HASH_BYTES
-from tracekeep.ledger.proof import End, Hash, Line, Payload, Place, Salt
+from tracekeep.ledger.proofs.lines import End, Hash, Line, Payload, Place, Salt
+from tracekeep.ledger.signing.merkle import HASH_BYTES
 
 VERSION = 1
 HEADER = "tracekeep.session_proof"

@@ -12,17 +12,17 @@ from tracekeep import secrets
 from tracekeep.errors import NotFoundError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
-from tracekeep.keep.sealing import record_id_of
 from tracekeep.ledger import Ledger
-from tracekeep.ledger.merkle import SubtreeReader, node_hash, prove_inclusion
-from tracekeep.ledger.proof import End, Line, encode_line
+from tracekeep.ledger.proofs.lines import End, Line, encode_line
+from tracekeep.ledger.signing.merkle import SubtreeReader, node_hash, prove_inclusion
 from tracekeep.model.ids import STRIDE
 from tracekeep.proving import session_lines as lines
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
+from tracekeep.sync.sealing import record_id_of
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.key_texts import Given
+    from tracekeep.ledger.signing.key_texts import Given
 
 _WITNESSES = "SELECT value FROM items, json_each(record_ids) WHERE {} = ?1"
 

@@ -15,12 +15,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tracekeep.evidence import seals
-from tracekeep.ledger import verifier
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.merkle import HASH_BYTES, check_inclusion, leaf_hash
-from tracekeep.ledger.proof import Line
-from tracekeep.ledger.proof_reader import UNREADABLE, ProofReader, Stop
-from tracekeep.ledger.report import LEVELS, Fault, Level, Report
+from tracekeep.ledger.proofs import verifier
+from tracekeep.ledger.proofs.lines import Line
+from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
+from tracekeep.ledger.proofs.report import LEVELS, Fault, Level, Report
+from tracekeep.ledger.signing.merkle import HASH_BYTES, check_inclusion, leaf_hash
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving import session_lines as lines
 

@@ -9,9 +9,9 @@ import msgspec
 from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
 from tracekeep.ledger.errors import InterruptedStoreError
-from tracekeep.ledger.key_texts import Given, each
-from tracekeep.ledger.location import has_ledger, name_of, seals_agent
-from tracekeep.ledger.proof_files import load_checkpoints
+from tracekeep.ledger.proofs.files import load_checkpoints
+from tracekeep.ledger.signing.key_texts import Given, each
+from tracekeep.ledger.storage.location import has_ledger, name_of, seals_agent
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving.findings import LEDGER, AuditReport, Finding
 

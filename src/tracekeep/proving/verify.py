@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tracekeep.ledger.key_texts import Given
-from tracekeep.ledger.proof_files import ProofSource, pin, proof_lines
+from tracekeep.ledger.proofs.files import ProofSource, pin, proof_lines
+from tracekeep.ledger.signing.key_texts import Given
 from tracekeep.proving.session_verifier import (
     ProvenLine,
     SessionReport,
@@ -12,7 +12,7 @@ from tracekeep.proving.session_verifier import (
 )
 
 if TYPE_CHECKING:
-    from tracekeep.query.transcript import Transcript
+    from tracekeep.query.reading.transcript import Transcript
 
 __all__ = ["SessionReport", "SessionVerificationError", "open_session", "verify_session"]
 

@@ -13,7 +13,7 @@ from tracekeep.index.schema import FILE_NAME, VERSION
 from tracekeep.model.tokens import estimated_tokens
 
 if TYPE_CHECKING:
-    from tracekeep.query.terms import Query
+    from tracekeep.query.search.terms import Query
 
 _BYTES_KEPT = 16 << 20
 
@@ -53,7 +53,7 @@ class IndexReader(apsw.Connection):
         define(db, **functions)
 
     def _trigram_query(self, literal: Any) -> str:
-        from tracekeep.query.substrings import literal_match
+        from tracekeep.query.sql.substrings import literal_match
 
         if self.masked:  # Its result lists words of the index, which may be secrets.
             raise InvalidInputError("with secrets masked, use search_query for trigram_query")
@@ -115,14 +115,14 @@ def open_reader(folder: Path, masked: bool) -> IndexReader:
 
 
 def _search_query(query: Any) -> str:
-    from tracekeep.query.terms import parse
+    from tracekeep.query.search.terms import parse
 
     return parse(str(query)).expression()
 
 
 def _search_snippet(text: Any, query: Any, length: int, literal: Any = None) -> str | None:
-    from tracekeep.query.snippets import places, snippet
-    from tracekeep.query.terms import parse
+    from tracekeep.query.search.snippets import places, snippet
+    from tracekeep.query.search.terms import parse
 
     if text is None:
         return None

@@ -17,7 +17,7 @@ from tracekeep.database import snapshot
 from tracekeep.evidence.store import Evidence, StoredFrame
 from tracekeep.folder import printable
 from tracekeep.ledger import LedgerReader
-from tracekeep.ledger.content import content_refs
+from tracekeep.ledger.records.content import content_refs
 from tracekeep.model.ids import FIRST_LEDGER_RECORD
 from tracekeep.secrets import Finding, find_in_record, mask
 from tracekeep.secrets.detection import MARK, byte_spans

@@ -6,7 +6,7 @@ from tracekeep.index.summaries import CHUNK
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Scope, Session, leave_out_cycles, select_sessions
-from tracekeep.query.sums import SESSION_OF_CHUNK
+from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 _CHUNKS = STRIDE // CHUNK
 

@@ -80,7 +80,7 @@ def read_status(folder: Path) -> Status:
             lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER),
         )  # fmt: skip
         if (folder / "ledger.url").exists():  # Else spare the import of the ledger's package.
-            from tracekeep.ledger.location import name_of
+            from tracekeep.ledger.storage.location import name_of
 
             status.ledger_database = name_of(folder)
         _add_files(status, evidence)

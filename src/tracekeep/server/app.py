@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tracekeep.errors import TracekeepError
-from tracekeep.ledger import wire
+from tracekeep.ledger.client import wire
 from tracekeep.ledger.log import Log
 from tracekeep.server.endpoints import ENDPOINTS, Endpoint
 from tracekeep.server.http import error_response, json_response

@@ -7,8 +7,8 @@ from typing import IO
 
 from starlette.responses import Response, StreamingResponse
 
-from tracekeep.ledger import limits
-from tracekeep.ledger.content import Content
+from tracekeep.ledger.records import limits
+from tracekeep.ledger.records.content import Content
 
 # Content is whatever an agent uploaded, and pages share this origin: it must never run here.
 _INERT = {

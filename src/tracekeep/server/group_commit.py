@@ -9,7 +9,7 @@ from contextlib import suppress
 from tracekeep.ledger.admission import Request
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import Result
-from tracekeep.ledger.store import WouldWait
+from tracekeep.ledger.storage.store import WouldWait
 
 _QUICK_SECONDS = 0.004
 _LARGEST_GROUP = 100

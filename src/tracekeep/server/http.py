@@ -10,9 +10,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.ledger import limits, wire
+from tracekeep.ledger.client import wire
 from tracekeep.ledger.errors import InvalidRecordError, RateLimitError, TooLargeError
-from tracekeep.ledger.record import check_shape, decode_object
+from tracekeep.ledger.records import limits
+from tracekeep.ledger.records.checking import check_shape, decode_object
 
 T = TypeVar("T")
 

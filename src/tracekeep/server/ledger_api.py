@@ -10,12 +10,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from tracekeep.ledger import limits, wire
 from tracekeep.ledger.account import Account
-from tracekeep.ledger.content import Content
+from tracekeep.ledger.client import wire
 from tracekeep.ledger.content_keys import ContentKeys, WrappedKey
 from tracekeep.ledger.errors import AuthError, InvalidRecordError
-from tracekeep.ledger.ids import new_id
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import (
     AgentChanges,
@@ -26,7 +24,10 @@ from tracekeep.ledger.model import (
     raised,
 )
 from tracekeep.ledger.owners import LOCAL, Owners, describe_owner
-from tracekeep.ledger.store import OwnerRow
+from tracekeep.ledger.records import limits
+from tracekeep.ledger.records.content import Content
+from tracekeep.ledger.records.ids import new_id
+from tracekeep.ledger.storage.store import OwnerRow
 from tracekeep.server import downloads
 from tracekeep.server.group_commit import GroupCommit
 from tracekeep.server.http import json_response, query_number, read_body, read_json, required

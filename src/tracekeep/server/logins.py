@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from tracekeep.ledger.owners import Owners
-from tracekeep.ledger.store import OwnerRow
+from tracekeep.ledger.storage.store import OwnerRow
 
 
 class Logins:

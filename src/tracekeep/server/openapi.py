@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from tracekeep.ledger import schema, wire
+from tracekeep.ledger.client import wire
+from tracekeep.ledger.records import schema
 from tracekeep.server.endpoints import ENDPOINTS, RECORD, Endpoint
 from tracekeep.server.ledger_api import LedgerApi
 

@@ -5,13 +5,13 @@ from typing import Any
 import msgspec
 
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.ledger import wire
 from tracekeep.ledger.admission import Request
-from tracekeep.ledger.documents import split_batch
+from tracekeep.ledger.client import wire
 from tracekeep.ledger.errors import InvalidRecordError
-from tracekeep.ledger.ids import new_id
 from tracekeep.ledger.model import Result, Submission, in_place
-from tracekeep.ledger.record import Record, parse_record
+from tracekeep.ledger.records.checking import Record, parse_record
+from tracekeep.ledger.records.documents import split_batch
+from tracekeep.ledger.records.ids import new_id
 from tracekeep.model.names import SEALS
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from tracekeep.errors import StoreError
 from tracekeep.ledger.errors import InterruptedStoreError
 from tracekeep.ledger.log import Log
-from tracekeep.ledger.store import WouldWait
+from tracekeep.ledger.storage.store import WouldWait
 from tracekeep.server.group_commit import GroupCommit, Waiter, answer, fail, requests_of
 
 _LANES = 2  # One group is worked out while another is with the database.

@@ -6,16 +6,21 @@ from tracekeep.api import History
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath
-from tracekeep.keep.sealing import record_id_of
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, STRIDE, id_range
-from tracekeep.query.costliest import Share, read_costliest
 from tracekeep.query.images import Image, images_in
 from tracekeep.query.listing import Choice, Listing, read_listing
-from tracekeep.query.overview import Overview, first_item_of_loop, read_overview, session_with_id
+from tracekeep.query.reading.overview import (
+    Overview,
+    first_item_of_loop,
+    read_overview,
+    session_with_id,
+)
+from tracekeep.query.reading.transcript import Item
+from tracekeep.query.reading.window import Window, read_item, read_window
 from tracekeep.query.records import read_record
 from tracekeep.query.sessions import Scope, Session
-from tracekeep.query.transcript import Item
-from tracekeep.query.window import Window, read_item, read_window
+from tracekeep.query.totals.costliest import Share, read_costliest
+from tracekeep.sync.sealing import record_id_of
 
 
 class Seal(NamedTuple):

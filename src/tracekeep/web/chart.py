@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tracekeep.query.usage import PERIODS, UsageRow
+from tracekeep.query.totals.usage import PERIODS, UsageRow
 from tracekeep.query.when import period_start
 
 _COLUMNS = 60

@@ -9,14 +9,14 @@ import msgspec
 from tracekeep.errors import NotFoundError
 from tracekeep.ledger import Anchors, Ledger, Log, directory, open_proof
 from tracekeep.ledger.anchors.model import Outcome
-from tracekeep.ledger.claims import resolve_content
-from tracekeep.ledger.content import Fields, content_refs
-from tracekeep.ledger.ids import id_text
 from tracekeep.ledger.model import Agent
-from tracekeep.ledger.record import links_of, refs_in
+from tracekeep.ledger.proofs.claims import resolve_content
+from tracekeep.ledger.proofs.why import Explanation
+from tracekeep.ledger.records.checking import links_of, refs_in
+from tracekeep.ledger.records.content import Fields, content_refs
+from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
-from tracekeep.ledger.store import Entry, View
-from tracekeep.ledger.why import Explanation
+from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.secrets import find_in_record, mask, mask_value
 
 T = TypeVar("T")

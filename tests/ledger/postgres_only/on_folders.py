@@ -68,7 +68,7 @@ def test_a_ledger_that_cannot_be_used_stops_no_indexing(host, url, home, fault, 
     talk(home, "quokka")
     with monkeypatch.context() as patch:
         if fault == "no extra":
-            patch.setitem(sys.modules, "tracekeep.ledger.postgres.store", None)
+            patch.setitem(sys.modules, "tracekeep.ledger.storage.postgres.store", None)
         else:
             texts = {"refused": url.replace(PASSWORD, "wrong"), "bad URL": f"{url}?nonsense"}
             (host / "ledger.url").write_text(texts.get(fault, "junk"))

@@ -108,7 +108,7 @@ def test_a_database_that_cannot_be_used_is_refused_by_cause(cluster, url, local,
     assert "newer release" in run("ledger", "agents", status=1).stderr
     latin = cluster.new_database("ENCODING LATIN1 TEMPLATE template0")
     assert "needs UTF8" in run("ledger", "agents", "--ledger", latin, status=1).stderr
-    monkeypatch.setitem(sys.modules, "tracekeep.ledger.postgres.store", None)
+    monkeypatch.setitem(sys.modules, "tracekeep.ledger.storage.postgres.store", None)
     assert "extra `postgres`" in run("ledger", "agents", status=1).stderr
 
 

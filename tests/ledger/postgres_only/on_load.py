@@ -22,10 +22,10 @@ from tracekeep.ledger import (
     Log,
     open_proof,
 )
-from tracekeep.ledger.content import encode_json
-from tracekeep.ledger.merkle import Frontier, leaf_hash
 from tracekeep.ledger.model import Submission
-from tracekeep.ledger.record import parse_record
+from tracekeep.ledger.records.checking import parse_record
+from tracekeep.ledger.records.content import encode_json
+from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 
 
 def until(condition):

@@ -10,8 +10,8 @@ from ledger.support import chain, files_holding, run, thought
 
 from tracekeep import History, InvalidInputError, StoreError
 from tracekeep.ledger import Ledger, LedgerAdmin, move, verify
-from tracekeep.ledger.postgres.tables import PostgresTables
-from tracekeep.ledger.sqlite_store import SqliteStore
+from tracekeep.ledger.storage.postgres.tables import PostgresTables
+from tracekeep.ledger.storage.sqlite_store import SqliteStore
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from tracekeep.ledger import Endpoint, Ledger, Trust, VerificationError, verify
 from tracekeep.ledger.anchors import chain as chain_anchors
-from tracekeep.ledger.merkle import leaf_hash
-from tracekeep.ledger.note import Signer
+from tracekeep.ledger.signing.merkle import leaf_hash
+from tracekeep.ledger.signing.note import Signer
 
 
 def anchors_in(lines):

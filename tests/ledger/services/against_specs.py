@@ -13,7 +13,7 @@ from ledger.support import chain, encoded, faults, proof_of
 from support.mutation import mutated_bytes, mutated_lines, rounds
 
 from tracekeep.ledger import BehindAnchorError, Endpoint, Trust, VerificationError, verify
-from tracekeep.ledger.note import Checkpoint, Signer, Verifier
+from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
 
 
 def anchor_of(lines):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from tracekeep.query.schema import Column, describe
+from tracekeep.query.sql.schema import Column, describe
 
 # Its columns read as NULL: there is nothing to write.
 _SEARCH = "item_search"

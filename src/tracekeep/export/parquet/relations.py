@@ -11,7 +11,7 @@ from tracekeep.index.prices import listed_name
 from tracekeep.model.tokens import estimated_tokens
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.screened import open_for_export
-from tracekeep.query.sql import add_metadata
+from tracekeep.query.sql.running import add_metadata
 
 _OF_CHOSEN = "session_id IN temp.chosen"
 # For relations that do not name their Session.

@@ -24,7 +24,7 @@ from tracekeep.ledger.anchors.service import (
     Untrusted,
 )
 from tracekeep.ledger.errors import AnchorError
-from tracekeep.ledger.note import Checkpoint
+from tracekeep.ledger.signing.note import Checkpoint
 
 MINING_SECONDS = 90.0
 _GWEI = 10**9

@@ -17,8 +17,8 @@ from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.anchors.tree import AnchorLog, still_holds
 from tracekeep.ledger.errors import BehindAnchorError
 from tracekeep.ledger.files import read_checkpoint, replacing
-from tracekeep.ledger.note import Checkpoint
-from tracekeep.ledger.store import Transaction, View
+from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.storage.store import Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
 FINDINGS = "anchors.behind"

@@ -5,9 +5,9 @@ from tracekeep.ledger.anchors.leaf import anchor_leaf
 from tracekeep.ledger.anchors.tree import AnchorLog
 from tracekeep.ledger.errors import BehindAnchorError
 from tracekeep.ledger.log import Log
-from tracekeep.ledger.merkle import Frontier, leaf_hash, prove_consistency
-from tracekeep.ledger.note import Signer, sign_note
-from tracekeep.ledger.store import AnchorLeafRow, Store, View
+from tracekeep.ledger.signing.merkle import Frontier, leaf_hash, prove_consistency
+from tracekeep.ledger.signing.note import Signer, sign_note
+from tracekeep.ledger.storage.store import AnchorLeafRow, Store, View
 
 
 class SignedHead:

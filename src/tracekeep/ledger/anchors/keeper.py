@@ -13,18 +13,18 @@ from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError, MissingExtraError, NotFoundError, StoreError
 from tracekeep.folder import StrPath
-from tracekeep.ledger import keyfile
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.anchors.head import SignedHead, current_head, grown_head
 from tracekeep.ledger.anchors.model import Endpoint, Outcome, Target
 from tracekeep.ledger.anchors.service import Service, service_for
 from tracekeep.ledger.anchors.targets import StoredMemo, changing_targets, is_due, read_targets
 from tracekeep.ledger.errors import AnchorError, BehindAnchorError
-from tracekeep.ledger.ids import now_ms
-from tracekeep.ledger.leaf import NEW_LOG_LABEL
 from tracekeep.ledger.log import Log, new_log_name
-from tracekeep.ledger.note import Checkpoint, Signer, Verifier
-from tracekeep.ledger.store import AnchorRow, View
+from tracekeep.ledger.records.ids import now_ms
+from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.signing.leaf import NEW_LOG_LABEL
+from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
+from tracekeep.ledger.storage.store import AnchorRow, View
 from tracekeep.ledger.tree import StoredTree
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ class Anchors:
     def add(self, endpoint: Endpoint) -> str:
         """Remember an endpoint, or change the one with that URL. Return its name."""
         from tracekeep.ledger.anchors.transport import host_of
-        from tracekeep.ledger.key_texts import load_keys
+        from tracekeep.ledger.signing.key_texts import load_keys
 
         base = f"{endpoint.kind}:{host_of(endpoint.url)}"
         if endpoint.every is not None and endpoint.every < 1:
@@ -121,7 +121,7 @@ class Anchors:
 
         Nothing new is anchored. Return why each endpoint that could not be asked was not.
         """
-        from tracekeep.ledger.proof_files import anchored_checkpoints
+        from tracekeep.ledger.proofs.files import anchored_checkpoints
 
         with self._turn():
             head, keys = current_head(self._log), list(map(Verifier.parse, self._log.keys()))

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from tracekeep.ledger.ids import id_bytes
+from tracekeep.ledger.records.ids import id_bytes
 
 _VERSION = b"\x01"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tracekeep.ledger.anchors.tree import AnchorLog, still_holds
-from tracekeep.ledger.merkle import prove_inclusion
-from tracekeep.ledger.proof import AnchorLine
-from tracekeep.ledger.store import AnchorLeafRow, AnchorRow
+from tracekeep.ledger.proofs.lines import AnchorLine
+from tracekeep.ledger.signing.merkle import prove_inclusion
+from tracekeep.ledger.storage.store import AnchorLeafRow, AnchorRow
 from tracekeep.ledger.tree import StoredTree
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from tracekeep.ledger.anchors.service import LAST_SECOND
 from tracekeep.ledger.anchors.transport import host_of, post
 from tracekeep.ledger.errors import AnchorError
-from tracekeep.ledger.limits import MIB
+from tracekeep.ledger.records.limits import MIB
 
 T = TypeVar("T")
 

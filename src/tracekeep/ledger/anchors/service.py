@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.model import Endpoint
-from tracekeep.ledger.note import Checkpoint
+from tracekeep.ledger.signing.note import Checkpoint
 
 LAST_SECOND = 253_402_300_799  # Of the year 9999. A later time in a receipt is nonsense.
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import msgspec
 
 from tracekeep.ledger.anchors.model import Target
-from tracekeep.ledger.store import Store, View
+from tracekeep.ledger.storage.store import Store, View
 
 _SETTING = "anchors.targets"
 _FIRST_RETRY_SECONDS = 2

@@ -16,7 +16,7 @@ from tracekeep.ledger.anchors.service import (
     Untrusted,
 )
 from tracekeep.ledger.errors import AnchorError
-from tracekeep.ledger.note import Checkpoint
+from tracekeep.ledger.signing.note import Checkpoint
 
 try:
     import rfc3161_client as tsp

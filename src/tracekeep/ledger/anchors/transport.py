@@ -8,7 +8,7 @@ import httpx
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.errors import AnchorError
-from tracekeep.ledger.limits import MIB
+from tracekeep.ledger.records.limits import MIB
 
 _SECONDS = 20
 _ssl_context = cache(httpx.create_ssl_context)

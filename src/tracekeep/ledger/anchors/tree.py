@@ -2,9 +2,9 @@
 
 from tracekeep.errors import StoreError
 from tracekeep.ledger.anchors.leaf import anchor_leaf
-from tracekeep.ledger.merkle import HASH_BYTES, Frontier
-from tracekeep.ledger.note import Checkpoint
-from tracekeep.ledger.store import AnchorLeafRow, View
+from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier
+from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.storage.store import AnchorLeafRow, View
 from tracekeep.ledger.tree import StoredTree
 
 

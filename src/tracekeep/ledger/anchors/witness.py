@@ -17,7 +17,7 @@ from tracekeep.ledger.anchors.service import (
     Untrusted,
 )
 from tracekeep.ledger.errors import AnchorError
-from tracekeep.ledger.note import KEY_ID_BYTES, Checkpoint, Verifier
+from tracekeep.ledger.signing.note import KEY_ID_BYTES, Checkpoint, Verifier
 
 if TYPE_CHECKING:
     from tracekeep.ledger.anchors.transport import Answer

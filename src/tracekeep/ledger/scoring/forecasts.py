@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from tracekeep.ledger.claims import as_object, claims_in
-from tracekeep.ledger.content import Fields
-from tracekeep.ledger.forecast_form import ACTION_TYPES, answer_key, question_key
+from tracekeep.ledger.proofs.claims import as_object, claims_in
+from tracekeep.ledger.records.content import Fields
+from tracekeep.ledger.records.forecast_form import ACTION_TYPES, answer_key, question_key
 from tracekeep.ledger.scoring.model import Bin, Forecasts
 from tracekeep.ledger.scoring.steps import is_probability
 

@@ -4,16 +4,16 @@ from collections import Counter
 from typing import Self
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.content import Fields
-from tracekeep.ledger.leaf import NOTICE_SESSION
-from tracekeep.ledger.note import Checkpoint
-from tracekeep.ledger.record import decode_object
+from tracekeep.ledger.proofs.verifier import Opened, ProvenRecord, Verified
+from tracekeep.ledger.records.checking import decode_object
+from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.scoring.forecasts import ForecastBook, mean
 from tracekeep.ledger.scoring.model import POINTS, VERSION, Missing, Score
 from tracekeep.ledger.scoring.process import Graph
 from tracekeep.ledger.scoring.spool import Spool
 from tracekeep.ledger.scoring.steps import UNFIT, missing_step, read_step
-from tracekeep.ledger.verifier import Opened, ProvenRecord, Verified
+from tracekeep.ledger.signing.leaf import NOTICE_SESSION
+from tracekeep.ledger.signing.note import Checkpoint
 
 
 def score(proof: Opened) -> Score:

@@ -3,7 +3,7 @@
 from tempfile import SpooledTemporaryFile
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger.limits import MIB
+from tracekeep.ledger.records.limits import MIB
 
 
 class Spool:

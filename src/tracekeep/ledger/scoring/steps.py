@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tracekeep.ledger.claims import claims_in, put_content
-from tracekeep.ledger.content import Fields, ref_slots
-from tracekeep.ledger.record import links_of
-from tracekeep.ledger.schema import VERSIONS
-from tracekeep.ledger.verifier import ProvenRecord
+from tracekeep.ledger.proofs.claims import claims_in, put_content
+from tracekeep.ledger.proofs.verifier import ProvenRecord
+from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.content import Fields, ref_slots
+from tracekeep.ledger.records.schema import VERSIONS
 
 UNFIT = (AttributeError, KeyError, TypeError, ValueError)
 

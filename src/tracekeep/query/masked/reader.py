@@ -15,7 +15,7 @@ from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
 from tracekeep.query.masked.known import KnownSecrets, may_repeat
-from tracekeep.query.terms import Query
+from tracekeep.query.search.terms import Query
 from tracekeep.runtimes.timeline import OPENING_LENGTH
 from tracekeep.secrets import mask, mask_json
 from tracekeep.secrets.detection import MARK

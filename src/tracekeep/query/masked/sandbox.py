@@ -15,7 +15,7 @@ import apsw.ext
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.query.masked.reader import MaskedReader
-from tracekeep.query.schema import describe
+from tracekeep.query.sql.schema import describe
 
 # The others include those that read a database's pages.
 _MODULES = ("fts5", "json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series")

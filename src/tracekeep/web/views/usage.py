@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.query.usage import PERIODS
+from tracekeep.query.totals.usage import PERIODS
 from tracekeep.web.chart import chart_of
 from tracekeep.web.params import filters, number, text
 from tracekeep.web.rendering import page

@@ -1,0 +1,155 @@
+"""`tracekeep ledger`: agents, records, keys and checkpoints."""
+
+import sys
+from base64 import b64encode
+
+import click
+
+from tracekeep.cli.commands.ledger_admin import (
+    attach_command,
+    erase_command,
+    move_command,
+    rotate_key_command,
+)
+from tracekeep.cli.commands.ledger_append import append_command
+from tracekeep.cli.commands.ledger_owner import owner_command
+from tracekeep.cli.commands.ledger_why import why_command
+from tracekeep.cli.ledger_options import admin_options, chosen_ledger, ledger_options, print_value
+from tracekeep.cli.options import Number, json_option
+from tracekeep.cli.output import inert, notice, print_json, print_table
+
+
+@click.group(
+    "ledger",
+    commands=[
+        append_command,
+        attach_command,
+        erase_command,
+        move_command,
+        owner_command,
+        rotate_key_command,
+        why_command,
+    ],
+)
+@admin_options
+def ledger_command() -> None:
+    """Write and read agents' signed Traces."""
+
+
+@ledger_command.command("agents")
+@json_option
+@ledger_options
+def agents_command(as_json: bool) -> None:
+    """List the agents."""
+    agents = chosen_ledger().agents()
+    if as_json:
+        print_json({"agents": agents})
+    elif agents:
+        rows = [
+            (one.name, one.agent_id, one.owner, one.records, "yes" if one.public_key else "no")
+            for one in agents
+        ]
+        print_table(("name", "id", "owner", "records", "signs"), rows)
+    else:
+        notice("No agents yet. `tracekeep ledger append` adds one with its first record.")
+
+
+@ledger_command.command("records")
+@click.argument("agent")
+@click.option("--cycle", metavar="SESSION_ID", help="List one cycle, oldest first.")
+@click.option("--limit", type=Number(), default=50, show_default=True, help="0 lists all.")
+@json_option
+@ledger_options
+def records_command(agent: str, cycle: str | None, limit: int, as_json: bool) -> None:
+    """List an agent's records, newest first."""
+    from itertools import islice
+
+    ledger = chosen_ledger()
+    found = iter(ledger.trace(agent) if cycle is None else ledger.session(agent, cycle))
+    records = list(islice(found, limit or None))
+    complete = next(found, None) is None
+    if as_json:
+        return print_json({"records": records, "complete": complete})
+    rows = [
+        (one["sequence"], one["record_id"], one.get("behavior", "(erased)"), one["session_id"])
+        for one in records
+    ]
+    print_table(("position", "record", "behavior", "cycle"), rows)
+    return None if complete else notice("There are more; `--limit 0` lists all.")
+
+
+@ledger_command.command("export")
+@click.argument("agent")
+@click.argument("folder", type=click.Path(file_okay=False))
+@click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out.")
+@click.option("--content/--no-content", default=True, help="Enclose the payloads that are cited.")
+@json_option
+@ledger_options
+def export_command(
+    agent: str, folder: str, withhold: tuple[str, ...], content: bool, as_json: bool
+) -> None:
+    """Write a Trace as a public folder for any web host.
+
+    It holds the records, unmasked, with their checkpoint, anchors and score. `verify` checks a
+    copy of it.
+    """
+    ledger = chosen_ledger()
+    files = ledger.export(agent, folder, withhold=withhold, content=content)
+    if as_json:
+        print_json({"files": files, "key": ledger.key()})
+    else:
+        click.echo(inert(f"Wrote {folder}. It verifies with the key {ledger.key()}"), err=True)
+
+
+@ledger_command.command("key")
+@click.option("--all", "every", is_flag=True, help="Print retired keys too, oldest first.")
+@json_option
+@ledger_options
+def key_command(every: bool, as_json: bool) -> None:
+    """Print the log's verifier key, for others to pin."""
+    keys = chosen_ledger().keys()
+    if as_json:
+        print_json({"key": keys[-1], "retired": keys[:-1]})
+    else:
+        click.echo(inert("\n".join(keys if every else keys[-1:])))
+
+
+@ledger_command.command("agent-key")
+@click.argument("agent")
+@click.argument("file", type=click.Path(dir_okay=False))
+@click.option("--replace", is_flag=True, help="Replace a key that the agent registered before.")
+@json_option
+@ledger_options
+def agent_key_command(agent: str, file: str, replace: bool, as_json: bool) -> None:
+    """Register an agent's own signing key.
+
+    FILE holds the private key, and is made if it is missing. From then on the agent's records
+    must be signed with it. Prints the verifier key.
+    """
+    print_value("key", chosen_ledger().use_agent_key(agent, file, replace=replace), as_json)
+
+
+@ledger_command.command("checkpoint")
+@click.argument("agent")
+@json_option
+@ledger_options
+def checkpoint_command(agent: str, as_json: bool) -> None:
+    """Print an agent's latest signed checkpoint."""
+    note = chosen_ledger().checkpoint(agent)
+    if as_json:
+        print_json({"checkpoint": note})
+    else:  # As bytes: the signature covers the line ends, and the dash is not ASCII.
+        click.echo(inert(note).encode(), nl=False)
+
+
+@ledger_command.command("leaves")
+@click.argument("agent")
+@json_option
+@ledger_options
+def leaves_command(agent: str, as_json: bool) -> None:
+    """Print each leaf of an agent's tree in base64, one a line."""
+    leaves = chosen_ledger().leaves(agent)
+    if as_json:
+        print_json({"leaves": list(leaves)})
+    else:
+        sys.stdout.buffer.writelines(b64encode(leaf) + b"\n" for leaf in leaves)

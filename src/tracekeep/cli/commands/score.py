@@ -1,0 +1,132 @@
+"""`tracekeep score`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
+from tracekeep.cli.options import json_option
+from tracekeep.cli.output import print_json, print_table
+from tracekeep.cli.phrases import count
+from tracekeep.errors import InvalidInputError
+from tracekeep.inert import one_line
+
+if TYPE_CHECKING:
+    from tracekeep.ledger import Score
+    from tracekeep.ledger.scoring.model import Forecasts
+
+_FEW = 10
+
+
+@click.command("score")
+@click.argument("agent", required=False)
+@click.option(
+    "--proof",
+    type=click.Path(exists=True),
+    help="Score this proof of a whole Trace, or this public folder, with no ledger.",
+)
+@key_option(required=False)
+@click.option("--all", "every", is_flag=True, help=f"List every point lost, not the first {_FEW}.")
+@json_option
+@ledger_options
+def score_command(
+    agent: str | None, proof: str | None, keys: tuple[str, ...], every: bool, as_json: bool
+) -> None:
+    """Score how an agent decides, and how well it forecasts.
+
+    The score is open and deterministic: anyone with a proof of the Trace gets the same.
+    """
+    from tracekeep.ledger.proofs.files import score_proof
+
+    if bool(proof) != bool(keys):
+        raise click.UsageError("--proof and --key go together")
+    if proof:
+        report, result = score_proof(proof, keys)
+        if agent not in (None, report.agent_id, report.agent_name):
+            raise InvalidInputError(f"the proof is of agent {report.agent_id}, not {agent}")
+    elif agent:
+        result = chosen_ledger().score(agent)
+    else:
+        raise click.UsageError("name an AGENT, or give --proof")
+    if as_json:
+        return print_json(result)
+    click.echo(one_line(f"Agent {agent or result.agent_id}, {count(result.records, 'record')}"))
+    _print_process(result)
+    _print_forecasts(result.forecasts)
+    return _print_details(result, None if every else _FEW)
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def _print_process(result: "Score") -> None:
+    from tracekeep.ledger.scoring.model import POINTS
+
+    if result.process is None:
+        return _heading("Process: not scored, because no cycle has an Acting")
+    _heading(f"Process: {result.process:.1f} of 100 (tracekeep score, version {result.version})")
+    cycles = result.scored_cycles
+    rows = [(check, POINTS[check], f"{n:,} of {cycles:,}") for check, n in result.passed.items()]
+    print_table(("check", "points", "cycles that pass"), rows)
+    if result.unscored_cycles:
+        click.echo(f"Not scored, for want of an Acting: {count(result.unscored_cycles, 'cycle')}")
+    if result.process_if_missing_lost != result.process:
+        click.echo(f"If each missing record was a bad cycle: {result.process_if_missing_lost:.1f}")
+    return None
+
+
+def _print_forecasts(forecasts: "Forecasts") -> None:
+    if forecasts.unresolved_share is None:
+        _heading("Forecasts: none")
+    else:
+        _heading(
+            f"Forecasts: {forecasts.stated:,} stated, {forecasts.resolved:,} resolved, "
+            f"{len(forecasts.unresolved):,} never resolved ({forecasts.unresolved_share:.1%})"
+        )
+    if forecasts.brier is not None:
+        click.echo(f"Brier score {forecasts.brier:.4f}, log loss {forecasts.log_loss:.4f}")
+        if forecasts.unresolved:
+            worst = forecasts.brier_if_unresolved_lost
+            click.echo(f"If every unresolved forecast was lost: Brier score {worst:.4f}")
+        rows = [
+            (f"{b.low} to {b.high}", b.forecasts, f"{b.mean_probability:.2f}", f"{b.happened:.2f}")
+            for b in forecasts.reliability
+        ]
+        print_table(("probability", "forecasts", "mean stated", "happened"), rows)
+    left_out = {
+        "replaced by a later forecast": forecasts.superseded,
+        "logged after the outcome": forecasts.late,
+        "unreadable as a forecast or outcome": forecasts.unreadable,
+        "at odds with the outcome first reported": forecasts.conflicting_outcomes,
+    }
+    for why, records in left_out.items():
+        if records:
+            click.echo(f"Left out, {why}: {count(len(records), 'record')} ({_ids(records, 3)})")
+
+
+def _print_details(result: "Score", limit: int | None) -> None:
+    losses = [
+        f"{cycle.session_id}: -{loss.points}, {loss.reason} ({_ids(loss.records, limit)})"
+        + (f"; evidence is missing from {_ids(loss.missing, limit)}" if loss.missing else "")
+        for cycle in result.cycles
+        for loss in cycle.losses
+    ]
+    states = Counter(gap.state for gap in result.missing)
+    gaps = [
+        f"{gap.record_id[:8]} {gap.field or 'the record'}: {gap.state}" for gap in result.missing
+    ]
+    summary = ", ".join(f"{number:,} {state}" for state, number in states.items())
+    for title, lines in (("Points lost", losses), (f"Missing evidence: {summary}", gaps)):
+        if lines:
+            _heading(title)
+        for line in lines[:limit]:
+            click.echo("  " + one_line(line))
+        if limit and len(lines) > limit:
+            click.echo(f"  and {len(lines) - limit:,} more; --all lists them")
+
+
+def _ids(records: list[str], limit: int | None) -> str:
+    shown = [record_id[:8] for record_id in records[:limit]]
+    return ", ".join(shown + ["…"] * (len(shown) < len(records)))

@@ -1,0 +1,149 @@
+"""`search`."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.history import (
+    checked,
+    file_option,
+    filter_options,
+    limit_option,
+    model_option,
+    session_option,
+)
+from tracekeep.cli.nothing import say_nothing_matches
+from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.table import cut, terminal_width
+from tracekeep.figures import last_parts
+from tracekeep.query.search.candidates import roles_named
+from tracekeep.query.search.hits import Hit, SearchResult
+from tracekeep.query.search.terms import parse
+
+_CUT_BY = {
+    "limit": "There are more hits; --limit or --offset shows them.",
+    "common": "That is very common, so only recent matches were ranked. Narrow the search, or "
+    "list all with --limit 0.",
+    "time_limit": "Stopped at the time limit, before older Sessions were read. Narrow the search, "
+    "or raise --timeout.",
+}
+
+
+class _Search(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            advice = f"To search for that text, put -- before it: search -- {error.option_name}"
+            raise click.UsageError(inert(f"{error.format_message()}\n{advice}"), ctx) from error
+
+
+@click.command("search", cls=_Search)
+@click.argument("words", nargs=-1, metavar="QUERY")
+@click.option("--substring", is_flag=True, help="Find these very characters, in any case.")
+@click.option("--regex", is_flag=True, help="Find a regular expression.")
+@filter_options
+@session_option
+@file_option
+@click.option("--role", multiple=True, metavar="ROLE", callback=checked(roles_named),
+              help="conversation, human, shell, output or any role. May be repeated.")  # fmt: skip
+@click.option("--tool", metavar="NAME", help="Calls to this tool, and their output.")
+@model_option
+@click.option("--failed", is_flag=True, help="Calls that failed, and their output.")
+@limit_option(20, "hits")
+@click.option("--offset", type=Number(), default=0, metavar="N", help="Skip N hits.")
+@click.option("--timeout", type=Number(whole=False), default=10, metavar="SECONDS",
+              help="For --substring and --regex; 0 for none. Default: 10.")  # fmt: skip
+@json_option
+@data_option
+def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Find words in conversation, commands and tool output.
+
+    All words must match. Punctuation is taken literally; "double quotes" make a phrase, a final *
+    a prefix, and OR and NOT between two terms are operators.
+
+    \b
+      tracekeep search lock timeout --project . --since 7d
+      tracekeep search '"connection refused"' --failed
+      tracekeep search --substring -- --force
+    """
+    if not words:
+        raise click.UsageError(_without_a_query(options))
+    query, scans = " ".join(words), options["substring"] + options["regex"]
+    if scans > 1:
+        raise click.UsageError("choose --substring or --regex")
+    kept = fresh_history(may_sync=not as_json)
+    found = kept.search(query, **options)
+    if not scans and (excluded := parse(query).excluded):
+        terms = ", ".join(term.text for term in excluded)
+        notice(f"Left out what has: {terms}. To find the word NOT, write it in lower case.")
+    if as_json:
+        print_json(found)
+        return
+    if found.hits:
+        _print_hits(found)
+    if found.incomplete_reason:
+        notice(_CUT_BY[found.incomplete_reason])
+    elif not found.hits and options["offset"]:
+        notice("Nothing more matches; try a smaller --offset.")
+    elif not found.hits:
+        advice = "" if scans else "--substring also looks inside words."
+        say_nothing_matches("Nothing matches.", kept, options, advice)
+
+
+def _without_a_query(options: dict[str, Any]) -> str:
+    if options["file"] is not None:
+        calls = phrases.command(f"sql file-history -p {phrases.quoted('file=' + options['file'])}")
+        return inert(f"give a QUERY. For every call on that file: {calls}")
+    if options["failed"]:
+        return inert(f"give a QUERY. For all that failed: {phrases.command('sql failed-commands')}")
+    return "give a QUERY: the words to find"
+
+
+def _print_hits(found: SearchResult) -> None:
+    lines, width = [], terminal_width()
+    groups = groupby(found.hits, lambda hit: (hit.runtime, hit.session))
+    for session, (_, hits) in zip(found.sessions, groups, strict=True):
+        about = [session.runtime, last_parts(session.working_directory)]
+        title = inert("  ".join(filter(None, [*about, phrases.about(session)])))
+        title = cut(title, max(width - len(session.short_id) - 2, 10)) if width else title
+        lines.append(f"{click.style(inert(session.short_id), fg='cyan')}  {title}")
+        for hit in hits:
+            facts = [
+                phrases.local_time(hit.occurred_at), hit.role, hit.tool_name,
+                hit.failed and "failed", not hit.active and "rewound",
+                hit.repeats and f"and {hit.repeats:,} more like it",
+                f"#{hit.record_ids[0]}", f"--around {hit.item_id}",
+            ]  # fmt: skip
+            lines.append(click.style(inert("  " + "  ".join(f for f in facts if f)), dim=True))
+            lines += (f"    {line}" for line in _snippet_lines(hit, width))
+        lines.append("")
+    best = found.hits[0]
+    show = phrases.command(f"show {phrases.quoted(best.short_id)} --around {best.item_id}")
+    click.echo("\n".join([*lines, click.style(inert(f"In context: {show}"), dim=True)]))
+
+
+def _snippet_lines(hit: Hit, width: int | None) -> Iterator[str]:
+    """Broken between words, and with the matches in colour."""
+    lines = [hit.snippet]
+    if width:
+        from textwrap import wrap
+
+        # Every character stays, so that the marks' places hold.
+        lines = wrap(hit.snippet, max(width - 5, 20), expand_tabs=False, drop_whitespace=False)
+    offset = 0
+    for line in lines:
+        pieces, done = [], 0
+        for start, end in hit.marks:
+            start, end = max(start - offset, 0), min(end - offset, len(line))
+            if start < end:
+                match = click.style(inert(line[start:end]), bold=True, fg="yellow")
+                pieces += [inert(line[done:start]), match]
+                done = end
+        yield "".join([*pieces, inert(line[done:])]).strip()
+        offset += len(line)

@@ -1,0 +1,189 @@
+"""`show`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.output import inert, print_json, print_paged
+from tracekeep.figures import cost, count
+from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.reading.transcript import Item, LeftOut, Loop, Relative, Section, Transcript
+from tracekeep.query.sessions import Session
+
+# Lines shown of what is not conversation, and characters shown of a line.
+_SHORT_LINES = 8
+_SHORT_WIDTH = 200
+_MOST_RELATIVES = 10
+_FOLDED = (roles.INSTRUCTIONS, roles.CONTEXT, roles.STATE)
+_STYLES = {
+    roles.REQUEST: ("User", "green"),
+    roles.STEERING: ("User, steering", "green"),
+    roles.COMMENTARY: ("Agent", "cyan"),
+    roles.FINAL_ANSWER: ("Answer", "cyan"),
+    roles.REASONING: ("Reasoning", "magenta"),
+    roles.TOOL_CALL: ("Call", "yellow"),
+    roles.SHELL_CALL: ("Shell", "yellow"),
+    roles.DELEGATION: ("Delegation", "yellow"),
+    roles.TOOL_OUTPUT: ("Output", "white"),
+}
+
+
+def _item_id(text: str) -> int:
+    if not text.isdecimal() or int(text) < STRIDE:
+        raise ValueError(
+            f"{text} is no Item's id, which `search` prints after --around. A #number is a "
+            "Record, for `tracekeep record`."
+        )
+    return int(text)
+
+
+@click.command("show")
+@click.argument("session")
+@click.option(
+    "--loop",
+    "--loops",
+    "loops",
+    metavar="LOOPS",
+    help="Only these: 0 is the first; or 2-5, 7- or last.",
+)
+@click.option("--around", type=_item_id, metavar="ITEM",
+              help="Only this Item, whole, and its context. `search` gives its id.")  # fmt: skip
+@click.option("-C", "--context", type=Number(), default=5, metavar="N",
+              help="Items on each side of it. Default: 5.")  # fmt: skip
+@click.option("--tree", is_flag=True, help="Go on into its subagents and forks.")
+@click.option("--budget", type=Number(300), metavar="TOKENS",
+              help="Fit about this many tokens, and say what was left out.")  # fmt: skip
+@click.option("--full", is_flag=True, help="Show all text, the runtime's instructions included.")
+@json_option
+@data_option
+def show_command(session: str, full: bool, as_json: bool, **choice: Any) -> None:
+    """Read a Session, Loop by Loop.
+
+    SESSION is its id, the start of it, or `last`. A Loop is one run of the agent, and an Item one
+    message, call or output. Each #number is a Record: a raw line, for `tracekeep record`.
+    """
+    if choice["loops"] is not None and choice["around"] is not None:
+        raise click.UsageError("choose --loop or --around")
+    kept = fresh_history(may_sync=not as_json)
+    if session == "last":
+        for latest in kept.sessions(limit=1).sessions:
+            session = f"{latest.runtime}:{latest.native_id}"
+    transcript = kept.show(session, **choice)
+    if as_json:
+        print_json(transcript)
+    else:
+        tight = choice["budget"] is not None
+        print_paged("\n".join(transcript_lines(transcript, full or tight, choice["around"], tight)))
+
+
+def transcript_lines(
+    transcript: Transcript, full: bool, focus: int | None = None, tight: bool = False
+) -> Iterator[str]:
+    """If `tight`, it was fitted to a budget, which has no room for a list of relatives."""
+    yield from _heading(transcript.session)
+    # An agent chose to record each step of a cycle, and what it observed counts as context.
+    full = full or transcript.session.runtime == "ledger"
+    relatives = transcript.relatives
+    listed = [] if tight else relatives[: None if transcript.branches else _MOST_RELATIVES]
+    for each in listed:
+        yield inert(f"{'  ' * min(each.depth - 1, 20)}└ {_relative(each)}")
+    if len(listed) < len(relatives):
+        yield f"Subagents and forks not listed here: {len(relatives) - len(listed):,}"
+    yield from _section_lines(transcript.sections, full, focus)
+    for branch in transcript.branches:
+        indent = "" if tight else click.style("│ " * min(branch.depth, 8), dim=True)
+        title = f"{_relative(branch)} (of {branch.parent})"
+        yield f"\n{indent}{click.style(inert(title), bold=True)}"
+        for line in _section_lines(branch.sections, full, None):
+            yield indent + line.replace("\n", f"\n{indent}")
+    if transcript.left_out:
+        yield "\n" + click.style(_left_out(transcript.left_out), fg="yellow")
+
+
+def _relative(each: Relative) -> str:
+    about = phrases.about(each.session).removeprefix(f"{each.relation}: ")
+    return f"{each.relation} {each.session.short_id}  {about[:60]}"
+
+
+def _left_out(left_out: LeftOut) -> str:
+    parts = [f"{number:,} {role}" for role, number in left_out.items.items()]
+    if len(parts) > 6:
+        parts = [count(sum(left_out.items.values()), "Item")]
+    parts += [count(left_out.loops, "whole Loop")] * bool(left_out.loops)
+    parts += [f"the middle of {count(left_out.shortened, 'Item')}"] * bool(left_out.shortened)
+    return f"Left out, about {left_out.tokens:,} tokens: {', '.join(parts)}. --loop shows a part."
+
+
+def _section_lines(sections: list[Section], full: bool, focus: int | None) -> Iterator[str]:
+    for section in sections:
+        if section.loop is not None:
+            yield "\n" + click.style(inert(_loop_title(section.loop)), bold=True)
+        folded = {i.item_id for i in section.items if i.role in _FOLDED and not full} - {focus}
+        if folded:
+            yield click.style(
+                f"({count(len(folded), 'Item')} of runtime context; --full shows all)", dim=True
+            )
+        for item in section.items:
+            if item.item_id == focus:
+                yield click.style("▼ this Item", bold=True, fg="yellow")
+            if item.item_id not in folded:
+                yield from _item_lines(item, section.loop, full or item.item_id == focus)
+
+
+def _heading(session: Session) -> Iterator[str]:
+    yield click.style(inert(f"{session.runtime} Session {session.native_id}"), bold=True)
+    facts = {
+        "Name": session.name,
+        "Folder": session.working_directory,
+        "Began": phrases.local_time(session.created_at),
+        "Forked from": session.forked_from,
+        "Launched by": session.delegated_from,
+        "Files": "gone; this is from the archive" if session.missing else None,
+    }
+    yield from (inert(f"{name}: {value}") for name, value in facts.items() if value)
+
+
+def _loop_title(loop: Loop) -> str:
+    facts = [
+        f"Loop {loop.position}",
+        phrases.local_time(loop.started_at),
+        loop.outcome or ("ended" if loop.ended else "no end seen"),
+        loop.model,
+        loop.input_tokens is not None and f"{loop.input_tokens:,} in, {loop.output_tokens:,} out",
+        loop.cost_usd is not None and cost(loop.cost_usd),
+        loop.input_tokens is not None and loop.cost_usd is None and "unpriced",
+        loop.inherited and "inherited",
+        not loop.active and "rewound",
+    ]
+    return "── " + " · ".join(fact for fact in facts if fact)
+
+
+def _item_lines(item: Item, loop: Loop | None, full: bool) -> Iterator[str]:
+    label, colour = _STYLES.get(item.role, (item.role, "blue"))
+    notes = [
+        item.tool_name if item.role == roles.TOOL_CALL else None,
+        item.other_session,
+        item.failed and "failed",
+        item.exit_code and f"exit {item.exit_code}",
+        item.tokens_cut and f"{item.tokens_cut:,} tokens cut",
+        item.has_images and "with images",
+        item.role == roles.REASONING and item.text is None and "withheld",
+        not item.active and (loop is None or loop.active) and "rewound",
+    ]
+    title = inert(", ".join([label, *(note for note in notes if note)]))
+    records = " ".join(f"#{record_id}" for record_id in item.record_ids)
+    colour = "red" if item.failed else colour
+    yield f"{click.style(title, fg=colour)} {click.style(records, dim=True)}"
+    lines = inert(item.text or "").strip("\n").splitlines()
+    if not full and item.role not in roles.CONVERSATION:
+        left_out = len(lines) - _SHORT_LINES
+        lines = [
+            line[:_SHORT_WIDTH] + "…" * (len(line) > _SHORT_WIDTH) for line in lines[:_SHORT_LINES]
+        ]
+        lines += [click.style(f"… {count(left_out, 'more line')}", dim=True)] * (left_out > 0)
+    yield from (f"  {line}" for line in lines)

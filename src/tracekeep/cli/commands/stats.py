@@ -1,0 +1,76 @@
+"""`stats`."""
+
+from typing import Any
+
+import click
+
+from tracekeep.cli import phrases
+from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.history import filter_options, limit_option, session_option
+from tracekeep.cli.nothing import say_nothing_matches
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import print_json, print_table
+from tracekeep.figures import cost, count, duration
+from tracekeep.query.totals.stats import ORDERS, Stats, Tally
+
+
+@click.command("stats")
+@click.option("--sort", type=click.Choice(list(ORDERS), case_sensitive=False), default="count",
+              help="What puts a tool, program or file first. Default: count.")  # fmt: skip
+@filter_options
+@session_option
+@limit_option(10, "rows in each table")
+@json_option
+@data_option
+def stats_command(as_json: bool, **options: Any) -> None:
+    """Count tools, programs, edits and interruptions.
+
+    `--sort failures` shows what fails most, and `--sort time` what takes longest.
+    """
+    kept = fresh_history(may_sync=not as_json)
+    stats = kept.stats(**options)
+    if as_json:
+        print_json(stats)
+        return
+    if not stats.loops and not stats.tool_calls:
+        say_nothing_matches("Nothing matches.", kept, options)
+        return
+    click.echo(
+        f"{count(stats.loops, 'Loop')} in {count(stats.sessions, 'Session')}: "
+        f"{stats.completed:,} completed, {stats.interrupted:,} interrupted, "
+        f"{stats.failed:,} failed\n"
+        f"{count(stats.tool_calls, 'tool call')}, {count(stats.steering, 'steering message')}, "
+        f"{count(stats.compactions, 'compaction')}"
+    )
+    _print_tallies("Tool", stats.tools)
+    _print_tallies("Program", stats.programs)
+    if stats.files:
+        click.echo()
+        rows = [[f"{f.count:,}", f.failed, phrases.short_path(f.name)] for f in stats.files]
+        print_table(["Edits", "Failed", "File"], rows, right=(0, 1), paths=(2,))
+    _print_loops(stats)
+
+
+def _print_tallies(title: str, tallies: list[Tally]) -> None:
+    if tallies:
+        click.echo()
+        rows = [
+            [each.name or "(no name)", f"{each.count:,}",
+             "" if each.failed is None else f"{each.failed:,}",
+             "" if each.failure_rate is None else f"{each.failure_rate:.1%}",
+             duration(each.mean_ms), duration(each.total_ms)]
+            for each in tallies
+        ]  # fmt: skip
+        headers = [title, "Calls", "Failed", "Rate", "Mean time", "All time"]
+        print_table(headers, rows, right=range(1, 6))
+
+
+def _print_loops(stats: Stats) -> None:
+    if stats.costliest_loops:
+        click.echo()
+        rows = [
+            [cost(each.cost_usd, each.unpriced_calls), f"{each.calls:,}", each.loop,
+             each.short_id, phrases.local_time(each.started_at), each.request]
+            for each in stats.costliest_loops
+        ]  # fmt: skip
+        print_table(["Cost", "Calls", "Loop", "Session", "Began", "Request"], rows, right=range(3))

@@ -1,0 +1,120 @@
+"""`sync` and `rebuild`."""
+
+import gc
+import sys
+
+import click
+
+from tracekeep import lock
+from tracekeep.cli import phrases
+from tracekeep.cli.history import history
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import folded, inert, notice, print_failures, print_json
+from tracekeep.cli.phrases import count
+from tracekeep.cli.progress import progress_bar
+from tracekeep.sync.report import SyncReport
+
+_MOST_LISTED = 5
+
+remove_option = click.option(
+    "--remove", is_flag=True, help="Stop following these folders. What was captured stays."
+)
+
+
+def remove_folders(paths: tuple[str, ...], as_json: bool = False) -> None:
+    if not paths:
+        raise click.UsageError("--remove needs the folders to stop following")
+    for path in paths:
+        history().remove_folder(path)
+        if not as_json:
+            click.echo(inert(f"No longer following {path}. What was captured from it stays."))
+    if as_json:
+        print_json({"removed": paths})
+
+
+@click.command("sync")
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+@remove_option
+@json_option
+@data_option
+def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
+    """Archive and index new agent history.
+
+    With no PATH it looks in the runtimes' standard folders, and in the folders that were given
+    to it before. A file's runtime is told from its content.
+    """
+    if remove:
+        remove_folders(paths, as_json)
+        return
+    gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
+    kept = history()
+    first = not (kept.folder / "evidence.db").exists()
+    with progress_bar() as progress:
+        report = kept.sync(*paths, progress=progress)
+    if as_json:
+        print_json(report)
+    else:
+        if not (report.files or report.sessions):
+            click.echo("No trace files found. Looked in:")
+            click.echo(inert("\n".join(f"  {root}" for root in report.looked_in)))
+            click.echo(inert(f"For traces elsewhere: {phrases.command('sync FOLDER')}"))
+        if report.files or changes(report):
+            click.echo(folded(f"{changes(report) or 'Nothing new'}.", sys.stdout))
+            click.echo(f"Looked at {count(report.files, 'file')} in {report.seconds:.1f} s.")
+        _print_oddities(report)
+        if first and not lock.is_held(kept.folder, lock.WATCHER):
+            click.echo(inert(f"\n{phrases.not_watching()}"))
+    _fail_if_any_did(report)
+
+
+@click.command("rebuild")
+@json_option
+@data_option
+def rebuild_command(as_json: bool) -> None:
+    """Derive the index anew from the archive alone.
+
+    The runtimes' files are not read, and queries are answered from the old index meanwhile.
+    """
+    with progress_bar() as progress:
+        report = history().rebuild(progress=progress)
+    if as_json:
+        print_json(report)
+    else:
+        indexed = f"{count(report.sessions, 'Session')} and {count(report.items, 'Item')}"
+        click.echo(f"Rebuilt the index: {indexed} in {report.seconds:.1f} s.")
+        _print_oddities(report)
+    _fail_if_any_did(report)
+
+
+def changes(report: SyncReport) -> str:
+    """What a sync did, in a sentence; nothing if it did nothing."""
+    kinds = {
+        "new": report.new, "grown": report.appended, "rewritten": report.rewritten,
+        "moved or copied": report.copies, "gone but kept": report.missing,
+    }  # fmt: skip
+    parts = []
+    if files := ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number):
+        parts.append(f"files: {files}")
+    if report.records:
+        parts.append(f"archived {count(report.records, 'Record')} ({phrases.size(report.bytes)})")
+    if report.items or report.rebuilt:
+        verb = "rebuilt the index with" if report.rebuilt else "indexed"
+        parts.append(f"{verb} {count(report.items, 'Item')} in {count(report.sessions, 'Session')}")
+    sentence = "; ".join(parts)
+    return sentence[:1].upper() + sentence[1:]
+
+
+def _print_oddities(report: SyncReport) -> None:
+    for skipped in report.skipped[:_MOST_LISTED]:
+        notice(f"Skipped {phrases.short_path(skipped.path)}: {skipped.problem}")
+    status = f"`{phrases.command('status')}`"
+    if (unlisted := len(report.skipped) - _MOST_LISTED) > 0:
+        notice(f"{count(unlisted, 'more file')} skipped: see {status}.")
+    if odd := [count(number, f"{kind} Record") for kind, number in report.odd_records.items()]:
+        notice(f"Kept, but damaged or not fully understood: {', '.join(odd)}.\nSee {status}.")
+
+
+def _fail_if_any_did(report: SyncReport) -> None:
+    print_failures(report.failed)
+    if report.failed:
+        raise SystemExit(1)

@@ -1,0 +1,200 @@
+"""`tracekeep verify`."""
+
+import os
+import sys
+from collections.abc import Iterable
+from itertools import chain, groupby, repeat
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+from msgspec.structs import asdict
+
+from tracekeep.cli.ledger_options import (
+    checkpoint_option,
+    chosen_trust,
+    key_option,
+    trust_options,
+    utc_text,
+)
+from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.output import print_json
+from tracekeep.cli.phrases import count
+from tracekeep.inert import one_line
+
+if TYPE_CHECKING:
+    from tracekeep.ledger import Report
+    from tracekeep.ledger.proofs.files import ProofSource
+    from tracekeep.proving.verify import SessionReport
+
+
+@click.command("verify")
+@click.argument("file", type=click.Path(exists=True, allow_dash=True))
+@key_option(required=True)
+@checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
+@click.option(
+    "--agent-key",
+    "agent_keys",
+    multiple=True,
+    metavar="KEY",
+    help="The agent's verifier key; it must have signed every record. May be repeated.",
+)
+@click.option("--transcript", is_flag=True, help="Also print the Session that is proved.")
+@trust_options
+@json_option
+@data_option
+def verify_command(
+    file: str,
+    keys: tuple[str, ...],
+    checkpoints: tuple[str, ...],
+    agent_keys: tuple[str, ...],
+    transcript: bool,
+    as_json: bool,
+) -> None:
+    """Check a proof or a public folder, offline and with no data folder."""
+    from tracekeep.ledger import VerificationError, verify
+
+    checks: dict[str, Any] = {
+        "checkpoint": checkpoints,
+        "agent_key": agent_keys,
+        "trust": chosen_trust(),
+    }
+    proof, of_session = _opened(file)
+    if transcript and not of_session:
+        raise click.UsageError("--transcript is for a Session's proof; try `ledger why --proof`")
+    try:
+        if of_session:
+            _verify_session(proof, keys, checks, transcript, as_json)
+        else:
+            (print_json if as_json else _print_success)(verify(proof, keys, **checks))
+    except VerificationError as error:
+        _fail(error.report, as_json)
+
+
+def _opened(file: str) -> "tuple[ProofSource, bool]":
+    """The proof, and whether it is of a Session's raw Records. A pipe can be read only once."""
+    from tracekeep.ledger.proofs.files import proof_lines
+    from tracekeep.ledger.proofs.reader import is_blank, type_of
+    from tracekeep.proving.session_lines import HEADER
+
+    if os.path.isdir(file):
+        return file, False
+    lines = proof_lines(sys.stdin.buffer if file == "-" else file)
+    for blanks, line in enumerate(lines):
+        if not is_blank(line):
+            return chain(repeat(b"", blanks), [line], lines), type_of(line) == HEADER
+    return [], False
+
+
+def _verify_session(
+    proof: "ProofSource", keys: tuple[str, ...], checks: dict[str, Any], read: bool, as_json: bool
+) -> None:
+    from tracekeep.proving.verify import open_session, verify_session
+
+    if read:
+        report, transcript = open_session(proof, keys, **checks)
+    else:
+        report, transcript = verify_session(proof, keys, **checks), None
+    if as_json:
+        print_json(asdict(report) | ({"transcript": transcript} if read else {}))
+        return
+    if transcript is not None:
+        from tracekeep.cli.commands.show import transcript_lines
+
+        click.echo("\n".join(transcript_lines(transcript, full=True)) + "\n")
+    _print_session(report)
+
+
+def _fail(report: "Report", as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(report)
+    else:
+        unverifiable = all(fault.kind == "unverifiable" for fault in report.faults)
+        click.secho("Cannot be verified" if unverifiable else "FAILED", fg="red", bold=True)
+        for fault in report.faults:
+            click.echo(f"  {one_line(str(fault))}")
+    raise click.exceptions.Exit(1)
+
+
+def _print_session(report: "SessionReport") -> None:
+    title = f"{count(report.records, 'Record')} of {report.runtime} Session {report.session}"
+    click.secho(one_line(f"Verified: {title}"), fg="green", bold=True)
+    left_out = f"{report.withheld:,} withheld for secrets, {report.forgotten:,} forgotten"
+    _print_rows(
+        {
+            "Said to be": report.scope,
+            "Left out": left_out if report.withheld or report.forgotten else "",
+            "Sealed": f"{utc_text(report.sealed_at)}, in the word of {report.seals[0].key}",
+            "Level": report.level,
+            "Anchored": report.anchored_at and f"it all existed by {_by(report.anchored_at)}",
+        }
+    )
+    for source in report.sources:
+        rewritten = f"before line {source.rewritten_from} and those after it were sealed"
+        _print_rows(
+            {
+                "File": source.name,
+                "  shown": _ranges(source.lines),
+                "  not shown": _ranges(source.gaps()),
+                "  rewritten": source.rewritten_from and rewritten,
+            }
+        )
+    _print_anchors(report.seals[-1])
+    _print_not_checked(report.not_checked)
+
+
+def _ranges(lines: list[tuple[int, int]]) -> str:
+    spans = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in lines)
+    return spans and f"lines {spans}"
+
+
+def _print_success(report: "Report") -> None:
+    click.secho(one_line(f"Verified: {report.scope}"), fg="green", bold=True)
+    records = f"{report.records:,} ({report.erased:,} erased, {report.withheld:,} withheld)"
+    content = (
+        f"{report.content:,} enclosed, {report.content_erased:,} erased, "
+        f"{report.content_withheld:,} withheld"
+    )
+    rows = {
+        "Agent": f"{report.agent_id} ({report.agent_name})",
+        "Checkpoint": f"{count(report.tree_size, 'record')}, signed by {report.key}",
+        "Records": records,
+        "Content": content,
+        "Complete": f"{'yes' if report.complete else 'not provably'}: {report.completeness}",
+        "Level": report.level,
+        "Only history": report.only_history_at
+        and f"no other was witnessed by {utc_text(report.only_history_at)}",
+        "Only grew": " and ".join(f"since size {size:,}" for size in report.grew_from),
+        "Agent signed": count(report.agent_signed, "record") if report.agent_signed else "",
+    }
+    _print_rows(rows)
+    _print_anchors(report)
+    _print_not_checked(report.not_checked)
+
+
+def _print_rows(rows: dict[str, Any]) -> None:
+    for name, value in rows.items():
+        if value:
+            click.echo(f"  {name:<13}{one_line(value)}")
+
+
+def _print_not_checked(notes: Iterable[str]) -> None:
+    click.secho("Not checked", bold=True)
+    for note in notes:
+        click.echo(f"  {one_line(note)}")
+
+
+def _print_anchors(report: "Report") -> None:
+    if report.anchors:
+        click.secho("Anchors", bold=True)
+    for level, group in groupby(report.anchors, lambda anchor: anchor.level):
+        anchors = list(group)
+        for anchor in anchors if len(anchors) <= 4 else (anchors[0], anchors[-1]):
+            held = f"first {count(anchor.size, 'record')} by {_by(anchor.time)}"
+            click.echo(f"  {level:<13}{held}: {one_line(anchor.by)}")
+        if len(anchors) > 4:
+            click.echo(f"  {level:<13}{len(anchors) - 2:,} more between these; --json has them")
+
+
+def _by(millis: int) -> str:
+    """An upper bound stays one only if it is rounded up."""
+    return utc_text(millis + 999)

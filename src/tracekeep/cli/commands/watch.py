@@ -1,0 +1,68 @@
+"""`watch`."""
+
+import signal
+from contextlib import suppress
+from datetime import datetime
+
+import click
+
+from tracekeep.cli.commands.anchor import scheduled_anchors
+from tracekeep.cli.commands.sync import changes, remove_folders, remove_option
+from tracekeep.cli.history import history
+from tracekeep.cli.options import data_option
+from tracekeep.cli.output import inert, notice, print_failures
+from tracekeep.sync.report import SyncReport
+
+
+@click.command("watch")
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+@click.option("--install", is_flag=True, help="Run it as a systemd or launchd user service.")
+@click.option("--uninstall", is_flag=True, help="Stop and remove that service.")
+@click.option("--dry-run", is_flag=True, help="With --install: only print the service's file.")
+@remove_option
+@data_option
+def watch_command(
+    paths: tuple[str, ...], install: bool, uninstall: bool, dry_run: bool, remove: bool
+) -> None:
+    """Keep syncing as agents write.
+
+    It follows the runtimes' standard folders, the remembered ones and any PATH, and lodges
+    scheduled anchors.
+    """
+    if install + uninstall + remove > 1:
+        raise click.UsageError("choose one of --install, --uninstall and --remove")
+    if dry_run and not install:
+        raise click.UsageError("--dry-run needs --install")
+    if remove:
+        remove_folders(paths)
+    elif install or uninstall:
+        _manage_service(paths, install, dry_run)
+    else:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        click.echo("Watching for agent history. Ctrl-C stops.")
+        with suppress(KeyboardInterrupt), scheduled_anchors():
+            history().watch(*paths, on_sync=_tell)
+
+
+def _tell(report: SyncReport) -> None:
+    if done := changes(report):
+        click.echo(f"{datetime.now():%H:%M:%S} {done}.")
+    print_failures(report.failed)
+
+
+def _manage_service(paths: tuple[str, ...], install: bool, dry_run: bool) -> None:
+    from tracekeep.sync import service
+
+    kept = history()
+    described = service.describe_service(kept.folder)
+    if dry_run:
+        notice(f"Would write {described.path}:")
+        click.echo(inert(described.definition), nl=False)
+    elif install:
+        if paths:
+            _tell(kept.sync(*paths))
+        service.install(described)
+        click.echo(inert(f"Installed and started {described.path}."))
+    else:
+        service.uninstall(described)
+        click.echo(inert(f"Stopped and removed {described.path}."))

@@ -1,0 +1,1 @@
+"""What an agent's code calls, embedded or over HTTP."""

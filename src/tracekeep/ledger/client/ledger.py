@@ -1,0 +1,276 @@
+"""`Ledger`: the Python API, the same on a data folder, on PostgreSQL and on a server."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.folder import StrPath
+from tracekeep.ledger.account import Account
+from tracekeep.ledger.client.authors import Authors
+from tracekeep.ledger.client.backend import Backend
+from tracekeep.ledger.log import Log
+from tracekeep.ledger.model import (
+    Ack,
+    Agent,
+    AgentChanges,
+    ProofRequest,
+    Result,
+    TreeProof,
+    raised,
+)
+from tracekeep.ledger.owners import named_owner
+from tracekeep.ledger.records import drafts, limits
+from tracekeep.ledger.records.checking import check_shape
+from tracekeep.ledger.records.content import Content, Fields, content_value
+from tracekeep.ledger.storage.location import is_postgres
+
+if TYPE_CHECKING:
+    from tracekeep.ledger.client.cycle import Cycle
+    from tracekeep.ledger.proofs.why import Explanation
+    from tracekeep.ledger.scoring.model import Score
+    from tracekeep.ledger.signing.key_texts import Given
+
+API_KEY_VARIABLE = "TRACEKEEP_API_KEY"
+
+
+class Ledger:
+    """Agents' Traces. Safe to share between threads; any number of processes may write at once.
+
+    `where` is a data folder (by default the usual one), a `postgresql://` URL, or the URL of a
+    server, which needs `api_key` or `TRACEKEEP_API_KEY`. Without a server, `owner` narrows the
+    ledger to one owner's data and `key_file` moves the log's key. With `agent_key`, a private key
+    file, records are signed.
+    """
+
+    def __init__(
+        self,
+        where: StrPath | None = None,
+        *,
+        api_key: str | None = None,
+        owner: str | None = None,
+        key_file: StrPath | None = None,
+        agent_key: StrPath | None = None,
+    ) -> None:
+        self._backend: Backend
+        if isinstance(where, str) and "://" in where and not is_postgres(where):
+            from tracekeep.ledger.client.remote import Remote
+
+            if owner or key_file:
+                raise InvalidInputError("owner and key_file are for a data folder, not a server")
+            self._backend = Remote(where, api_key or os.environ.get(API_KEY_VARIABLE))
+        elif api_key:
+            raise InvalidInputError("api_key needs a server's URL, such as http://localhost:8410")
+        else:
+            self._backend = _account(Log.open(where, key_file=key_file), owner)
+        self._authors = Authors(self._backend, agent_key)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release connections. Nothing is buffered, so a process that never calls it loses none."""
+        self._backend.close()
+
+    # Writing
+
+    def cycle(self, agent: str, session_id: str | None = None) -> "Cycle":
+        """Start a decision cycle, or go on with the one that has `session_id`."""
+        from tracekeep.ledger.client.cycle import Cycle
+
+        return Cycle(self, agent, session_id)
+
+    def append(self, record: drafts.Draft, *, dry_run: bool = False) -> Ack:
+        """Fill in what a record omits and return once it is durable. A new agent is created."""
+        return raised(self.append_many([record], dry_run=dry_run)[0])
+
+    def append_many(
+        self, records: Iterable[drafts.Draft], *, dry_run: bool = False
+    ) -> list[Result]:
+        """Append in order. A bad record fails alone: its error stands in place of its ack."""
+        return self._authors.submit(list(records), dry_run=dry_run)
+
+    def last_step(self, agent: str, session_id: str) -> str | None:
+        """Return the id of the record that a new step of this cycle would follow."""
+        agent_id = self._authors.known_id(agent)
+        steps = self._backend.session(agent_id, session_id) if agent_id else []
+        return _decoded(steps[-1])["record_id"] if steps else None
+
+    def put_content(self, value: object, media_type: str | None = None) -> Fields:
+        """Store text, bytes or a JSON value, and return the reference that records cite."""
+        return self._backend.put_content(Content.of(value, media_type))[0]
+
+    # Agents
+
+    def agents(self) -> list[Agent]:
+        return self._backend.agents()
+
+    def agent(self, agent: str) -> Agent:
+        """Find an agent by name or id."""
+        return self._backend.agent(agent)
+
+    def register(self, name: str, **details: Any) -> Agent:
+        """Add an agent with a `description`, `website` or `tags`, or return the one so named."""
+        return self._backend.register(check_shape({"name": name, **details}, AgentChanges))
+
+    def update_agent(self, agent: str, **changes: Any) -> Agent:
+        changed = self._backend.update_agent(agent, check_shape(changes, AgentChanges))
+        self._authors.forget_names()
+        return changed
+
+    def use_agent_key(self, agent: str, key_file: StrPath, *, replace: bool = False) -> str:
+        """Sign an agent's records with the key in a file, made and registered if it is new.
+
+        From then on the ledger refuses the agent's unsigned records. Return the verifier key.
+        """
+        return self._authors.use_key(agent, key_file, replace=replace)
+
+    # Reading
+
+    def record(self, record_id: str) -> Fields:
+        """Return a record as it was sent, with `server_ts_utc` and `sequence` added."""
+        return _decoded(self._backend.record(record_id))
+
+    def session(self, agent: str, session_id: str) -> list[Fields]:
+        """Return a cycle's records, oldest first. An erased one has `erased` and no body."""
+        return list(map(_decoded, self._backend.session(agent, session_id)))
+
+    def trace(self, agent: str) -> Iterator[Fields]:
+        """Yield all of an agent's records, newest first."""
+        before = None
+        while True:
+            records, before = self._backend.page(agent, before, limits.PAGE_RECORDS)
+            yield from map(_decoded, records)
+            if before is None:
+                return
+
+    def content(self, sha256: str) -> bytes:
+        return self._backend.content(sha256).data
+
+    def value(self, ref: Fields) -> Any:
+        """Return the text, JSON value or bytes behind a content reference."""
+        return content_value(ref, self.content(ref["sha256"]))
+
+    def why(self, record_id: str) -> "Explanation":
+        """Say what a record was based on, what else was weighed, how surely, and to what end."""
+        from tracekeep.ledger.proofs.files import open_proof
+        from tracekeep.ledger.proofs.why import explain
+
+        record = self.record(record_id)
+        requests = (
+            ProofRequest(record["record_id"], upstream=True),
+            ProofRequest(agent=record["agent_id"], session_id=record["session_id"]),
+        )
+        keys = self.keys()
+        proofs = [open_proof(self._backend.proof(request), keys) for request in requests]
+        return explain(record["record_id"], proofs)
+
+    def score(self, agent: str) -> "Score":
+        """Score an agent, from a proof of its whole Trace as anyone else would."""
+        from tracekeep.ledger.proofs.files import score_proof
+
+        return score_proof(self.proof(agent=agent), self.keys())[1]
+
+    # Proving
+
+    def key(self) -> str:
+        """Return the log's verifier key, which those who check proofs pin."""
+        return self.keys()[-1]
+
+    def keys(self) -> list[str]:
+        """Return every verifier key that the log has had, oldest first."""
+        return self._backend.keys()
+
+    def checkpoint(self, agent: str, size: int | None = None) -> str:
+        """Return a Trace's latest signed note, or the one signed when it had `size` records."""
+        return self._backend.checkpoint(agent, size)
+
+    def leaves(self, agent: str) -> Iterator[bytes]:
+        start = 0
+        while page := self._backend.leaves(agent, start, limits.PAGE_LEAVES):
+            yield from page
+            start += len(page)
+
+    def inclusion(self, agent: str, position: int, size: int | None = None) -> TreeProof:
+        """Return RFC 9162's audit path from a leaf to a checkpoint, by default the latest."""
+        return self._backend.inclusion(agent, position, size)
+
+    def consistency(self, agent: str, old_size: int, size: int | None = None) -> TreeProof:
+        """Return RFC 9162's proof that a checkpoint extends the tree of `old_size` leaves."""
+        return self._backend.consistency(agent, old_size, size)
+
+    def proof(
+        self,
+        record_id: str | None = None,
+        *,
+        upstream: bool = False,
+        agent: str | None = None,
+        session_id: str | None = None,
+        since: int | datetime | None = None,
+        until: int | datetime | None = None,
+        checkpoint: "Given" = (),
+        withhold: Sequence[str] = (),
+        content: bool = True,
+        exhaustive: bool = False,
+    ) -> Iterator[bytes]:
+        """Yield the lines of a proof of a record, or of an agent's cycle, time range or Trace.
+
+        The range is of log time, from `since` up to but not including `until`. `checkpoint`
+        is an earlier one that the verifier holds. Records in `withhold` appear without their
+        bodies. `exhaustive` makes a cycle provably complete however long ago it ended, and
+        encloses every anchor in scope.
+        """
+        from tracekeep.ledger.proofs.files import load_checkpoints
+
+        request = ProofRequest(
+            record_id=record_id,
+            upstream=upstream,
+            agent=agent,
+            session_id=session_id,
+            since=_millis(since),
+            until=_millis(until),
+            earlier_sizes=[earlier.size for earlier in load_checkpoints(checkpoint)],
+            withhold=list(withhold),
+            content=content,
+            exhaustive=exhaustive,
+        )
+        return self._backend.proof(request)
+
+    def prove(self, path: StrPath, record_id: str | None = None, **scope: Any) -> None:
+        """Write a proof to a file, whole or not at all. The arguments are those of `proof`."""
+        from tracekeep.ledger.proofs.files import save_proof
+
+        save_proof(self.proof(record_id, **scope), path)
+
+    def export(
+        self, agent: str, folder: StrPath, *, withhold: Sequence[str] = (), content: bool = True
+    ) -> list[Path]:
+        """Write a Trace as static files for any web host, or bring such a folder up to date."""
+        from tracekeep.ledger.proofs.public import write_folder
+
+        lines = self.proof(agent=agent, withhold=withhold, content=content, exhaustive=True)
+        return write_folder(Path(folder), lines, self.keys())
+
+
+def _account(log: Log, owner: str | None) -> Account:
+    if owner is None:
+        return Account(log)
+    with log.store.reading() as view:
+        return Account(log, named_owner(view, owner).number)
+
+
+def _decoded(record: bytes) -> Fields:
+    return msgspec.json.decode(record, type=Fields)
+
+
+def _millis(moment: int | datetime | None) -> int | None:
+    if isinstance(moment, datetime):
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    return moment

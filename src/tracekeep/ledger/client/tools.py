@@ -1,0 +1,151 @@
+"""The decorator that records a function's calls as ToolCalling."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from traceback import format_exception_only
+from typing import Any, TypeVar, overload
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.ledger.client.call_values import Arguments, frozen, storable
+from tracekeep.ledger.client.cycle import Cycle, current_cycle, failure_fields, tool_fields
+from tracekeep.ledger.client.recorder import logger
+from tracekeep.ledger.records.content import Fields
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *, name: str | None = None, omit: Collection[str] = (), cycle: Cycle | None = None
+) -> Callable[[Function], Function]: ...
+
+
+def tool(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    omit: Collection[str] = (),
+    cycle: Cycle | None = None,
+) -> Any:
+    """Record each call of a sync or async function: arguments, result or failure, and duration.
+
+    Calls go to `cycle`, or else to the cycle whose `with` block they are made in. Arguments
+    named in `omit` are left out. The function runs exactly once, and its caller gets its result
+    or exception, whatever happens to the recording.
+    """
+    if function is None:
+        return lambda later: _Tool(later, name, omit, cycle).wrapper()
+    return _Tool(function, name, omit, cycle).wrapper()
+
+
+class _Tool:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None,
+        omit: Collection[str],
+        to: Cycle | None,
+    ) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidInputError(
+                "@tool records one result a call, so it cannot wrap a generator"
+            )
+        self.function = function
+        self.name = name or str(getattr(function, "__name__", type(function).__name__))
+        self.arguments = Arguments(function, self.name, omit)
+        self._cycle = to
+        self._warned = False
+
+    def wrapper(self) -> Callable[..., Any]:
+        function = self.function
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            recording = self._begin(args, kwargs)
+            try:
+                result = function(*args, **kwargs)
+            except BaseException as error:
+                recording.end(None, error)
+                raise
+            if inspect.iscoroutine(result):  # An async function behind a plain wrapper.
+                return recording.awaiting(result)
+            recording.end(result, None)
+            return result
+
+        @functools.wraps(function)
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            return await call(*args, **kwargs)
+
+        return call_async if inspect.iscoroutinefunction(function) else call
+
+    def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Recording":
+        cycle = self._cycle or current_cycle.get()
+        if cycle is None and not self._warned:
+            self._warned = True
+            logger.warning("%s was called outside any cycle, and is not recorded", self.name)
+        return _Recording(self, cycle, args, kwargs)
+
+
+class _Recording:
+    def __init__(
+        self, tool: _Tool, cycle: Cycle | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._name = tool.name
+        self._recorder = cycle.recorder if cycle else None
+        self._arguments: Any = None
+        if cycle:
+            # Taken now: the function may change its arguments, and other calls may end first.
+            self._upstream = cycle.recorder.ends()
+            with self._harmless():
+                self._arguments = tool.arguments.of_call(args, kwargs)
+        self._started = time.perf_counter()
+
+    async def awaiting(self, coroutine: Any) -> Any:
+        try:
+            result = await coroutine
+        except Exception as error:
+            await self._end_off_the_loop(None, error)
+            raise
+        except BaseException as error:  # A cancelled task may not get to wait again.
+            self.end(None, error)
+            raise
+        await self._end_off_the_loop(result, None)
+        return result
+
+    def end(self, result: Any, error: BaseException | None) -> None:
+        if self._recorder:
+            with self._harmless():
+                self._recorder.record_quietly("ToolCalling", self._fields(result, error))
+
+    async def _end_off_the_loop(self, result: Any, error: BaseException | None) -> None:
+        import asyncio
+
+        if self._recorder:
+            with self._harmless():
+                fields = self._fields(result, error)
+                await asyncio.to_thread(self._recorder.record_quietly, "ToolCalling", fields)
+
+    def _fields(self, result: Any, error: BaseException | None) -> Fields:
+        duration_ms = round((time.perf_counter() - self._started) * 1000)
+        output = result if error is None else "".join(format_exception_only(error)).strip()
+        output = output if isinstance(output, str | bytes) else frozen(output)
+        return {
+            **tool_fields(self._name, storable(self._arguments), storable(output)),
+            **({} if error is None else failure_fields(error)),
+            "executor": "det",
+            "duration_ms": duration_ms,
+            "upstream_record_id": self._upstream,
+        }
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            logger.exception("a call of %s could not be recorded in full", self._name)

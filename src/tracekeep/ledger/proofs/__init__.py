@@ -1,0 +1,1 @@
+"""Writing proofs, verifying them, and what follows from them."""

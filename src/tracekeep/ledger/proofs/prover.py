@@ -1,0 +1,154 @@
+"""Writing a proof: the chosen entries in order, with a subtree hash for each gap between them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.ledger.anchors.lines import anchor_lines
+from tracekeep.ledger.directory import find_agent, find_entry
+from tracekeep.ledger.model import ProofRequest
+from tracekeep.ledger.proofs import lines as proof
+from tracekeep.ledger.proofs.lines import Scope, encode_line
+from tracekeep.ledger.records.checking import decode_object, links_of, refs_in
+from tracekeep.ledger.records.ids import id_bytes, id_text
+from tracekeep.ledger.signing.merkle import HASH_BYTES, subtrees
+from tracekeep.ledger.storage.store import Entry, View
+from tracekeep.ledger.tree import StoredTree, cycle_salt
+
+# A cycle is provably complete once every later leaf is shown. Past this many, only on request.
+LATER_LEAVES = 2000
+
+# Entries in order, each with whether to show its body or only its leaf.
+Plan = Iterable[tuple[Entry, bool]]
+
+
+def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterator[bytes]:
+    withheld = {find_entry(view, owner, record_id).sequence for record_id in request.withhold}
+    if request.record_id:
+        entry = find_entry(view, owner, request.record_id)
+        tree = StoredTree(view, view.agent(entry.agent))
+        scope = Scope("upstream" if request.upstream else "record", id_text(entry.record_id))
+        plan = _upstream(view, entry, withheld) if request.upstream else [(entry, True)]
+        # What a record is built on is older, and so is under any anchor that the record is under.
+        span = range(entry.position, entry.position + 1)
+    else:
+        tree = StoredTree(view, find_agent(view, owner, request.agent or ""))
+        scope, span, plan = (_cycle if request.session_id else _range)(tree, request)
+    if max(request.earlier_sizes, default=0) > tree.size:
+        raise InvalidInputError(
+            f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
+            "that is another agent's checkpoint, or this ledger has lost records"
+        )
+    yield encode_line(proof.Header(proof.VERSION, tree.note, scope, tree.agent.name))
+    every = request.exhaustive
+    # The whole anchor log shows when other agents were active, which is not an owner's to see.
+    whole_log = every and scope.kind == "trace" and owner is None
+    sizes = set(request.earlier_sizes)
+    for anchor in anchor_lines(tree, span, every=every, whole_log=whole_log):
+        sizes.add(anchor.size)
+        yield encode_line(anchor)
+    yield from _Writer(tree, request, withheld, sizes).lines(plan)
+    yield encode_line(proof.End())
+
+
+def _upstream(view: View, target: Entry, withheld: set[int]) -> Plan:
+    found = {target.record_id: target}
+    queue = [target]
+    while queue:
+        entry = queue.pop()
+        if entry.body is None or entry.sequence in withheld:
+            continue  # Its links are part of what is not shown.
+        for link in map(id_bytes, links_of(decode_object(entry.body))):
+            if link not in found:
+                for linked in view.entries_with_id(link, link, entry.owner):
+                    found[link] = linked
+                    queue.append(linked)
+    return [(entry, True) for entry in sorted(found.values())]
+
+
+def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]:
+    session_id = request.session_id or ""
+    steps = tree.view.cycle(tree.agent.number, session_id)
+    if not steps:
+        raise NotFoundError(f"agent {tree.agent.name} has no cycle {session_id!r}")
+    after = steps[-1].position + 1
+    stop = tree.size if request.exhaustive or tree.size - after <= LATER_LEAVES else after
+    scope = Scope("cycle", session_id=session_id, cycle_salt=cycle_salt(tree.agent, session_id))
+    later = ((entry, False) for entry in tree.entries(after, stop))
+    return scope, range(steps[0].position, after), chain(((entry, True) for entry in steps), later)
+
+
+def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]:
+    if not tree.size:
+        raise NotFoundError(f"agent {tree.agent.name} has no records yet")
+    since, until = request.since, request.until
+    start = 0 if since is None else tree.first_at(since)
+    stop = tree.size if until is None else tree.first_at(until)
+    scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
+    # The leaf on either side shows that nothing in the range was left out.
+    entries = tree.entries(max(start - 1, 0), min(stop + 1, tree.size))
+    span = range(start, stop)
+    return scope, span, ((entry, entry.position in span) for entry in entries)
+
+
+class _Writer:
+    def __init__(
+        self, tree: StoredTree, request: ProofRequest, withheld: set[int], sizes: set[int]
+    ) -> None:
+        self._sizes = sizes
+        self._tree = tree
+        self._request = request
+        self._withheld = withheld
+        self._covered = 0
+        self._erased_content: dict[str, bool] = {}
+        # Notices of erasure that the entries so far call for, by position. They always lie ahead.
+        self._notices: dict[int, Entry] = {}
+
+    def lines(self, plan: Plan) -> Iterator[bytes]:
+        for entry, show in plan:
+            if entry.position > self._covered:
+                yield from self._up_to(entry.position)
+            yield from self._entry(entry, bool(self._notices.pop(entry.position, None)) or show)
+        yield from self._up_to(self._tree.size)
+
+    def _up_to(self, position: int) -> Iterator[bytes]:
+        for earlier in sorted(at for at in self._notices if at < position):
+            yield from self._gap(earlier)
+            yield from self._entry(self._notices.pop(earlier), True)
+        yield from self._gap(position)
+
+    def _gap(self, stop: int) -> Iterator[bytes]:
+        # A break at an earlier or anchored size lets a verifier recompute that root on the way.
+        breaks = {size for size in self._sizes if self._covered < size < stop}
+        for start, end in pairwise([self._covered, *sorted(breaks), stop]):
+            for level, index in subtrees(start, end):
+                yield encode_line(proof.SubtreeLine(level, index, self._tree.subtree(level, index)))
+        self._covered = stop
+
+    def _entry(self, entry: Entry, show: bool) -> Iterator[bytes]:
+        self._covered = entry.position + 1
+        line = proof.EntryLine(entry.position, entry.leaf, entry.hashes[:HASH_BYTES])
+        body = entry.body if show and entry.sequence not in self._withheld else None
+        if body is not None:
+            line.salt, line.signature = entry.salt, entry.signature
+            line.body = body.decode(errors="replace")  # Damage is for the verifier to name.
+        yield encode_line(line)
+        if show and entry.body is None:
+            self._call_for_notices(entry)
+        elif body is not None:
+            for ref in refs_in(body):
+                yield from self._content(entry, ref["sha256"])
+
+    def _content(self, entry: Entry, sha256: str) -> Iterator[bytes]:
+        if sha256 not in self._erased_content:
+            data = self._tree.view.content_data(sha256, entry.owner)
+            self._erased_content[sha256] = data is None
+            if data is not None and self._request.content:
+                yield encode_line(proof.ContentLine.of(sha256, data))
+        if self._erased_content[sha256]:
+            self._call_for_notices(entry)
+
+    def _call_for_notices(self, entry: Entry) -> None:
+        for erasure in self._tree.view.erasures_of(entry.sequence):
+            notice = self._tree.view.entry(erasure.notice)
+            self._notices[notice.position] = notice

@@ -1,0 +1,191 @@
+"""A public Trace: a folder of static files, all of which follow from the proof among them."""
+
+import os
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from io import BytesIO
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.ledger.errors import VerificationError
+from tracekeep.ledger.files import replacing
+from tracekeep.ledger.proofs.files import PUBLIC_PROOF, pin, proof_lines
+from tracekeep.ledger.proofs.public_page import page
+from tracekeep.ledger.proofs.report import Fault
+from tracekeep.ledger.proofs.verifier import Pinned, ProvenRecord, Sink, Verified, verify_lines
+from tracekeep.ledger.records.content import Fields
+from tracekeep.ledger.records.limits import MIB
+from tracekeep.ledger.scoring.model import VERSION as SCORE_VERSION
+from tracekeep.ledger.scoring.model import Score
+from tracekeep.ledger.scoring.scorer import Scorer
+
+_FORMAT_FILE = "format"
+_RECORDS_FILE = "records.jsonl"
+_DERIVED = (_FORMAT_FILE, "checkpoint", _RECORDS_FILE, "anchors.json", "score.json", "index.html")
+_FORMAT_NAME = b"tracekeep public trace"
+# Copies are compared with what is derived anew, so any change to that needs a new number here,
+# and the code for this one has to stay.
+_FORMAT = _FORMAT_NAME + f" 1, score {SCORE_VERSION}".encode()
+
+
+def write_folder(folder: Path, lines: Iterable[bytes], keys: list[str]) -> list[Path]:
+    """No file changes unless all are written. A folder that was not there may be left empty."""
+    try:
+        if not _format(folder).startswith(_FORMAT_NAME) and folder.exists() and _visible(folder):
+            raise InvalidInputError(f"{folder} holds other files; give a new or empty folder")
+        lines = iter(lines)
+        header = next(lines, b"")  # An unknown agent fails here, before there is a folder.
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack, Scorer() as scorer:
+            # They take their places last to first, so a folder that was cut short has `format`.
+            files = {name: _draft(stack, folder / name) for name in (PUBLIC_PROOF, *_DERIVED[::-1])}
+            copied = _copied(chain([header], lines), files[PUBLIC_PROOF])
+            listing = _Listing(files[_RECORDS_FILE].write)
+            verified = verify_lines(copied, pin(keys), scorer, listing)
+            for name, data in _summaries(verified, scorer.finish(verified)).items():
+                files[name].write(data)
+            for file in files.values():
+                file.flush()
+    except OSError as error:
+        raise StoreError(f"cannot write {folder}: {error.strerror}") from error
+    return [folder / name for name in (PUBLIC_PROOF, *_DERIVED)]
+
+
+def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, Score]:
+    """Check the proof, and that each other file says just what the proof does."""
+    if not (folder / PUBLIC_PROOF).is_file():
+        raise InvalidInputError(f"{folder} is not a public Trace: it has no {PUBLIC_PROOF}")
+    try:
+        with ExitStack() as stack, Scorer() as scorer:
+            copies = {name: _Copy(stack, folder / name) for name in _DERIVED}
+            listing = _Listing(copies[_RECORDS_FILE].expect)
+            lines = proof_lines(folder / PUBLIC_PROOF)
+            verified = verify_lines(lines, pinned, scorer, listing, *sinks)
+            report = verified.report
+            report.faults += _unfit(folder, verified)
+            if not report.faults:
+                scored = scorer.finish(verified)
+                for name, data in _summaries(verified, scored).items():
+                    copies[name].expect_all(data)
+                report.faults += filter(None, (copy.fault() for copy in copies.values()))
+        if others := sorted(set(_visible(folder)) - {PUBLIC_PROOF, *_DERIVED}):
+            report.not_checked.insert(0, f"Other files in the folder: {', '.join(others)[:500]}.")
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {error.filename}: {error.strerror}") from error
+    if report.faults:
+        report.fail()
+        raise VerificationError(report)
+    return verified, scored
+
+
+def _unfit(folder: Path, verified: Verified) -> Iterator[Fault]:
+    found = _format(folder)
+    if verified.report.records != verified.report.tree_size:
+        yield Fault("removed", f"{PUBLIC_PROOF} is not of the whole Trace")
+    elif found.startswith(_FORMAT_NAME) and found != _FORMAT:
+        yield Fault(
+            "unverifiable",
+            "the folder has a format that this release does not know; upgrade tracekeep, "
+            f"or verify {PUBLIC_PROOF} alone",
+        )
+
+
+class _Listing:
+    """A sink that gives each line of records.jsonl."""
+
+    def __init__(self, take: Callable[[bytes], object]) -> None:
+        self._take = take
+
+    def record(self, record: ProvenRecord, fields: Fields | None) -> None:
+        # Between JSON's tokens, where a line break is only white space.
+        body = b"null" if record.body is None else record.body.translate(None, b"\r\n")
+        self._take(
+            b'{"position":%d,"record_id":"%s","logged_at":%d,"record":%s}\n'
+            % (record.position, record.record_id.encode(), record.logged_at, body)
+        )
+
+    def content(self, sha256: str, data: bytes) -> None:
+        pass
+
+
+def _summaries(verified: Verified, scored: Score) -> dict[str, bytes]:
+    anchors = [
+        {
+            "kind": one.kind,
+            "records": one.size,
+            "checkpoint": one.checkpoint,
+            "receipt": one.receipt,
+        }
+        for one in verified.anchors
+    ]
+    return {
+        _FORMAT_FILE: _FORMAT + b"\n",
+        "checkpoint": verified.checkpoint.encode(),
+        "anchors.json": _document({"anchors": anchors}),
+        "score.json": _document(scored),
+        "index.html": page(verified, scored).encode(),
+    }
+
+
+class _Copy:
+    """Compares a file, line by line, as it was before Git or an editor on Windows had it."""
+
+    def __init__(self, stack: ExitStack, path: Path) -> None:
+        self._name = path.name
+        self._file = stack.enter_context(path.open("rb", MIB)) if path.is_file() else None
+        self._lines = 0
+        self._differs = False
+
+    def expect(self, line: bytes) -> None:
+        if self._file and not self._differs:
+            self._lines += 1
+            found = self._file.readline(len(line) + len(BOM_UTF8) + 1)
+            if found != line:
+                found = found.removeprefix(BOM_UTF8) if self._lines == 1 else found
+                self._differs = found.removesuffix(b"\n").removesuffix(b"\r") != line[:-1]
+
+    def expect_all(self, data: bytes) -> None:
+        for line in BytesIO(data):
+            self.expect(line)
+
+    def fault(self) -> Fault | None:
+        if self._file is None:
+            return Fault("removed", f"{self._name} is missing")
+        if not self._differs:
+            if all(rest.isspace() for rest in iter(partial(self._file.read, MIB), b"")):
+                return None
+            self._lines += 1
+        return Fault("edited", f"{self._name} is not what {PUBLIC_PROOF} gives", line=self._lines)
+
+
+def _draft(stack: ExitStack, path: Path) -> BinaryIO:
+    draft = stack.enter_context(replacing(path))
+    draft.chmod(0o644)  # A web server runs as someone else.
+    return stack.enter_context(draft.open("wb", MIB))
+
+
+def _copied(lines: Iterable[bytes], file: BinaryIO) -> Iterator[bytes]:
+    for line in lines:
+        file.write(line)
+        yield line
+
+
+def _format(folder: Path) -> bytes:
+    if not (folder / _FORMAT_FILE).is_file():
+        return b""
+    with open(folder / _FORMAT_FILE, "rb") as file:
+        return file.readline(200).removeprefix(BOM_UTF8).strip()
+
+
+def _document(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def _visible(folder: Path) -> list[str]:
+    return [name for name in os.listdir(folder) if not name.startswith(".")]

@@ -1,0 +1,156 @@
+"""Whether a proof holds all that its scope claims. Each kind of scope has one judge. No I/O."""
+
+from tracekeep.ledger.proofs.coverage import ReportFault
+from tracekeep.ledger.proofs.lines import Scope
+from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.content import Fields
+from tracekeep.ledger.records.ids import id_text
+from tracekeep.ledger.signing.leaf import NOTICE, Leaf, cycle_key, cycle_tag
+
+
+class Judge:
+    """Sees the proof's entries and hidden subtrees in order."""
+
+    def __init__(self, scope: Scope, fault: ReportFault) -> None:
+        self.scope = scope
+        self.fault = fault
+
+    def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
+        """Tell whether an entry is in scope, and not merely there to support the others."""
+        raise NotImplementedError
+
+    def hidden(self, position: int) -> None:
+        """Note a subtree whose leaves are not shown."""
+
+    def finish(self) -> tuple[bool, str]:
+        """Return whether the set is provably complete, and why."""
+        raise NotImplementedError
+
+
+class _Record(Judge):
+    """One record, or with `upstream` all that it is built on."""
+
+    def __init__(self, scope: Scope, fault: ReportFault) -> None:
+        super().__init__(scope, fault)
+        self._target = (scope.record_id or "").lower()
+        self._seen: set[str] = set()
+        self._cited: dict[str, int] = {}
+        self._held: dict[str, int] = {}
+        self._links_hidden = False
+
+    def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
+        record_id = id_text(leaf.record_id)
+        self._seen.add(record_id)
+        if self.scope.kind == "record" or leaf.kind == NOTICE:
+            return record_id == self._target
+        self._links_hidden |= fields is None
+        self._held[record_id] = leaf.position
+        for link in links_of(fields or {}):
+            self._cited.setdefault(link.lower(), leaf.position)
+        return True
+
+    def finish(self) -> tuple[bool, str]:
+        if self._target not in self._seen:
+            self.fault("removed", f"record {self._target} is not in the proof", -1)
+        missing = {link: at for link, at in self._cited.items() if link not in self._seen}
+        for link, position in missing.items():
+            self.fault("removed", f"this record cites {link}, which is missing", position)
+        if self.scope.kind == "record":
+            return True, "it claims one record, and nothing about the rest of the Trace"
+        if self._links_hidden:
+            return False, "a record without its body does not show what it was built on"
+        for record_id, position in () if missing else self._held.items():
+            if record_id != self._target and record_id not in self._cited:
+                self.fault("inserted", "this record is not upstream of the one proved", position)
+        return True, "every link leads to a record in the proof"
+
+
+class _Cycle(Judge):
+    def __init__(self, scope: Scope, fault: ReportFault) -> None:
+        super().__init__(scope, fault)
+        self._key = cycle_key(scope.cycle_salt or b"", scope.session_id or "")
+        self._steps = 0
+        self._next_tag = cycle_tag(self._key, 0)
+        self._may_go_on = False
+
+    def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
+        if leaf.cycle_tag != self._next_tag:
+            if fields and fields.get("session_id") == self.scope.session_id:
+                self.fault("removed", f"step {self._steps} of the cycle is missing", leaf.position)
+            return False
+        self._steps += 1
+        self._next_tag = cycle_tag(self._key, self._steps)
+        self._may_go_on = False
+        return True
+
+    def hidden(self, position: int) -> None:
+        self._may_go_on = True
+
+    def finish(self) -> tuple[bool, str]:
+        if not self._steps or not self.scope.cycle_salt:
+            self.fault("removed", "the first step of the cycle is not in the proof", -1)
+        if self._may_go_on:
+            return False, (
+                f"these are the cycle's first {self._steps} steps with no gap, but later leaves "
+                "are not shown and could hold more; `prove --exhaustive` shows them"
+            )
+        return True, "no step of the cycle is missing, and no later leaf belongs to it"
+
+
+class _Range(Judge):
+    """A span of log time. A whole Trace is the span with no bounds."""
+
+    def __init__(self, scope: Scope, fault: ReportFault) -> None:
+        super().__init__(scope, fault)
+        bounded = scope.kind == "range"
+        self._since = (scope.since if bounded else None) or 0
+        self._until = scope.until if bounded and scope.until is not None else 2**64
+        self._latest = -1
+        self._holes: list[int] = []
+
+    def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
+        if leaf.logged_at < self._latest:
+            self.fault("reordered", "its log time is before the previous entry's", leaf.position)
+        self._latest = leaf.logged_at
+        if leaf.logged_at < self._since:
+            self._holes.clear()
+        return self._since <= leaf.logged_at < self._until
+
+    def hidden(self, position: int) -> None:
+        if self._latest < self._until:
+            self._holes.append(position)
+
+    def finish(self) -> tuple[bool, str]:
+        for position in self._holes:
+            self.fault("removed", "a bare hash stands where entries should be", position)
+        if self.scope.kind == "trace":
+            return True, "every entry under the checkpoint is here"
+        return True, "every entry logged in the range, up to the checkpoint, is here"
+
+
+def judge_for(scope: Scope, fault: ReportFault) -> Judge:
+    judges = {"record": _Record, "upstream": _Record, "cycle": _Cycle}
+    return judges.get(scope.kind, _Range)(scope, fault)
+
+
+def describe(scope: Scope) -> str:
+    if scope.kind == "range":
+        since = "the start" if scope.since is None else _time(scope.since)
+        until = "the end" if scope.until is None else _time(scope.until)
+        return f"log time from {since} until {until}"
+    return {
+        "record": f"record {scope.record_id}",
+        "upstream": f"record {scope.record_id} and everything upstream of it",
+        "cycle": f"cycle {scope.session_id}",
+        "trace": "the whole Trace",
+    }[scope.kind]
+
+
+def _time(millis: int) -> str:
+    from datetime import UTC, datetime, timedelta
+
+    try:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=millis)
+    except OverflowError:
+        return f"{millis} ms"
+    return moment.isoformat(timespec="milliseconds")

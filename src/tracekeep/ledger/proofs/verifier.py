@@ -1,0 +1,355 @@
+"""Checking a proof against keys that the caller trusts. No I/O.
+
+In order:
+
+1. The first line is a header in a format that this release knows.
+2. A pinned key signed the checkpoint, and each earlier checkpoint of the same Trace.
+3. Each leaf has its stated hash and position, and commits to the body shown with it.
+4. With agent keys, one of them signed each submitted record, and none is there twice.
+5. Each piece of content has its hash, and follows the first record that cites it.
+6. The lines cover the tree once, in order, and give the checkpoint's root.
+7. The same lines give the root of each earlier checkpoint.
+8. Each anchor is of a beginning of these lines, and counts if a trust root vouches for it.
+9. The entries are all that the scope claims.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
+from tracekeep.ledger.errors import VerificationError
+from tracekeep.ledger.proofs import lines as proof
+from tracekeep.ledger.proofs import scopes
+from tracekeep.ledger.proofs.coverage import Coverage
+from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
+from tracekeep.ledger.proofs.report import FaultKind, Report
+from tracekeep.ledger.records.content import Fields, ref_slots
+from tracekeep.ledger.records.ids import id_bytes, id_text
+from tracekeep.ledger.signing import leaf as leaves
+from tracekeep.ledger.signing.leaf import Leaf
+from tracekeep.ledger.signing.merkle import leaf_hash
+from tracekeep.ledger.signing.note import Checkpoint, Verifier
+
+_decode_body = msgspec.json.Decoder(Fields).decode
+
+
+class ProvenRecord(NamedTuple):
+    """A record in a proof's scope. `body` is None if it was erased or withheld."""
+
+    position: int
+    record_id: str
+    logged_at: int
+    body: bytes | None
+
+
+class Verified(NamedTuple):
+    """A proof that passed."""
+
+    report: Report
+    erased: set[str]  # The record ids and content hashes that its notices name.
+    checkpoint: str
+    anchors: list[proof.AnchorLine]  # As enclosed; `report.anchors` has those that count.
+
+
+class Opened(NamedTuple):
+    """The same, with all the records and content that it holds."""
+
+    report: Report
+    erased: set[str]
+    checkpoint: str
+    anchors: list[proof.AnchorLine]
+    records: list[ProvenRecord]
+    content: dict[str, bytes]
+
+
+class Sink(Protocol):
+    """Takes what a proof holds as it is read. None of it is proved until the check returns."""
+
+    def record(self, record: ProvenRecord, fields: Fields | None) -> None: ...
+    def content(self, sha256: str, data: bytes) -> None: ...
+
+
+class Pinned(NamedTuple):
+    """What the verifier brings. With `keys=None` step 2 is left out, and the report says so."""
+
+    keys: Sequence[Verifier] | None
+    earlier: Sequence[Checkpoint] = ()
+    agent_keys: Sequence[Verifier] = ()
+    roots: Roots = Roots()
+
+
+class Holdings:
+    """A sink that keeps everything."""
+
+    def __init__(self) -> None:
+        self._records: list[ProvenRecord] = []
+        self._content: dict[str, bytes] = {}
+
+    def record(self, record: ProvenRecord, fields: Fields | None) -> None:
+        self._records.append(record)
+
+    def content(self, sha256: str, data: bytes) -> None:
+        self._content[sha256] = data
+
+    def opened(self, verified: Verified) -> Opened:
+        return Opened(*verified, self._records, self._content)
+
+
+def verify_lines(lines: Iterable[bytes], pinned: Pinned, *sinks: Sink) -> Verified:
+    """Check a proof, or raise `VerificationError`."""
+    report = Report()
+    with suppress(Stop):
+        verified = _Check(ProofReader(lines, report.faults), pinned, sinks, report).run()
+    if report.faults:
+        report.fail()
+        raise VerificationError(report)
+    report.ok = pinned.keys is not None
+    if not report.ok:
+        report.level = None
+    return verified
+
+
+class _Check:
+    def __init__(
+        self, reader: ProofReader, pinned: Pinned, sinks: Sequence[Sink], report: Report
+    ) -> None:
+        self._reader, self._fault, self._fatal = reader, reader.fault, reader.fatal
+        self._keys, self._earlier, self._agent_keys, roots = pinned
+        self._sinks = sinks
+        self._report = report
+        self._erased: set[str] = set()
+        self._bodiless: list[str] = []
+        self._cited: dict[str, bool] = {}  # Content that records cite, and whether it has come.
+        self._due: set[str] = set()  # What the latest record was the first to cite.
+        self._unchecked_signatures = 0
+        self._agent_signed: set[bytes] = set()
+        self._newer_leaves = 0
+        self._anchors: list[tuple[int | None, proof.AnchorLine]] = []
+        self._scope_stop = 0
+        log_names = {key.name for key in pinned.keys or ()}
+        self._anchor_judge = AnchorJudge(roots, log_names, report, self._fault)
+
+    def run(self) -> Verified:
+        header = self._reader.header(proof.Header, proof.VERSION)
+        if header.scope.kind not in proof.SCOPES:
+            message = f"this release knows no scope {header.scope.kind!r:.40}; upgrade tracekeep"
+            raise self._fatal("unverifiable", message)
+        checkpoint = self._checkpoints(header)
+        sizes = [earlier.size for earlier in self._earlier]
+        self._coverage = Coverage(checkpoint.size, sizes, self._fault)
+        self._judge = scopes.judge_for(header.scope, self._fault)
+        self._body()
+        self._reader.number = None
+        root = self._coverage.finish()
+        if root is not None and root != checkpoint.root:
+            self._fault("wrong_root", "the entries and hashes do not give the signed root")
+        if not self._reader.ended and root is not None:
+            self._fault("cut_tail", "the file ends before its last line")
+        # Only now, so that a forged leaf cannot pass for a newer one.
+        if self._newer_leaves and not self._report.faults:
+            message = f"{self._newer_leaves} leaves are of a newer kind; upgrade tracekeep"
+            self._fault("unverifiable", message)
+        if not self._report.faults:
+            self._growth(checkpoint)
+            self._judge_anchors()
+            self._summarise()
+        anchors = [anchor for _, anchor in self._anchors]
+        return Verified(self._report, self._erased, header.checkpoint, anchors)
+
+    def _checkpoints(self, header: proof.Header) -> Checkpoint:
+        try:
+            checkpoint = Checkpoint.parse(header.checkpoint)
+        except InvalidInputError as error:
+            raise self._fatal("malformed", str(error)) from None
+        report = self._report
+        report.scope, report.agent_name = scopes.describe(header.scope), header.agent_name
+        report.agent_id, report.tree_size = checkpoint.origin.rpartition("/")[2], checkpoint.size
+        self._reader.number = None
+        report.key = self._signer(checkpoint, "the proof's checkpoint")
+        for earlier in self._earlier:
+            if earlier.origin != checkpoint.origin:
+                raise self._fatal(
+                    "wrong_log",
+                    f"the earlier checkpoint is of {earlier.origin}, "
+                    f"the proof of {checkpoint.origin}",
+                )
+            self._signer(earlier, "the earlier checkpoint")
+        return checkpoint
+
+    def _signer(self, checkpoint: Checkpoint, which: str) -> str | None:
+        if self._keys is None:
+            return None
+        claims = checkpoint.claimed_by(self._keys)
+        if not claims:
+            message = f"{which} is signed by {checkpoint.signers()}, not a pinned key"
+            raise self._fatal("untrusted_key", message)
+        if not checkpoint.signed_by(self._keys):
+            raise self._fatal("bad_signature", f"{which} was changed after it was signed")
+        for key, _ in reversed(claims):
+            if checkpoint.origin.rpartition("/")[0] == key.name:
+                return str(key)
+        raise self._fatal("wrong_log", f"{which} is not of a Trace of {key.name}")
+
+    def _body(self) -> None:
+        for line in self._reader.body(proof.BodyLine):
+            if type(line) is proof.EntryLine:
+                self._entry(line)
+            elif type(line) is proof.ContentLine:
+                self._content(line)
+            elif type(line) is proof.SubtreeLine:
+                self._coverage.add(line.index << line.level, line.level, line.hash)
+                self._judge.hidden(line.index << line.level)
+            else:
+                self._anchors.append((self._reader.number, line))
+                self._coverage.want([line.size, *line.sizes])
+
+    def _entry(self, line: proof.EntryLine) -> None:
+        position = line.position
+        self._coverage.add(position, 0, line.hash)
+        self._due.clear()
+        if leaf_hash(line.leaf) != line.hash:
+            return self._fault("edited", "the leaf does not have its stated hash", position)
+        if not leaves.is_known(line.leaf):
+            self._newer_leaves += 1
+            return None
+        leaf = Leaf.parse(line.leaf)
+        if leaf.position != position:
+            self._fault("reordered", f"it was logged at {leaf.position}", position, line.leaf)
+        body = None if line.body is None else line.body.encode()
+        try:
+            fields = None if body is None else self._record(line, leaf, body)
+            in_scope = self._coverage.in_order and self._judge.holds(leaf, fields)
+        except (*UNREADABLE, AttributeError, KeyError, TypeError, ValueError):
+            return self._fault("malformed", "the body is not a record", position, line.leaf)
+        if in_scope:
+            self._report.records += 1
+            self._scope_stop = position + 1
+            if body is None:
+                self._bodiless.append(id_text(leaf.record_id))
+            if self._sinks and not self._report.faults:
+                proven = ProvenRecord(position, id_text(leaf.record_id), leaf.logged_at, body)
+                for sink in self._sinks:
+                    sink.record(proven, fields)
+        return None
+
+    def _record(self, line: proof.EntryLine, leaf: Leaf, body: bytes) -> Fields | None:
+        def fault(kind: FaultKind, message: str) -> None:
+            self._fault(kind, message, line.position, line.leaf)
+
+        if not line.salt or leaves.commitment(line.salt, body) != leaf.commitment:
+            fault("edited", "the record's bytes are not the ones that were logged")
+            return None
+        fields = _decode_body(body)
+        if fields["agent_id"].lower() != self._report.agent_id:
+            fault("wrong_log", "the record names another agent")
+        if id_bytes(fields["record_id"]) != leaf.record_id:
+            fault("edited", "the record and its leaf have different ids")
+        for holder, key, _ in ref_slots(fields):
+            if (digest := holder[key]["sha256"]) not in self._cited:
+                self._cited[digest] = False
+                self._due.add(digest)
+        if leaf.kind == leaves.NOTICE:
+            # A notice needs no agent's signature, so it must not be able to pass as the agent's.
+            if fields["behavior"] != "Other" or fields["session_id"] != leaves.NOTICE_SESSION:
+                fault("inserted", "a record of the agent is marked as a notice of the log")
+            elif fields["label"] == leaves.ERASURE_LABEL:
+                self._erased.update(fields["data"]["record_ids"], fields["data"]["content"])
+        elif not self._agent_keys:
+            self._unchecked_signatures += line.signature is not None
+        elif not line.signature:
+            fault("unsigned", "the agent did not sign this record")
+        elif leaf.record_id in self._agent_signed:
+            fault("inserted", "the agent signed this record once, and it was logged again")
+        elif any(k.accepts(leaves.agent_message(body), line.signature) for k in self._agent_keys):
+            self._agent_signed.add(leaf.record_id)
+            self._report.agent_signed += 1
+        else:
+            fault("bad_signature", "no pinned agent key made this record's signature")
+        return fields
+
+    def _content(self, line: proof.ContentLine) -> None:
+        data = line.data()
+        if sha256(data).hexdigest() != line.sha256:
+            self._fault("edited", f"content {line.sha256[:64]} does not have that hash")
+        elif line.sha256 in self._due:
+            self._due.remove(line.sha256)
+            self._cited[line.sha256] = True
+            for sink in self._sinks:
+                sink.content(line.sha256, data)
+        elif not self._report.faults and self._coverage.in_order:
+            message = f"content {line.sha256} does not follow the first record that cites it"
+            self._fault("inserted", message)
+
+    def _growth(self, checkpoint: Checkpoint) -> None:
+        for earlier in self._earlier:
+            root = self._coverage.earlier_roots.get(earlier.size)
+            if earlier.size > checkpoint.size:
+                self._fault(
+                    "cut_tail",
+                    f"the earlier checkpoint has {earlier.size} entries and the proof's only "
+                    f"{checkpoint.size}: the log was cut, or the proof is the older of the two",
+                    checkpoint.size,
+                )
+            elif root is None:
+                self._fault(
+                    "unverifiable",
+                    f"the proof lacks the hashes that link it to a checkpoint of size "
+                    f"{earlier.size}; ask for one made with `prove --checkpoint` and that file",
+                )
+            elif root != earlier.root:
+                self._fault(
+                    "rewritten",
+                    f"the first {earlier.size} entries are not those of the earlier checkpoint: "
+                    "the key holder signed two histories",
+                )
+            else:
+                self._report.grew_from.append(earlier.size)
+
+    def _judge_anchors(self) -> None:
+        for number, anchor in self._anchors:
+            self._reader.number = number
+            self._anchor_judge.judge(anchor, self._coverage.earlier_roots, self._scope_stop)
+        self._reader.number = None
+        self._anchor_judge.finish()
+
+    def _summarise(self) -> None:
+        report, erased = self._report, self._erased
+        report.erased = sum(record_id in erased for record_id in self._bodiless)
+        report.withheld = len(self._bodiless) - report.erased
+        absent = [digest for digest, came in self._cited.items() if not came]
+        report.content = len(self._cited) - len(absent)
+        report.content_erased = sum(digest in erased for digest in absent)
+        report.content_withheld = len(absent) - report.content_erased
+        report.complete, report.completeness = self._judge.finish()
+        if report.complete and report.withheld:
+            report.complete = False
+            report.completeness = "every leaf in scope is here, but some records are withheld"
+        report.not_checked = list(self._not_checked())
+
+    def _not_checked(self) -> Iterator[str]:
+        if self._keys is None:
+            yield "Who made this proof: no key was pinned, so all of it could be invented."
+        yield from self._anchor_judge.not_checked()
+        if self._report.only_history_at:
+            yield "That nothing was logged, anchored or cut after the witness's time."
+        elif self._report.anchors and not self._earlier:
+            yield "That the key holder did not also anchor another or a longer history."
+        elif not self._earlier:
+            yield (
+                "That the key holder has not cut the log or signed it anew: only a checkpoint "
+                "kept elsewhere shows that, and none was given."
+            )
+        elif (since := max(earlier.size for earlier in self._earlier)) < self._report.tree_size:
+            yield f"That entries from position {since} on were never different."
+        if self._unchecked_signatures:
+            yield f"The agent's signatures on {self._unchecked_signatures} records: no agent key."
+        elif not self._agent_keys:
+            yield "That the agent, and not the key holder, wrote the records."
+        yield from self._reader.not_checked()
+        yield "The agent's name: only its id is signed."
+        yield "That the records are true, or their times right: they are unchanged since signing."

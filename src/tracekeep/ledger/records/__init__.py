@@ -1,0 +1,1 @@
+"""What a TraceRecord is, and how one is read and checked. No I/O."""

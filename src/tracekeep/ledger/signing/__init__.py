@@ -1,0 +1,1 @@
+"""Leaves, Merkle trees, signed notes and keys."""

@@ -1,0 +1,138 @@
+"""One page of a Session. Its size and its cost do not depend on the Session's length."""
+
+from itertools import groupby
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tracekeep.errors import NotFoundError
+from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.reading.runs import Run, is_call, is_input
+from tracekeep.query.reading.transcript import Item, Section, item_from_row, read_loops
+from tracekeep.query.sessions import Session, select_sessions
+
+ROWS = 50
+# An output further than this from its call stands in a row of its own.
+_REACH = 200
+_IS_ROW = f"(call_item_id IS NULL OR item_id - call_item_id NOT BETWEEN 1 AND {_REACH})"
+_ROWS_BEFORE_TARGET = 5
+# In characters: of a message, and of anything that is folded.
+_LONGEST_MESSAGE, _LONGEST_FOLDED = 12_000, 3_000
+_LONGEST_ARGUMENTS = 16_000
+
+
+class Window(Struct):
+    """`run` has the page's Items and no model calls. `tokens_cut` marks text that it lacks."""
+
+    run: Run
+    # The ids of its first and last row, and whether the Session has more on that side.
+    first: int = 0
+    last: int = 0
+    earlier: bool = False
+    later: bool = False
+
+
+def read_window(
+    db: IndexReader,
+    session: Session,
+    *,
+    after: int | None = None,
+    before: int | None = None,
+    around: int | None = None,
+) -> Window:
+    """The first rows, or those after, before or around an Item. A row is a call with its outputs.
+
+    An output that went well is not read, unless it is the Item asked for.
+    """
+    low, high = id_range(session.session_id)
+
+    def rows(start: int, stop: int, order: str = "", limit: int = ROWS) -> list[int]:
+        query = f"""SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND {_IS_ROW}
+            ORDER BY item_id {order} LIMIT ?"""
+        return sorted(
+            row for (row,) in db.execute(query, (max(start, low), min(stop, high), limit))
+        )
+
+    if before is not None:
+        chosen = rows(low, before - 1, "DESC")
+        chosen = chosen if len(chosen) == ROWS else rows(low, high)
+    elif around is not None:
+        query = f"SELECT iif({_IS_ROW}, item_id, call_item_id) FROM _items WHERE item_id = ?"
+        if (row := db.execute(query, (around,)).get) is None or not low <= row <= high:
+            raise NotFoundError(f"{session.short_id} has no Item {around}")
+        if row not in (chosen := rows(low, high)):
+            chosen = rows(rows(low, row, "DESC", _ROWS_BEFORE_TARGET)[0], high)
+    else:
+        chosen = rows((after or 0) + 1, high) or rows(low, high, "DESC")
+    window = Window(Run(session, [], {}, {}, {}, [], []))
+    if chosen:
+        first, last = window.first, window.last = chosen[0], chosen[-1]
+        window.earlier = bool(rows(low, first - 1, "DESC", 1))
+        window.later = bool(rows(last + 1, high, "", 1))
+        where = f"""item_id BETWEEN {first} AND {min(last + _REACH, high)}
+            AND iif({_IS_ROW}, item_id, call_item_id) BETWEEN {first} AND {last}"""
+        _arrange(db, window.run, _read(db, window.run, where, around))
+    return window
+
+
+def read_item(db: IndexReader, item_id: int) -> tuple[Session, Item]:
+    """With all of its text."""
+    for *row, block_id, start, size, _, _ in _select(db, f"item_id = {item_id:d}"):
+        (session,) = select_sessions(db, "session_id = ?", item_id // STRIDE)
+        row[5] = db.text(block_id, start, size)
+        return session, item_from_row(tuple(row))
+    raise NotFoundError(f"there is no Item {item_id}")
+
+
+def _select(db: IndexReader, where: str) -> list[Any]:
+    return db.execute(
+        f"""SELECT step, item_id, loop_id, occurred_at, role, NULL, record_id, witnesses, rule,
+            heuristic, has_images, tool_name, call_item_id, failed, exit_code, other_session,
+            inherited, active, block_id, text_start, text_bytes, detail_bytes, duration_ms
+        FROM _items WHERE {where} ORDER BY item_id"""
+    ).fetchall()
+
+
+def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Item]:
+    items = []
+    for *row, block_id, start, size, detail_size, duration in _select(db, where):
+        items.append(item := item_from_row(tuple(row)))
+        paired = run.is_paired(item)
+        if paired:
+            run.outputs[item.call_item_id or 0].append(item)
+        elif is_call(item):
+            run.outputs[item.item_id] = []
+        if duration is not None:
+            run.durations[item.item_id] = duration
+        if paired and size and not item.failed and item.item_id != wanted:
+            item.tokens_cut = size // BYTES_A_TOKEN + 1
+            continue
+        # It is masked whole and only then cut, so that no cut leaves half a secret.
+        text = item.text = db.text(block_id, start, size)
+        spoken = item.role in roles.CONVERSATION or is_input(item)
+        if text and len(text) > (longest := _LONGEST_MESSAGE if spoken else _LONGEST_FOLDED):
+            item.text, item.tokens_cut = text[:longest] + "…", estimated_tokens(text[longest:]) or 1
+        if item.role == roles.TOOL_CALL and 0 < (detail_size or 0) <= _LONGEST_ARGUMENTS:
+            run.arguments[item.item_id] = db.arguments(block_id, start, size, detail_size)
+    return items
+
+
+def _arrange(db: IndexReader, run: Run, items: list[Item]) -> None:
+    shown = [item for item in items if not run.is_paired(item)]
+    ids = [item.loop_id for item in shown if item.loop_id is not None]
+    loops = {loop.loop_id: loop for _, loop in read_loops(db, (min(ids), max(ids)))} if ids else {}
+    sections: dict[int, Section] = {}
+    for loop_id, group in groupby(shown, lambda item: item.loop_id):
+        if (section := sections.get(loop_id or 0)) is None:
+            run.sections.append(section := Section(loops.get(loop_id or 0), []))
+        if loop_id is not None:
+            sections[loop_id] = section
+        section.items += group
+    if named := list({item.other_session for item in items} - {None}):
+        among = "runtime = ? AND native_id IN (SELECT value FROM json_each(?))"
+        found = select_sessions(db, among, run.session.runtime, msgspec.json.encode(named).decode())
+        run.subagents = [Run(each, [], {}, {}, {}, [], []) for each in found]

@@ -1,0 +1,1 @@
+"""Finding Items by their text."""

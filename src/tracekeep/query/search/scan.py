@@ -1,0 +1,148 @@
+"""Finding Items by a substring or a regular expression, by reading their text."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from tracekeep.compression import decompress
+from tracekeep.model.ids import id_range
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.search.snippets import Place
+from tracekeep.query.search.words import MOST_RANKED
+
+_MOST_MARKED = 20
+# How long a regular expression may take to find again what it found in time.
+_MARKING_SECONDS = 1.0
+
+
+class Substring:
+    """Matches whatever the case."""
+
+    def __init__(self, text: str) -> None:
+        self._needle = _lower(text)
+        self._bytes = self._needle.encode()
+        # Only these two have a lower case in ASCII from outside it: İ and the Kelvin sign.
+        self._strays = [stray.encode() for stray in "\u0130\u212a" if _lower(stray) in self._needle]
+
+    def may_be_in(self, block: bytes) -> bool:
+        if not self._needle.isascii():
+            return self._needle in _lower(block.decode())
+        if self._bytes in block.lower():
+            return True
+        return any(stray[:1] in block and stray in block for stray in self._strays)
+
+    def is_in(self, text: str, _seconds: float | None) -> bool:
+        return self._needle in _lower(text)
+
+    def places(self, text: str) -> list[Place]:
+        plain, found, end = _lower(text), list[Place](), 0
+        while len(found) < _MOST_MARKED and (start := plain.find(self._needle, end)) >= 0:
+            end = start + len(self._needle)
+            found.append((start, end, 0))
+        return found
+
+
+def _lower(text: str) -> str:
+    """Each character stays in its place, and is lowered the same wherever it stands."""
+    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+
+
+class Regex:
+    may_be_in: Callable[[bytes], bool] | None = None
+
+    def __init__(self, pattern: str) -> None:
+        from tracekeep.query.search.patterns import compiled
+
+        self._pattern = compiled(pattern)
+
+    def is_in(self, text: str, seconds: float | None) -> bool:
+        return self._pattern.search(text, timeout=seconds) is not None
+
+    def places(self, text: str) -> list[Place]:
+        found: list[Place] = []
+        try:
+            for each in islice(
+                self._pattern.finditer(text, timeout=_MARKING_SECONDS), _MOST_MARKED
+            ):
+                found.append((*each.span(), 0))
+        except TimeoutError:
+            pass
+        return found
+
+
+def scan(
+    db: IndexReader, pattern: Substring | Regex, filters: Filters, wanted: int, timeout: float
+) -> Found:
+    """Read Sessions, the latest first, until time is up or there are plenty for `wanted` hits."""
+    found: list[Candidate] = []
+    most = max(MOST_RANKED, 10 * wanted)
+    try:
+        for candidate in _Scan(db, pattern, filters, timeout).candidates():
+            if wanted and len(found) == most:
+                return Found(found, "common")
+            found.append(candidate)
+    except TimeoutError:
+        return Found(found, "time_limit")
+    return Found(found)
+
+
+class _Scan:
+    def __init__(
+        self, db: IndexReader, pattern: Substring | Regex, filters: Filters, timeout: float
+    ) -> None:
+        self.db, self.pattern, self.filters = db, pattern, filters
+        self.deadline = time.monotonic() + timeout if timeout else None
+        # A text's digest -> whether it matches.
+        self.verdicts: dict[int, bool] = {}
+
+    def seconds_left(self) -> float | None:
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+    def candidates(self) -> Iterator[Candidate]:
+        db, scope = self.db, self.filters.scope
+        sessions, where = scope.sessions(db), self.filters.on_items()
+        if (since := scope.span()[0]) is not None:
+            sessions.add("s.last_active_at >= ?", since)
+        items = f"""SELECT {COLUMNS}, block_id, text_start, text_bytes FROM _items AS i
+            WHERE item_id BETWEEN ? AND ? AND text_bytes AND {where} ORDER BY item_id DESC"""
+        for (session_id,) in db.execute(
+            f"SELECT session_id FROM _sessions AS s WHERE {sessions} ORDER BY last_active_at DESC",
+            sessions.bindings,
+        ).fetchall():
+            ids = id_range(session_id)  # type: ignore[arg-type]
+            blocks = self._promising_blocks(ids)
+            if blocks is not None and not blocks:
+                continue
+            for row in db.execute(items, (*ids, *where.bindings)):
+                if (blocks is None or row[6] in blocks) and self._matches(row[3], row[6:]):
+                    yield Candidate._make((*row[:6], 0.0))
+
+    def _promising_blocks(self, ids: tuple[int, int]) -> set[int] | None:
+        """None if the pattern cannot tell from a whole block."""
+        if self.pattern.may_be_in is None:
+            return None
+        promising = set()
+        for block_id, data in self.db.execute(
+            "SELECT block_id, data FROM _blocks WHERE block_id BETWEEN ? AND ?", ids
+        ):
+            self.seconds_left()
+            if self.pattern.may_be_in(decompress(data)):
+                promising.add(block_id)
+        return promising
+
+    def _matches(self, digest: int, place: Any) -> bool:
+        verdict = self.verdicts.get(digest)
+        if verdict is None:
+            # The stored text is quick to read. What a reader that masks shows has the last word.
+            stored = IndexReader.text(self.db, *place) or ""
+            verdict = self.pattern.is_in(stored, self.seconds_left())
+            if verdict and (shown := self.db.text(*place) or "") != stored:
+                verdict = self.pattern.is_in(shown, self.seconds_left())
+            self.verdicts[digest] = verdict
+        return verdict

@@ -1,0 +1,91 @@
+"""Finding Items by their words, in the full-text index."""
+
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import apsw
+
+from tracekeep.index.text import TALK
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.search.terms import Query
+from tracekeep.query.sessions import Conditions
+
+# With more matches than this, only some are ranked: that many of those captured last, and as many
+# again from older conversation and from the Sessions that were active last.
+MOST_RANKED = 500
+_LATELY_ACTIVE = 20
+_MOST_SPELLED_OUT = 20_000
+_MATCHES = "FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid"
+
+
+def _conditions(db: apsw.Connection, filters: Filters) -> Conditions:
+    where = filters.on_items()
+    where.of_sessions(f"item_search.rowid / {STRIDE}", filters.scope.sessions(db))
+    return where
+
+
+def with_punctuation(db: IndexReader, query: Query, filters: Filters, wanted: int) -> set[int]:
+    """The latest matches that have the query's punctuation too, which only their text can tell."""
+    if not query.has_punctuation():
+        return set()
+    where = _conditions(db, filters)
+    rows = db.execute(
+        f"SELECT item_id, block_id, text_start, text_bytes {_MATCHES} WHERE item_search MATCH ?"
+        f" AND {where} ORDER BY item_search.rowid DESC LIMIT ?",
+        (query.expression(), *where.bindings, _MOST_SPELLED_OUT if wanted else -1),
+    )
+    with closing(rows):
+        found = (row[0] for row in rows if query.is_spelled_in(db.exact_text(*row[1:])))
+        return set(islice(found, 10 * wanted or None))
+
+
+def find_words(
+    db: apsw.Connection, query: Query, filters: Filters, wanted: int, literal: set[int]
+) -> Found:
+    """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
+    expression, where = query.expression(), _conditions(db, filters)
+    chosen, most = Conditions(), max(MOST_RANKED, 10 * wanted)
+
+    def latest(expression: str, count: int, also: str = "1") -> list[int]:
+        rows = db.execute(
+            f"SELECT item_id {_MATCHES} WHERE item_search MATCH ? AND {where} AND {also}"
+            " ORDER BY item_search.rowid DESC LIMIT ?",
+            (expression, *where.bindings, count),
+        )
+        return [item_id for (item_id,) in rows]
+
+    if wanted:
+        ids = latest(expression, most + 1)
+        if not ids:
+            return Found([])
+        if len(ids) > most:
+            older = f"item_search.rowid < {ids[-1]}"
+            ids += latest(f'({expression}) AND parts: "{TALK}"', most // 2, older)
+            if resumed := _resumed(db, ids[most]):
+                within = f"item_search.rowid / {STRIDE} IN ({', '.join(map(str, resumed))})"
+                from_first = f"item_search.rowid >= {min(resumed) * STRIDE}"
+                ids += latest(expression, most // 2, f"{older} AND {from_first} AND {within}")
+        ids += literal
+        # Not a lookup of each, for which FTS5 would count the word's documents each time.
+        chosen.among("+item_search.rowid", ids)
+        chosen.add("item_search.rowid >= ?", min(ids))
+    else:
+        chosen = where
+    rows: Any = db.execute(
+        f"SELECT {COLUMNS}, bm25(item_search, 1, 0.5) {_MATCHES}"
+        f" WHERE item_search MATCH ? AND {chosen}",
+        (expression, *chosen.bindings),
+    )
+    candidates = list(map(Candidate._make, rows))
+    return Found(candidates, "common" if wanted and len(candidates) > most else None)
+
+
+def _resumed(db: apsw.Connection, before: int) -> list[int]:
+    """Sessions that were active lately, though captured first before this Item."""
+    rows = db.execute(
+        "SELECT session_id FROM _sessions ORDER BY last_active_at DESC LIMIT ?", (_LATELY_ACTIVE,)
+    )
+    return [session_id for (session_id,) in rows if session_id * STRIDE < before]

@@ -1,0 +1,149 @@
+"""How agents worked: tools, programs, edits, interruptions and the costliest Loops."""
+
+from typing import Any
+
+import apsw
+from msgspec import Struct
+
+from tracekeep.errors import InvalidInputError
+from tracekeep.index.relations import DUPLICATE
+from tracekeep.index.summaries import COUNTS, spending, tallies
+from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.sessions import Conditions, Scope, sessions_by_id
+from tracekeep.query.totals.sums import summed
+
+_REQUEST_LENGTH = 100
+ORDERS = {"count": "count", "failures": "failed", "time": "duration_ms"}
+
+
+class Tally(Struct):
+    name: str
+    count: int
+    # Calls that the runtime reported as failed, and their share of all. None if it never says.
+    failed: int | None
+    failure_rate: float | None
+    # Over the calls whose duration is known.
+    total_ms: int | None
+    mean_ms: float | None
+
+
+class CostlyLoop(Struct):
+    session: str
+    short_id: str
+    loop: int
+    started_at: int | None
+    outcome: str | None
+    model: str | None
+    calls: int
+    input: int
+    output: int
+    # Of the calls that have a price.
+    cost_usd: float | None
+    unpriced_calls: int
+    # The first words of its first input.
+    request: str | None
+    start_record_id: int
+
+
+class Stats(Struct):
+    # Sessions that have any of these Loops.
+    sessions: int
+    loops: int
+    completed: int
+    interrupted: int
+    failed: int
+    steering: int
+    compactions: int
+    tool_calls: int
+    tools: list[Tally]
+    programs: list[Tally]
+    # By calls that edit them.
+    files: list[Tally]
+    costliest_loops: list[CostlyLoop]
+    # False if a limit cut one of the lists.
+    complete: bool
+
+
+def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
+    if order not in ORDERS:
+        raise InvalidInputError(f"stats are sorted by {', '.join(ORDERS)}; not by {order!r}")
+    wanted = limit + 1 if limit else -1
+    counted = _counted(db, scope, ORDERS[order], wanted)
+    lists: list[Any] = [
+        [_tally(*row) for row in counted[kind]] for kind in ("tool", "program", "file")
+    ]
+    lists.append(_costliest(db, scope, wanted))
+    items = {name: count for name, count, *_ in counted["role"]}
+    numbers: list[Any] = [
+        *_loops(db, scope),
+        items.get(roles.STEERING, 0),
+        items.get(roles.COMPACTION_SUMMARY, 0),
+        counted["all"][0][1] or 0,
+        *(each[: limit or None] for each in lists),
+        not limit or all(len(each) <= limit for each in lists),
+    ]
+    return Stats(*numbers)
+
+
+def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[str, list[Any]]:
+    """The first rows of each kind of tally, and under "all" the number of calls."""
+    totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM _totals)", list[Any]()
+    if scope != Scope():
+        source, bindings = summed(db, "_tallies", tallies, scope)
+        sums = ", ".join(f"sum({name}) AS {name}" for name in COUNTS)
+        totals = f"totals AS MATERIALIZED (SELECT kind, name, {sums} FROM ({source}) GROUP BY 1, 2)"
+    limits = {"tool": limit, "program": limit, "file": limit, "role": -1}
+    tops = " UNION ALL ".join(
+        f"SELECT * FROM (SELECT * FROM totals WHERE kind = '{kind}'"
+        f" ORDER BY {order} DESC, count DESC, name LIMIT {most:d})"
+        for kind, most in limits.items()
+    )
+    calls = "SELECT 'all', '', sum(count), 0, 0, 0, 0 FROM totals WHERE kind = 'tool'"
+    found: dict[str, list[Any]] = {kind: [] for kind in (*limits, "all")}
+    for kind, *row in db.execute(f"WITH {totals} {tops} UNION ALL {calls}", bindings):
+        found[kind].append(row)
+    return found
+
+
+def _tally(name: str, count: int, judged: int, failed: int, timed: int, duration: int) -> Tally:
+    return Tally(
+        name, count, failed if judged else None, failed / count if judged else None,
+        duration if timed else None, duration / timed if timed else None,
+    )  # fmt: skip
+
+
+def _loops(db: apsw.Connection, scope: Scope) -> Any:
+    where = Conditions()
+    where.add(f"inherited != {DUPLICATE}")
+    where.of_sessions("session_id", scope.sessions(db))
+    where.within("started_at", scope.span())
+    outcomes = ", ".join(
+        f"count(*) FILTER (WHERE outcome = '{name}')"
+        for name in ("completed", "interrupted", "failed")
+    )
+    query = f"SELECT count(DISTINCT session_id), count(*), {outcomes} FROM _loops WHERE {where}"
+    return db.execute(query, where.bindings).get
+
+
+def _costliest(db: IndexReader, scope: Scope, limit: int) -> list[CostlyLoop]:
+    source, bindings = summed(db, "_spending", spending, scope)
+    rows: list[Any] = db.execute(
+        f"""SELECT session_id, loop_id % {STRIDE}, started_at, outcome, model, calls, input, output,
+            cost, unpriced, (SELECT min(item_id) FROM _items WHERE loop_id = l.loop_id
+                AND role IN {roles.REQUEST, roles.DELEGATION}), start_record_id
+        FROM (SELECT loop_id, sum(calls) AS calls, sum(input) AS input, sum(output) AS output,
+                sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced
+            FROM ({source}) WHERE loop_id NOT NULL GROUP BY 1
+            ORDER BY cost DESC, sum(input + output) DESC, 1 LIMIT ?)
+        CROSS JOIN _loops AS l USING (loop_id) ORDER BY cost DESC, input + output DESC, loop_id""",
+        (*bindings, limit),
+    ).fetchall()
+    sessions, loops = sessions_by_id(db, (row[0] for row in rows)), []
+    for session_id, *facts, request_id, record_id in rows:
+        session, text = sessions[session_id], request_id and db.item_text(request_id)
+        facts += [text and " ".join(text[: 4 * _REQUEST_LENGTH].split())[:_REQUEST_LENGTH]]
+        facts += [record_id]
+        loops.append(CostlyLoop(session.native_id, session.short_id, *facts))
+    return loops

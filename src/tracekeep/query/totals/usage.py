@@ -1,0 +1,185 @@
+"""Tokens and their cost, added up or call by call."""
+
+from typing import Any
+
+import apsw
+from msgspec import Struct
+
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.index.relations import DUPLICATE
+from tracekeep.index.summaries import QUARTER_MS, spending
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.sessions import Conditions, Scope, Session, find_session, sessions_by_id
+from tracekeep.query.totals.sums import SESSION_OF_CHUNK, summed
+from tracekeep.query.when import period_name
+
+_LOCAL = f"quarter * {QUARTER_MS // 1000}, 'unixepoch', 'localtime'"
+_OF_SESSION = "(SELECT {} FROM {} WHERE session_id = owner)"
+# What a row is added up by, given its `quarter`, its `model` and the Session that is its `owner`.
+KEYS = {
+    "day": f"date({_LOCAL})",
+    "week": f"date({_LOCAL}, '-6 days', 'weekday 1')",
+    "month": f"strftime('%Y-%m', {_LOCAL})",
+    "model": "model",
+    "project": _OF_SESSION.format("working_directory", "_sessions"),
+    "runtime": _OF_SESSION.format("runtime", "_sessions"),
+    # The Session that launched it, at any depth.
+    "session": """iif(owner NOT IN (SELECT session_id FROM _sessions WHERE delegated_key NOT NULL),
+        owner, (WITH RECURSIVE up (id) AS (SELECT owner UNION SELECT parent.session_id
+            FROM up JOIN _sessions AS own ON own.session_id = id
+            JOIN _sessions AS parent ON parent.key = own.delegated_key
+                AND parent.runtime = own.runtime)
+        SELECT coalesce(min(id) FILTER (WHERE NOT EXISTS (SELECT 1 FROM _sessions AS own
+            JOIN _sessions AS parent ON parent.key = own.delegated_key
+                AND parent.runtime = own.runtime WHERE own.session_id = id)), min(id)) FROM up))""",
+}
+PERIODS = ("day", "week", "month")
+# Names the row of calls that have no key: no time, no model or no folder.
+UNKNOWN = "unknown"
+_SUMMED = "calls input cached cache_write cache_write_1h output reasoning cost_usd unpriced_calls"
+
+
+class UsageRow(Struct):
+    """`input` includes `cached` and `cache_write`; `output` includes `reasoning`."""
+
+    # A date, a week's Monday, a month, a name, a folder or a native id. None if not known.
+    key: str | None
+    calls: int
+    input: int
+    cached: int | None
+    cache_write: int | None
+    cache_write_1h: int | None
+    output: int
+    reasoning: int | None
+    # Of the calls that have a price. None if none has.
+    cost_usd: float | None
+    unpriced_calls: int
+    # In a report by session.
+    session: Session | None = None
+
+
+class Usage(Struct):
+    by: str
+    # Periods in order of time; anything else with the costliest first.
+    rows: list[UsageRow]
+    # Of all rows, also those that a limit left out.
+    total: UsageRow
+    unpriced_models: list[str | None]
+    complete: bool
+
+
+class ModelCall(Struct):
+    record_id: int
+    session: str
+    short_id: str
+    loop: int | None
+    occurred_at: int | None
+    model: str | None
+    input: int
+    cached: int | None
+    cache_write: int | None
+    cache_write_1h: int | None
+    output: int
+    reasoning: int | None
+    cost_usd: float | None
+
+
+class ModelCalls(Struct):
+    calls: list[ModelCall]
+    complete: bool
+
+
+def _key(by: str) -> str:
+    if by not in KEYS:
+        raise InvalidInputError(f"usage is by {', '.join(KEYS)}; not by {by!r}")
+    return KEYS[by]
+
+
+def _of_model(model: str | None) -> Conditions:
+    where = Conditions()
+    if model is not None:
+        # One model's whole name is often the start of another's.
+        is_whole = "EXISTS (SELECT 1 FROM _spending AS named WHERE named.model = ?)"
+        where.add(f"iif({is_whole}, model = ?, instr(lower(model), lower(?)))", *[model] * 3)
+    return where
+
+
+def spending_in(db: apsw.Connection, scope: Scope, model: str | None) -> tuple[str, list[Any]]:
+    """A subquery for the rows that `KEYS` apply to, and its bindings."""
+    chosen = _of_model(model)
+    source, bindings = summed(db, "_spending", spending, scope)
+    rows = f"(SELECT *, {SESSION_OF_CHUNK} AS owner FROM ({source}) WHERE {chosen})"
+    return rows, [*bindings, *chosen.bindings]
+
+
+def read_usage(db: apsw.Connection, by: str, scope: Scope, model: str | None, limit: int) -> Usage:
+    key, (rows, bindings) = _key(by), spending_in(db, scope, model)
+    sums = ", ".join(f"sum({name})" for name in _SUMMED.split())
+    order = "1 NULLS FIRST" if by in PERIODS else "sum(cost_usd) DESC, sum(input + output) DESC, 1"
+    found: list[Any] = db.execute(
+        f"SELECT {key}, {sums} FROM {rows} GROUP BY 1 ORDER BY {order}", bindings
+    ).fetchall()
+    total = _total(found)
+    kept = found[-limit:] if by in PERIODS else found[: limit or None]
+    usage = Usage(by, [UsageRow(*row) for row in kept], total, [], len(kept) == len(found))
+    if total.unpriced_calls:
+        unpriced = f"SELECT DISTINCT model FROM {rows} WHERE unpriced_calls ORDER BY 1"
+        usage.unpriced_models = [name for (name,) in db.execute(unpriced, bindings)]
+    if by == "session":
+        sessions = sessions_by_id(db, (row[0] for row in kept))
+        for row, (session_id, *_) in zip(usage.rows, kept, strict=True):
+            row.session = sessions[session_id]
+            row.key = row.session.native_id
+    return usage
+
+
+def _total(rows: list[Any]) -> UsageRow:
+    if not rows:
+        return UsageRow(None, 0, 0, None, None, None, 0, None, None, 0)
+    columns = ([each for each in column if each is not None] for column in zip(*rows, strict=True))
+    next(columns)
+    sums: list[Any] = [sum(column) if column else None for column in columns]
+    return UsageRow(None, *sums)
+
+
+def _folder_named(db: apsw.Connection, name: str) -> str:
+    """A project's folder, given whole or by a last part that only it has."""
+    where = Conditions()
+    where.add("substr(replace(working_directory, '\\', '/'), -length(?1)) = ?1", f"/{name}")
+    query = f"SELECT DISTINCT working_directory FROM _sessions WHERE {where} LIMIT 5"
+    folders: list[str] = [folder for (folder,) in db.execute(query, where.bindings)]
+    if len(folders) > 1:
+        raise InvalidInputError(f"{name!r} names several folders: {', '.join(folders)}")
+    return folders[0] if folders else name
+
+
+def read_calls(
+    db: apsw.Connection, by: str, key: str | None, scope: Scope, model: str | None, limit: int
+) -> ModelCalls:
+    where, expression = _of_model(model), _key(by)
+    where.add(f"inherited != {DUPLICATE}")
+    where.of_sessions("owner", scope.sessions(db))
+    where.within("occurred_at", scope.span())
+    if key is not None:
+        if by == "project":
+            key = _folder_named(db, key)
+        elif by in PERIODS and key != UNKNOWN:
+            key = period_name(by, key)
+        wanted = find_session(db, key).session_id if by == "session" else key
+        where.add(f"coalesce({expression}, '{UNKNOWN}') = ?", wanted)
+    rows: list[Any] = db.execute(
+        f"""SELECT record_id, owner, loop_id % {STRIDE}, occurred_at, model, input, cached,
+            cache_write, cache_write_1h, output, reasoning, cost_usd
+        FROM (SELECT *, session_id AS owner, occurred_at / {QUARTER_MS} AS quarter
+            FROM _model_calls)
+        WHERE {where} ORDER BY cost_usd DESC, input + output DESC, call_id LIMIT ?""",
+        (*where.bindings, limit + 1 if limit else -1),
+    ).fetchall()
+    if key is not None and not rows:
+        raise NotFoundError(f"usage by {by} has no row {key!r}")
+    sessions = sessions_by_id(db, (row[1] for row in rows))
+    calls = [
+        ModelCall(record_id, sessions[owner].native_id, sessions[owner].short_id, *rest)
+        for record_id, owner, *rest in rows[: limit or None]
+    ]
+    return ModelCalls(calls, len(calls) == len(rows))

@@ -1,0 +1,118 @@
+"""Finding trace files."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import PurePath
+
+from tracekeep.evidence.files import database_signature, is_sqlite, signature
+from tracekeep.runtimes.registry import runtimes
+from tracekeep.sync.freshness import changed_at
+from tracekeep.sync.places import Layout, Places, below, layout_at
+
+_TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
+# Exports and saved output. Most such files are something else, so only a telltale start counts.
+_SAVED_SUFFIXES = (".json", ".ndjson", ".log", ".txt", ".out")
+_TELLTALE_BYTES = 8192
+
+
+class Scan:
+    """The files under some roots that may be traces. Links below a root are not followed."""
+
+    def __init__(self, roots: Iterable[str], known: dict[str, str | None], places: Places) -> None:
+        # Path -> signature.
+        self.files: dict[str, str] = {}
+        # Those of the files that are SQLite databases.
+        self.databases: set[str] = set()
+        self.failures: dict[str, str] = {}
+        # Each root's and folder's time, from before it was listed.
+        self.times: dict[str, int | None] = {}
+        self._known, self._places = known, places
+        for root in roots:
+            self.times[root] = changed_at(root)
+            if os.path.isdir(root):
+                self._folder(root)
+            elif os.path.isfile(root):
+                self._file(root, may_be_database=True)
+                # Claude Code keeps a Session's subagents and side files in a folder of its name.
+                if root.endswith(".jsonl") and os.path.isdir(root.removesuffix(".jsonl")):
+                    self._folder(root.removesuffix(".jsonl"))
+
+    def _folder(self, root: str) -> None:
+        folders: list[tuple[str, Layout | None]] = [(root, None)]
+        while folders:
+            folder, layout = folders.pop()
+            self.times[folder] = changed_at(folder)
+            if layout is None:
+                layout = layout_at(folder, self._places)
+            try:
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        rest = None if layout is None else below(layout, entry.name)
+                        if entry.is_dir(follow_symlinks=False):
+                            if rest is None or any(rest):
+                                folders.append((entry.path, rest))
+                        elif entry.is_file(follow_symlinks=False) and self._wanted(entry, rest):
+                            self._file(entry.path, is_database(entry.name))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                self.failures[folder] = error.strerror or str(error)
+
+    def _wanted(self, entry: os.DirEntry[str], layout: Layout | None) -> bool:
+        return entry.path in self._known or _fits(entry.path, layout)
+
+    def _file(self, path: str, may_be_database: bool) -> None:
+        try:
+            found = signature(os.stat(path))
+            # One that was once named on the command line may be called anything.
+            odd = not path.endswith(".jsonl") and self._known.get(path, found) != found
+            if (may_be_database or odd) and is_sqlite(path):
+                found = database_signature(path)
+                self.databases.add(path)
+            self.files[path] = found
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self.failures[path] = error.strerror or str(error)
+
+
+def is_database(path: str) -> bool:
+    """Whether it has the name of some runtime's database."""
+    return not path.endswith(".jsonl") and any(
+        runtime.is_database(os.path.basename(path)) for runtime in runtimes().values()
+    )
+
+
+def may_be_trace(path: str, places: Places) -> bool:
+    return _fits(path, layout_at(path, places))
+
+
+def is_named_like_a_trace(path: str) -> bool:
+    """Whether a file on another machine is worth fetching. It is not opened."""
+    return _fits(path, layout_at(path, {}), unread=True)
+
+
+def _fits(path: str, layout: Layout | None, unread: bool = False) -> bool:
+    if layout is not None:
+        return [] in layout
+    if path.lower().endswith(_TRACE_SUFFIXES) or is_database(path):
+        return True
+    pure = PurePath(path)
+    if any(runtime.claim_path(pure) for runtime in runtimes().values()):
+        return True
+    return path.lower().endswith(_SAVED_SUFFIXES) and (unread or _starts_like_a_trace(path))
+
+
+def _starts_like_a_trace(path: str) -> bool:
+    try:
+        with open(path, "rb") as stream:
+            return bool(_telltales().search(stream.read(_TELLTALE_BYTES)))
+    except OSError:
+        return False
+
+
+@cache
+def _telltales() -> re.Pattern[bytes]:
+    return re.compile(b"|".join(each.telltale for each in runtimes().values() if each.telltale))

@@ -1,0 +1,149 @@
+"""Whether a sync would find anything new, told in a fraction of a sync's time.
+
+Every known file is looked at, because any old Session may be resumed. New files are looked for
+only in folders whose times differ from those that the last sync noted.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import apsw
+import msgspec
+from msgspec import Struct
+
+from tracekeep import lock
+from tracekeep.database import connect, open_store, store_errors
+from tracekeep.errors import TracekeepError
+from tracekeep.evidence.schema import FILE_NAME, FORMAT
+from tracekeep.folder import data_folder
+
+_NOTE = "folders.stamp"
+BACKUP_STAMP = "backup.stamp"
+
+
+class Freshness(Struct):
+    # Whether the runtimes' files, the archive or the ledger hold history that the index lacks.
+    behind: bool
+    # Whether another process is at work on it, or is watching.
+    syncing: bool
+
+
+class _Note(Struct):
+    # What decided the standard places.
+    home: bytes
+    variables: dict[str, bytes]
+    times: dict[bytes, int | None]
+
+
+def follows(folder: Path) -> tuple[bool, bool]:
+    """Whether a sync that nobody asked for may take in the standard places, and remembered ones.
+
+    A backup, or a folder that was only given other traces, must not fill with this home's history.
+    """
+    if (folder / _NOTE).exists() or not (folder / FILE_NAME).exists():
+        return True, True
+    is_backup = (folder / BACKUP_STAMP).exists()
+    return not is_backup and folder == data_folder(None), not is_backup
+
+
+def changed_at(path: str | bytes) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def note_folders(folder: Path, times: dict[str, int | None]) -> None:
+    """Keep the times that roots and folders had before a sync took all that was in them."""
+    from tracekeep.runtimes.registry import runtimes
+
+    names = [name for runtime in runtimes().values() for name in runtime.variables()]
+    note = _Note(_home(), _values(names), {os.fsencode(path): at for path, at in times.items()})
+    with suppress(OSError):  # Without it the check is only slower.
+        (folder / _NOTE).write_bytes(msgspec.msgpack.encode(note))
+
+
+def _home() -> bytes:
+    return os.fsencode(os.path.expanduser("~"))
+
+
+def _values(names: Iterable[str]) -> dict[str, bytes]:
+    return {name: os.fsencode(os.environ.get(name, "")) for name in names}
+
+
+def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
+    with suppress(OSError, msgspec.DecodeError):
+        note = msgspec.msgpack.decode((folder / _NOTE).read_bytes(), type=_Note)
+        if note.home == _home() and note.variables == _values(note.variables):
+            return note.times
+    return None
+
+
+def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
+    query = "SELECT finished, sequence FROM _progress, _ledger_progress"
+    indexed_revision, sequence = index.execute(query).get
+    path = folder / FILE_NAME
+    with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
+        revision = db.execute("SELECT revision FROM store").get
+        behind = revision > indexed_revision or _has_news(db, folder)
+    # Asked in any case, so that a sync that follows knows of a database that is silent.
+    behind |= _ledger_has_news(folder, sequence)
+    locks = (lock.WRITER, lock.WATCHER)
+    return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
+
+
+def _ledger_has_news(folder: Path, sequence: int) -> bool:
+    """Asked directly: importing the ledger's package takes as long as a whole question."""
+    if (folder / "ledger.url").exists():
+        from tracekeep.ledger.storage import probe
+
+        with suppress(TracekeepError):
+            return probe.last_sequence(folder) != sequence
+        return True  # The sync says what is wrong.
+    path = folder / "ledger.db"
+    with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.
+        return bool(db.execute("SELECT 1 FROM entries WHERE sequence > ? LIMIT 1", (sequence,)).get)
+    return False
+
+
+def _has_news(db: apsw.Connection, folder: Path) -> bool:
+    times = _noted_times(folder)
+    remembered: list[bytes] = [path for (path,) in db.execute("SELECT path FROM roots")]
+    if times is None:
+        standard, others = follows(folder)
+        return others and _scan_finds_news(db, remembered, standard=standard)
+    suspects = [path for path, at in times.items() if changed_at(path) != at]
+    suspects += [path for path in remembered if path not in times]
+    stat = os.stat
+    # The latest first, where a change is likeliest. A signature begins with the size and a time.
+    for path, size, at, is_lines in db.execute(
+        """SELECT path, CAST(signature AS INTEGER),
+            CAST(substr(signature, instr(signature, ' ')) AS INTEGER),
+            substr(path, -6) = CAST('.jsonl' AS BLOB)
+        FROM paths WHERE missing = 0 AND signature NOT NULL ORDER BY rowid DESC"""
+    ):
+        try:
+            now = stat(path)
+        except OSError:
+            continue
+        if now.st_mtime_ns != at or now.st_size != size:
+            if os.path.dirname(path) in times or path in times:  # Else no sync looks there.
+                return True
+        elif not is_lines and os.path.exists(path + b"-wal"):
+            suspects.append(path)  # A database's latest rows are in its log.
+    return bool(suspects) and _scan_finds_news(db, suspects, standard=False)
+
+
+def _scan_finds_news(db: apsw.Connection, paths: list[bytes], *, standard: bool) -> bool:
+    from tracekeep.sync.discovery import Scan
+    from tracekeep.sync.places import standard_places
+
+    places = standard_places()
+    roots = [place for each in places.values() for place in each if standard]
+    rows = db.execute("SELECT path, signature FROM paths WHERE missing = 0")
+    known = {os.fsdecode(path): signature for path, signature in rows}
+    found = Scan([*roots, *map(os.fsdecode, paths)], known, places).files
+    # A file that could not be read has no signature, and a sync has said so.
+    return any(known.get(path, "") not in (signature, None) for path, signature in found.items())
