@@ -5,6 +5,10 @@ from pathlib import Path
 
 from tracekeep.errors import InvalidInputError, StoreError
 
+EVIDENCE_FILE = "evidence.db"
+LEDGER_FILE = "ledger.db"
+INDEX_FILE = "index.db"
+
 StrPath = str | os.PathLike[str]
 
 

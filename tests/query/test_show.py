@@ -113,3 +113,12 @@ def test_a_budget_accounts_for_every_item_of_a_long_session(synced):
     assert len(kept) + sum(fitted.left_out.items.values()) == 800
     assert len(fitted.sections) + fitted.left_out.loops == 200
     assert fitted.left_out.items["tool.output"] == 200
+
+
+def test_last_names_the_latest_session_except_where_it_would_be_erased(synced, cli):
+    first = Claude(1).turn("Earlier.", "Yes.")
+    history = synced(first, first.later(2).turn("Later.", "Yes."))
+    assert "Later." in cli("export", "last").stdout
+    assert history.search("Earlier", session="last").hits == []
+    assert "by its id" in cli("forget", "last", "--yes", code=1).stderr
+    assert history.sessions().total == 2

@@ -145,7 +145,7 @@ def test_secrets_lists_each_with_every_record_that_holds_it(leaky, history, cli,
     found = {each.value: each for each in history.secrets(reveal=True).secrets}
     for value in (leaky.token, leaky.password):
         holding = history.forget(secret=value, dry_run=True).records
-        assert {place.record_id for place in found[value].sightings} == {
+        assert {place.record_id for place in found[value].occurrences} == {
             each.record_id for each in holding
         }
     assert (found[leaky.token].rule, found[leaky.token].hint) == ("github-pat", "ghp_")
@@ -180,11 +180,11 @@ def test_the_ledger_is_scanned_and_masked(synced, masked):
         ledger.cycle("bot", "c1").observing(f"found {said}", "padding " * 20_000 + cited)
     history = synced(Claude(1).turn("a", "b"))
     found = history.secrets(reveal=True).secrets
-    assert [(each.value, each.sightings[0].runtime) for each in found] == [
+    assert [(each.value, each.occurrences[0].runtime) for each in found] == [
         (said, "ledger"),
         (cited, "ledger"),
     ]
-    (place,) = found[0].sightings
+    (place,) = found[0].occurrences
     shown = str([masked.show(place.session), masked.record(place.record_id)])
     assert "found [masked:" in shown and said not in shown and cited not in shown
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from tracekeep.api.folder import OpenFolder
 from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.folder import EVIDENCE_FILE
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
 
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.images import Image
+    from tracekeep.query.listing import SessionList
     from tracekeep.query.reading.excerpt import LoopChoice
     from tracekeep.query.reading.transcript import Transcript
     from tracekeep.query.records import Record
     from tracekeep.query.search.hits import SearchResult
-    from tracekeep.query.sessions import Session, SessionList
+    from tracekeep.query.sessions import Session
     from tracekeep.query.sql.named import NamedQuery
     from tracekeep.query.sql.running import Parameters, SqlResult
     from tracekeep.query.sql.schema import Schema
@@ -79,7 +81,8 @@ class Asking(OpenFolder):
 
         The ledger's decision cycles are only counted, unless `runtime` is "ledger".
         """
-        from tracekeep.query.sessions import Scope, list_sessions
+        from tracekeep.query.listing import list_sessions
+        from tracekeep.query.scope import Scope
 
         with self._asking(limit=limit) as db:
             scope = Scope(runtime, project, since, until, file=file)
@@ -144,9 +147,9 @@ class Asking(OpenFolder):
         With `substring` or `regex` the text itself is read, for at most `timeout` seconds. A
         `limit` of 0 gives every match, repeats too.
         """
+        from tracekeep.query.scope import Scope
         from tracekeep.query.search.candidates import Filters
         from tracekeep.query.search.hits import search
-        from tracekeep.query.sessions import Scope
 
         if substring and regex:
             raise InvalidInputError("a query is a substring or a regular expression, not both")
@@ -175,7 +178,7 @@ class Asking(OpenFolder):
 
         A Session counts with its subagents. A `limit` keeps the latest or the costliest rows.
         """
-        from tracekeep.query.sessions import Scope
+        from tracekeep.query.scope import Scope
         from tracekeep.query.totals.usage import read_usage
 
         with self._asking(limit=limit) as db:
@@ -198,7 +201,7 @@ class Asking(OpenFolder):
 
         The costliest are first. The key of a row that has none is "unknown".
         """
-        from tracekeep.query.sessions import Scope
+        from tracekeep.query.scope import Scope
         from tracekeep.query.totals.usage import read_calls
 
         scope = Scope(runtime, project, since, until, session)
@@ -217,7 +220,7 @@ class Asking(OpenFolder):
         limit: int = 10,
     ) -> Stats:
         """Tools, programs and edited files by `count`, `failures` or `time`, and how Loops went."""
-        from tracekeep.query.sessions import Scope
+        from tracekeep.query.scope import Scope
         from tracekeep.query.totals.stats import read_stats
 
         with self._asking(limit=limit) as db:
@@ -278,7 +281,7 @@ class Asking(OpenFolder):
         if isinstance(record_id, str):
             with self._reading() as db:
                 record_id = find_record(db, record_id)
-        with store_errors(self.folder / "evidence.db"):
+        with store_errors(self.folder / EVIDENCE_FILE):
             return self._shown(read_record(self.folder, record_id), record_id)
 
     def images(self, record_id: int | str) -> list[Image]:

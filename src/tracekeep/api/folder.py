@@ -11,8 +11,8 @@ import apsw
 
 from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, NoIndexError
-from tracekeep.folder import StrPath, data_folder
-from tracekeep.index.schema import FILE_NAME, VERSION
+from tracekeep.folder import INDEX_FILE, StrPath, data_folder
+from tracekeep.index.schema import VERSION
 
 if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
@@ -53,7 +53,7 @@ class OpenFolder:
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
-        path = self.folder / FILE_NAME
+        path = self.folder / INDEX_FILE
         with store_errors(path):
             try:
                 yield
@@ -70,7 +70,7 @@ class OpenFolder:
         with self._faults():
             inode, db = 0, None
             with suppress(OSError, IndexError):
-                inode = os.stat(self.folder / FILE_NAME).st_ino
+                inode = os.stat(self.folder / INDEX_FILE).st_ino
                 opened, db = self._idle.pop()
                 if opened != inode or db.pragma("user_version") != VERSION:
                     db.close()

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from tracekeep.export.report import ExportReport
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.credentials import SecretsReport
-    from tracekeep.query.sessions import Scope, Session
+    from tracekeep.query.scope import Scope
+    from tracekeep.query.sessions import Session
     from tracekeep.query.when import When
 
 
@@ -28,13 +29,13 @@ class Sharing(OpenFolder):
 
         `progress` is told how many frames have been read, and of how many.
         """
-        from tracekeep.evidence.schema import FILE_NAME
+        from tracekeep.folder import EVIDENCE_FILE
         from tracekeep.query.credentials import find_secrets
 
         self._allow_exact_text(reveal)
-        if not (self.folder / FILE_NAME).exists():
+        if not (self.folder / EVIDENCE_FILE).exists():
             raise NoIndexError(f"there is no archive in {self.folder} yet. Run `tracekeep sync`.")
-        with store_errors(self.folder / FILE_NAME):
+        with store_errors(self.folder / EVIDENCE_FILE):
             return find_secrets(self.folder, reveal, progress)
 
     def export(
@@ -63,7 +64,8 @@ class Sharing(OpenFolder):
         from tracekeep.export.files import export
         from tracekeep.query.masked.screened import open_for_export
         from tracekeep.query.reading.runs import read_runs
-        from tracekeep.query.sessions import Scope, with_subagents
+        from tracekeep.query.scope import Scope
+        from tracekeep.query.sessions import with_subagents
 
         self._allow_exact_text(not masked)
         scope, is_parquet = Scope(runtime, project, since, until), (format or "").lower() == PARQUET
@@ -92,7 +94,8 @@ class Sharing(OpenFolder):
 
 
 def _chosen(db: IndexReader, names: tuple[str, ...], scope: Scope) -> list[Session]:
-    from tracekeep.query.sessions import find_session, list_sessions
+    from tracekeep.query.listing import list_sessions
+    from tracekeep.query.sessions import find_session
 
     chosen = [find_session(db, name) for name in names] or list_sessions(db, scope).sessions[::-1]
     if not chosen:

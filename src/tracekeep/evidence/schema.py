@@ -2,8 +2,6 @@
 
 from tracekeep.database import Format
 
-FILE_NAME = "evidence.db"
-
 _SCHEMA = """
 CREATE TABLE store (
     store_id TEXT NOT NULL,

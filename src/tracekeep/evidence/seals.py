@@ -104,3 +104,9 @@ def entries(evidence: Evidence, where: str = "1", *bindings: Any) -> Iterator[En
     query = f"SELECT entry_id, nonce, at, kind, data, logged FROM journal WHERE {where} ORDER BY 1"
     for entry_id, nonce, at, kind, data, logged in evidence.db.execute(query, bindings):
         yield Entry(entry_id, nonce, at, kind, msgspec.json.decode(data), bool(logged))
+
+
+def seal_of(evidence: Evidence, record_id: int) -> Entry | None:
+    """The seal that covers a Record, once it is in the ledger."""
+    covering = "logged AND entry_id = (SELECT entry_id FROM sealed WHERE first_record_id = ?)"
+    return next(entries(evidence, covering, evidence.frame(record_id).first_record_id), None)

@@ -13,7 +13,8 @@ from tracekeep.compression import decompress
 from tracekeep.database import open_store
 from tracekeep.errors import NotFoundError, StoreError
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, Splice, unpack
-from tracekeep.evidence.schema import FILE_NAME, FORMAT
+from tracekeep.evidence.schema import FORMAT
+from tracekeep.folder import EVIDENCE_FILE
 
 PRESENT, GONE, REPLACED = 0, 1, 2
 
@@ -85,7 +86,7 @@ FROM sources JOIN generations USING (generation_id, source_id) LEFT JOIN session
 class Evidence:
     """An open `evidence.db`."""
 
-    def __init__(self, folder: Path, *, write: bool = False, name: str = FILE_NAME) -> None:
+    def __init__(self, folder: Path, *, write: bool = False, name: str = EVIDENCE_FILE) -> None:
         self.path = folder / name
         self.db = open_store(self.path, FORMAT, write=write)
 

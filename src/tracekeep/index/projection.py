@@ -17,7 +17,7 @@ from tracekeep.index.batch import Batch, Row
 from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder, attempt
 from tracekeep.index.session_row import session_row
 from tracekeep.model.facts import Header
-from tracekeep.model.ids import id_range
+from tracekeep.model.ids import id_range, native_id_of
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
 from tracekeep.runtimes.reader import Reader
 from tracekeep.runtimes.registry import runtimes
@@ -289,4 +289,4 @@ class _Projection:
             held = [source for source in (*self.lines[::-1], *self.sides) if source.records]
             runs = self.evidence.runs(held[0].generation_id) if held else []
             identity, rule = runs[0].first_record_id if runs else None, "path"
-        return session_row(self.runtime, timeline, timeline.key.partition("@")[0], identity, rule)
+        return session_row(self.runtime, timeline, native_id_of(timeline.key), identity, rule)

@@ -5,7 +5,6 @@ import zlib
 from tracekeep.index import ledger_tables
 from tracekeep.index.relations import RELATIONS
 
-FILE_NAME = "index.db"
 # Raise it when what is derived changes in a way that neither the schema nor a runtime's version
 # shows. Indexes then rebuild themselves.
 _PROJECTION = 1

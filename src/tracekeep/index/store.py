@@ -5,13 +5,14 @@ from pathlib import Path
 import apsw
 
 from tracekeep.database import connect, use_wal
-from tracekeep.index.schema import FILE_NAME, PAGE_SIZE, SCHEMA, VERSION
+from tracekeep.folder import INDEX_FILE
+from tracekeep.index.schema import PAGE_SIZE, SCHEMA, VERSION
 
 CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
 
 
 def open_index(folder: Path) -> apsw.Connection:
-    db = connect(folder / FILE_NAME, write=True)
+    db = connect(folder / INDEX_FILE, write=True)
     try:
         use_wal(db, PAGE_SIZE)
         # It is derived: a power cut may cost the last commits, and cannot damage it.
@@ -25,7 +26,7 @@ def open_index(folder: Path) -> apsw.Connection:
 
 def delete_index(folder: Path) -> None:
     for suffix in ("-wal", "-shm", ""):
-        (folder / f"{FILE_NAME}{suffix}").unlink(missing_ok=True)
+        (folder / f"{INDEX_FILE}{suffix}").unlink(missing_ok=True)
 
 
 def is_derived_from(db: apsw.Connection, store_id: str, revision: int, readers: str) -> bool:

@@ -13,7 +13,7 @@ from tracekeep.index.prices import Prices, price_table
 from tracekeep.index.relations import OWN
 from tracekeep.index.search_writer import SearchWriter
 from tracekeep.index.summaries import Summaries
-from tracekeep.model.ids import id_range
+from tracekeep.model.ids import id_range, native_id_of
 
 
 def _insert(table: str, count: int, rest: str = "") -> str:
@@ -143,7 +143,7 @@ class IndexWriter:
         for (key,) in db.execute(
             "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)
         ):
-            self._renamed.add(key.partition("@")[0])
+            self._renamed.add(native_id_of(key))
 
     def clear_sources(self, source_ids: list[int]) -> None:
         records = "FROM _records WHERE source_id = ?"

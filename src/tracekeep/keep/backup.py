@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from tracekeep.database import connect, store_errors
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import create_folder, printable
+from tracekeep.folder import EVIDENCE_FILE, create_folder, printable
 from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.sync.freshness import BACKUP_STAMP
 
@@ -40,7 +39,7 @@ def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport
                 logged = evidence.db.execute("SELECT max(entry_id) FROM journal WHERE logged").get
                 ledger = admin.backup(drafts, include_key=include_key)
                 if evidence.path.exists():
-                    _copy_archive(evidence, Path(drafts, FILE_NAME), logged or 0)
+                    _copy_archive(evidence, Path(drafts, EVIDENCE_FILE), logged or 0)
                 state = _state_of(Path(drafts))
                 sizes = _move_into_place(Path(drafts), target)
                 if ledger.files and not ledger.holds_key:  # The earlier backup's.

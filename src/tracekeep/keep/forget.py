@@ -21,10 +21,11 @@ from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.keep.forget_ledger import LedgerErasure
 from tracekeep.keep.forget_versions import other_versions
-from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
-from tracekeep.query import sessions as finder
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range, native_id_of
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session
+from tracekeep.query.scope import narrow
+from tracekeep.query.sessions import LAST, Session, find_session, select_sessions, with_subagents
 from tracekeep.query.when import When, moment
 from tracekeep.sync.indexing import update_index
 from tracekeep.sync.report import Effort
@@ -97,6 +98,8 @@ def _check(selection: Selection) -> None:
     filtered = selection.project is not None or selection.older_than is not None
     if selection.sessions and filtered:
         raise InvalidInputError("name Sessions by id, or by project and age, but not both")
+    if LAST in map(str.strip, selection.sessions):
+        raise InvalidInputError(f"name the Session by its id: `{LAST}` may change at any moment")
     named = selection.sessions or selection.records or selection.content
     if not (named or filtered or selection.secret is not None):
         raise InvalidInputError(
@@ -184,16 +187,16 @@ class _Forgetting:
         return [mark for mark in marks if mark.step > copied]
 
     def _sessions(self, selection: Selection) -> list[Session]:
-        named = (finder.find_session(self.index, name) for name in selection.sessions)
+        named = (find_session(self.index, name) for name in selection.sessions)
         chosen = list({session.session_id: session for session in named}.values())
         if selection.project is not None or selection.older_than is not None:
-            where = finder.Conditions()
+            where = Conditions()
             where.add("runtime != 'ledger'")  # A signed record goes only if it is named.
-            finder.narrow(where, None, selection.project, whole_names=True)
+            narrow(where, None, selection.project, whole_names=True)
             if selection.older_than is not None:
                 where.add("last_active_at < ?", moment(selection.older_than))
-            chosen = finder.select_sessions(self.index, str(where), *where.bindings)
-        return finder.with_subagents(self.index, chosen) if selection.subagents else chosen
+            chosen = select_sessions(self.index, str(where), *where.bindings)
+        return with_subagents(self.index, chosen) if selection.subagents else chosen
 
     def _mentions(self) -> set[int]:
         """Lines about the Sessions in files that belong to none, such as a list of titles."""
@@ -222,7 +225,7 @@ class _Forgetting:
         return [
             RecordRef(
                 record_id,
-                source.key and source.key.partition("@")[0],
+                source.key and native_id_of(source.key),
                 printable(self.evidence.places(source.source_id)[0].path),
             )
             for record_id, source in sources.items()
@@ -243,12 +246,10 @@ class _Forgetting:
         }
         report.remaining_files = sorted(printable(path) for path in paths if os.path.exists(path))
         report.remaining_subagents = [
-            each
-            for each in finder.with_subagents(index, report.sessions)
-            if each.session_id not in going
+            each for each in with_subagents(index, report.sessions) if each.session_id not in going
         ]
         sharing = {other for each in going for other in self._sharing_history(each)} - going
-        report.remaining_forks = finder.select_sessions(
+        report.remaining_forks = select_sessions(
             index, "session_id IN (SELECT value FROM json_each(?))", str(list(sharing))
         )
         echoes = {echo for record_id in record_ids for echo in self._echoes(record_id)}

@@ -10,17 +10,16 @@ from tracekeep.errors import NotFoundError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
 from tracekeep.evidence.merge import merge
-from tracekeep.evidence.schema import FILE_NAME, FORMAT
+from tracekeep.evidence.schema import FORMAT
 from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence
+from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE
 from tracekeep.keep.backup import is_backup
 from tracekeep.ledger import LedgerAdmin
 from tracekeep.ledger.storage.location import attached_url
 from tracekeep.sync.indexing import check_index
 from tracekeep.sync.report import Effort
 from tracekeep.sync.run import writing
-
-_LEDGER = "ledger.db"
 
 
 class ImportReport(Struct):
@@ -34,8 +33,8 @@ class ImportReport(Struct):
 def import_archive(folder: Path, origin: Path, effort: Effort) -> ImportReport:
     """Merge a backup, another data folder or its `evidence.db` into this archive."""
     origin = origin.expanduser().absolute()
-    path = origin / FILE_NAME if origin.is_dir() else origin
-    has_ledger = (origin / _LEDGER).is_file()
+    path = origin / EVIDENCE_FILE if origin.is_dir() else origin
+    has_ledger = (origin / LEDGER_FILE).is_file()
     if not (has_ledger or (path.is_file() and path.stat().st_size >= FORMAT.page_size)):
         raise NotFoundError(f"there is no archive at {path}")
     with Evidence(path.parent, name=path.name) as other, writing(folder, effort) as (evidence, _):
@@ -47,7 +46,7 @@ def import_archive(folder: Path, origin: Path, effort: Effort) -> ImportReport:
             has_ledger
             and is_backup(origin)
             and is_empty
-            and not (folder / _LEDGER).exists()
+            and not (folder / LEDGER_FILE).exists()
             and not attached_url(folder)
         )
         if with_ledger:

@@ -17,13 +17,17 @@ from tracekeep.errors import NoIndexError, NotFoundError, TracekeepError
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
 from tracekeep.evidence.rows import is_deletion
-from tracekeep.evidence.schema import FILE_NAME
 from tracekeep.evidence.store import Evidence, Source
-from tracekeep.folder import printable
+from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.index.store import CORRUPTION
-from tracekeep.query import sessions as finder
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session
+from tracekeep.query.sessions import (
+    Session,
+    find_session,
+    select_sessions,
+    with_ancestors,
+    with_subagents,
+)
 from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.report import Effort, FileProblem
@@ -62,15 +66,13 @@ def restore(
 
     Each file is its current generation or, if it has more than one, the given `generation`.
     """
-    if not (folder / FILE_NAME).exists():
+    if not (folder / EVIDENCE_FILE).exists():
         raise NotFoundError(f"there is no archive in {folder}")
     with closing(_index(folder)) as index, Evidence(folder) as evidence, snapshot(evidence.db):
         if names is None:
-            sessions, sources = finder.select_sessions(index, "1"), evidence.sources()
+            sessions, sources = select_sessions(index, "1"), evidence.sources()
         else:
-            sessions = _needed_to_resume(
-                index, [finder.find_session(index, each) for each in names]
-            )
+            sessions = _needed_to_resume(index, [find_session(index, each) for each in names])
             sources = [
                 s for each in sessions for s in evidence.sources("session_id = ?", each.session_id)
             ]
@@ -94,7 +96,7 @@ def _index(folder: Path) -> apsw.Connection:
 def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[Session]:
     needy = {name for name, runtime in runtimes().items() if runtime.forks_need_parents}
     dependent = [each for each in sessions if each.runtime in needy]
-    needed = finder.with_subagents(index, sessions) + finder.with_ancestors(index, dependent)
+    needed = with_subagents(index, sessions) + with_ancestors(index, dependent)
     return list({session.session_id: session for session in needed}.values())
 
 

@@ -8,14 +8,14 @@ from typing import Self
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, StoreError
-from tracekeep.folder import StrPath, create_folder, data_folder
+from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder
 from tracekeep.ledger import erasure, move
 from tracekeep.ledger.files import replacing
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.owners import Owners
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
-from tracekeep.ledger.storage import frozen, location, sqlite_store
+from tracekeep.ledger.storage import frozen, location
 from tracekeep.ledger.storage.store import AgentRow, Transaction
 from tracekeep.model.names import SEALS
 
@@ -158,7 +158,7 @@ class LedgerAdmin:
         the ledger is embedded: a database goes on signing when this folder is lost and restored.
         """
         target, key_file = data_folder(folder), self._log.key_file
-        database, key_copy = target / sqlite_store.FILE_NAME, target / keyfile.FILE_NAME
+        database, key_copy = target / LEDGER_FILE, target / keyfile.FILE_NAME
         if not self.exists:
             return Backup([], 0, False, key_file)
         for path in (database, key_copy):

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
-from tracekeep.folder import StrPath
+from tracekeep.folder import LEDGER_FILE, StrPath
 from tracekeep.ledger.files import read_lines
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.records.limits import MIB
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.storage import location
-from tracekeep.ledger.storage.sqlite_store import FILE_NAME, MOVED, SqliteStore
+from tracekeep.ledger.storage.sqlite_store import MOVED, SqliteStore
 from tracekeep.ledger.storage.store import AgentRow, View
 from tracekeep.ledger.storage.tables import COLUMNS, Tables
 
@@ -28,7 +28,7 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
     """
     old_key = location.key_file(folder, key_file, shared=False)
     new_key = location.key_file(folder, key_file, shared=True)
-    source = SqliteStore(folder / FILE_NAME, even_if_moved=True)
+    source = SqliteStore(folder / LEDGER_FILE, even_if_moved=True)
     with closing(source), closing(location.open_postgres(url)) as target:
         with source.reading() as view:
             if not (view.keys() or view.owners()):
@@ -62,7 +62,7 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
 
 def attach(folder: Path, url: str) -> int:
     """Refuse whatever would leave records of the folder, such as its seals, behind."""
-    own = SqliteStore(folder / FILE_NAME, even_if_moved=True)
+    own = SqliteStore(folder / LEDGER_FILE, even_if_moved=True)
     with closing(own), closing(location.open_postgres(url)) as target:
         with target.reading() as view:
             identity, records = view.setting(location.LEDGER_ID), view.entry_count()

@@ -12,6 +12,11 @@ def id_range(session_id: int) -> tuple[int, int]:
     return session_id * STRIDE, (session_id + 1) * STRIDE - 1
 
 
+def native_id_of(key: str) -> str:
+    """A Session's key is its native id, and after `@` the scope in which that is unique."""
+    return key.partition("@")[0]
+
+
 # The ledger numbers its records by itself, so its Records, Sources and Sessions have ranges of
 # their own above the archive's.
 FIRST_LEDGER_RECORD = 10**12

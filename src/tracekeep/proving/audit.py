@@ -12,7 +12,7 @@ from tracekeep.database import snapshot, store_errors, transaction
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import printable
+from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.ledger.storage.location import has_ledger
 from tracekeep.proving.audit_archive import ArchiveAudit
 from tracekeep.proving.audit_files import FileAudit
@@ -30,7 +30,7 @@ _DAMAGED = "damaged"
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
     """It changes nothing, and does not wait for a writer."""
-    if not ((folder / "evidence.db").exists() or has_ledger(folder)):
+    if not ((folder / EVIDENCE_FILE).exists() or has_ledger(folder)):
         raise NotFoundError(f"there is nothing to audit in {folder}")
     for _ in range(3):
         report, settled = _audit_once(folder, key, checkpoint)

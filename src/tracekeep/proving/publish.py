@@ -14,7 +14,7 @@ from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger import ConflictError, Ledger
 from tracekeep.ledger.records.limits import LINKS
 from tracekeep.model import roles
-from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.ids import STRIDE, id_range, native_id_of
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.known import KnownSecrets, Marks
@@ -213,7 +213,7 @@ def _call(item: _Item, results: list[_Item]) -> Fields:
         "notes": None if stated else "The runtime returned this result and reported no failure.",
     }
     if item.role == roles.DELEGATION:
-        child = item.other_session and item.other_session.partition("@")[0]
+        child = item.other_session and native_id_of(item.other_session)
         return step | {
             "behavior": "Delegating",
             "kind": "spawn",

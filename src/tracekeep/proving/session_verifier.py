@@ -21,6 +21,7 @@ from tracekeep.ledger.proofs.lines import Line
 from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
 from tracekeep.ledger.proofs.report import LEVELS, Fault, Level, Report
 from tracekeep.ledger.signing.merkle import HASH_BYTES, check_inclusion, leaf_hash
+from tracekeep.model.ids import native_id_of
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving import session_lines as lines
 
@@ -195,7 +196,7 @@ class _Check:
         leaf, report = self._leaf(line, seal), self._report
         # A file's first lines may have been sealed before it named its Session.
         owner = leaf.session or report.session
-        if leaf.runtime != report.runtime or report.session not in (owner, owner.partition("@")[0]):
+        if leaf.runtime != report.runtime or report.session not in (owner, native_id_of(owner)):
             message = f"this frame is of {leaf.runtime} Session {leaf.session}"
             raise self._fatal("wrong_log", message)
         if leaf.first_record_id <= self._last_frame:

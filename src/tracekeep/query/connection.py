@@ -9,7 +9,8 @@ import msgspec
 from tracekeep.compression import decompress
 from tracekeep.database import BUSY_TIMEOUT_MS
 from tracekeep.errors import InvalidInputError, NoIndexError
-from tracekeep.index.schema import FILE_NAME, VERSION
+from tracekeep.folder import INDEX_FILE
+from tracekeep.index.schema import VERSION
 from tracekeep.model.tokens import estimated_tokens
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class IndexReader(apsw.Connection):
     masked = False
 
     def __init__(self, folder: Path) -> None:
-        path = folder / FILE_NAME
+        path = folder / INDEX_FILE
         if not path.exists():
             raise NoIndexError(f"there is no index in {folder} yet. Run `tracekeep sync`.")
         super().__init__(str(path), flags=apsw.SQLITE_OPEN_READONLY)

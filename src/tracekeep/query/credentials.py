@@ -18,7 +18,7 @@ from tracekeep.evidence.store import Evidence, StoredFrame
 from tracekeep.folder import printable
 from tracekeep.ledger import LedgerReader
 from tracekeep.ledger.records.content import content_refs
-from tracekeep.model.ids import FIRST_LEDGER_RECORD
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
 from tracekeep.secrets import Finding, find_in_record, mask
 from tracekeep.secrets.detection import MARK, byte_spans
 
@@ -26,7 +26,7 @@ _CONTEXT = 48
 _VENDOR_PREFIX = re.compile(r"[a-z]{2,6}[_-](?=[a-z0-9_-]*[A-Z])(?=.{20})").match
 
 
-class Sighting(Struct):
+class Occurrence(Struct):
     # None in a half-written last line, which is no Record yet.
     record_id: int | None
     runtime: str
@@ -43,7 +43,7 @@ class Secret(Struct, omit_defaults=True):
     length: int
     # The words before it where it was first seen, masked.
     context: str
-    sightings: list[Sighting]
+    occurrences: list[Occurrence]
     # Only if asked for.
     value: str | None = None
 
@@ -77,7 +77,7 @@ def find_secrets(
                     by_value[value] = Secret(name, rule, hint, len(value), context, [], shown)
                 if (value, record_id, place) not in seen:
                     seen.add((value, record_id, place))
-                    by_value[value].sightings.append(Sighting(record_id, *place))
+                    by_value[value].occurrences.append(Occurrence(record_id, *place))
     # A vendor's pattern is surer than a name beside a value.
     report.secrets = sorted(by_value.values(), key=lambda each: each.rule.startswith("assigned"))
     return report
@@ -86,7 +86,7 @@ def find_secrets(
 def _place(evidence: Evidence, source_id: int) -> _Place:
     (source,) = evidence.sources("source_id = ?", source_id)
     locator = mask(printable(evidence.places(source_id)[0].path))
-    return source.runtime, source.key and source.key.partition("@")[0], locator
+    return source.runtime, source.key and native_id_of(source.key), locator
 
 
 def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:

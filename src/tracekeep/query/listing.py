@@ -1,14 +1,25 @@
-"""Sessions a page at a time, and what each has cost."""
+"""Listing Sessions: all at once, or a page at a time with what each has cost."""
 
+import apsw
 from msgspec import Struct
 
 from tracekeep.index.summaries import CHUNK
-from tracekeep.model.ids import STRIDE
+from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Scope, Session, leave_out_cycles, select_sessions
+from tracekeep.query.scope import Scope
+from tracekeep.query.sessions import Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 _CHUNKS = STRIDE // CHUNK
+
+
+class SessionList(Struct):
+    sessions: list[Session]
+    total: int
+    complete: bool
+    # The ledger's decision cycles that fit too, and are listed only as the runtime "ledger".
+    cycles: int = 0
 
 
 class Spent(Struct):
@@ -37,6 +48,29 @@ class Choice(Struct):
     parent: int | None = None
     # A tool, program or edited file as `stats` names it, by its kind.
     used: dict[str, str] = {}
+
+
+def leave_out_cycles(db: apsw.Connection, where: Conditions) -> int:
+    """Return how many there were. An agent makes so many that they would bury all else."""
+    query = f"SELECT count(*) FROM _sessions AS s WHERE session_id >= ? AND {where}"
+    if cycles := int(db.execute(query, [FIRST_LEDGER_SESSION, *where.bindings]).get):
+        where.add("+s.session_id < ?", FIRST_LEDGER_SESSION)
+    return cycles
+
+
+def list_sessions(
+    db: apsw.Connection, scope: Scope, limit: int = 0, *, cycles: bool = True
+) -> SessionList:
+    where, (since, until) = scope.sessions(db), scope.span()
+    if since is not None:
+        where.add("s.last_active_at >= ?", since)
+    if until is not None:
+        where.add("s.created_at < ?", until)
+    left_out = 0 if cycles or scope.runtime else leave_out_cycles(db, where)
+    total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
+    order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ?"
+    found = select_sessions(db, f"{where} {order}", *where.bindings, limit or -1)
+    return SessionList(found, total, len(found) == total, left_out)
 
 
 def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:

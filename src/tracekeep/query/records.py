@@ -10,7 +10,7 @@ from tracekeep.database import snapshot
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.evidence.store import PRESENT, Evidence
 from tracekeep.folder import printable
-from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, STRIDE, native_id_of
 
 
 class Record(Struct):
@@ -43,6 +43,25 @@ def find_record(index: apsw.Connection, name: int | str) -> int:
     return found[0]
 
 
+def items_of(index: apsw.Connection, record_id: int, limit: int) -> list[tuple[int, str]]:
+    """The id and role of the Items whose first witness it is."""
+    rows = index.execute(
+        f"""SELECT item_id, role FROM _records AS r JOIN _sources AS s USING (source_id)
+        CROSS JOIN _items AS i ON item_id BETWEEN s.session_id * {STRIDE}
+            AND (s.session_id + 1) * {STRIDE} - 1 AND i.record_id = r.record_id
+        WHERE r.record_id = ? LIMIT ?""",
+        (record_id, limit),
+    )
+    return [(item_id, role) for item_id, role in rows]
+
+
+def logged_as(index: apsw.Connection, record_id: int) -> tuple[str, int] | None:
+    """A TraceRecord's id in the ledger, and when it was logged."""
+    query = "SELECT uuid, logged_at FROM _trace_records WHERE record_id = ?"
+    found: tuple[str, int] | None = index.execute(query, (record_id,)).get
+    return found
+
+
 def read_record(folder: Path, record_id: int) -> Record:
     if not 0 < record_id < 2**63:
         raise NotFoundError(f"there is no Record {record_id}")
@@ -64,7 +83,7 @@ def read_record(folder: Path, record_id: int) -> Record:
     index = record_id - frame.first_record_id
     before = frame.sizes[first - frame.first_record_id : index]
     return Record(
-        record_id, source.source_id, source.runtime, source.key and source.key.partition("@")[0],
+        record_id, source.source_id, source.runtime, source.key and native_id_of(source.key),
         printable(place.path), place.missing != PRESENT, generation, position + len(before),
         start + sum(before) + len(before), frame.fingerprint(index).hex(), content,
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Listing Sessions, and finding the one that a name means."""
+"""Reading Sessions, and finding the one that a name means, or a Session's relatives."""
 
 import os
 from collections.abc import Iterable
@@ -8,9 +8,9 @@ import apsw
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.index.summaries import FULL_PATH
-from tracekeep.model.ids import FIRST_LEDGER_SESSION
-from tracekeep.query.when import When, moment
+
+# Names the Session that was active last.
+LAST = "last"
 
 
 class Session(Struct):
@@ -33,152 +33,6 @@ class Session(Struct):
     delegated_from: str | None
     # Whether every file of it is gone, so that the archive has the only copy.
     missing: bool
-
-
-class SessionList(Struct):
-    sessions: list[Session]
-    total: int
-    complete: bool
-    # The ledger's decision cycles that fit too, and are listed only as the runtime "ledger".
-    cycles: int = 0
-
-
-class Conditions:
-    """SQL conditions and their bindings."""
-
-    def __init__(self) -> None:
-        self._clauses: list[str] = []
-        self.bindings: list[Any] = []
-
-    def add(self, clause: str, *bindings: Any) -> None:
-        self._clauses.append(f"({clause})")
-        self.bindings += [
-            each.encode(errors="replace").decode() if isinstance(each, str) else each
-            for each in bindings
-        ]
-
-    def among(self, column: str, ids: list[int]) -> None:
-        self.add(f"{column} IN (SELECT value FROM json_each(?))", str(ids))
-
-    def within(self, column: str, span: tuple[int | None, int | None]) -> None:
-        for comparison, edge in zip((">=", "<"), span, strict=True):
-            if edge is not None:
-                self.add(f"{column} {comparison} ?", edge)
-
-    def of_sessions(self, column: str, sessions: "Conditions") -> None:
-        """Keep the rows whose `column` is the id of one of these Sessions."""
-        if sessions:
-            chosen = f"SELECT session_id FROM _sessions AS s WHERE {sessions}"
-            self.add(f"{column} IN ({chosen})", *sessions.bindings)
-
-    def __bool__(self) -> bool:
-        return bool(self._clauses)
-
-    def __str__(self) -> str:
-        return " AND ".join(self._clauses) or "1"
-
-
-def narrow(
-    where: Conditions, runtime: str | None, project: str | None, *, whole_names: bool = False
-) -> None:
-    """Keep the Sessions, `s`, of a runtime and of a project.
-
-    A project is a folder, or any part of its path; with `whole_names`, only whole folder names.
-    """
-    if runtime is not None:
-        where.add("s.runtime = ?", runtime.lower())
-    if project is None:
-        return
-    directory = "replace(s.working_directory, '\\', '/')"
-    if project.startswith(("~", "./", "../")) or project in (".", ".."):
-        project = os.path.abspath(os.path.expanduser(project))
-    name = project.replace("\\", "/")
-    if name.startswith("/") or name[1:3] == ":/":
-        where.add(f"instr({directory} || '/', ?) = 1", name.rstrip("/") + "/")
-    elif whole_names:
-        where.add(f"instr({directory} || '/', ?)", f"/{name.strip('/')}/")
-    else:
-        where.add(f"instr(lower({directory}), lower(?))", name.rstrip("/"))
-
-
-class Scope(Struct):
-    """Which Sessions a question is about, and which time."""
-
-    runtime: str | None = None
-    project: str | None = None
-    since: When | None = None
-    until: When | None = None
-    # With its subagents.
-    session: str | None = None
-    # A file that one of the Session's calls names.
-    file: str | None = None
-
-    def sessions(self, db: apsw.Connection) -> Conditions:
-        """Conditions on the Sessions, `s`. Time is not among them."""
-        where = Conditions()
-        if self.runtime is not None:
-            _check_runtime(db, self.runtime)
-        narrow(where, self.runtime, self.project)
-        if self.session is not None:
-            family = with_subagents(db, [find_session(db, self.session)])
-            where.among("s.session_id", [each.session_id for each in family])
-        if self.file is not None:
-            where.among("s.session_id", _touching(db, self.file))
-        return where
-
-    def span(self) -> tuple[int | None, int | None]:
-        """From when, and before when."""
-        return (
-            None if self.since is None else moment(self.since),
-            None if self.until is None else moment(self.until, end=True),
-        )
-
-
-def _check_runtime(db: apsw.Connection, name: str) -> None:
-    # Asking the index is much quicker than loading the runtimes.
-    if not db.execute("SELECT 1 FROM _sessions WHERE runtime = lower(?) LIMIT 1", (name,)).get:
-        from tracekeep.runtimes.registry import runtimes
-
-        if name.lower() not in (known := dict.fromkeys([*runtimes(), "ledger"])):
-            raise InvalidInputError(f"the runtime {name!r} is not one of {', '.join(known)}")
-
-
-def _touching(db: apsw.Connection, file: str) -> list[int]:
-    """The Sessions with a call on this file, named by any number of its path's last parts."""
-    if file.startswith(("~", "./", "../")):
-        file = os.path.abspath(os.path.expanduser(file))
-    path = file.replace("\\", "/")
-    rows = db.execute(
-        f"""SELECT DISTINCT session_id FROM _items CROSS JOIN _sessions USING (session_id),
-            json_each(files)
-        WHERE files NOT NULL AND instr(files, rtrim(substr(json_quote(?1), 2), '"'))
-            AND substr('/' || replace({FULL_PATH}, '\\', '/'), -length(?2)) = ?2""",
-        (path.rpartition("/")[2], "/" + path),
-    )
-    return [session_id for (session_id,) in rows]
-
-
-def leave_out_cycles(db: apsw.Connection, where: Conditions) -> int:
-    """Return how many there were. An agent makes so many that they would bury all else."""
-    query = f"SELECT count(*) FROM _sessions AS s WHERE session_id >= ? AND {where}"
-    if cycles := int(db.execute(query, [FIRST_LEDGER_SESSION, *where.bindings]).get):
-        where.add("+s.session_id < ?", FIRST_LEDGER_SESSION)
-    return cycles
-
-
-def list_sessions(
-    db: apsw.Connection, scope: Scope, limit: int = 0, *, cycles: bool = True
-) -> SessionList:
-    where, (since, until) = scope.sessions(db), scope.span()
-    if since is not None:
-        where.add("s.last_active_at >= ?", since)
-    if until is not None:
-        where.add("s.created_at < ?", until)
-    left_out = 0 if cycles or scope.runtime else leave_out_cycles(db, where)
-    total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
-    order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ?"
-    found = select_sessions(db, f"{where} {order}", *where.bindings, limit or -1)
-    return SessionList(found, total, len(found) == total, left_out)
 
 
 def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Session]:
@@ -228,6 +82,10 @@ def find_session(db: apsw.Connection, name: str) -> Session:
         )
         if found:
             return _only(name, [each for each in found if each.native_id == prefix] or found)
+    if name == LAST:
+        latest = "runtime != 'ledger' ORDER BY last_active_at DESC, session_id DESC LIMIT 1"
+        for session in select_sessions(db, latest):
+            return session
     raise NotFoundError(f"no Session's id begins with {name!r}. `tracekeep sessions` lists them.")
 
 

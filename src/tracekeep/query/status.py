@@ -10,7 +10,7 @@ from msgspec import Struct
 from tracekeep import lock
 from tracekeep.errors import NoIndexError
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import printable
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE, printable
 from tracekeep.query.connection import IndexReader
 
 
@@ -70,7 +70,7 @@ def read_status(folder: Path) -> Status:
         name: sum(
             path.stat().st_size for path in (folder / name, folder / f"{name}-wal") if path.exists()
         )
-        for name in ("evidence.db", "ledger.db", "index.db")
+        for name in (EVIDENCE_FILE, LEDGER_FILE, INDEX_FILE)
         if (folder / name).exists()
     }
     with Evidence(folder) as evidence:

@@ -24,6 +24,7 @@ from tracekeep.model.facts import (
     Usage,
 )
 from tracekeep.model.ids import STRIDE
+from tracekeep.model.opening import first_words
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes import calls, shell
 
@@ -32,7 +33,6 @@ V = TypeVar("V")
 
 # How many entries, calls or responses a later line can reach back over. Bounds a reader's memory.
 REACH = 50_000
-OPENING_LENGTH = 200
 _MOST_ITEMS_IN_A_LINE = 1000
 
 
@@ -258,7 +258,7 @@ class Timeline(Struct):
         begun, self.loop.begun = self.loop.begun, True
         self.retract_answer()
         if self.header.opening is None and text:
-            self.header.opening = " ".join(text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
+            self.header.opening = first_words(text)
         return roles.DELEGATION if delegated else roles.STEERING if begun else roles.REQUEST
 
     def ask(self, text: str, rule: str, images: bool = False, delegated: bool = False) -> Item:

@@ -16,8 +16,8 @@ from msgspec import Struct
 from tracekeep import lock
 from tracekeep.database import connect, open_store, store_errors
 from tracekeep.errors import TracekeepError
-from tracekeep.evidence.schema import FILE_NAME, FORMAT
-from tracekeep.folder import data_folder
+from tracekeep.evidence.schema import FORMAT
+from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, data_folder
 
 _NOTE = "folders.stamp"
 BACKUP_STAMP = "backup.stamp"
@@ -42,7 +42,7 @@ def follows(folder: Path) -> tuple[bool, bool]:
 
     A backup, or a folder that was only given other traces, must not fill with this home's history.
     """
-    if (folder / _NOTE).exists() or not (folder / FILE_NAME).exists():
+    if (folder / _NOTE).exists() or not (folder / EVIDENCE_FILE).exists():
         return True, True
     is_backup = (folder / BACKUP_STAMP).exists()
     return not is_backup and folder == data_folder(None), not is_backup
@@ -84,7 +84,7 @@ def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
 def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
     query = "SELECT finished, sequence FROM _progress, _ledger_progress"
     indexed_revision, sequence = index.execute(query).get
-    path = folder / FILE_NAME
+    path = folder / EVIDENCE_FILE
     with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
         behind = revision > indexed_revision or _has_news(db, folder)
@@ -102,7 +102,7 @@ def _ledger_has_news(folder: Path, sequence: int) -> bool:
         with suppress(TracekeepError):
             return probe.last_sequence(folder) != sequence
         return True  # The sync says what is wrong.
-    path = folder / "ledger.db"
+    path = folder / LEDGER_FILE
     with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.
         return bool(db.execute("SELECT 1 FROM entries WHERE sequence > ? LIMIT 1", (sequence,)).get)
     return False

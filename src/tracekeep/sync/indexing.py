@@ -12,10 +12,10 @@ from tracekeep.database import store_errors, transaction
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.files import signature
 from tracekeep.evidence.store import Evidence, Source
+from tracekeep.folder import INDEX_FILE
 from tracekeep.index.ledger_projection import LedgerProjection
 from tracekeep.index.prices import price_table
 from tracekeep.index.projection import Task, project, source_row
-from tracekeep.index.schema import FILE_NAME
 from tracekeep.index.store import (
     CORRUPTION,
     delete_index,
@@ -24,10 +24,10 @@ from tracekeep.index.store import (
     start_afresh,
 )
 from tracekeep.index.writer import IndexWriter
-from tracekeep.keep.ledger_link import following
 from tracekeep.model.ids import FIRST_LEDGER_SESSION
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
+from tracekeep.sync.ledger_link import following
 from tracekeep.sync.report import Effort
 from tracekeep.sync.workers import Lost, Workers
 
@@ -40,7 +40,7 @@ _HEAVY_RUN_BYTES = 8 << 20
 
 def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
     """Start the index again unless it is sound and was derived from this archive."""
-    path, stamp = folder / FILE_NAME, folder / _STAMP
+    path, stamp = folder / INDEX_FILE, folder / _STAMP
     readers = " ".join(f"{name}={runtime.version}" for name, runtime in runtimes().items())
     store_id, revision = evidence.state()
     with store_errors(path):
@@ -72,7 +72,7 @@ def update_index(
     folder: Path, evidence: Evidence, workers: Workers, effort: Effort, *, rebuild: bool = False
 ) -> None:
     """Project what the index lacks. A `rebuild` projects everything, in one commit."""
-    with store_errors(folder / FILE_NAME):
+    with store_errors(folder / INDEX_FILE):
         try:
             _update(folder, evidence, workers, effort, rebuild)
         except CORRUPTION:
@@ -87,7 +87,7 @@ def update_index(
 def stamp_index(folder: Path) -> None:
     """Note how the index was left, so that the next sync can tell if anything else changed it."""
     with suppress(OSError):
-        (folder / _STAMP).write_text(signature((folder / FILE_NAME).stat()))
+        (folder / _STAMP).write_text(signature((folder / INDEX_FILE).stat()))
 
 
 def _update(

@@ -8,7 +8,7 @@ import apsw
 from tracekeep.database import store_errors
 from tracekeep.errors import BusyError
 from tracekeep.evidence.store import Evidence
-from tracekeep.index.schema import FILE_NAME
+from tracekeep.folder import INDEX_FILE
 from tracekeep.index.store import open_index
 
 
@@ -16,7 +16,7 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
     """The need is noted with the erasure itself, so a later sync finishes what a crash left."""
     if not evidence.db.execute("SELECT unscrubbed FROM store").get:
         return
-    with store_errors(folder / FILE_NAME), closing(open_index(folder)) as index:
+    with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as index:
         # A deleted term stays in the search index until its segment is merged.
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
         _rewrite(index)

@@ -13,7 +13,7 @@ from tracekeep import lock
 from tracekeep.errors import BusyError, StoreError
 from tracekeep.evidence.files import database_signature
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import StrPath
+from tracekeep.folder import EVIDENCE_FILE, StrPath
 from tracekeep.sync.discovery import is_database, may_be_trace
 from tracekeep.sync.places import standard_places
 from tracekeep.sync.report import Effort, FileProblem, SyncReport
@@ -91,7 +91,7 @@ class _Watcher:
 
     def _roots(self) -> dict[str, int]:
         """What there is to watch, with inodes: a folder that is made anew needs a new watch."""
-        store = self.folder / "evidence.db"
+        store = self.folder / EVIDENCE_FILE
         changed = [
             path.stat().st_mtime_ns for path in (store, Path(f"{store}-wal")) if path.exists()
         ]

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError, TracekeepError
-from tracekeep.index.schema import FILE_NAME
+from tracekeep.folder import INDEX_FILE
 from tracekeep.ledger import Log
 from tracekeep.secrets import mask
 from tracekeep.web.access import Access
@@ -57,7 +57,7 @@ def create_pages(
     app = Starlette(routes=_ROUTES, exception_handlers=errors)
     site = app.state.site = Site(folder, log)
     cached = PageCache(app, folder)
-    if (folder / FILE_NAME).exists():
+    if (folder / INDEX_FILE).exists():
         # The rules for secrets take seconds to compile the first time, and every page needs them.
         threading.Thread(target=mask, args=("any text that is long enough",), daemon=True).start()
 

@@ -6,7 +6,7 @@ from tracekeep.api import History
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import StrPath
-from tracekeep.model.ids import FIRST_LEDGER_RECORD, STRIDE, id_range
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, id_range
 from tracekeep.query.images import Image, images_in
 from tracekeep.query.listing import Choice, Listing, read_listing
 from tracekeep.query.reading.overview import (
@@ -17,8 +17,9 @@ from tracekeep.query.reading.overview import (
 )
 from tracekeep.query.reading.transcript import Item
 from tracekeep.query.reading.window import Window, read_item, read_window
-from tracekeep.query.records import read_record
-from tracekeep.query.sessions import Scope, Session
+from tracekeep.query.records import items_of, logged_as, read_record
+from tracekeep.query.scope import Scope
+from tracekeep.query.sessions import Session
 from tracekeep.query.totals.costliest import Share, read_costliest
 from tracekeep.sync.sealing import record_id_of
 
@@ -74,30 +75,17 @@ class Browsing(History):
             return read_item(db, item_id)
 
     def items_of(self, record_id: int, limit: int) -> list[tuple[int, str]]:
-        """The id and role of the Items whose first witness it is."""
         with self._reading() as db:
-            rows = db.execute(
-                f"""SELECT item_id, role FROM _records AS r JOIN _sources AS s USING (source_id)
-                CROSS JOIN _items AS i ON item_id BETWEEN s.session_id * {STRIDE}
-                    AND (s.session_id + 1) * {STRIDE} - 1 AND i.record_id = r.record_id
-                WHERE r.record_id = ? LIMIT ?""",
-                (record_id, limit),
-            )
-            return [(item_id, role) for item_id, role in rows]
+            return items_of(db, record_id, limit)
 
     def seal(self, record_id: int) -> Seal | None:
         """None if it is not sealed yet. A ledger's record is signed itself."""
         if record_id > FIRST_LEDGER_RECORD:
             with self._reading() as db:
-                query = "SELECT uuid, logged_at FROM _trace_records WHERE record_id = ?"
-                found = db.execute(query, (record_id,)).get
-                return Seal(*found) if found else None
+                found = logged_as(db, record_id)
+            return Seal(*found) if found else None
         with Evidence(self.folder) as evidence:
-            covering = (
-                "logged AND entry_id = (SELECT entry_id FROM sealed WHERE first_record_id = ?)"
-            )
-            first = evidence.frame(record_id).first_record_id
-            entry = next(seals.entries(evidence, covering, first), None)
+            entry = seals.seal_of(evidence, record_id)
             return Seal(record_id_of(entry), entry.at) if entry else None
 
     def images_of(self, item: Item) -> list[Image]:

@@ -14,7 +14,7 @@ from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tracekeep.index.schema import FILE_NAME
+from tracekeep.folder import INDEX_FILE
 
 _OF_THE_INDEX_ALONE = re.compile(r"/(usage|stats|sessions/\d+)?").fullmatch
 _PAGES = 64
@@ -26,7 +26,7 @@ class PageCache:
     """An ASGI application around the pages. Only the event loop touches it."""
 
     def __init__(self, app: ASGIApp, folder: Path) -> None:
-        self._app, self._path = app, folder / FILE_NAME
+        self._app, self._path = app, folder / INDEX_FILE
         self._opened: tuple[int, apsw.Connection] | None = None
         self._state: object = None
         self._pages: dict[tuple[str, bytes], tuple[float, bytes]] = {}

@@ -59,7 +59,7 @@ def _print_list(report: SecretsReport, limit: int) -> None:
         ("Id", "Kind", "Begins", "Sessions", "Records", "Text before it"),
         [
             (each.id, each.rule, each.hint and f"{each.hint}…",
-             len({place.session for place in each.sightings}), _records(each),
+             len({place.session for place in each.occurrences}), _records(each),
              each.context.rpartition("[masked:")[0])
             for each in shown
         ],
@@ -72,7 +72,7 @@ def _print_list(report: SecretsReport, limit: int) -> None:
 
 
 def _records(secret: Secret) -> str:
-    ids = [f"#{place.record_id}" for place in secret.sightings if place.record_id]
+    ids = [f"#{place.record_id}" for place in secret.occurrences if place.record_id]
     more = [f"+{len(ids) - _RECORDS_SHOWN:,}"] * (len(ids) > _RECORDS_SHOWN)
     return " ".join(ids[:_RECORDS_SHOWN] + more) or "a half-written line"
 
@@ -83,7 +83,7 @@ def _print_places(secret: Secret) -> None:
         ("Record", "Runtime", "Session", "File"),
         [
             (each.record_id, each.runtime, each.session, phrases.short_path(each.locator))
-            for each in secret.sightings
+            for each in secret.occurrences
         ],
         paths=(3,),
     )

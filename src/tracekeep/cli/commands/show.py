@@ -70,9 +70,6 @@ def show_command(session: str, full: bool, as_json: bool, **choice: Any) -> None
     if choice["loops"] is not None and choice["around"] is not None:
         raise click.UsageError("choose --loop or --around")
     kept = fresh_history(may_sync=not as_json)
-    if session == "last":
-        for latest in kept.sessions(limit=1).sessions:
-            session = f"{latest.runtime}:{latest.native_id}"
     transcript = kept.show(session, **choice)
     if as_json:
         print_json(transcript)

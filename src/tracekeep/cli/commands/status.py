@@ -7,6 +7,7 @@ from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count, short_path
+from tracekeep.folder import LEDGER_FILE
 from tracekeep.query.status import FileNote, Status
 
 _MOST_LISTED = 10
@@ -25,7 +26,7 @@ def status_command(everything: bool, as_json: bool) -> None:
     stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
     click.echo(inert(f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"))
     if status.ledger_database:
-        frozen = "; ledger.db is a frozen copy" * ("ledger.db" in status.stores)
+        frozen = "; ledger.db is a frozen copy" * (LEDGER_FILE in status.stores)
         click.echo(inert(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
     for folder in status.folders:
         click.echo(inert(f"Also following: {short_path(folder)}"))

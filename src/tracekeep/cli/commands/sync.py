@@ -12,6 +12,7 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import folded, inert, notice, print_failures, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
+from tracekeep.folder import EVIDENCE_FILE
 from tracekeep.sync.report import SyncReport
 
 _MOST_LISTED = 5
@@ -48,7 +49,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
         return
     gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
     kept = history()
-    first = not (kept.folder / "evidence.db").exists()
+    first = not (kept.folder / EVIDENCE_FILE).exists()
     with progress_bar() as progress:
         report = kept.sync(*paths, progress=progress)
     if as_json:

@@ -3,8 +3,9 @@
 from contextlib import closing
 from pathlib import Path
 
+from tracekeep.folder import LEDGER_FILE
 from tracekeep.ledger.storage import location
-from tracekeep.ledger.storage.sqlite_store import FILE_NAME, MOVED, SqliteStore
+from tracekeep.ledger.storage.sqlite_store import MOVED, SqliteStore
 from tracekeep.ledger.storage.store import Store
 
 # The last notice of erasure whose bytes are gone from the file.
@@ -18,7 +19,7 @@ def follow_erasures(folder: Path) -> None:
 
 def erase_as_in(store: Store, folder: Path) -> None:
     """Take out of the file whatever any host has erased in the database since it was frozen."""
-    with closing(SqliteStore(folder / FILE_NAME, even_if_moved=True)) as frozen:
+    with closing(SqliteStore(folder / LEDGER_FILE, even_if_moved=True)) as frozen:
         with frozen.reading() as before:
             moved_to = before.setting(MOVED)
             followed = int(before.setting(_FOLLOWED) or before.last_sequence())

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracekeep.errors import InvalidInputError, StoreError, TracekeepError, lacking_extra
-from tracekeep.folder import StrPath, create_folder, data_folder, printable
+from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder, printable
 from tracekeep.ledger.files import read_lines, replacing
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.storage import sqlite_store
@@ -49,14 +49,14 @@ def open_store(where: StrPath | None) -> Store:
     folder = data_folder(where)
     if url := attached_url(folder):
         return open_postgres(url)
-    return sqlite_store.SqliteStore(folder / sqlite_store.FILE_NAME)
+    return sqlite_store.SqliteStore(folder / LEDGER_FILE)
 
 
 def name_of(folder: Path) -> str:
     """Where a folder's ledger is, for people. It never connects, and shows no password."""
     try:
         url = attached_url(folder)
-        return open_postgres(url).name if url else printable(str(folder / sqlite_store.FILE_NAME))
+        return open_postgres(url).name if url else printable(str(folder / LEDGER_FILE))
     except TracekeepError:
         return printable(str(folder / URL_FILE_NAME))
 
@@ -66,11 +66,11 @@ def is_attached(folder: Path) -> bool:
 
 
 def has_ledger(folder: Path) -> bool:
-    return is_attached(folder) or os.path.exists(folder / sqlite_store.FILE_NAME)
+    return is_attached(folder) or os.path.exists(folder / LEDGER_FILE)
 
 
 def has_frozen_file(folder: Path) -> bool:
-    return is_attached(folder) and os.path.exists(folder / sqlite_store.FILE_NAME)
+    return is_attached(folder) and os.path.exists(folder / LEDGER_FILE)
 
 
 def attached_url(folder: Path) -> str | None:

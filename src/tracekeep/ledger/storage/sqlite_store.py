@@ -16,7 +16,6 @@ from tracekeep.folder import create_folder
 from tracekeep.ledger.storage.sqlite_tables import FORMAT, SqliteTables
 from tracekeep.ledger.storage.store import WouldWait
 
-FILE_NAME = "ledger.db"
 # The setting that freezes a ledger. It holds the id of the database that took its place.
 MOVED = "moved.to"
 # The setting that marks a backup of a database, which may still be signing.

@@ -12,11 +12,11 @@ from tracekeep.index.relations import RELATIONS
 from tracekeep.index.text import search_forms
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.opening import first_words
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
 from tracekeep.query.masked.known import KnownSecrets, may_repeat
 from tracekeep.query.search.terms import Query
-from tracekeep.runtimes.timeline import OPENING_LENGTH
 from tracekeep.secrets import mask, mask_json
 from tracekeep.secrets.detection import MARK
 from tracekeep.secrets.masking import mask_known
@@ -141,7 +141,7 @@ class MaskedReader(IndexReader):
             return None
         if not (item := self.shown(item_id)).changed:
             return mask(stored)
-        return " ".join(item.text[: 4 * OPENING_LENGTH].split())[:OPENING_LENGTH]
+        return first_words(item.text)
 
     def _title(self, name: str, session_id: int) -> str:
         masked: str = _masked(name)

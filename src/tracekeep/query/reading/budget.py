@@ -7,6 +7,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.model import roles
 from tracekeep.model.ids import id_range
 from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import (
     Branch,
@@ -16,7 +17,7 @@ from tracekeep.query.reading.transcript import (
     Transcript,
     read_transcript,
 )
-from tracekeep.query.sessions import Conditions, Session
+from tracekeep.query.sessions import Session
 
 # What is printed besides text: for a Session, a Loop and an Item, and to say what was left out.
 _SESSION_TOKENS, _LOOP_TOKENS, _ITEM_TOKENS, _NOTE_TOKENS = 90, 35, 20, 60

@@ -7,7 +7,8 @@ import apsw
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.model.ids import STRIDE, id_range
-from tracekeep.query.sessions import Conditions, Session
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.sessions import Session
 
 LoopChoice = int | str | Iterable[int]
 

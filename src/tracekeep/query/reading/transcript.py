@@ -6,9 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE
-from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.ids import STRIDE, id_range, native_id_of
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Conditions, Session, children
+from tracekeep.query.sessions import Session, children
 
 
 class Item(Struct):
@@ -202,5 +203,5 @@ def item_from_row(row: tuple[Any, ...]) -> Item:
     return Item(
         item_id, loop_id, at, role, text, witnesses(record_id, others), rule,
         bool(heuristic), bool(images), tool, call, None if failed is None else bool(failed),
-        exit_code, other and other.partition("@")[0], bool(inherited), bool(active),
+        exit_code, other and native_id_of(other), bool(inherited), bool(active),
     )  # fmt: skip

@@ -7,7 +7,8 @@ from msgspec import Struct
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
-from tracekeep.query.sessions import Conditions, Scope
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.scope import Scope
 
 _ROLE_GROUPS = {
     "conversation": roles.CONVERSATION,

@@ -12,7 +12,7 @@ from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import witnesses
 from tracekeep.query.search.candidates import TOOL_NAME, Candidate, Filters
 from tracekeep.query.search.ranking import ranked
-from tracekeep.query.search.snippets import Place, places, snippet
+from tracekeep.query.search.snippets import Span, places, snippet
 from tracekeep.query.search.terms import Query, parse
 from tracekeep.query.search.words import find_words, with_punctuation
 from tracekeep.query.sessions import Session, sessions_by_id
@@ -69,7 +69,7 @@ def search(
 ) -> SearchResult:
     wanted = limit and offset + limit
     hits: Iterator[tuple[Candidate, int]]
-    locate: Callable[[str], list[Place]]
+    locate: Callable[[str], list[Span]]
     if mode == "words":
         parsed = parse(query)
         # A masked reader applies NOT itself: a hit that a secret excluded would give it away.
@@ -113,7 +113,7 @@ def _hit(
     db: IndexReader,
     found: Candidate,
     session: Session,
-    locate: Callable[[str], list[Place]],
+    locate: Callable[[str], list[Span]],
     repeats: int,
 ) -> Hit:
     loop, record_id, others, tool, failed, *place = db.execute(

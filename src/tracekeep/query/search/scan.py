@@ -9,7 +9,7 @@ from tracekeep.compression import decompress
 from tracekeep.model.ids import id_range
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
-from tracekeep.query.search.snippets import Place
+from tracekeep.query.search.snippets import Span
 from tracekeep.query.search.words import MOST_RANKED
 
 _MOST_MARKED = 20
@@ -36,8 +36,8 @@ class Substring:
     def is_in(self, text: str, _seconds: float | None) -> bool:
         return self._needle in _lower(text)
 
-    def places(self, text: str) -> list[Place]:
-        plain, found, end = _lower(text), list[Place](), 0
+    def places(self, text: str) -> list[Span]:
+        plain, found, end = _lower(text), list[Span](), 0
         while len(found) < _MOST_MARKED and (start := plain.find(self._needle, end)) >= 0:
             end = start + len(self._needle)
             found.append((start, end, 0))
@@ -60,8 +60,8 @@ class Regex:
     def is_in(self, text: str, seconds: float | None) -> bool:
         return self._pattern.search(text, timeout=seconds) is not None
 
-    def places(self, text: str) -> list[Place]:
-        found: list[Place] = []
+    def places(self, text: str) -> list[Span]:
+        found: list[Span] = []
         try:
             for each in islice(
                 self._pattern.finditer(text, timeout=_MARKING_SECONDS), _MOST_MARKED

@@ -9,7 +9,7 @@ from tracekeep.index.text import spaced
 from tracekeep.query.search.terms import Term
 
 # A match's start and end, and the number of its term.
-Place = tuple[int, int, int]
+Span = tuple[int, int, int]
 
 _MOST_MATCHES = 50
 _WORD = re.compile(r"[^\W_]+").findall
@@ -47,9 +47,9 @@ def _is_edge(text: str, at: int) -> bool:
     return hump or pair[0].isdigit() != pair[1].isdigit()
 
 
-def places(text: str, terms: list[Term]) -> list[Place]:
+def places(text: str, terms: list[Term]) -> list[Span]:
     """The first matches of each term, in order."""
-    plain, found = folded(text), list[Place]()
+    plain, found = folded(text), list[Span]()
     for number, term in enumerate(terms):
         spans = (
             (*each.span(), number)
@@ -60,7 +60,7 @@ def places(text: str, terms: list[Term]) -> list[Place]:
     return sorted(found)
 
 
-def snippet(text: str, found: list[Place], length: int) -> tuple[str, list[tuple[int, int]]]:
+def snippet(text: str, found: list[Span], length: int) -> tuple[str, list[tuple[int, int]]]:
     """At most `length` characters on one line, where most terms meet, and the matches in them."""
     start = 0
     if len(text) > length and found:

@@ -8,10 +8,10 @@ import apsw
 
 from tracekeep.index.text import TALK
 from tracekeep.model.ids import STRIDE
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
 from tracekeep.query.search.terms import Query
-from tracekeep.query.sessions import Conditions
 
 # With more matches than this, only some are ranked: that many of those captured last, and as many
 # again from older conversation and from the Sessions that were active last.

@@ -5,7 +5,8 @@ from typing import Any
 import apsw
 from msgspec import Struct
 
-from tracekeep.query.sessions import Scope, Session, sessions_by_id
+from tracekeep.query.scope import Scope
+from tracekeep.query.sessions import Session, sessions_by_id
 from tracekeep.query.totals.usage import KEYS, spending_in
 
 _SUMMED = ("input", "output", "cost_usd", "unpriced_calls")

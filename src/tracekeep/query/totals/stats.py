@@ -10,8 +10,11 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.index.summaries import COUNTS, spending, tallies
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
+from tracekeep.model.opening import first_words
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Conditions, Scope, sessions_by_id
+from tracekeep.query.scope import Scope
+from tracekeep.query.sessions import sessions_by_id
 from tracekeep.query.totals.sums import summed
 
 _REQUEST_LENGTH = 100
@@ -143,7 +146,7 @@ def _costliest(db: IndexReader, scope: Scope, limit: int) -> list[CostlyLoop]:
     sessions, loops = sessions_by_id(db, (row[0] for row in rows)), []
     for session_id, *facts, request_id, record_id in rows:
         session, text = sessions[session_id], request_id and db.item_text(request_id)
-        facts += [text and " ".join(text[: 4 * _REQUEST_LENGTH].split())[:_REQUEST_LENGTH]]
+        facts += [text and first_words(text, _REQUEST_LENGTH)]
         facts += [record_id]
         loops.append(CostlyLoop(session.native_id, session.short_id, *facts))
     return loops

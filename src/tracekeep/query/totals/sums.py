@@ -7,7 +7,8 @@ import apsw
 
 from tracekeep.index.summaries import CHUNK, QUARTER_MS
 from tracekeep.model.ids import STRIDE, id_range
-from tracekeep.query.sessions import Conditions, Scope
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.scope import Scope
 
 SESSION_OF_CHUNK = f"chunk / {STRIDE // CHUNK}"
 

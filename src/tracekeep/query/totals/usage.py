@@ -9,7 +9,9 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.index.summaries import QUARTER_MS, spending
 from tracekeep.model.ids import STRIDE
-from tracekeep.query.sessions import Conditions, Scope, Session, find_session, sessions_by_id
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.scope import Scope
+from tracekeep.query.sessions import Session, find_session, sessions_by_id
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK, summed
 from tracekeep.query.when import period_name
 

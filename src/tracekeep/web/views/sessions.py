@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.query.listing import Choice
-from tracekeep.query.sessions import Scope
+from tracekeep.query.scope import Scope
 from tracekeep.web.params import filters, number, text
 from tracekeep.web.rendering import page
 from tracekeep.web.site import site_of

@@ -1,4 +1,4 @@
--- Columns are those of COLUMNS in ledger/tables.py. Text is ordered by its bytes, as in SQLite.
+-- Columns are those of COLUMNS in storage/tables.py. Text is ordered by its bytes, as in SQLite.
 -- Entries and checkpoints have no foreign keys: checking them would cost as much as the insert.
 CREATE TABLE format (version bigint NOT NULL);
 CREATE TABLE keys (

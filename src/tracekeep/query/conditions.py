@@ -1,0 +1,38 @@
+"""Building the WHERE of a statement."""
+
+from typing import Any
+
+
+class Conditions:
+    """SQL conditions and their bindings."""
+
+    def __init__(self) -> None:
+        self._clauses: list[str] = []
+        self.bindings: list[Any] = []
+
+    def add(self, clause: str, *bindings: Any) -> None:
+        self._clauses.append(f"({clause})")
+        self.bindings += [
+            each.encode(errors="replace").decode() if isinstance(each, str) else each
+            for each in bindings
+        ]
+
+    def among(self, column: str, ids: list[int]) -> None:
+        self.add(f"{column} IN (SELECT value FROM json_each(?))", str(ids))
+
+    def within(self, column: str, span: tuple[int | None, int | None]) -> None:
+        for comparison, edge in zip((">=", "<"), span, strict=True):
+            if edge is not None:
+                self.add(f"{column} {comparison} ?", edge)
+
+    def of_sessions(self, column: str, sessions: "Conditions") -> None:
+        """Keep the rows whose `column` is the id of one of these Sessions."""
+        if sessions:
+            chosen = f"SELECT session_id FROM _sessions AS s WHERE {sessions}"
+            self.add(f"{column} IN ({chosen})", *sessions.bindings)
+
+    def __bool__(self) -> bool:
+        return bool(self._clauses)
+
+    def __str__(self) -> str:
+        return " AND ".join(self._clauses) or "1"
