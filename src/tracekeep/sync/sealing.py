@@ -14,10 +14,10 @@ from tracekeep.database import transaction
 from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
-from tracekeep.keep import ledger_link
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.ledger.storage import location
 from tracekeep.model.names import OWN_CYCLES, SEALS
+from tracekeep.sync import ledger_link
 from tracekeep.sync.report import Effort
 from tracekeep.sync.workers import Job, Lost, Workers
 
