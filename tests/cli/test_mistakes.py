@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from make_history import make_history
 
-from tracekeep import InvalidInputError, Ledger
+from tracekeep import InvalidInputError, Ledger, NotFoundError
 from tracekeep.cli import fresh
 from tracekeep.query.when import moment
 
@@ -157,3 +157,36 @@ def test_output_fits_the_terminal(columns, kept, cli, monkeypatch):
     assert len(cli("usage", "--records", "-n", 3).stdout.splitlines()) == 4
     snippet = kept.search("connection").hits[0].snippet
     assert snippet in " ".join(cli("search", "connection").stdout.split())
+
+
+@pytest.mark.parametrize("name", ["3", "#3", " 3\n"])
+def test_a_records_number_may_be_text(kept, cli, name):
+    assert kept.record(name) == kept.record(3)
+    assert kept.images(name) == []
+    assert kept.forget(records=[name], dry_run=True) == kept.forget(records=[3], dry_run=True)
+    assert json.loads(cli("record", name, "--json").stdout)["record_id"] == 3
+
+
+def test_forget_takes_no_other_record_for_the_one_named(kept):
+    with pytest.raises(InvalidInputError, match="as lists"):
+        kept.forget(records="12")
+    with pytest.raises(NotFoundError):
+        kept.forget(records=["00000012"])
+    assert kept.record(1) and kept.record(2) and kept.record(12)
+
+
+def test_a_missing_key_is_told_where_keys_come_from(cli):
+    for command in (["verify"], ["score", "--proof"]):
+        assert "tracekeep ledger key" in cli(*command, __file__, code=2).stderr
+
+
+def test_no_help_shows_a_range(cli):
+    def walk(*words):
+        text = cli(*words, "--help").stdout
+        assert not re.search(r"x[<>]=?\d|RANGE", text), words
+        return text
+
+    names = re.findall(r"^  ([a-z][a-z-]+)  ", walk(), re.M)
+    assert {"anchor", "batch"} < set(names)
+    for name in names:
+        walk(name)

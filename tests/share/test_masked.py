@@ -8,6 +8,9 @@ from builders import Claude
 from support.credentials import aws_key_id, github_token, noise
 
 from tracekeep import History, InvalidInputError, Ledger
+from tracekeep.query.connection import open_reader
+from tracekeep.query.listing import Choice, read_listing
+from tracekeep.query.scope import Scope
 
 
 def everything(history, session):
@@ -275,3 +278,21 @@ def test_a_rebuilt_index_is_served_no_marks_of_the_last(synced, home, masked, le
         shutil.rmtree(home / "other")
         for shown in (masked.show(trace.id), masked.sql("SELECT text FROM items")):
             assert "try [masked:" in str(shown) and password not in str(shown)
+
+
+@pytest.mark.parametrize("filters", [{}, {"runtime": "claude"}, {"since": "2020-01-01 0:07"}])
+def test_a_password_is_masked_in_the_names_that_stats_adds_up(filters, synced, masked, leaks):
+    password = noise(14, "password")
+    trace = Claude(1).ask("deploy").run("cat settings", f"DB_PASSWORD={password}")
+    trace.run(f"./run.{password}.sh")
+    for path in (f"/srv/{password}.txt", f"/srv/{github_token()}/{password}", "/srv/notes.txt"):
+        trace.use("Write", "ok", file_path=path, content="")
+    assert leaks(synced(trace).stats(**filters))
+    stats = masked.stats(**filters)
+    assert not leaks(stats)
+    names = {each.name for each in stats.files}
+    assert len(names) == 3 and {"/srv/notes.txt", "/srv/[masked:assigned-password].txt"} < names
+    with closing(open_reader(masked.folder, True)) as db:
+        for name in (*names, f"/srv/{password}.txt"):
+            listed = read_listing(db, Scope(), Choice(used={"file": name}), 0, 5)
+            assert listed.total == (name in names), name

@@ -12,6 +12,6 @@ from tracekeep.api.sharing import Sharing
 class History(Keeping, Asking, Sharing, Proving):
     """The agent history in one data folder. Threads may share it.
 
-    A Session is named by a unique prefix of its native id. A `limit` of 0 means none. Questions
-    never write, and never wait for a writer.
+    A Session is named by a unique prefix of its native id or, except to `forget`, as "last". A
+    `limit` of 0 means none. Questions never write, and never wait for a writer.
     """

@@ -11,6 +11,7 @@ from tracekeep.api.folder import OpenFolder
 from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.folder import EVIDENCE_FILE
+from tracekeep.model.ids import record_name
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -278,7 +279,7 @@ class Asking(OpenFolder):
         """A Record's raw bytes from the archive, checked against its fingerprint."""
         from tracekeep.query.records import find_record, read_record
 
-        if isinstance(record_id, str):
+        if isinstance(record_id := record_name(record_id), str):
             with self._reading() as db:
                 record_id = find_record(db, record_id)
         with store_errors(self.folder / EVIDENCE_FILE):

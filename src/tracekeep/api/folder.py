@@ -35,8 +35,9 @@ class OpenFolder:
         self.close()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop()[1].close(force=True)
+        with suppress(IndexError):  # Another thread may take the last one.
+            while self._idle:
+                self._idle.pop()[1].close(force=True)
 
     def _shown(self, answer: T, record_id: int = 0) -> T:
         """An answer that came from the archive, and so passed no reader that masks."""

@@ -10,6 +10,7 @@ from tracekeep.api.folder import OpenFolder
 from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
 from tracekeep.folder import StrPath, create_folder
+from tracekeep.model.ids import record_name
 
 if TYPE_CHECKING:
     import threading
@@ -89,7 +90,11 @@ class Keeping(OpenFolder):
         from tracekeep.sync.report import Effort
 
         self.close()
-        selection = Selection(sessions, project, older_than, subagents, records, secret, content)
+        # One text would be read digit by digit, and each digit names a Record.
+        if isinstance(records, str) or isinstance(content, str):
+            raise InvalidInputError("give `records` and `content` as lists, even of one")
+        names = [record_name(each) for each in records]
+        selection = Selection(sessions, project, older_than, subagents, names, secret, content)
         return forget(self.folder, selection, Effort(), dry_run=dry_run)
 
     def backup(self, to: StrPath, *, include_key: bool | None = None) -> BackupReport:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from tracekeep.api.folder import OpenFolder
 from tracekeep.database import snapshot, store_errors
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
-from tracekeep.folder import StrPath
+from tracekeep.folder import EVIDENCE_FILE, StrPath
 
 if TYPE_CHECKING:
     from tracekeep.export.report import ExportReport
@@ -29,7 +29,6 @@ class Sharing(OpenFolder):
 
         `progress` is told how many frames have been read, and of how many.
         """
-        from tracekeep.folder import EVIDENCE_FILE
         from tracekeep.query.credentials import find_secrets
 
         self._allow_exact_text(reveal)

@@ -77,9 +77,3 @@ def limit_option(default: int, what: str) -> Callable[[F], F]:
         "-n", "--limit", type=Number(), metavar="N", default=default,
         help=f"At most this many {what}; 0 for all. Default: {default or 'all'}.",
     )  # fmt: skip
-
-
-def record_name(text: str) -> int | str:
-    """A Record's number, or else the id of a record in the ledger."""
-    digits = text.removeprefix("#")
-    return int(digits) if digits.isdecimal() and len(digits) < 19 else text

@@ -42,15 +42,22 @@ def ledger_options(command: Command) -> Command:
     return _option("--url", "URL", "Use a server, with the key in $TRACEKEEP_API_KEY.")(command)
 
 
-def key_option(*, required: bool) -> Callable[[Command], Command]:
-    return click.option(
-        "--key",
-        "keys",
-        multiple=True,
-        required=required,
-        metavar="KEY",
-        help="A verifier key that you trust, or a file of them. May be repeated.",
-    )
+key_option = click.option(
+    "--key",
+    "keys",
+    multiple=True,
+    metavar="KEY",
+    help="A verifier key that you trust, as `ledger key` prints it, or a file of them. "
+    "May be repeated.",
+)
+
+
+def require_key(keys: tuple[str, ...]) -> None:
+    if not keys:
+        raise click.UsageError(
+            "give the log's verifier key with --key. Whoever made the proof prints it with "
+            "`tracekeep ledger key`; get it from them in a way that you trust, not with the proof."
+        )
 
 
 def checkpoint_option(description: str) -> Callable[[Command], Command]:

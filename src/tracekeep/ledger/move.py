@@ -7,6 +7,7 @@ from typing import Any
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.folder import LEDGER_FILE, StrPath
+from tracekeep.ledger.anchors.targets import adopt_targets, read_targets
 from tracekeep.ledger.files import read_lines
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.records.limits import MIB
@@ -51,8 +52,10 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
                 # The new store would refuse as well, but only once there is no way back.
                 Log(source, old_key, folder).refuse_if_behind(old)
                 old.put_setting(MOVED, identity)
+                waiting = read_targets(new)
                 new.clear()
                 _copy(old, new)
+                adopt_targets(new, waiting)
                 new.resume_numbering()
             keys, records = old.keys(), old.entry_count()
     _hand_over(old_key, new_key, keys)
@@ -74,9 +77,11 @@ def attach(folder: Path, url: str) -> int:
         has_sealed = False
         if own.exists:
             # The database is read last, so that it has all that a move in hand has frozen.
-            with own.writing() as old, target.reading() as view:
+            with own.writing() as old:
                 has_sealed = bool(old.owners())
-                if has_sealed and not _has_arrived(old, view):
+                with target.reading() as view:
+                    is_stranded = has_sealed and not _has_arrived(old, view)
+                if is_stranded:
                     raise InvalidInputError(
                         f"{own.path} has been moved, but not to {target.name}. If the move was cut "
                         "short, run it again."
@@ -84,6 +89,9 @@ def attach(folder: Path, url: str) -> int:
                         else f"{folder} has a ledger of its own. `tracekeep ledger move` takes it "
                         "to an empty database; to use both, attach another data folder."
                     )
+                if not (has_sealed or old.setting(MOVED)) and (waiting := read_targets(old)):
+                    with target.writing() as new:
+                        adopt_targets(new, waiting)
                 old.put_setting(MOVED, identity)  # Stops a process that has it open.
     _point(folder, url, identity, has_sealed=has_sealed)
     return records

@@ -17,6 +17,17 @@ def native_id_of(key: str) -> str:
     return key.partition("@")[0]
 
 
+def record_name(given: int | str) -> int | str:
+    """A Record's number, also from text such as `#412`, or else the id of a ledger record."""
+    if isinstance(given, int):
+        return given
+    text = given.strip()
+    digits = text.removeprefix("#")
+    # No number is printed with a leading zero, and the start of a ledger id may be all digits.
+    is_number = digits.isdecimal() and len(digits) < 19 and str(int(digits)) == digits
+    return int(digits) if is_number else text
+
+
 # The ledger numbers its records by itself, so its Records, Sources and Sessions have ranges of
 # their own above the archive's.
 FIRST_LEDGER_RECORD = 10**12

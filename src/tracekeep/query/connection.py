@@ -92,6 +92,14 @@ class IndexReader(apsw.Connection):
             self._bytes_kept += len(block)
         return block[start : start + size].decode()
 
+    def tally_names(self, kind: str, names: list[str]) -> list[str]:
+        """These names from `_tallies`, as they may be shown."""
+        return names
+
+    def tally_is(self, name: str) -> tuple[str, tuple[str, ...]]:
+        """The condition that a row of `_tallies` is shown under this name, and its bindings."""
+        return "name = ?", (name,)
+
     def shows_match(self, item_id: int, query: "Query") -> bool:
         """Whether an Item that the full-text index found matches as this reader shows it."""
         return True

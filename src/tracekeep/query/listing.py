@@ -79,8 +79,9 @@ def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, lim
     where.within("s.last_active_at", (since, None))
     where.within("s.created_at", (None, until))
     for kind, name in choice.used.items():
-        users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND name = ?"
-        where.add(f"s.session_id IN ({users})", kind, name)
+        named, bindings = db.tally_is(name)
+        users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND {named}"
+        where.add(f"s.session_id IN ({users})", kind, *bindings)
     asked_for = scope.runtime or choice.used or choice.parent is not None
     cycles = 0 if asked_for else leave_out_cycles(db, where)
     nested = "0"

@@ -1,8 +1,5 @@
 """Usage that a runtime reports as a running total, and not call by call."""
 
-from collections.abc import Callable
-from operator import add, sub
-
 from msgspec.structs import astuple
 
 from tracekeep.model.facts import Usage
@@ -10,21 +7,13 @@ from tracekeep.model.facts import Usage
 NOTHING = Usage(0, 0)
 
 
-def _combined(first: Usage, second: Usage, how: Callable[[int, int], int]) -> Usage:
-    counters = (
-        None if a is None and b is None else max(how(a or 0, b or 0), 0)
-        for a, b in zip(astuple(first), astuple(second), strict=True)
-    )
-    return Usage(*counters)  # type: ignore[arg-type]
-
-
-def plus(first: Usage, second: Usage) -> Usage:
-    return _combined(first, second, add)
-
-
 def beyond(total: Usage, counted: Usage) -> Usage:
     """What a total holds that was not counted yet."""
-    return _combined(total, counted, sub)
+    counters = (
+        None if a is None and b is None else max((a or 0) - (b or 0), 0)
+        for a, b in zip(astuple(total), astuple(counted), strict=True)
+    )
+    return Usage(*counters)  # type: ignore[arg-type]
 
 
 def since(total: Usage, earlier: Usage) -> Usage:

@@ -9,7 +9,7 @@ from ledger.postgres import execute
 from ledger.support import chain, files_holding, run, thought
 
 from tracekeep import History, InvalidInputError, StoreError
-from tracekeep.ledger import Ledger, LedgerAdmin, move, verify
+from tracekeep.ledger import Anchors, Endpoint, Ledger, LedgerAdmin, move, verify
 from tracekeep.ledger.storage.postgres.tables import PostgresTables
 from tracekeep.ledger.storage.sqlite_store import SqliteStore
 
@@ -158,3 +158,29 @@ def test_archives_that_share_a_ledger_each_pass_their_audit(url, home, tmp_path)
     assert "quokka" in run("search", "quokka", "--data", first).stdout
     run("backup", tmp_path / "copy", "--data", second)
     run("audit", "--data", tmp_path / "copy")
+
+
+def endpoints(where, *schedules):
+    """Remember these, without contacting them, and give the schedules of all."""
+    with Anchors(where) as anchors:
+        for every in schedules:
+            anchors.add(Endpoint("timestamp", f"http://127.0.0.1:9/{every}", every=every))
+        return {each.name: each.every for each in anchors.status()}
+
+
+def test_a_move_keeps_the_endpoints_of_both_sides(old, url):
+    endpoints(old, 60, 70)
+    endpoints(url, 70, 80)
+    for _ in range(2):
+        run("ledger", "move", url, "--data", old)
+        assert sorted(endpoints(url).values()) == [60, 70, 80]
+
+
+def test_attaching_brings_a_folders_endpoints_once(url, tmp_path):
+    endpoints(folder := tmp_path / "new", 60, 70)
+    endpoints(url, 70, 80)
+    run("ledger", "attach", url, "--data", folder)
+    assert sorted(endpoints(folder).values()) == [60, 70, 80]
+    run("anchor", "remove", "http://127.0.0.1:9/60", "--data", folder)
+    run("ledger", "attach", url, "--data", folder)
+    assert sorted(endpoints(url).values()) == [70, 80]

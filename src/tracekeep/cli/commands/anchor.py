@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracekeep.cli.ledger_options import admin_options, chosen_place, print_value, utc_text
-from tracekeep.cli.options import chosen_folder, json_option
+from tracekeep.cli.options import Number, chosen_folder, json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
@@ -47,7 +47,7 @@ def _anchors() -> "Anchors":
 @click.option("--chain-key", type=_FILE, help="The private key of the account that pays for gas.")
 @click.option(
     "--max-gwei",
-    type=click.FloatRange(0, 1e9, min_open=True),
+    type=Number(whole=False),
     default=100,
     show_default=True,
     help="The highest gas price to pay.",

@@ -23,7 +23,7 @@ _MOST_NOTES = 20
     help="Accept a failure, by its id or its file. This is logged.",
 )
 @click.option("--accept-all", is_flag=True, help="Accept every failure.")
-@key_option(required=False)
+@key_option
 @checkpoint_option("A checkpoint that you kept elsewhere; the log must only have grown since.")
 @json_option
 @data_option

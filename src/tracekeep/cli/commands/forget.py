@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracekeep.cli import phrases
-from tracekeep.cli.history import checked, history, record_name
+from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count, short_path
@@ -31,7 +31,7 @@ def _check_age(when: str) -> None:
 @click.option("--older-than", metavar="WHEN", callback=checked(_check_age),
               help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
 @click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
-@click.option("--record", "records", multiple=True, type=record_name, metavar="ID",
+@click.option("--record", "records", multiple=True, metavar="ID",
               help="One Record, by its number or its ledger id. May be repeated.")  # fmt: skip
 @click.option("--content", multiple=True, metavar="SHA256", help="One payload in the ledger.")
 @click.option("--secret", is_flag=True, help="Every Record that holds the text on standard input.")

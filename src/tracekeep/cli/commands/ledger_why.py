@@ -23,7 +23,7 @@ _WIDTH = 200
     type=click.Path(exists=True, dir_okay=False),
     help="Answer from this proof file, with no ledger.",
 )
-@key_option(required=False)
+@key_option
 @json_option
 @ledger_options
 def why_command(record_id: str, proof: str | None, keys: tuple[str, ...], as_json: bool) -> None:

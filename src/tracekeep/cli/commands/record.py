@@ -7,18 +7,19 @@ from pathlib import Path
 import click
 import msgspec
 
-from tracekeep.cli.history import history, record_name
+from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
+from tracekeep.model.ids import record_name
 
 
 @click.command("record")
-@click.argument("record_id", metavar="ID", type=record_name)
+@click.argument("record_id", metavar="ID")
 @click.option("--images", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
               help="Write its images into this folder, and print their paths.")  # fmt: skip
 @json_option
 @data_option
-def record_command(record_id: int | str, images: Path | None, as_json: bool) -> None:
+def record_command(record_id: str, images: Path | None, as_json: bool) -> None:
     """Print a Record's raw bytes, checked against its fingerprint.
 
     ID is a #number that another command printed. Leave out the #, at which a shell begins a
@@ -47,7 +48,8 @@ def record_command(record_id: int | str, images: Path | None, as_json: bool) -> 
         click.echo(record.content)
 
 
-def _save_images(record_id: int | str, folder: Path) -> list[str]:
+def _save_images(name: str, folder: Path) -> list[str]:
+    record_id = record_name(name)
     found, paths = history().images(record_id), []
     if not found:
         raise click.ClickException(f"Record {record_id} holds no PNG, JPEG, GIF or WebP image")

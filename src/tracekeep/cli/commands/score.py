@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
+from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options, require_key
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.cli.phrases import count
@@ -26,7 +26,7 @@ _FEW = 10
     type=click.Path(exists=True),
     help="Score this proof of a whole Trace, or this public folder, with no ledger.",
 )
-@key_option(required=False)
+@key_option
 @click.option("--all", "every", is_flag=True, help=f"List every point lost, not the first {_FEW}.")
 @json_option
 @ledger_options
@@ -39,9 +39,10 @@ def score_command(
     """
     from tracekeep.ledger.proofs.files import score_proof
 
-    if bool(proof) != bool(keys):
-        raise click.UsageError("--proof and --key go together")
+    if keys and not proof:
+        raise click.UsageError("--key goes with --proof")
     if proof:
+        require_key(keys)
         report, result = score_proof(proof, keys)
         if agent not in (None, report.agent_id, report.agent_name):
             raise InvalidInputError(f"the proof is of agent {report.agent_id}, not {agent}")

@@ -13,6 +13,7 @@ from tracekeep.cli.ledger_options import (
     checkpoint_option,
     chosen_trust,
     key_option,
+    require_key,
     trust_options,
     utc_text,
 )
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 @click.command("verify")
 @click.argument("file", type=click.Path(exists=True, allow_dash=True))
-@key_option(required=True)
+@key_option
 @checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
 @click.option(
     "--agent-key",
@@ -50,9 +51,13 @@ def verify_command(
     transcript: bool,
     as_json: bool,
 ) -> None:
-    """Check a proof or a public folder, offline and with no data folder."""
+    """Check a proof or a public folder, offline and with no data folder.
+
+    It needs --key.
+    """
     from tracekeep.ledger import VerificationError, verify
 
+    require_key(keys)
     checks: dict[str, Any] = {
         "checkpoint": checkpoints,
         "agent_key": agent_keys,

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from itertools import count
 from typing import Self, TypeVar
 
 from msgspec.structs import replace
@@ -17,7 +16,13 @@ from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.anchors.head import SignedHead, current_head, grown_head
 from tracekeep.ledger.anchors.model import Endpoint, Outcome, Target
 from tracekeep.ledger.anchors.service import Service, service_for
-from tracekeep.ledger.anchors.targets import StoredMemo, changing_targets, is_due, read_targets
+from tracekeep.ledger.anchors.targets import (
+    StoredMemo,
+    changing_targets,
+    is_due,
+    read_targets,
+    target_for,
+)
 from tracekeep.ledger.errors import AnchorError, BehindAnchorError
 from tracekeep.ledger.log import Log, new_log_name
 from tracekeep.ledger.records.ids import now_ms
@@ -54,7 +59,7 @@ class Anchors:
         from tracekeep.ledger.anchors.transport import host_of
         from tracekeep.ledger.signing.key_texts import load_keys
 
-        base = f"{endpoint.kind}:{host_of(endpoint.url)}"
+        name = f"{endpoint.kind}:{host_of(endpoint.url)}"
         if endpoint.every is not None and endpoint.every < 1:
             raise InvalidInputError("anchors are at least one second apart")
         if endpoint.key and endpoint.kind == "witness":
@@ -64,15 +69,9 @@ class Anchors:
             endpoint = replace(endpoint, key=os.path.abspath(os.path.expanduser(endpoint.key)))
         service_for(endpoint)
         with changing_targets(self._store) as targets:
-            for target in targets:
-                if (target.endpoint.kind, target.endpoint.url) == (endpoint.kind, endpoint.url):
-                    every = endpoint.every or target.endpoint.every
-                    target.endpoint = replace(endpoint, every=every)
-                    return target.name
-            taken = {target.name for target in targets}
-            names = (base if number == 1 else f"{base}/{number}" for number in count(1))
-            targets.append(Target(next(name for name in names if name not in taken), endpoint))
-            return targets[-1].name
+            target = target_for(targets, endpoint, name)
+            target.endpoint = replace(endpoint, every=endpoint.every or target.endpoint.every)
+            return target.name
 
     def remove(self, name: str, *, overrule: bool = False) -> None:
         """Stop using an endpoint, given by name or URL. Its anchors stay in proofs.

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 
 import msgspec
 
-from tracekeep.ledger.anchors.model import Target
-from tracekeep.ledger.storage.store import Store, View
+from tracekeep.ledger.anchors.model import Endpoint, Target
+from tracekeep.ledger.storage.store import Store, Transaction, View
 
 _SETTING = "anchors.targets"
 _FIRST_RETRY_SECONDS = 2
@@ -22,6 +23,26 @@ def changing_targets(store: Store) -> Iterator[list[Target]]:
     with store.writing() as transaction:
         targets = read_targets(transaction)
         yield targets
+        transaction.put_setting(_SETTING, msgspec.json.encode(targets))
+
+
+def target_for(targets: list[Target], endpoint: Endpoint, name: str) -> Target:
+    """The one of that kind and URL. If there is none it is added, with a number if need be."""
+    for target in targets:
+        if (target.endpoint.kind, target.endpoint.url) == (endpoint.kind, endpoint.url):
+            return target
+    taken = {target.name for target in targets}
+    names = (name if number == 1 else f"{name}/{number}" for number in count(1))
+    targets.append(Target(next(each for each in names if each not in taken), endpoint))
+    return targets[-1]
+
+
+def adopt_targets(transaction: Transaction, others: list[Target]) -> None:
+    """Take over the endpoints of a ledger that this one replaces. Those already here stand."""
+    if others:
+        targets = read_targets(transaction)
+        for other in others:
+            target_for(targets, other.endpoint, other.name.partition("/")[0])
         transaction.put_setting(_SETTING, msgspec.json.encode(targets))
 
 

@@ -17,6 +17,7 @@ from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
 from tracekeep.query.masked.known import KnownSecrets, may_repeat
 from tracekeep.query.search.terms import Query
+from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 from tracekeep.secrets import mask, mask_json
 from tracekeep.secrets.detection import MARK
 from tracekeep.secrets.masking import mask_known
@@ -46,12 +47,17 @@ _COLUMNS = {
 _MAY_BE_A_KEY = re.compile(
     r"(?<![\w.-])(?=\w*[A-Z])(?=\w*[a-z])[A-Za-z0-9+=]{12,}(?![\w.-])"
 ).search
+_MARK_START = MARK.partition("{")[0]
 _masked = lru_cache(4096)(lambda text: text and mask(text))
 _masked_json = lru_cache(4096)(lambda text: text and mask_json(text))
 
 
 def _masked_tally(kind: str, name: str) -> str:
     return MARK.format("program") if kind == "program" and _MAY_BE_A_KEY(name) else _masked(name)
+
+
+def _may_hold_password(kind: str, name: str) -> bool:
+    return kind != "tool" and may_repeat(name)
 
 
 class Shown(NamedTuple):
@@ -69,7 +75,7 @@ class MaskedReader(IndexReader):
         self._rehearsal: apsw.Connection | None = None
         define(self, _masked=_masked, _masked_json=mask_json, _masked_tally=_masked_tally)
         define(self, _masked_names=self._names, _opening=self._opening, _masked_body=self._body)
-        define(self, _masked_title=self._title)
+        define(self, _masked_title=self._title, _masked_in=self._tally_in)
         views = {table: self._masked_rows(table) for table in _COLUMNS} | RELATIONS
         self.execute("".join(f"CREATE TEMP VIEW {name} AS {rows};" for name, rows in views.items()))
 
@@ -129,6 +135,30 @@ class MaskedReader(IndexReader):
                 (words or encoded, parts, expression),
             ).get
         )
+
+    def tally_names(self, kind: str, names: list[str]) -> list[str]:
+        """The views leave a Session's passwords in, since finding them all takes a whole scan."""
+        shown = {name: name for name in names if _may_hold_password(kind, name)}
+        if shown:
+            # The table is quicker than its view, and has the same name where nothing was masked.
+            table = "_tallies" if any(_MARK_START in name for name in shown) else "main._tallies"
+            users = self.execute(
+                f"SELECT DISTINCT name, {SESSION_OF_CHUNK} FROM {table}"
+                " WHERE kind = ? AND name IN (SELECT value FROM json_each(?))",
+                (kind, msgspec.json.encode(list(shown)).decode()),
+            )
+            for name, session_id in users.fetchall():
+                shown[name] = self._tally_in(kind, shown[name], session_id)
+        return [shown.get(name, name) for name in names]
+
+    def tally_is(self, name: str) -> tuple[str, tuple[str, ...]]:
+        start, mark, _ = name.partition(_MARK_START)
+        near = "instr(name, ?) = 1" if mark else "name = ?"  # Only their Sessions are scanned.
+        return f"iif({near}, _masked_in(kind, name, {SESSION_OF_CHUNK}) = ?, 0)", (start, name)
+
+    def _tally_in(self, kind: str, name: str, session_id: int) -> str:
+        is_suspect = _may_hold_password(kind, name)
+        return mask_known(name, self.known.of(session_id)) if is_suspect else name
 
     def _opening(self, session_id: int, stored: str) -> str | None:
         item_id = self.execute(

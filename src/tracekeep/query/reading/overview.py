@@ -35,7 +35,6 @@ class LoopLine(Struct):
     outcome: str | None
     inherited: bool
     active: bool
-    first_item_id: int
     request: str | None
 
 
@@ -99,18 +98,16 @@ def _loops_near(db: IndexReader, session: Session, position: int) -> list[LoopLi
     start = max(min(position - _LOOPS // 4, session.loops - _LOOPS), 0)
     rows: list[Any] = db.execute(
         f"""SELECT loop_id % {STRIDE}, outcome, inherited, active,
-            (SELECT min(item_id) FROM _items WHERE loop_id = l.loop_id) AS first,
             (SELECT item_id FROM (SELECT item_id, role FROM _items WHERE loop_id = l.loop_id
                     AND text_bytes AND tool_name IS NULL ORDER BY item_id LIMIT 12)
                 WHERE role IN {(*roles.CONVERSATION, roles.DELEGATION)} LIMIT 1)
-        FROM _loops AS l WHERE loop_id BETWEEN ? AND ? AND first NOT NULL LIMIT {_LOOPS}""",
+        FROM _loops AS l WHERE loop_id BETWEEN ? AND ?
+            AND EXISTS (SELECT 1 FROM _items WHERE loop_id = l.loop_id) LIMIT {_LOOPS}""",
         (low + start, high),
     ).fetchall()
     return [
-        LoopLine(
-            position, outcome, bool(inherited), bool(active), first, said and db.item_text(said)
-        )
-        for position, outcome, inherited, active, first, said in rows
+        LoopLine(position, outcome, bool(inherited), bool(active), said and db.item_text(said))
+        for position, outcome, inherited, active, said in rows
     ]
 
 

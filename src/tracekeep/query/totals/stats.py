@@ -74,9 +74,7 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
         raise InvalidInputError(f"stats are sorted by {', '.join(ORDERS)}; not by {order!r}")
     wanted = limit + 1 if limit else -1
     counted = _counted(db, scope, ORDERS[order], wanted)
-    lists: list[Any] = [
-        [_tally(*row) for row in counted[kind]] for kind in ("tool", "program", "file")
-    ]
+    lists: list[Any] = [_shown(db, kind, counted[kind]) for kind in ("tool", "program", "file")]
     lists.append(_costliest(db, scope, wanted))
     items = {name: count for name, count, *_ in counted["role"]}
     numbers: list[Any] = [
@@ -108,6 +106,11 @@ def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[
     for kind, *row in db.execute(f"WITH {totals} {tops} UNION ALL {calls}", bindings):
         found[kind].append(row)
     return found
+
+
+def _shown(db: IndexReader, kind: str, rows: list[Any]) -> list[Tally]:
+    names = db.tally_names(kind, [row[0] for row in rows])
+    return [_tally(name, *row[1:]) for name, row in zip(names, rows, strict=True)]
 
 
 def _tally(name: str, count: int, judged: int, failed: int, timed: int, duration: int) -> Tally:

@@ -147,6 +147,13 @@ function revealTarget() {
   }
 }
 
+// Some traces say that there was an image, and do not hold it.
+function explainMissing(image) {
+  image.closest?.(".picture")?.replaceWith("The trace does not hold this image.");
+}
+
+document.addEventListener("error", ({ target }) => explainMissing(target), true);
+
 // Keys
 
 const ROWS = "[data-row], .timeline .message, .timeline details > summary";
@@ -194,19 +201,13 @@ document.addEventListener("keydown", (event) => {
   else KEYS[key]();
 });
 
+// Start
+
 shown = view()?.outerHTML;
 remember(document);
 showLocalTimes(document);
 revealTarget();
 unfoldWithin(document);
+all(".picture img").filter((image) => image.complete && !image.naturalWidth).forEach(explainMissing);
 addEventListener("hashchange", revealTarget);
 setTimeout(keepLive, 1000);
-
-// Some traces say that there was an image, and do not hold it.
-function explainMissing(image) {
-  image.closest?.(".picture")?.replaceWith("The trace does not hold this image.");
-}
-document.addEventListener("error", ({ target }) => explainMissing(target), true);
-for (const image of document.querySelectorAll(".picture img")) {
-  if (image.complete && !image.naturalWidth) explainMissing(image);
-}
