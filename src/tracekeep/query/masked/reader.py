@@ -142,12 +142,12 @@ class MaskedReader(IndexReader):
         if shown:
             # The table is quicker than its view, and has the same name where nothing was masked.
             table = "_tallies" if any(_MARK_START in name for name in shown) else "main._tallies"
-            users = self.execute(
+            users: list[Any] = self.execute(
                 f"SELECT DISTINCT name, {SESSION_OF_CHUNK} FROM {table}"
                 " WHERE kind = ? AND name IN (SELECT value FROM json_each(?))",
                 (kind, msgspec.json.encode(list(shown)).decode()),
-            )
-            for name, session_id in users.fetchall():
+            ).fetchall()
+            for name, session_id in users:
                 shown[name] = self._tally_in(kind, shown[name], session_id)
         return [shown.get(name, name) for name in names]
 
