@@ -4,7 +4,7 @@ import random
 from builders import Claude, Codex
 from support.queries import column, files_under, one, timeline
 
-from tracekeep.index.lines import MAX_RECORD_BYTES
+from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.runtimes.timeline import REACH
 
 

@@ -23,6 +23,8 @@ UNCUT = (WHOLE, DOCUMENT)
 FRAME_BYTES = 1 << 20
 # A longer Record is stored in pieces, and is never held whole while it is captured.
 LONG_RECORD_BYTES = 16 << 20
+# A longer one still is archived, and not read.
+MAX_RECORD_BYTES = 64 << 20
 
 READ_ERRORS = (OSError, zstandard.ZstdError)
 

@@ -9,8 +9,6 @@ from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.decoding import convert, recover
 from tracekeep.runtimes.reader import Reader, SideFiles
 
-MAX_RECORD_BYTES = 64 << 20
-
 # What can be said of a Record besides "ok".
 UNKNOWN = "unknown"
 RECOVERED = "recovered"

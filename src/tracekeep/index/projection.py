@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from tracekeep.compression import compress, decompress
 from tracekeep.errors import StoreError
+from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
 from tracekeep.folder import printable
 from tracekeep.index.batch import Batch, Row
-from tracekeep.index.lines import ERASED, MAX_RECORD_BYTES, OVERSIZED, Feeder, attempt
+from tracekeep.index.lines import ERASED, OVERSIZED, Feeder, attempt
 from tracekeep.index.session_row import session_row
 from tracekeep.model.facts import Header
 from tracekeep.model.ids import id_range, native_id_of

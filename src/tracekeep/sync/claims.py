@@ -15,13 +15,13 @@ from tracekeep.evidence.capture import Sighting
 from tracekeep.evidence.files import (
     DOCUMENT,
     LINES,
+    MAX_RECORD_BYTES,
     WHOLE,
     is_compressed,
     is_whole_json,
     open_decoded,
 )
 from tracekeep.folder import printable
-from tracekeep.index.lines import MAX_RECORD_BYTES
 from tracekeep.runtimes.base import OUTPUT, SIDE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
 from tracekeep.runtimes.registry import runtimes

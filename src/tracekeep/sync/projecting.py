@@ -1,0 +1,169 @@
+"""Sharing out the Sessions that changed, and writing what comes back into the index."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import apsw
+
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.store import Evidence, Source
+from tracekeep.index.ledger_projection import LedgerProjection
+from tracekeep.index.projection import Task, project, source_row
+from tracekeep.index.writer import IndexWriter
+from tracekeep.model.ids import FIRST_LEDGER_SESSION
+from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
+from tracekeep.sync.ledger_link import following
+from tracekeep.sync.report import Effort
+from tracekeep.sync.workers import Lost, Workers
+
+_COMMIT_SECONDS = 2.0
+# A Record this large takes several times its size to read, so it is read with no worker running.
+_HEAVY_RUN_BYTES = 8 << 20
+
+
+class Projecting:
+    def __init__(
+        self,
+        db: apsw.Connection,
+        evidence: Evidence,
+        workers: Workers,
+        effort: Effort,
+        commits: bool,
+    ) -> None:
+        self.db, self.evidence, self.workers, self.effort = db, evidence, workers, effort
+        self.writer = IndexWriter(db, evidence, effort.for_questions)
+        self._commits = commits
+        self._committed_at = time.monotonic()
+        self._odd: Counter[str] = Counter()
+        self._indexed: dict[int, tuple[int, int]] = {}
+
+    def run(self, since_revision: int) -> bool:
+        """Return whether everything was done."""
+        groups = self._pending(since_revision)
+        work = sum(map(self._work, groups))
+        self.effort.begin("indexing", work)
+        light: list[list[Source]] = []
+        heavy: list[list[Source]] = []
+        for sources in groups:
+            (heavy if self._is_heavy(sources) else light).append(sources)
+        if light and work + TASK_BYTES * len(groups) >= PARALLEL_FROM_BYTES:
+            self.workers.start()
+        if lost := self._project(light, alone=False):
+            self._project(lost, alone=True)
+        if heavy and self.effort.report.complete:
+            self.workers.stop()
+            self._project(heavy, alone=True)
+        if self.effort.report.complete:
+            self._project_ledger()
+        self.writer.settle()
+        report = self.effort.report
+        report.items, report.odd_records = self.writer.items_added, dict(self._odd)
+        return report.complete
+
+    def _project_ledger(self) -> None:
+        with following(self.evidence.path.parent, self.effort) as ledger:
+            if ledger is None:
+                return
+            projection = LedgerProjection(self.db, self.writer, ledger)
+            if projection.dropped_text:
+                Archive(self.evidence).needs_scrubbing()
+            while projection.advance() and not self.effort.out_of_time():
+                self._commit_if_due()
+            self.effort.report.sessions += len(projection.sessions)
+
+    def _commit_if_due(self) -> None:
+        if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+            self.writer.settle()
+            self.db.execute("COMMIT; BEGIN IMMEDIATE")
+            self._committed_at = time.monotonic()
+
+    def _pending(self, since_revision: int) -> list[list[Source]]:
+        """The Sources of each Session that has changed, and changed Sources that have none."""
+        evidence = self.evidence
+        if evidence.db.execute("SELECT removed_at FROM store").get > since_revision:
+            self._drop_removed()
+        groups: list[list[Source]] = []
+        stale = set()
+        for source in evidence.sources("revision > ?", since_revision):
+            if self._as_indexed(source)[0] == source.revision:
+                continue
+            if source.session_id is None:
+                groups.append([source])
+            else:
+                stale.add(source.session_id)
+        # In order of id, which is the order that the search index takes rows fastest in.
+        return groups + [evidence.sources("session_id = ?", each) for each in sorted(stale)]
+
+    def _drop_removed(self) -> None:
+        """Drop the Sources that the archive no longer has. They go with their whole Session."""
+        kept = {found for (found,) in self.evidence.db.execute("SELECT source_id FROM sources")}
+        indexed = self.db.execute(
+            "SELECT source_id, session_id FROM _sources WHERE source_id < ?",
+            (FIRST_LEDGER_SESSION,),
+        )
+        removed = {
+            source_id: session_id for source_id, session_id in indexed if source_id not in kept
+        }
+        self.writer.clear_sources(list(removed))
+        for session_id in set(filter(None, removed.values())):
+            self.writer.clear_session(session_id)
+
+    def _as_indexed(self, source: Source) -> tuple[int, int]:
+        """The Source's revision and size when it was last projected."""
+        if source.source_id not in self._indexed:
+            query = "SELECT revision, size FROM _sources WHERE source_id = ?"
+            self._indexed[source.source_id] = self.db.execute(query, source[:1]).get or (0, 0)
+        return self._indexed[source.source_id]
+
+    def _work(self, sources: list[Source]) -> int:
+        """About how many bytes must be read."""
+        return sum(max(source.size - self._as_indexed(source)[1], 0) for source in sources)
+
+    def _is_heavy(self, sources: list[Source]) -> bool:
+        return any(
+            source.size > _HEAVY_RUN_BYTES
+            and any(run.size > _HEAVY_RUN_BYTES for run in self.evidence.runs(source.generation_id))
+            for source in sources
+        )
+
+    def _tasks(self, groups: list[list[Source]]) -> Iterator[Task]:
+        for sources in groups:
+            query = "SELECT data FROM _states WHERE session_id = ?"
+            yield Task(sources, self.db.execute(query, (sources[0].session_id,)).get)
+
+    def _project(self, groups: list[list[Source]], alone: bool) -> list[list[Source]]:
+        """Return the groups whose job was lost."""
+        lost: list[list[Source]] = []
+        jobs = grouped(self._tasks(groups), lambda task: self._work(task.sources), alone)
+        arguments = self.evidence.path.parent, self.effort.for_questions
+        for job, replies in self.workers.run(project, arguments, jobs):
+            for reply in replies:
+                if isinstance(reply, Lost):
+                    for task in job.tasks:
+                        self._give_up(task.sources, reply.reason if alone else None)
+                        lost.append(task.sources)
+                    continue
+                self.writer.apply(reply)
+                self._odd.update(status for _, status, _ in reply.oddities)
+                self.effort.report.sessions += len(reply.sessions)
+                self.effort.advance(reply.bytes_read)
+                for *_, locator, _, _, _, _, problem in reply.sources:
+                    if problem:
+                        self.effort.fail(locator, problem)
+            if self.effort.out_of_time():
+                self.workers.stop()
+                return []
+            self._commit_if_due()
+        return lost
+
+    def _give_up(self, sources: list[Source], reason: str | None) -> None:
+        """Undo a half-done Session. With a `reason`, it is not tried again until it changes."""
+        if sources[0].session_id is not None:
+            self.writer.clear_session(sources[0].session_id)
+        self.writer.clear_sources([source.source_id for source in sources])
+        if reason is not None:
+            problem = f"archived, but not indexed: {reason}"
+            rows = [source_row(self.evidence, source, problem) for source in sources]
+            self.writer.add_sources(rows)
+            self.effort.fail(rows[0][4], problem)
