@@ -18,11 +18,6 @@ def one_file(home):
     LongSession(home, 5_000_000_000)
 
 
-def many_files(home):
-    for seed in range(50_000):
-        Claude(seed, f"/work/{seed % 500}").turn("Run it.", "It passes.", "make", "ok").write(home)
-
-
 def long_lines(home):
     text = "\n".join(real_outputs()) + "🙂"
     for seed in range(3):
@@ -53,7 +48,7 @@ def watching(home, data):
 
 
 def main(names):
-    for shape in (one_file, many_files, long_lines, watching):
+    for shape in (one_file, long_lines, watching):
         if names and shape.__name__ not in names:
             continue
         with tempfile.TemporaryDirectory() as folder:

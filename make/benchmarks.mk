@@ -1,6 +1,6 @@
 # Benchmarks of the index, and the peers that they run beside.
 
-.PHONY: peers bench bench-scale
+.PHONY: peers bench bench-scale bench-matrix
 
 peers: .tools/agentsview/bin/agentsview .tools/trace-index/bin/trace-index .tools/ccusage/node_modules
 
@@ -22,3 +22,6 @@ bench: .venv/installed peers
 bench-scale: .venv/installed peers
 	$(BIN)/python benchmarks/sync.py --copies 140 --rounds 1
 	$(BIN)/python benchmarks/extremes.py
+
+bench-matrix: .venv/installed peers
+	$(BIN)/python benchmarks/matrix.py $(ARGS)
