@@ -7,6 +7,8 @@ from tracekeep.errors import InvalidInputError, StoreError
 
 EVIDENCE_FILE = "evidence.db"
 LEDGER_FILE = "ledger.db"
+# If it is there, the ledger is in the database that it names.
+LEDGER_URL_FILE = "ledger.url"
 INDEX_FILE = "index.db"
 
 StrPath = str | os.PathLike[str]

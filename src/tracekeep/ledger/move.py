@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
-from tracekeep.folder import LEDGER_FILE, StrPath
+from tracekeep.folder import LEDGER_FILE, LEDGER_URL_FILE, StrPath
 from tracekeep.ledger.anchors.targets import adopt_targets, read_targets
 from tracekeep.ledger.files import read_lines
 from tracekeep.ledger.log import Log
@@ -72,7 +72,7 @@ def attach(folder: Path, url: str) -> int:
             if not _is_same_database(folder, identity):
                 raise InvalidInputError(
                     f"{folder} has its seals in another ledger than the one at {target.name}. To "
-                    f"leave them there, first delete {folder / location.URL_FILE_NAME}."
+                    f"leave them there, first delete {folder / LEDGER_URL_FILE}."
                 )
         has_sealed = False
         if own.exists:
@@ -124,7 +124,7 @@ def _has_trace(old: View, new: View, agent: AgentRow) -> bool:
 def _point(folder: Path, url: str, identity: bytes | None, *, has_sealed: bool) -> None:
     location.settle_seals_agent(folder, has_sealed=has_sealed)
     location.write_line(folder / location.ID_FILE_NAME, (identity or b"").hex())
-    location.write_line(folder / location.URL_FILE_NAME, url)
+    location.write_line(folder / LEDGER_URL_FILE, url)
 
 
 def _copy(old: Tables, new: Tables) -> None:

@@ -8,7 +8,7 @@ from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
-from tracekeep.query.sessions import Session, select_sessions
+from tracekeep.query.sessions import LATEST_FIRST, Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 _CHUNKS = STRIDE // CHUNK
@@ -50,6 +50,14 @@ class Choice(Struct):
     used: dict[str, str] = {}
 
 
+def _active_in(db: apsw.Connection, scope: Scope) -> Conditions:
+    """The scope's Sessions whose life overlaps its time."""
+    where, (since, until) = scope.sessions(db), scope.span()
+    where.within("s.last_active_at", (since, None))
+    where.within("s.created_at", (None, until))
+    return where
+
+
 def leave_out_cycles(db: apsw.Connection, where: Conditions) -> int:
     """Return how many there were. An agent makes so many that they would bury all else."""
     query = f"SELECT count(*) FROM _sessions AS s WHERE session_id >= ? AND {where}"
@@ -61,23 +69,16 @@ def leave_out_cycles(db: apsw.Connection, where: Conditions) -> int:
 def list_sessions(
     db: apsw.Connection, scope: Scope, limit: int = 0, *, cycles: bool = True
 ) -> SessionList:
-    where, (since, until) = scope.sessions(db), scope.span()
-    if since is not None:
-        where.add("s.last_active_at >= ?", since)
-    if until is not None:
-        where.add("s.created_at < ?", until)
+    where = _active_in(db, scope)
     left_out = 0 if cycles or scope.runtime else leave_out_cycles(db, where)
     total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
-    order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ?"
-    found = select_sessions(db, f"{where} {order}", *where.bindings, limit or -1)
+    found = select_sessions(db, f"{where} {LATEST_FIRST} LIMIT ?", *where.bindings, limit or -1)
     return SessionList(found, total, len(found) == total, left_out)
 
 
 def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
     """The latest first. A subagent is listed if asked for, or if its parent is not indexed."""
-    where, (since, until) = scope.sessions(db), scope.span()
-    where.within("s.last_active_at", (since, None))
-    where.within("s.created_at", (None, until))
+    where = _active_in(db, scope)
     for kind, name in choice.used.items():
         named, bindings = db.tally_is(name)
         users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND {named}"
@@ -96,8 +97,9 @@ def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, lim
     hidden = f"SELECT count(*) FROM _sessions AS s WHERE {where} AND {nested}"
     total = db.execute(f"SELECT ({count}) - ({hidden})", where.bindings * 2).get
     where.add(f"NOT ({nested})")
-    order = "ORDER BY last_active_at DESC, session_id DESC LIMIT ? OFFSET ?"
-    found = select_sessions(db, f"{where} {order}", *where.bindings, limit, offset)
+    found = select_sessions(
+        db, f"{where} {LATEST_FIRST} LIMIT ? OFFSET ?", *where.bindings, limit, offset
+    )
     return Listing(found, read_spent(db, [each.session_id for each in found]), total, cycles)
 
 

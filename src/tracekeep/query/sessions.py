@@ -11,6 +11,7 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 
 # Names the Session that was active last.
 LAST = "last"
+LATEST_FIRST = "ORDER BY last_active_at DESC, session_id DESC"
 
 
 class Session(Struct):
@@ -83,7 +84,7 @@ def find_session(db: apsw.Connection, name: str) -> Session:
         if found:
             return _only(name, [each for each in found if each.native_id == prefix] or found)
     if name == LAST:
-        latest = "runtime != 'ledger' ORDER BY last_active_at DESC, session_id DESC LIMIT 1"
+        latest = f"runtime != 'ledger' {LATEST_FIRST} LIMIT 1"
         for session in select_sessions(db, latest):
             return session
     raise NotFoundError(f"no Session's id begins with {name!r}. `tracekeep sessions` lists them.")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tracekeep import lock
 from tracekeep.errors import NoIndexError
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE, printable
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE, LEDGER_URL_FILE, printable
 from tracekeep.query.connection import IndexReader
 
 
@@ -79,7 +79,7 @@ def read_status(folder: Path) -> Status:
             printable(str(folder)), stores, folders,
             lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER),
         )  # fmt: skip
-        if (folder / "ledger.url").exists():  # Else spare the import of the ledger's package.
+        if (folder / LEDGER_URL_FILE).exists():  # Else spare the import of the ledger's package.
             from tracekeep.ledger.storage.location import name_of
 
             status.ledger_database = name_of(folder)

@@ -17,7 +17,7 @@ from tracekeep import lock
 from tracekeep.database import connect, open_store, store_errors
 from tracekeep.errors import TracekeepError
 from tracekeep.evidence.schema import FORMAT
-from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, data_folder
+from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
 
 _NOTE = "folders.stamp"
 BACKUP_STAMP = "backup.stamp"
@@ -96,7 +96,7 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
 
 def _ledger_has_news(folder: Path, sequence: int) -> bool:
     """Asked directly: importing the ledger's package takes as long as a whole question."""
-    if (folder / "ledger.url").exists():
+    if (folder / LEDGER_URL_FILE).exists():
         from tracekeep.ledger.storage import probe
 
         with suppress(TracekeepError):

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracekeep.errors import InvalidInputError, StoreError, TracekeepError, lacking_extra
-from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder, printable
+from tracekeep.folder import (
+    LEDGER_FILE,
+    LEDGER_URL_FILE,
+    StrPath,
+    create_folder,
+    data_folder,
+    printable,
+)
 from tracekeep.ledger.files import read_lines, replacing
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.storage import sqlite_store
@@ -16,8 +23,6 @@ from tracekeep.model.names import SEALS
 if TYPE_CHECKING:
     from tracekeep.ledger.storage.postgres.store import PostgresStore
 
-# A data folder with this file has its ledger at the URL in it.
-URL_FILE_NAME = "ledger.url"
 # The id of the database that it was attached to, in hex.
 ID_FILE_NAME = "ledger.id"
 # Archives that share a ledger each seal in a Trace of their own, which this file names.
@@ -58,11 +63,11 @@ def name_of(folder: Path) -> str:
         url = attached_url(folder)
         return open_postgres(url).name if url else printable(str(folder / LEDGER_FILE))
     except TracekeepError:
-        return printable(str(folder / URL_FILE_NAME))
+        return printable(str(folder / LEDGER_URL_FILE))
 
 
 def is_attached(folder: Path) -> bool:
-    return os.path.exists(folder / URL_FILE_NAME)
+    return os.path.exists(folder / LEDGER_URL_FILE)
 
 
 def has_ledger(folder: Path) -> bool:
@@ -76,7 +81,7 @@ def has_frozen_file(folder: Path) -> bool:
 def attached_url(folder: Path) -> str | None:
     if not is_attached(folder):
         return None
-    path = folder / URL_FILE_NAME
+    path = folder / LEDGER_URL_FILE
     lines = read_lines(path)
     if len(lines) != 1 or not is_postgres(lines[0]):
         raise StoreError(
