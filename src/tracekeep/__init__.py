@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from tracekeep.api import History
     from tracekeep.errors import (
         BusyError,
+        DamagedError,
         InvalidInputError,
         MissingExtraError,
+        MissingStoreError,
         NoIndexError,
         NotFoundError,
         StoreError,
@@ -18,10 +20,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BusyError",
+    "DamagedError",
     "History",
     "InvalidInputError",
     "Ledger",
     "MissingExtraError",
+    "MissingStoreError",
     "NoIndexError",
     "NotFoundError",
     "StoreError",

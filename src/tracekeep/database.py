@@ -1,49 +1,97 @@
-"""Opening the irreplaceable stores: one place for durability, versions and SQLite's errors."""
+"""Opening the stores: one place for durability, versions, checksums and SQLite's errors."""
 
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import apsw
 
-from tracekeep.errors import StoreError
+from tracekeep.errors import DamagedError, MissingStoreError, StoreError
 
 BUSY_TIMEOUT_MS = 60_000
+# SQLite keeps a checksum in each page of a file that reserves this many bytes of it.
+CHECKSUM_BYTES = 8
 
 # Faults of the file or the disk, as opposed to faults of a statement.
-STORE_FAULTS = (
-    apsw.BusyError,
-    apsw.CantOpenError,
-    apsw.CorruptError,
-    apsw.FullError,
-    apsw.IOError,
-    apsw.NotADBError,
-    apsw.PermissionsError,
-    apsw.ReadOnlyError,
-)
+_DISK_FAULTS = {
+    apsw.BusyError: "another process has kept it locked for too long",
+    apsw.CantOpenError: "it cannot be opened",
+    apsw.FullError: "the disk is full",
+    apsw.IOError: "reading or writing it failed; the disk may be full or faulty",
+    apsw.PermissionsError: "permission is denied",
+    apsw.ReadOnlyError: "it is read-only",
+}
+
+
+def _load_checksums() -> None:
+    # By its path, since importing `apsw.sqlite_extra` takes a fifth of a command's time.
+    extension = Path(apsw.__file__).parent / "sqlite_extra_binaries" / "cksumvfs"
+    with closing(apsw.Connection(":memory:")) as db:
+        db.enable_load_extension(True)
+        db.load_extension(str(extension))
+
+
+_load_checksums()
 
 
 class Format(NamedTuple):
     """What a store's file must be."""
 
+    file_name: str
     application_id: int
     version: int
     schema: str
+    # Files beside the store which show that it once existed, and what to do if it then does not.
+    signs_of_use: tuple[str, ...]
+    if_missing: str
     page_size: int = 4096
+    checksums: bool = False
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether the error says that some store's bytes are not what was written."""
+    failed_checksum = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_DATA
+    return failed_checksum or isinstance(error, apsw.CorruptError | apsw.NotADBError)
+
+
+def is_sound(db: apsw.Connection) -> bool:
+    """Read every page, and compare each table with its indexes."""
+    try:
+        return bool(db.pragma("integrity_check", 1) == "ok")
+    except (apsw.SQLError, UnicodeDecodeError):  # The schema's own text is damaged.
+        return False
+    except apsw.Error as error:
+        if is_damage(error):
+            return False
+        raise
+
+
+def is_damaged(path: Path) -> bool:
+    with suppress(apsw.CantOpenError), closing(connect(path, write=False)) as db:
+        return not is_sound(db)
+    return False
 
 
 @contextmanager
 def store_errors(path: Path) -> Iterator[None]:
-    """Turn a fault of the file or the disk into a `StoreError` that names `path`."""
+    """Turn a fault of the file or the disk into a `StoreError` that names `path`.
+
+    SQLite does not say which file it found damaged, so damage is confirmed before it is named.
+    """
     try:
         yield
-    except STORE_FAULTS as error:
-        locked_out = path.exists() and not os.access(path.parent, os.W_OK)
-        cause = ". Its folder is read-only: work on a copy." * locked_out
-        raise StoreError(f"{path}: {error}{cause}") from error
+    except (apsw.Error, UnicodeDecodeError) as error:
+        cause = _DISK_FAULTS.get(type(error))  # type: ignore[arg-type]
+        if cause is not None and not is_damage(error):
+            if path.exists() and not os.access(path.parent, os.W_OK):
+                cause += ". Its folder is read-only: work on a copy."
+            raise StoreError(f"{path}: {cause}") from error
+        if is_damaged(path):
+            raise DamagedError(path, "one of its pages is not what was written") from error
+        raise
 
 
 @contextmanager
@@ -81,14 +129,19 @@ def connect(path: Path, *, write: bool) -> apsw.Connection:
     return connection
 
 
-def use_wal(connection: apsw.Connection, page_size: int) -> None:
-    """Readers then see the last commit, and never wait for a writer."""
+def use_wal(connection: apsw.Connection, page_size: int, *, checksums: bool = False) -> None:
+    """Readers then see the last commit, and never wait for a writer.
+
+    The page size and the checksums take effect only in a new file.
+    """
     import ctypes
 
     # The log's files stay, empty: without them nothing can be read on a read-only disk.
     keep = ctypes.c_int(1)
     connection.file_control("main", apsw.SQLITE_FCNTL_PERSIST_WAL, ctypes.addressof(keep))
     connection.pragma("page_size", page_size)
+    if checksums:
+        connection.reserve_bytes(reserve=CHECKSUM_BYTES)
     connection.pragma("journal_size_limit", 4 << 20)
     deadline = time.monotonic() + BUSY_TIMEOUT_MS / 1000
     while True:
@@ -101,38 +154,99 @@ def use_wal(connection: apsw.Connection, page_size: int) -> None:
             time.sleep(0.01)
 
 
+def store_files(path: Path) -> list[Path]:
+    """A store's log and shared memory, and last the store."""
+    return [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "")]
+
+
+def remove_logs(path: Path) -> None:
+    for file in store_files(path)[:-1]:
+        file.unlink(missing_ok=True)
+
+
+def copy_as_it_is(path: Path, copy: Path) -> None:
+    """A store and its log, byte for byte, also if SQLite cannot read them."""
+    with open_file(path) as file, copy.open("wb") as out:
+        copy.chmod(0o600)
+        for offset in range(0, file.xFileSize(), 1 << 20):
+            out.write(file.xRead(1 << 20, offset))
+    if not is_blank(log := store_files(path)[0]):
+        import shutil
+
+        shutil.copy(log, store_files(copy)[0])
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[apsw.VFSFile]:
+    """Through SQLite's own layer, since closing any other handle drops this process's locks."""
+    flags = apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY
+    file = apsw.VFSFile("win32" if os.name == "nt" else "unix", str(path), [flags, 0])
+    try:
+        yield file
+    finally:
+        file.xClose()
+
+
+def is_blank(path: Path) -> bool:
+    return not path.exists() or not path.stat().st_size
+
+
 def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
     """Open a store whose commits must be durable, creating it for a writer.
 
-    A file of another kind or from a newer release is refused untouched. A reader of a store
-    that does not exist yet gets an empty one in memory.
+    A file of another kind or from a newer release is refused untouched, and so is a store that
+    has gone. A reader of one that does not exist yet gets an empty one in memory. A reader of an
+    earlier format sees today's tables.
     """
+    if is_blank(path):
+        _refuse_if_it_existed(path, expected)
+        if not write:
+            return empty_store(expected)
     with store_errors(path):
-        if not write and not path.exists():
-            return _empty(expected)
         connection = connect(path, write=write)
         version = _checked_version(connection, path, expected)
-        if not write:
-            return connection if version else _empty(expected)
-        connection.pragma("synchronous", "full")
-        use_wal(connection, expected.page_size)
         if not version:
-            _create(connection, expected)
+            _refuse_if_it_existed(path, expected)
+            if not write:
+                return empty_store(expected)
+        elif version < expected.version:
+            if write:
+                raise StoreError(f"{path} has an earlier format. Run `tracekeep sync` first.")
+            _add_what_is_newer(connection, expected)
+        if write:
+            connection.pragma("synchronous", "full")
+            use_wal(connection, expected.page_size, checksums=expected.checksums)
+            if not version:
+                _create(connection, expected)
         return connection
 
 
+def _refuse_if_it_existed(path: Path, expected: Format) -> None:
+    signs = (path.with_name(name) for name in expected.signs_of_use)
+    if path.name == expected.file_name and any(map(os.path.exists, signs)):
+        raise MissingStoreError(path, expected.if_missing)
+
+
 def _checked_version(connection: apsw.Connection, path: Path, expected: Format) -> int:
+    # A newer release may check its pages otherwise, and must not be taken for damage to repair.
+    checking = connection.pragma("checksum_verification")
+    connection.pragma("checksum_verification", False)
     with connection:  # One snapshot: another process may be creating the store.
         version: int = connection.pragma("user_version")
-        in_use = connection.execute("SELECT count(*) FROM sqlite_schema").get
         application_id = connection.pragma("application_id")
-    if in_use and application_id != expected.application_id:
-        raise StoreError(f"{path} is not a store of tracekeep's")
-    if version > expected.version:
-        raise StoreError(
-            f"{path} has format {version}, from a newer release; this one reads up to format "
-            f"{expected.version}. Upgrade tracekeep."
-        )
+        is_ours = application_id == expected.application_id
+        if is_ours and version > expected.version:
+            raise StoreError(
+                f"{path} has format {version}, from a newer release; this one reads up to format "
+                f"{expected.version}. Upgrade tracekeep."
+            )
+        connection.pragma("checksum_verification", checking)
+    connection.release_memory()  # So that the first page is read again, and checked.
+    with connection:
+        version = connection.pragma("user_version")
+        is_ours = connection.pragma("application_id") == expected.application_id
+        if connection.execute("SELECT count(*) FROM sqlite_schema").get and not is_ours:
+            raise StoreError(f"{path} is not a store of tracekeep's")
     return version
 
 
@@ -144,7 +258,32 @@ def _create(connection: apsw.Connection, expected: Format) -> None:
             connection.pragma("user_version", expected.version)
 
 
-def _empty(expected: Format) -> apsw.Connection:
+def empty_store(expected: Format) -> apsw.Connection:
     connection = apsw.Connection(":memory:")
     connection.execute(expected.schema)
     return connection
+
+
+def tables_of(db: apsw.Connection) -> list[str]:
+    query = "SELECT name FROM main.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    return [name for (name,) in db.execute(query)]
+
+
+def columns_of(db: apsw.Connection, table: str) -> list[str]:
+    return [row[1] for row in db.execute(f"PRAGMA main.table_info({table})")]
+
+
+def key_of(db: apsw.Connection, table: str) -> list[str]:
+    query = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+    return [name for (name,) in db.execute(query, (table,))]
+
+
+def _add_what_is_newer(connection: apsw.Connection, expected: Format) -> None:
+    """Temporary views come before the file's tables. New tables are empty, new columns NULL."""
+    with closing(empty_store(expected)) as current:
+        for table in tables_of(current):
+            held, wanted = columns_of(connection, table), columns_of(current, table)
+            if held != wanted:
+                columns = ", ".join(name if name in held else f"NULL AS {name}" for name in wanted)
+                rows = f", rowid FROM main.{table}" if held else " WHERE 0"
+                connection.execute(f"CREATE TEMP VIEW {table} AS SELECT {columns}{rows}")

@@ -1,6 +1,12 @@
 """The errors that tracekeep raises on purpose. Each message names its cause."""
 
+from __future__ import annotations
+
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class TracekeepError(Exception):
@@ -17,6 +23,35 @@ class NotFoundError(TracekeepError):
 
 class StoreError(TracekeepError):
     """A store is damaged, full, unreadable or from a newer release."""
+
+
+class DamagedError(StoreError):
+    """A store's bytes are not what was written. `path` names the store."""
+
+    def __init__(self, path: Path, how: str) -> None:
+        super().__init__(path, how)
+        self.path, self.how = path, how
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged: {self.how}. {_MENDING.get(self.path.name, '')}".strip()
+
+
+_MENDING = {
+    "evidence.db": "`tracekeep sync` mends it from the runtimes' files, and "
+    "`tracekeep import BACKUP` from a backup.",
+    "ledger.db": "Move it aside, and run `tracekeep import BACKUP`.",
+}
+
+
+class MissingStoreError(StoreError):
+    """A store that cannot be derived again has gone, or is empty."""
+
+    def __init__(self, path: Path, ways_on: str) -> None:
+        super().__init__(path, ways_on)
+        self.path, self.ways_on = path, ways_on
+
+    def __str__(self) -> str:
+        return f"{self.path} is missing or empty, so nothing was changed. {self.ways_on}"
 
 
 class BusyError(TracekeepError):

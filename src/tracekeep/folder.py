@@ -10,6 +10,12 @@ LEDGER_FILE = "ledger.db"
 # If it is there, the ledger is in the database that it names.
 LEDGER_URL_FILE = "ledger.url"
 INDEX_FILE = "index.db"
+# These show that the stores were in use, so that one that has gone is not begun anew in silence.
+EVIDENCE_STAMP = "evidence.stamp"
+LEDGER_STAMP = "ledger.stamp"
+# In a backup, and in the data folder that it was made from.
+BACKUP_STAMP = "backup.stamp"
+LAST_BACKUP_FILE = "last-backup.json"
 
 StrPath = str | os.PathLike[str]
 

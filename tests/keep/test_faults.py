@@ -67,10 +67,11 @@ def ask_all_along(history, seconds):
     """Queries must be answered, from some commit, whatever the writer is doing."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
+        was_built = bool(history.status().runtimes)
         try:
             history.search("Done", limit=1)
         except NoIndexError:
-            assert not history.status().runtimes
+            assert not was_built
         time.sleep(0.02)
 
 

@@ -10,7 +10,7 @@ from make_history import make_history
 from support.invariants import check_invariants
 from support.queries import column, contents, files_under, one, rows, timeline
 
-from tracekeep import History, InvalidInputError, NoIndexError, StoreError
+from tracekeep import History, InvalidInputError, NoIndexError
 
 
 def execute(path, statement):
@@ -41,9 +41,8 @@ def example(synced, home):
         lambda path: path.write_bytes(path.read_bytes()[:20_000]),
         scribble,
         lambda path: execute(path, "PRAGMA user_version = 1"),
-        lambda path: execute(path, "UPDATE _progress SET readers = 'claude=0'; DELETE FROM _items"),
     ],
-    ids=["missing", "junk", "cut", "scribbled on", "other schema", "other readers"],
+    ids=["missing", "junk", "cut", "scribbled on", "other schema"],
 )
 def test_the_next_sync_derives_a_bad_index_anew_from_the_archive(harm, example, home):
     before, ids = contents(example), rows(example, "SELECT record_id, fingerprint FROM records")
@@ -80,17 +79,6 @@ def test_a_store_from_a_newer_release_is_refused_untouched(command, example, cli
     }
     assert "newer release" in cli(command, code=1).stderr
     assert before.items() <= files_under(example.folder).items()
-
-
-def test_damage_to_the_archive_is_reported_and_never_served(example, tmp_path):
-    execute(
-        example.folder / "evidence.db",
-        "UPDATE frames SET fingerprints = zeroblob(length(fingerprints)) WHERE first_record_id = 1",
-    )
-    with pytest.raises(StoreError, match="fingerprint"):
-        example.record(1)
-    report = example.restore(all=True, to=tmp_path / "out")
-    assert (len(report.failed), len(report.written)) == (1, 4)
 
 
 def test_an_archive_put_back_from_a_backup_resets_the_index(example, synced, home, tmp_path):

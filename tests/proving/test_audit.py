@@ -8,10 +8,17 @@ from builders import Claude, Codex, Pi
 from support.queries import column
 
 from tracekeep import InvalidInputError, Ledger, StoreError
+from tracekeep.evidence.store import Evidence
 
 
 def failures(history):
     return [(each.kind, each.path, each.line) for each in history.audit().failures]
+
+
+def forge(folder, statement):
+    """As someone would who knows the format, with checksums and spares in step."""
+    with Evidence(folder, write=True) as evidence:
+        evidence.db.execute(statement)
 
 
 def execute(path, statement):
@@ -148,13 +155,16 @@ def test_a_change_to_a_mutable_source_is_only_listed(trace, synced, home):
     ],
 )
 def test_any_change_to_the_archive_fails(statement, trace, history):
-    execute(history.folder / "evidence.db", statement)
+    forge(history.folder, statement)
     assert "archive" in {kind for kind, _, _ in failures(history)}
 
 
-def test_a_ledger_that_lost_seals_fails_until_they_are_logged_again(trace, history, synced):
-    for path in history.folder.glob("ledger.*"):
-        path.unlink()
+def test_a_ledger_that_lost_seals_fails_until_they_are_logged_again(
+    trace, history, synced, tmp_path
+):
+    history.backup(tmp_path / "earlier")
+    synced(trace.turn("Three", "3"))
+    shutil.copy(tmp_path / "earlier" / "ledger.db", history.folder)
     assert [kind for kind, _, _ in failures(synced())] == ["ledger"]
     history.accept(all=True)
     assert failures(history) == []
@@ -204,18 +214,18 @@ def test_seals_that_nobody_signed_do_not_pass(trace, history):
     for path in history.folder.glob("ledger.*"):
         path.unlink()
     for statement in ("UPDATE journal SET logged = 0", "DELETE FROM journal; DELETE FROM sealed"):
-        execute(history.folder / "evidence.db", statement)
+        forge(history.folder, statement)
         report = history.audit()
         assert ([each.id for each in report.failures], report.seals) == (["unsigned"], 0)
 
 
 def test_accepting_damage_accepts_no_more_of_it(trace, history, tmp_path):
-    execute(history.folder / "evidence.db", "UPDATE frames SET salts = zeroblob(32)")
+    forge(history.folder, "UPDATE frames SET salts = zeroblob(32)")
     with pytest.raises(StoreError, match="damaged"):
         history.prove(trace.id, tmp_path / "proof")
     history.accept(all=True)
     assert failures(history) == []
-    execute(history.folder / "evidence.db", "UPDATE frames SET data = x'00'")
+    forge(history.folder, "UPDATE frames SET data = x'00'")
     assert len(failures(history)) == 2
 
 

@@ -8,9 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tracekeep.api.folder import OpenFolder
-from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.folder import EVIDENCE_FILE
 from tracekeep.model.ids import record_name
 
 if TYPE_CHECKING:
@@ -75,6 +73,7 @@ class Asking(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        origin: str | None = None,
         file: str | None = None,
         limit: int = 50,
     ) -> SessionList:
@@ -86,7 +85,7 @@ class Asking(OpenFolder):
         from tracekeep.query.scope import Scope
 
         with self._asking(limit=limit) as db:
-            scope = Scope(runtime, project, since, until, file=file)
+            scope = Scope(runtime, project, since, until, file=file, origin=origin)
             return list_sessions(db, scope, limit, cycles=False)
 
     def session(self, name: str) -> Session:
@@ -133,6 +132,7 @@ class Asking(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        origin: str | None = None,
         session: str | None = None,
         file: str | None = None,
         role: str | Sequence[str] | None = None,
@@ -156,7 +156,7 @@ class Asking(OpenFolder):
             raise InvalidInputError("a query is a substring or a regular expression, not both")
         mode = "substring" if substring else "regex" if regex else "words"
         roles = (role,) if isinstance(role, str) else tuple(role or ())
-        scope = Scope(runtime, project, since, until, session, file)
+        scope = Scope(runtime, project, since, until, session, file, origin)
         filters = Filters(scope, roles, tool, model, failed)
         with self._asking(limit=limit, offset=offset, timeout=timeout) as db:
             return search(
@@ -171,19 +171,23 @@ class Asking(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        origin: str | None = None,
         session: str | None = None,
         model: str | None = None,
         limit: int = 0,
     ) -> Usage:
-        """Tokens and cost by local day, week or month, or by model, project, runtime or session.
+        """Tokens and cost by local day, week or month, or by another key.
 
+        Those are model, project, runtime, origin and session.
         A Session counts with its subagents. A `limit` keeps the latest or the costliest rows.
         """
         from tracekeep.query.scope import Scope
         from tracekeep.query.totals.usage import read_usage
 
         with self._asking(limit=limit) as db:
-            return read_usage(db, by, Scope(runtime, project, since, until, session), model, limit)
+            return read_usage(
+                db, by, Scope(runtime, project, since, until, session, origin=origin), model, limit
+            )
 
     def model_calls(
         self,
@@ -194,6 +198,7 @@ class Asking(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        origin: str | None = None,
         session: str | None = None,
         model: str | None = None,
         limit: int = 0,
@@ -205,7 +210,7 @@ class Asking(OpenFolder):
         from tracekeep.query.scope import Scope
         from tracekeep.query.totals.usage import read_calls
 
-        scope = Scope(runtime, project, since, until, session)
+        scope = Scope(runtime, project, since, until, session, origin=origin)
         with self._asking(limit=limit) as db:
             return read_calls(db, by, key, scope, model, limit)
 
@@ -216,6 +221,7 @@ class Asking(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        origin: str | None = None,
         session: str | None = None,
         sort: str = "count",
         limit: int = 10,
@@ -225,7 +231,9 @@ class Asking(OpenFolder):
         from tracekeep.query.totals.stats import read_stats
 
         with self._asking(limit=limit) as db:
-            return read_stats(db, Scope(runtime, project, since, until, session), sort, limit)
+            return read_stats(
+                db, Scope(runtime, project, since, until, session, origin=origin), sort, limit
+            )
 
     def _asking(self, **bounds: float) -> AbstractContextManager[IndexReader]:
         for name, bound in bounds.items():
@@ -238,8 +246,13 @@ class Asking(OpenFolder):
         if self.warn_behind and time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             with suppress(TracekeepError):  # The question itself says if it cannot be answered.
-                if self.freshness().behind:
+                state = self.freshness()
+                if state.behind:
                     warnings.warn("tracekeep's index is behind: call sync()", stacklevel=stacklevel)
+                if state.incomplete:
+                    warnings.warn(
+                        "some files are not wholly indexed: see status()", stacklevel=stacklevel
+                    )
 
     def sql(
         self,
@@ -282,7 +295,7 @@ class Asking(OpenFolder):
         if isinstance(record_id := record_name(record_id), str):
             with self._reading() as db:
                 record_id = find_record(db, record_id)
-        with store_errors(self.folder / EVIDENCE_FILE):
+        with self._faults():
             return self._shown(read_record(self.folder, record_id), record_id)
 
     def images(self, record_id: int | str) -> list[Image]:

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Self, TypeVar
 
-import apsw
+from zstandard import ZstdError
 
 from tracekeep.database import store_errors
-from tracekeep.errors import InvalidInputError, NoIndexError
-from tracekeep.folder import INDEX_FILE, StrPath, data_folder
-from tracekeep.index.schema import VERSION
+from tracekeep.errors import DamagedError, InvalidInputError, NoIndexError
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, StrPath, data_folder
 
 if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
@@ -54,14 +53,17 @@ class OpenFolder:
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
+        """Name the store that an error of SQLite's came from."""
         path = self.folder / INDEX_FILE
-        with store_errors(path):
-            try:
+        try:
+            with store_errors(self.folder / EVIDENCE_FILE), store_errors(path):
                 yield
-            except (apsw.CorruptError, apsw.NotADBError) as error:
-                raise NoIndexError(
-                    f"{path} is damaged ({error}). Run `tracekeep rebuild`: nothing is lost."
-                ) from error
+        except (DamagedError, ZstdError) as error:
+            if isinstance(error, DamagedError) and error.path != path:
+                raise
+            raise NoIndexError(
+                f"{path} is damaged. Run `tracekeep rebuild`: nothing is lost."
+            ) from error
 
     @contextmanager
     def _reading(self) -> Iterator[IndexReader]:
@@ -73,12 +75,13 @@ class OpenFolder:
             with suppress(OSError, IndexError):
                 inode = os.stat(self.folder / INDEX_FILE).st_ino
                 opened, db = self._idle.pop()
-                if opened != inode or db.pragma("user_version") != VERSION:
+                if opened != inode:
                     db.close()
                     db = None
             db = db or open_reader(self.folder, self.masked)
             try:
                 with db:
+                    db.refuse_unless_whole()
                     yield db
             finally:
                 db.forget_blocks()

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracekeep.api.folder import OpenFolder
-from tracekeep.database import store_errors
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
-from tracekeep.folder import StrPath, create_folder
+from tracekeep.folder import StrPath
 from tracekeep.model.ids import record_name
 
 if TYPE_CHECKING:
@@ -61,15 +60,36 @@ class Keeping(OpenFolder):
         self.close()
         return rebuild(self.folder, Effort(progress))
 
+    def start_over(self) -> None:
+        """Go on without the archive or the ledger, if one has gone and there is no backup.
+
+        A new archive empties the index. A new ledger has a new key.
+        """
+        from tracekeep.sync.report import Effort
+        from tracekeep.sync.run import start_over
+
+        self.close()
+        start_over(self.folder, Effort())
+
     def restore(
-        self, *sessions: str, to: StrPath, all: bool = False, generation: int | None = None
+        self,
+        *sessions: str,
+        to: StrPath,
+        all: bool = False,
+        generation: int | None = None,
+        partial: bool = False,
     ) -> RestoreReport:
-        """Write Sessions' files, or `all` files, under `to` as they lay under a home folder."""
-        from tracekeep.keep.restore import restore
+        """Write Sessions' files, or `all` files, under `to` as they lay under a home folder.
+
+        With `partial`, a file of which the archive has lost Records is written without them.
+        """
+        from tracekeep.keep.restore import Choice, restore
 
         if all == bool(sessions):
             raise InvalidInputError("name the Sessions to restore, or ask for all")
-        return restore(self.folder, None if all else sessions, Path(to), generation)
+        return restore(
+            self.folder, None if all else sessions, Path(to), Choice(generation, partial)
+        )
 
     def forget(
         self,
@@ -106,13 +126,25 @@ class Keeping(OpenFolder):
 
         return backup(self.folder, Path(to), include_key)
 
-    def import_archive(self, path: StrPath, *, progress: Progress | None = None) -> ImportReport:
-        """Merge a backup, or another machine's data folder, doubling nothing."""
+    def import_archive(
+        self,
+        path: StrPath,
+        *,
+        origin: str | None = None,
+        merge: bool = False,
+        progress: Progress | None = None,
+    ) -> ImportReport:
+        """Take in a backup or another machine's data folder, doubling nothing, and mend damage.
+
+        `origin` names whose history it is. With that or `merge`, its ledger and key never come.
+        """
         from tracekeep.keep.importing import import_archive
         from tracekeep.sync.report import Effort
 
         self.close()
-        return import_archive(self.folder, Path(path), Effort(progress))
+        return import_archive(
+            self.folder, Path(path), Effort(progress), origin=origin, history_alone=merge
+        )
 
     def metadata(self, session: str) -> Metadata:
         from tracekeep.evidence.metadata import read_metadata
@@ -129,11 +161,10 @@ class Keeping(OpenFolder):
         A Session that is not indexed yet is named in full, as `runtime:native_id`.
         """
         from tracekeep.evidence.metadata import write_metadata
-        from tracekeep.evidence.store import Evidence
+        from tracekeep.sync.run import editing
 
         identity = self._identity(session)
-        create_folder(self.folder)
-        with Evidence(self.folder, write=True) as evidence, store_errors(evidence.path):
+        with editing(self.folder) as evidence:
             return write_metadata(evidence, *identity, json, if_version)
 
     def _identity(self, name: str) -> tuple[str, str]:

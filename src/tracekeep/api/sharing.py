@@ -8,9 +8,9 @@ from contextlib import closing
 from typing import TYPE_CHECKING, BinaryIO
 
 from tracekeep.api.folder import OpenFolder
-from tracekeep.database import snapshot, store_errors
-from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
-from tracekeep.folder import EVIDENCE_FILE, StrPath
+from tracekeep.database import snapshot
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.folder import StrPath
 
 if TYPE_CHECKING:
     from tracekeep.export.report import ExportReport
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 class Sharing(OpenFolder):
     def secrets(
-        self, *, reveal: bool = False, progress: Callable[[int, int], None] | None = None
+        self,
+        *,
+        reveal: bool = False,
+        origin: str | None = None,
+        progress: Callable[[int, int], None] | None = None,
     ) -> SecretsReport:
         """The likely credentials in the archive, with their Records; with `reveal`, their values.
 
@@ -32,10 +36,7 @@ class Sharing(OpenFolder):
         from tracekeep.query.credentials import find_secrets
 
         self._allow_exact_text(reveal)
-        if not (self.folder / EVIDENCE_FILE).exists():
-            raise NoIndexError(f"there is no archive in {self.folder} yet. Run `tracekeep sync`.")
-        with store_errors(self.folder / EVIDENCE_FILE):
-            return find_secrets(self.folder, reveal, progress)
+        return find_secrets(self.folder, reveal, origin, progress)
 
     def export(
         self,
@@ -47,6 +48,7 @@ class Sharing(OpenFolder):
         project: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        origin: str | None = None,
         subagents: bool = True,
         masked: bool = True,
         text: bool = True,
@@ -64,10 +66,11 @@ class Sharing(OpenFolder):
         from tracekeep.query.masked.screened import open_for_export
         from tracekeep.query.reading.runs import read_runs
         from tracekeep.query.scope import Scope
-        from tracekeep.query.sessions import with_subagents
+        from tracekeep.query.sessions import select_sessions, with_subagents
 
         self._allow_exact_text(not masked)
-        scope, is_parquet = Scope(runtime, project, since, until), (format or "").lower() == PARQUET
+        scope = Scope(runtime, project, since, until, origin=origin)
+        is_parquet = (format or "").lower() == PARQUET
         filtered = scope != Scope()
         if (sessions and (all or filtered)) or not (sessions or all or filtered or is_parquet):
             raise InvalidInputError("either name the Sessions to export, or filter or ask for all")
@@ -89,7 +92,14 @@ class Sharing(OpenFolder):
             if sessions or filtered:
                 chosen = _chosen(db, sessions, scope)
                 ids = [s.session_id for s in (with_subagents(db, chosen) if subagents else chosen)]
-            return export_parquet(db, self.folder, to, content, ids)
+            report = export_parquet(db, self.folder, to, content, ids)
+            lacking = "session_id IN (SELECT session_id FROM _sources WHERE problem NOT NULL)"
+            report.incomplete = [
+                each.native_id
+                for each in select_sessions(db, lacking)
+                if ids is None or each.session_id in ids
+            ]
+            return report
 
 
 def _chosen(db: IndexReader, names: tuple[str, ...], scope: Scope) -> list[Session]:

@@ -11,7 +11,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import given_folder
 from tracekeep.cli.output import notice, print_failures
-from tracekeep.errors import BusyError, NoIndexError, StoreError
+from tracekeep.errors import BusyError, DamagedError, MissingStoreError, NoIndexError, StoreError
 
 _SYNC_SECONDS = 1.0
 
@@ -36,6 +36,9 @@ def fresh_history(*, may_sync: bool) -> History:
             raise
         _build(kept)
         return kept
+    except (DamagedError, MissingStoreError) as error:  # The index may hold the last copy.
+        notice(f"{phrases.for_this_folder(str(error))} This answer is from the index alone.")
+        return kept
     if state.behind and may_sync:
         try:
             # Not checked again: an agent at work has always written more by then.
@@ -48,6 +51,11 @@ def fresh_history(*, may_sync: bool) -> History:
     if state.behind:
         advice = phrases.sync_advice(state.syncing)
         notice(f"The index is behind: the latest history is not in this answer. {advice}")
+    if state.incomplete:
+        notice(
+            f"Answers lack some of {phrases.count(state.incomplete, 'file')}. "
+            f"`{phrases.command('status')}` says which, and why."
+        )
     return kept
 
 

@@ -46,11 +46,14 @@ def _check_runtime(name: str) -> None:
 
 session_option = click.option("--session", metavar="ID", help="One Session, with its subagents.")
 model_option = click.option("--model", metavar="NAME", help="All or part of a model's name.")
+origin_option = click.option(
+    "--origin", metavar="NAME", help="The machine or person that the history came from."
+)
 file_option = click.option("--file", metavar="PATH", help="Sessions that read or edited this file.")
 
 
 def filter_options(command: F) -> F:
-    """`--runtime`, `--project`, `--since` and `--until`."""
+    """`--runtime`, `--project`, `--since`, `--until` and `--origin`."""
     when: dict[str, Any] = {"metavar": "WHEN", "callback": checked(_check_time)}
     options = [
         click.option(
@@ -66,6 +69,7 @@ def filter_options(command: F) -> F:
             "--since", help="An age (7d, 12h), today, yesterday, a date or a time.", **when
         ),
         click.option("--until", help="The same. A date or month counts to its end.", **when),
+        origin_option,
     ]
     for option in reversed(options):
         command = option(command)

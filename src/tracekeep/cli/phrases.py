@@ -38,6 +38,11 @@ def command(arguments: str) -> str:
     return f"tracekeep {f'--data {quoted(str(data))} ' if data else ''}{arguments}"
 
 
+def for_this_folder(message: str) -> str:
+    """A message whose suggested commands are for the same data folder as this one."""
+    return message.replace("`tracekeep ", f"`{command('')}")
+
+
 def sync_advice(syncing: bool) -> str:
     return "A sync is at work." if syncing else f"Run `{command('sync')}`."
 

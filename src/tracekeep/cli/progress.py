@@ -23,6 +23,9 @@ def progress_bar(*, in_bytes: bool = True) -> Iterator[Progress]:
         nonlocal drawn_at, visible
         if phase == "waiting":
             notice("Waiting for another tracekeep to finish writing…")
+        elif phase == "checking" and sys.stderr.isatty():
+            click.echo("Checking the archive…\r", nl=False, err=True)
+            visible = True
         elif total and time.monotonic() - drawn_at > _REDRAW_SECONDS and sys.stderr.isatty():
             bar = ("━" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "·")
             amount = f"{phrases.size(done)} of {phrases.size(total)}"

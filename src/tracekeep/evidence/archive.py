@@ -36,7 +36,7 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def _listed(values: Sequence[object]) -> bytes | None:
+def listed(values: Sequence[object]) -> bytes | None:
     return msgspec.msgpack.encode(values) if values else None
 
 
@@ -50,6 +50,7 @@ class Archive:
         self.db = evidence.db
         self.records_added = 0
         self.bytes_added = 0
+        self.records_mended = 0
         self._tombstones = {
             found for (found,) in self.db.execute("SELECT fingerprint FROM tombstones")
         }
@@ -87,15 +88,15 @@ class Archive:
             session_id, label.name, label.runtime, label.kind,
         )  # fmt: skip
 
-    def add_source(self, label: Label, session_id: int | None) -> Source:
-        revision = self.next_revision()
+    def add_source(self, label: Label, session_id: int | None, origin: str = "") -> Source:
+        revision, origin = self.next_revision(), origin or self.evidence.origin
         self.db.execute(
-            "INSERT INTO sources (runtime, session_id, kind, framing, name, started_at, revision)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (label.runtime, session_id, *label[2:], revision),
+            "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
+            (label.runtime, session_id, *label[2:], revision, origin),
         )
+        source_id = self.db.last_insert_rowid()
         source = Source(
-            self.db.last_insert_rowid(), label.runtime, session_id, *label[1:], revision, 0, 0, 0, 0
+            source_id, label.runtime, session_id, *label[1:], revision, 0, 0, 0, 0, origin
         )
         return self.add_generation(source, 0, 0)
 
@@ -133,7 +134,7 @@ class Archive:
         try:
             for piece in pieces:
                 if isinstance(piece, Value):
-                    self._store_value(piece)
+                    self.store_value(piece)
                 elif isinstance(piece, Frame):
                     size += self._add_frame(source, piece, records, size)
                     records += len(piece.sizes)
@@ -162,8 +163,13 @@ class Archive:
              source.generation_id),
         )  # fmt: skip
 
-    def _store_value(self, value: Value) -> None:
-        self.db.execute("INSERT OR IGNORE INTO large_values VALUES (?, ?)", value)
+    def store_value(self, value: Value) -> None:
+        # The one that is there may be damaged, and must not spoil a new Record.
+        self.db.execute(
+            "INSERT INTO large_values VALUES (?1, ?2)"
+            " ON CONFLICT DO UPDATE SET data = ?2 WHERE data != ?2",
+            value,
+        )
 
     def _add_frame(self, source: Source, frame: Frame, position: int, start: int) -> int:
         count = len(frame.sizes)
@@ -173,9 +179,9 @@ class Archive:
             (count,),
         ).get
         self.db.execute(
-            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-            (first, source.source_id, *map(_listed, (frame.sizes, frame.erased, frame.splices)),
-             frame.fingerprints, os.urandom(SALT_BYTES * count), frame.data),
+            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
+            (first, source.source_id, *map(listed, (frame.sizes, frame.erased, frame.splices)),
+             frame.fingerprints, os.urandom(SALT_BYTES * count), listed(frame.lost), frame.data),
         )  # fmt: skip
         self.db.execute(
             "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -184,7 +190,7 @@ class Archive:
         if frame.erased:
             self._note_erasure(first, frame.erased)
         if self._tombstones:
-            self._erase_again(self.evidence.frame(first), source.session_id, position)
+            self.erase_again(self.evidence.frame(first), source.session_id, position)
         self.records_added += count
         self.bytes_added += size
         return size
@@ -214,7 +220,7 @@ class Archive:
             WHERE session_id = ? AND position BETWEEN ? AND ?"""
         return list(self.db.execute(query, (session_id or 0, positions[0], positions[-1])))
 
-    def _erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
+    def erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
         """Drop what was forgotten from a frame that has just been added at `position`."""
         starts = self._erased_starts(session_id, range(position, position + len(frame.sizes)))
         texts = erased_texts(self.db, session_id)
@@ -239,7 +245,7 @@ class Archive:
         content = self.evidence.content(frame) if len(erased) < len(frame.sizes) else b""
         values, packed = repack(content, frame.extents(), set(erased))
         for value in values:
-            self._store_value(value)
+            self.store_value(value)
         first = frame.first_record_id
         commitments, salts = (
             seals.commitments_of(self.evidence, first),
@@ -251,9 +257,9 @@ class Archive:
         kept = msgspec.msgpack.encode({index: commitments[index] for index in erased})
         self.db.execute(
             "UPDATE frames SET erased = ?, splices = ?, fingerprints = ?, salts = ?, kept = ?,"
-            " data = ? WHERE first_record_id = ?",
-            (_listed(erased), _listed(packed.splices), b"".join(fingerprints), b"".join(salts),
-             kept, packed.data, first),
+            " lost = ?, data = ? WHERE first_record_id = ?",
+            (listed(erased), listed(packed.splices), b"".join(fingerprints), b"".join(salts),
+             kept, listed(sorted(set(frame.lost) - set(erased))), packed.data, first),
         )  # fmt: skip
         self._note_erasure(first, indexes)
         self.db.execute(

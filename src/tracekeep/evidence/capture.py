@@ -264,7 +264,7 @@ class Capture:
 
     def _drop_former_paths(self, source_id: int) -> None:
         """A Source that is whole at some path has moved, and is not missing from any other."""
-        places = self.evidence.places(source_id)
+        places = [place for place in self.evidence.places(source_id) if place.origin is None]
         for place in places:
             held = place.missing == PRESENT
             if held and len(places) > 1 and not os.path.exists(file_of(place.path)):

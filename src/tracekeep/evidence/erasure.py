@@ -131,7 +131,10 @@ def remove_session(archive: Archive, session_id: int) -> None:
         f"""DELETE FROM runs
             WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
         DELETE FROM generations WHERE {its};
+        DELETE FROM accepted_losses
+            WHERE first_record_id IN (SELECT first_record_id FROM frames WHERE {its});
         DELETE FROM frames WHERE {its};
+        DELETE FROM imported_paths WHERE {its};
         UPDATE sealed SET leaf = NULL WHERE {its};
         UPDATE journal SET path = NULL WHERE path NOT NULL AND data ->> 'source_id' IN {sources};
         DELETE FROM paths WHERE {its} AND missing;

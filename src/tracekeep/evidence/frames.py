@@ -32,6 +32,7 @@ class Frame(NamedTuple):
     splices: list[Splice]
     data: bytes
     erased: Sequence[int] = ()
+    lost: Sequence[int] = ()
 
 
 def value_of(content: bytes | memoryview) -> Value:

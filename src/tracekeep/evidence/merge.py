@@ -19,14 +19,15 @@ class _Generation(NamedTuple):
     unterminated: bool
 
 
-def merge(archive: Archive, other: Evidence) -> None:
+def merge(archive: Archive, other: Evidence, origin: str) -> None:
+    """`origin` is whose archive the other is."""
     last_entry = archive.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
     _merge_tombstones(archive, other)
     for theirs in other.sources():
         label = Label(theirs.runtime, *theirs[3:8])
         session_id, forgotten = archive.session(label)
         if not forgotten:
-            _SourceMerge(archive, other, theirs).run(label, session_id)
+            _SourceMerge(archive, other, theirs, origin).run(label, session_id)
     # Generations that came with it are no change to a file here.
     archive.db.execute(
         "DELETE FROM journal WHERE entry_id > ? AND kind = ?", (last_entry, REWRITTEN)
@@ -90,7 +91,8 @@ def _generations(evidence: Evidence, source: Source) -> list[_Generation]:
 
 
 class _SourceMerge:
-    def __init__(self, archive: Archive, other: Evidence, theirs: Source) -> None:
+    def __init__(self, archive: Archive, other: Evidence, theirs: Source, origin: str) -> None:
+        self.origin = origin
         self.archive, self.here, self.other, self.theirs = archive, archive.evidence, other, theirs
         self.generations = _generations(other, theirs)
 
@@ -99,13 +101,21 @@ class _SourceMerge:
             pairs = ((a, b) for a in _generations(self.here, ours) for b in self.generations)
             if any(self._agree(a, b) for a, b in pairs):
                 self._into(ours)
+                if self.origin != self.here.origin:
+                    self._add_imported_paths(ours)
                 return
-        ours = self.archive.add_source(label, session_id)
+        # What the other had itself imported keeps its origin.
+        is_its_own = self.theirs.origin in ("", self.other.recorded_origin)
+        first_origin = self.origin if is_its_own else self.theirs.origin
+        ours = self.archive.add_source(label, session_id, first_origin)
         for generation in self.generations:
             if generation is not self.generations[0]:
                 ours = self.archive.add_generation(ours, 0, 0)
             ours = self._copy(ours, generation)
-        self._add_paths(ours)
+        if self.origin == self.here.origin:
+            self._add_paths(ours)
+        else:
+            self._add_imported_paths(ours)
 
     def _agree(self, ours: _Generation, theirs: _Generation) -> bool:
         """Whether one begins with the other. An erased Record agrees with any."""
@@ -144,7 +154,7 @@ class _SourceMerge:
         other = self.other
         for run in other.runs(generation.generation_id, position):
             frame = other.frame(run.first_record_id)
-            if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1 and not frame.erased:
+            if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1 and not frame.holes:
                 query = "SELECT data FROM frames WHERE first_record_id = ?"
                 data = other.db.execute(query, (frame.first_record_id,)).get
                 yield from (Value(digest, other.large_value(digest)) for _, digest in frame.splices)
@@ -154,24 +164,32 @@ class _SourceMerge:
             indexes = range(offset + max(position - run.position, 0), offset + run.records)
             erased = [index - indexes.start for index in frame.erased if index in indexes]
             extents = frame.extents()[indexes.start : indexes.stop]
+            lost = [index - indexes.start for index in frame.lost if index in indexes]
             values, packed = repack(other.content(frame), extents, set(erased))
-            claimed = b"".join(map(frame.fingerprint, indexes))
-            for position_in_frame, index in enumerate(indexes):
-                start = position_in_frame * FINGERPRINT_BYTES
-                found = packed.fingerprints[start : start + FINGERPRINT_BYTES]
-                if index not in frame.erased and found != frame.fingerprint(index):
-                    raise other.damaged(frame.first_record_id + index)
             yield from values
             yield packed._replace(
                 sizes=frame.sizes[indexes.start : indexes.stop],
-                fingerprints=claimed,
-                checksum=None if erased else packed.checksum,
+                fingerprints=b"".join(map(frame.fingerprint, indexes)),
+                checksum=None if erased or lost else packed.checksum,
                 erased=erased,
+                lost=lost,
             )
         yield Ending(generation.unterminated, other.tail(generation.generation_id))
 
+    def _add_imported_paths(self, ours: Source) -> None:
+        db, held = self.archive.db, "source_id = ?1 AND origin = ?2"
+        rows = [
+            (ours.source_id, self.origin, os.fsencode(at.path), at.place and os.fsencode(at.place),
+             at.records, max(at.missing, GONE))
+            for at in reversed(self.other.places(self.theirs.source_id))
+        ]  # fmt: skip
+        if set(rows) != set(db.execute(f"SELECT * FROM imported_paths WHERE {held}", rows[0][:2])):
+            db.execute(f"DELETE FROM imported_paths WHERE {held}", rows[0][:2])
+            db.executemany("REPLACE INTO imported_paths VALUES (?, ?, ?, ?, ?, ?)", rows)
+            self.archive.touch(ours.source_id)
+
     def _add_paths(self, ours: Source) -> None:
-        """Where it was. A sync will see whether it is there on this machine too."""
+        """Where it was on this machine. A sync will see whether it is still there."""
         for place in self.other.places(self.theirs.source_id):
             self.archive.db.execute(
                 "INSERT INTO paths (path, source_id, place, records, missing)"

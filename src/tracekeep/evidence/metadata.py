@@ -23,7 +23,10 @@ class Metadata(Struct):
 
 def read_metadata(evidence: Evidence, runtime: str, native_id: str) -> Metadata:
     query = "SELECT * FROM session_metadata WHERE runtime = ? AND native_id = ?"
-    return Metadata(*evidence.db.execute(query, (runtime, native_id)).get or (runtime, native_id))
+    found = Metadata(*evidence.db.execute(query, (runtime, native_id)).get or (runtime, native_id))
+    if "\0" in (found.metadata or ""):  # A page of zeros passes its checksum.
+        raise evidence.damaged_in(f"the metadata of {native_id} is cut short")
+    return found
 
 
 def write_metadata(

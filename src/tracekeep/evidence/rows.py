@@ -97,7 +97,7 @@ class _Log:
         self.latest: dict[tuple[str, str], bytes | None] = {}
         self.changed = 0.0
         self.has_holes = False
-        for fingerprint, record in records_of(evidence, source.generation_id):
+        for fingerprint, record in records_of(evidence, source.generation_id, partial=True):
             if record is None:
                 self.has_holes = True
                 continue

@@ -1,7 +1,10 @@
 """The format of `evidence.db`. Users' only copy may be here: change it only with a migration."""
 
 from tracekeep.database import Format
+from tracekeep.folder import EVIDENCE_FILE, EVIDENCE_STAMP, INDEX_FILE
 
+# `spares.py` adds a second copy of these tables. An earlier format is upgraded by copying its rows
+# into this one, so a column that is new must allow NULL.
 _SCHEMA = """
 CREATE TABLE store (
     store_id TEXT NOT NULL,
@@ -11,9 +14,11 @@ CREATE TABLE store (
     removed_at INTEGER NOT NULL,
     next_record_id INTEGER NOT NULL,
     -- Whether free pages, logs or the index may still hold bytes that were erased.
-    unscrubbed INTEGER NOT NULL
+    unscrubbed INTEGER NOT NULL,
+    -- The origin of what is captured here.
+    origin TEXT
 );
-INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0, 1, 0);
+INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0, 1, 0, NULL);
 
 CREATE TABLE sessions (
     session_id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -34,7 +39,9 @@ CREATE TABLE sources (
     name TEXT NOT NULL,
     started_at INTEGER,
     generation_id INTEGER,
-    revision INTEGER NOT NULL
+    revision INTEGER NOT NULL,
+    -- The machine or person that it first came from.
+    origin TEXT
 );
 CREATE INDEX sources_by_session ON sources (session_id, name);
 CREATE INDEX sources_by_revision ON sources (revision);
@@ -51,10 +58,24 @@ CREATE TABLE paths (
     records INTEGER NOT NULL DEFAULT 0,
     -- 0 while the file is there, 1 once it is gone, 2 once another file has its path.
     missing INTEGER NOT NULL DEFAULT 0,
-    problem TEXT
+    problem TEXT,
+    path_id INTEGER PRIMARY KEY
 );
 CREATE UNIQUE INDEX paths_in_use ON paths (path) WHERE missing < 2;
 CREATE INDEX paths_by_source ON paths (source_id);
+
+-- The same for other origins. Their paths say nothing about this machine's files.
+CREATE TABLE imported_paths (
+    source_id INTEGER NOT NULL,
+    -- Whose archive it was imported from.
+    origin TEXT NOT NULL,
+    path BLOB NOT NULL,
+    place BLOB,
+    records INTEGER NOT NULL,
+    -- 1 once it is gone there or merely not here, 2 once another file has its path there.
+    missing INTEGER NOT NULL,
+    PRIMARY KEY (source_id, origin, path)
+) WITHOUT ROWID;
 
 -- A generation only grows. Any other change to a file starts a new one.
 CREATE TABLE generations (
@@ -87,7 +108,7 @@ CREATE TABLE runs (
     PRIMARY KEY (generation_id, position)
 ) WITHOUT ROWID;
 
--- Records with consecutive ids. The three lists are MessagePack.
+-- Records with consecutive ids. The lists are MessagePack.
 CREATE TABLE frames (
     first_record_id INTEGER PRIMARY KEY,
     source_id INTEGER NOT NULL,
@@ -103,10 +124,19 @@ CREATE TABLE frames (
     salts BLOB NOT NULL,
     -- MessagePack: an erased Record's index -> its commitment, which seals still need.
     kept BLOB,
-    -- One zstd frame: each Record, then a newline.
+    -- The indexes of Records whose bytes were damaged. They keep their fingerprints, to be mended.
+    lost BLOB,
+    -- One zstd frame: each Record, then a newline. An erased or lost Record is empty there.
     data BLOB NOT NULL
 );
 CREATE INDEX frames_by_source ON frames (source_id);
+CREATE INDEX frames_with_losses ON frames (source_id) WHERE lost NOT NULL;
+
+-- What a damaged frame's `data` was. It is never read, and goes with the next erasure.
+CREATE TABLE remains (first_record_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
+
+-- Damaged frames that the user has given up.
+CREATE TABLE accepted_losses (first_record_id INTEGER PRIMARY KEY);
 
 CREATE TABLE large_values (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
 
@@ -192,4 +222,19 @@ CREATE TABLE session_metadata (
 );
 """
 
-FORMAT = Format(int.from_bytes(b"tkEV"), 1, _SCHEMA, page_size=16384)
+WAYS_ON = (
+    "To go on without it, first save the text that the index still holds, with "
+    "`tracekeep export --all -o DIR/`. Then `tracekeep import BACKUP` goes on from a backup, "
+    "and `tracekeep sync --start-over` from the runtimes' files alone."
+)
+
+FORMAT = Format(
+    EVIDENCE_FILE,
+    application_id=int.from_bytes(b"tkEV"),
+    version=2,
+    schema=_SCHEMA,
+    signs_of_use=(EVIDENCE_STAMP, INDEX_FILE),
+    if_missing=f"If you have the file, put it back. {WAYS_ON}",
+    page_size=16384,
+    checksums=True,
+)

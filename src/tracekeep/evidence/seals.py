@@ -18,6 +18,7 @@ from tracekeep.evidence.store import Evidence
 SEAL = "seal"
 FORGOTTEN = "forgotten"
 ACCEPTED = "accepted"
+MENDED = "mended"
 REWRITTEN = "rewritten"
 DISPLACED = "displaced"
 
@@ -73,6 +74,22 @@ def commitments_of(evidence: Evidence, first_record_id: int) -> list[bytes]:
 
 def digest_of(commitments: list[bytes]) -> str:
     return sha256(b"".join(commitments)).hexdigest()
+
+
+def holds(evidence: Evidence, first_record_id: int) -> bool:
+    """Whether a frame's fingerprints and salts are those that its leaf was made from."""
+    query = "SELECT leaf FROM sealed JOIN frames USING (first_record_id) WHERE first_record_id = ?"
+    try:
+        leaf = msgspec.json.decode(evidence.db.execute(query, (first_record_id,)).get, type=Leaf)
+        return leaf.digest == digest_of(commitments_of(evidence, first_record_id))
+    except (ValueError, TypeError, LookupError, AttributeError):  # Damage can make them anything.
+        return False
+
+
+def broken(evidence: Evidence) -> list[int]:
+    """The sealed frames whose seals do not hold."""
+    query = "SELECT first_record_id FROM sealed JOIN frames USING (first_record_id)"
+    return [first for (first,) in list(evidence.db.execute(query)) if not holds(evidence, first)]
 
 
 def unsealed(evidence: Evidence) -> list[Leaf]:

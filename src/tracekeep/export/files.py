@@ -48,6 +48,8 @@ def _counted(runs: Iterable[Run], report: ExportReport) -> Iterator[Run]:
     for run in runs:
         for each in run.family():
             report.sessions += 1
+            if each.session.incomplete:
+                report.incomplete.append(each.session.native_id)
             report.items += sum(len(section.items) for section in each.sections)
         yield run
 

@@ -9,3 +9,5 @@ class ExportReport(Struct):
     sessions: int = 0
     items: int = 0
     files: list[str] = []
+    # The native ids of those that are not wholly indexed, and so not wholly written.
+    incomplete: list[str] = []

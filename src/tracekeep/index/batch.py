@@ -1,6 +1,6 @@
 """Facts as flat rows: what a worker hands to the process that writes the index."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -23,6 +23,22 @@ ITEM_COLUMNS = (
     *Item.__struct_fields__[_TEXT + 2 :],
 )
 LOOP_COLUMNS = Loop.__struct_fields__[: Loop.__struct_fields__.index("items")]
+
+
+class SourceRow(NamedTuple):
+    source_id: int
+    session_id: int | None
+    runtime: str
+    kind: str
+    locator: str
+    missing: bool
+    records: int
+    size: int
+    revision: int
+    problem: str | None
+    origin: str
+    reader: int | None
+    extent: str | None
 
 
 class Block(Struct, array_like=True, gc=False):
@@ -56,7 +72,7 @@ class Batch(Struct):
     abandoned: list[tuple[int, list[tuple[int, int]]]] = []
     sessions: list[Row] = []
     states: list[Row] = []
-    sources: list[Row] = []
+    sources: list[SourceRow] = []
     bytes_read: int = 0
     searchable: bool = True
 

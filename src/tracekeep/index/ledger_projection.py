@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.compression import compress, decompress
-from tracekeep.index.batch import Batch
+from tracekeep.index.batch import Batch, SourceRow
 from tracekeep.index.lines import ERASED, TOO_DEEP, Oddity, read_line
 from tracekeep.index.session_row import session_row
 from tracekeep.index.writer import IndexWriter
@@ -18,6 +18,7 @@ from tracekeep.ledger import LedgerReader, StoredRecord, content_value
 from tracekeep.ledger.records.content import SPILLABLE, SPILLED, ref_slots
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
 from tracekeep.model.names import OWN_CYCLES, SEALS
+from tracekeep.runtimes.ledger import Ledger
 from tracekeep.runtimes.ledger_reader import CycleReader
 from tracekeep.runtimes.timeline import Timeline
 
@@ -49,6 +50,19 @@ class LedgerProjection:
         if self.sequence and ledger.mark(self.sequence) != mark:  # Restored, replaced or deleted.
             self._drop_everything()
         self._apply_erasures()
+
+    def read_again(self) -> None:
+        """Project the cycles that another version of the reader read."""
+        for agent_id, cycle in self.db.execute(
+            "SELECT substr(key, 1, instr(key, '/') - 1), substr(key, instr(key, '/') + 1)"
+            " FROM _sources JOIN _sessions USING (session_id)"
+            " WHERE source_id >= ? AND reader IS NOT ?",
+            (FIRST_LEDGER_SESSION, Ledger.version),
+        ).fetchall():
+            self._project_again(str(agent_id), str(cycle))
+            if len(self._batch.records) >= _CHUNK_RECORDS:
+                self._flush()
+        self._flush()
 
     def advance(self) -> bool:
         """Project the next records. Return whether there were any."""
@@ -88,7 +102,7 @@ class LedgerProjection:
         self._add_trace_records(lost)
         for record in {(each.agent_id, each.session_id): each for each in lost}.values():
             if not record.session_id.startswith(OWN_CYCLES):
-                self._project_again(record)
+                self._project_again(record.agent_id, record.session_id)
         self.dropped_text = True
         self._flush()
 
@@ -126,10 +140,10 @@ class LedgerProjection:
         if saved:
             self._project(msgspec.msgpack.decode(decompress(saved), type=_Cycle), records)
         else:
-            self._project_again(first)
+            self._project_again(first.agent_id, first.session_id)
 
-    def _project_again(self, member: StoredRecord) -> None:
-        whole = self.ledger.cycle(member.agent_id, member.session_id)
+    def _project_again(self, agent_id: str, cycle_id: str) -> None:
+        whole = self.ledger.cycle(agent_id, cycle_id)
         cycle = _new_cycle(whole[0])
         self._batch.cleared_sessions.append(cycle.reader.timeline.session_id)
         self._batch.cleared_sources.append(cycle.reader.timeline.session_id)
@@ -142,16 +156,20 @@ class LedgerProjection:
             self._read(cycle, record)
         header = timeline.header
         named = header.rule is not None  # A cycle that is wholly erased is no Session.
-        batch.sources.append((
+        origin = self.writer.evidence.origin
+        batch.sources.append(SourceRow(
             session_id, session_id if named else None, RUNTIME, "trace" if named else "log",
-            f"ledger:{timeline.key}", False, cycle.records, cycle.size, 0, None,
+            f"ledger:{timeline.key}", False, cycle.records, cycle.size, 0, None, origin,
+            Ledger.version, None,
         ))  # fmt: skip
         if not named:
             return
         cycle.next_block_id = batch.add(session_id, RUNTIME, timeline.take(), cycle.next_block_id)
         header.name = records[-1].agent_name
         batch.sessions.append(
-            session_row(RUNTIME, timeline, timeline.key, header.identity_record_id, header.rule)
+            session_row(
+                RUNTIME, origin, timeline, timeline.key, header.identity_record_id, header.rule
+            )
         )
         timeline.facts.loops.clear()
         long = cycle.records >= _SAVED_FROM_RECORDS

@@ -9,12 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.compression import compress, decompress
-from tracekeep.errors import StoreError
 from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
 from tracekeep.folder import printable
-from tracekeep.index.batch import Batch, Row
+from tracekeep.index.batch import Batch, Row, SourceRow
 from tracekeep.index.lines import ERASED, OVERSIZED, Feeder, attempt
 from tracekeep.index.session_row import session_row
 from tracekeep.model.facts import Header
@@ -24,6 +23,8 @@ from tracekeep.runtimes.reader import Reader
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.timeline import Timeline
 
+DAMAGED = "damaged"
+LOST_RECORDS = "the archive has lost some of its Records"
 BATCH_BYTES = 4 << 20
 _FOLDED_ENTRIES_IN_A_BATCH = 1000
 # Most Sessions never change again. One below this size has its state saved only once it has.
@@ -36,6 +37,8 @@ class Task(NamedTuple):
     sources: list[Source]
     # Empty if the Session was indexed and its state not saved.
     saved: bytes | None = None
+    # By Source: what was wrong in the part that the saved state has read.
+    problems: tuple[tuple[int, str], ...] = ()
 
 
 class _State(Struct):
@@ -59,14 +62,15 @@ def project(folder: Path, searchable: bool, tasks: list[Task]) -> Iterator[Batch
         yield batch
 
 
-def source_row(evidence: Evidence, source: Source, problem: str | None = None) -> Row:
-    place = evidence.places(source.source_id)[0]
+def source_row(evidence: Evidence, source: Source, problem: str | None = None) -> SourceRow:
+    place, runtime = evidence.places(source.source_id)[0], runtimes().get(source.runtime)
     locator = printable(place.path)
-    if place.missing == REPLACED:  # Another Source has the path now, and locators are unique.
+    if place.missing == REPLACED:  # Another Source of its origin has the path now.
         locator += f"#{source.source_id}"
-    return (
+    return SourceRow(
         source.source_id, source.session_id, source.runtime, source.kind, locator,
         place.missing != PRESENT, source.records, source.size, source.revision, problem,
+        source.origin, runtime.version if runtime else None, str(_extent(source)),
     )  # fmt: skip
 
 
@@ -95,7 +99,7 @@ class _Projection:
         # What is not read is only listed as Records.
         self.sides = [source for source in task.sources if source.kind not in kinds]
         self.lines = self._in_order([source for source in task.sources if source.kind in kinds])
-        self.problems: dict[int, str] = {}
+        self.problems = dict(task.problems)
         self.odd: set[int] = set()
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
         if (runtime := runtimes().get(self.runtime)) is None:
@@ -109,6 +113,7 @@ class _Projection:
             self.state = _State(next_block_id=id_range(self.session_id or 0)[0])
             self.reader = reader_type(Timeline(self.session_id or 0, first.key or ""))
             batch.cleared_sessions += filter(None, [self.session_id])
+            self.problems.clear()
             self._recall_lineage()
 
     def _recall_lineage(self) -> None:
@@ -192,14 +197,13 @@ class _Projection:
         """Add a run's Records from the `skip`th on, and with a `feeder` read them."""
         frame = self.evidence.frame(run.first_record_id)
         first = run.first_record_id - frame.first_record_id + skip
-        sizes, fingerprints, erased = frame.sizes, frame.fingerprints, set(frame.erased)
+        sizes, fingerprints, holes = frame.sizes, frame.fingerprints, frame.holes
         oversized = feeder is not None and sizes[0] > MAX_RECORD_BYTES
         content = memoryview(b"")
-        try:
-            if feeder is not None and not oversized:
-                content = memoryview(self.evidence.content(frame))
-        except StoreError as error:
-            self.problems[source.source_id], feeder = str(error), None
+        if feeder is not None and not oversized:
+            content = memoryview(self.evidence.content(frame, run.checksum))
+        if frame.lost:
+            self.problems[source.source_id] = LOST_RECORDS
         records, oddities = self.batch.records, self.batch.oddities
         timeline, source_id = self.reader.timeline, source.source_id
         record_id, position = run.first_record_id + skip, run.position + skip
@@ -210,8 +214,8 @@ class _Projection:
             offset = index * FINGERPRINT_BYTES
             fingerprint = fingerprints[offset : offset + FINGERPRINT_BYTES]
             at = None
-            if index in erased:
-                oddities.append((record_id, ERASED, None))
+            if index in holes:
+                oddities.append((record_id, DAMAGED if index in frame.lost else ERASED, None))
                 held = 0
             elif oversized:
                 oddities.append((record_id, OVERSIZED, None))
@@ -240,10 +244,7 @@ class _Projection:
         if source.size > MAX_RECORD_BYTES:
             return None
         record_id = self.evidence.runs(source.generation_id)[0].first_record_id
-        try:
-            content = self.evidence.record(record_id)
-        except StoreError as error:
-            self.problems[source.source_id], content = str(error), None
+        content = None if self.evidence.frame(record_id).lost else self.evidence.record(record_id)
         self.batch.bytes_read += source.size
         return None if content is None else (record_id, content)
 
@@ -290,4 +291,7 @@ class _Projection:
             held = [source for source in (*self.lines[::-1], *self.sides) if source.records]
             runs = self.evidence.runs(held[0].generation_id) if held else []
             identity, rule = runs[0].first_record_id if runs else None, "path"
-        return session_row(self.runtime, timeline, native_id_of(timeline.key), identity, rule)
+        origin = min(self.sources).origin
+        return session_row(
+            self.runtime, origin, timeline, native_id_of(timeline.key), identity, rule
+        )

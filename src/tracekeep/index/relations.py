@@ -58,7 +58,8 @@ _USAGE = _present(
 )
 
 RELATIONS = {
-    "sources": "SELECT source_id, locator, runtime, missing, session_id, kind FROM _sources",
+    "sources": "SELECT source_id, locator, runtime, missing, session_id, kind, origin"
+    " FROM _sources",
     "records": """
         SELECT record_id, source_id, source_position,
             json_object('start', start, 'end', start + size) AS content_range,
@@ -72,7 +73,7 @@ RELATIONS = {
             (SELECT json_group_array(source_id) FROM _sources WHERE session_id = s.session_id)
                 AS source_ids,
             {_parent("forked")} AS forked_from, {_parent("delegated")} AS delegated_from,
-            rule, last_active_at
+            rule, last_active_at, origin
         FROM _sessions AS s""",
     "loops": f"""
         SELECT loop_id, session_id, loop_id % {STRIDE} AS session_position, native_id,

@@ -13,8 +13,10 @@ PAGE_SIZE = 8192
 _TABLES = """
 CREATE TABLE _progress (
     store_id TEXT NOT NULL,
-    -- The runtimes and their versions.
-    readers TEXT NOT NULL,
+    -- 0 until all of the archive has been projected once. Before that it answers no question.
+    whole INTEGER NOT NULL DEFAULT 0,
+    -- The runtimes and their versions. NULL while Sessions are being read again by newer ones.
+    readers TEXT,
     -- Evidence's revision when work last began, and when it was last finished.
     begun INTEGER NOT NULL DEFAULT 0,
     finished INTEGER NOT NULL DEFAULT 0,
@@ -31,9 +33,15 @@ CREATE TABLE _sources (
     records INTEGER NOT NULL,
     size INTEGER NOT NULL,
     revision INTEGER NOT NULL,
-    problem TEXT
+    -- Why it is not wholly indexed.
+    problem TEXT,
+    origin TEXT NOT NULL,
+    -- The version of the reader that read it, and which state of its bytes that was.
+    reader INTEGER,
+    extent TEXT
 );
 CREATE INDEX _sources_by_session ON _sources (session_id);
+CREATE INDEX _sources_with_problems ON _sources (session_id) WHERE problem NOT NULL;
 
 CREATE TABLE _records (
     record_id INTEGER PRIMARY KEY,
@@ -71,6 +79,7 @@ CREATE TABLE _sessions (
     delegated_record_id INTEGER,
     delegated_rule TEXT,
     delegated_heuristic INTEGER,
+    origin TEXT NOT NULL,
     -- Whether any of its rows may be flagged as inherited.
     was_copied INTEGER NOT NULL DEFAULT 0,
     UNIQUE (key, runtime)

@@ -5,7 +5,12 @@ from tracekeep.runtimes.timeline import Timeline
 
 
 def session_row(
-    runtime: str, timeline: Timeline, native_id: str, identity: int | None, rule: str | None
+    runtime: str,
+    origin: str,
+    timeline: Timeline,
+    native_id: str,
+    identity: int | None,
+    rule: str | None,
 ) -> Row:
     header = timeline.header
     created = min(filter(None, (header.own_time, header.first_time)), default=None)
@@ -13,5 +18,5 @@ def session_row(
         timeline.session_id, runtime, timeline.key, native_id, identity, rule, header.name,
         header.working_directory, header.opening, created, header.last_time, timeline.loop_count,
         timeline.item_count, *parent_columns(header.forked_from),
-        *parent_columns(header.delegated_from),
+        *parent_columns(header.delegated_from), origin,
     )  # fmt: skip

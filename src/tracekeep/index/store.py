@@ -4,17 +4,15 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect, use_wal
+from tracekeep.database import connect, store_files, use_wal
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.schema import PAGE_SIZE, SCHEMA, VERSION
-
-CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
 
 
 def open_index(folder: Path) -> apsw.Connection:
     db = connect(folder / INDEX_FILE, write=True)
     try:
-        use_wal(db, PAGE_SIZE)
+        use_wal(db, PAGE_SIZE, checksums=True)
         # It is derived: a power cut may cost the last commits, and cannot damage it.
         db.pragma("synchronous", "normal")
         db.pragma("cache_size", -16_000)
@@ -25,22 +23,22 @@ def open_index(folder: Path) -> apsw.Connection:
 
 
 def delete_index(folder: Path) -> None:
-    for suffix in ("-wal", "-shm", ""):
-        (folder / f"{INDEX_FILE}{suffix}").unlink(missing_ok=True)
+    for file in store_files(folder / INDEX_FILE):
+        file.unlink(missing_ok=True)
 
 
-def is_derived_from(db: apsw.Connection, store_id: str, revision: int, readers: str) -> bool:
+def is_derived_from(db: apsw.Connection, store_id: str, revision: int) -> bool:
     """Whether this release derived it, from this archive as it is or was."""
     if db.pragma("user_version") != VERSION:
         return False
     try:
-        progress = db.execute("SELECT store_id, readers, begun FROM _progress").fetchone()
+        progress = db.execute("SELECT store_id, begun FROM _progress").fetchone()
     except apsw.SQLError:
         return False
-    return progress is not None and progress[:2] == (store_id, readers) and progress[2] <= revision
+    return progress is not None and progress[0] == store_id and progress[1] <= revision
 
 
-def start_afresh(db: apsw.Connection, store_id: str, readers: str) -> None:
+def start_afresh(db: apsw.Connection, store_id: str) -> None:
     """Empty it. The caller holds the transaction."""
     found = "SELECT type, name FROM sqlite_schema WHERE type IN ('table', 'view')"
     for kind, name in db.execute(
@@ -48,5 +46,5 @@ def start_afresh(db: apsw.Connection, store_id: str, readers: str) -> None:
     ).fetchall():
         db.execute(f'DROP {kind} IF EXISTS "{name}"')
     db.execute(SCHEMA)
-    db.execute("INSERT INTO _progress (store_id, readers) VALUES (?, ?)", (store_id, readers))
+    db.execute("INSERT INTO _progress (store_id) VALUES (?)", (store_id,))
     db.pragma("user_version", VERSION)

@@ -8,7 +8,7 @@ import apsw
 
 from tracekeep.evidence.store import Evidence
 from tracekeep.index import lineage
-from tracekeep.index.batch import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Row
+from tracekeep.index.batch import ITEM_COLUMNS, LOOP_COLUMNS, Batch, SourceRow
 from tracekeep.index.prices import Prices, price_table
 from tracekeep.index.relations import OWN
 from tracekeep.index.search_writer import SearchWriter
@@ -31,7 +31,8 @@ def _upsert(table: str, columns: Iterable[str]) -> str:
 _SESSION_COLUMNS = (
     "session_id runtime key native_id identity_record_id rule name working_directory opening "
     "created_at last_active_at loops items forked_key forked_record_id forked_rule "
-    "forked_heuristic delegated_key delegated_record_id delegated_rule delegated_heuristic"
+    "forked_heuristic delegated_key delegated_record_id delegated_rule delegated_heuristic "
+    "origin"
 )
 _ITEMS = _insert("_items", len(ITEM_COLUMNS), f",{OWN},1")
 _CALL_ITEM = ITEM_COLUMNS.index("call_item_id")
@@ -39,6 +40,7 @@ _LOOPS = _upsert("_loops", LOOP_COLUMNS)
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
 _CALLS = _insert("_model_calls", 14, f",{OWN}").replace("INSERT", "REPLACE")
 _SESSIONS = _upsert("_sessions", _SESSION_COLUMNS.split())
+_SOURCES = _insert("_sources", len(SourceRow._fields)).replace("INSERT", "REPLACE")
 _WITNESS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
 WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
@@ -94,8 +96,8 @@ class IndexWriter:
         self._renamed.update(row[3] for row in batch.sessions if row[2] != row[3])
         self.items_added += len(batch.items)
 
-    def add_sources(self, rows: list[Row]) -> None:
-        self.db.executemany(f"INSERT OR REPLACE INTO _sources VALUES ({', '.join('?' * 10)})", rows)
+    def add_sources(self, rows: list[SourceRow]) -> None:
+        self.db.executemany(_SOURCES, rows)
 
     def _amend(self, batch: Batch) -> None:
         db = self.db

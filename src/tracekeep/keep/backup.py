@@ -1,27 +1,59 @@
-"""Copying the irreplaceable stores out."""
+"""Copying the irreplaceable stores out. A backup never becomes worse than it was."""
 
-import os
-import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
-from tracekeep.database import connect, store_errors
-from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
+from tracekeep import lock
+from tracekeep.database import (
+    connect,
+    copy_as_it_is,
+    is_blank,
+    remove_logs,
+    store_errors,
+    store_files,
+    transaction,
+)
+from tracekeep.drafts import Drafts
+from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
+from tracekeep.evidence import losses, seals, stamp
+from tracekeep.evidence.archive import Archive, now_ms
+from tracekeep.evidence.checked import checked_archive
+from tracekeep.evidence.copying import copy_archive
+from tracekeep.evidence.merge import merge
+from tracekeep.evidence.recovery import mend_from
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, create_folder, printable
+from tracekeep.folder import (
+    EVIDENCE_FILE,
+    INDEX_FILE,
+    LAST_BACKUP_FILE,
+    LEDGER_FILE,
+    create_folder,
+    printable,
+)
+from tracekeep.keep.backup_notes import BackupStamp, is_backup, read_stamp, state_of, write_stamp
 from tracekeep.ledger import LedgerAdmin, LedgerReader
-from tracekeep.sync.freshness import BACKUP_STAMP
+from tracekeep.ledger.files import replacing
+from tracekeep.ledger.signing import keyfile
+from tracekeep.query.status import LastBackup
+from tracekeep.sync.missing import refuse_without_ledger
+from tracekeep.sync.report import FileProblem
+
+# A ledger that fails its check is kept beside the last one that passed.
+_DAMAGED_LEDGER = f"{LEDGER_FILE}.damaged"
 
 
 class BackupReport(Struct):
     folder: str
     # A file's name -> its size.
-    files: dict[str, int]
+    files: dict[str, int] = {}
     # Whether the ledger's signing key is among them, and where it lives; None without a ledger.
-    holds_key: bool | None
-    key_file: str | None
+    holds_key: bool | None = None
+    key_file: str | None = None
+    # The damage that was found in the data folder. All else was backed up.
+    failed: list[FileProblem] = []
 
 
 def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport:
@@ -29,74 +61,145 @@ def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport
     target = target.expanduser().absolute()
     if target.exists() and target.samefile(folder):
         raise InvalidInputError("a backup cannot go into the data folder itself")
-    with Evidence(folder) as evidence, LedgerAdmin(folder) as admin:
-        if not (evidence.path.exists() or admin.exists):
+    with suppress(DamagedError), Evidence(folder), LedgerAdmin(folder) as admin:
+        refuse_without_ledger(folder)
+        if is_blank(folder / EVIDENCE_FILE) and not admin.exists:
             raise NotFoundError(f"there is nothing to back up in {folder}")
-        create_folder(target)
-        _check_replaceable(evidence, target)
+    create_folder(target)
+    try:
+        with lock.hold(target, "backup.lock"), Drafts(folder) as drafts:
+            report = _Backup(folder, target, drafts).run(include_key)
+    except OSError as error:
+        raise StoreError(f"cannot write to {target}: {error.strerror}") from error
+    last = LastBackup(report.folder, now_ms(), whole=not report.failed)
+    with suppress(OSError):  # A read-only data folder can be backed up too.
+        (folder / LAST_BACKUP_FILE).write_bytes(msgspec.json.encode(last))
+    return report
+
+
+class _Backup:
+    def __init__(self, folder: Path, target: Path, drafts: Drafts) -> None:
+        self.folder, self.target = folder, target
+        self.draft = drafts.at(target, ".partial-")
+        self.report = BackupReport(printable(str(target)))
+        self.stamp = BackupStamp([])
+
+    def run(self, include_key: bool | None) -> BackupReport:
+        create_folder(self.draft)
+        # Read first, so that the ledger's copy is sure to have the seals up to here.
+        last_logged = 0
+        with suppress(DamagedError), Evidence(self.folder) as evidence:
+            last_logged = evidence.db.execute("SELECT max(entry_id) FROM journal WHERE logged").get
+        self._check_ledger_is_ours()
+        if not self._copy_ledger(include_key):
+            last_logged = 0
+        if is_blank(self.folder / EVIDENCE_FILE):
+            self._check_archive_is_ours()
+        else:
+            self._copy_archive(last_logged or 0)
+        self._move_into_place()
+        return self.report
+
+    def _copy_ledger(self, include_key: bool | None) -> bool:
+        """Return whether the copy passed its check."""
         try:
-            with tempfile.TemporaryDirectory(dir=target, prefix=".partial-") as drafts:
-                logged = evidence.db.execute("SELECT max(entry_id) FROM journal WHERE logged").get
-                ledger = admin.backup(drafts, include_key=include_key)
-                if evidence.path.exists():
-                    _copy_archive(evidence, Path(drafts, EVIDENCE_FILE), logged or 0)
-                state = _state_of(Path(drafts))
-                sizes = _move_into_place(Path(drafts), target)
-                if ledger.files and not ledger.holds_key:  # The earlier backup's.
-                    (target / "ledger.key").unlink(missing_ok=True)
-                (target / BACKUP_STAMP).write_text(state)
-        except OSError as error:
-            raise StoreError(f"cannot write to {target}: {error.strerror}") from error
-    if not ledger.files:
-        return BackupReport(printable(str(target)), sizes, None, None)
-    return BackupReport(
-        printable(str(target)), sizes, ledger.holds_key, printable(str(ledger.key_file))
-    )
+            with LedgerAdmin(self.folder) as admin:
+                copied = admin.backup(self.draft, include_key=include_key)
+        except DamagedError as error:
+            original = self.folder / LEDGER_FILE
+            earlier = (self.target / LEDGER_FILE).exists()
+            outcome = "The backup keeps the ledger that it had." if earlier else ""
+            self._fail(original, f"{error} It was copied as {_DAMAGED_LEDGER}. {outcome}")
+            copy_as_it_is(original, self.draft / _DAMAGED_LEDGER)
+            return False
+        if copied.files:
+            self.report.holds_key = copied.holds_key
+            self.report.key_file = printable(str(copied.key_file))
+        return True
 
+    def _copy_archive(self, last_logged: int) -> None:
+        original = self.folder / EVIDENCE_FILE
+        has_every_source = copy_archive(original, self.draft / EVIDENCE_FILE)
+        has_every_source &= not any(self.folder.glob(losses.SET_ASIDE))
+        with Evidence(self.draft, write=True) as copy, transaction(copy.db):
+            self.stamp.store_id, self.stamp.revision = copy.state()
+            self._check_archive_is_ours()
+            found = [loss.path for loss in losses.losses(copy)]
+            last_entry = copy.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
+            if not has_every_source or losses.is_damaged(copy) or seals.broken(copy):
+                stamp.distrust(self.folder)
+                self._keep_what_the_earlier_has(copy, has_every_source)
+            copy.db.execute(
+                "DELETE FROM journal WHERE entry_id > ? AND kind = ?", (last_entry, seals.MENDED)
+            )
+            # A sync of the copy logs the seals that its ledger may lack.
+            copy.db.execute("UPDATE journal SET logged = 0 WHERE entry_id > ?", (last_logged,))
+            still_lost = {loss.path: loss for loss in losses.losses(copy, original)}
+        for path in found:
+            kept = f"{original} has lost Records of it, which the backup keeps. To mend it, run "
+            problem = f"{kept}`tracekeep import {self.target}`."
+            self._fail(path, still_lost[path].problem if path in still_lost else problem)
+        if not has_every_source:
+            self._fail(original, "damage has cost it whole Sources; `tracekeep sync` names them")
 
-def is_backup(folder: Path) -> bool:
-    """Whether `backup` made it, and nothing has been added to it since."""
-    return (folder / BACKUP_STAMP).exists() and (folder / BACKUP_STAMP).read_text() == _state_of(
-        folder
-    )
+    def _keep_what_the_earlier_has(self, copy: Evidence, has_every_source: bool) -> None:
+        if not is_blank(earlier := self.target / EVIDENCE_FILE):
+            with checked_archive(earlier, self.folder) as (other, *_):
+                mend_from(Archive(copy), other)
+                if not has_every_source:
+                    merge(Archive(copy), other, copy.origin)
 
+    def _check_archive_is_ours(self) -> None:
+        """Only an earlier backup of this data folder is replaced."""
+        if is_blank(self.target / EVIDENCE_FILE):
+            return
+        theirs = read_stamp(self.target) or BackupStamp([])
+        with suppress(DamagedError), Evidence(self.target) as there:
+            theirs.store_id, revision = there.state()
+            theirs.revision = min(revision, theirs.revision or revision)
+        is_earlier = (theirs.revision or 0) <= (self.stamp.revision or 0)
+        is_ours = self.stamp.store_id and theirs.store_id in (None, self.stamp.store_id)
+        self._refuse_unless(bool(is_ours) and is_earlier and is_backup(self.target))
 
-def _state_of(folder: Path) -> str:
-    with Evidence(folder) as evidence, LedgerReader(folder) as ledger:
-        changed = evidence.db.execute("SELECT max(updated_at) FROM session_metadata").get
-        return f"{evidence.state()[1]} {changed} {ledger.last_sequence}"
+    def _check_ledger_is_ours(self) -> None:
+        with (
+            suppress(DamagedError),
+            LedgerReader(self.folder) as ledger,
+            LedgerReader(self.target) as copy,
+        ):
+            self._refuse_unless(ledger.mark(copy.last_sequence) == copy.mark(copy.last_sequence))
+            return
+        self._refuse_unless(is_blank(self.target / LEDGER_FILE) or is_backup(self.target))
 
+    def _refuse_unless(self, is_earlier_backup: bool) -> None:
+        if not is_earlier_backup:
+            raise InvalidInputError(f"{self.target} holds a store that is not a backup of this one")
 
-def _copy_archive(evidence: Evidence, copy: Path, last_logged: int) -> None:
-    with store_errors(copy):
-        copy.touch(0o600)
-        evidence.db.execute("VACUUM INTO ?", (str(copy),))
-        # The ledger was copied first, and may lack these seals. A sync of the copy logs them.
-        with closing(connect(copy, write=True)) as db:
-            db.execute("UPDATE journal SET logged = 0 WHERE entry_id > ?", (last_logged,))
-
-
-def _move_into_place(drafts: Path, target: Path) -> dict[str, int]:
-    sizes = {}
-    for draft in sorted(drafts.iterdir()):
-        if draft.name.endswith(("-wal", "-shm")):
-            continue
-        if draft.suffix == ".db":  # One file each, which a read-only disk can serve.
-            with store_errors(draft), closing(connect(draft, write=True)) as db:
+    def _move_into_place(self) -> None:
+        """Whichever files a kill leaves old and new, the folder is still a backup."""
+        stores = sorted(self.draft.glob("*.db"))
+        self.stamp.states = [state_of(self.draft), state_of(self.target)]
+        for store in stores:  # One file each, which a read-only disk can serve.
+            with store_errors(store), closing(connect(store, write=True)) as db:
                 db.pragma("journal_mode", "delete")
-        sizes[draft.name] = draft.stat().st_size
-        for suffix in ("-wal", "-shm"):
-            (target / f"{draft.name}{suffix}").unlink(missing_ok=True)
-        os.replace(draft, target / draft.name)
-    return sizes
+            remove_logs(store)
+        write_stamp(self.target, self.stamp)
+        # An index there could hold what has been forgotten since.
+        outdated = store_files(self.target / INDEX_FILE)
+        if (self.draft / LEDGER_FILE).exists():
+            outdated += store_files(self.target / _DAMAGED_LEDGER)
+            outdated += [] if self.report.holds_key else [self.target / keyfile.FILE_NAME]
+        for draft in sorted(self.draft.iterdir()):
+            self.report.files[draft.name] = draft.stat().st_size
+            if draft in stores:
+                remove_logs(self.target / draft.name)
+            with replacing(self.target / draft.name) as replacement:
+                draft.replace(replacement)
+        for file in outdated:
+            if file.name not in self.report.files:
+                file.unlink(missing_ok=True)
+        self.stamp.states = [state_of(self.target)]
+        write_stamp(self.target, self.stamp)
 
-
-def _check_replaceable(evidence: Evidence, target: Path) -> None:
-    """Only an earlier backup of this data folder is replaced."""
-    with Evidence(target) as there:
-        (our_id, ours), (their_id, theirs) = evidence.state(), there.state()
-    earlier = not there.path.exists() or (their_id == our_id and theirs <= ours)
-    with LedgerReader(evidence.path.parent) as ledger, LedgerReader(target) as copy:
-        earlier &= ledger.mark(copy.last_sequence) == copy.mark(copy.last_sequence)
-    if not earlier or (there.path.exists() and not is_backup(target)):
-        raise InvalidInputError(f"{target} holds a store that is not a backup of this one")
+    def _fail(self, path: Path | str, problem: str) -> None:
+        self.report.failed.append(FileProblem(printable(str(path)), printable(problem.strip())))

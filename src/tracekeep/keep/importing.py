@@ -5,85 +5,170 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tracekeep.database import snapshot, store_errors, transaction
-from tracekeep.errors import NotFoundError
+from tracekeep.database import is_blank, transaction
+from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
+from tracekeep.evidence.checked import checked_archive
+from tracekeep.evidence.copying import copy_tables
+from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge
-from tracekeep.evidence.schema import FORMAT
+from tracekeep.evidence.recovery import mend_from
 from tracekeep.evidence.seals import FORGOTTEN
-from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE
-from tracekeep.keep.backup import is_backup
+from tracekeep.evidence.store import Evidence, host_name
+from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
+from tracekeep.keep.backup_notes import is_backup
 from tracekeep.ledger import LedgerAdmin
 from tracekeep.ledger.storage.location import attached_url
+from tracekeep.sync import missing
 from tracekeep.sync.indexing import check_index
-from tracekeep.sync.report import Effort
-from tracekeep.sync.run import writing
+from tracekeep.sync.repair import open_archive
+from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.run import again_after_damage, changing, writers_turn
+
+_LONGEST_ORIGIN = 100
 
 
 class ImportReport(Struct):
     # What was new to this archive.
-    sources: int
-    records: int
+    sources: int = 0
+    records: int = 0
     # Whether the ledger came too; None if there was none. Signed logs cannot be merged.
-    ledger: bool | None
+    ledger: bool | None = None
+    # Whose history it was taken to be.
+    origin: str = ""
+    # Records whose bytes were lost here, and have them back.
+    mended: int = 0
+    # The damage there, and what is still damaged here. All else was imported.
+    failed: list[FileProblem] = []
 
 
-def import_archive(folder: Path, origin: Path, effort: Effort) -> ImportReport:
+@again_after_damage
+def import_archive(
+    folder: Path, given: Path, effort: Effort, *, origin: str | None, history_alone: bool
+) -> ImportReport:
     """Merge a backup, another data folder or its `evidence.db` into this archive."""
-    origin = origin.expanduser().absolute()
-    path = origin / EVIDENCE_FILE if origin.is_dir() else origin
-    has_ledger = (origin / LEDGER_FILE).is_file()
-    if not (has_ledger or (path.is_file() and path.stat().st_size >= FORMAT.page_size)):
+    given = given.expanduser().absolute()
+    path = given / EVIDENCE_FILE if given.is_dir() else given
+    has_ledger = (given / LEDGER_FILE).is_file()
+    if not (has_ledger or (path.is_file() and not is_blank(path))):
         raise NotFoundError(f"there is no archive at {path}")
-    with Evidence(path.parent, name=path.name) as other, writing(folder, effort) as (evidence, _):
-        before = _holdings(evidence)
-        unused = "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
-        is_empty = evidence.db.execute(unused).get
-        # A folder in use goes on signing, and two holders of one log would sign two histories.
-        with_ledger = (
-            has_ledger
-            and is_backup(origin)
-            and is_empty
-            and not (folder / LEDGER_FILE).exists()
-            and not attached_url(folder)
+    if origin is not None:
+        _check_origin(origin)
+    report = ImportReport(ledger=False if has_ledger else None)
+    with (
+        writers_turn(folder, effort),
+        checked_archive(path, folder) as (other, _, has_every_source),
+    ):
+        importing = _Import(folder, other, effort, report)
+        if history_alone or origin is not None:
+            importing.merge(origin)
+        else:
+            importing.restore_or_merge(given if has_ledger and is_backup(given) else None)
+        report.failed += [FileProblem(*loss) for loss in losses(other, path)]
+    if not has_every_source:
+        problem = "it is damaged, and some of its Sources cannot be read"
+        report.failed.append(FileProblem(printable(str(path)), problem))
+    report.mended += effort.report.mended
+    report.failed += effort.report.failed
+    return report
+
+
+def _check_origin(name: str) -> None:
+    if not (name.isprintable() and name == name.strip() and 0 < len(name) <= _LONGEST_ORIGIN):
+        raise InvalidInputError(
+            f"an origin is a name of 1 to {_LONGEST_ORIGIN} printable characters, not {name!r}"
         )
-        if with_ledger:
-            with LedgerAdmin(origin) as admin:
-                admin.backup(folder)
-        with store_errors(path), snapshot(other.db):
-            if is_empty and path.is_file():
-                _adopt(evidence, other, with_seals=with_ledger)
-                check_index(folder, evidence, effort)
-            else:
-                with transaction(evidence.db):
-                    merge(Archive(evidence), other)
-        after = _holdings(evidence)
-    return ImportReport(
-        after[0] - before[0], after[1] - before[1], bool(with_ledger) if has_ledger else None
-    )
+
+
+class _Import:
+    """The caller has the writer's turn."""
+
+    def __init__(self, folder: Path, other: Evidence, effort: Effort, report: ImportReport) -> None:
+        self.folder, self.other, self.effort, self.report = folder, other, effort, report
+
+    def restore_or_merge(self, backup_with_ledger: Path | None) -> None:
+        """What this folder lacks altogether is taken whole: the archive, the ledger or both."""
+        folder, first_unused = self.folder, 1
+        lost_archive = missing.archive_is_missing(folder) and bool(self.other.db.filename)
+        if backup_with_ledger is None:
+            missing.refuse_without_ledger(folder)
+        if lost_archive:
+            first_unused = missing.give_up_archive(folder)
+        with open_archive(folder, self.effort) as evidence:
+            unused = (
+                "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
+            )
+            is_empty = bool(evidence.db.execute(unused).get)
+            has_same_seals = is_empty or _shares_a_seal(evidence, self.other)
+            # A folder in use goes on signing, and two holders of one log would sign two histories.
+            lacks_ledger = is_blank(folder / LEDGER_FILE) and not attached_url(folder)
+            if backup_with_ledger and lacks_ledger and has_same_seals:
+                self._take_ledger(backup_with_ledger, evidence)
+        if is_empty and self.other.db.filename:
+            self._adopt(first_unused, with_seals=lost_archive or bool(self.report.ledger))
+        else:
+            self.merge(None)
+
+    def _take_ledger(self, backup: Path, evidence: Evidence) -> None:
+        try:
+            with LedgerAdmin(backup) as admin:
+                admin.put_back(self.folder)
+        except DamagedError as error:
+            problem = f"it is damaged, and was left out: {error.how}"
+            self.report.failed.append(FileProblem(printable(str(error.path)), problem))
+            return
+        (self.folder / LEDGER_STAMP).touch(0o600)
+        evidence.db.execute("UPDATE journal SET logged = 0")  # It lacks those since the backup.
+        self.report.ledger = True
+
+    def merge(self, origin: str | None) -> None:
+        missing.refuse_without_ledger(self.folder)
+        with changing(self.folder, self.effort) as (evidence, _), transaction(evidence.db):
+            mend_from(mending := Archive(evidence), self.other)
+            before = _holdings(evidence)
+            self.report.origin = origin or self.other.recorded_origin or evidence.origin
+            merge(Archive(evidence), self.other, self.report.origin)
+            after = _holdings(evidence)
+        self.report.sources, self.report.records = after[0] - before[0], after[1] - before[1]
+        self.report.mended = mending.records_mended
+
+    def _adopt(self, first_unused: int, *, with_seals: bool) -> None:
+        """An empty archive takes the other whole, so that Record ids stay what they were."""
+        missing.refuse_without_ledger(self.folder)
+        with changing(self.folder, self.effort) as (evidence, _):
+            db, roots = evidence.db, evidence.roots()
+            self.report.origin = self.other.recorded_origin or evidence.origin
+            with transaction(db):
+                copy_tables(self.other, db, self.report.origin)
+                # From here on it is an archive of its own, and no backup of the other.
+                db.execute(
+                    "UPDATE store SET store_id = lower(hex(randomblob(16))), origin = ?,"
+                    " next_record_id = max(next_record_id, ?)",
+                    (host_name(), first_unused),
+                )
+                db.executemany(
+                    "INSERT OR IGNORE INTO roots VALUES (?)", zip(map(os.fsencode, roots))
+                )
+                if not with_seals:  # They are in another ledger, so everything is sealed anew.
+                    db.execute(
+                        "DELETE FROM sealed; DELETE FROM journal WHERE kind != ?", (FORGOTTEN,)
+                    )
+                    db.execute("UPDATE journal SET logged = 0")
+                capture = Capture(Archive(evidence))
+                for path in capture.signatures():
+                    if not os.path.exists(path):
+                        capture.gone(path)
+            check_index(self.folder, evidence, self.effort)
+            self.report.sources, self.report.records = _holdings(evidence)
+
+
+def _shares_a_seal(evidence: Evidence, other: Evidence) -> bool:
+    first = "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
+    return bool(evidence.db.execute(first).get == other.db.execute(first).get)
 
 
 def _holdings(evidence: Evidence) -> tuple[int, int]:
     records = "SELECT coalesce(sum(length(fingerprints)), 0) / 32 FROM frames"
     counts: tuple[int, int] = evidence.db.execute(f"SELECT count(*), ({records}) FROM sources").get
     return counts
-
-
-def _adopt(evidence: Evidence, other: Evidence, *, with_seals: bool) -> None:
-    """An empty archive takes the other whole, so that Record ids stay what they were."""
-    db, roots = evidence.db, evidence.roots()
-    with db.backup("main", other.db, "main") as copying:
-        copying.step()
-    with transaction(db):
-        # From here on it is an archive of its own, and no backup of the other.
-        db.execute("UPDATE store SET store_id = lower(hex(randomblob(16)))")
-        db.executemany("INSERT OR IGNORE INTO roots VALUES (?)", zip(map(os.fsencode, roots)))
-        if not with_seals:  # They are in another ledger, so everything is sealed anew.
-            db.execute("DELETE FROM sealed; DELETE FROM journal WHERE kind != ?", (FORGOTTEN,))
-            db.execute("UPDATE journal SET logged = 0")
-        capture = Capture(Archive(evidence))
-        for path in capture.signatures():
-            if not os.path.exists(path):
-                capture.gone(path)

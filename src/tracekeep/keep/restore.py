@@ -3,23 +3,23 @@
 import filecmp
 import os
 import re
-import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple
 
 import apsw
 from msgspec import Struct
 
-from tracekeep.database import snapshot
-from tracekeep.errors import NoIndexError, NotFoundError, TracekeepError
+from tracekeep.database import snapshot, store_errors
+from tracekeep.drafts import Drafts
+from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, TracekeepError
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
+from tracekeep.evidence.losses import set_aside
 from tracekeep.evidence.rows import is_deletion
 from tracekeep.evidence.store import Evidence, Source
-from tracekeep.folder import EVIDENCE_FILE, printable
-from tracekeep.index.store import CORRUPTION
+from tracekeep.folder import INDEX_FILE, printable
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import (
     Session,
@@ -31,7 +31,7 @@ from tracekeep.query.sessions import (
 from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.report import Effort, FileProblem
-from tracekeep.sync.run import rebuild
+from tracekeep.sync.run import repair
 
 _UNSAFE = re.compile(r'[\0-\x1f\\:*?"<>|]' if os.name == "nt" else r"\0")
 
@@ -41,7 +41,7 @@ class RestoredFile(Struct):
     generation: int
     # How many the Source has. Each rewrite of its file began another.
     generations: int
-    # The lines, counted from 1, that were forgotten and so are left out.
+    # The lines, counted from 1, that are left out: forgotten ones and, if asked, damaged ones.
     holes: list[int]
 
 
@@ -49,9 +49,20 @@ class RestoreReport(Struct):
     written: list[RestoredFile] = []
     already_there: list[RestoredFile] = []
     failed: list[FileProblem] = []
+    # Whether the archive was damaged, and was repaired first as far as it could be.
+    repaired: bool = False
 
 
-class _Origin(NamedTuple):
+class Choice(NamedTuple):
+    """What to write of each file."""
+
+    # Of a file that has several. None for the current one.
+    generation: int | None = None
+    # Whether a file that has lost Records is written without them.
+    partial: bool = False
+
+
+class _Naming(NamedTuple):
     """What decides a Session's native place, for a file that was captured elsewhere."""
 
     native_id: str
@@ -60,37 +71,69 @@ class _Origin(NamedTuple):
 
 
 def restore(
-    folder: Path, names: Sequence[str] | None, target: Path, generation: int | None
+    folder: Path, names: Sequence[str] | None, target: Path, choice: Choice
 ) -> RestoreReport:
-    """Restore these Sessions or, with None, everything.
+    """Restore these Sessions or, with None, everything."""
+    target = target.expanduser().resolve()
+    first = RestoreReport()
+    try:
+        _restore(folder, names, target, choice, first, stops_at_damage=True)
+        return first
+    except (DamagedError, NoIndexError):  # A backup has no index, and restoring is what it is for.
+        repair(folder, effort := Effort())
+    report = RestoreReport(repaired=effort.report.repaired or bool(effort.report.mended))
+    _restore(folder, names, target, choice, report, stops_at_damage=False)
+    earlier = {file.path for file in first.written}
+    report.written += [file for file in report.already_there if file.path in earlier]
+    report.already_there = [file for file in report.already_there if file.path not in earlier]
+    return report
 
-    Each file is its current generation or, if it has more than one, the given `generation`.
-    """
-    if not (folder / EVIDENCE_FILE).exists():
-        raise NotFoundError(f"there is no archive in {folder}")
-    with closing(_index(folder)) as index, Evidence(folder) as evidence, snapshot(evidence.db):
+
+def _restore(
+    folder: Path,
+    names: Sequence[str] | None,
+    target: Path,
+    choice: Choice,
+    report: RestoreReport,
+    *,
+    stops_at_damage: bool,
+) -> None:
+    with Evidence(folder) as evidence, snapshot(evidence.db), Drafts(folder) as drafts:
+        if not evidence.db.filename:
+            raise NotFoundError(f"there is no archive in {folder}")
+        with store_errors(folder / INDEX_FILE), closing(IndexReader(folder)) as index:
+            if names is None:
+                sessions = select_sessions(index, "1")
+            else:
+                sessions = _needed_to_resume(index, [find_session(index, each) for each in names])
+        sources = evidence.sources() if names is None else _sources_of(evidence, sessions, report)
+        _check_generation(evidence, sources, choice.generation)
+        for source, path in _destinations(evidence, sources, sessions, target):
+            try:
+                _restore_file(evidence, source, choice, target, path, drafts, report)
+            except OSError as error:
+                problem = error.strerror or str(error)
+                report.failed.append(FileProblem(printable(str(path)), problem))
+            except TracekeepError as error:
+                if stops_at_damage and isinstance(error, DamagedError) and _is_writable(folder):
+                    raise
+                report.failed.append(FileProblem(printable(str(path)), printable(str(error))))
         if names is None:
-            sessions, sources = select_sessions(index, "1"), evidence.sources()
-        else:
-            sessions = _needed_to_resume(index, [find_session(index, each) for each in names])
-            sources = [
-                s for each in sessions for s in evidence.sources("session_id = ?", each.session_id)
-            ]
-        origins: dict[int | None, _Origin] = {
-            s.session_id: _Origin(
-                _one_name(s.native_id), s.working_directory or "", s.created_at or 0
-            )
-            for s in sessions
-        }
-        return _restore(evidence, sources, origins, target, generation)
+            report.failed += [FileProblem(*loss) for loss in set_aside(evidence)]
 
 
-def _index(folder: Path) -> apsw.Connection:
-    """A backup has no index, and restoring is what it is for."""
-    with suppress(NoIndexError, *CORRUPTION):
-        return IndexReader(folder)
-    rebuild(folder, Effort())
-    return IndexReader(folder)
+def _is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
+
+
+def _sources_of(evidence: Evidence, sessions: list[Session], report: RestoreReport) -> list[Source]:
+    sources = []
+    for session in sessions:
+        sources += (found := evidence.sources("session_id = ?", session.session_id))
+        if not found and session.runtime != "ledger":
+            problem = f"{evidence.path} does not have it; `tracekeep status` may say why"
+            report.failed.append(FileProblem(session.native_id, printable(problem)))
+    return sources
 
 
 def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[Session]:
@@ -100,16 +143,7 @@ def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[S
     return list({session.session_id: session for session in needed}.values())
 
 
-def _restore(
-    evidence: Evidence,
-    sources: list[Source],
-    origins: Mapping[int | None, _Origin],
-    target: Path,
-    generation: int | None,
-) -> RestoreReport:
-    report = RestoreReport()
-    target = target.expanduser().resolve()
-    taken: set[Path] = set()
+def _check_generation(evidence: Evidence, sources: list[Source], generation: int | None) -> None:
     most = "SELECT max(number) FROM generations WHERE source_id IN (SELECT value FROM json_each(?))"
     if generation and generation > 1 + any(each.framing == ROWS for each in sources):
         highest = evidence.db.execute(most, (str([each.source_id for each in sources]),)).get
@@ -118,38 +152,40 @@ def _restore(
                 f"no such file has a generation {generation}; the last is {highest}"
             )
 
-    def claim(source: Source) -> tuple[bool, int, int]:
+
+def _destinations(
+    evidence: Evidence, sources: list[Source], sessions: list[Session], target: Path
+) -> Iterator[tuple[Source, Path]]:
+    namings: dict[int | None, _Naming] = {
+        s.session_id: _Naming(_one_name(s.native_id), s.working_directory or "", s.created_at or 0)
+        for s in sessions
+    }
+    taken: set[Path] = set()
+
+    def claim(source: Source) -> tuple[bool, int, bool, int]:
         """A place goes to the runtime's own file before a copy, and to one that is there now."""
-        place = evidence.places(source.source_id)[0]
-        return place.place is None, place.missing, source.started_at or 0
+        at = evidence.places(source.source_id)[0]
+        return at.place is None, at.missing, at.origin is not None, source.started_at or 0
 
     for source in sorted(sources, key=claim):
-        for place in _places(evidence, source, origins.get(source.session_id)):
+        for place in _places(evidence, source, namings.get(source.session_id)):
             path = target.joinpath(*place)
             if path in taken and (source.key or "/") in source.name:  # A later file of the Session.
                 path = path.with_name(_one_name(source.name))
             if path in taken:
                 path = path.with_name(f"{path.name}.{source.source_id}")
             taken.add(path)
-            try:
-                _restore_file(evidence, source, generation, target, path, report)
-            except OSError as error:
-                report.failed.append(
-                    FileProblem(printable(str(path)), error.strerror or str(error))
-                )
-            except TracekeepError as error:
-                report.failed.append(FileProblem(printable(str(path)), str(error)))
-    return report
+            yield source, path
 
 
-def _places(evidence: Evidence, source: Source, origin: _Origin | None) -> list[list[str]]:
+def _places(evidence: Evidence, source: Source, naming: _Naming | None) -> list[list[str]]:
     """Each place under a home folder where the Source was, as safe path components."""
     runtime = runtimes().get(source.runtime)
     paths = evidence.places(source.source_id)
     places = [path.place for path in paths if path.place and path.records == source.records]
     places = places or [path.place for path in paths if path.place][:1]
-    if not places and runtime is not None and origin is not None and source.kind != OUTPUT:
-        trace = PurePath(runtime.native_place(*origin))
+    if not places and runtime is not None and naming is not None and source.kind != OUTPUT:
+        trace = PurePath(runtime.native_place(*naming))
         parts = PurePath(paths[0].path).parts
         if source.framing == DOCUMENT:
             trace = trace.with_suffix(".json")
@@ -183,11 +219,13 @@ def _one_name(part: str) -> str:
 def _restore_file(
     evidence: Evidence,
     source: Source,
-    number: int | None,
+    choice: Choice,
     target: Path,
     path: Path,
+    drafts: Drafts,
     report: RestoreReport,
 ) -> None:
+    number = choice.generation
     generations: list[Any] = evidence.db.execute(
         "SELECT number, generation_id FROM generations WHERE source_id = ? ORDER BY number",
         (source.source_id,),
@@ -204,14 +242,17 @@ def _restore_file(
         raise TracekeepError("a link there leads out of the target folder")
     path.parent.mkdir(parents=True, exist_ok=True)
     found, generation_id = chosen[0]
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".restoring-")
+    draft = drafts.at(path.parent, ".restoring-")
     try:
-        with open(handle, "wb") as out:
+        draft.touch(0o600, exist_ok=False)
+        with draft.open("wb") as out:
             restored = RestoredFile(printable(str(path)), found, len(generations), [])
             if source.framing == ROWS and source.runtime in runtimes():
-                _export(evidence, source, number, restored, out)
+                _export(evidence, source, choice, restored, out)
             else:
-                restored.holes = write_generation(evidence, generation_id, out)
+                restored.holes = write_generation(
+                    evidence, generation_id, out, partial=choice.partial
+                )
         if not path.exists():
             os.replace(draft, path)
             report.written.append(restored)
@@ -220,14 +261,18 @@ def _restore_file(
         else:
             raise TracekeepError("a different file is there, and was left as it is")
     finally:
-        Path(draft).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def _export(
-    evidence: Evidence, source: Source, number: int | None, restored: RestoredFile, out: BinaryIO
+    evidence: Evidence, source: Source, choice: Choice, restored: RestoredFile, out: BinaryIO
 ) -> None:
     """A database's Session. If rows were deleted, generation 1 is the Session with them."""
-    records = [record for _, record in records_of(evidence, source.generation_id)]
+    number, held = (
+        choice.generation,
+        records_of(evidence, source.generation_id, partial=choice.partial),
+    )
+    records = [record for _, record in held]
     restored.holes = [line for line, record in enumerate(records, 1) if record is None]
     log = list(filter(None, records))
     kept = [record for record in log if not is_deletion(record)]

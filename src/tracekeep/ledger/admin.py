@@ -7,10 +7,12 @@ from typing import Self
 
 from msgspec import Struct
 
+from tracekeep.database import remove_logs
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder
 from tracekeep.ledger import erasure, move
 from tracekeep.ledger.files import replacing
+from tracekeep.ledger.full_check import check_copy
 from tracekeep.ledger.log import Log
 from tracekeep.ledger.owners import Owners
 from tracekeep.ledger.signing import keyfile
@@ -154,6 +156,7 @@ class LedgerAdmin:
     def backup(self, folder: StrPath, *, include_key: bool | None = None) -> Backup:
         """Copy one snapshot into `folder`, which then works as a data folder. Writers go on.
 
+        A copy that fails its check raises `DamagedError`, and is not kept.
         Unless `include_key` says otherwise, the key is copied if it lives in the data folder and
         the ledger is embedded: a database goes on signing when this folder is lost and restored.
         """
@@ -170,11 +173,7 @@ class LedgerAdmin:
         create_folder(target)
         # Read before and after the snapshot, so that a rotation in between cannot be missed.
         signers = keyfile.load_signers(key_file) if include_key else []
-        try:
-            with replacing(database) as draft:
-                keys, records = self._log.store.copy_to(draft)
-        except OSError as error:
-            raise StoreError(f"cannot write {database}: {error.strerror}") from error
+        keys, records = self._copy_to(database)
         signers += keyfile.load_signers(key_file) if include_key else []
         current = [signer for signer in signers if str(signer.verifier) in keys[-1:]][:1]
         if current:
@@ -182,6 +181,28 @@ class LedgerAdmin:
         if (seals := location.seals_agent(self._folder)) != SEALS:
             location.write_line(target / location.SEALS_FILE_NAME, seals)
         return Backup([database, key_copy][: 1 + len(current)], records, bool(current), key_file)
+
+    def put_back(self, folder: Path) -> None:
+        """Make this backup the ledger of a data folder that has none. Its keys are added to."""
+        remove_logs(folder / LEDGER_FILE)
+        keys, _ = self._copy_to(folder / LEDGER_FILE)
+        for signer in keyfile.load_signers(self._folder / keyfile.FILE_NAME):
+            if str(signer.verifier) in keys[-1:]:
+                keyfile.add_signer(folder / keyfile.FILE_NAME, signer)
+        if (seals := location.seals_agent(self._folder)) != SEALS:
+            location.write_line(folder / location.SEALS_FILE_NAME, seals)
+
+    def _copy_to(self, database: Path) -> tuple[list[str], int]:
+        try:
+            with replacing(database) as draft:
+                try:
+                    held = self._log.store.copy_to(draft)
+                    check_copy(draft, self._folder / LEDGER_FILE)
+                finally:
+                    remove_logs(draft)
+        except OSError as error:
+            raise StoreError(f"cannot write {database}: {error.strerror}") from error
+        return held
 
 
 def _prepared(log: Log, verifier_key: str, name: str, used: list[str]) -> Signer:

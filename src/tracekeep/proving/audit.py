@@ -2,34 +2,39 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from tracekeep import lock
-from tracekeep.database import snapshot, store_errors, transaction
-from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
+from tracekeep.database import transaction
+from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import seals
+from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, printable
-from tracekeep.ledger.storage.location import has_ledger
+from tracekeep.ledger.storage.location import has_ledger, name_of
 from tracekeep.proving.audit_archive import ArchiveAudit
 from tracekeep.proving.audit_files import FileAudit
 from tracekeep.proving.findings import ARCHIVE, CHANGED, CUT, EDITED, FAILURES, AuditReport, Finding
 from tracekeep.proving.signed import Signed
+from tracekeep.sync.missing import refuse_without_ledger
 from tracekeep.sync.report import Effort
-from tracekeep.sync.run import sync, writing
+from tracekeep.sync.run import repair, sync, writing
 from tracekeep.sync.sealing import record_id_of
 
 if TYPE_CHECKING:
     from tracekeep.ledger.signing.key_texts import Given
 
 _DAMAGED = "damaged"
+_PROGRESS = "SELECT max(entry_id), sum(logged) FROM journal"
 
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
     """It changes nothing, and does not wait for a writer."""
+    refuse_without_ledger(folder)
     if not ((folder / EVIDENCE_FILE).exists() or has_ledger(folder)):
         raise NotFoundError(f"there is nothing to audit in {folder}")
     for _ in range(3):
@@ -42,23 +47,23 @@ def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditRep
 def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditReport, bool]:
     """Also say whether the result stands: a sync between two snapshots looks like a mismatch."""
     report = AuditReport()
-    with Evidence(folder) as evidence, store_errors(evidence.path):
-        progress = "SELECT max(entry_id), sum(logged) FROM journal"
-        before = evidence.db.execute(progress).get
-        signed = Signed(folder, key, checkpoint, report)
-        with snapshot(evidence.db):
-            settled = evidence.db.execute(progress).get == before
-            found = list(signed.faults)
-            try:
-                archive = ArchiveAudit(evidence, signed, report)
-                settled &= not (archive.is_unsigned() and lock.is_held(folder, lock.WRITER))
-                found += archive.findings()
-                found += FileAudit(evidence, report, evidence.sources()).findings()
-            except (LookupError, TypeError, ValueError, StoreError, msgspec.DecodeError) as error:
-                message = f"it is too damaged to check in full ({error!r})"
-                found.append(
-                    Finding(_DAMAGED, ARCHIVE, printable(str(evidence.path)), None, message)
-                )
+    path = folder / EVIDENCE_FILE
+    before = _progress(folder)
+    signed = Signed(folder, key, checkpoint, report)
+    found = list(signed.faults)
+    with checked_archive(path, folder, records=False) as (evidence, is_salvaged, _):
+        settled = evidence.db.execute(_PROGRESS).get == before or is_salvaged
+        if is_salvaged:
+            message = "some of its pages are not what was written; `tracekeep sync` repairs it"
+            found.append(Finding(_DAMAGED, ARCHIVE, printable(str(path)), None, message))
+        try:
+            archive = ArchiveAudit(evidence, signed, report)
+            settled &= not (archive.is_unsigned() and lock.is_held(folder, lock.WRITER))
+            found += archive.findings()
+            found += FileAudit(evidence, report, evidence.sources()).findings()
+        except (LookupError, TypeError, ValueError, StoreError, msgspec.DecodeError) as error:
+            message = f"it is too damaged to check in full ({error})"
+            found.append(Finding(_DAMAGED, ARCHIVE, printable(str(path)), None, message))
     accepted = {name for data in signed.of_kind(seals.ACCEPTED) for name in data["findings"]}
     # Of a file that its runtime rewrites, one mention is enough.
     for finding in {(f.path if f.kind == CHANGED else f.id, f.path): f for f in found}.values():
@@ -78,9 +83,19 @@ def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditR
     return report, settled or report.ok
 
 
+def _progress(folder: Path) -> object:
+    with suppress(DamagedError), Evidence(folder) as evidence:
+        return evidence.db.execute(_PROGRESS).get
+    return None
+
+
 def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
     """Log that the user accepts these failures, named by id or path, or with None all of them."""
-    shown = _chosen(audit(folder).failures, names)
+    failures = audit(folder).failures
+    if any(each.kind == ARCHIVE for each in failures):  # What can be mended is not given up.
+        repair(folder, Effort())
+        failures = audit(folder).failures
+    shown = _chosen(failures, names)
     # A change to a live file is captured first, so that exactly that change is accepted.
     live = [each.path for each in shown if each.kind in (EDITED, CUT) and os.path.exists(each.path)]
     if live:
@@ -90,10 +105,13 @@ def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
         if any(each.id.startswith("unlogged:") for each in shown):
             _log_again(evidence)
         lasting = [each for each in shown if each.kind in (EDITED, CUT, ARCHIVE)]
+        given_up = [each.id.split(":")[1] for each in lasting if each.id.startswith("frame:")]
+        evidence.db.executemany("REPLACE INTO accepted_losses VALUES (?)", zip(map(int, given_up)))
         if shown:
             seals.note(evidence, seals.ACCEPTED, {"findings": [each.id for each in lasting]})
-    if effort.report.failed:
-        raise InvalidInputError(f"the acceptance is not logged: {effort.report.failed[0].problem}")
+    for failure in effort.report.failed:
+        if failure.path == name_of(folder):
+            raise InvalidInputError(f"the acceptance is not logged: {failure.problem}")
     return shown
 
 

@@ -8,8 +8,7 @@ import msgspec
 
 from tracekeep.errors import NotFoundError, StoreError
 from tracekeep.evidence import seals
-from tracekeep.evidence.generations import lone_fingerprint
-from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.evidence.store import DamagedRecordError, Evidence, StoredFrame, describe
 from tracekeep.folder import printable
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.proving.findings import ARCHIVE, LEDGER, AuditReport, Finding
@@ -96,6 +95,8 @@ class ArchiveAudit:
         try:
             frame = self.evidence.frame(leaf.first_record_id)
             index = self._first_mismatch(frame, leaf)
+        except DamagedRecordError as error:
+            index = max(error.record_id - first, 0)
         except (NotFoundError, StoreError, msgspec.DecodeError, ValueError, LookupError):
             index = 0
         self.report.records += leaf.records
@@ -103,7 +104,13 @@ class ArchiveAudit:
             return None
         places = self.evidence.places(leaf.source_id)
         path = printable(places[0].path) if places else leaf.name
-        message = f"its copy in the archive does not match the seal, from Record {first + index}"
+        whose = "".join(
+            f" of {describe(each)}"
+            for each in self.evidence.sources("source_id = ?", leaf.source_id)
+        )
+        message = (
+            f"its copy in {self.path} does not match the seal, from Record {first + index}{whose}"
+        )
         name = f"frame:{first}:{self._state_of(first)}"
         return Finding(name, ARCHIVE, path, leaf.position + index + 1, message)
 
@@ -118,11 +125,12 @@ class ArchiveAudit:
 
     def _first_mismatch(self, frame: StoredFrame, leaf: seals.Leaf) -> int | None:
         first = frame.first_record_id
-        for index, fingerprint in enumerate(self._fingerprints(frame)):
-            if index in frame.erased and first + index in self.forgotten_records:
-                self.report.forgotten_records += 1
-            elif fingerprint != frame.fingerprint(index):
+        for _ in self.evidence.pieces(frame):
+            pass
+        for index in sorted(frame.holes):
+            if index in frame.lost or first + index not in self.forgotten_records:
                 return index
+            self.report.forgotten_records += 1
         in_place = self.evidence.db.execute(
             "SELECT 1 FROM sources JOIN generations USING (source_id)"
             " JOIN runs ON runs.generation_id = generations.generation_id"
@@ -134,12 +142,6 @@ class ArchiveAudit:
         ).get  # fmt: skip
         digest = seals.digest_of(seals.commitments_of(self.evidence, first))
         return None if in_place and digest == leaf.digest else 0
-
-    def _fingerprints(self, frame: StoredFrame) -> list[bytes]:
-        if len(frame.sizes) > 1:
-            content = memoryview(self.evidence.content(frame))
-            return [sha256(content[start:end]).digest() for start, end in frame.extents()]
-        return [lone_fingerprint(self.evidence, frame)]
 
     def _unsealed(self) -> Iterator[Finding]:
         """Records that came after the last seal wait for one. Any others were slipped in."""

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
-from tracekeep.errors import StoreError
+from tracekeep.errors import DamagedError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.compare import shared_prefix
 from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded
@@ -70,7 +71,9 @@ class FileAudit:
     def findings(self) -> Iterator[Finding]:
         yield from self.noted()
         for source in self.sources.values():
-            places = self.evidence.places(source.source_id)
+            places = [at for at in self.evidence.places(source.source_id) if at.origin is None]
+            if not places:
+                continue
             # A Session that shares its file changes by design, and each version is sealed.
             if source.framing == ROWS or file_of(places[0].path) != places[0].path:
                 if places[0].missing or not os.path.isfile(file_of(places[0].path)):
@@ -123,7 +126,9 @@ class FileAudit:
 
     def _record_at(self, generation_id: int, position: int) -> bytes | None:
         run = self.evidence.runs(generation_id, position)[0]
-        return self.evidence.record(run.first_record_id + position - run.position)
+        with suppress(DamagedError):  # The archive's own audit reports that.
+            return self.evidence.record(run.first_record_id + position - run.position)
+        return None
 
     def _live(self, source: Source, place: Place) -> Iterator[Finding]:
         self.report.files += 1

@@ -1,7 +1,6 @@
 """Writing a proof of exactly the raw Records of a Session, a Loop or an Item."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
@@ -126,8 +125,8 @@ class SessionProver:
             if index in frame.erased:
                 summary.forgotten += 1
                 yield lines.Hidden(commitments[index], lines.FORGOTTEN)
-            elif sha256(record).digest() != frame.fingerprint(index):
-                raise self.evidence.damaged(first + index)
+            elif index in frame.lost:
+                raise self.evidence.lost(first + index)
             elif self.known is not None and secrets.mask_record(record, self.known) != record:
                 summary.withheld += 1
                 yield lines.Hidden(commitments[index], lines.SECRET)

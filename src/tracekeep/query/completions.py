@@ -13,6 +13,7 @@ _NAMES = {
     "project": """SELECT working_directory FROM _sessions WHERE working_directory NOT NULL
         GROUP BY 1 ORDER BY max(last_active_at) DESC""",
     "runtime": "SELECT DISTINCT runtime FROM _sessions ORDER BY 1",
+    "origin": "SELECT DISTINCT origin FROM _sessions ORDER BY 1",
     "model": "SELECT DISTINCT model FROM _spending WHERE model NOT NULL ORDER BY 1",
     "tool": "SELECT name FROM _totals WHERE kind = 'tool' ORDER BY count DESC",
     "agent": "SELECT DISTINCT name FROM _sessions WHERE runtime = 'ledger' AND name NOT NULL",
@@ -38,6 +39,6 @@ def session_ids(folder: Path, typed: str) -> Completions:
 
 
 def names(folder: Path, kind: str) -> list[str]:
-    """Those of every project, runtime, model, tool or agent."""
+    """Those of every project, runtime, origin, model, tool or agent."""
     with closing(IndexReader(folder)) as db:
         return [name for (name,) in db.execute(_NAMES[kind])]

@@ -36,11 +36,25 @@ class IndexReader(apsw.Connection):
         self.set_busy_timeout(BUSY_TIMEOUT_MS)
         self._blocks: dict[int, bytes] = {}
         self._bytes_kept = 0
-        if self.pragma("user_version") != VERSION:
-            self.close()
-            raise NoIndexError(f"{path} is not of this release. Run `tracekeep sync` to renew it.")
+        try:
+            self.refuse_unless_whole()
+        except BaseException:
+            self.close(force=True)
+            raise
         define(self, _text=self.text, _detail=self.detail)
         self.add_functions(self)
+
+    def refuse_unless_whole(self) -> None:
+        """Part of an index would answer wrongly."""
+        if self.pragma("user_version") != VERSION:
+            raise NoIndexError(
+                f"{self.filename} is not of this release. Run `tracekeep sync` to renew it."
+            )
+        if not self.execute("SELECT whole FROM _progress").get:
+            raise NoIndexError(
+                f"{self.filename} is not built yet. Run `tracekeep sync`, or let the one that is "
+                "at work finish."
+            )
 
     def add_functions(self, db: apsw.Connection) -> None:
         """The functions that users' SQL may call."""

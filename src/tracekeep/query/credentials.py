@@ -14,13 +14,17 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.database import snapshot
+from tracekeep.errors import DamagedError, MissingStoreError, NoIndexError
+from tracekeep.evidence.checked import checked_archive
+from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence, StoredFrame
-from tracekeep.folder import printable
+from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.ledger import LedgerReader
 from tracekeep.ledger.records.content import content_refs
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
 from tracekeep.secrets import Finding, find_in_record, mask
 from tracekeep.secrets.detection import MARK, byte_spans
+from tracekeep.sync.report import FileProblem
 
 _CONTEXT = 48
 _VENDOR_PREFIX = re.compile(r"[a-z]{2,6}[_-](?=[a-z0-9_-]*[A-Z])(?=.{20})").match
@@ -52,6 +56,8 @@ class SecretsReport(Struct):
     secrets: list[Secret]
     records: int
     bytes: int
+    # The damage that kept some Records from being searched.
+    failed: list[FileProblem] = []
 
 
 _Found = list[tuple[int | None, str, str, str]]  # Record id, rule, value and context.
@@ -59,25 +65,42 @@ _Place = tuple[str, str | None, str]  # Runtime, Session and locator.
 
 
 def find_secrets(
-    folder: Path, reveal: bool, progress: Callable[[int, int], None] | None
+    folder: Path, reveal: bool, origin: str | None, progress: Callable[[int, int], None] | None
+) -> SecretsReport:
+    try:
+        with Evidence(folder) as evidence, snapshot(evidence.db):
+            if not evidence.db.filename:
+                raise NoIndexError(f"there is no archive in {folder} yet. Run `tracekeep sync`.")
+            return _find(folder, evidence, reveal, origin, progress)
+    except DamagedError:
+        with checked_archive(folder / EVIDENCE_FILE, folder) as (evidence, *_):
+            return _find(folder, evidence, reveal, origin, progress)
+
+
+def _find(
+    folder: Path,
+    evidence: Evidence,
+    reveal: bool,
+    origin: str | None,
+    progress: Callable[[int, int], None] | None,
 ) -> SecretsReport:
     report = SecretsReport([], 0, 0)
     by_value: dict[str, Secret] = {}
     seen: set[tuple[str, int | None, _Place]] = set()
-    with Evidence(folder) as evidence, snapshot(evidence.db):
-        salt = evidence.state()[0]
-        scanned = _in_archive(evidence, report, progress)
-        archived = ((_place(evidence, source_id), found) for source_id, found in scanned)
-        for place, found in chain(archived, _in_ledger(folder, report)):
-            for record_id, rule, value, context in found:
-                if value not in by_value:
-                    name = sha256(f"{salt}{value!a}".encode()).hexdigest()[:10]
-                    hint = prefix[0] if (prefix := _VENDOR_PREFIX(value)) else ""
-                    shown = value if reveal else None
-                    by_value[value] = Secret(name, rule, hint, len(value), context, [], shown)
-                if (value, record_id, place) not in seen:
-                    seen.add((value, record_id, place))
-                    by_value[value].occurrences.append(Occurrence(record_id, *place))
+    salt = evidence.state()[0]
+    scanned = _in_archive(evidence, origin, report, progress)
+    archived = ((_place(evidence, source_id), found) for source_id, found in scanned)
+    in_ledger = _in_ledger(folder, report) if origin in (None, evidence.origin) else ()
+    for place, found in chain(archived, in_ledger):
+        for record_id, rule, value, context in found:
+            if value not in by_value:
+                name = sha256(f"{salt}{value!a}".encode()).hexdigest()[:10]
+                hint = prefix[0] if (prefix := _VENDOR_PREFIX(value)) else ""
+                shown = value if reveal else None
+                by_value[value] = Secret(name, rule, hint, len(value), context, [], shown)
+            if (value, record_id, place) not in seen:
+                seen.add((value, record_id, place))
+                by_value[value].occurrences.append(Occurrence(record_id, *place))
     # A vendor's pattern is surer than a name beside a value.
     report.secrets = sorted(by_value.values(), key=lambda each: each.rule.startswith("assigned"))
     return report
@@ -90,6 +113,13 @@ def _place(evidence: Evidence, source_id: int) -> _Place:
 
 
 def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:
+    try:
+        yield from _in_readable_ledger(folder, report)
+    except (DamagedError, MissingStoreError) as error:
+        report.failed.append(FileProblem(printable(str(error.path)), printable(str(error))))
+
+
+def _in_readable_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:
     """In its records, and in the content that they cite."""
     with LedgerReader(folder) as ledger:
         for record in ledger.records():
@@ -111,16 +141,22 @@ def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _F
 
 
 def _in_archive(
-    evidence: Evidence, report: SecretsReport, progress: Callable[[int, int], None] | None
+    evidence: Evidence,
+    origin: str | None,
+    report: SecretsReport,
+    progress: Callable[[int, int], None] | None,
 ) -> Iterator[tuple[int, _Found]]:
-    firsts = [first for (first,) in evidence.db.execute("SELECT first_record_id FROM frames")]
+    chosen = "source_id IN (SELECT source_id FROM sources WHERE ?1 IS NULL OR origin = ?1)"
+    query = f"SELECT first_record_id FROM frames WHERE {chosen}"
+    firsts = [first for (first,) in evidence.db.execute(query, (origin,))]
+    report.failed += [FileProblem(*loss) for loss in losses(evidence)]
     threads = min(os.cpu_count() or 1, 8)
     pending: deque[tuple[int, Future[_Found]]] = deque()
     with ThreadPoolExecutor(threads) as pool:  # The scanner releases the interpreter's lock.
         for done, first in enumerate(sorted(firsts), 1):
             frame = evidence.frame(first)
             content = bytes(evidence.content(frame))
-            report.records += len(frame.sizes) - len(frame.erased)
+            report.records += len(frame.sizes) - len(frame.holes)
             report.bytes += len(content)
             pending.append((frame.source_id, pool.submit(_in_frame, frame, content)))
             while len(pending) > (threads if done < len(firsts) else 0):
@@ -129,8 +165,8 @@ def _in_archive(
                     yield source_id, found
             if progress:
                 progress(done, len(firsts))
-    tails = "SELECT source_id, generation_id FROM generations WHERE tail NOT NULL"
-    for source_id, generation_id in evidence.db.execute(tails):
+    tails = f"SELECT source_id, generation_id FROM generations WHERE tail NOT NULL AND {chosen}"
+    for source_id, generation_id in evidence.db.execute(tails, (origin,)):
         yield source_id, _in_record(None, evidence.tail(generation_id))
 
 

@@ -44,6 +44,7 @@ class Scope(Struct):
     session: str | None = None
     # A file that one of the Session's calls names.
     file: str | None = None
+    origin: str | None = None
 
     def sessions(self, db: apsw.Connection) -> Conditions:
         """Conditions on the Sessions, `s`. Time is not among them."""
@@ -51,6 +52,9 @@ class Scope(Struct):
         if self.runtime is not None:
             _check_runtime(db, self.runtime)
         narrow(where, self.runtime, self.project)
+        if self.origin is not None:
+            _check_origin(db, self.origin)
+            where.add("s.origin = ? COLLATE NOCASE", self.origin)
         if self.session is not None:
             family = with_subagents(db, [find_session(db, self.session)])
             where.among("s.session_id", [each.session_id for each in family])
@@ -73,6 +77,12 @@ def _check_runtime(db: apsw.Connection, name: str) -> None:
 
         if name.lower() not in (known := dict.fromkeys([*runtimes(), "ledger"])):
             raise InvalidInputError(f"the runtime {name!r} is not one of {', '.join(known)}")
+
+
+def _check_origin(db: apsw.Connection, name: str) -> None:
+    known = [str(origin) for (origin,) in db.execute("SELECT DISTINCT origin FROM _sessions")]
+    if known and name.lower() not in map(str.lower, known):
+        raise InvalidInputError(f"the origin {name!r} is not one of {', '.join(sorted(known))}")
 
 
 def _touching(db: apsw.Connection, file: str) -> list[int]:

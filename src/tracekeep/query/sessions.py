@@ -34,6 +34,10 @@ class Session(Struct):
     delegated_from: str | None
     # Whether every file of it is gone, so that the archive has the only copy.
     missing: bool
+    # The machine or person that it first came from.
+    origin: str
+    # Whether some of it is not indexed, as `status` explains.
+    incomplete: bool
 
 
 def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Session]:
@@ -42,15 +46,18 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
             (SELECT max(native_id) FROM _sessions WHERE native_id < s.native_id),
             (SELECT min(native_id) FROM _sessions WHERE native_id > s.native_id),
             name, opening, working_directory, created_at, last_active_at, loops, items, forked_key,
-            delegated_key, (SELECT min(missing) FROM _sources WHERE session_id = s.session_id)
+            delegated_key, (SELECT min(missing) FROM _sources WHERE session_id = s.session_id),
+            origin,
+            EXISTS (SELECT 1 FROM _sources WHERE session_id = s.session_id AND problem NOT NULL)
         FROM _sessions AS s WHERE {where}""",
         bindings,
     )
     sessions = []
-    for session_id, runtime, native_id, before, after, name, *rest, missing in rows:
+    for session_id, runtime, native_id, before, after, name, *rest, missing, origin, lacks in rows:
         cycle = runtime == "ledger" and f"{name}/{native_id.partition('/')[2]}"
         short = cycle or _short(native_id, before, after)
-        sessions.append(Session(session_id, runtime, native_id, short, name, *rest, bool(missing)))  # type: ignore[call-arg]
+        rest += [bool(missing), origin, bool(lacks)]
+        sessions.append(Session(session_id, runtime, native_id, short, name, *rest))
     return sessions
 
 

@@ -1,16 +1,25 @@
 """What is kept, and what was not understood."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
+import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
 from tracekeep.errors import NoIndexError
+from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE, LEDGER_URL_FILE, printable
+from tracekeep.folder import (
+    EVIDENCE_FILE,
+    INDEX_FILE,
+    LAST_BACKUP_FILE,
+    LEDGER_FILE,
+    LEDGER_URL_FILE,
+    printable,
+)
 from tracekeep.query.connection import IndexReader
 
 
@@ -43,6 +52,13 @@ class FileNote(Struct):
     problem: str
 
 
+class LastBackup(Struct):
+    folder: str
+    at: int
+    # False if it met damage.
+    whole: bool
+
+
 class Status(Struct):
     data_folder: str
     # A store's file name -> its bytes on disk.
@@ -63,6 +79,11 @@ class Status(Struct):
     unfinished: list[FileNote] = []
     skipped: list[FileNote] = []
     failed: list[FileNote] = []
+    # What damage has cost the archive.
+    damaged: list[FileNote] = []
+    # The origin of what is captured here.
+    origin: str = ""
+    last_backup: LastBackup | None = None
 
 
 def read_status(folder: Path) -> Status:
@@ -83,6 +104,11 @@ def read_status(folder: Path) -> Status:
             from tracekeep.ledger.storage.location import name_of
 
             status.ledger_database = name_of(folder)
+        status.origin = evidence.origin
+        status.damaged = [FileNote(*loss) for loss in losses(evidence)]
+        with suppress(OSError, msgspec.DecodeError):
+            noted = (folder / LAST_BACKUP_FILE).read_bytes()
+            status.last_backup = msgspec.json.decode(noted, type=LastBackup)
         _add_files(status, evidence)
         try:
             with closing(IndexReader(folder)) as db, db:

@@ -17,10 +17,9 @@ from tracekeep import lock
 from tracekeep.database import connect, open_store, store_errors
 from tracekeep.errors import TracekeepError
 from tracekeep.evidence.schema import FORMAT
-from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
+from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
 
 _NOTE = "folders.stamp"
-BACKUP_STAMP = "backup.stamp"
 
 
 class Freshness(Struct):
@@ -28,6 +27,8 @@ class Freshness(Struct):
     behind: bool
     # Whether another process is at work on it, or is watching.
     syncing: bool
+    # Sources that are not wholly indexed, as `status` explains.
+    incomplete: int = 0
 
 
 class _Note(Struct):
@@ -82,16 +83,19 @@ def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
 
 
 def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
-    query = "SELECT finished, sequence FROM _progress, _ledger_progress"
-    indexed_revision, sequence = index.execute(query).get
+    indexed_revision, readers, sequence, incomplete = index.execute(
+        "SELECT finished, readers, sequence, (SELECT count(*) FROM _sources WHERE problem NOT NULL)"
+        " FROM _progress, _ledger_progress"
+    ).get
     path = folder / EVIDENCE_FILE
     with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
         revision = db.execute("SELECT revision FROM store").get
-        behind = revision > indexed_revision or _has_news(db, folder)
+        behind = revision > indexed_revision or readers is None or _has_news(db, folder)
     # Asked in any case, so that a sync that follows knows of a database that is silent.
     behind |= _ledger_has_news(folder, sequence)
     locks = (lock.WRITER, lock.WATCHER)
-    return Freshness(behind, behind and any(lock.is_held(folder, name) for name in locks))
+    syncing = behind and any(lock.is_held(folder, name) for name in locks)
+    return Freshness(behind, syncing, incomplete)
 
 
 def _ledger_has_news(folder: Path, sequence: int) -> bool:

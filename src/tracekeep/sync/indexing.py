@@ -4,19 +4,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
+import zstandard
 
-from tracekeep.database import store_errors, transaction
+from tracekeep.database import CHECKSUM_BYTES, is_damaged, store_errors, transaction
+from tracekeep.errors import DamagedError
+from tracekeep.evidence import losses
 from tracekeep.evidence.files import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.prices import price_table
-from tracekeep.index.store import (
-    CORRUPTION,
-    delete_index,
-    is_derived_from,
-    open_index,
-    start_afresh,
-)
+from tracekeep.index.store import delete_index, is_derived_from, open_index, start_afresh
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.ledger_link import following
 from tracekeep.sync.report import Effort
@@ -29,46 +26,40 @@ _STAMP = "index.stamp"
 def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
     """Start the index again unless it is sound and was derived from this archive."""
     path, stamp = folder / INDEX_FILE, folder / _STAMP
-    readers = " ".join(f"{name}={runtime.version}" for name, runtime in runtimes().items())
     store_id, revision = evidence.state()
-    with store_errors(path):
-        touched = path.exists() and stamp.exists() and stamp.read_text() != signature(path.stat())
-        stamp.unlink(missing_ok=True)
-        if path.exists() and not (touched and _is_damaged(folder)):
-            with suppress(*CORRUPTION), closing(open_index(folder)) as db:
-                if not is_derived_from(db, store_id, revision, readers):
+    touched = path.exists() and stamp.exists() and stamp.read_text() != signature(path.stat())
+    if path.exists() and not (touched and is_damaged(path)):
+        with suppress(DamagedError), store_errors(path), closing(open_index(folder)) as db:
+            if db.reserve_bytes() == CHECKSUM_BYTES:
+                stamp.unlink(missing_ok=True)
+                if not is_derived_from(db, store_id, revision):
                     with transaction(db):
-                        start_afresh(db, store_id, readers)
+                        start_afresh(db, store_id)
                     effort.report.rebuilt = bool(revision)
                 return
+    with store_errors(path):
         delete_index(folder)
+        stamp.unlink(missing_ok=True)
         with closing(open_index(folder)) as db, transaction(db):
-            start_afresh(db, store_id, readers)
-        effort.report.rebuilt = bool(revision)
-
-
-def _is_damaged(folder: Path) -> bool:
-    with (
-        suppress(*CORRUPTION, apsw.SQLError, UnicodeDecodeError),
-        closing(open_index(folder)) as db,
-    ):
-        return bool(db.pragma("quick_check", 1) != "ok")
-    return True
+            start_afresh(db, store_id)
+    effort.report.rebuilt = bool(revision)
 
 
 def update_index(
     folder: Path, evidence: Evidence, workers: Workers, effort: Effort, *, rebuild: bool = False
 ) -> None:
     """Project what the index lacks. A `rebuild` projects everything, in one commit."""
-    with store_errors(folder / INDEX_FILE):
-        try:
+    path = folder / INDEX_FILE
+    try:
+        with store_errors(path):
             _update(folder, evidence, workers, effort, rebuild)
-        except CORRUPTION:
-            workers.stop()
-            if not _is_damaged(folder):
-                raise
-            delete_index(folder)
-            check_index(folder, evidence, effort)
+    except (DamagedError, zstandard.ZstdError) as error:
+        if isinstance(error, DamagedError) and error.path != path:
+            raise
+        workers.stop()
+        delete_index(folder)
+        check_index(folder, evidence, effort)
+        with store_errors(path):
             _update(folder, evidence, workers, effort, rebuild=False)
 
 
@@ -81,29 +72,47 @@ def stamp_index(folder: Path) -> None:
 def _update(
     folder: Path, evidence: Evidence, workers: Workers, effort: Effort, rebuild: bool
 ) -> None:
+    readers = " ".join(f"{name}={runtime.version}" for name, runtime in runtimes().items())
     with closing(open_index(folder)) as db:
-        store_id, readers, finished, prices = db.execute(
+        store_id, read_by, finished, prices = db.execute(
             "SELECT store_id, readers, finished, price_table FROM _progress"
         ).get
         revision = evidence.state()[1]
-        current = (finished, prices) == (revision, price_table())
+        current = (read_by, finished, prices) == (readers, revision, price_table())
         if current and not rebuild and not _ledger_is_ahead(folder, db, effort):
             return
         from tracekeep.sync.projecting import Projecting  # A sync with no news needs no reader.
 
         with transaction(db):
             if rebuild:
-                start_afresh(db, store_id, readers)
-                effort.report.rebuilt, finished = True, 0
+                effort.report.rebuilt = True
+                if losses.is_damaged(evidence) or not _ledger_is_readable(folder, effort):
+                    # The index may hold the last copy of some text, so Sessions go one by one.
+                    db.execute("UPDATE _sources SET reader = NULL")
+                else:
+                    start_afresh(db, store_id)
+            if rebuild or read_by != readers:
+                db.execute("UPDATE _progress SET readers = NULL")
+                finished = 0
             db.execute("UPDATE _progress SET begun = ?", (revision,))
             if Projecting(db, evidence, workers, effort, commits=not rebuild).run(finished):
-                db.execute("UPDATE _progress SET finished = ?", (revision,))
+                db.execute(
+                    "UPDATE _progress SET finished = ?, readers = ?, whole = 1", (revision, readers)
+                )
 
 
 def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
     sequence, mark = db.execute("SELECT sequence, mark FROM _ledger_progress").get
     with following(folder, effort) as ledger:
-        return ledger is not None and (ledger.last_sequence, ledger.mark(sequence)) != (
-            sequence,
-            mark,
-        )
+        if ledger is not None:
+            return (ledger.last_sequence, ledger.mark(sequence)) != (sequence, mark)
+    return False
+
+
+def _ledger_is_readable(folder: Path, effort: Effort) -> bool:
+    with following(folder, effort) as ledger:
+        if ledger is not None:
+            for _ in ledger.records():
+                pass
+            return True
+    return False

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tracekeep.errors import TracekeepError
+from tracekeep.errors import DamagedError, TracekeepError
+from tracekeep.folder import LEDGER_FILE
 from tracekeep.ledger.reader import LedgerReader
 from tracekeep.ledger.storage import location
 from tracekeep.sync.report import Effort
@@ -12,18 +13,24 @@ from tracekeep.sync.report import Effort
 
 @contextmanager
 def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
-    with ExitStack() as stack:
-        reader = None
-        try:
-            refuse_if_silent(folder)
-            reader = stack.enter_context(LedgerReader(folder))
-            if location.has_frozen_file(folder):
-                from tracekeep.ledger.storage.frozen import follow_erasures
+    """If the ledger turns out damaged, the block ends there."""
+    try:
+        with ExitStack() as stack:
+            reader = None
+            try:
+                refuse_if_silent(folder)
+                reader = stack.enter_context(LedgerReader(folder))
+                if location.has_frozen_file(folder):
+                    from tracekeep.ledger.storage.frozen import follow_erasures
 
-                follow_erasures(folder)
-        except TracekeepError as error:
-            report(folder, effort, error)
-        yield reader
+                    follow_erasures(folder)
+            except TracekeepError as error:
+                report(folder, effort, error)
+            yield reader
+    except DamagedError as error:
+        if error.path.name != LEDGER_FILE:
+            raise
+        report(folder, effort, error)
 
 
 def refuse_if_silent(folder: Path) -> None:

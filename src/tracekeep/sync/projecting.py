@@ -6,12 +6,15 @@ from collections.abc import Iterator
 
 import apsw
 
+from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.store import Evidence, Source
+from tracekeep.index.batch import SourceRow
 from tracekeep.index.ledger_projection import LedgerProjection
-from tracekeep.index.projection import Task, project, source_row
+from tracekeep.index.projection import LOST_RECORDS, Task, project, source_row
 from tracekeep.index.writer import IndexWriter
 from tracekeep.model.ids import FIRST_LEDGER_SESSION
+from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.ledger_link import following
 from tracekeep.sync.report import Effort
@@ -36,7 +39,7 @@ class Projecting:
         self._commits = commits
         self._committed_at = time.monotonic()
         self._odd: Counter[str] = Counter()
-        self._indexed: dict[int, tuple[int, int]] = {}
+        self._indexed: dict[int, SourceRow | None] = {}
 
     def run(self, since_revision: int) -> bool:
         """Return whether everything was done."""
@@ -55,19 +58,21 @@ class Projecting:
             self.workers.stop()
             self._project(heavy, alone=True)
         if self.effort.report.complete:
-            self._project_ledger()
+            self._project_ledger(read_again=not since_revision)
         self.writer.settle()
         report = self.effort.report
         report.items, report.odd_records = self.writer.items_added, dict(self._odd)
         return report.complete
 
-    def _project_ledger(self) -> None:
+    def _project_ledger(self, read_again: bool) -> None:
         with following(self.evidence.path.parent, self.effort) as ledger:
             if ledger is None:
                 return
             projection = LedgerProjection(self.db, self.writer, ledger)
             if projection.dropped_text:
                 Archive(self.evidence).needs_scrubbing()
+            if read_again:
+                projection.read_again()
             while projection.advance() and not self.effort.out_of_time():
                 self._commit_if_due()
             self.effort.report.sessions += len(projection.sessions)
@@ -86,14 +91,37 @@ class Projecting:
         groups: list[list[Source]] = []
         stale = set()
         for source in evidence.sources("revision > ?", since_revision):
-            if self._as_indexed(source)[0] == source.revision:
+            indexed = self._as_indexed(source)
+            if indexed and indexed.revision == source.revision and not self._is_outdated(source):
                 continue
             if source.session_id is None:
                 groups.append([source])
             else:
                 stale.add(source.session_id)
         # In order of id, which is the order that the search index takes rows fastest in.
-        return groups + [evidence.sources("session_id = ?", each) for each in sorted(stale)]
+        groups += [evidence.sources("session_id = ?", each) for each in sorted(stale)]
+        damaged = {source.source_id for source in mending.damaged_sources(evidence)}
+        return [
+            sources
+            for sources in groups
+            if damaged.isdisjoint(each.source_id for each in sources) or not self._keep(sources)
+        ]
+
+    def _is_outdated(self, source: Source) -> bool:
+        """Whether another version of its reader read it. Rows outlive a reader that is removed."""
+        indexed, runtime = self._as_indexed(source), runtimes().get(source.runtime)
+        return bool(indexed and runtime and indexed.reader != runtime.version)
+
+    def _keep(self, sources: list[Source]) -> bool:
+        """Keep a damaged Session's rows if they were read from the same bytes, when still whole."""
+        rows = [source_row(self.evidence, source) for source in sources]
+        for source, row in zip(sources, rows, strict=True):
+            indexed = self._as_indexed(source)
+            if indexed is None or indexed.problem or indexed.extent != row.extent:
+                return False
+        self.writer.add_sources(rows)
+        self.db.execute("UPDATE _states SET data = x'' WHERE session_id = ?", (rows[0].session_id,))
+        return True
 
     def _drop_removed(self) -> None:
         """Drop the Sources that the archive no longer has. They go with their whole Session."""
@@ -109,16 +137,20 @@ class Projecting:
         for session_id in set(filter(None, removed.values())):
             self.writer.clear_session(session_id)
 
-    def _as_indexed(self, source: Source) -> tuple[int, int]:
-        """The Source's revision and size when it was last projected."""
+    def _as_indexed(self, source: Source) -> SourceRow | None:
+        """The Source's row from when it was last projected."""
         if source.source_id not in self._indexed:
-            query = "SELECT revision, size FROM _sources WHERE source_id = ?"
-            self._indexed[source.source_id] = self.db.execute(query, source[:1]).get or (0, 0)
+            row = self.db.execute("SELECT * FROM _sources WHERE source_id = ?", source[:1]).get
+            self._indexed[source.source_id] = row and SourceRow._make(row)
         return self._indexed[source.source_id]
 
     def _work(self, sources: list[Source]) -> int:
         """About how many bytes must be read."""
-        return sum(max(source.size - self._as_indexed(source)[1], 0) for source in sources)
+        work = 0
+        for source in sources:
+            indexed = None if self._is_outdated(source) else self._as_indexed(source)
+            work += max(source.size - indexed.size, 0) if indexed else source.size
+        return work
 
     def _is_heavy(self, sources: list[Source]) -> bool:
         return any(
@@ -129,8 +161,13 @@ class Projecting:
 
     def _tasks(self, groups: list[list[Source]]) -> Iterator[Task]:
         for sources in groups:
+            if any(map(self._is_outdated, sources)):
+                yield Task(sources)
+                continue
             query = "SELECT data FROM _states WHERE session_id = ?"
-            yield Task(sources, self.db.execute(query, (sources[0].session_id,)).get)
+            rows = filter(None, map(self._as_indexed, sources))
+            problems = tuple((row.source_id, row.problem) for row in rows if row.problem)
+            yield Task(sources, self.db.execute(query, (sources[0].session_id,)).get, problems)
 
     def _project(self, groups: list[list[Source]], alone: bool) -> list[list[Source]]:
         """Return the groups whose job was lost."""
@@ -140,6 +177,8 @@ class Projecting:
         for job, replies in self.workers.run(project, arguments, jobs):
             for reply in replies:
                 if isinstance(reply, Lost):
+                    if reply.damage:
+                        raise reply.damage
                     for task in job.tasks:
                         self._give_up(task.sources, reply.reason if alone else None)
                         lost.append(task.sources)
@@ -148,9 +187,9 @@ class Projecting:
                 self._odd.update(status for _, status, _ in reply.oddities)
                 self.effort.report.sessions += len(reply.sessions)
                 self.effort.advance(reply.bytes_read)
-                for *_, locator, _, _, _, _, problem in reply.sources:
-                    if problem:
-                        self.effort.fail(locator, problem)
+                for row in reply.sources:
+                    if row.problem not in (None, LOST_RECORDS):  # Every sync lists the losses.
+                        self.effort.fail(row.locator, row.problem or "")
             if self.effort.out_of_time():
                 self.workers.stop()
                 return []
@@ -166,4 +205,4 @@ class Projecting:
             problem = f"archived, but not indexed: {reason}"
             rows = [source_row(self.evidence, source, problem) for source in sources]
             self.writer.add_sources(rows)
-            self.effort.fail(rows[0][4], problem)
+            self.effort.fail(rows[0].locator, problem)

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from tracekeep.folder import printable
 
-# Called with a phase ("waiting", "archiving" or "indexing"), its bytes done and its bytes in all.
+# Called with a phase ("waiting", "checking", "archiving" or "indexing"), its bytes done and its
+# bytes in all.
 Progress = Callable[[str, int, int], None]
 
 
@@ -38,6 +39,10 @@ class SyncReport(Struct):
     rebuilt: bool = False
     complete: bool = True
     seconds: float = 0.0
+    # Whether the archive's file was damaged and was written anew, and how many Records whose bytes
+    # were lost have them back.
+    repaired: bool = False
+    mended: int = 0
 
 
 class Effort:
@@ -51,6 +56,10 @@ class Effort:
         self._started = time.monotonic()
         self._deadline = None if seconds is None else self._started + seconds
         self._phase, self._done, self._total = "", 0, 0
+
+    @property
+    def has_deadline(self) -> bool:
+        return self._deadline is not None
 
     def begin(self, phase: str, total: int = 0) -> None:
         self._phase, self._done, self._total = phase, 0, total

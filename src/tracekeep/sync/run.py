@@ -1,23 +1,59 @@
 """A sync: archive what is new, durably, and then index it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
-from tracekeep import lock
-from tracekeep.database import store_errors
-from tracekeep.errors import NotFoundError
+from tracekeep import drafts, lock
+from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
+from tracekeep.evidence import stamp
+from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import StrPath, printable
+from tracekeep.folder import EVIDENCE_FILE, LEDGER_STAMP, StrPath, printable
 from tracekeep.sync.archiving import Archiving
 from tracekeep.sync.freshness import follows, note_folders
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
+from tracekeep.sync.missing import (
+    archive_is_missing,
+    give_up_archive,
+    give_up_ledger,
+    ledger_is_missing,
+    refuse_without_ledger,
+)
 from tracekeep.sync.places import is_within, standard_places
-from tracekeep.sync.report import Effort, SyncReport
+from tracekeep.sync.repair import mend_from_files, open_archive
+from tracekeep.sync.report import Effort, FileProblem, SyncReport
 from tracekeep.sync.scrub import scrub_if_needed
 from tracekeep.sync.sealing import seal
 from tracekeep.sync.workers import Workers
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def again_after_damage(job: Callable[P, T]) -> Callable[P, T]:
+    """For a writer's job that may come upon damage. Its second try begins with a full check."""
+
+    @wraps(job)
+    def run(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return job(*arguments, **options)
+        except DamagedError as error:
+            if error.path.name != EVIDENCE_FILE:
+                raise
+            stamp.distrust(error.path.parent)
+            return job(*arguments, **options)
+
+    return run
+
+
+def writers_turn(
+    folder: Path, effort: Effort, *, wait: bool = True
+) -> AbstractContextManager[None]:
+    return lock.hold(folder, wait=wait, waiting=lambda: effort.begin("waiting"))
 
 
 @contextmanager
@@ -25,21 +61,32 @@ def writing(
     folder: Path, effort: Effort, *, wait: bool = True, rebuild: bool = False
 ) -> Iterator[tuple[Evidence, Workers]]:
     """Change the archive as its only writer. The index is brought up to date afterwards."""
-    with (
-        lock.hold(folder, wait=wait, waiting=lambda: effort.begin("waiting")),
-        Evidence(folder, write=True) as evidence,
-        Workers() as workers,
-        store_errors(evidence.path),
-    ):
+    with writers_turn(folder, effort, wait=wait):
+        refuse_without_ledger(folder)
+        with changing(folder, effort, rebuild=rebuild) as opened:
+            yield opened
+
+
+@contextmanager
+def changing(
+    folder: Path, effort: Effort, *, rebuild: bool = False
+) -> Iterator[tuple[Evidence, Workers]]:
+    """The same, for a caller that has the writer's turn."""
+    with open_archive(folder, effort, check=rebuild) as evidence, Workers() as workers:
+        drafts.sweep(folder)
+        mend_from_files(evidence, effort)
         check_index(folder, evidence, effort)
         yield evidence, workers
+        mend_from_files(evidence, effort)  # A file may have turned up at another path.
         seal(evidence, workers, effort)
         update_index(folder, evidence, workers, effort, rebuild=rebuild)
         if effort.report.complete:
             scrub_if_needed(folder, evidence)
         stamp_index(folder)
+        effort.report.failed += [FileProblem(*loss) for loss in losses(evidence)]
 
 
+@again_after_damage
 def sync(
     folder: Path,
     paths: Sequence[StrPath],
@@ -70,6 +117,7 @@ def sync(
     return effort.finish()
 
 
+@again_after_damage
 def catch_up(folder: Path, effort: Effort) -> SyncReport:
     """A sync that nobody asked for. It waits for no other writer."""
     standard, remembered = follows(folder)
@@ -96,11 +144,45 @@ def capture_known(evidence: Evidence, workers: Workers, effort: Effort) -> None:
     archiving.run(roots + [path for path in known if not is_within(path, roots)], everywhere=False)
 
 
+@again_after_damage
 def rebuild(folder: Path, effort: Effort) -> SyncReport:
     """Derive the index from the archive alone. Readers see the old one until it is done."""
     with writing(folder, effort, rebuild=True):
         pass
     return effort.finish()
+
+
+@again_after_damage
+def repair(folder: Path, effort: Effort) -> None:
+    """Make the archive and the index fit to be read, with or without a ledger."""
+    with writers_turn(folder, effort):
+        if ledger_is_missing(folder):  # So that no seal begins a new log.
+            (folder / LEDGER_STAMP).touch(0o600)
+        with changing(folder, effort):
+            pass
+
+
+def start_over(folder: Path, effort: Effort) -> None:
+    """Go on without a store that has gone."""
+    with writers_turn(folder, effort):
+        no_archive, no_ledger = archive_is_missing(folder), ledger_is_missing(folder)
+        if not (no_archive or no_ledger):
+            raise InvalidInputError(f"no store of {folder} is missing, so none is begun anew")
+        first_unused = give_up_archive(folder) if no_archive else 1
+        with open_archive(folder, effort) as evidence:
+            evidence.db.execute(
+                "UPDATE store SET next_record_id = max(next_record_id, ?)", (first_unused,)
+            )
+            if no_ledger:
+                evidence.db.execute("UPDATE journal SET logged = 0")
+                give_up_ledger(folder)
+
+
+@contextmanager
+def editing(folder: Path) -> Iterator[Evidence]:
+    """Change something in the archive that the index does not follow."""
+    with writers_turn(folder, effort := Effort()), open_archive(folder, effort) as evidence:
+        yield evidence
 
 
 def remove_folder(folder: Path, path: StrPath) -> None:
@@ -111,5 +193,5 @@ def remove_folder(folder: Path, path: StrPath) -> None:
             raise NotFoundError(
                 f"{printable(root)} is not a remembered folder; `status` lists them"
             )
-    with Evidence(folder, write=True) as evidence, store_errors(evidence.path):
+    with editing(folder) as evidence:
         evidence.db.execute("DELETE FROM roots WHERE path = ?", (os.fsencode(root),))

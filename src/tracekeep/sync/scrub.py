@@ -20,6 +20,7 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
         # A deleted term stays in the search index until its segment is merged.
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
         _rewrite(index)
+    evidence.db.execute("DELETE FROM remains")  # Nobody can tell what they hold.
     _rewrite(evidence.db)
     evidence.db.execute("UPDATE store SET unscrubbed = 0")
 

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from tracekeep.database import transaction
-from tracekeep.errors import StoreError, TracekeepError
+from tracekeep.errors import DamagedError, StoreError, TracekeepError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
@@ -37,6 +37,8 @@ def seal(evidence: Evidence, workers: Workers, effort: Effort) -> None:
                 "UPDATE journal SET logged = 1 WHERE NOT logged AND entry_id <= ?", (last,)
             )
     except TracekeepError as error:
+        if isinstance(error, DamagedError) and error.path == evidence.path:
+            raise
         ledger_link.report(folder, effort, error, "archived, but not yet sealed: ")
 
 

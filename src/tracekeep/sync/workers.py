@@ -17,6 +17,8 @@ from contextlib import suppress
 from queue import Empty, Queue, SimpleQueue
 from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 
+from tracekeep.errors import DamagedError
+
 T = TypeVar("T")
 
 # One process writes, and more workers than this only wait for it.
@@ -42,6 +44,7 @@ class Lost(NamedTuple):
     """A job ended early: its worker died, or it raised."""
 
     reason: str
+    damage: DamagedError | None = None
 
 
 def worker_count() -> int:
@@ -150,6 +153,8 @@ class Workers:
 def _guarded(function: Callable[..., Iterator[Any]], arguments: tuple[Any, ...]) -> Iterator[Any]:
     try:
         yield from function(*arguments)
+    except DamagedError as error:
+        yield Lost(str(error), error)
     except Exception as error:  # Whatever one file provokes, the others go on.
         yield Lost(f"{type(error).__name__}: {error}")
 

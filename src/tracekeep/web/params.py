@@ -31,5 +31,5 @@ def path_id(request: Request, name: str = "id") -> int:
 
 def filters(request: Request, *others: str) -> dict[str, Any]:
     """Those that every question about history takes, and these others."""
-    names = ("runtime", "project", "since", "until", *others)
+    names = ("runtime", "project", "since", "until", "origin", *others)
     return {name: text(request, name) for name in names}

@@ -92,4 +92,4 @@ def _print(report: AuditReport) -> None:
 
 def _line(finding: Finding) -> str:
     place = finding.path + (f", line {finding.line}" if finding.line else "")
-    return one_line(f"{place}: {finding.message}")
+    return one_line(f"{place}: {phrases.for_this_folder(finding.message)}")

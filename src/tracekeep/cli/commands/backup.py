@@ -3,11 +3,14 @@
 import click
 
 from tracekeep.cli import phrases
+from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
+from tracekeep.keep.backup import BackupReport
+from tracekeep.keep.importing import ImportReport
 
 
 @click.command("backup")
@@ -23,13 +26,18 @@ from tracekeep.cli.progress import progress_bar
 def backup_command(target: str, include_key: bool | None, as_json: bool) -> None:
     """Copy what cannot be derived again into a folder.
 
-    The copy is consistent even while others write. It replaces an earlier backup of this
-    archive, and nothing else.
+    The copy is consistent even while others write, and is checked. It replaces an earlier backup
+    of this archive, and nothing else. What damage has cost the archive stays in the backup.
     """
     report = history().backup(target, include_key=include_key)
     if as_json:
         print_json(report)
-        return
+    else:
+        _print_backup(report)
+    fail_if_any(report.failed)
+
+
+def _print_backup(report: BackupReport) -> None:
     files = ", ".join(f"{name} ({phrases.size(size)})" for name, size in report.files.items())
     click.echo(inert(f"Backed up {files} to {report.folder}."))
     if report.holds_key:
@@ -39,25 +47,39 @@ def backup_command(target: str, include_key: bool | None, as_json: bool) -> None
 
 
 @click.command("import")
-@click.argument("origin", metavar="PATH", type=click.Path())
+@click.argument("path", metavar="PATH", type=click.Path())
+@click.option(
+    "--origin", metavar="NAME", help="Whose history it is. Default: the host that captured it."
+)
+@click.option("--merge", is_flag=True, help="Take the history alone, never the ledger or its key.")
 @json_option
 @data_option
-def import_command(origin: str, as_json: bool) -> None:
-    """Merge a backup or another machine's archive.
+def import_command(path: str, origin: str | None, merge: bool, as_json: bool) -> None:
+    """Take in a backup or another machine's archive.
 
-    PATH is a backup, a data folder or its evidence.db. Nothing is doubled, and what was
-    forgotten here stays forgotten.
+    PATH is a backup, a data folder or its evidence.db. Nothing is doubled, what was forgotten here
+    stays forgotten, and what is damaged here is mended.
+
+    Into an empty data folder, a backup is restored with its ledger and signing key. For someone
+    else's history give --origin or --merge.
     """
     with progress_bar() as progress:
-        report = history().import_archive(origin, progress=progress)
+        report = history().import_archive(path, origin=origin, merge=merge, progress=progress)
     if as_json:
         print_json(report)
     else:
-        sources, records = count(report.sources, "new Source"), count(report.records, "new Record")
-        click.echo(f"Imported {sources} and {records}.")
-        if report.ledger is not None:
-            click.echo(
-                "The ledger came too. Do not append to the one that it was copied from any more."
-                if report.ledger
-                else "Its ledger was left out: only a backup's is taken, into an empty data folder."
-            )
+        _print_import(report)
+    fail_if_any(report.failed)
+
+
+def _print_import(report: ImportReport) -> None:
+    sources, records = count(report.sources, "new Source"), count(report.records, "new Record")
+    click.echo(inert(f"Imported {sources} and {records}, from the origin {report.origin}."))
+    if report.mended:
+        click.echo(f"Mended {count(report.mended, 'damaged Record')}.")
+    if report.ledger:
+        click.echo(
+            "The ledger came too. Do not append to the one that it was copied from any more."
+        )
+    elif report.ledger is not None:
+        click.echo("Its ledger was left out: only a backup's is taken, to restore a data folder.")

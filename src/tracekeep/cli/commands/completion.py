@@ -71,7 +71,7 @@ def _relations(_folder: Path, _typed: str) -> Completions:
 # By a parameter's name, in whichever command has it, or else by "command parameter".
 _COMPLETERS: dict[str, Completer] = {
     **dict.fromkeys(("session", "sessions", "prove subject"), session_ids),
-    **{kind: _indexed(kind) for kind in ("runtime", "model", "tool", "agent")},
+    **{kind: _indexed(kind) for kind in ("runtime", "origin", "model", "tool", "agent")},
     "project": _projects,
     "role": _fixed(("conversation", "human", "call", "shell", "output", *roles.ALL)),
     "sql query": _named_queries,

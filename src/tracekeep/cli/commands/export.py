@@ -6,12 +6,15 @@ from typing import Any
 
 import click
 
+from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.export import NAMES, PARQUET, choose_format
+from tracekeep.export.report import ExportReport
+from tracekeep.sync.report import FileProblem
 
 no_mask_option = click.option("--no-mask", is_flag=True, help="Leave likely credentials in.")
 no_text_option = click.option(
@@ -68,20 +71,25 @@ def export_command(
         report = kept.export(*sessions, to=output, **options)
         if as_json:
             print_json(report)
-            return
-        # A URI as it was given may hold a key.
-        folder = report.files[0].rsplit("/", 2)[0] if "://" in output else output
-        several = f"{len(report.files):,} files in {folder}"
-        where = report.files[0] if len(report.files) == 1 else several
-        written = f"Wrote {count(report.sessions, 'Session')} to {where}"
-        click.echo(inert(f"{written}. {content_note(no_mask, no_text)}"))
+        else:
+            click.echo(inert(f"{_written(report, output)}. {content_note(no_mask, no_text)}"))
     elif as_json:
         raise click.UsageError("--json prints a report, so the export itself needs --output")
     elif not sys.stdout.isatty():
-        kept.export(*sessions, to=sys.stdout.buffer, **options)
+        report = kept.export(*sessions, to=sys.stdout.buffer, **options)
     elif choose_format(format).binary:
         raise click.UsageError(f"{format} is binary: give --output")
     else:
         held = io.BytesIO()
-        kept.export(*sessions, to=held, **options)
+        report = kept.export(*sessions, to=held, **options)
         click.echo(inert(held.getvalue().decode()), nl=False)
+    lacks = "the export lacks some of this Session. `tracekeep status` says why."
+    fail_if_any([FileProblem(native_id, lacks) for native_id in report.incomplete])
+
+
+def _written(report: ExportReport, output: str) -> str:
+    # A URI as it was given may hold a key.
+    folder = report.files[0].rsplit("/", 2)[0] if "://" in output else output
+    several = f"{len(report.files):,} files in {folder}"
+    where = report.files[0] if len(report.files) == 1 else several
+    return f"Wrote {count(report.sessions, 'Session')} to {where}"

@@ -5,7 +5,7 @@ import click
 from tracekeep.cli.history import history
 from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json
-from tracekeep.cli.phrases import count
+from tracekeep.cli.phrases import count, for_this_folder
 
 _MOST_LISTED = 20
 
@@ -17,6 +17,7 @@ _MOST_LISTED = 20
 @click.option("--all", "everything", is_flag=True, help="Restore every file in the archive.")
 @click.option("--generation", type=Number(1), metavar="N",
               help="Of files that were rewritten, this version; 1 is the first.")  # fmt: skip
+@click.option("--partial", is_flag=True, help="Write a damaged file without the lines it has lost.")
 @json_option
 @data_option
 def restore_command(
@@ -24,6 +25,7 @@ def restore_command(
     to: str | None,
     everything: bool,
     generation: int | None,
+    partial: bool,
     as_json: bool,
 ) -> None:
     """Write Sessions' files back, byte for byte.
@@ -36,7 +38,9 @@ def restore_command(
         raise click.UsageError(
             "say where with --to DIR. `--to ~` puts the files where their runtime finds them."
         )
-    report = history().restore(*sessions, to=to, all=everything, generation=generation)
+    report = history().restore(
+        *sessions, to=to, all=everything, generation=generation, partial=partial
+    )
     if as_json:
         print_json(report)
     else:
@@ -44,15 +48,20 @@ def restore_command(
             click.echo(inert(file.path))
         there = f"; {len(report.already_there):,} already there" * bool(report.already_there)
         click.echo(f"Restored {count(len(report.written), 'file')}{there}.")
+    if report.repaired:
+        notice("The archive was damaged, and was repaired first.")
+    cause = "forget or damage" if partial else "forget"
     for file in (*report.written, *report.already_there):
         if file.holes:
             lines = ", ".join(map(str, file.holes[:_MOST_LISTED])) + "…" * (
                 len(file.holes) > _MOST_LISTED
             )
-            notice(f"{file.path} has {count(len(file.holes), 'hole')} left by forget: line {lines}")
+            notice(
+                f"{file.path} has {count(len(file.holes), 'hole')} left by {cause}: line {lines}"
+            )
         if file.generations > 1 and generation is None:
             notice(f"{file.path} was rewritten; --generation picks one of its {file.generations}.")
     for failure in report.failed:
-        notice(f"Not restored: {failure.path}: {failure.problem}")
+        notice(f"Not restored: {failure.path}: {for_this_folder(failure.problem)}")
     if report.failed:
         raise SystemExit(1)

@@ -6,8 +6,9 @@ from functools import partial
 import click
 
 from tracekeep.cli import phrases
+from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.history import limit_option
+from tracekeep.cli.history import limit_option, origin_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count
@@ -21,10 +22,13 @@ _RECORDS_SHOWN = 3
 @click.command("secrets")
 @click.argument("secret_id", required=False, metavar="[ID]")
 @click.option("--reveal", is_flag=True, help="Print that secret itself, for `forget --secret`.")
+@origin_option
 @limit_option(50, "secrets in the table")
 @json_option
 @data_option
-def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bool) -> None:
+def secrets_command(
+    secret_id: str | None, reveal: bool, origin: str | None, limit: int, as_json: bool
+) -> None:
     """List likely credentials in the archive, with their Records.
 
     With an ID from the list, say everywhere that one is. Nothing is checked against any service.
@@ -33,7 +37,7 @@ def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bo
         raise click.UsageError("--reveal needs the ID of one secret")
     kept = fresh_history(may_sync=not as_json)
     with progress_bar(in_bytes=False) as progress:
-        report = kept.secrets(reveal=reveal, progress=partial(progress, "scanning"))
+        report = kept.secrets(reveal=reveal, origin=origin, progress=partial(progress, "scanning"))
     if secret_id is not None:
         report.secrets = [each for each in report.secrets if each.id == secret_id.lower()]
         if not report.secrets:
@@ -47,6 +51,7 @@ def secrets_command(secret_id: str | None, reveal: bool, limit: int, as_json: bo
         _print_places(report.secrets[0])
     else:
         _print_list(report, limit)
+    fail_if_any(report.failed)
 
 
 def _print_list(report: SecretsReport, limit: int) -> None:

@@ -8,7 +8,7 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.folder import LEDGER_FILE
-from tracekeep.query.status import FileNote, Status
+from tracekeep.query.status import FileNote, LastBackup, Status
 
 _MOST_LISTED = 10
 
@@ -28,12 +28,14 @@ def status_command(everything: bool, as_json: bool) -> None:
     if status.ledger_database:
         frozen = "; ledger.db is a frozen copy" * (LEDGER_FILE in status.stores)
         click.echo(inert(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
+    click.echo(inert(f"Origin: {status.origin}\nLast backup: {_last_backup(status.last_backup)}"))
     for folder in status.folders:
         click.echo(inert(f"Also following: {short_path(folder)}"))
     click.echo()
     _print_counts(status)
     _print_odd_records(status)
     most = None if everything else _MOST_LISTED
+    _print_files("Damaged", status.damaged, most)
     _print_files("Failed", status.failed, most)
     _print_files("Skipped, and not archived", status.skipped, most)
     _print_files("Archived, but yielding no Items", status.without_items, most)
@@ -43,6 +45,13 @@ def status_command(everything: bool, as_json: bool) -> None:
         advice = phrases.sync_advice(status.syncing)
         click.echo(inert(f"The index is behind by {count(status.behind, 'Source')}. {advice}"))
     click.echo(inert("A watcher is capturing." if status.watching else phrases.not_watching()))
+
+
+def _last_backup(last: LastBackup | None) -> str:
+    if last is None:
+        return f"none. Make one with `{phrases.command('backup DIR')}`."
+    made = f"{phrases.local_time(last.at)}, to {short_path(last.folder)}"
+    return made if last.whole else f"{made}. It met damage."
 
 
 def _print_counts(status: Status) -> None:
@@ -79,6 +88,6 @@ def _print_files(title: str, notes: list[FileNote], most: int | None) -> None:
     if notes:
         click.echo(f"\n{title}: {count(len(notes), 'file')}")
         for note in notes[:most]:
-            click.echo(inert(f"  {short_path(note.path)}: {note.problem}"))
+            click.echo(inert(f"  {short_path(note.path)}: {phrases.for_this_folder(note.problem)}"))
         if most is not None and len(notes) > most:
             click.echo(f"  … and {len(notes) - most:,} more; --all lists them.")

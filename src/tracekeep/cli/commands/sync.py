@@ -7,9 +7,10 @@ import click
 
 from tracekeep import lock
 from tracekeep.cli import phrases
+from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import folded, inert, notice, print_failures, print_json
+from tracekeep.cli.output import folded, inert, notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.folder import EVIDENCE_FILE
@@ -36,9 +37,12 @@ def remove_folders(paths: tuple[str, ...], as_json: bool = False) -> None:
 @click.command("sync")
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
 @remove_option
+@click.option(
+    "--start-over", is_flag=True, help="Go on without an archive or a ledger that has gone."
+)
 @json_option
 @data_option
-def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
+def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json: bool) -> None:
     """Archive and index new agent history.
 
     With no PATH it looks in the runtimes' standard folders, and in the folders that were given
@@ -50,6 +54,8 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
     gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
     kept = history()
     first = not (kept.folder / EVIDENCE_FILE).exists()
+    if start_over:
+        kept.start_over()
     with progress_bar() as progress:
         report = kept.sync(*paths, progress=progress)
     if as_json:
@@ -65,7 +71,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, as_json: bool) -> None:
         _print_oddities(report)
         if first and not lock.is_held(kept.folder, lock.WATCHER):
             click.echo(inert(f"\n{phrases.not_watching()}"))
-    _fail_if_any_did(report)
+    fail_if_any(report.failed)
 
 
 @click.command("rebuild")
@@ -84,7 +90,7 @@ def rebuild_command(as_json: bool) -> None:
         indexed = f"{count(report.sessions, 'Session')} and {count(report.items, 'Item')}"
         click.echo(f"Rebuilt the index: {indexed} in {report.seconds:.1f} s.")
         _print_oddities(report)
-    _fail_if_any_did(report)
+    fail_if_any(report.failed)
 
 
 def changes(report: SyncReport) -> str:
@@ -93,7 +99,9 @@ def changes(report: SyncReport) -> str:
         "new": report.new, "grown": report.appended, "rewritten": report.rewritten,
         "moved or copied": report.copies, "gone but kept": report.missing,
     }  # fmt: skip
-    parts = []
+    parts = ["repaired the damaged archive"] if report.repaired else []
+    if report.mended:
+        parts.append(f"mended {count(report.mended, 'damaged Record')}")
     if files := ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number):
         parts.append(f"files: {files}")
     if report.records:
@@ -113,9 +121,3 @@ def _print_oddities(report: SyncReport) -> None:
         notice(f"{count(unlisted, 'more file')} skipped: see {status}.")
     if odd := [count(number, f"{kind} Record") for kind, number in report.odd_records.items()]:
         notice(f"Kept, but damaged or not fully understood: {', '.join(odd)}.\nSee {status}.")
-
-
-def _fail_if_any_did(report: SyncReport) -> None:
-    print_failures(report.failed)
-    if report.failed:
-        raise SystemExit(1)

@@ -4,16 +4,24 @@ import os
 import threading
 import weakref
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
 
 from tracekeep import lock
-from tracekeep.database import BUSY_TIMEOUT_MS, connect, open_store, store_errors, transaction
+from tracekeep.database import (
+    BUSY_TIMEOUT_MS,
+    connect,
+    open_store,
+    remove_logs,
+    store_errors,
+    transaction,
+)
 from tracekeep.errors import StoreError
-from tracekeep.folder import create_folder
-from tracekeep.ledger.storage.sqlite_tables import FORMAT, SqliteTables
+from tracekeep.folder import LEDGER_STAMP, create_folder
+from tracekeep.ledger.storage.sqlite_checks import CheckedTables
+from tracekeep.ledger.storage.sqlite_tables import FORMAT
 from tracekeep.ledger.storage.store import WouldWait
 
 # The setting that freezes a ledger. It holds the id of the database that took its place.
@@ -32,8 +40,8 @@ class SqliteStore:
         self.path = path
         self._even_if_moved = even_if_moved
         self._write_lock = threading.RLock()
-        self._writer: SqliteTables | None = None
-        self._idle_readers: list[SqliteTables] = []
+        self._writer: CheckedTables | None = None
+        self._idle_readers: list[CheckedTables] = []
         _stores.add(self)
 
     @property
@@ -41,11 +49,12 @@ class SqliteStore:
         return self.path.exists()
 
     @contextmanager
-    def reading(self, *, snapshot: bool = True) -> Iterator[SqliteTables]:
+    def reading(self, *, snapshot: bool = True) -> Iterator[CheckedTables]:
         try:
             tables, reusable = self._idle_readers.pop(), True
         except IndexError:
-            tables = SqliteTables(open_store(self.path, FORMAT, write=False))
+            with store_errors(self.path):
+                tables = CheckedTables(open_store(self.path, FORMAT, write=False))
             reusable = bool(tables.connection.filename)  # Or it stands in for a file yet to come.
         try:
             with store_errors(self.path), tables.connection:
@@ -57,7 +66,7 @@ class SqliteStore:
     @contextmanager
     def writing(
         self, only: Collection[str] | None = None, *, wait: bool = True
-    ) -> Iterator[SqliteTables]:
+    ) -> Iterator[CheckedTables]:
         if not self._write_lock.acquire(wait):
             raise WouldWait
         try:
@@ -113,14 +122,16 @@ class SqliteStore:
                 tables.connection.close()
             self._writer = None
 
-    def _open_writer(self, wait: bool) -> SqliteTables:
-        self._writer = self._writer or SqliteTables(self._connect_writer())
+    def _open_writer(self, wait: bool) -> CheckedTables:
+        self._writer = self._writer or CheckedTables(self._connect_writer())
         self._writer.connection.set_busy_timeout(BUSY_TIMEOUT_MS if wait else 0)
         return self._writer
 
     def _connect_writer(self) -> apsw.Connection:
         create_folder(self.path.parent)
         connection = open_store(self.path, FORMAT, write=True)
+        with suppress(OSError):  # A full disk is the commit's to report.
+            self.path.with_name(LEDGER_STAMP).touch(0o600)
         # Random ids touch pages all over their index: keep it cached, and write it back seldom.
         connection.pragma("cache_size", -64_000)
         connection.pragma("wal_autocheckpoint", 8_000)
@@ -136,14 +147,13 @@ class SqliteStore:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[SqliteTables]:
+def new_file(path: Path) -> Iterator[CheckedTables]:
     """Fill a new ledger that is whole in this one file, with no write-ahead log beside it."""
     with store_errors(path), closing(open_store(path, FORMAT, write=True)) as connection:
         connection.pragma("journal_mode", "delete")
-        for suffix in ("-wal", "-shm"):
-            path.with_name(path.name + suffix).unlink(missing_ok=True)
+        remove_logs(path)
         with transaction(connection):
-            yield SqliteTables(connection)
+            yield CheckedTables(connection)
 
 
 _stores: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()

@@ -6,11 +6,18 @@ from typing import Any
 import apsw
 
 from tracekeep.database import Format
+from tracekeep.folder import LEDGER_FILE, LEDGER_STAMP
 from tracekeep.ledger.errors import not_unicode
 from tracekeep.ledger.storage.store import Entry, Expected
 from tracekeep.ledger.storage.tables import COLUMNS, Tables
 
+# It has no page checksums. Any other program that opens a live ledger may fold its log into the
+# file without them, which would stop agents from appending. Its rows are checked instead.
 FORMAT = Format(
+    LEDGER_FILE,
+    signs_of_use=(LEDGER_STAMP,),
+    if_missing="If you have the file, put it back. Otherwise `tracekeep import BACKUP` goes on "
+    "from a backup's, and `tracekeep sync --start-over` begins a new log, with a new key.",
     application_id=int.from_bytes(b"TKLG"),
     version=1,
     schema="""

@@ -25,6 +25,7 @@ KEYS = {
     "model": "model",
     "project": _OF_SESSION.format("working_directory", "_sessions"),
     "runtime": _OF_SESSION.format("runtime", "_sessions"),
+    "origin": _OF_SESSION.format("origin", "_sessions"),
     # The Session that launched it, at any depth.
     "session": """iif(owner NOT IN (SELECT session_id FROM _sessions WHERE delegated_key NOT NULL),
         owner, (WITH RECURSIVE up (id) AS (SELECT owner UNION SELECT parent.session_id

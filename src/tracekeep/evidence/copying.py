@@ -1,0 +1,127 @@
+"""A checked copy of an archive, in today's format, of all that can be read in it.
+
+Backups, upgrades and repairs all begin with one.
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import apsw
+
+from tracekeep.database import (
+    CHECKSUM_BYTES,
+    columns_of,
+    is_sound,
+    remove_logs,
+    snapshot,
+    store_errors,
+    store_files,
+    transaction,
+)
+from tracekeep.errors import DamagedError, StoreError
+from tracekeep.evidence import spares
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.mending import find_damage
+from tracekeep.evidence.salvage import keep_sequence, salvage
+from tracekeep.evidence.schema import FORMAT
+from tracekeep.evidence.store import GONE, Evidence, host_name
+from tracekeep.figures import size
+
+_BROKEN_SOURCES = """
+SELECT source_id FROM sources AS s
+WHERE NOT EXISTS (SELECT 1 FROM generations
+        WHERE generation_id = s.generation_id AND source_id = s.source_id)
+    OR session_id NOT IN (SELECT session_id FROM sessions) AND session_id NOT NULL
+    OR EXISTS (SELECT 1 FROM generations AS g WHERE source_id = s.source_id AND (records, size) !=
+        (SELECT total(records), total(size) FROM runs WHERE generation_id = g.generation_id))"""
+# Rows that damage has left without those that they belong to.
+_DROP_BROKEN = f"""
+DELETE FROM sources WHERE source_id IN ({_BROKEN_SOURCES});
+DELETE FROM generations WHERE source_id NOT IN (SELECT source_id FROM sources);
+DELETE FROM runs WHERE generation_id NOT IN (SELECT generation_id FROM generations);
+DELETE FROM frames WHERE first_record_id NOT IN (SELECT first_record_id FROM runs);
+DELETE FROM paths WHERE source_id NOT NULL AND source_id NOT IN (SELECT source_id FROM sources);
+DELETE FROM imported_paths WHERE source_id NOT IN (SELECT source_id FROM sources);
+INSERT INTO paths (path, source_id, missing)
+    SELECT CAST(source_id || '/' || name AS BLOB), source_id, {GONE} FROM sources
+    WHERE source_id NOT IN (SELECT source_id FROM paths WHERE source_id NOT NULL
+        UNION SELECT source_id FROM imported_paths)"""
+_MOVE_COUNTERS_ON = """
+UPDATE store SET revision = max(revision, coalesce((SELECT max(revision) FROM sources), 0)),
+    next_record_id = max(next_record_id,
+        coalesce((SELECT max(first_record_id + records) FROM runs), 0),
+        coalesce((SELECT max(first_record_id) + 1 FROM sealed), 0))"""
+
+
+def has_sound_tables(evidence: Evidence) -> bool:
+    """Whether all of it is right, other than perhaps the bytes of Records."""
+    db = evidence.db
+    if not is_current(evidence):
+        return is_sound(db)
+    return is_sound(db) and db.reserve_bytes() == CHECKSUM_BYTES and spares.agree(db)
+
+
+def is_current(evidence: Evidence) -> bool:
+    return bool(evidence.db.pragma("user_version") == FORMAT.version)
+
+
+def copy_archive(path: Path, draft: Path) -> bool:
+    """Return whether the copy has every Source. Records whose bytes are damaged are marked lost."""
+    _check_room(path, draft.parent)
+    with Evidence(draft.parent, write=True, name=draft.name) as copy:
+        db = copy.db
+        # Nobody else has it yet. As one file, it can also be read on a read-only disk.
+        db.pragma("journal_mode", "memory")
+        with transaction(db):
+            is_whole = _copy_rows(path, db) or salvage(path, db)
+            before = db.total_changes()
+            db.execute(_DROP_BROKEN)
+            is_whole &= db.total_changes() == before
+            db.execute(_MOVE_COUNTERS_ON)
+            keep_sequence(db, "sources", db.execute("SELECT max(source_id) FROM sealed").get or 0)
+            _name_origin(db, host_name())
+            find_damage(Archive(copy))
+    remove_logs(draft)
+    return is_whole
+
+
+def _check_room(path: Path, folder: Path) -> None:
+    needed = sum(file.stat().st_size for file in store_files(path) if file.exists())
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise StoreError(
+            f"a copy of {path} needs {size(needed)} in {folder}, and the disk has {size(free)} free"
+        )
+
+
+def _copy_rows(path: Path, db: apsw.Connection) -> bool:
+    """Copy one snapshot, or nothing if it is damaged."""
+    with (
+        suppress(DamagedError),
+        Evidence(path.parent, name=path.name) as original,
+        snapshot(original.db),
+    ):
+        if has_sound_tables(original):
+            with store_errors(Path(db.filename)):
+                copy_tables(original, db, host_name())
+            return True
+    return False
+
+
+def copy_tables(original: Evidence, db: apsw.Connection, origin: str) -> None:
+    """In place of all that `db` holds. What has no origin yet gets this one."""
+    for table in (*(each.table for each in spares.spares()), *spares.BULK_TABLES):
+        columns = columns_of(db, table)
+        db.execute(f"DELETE FROM {table}")
+        db.executemany(
+            f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})",
+            original.db.execute(f"SELECT {', '.join(columns)} FROM {table}"),
+        )
+    for table, last_id in original.db.execute("SELECT name, seq FROM sqlite_sequence"):
+        keep_sequence(db, table, last_id)
+    _name_origin(db, origin)
+
+
+def _name_origin(db: apsw.Connection, origin: str) -> None:
+    for table in ("store", "sources"):
+        db.execute(f"UPDATE {table} SET origin = ? WHERE origin IS NULL", (origin,))

@@ -1,0 +1,72 @@
+"""What damage has cost the archive, in words."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from tracekeep.errors import DamagedError
+from tracekeep.evidence.store import Evidence, describe
+from tracekeep.figures import count
+from tracekeep.folder import EVIDENCE_FILE, printable
+
+# A damaged archive is kept under such a name if its repair could not bring every Source along.
+SET_ASIDE = f"{EVIDENCE_FILE}.*.damaged"
+
+
+class Loss(NamedTuple):
+    path: str
+    problem: str
+
+
+def losses(evidence: Evidence, original: Path | None = None) -> list[Loss]:
+    """Those that are neither mended nor accepted. Of a copy, they name the `original`."""
+    lost: dict[int, int] = {}
+    for (first,) in evidence.db.execute(
+        "SELECT first_record_id FROM frames WHERE lost NOT NULL"
+        " AND first_record_id NOT IN (SELECT first_record_id FROM accepted_losses)"
+    ):
+        frame = evidence.frame(first)
+        lost[frame.source_id] = lost.get(frame.source_id, 0) + len(frame.lost)
+    found = []
+    for source_id, records in lost.items():
+        (source,) = evidence.sources("source_id = ?", source_id)
+        how = f"it has lost {count(records, 'Record')} of {describe(source)}"
+        path = evidence.places(source_id)[0].path
+        found.append(
+            Loss(printable(path), printable(str(DamagedError(original or evidence.path, how))))
+        )
+    return found if original else found + set_aside(evidence)
+
+
+def set_aside(evidence: Evidence) -> list[Loss]:
+    found = []
+    for aside in sorted(evidence.path.parent.glob(SET_ASIDE)):
+        problem = (
+            f"this is {EVIDENCE_FILE} as it was when it was found damaged. Its repair could not "
+            f"bring everything along{_lost_sessions(evidence)}. `tracekeep import BACKUP` brings "
+            "back what a backup has. Delete this file once you no longer need it."
+        )
+        found.append(Loss(printable(str(aside)), problem))
+    return found
+
+
+def lost_sources(evidence: Evidence) -> dict[int, str]:
+    """Those that were sealed and never forgotten, and of which damage has left no row."""
+    rows = evidence.db.execute(
+        """SELECT source_id,
+            iif(json_valid(leaf), coalesce(leaf ->> 'session', leaf ->> 'name'), '?')
+        FROM (SELECT source_id, CAST(leaf AS TEXT) AS leaf FROM sealed WHERE leaf NOT NULL)
+        WHERE source_id NOT IN (SELECT source_id FROM sources)"""
+    )
+    return dict(rows)
+
+
+def _lost_sessions(evidence: Evidence) -> str:
+    names = sorted(set(lost_sources(evidence).values()))
+    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
+    return f", such as {', '.join(names[:10])}{more}" if names else ""
+
+
+def is_damaged(evidence: Evidence) -> bool:
+    """Whether it lacks anything that it once held, accepted or not."""
+    has_holes = evidence.db.execute("SELECT EXISTS (SELECT 1 FROM frames WHERE lost NOT NULL)").get
+    return bool(has_holes or lost_sources(evidence) or any(evidence.path.parent.glob(SET_ASIDE)))

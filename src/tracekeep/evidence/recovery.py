@@ -1,0 +1,108 @@
+"""Mending an archive from another: a backup of it, or any that has the same Records.
+
+The other must have been checked. The caller holds the transaction.
+"""
+
+from collections.abc import Iterator
+
+from tracekeep.database import columns_of
+from tracekeep.evidence import mending, seals
+from tracekeep.evidence.archive import Archive, Label
+from tracekeep.evidence.erasure import frames_of
+from tracekeep.evidence.frames import Value
+from tracekeep.evidence.losses import lost_sources
+from tracekeep.evidence.store import REPLACED, Evidence, Source
+
+_HEAD = "sizes, erased, fingerprints, salts, kept"
+
+
+def mend_from(archive: Archive, other: Evidence) -> None:
+    evidence = archive.evidence
+    if other.state()[0] == evidence.state()[0]:
+        _bring_back_seals(archive, other)
+    for source_id in lost_sources(evidence):
+        if _is_sealed_alike(evidence, other, "source_id = ?", source_id):
+            _bring_back(archive, other, source_id)
+    for first in seals.broken(evidence):
+        if _is_sealed_alike(evidence, other, "first_record_id = ?", first):
+            _take_head(archive, other, first)
+    for source in mending.damaged_sources(evidence):
+        mending.mend_records(archive, source, _records_like(other, source))
+
+
+def _is_sealed_alike(evidence: Evidence, other: Evidence, where: str, value: int) -> bool:
+    """Seals are salted, so only a copy of this very archive has the same."""
+    query = f"SELECT hash FROM sealed WHERE {where} AND leaf NOT NULL ORDER BY first_record_id"
+    ours, theirs = (each.db.execute(f"{query} LIMIT 1", (value,)).get for each in (evidence, other))
+    return ours is not None and ours == theirs
+
+
+def _copy(archive: Archive, other: Evidence, table: str, where: str, *bindings: int) -> None:
+    columns = columns_of(archive.db, table)
+    archive.db.executemany(
+        f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))}) ON CONFLICT DO NOTHING",
+        other.db.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", bindings),
+    )
+
+
+def _bring_back_seals(archive: Archive, other: Evidence) -> None:
+    """Only those that this archive once had: the other may have gone on by itself."""
+    last = archive.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'journal'").get or 0
+    for table in ("journal", "sealed"):
+        _copy(archive, other, table, "entry_id <= ?", last)
+
+
+def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
+    """A whole Source, under the ids that it had."""
+    evidence, db = archive.evidence, archive.db
+    for theirs in other.sources("source_id = ?", source_id):
+        session_id, forgotten = archive.session(Label(theirs.runtime, *theirs[3:8]))
+        if forgotten:
+            return
+        for table in ("sources", "generations", "frames", "imported_paths"):
+            _copy(archive, other, table, "source_id = ?", source_id)
+        generations = "SELECT generation_id FROM generations WHERE source_id = ?"
+        _copy(archive, other, "runs", f"generation_id IN ({generations})", source_id)
+        db.executemany(
+            "INSERT INTO paths (path, source_id, place, records, missing) VALUES (?1, ?2, ?3, ?4,"
+            f" iif(EXISTS (SELECT 1 FROM paths WHERE path = ?1), {REPLACED}, max(?5, 1)))",
+            other.db.execute(
+                "SELECT path, source_id, place, records, missing FROM paths WHERE source_id = ?",
+                (source_id,),
+            ),
+        )
+        db.execute(
+            "UPDATE sources SET session_id = ?, origin = ? WHERE source_id = ?",
+            (session_id, theirs.origin or evidence.origin, source_id),
+        )
+        source = theirs._replace(session_id=session_id)
+        for frame in frames_of(evidence, "source_id = ?", source_id):
+            for _, digest in frame.splices:
+                archive.store_value(Value(digest, other.large_value(digest)))
+            mending.note_mending(archive, source, frame.first_record_id, len(frame.sizes))
+
+
+def _take_head(archive: Archive, other: Evidence, first: int) -> None:
+    """The fingerprints and salts that the seal was made from, and the bytes that go with them."""
+    if seals.holds(other, first):
+        frame = other.frame(first)
+        for _, digest in frame.splices:
+            archive.store_value(Value(digest, other.large_value(digest)))
+        held = mending.held_records(archive.evidence, archive.evidence.frame(first))
+        columns = f"{_HEAD}, splices, lost, data"
+        archive.db.execute(
+            f"UPDATE frames SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE first_record_id = ?",
+            other.db.execute(
+                f"SELECT {columns}, first_record_id FROM frames WHERE first_record_id = ?", (first,)
+            ).get,
+        )
+        (source,) = archive.evidence.sources("source_id = ?", frame.source_id)
+        mending.note_mending(archive, source, first, len(frame.sizes))
+        mending.mend_records(archive, source, held.values())
+
+
+def _records_like(other: Evidence, source: Source) -> Iterator[bytes]:
+    """Every Record that the other has of the Source's Session."""
+    for theirs in other.sources("sources.runtime = ? AND key IS ?", source.runtime, source.key):
+        for frame in frames_of(other, "source_id = ?", theirs.source_id):
+            yield from mending.held_records(other, frame).values()

@@ -1,0 +1,113 @@
+"""Opening the archive for its writer: checked when in doubt, upgraded, and mended from files."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from tracekeep.database import connect, copy_as_it_is, is_blank, remove_logs, transaction
+from tracekeep.drafts import Drafts
+from tracekeep.errors import DamagedError, StoreError
+from tracekeep.evidence import mending
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.copying import copy_archive, has_sound_tables, is_current
+from tracekeep.evidence.files import READ_ERRORS, ROWS, UNCUT, file_of, open_decoded
+from tracekeep.evidence.losses import SET_ASIDE
+from tracekeep.evidence.stamp import Stamp
+from tracekeep.evidence.store import Evidence, Source
+from tracekeep.folder import EVIDENCE_FILE
+from tracekeep.ledger.files import replacing
+from tracekeep.runtimes.registry import runtimes
+from tracekeep.sync.report import Effort
+
+
+@contextmanager
+def open_archive(folder: Path, effort: Effort, *, check: bool = False) -> Iterator[Evidence]:
+    """The caller holds the writer's lock."""
+    with Stamp(folder) as stamp:
+        is_due = check or stamp.is_distrusted or (stamp.is_due and not effort.has_deadline)
+        if is_due and not is_blank(folder / EVIDENCE_FILE):
+            effort.begin("checking")
+            _check(folder, effort)
+            stamp.note_check()
+        with Evidence(folder, write=True) as evidence:
+            yield evidence
+
+
+def _check(folder: Path, effort: Effort) -> None:
+    is_sound, is_usable = False, False
+    with suppress(DamagedError), Evidence(folder) as evidence:
+        is_sound = has_sound_tables(evidence)
+        is_usable = is_sound and (is_current(evidence) or not evidence.db.filename)
+    if is_usable:
+        with Evidence(folder, write=True) as evidence, transaction(evidence.db):
+            mending.find_damage(Archive(evidence))
+    else:
+        _replace_with_a_copy(folder)
+        effort.report.repaired = not is_sound
+
+
+def _replace_with_a_copy(folder: Path) -> None:
+    """A kill at any point leaves either file in place, whole."""
+    path = folder / EVIDENCE_FILE
+    try:
+        with Drafts(folder) as drafts:
+            draft = drafts.at(folder, ".repairing-")
+            is_whole = copy_archive(path, draft)
+            _empty_the_log(path)
+            if not is_whole:
+                aside = SET_ASIDE.replace("*", time.strftime("%Y%m%d-%H%M%S"))
+                copy_as_it_is(path, folder / aside)
+            # Readers that have the old file open keep its log, and never see the new one's.
+            remove_logs(path)
+            with replacing(path) as replacement:
+                draft.replace(replacement)
+    except OSError as error:
+        raise StoreError(f"cannot replace {path}: {error.strerror}") from error
+
+
+def _empty_the_log(path: Path) -> None:
+    with suppress(apsw.Error), closing(connect(path, write=True)) as db:  # It may not open at all.
+        db.pragma("checksum_verification", False)
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
+
+def mend_from_files(evidence: Evidence, effort: Effort) -> None:
+    """Put back the lost Records that the runtimes' files still have."""
+    for source in mending.damaged_sources(evidence):
+        archive = Archive(evidence)
+        paths = {file_of(at.path) for at in evidence.places(source.source_id) if not at.origin}
+        with transaction(evidence.db):
+            for path in filter(os.path.isfile, sorted(paths)):
+                with suppress(*READ_ERRORS):  # Capturing the file reports that.
+                    mending.mend_records(archive, source, _records_in(path, source))
+                    _mend_whole_frames(archive, source, path)
+        effort.report.mended += archive.records_mended
+
+
+def _records_in(path: str, source: Source) -> Iterator[bytes]:
+    if source.framing == ROWS:
+        from tracekeep.sync.foreign import opened
+
+        runtime = runtimes().get(source.runtime)
+        with opened(path) as database:
+            if runtime and database.select(runtime.tables):
+                yield from (row.record for row in database.rows(source.key or ""))
+        return
+    with open_decoded(path) as stream:
+        if source.framing in UNCUT:
+            yield stream.read()
+        else:
+            yield from (line.removesuffix(b"\n") for line in stream)
+
+
+def _mend_whole_frames(archive: Archive, source: Source, path: str) -> None:
+    """Those whose fingerprints are lost too are known by where they were in the file."""
+    damaged = {each.first_record_id for each in mending.damaged_frames(archive.evidence, source)}
+    for run in mending.first_runs(archive.evidence, source):
+        if run.first_record_id in damaged:
+            with open_decoded(path, run.start) as stream:
+                mending.mend_run(archive, source, run, stream.read(run.size - 1) + b"\n")
