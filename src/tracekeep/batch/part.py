@@ -56,6 +56,8 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
     mirror = Mirror(job.input, folder)
     failed = {file.name: problem for file in part.files if (problem := mirror.fetch(file.name))}
     with Evidence(folder, write=True) as evidence:
+        # Which worker read a file says nothing of where it came from.
+        evidence.db.execute("UPDATE store SET origin = ?", (str(job.input).rstrip("/"),))
         report = _sync(folder, evidence, mirror, part)
         if isinstance(report, TooFewIds):
             return report

@@ -56,8 +56,8 @@ class LedgerProjection:
         for agent_id, cycle in self.db.execute(
             "SELECT substr(key, 1, instr(key, '/') - 1), substr(key, instr(key, '/') + 1)"
             " FROM _sources JOIN _sessions USING (session_id)"
-            " WHERE source_id >= ? AND reader IS NOT ?",
-            (FIRST_LEDGER_SESSION, Ledger.version),
+            " WHERE _sources.runtime = ? AND reader IS NOT ?",
+            (RUNTIME, Ledger.version),
         ).fetchall():
             self._project_again(str(agent_id), str(cycle))
             if len(self._batch.records) >= _CHUNK_RECORDS:

@@ -71,9 +71,10 @@ class FileAudit:
     def findings(self) -> Iterator[Finding]:
         yield from self.noted()
         for source in self.sources.values():
-            places = [at for at in self.evidence.places(source.source_id) if at.origin is None]
-            if not places:
+            places = self.evidence.places(source.source_id)
+            if places and all(place.origin for place in places):  # Its files are not ours.
                 continue
+            places = [place for place in places if place.origin is None]
             # A Session that shares its file changes by design, and each version is sealed.
             if source.framing == ROWS or file_of(places[0].path) != places[0].path:
                 if places[0].missing or not os.path.isfile(file_of(places[0].path)):
