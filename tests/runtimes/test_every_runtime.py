@@ -183,6 +183,13 @@ def test_an_odd_field_in_every_message_costs_a_document_only_that(builder, histo
     assert (len(timeline(history)), one(history, TOKENS)) == (200, (111_000, 2000))
 
 
+@pytest.mark.parametrize("builder", [Claude, Gemini, Pi])
+def test_a_number_of_thousands_of_digits_costs_nothing(builder, synced, home):
+    path, digits = builder(1).turn("One", "1", "ls", "MANY").write(home), "9" * 5000
+    path.write_text(re.sub('"[^"]*MANY[^"]*"', digits, path.read_text()))
+    assert timeline(synced(), columns="text") == [("One",), ("ls",), (digits,), ("1",)]
+
+
 @pytest.mark.parametrize("builder", [Gemini, Cursor])
 def test_a_subagent_is_known_by_its_folder(builder, synced):
     parent = builder(1).turn("Ask", "Done")

@@ -173,3 +173,22 @@ def test_an_attached_image_is_among_its_requests_records(synced):
     history = synced(trace)
     (hit,) = history.search("Look").hits
     assert any(b"image/png" in history.record(each).content for each in hit.record_ids)
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "value"),
+    [
+        ("part", "id", 7),
+        ("part", "data", f'{{"size": {"9" * 5000}}}'),
+        ("session", "revert", "[" * 5000),
+    ],
+    ids=["a number for an id", "thousands of digits", "deep nesting"],
+)
+def test_an_odd_column_does_not_stop_a_restore(table, name, value, synced, home, tmp_path):
+    trace = OpenCode(1).turn("One", "Survivor")
+    trace.write(home)
+    with closing(trace.connect(home)) as db, db:
+        db.execute(f"UPDATE {table} SET {name} = ? WHERE rowid = 1", (value,))
+    assert synced().restore(all=True, to=tmp_path / "out").failed == []
+    (export,) = files_under(tmp_path / "out").values()
+    assert json.loads(export)["messages"][-1]["parts"][0]["text"] == "Survivor"

@@ -52,3 +52,11 @@ def decoded(raw: msgspec.Raw) -> Any:
         return msgspec.json.decode(raw) if raw else None
     except (msgspec.DecodeError, UnicodeDecodeError):  # A lone surrogate, or bad bytes.
         return recover(b'{"value":%s}' % bytes(raw))[0][0]["value"]
+
+
+def unquoted(value: Any) -> Any:
+    """The JSON that a string holds. Anything else, such as JSON that was cut, stays as it is."""
+    try:
+        return msgspec.json.decode(value) if isinstance(value, str) else value
+    except (msgspec.DecodeError, RecursionError):
+        return value

@@ -15,7 +15,17 @@ _MAX_FALSE_STARTS = 200
 _UNFIT = object()
 _FILLER = re.compile(r"[\s\0\ufeff]*")
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_decoder = json.JSONDecoder(strict=False, parse_constant=lambda _name: None)
+
+
+def integer(digits: str) -> int | str:
+    """Python refuses a number of thousands of digits, which JSON allows. That stays text."""
+    try:
+        return int(digits)
+    except ValueError:
+        return digits
+
+
+_decoder = json.JSONDecoder(strict=False, parse_int=integer, parse_constant=lambda _name: None)
 
 
 def recover(line: bytes | memoryview) -> tuple[list[dict[str, Any]], bool]:
@@ -32,7 +42,7 @@ def recover(line: bytes | memoryview) -> tuple[list[dict[str, Any]], bool]:
     while (position := _skip_filler(text, position)) < len(text):
         try:
             value, end = _decoder.raw_decode(text, position)
-        except ValueError:
+        except json.JSONDecodeError:
             value = None
         if isinstance(value, dict):
             (doubtful if false_starts else found).append(_without_surrogates(value))

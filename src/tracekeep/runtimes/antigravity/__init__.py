@@ -18,6 +18,7 @@ def _is_step(line: dict[str, Any]) -> bool:
 
 class Antigravity(Runtime):
     name = "antigravity"
+    version = 2
     home = ".gemini/antigravity-cli"
     other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
     folders = ("brain",)
@@ -26,10 +27,10 @@ class Antigravity(Runtime):
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         # No step names its Session: only the folder does.
-        parts = path.parts
-        if _is_step(line) and path.name in _KINDS and parts[-3:-1] == _LOGS and is_uuid(parts[-4]):
-            return Claim(parts[-4].lower(), _KINDS[path.name])
-        return None
+        if not (_is_step(line) and path.name in _KINDS and path.parts[-3:-1] == _LOGS):
+            return None
+        folder = path.parents[2].name
+        return Claim(folder.lower(), _KINDS[path.name]) if is_uuid(folder) else None
 
     def advice(self, line: dict[str, Any]) -> str | None:
         if not _is_step(line):

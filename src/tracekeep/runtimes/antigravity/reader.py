@@ -3,13 +3,12 @@
 import re
 from typing import Any, ClassVar
 
-import msgspec
 from msgspec import Struct, field
 
 from tracekeep.model import roles
 from tracekeep.runtimes.base import ABRIDGED
 from tracekeep.runtimes.calls import Tools, readable, string_at
-from tracekeep.runtimes.content import has_image
+from tracekeep.runtimes.content import has_image, unquoted
 from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.reader import Reader, SideFiles
 
@@ -107,7 +106,8 @@ class AntigravityReader(Reader):
         for call in step.tool_calls or ():
             name, arguments = call.name or "", call.args
             if self.abridged and isinstance(arguments, dict):
-                arguments = {key: _unquoted(value) for key, value in arguments.items()}
+                # The short transcript writes each argument as a string of JSON.
+                arguments = {key: unquoted(value) for key, value in arguments.items()}
             items = [
                 timeline.call(None, name, None, rule, task=task) for task in _tasks(name, arguments)
             ] or [timeline.use_tool(None, call.name, arguments, rule, _TOOLS)]
@@ -129,14 +129,6 @@ class AntigravityReader(Reader):
         if step.type == "INVOKE_SUBAGENT":
             for child, call_id in zip(_CHILDREN(text), match[1], strict=False):
                 timeline.launched(child.lower(), call_id, "antigravity.invoke_subagent")
-
-
-def _unquoted(value: Any) -> Any:
-    """The short transcript writes each argument as a string of JSON, which it may have cut."""
-    try:
-        return msgspec.json.decode(value)
-    except (msgspec.DecodeError, TypeError):
-        return value
 
 
 def _tasks(name: str, arguments: Any) -> list[str]:

@@ -31,7 +31,7 @@ def agent_key(agent_id: str, parent: str | None) -> str:
 
 class ClaudeCode(Runtime):
     name = "claude"
-    version = 2
+    version = 3
     home = ".claude"
     other_homes = (".config/claude",)  # Some releases of 2025 followed the XDG layout.
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig",)
@@ -41,7 +41,7 @@ class ClaudeCode(Runtime):
     telltale = rb'"type": ?"system", ?"subtype": ?"(?:init|hook_started|hook_response)"'
 
     def claim_path(self, path: PurePath) -> Claim | None:
-        *folders, name = path.parts
+        folders, name = ["", "", *path.parts[:-1]], path.name  # A relative path may have none.
         if name == "custom-title.json" and is_uuid(folders[-1]):
             return Claim(folders[-1], SIDE)
         if folders[-1] == "tool-results" and is_uuid(folders[-2]):

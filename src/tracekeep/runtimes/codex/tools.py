@@ -8,14 +8,13 @@ import shlex
 from typing import Any
 from urllib.parse import unquote
 
-import msgspec
 from msgspec import Struct
 
 from tracekeep.runtimes import shell
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex import output_text
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Payload
-from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.content import text_and_images, unquoted
 from tracekeep.runtimes.items import in_background
 from tracekeep.runtimes.timeline import Timeline, remember
 
@@ -34,11 +33,8 @@ class Tools(Struct):
         kind = payload.type or ""
         name = payload.name or kind.removesuffix("_call")
         arguments = payload.arguments or payload.input or payload.action
-        if kind == "function_call" and isinstance(arguments, str):
-            try:
-                arguments = msgspec.json.decode(arguments)
-            except (msgspec.DecodeError, RecursionError):
-                arguments = payload.arguments
+        if kind == "function_call":
+            arguments = unquoted(arguments)
         fragments = directory = task = None
         if name in _SHELL_TOOLS and isinstance(arguments, dict):
             fragments = _fragments(arguments.get("cmd") or arguments.get("command"))

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from tracekeep.runtimes.base import UUID, Claim, Runtime
+from tracekeep.runtimes.base import UUID, Claim, Runtime, listed, members
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -19,6 +19,7 @@ def _is_message(line: dict[str, Any]) -> bool:
 
 class Cursor(Runtime):
     name = "cursor"
+    version = 2
     home = ".cursor"
     home_variables: ClassVar = {"CURSOR_DATA_DIR": ""}
     folders = ("projects",)
@@ -40,7 +41,8 @@ class Cursor(Runtime):
         return Claim(key)
 
     def advice(self, line: dict[str, Any]) -> str | None:
-        if not (_is_message(line) and "<user_query>" in str(line["message"])):
+        blocks = listed(line["message"], "content") if _is_message(line) else []
+        if not any("<user_query>" in text for each in blocks for _, text in members(each, "text")):
             return None
         return "Cursor's, but only a file's name tells its Session: name it ID.jsonl, by its UUID"
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class Gemini(Runtime):
     name = "gemini"
+    version = 2
     home = ".gemini"
     macos_homes = (".cache/.gemini",)  # Its sandbox lets it write nowhere else.
     home_variables: ClassVar = {"GEMINI_CLI_HOME": ".gemini"}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 class OpenCode(Runtime):
     name = "opencode"
+    version = 2
     home = ".local/share/opencode"  # On macOS and Windows too.
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     folders = ("opencode.db", "exports")

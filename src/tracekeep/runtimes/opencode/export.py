@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from tracekeep.errors import InvalidInputError
+from tracekeep.runtimes.decoding import integer
+
 # A column of the Session -> its place in the export.
 _PLACES = {
     "id": "id", "slug": "slug", "project_id": "projectID", "workspace_id": "workspaceID",
@@ -24,21 +27,28 @@ _REPLY_PARTS = ("step-start", "step-finish", "reasoning", "tool")
 
 
 def export(key: str, records: Iterable[bytes]) -> bytes:
+    try:
+        text = json.dumps(_document(key, records), indent=2, ensure_ascii=False)
+    except RecursionError as error:
+        raise InvalidInputError("one of its rows is nested too deep to be exported") from error
+    return f"{text}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its escape.
+
+
+def _document(key: str, records: Iterable[bytes]) -> dict[str, Any]:
     """A row that was forgotten gets a blank stand-in, if the rows that remain need it."""
     tables: dict[str, dict[str, Any]] = defaultdict(dict)
     for record in records:
-        version = json.loads(record.decode(errors="replace"))
+        version = json.loads(record.decode(errors="replace"), parse_int=integer)
         tables[version["table"]][version["id"]] = version.get("row")
     parts = defaultdict(list)
-    for row in sorted(_sound(tables["part"]), key=lambda row: row["id"]):
+    for row in sorted(_sound(tables["part"]), key=lambda row: str(row["id"])):
         parts[row.get("message_id")].append(row)
     rows = list(_sound(tables["message"]))
     rows += [_blank_message(parts[each]) for each in parts if each not in tables["message"]]
     rows.sort(key=lambda row: (_created(row), str(row["id"])))
     messages = [{"info": _entity(r), "parts": list(map(_part, parts[r["id"]]))} for r in rows]
     session = next(filter(None, tables["session"].values()), None) or _blank_session(key, rows)
-    text = json.dumps({"info": _info(session), "messages": messages}, indent=2, ensure_ascii=False)
-    return f"{text}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its escape.
+    return {"info": _info(session), "messages": messages}
 
 
 def _sound(rows: dict[str, Any]) -> Iterable[dict[str, Any]]:
@@ -84,9 +94,9 @@ def _info(session: dict[str, Any]) -> dict[str, Any]:
     for column, place in _PLACES.items():
         if (value := session.get(column)) is None:
             continue
-        if column in _JSON_COLUMNS:
-            with suppress(ValueError, TypeError):
-                value = json.loads(value)
+        if column in _JSON_COLUMNS and isinstance(value, str):
+            with suppress(json.JSONDecodeError, RecursionError):
+                value = json.loads(value, parse_int=integer)
         *parents, last = place.split(".")
         holder = info
         for name in parents:

@@ -1,13 +1,12 @@
 """The latest version of each of a Session's rows, from any mix of databases and exports."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec import Raw, Struct, field
 
 from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.content import unquoted
 from tracekeep.runtimes.opencode.lines import Data, Info, Line, Times
 
 
@@ -41,9 +40,7 @@ class Latest(Struct):
                     _keep(self.parts, Version(part, record_id, at, message.info.id))
         elif line.table == "session":
             if row is not None:
-                revert = None
-                with suppress(ValueError, TypeError):
-                    revert = json.loads(row.revert)
+                revert = unquoted(row.revert)
                 info = Info(row.parent_id, row.directory, revert, Times(row.time_created))
                 self._session(info, record_id, changed)
         elif line.table in ("message", "part"):

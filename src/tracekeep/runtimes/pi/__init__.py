@@ -25,16 +25,22 @@ def id_in_name(name: str) -> str | None:
     return found[1] if found else None
 
 
+class _Settings(msgspec.Struct, rename="camel"):
+    session_dir: str = ""
+
+
 def _folder_in_settings(home: Path) -> str | None:
     try:
-        folder = msgspec.json.decode((home / "settings.json").read_text("utf-8-sig"))["sessionDir"]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
+        text = (home / "settings.json").read_text("utf-8-sig")
+        folder = msgspec.json.decode(text, type=_Settings).session_dir
+    except (OSError, UnicodeDecodeError, RecursionError, msgspec.DecodeError):
         return None
-    return folder if isinstance(folder, str) and "\0" not in folder else None
+    return None if "\0" in folder else folder
 
 
 class Pi(Runtime):
     name = "pi"
+    version = 2
     home = ".pi/agent"
     home_variables: ClassVar = {"PI_CODING_AGENT_DIR": ""}
     entry_id = "id"
