@@ -2,6 +2,7 @@
 
 import json
 import os
+from copy import deepcopy
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -21,10 +22,15 @@ from builders import (
     OpenCode,
     Pi,
 )  # fmt: skip
+from ledger.test_records import MINIMAL, minimal
 from support.invariants import check_invariants
 from support.queries import SHARED, column, contents, timeline
 
 from tracekeep import History
+from tracekeep.index.lines import PARTIAL, READER_FAULT, Feeder, finish, read_line
+from tracekeep.runtimes.ledger_reader import CycleReader
+from tracekeep.runtimes.registry import runtimes
+from tracekeep.runtimes.timeline import Timeline
 
 ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", "1")))
 OF_LINES = [Antigravity, Claude, ClaudeStream, Codex, CodexExec, Copilot, Cursor, Gemini, Pi]
@@ -41,6 +47,7 @@ REAL = {
 ODD = [
     None, True, False, 0, -1, 1.5, 2**31, 2**63, 2**70, 1e308, float("nan"), "", " ", "7", "\0",
     "\ud800", "x" * 3000, "<system-reminder>", [], [None], [[1]], {}, {"text": 1}, {"type": []},
+    float("inf"), 10**400, "9" * 400, '{"a": "\\ud800"}', ["x"], [{}], [{"type": {}, "text": []}],
 ]  # fmt: skip
 JUNK = [b"\0\0", b"\xff\xfe", b"\r", b"\xef\xbb\xbf", b'{"', b'"', b"\\", b"}", b"[" * 3000]
 
@@ -152,6 +159,62 @@ def test_damage_costs_no_record_no_neighbour_and_no_rule(builder, round_, histor
     texts = {text for _, text in timeline(history)}
     assert {f"Survivor {seed}" for seed in range(12)} - texts == set()
     assert history.audit().ok
+
+
+def retyped(lines, random, times):
+    """Yield the lines with each value in turn left out, and replaced by odd ones."""
+    for holder, key in [slot for line in lines for slot in slots(line)]:
+        before = holder.copy()
+        for odd in random.sample(ODD, times):
+            holder[key] = odd
+            yield lines
+        del holder[key]
+        yield lines
+        holder.clear()
+        (holder.update if isinstance(holder, dict) else holder.extend)(before)
+
+
+def no_side_files(_name):
+    return None
+
+
+def faults_among(oddities):
+    return {cause for status, cause in filter(None, oddities) if status == READER_FAULT}
+
+
+@pytest.mark.parametrize("builder", [*OF_LINES, OpenCode])
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_no_value_in_any_place_is_a_readers_fault(builder, round_):
+    random, trace = Random(f"{builder.__name__} {round_}"), built(builder, round_)
+    runtime = runtimes()[trace.runtime]
+    printed = builder in (ClaudeStream, CodexExec)
+    reader_type = runtime.output_reader() if printed else runtime.reader()
+    sound = [json.loads(trace.data())] if builder is OpenCode else trace.lines
+    oddities = []
+    for lines in retyped(sound, random, times=3):
+        reader = reader_type(Timeline(1, trace.id))
+        feeder = Feeder(reader, no_side_files, in_history=True)
+        for record_id, line in enumerate(lines, 1):
+            oddities.append(feeder.feed(record_id, memoryview(json.dumps(line).encode())))
+        oddities += finish(reader)
+    assert faults_among(oddities) == set()
+    assert (PARTIAL, None) in oddities
+
+
+@pytest.mark.parametrize("round_", ROUNDS)
+def test_no_value_in_a_trace_record_is_a_readers_fault(round_):
+    call = {"model_name": "m", "internal_reasoning": "r", "tokens_in": 2, "tokens_out": 1}
+    extras = {"model_invocation": call, "duration_ms": 1, "child_session_id": "c", "result": "r"}
+    oddities = []
+    for version, behaviors in MINIMAL.items():
+        for behavior in behaviors:
+            sound = deepcopy(minimal("ada", version, behavior, **extras))
+            for (record,) in retyped([sound], Random(f"{behavior} {round_}"), times=8):
+                # A lone surrogate never gets this far: the ledger's JSON cannot hold one.
+                fields = json.loads(json.dumps(record).replace('"\\ud800"', '"?"'))
+                oddities.append(read_line(CycleReader(Timeline(1, "k")), fields, no_side_files))
+    assert faults_among(oddities) == set()
+    assert (PARTIAL, None) in oddities
 
 
 @pytest.mark.parametrize("builder", OF_LINES)

@@ -4,6 +4,7 @@ from support.queries import rows
 from tracekeep.model import roles
 
 BREACHES = {
+    "no reader has a fault": "SELECT record_id FROM records WHERE status = 'reader_fault'",
     "positions have no holes": """SELECT source_id FROM records GROUP BY source_id
         HAVING min(source_position) != 0 OR max(source_position) + 1 != count(DISTINCT source_position)
         OR count(*) != count(DISTINCT source_position)""",

@@ -1,12 +1,16 @@
 """Feeding Records to a runtime's reader, and noting those that are not simply read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from traceback import walk_tb
 from typing import Any
 
+import apsw
 import msgspec
 
+from tracekeep.errors import StoreError
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.decoding import convert, recover
+from tracekeep.runtimes import calls, decoding
+from tracekeep.runtimes.faults import cause_of, module_of
 from tracekeep.runtimes.reader import Reader, SideFiles
 
 # What can be said of a Record besides "ok".
@@ -17,29 +21,64 @@ PARTIAL = "partial"
 OVERSIZED = "oversized"
 TOO_DEEP = "too_deep"
 ERASED = "erased"
+READER_FAULT = "reader_fault"
 
+# A status, with the kind of an unknown line or the cause of a fault.
 Oddity = tuple[str, str | None]
-# What a reader may raise on a line whose fields do not hold what they should.
-_MISREAD = (AttributeError, LookupError, TypeError, ValueError, OverflowError, AssertionError)
+
+# These say nothing of the Record or of its reader, and the Session is tried again.
+_OF_THE_MACHINE = (MemoryError, StoreError, apsw.Error)
+# The modules that recurse as deep as JSON is nested, and how deep any other's calls go.
+_WALKING_JSON = (calls.__name__, decoding.__name__)
+_MOST_NESTED_CALLS = 100
 
 
 def attempt(step: Callable[[], None]) -> Oddity | None:
-    """Take one of a folding reader's last steps."""
+    """Have a reader do something other than read a line."""
     try:
         step()
-    except RecursionError:
-        return TOO_DEEP, None
-    except _MISREAD:
-        return PARTIAL, None
+    except Exception as error:
+        return _oddity_of(error)
     return None
 
 
-def read_line(reader: Reader, line: Any, side_files: SideFiles) -> Oddity | None:
+def finish(reader: Reader) -> Iterator[Oddity | None]:
+    """Take a reader's last steps, one at a time. What hands them out can fail too."""
     try:
-        unknown = reader.read(line, side_files)
-    except _MISREAD:
+        for step in reader.finish():
+            yield attempt(step)
+    except Exception as error:
+        yield _oddity_of(error)
+
+
+def read_line(reader: Reader, fields: dict[str, Any], side_files: SideFiles) -> Oddity | None:
+    """Read a line that is decoded already, and whose time is set."""
+    try:
+        try:
+            line, odd = msgspec.convert(fields, reader.line_type), False
+        except msgspec.ValidationError:
+            line, odd = decoding.convert(fields, reader.line_type)
+        found = None if line is None else _unknown(reader.read(line, side_files))
+    except Exception as error:
+        return _oddity_of(error)
+    return found or ((PARTIAL, None) if odd else None)
+
+
+def _unknown(kind: str | None) -> Oddity | None:
+    return None if kind is None else (UNKNOWN, kind[:100])
+
+
+def _oddity_of(error: Exception) -> Oddity:
+    """Only a part that does not decode, or is nested too deep, is the Record's own doing."""
+    if isinstance(error, _OF_THE_MACHINE):
+        raise error
+    if isinstance(error, msgspec.DecodeError):
         return PARTIAL, None
-    return None if unknown is None else (UNKNOWN, unknown[:100])
+    if isinstance(error, RecursionError):
+        modules = (module_of(frame) for frame, _ in walk_tb(error.__traceback__))
+        if sum(module not in _WALKING_JSON for module in modules) < _MOST_NESTED_CALLS:
+            return TOO_DEEP, None
+    return READER_FAULT, cause_of(error)
 
 
 class Feeder:
@@ -59,35 +98,40 @@ class Feeder:
                 line = self._decode(content)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 return self._salvage(content)
-            return self._read(line)
-        except RecursionError:
-            return TOO_DEEP, None
+        except Exception as error:  # A line type can have code of its own.
+            return _oddity_of(error)
+        return self._read(line)
 
     def time_of(self, content: memoryview) -> int | None:
-        """The time of a Record that is not read."""
+        """The time of a Record that is not read, because an equal one was."""
         try:
             return epoch_ms(self._decode(content).timestamp)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except _OF_THE_MACHINE:
+            raise
+        except Exception:  # The equal Record has the status that tells of it.
             return None
 
     def _read(self, line: Any) -> Oddity | None:
         timeline = self._timeline
         timeline.step += self._stride
-        if line.timestamp is not None:
-            timeline.set_time(line.timestamp)
-        return read_line(self._reader, line, self._side_files)
+        try:
+            if line.timestamp is not None:
+                timeline.set_time(line.timestamp)
+            return _unknown(self._reader.read(line, self._side_files))
+        except Exception as error:
+            return _oddity_of(error)
 
     def _salvage(self, content: memoryview) -> Oddity | None:
-        objects, damaged = recover(content)
+        objects, damaged = decoding.recover(content)
         if not objects:
             return (MALFORMED, None) if damaged else None
-        oddity: Oddity | None = None
+        found: list[Oddity | None] = [(RECOVERED, None)] if damaged else []
         times: list[int | None] = []
         for value in objects:
-            line, odd = convert(value, self._reader.line_type)
+            line, odd = decoding.convert(value, self._reader.line_type)
             self._timeline.at = None
-            found = None if line is None else self._read(line)
-            oddity = oddity or found or ((PARTIAL, None) if odd else None)
+            found += [None if line is None else self._read(line), (PARTIAL, None) if odd else None]
             times.append(self._timeline.at)
         self._timeline.at = next(filter(None, times), None)
-        return (RECOVERED, None) if damaged else oddity
+        # A Record has one status, and no other may hide a fault.
+        return min(filter(None, found), key=lambda each: each[0] != READER_FAULT, default=None)

@@ -6,16 +6,15 @@ from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Item, Usage
 from tracekeep.runtimes.calls import readable, string_at
 from tracekeep.runtimes.content import whole_number
+from tracekeep.runtimes.ledger_lines import Invocation, TraceRecord
 from tracekeep.runtimes.reader import Reader, SideFiles
-
-Fields = dict[str, Any]
 
 # Behavior -> its role, and the fields that make its text.
 _SAID = {
-    "Observing": (roles.CONTEXT, "trigger_description trigger_payload trigger_source"),
-    "Thinking": (roles.REASONING, "prompt inputs output_payload"),
+    "Observing": (roles.CONTEXT, "trigger_description trigger trigger_source"),
+    "Thinking": (roles.REASONING, "prompt input_payloads output_payload"),
     "Planning": (roles.REASONING, "goal steps contingencies"),
-    "Reflecting": (roles.REASONING, "inputs output_payload"),
+    "Reflecting": (roles.REASONING, "input_payloads output_payload"),
     "Acting": (
         roles.FINAL_ANSWER,
         "action_summary action_type parameters output_payload target_system execution_id",
@@ -36,26 +35,26 @@ _ENDINGS = {
 
 
 class CycleReader(Reader):
-    line_type: ClassVar[type[Any]] = dict
+    line_type: ClassVar[type[Any]] = TraceRecord
 
-    def read(self, line: Fields, side_files: SideFiles) -> str | None:
-        timeline, behavior = self.timeline, line["behavior"]
+    def read(self, line: TraceRecord, side_files: SideFiles) -> str | None:
+        timeline, behavior = self.timeline, line.behavior
         timeline.identify("ledger.session_id")
         timeline.own_line(timeline.at)
         if timeline.loop is None:
             timeline.open_loop("ledger.cycle")
-        self._model_call(line.get("model_invocation") or {})
+        if line.model_invocation is not None:
+            self._model_call(line.model_invocation)
         if behavior == "ToolCalling":
             self._tool_call(line)
         elif behavior in _SAID:
             self._said(line, behavior)
         else:
-            return str(behavior)
+            return behavior
         return None
 
-    def _said(self, line: Fields, behavior: str) -> None:
+    def _said(self, line: TraceRecord, behavior: str) -> None:
         timeline, (role, names) = self.timeline, _SAID[behavior]
-        line.setdefault("trigger_payload", line.get("trigger_payload_summary"))
         text, rule = _text(line, names), f"ledger.{behavior.lower()}"
         if timeline.header.opening is None:
             timeline.input_role(text)
@@ -64,47 +63,43 @@ class CycleReader(Reader):
             return
         item = timeline.add(role, text, rule)
         if behavior == "Acting":
-            timeline.end_loop(_ENDINGS.get(line["execution_status"]))
+            timeline.end_loop(_ENDINGS.get(line.execution_status))
         elif behavior == "Delegating":
             self._delegated(line, item)
-        elif line.get("label") == "error":
+        elif line.label == "error":
             item.role = roles.NOTICE
             if timeline.running:
                 timeline.end_loop(FAILED)
 
-    def _delegated(self, line: Fields, item: Item) -> None:
-        if "child_session_id" in line:
-            agent = line.get("delegate_agent_id") or line["agent_id"]
-            item.other_session = f"{agent}/{line['child_session_id']}"
-        if line.get("result") is not None:
-            report = self.timeline.add(roles.SUBAGENT_REPORT, readable(line["result"]), item.rule)
+    def _delegated(self, line: TraceRecord, item: Item) -> None:
+        if line.child_session_id is not None:
+            agent = line.delegate_agent_id or line.agent_id
+            item.other_session = f"{agent}/{line.child_session_id}"
+        if line.result is not None:
+            report = self.timeline.add(roles.SUBAGENT_REPORT, readable(line.result), item.rule)
             report.other_session = item.other_session
 
-    def _tool_call(self, line: Fields) -> None:
-        timeline, rule, about = self.timeline, "ledger.toolcalling", line["tool_meta"]
+    def _tool_call(self, line: TraceRecord) -> None:
+        timeline, rule, about = self.timeline, "ledger.toolcalling", line.tool_meta
         name = string_at(about, "name") or string_at(about, "tool_id") or string_at(about, "tool")
-        call = timeline.call(None, name, line["input_payload"], rule)
+        call = timeline.call(None, name, line.input_payload, rule)
         call.text = _text(line, "description input_payload")
-        result = line["output_payload"]
+        result = line.output_payload
         output = timeline.output(None, None if result is None else readable(result), rule)
-        output.call_item_id, output.duration_ms = (
-            call.item_id,
-            whole_number(line.get("duration_ms")),
-        )
-        output.failed = not line["success"] if "success" in line else _FAILED.get(line["outcome"])
+        output.call_item_id, output.duration_ms = call.item_id, whole_number(line.duration_ms)
+        output.failed = _FAILED.get(line.outcome) if line.success is None else not line.success
 
-    def _model_call(self, call: Fields) -> None:
-        timeline, model = self.timeline, call.get("model_name")
-        if call.get("internal_reasoning"):
-            timeline.reason(readable(call["internal_reasoning"]), "full", "ledger.model_invocation")
-        if call.get("invocation_kind", "live") != "live":
+    def _model_call(self, call: Invocation) -> None:
+        timeline, model = self.timeline, call.model_name
+        if call.internal_reasoning:
+            timeline.reason(readable(call.internal_reasoning), "full", "ledger.model_invocation")
+        if call.invocation_kind != "live":
             return
         assert timeline.loop is not None
         timeline.loop.model = timeline.loop.model or model
-        given, output, cached, written = (
-            whole_number(call.get(name))
-            for name in ("tokens_in", "tokens_out", "cache_read_tokens", "cache_creation_tokens")
-        )
+        cache = call.cache_read_tokens, call.cache_creation_tokens
+        counts = call.tokens_in, call.tokens_out, *cache
+        given, output, cached, written = map(whole_number, counts)
         if given is not None and output is not None:
             # Providers differ on whether input includes the cache. If it cannot, it does not.
             in_cache = (cached or 0) + (written or 0)
@@ -113,11 +108,6 @@ class CycleReader(Reader):
             )
 
 
-def _text(line: Fields, names: str) -> str:
-    parts = [line.get(name) for name in names.split()]
-    if "inputs" in names:
-        parts[names.split().index("inputs")] = [
-            each["input_payload"] for each in line.get("inputs", ())
-        ]
-    parts += [line.get("notes"), line.get("verdict"), line.get("tags")]
+def _text(line: TraceRecord, names: str) -> str:
+    parts = [*(getattr(line, name) for name in names.split()), line.notes, line.verdict, line.tags]
     return "\n".join(readable(part) for part in parts if part not in (None, "", [], {}))

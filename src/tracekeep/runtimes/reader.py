@@ -27,7 +27,11 @@ class Reader(Struct):
         """The lines that follow come from another of the Session's files."""
 
     def read(self, line: Any, side_files: SideFiles) -> str | None:
-        """Add the line's facts to the timeline. Return the line's kind only if it is unknown."""
+        """Add the line's facts to the timeline. Return the line's kind only if it is unknown.
+
+        A `msgspec.DecodeError`, such as the `ValidationError` of `msgspec.convert`, says that a
+        part of the line has another shape. Any other exception is reported as the reader's fault.
+        """
         raise NotImplementedError
 
     def finish(self) -> Iterator[Callable[[], None]]:

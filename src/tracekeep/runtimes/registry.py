@@ -2,17 +2,33 @@
 
 import warnings
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 from tracekeep.runtimes.base import Runtime
+from tracekeep.runtimes.faults import blamed
+
+_METHODS = [name for name, each in vars(Runtime).items() if callable(each) and name[0] != "_"]
+_REQUIRED = ("name", "home", "folders")
 
 
 @cache
 def runtimes() -> dict[str, Runtime]:
+    """Each by its name. A fault in any of their methods is a `RuntimeFaultError`."""
     found = []
     for point in entry_points(group="tracekeep.runtimes"):
         try:
-            found.append(point.load()())
+            found.append(_load(point))
         except Exception as error:  # Another package's fault must not stop the other runtimes.
             warnings.warn(f"the runtime {point.name} cannot be loaded: {error!r}", stacklevel=1)
     return {runtime.name: runtime for runtime in sorted(found, key=lambda each: each.name)}
+
+
+def _load(point: EntryPoint) -> Runtime:
+    runtime = point.load()()
+    if not isinstance(runtime, Runtime):
+        raise TypeError(f"{point.value} is not a subclass of Runtime")
+    if missing := [name for name in _REQUIRED if not hasattr(runtime, name)]:
+        raise TypeError(f"{point.value} does not set {', '.join(missing)}")
+    for name in _METHODS:
+        setattr(runtime, name, blamed(runtime.name, getattr(runtime, name)))
+    return runtime

@@ -24,6 +24,7 @@ from tracekeep.evidence.files import (
 from tracekeep.folder import printable
 from tracekeep.runtimes.base import OUTPUT, SIDE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
+from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.discovery import is_database
 from tracekeep.sync.places import Places, native_place
@@ -36,15 +37,46 @@ _INDENTED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\r?\n").match
 _MESSAGES = re.compile(rb'"messages"\s*:').search
 
 
+Claimed = tuple[Runtime, Claim]
+
+
+class _Hearing:
+    """Asks every runtime about one file. One's fault costs only the files that may be its own."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, RuntimeFaultError] = {}
+        self._claimants: set[str] = set()
+
+    def ask(self, method: str, *arguments: Any) -> list[Claimed]:
+        claims = []
+        for name, runtime in runtimes().items():
+            try:
+                if claim := getattr(runtime, method)(*arguments):
+                    claims.append((runtime, claim))
+                    self._claimants.add(name)
+            except RuntimeFaultError as fault:
+                self._faults.setdefault(name, fault)
+        return claims
+
+    def close(self, owner: Runtime | None = None) -> None:
+        """Raise the fault of a runtime whose file this is, or any if it seems to be nobody's."""
+        owners = self._claimants | ({owner.name} if owner else set())
+        for name, fault in self._faults.items():
+            if name in owners or not owners:
+                raise fault
+
+
 def identify(path: str, signature: str, places: Places) -> Sighting | str:
     """The file's label, or why it is passed over."""
     if is_database(path):  # It may hold credentials, so it is never kept as a mere file.
         return "empty" if _is_blank(path) else "damaged: it does not start as a database does"
     decoded = PurePath(path[:-4] if is_compressed(path) else path)
-    framing, found = LINES, _by_path(decoded)
-    if found is None and (found := _as_document(path, decoded)):
+    hearing = _Hearing()
+    framing, found = LINES, next(iter(hearing.ask("claim_path", decoded)), None)
+    if found is None and (found := _as_document(hearing, path, decoded)):
         framing = DOCUMENT
-    found = found or _by_content(path, decoded) or _by_folder(decoded, places)
+    found = found or _by_content(hearing, path, decoded) or _by_folder(decoded, places)
+    hearing.close(found[0] if found else None)
     if found is None or (found[1].key is None and found[1].kind != SIDE and _is_blank(path)):
         return _why_not(path)
     runtime, claim = found
@@ -55,20 +87,11 @@ def identify(path: str, signature: str, places: Places) -> Sighting | str:
     return Sighting(path, signature, place, label, accumulates=claim.kind == OUTPUT)
 
 
-def _by_path(path: PurePath) -> tuple[Runtime, Claim] | None:
-    claims = ((runtime, runtime.claim_path(path)) for runtime in runtimes().values())
-    return next(((runtime, claim) for runtime, claim in claims if claim), None)
-
-
-def _as_document(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
+def _as_document(hearing: _Hearing, path: str, decoded: PurePath) -> Claimed | None:
     if decoded.suffix == ".jsonl":
         return None
-    claims = (
-        (runtime, runtime.claim_document(head))
-        for head in _heads(path)
-        for runtime in runtimes().values()
-    )
-    return next(((runtime, claim) for runtime, claim in claims if claim), None)
+    answers = (hearing.ask("claim_document", head) for head in _heads(path))
+    return next((claims[0] for claims in answers if claims), None)
 
 
 def _heads(path: str) -> Iterator[dict[str, Any]]:
@@ -89,10 +112,10 @@ def _lone_object(text: bytes) -> list[dict[str, Any]]:
     return [] if damaged else objects
 
 
-def _by_content(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
+def _by_content(hearing: _Hearing, path: str, decoded: PurePath) -> Claimed | None:
     unnamed, unclaimed = None, 0
     with open_decoded(path) as stream:
-        for _, claims in claims_by_line(stream, decoded):
+        for _, claims in _ask_by_line(hearing, stream, decoded):
             for claimed in claims:
                 if claimed[1].key is not None:
                     return claimed
@@ -103,13 +126,18 @@ def _by_content(path: str, decoded: PurePath) -> tuple[Runtime, Claim] | None:
     return unnamed
 
 
-def claims_by_line(
-    stream: BinaryIO, path: PurePath
-) -> Iterator[tuple[int, list[tuple[Runtime, Claim]]]]:
+def claims_by_line(stream: BinaryIO, path: PurePath) -> Iterator[tuple[int, list[Claimed]]]:
     """Each whole line's size in bytes, and who claims the file by it."""
+    hearing = _Hearing()
+    yield from _ask_by_line(hearing, stream, path)
+    hearing.close()
+
+
+def _ask_by_line(
+    hearing: _Hearing, stream: BinaryIO, path: PurePath
+) -> Iterator[tuple[int, list[Claimed]]]:
     for size, objects in _objects_by_line(stream):
-        claims = ((r, r.claim_line(line, path)) for line in objects for r in runtimes().values())
-        yield size, [(runtime, claim) for runtime, claim in claims if claim]
+        yield size, [each for line in objects for each in hearing.ask("claim_line", line, path)]
 
 
 def _objects_by_line(stream: BinaryIO) -> Iterator[tuple[int, list[dict[str, Any]]]]:
@@ -129,7 +157,7 @@ def _objects_by_line(stream: BinaryIO) -> Iterator[tuple[int, list[dict[str, Any
             yield size, []
 
 
-def _by_folder(path: PurePath, places: Places) -> tuple[Runtime, Claim] | None:
+def _by_folder(path: PurePath, places: Places) -> Claimed | None:
     """What a runtime wrote in its own folder is kept, even if no line of it is understood."""
     if path.suffix == ".json":  # Half written, most likely, and no file of lines.
         return None
