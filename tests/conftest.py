@@ -8,9 +8,20 @@ from support.invariants import check_invariants
 
 from tracekeep import History
 from tracekeep.cli.main import main
+from tracekeep.runtimes.registry import runtimes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Drop what could lead to real history or a real service, before any fixture runs."""
+    of_runtimes = {name for runtime in runtimes().values() for name in runtime.variables()}
+    for name in list(os.environ):
+        if name in of_runtimes or name.startswith(("TRACEKEEP_", "XDG_", "PG", "RAY_")):
+            del os.environ[name]
+    # The rules for secrets take seconds to compile, so all tests share one cache of them.
+    os.environ["KF_RULE_CACHE_DIR"] = os.path.join(sys.prefix, "rule-cache")
 
 
 @pytest.fixture(autouse=True)
@@ -18,16 +29,9 @@ def home(tmp_path, monkeypatch):
     """A scratch home folder, so that no test can read real history."""
     folder = tmp_path / "home"
     folder.mkdir()
-    for name in list(os.environ):
-        if name.startswith(
-            ("TRACEKEEP_", "XDG_", "CLAUDE_", "CODEX_", "PI_", "GEMINI_", "COPILOT_", "OPENCODE_")
-        ):
-            monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("TRACEKEEP_DATA", str(tmp_path / "data"))
-    # The rules for secrets take seconds to compile, so all tests share one cache of them.
-    monkeypatch.setenv("KF_RULE_CACHE_DIR", os.path.join(sys.prefix, "rule-cache"))
     return folder
 
 
