@@ -88,7 +88,9 @@ def connect(server):
     clients = []
 
     def connect():
-        client = httpx.Client(base_url=server.url, headers={"x-api-key": server.new_key()})
+        client = httpx.Client(
+            base_url=server.url, headers={"x-api-key": server.new_key()}, timeout=120
+        )
         client.agent = client.post("/v1/agents", json={"name": "ada"}).json()["agent_id"]
         clients.append(client)
         return client

@@ -29,7 +29,7 @@ def batch(http, records, path="/v1/records/batch"):
 
 
 def test_only_health_and_the_description_need_no_key(server):
-    with httpx.Client(base_url=server.url) as anyone:
+    with httpx.Client(base_url=server.url, timeout=120) as anyone:
         assert server.url.startswith("http://127.0.0.1:")
         assert anyone.get("/health").json() == {"status": "ok"}
         document = anyone.get("/openapi.json")
@@ -191,7 +191,7 @@ def test_rate_limits_are_for_each_owner_and_for_failed_logins(admin, data):
     busy, quiet = (admin.owners.add(name)[1] for name in ("busy", "quiet"))
     with (
         serving(data, "--rate-limit=1", admin_token="") as (_, url),
-        httpx.Client(base_url=url) as http,
+        httpx.Client(base_url=url, timeout=120) as http,
     ):
         assert "no admin token" in http.post("/v1/owners", json={}).json()["message"]
         for key in (busy, "wrong"):

@@ -155,7 +155,8 @@ def test_commands_and_pages_follow_the_url(url, tmp_path, monkeypatch):
         key, link = (process.stdout.readline().split()[-1] for _ in range(2))
         with Ledger(address, api_key=api_key) as client:
             ack = client.cycle("on-postgres").acting("bet.place", "10 on home")
-        with httpx.Client(follow_redirects=True) as browser:
+        # On a fresh machine the first page waits while the rules for secrets are compiled.
+        with httpx.Client(follow_redirects=True, timeout=120) as browser:
             browser.get(link)
             for path in ("ledger", f"ledger/{ack.agent_id}"):
                 page = browser.get(f"{address}/{path}").text
