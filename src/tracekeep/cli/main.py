@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from tracekeep.cli.options import data_option
+from tracekeep.cli.paths import expand_paths
+from tracekeep.cli.streams import accept_any_text
 from tracekeep.errors import TracekeepError
 from tracekeep.inert import inert
 
@@ -56,6 +58,10 @@ _SYNONYMS = {
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        accept_any_text()
+        return super().main(*arguments, **options, windows_expand_args=False)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
@@ -64,6 +70,7 @@ class _Commands(click.Group):
             return None
         module = import_module(f"tracekeep.cli.commands.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
+        expand_paths(command)
         if ctx.resilient_parsing:  # A shell is asking what could come next.
             from tracekeep.cli.commands.completion import add_completers
 

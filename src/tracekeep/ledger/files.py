@@ -1,6 +1,7 @@
 """Reading the small text files that users keep, and writing files that appear whole."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,6 +56,12 @@ def replacing(path: Path, *, only_new: bool = False) -> Iterator[Path]:
 def _flush(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
+        if sys.platform == "darwin":  # Its fsync leaves the bytes in the drive's cache.
+            import fcntl
+
+            with suppress(OSError):  # Some file systems, such as network ones, lack it.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
