@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tracekeep.errors import TracekeepError
-from tracekeep.runtimes.registry import runtimes
+from tracekeep.sync.launch import describe_launch
 
 _LABEL = "tracekeep.watch"
 _UNIT = "tracekeep.service"
@@ -24,10 +24,7 @@ class Service(Struct):
 
 
 def describe_service(folder: Path, platform: str = sys.platform) -> Service:
-    command = [sys.executable, "-m", "tracekeep", "--data", str(folder), "watch"]
-    # A service does not get the shell's variables, which say where runtimes keep their files.
-    names = [name for runtime in runtimes().values() for name in runtime.variables()]
-    variables = {name: os.environ[name] for name in names if name in os.environ}
+    command, variables = describe_launch(folder, "watch")
     if platform == "darwin":
         return _launchd(command, variables, folder)
     if platform == "linux":
@@ -111,7 +108,7 @@ def uninstall(service: Service) -> None:
 def _run(command: list[str]) -> str | None:
     """Return what went wrong, if anything did."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, capture_output=True, errors="replace", check=False)
     except OSError as error:
         return error.strerror
     return (done.stderr.strip() or f"status {done.returncode}") if done.returncode else None
