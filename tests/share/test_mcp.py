@@ -1,13 +1,16 @@
 import os
 import re
 import sys
+from contextlib import ExitStack
 
 import anyio
 import pytest
 from builders import Claude
 from mcp import Client, MCPError, StdioServerParameters
+from support.waiting import eventually
 
 from tracekeep import lock
+from tracekeep.mcp.refresher import Refresher
 from tracekeep.mcp.server import build_server
 
 
@@ -167,3 +170,14 @@ def test_the_skill_names_every_tool(cli):
     assert all(
         f"`{name}" in skill for name in ("search", "read", "sql", "schema", "usage", "evidence")
     )
+
+
+def test_the_refresher_names_a_fault_and_recovers(history, home, monkeypatch):
+    Claude(1).turn("the new giraffe", "ok").write(home)
+    with ExitStack() as stack:
+        with monkeypatch.context() as patch:
+            patch.setattr(history, "freshness", lambda: 1 / 0)
+            refresher = stack.enter_context(Refresher(history))
+            eventually(lambda: "ZeroDivisionError" in refresher.note_call())
+        eventually(lambda: refresher.note_call() is None)
+    assert history.search("giraffe").hits

@@ -7,13 +7,20 @@ import time
 from typing import Self
 
 from tracekeep.api import History
-from tracekeep.errors import NoIndexError, StoreError
+from tracekeep.errors import NoIndexError, TracekeepError
 
 # A call has it look for new history, unless it just did. Otherwise it looks this often.
 _SOONEST_SECONDS = 2
 _IDLE_SECONDS = 10
 _FRESH_SECONDS = 15
-_CATCH_UP = "import sys, tracekeep as t; sys.exit(bool(t.History(sys.argv[1]).catch_up().failed))"
+_BUSY = 75  # The status with which the program below says that another process is writing.
+_CATCH_UP = f"""
+import sys, tracekeep
+try:
+    sys.exit(bool(tracekeep.History(sys.argv[1]).catch_up().failed))
+except tracekeep.BusyError:
+    sys.exit({_BUSY})
+"""
 
 
 class Refresher:
@@ -51,8 +58,8 @@ class Refresher:
             self._wanted.clear()
             try:
                 self._refresh()
-            except (OSError, StoreError) as error:
-                self._problem = str(error)
+            except Exception as error:  # Whatever it was, the next look may go well.
+                self._problem = str(error) if isinstance(error, TracekeepError) else repr(error)
             self._stopping.wait(_SOONEST_SECONDS)
             self._wanted.wait(_IDLE_SECONDS)
 
@@ -64,10 +71,12 @@ class Refresher:
             state = None
         if state and state.behind and state.syncing:
             return
-        self._problem = None if state and not state.behind else self._sync()
-        self._synced_at = looked_at
+        status = 0 if state and not state.behind else self._sync()
+        if status != _BUSY:
+            self._problem = "`tracekeep sync` says why." if status else None
+            self._synced_at = looked_at
 
-    def _sync(self) -> str | None:
+    def _sync(self) -> int:
         # -P: the working directory is the agent's project, whose modules are not to be run.
         folder = str(self._history.folder)
         command = [sys.executable, "-P", "-c", _CATCH_UP, folder]
@@ -77,5 +86,5 @@ class Refresher:
             while process.poll() is None:
                 if self._stopping.wait(0.05):
                     process.terminate()  # A sync may be cut anywhere, and the next goes on.
-                    return None
-        return "`tracekeep sync` says why." if process.returncode else None
+                    break
+            return process.wait()

@@ -1,5 +1,6 @@
 """Following the trace folders, and syncing what changes."""
 
+import math
 import os
 import threading
 import time
@@ -7,23 +8,26 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-import watchfiles
-
 from tracekeep import lock
-from tracekeep.errors import BusyError, StoreError
+from tracekeep.errors import BusyError, TracekeepError
 from tracekeep.evidence.files import database_signature
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, StrPath
+from tracekeep.folder import EVIDENCE_FILE, StrPath, printable
+from tracekeep.sync.changes import Changes
 from tracekeep.sync.discovery import is_database, may_be_trace
+from tracekeep.sync.events import Events, logger
+from tracekeep.sync.freshness import changed_at
 from tracekeep.sync.places import standard_places
 from tracekeep.sync.report import Effort, FileProblem, SyncReport
 from tracekeep.sync.run import sync
 
-# Events can be lost, as on a network disk, so everything is looked at this often.
+# The ledger's news, and a runtime's folder that has moved, are in no watched file.
 FULL_SYNC_SECONDS = 300
 LONGEST_BACKOFF_SECONDS = 300
-_TICK_MS = 1000
-_DEBOUNCE_MS = 300
+# Another writer that takes longer than this is mentioned.
+_PATIENCE_SECONDS = 60
+# With more changed paths than this, it is quicker to look at everything.
+_MOST_PATHS = 1000
 
 
 def watch(
@@ -35,12 +39,15 @@ def watch(
     """Sync, and again whenever a trace changes, until `stop` is set."""
     stop = stop or threading.Event()
     try:
-        with lock.hold(folder, lock.WATCHER, wait=False):
+        with lock.hold(folder, lock.WATCHER, wait=False), closing(Events(stop)) as events:
             if paths:
                 on_sync(sync(folder, paths, Effort()))
-            watcher = _Watcher(folder, [os.path.realpath(path) for path in paths], on_sync)
+            given = [os.path.realpath(os.path.expanduser(path)) for path in paths]
+            watcher = _Watcher(folder, given, events)
             while not stop.is_set():
-                watcher.follow(stop)
+                watcher.gather()
+                if not stop.is_set() and (report := watcher.sync_what_is_due()):
+                    on_sync(report)
     except BusyError as error:
         raise BusyError(
             f"another `tracekeep watch` is running on {folder}. To add a folder to it, run "
@@ -54,52 +61,42 @@ def _database_of(path: str) -> str:
 
 
 class _Watcher:
-    def __init__(
-        self, folder: Path, given: list[str], on_sync: Callable[[SyncReport], None]
-    ) -> None:
-        self.folder, self.on_sync = folder, on_sync
+    def __init__(self, folder: Path, given: list[str], events: Events) -> None:
+        self.folder, self.events, self.changes = folder, events, Changes(events)
         self.files = [path for path in given if not os.path.isdir(path)]
-        self.by_runtime = standard_places()
-        self.places = [place for places in self.by_runtime.values() for place in places]
+        self.places = standard_places()
+        self.roots: dict[str, int] | None = None
         # A database that is a root -> its signature at the last tick.
         self.databases: dict[str, str] = {}
         self.remembered: tuple[object, list[str]] = (None, [])
         self.pending: set[str] = set()
         self.next_full_sync = 0.0
-        # A failing path -> (when to try it again, the delay that was).
+        # A failing path, or "" for the data folder -> (when to try it again, the delay that was).
         self.backoff: dict[str, tuple[float, float]] = {}
+        # When to say that another writer is in the way.
+        self.patience_ends: float | None = None
 
-    def follow(self, stop: threading.Event) -> None:
-        """Watch until the roots change, as when a runtime is first used."""
+    def gather(self) -> None:
+        """Wait a moment for changes, and note them as pending."""
         roots = self._roots()
-        self.next_full_sync = 0  # At the first tick, when the watching has surely begun.
-        events = watchfiles.watch(
-            *roots, watch_filter=None, debounce=_DEBOUNCE_MS, step=100, rust_timeout=_TICK_MS,
-            yield_on_timeout=True, stop_event=stop, ignore_permission_denied=True,
-        )  # fmt: skip
-        with closing(events):
-            try:
-                for changes in events:
-                    paths = {_database_of(path) for _, path in changes}
-                    self.pending.update(filter(self._matters, paths))
-                    self._poll_databases(roots)
-                    self._sync_what_is_due()
-                    if self._roots() != roots:
-                        return
-            except FileNotFoundError:  # A root went away between being listed and being watched.
-                return
+        if roots != self.roots:  # As when a runtime is first used.
+            self.events.follow(roots)
+            self.roots, self.next_full_sync = roots, 0
+        heard, found = self.changes.wait(roots, self.places)
+        self.pending.update(found, filter(self._matters, map(_database_of, heard)))
+        self._poll_databases(roots)
 
     def _roots(self) -> dict[str, int]:
         """What there is to watch, with inodes: a folder that is made anew needs a new watch."""
         store = self.folder / EVIDENCE_FILE
-        changed = [
-            path.stat().st_mtime_ns for path in (store, Path(f"{store}-wal")) if path.exists()
-        ]
+        changed = [changed_at(f"{store}{suffix}") for suffix in ("", "-wal")]
         if changed != self.remembered[0]:
-            with Evidence(self.folder) as evidence:
+            # The last known ones will do: a sync says what is wrong with the archive.
+            with suppress(Exception), Evidence(self.folder) as evidence:
                 self.remembered = (changed, evidence.roots())
+        standard = (place for places in self.places.values() for place in places)
         found = {}
-        for root in (*self.places, *self.files, *self.remembered[1]):
+        for root in (*standard, *self.files, *self.remembered[1]):
             with suppress(OSError):
                 found[root] = os.stat(root).st_ino
         return found
@@ -117,36 +114,57 @@ class _Watcher:
         if os.path.islink(path):
             return False
         if os.path.isfile(path):
-            return path in self.files or may_be_trace(path, self.by_runtime)
+            return path in self.files or may_be_trace(path, self.places)
         # Whatever has gone may have been a folder of traces, except our own stores' logs.
         return os.path.dirname(path) != str(self.folder)
 
-    def _sync_what_is_due(self) -> None:
+    def sync_what_is_due(self) -> SyncReport | None:
         now = time.monotonic()
-        full = now >= self.next_full_sync
-        due = sorted(path for path in self.pending if self.backoff.get(path, (0, 0))[0] <= now)
-        if not (full or due):
-            return
-        self.pending.difference_update(due)
+        due = {path for path in self.pending if self._may_try(path, now)}
+        full = now >= self.next_full_sync or len(due) > _MOST_PATHS
+        if not (full or due) or not self._may_try("", now):
+            return None
+        if full:
+            self.places = standard_places()
+            due.difference_update(self.files)  # A full sync does not know of them.
+        try:
+            paths = [] if full else sorted(due)
+            report = sync(self.folder, paths, Effort(), wait=False, remember=False)
+        except BusyError:
+            self._note_other_writer(now)
+            return None
+        except ImportError:  # tracekeep was upgraded under us, and only a restart mends that.
+            raise
+        except Exception as error:  # A full disk may be cleared, and a fault may pass.
+            self._back_off("")
+            said = str(error) if isinstance(error, TracekeepError) else repr(error)
+            return SyncReport(failed=[FileProblem(printable(str(self.folder)), said)])
+        self.patience_ends = None
         if full:
             self.next_full_sync = now + FULL_SYNC_SECONDS
-        try:
-            report = sync(self.folder, [] if full else due, Effort(), remember=False)
-            failing = [failure.path for failure in report.failed]
-        except (StoreError, BusyError) as error:  # A full disk may be cleared: keep trying.
-            report, failing = SyncReport(failed=[FileProblem(str(self.folder), str(error))]), due
-            if full:
-                self.next_full_sync = self._back_off("")
-        else:
-            self.backoff.pop("", None)
-        for path in set(due) - set(failing):
+        self._settle(due, {failure.path for failure in report.failed})
+        return report
+
+    def _settle(self, tried: set[str], failed: set[str]) -> None:
+        # A report names a path printably, and the name of one that is not UTF-8 leads nowhere.
+        named = {printable(path): path for path in tried}
+        failing = {named.get(name, name) for name in failed}
+        for path in {"", *tried} - failing:
             self.backoff.pop(path, None)
         for path in failing:
             self._back_off(path)
-            self.pending.add(path)
-        self.on_sync(report)
+        self.pending = self.pending - tried | failing
 
-    def _back_off(self, path: str) -> float:
+    def _note_other_writer(self, now: float) -> None:
+        if self.patience_ends is None:
+            self.patience_ends = now + _PATIENCE_SECONDS
+        if now >= self.patience_ends:
+            self.patience_ends = math.inf
+            logger.warning("Waiting for another tracekeep to finish writing.")
+
+    def _may_try(self, path: str, now: float) -> bool:
+        return self.backoff.get(path, (0, 0))[0] <= now
+
+    def _back_off(self, path: str) -> None:
         delay = min(2 * self.backoff.get(path, (0, 0.5))[1], LONGEST_BACKOFF_SECONDS)
         self.backoff[path] = (time.monotonic() + delay, delay)
-        return self.backoff[path][0]

@@ -45,9 +45,10 @@ def watch_command(
 
 
 def _tell(report: SyncReport) -> None:
-    if done := changes(report):
-        click.echo(f"{datetime.now():%H:%M:%S} {done}.")
-    print_failures(report.failed)
+    with suppress(OSError):  # A log that is full, or that nobody reads, must not end the capture.
+        if done := changes(report):
+            click.echo(f"{datetime.now():%H:%M:%S} {done}.")
+        print_failures(report.failed)
 
 
 def _manage_service(paths: tuple[str, ...], install: bool, dry_run: bool) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tracekeep.folder import StrPath
 from tracekeep.ledger.anchors.keeper import Anchors
@@ -35,7 +35,8 @@ def anchoring(
                         on_outcome(outcome)
                 wait = pause = _TICK_SECONDS
             except Exception as error:  # Whatever it was, the next anchor must still be tried.
-                on_error(error)
+                with suppress(OSError):  # Its log may be on the disk that is full.
+                    on_error(error)
                 wait = pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
     # A daemon, so that a slow endpoint cannot hold up the exit. Each step survives being cut.
