@@ -1,11 +1,15 @@
 """Running an application on a socket."""
 
+import asyncio
 import socket
+from functools import partial
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from tracekeep.errors import InvalidInputError
+from tracekeep.server.connections import IDLE_SECONDS, Connections, TimedProtocol, make_room
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
@@ -29,8 +33,9 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
         log_level="warning",
         access_log=False,
         server_header=False,
+        http=cast(type[asyncio.Protocol], partial(TimedProtocol, Connections(make_room()))),
         ws="none",
-        timeout_keep_alive=75,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=10,
     )
     uvicorn.Server(config).run([listener])
