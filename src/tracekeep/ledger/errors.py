@@ -41,6 +41,10 @@ class InterruptedStoreError(StoreError):
     """The database broke off. A commit may have gone through; sending it again is safe."""
 
 
+class SilentStoreError(InterruptedStoreError):
+    """The database stopped answering. Trying again at once would only wait again."""
+
+
 class BehindAnchorError(StoreError):
     """The ledger lacks history that it once anchored, so it signs nothing more."""
 

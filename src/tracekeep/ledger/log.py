@@ -19,6 +19,7 @@ from tracekeep.ledger.errors import (
     ConflictError,
     InterruptedStoreError,
     SigningKeyError,
+    SilentStoreError,
 )
 from tracekeep.ledger.growth import Growth, Head, read_head, refuse_if_rewound
 from tracekeep.ledger.model import Ack, Result
@@ -90,8 +91,8 @@ class Log:
             try:
                 with self.committing(only, wait=wait) as commit:
                     return work(commit)
-            except InterruptedStoreError:
-                if (pause := next(pauses, None)) is None:
+            except InterruptedStoreError as error:
+                if isinstance(error, SilentStoreError) or (pause := next(pauses, None)) is None:
                     raise
                 time.sleep(pause)
 

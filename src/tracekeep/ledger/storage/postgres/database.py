@@ -3,9 +3,10 @@
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -20,18 +21,23 @@ from psycopg.types.numeric import Int8BinaryDumper
 from psycopg.types.string import BytesBinaryDumper
 
 from tracekeep.errors import InvalidInputError, StoreError
-from tracekeep.ledger.errors import InterruptedStoreError, not_unicode
+from tracekeep.ledger.errors import InterruptedStoreError, SilentStoreError, not_unicode
 from tracekeep.ledger.storage.location import LEDGER_ID
+from tracekeep.ledger.storage.postgres.watched import Silence, WatchedConnection
 
-Connection = psycopg.Connection[Any]
+Connection = WatchedConnection
 
 VERSION = 1
 WAIT_SECONDS = 60
+# A database that was found silent is not tried for this long, or all who queue would wait in turn.
+SHUNNED_SECONDS = 5
 # The first half of the keys of our advisory locks, and the second halves.
 LOCKS = int.from_bytes(b"TKLG")
 WRITERS, CREATING = 0, 1
 
 _warn_once = cache(logging.getLogger("tracekeep.ledger").warning)
+# By a database's name: until when it is not tried, and why.
+_shunned: dict[str, tuple[float, str]] = {}
 
 # A host that has vanished is given up on in about half a minute. The URL may say otherwise.
 _DEFAULTS = {
@@ -57,6 +63,7 @@ _FACTS = """
     SELECT current_setting('server_encoding'), current_setting('fsync'), EXISTS (
         SELECT FROM pg_tables WHERE schemaname = 'tracekeep' AND tablename = 'format'
     ), EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tracekeep')"""
+_IS_IDLE = "SELECT FROM pg_stat_activity WHERE pid = $1 AND state LIKE 'idle%'"
 _ESCAPES = "in a name or password, write @ as %40, / as %2F, ? as %3F, % as %25 and a space as %20"
 _TEXT = psycopg.postgres.types["text"].oid
 
@@ -101,20 +108,56 @@ class Database:
 
     def connect(self) -> Connection:
         """Open a session, first creating the ledger's tables if the database has none."""
+        self.refuse_if_silent()
         with self.errors():
-            connection: Connection = psycopg.connect(
-                **self._parameters,
-                autocommit=True,
-                context=_adapters(),
-                cursor_factory=psycopg.RawCursor,
-            )
             try:
+                connection = self._open()
+            except errors.ConnectionTimeout:
+                self._shun("it has not answered a new connection in time")
+                raise
+            try:
+                connection.on_silence = self._shun
                 connection.execute(_SESSION)
+                # Behind a pooler, libpq's own figure is not the server's.
+                [(process,)] = connection.execute("SELECT pg_backend_pid()")
+                info = connection.info
+                server = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
+                connection.is_at_work = partial(self._is_at_work, server, process)
                 self._check(connection)
             except BaseException:
                 connection.close()
                 raise
         return connection
+
+    def refuse_if_silent(self) -> None:
+        if error := self._silence():
+            raise error
+
+    def _open(self, **changes: Any) -> Connection:
+        return Connection.connect(
+            **self._parameters | changes,
+            autocommit=True,
+            context=_adapters(),
+            cursor_factory=psycopg.RawCursor,
+        )
+
+    def _is_at_work(self, server: dict[str, Any], process: int) -> bool:
+        try:
+            with closing(self._open(**server)) as other:
+                return not other.execute(_IS_IDLE, [process]).rowcount
+        except (errors.ConnectionTimeout, Silence):
+            return False
+        except psycopg.Error:  # A refusal, as for too many connections, is a sign of life.
+            return True
+
+    def _shun(self, reason: object) -> None:
+        _shunned[self.name] = time.monotonic() + SHUNNED_SECONDS, str(reason)
+
+    def _silence(self) -> SilentStoreError | None:
+        until, reason = _shunned.get(self.name, (0, ""))
+        if time.monotonic() >= until:
+            return None
+        return SilentStoreError(f"{self.name}: {reason}. It may be frozen, or out of reach.")
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -134,6 +177,8 @@ class Database:
                 "need the role that owns the ledger's tables; docs/postgres.md has the grants."
             )
         state = error.sqlstate or ""
+        if not state and (silence := self._silence()):
+            return silence
         # A lost connection, a shutdown, or a race with a transaction on another agent.
         passing = state.startswith(("08", "57P", "40", "23505", "25P03", "53300")) or (
             not state and isinstance(error, psycopg.OperationalError) and not _is_refusal(said)

@@ -114,9 +114,10 @@ class PostgresStore:
                 "the erasure is logged, but an open transaction keeps the old bytes; "
                 "erase again once it has finished",
             )
-            connection.execute("VACUUM FULL entries, content")
-            with suppress(psycopg.errors.InsufficientPrivilege):  # Else the next one frees them.
-                connection.execute("CHECKPOINT")
+            with connection.patient():
+                connection.execute("VACUUM FULL entries, content")
+                with suppress(psycopg.errors.InsufficientPrivilege):  # Else the next frees them.
+                    connection.execute("CHECKPOINT")
 
     def copy_to(self, path: Path) -> tuple[list[str], int]:
         with self.reading() as view, new_file(path) as copy:
@@ -172,6 +173,7 @@ class PostgresStore:
     def _begun(self, begin: str) -> Connection:
         """An idle connection may have died with a restart, and then the next one is tried."""
         while True:
+            self._database.refuse_if_silent()
             idle = self._take_idle()
             connection = idle or self._database.connect()
             self.generation += idle is None
