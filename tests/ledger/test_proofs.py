@@ -168,7 +168,7 @@ def test_only_pinned_keys_are_trusted(local, trace, tmp_path):
 
 
 def test_a_newer_format_is_unverifiable_and_new_lines_are_declared(local, trace):
-    newer = {"type": "tracekeep.proof", "version": 2}
+    newer = {"type": "tracekeep.proof", "version": 3}
     assert faults([newer, *trace[1:]], local.key()) == [("unverifiable", None)]
     report = verify(encoded([*trace[:-1], {"type": "future"}, trace[-1]]), local.key())
     assert "1 lines of type 'future', which this release does not know." in report.not_checked

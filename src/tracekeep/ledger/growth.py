@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors import guard
+from tracekeep.ledger.clock import log_time
 from tracekeep.ledger.errors import BehindAnchorError
 from tracekeep.ledger.records.checking import Record
-from tracekeep.ledger.records.ids import now_ms
 from tracekeep.ledger.signing import leaf
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint, Verifier, origin_of
@@ -23,6 +23,7 @@ class Head(NamedTuple):
     logged_at: int
     # Of its last leaf, if this process signed it. It is salted, and so in no other history.
     last_hash: bytes = b""
+    clock_resets: int = 0
 
 
 class Growth:
@@ -31,8 +32,9 @@ class Growth:
     def __init__(self, view: View, agent: AgentRow, head: Head) -> None:
         self.agent = agent
         self.frontier = head.frontier.copy()
-        # Time ranges are provable only if log time never goes back, whatever the clock does.
-        self.logged_at = max(now_ms(), head.logged_at)
+        self.logged_at = log_time(head.logged_at)
+        self.resets_clock = self.logged_at < head.logged_at
+        self.clock_resets = head.clock_resets + self.resets_clock
         self.last_hash = head.last_hash
         self._view = view
         self._cycles: dict[str, tuple[bytes, int]] = {}
@@ -94,7 +96,8 @@ def read_head(tree: StoredTree) -> Head:
     ):
         raise tree.damaged("it does not match its last checkpoint")
     guard.check_trace(tree, keys[-1].name)
-    return Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at)
+    resets = max(checkpoint.clock_resets, tree.clock_resets())
+    return Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at, clock_resets=resets)
 
 
 def refuse_if_rewound(tree: StoredTree, signed: Head) -> None:

@@ -1,5 +1,6 @@
 """The signed log: the one place that grows a Trace and signs a checkpoint."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
+from tracekeep.inert import one_line
 from tracekeep.ledger.admission import Admission, Request, ack_for
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.errors import (
@@ -31,7 +33,7 @@ from tracekeep.ledger.signing.note import Signer, Verifier, sign_checkpoint
 from tracekeep.ledger.storage import location
 from tracekeep.ledger.storage.sqlite_store import COPIED
 from tracekeep.ledger.storage.store import AgentRow, Entry, Store, Transaction, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.tree import StoredTree, resets_setting
 
 T = TypeVar("T")
 
@@ -282,13 +284,25 @@ class Commit(Draft):
         if self._entries:
             signer = self._log.signer(self.transaction)
             self.transaction.add_entries(self._entries)
+            for growth in self._growths.values():
+                if growth.resets_clock:
+                    self._note_reset(growth)
             # Last, so that a signature leaves this process only once nothing else can fail.
             signed = [self._sign(signer, growth) for growth in self._growths.values()]
             self.transaction.add_checkpoints(signed)
         self._growths, self._entries, self._content = {}, [], []
 
+    def _note_reset(self, growth: Growth) -> None:
+        self.transaction.put_setting(resets_setting(growth.agent), growth.clock_resets.to_bytes(4))
+        logging.getLogger("tracekeep.ledger").warning(
+            "The Trace of %s was dated over a day ahead of the clock. Its log time now follows "
+            "the clock again; `tracekeep audit` says more.",
+            one_line(growth.agent.name),
+        )
+
     def _sign(self, signer: Signer, growth: Growth) -> tuple[int, int, str]:
         agent, frontier = growth.agent, growth.frontier
-        note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root())
-        self.heads[agent.number] = Head(note, frontier, growth.logged_at, growth.last_hash)
+        resets = growth.clock_resets
+        note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root(), resets)
+        self.heads[agent.number] = Head(note, frontier, growth.logged_at, growth.last_hash, resets)
         return agent.number, frontier.size, note

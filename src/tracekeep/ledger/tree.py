@@ -36,13 +36,22 @@ class StoredTree:
         return hashes[level * HASH_BYTES : (level + 1) * HASH_BYTES]
 
     def first_at(self, logged_at: int) -> int:
-        """Return the first position logged at or after a time. Log time never goes back."""
+        """Return the first position logged at or after a time, if there are no clock resets."""
         return bisect_left(range(self.size), logged_at, key=lambda at: self.entry(at).logged_at)
+
+    def clock_resets(self) -> int:
+        """A setting holds the count, since release 0.1 leaves it out of what it signs."""
+        stored = self.view.setting(resets_setting(self.agent)) or b""
+        return int.from_bytes(stored[:4])
 
     def damaged(self, how: str) -> StoreError:
         return StoreError(
             f"the Trace of {self.agent.name} is damaged: {how}. Restore the ledger from a backup."
         )
+
+
+def resets_setting(agent: AgentRow) -> str:
+    return f"clock.resets.{agent.agent_id}"
 
 
 def cycle_salt(agent: AgentRow, session_id: str) -> bytes:

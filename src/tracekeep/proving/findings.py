@@ -12,6 +12,8 @@ LEDGER = "ledger"
 CHANGED = "changed"
 DELETED = "deleted"
 UNREADABLE = "unreadable"
+# Listed too: some log times are wrong, though nothing was changed.
+CLOCK = "clock"
 
 FAILURES = (EDITED, CUT, ARCHIVE, LEDGER)
 

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracekeep.errors import StoreError, TracekeepError
+from tracekeep.figures import count
 from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
+from tracekeep.ledger.clock import is_ahead
 from tracekeep.ledger.errors import InterruptedStoreError
 from tracekeep.ledger.proofs.files import load_checkpoints
+from tracekeep.ledger.proofs.report import Report
+from tracekeep.ledger.proofs.scopes import time_text
 from tracekeep.ledger.signing.key_texts import Given, each
 from tracekeep.ledger.storage.location import has_ledger, name_of, seals_agent
 from tracekeep.model.names import OWN_CYCLES, SEALS
-from tracekeep.proving.findings import LEDGER, AuditReport, Finding
+from tracekeep.proving.findings import CLOCK, LEDGER, AuditReport, Finding
 
 
 class Statement(NamedTuple):
@@ -29,6 +33,7 @@ class Signed:
         # By record id, in the log's order.
         self.statements: dict[str, Statement] = {}
         self.faults: list[Finding] = []
+        self._notes = report.notes
         self._earlier = [(load_checkpoints(one)[0].origin, one) for one in each(checkpoint)]
         self._unmatched = list(self._earlier)
         self._seals = seals_agent(folder)
@@ -58,9 +63,11 @@ class Signed:
             if not earlier and next(ledger.leaves(agent_id), None) is None:
                 return
             if name != self._seals:
-                verify(ledger.proof(agent=agent_id), key, checkpoint=notes)
-                return
-            opened = open_proof(ledger.proof(agent=agent_id), key, checkpoint=notes)
+                records, report = [], verify(ledger.proof(agent=agent_id), key, checkpoint=notes)
+            else:
+                opened = open_proof(ledger.proof(agent=agent_id), key, checkpoint=notes)
+                records, report = opened.records, opened.report
+            self._check_clock(name, report)
         except VerificationError as error:
             self._fault(name, f"the Trace of {name} fails: {error}")
             return
@@ -69,11 +76,25 @@ class Signed:
         except TracekeepError as error:
             self._fault(name, f"the Trace of {name} cannot be read: {error}")
             return
-        for record in opened.records:
+        for record in records:
             fields = msgspec.json.decode(record.body or b"{}")
             if fields.get("session_id") == SEALS:
                 kind = fields.get("label", "").removeprefix(OWN_CYCLES)
                 self.statements[record.record_id] = Statement(kind, fields.get("data", {}))
+
+    def _check_clock(self, name: str, report: Report) -> None:
+        said = []
+        if resets := report.clock_resets:
+            last = resets[-1]
+            said.append(
+                f"went back {count(len(resets), 'time')}, last at position {last.position}, "
+                f"from {time_text(last.before)} to {time_text(last.after)}"
+            )
+        if report.last_logged_at and is_ahead(report.last_logged_at):
+            said.append(f"stands at {time_text(report.last_logged_at)}, ahead of this clock")
+        if said:
+            message = f"a clock was wrong: the log time of {name} {', and '.join(said)}"
+            self._notes.append(Finding(f"clock:{name}", CLOCK, self.path, None, message))
 
     def _fault(self, about: str, message: str) -> None:
         self.faults.append(Finding(f"trace:{about}", LEDGER, self.path, None, message))

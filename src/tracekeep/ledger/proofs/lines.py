@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 VERSION = 1
+# Of a range or a whole Trace that has clock resets, which version 1 would take for tampering.
+VERSION_WITH_RESETS = 2
 SCOPES = ("record", "upstream", "cycle", "range", "trace")
 
 Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]

@@ -39,7 +39,9 @@ def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterato
             f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
             "that is another agent's checkpoint, or this ledger has lost records"
         )
-    yield encode_line(proof.Header(proof.VERSION, tree.note, scope, tree.agent.name))
+    spans_resets = scope.kind in ("range", "trace") and tree.clock_resets()
+    version = proof.VERSION_WITH_RESETS if spans_resets else proof.VERSION
+    yield encode_line(proof.Header(version, tree.note, scope, tree.agent.name))
     every = request.exhaustive
     # The whole anchor log shows when other agents were active, which is not an owner's to see.
     whole_log = every and scope.kind == "trace" and owner is None
@@ -82,13 +84,22 @@ def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]
     if not tree.size:
         raise NotFoundError(f"agent {tree.agent.name} has no records yet")
     since, until = request.since, request.until
+    scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
+    if scope.kind == "range" and tree.clock_resets():
+        return scope, *_across_resets(tree, range(since or 0, 2**64 if until is None else until))
     start = 0 if since is None else tree.first_at(since)
     stop = tree.size if until is None else tree.first_at(until)
-    scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
     # The leaf on either side shows that nothing in the range was left out.
     entries = tree.entries(max(start - 1, 0), min(stop + 1, tree.size))
     span = range(start, stop)
     return scope, span, ((entry, entry.position in span) for entry in entries)
+
+
+def _across_resets(tree: StoredTree, times: range) -> tuple[range, Plan]:
+    """Log times are out of order, so only every leaf shows that nothing was left out."""
+    inside = [entry.position for entry in tree.entries(0, tree.size) if entry.logged_at in times]
+    span = range(inside[0], inside[-1] + 1) if inside else range(0)
+    return span, ((entry, entry.logged_at in times) for entry in tree.entries(0, tree.size))
 
 
 class _Writer:

@@ -70,6 +70,7 @@ class ProofReader:
         return Stop()
 
     def header(self, expected: type[Header], version: int) -> Header:
+        """`version` is the latest that can be read."""
         line = next((line for line in self._lines if not is_blank(line)), b"")
         line, self._header_type = line.removeprefix(BOM_UTF8), _tag(expected)
         try:
@@ -77,7 +78,7 @@ class ProofReader:
             if first.type != self._header_type:
                 message = f"this is a {first.type!r:.40}, where a {self._header_type!r} is needed"
                 raise self.fatal("malformed", message)
-            if first.version != version:
+            if not 1 <= first.version <= version:
                 raise self.fatal(
                     "unverifiable" if first.version > version else "malformed",
                     f"the proof has format {first.version} and this release reads {version}; "

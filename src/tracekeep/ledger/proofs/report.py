@@ -48,6 +48,14 @@ class Anchored(Struct, frozen=True):
     covers_scope: bool
 
 
+class ClockReset(Struct, frozen=True):
+    """At `position`, log time went back from `before` to `after`."""
+
+    position: int
+    before: int
+    after: int
+
+
 class Report(Struct):
     """`records` counts those in scope: shown, `erased` under a logged notice, or `withheld`."""
 
@@ -71,6 +79,8 @@ class Report(Struct):
     level: Level | None = None  # The highest that covers every record in scope.
     anchors: list[Anchored] = []
     only_history_at: int | None = None  # A witness had seen no other history of it by then.
+    last_logged_at: int | None = None  # The log time of the last record in scope.
+    clock_resets: list[ClockReset] = []  # Shown by a proof of a range or a whole Trace.
     not_checked: list[str] = []
 
     def fail(self) -> None:

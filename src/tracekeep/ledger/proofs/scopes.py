@@ -2,6 +2,7 @@
 
 from tracekeep.ledger.proofs.coverage import ReportFault
 from tracekeep.ledger.proofs.lines import Scope
+from tracekeep.ledger.proofs.report import ClockReset
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import id_text
@@ -14,6 +15,7 @@ class Judge:
     def __init__(self, scope: Scope, fault: ReportFault) -> None:
         self.scope = scope
         self.fault = fault
+        self.resets: list[ClockReset] = []
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
         """Tell whether an entry is in scope, and not merely there to support the others."""
@@ -98,10 +100,14 @@ class _Cycle(Judge):
 
 
 class _Range(Judge):
-    """A span of log time. A whole Trace is the span with no bounds."""
+    """A span of log time. A whole Trace is the span with no bounds.
 
-    def __init__(self, scope: Scope, fault: ReportFault) -> None:
+    If the checkpoint counts clock resets, a time could be anywhere, so every leaf must be shown.
+    """
+
+    def __init__(self, scope: Scope, fault: ReportFault, signed_resets: int) -> None:
         super().__init__(scope, fault)
+        self._signed_resets = signed_resets
         bounded = scope.kind == "range"
         self._since = (scope.since if bounded else None) or 0
         self._until = scope.until if bounded and scope.until is not None else 2**64
@@ -109,15 +115,17 @@ class _Range(Judge):
         self._holes: list[int] = []
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
-        if leaf.logged_at < self._latest:
+        if leaf.logged_at < self._latest and len(self.resets) < self._signed_resets:
+            self.resets.append(ClockReset(leaf.position, self._latest, leaf.logged_at))
+        elif leaf.logged_at < self._latest:
             self.fault("reordered", "its log time is before the previous entry's", leaf.position)
         self._latest = leaf.logged_at
-        if leaf.logged_at < self._since:
+        if leaf.logged_at < self._since and not self._signed_resets:
             self._holes.clear()
         return self._since <= leaf.logged_at < self._until
 
     def hidden(self, position: int) -> None:
-        if self._latest < self._until:
+        if self._latest < self._until or self._signed_resets:
             self._holes.append(position)
 
     def finish(self) -> tuple[bool, str]:
@@ -128,15 +136,15 @@ class _Range(Judge):
         return True, "every entry logged in the range, up to the checkpoint, is here"
 
 
-def judge_for(scope: Scope, fault: ReportFault) -> Judge:
-    judges = {"record": _Record, "upstream": _Record, "cycle": _Cycle}
-    return judges.get(scope.kind, _Range)(scope, fault)
+def judge_for(scope: Scope, fault: ReportFault, signed_resets: int) -> Judge:
+    judge = {"record": _Record, "upstream": _Record, "cycle": _Cycle}.get(scope.kind)
+    return judge(scope, fault) if judge else _Range(scope, fault, signed_resets)
 
 
 def describe(scope: Scope) -> str:
     if scope.kind == "range":
-        since = "the start" if scope.since is None else _time(scope.since)
-        until = "the end" if scope.until is None else _time(scope.until)
+        since = "the start" if scope.since is None else time_text(scope.since)
+        until = "the end" if scope.until is None else time_text(scope.until)
         return f"log time from {since} until {until}"
     return {
         "record": f"record {scope.record_id}",
@@ -146,7 +154,7 @@ def describe(scope: Scope) -> str:
     }[scope.kind]
 
 
-def _time(millis: int) -> str:
+def time_text(millis: int) -> str:
     from datetime import UTC, datetime, timedelta
 
     try:

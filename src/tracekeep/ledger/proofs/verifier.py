@@ -135,14 +135,15 @@ class _Check:
         self._anchor_judge = AnchorJudge(roots, log_names, report, self._fault)
 
     def run(self) -> Verified:
-        header = self._reader.header(proof.Header, proof.VERSION)
+        header = self._reader.header(proof.Header, proof.VERSION_WITH_RESETS)
         if header.scope.kind not in proof.SCOPES:
             message = f"this release knows no scope {header.scope.kind!r:.40}; upgrade tracekeep"
             raise self._fatal("unverifiable", message)
         checkpoint = self._checkpoints(header)
         sizes = [earlier.size for earlier in self._earlier]
         self._coverage = Coverage(checkpoint.size, sizes, self._fault)
-        self._judge = scopes.judge_for(header.scope, self._fault)
+        self._resets = checkpoint.clock_resets
+        self._judge = scopes.judge_for(header.scope, self._fault, self._resets)
         self._body()
         self._reader.number = None
         root = self._coverage.finish()
@@ -228,7 +229,7 @@ class _Check:
             return self._fault("malformed", "the body is not a record", position, line.leaf)
         if in_scope:
             self._report.records += 1
-            self._scope_stop = position + 1
+            self._scope_stop, self._report.last_logged_at = position + 1, leaf.logged_at
             if body is None:
                 self._bodiless.append(id_text(leaf.record_id))
             if self._sinks and not self._report.faults:
@@ -329,6 +330,7 @@ class _Check:
         if report.complete and report.withheld:
             report.complete = False
             report.completeness = "every leaf in scope is here, but some records are withheld"
+        report.clock_resets = self._judge.resets
         report.not_checked = list(self._not_checked())
 
     def _not_checked(self) -> Iterator[str]:
@@ -350,6 +352,8 @@ class _Check:
             yield f"The agent's signatures on {self._unchecked_signatures} records: no agent key."
         elif not self._agent_keys:
             yield "That the agent, and not the key holder, wrote the records."
+        if self._resets:
+            yield "Which log times are wrong: the log's clock has gone back within this Trace."
         yield from self._reader.not_checked()
         yield "The agent's name: only its id is signed."
         yield "That the records are true, or their times right: they are unchanged since signing."

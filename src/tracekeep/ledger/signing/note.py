@@ -22,6 +22,7 @@ _LINE = r"[^\x00-\x1f\ud800-\udfff]++\n"
 _NAME = r"[^\s+\x00-\x1f\ud800-\udfff]++"
 _DIGIT = "[A-Za-z0-9+/]"
 _KEY = re.compile(rf"({_NAME})\+([0-9a-f]{{8}})\+({_DIGIT}{{44}})")
+_CLOCK_RESETS = re.compile(r"\nclock-resets ([1-9][0-9]{0,17})\n")
 _CHECKPOINT = re.compile(
     rf"(?P<text>(?P<origin>{_LINE})(?P<size>0|[1-9][0-9]{{0,17}})\n"
     rf"(?P<root>{_DIGIT}{{43}}=)\n(?:{_LINE})*+)\n"
@@ -124,6 +125,12 @@ class Checkpoint(NamedTuple):
             "then an empty line and signatures"
         )
 
+    @property
+    def clock_resets(self) -> int:
+        """How often the Trace's log time has gone back, which an extension line says."""
+        found = _CLOCK_RESETS.search(self.text)
+        return int(found[1]) if found else 0
+
     def signers(self) -> str:
         """Name those who claim to have signed, for a message."""
         names = (f"{name}+{signed[:KEY_ID_BYTES].hex()}" for name, signed in self.signatures)
@@ -151,12 +158,15 @@ def origin_of(log_name: str, agent_id: str) -> str:
     return f"{log_name}/{agent_id}"
 
 
-def sign_checkpoint(signer: Signer, agent_id: str, size: int, root: bytes) -> str:
-    return sign_note(signer, origin_of(signer.verifier.name, agent_id), size, root)
+def sign_checkpoint(
+    signer: Signer, agent_id: str, size: int, root: bytes, clock_resets: int = 0
+) -> str:
+    extension = f"clock-resets {clock_resets}\n" if clock_resets else ""
+    return sign_note(signer, origin_of(signer.verifier.name, agent_id), size, root, extension)
 
 
-def sign_note(signer: Signer, origin: str, size: int, root: bytes) -> str:
-    text = f"{origin}\n{size}\n{b64encode(root).decode()}\n"
+def sign_note(signer: Signer, origin: str, size: int, root: bytes, extension: str = "") -> str:
+    text = f"{origin}\n{size}\n{b64encode(root).decode()}\n{extension}"
     return f"{text}\n{signer.signature_line(text)}"
 
 
