@@ -5,25 +5,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from tracekeep.database import snapshot
 from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError
 from tracekeep.evidence import mending, stamp
-from tracekeep.evidence.copying import copy_archive, has_sound_tables
+from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables
 from tracekeep.evidence.store import Evidence
 
 
-class Checked(NamedTuple):
-    evidence: Evidence
-    # Whether this is a copy of what is sound in it, and whether that has every Source.
-    is_salvaged: bool
-    has_every_source: bool
-
-
 @contextmanager
-def checked_archive(path: Path, folder: Path, *, records: bool = True) -> Iterator[Checked]:
+def checked_archive(
+    path: Path, folder: Path, *, records: bool = True
+) -> Iterator[tuple[Evidence, Copied]]:
     """One snapshot of the archive or, if it is damaged, a copy that is kept in the data `folder`.
 
     Without `records` only its tables are checked now, and each Record when it is read.
@@ -37,13 +31,13 @@ def checked_archive(path: Path, folder: Path, *, records: bool = True) -> Iterat
                 not records or mending.is_all_intact(evidence)
             )
         if is_sound:
-            yield Checked(evidence, is_salvaged=False, has_every_source=True)
+            yield evidence, Copied()
             return
     stamp.distrust(path.parent)
     with Drafts(folder) as drafts:
         scratch = folder if os.access(folder, os.W_OK) else Path(tempfile.gettempdir())
         draft = drafts.at(scratch, ".tracekeep-salvaged-")
-        has_every_source = copy_archive(path, draft)
+        copied = copy_archive(path, draft)
         with Evidence(draft.parent, name=draft.name) as evidence:
             evidence.path = path  # What it lacks is the original's to answer for.
-            yield Checked(evidence, is_salvaged=True, has_every_source=has_every_source)
+            yield evidence, copied

@@ -6,6 +6,7 @@ Backups, upgrades and repairs all begin with one.
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import apsw
 
@@ -54,6 +55,12 @@ UPDATE store SET revision = max(revision, coalesce((SELECT max(revision) FROM so
         coalesce((SELECT max(first_record_id) + 1 FROM sealed), 0))"""
 
 
+class Copied(NamedTuple):
+    # Whether the original's pages are damaged, and whether that has cost no whole Source.
+    is_salvaged: bool = False
+    has_every_source: bool = True
+
+
 def has_sound_tables(evidence: Evidence) -> bool:
     """Whether all of it is right, other than perhaps the bytes of Records."""
     db = evidence.db
@@ -66,15 +73,16 @@ def is_current(evidence: Evidence) -> bool:
     return bool(evidence.db.pragma("user_version") == FORMAT.version)
 
 
-def copy_archive(path: Path, draft: Path) -> bool:
-    """Return whether the copy has every Source. Records whose bytes are damaged are marked lost."""
+def copy_archive(path: Path, draft: Path) -> Copied:
+    """Records whose bytes are damaged are marked as lost in the copy."""
     _check_room(path, draft.parent)
     with Evidence(draft.parent, write=True, name=draft.name) as copy:
         db = copy.db
         # Nobody else has it yet. As one file, it can also be read on a read-only disk.
         db.pragma("journal_mode", "memory")
         with transaction(db):
-            is_whole = _copy_rows(path, db) or salvage(path, db)
+            is_salvaged = not _copy_rows(path, db)
+            is_whole = not is_salvaged or salvage(path, db)
             before = db.total_changes()
             db.execute(_DROP_BROKEN)
             is_whole &= db.total_changes() == before
@@ -83,7 +91,7 @@ def copy_archive(path: Path, draft: Path) -> bool:
             _name_origin(db, host_name())
             find_damage(Archive(copy))
     remove_logs(draft)
-    return is_whole
+    return Copied(is_salvaged, is_whole)
 
 
 def _check_room(path: Path, folder: Path) -> None:

@@ -26,6 +26,7 @@ from tracekeep.evidence.merge import merge
 from tracekeep.evidence.recovery import mend_from
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
+    BACKUP_STAMP,
     EVIDENCE_FILE,
     INDEX_FILE,
     LAST_BACKUP_FILE,
@@ -33,9 +34,9 @@ from tracekeep.folder import (
     create_folder,
     printable,
 )
-from tracekeep.keep.backup_notes import BackupStamp, is_backup, read_stamp, state_of, write_stamp
+from tracekeep.keep.backup_stamp import BackupStamp, is_backup, read_stamp, state_of
 from tracekeep.ledger import LedgerAdmin, LedgerReader
-from tracekeep.ledger.files import replacing
+from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
 from tracekeep.query.status import LastBackup
 from tracekeep.sync.missing import refuse_without_ledger
@@ -119,14 +120,14 @@ class _Backup:
 
     def _copy_archive(self, last_logged: int) -> None:
         original = self.folder / EVIDENCE_FILE
-        has_every_source = copy_archive(original, self.draft / EVIDENCE_FILE)
+        is_salvaged, has_every_source = copy_archive(original, self.draft / EVIDENCE_FILE)
         has_every_source &= not any(self.folder.glob(losses.SET_ASIDE))
         with Evidence(self.draft, write=True) as copy, transaction(copy.db):
             self.stamp.store_id, self.stamp.revision = copy.state()
             self._check_archive_is_ours()
             found = [loss.path for loss in losses.losses(copy)]
             last_entry = copy.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
-            if not has_every_source or losses.is_damaged(copy) or seals.broken(copy):
+            if is_salvaged or not has_every_source or losses.is_damaged(copy) or seals.broken(copy):
                 stamp.distrust(self.folder)
                 self._keep_what_the_earlier_has(copy, has_every_source)
             copy.db.execute(
@@ -141,10 +142,12 @@ class _Backup:
             self._fail(path, still_lost[path].problem if path in still_lost else problem)
         if not has_every_source:
             self._fail(original, "damage has cost it whole Sources; `tracekeep sync` names them")
+        elif is_salvaged and not found:
+            self._fail(original, "it is damaged, but nothing is lost; `tracekeep sync` repairs it")
 
     def _keep_what_the_earlier_has(self, copy: Evidence, has_every_source: bool) -> None:
         if not is_blank(earlier := self.target / EVIDENCE_FILE):
-            with checked_archive(earlier, self.folder) as (other, *_):
+            with checked_archive(earlier, self.folder) as (other, _):
                 mend_from(Archive(copy), other)
                 if not has_every_source:
                     merge(Archive(copy), other, copy.origin)
@@ -183,7 +186,7 @@ class _Backup:
             with store_errors(store), closing(connect(store, write=True)) as db:
                 db.pragma("journal_mode", "delete")
             remove_logs(store)
-        write_stamp(self.target, self.stamp)
+        self._stamp_target()
         # An index there could hold what has been forgotten since.
         outdated = store_files(self.target / INDEX_FILE)
         if (self.draft / LEDGER_FILE).exists():
@@ -193,13 +196,16 @@ class _Backup:
             self.report.files[draft.name] = draft.stat().st_size
             if draft in stores:
                 remove_logs(self.target / draft.name)
-            with replacing(self.target / draft.name) as replacement:
-                draft.replace(replacement)
+            put_in_place(draft, self.target / draft.name)
         for file in outdated:
             if file.name not in self.report.files:
                 file.unlink(missing_ok=True)
         self.stamp.states = [state_of(self.target)]
-        write_stamp(self.target, self.stamp)
+        self._stamp_target()
+
+    def _stamp_target(self) -> None:
+        (self.draft / BACKUP_STAMP).write_bytes(msgspec.json.encode(self.stamp))
+        put_in_place(self.draft / BACKUP_STAMP, self.target / BACKUP_STAMP)
 
     def _fail(self, path: Path | str, problem: str) -> None:
         self.report.failed.append(FileProblem(printable(str(path)), printable(problem.strip())))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tracekeep.database import is_blank, transaction
+from tracekeep.database import is_blank, remove_logs, transaction
+from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
@@ -17,9 +18,11 @@ from tracekeep.evidence.recovery import mend_from
 from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence, host_name
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
-from tracekeep.keep.backup_notes import is_backup
+from tracekeep.keep.backup_stamp import is_backup
 from tracekeep.ledger import LedgerAdmin
-from tracekeep.ledger.storage.location import attached_url
+from tracekeep.ledger.files import put_in_place
+from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.storage.location import SEALS_FILE_NAME, attached_url
 from tracekeep.sync import missing
 from tracekeep.sync.indexing import check_index
 from tracekeep.sync.repair import open_archive
@@ -58,7 +61,7 @@ def import_archive(
     report = ImportReport(ledger=False if has_ledger else None)
     with (
         writers_turn(folder, effort),
-        checked_archive(path, folder) as (other, _, has_every_source),
+        checked_archive(path, folder) as (other, copied),
     ):
         importing = _Import(folder, other, effort, report)
         if history_alone or origin is not None:
@@ -66,8 +69,9 @@ def import_archive(
         else:
             importing.restore_or_merge(given if has_ledger and is_backup(given) else None)
         report.failed += [FileProblem(*loss) for loss in losses(other, path)]
-    if not has_every_source:
-        problem = "it is damaged, and some of its Sources cannot be read"
+    if copied.is_salvaged:
+        outcome = "" if copied.has_every_source else " Some of its Sources cannot be read."
+        problem = f"some of its pages are damaged, and what is sound was imported.{outcome}"
         report.failed.append(FileProblem(printable(str(path)), problem))
     report.mended += effort.report.mended
     report.failed += effort.report.failed
@@ -112,8 +116,8 @@ class _Import:
 
     def _take_ledger(self, backup: Path, evidence: Evidence) -> None:
         try:
-            with LedgerAdmin(backup) as admin:
-                admin.put_back(self.folder)
+            with Drafts(self.folder) as drafts:
+                _put_ledger_back(backup, self.folder, drafts.at(self.folder, ".partial-"))
         except DamagedError as error:
             problem = f"it is damaged, and was left out: {error.how}"
             self.report.failed.append(FileProblem(printable(str(error.path)), problem))
@@ -161,6 +165,18 @@ class _Import:
                         capture.gone(path)
             check_index(self.folder, evidence, self.effort)
             self.report.sources, self.report.records = _holdings(evidence)
+
+
+def _put_ledger_back(backup: Path, folder: Path, draft: Path) -> None:
+    """The ledger goes last, so that it is never there without its key."""
+    with LedgerAdmin(backup, key_file=backup / keyfile.FILE_NAME) as admin:
+        admin.backup(draft, include_key=True)
+    for signer in keyfile.load_signers(draft / keyfile.FILE_NAME):
+        keyfile.add_signer(folder / keyfile.FILE_NAME, signer)
+    remove_logs(folder / LEDGER_FILE)
+    for file in (draft / SEALS_FILE_NAME, draft / LEDGER_FILE):
+        if file.exists():
+            put_in_place(file, folder / file.name)
 
 
 def _shares_a_seal(evidence: Evidence, other: Evidence) -> bool:

@@ -182,16 +182,6 @@ class LedgerAdmin:
             location.write_line(target / location.SEALS_FILE_NAME, seals)
         return Backup([database, key_copy][: 1 + len(current)], records, bool(current), key_file)
 
-    def put_back(self, folder: Path) -> None:
-        """Make this backup the ledger of a data folder that has none. Its keys are added to."""
-        remove_logs(folder / LEDGER_FILE)
-        keys, _ = self._copy_to(folder / LEDGER_FILE)
-        for signer in keyfile.load_signers(self._folder / keyfile.FILE_NAME):
-            if str(signer.verifier) in keys[-1:]:
-                keyfile.add_signer(folder / keyfile.FILE_NAME, signer)
-        if (seals := location.seals_agent(self._folder)) != SEALS:
-            location.write_line(folder / location.SEALS_FILE_NAME, seals)
-
     def _copy_to(self, database: Path) -> tuple[list[str], int]:
         try:
             with replacing(database) as draft:

@@ -30,6 +30,14 @@ def read_checkpoint(path: StrPath) -> str:
     return "\n".join([*text, "", *lines[len(text) :], ""])
 
 
+def put_in_place(draft: Path, path: Path) -> None:
+    """Have a finished file on the same disk take the place of `path`, durably."""
+    _flush(draft, os.O_RDWR)
+    draft.replace(path)
+    if os.name == "posix":
+        _flush(path.parent, os.O_RDONLY)
+
+
 @contextmanager
 def replacing(path: Path, *, only_new: bool = False) -> Iterator[Path]:
     """Yield a new private file that takes the place of `path`, durably, if the block succeeds.

@@ -51,9 +51,9 @@ def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditR
     before = _progress(folder)
     signed = Signed(folder, key, checkpoint, report)
     found = list(signed.faults)
-    with checked_archive(path, folder, records=False) as (evidence, is_salvaged, _):
-        settled = evidence.db.execute(_PROGRESS).get == before or is_salvaged
-        if is_salvaged:
+    with checked_archive(path, folder, records=False) as (evidence, copied):
+        settled = evidence.db.execute(_PROGRESS).get == before or copied.is_salvaged
+        if copied.is_salvaged:
             message = "some of its pages are not what was written; `tracekeep sync` repairs it"
             found.append(Finding(_DAMAGED, ARCHIVE, printable(str(path)), None, message))
         try:

@@ -73,7 +73,7 @@ def find_secrets(
                 raise NoIndexError(f"there is no archive in {folder} yet. Run `tracekeep sync`.")
             return _find(folder, evidence, reveal, origin, progress)
     except DamagedError:
-        with checked_archive(folder / EVIDENCE_FILE, folder) as (evidence, *_):
+        with checked_archive(folder / EVIDENCE_FILE, folder) as (evidence, _):
             return _find(folder, evidence, reveal, origin, progress)
 
 

@@ -13,13 +13,13 @@ from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, StoreError
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.copying import copy_archive, has_sound_tables, is_current
+from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables, is_current
 from tracekeep.evidence.files import READ_ERRORS, ROWS, UNCUT, file_of, open_decoded
 from tracekeep.evidence.losses import SET_ASIDE
 from tracekeep.evidence.stamp import Stamp
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import EVIDENCE_FILE
-from tracekeep.ledger.files import replacing
+from tracekeep.ledger.files import put_in_place
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.report import Effort
 
@@ -38,35 +38,35 @@ def open_archive(folder: Path, effort: Effort, *, check: bool = False) -> Iterat
 
 
 def _check(folder: Path, effort: Effort) -> None:
-    is_sound, is_usable = False, False
+    is_usable = False
     with suppress(DamagedError), Evidence(folder) as evidence:
-        is_sound = has_sound_tables(evidence)
-        is_usable = is_sound and (is_current(evidence) or not evidence.db.filename)
+        is_usable = not evidence.db.filename or (
+            is_current(evidence) and has_sound_tables(evidence)
+        )
     if is_usable:
         with Evidence(folder, write=True) as evidence, transaction(evidence.db):
             mending.find_damage(Archive(evidence))
     else:
-        _replace_with_a_copy(folder)
-        effort.report.repaired = not is_sound
+        effort.report.repaired = _replace_with_a_copy(folder).is_salvaged
 
 
-def _replace_with_a_copy(folder: Path) -> None:
+def _replace_with_a_copy(folder: Path) -> Copied:
     """A kill at any point leaves either file in place, whole."""
     path = folder / EVIDENCE_FILE
     try:
         with Drafts(folder) as drafts:
             draft = drafts.at(folder, ".repairing-")
-            is_whole = copy_archive(path, draft)
+            copied = copy_archive(path, draft)
             _empty_the_log(path)
-            if not is_whole:
+            if not copied.has_every_source:
                 aside = SET_ASIDE.replace("*", time.strftime("%Y%m%d-%H%M%S"))
                 copy_as_it_is(path, folder / aside)
             # Readers that have the old file open keep its log, and never see the new one's.
             remove_logs(path)
-            with replacing(path) as replacement:
-                draft.replace(replacement)
+            put_in_place(draft, path)
     except OSError as error:
         raise StoreError(f"cannot replace {path}: {error.strerror}") from error
+    return copied
 
 
 def _empty_the_log(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""What a backup says of itself, and what a data folder says of its last backup."""
+"""What a backup says of itself, so that no other store is taken for one."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +10,6 @@ from tracekeep.errors import DamagedError
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import BACKUP_STAMP
 from tracekeep.ledger import LedgerReader
-from tracekeep.ledger.files import replacing
 
 
 class BackupStamp(Struct):
@@ -28,11 +27,6 @@ def read_stamp(folder: Path) -> BackupStamp | None:
             return msgspec.json.decode(text, type=BackupStamp)
         return BackupStamp([text])  # As release 0.1.0 wrote it.
     return None
-
-
-def write_stamp(folder: Path, stamp: BackupStamp) -> None:
-    with replacing(folder / BACKUP_STAMP) as draft:
-        draft.write_bytes(msgspec.json.encode(stamp))
 
 
 def is_backup(folder: Path) -> bool:
