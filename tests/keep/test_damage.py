@@ -177,11 +177,11 @@ def test_rot_that_leaves_the_files_times_is_mended_once_anything_meets_it(
 ):
     monkeypatch.setattr(stamp, "signature", lambda _stat: "as it was")
     history.sync()
-    damage.flip_frame(history.folder, traces[0].id)
+    damage.flip_frame(history.folder, traces[-1].id)
     assert history.sync().mended == 0
     assert not history.audit().ok
     assert history.sync().mended
-    damage.flip_frame(history.folder, traces[1].id)
+    damage.flip_frame(history.folder, traces[-2].id)
     monkeypatch.setattr(stamp, "_CHECK_SECONDS", -1)  # A week later.
     assert history.sync().mended
     assert history.audit().ok

@@ -40,7 +40,8 @@ def flip(path, offset, bit=0):
 def flip_in(path, value):
     """One bit in the middle of a stored value, and of any stale copy that SQLite has left."""
     middle = value[len(value) // 2 :][:24]
-    assert middle in (stored := path.read_bytes())
+    stored = path.read_bytes()
+    assert middle in stored
     for found in re.finditer(re.escape(middle), stored):
         flip(path, found.start() + len(middle) // 2)
 

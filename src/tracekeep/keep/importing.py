@@ -158,7 +158,7 @@ class _Import:
                     db.execute(
                         "DELETE FROM sealed; DELETE FROM journal WHERE kind != ?", (FORGOTTEN,)
                     )
-                    db.execute("UPDATE journal SET logged = 0")
+                db.execute("UPDATE journal SET logged = 0")  # The ledger takes what it lacks.
                 capture = Capture(Archive(evidence))
                 for path in capture.signatures():
                     if not os.path.exists(path):

@@ -22,6 +22,7 @@ from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.ledger import LedgerReader
 from tracekeep.ledger.records.content import content_refs
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
+from tracekeep.query.scope import check_origin
 from tracekeep.secrets import Finding, find_in_record, mask
 from tracekeep.secrets.detection import MARK, byte_spans
 from tracekeep.sync.report import FileProblem
@@ -90,7 +91,10 @@ def _find(
     salt = evidence.state()[0]
     scanned = _in_archive(evidence, origin, report, progress)
     archived = ((_place(evidence, source_id), found) for source_id, found in scanned)
-    in_ledger = _in_ledger(folder, report) if origin in (None, evidence.origin) else ()
+    is_own = origin is None or origin.lower() == evidence.origin.lower()
+    if origin is not None and not is_own:
+        check_origin(origin, {source.origin for source in evidence.sources()})
+    in_ledger = _in_ledger(folder, report) if is_own else ()
     for place, found in chain(archived, in_ledger):
         for record_id, rule, value, context in found:
             if value not in by_value:
@@ -146,7 +150,7 @@ def _in_archive(
     report: SecretsReport,
     progress: Callable[[int, int], None] | None,
 ) -> Iterator[tuple[int, _Found]]:
-    chosen = "source_id IN (SELECT source_id FROM sources WHERE ?1 IS NULL OR origin = ?1)"
+    chosen = "source_id IN (SELECT source_id FROM sources WHERE ?1 IS NULL OR origin = ?1 COLLATE NOCASE)"
     query = f"SELECT first_record_id FROM frames WHERE {chosen}"
     firsts = [first for (first,) in evidence.db.execute(query, (origin,))]
     report.failed += [FileProblem(*loss) for loss in losses(evidence)]

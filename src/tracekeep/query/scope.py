@@ -53,7 +53,8 @@ class Scope(Struct):
             _check_runtime(db, self.runtime)
         narrow(where, self.runtime, self.project)
         if self.origin is not None:
-            _check_origin(db, self.origin)
+            known = db.execute("SELECT DISTINCT origin FROM _sessions")
+            check_origin(self.origin, {origin for (origin,) in known})
             where.add("s.origin = ? COLLATE NOCASE", self.origin)
         if self.session is not None:
             family = with_subagents(db, [find_session(db, self.session)])
@@ -79,8 +80,7 @@ def _check_runtime(db: apsw.Connection, name: str) -> None:
             raise InvalidInputError(f"the runtime {name!r} is not one of {', '.join(known)}")
 
 
-def _check_origin(db: apsw.Connection, name: str) -> None:
-    known = [str(origin) for (origin,) in db.execute("SELECT DISTINCT origin FROM _sessions")]
+def check_origin(name: str, known: set[str]) -> None:
     if known and name.lower() not in map(str.lower, known):
         raise InvalidInputError(f"the origin {name!r} is not one of {', '.join(sorted(known))}")
 

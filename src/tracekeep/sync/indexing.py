@@ -23,6 +23,10 @@ from tracekeep.sync.workers import Workers
 _STAMP = "index.stamp"
 
 
+class _LacksTheLedgerError(Exception):
+    """Rolls back a new index that would have less than the old one."""
+
+
 def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
     """Start the index again unless it is sound and was derived from this archive."""
     path, stamp = folder / INDEX_FILE, folder / _STAMP
@@ -83,22 +87,30 @@ def _update(
             return
         from tracekeep.sync.projecting import Projecting  # A sync with no news needs no reader.
 
-        with transaction(db):
-            if rebuild:
-                effort.report.rebuilt = True
-                if losses.is_damaged(evidence) or not _ledger_is_readable(folder, effort):
-                    # The index may hold the last copy of some text, so Sessions go one by one.
-                    db.execute("UPDATE _sources SET reader = NULL")
-                else:
-                    start_afresh(db, store_id)
-            if rebuild or read_by != readers:
-                db.execute("UPDATE _progress SET readers = NULL")
-                finished = 0
+        def project(since_revision: int) -> Projecting:
             db.execute("UPDATE _progress SET begun = ?", (revision,))
-            if Projecting(db, evidence, workers, effort, commits=not rebuild).run(finished):
+            projecting = Projecting(db, evidence, workers, effort, commits=not rebuild)
+            if projecting.run(since_revision):
                 db.execute(
                     "UPDATE _progress SET finished = ?, readers = ?, whole = 1", (revision, readers)
                 )
+            return projecting
+
+        effort.report.rebuilt |= rebuild
+        if rebuild and not losses.is_damaged(evidence):
+            with suppress(_LacksTheLedgerError), transaction(db):
+                start_afresh(db, store_id)
+                if not project(0).has_the_ledger:
+                    raise _LacksTheLedgerError
+                return
+            effort.report.sessions = 0
+        with transaction(db):
+            if rebuild:  # The index may hold the last copy of some text: replace it piece by piece.
+                db.execute("UPDATE _sources SET reader = NULL")
+            if rebuild or read_by != readers:
+                db.execute("UPDATE _progress SET readers = NULL")
+                finished = 0
+            project(finished)
 
 
 def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
@@ -106,13 +118,4 @@ def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
     with following(folder, effort) as ledger:
         if ledger is not None:
             return (ledger.last_sequence, ledger.mark(sequence)) != (sequence, mark)
-    return False
-
-
-def _ledger_is_readable(folder: Path, effort: Effort) -> bool:
-    with following(folder, effort) as ledger:
-        if ledger is not None:
-            for _ in ledger.records():
-                pass
-            return True
     return False

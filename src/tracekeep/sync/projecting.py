@@ -36,6 +36,8 @@ class Projecting:
     ) -> None:
         self.db, self.evidence, self.workers, self.effort = db, evidence, workers, effort
         self.writer = IndexWriter(db, evidence, effort.for_questions)
+        # Whether the ledger could be read to its end.
+        self.has_the_ledger = False
         self._commits = commits
         self._committed_at = time.monotonic()
         self._odd: Counter[str] = Counter()
@@ -76,6 +78,7 @@ class Projecting:
             while projection.advance() and not self.effort.out_of_time():
                 self._commit_if_due()
             self.effort.report.sessions += len(projection.sessions)
+            self.has_the_ledger = True
 
     def _commit_if_due(self) -> None:
         if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
