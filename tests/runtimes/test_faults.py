@@ -8,9 +8,8 @@ import pytest
 from builders import Claude, Pi
 from support.queries import column, timeline
 
-from tracekeep.index.lines import READER_FAULT, attempt, finish
-from tracekeep.runtimes.registry import runtimes
-from tracekeep.runtimes.timeline import Timeline
+from tracekeep.index.lines import READER_FAULT
+from tracekeep.runtimes import registry
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "runtime_plugin" / "tracekeep_parrot.py"
 ASKING = 'timeline.ask(line.text, "parrot.user")'
@@ -30,7 +29,7 @@ def parrot(tmp_path, monkeypatch):
 
     def unload():
         sys.modules.pop(EXAMPLE.stem, None)
-        runtimes.cache_clear()
+        registry._installed.cache_clear()
 
     def install(old, new):
         before, found, after = EXAMPLE.read_text().partition(old)
@@ -109,18 +108,19 @@ def test_damage_in_a_line_does_not_hide_a_fault(parrot, chat, history):
     assert oddities(history) == [(READER_FAULT, f"ValueError {place}", 1)]
 
 
-def test_a_typo_in_a_last_step_is_a_fault_of_the_last_line(parrot, chat, history):
-    place = parrot(READING, f"    def finish(self): yield lambda: 1 / 0\n{READING}")
-    assert oddities(history) == [(READER_FAULT, f"ZeroDivisionError {place}", 2)]
-
-
-def test_a_typo_around_the_lines_has_its_cause(parrot):
-    methods = "def finish(self): yield int; yield 1 / 0\n    begin_source = finish"
-    place = parrot(READING, f"    {methods}\n{READING}")
-    reader = runtimes()["parrot"].reader()(Timeline(1, "polly"))
-    assert list(finish(reader)) == [None, (READER_FAULT, f"ZeroDivisionError {place}")]
-    status, cause = attempt(lambda: reader.begin_source("a.jsonl", "trace"))
-    assert status == READER_FAULT and "takes 1 positional argument but 3 were given" in cause
+@pytest.mark.parametrize(
+    ("method", "line"),
+    [
+        ("begin_source(self, name, kind): 1 / 0", 1),
+        ("finish(self): yield lambda: 1 / 0", 2),
+        ("finish(self): yield 1 / 0", 2),
+    ],
+)
+def test_a_typo_around_the_lines_is_a_fault_too(method, line, parrot, chat, history):
+    place = parrot(READING, f"    def {method}\n{READING}")
+    chat.write_text(chat.read_text().replace('"text"', '"timestamp": 1, "text"'))  # Both partial.
+    assert (READER_FAULT, f"ZeroDivisionError {place}", line) in oddities(history)
+    assert len(timeline(history)) == 2
 
 
 def test_a_fault_of_our_own_names_its_module(history, home, monkeypatch):
@@ -166,7 +166,19 @@ def test_a_typo_in_another_method_is_an_error_with_its_cause(parrot, chat, cli, 
         ("Parrot(Runtime)", "Parrot", "not a subclass of Runtime"),
     ],
 )
-def test_a_runtime_that_cannot_be_loaded_stops_no_other(old, new, cause, parrot, synced):
+def test_a_runtime_that_cannot_be_loaded_stops_no_other(old, new, cause, parrot, history, home):
     parrot(old, new)
-    with pytest.warns(UserWarning, match=f"the runtime parrot cannot be loaded: .*{cause}"):
-        assert len(timeline(synced(Pi(1).turn("One", "1")))) == 2
+    Pi(1).turn("One", "1").write(home)
+    (failure,) = history.sync().failed
+    assert (failure.path, cause in failure.problem, len(timeline(history))) == ("parrot", True, 2)
+
+
+def test_a_readers_fault_fails_the_sync_and_marks_the_answers(parrot, chat, history, cli):
+    place = parrot(ASKING, "line.txet")
+    said = cli("sync", code=1).stderr
+    assert f"{chat}: a fault in the reader of parrot" in said and place in said
+    assert "not fully understood" not in said
+    assert "Answers lack some of 1 file" in cli("sessions").stderr
+    parrot(ASKING, ASKING)
+    cli("rebuild")
+    assert (len(timeline(history)), history.status().failed) == (2, [])

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tracekeep.compression import compress, decompress
 from tracekeep.index.batch import Batch, SourceRow
-from tracekeep.index.lines import ERASED, TOO_DEEP, Oddity, read_line
+from tracekeep.index.lines import ERASED, READER_FAULT, TOO_DEEP, Oddity, problem_of, read_line
 from tracekeep.index.session_row import session_row
 from tracekeep.index.writer import IndexWriter
 from tracekeep.ledger import LedgerReader, StoredRecord, content_value
@@ -35,6 +35,7 @@ class _Cycle(Struct):
     next_block_id: int
     records: int = 0
     size: int = 0
+    problem: str | None = None
 
 
 class LedgerProjection:
@@ -43,6 +44,8 @@ class LedgerProjection:
     def __init__(self, db: apsw.Connection, writer: IndexWriter, ledger: LedgerReader) -> None:
         self.db, self.writer, self.ledger = db, writer, ledger
         self.sessions: set[int] = set()
+        # By cycle: the faults of its reader.
+        self.problems: dict[str, str] = {}
         # Whether the index held bytes that the ledger no longer does.
         self.dropped_text = False
         self._batch = Batch()
@@ -159,7 +162,7 @@ class LedgerProjection:
         origin = self.writer.evidence.origin
         batch.sources.append(SourceRow(
             session_id, session_id if named else None, RUNTIME, "trace" if named else "log",
-            f"ledger:{timeline.key}", False, cycle.records, cycle.size, 0, None, origin,
+            f"ledger:{timeline.key}", False, cycle.records, cycle.size, 0, cycle.problem, origin,
             Ledger.version, None,
         ))  # fmt: skip
         if not named:
@@ -189,6 +192,8 @@ class LedgerProjection:
             timeline.header.last_time = max(at, timeline.header.last_time or 0)
             if oddity := self._feed(cycle.reader, record, fields):
                 batch.oddities.append((timeline.record_id, *oddity))
+                if oddity[0] == READER_FAULT:
+                    cycle.problem = self.problems[timeline.key] = problem_of(RUNTIME, oddity[1])
         fingerprint = bytes(32) if body is None else sha256(body).digest()
         place = (timeline.session_id, record.step, cycle.size, len(body or b""))
         batch.records.append((timeline.record_id, *place, fingerprint, timeline.at))

@@ -33,6 +33,14 @@ _WALKING_JSON = (calls.__name__, decoding.__name__)
 _MOST_NESTED_CALLS = 100
 
 
+def problem_of(runtime: str, cause: str | None) -> str:
+    """What is said of a Source in which a reader failed."""
+    return (
+        f"a fault in the reader of {runtime}, not in the file: {cause}. The file is archived, and "
+        "`tracekeep rebuild` reads it again"
+    )
+
+
 def attempt(step: Callable[[], None]) -> Oddity | None:
     """Have a reader do something other than read a line."""
     try:

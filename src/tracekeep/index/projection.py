@@ -1,7 +1,7 @@
 """Projecting one Session from the archive, afresh or from where an earlier sync stopped."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +9,22 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.compression import compress, decompress
+from tracekeep.errors import NotFoundError
 from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
 from tracekeep.folder import printable
 from tracekeep.index.batch import Batch, Row, SourceRow
-from tracekeep.index.lines import ERASED, OVERSIZED, Feeder, attempt
+from tracekeep.index.lines import (
+    ERASED,
+    OVERSIZED,
+    READER_FAULT,
+    Feeder,
+    Oddity,
+    attempt,
+    finish,
+    problem_of,
+)
 from tracekeep.index.session_row import session_row
 from tracekeep.model.facts import Header
 from tracekeep.model.ids import id_range, native_id_of
@@ -103,7 +113,7 @@ class _Projection:
         self.odd: set[int] = set()
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
         if (runtime := runtimes().get(self.runtime)) is None:
-            raise LookupError(f"no reader of {self.runtime} is installed")
+            raise NotFoundError(f"no reader of {self.runtime} is installed")
         reader_type = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
         self.saves = (large or task.saved is not None) and not reader_type.folds
         saved = task.saved and msgspec.msgpack.decode(decompress(task.saved), type=_State)
@@ -159,18 +169,29 @@ class _Projection:
                 for run in self.evidence.runs(source.generation_id):
                     self._add_records(source, run, 0, None, set())
         for position, source in enumerate(self.lines):
+            fault = None
             if source.source_id not in done:
-                self.reader.begin_source(source.name, source.kind)
+                fault = attempt(partial(self.reader.begin_source, source.name, source.kind))
             elif done[source.source_id] == source.records:
                 continue
             yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
-        for count, step in enumerate(self.reader.finish(), 1):
-            if (oddity := attempt(step)) and self.reader.timeline.record_id not in self.odd:
-                self.odd.add(self.reader.timeline.record_id)
-                self.batch.oddities.append((self.reader.timeline.record_id, *oddity))
+            if fault and (runs := self.evidence.runs(source.generation_id)):
+                self._note(runs[0].first_record_id, fault)
+        for count, oddity in enumerate(finish(self.reader), 1):
+            if oddity:
+                self._note(self.reader.timeline.record_id, oddity)
             if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:
                 yield self._hand_over()
         self._finish()
+
+    def _note(self, record_id: int, oddity: Oddity) -> None:
+        """A Record has one status: its first, unless that would hide a fault."""
+        if record_id not in self.odd or oddity[0] == READER_FAULT:
+            self.odd.add(record_id)
+            self.batch.oddities.append((record_id, *oddity))
+        if oddity[0] == READER_FAULT:
+            held_by = self.evidence.frame(record_id) if record_id else self.sources[0]
+            self.problems.setdefault(held_by.source_id, problem_of(self.runtime, oddity[1]))
 
     def _hand_over(self) -> Batch:
         self._take_facts()
@@ -225,8 +246,7 @@ class _Projection:
                 at = feeder.time_of(content[begin : begin + size])
             else:
                 if oddity := feeder.feed(record_id, content[begin : begin + size]):
-                    oddities.append((record_id, *oddity))
-                    self.odd.add(record_id)
+                    self._note(record_id, oddity)
                 at = timeline.at
             records.append((record_id, source_id, position, start, size, fingerprint, at))
             record_id += 1

@@ -72,7 +72,7 @@ class IndexWriter:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
         run(_insert("_records", 7), batch.records)
-        run("INSERT INTO _oddities VALUES (?, ?, ?)", batch.oddities)
+        run("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
         run("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
         run(_LOOPS, batch.loops)
         run(_ITEMS, batch.items)

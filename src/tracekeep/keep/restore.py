@@ -29,6 +29,7 @@ from tracekeep.query.sessions import (
     with_subagents,
 )
 from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
+from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.report import Effort, FileProblem
 from tracekeep.sync.run import repair
@@ -108,7 +109,7 @@ def _restore(
                 sessions = _needed_to_resume(index, [find_session(index, each) for each in names])
         sources = evidence.sources() if names is None else _sources_of(evidence, sessions, report)
         _check_generation(evidence, sources, choice.generation)
-        for source, path in _destinations(evidence, sources, sessions, target):
+        for source, path in _destinations(evidence, sources, sessions, target, report):
             try:
                 _restore_file(evidence, source, choice, target, path, drafts, report)
             except OSError as error:
@@ -154,7 +155,11 @@ def _check_generation(evidence: Evidence, sources: list[Source], generation: int
 
 
 def _destinations(
-    evidence: Evidence, sources: list[Source], sessions: list[Session], target: Path
+    evidence: Evidence,
+    sources: list[Source],
+    sessions: list[Session],
+    target: Path,
+    report: RestoreReport,
 ) -> Iterator[tuple[Source, Path]]:
     namings: dict[int | None, _Naming] = {
         s.session_id: _Naming(_one_name(s.native_id), s.working_directory or "", s.created_at or 0)
@@ -168,7 +173,12 @@ def _destinations(
         return at.place is None, at.missing, at.origin is not None, source.started_at or 0
 
     for source in sorted(sources, key=claim):
-        for place in _places(evidence, source, namings.get(source.session_id)):
+        try:
+            places = _places(evidence, source, namings.get(source.session_id))
+        except RuntimeFaultError as fault:  # The bytes matter more than their place.
+            report.failed.append(FileProblem(source.name, f"its place is unknown: {fault}"))
+            places = _places(evidence, source, None)
+        for place in places:
             path = target.joinpath(*place)
             if path in taken and (source.key or "/") in source.name:  # A later file of the Session.
                 path = path.with_name(_one_name(source.name))

@@ -150,7 +150,8 @@ def _in_archive(
     report: SecretsReport,
     progress: Callable[[int, int], None] | None,
 ) -> Iterator[tuple[int, _Found]]:
-    chosen = "source_id IN (SELECT source_id FROM sources WHERE ?1 IS NULL OR origin = ?1 COLLATE NOCASE)"
+    chosen = """(?1 IS NULL
+        OR source_id IN (SELECT source_id FROM sources WHERE origin = ?1 COLLATE NOCASE))"""
     query = f"SELECT first_record_id FROM frames WHERE {chosen}"
     firsts = [first for (first,) in evidence.db.execute(query, (origin,))]
     report.failed += [FileProblem(*loss) for loss in losses(evidence)]

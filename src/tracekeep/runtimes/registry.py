@@ -1,6 +1,5 @@
 """The runtimes that are installed."""
 
-import warnings
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -11,16 +10,25 @@ _METHODS = [name for name, each in vars(Runtime).items() if callable(each) and n
 _REQUIRED = ("name", "home", "folders")
 
 
-@cache
 def runtimes() -> dict[str, Runtime]:
     """Each by its name. A fault in any of their methods is a `RuntimeFaultError`."""
-    found = []
+    return _installed()[0]
+
+
+def unloadable() -> dict[str, str]:
+    """The runtimes that cannot be loaded, and why."""
+    return _installed()[1]
+
+
+@cache
+def _installed() -> tuple[dict[str, Runtime], dict[str, str]]:
+    found, failed = [], {}
     for point in entry_points(group="tracekeep.runtimes"):
         try:
             found.append(_load(point))
         except Exception as error:  # Another package's fault must not stop the other runtimes.
-            warnings.warn(f"the runtime {point.name} cannot be loaded: {error!r}", stacklevel=1)
-    return {runtime.name: runtime for runtime in sorted(found, key=lambda each: each.name)}
+            failed[point.name] = repr(error)
+    return {runtime.name: runtime for runtime in sorted(found, key=lambda each: each.name)}, failed
 
 
 def _load(point: EntryPoint) -> Runtime:

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import PurePath
 
 from tracekeep.evidence.files import database_signature, is_sqlite, signature
+from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.freshness import changed_at
 from tracekeep.sync.places import Layout, Places, below, layout_at
@@ -100,7 +101,10 @@ def _fits(path: str, layout: Layout | None, unread: bool = False) -> bool:
     if path.lower().endswith(_TRACE_SUFFIXES) or is_database(path):
         return True
     pure = PurePath(path)
-    if any(runtime.claim_path(pure) for runtime in runtimes().values()):
+    try:
+        if any(runtime.claim_path(pure) for runtime in runtimes().values()):
+            return True
+    except RuntimeFaultError:  # Identifying the file reports that, and the others go on.
         return True
     return path.lower().endswith(_SAVED_SUFFIXES) and (unread or _starts_like_a_trace(path))
 

@@ -11,6 +11,7 @@ from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.index.batch import SourceRow
 from tracekeep.index.ledger_projection import LedgerProjection
+from tracekeep.index.lines import READER_FAULT
 from tracekeep.index.projection import LOST_RECORDS, Task, project, source_row
 from tracekeep.index.writer import IndexWriter
 from tracekeep.model.ids import FIRST_LEDGER_SESSION
@@ -63,6 +64,7 @@ class Projecting:
             self._project_ledger(read_again=not since_revision)
         self.writer.settle()
         report = self.effort.report
+        del self._odd[READER_FAULT]  # These are failures, and say nothing of the Records.
         report.items, report.odd_records = self.writer.items_added, dict(self._odd)
         return report.complete
 
@@ -79,6 +81,8 @@ class Projecting:
                 self._commit_if_due()
             self.effort.report.sessions += len(projection.sessions)
             self.has_the_ledger = True
+            for cycle, problem in projection.problems.items():
+                self.effort.fail(f"ledger:{cycle}", problem)
 
     def _commit_if_due(self) -> None:
         if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:

@@ -13,6 +13,7 @@ from tracekeep.evidence import stamp
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_STAMP, StrPath, printable
+from tracekeep.runtimes.registry import unloadable
 from tracekeep.sync.archiving import Archiving
 from tracekeep.sync.freshness import follows, note_folders
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
@@ -110,6 +111,8 @@ def sync(
                     evidence.db.execute("INSERT INTO roots VALUES (?)", (os.fsencode(path),))
         roots = given or [*standard, *evidence.roots()]
         effort.report.looked_in = [printable(root) for root in roots]
+        for name, cause in unloadable().items():
+            effort.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         archiving = Archiving(evidence, workers, effort, places)
         archiving.run(roots, everywhere=not given)
         if effort.report.complete and not given:

@@ -17,7 +17,8 @@ from contextlib import suppress
 from queue import Empty, Queue, SimpleQueue
 from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 
-from tracekeep.errors import DamagedError
+from tracekeep.errors import DamagedError, TracekeepError
+from tracekeep.runtimes.faults import cause_of
 
 T = TypeVar("T")
 
@@ -155,8 +156,10 @@ def _guarded(function: Callable[..., Iterator[Any]], arguments: tuple[Any, ...])
         yield from function(*arguments)
     except DamagedError as error:
         yield Lost(str(error), error)
+    except TracekeepError as error:
+        yield Lost(str(error))
     except Exception as error:  # Whatever one file provokes, the others go on.
-        yield Lost(f"{type(error).__name__}: {error}")
+        yield Lost(f"a fault in tracekeep or in a runtime's code: {cause_of(error)}")
 
 
 def _received(job: Job[Any]) -> Iterator[Any]:
