@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from ledger.support import behind_its_back, chain, faults, proof_of, run, thought
 
-from tracekeep import StoreError
+from tracekeep import StoreError, TracekeepError
 from tracekeep.ledger import AuthError, ConflictError, Ledger, SigningKeyError, verify
 
 
@@ -92,7 +92,9 @@ def test_a_record_edited_in_the_store_fails_its_proof(local, data):
         "UPDATE entries SET body = (SELECT body FROM entries WHERE position = 2) WHERE position = 1"
     )
     behind_its_back(data, edit)
-    assert faults(proof_of(local, agent="ada"), local.key()) == [("edited", 1)]
+    # An embedded store notices as it reads, and otherwise the verifier does.
+    with pytest.raises(TracekeepError, match=r"not what was signed|edited"):
+        verify(local.proof(agent="ada"), local.key())
 
 
 def test_proofs_carry_the_agents_signatures(ledger, tmp_path):

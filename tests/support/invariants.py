@@ -11,7 +11,7 @@ BREACHES = {
     "ranges ascend without overlap": """SELECT * FROM (SELECT content_range ->> 'start' AS start,
         lag(content_range ->> 'end') OVER (PARTITION BY source_id ORDER BY source_position) AS before
         FROM records) WHERE start <= before""",
-    "locators are unique": "SELECT locator FROM sources GROUP BY 1 HAVING count(*) > 1",
+    "locators are unique": "SELECT locator FROM sources GROUP BY origin, 1 HAVING count(*) > 1",
     "identities are unique": "SELECT native_id FROM sessions GROUP BY runtime, 1 HAVING count(*) > 1",
     "a Session has Sources and a proof": """SELECT native_id FROM sessions WHERE source_ids = '[]'
         OR rule IS NULL OR identity_record_id NOT IN (SELECT record_id FROM records)""",

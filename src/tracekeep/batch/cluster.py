@@ -1,11 +1,13 @@
 """Where tasks run: on a Ray cluster, on a Ray of this machine's own, or, if small, right here."""
 
+import contextlib
 import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tracekeep.batch.job import Job, check_worker
@@ -66,8 +68,10 @@ class Cluster:
 
         self._open.callback(ray.shutdown)
         try:
-            # Ray would print its workers' logs on stdout, amid the caller's own output.
-            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR, **options)
+            # Workers import from the folder that Ray starts in, which must hold no user's modules.
+            with contextlib.chdir(Path(logging.__file__).parents[1]):
+                # Ray would print its workers' logs on stdout, amid the caller's own output.
+                ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR, **options)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             action = f"join Ray at {self._address}" if self._is_given else "start Ray"
             raise InvalidInputError(f"cannot {action}: {error}") from error

@@ -100,11 +100,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TracekeepError as error:
-            from tracekeep.cli.phrases import command
+            from tracekeep.cli.phrases import for_this_folder
 
-            # A command that the message suggests must be for the same data folder.
-            message = str(error).replace("`tracekeep ", f"`{command('')}")
-            raise click.ClickException(inert(message)) from error
+            raise click.ClickException(inert(for_this_folder(str(error)))) from error
 
 
 def _suggestion(typed: str) -> str:

@@ -23,9 +23,18 @@ class Metadata(Struct):
 
 def read_metadata(evidence: Evidence, runtime: str, native_id: str) -> Metadata:
     query = "SELECT * FROM session_metadata WHERE runtime = ? AND native_id = ?"
-    found = Metadata(*evidence.db.execute(query, (runtime, native_id)).get or (runtime, native_id))
+    row = evidence.db.execute(query, (runtime, native_id)).get
+    return _checked(evidence, Metadata(*row or (runtime, native_id)))
+
+
+def all_metadata(evidence: Evidence) -> list[Metadata]:
+    rows = evidence.db.execute("SELECT * FROM session_metadata WHERE metadata NOT NULL")
+    return [_checked(evidence, Metadata(*row)) for row in rows]
+
+
+def _checked(evidence: Evidence, found: Metadata) -> Metadata:
     if "\0" in (found.metadata or ""):  # A page of zeros passes its checksum.
-        raise evidence.damaged_in(f"the metadata of {native_id} is cut short")
+        raise evidence.damaged_in(f"the metadata of {found.native_id} is cut short")
     return found
 
 

@@ -3,14 +3,13 @@
 import os
 from typing import NamedTuple
 
-from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.clock import log_time
 from tracekeep.ledger.errors import BehindAnchorError
 from tracekeep.ledger.records.checking import Record
 from tracekeep.ledger.signing import leaf
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, leaf_hash
-from tracekeep.ledger.signing.note import Checkpoint, Verifier, origin_of
+from tracekeep.ledger.signing.note import Verifier
 from tracekeep.ledger.storage.store import AgentRow, Entry, View
 from tracekeep.ledger.tree import StoredTree, cycle_salt
 
@@ -83,18 +82,8 @@ def read_head(tree: StoredTree) -> Head:
         if keys:
             guard.check_trace(tree, keys[-1].name)
         return Head("", Frontier(), 0)
-    try:
-        checkpoint = Checkpoint.parse(tree.note)
-    except InvalidInputError:
-        raise tree.damaged("its last checkpoint is unreadable") from None
-    key = checkpoint.signed_by(keys)
     frontier = Frontier.read(tree.size, tree.subtree)
-    if not key or checkpoint[:3] != (
-        origin_of(key.name, agent.agent_id),
-        tree.size,
-        frontier.root(),
-    ):
-        raise tree.damaged("it does not match its last checkpoint")
+    checkpoint = tree.signed_checkpoint(frontier.root())
     guard.check_trace(tree, keys[-1].name)
     resets = max(checkpoint.clock_resets, tree.clock_resets())
     return Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at, clock_resets=resets)

@@ -4,8 +4,9 @@ import hmac
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from tracekeep.errors import StoreError
+from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.signing.merkle import HASH_BYTES
+from tracekeep.ledger.signing.note import Checkpoint, Verifier, origin_of
 from tracekeep.ledger.storage.store import AgentRow, Entry, View
 
 _PAGE = 256
@@ -43,6 +44,17 @@ class StoredTree:
         """A setting holds the count, since release 0.1 leaves it out of what it signs."""
         stored = self.view.setting(resets_setting(self.agent)) or b""
         return int.from_bytes(stored[:4])
+
+    def signed_checkpoint(self, root: bytes) -> Checkpoint:
+        """The last checkpoint, if one of the ledger's keys has signed this root in it."""
+        try:
+            checkpoint = Checkpoint.parse(self.note)
+        except InvalidInputError:
+            raise self.damaged("its last checkpoint is unreadable") from None
+        key = checkpoint.signed_by(map(Verifier.parse, self.view.keys()))
+        if not key or checkpoint[:3] != (origin_of(key.name, self.agent.agent_id), self.size, root):
+            raise self.damaged("it does not match its last checkpoint")
+        return checkpoint
 
     def damaged(self, how: str) -> StoreError:
         return StoreError(

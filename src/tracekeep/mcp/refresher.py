@@ -8,6 +8,7 @@ from typing import Self
 
 from tracekeep.api import History
 from tracekeep.errors import NoIndexError, TracekeepError
+from tracekeep.figures import count
 
 # A call has it look for new history, unless it just did. Otherwise it looks this often.
 _SOONEST_SECONDS = 2
@@ -32,6 +33,7 @@ class Refresher:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._synced_at: float | None = None
         self._problem: str | None = None
+        self._incomplete = 0
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -51,6 +53,10 @@ class Refresher:
             return "A sync is under way, so recent work may be missing. Ask again shortly for it."
         if (age := time.time() - self._synced_at) > _FRESH_SECONDS:
             return f"The index is {age:.0f} s old and is being refreshed. Ask again for later work."
+        if self._incomplete:
+            return (
+                f"Answers lack some of {count(self._incomplete, 'file')}: see `tracekeep status`."
+            )
         return None
 
     def _run(self) -> None:
@@ -69,6 +75,7 @@ class Refresher:
             state = self._history.freshness()
         except NoIndexError:
             state = None
+        self._incomplete = state.incomplete if state else 0
         if state and state.behind and state.syncing:
             return
         status = 0 if state and not state.behind else self._sync()

@@ -40,6 +40,7 @@ class Tools:
         since: When = None,
         until: When = None,
         runtime: Text = None,
+        origin: Text = None,
         session: Text = None,
         file: Annotated[Text, Field(description="Sessions that read or edited this file.")] = None,
         role: Annotated[Text, Field(description="conversation, call, shell, output…")] = None,
@@ -56,6 +57,7 @@ class Tools:
         """
         scope: dict[str, Any] = {
             "project": project, "since": since, "until": until, "runtime": runtime, "file": file,
+            "origin": origin,
         }  # fmt: skip
         if not query.strip():
             if session or role or tool or model or failed:
@@ -153,11 +155,14 @@ class Tools:
 
     def usage(
         self,
-        by: Literal["day", "week", "month", "model", "project", "runtime", "session"] = "day",
+        by: Literal[
+            "day", "week", "month", "model", "project", "runtime", "origin", "session"
+        ] = "day",
         project: Project = None,
         since: When = None,
         until: When = None,
         runtime: Text = None,
+        origin: Text = None,
         session: Text = None,
         model: Text = None,
         limit: Annotated[int, Field(ge=1, le=100)] = 30,
@@ -168,7 +173,7 @@ class Tools:
         """
         usage = self._history.usage(
             by, runtime=runtime, project=project, since=since, until=until, session=session,
-            model=model, limit=limit,
+            origin=origin, model=model, limit=limit,
         )  # fmt: skip
         lines = [
             replies.row_line([by, *_USAGE_COLUMNS]),

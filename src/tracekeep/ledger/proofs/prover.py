@@ -11,7 +11,7 @@ from tracekeep.ledger.proofs import lines as proof
 from tracekeep.ledger.proofs.lines import Scope, encode_line
 from tracekeep.ledger.records.checking import decode_object, links_of, refs_in
 from tracekeep.ledger.records.ids import id_bytes, id_text
-from tracekeep.ledger.signing.merkle import HASH_BYTES, subtrees
+from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, subtrees
 from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.ledger.tree import StoredTree, cycle_salt
 
@@ -110,17 +110,18 @@ class _Writer:
         self._tree = tree
         self._request = request
         self._withheld = withheld
-        self._covered = 0
+        self._written = Frontier()
         self._erased_content: dict[str, bool] = {}
         # Notices of erasure that the entries so far call for, by position. They always lie ahead.
         self._notices: dict[int, Entry] = {}
 
     def lines(self, plan: Plan) -> Iterator[bytes]:
         for entry, show in plan:
-            if entry.position > self._covered:
+            if entry.position > self._written.size:
                 yield from self._up_to(entry.position)
             yield from self._entry(entry, bool(self._notices.pop(entry.position, None)) or show)
         yield from self._up_to(self._tree.size)
+        self._tree.signed_checkpoint(self._written.root())  # A proof that cannot verify is none.
 
     def _up_to(self, position: int) -> Iterator[bytes]:
         for earlier in sorted(at for at in self._notices if at < position):
@@ -130,14 +131,15 @@ class _Writer:
 
     def _gap(self, stop: int) -> Iterator[bytes]:
         # A break at an earlier or anchored size lets a verifier recompute that root on the way.
-        breaks = {size for size in self._sizes if self._covered < size < stop}
-        for start, end in pairwise([self._covered, *sorted(breaks), stop]):
+        breaks = {size for size in self._sizes if self._written.size < size < stop}
+        for start, end in pairwise([self._written.size, *sorted(breaks), stop]):
             for level, index in subtrees(start, end):
-                yield encode_line(proof.SubtreeLine(level, index, self._tree.subtree(level, index)))
-        self._covered = stop
+                digest = self._tree.subtree(level, index)
+                self._written.push(digest, level)
+                yield encode_line(proof.SubtreeLine(level, index, digest))
 
     def _entry(self, entry: Entry, show: bool) -> Iterator[bytes]:
-        self._covered = entry.position + 1
+        self._written.push(entry.hashes[:HASH_BYTES])
         line = proof.EntryLine(entry.position, entry.leaf, entry.hashes[:HASH_BYTES])
         body = entry.body if show and entry.sequence not in self._withheld else None
         if body is not None:

@@ -10,6 +10,7 @@ from typing import Any
 import apsw
 import apsw.ext
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.query.connection import IndexReader, open_reader
@@ -91,6 +92,7 @@ def _bindings(parameters: Parameters | None) -> Any:
 
 def add_metadata(db: IndexReader, folder: Path) -> None:
     """Users' metadata is in the archive, of which SQL may see nothing else."""
+    from tracekeep.evidence.metadata import all_metadata
     from tracekeep.evidence.store import Evidence
 
     db.execute(
@@ -101,7 +103,7 @@ def add_metadata(db: IndexReader, folder: Path) -> None:
         db.executemany(
             "INSERT INTO session_metadata VALUES ((SELECT session_id FROM _sessions"
             " WHERE runtime = ?1 AND native_id = ?2), ?1, ?2, ?3, ?4, ?5)",
-            evidence.db.execute("SELECT * FROM session_metadata WHERE metadata NOT NULL"),
+            map(astuple, all_metadata(evidence)),
         )
     if db.masked:
         db.execute("UPDATE session_metadata SET metadata = _masked_json(metadata)")
