@@ -15,6 +15,7 @@ from builders import (
     Pi,
 )
 from support.parquet import Parquet, check_ids, facts
+from support.queries import column
 
 from tracekeep import History
 
@@ -75,6 +76,7 @@ def like_a_sync(tmp_path):
     def check(folder, out):
         parquet = Parquet(out)
         check_ids(parquet)
+        assert set(column(parquet, "SELECT origin FROM sources")) <= {str(folder)}
         with History(tmp_path / f"single{next(numbers)}") as history:
             history.sync(folder)
             assert facts(parquet) == facts(history)

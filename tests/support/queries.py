@@ -78,7 +78,11 @@ def contents(history):
         if name == "source_ids":
             return len(json.loads(value))
         if isinstance(value, dict) and name != "arguments":
-            return {key: plain(key, each) for key, each in value.items() if key != "source_id"}
+            return {
+                key: plain(key, each)
+                for key, each in value.items()
+                if key not in ("source_id", "origin")
+            }
         known = next((ids for suffix, ids in meanings.items() if name.endswith(suffix)), None)
         return value if known is None or value is None else known[value]
 
