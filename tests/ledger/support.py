@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,6 +18,16 @@ from tracekeep.ledger import Ledger, VerificationError, verify
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 ADMIN_TOKEN = "the admin token"
+HOUR = 3600 * 1000
+YEAR = 365 * 24 * HOUR
+
+
+@contextmanager
+def clock_off_by(milliseconds):
+    true = time.time_ns
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("time.time_ns", lambda: true() + milliseconds * 10**6)
+        yield
 
 
 def new_id():
@@ -52,6 +63,10 @@ def proof_of(ledger, *args, **scope):
 
 def encoded(lines):
     return b"".join(json.dumps(line).encode() + b"\n" for line in lines)
+
+
+def as_subtree(entry):
+    return {"type": "subtree", "level": 0, "index": entry["position"], "hash": entry["hash"]}
 
 
 def faults(lines, key, **options):

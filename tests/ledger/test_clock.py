@@ -2,30 +2,28 @@
 
 import json
 import time
-from contextlib import contextmanager
 
 import pytest
 from builders import Claude
-from ledger.support import behind_its_back, chain, faults, proof_of, run, thought
+from ledger.support import (
+    HOUR,
+    YEAR,
+    as_subtree,
+    chain,
+    clock_off_by,
+    faults,
+    proof_of,
+    run,
+    thought,
+)
 
 from tracekeep.ledger import Ledger, open_proof, verify
 from tracekeep.ledger.signing.keyfile import load_signer
 from tracekeep.ledger.signing.note import Checkpoint, sign_checkpoint
 
-HOUR = 3600 * 1000
-YEAR = 365 * 24 * HOUR
-
 
 def now():
     return time.time_ns() // 10**6
-
-
-@contextmanager
-def clock_off_by(milliseconds):
-    true = time.time_ns
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("time.time_ns", lambda: true() + milliseconds * 10**6)
-        yield
 
 
 def is_dated_by_the_clock(ledger, **fields):
@@ -85,24 +83,36 @@ def test_a_range_is_complete_across_a_reset(local, ids):
         assert sum("body" in line for line in lines) == len(expected)
         for at, line in enumerate(lines):
             if line["type"] == "entry":
-                bare = {"type": "subtree", "level": 0, "index": at - 1, "hash": line["hash"]}
-                found = faults([*lines[:at], bare, *lines[at + 1 :]], local.key())
+                found = faults([*lines[:at], as_subtree(line), *lines[at + 1 :]], local.key())
                 assert found == [("removed", at - 1)]
 
 
-def test_only_a_proof_over_time_takes_the_newer_format(local, ids):
-    assert proof_of(local, agent="ada")[0]["version"] == 2
-    assert proof_of(local, ids[-1])[0]["version"] == 1
+def test_a_reset_changes_the_origin_so_that_older_releases_neither_verify_nor_append(local, ids):
+    """Both of them demand the key's name, a slash and the agent's id, and nothing after that."""
+    plain = f"{local.key().partition('+')[0]}/{local.agent('ada').agent_id}"
+    origins = [local.checkpoint("ada", size).partition("\n")[0] for size in (2, 4, 6)]
+    assert origins == [plain, plain, f"{plain}/clock-reset"]
+    assert proof_of(local, ids[-1])[0]["version"] == 2
     report = verify(local.proof(ids[-1]), local.key())
     assert any("clock has gone back" in line for line in report.not_checked)
 
 
+def test_the_unsigned_version_does_not_hide_what_follows_a_wrong_date(local, ids):
+    header, *entries, end = proof_of(local, agent="ada", until=now() + HOUR)
+    forged = [header | {"version": 1}, *entries[:3], *map(as_subtree, entries[3:]), end]
+    assert faults(forged, local.key()) == [("removed", 3), ("removed", 4), ("removed", 5)]
+
+
 def test_a_reset_counts_only_if_the_log_signed_it(local, admin, ids):
     header, *rest = proof_of(local, agent="ada")
-    stripped = header["checkpoint"].replace("clock-resets 1\n", "")
+    stripped = header["checkpoint"].replace("/clock-reset", "")
     assert faults([header | {"checkpoint": stripped}, *rest], local.key())[0][0] == "bad_signature"
-    unowned = header | {"checkpoint": signed_without_resets(local, admin)}
+    unowned = {key: header[key] for key in ("type", "version", "scope")}
+    unowned["checkpoint"] = signed_without_resets(local, admin)
     assert faults([unowned, *rest], local.key()) == [("reordered", 4)]
+    unowned["scope"] = {"kind": "record", "record_id": ids[0]}
+    found = faults([unowned, *rest], local.key(), checkpoint=local.checkpoint("ada"))
+    assert found == [("rewritten", None)]
 
 
 def signed_without_resets(ledger, admin):
@@ -111,11 +121,14 @@ def signed_without_resets(ledger, admin):
     return sign_checkpoint(signer, agent.agent_id, checkpoint.size, checkpoint.root)
 
 
-def test_the_count_outlives_a_rotation_and_a_writer_that_drops_it(local, admin, data, ids):
+def test_a_reset_keeps_earlier_checkpoints_and_outlives_a_rotation(
+    local, admin, data, ids, tmp_path
+):
+    for size in (2, 6):
+        (tmp_path / "kept").write_text(local.checkpoint("ada", size))
+        run("audit", "--data", data, "--checkpoint", tmp_path / "kept")
     admin.rotate_key()
     assert verify(local.proof(agent="ada"), local.key()).complete
-    note = signed_without_resets(local, admin)
-    behind_its_back(data, f"UPDATE checkpoints SET note = '{note}' WHERE size = 6")
     chain(local, 1)
     assert len(verify(local.proof(agent="ada"), local.key()).clock_resets) == 1
 

@@ -22,7 +22,7 @@ class Head(NamedTuple):
     logged_at: int
     # Of its last leaf, if this process signed it. It is salted, and so in no other history.
     last_hash: bytes = b""
-    clock_resets: int = 0
+    clock_was_reset: bool = False
 
 
 class Growth:
@@ -33,7 +33,7 @@ class Growth:
         self.frontier = head.frontier.copy()
         self.logged_at = log_time(head.logged_at)
         self.resets_clock = self.logged_at < head.logged_at
-        self.clock_resets = head.clock_resets + self.resets_clock
+        self.clock_was_reset = head.clock_was_reset or self.resets_clock
         self.last_hash = head.last_hash
         self._view = view
         self._cycles: dict[str, tuple[bytes, int]] = {}
@@ -85,8 +85,8 @@ def read_head(tree: StoredTree) -> Head:
     frontier = Frontier.read(tree.size, tree.subtree)
     checkpoint = tree.signed_checkpoint(frontier.root())
     guard.check_trace(tree, keys[-1].name)
-    resets = max(checkpoint.clock_resets, tree.clock_resets())
-    return Head(tree.note, frontier, tree.entry(tree.size - 1).logged_at, clock_resets=resets)
+    logged_at = tree.entry(tree.size - 1).logged_at
+    return Head(tree.note, frontier, logged_at, clock_was_reset=checkpoint.clock_was_reset)
 
 
 def refuse_if_rewound(tree: StoredTree, signed: Head) -> None:

@@ -33,7 +33,7 @@ from tracekeep.ledger.signing.note import Signer, Verifier, sign_checkpoint
 from tracekeep.ledger.storage import location
 from tracekeep.ledger.storage.sqlite_store import COPIED
 from tracekeep.ledger.storage.store import AgentRow, Entry, Store, Transaction, View
-from tracekeep.ledger.tree import StoredTree, resets_setting
+from tracekeep.ledger.tree import StoredTree
 
 T = TypeVar("T")
 
@@ -284,25 +284,20 @@ class Commit(Draft):
         if self._entries:
             signer = self._log.signer(self.transaction)
             self.transaction.add_entries(self._entries)
-            for growth in self._growths.values():
-                if growth.resets_clock:
-                    self._note_reset(growth)
             # Last, so that a signature leaves this process only once nothing else can fail.
             signed = [self._sign(signer, growth) for growth in self._growths.values()]
             self.transaction.add_checkpoints(signed)
         self._growths, self._entries, self._content = {}, [], []
 
-    def _note_reset(self, growth: Growth) -> None:
-        self.transaction.put_setting(resets_setting(growth.agent), growth.clock_resets.to_bytes(4))
-        logging.getLogger("tracekeep.ledger").warning(
-            "The Trace of %s was dated over a day ahead of the clock. Its log time now follows "
-            "the clock again; `tracekeep audit` says more.",
-            one_line(growth.agent.name),
-        )
-
     def _sign(self, signer: Signer, growth: Growth) -> tuple[int, int, str]:
-        agent, frontier = growth.agent, growth.frontier
-        resets = growth.clock_resets
-        note = sign_checkpoint(signer, agent.agent_id, frontier.size, frontier.root(), resets)
-        self.heads[agent.number] = Head(note, frontier, growth.logged_at, growth.last_hash, resets)
+        agent, frontier, reset = growth.agent, growth.frontier, growth.clock_was_reset
+        if growth.resets_clock:
+            logging.getLogger("tracekeep.ledger").warning(
+                "The Trace of %s was dated over a day ahead of the clock. Its log time now follows "
+                "the clock again; `tracekeep audit` says more.",
+                one_line(agent.name),
+            )
+        root = frontier.root()
+        note = sign_checkpoint(signer, agent.agent_id, frontier.size, root, clock_was_reset=reset)
+        self.heads[agent.number] = Head(note, frontier, growth.logged_at, growth.last_hash, reset)
         return agent.number, frontier.size, note

@@ -40,19 +40,18 @@ class StoredTree:
         """Return the first position logged at or after a time, if there are no clock resets."""
         return bisect_left(range(self.size), logged_at, key=lambda at: self.entry(at).logged_at)
 
-    def clock_resets(self) -> int:
-        """A setting holds the count, since release 0.1 leaves it out of what it signs."""
-        stored = self.view.setting(resets_setting(self.agent)) or b""
-        return int.from_bytes(stored[:4])
+    def last_checkpoint(self) -> Checkpoint:
+        try:
+            return Checkpoint.parse(self.note)
+        except InvalidInputError:
+            raise self.damaged("its last checkpoint is unreadable") from None
 
     def signed_checkpoint(self, root: bytes) -> Checkpoint:
         """The last checkpoint, if one of the ledger's keys has signed this root in it."""
-        try:
-            checkpoint = Checkpoint.parse(self.note)
-        except InvalidInputError:
-            raise self.damaged("its last checkpoint is unreadable") from None
+        checkpoint = self.last_checkpoint()
         key = checkpoint.signed_by(map(Verifier.parse, self.view.keys()))
-        if not key or checkpoint[:3] != (origin_of(key.name, self.agent.agent_id), self.size, root):
+        stated = checkpoint.trace, checkpoint.size, checkpoint.root
+        if not key or stated != (origin_of(key.name, self.agent.agent_id), self.size, root):
             raise self.damaged("it does not match its last checkpoint")
         return checkpoint
 
@@ -60,10 +59,6 @@ class StoredTree:
         return StoreError(
             f"the Trace of {self.agent.name} is damaged: {how}. Restore the ledger from a backup."
         )
-
-
-def resets_setting(agent: AgentRow) -> str:
-    return f"clock.resets.{agent.agent_id}"
 
 
 def cycle_salt(agent: AgentRow, session_id: str) -> bytes:

@@ -34,7 +34,7 @@ class Signed:
         self.statements: dict[str, Statement] = {}
         self.faults: list[Finding] = []
         self._notes = report.notes
-        self._earlier = [(load_checkpoints(one)[0].origin, one) for one in each(checkpoint)]
+        self._earlier = [(load_checkpoints(one)[0].trace, one) for one in each(checkpoint)]
         self._unmatched = list(self._earlier)
         self._seals = seals_agent(folder)
         if has_ledger(folder):

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -41,6 +42,10 @@ func openCheckpoint(signed string, verifier note.Verifier) (tree tlog.Tree, err 
 		return tree, err
 	}
 	lines := strings.Split(opened.Text, "\n")
+	origin := regexp.QuoteMeta(verifier.Name()) + "/[0-9a-f-]{36}(/clock-reset)?"
+	if !regexp.MustCompile("^" + origin + "$").MatchString(lines[0]) {
+		return tree, errors.New("the checkpoint is not of a Trace of this log")
+	}
 	if tree.N, err = strconv.ParseInt(lines[1], 10, 64); err == nil {
 		tree.Hash, err = tlog.ParseHash(lines[2])
 	}

@@ -9,7 +9,17 @@ from base64 import b64decode, b64encode
 import pytest
 from ledger.services import counterparts
 from ledger.services.counterparts import call, eventually, http_server, relay
-from ledger.support import chain, encoded, faults, proof_of, run, serving, thought
+from ledger.support import (
+    YEAR,
+    chain,
+    clock_off_by,
+    encoded,
+    faults,
+    proof_of,
+    run,
+    serving,
+    thought,
+)
 from msgspec.structs import replace
 
 from tracekeep.ledger import Endpoint, Ledger, Trust, VerificationError, verify
@@ -62,6 +72,18 @@ def test_the_level_is_the_highest_that_the_verifier_has_a_root_for(
         assert (
             "CN=Authority" in shown and "witness.test" in shown and payer.address.lower() in shown
         )
+
+
+def test_a_witness_follows_a_trace_across_a_clock_reset(local, witness, lodge):
+    with clock_off_by(10 * YEAR):
+        chain(local, 2)
+    lodge(witness.endpoint)
+    chain(local, 1)
+    lodge(witness.endpoint)
+    trust = Trust(witness_key=witness.key, level="witnessed")
+    report = verify(local.proof(agent="ada", exhaustive=True), local.key(), trust=trust)
+    assert [anchor.size for anchor in report.anchors] == [2, 3]
+    assert report.only_history_at and len(report.clock_resets) == 1
 
 
 def test_openssl_accepts_the_timestamp_in_a_proof(local, tsa, lodge, tmp_path):

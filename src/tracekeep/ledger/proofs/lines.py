@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 VERSION = 1
-# Of a range or a whole Trace that has clock resets, which version 1 would take for tampering.
+# Lets a verifier that knows no clock resets ask for an upgrade, and not report tampering.
 VERSION_WITH_RESETS = 2
 SCOPES = ("record", "upstream", "cycle", "range", "trace")
 

@@ -39,8 +39,7 @@ def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterato
             f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
             "that is another agent's checkpoint, or this ledger has lost records"
         )
-    spans_resets = scope.kind in ("range", "trace") and tree.clock_resets()
-    version = proof.VERSION_WITH_RESETS if spans_resets else proof.VERSION
+    version = proof.VERSION_WITH_RESETS if tree.last_checkpoint().clock_was_reset else proof.VERSION
     yield encode_line(proof.Header(version, tree.note, scope, tree.agent.name))
     every = request.exhaustive
     # The whole anchor log shows when other agents were active, which is not an owner's to see.
@@ -85,7 +84,7 @@ def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]
         raise NotFoundError(f"agent {tree.agent.name} has no records yet")
     since, until = request.since, request.until
     scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
-    if scope.kind == "range" and tree.clock_resets():
+    if scope.kind == "range" and tree.last_checkpoint().clock_was_reset:
         return scope, *_across_resets(tree, range(since or 0, 2**64 if until is None else until))
     start = 0 if since is None else tree.first_at(since)
     stop = tree.size if until is None else tree.first_at(until)

@@ -102,12 +102,12 @@ class _Cycle(Judge):
 class _Range(Judge):
     """A span of log time. A whole Trace is the span with no bounds.
 
-    If the checkpoint counts clock resets, a time could be anywhere, so every leaf must be shown.
+    After a clock reset a time could be anywhere, so every leaf must be shown.
     """
 
-    def __init__(self, scope: Scope, fault: ReportFault, signed_resets: int) -> None:
+    def __init__(self, scope: Scope, fault: ReportFault, clock_was_reset: bool) -> None:
         super().__init__(scope, fault)
-        self._signed_resets = signed_resets
+        self._clock_was_reset = clock_was_reset
         bounded = scope.kind == "range"
         self._since = (scope.since if bounded else None) or 0
         self._until = scope.until if bounded and scope.until is not None else 2**64
@@ -115,17 +115,17 @@ class _Range(Judge):
         self._holes: list[int] = []
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
-        if leaf.logged_at < self._latest and len(self.resets) < self._signed_resets:
+        if leaf.logged_at < self._latest and self._clock_was_reset:
             self.resets.append(ClockReset(leaf.position, self._latest, leaf.logged_at))
         elif leaf.logged_at < self._latest:
             self.fault("reordered", "its log time is before the previous entry's", leaf.position)
         self._latest = leaf.logged_at
-        if leaf.logged_at < self._since and not self._signed_resets:
+        if leaf.logged_at < self._since and not self._clock_was_reset:
             self._holes.clear()
         return self._since <= leaf.logged_at < self._until
 
     def hidden(self, position: int) -> None:
-        if self._latest < self._until or self._signed_resets:
+        if self._latest < self._until or self._clock_was_reset:
             self._holes.append(position)
 
     def finish(self) -> tuple[bool, str]:
@@ -136,9 +136,9 @@ class _Range(Judge):
         return True, "every entry logged in the range, up to the checkpoint, is here"
 
 
-def judge_for(scope: Scope, fault: ReportFault, signed_resets: int) -> Judge:
+def judge_for(scope: Scope, fault: ReportFault, clock_was_reset: bool) -> Judge:
     judge = {"record": _Record, "upstream": _Record, "cycle": _Cycle}.get(scope.kind)
-    return judge(scope, fault) if judge else _Range(scope, fault, signed_resets)
+    return judge(scope, fault) if judge else _Range(scope, fault, clock_was_reset)
 
 
 def describe(scope: Scope) -> str:

@@ -142,8 +142,8 @@ class _Check:
         checkpoint = self._checkpoints(header)
         sizes = [earlier.size for earlier in self._earlier]
         self._coverage = Coverage(checkpoint.size, sizes, self._fault)
-        self._resets = checkpoint.clock_resets
-        self._judge = scopes.judge_for(header.scope, self._fault, self._resets)
+        self._clock_was_reset = checkpoint.clock_was_reset
+        self._judge = scopes.judge_for(header.scope, self._fault, self._clock_was_reset)
         self._body()
         self._reader.number = None
         root = self._coverage.finish()
@@ -169,11 +169,11 @@ class _Check:
             raise self._fatal("malformed", str(error)) from None
         report = self._report
         report.scope, report.agent_name = scopes.describe(header.scope), header.agent_name
-        report.agent_id, report.tree_size = checkpoint.origin.rpartition("/")[2], checkpoint.size
+        report.agent_id, report.tree_size = checkpoint.trace.rpartition("/")[2], checkpoint.size
         self._reader.number = None
         report.key = self._signer(checkpoint, "the proof's checkpoint")
         for earlier in self._earlier:
-            if earlier.origin != checkpoint.origin:
+            if earlier.trace != checkpoint.trace:
                 raise self._fatal(
                     "wrong_log",
                     f"the earlier checkpoint is of {earlier.origin}, "
@@ -192,7 +192,7 @@ class _Check:
         if not checkpoint.signed_by(self._keys):
             raise self._fatal("bad_signature", f"{which} was changed after it was signed")
         for key, _ in reversed(claims):
-            if checkpoint.origin.rpartition("/")[0] == key.name:
+            if checkpoint.trace.rpartition("/")[0] == key.name:
                 return str(key)
         raise self._fatal("wrong_log", f"{which} is not of a Trace of {key.name}")
 
@@ -308,6 +308,8 @@ class _Check:
                     f"the first {earlier.size} entries are not those of the earlier checkpoint: "
                     "the key holder signed two histories",
                 )
+            elif earlier.clock_was_reset and not checkpoint.clock_was_reset:
+                self._fault("rewritten", "the earlier checkpoint has a clock reset, and this none")
             else:
                 self._report.grew_from.append(earlier.size)
 
@@ -352,7 +354,7 @@ class _Check:
             yield f"The agent's signatures on {self._unchecked_signatures} records: no agent key."
         elif not self._agent_keys:
             yield "That the agent, and not the key holder, wrote the records."
-        if self._resets:
+        if self._clock_was_reset:
             yield "Which log times are wrong: the log's clock has gone back within this Trace."
         yield from self._reader.not_checked()
         yield "The agent's name: only its id is signed."

@@ -22,7 +22,8 @@ _LINE = r"[^\x00-\x1f\ud800-\udfff]++\n"
 _NAME = r"[^\s+\x00-\x1f\ud800-\udfff]++"
 _DIGIT = "[A-Za-z0-9+/]"
 _KEY = re.compile(rf"({_NAME})\+([0-9a-f]{{8}})\+({_DIGIT}{{44}})")
-_CLOCK_RESETS = re.compile(r"\nclock-resets ([1-9][0-9]{0,17})\n")
+# Ends the origin, since an extension line could be ignored by those who sign or verify.
+_CLOCK_RESET = "/clock-reset"
 _CHECKPOINT = re.compile(
     rf"(?P<text>(?P<origin>{_LINE})(?P<size>0|[1-9][0-9]{{0,17}})\n"
     rf"(?P<root>{_DIGIT}{{43}}=)\n(?:{_LINE})*+)\n"
@@ -126,10 +127,14 @@ class Checkpoint(NamedTuple):
         )
 
     @property
-    def clock_resets(self) -> int:
-        """How often the Trace's log time has gone back, which an extension line says."""
-        found = _CLOCK_RESETS.search(self.text)
-        return int(found[1]) if found else 0
+    def trace(self) -> str:
+        """The key's name, a slash and the agent's id: the same before and after a clock reset."""
+        return self.origin.removesuffix(_CLOCK_RESET)
+
+    @property
+    def clock_was_reset(self) -> bool:
+        """Whether log time has gone back somewhere in the Trace."""
+        return self.origin.endswith(_CLOCK_RESET)
 
     def signers(self) -> str:
         """Name those who claim to have signed, for a message."""
@@ -159,14 +164,14 @@ def origin_of(log_name: str, agent_id: str) -> str:
 
 
 def sign_checkpoint(
-    signer: Signer, agent_id: str, size: int, root: bytes, clock_resets: int = 0
+    signer: Signer, agent_id: str, size: int, root: bytes, *, clock_was_reset: bool = False
 ) -> str:
-    extension = f"clock-resets {clock_resets}\n" if clock_resets else ""
-    return sign_note(signer, origin_of(signer.verifier.name, agent_id), size, root, extension)
+    origin = origin_of(signer.verifier.name, agent_id)
+    return sign_note(signer, origin + _CLOCK_RESET if clock_was_reset else origin, size, root)
 
 
-def sign_note(signer: Signer, origin: str, size: int, root: bytes, extension: str = "") -> str:
-    text = f"{origin}\n{size}\n{b64encode(root).decode()}\n{extension}"
+def sign_note(signer: Signer, origin: str, size: int, root: bytes) -> str:
+    text = f"{origin}\n{size}\n{b64encode(root).decode()}\n"
     return f"{text}\n{signer.signature_line(text)}"
 
 
