@@ -30,7 +30,7 @@ def test_a_secret_stays_out_when_its_message_is_written_again(synced):
     synced(trace.add(**{"$set": {"messages": trace.messages()}}).turn("More", "Yes"))
     assert files_holding(history.folder, "k3vw9token") == set()
     assert "More" in texts(history) and history.audit().ok
-    assert SECRET in texts(synced(other.turn(SECRET, "Kept")))
+    assert SECRET not in texts(synced(other.turn(SECRET, "Kept")))
 
 
 def test_a_row_is_forgotten_with_its_earlier_and_later_versions(synced):

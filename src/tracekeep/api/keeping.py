@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from tracekeep.evidence.metadata import Metadata
     from tracekeep.keep.backup import BackupReport
-    from tracekeep.keep.forget import ForgetReport
+    from tracekeep.keep.forget_report import ForgetReport
     from tracekeep.keep.importing import ImportReport
     from tracekeep.keep.restore import RestoreReport
     from tracekeep.query.when import When
@@ -100,11 +100,15 @@ class Keeping(OpenFolder):
         records: Sequence[int | str] = (),
         secret: str | None = None,
         content: Sequence[str] = (),
+        origin: str | None = None,
+        among: Collection[int] | None = None,
         dry_run: bool = False,
     ) -> ForgetReport:
         """Erase Sessions, Records, or every Record that holds `secret`. It cannot be undone.
 
         Of the ledger, `records` also takes its ids, and `content` the hashes of payloads.
+        To erase no Session but those that a dry run showed, give their `session_id`s as `among`.
+        Unless the report's `failed` is empty, something may be left.
         """
         from tracekeep.keep.forget import Selection, forget
         from tracekeep.sync.report import Effort
@@ -114,7 +118,9 @@ class Keeping(OpenFolder):
         if isinstance(records, str) or isinstance(content, str):
             raise InvalidInputError("give `records` and `content` as lists, even of one")
         names = [record_name(each) for each in records]
-        selection = Selection(sessions, project, older_than, subagents, names, secret, content)
+        selection = Selection(
+            sessions, project, older_than, subagents, names, secret, content, origin, among
+        )
         return forget(self.folder, selection, Effort(), dry_run=dry_run)
 
     def backup(self, to: StrPath, *, include_key: bool | None = None) -> BackupReport:

@@ -45,6 +45,8 @@ def fresh_history(*, may_sync: bool) -> History:
             with suppress(BusyError):
                 report = kept.catch_up(_SYNC_SECONDS)
                 print_failures(report.failed[:3])
+                if files := len({each.path for each in report.kept_out}):
+                    notice(f"Kept what was forgotten out of {phrases.count(files, 'file')}.")
                 state.behind = not report.complete
         except StoreError as error:  # A full or read-only disk can still be asked.
             notice(f"Could not sync: {error}")

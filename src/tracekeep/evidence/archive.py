@@ -1,24 +1,30 @@
 """Writing to the archive: Sources, generations and frames. The caller holds the transaction."""
 
+from __future__ import annotations
+
+import io
 import os
 import time
-from bisect import bisect_left
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Sequence
-from hashlib import sha256
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from tracekeep.compression import compress
 from tracekeep.evidence import seals
-from tracekeep.evidence.erased_texts import erased_texts
-from tracekeep.evidence.files import WHOLE, Ending, Piece
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack
+from tracekeep.evidence.files import DOCUMENT, WHOLE, Ending, Piece, cut
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack, unpack
 from tracekeep.evidence.store import Evidence, Source, StoredFrame
+from tracekeep.evidence.tombstones import OLD, OURS, Tombstones
+from tracekeep.evidence.veils import veil
+from tracekeep.folder import printable
 
-# A shorter start could be any line's.
-_SHORTEST_START = 8
+if TYPE_CHECKING:
+    from tracekeep.evidence.gate import Gate
+
+# Large values wait for their frame to pass the gates. Beyond this they are stored first.
+_WAITING_BYTES = 32 << 20
 
 
 class Label(NamedTuple):
@@ -40,31 +46,79 @@ def listed(values: Sequence[object]) -> bytes | None:
     return msgspec.msgpack.encode(values) if values else None
 
 
-def _begins_with(content: bytes | bytearray, size: int, digest: bytes) -> bool:
-    return sha256(content.removeprefix(BOM_UTF8)[:size]).digest() == digest
+def by_frame(
+    evidence: Evidence, record_ids: Iterable[int]
+) -> Iterator[tuple[StoredFrame, list[int]]]:
+    """The Records' frames, each with their indexes in it."""
+    waiting = sorted(record_ids, reverse=True)
+    while waiting:
+        frame, indexes = evidence.frame(waiting[-1]), []
+        while waiting and waiting[-1] - frame.first_record_id < len(frame.sizes):
+            indexes.append(waiting.pop() - frame.first_record_id)
+        yield frame, indexes
+
+
+def _without(frame: StoredFrame, erased: Iterable[int]) -> bytes:
+    """Its fingerprints, with zeros for those."""
+    fingerprints = list(map(frame.fingerprint, range(len(frame.sizes))))
+    for index in erased:
+        fingerprints[index] = bytes(FINGERPRINT_BYTES)
+    return b"".join(fingerprints)
 
 
 class Archive:
-    def __init__(self, evidence: Evidence) -> None:
+    """What is imported from an `origin` is also held to what that has forgotten."""
+
+    def __init__(self, evidence: Evidence, origin: str = OURS) -> None:
         self.evidence = evidence
         self.db = evidence.db
         self.records_added = 0
         self.bytes_added = 0
         self.records_mended = 0
-        self._tombstones = {
-            found for (found,) in self.db.execute("SELECT fingerprint FROM tombstones")
-        }
+        # How many lines were kept out, by their reasons.
+        self.kept_out: Counter[str] = Counter()
+        self.tombstones = Tombstones(self.db)
+        self.theirs = Tombstones(self.db, origin) if origin != OURS else self.tombstones
+        self._gates: tuple[tuple[int | None, str, str], list[Gate]] | None = None
+        self._waiting: dict[bytes, bytes] = {}
+
+    def veil(self, path: str) -> str:
+        """The path or name as it may be stored."""
+        for tombstones in self._in_force():
+            if secrets := tombstones.secrets():
+                path = veil(path, secrets)
+        return path
+
+    def _in_force(self) -> Iterator[Tombstones]:
+        return filter(None, dict.fromkeys((self.tombstones, self.theirs)))
+
+    def gates(self, session_id: int | None, framing: str, name: str) -> list[Gate]:
+        """None, at no cost, if nothing was forgotten."""
+        key = session_id, framing, name
+        if self._gates is None or self._gates[0] != key:
+            gates = []
+            for tombstones in self._in_force():
+                from tracekeep.evidence.gate import Gate
+
+                gates.append(Gate(tombstones, session_id, framing, self.veil(name)))
+            self._gates = key, gates
+        return self._gates[1]
+
+    def gates_of(self, source: Source) -> list[Gate]:
+        return self.gates(source.session_id, source.framing, source.name)
 
     def session(self, label: Label) -> tuple[int | None, bool]:
-        """The id of the label's Session, made if need be, and whether that was forgotten."""
+        """The id of the label's Session, made if need be, and whether that stays out for good."""
         if label.key is None:
             return None, False
+        secrets = self.tombstones.secrets()
+        name = label.runtime, veil(label.key, secrets) if secrets else label.key
         row = self.db.execute(
-            "SELECT session_id, forgotten_at FROM sessions WHERE runtime = ? AND key = ?", label[:2]
+            "SELECT session_id, forgotten_at FROM sessions WHERE runtime = ? AND key = ?", name
         ).fetchone()
         if row is not None:
             return row[0], row[1] is not None
-        self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", label[:2])
+        self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", name)
         return self.db.last_insert_rowid(), False
 
     def next_revision(self) -> int:
@@ -79,16 +133,23 @@ class Archive:
             "UPDATE sources SET revision = ? WHERE source_id = ?", (self.next_revision(), source_id)
         )
 
+    def read_again(self, source_id: int) -> None:
+        """Have the index read the Source from its start, and keep nothing that it had of it."""
+        query = "UPDATE generations SET erasures = erasures + 1 WHERE source_id = ?"
+        self.db.execute(query, (source_id,))
+        self.touch(source_id)
+
     def candidates(self, label: Label, session_id: int | None) -> list[Source]:
         """The Sources that a file with this label may be a copy of."""
         by_name = session_id is None or label.framing == WHOLE
         return self.evidence.sources(
             f"session_id IS ?1 AND {'name = ?2' if by_name else '?2 NOT NULL'}"
             " AND sources.runtime = ?3 AND kind = ?4 ORDER BY records DESC",
-            session_id, label.name, label.runtime, label.kind,
+            session_id, self.veil(label.name), label.runtime, label.kind,
         )  # fmt: skip
 
     def add_source(self, label: Label, session_id: int | None, origin: str = "") -> Source:
+        label = label._replace(name=self.veil(label.name))
         revision, origin = self.next_revision(), origin or self.evidence.origin
         self.db.execute(
             "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
@@ -131,37 +192,50 @@ class Archive:
     def append(self, source: Source, pieces: Iterable[Piece]) -> Source:
         """Add to the current generation. If reading fails, what came before it is kept."""
         records, size, ending = source.records, source.size, Ending()
+        gates, waiting = self.gates_of(source), 0
         try:
             for piece in pieces:
                 if isinstance(piece, Value):
-                    self.store_value(piece)
+                    waiting += len(piece.data)
+                    if gates and waiting < _WAITING_BYTES:
+                        self._waiting[piece.digest] = piece.data
+                    else:
+                        self.store_value(piece)
                 elif isinstance(piece, Frame):
-                    size += self._add_frame(source, piece, records, size)
-                    records += len(piece.sizes)
+                    frame = self._admitted(source, piece, records) if gates else piece
+                    size += self._add_frame(source, frame, records, size)
+                    if waiting >= _WAITING_BYTES and frame.splices != piece.splices:
+                        self.drop_unused_values({digest for _, digest in piece.splices})
+                        self.needs_scrubbing()
+                    records, waiting = records + len(frame.sizes), 0
                 else:
                     ending = piece
         finally:
+            self._waiting.clear()
             if self.db.in_transaction:  # A full disk has rolled it back already.
                 self.end(source._replace(records=records, size=size), ending)
         return source._replace(records=records, size=size)
 
     def end(self, source: Source, ending: Ending) -> None:
         tail = ending.tail
-        if tail and self._tombstones:
-            starts = self._erased_starts(
-                source.session_id, range(source.records, source.records + 1)
-            )
-            erased = any(_begins_with(tail, size, digest) for _, size, digest in starts)
-            for text in erased_texts(self.db, source.session_id):
-                erased |= next(text.offsets_in(tail), None) is not None
-            if erased or self.evidence.is_tombstoned(sha256(tail).digest(), source.session_id):
+        for gate in self.gates_of(source):
+            if tail and (reason := gate.against_tail(tail, source.records)):
+                self.kept_out[reason] += 1
                 tail = b""
+            if gate.forgotten.marks:  # Half a line cannot be told from an old one.
+                tail = b""
+            if gate.directory:
+                self.note_directory(source.session_id, gate.directory)
         self.db.execute(
             "UPDATE generations SET records = ?, size = ?, unterminated = ?, tail = ?"
             " WHERE generation_id = ?",
             (source.records, source.size, ending.unterminated, compress(tail) if tail else None,
              source.generation_id),
         )  # fmt: skip
+
+    def note_directory(self, session_id: int | None, directory: str) -> None:
+        query = "UPDATE sessions SET working_directory = ? WHERE session_id = ?"
+        self.db.execute(query, (printable(self.veil(directory)), session_id))
 
     def store_value(self, value: Value) -> None:
         # The one that is there may be damaged, and must not spoil a new Record.
@@ -189,56 +263,86 @@ class Archive:
         )
         if frame.erased:
             self._note_erasure(first, frame.erased)
-        if self._tombstones:
-            self.erase_again(self.evidence.frame(first), source.session_id, position)
         self.records_added += count
         self.bytes_added += size
         return size
+
+    # Keeping out
+
+    def _admitted(self, source: Source, frame: Frame, position: int) -> Frame:
+        """The frame without what was forgotten, whose bytes thus never reach the disk."""
+        if source.framing == DOCUMENT and not (frame.erased or frame.lost):
+            frame = self._abridged(source, frame)
+        first = self.db.execute("SELECT next_record_id FROM store").get
+        head = StoredFrame(
+            first, source.source_id, frame.sizes, [*frame.erased], frame.splices, [*frame.lost],
+            frame.fingerprints,
+        )  # fmt: skip
+        if doomed := self._doomed(source, head, position, frame):
+            erased = sorted({*frame.erased, *doomed})
+            content = b"".join(self._unpacked(frame)) if len(erased) < len(frame.sizes) else b""
+            values, packed = repack(content, head.extents(), set(erased))
+            self._waiting = dict(values)
+            frame = packed._replace(
+                sizes=frame.sizes,
+                fingerprints=_without(head, erased),
+                checksum=None,
+                erased=erased,
+                lost=sorted(set(frame.lost) - set(erased)),
+            )
+        for value in map(Value._make, self._waiting.items()):
+            self.store_value(value)
+        self._waiting.clear()
+        return frame
+
+    def _unpacked(self, frame: Frame) -> Iterator[bytes]:
+        stored = self.evidence.large_value
+        return unpack(frame.data, frame.splices, lambda key: self._waiting.get(key) or stored(key))
+
+    def _abridged(self, source: Source, frame: Frame) -> Frame:
+        """Of a Session that was removed, a document is archived with its new messages alone."""
+        if any(gate.forgotten.marks for gate in self.gates_of(source)):
+            document = b"".join(self._unpacked(frame))[:-1]
+            if (rest := self.abridged(source, document)) != document:
+                self.kept_out[OLD] += 1
+                *values, packed, _ = cut(io.BytesIO(rest), DOCUMENT)
+                assert isinstance(packed, Frame)
+                self._waiting = dict(each for each in values if isinstance(each, Value))
+                return packed
+        return frame
+
+    def abridged(self, source: Source, document: bytes) -> bytes:
+        for gate in self.gates_of(source):
+            document = gate.abridged(document) or document
+        return document
+
+    def _doomed(
+        self, source: Source, head: StoredFrame, position: int, incoming: Frame | None
+    ) -> list[int]:
+        """The indexes of the frame's forgotten Records. Earlier parts of a secret are erased."""
+        evidence, first, found = self.evidence, head.first_record_id, dict[int, str]()
+        pieces = evidence.pieces if incoming is None else lambda _: self._unpacked(incoming)
+        for gate in self.gates_of(source):
+            is_clear = incoming is not None and incoming.is_clear
+            doomed = gate.doomed(evidence, head, position, pieces, is_clear)
+            gate.remember(evidence, head, position, doomed)
+            found |= doomed
+        self.kept_out.update(found.values())
+        for earlier, indexes in by_frame(evidence, (each for each in found if each < first)):
+            self.erase(earlier, indexes)
+        return [each - first for each in found if each >= first]
+
+    def erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
+        """Drop what was forgotten from a stored frame, whose Records begin at `position`."""
+        (source,) = self.evidence.sources("source_id = ?", frame.source_id)
+        if doomed := self._doomed(source._replace(session_id=session_id), frame, position, None):
+            self.erase(frame, doomed)
 
     # Erasing
 
     def needs_scrubbing(self) -> None:
         """Note that free pages and logs may hold erased bytes, until the stores are rewritten."""
         self.db.execute("UPDATE store SET unscrubbed = 1")
-
-    def add_tombstone(self, fingerprint: bytes, session_id: int | None) -> None:
-        self.db.execute(
-            "INSERT OR IGNORE INTO tombstones VALUES (?, ?)", (fingerprint, session_id or 0)
-        )
-        self._tombstones.add(fingerprint)
-
-    def add_erased_start(self, content: bytes, session_id: int | None, position: int) -> None:
-        start = content.removeprefix(BOM_UTF8).rstrip()
-        if len(start) >= _SHORTEST_START:
-            row = (session_id or 0, position, len(start), sha256(start).digest())
-            self.db.execute("INSERT OR IGNORE INTO erased_starts VALUES (?, ?, ?, ?)", row)
-
-    def _erased_starts(
-        self, session_id: int | None, positions: range
-    ) -> list[tuple[int, int, bytes]]:
-        query = """SELECT position, size, digest FROM erased_starts
-            WHERE session_id = ? AND position BETWEEN ? AND ?"""
-        return list(self.db.execute(query, (session_id or 0, positions[0], positions[-1])))
-
-    def erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
-        """Drop what was forgotten from a frame that has just been added at `position`."""
-        starts = self._erased_starts(session_id, range(position, position + len(frame.sizes)))
-        texts = erased_texts(self.db, session_id)
-        content = self.evidence.content(frame) if starts or texts else b""
-        ends = [end for _, end in frame.extents()] if texts else []
-        for offset in (offset for text in texts for offset in text.offsets_in(content)):
-            self.add_tombstone(frame.fingerprint(bisect_left(ends, offset)), session_id)
-        for at, size, digest in starts:
-            if _begins_with(content[slice(*frame.extents()[at - position])], size, digest):
-                self.add_tombstone(frame.fingerprint(at - position), session_id)
-        doomed = [
-            index
-            for index, fingerprint in enumerate(map(frame.fingerprint, range(len(frame.sizes))))
-            if fingerprint in self._tombstones
-            and self.evidence.is_tombstoned(fingerprint, session_id)
-        ]
-        if doomed:
-            self.erase(frame, doomed)
 
     def erase(self, frame: StoredFrame, indexes: list[int]) -> None:
         erased = sorted({*frame.erased, *indexes})
@@ -251,19 +355,17 @@ class Archive:
             seals.commitments_of(self.evidence, first),
             seals.salts_of(self.evidence, first),
         )
-        fingerprints = list(map(frame.fingerprint, range(len(salts))))
         for index in erased:
-            salts[index], fingerprints[index] = bytes(SALT_BYTES), bytes(FINGERPRINT_BYTES)
+            salts[index] = bytes(SALT_BYTES)
         kept = msgspec.msgpack.encode({index: commitments[index] for index in erased})
         self.db.execute(
             "UPDATE frames SET erased = ?, splices = ?, fingerprints = ?, salts = ?, kept = ?,"
             " lost = ?, data = ? WHERE first_record_id = ?",
-            (listed(erased), listed(packed.splices), b"".join(fingerprints), b"".join(salts),
+            (listed(erased), listed(packed.splices), _without(frame, erased), b"".join(salts),
              kept, listed(sorted(set(frame.lost) - set(erased))), packed.data, first),
         )  # fmt: skip
         self._note_erasure(first, indexes)
         self.db.execute(
-            "UPDATE generations SET erasures = erasures + 1 WHERE source_id = :source;"
             "UPDATE runs SET checksum = NULL WHERE generation_id IN (SELECT generation_id FROM"
             " generations WHERE source_id = :source)"
             " AND first_record_id - :first BETWEEN 0 AND :last",
@@ -273,7 +375,7 @@ class Archive:
                 "last": len(frame.sizes) - 1,
             },
         )
-        self.touch(frame.source_id)
+        self.read_again(frame.source_id)
         self.needs_scrubbing()
         if frame.splices:
             self.drop_unused_values({digest for _, digest in frame.splices})

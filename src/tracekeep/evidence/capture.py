@@ -6,6 +6,7 @@ Source at several paths, whichever is seen first.
 
 import os
 from collections.abc import Iterable
+from hashlib import sha256
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -20,8 +21,10 @@ from tracekeep.evidence.files import (
     is_compressed,
     is_whole_json,
     open_decoded,
+    records_in,
 )
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
+from tracekeep.evidence.veils import unveil
 
 NEW = "new"
 APPENDED = "appended"
@@ -57,13 +60,16 @@ class Capture:
         self.evidence = archive.evidence
         self.db = archive.db
 
+    def _stored(self, path: str) -> bytes:
+        return os.fsencode(self.archive.veil(path))
+
     def signatures(self) -> dict[str, str | None]:
         """Each file that was there when last looked at, with its signature."""
         rows = self.db.execute(
             "SELECT path, signature FROM paths WHERE missing = 0"
             f" AND (signature IS NULL OR signature NOT GLOB '{IN_DATABASE}*')"
         )
-        return {os.fsdecode(path): signature for path, signature in rows}
+        return {unveil(os.fsdecode(path)): signature for path, signature in rows}
 
     def file(self, seen: Sighting, pieces: Iterable[Piece] | None = None) -> str:
         """Capture a file and say what it was. `pieces` is the whole file, if already cut."""
@@ -73,6 +79,9 @@ class Capture:
         if forgotten:
             self.pass_over(seen.path, seen.signature, FORGOTTEN)
             return FORGOTTEN
+        if (known is None or known.source_id is None) and self._is_all_old(seen, session_id):
+            self.pass_over(seen.path, seen.signature, FORGOTTEN)
+            return UNCHANGED
         if known is not None and known.source_id is not None:
             (source,) = self.evidence.sources("source_id = ?", known.source_id)
             if result := self._again(seen, source, session_id, known):
@@ -90,6 +99,25 @@ class Capture:
         self.place(seen, source, source.records)
         return NEW
 
+    def _is_all_old(self, seen: Sighting, session_id: int | None) -> bool:
+        """Whether its Session was removed, and the file holds nothing new."""
+        for gate in self.archive.gates(session_id, seen.label.framing, seen.label.name):
+            if gate.forgotten.marks:
+                with open_decoded(seen.path) as stream:
+                    return not any(
+                        gate.news_among(enumerate(records_in(stream, seen.label.framing)))
+                    )
+        return False
+
+    def _shared(self, seen: Sighting, source: Source, sample: bool) -> Shared:
+        gates = self.archive.gates_of(source)
+        if source.framing == DOCUMENT and any(gate.forgotten.marks for gate in gates):
+            with open_decoded(seen.path) as stream:
+                kept = sha256(self.archive.abridged(source, stream.read())).digest()
+            if kept in self.evidence.fingerprints(source.generation_id):
+                return Shared(source.records, source.size, unterminated=True)
+        return shared_prefix(self.evidence, source, seen.path, sample=sample)
+
     def pass_over(self, path: str, signature: str | None, problem: str) -> None:
         """Note a file that holds no Source. One that it held before stays, as missing."""
         self.gone_from_database(self.in_database(path))
@@ -100,7 +128,7 @@ class Capture:
         self._vacate(path)
         self.db.execute(
             "INSERT INTO paths (path, signature, problem) VALUES (?, ?, ?)",
-            (os.fsencode(path), signature, problem),
+            (self._stored(path), signature, problem),
         )
 
     def failed(self, path: str, problem: str) -> None:
@@ -108,7 +136,7 @@ class Capture:
         self.db.execute(
             "INSERT INTO paths (path, problem) VALUES (?, ?) ON CONFLICT (path) WHERE missing < 2"
             " DO UPDATE SET problem = excluded.problem, signature = NULL, missing = 0",
-            (os.fsencode(path), problem),
+            (self._stored(path), problem),
         )
 
     def gone(self, path: str) -> list[str]:
@@ -121,9 +149,9 @@ class Capture:
         rows = self.db.execute(
             "SELECT path, signature FROM paths WHERE path > ? AND path < ? AND missing < 2"
             f" AND missing = 0 AND signature GLOB '{IN_DATABASE}*'",
-            (os.fsencode(f"{path}#"), os.fsencode(f"{path}$")),
+            (self._stored(path) + b"#", self._stored(path) + b"$"),
         )
-        return {os.fsdecode(inner): signature for inner, signature in rows}
+        return {unveil(os.fsdecode(inner)): signature for inner, signature in rows}
 
     def gone_from_database(self, paths: Iterable[str]) -> list[str]:
         for path in (lost := list(paths)):
@@ -133,12 +161,12 @@ class Capture:
     def count_missing(self, paths: list[str]) -> int:
         """How many of these paths held a Source that is now nowhere."""
         query = "SELECT 1 FROM paths WHERE path = ? AND missing < 2 AND missing"
-        return len(self.db.executemany(query, zip(map(os.fsencode, paths))).fetchall())
+        return len(self.db.executemany(query, zip(map(self._stored, paths))).fetchall())
 
     def known(self, path: str) -> _Known | None:
         row = self.db.execute(
             "SELECT source_id, records, signature FROM paths WHERE path = ? AND missing < 2",
-            (os.fsencode(path),),
+            (self._stored(path),),
         ).fetchone()
         return None if row is None else _Known(*row)
 
@@ -158,7 +186,7 @@ class Capture:
             )
             source = source._replace(session_id=session_id)
         sample = _only_grew(known.signature, seen.signature) and not is_compressed(seen.path)
-        shared = shared_prefix(self.evidence, source, seen.path, sample=sample)
+        shared = self._shared(seen, source, sample)
         if shared.records == source.records:
             if self._lost_its_tail(seen, source, shared):
                 self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
@@ -183,7 +211,7 @@ class Capture:
 
     def _join(self, seen: Sighting, source: Source) -> str | None:
         """Make the file one more path of `source`, if either begins with the other."""
-        shared = shared_prefix(self.evidence, source, seen.path, sample=False)
+        shared = self._shared(seen, source, sample=False)
         if shared.records == source.records:
             return self._extend(seen, source, shared) or COPY
         if self._ends_there(seen, shared):
@@ -236,7 +264,9 @@ class Capture:
         return [
             place.records
             for place in self.evidence.places(source.source_id)
-            if place.missing == PRESENT and place.path != path and os.path.exists(place.path)
+            if place.missing == PRESENT
+            and (other := unveil(place.path)) != path
+            and os.path.exists(other)
         ]
 
     def place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
@@ -244,7 +274,7 @@ class Capture:
         self.db.execute(
             "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
             " VALUES (?, ?, ?, ?, ?)",
-            (os.fsencode(seen.path), source.source_id, seen.place and os.fsencode(seen.place),
+            (self._stored(seen.path), source.source_id, seen.place and self._stored(seen.place),
              seen.signature if whole else None, records),
         )  # fmt: skip
         if whole:
@@ -254,7 +284,7 @@ class Capture:
         rows: list[Any] = self.db.execute(
             "UPDATE paths SET missing = ?, signature = NULL, problem = NULL"
             " WHERE path = ? AND missing < 2 RETURNING rowid, source_id",
-            (missing, os.fsencode(path)),
+            (missing, self._stored(path)),
         ).fetchall()
         for rowid, source_id in rows:
             if source_id is None:

@@ -8,6 +8,7 @@ from xxhash import xxh3_64
 
 from tracekeep.evidence.files import FRAME_BYTES, UNCUT, open_decoded
 from tracekeep.evidence.store import Evidence, Run, Source
+from tracekeep.evidence.tombstones import placed
 
 # Of a larger file that has only grown, this much is read again: both ends, and runs at random.
 SAMPLE_BYTES = 256 << 20
@@ -58,7 +59,8 @@ def _record_by_record(evidence: Evidence, source: Source, path: str, run: Run) -
             found = _digest(sha256(), stream, frame.sizes[index])
             after = stream.read(1)
             if index in frame.erased:
-                same = evidence.is_tombstoned(found, source.session_id)
+                names = found, placed(found, records)
+                same = any(evidence.is_tombstoned(each, source.session_id) for each in names)
             else:
                 same = found == frame.fingerprint(index)
             if not same or (after and (after != b"\n" or source.framing in UNCUT)):

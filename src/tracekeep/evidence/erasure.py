@@ -1,17 +1,21 @@
-"""Finding what must go from the archive, and removing it for good."""
+"""Removing Records, half-written lines and Sources from the archive for good."""
 
-from collections.abc import Iterable, Iterator
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
-from itertools import groupby
 
 import msgspec
 
-from tracekeep.compression import decompress
 from tracekeep.evidence import seals
-from tracekeep.evidence.archive import Archive, now_ms
+from tracekeep.evidence.archive import Archive, by_frame
 from tracekeep.evidence.capture import FORGOTTEN
-from tracekeep.evidence.needle import Needle
-from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.evidence.store import Evidence, Source, StoredFrame
+from tracekeep.evidence.tombstones import Forgotten
+
+# A shorter start could be any line's.
+_SHORTEST_START = 8
+_SOURCES_IN_A_NOTE = 1000
 
 
 def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> Iterator[StoredFrame]:
@@ -20,53 +24,34 @@ def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> It
         yield evidence.frame(first)
 
 
-def records_holding(
-    evidence: Evidence, needle: Needle, frames: Iterable[StoredFrame]
-) -> Iterator[int]:
-    """The Records, of any generation, that hold the text."""
-    for frame in frames:
-        if len(frame.sizes) == 1:  # It may be too long to hold: overlapping pieces are searched.
-            before = b""
-            for piece in evidence.pieces(frame):
-                if needle.is_in(before + piece):
-                    yield frame.first_record_id
-                    break
-                before = (before + piece)[-(1 << 18) :]
-        elif needle.may_be_in(content := evidence.content(frame)):
-            for index, (start, end) in enumerate(frame.extents()):
-                if needle.is_in(content[start:end]):
-                    yield frame.first_record_id + index
+def source_of(evidence: Evidence, frame: StoredFrame) -> Source:
+    return evidence.sources("source_id = ?", frame.source_id)[0]
 
 
-def tails_holding(evidence: Evidence, needle: Needle) -> list[int]:
-    """The generations whose half-written last line holds the text."""
-    rows = evidence.db.execute("SELECT generation_id, tail FROM generations WHERE tail NOT NULL")
-    return [generation_id for generation_id, tail in rows if needle.is_in(decompress(tail))]
-
-
-def erase_tail(archive: Archive, generation_id: int) -> None:
-    tail = archive.evidence.tail(generation_id)
-    session_id, position = archive.db.execute(
-        "SELECT session_id, records FROM generations JOIN sources USING (source_id)"
-        " WHERE generations.generation_id = ?",
-        (generation_id,),
+def position_of(evidence: Evidence, frame: StoredFrame) -> int:
+    """Where its Records begin in their Source."""
+    position: int = evidence.db.execute(
+        "SELECT position FROM generations JOIN runs USING (generation_id)"
+        " WHERE source_id = ? AND first_record_id = ? LIMIT 1",
+        (frame.source_id, frame.first_record_id),
     ).get
-    archive.add_tombstone(sha256(tail).digest(), None)
-    archive.add_erased_start(tail, session_id, position)
-    archive.db.execute(
-        "UPDATE generations SET tail = NULL WHERE generation_id = ?", (generation_id,)
-    )
-    archive.needs_scrubbing()
+    return position
+
+
+def tails(evidence: Evidence, where: str = "1", *bindings: int) -> Iterator[tuple[int, int, bytes]]:
+    """Each half-written line, after its generation and its position."""
+    query = f"""SELECT generations.generation_id, records FROM generations
+        JOIN sources USING (source_id) WHERE tail NOT NULL AND {where}"""
+    for generation_id, position in list(evidence.db.execute(query, bindings)):
+        yield generation_id, position, evidence.tail(generation_id)
 
 
 def with_equals(evidence: Evidence, record_ids: Iterable[int]) -> set[int]:
     """The Records that are not erased yet, and any with the same bytes in their Sessions."""
-    wanted: dict[int | None, set[bytes]] = {}
-    for record_id in record_ids:
-        frame = evidence.frame(record_id)
-        if (index := record_id - frame.first_record_id) not in frame.erased:
-            (source,) = evidence.sources("source_id = ?", frame.source_id)
-            wanted.setdefault(source.session_id, set()).add(frame.fingerprint(index))
+    wanted: dict[int | None, set[bytes]] = defaultdict(set)
+    for frame, indexes in by_frame(evidence, record_ids):
+        held = set(indexes).difference(frame.erased)
+        wanted[source_of(evidence, frame).session_id].update(map(frame.fingerprint, held))
     return {
         frame.first_record_id + index
         for session_id, fingerprints in wanted.items()
@@ -76,30 +61,38 @@ def with_equals(evidence: Evidence, record_ids: Iterable[int]) -> set[int]:
     }
 
 
-def erase_records(archive: Archive, record_ids: Iterable[int], *, everywhere: bool) -> None:
-    """Erase Records, and keep their like out of their own Sessions or out of `everywhere`."""
-    evidence = archive.evidence
-    for first, ids in groupby(
-        sorted(record_ids), key=lambda each: evidence.frame(each).first_record_id
-    ):
-        frame = evidence.frame(first)
-        (source,) = evidence.sources("source_id = ?", frame.source_id)
-        indexes = [each - first for each in ids if each - first not in frame.erased]
-        position = archive.db.execute(
-            "SELECT position FROM generations JOIN runs USING (generation_id)"
-            " WHERE source_id = ? AND first_record_id = ? ORDER BY number DESC LIMIT 1",
-            (source.source_id, first),
-        ).get
+def tombstone_of_line(line: bytes, position: int) -> Forgotten:
+    """It knows the line again, also once it has grown or its line end has changed."""
+    tombstone, start = Forgotten({sha256(line).digest()}), line.removeprefix(BOM_UTF8).rstrip()
+    if len(start) >= _SHORTEST_START:
+        tombstone.starts.add((position, len(start), sha256(start).digest()))
+    return tombstone
+
+
+def tombstones_of(evidence: Evidence, record_ids: Iterable[int]) -> dict[int | None, Forgotten]:
+    """By Session."""
+    found: dict[int | None, Forgotten] = defaultdict(Forgotten)
+    for frame, indexes in by_frame(evidence, record_ids):
+        tombstone = found[source_of(evidence, frame).session_id]
         content, extents = evidence.content(frame), frame.extents()
-        for index in indexes:
-            archive.add_tombstone(
-                frame.fingerprint(index), None if everywhere else source.session_id
-            )
-            archive.add_erased_start(
-                bytes(content[slice(*extents[index])]), source.session_id, position + index
-            )
-        if indexes:
-            archive.erase(frame, indexes)
+        position = position_of(evidence, frame)
+        for index in set(indexes).difference(frame.erased):
+            line = bytes(content[slice(*extents[index])])
+            tombstone.fingerprints.add(frame.fingerprint(index))
+            tombstone.starts |= tombstone_of_line(line, position + index).starts
+    return found
+
+
+def erase_records(archive: Archive, record_ids: Iterable[int]) -> None:
+    for frame, indexes in by_frame(archive.evidence, record_ids):
+        if held := sorted(set(indexes).difference(frame.erased)):
+            archive.erase(frame, held)
+
+
+def erase_tail(archive: Archive, generation_id: int) -> None:
+    query = "UPDATE generations SET tail = NULL WHERE generation_id = ?"
+    archive.db.execute(query, (generation_id,))
+    archive.needs_scrubbing()
 
 
 def keep_uncounted(archive: Archive, marks: Iterable[str]) -> None:
@@ -111,22 +104,19 @@ def keep_lineage(archive: Archive, session_id: int, data: bytes) -> None:
     archive.db.execute("INSERT OR REPLACE INTO kept_lineage VALUES (?, ?)", (session_id, data))
 
 
-def remove_session(archive: Archive, session_id: int) -> None:
-    """Remove all of a Session, and leave a tombstone that keeps it out."""
-    db = archive.db
-    digests = {
-        digest
-        for (splices,) in db.execute(
-            "SELECT splices FROM frames JOIN sources USING (source_id)"
-            " WHERE session_id = ? AND splices NOT NULL",
-            (session_id,),
-        )
-        for _, digest in msgspec.msgpack.decode(splices)
-    }
-    source_ids = [each.source_id for each in archive.evidence.sources("session_id = ?", session_id)]
-    seals.note(archive.evidence, seals.FORGOTTEN, {"source_ids": source_ids})
-    sources = "(SELECT source_id FROM sources WHERE session_id = :session)"
+def remove_sources(archive: Archive, source_ids: Collection[int]) -> None:
+    """Of a Session that this leaves with no Source, all but the id goes too."""
+    db, chosen = archive.db, {"sources": str(sorted(source_ids)), "problem": FORGOTTEN}
+    sources = "(SELECT value FROM json_each(:sources))"
     its = f"source_id IN {sources}"
+    spliced = db.execute(f"SELECT splices FROM frames WHERE {its} AND splices NOT NULL", chosen)
+    digests = {digest for (splices,) in spliced for _, digest in msgspec.msgpack.decode(splices)}
+    sessions = f"SELECT DISTINCT session_id FROM sources WHERE {its} AND session_id NOT NULL"
+    session_ids = [session_id for (session_id,) in db.execute(sessions, chosen)]
+    ordered = sorted(source_ids)
+    for start in range(0, len(ordered), _SOURCES_IN_A_NOTE):
+        noted = ordered[start : start + _SOURCES_IN_A_NOTE]
+        seals.note(archive.evidence, seals.FORGOTTEN, {"source_ids": noted})
     db.execute(
         f"""DELETE FROM runs
             WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
@@ -140,15 +130,26 @@ def remove_session(archive: Archive, session_id: int) -> None:
         DELETE FROM paths WHERE {its} AND missing;
         UPDATE paths SET source_id = NULL, place = NULL, records = 0, problem = :problem
             WHERE {its};
-        DELETE FROM sources WHERE session_id = :session;
-        DELETE FROM erased_texts WHERE session_id = :session;
-        DELETE FROM kept_lineage WHERE session_id = :session;
-        DELETE FROM session_metadata WHERE EXISTS (SELECT 1 FROM sessions AS s
-            WHERE session_id = :session AND s.runtime = session_metadata.runtime
-            AND (key = native_id OR instr(key, native_id || '@') = 1));
-        UPDATE sessions SET forgotten_at = :now WHERE session_id = :session;
+        DELETE FROM sources WHERE {its};
         UPDATE store SET revision = revision + 1, removed_at = revision + 1""",
-        {"session": session_id, "problem": FORGOTTEN, "now": now_ms()},
+        chosen,
     )
+    for session_id in session_ids:
+        for source in (rest := archive.evidence.sources("session_id = ?", session_id)):
+            archive.read_again(source.source_id)
+        if not rest:
+            clear_session(archive, session_id)
     archive.drop_unused_values(digests)
     archive.needs_scrubbing()
+
+
+def clear_session(archive: Archive, session_id: int) -> None:
+    archive.db.execute(
+        """DELETE FROM kept_lineage WHERE session_id = :session;
+        DELETE FROM session_metadata WHERE (runtime, native_id) IN (
+            SELECT runtime, key FROM sessions WHERE session_id = :session UNION ALL
+            SELECT runtime, substr(key, 1, instr(key, '@') - 1) FROM sessions
+            WHERE session_id = :session);
+        UPDATE sessions SET working_directory = NULL WHERE session_id = :session""",
+        {"session": session_id},
+    )

@@ -5,7 +5,8 @@ A Record is `{"table", "id", "changed", "row"}`. One without a `row` says that t
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from typing import NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -21,6 +22,9 @@ from tracekeep.evidence.capture import (
 from tracekeep.evidence.files import ROWS, cut_records
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.store import Evidence, Source
+
+if TYPE_CHECKING:
+    from tracekeep.evidence.gate import Gate
 
 
 class Row(NamedTuple):
@@ -61,14 +65,21 @@ def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed:
     """
     archive = capture.archive
     session_id, forgotten = archive.session(seen.label)
+    known = capture.known(seen.path)
     if forgotten:
         capture.note(seen.path, seen.signature)
-        return FORGOTTEN
-    known = capture.known(seen.path)
+        return UNCHANGED if known and known.signature == seen.signature else FORGOTTEN
     logs = [each for each in archive.candidates(seen.label, session_id) if each.framing == ROWS]
     logs.sort(key=lambda each: known is None or each.source_id != known.source_id)
+    gates = archive.gates(session_id, ROWS, seen.label.name)
+    if not logs and any(gate.forgotten.marks for gate in gates):
+        rows = (row for row in rows if not _was_forgotten(gates, row.record))
+        if (first := next(rows, None)) is None:
+            capture.note(seen.path, seen.signature)
+            return UNCHANGED
+        rows = chain([first], rows)
     source = logs[0] if logs else archive.add_source(seen.label, session_id)
-    log = _Log(capture.evidence, source)
+    log = _Log(capture.evidence, source, gates)
     # An old copy of the database may add rows that were never seen, and must undo nothing.
     current = changed >= log.changed or (known is not None and known.records == source.records)
     if not logs:  # So that the Source has a path even if reading fails.
@@ -90,16 +101,18 @@ def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed:
     return result
 
 
+def _was_forgotten(gates: "list[Gate]", record: bytes) -> bool:
+    return any(gate.is_old(record, 0) or gate.knows(sha256(record).digest(), 0) for gate in gates)
+
+
 class _Log:
-    def __init__(self, evidence: Evidence, source: Source) -> None:
-        self.evidence, self.session_id = evidence, source.session_id
+    def __init__(self, evidence: Evidence, source: Source, gates: "list[Gate]") -> None:
+        self.gates = gates
         # (table, id) -> the fingerprint of its latest version, or None if it was deleted.
         self.latest: dict[tuple[str, str], bytes | None] = {}
         self.changed = 0.0
-        self.has_holes = False
         for fingerprint, record in records_of(evidence, source.generation_id, partial=True):
             if record is None:
-                self.has_holes = True
                 continue
             version, has_row = _version(record)
             self.latest[version.table, version.id] = fingerprint if has_row else None
@@ -112,11 +125,8 @@ class _Log:
                 latest = unseen.pop((table, row_id))
                 if not current or latest == sha256(record).digest():
                     continue
-            if not (self.has_holes and self._was_forgotten(record)):
+            if not _was_forgotten(self.gates, record):
                 yield record
         for (table, row_id), latest in unseen.items():
             if current and latest is not None:
                 yield msgspec.json.encode({"table": table, "id": row_id})
-
-    def _was_forgotten(self, record: bytes) -> bool:
-        return self.evidence.is_tombstoned(sha256(record).digest(), self.session_id)

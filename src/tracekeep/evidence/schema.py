@@ -26,6 +26,8 @@ CREATE TABLE sessions (
     key TEXT NOT NULL,
     -- Set on a tombstone: nothing of this Session is captured again.
     forgotten_at INTEGER,
+    -- Of one that was removed and has gone on, if only its forgotten lines may say it.
+    working_directory TEXT,
     UNIQUE (runtime, key)
 );
 
@@ -156,7 +158,7 @@ CREATE TABLE erased_starts (
     PRIMARY KEY (session_id, position, digest)
 ) WITHOUT ROWID;
 
--- A text that stays out of a Session, whose runtime may write it again in other Records.
+-- A text that stays out of a Session. Only release 0.1.0 wrote these.
 CREATE TABLE erased_texts (
     session_id INTEGER NOT NULL,
     -- Its first two bytes, which say where to try the digest.
@@ -167,6 +169,15 @@ CREATE TABLE erased_texts (
     digest BLOB NOT NULL,
     PRIMARY KEY (session_id, digest)
 ) WITHOUT ROWID;
+
+-- All else that was forgotten here, under the origin '', and all that other origins have forgotten.
+CREATE TABLE forgettings (
+    origin TEXT NOT NULL,
+    session_id INTEGER NOT NULL,
+    -- MessagePack: see `tombstones.py`.
+    data BLOB NOT NULL,
+    PRIMARY KEY (origin, session_id)
+);
 
 -- MessagePack: [when it began, the ids that relate it to others], as erased Records said.
 CREATE TABLE kept_lineage (session_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
@@ -209,6 +220,14 @@ CREATE TABLE sealed (
     leaf BLOB
 );
 CREATE INDEX sealed_by_entry ON sealed (entry_id);
+
+-- Leaves that named a forgotten secret. Their seals still need the hash; the frames get new ones.
+CREATE TABLE former_leaves (
+    entry_id INTEGER NOT NULL,
+    first_record_id INTEGER NOT NULL,
+    hash BLOB NOT NULL,
+    PRIMARY KEY (entry_id, first_record_id)
+) WITHOUT ROWID;
 
 CREATE TABLE roots (path BLOB PRIMARY KEY) WITHOUT ROWID;
 

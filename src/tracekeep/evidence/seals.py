@@ -22,6 +22,12 @@ MENDED = "mended"
 REWRITTEN = "rewritten"
 DISPLACED = "displaced"
 
+# Every leaf of every seal. One that named a forgotten secret has no Source.
+LEAVES = """(SELECT entry_id, first_record_id, source_id, hash, leaf FROM sealed
+    UNION ALL SELECT entry_id, first_record_id, NULL, hash, NULL FROM former_leaves)"""
+TO_SEAL_AGAIN = """SELECT first_record_id FROM former_leaves AS former
+    WHERE NOT EXISTS (SELECT 1 FROM sealed WHERE first_record_id = former.first_record_id)"""
+
 
 class Leaf(Struct, frozen=True):
     """Hashed as the exact bytes of its JSON."""
@@ -95,16 +101,17 @@ def broken(evidence: Evidence) -> list[int]:
 def unsealed(evidence: Evidence) -> list[Leaf]:
     """The frames that no seal covers, in order, as leaves that lack their digests."""
     sealed = evidence.db.execute("SELECT coalesce(max(first_record_id), 0) FROM sealed").get
+    waits = f"first_record_id > ?1 OR first_record_id IN ({TO_SEAL_AGAIN})"
     rows = evidence.db.execute(
-        """SELECT first_record_id, length(fingerprints) / 32, sources.source_id, min(number),
+        f"""SELECT first_record_id, length(fingerprints) / 32, sources.source_id, min(number),
             position, sources.runtime, key, kind, framing, name
-        FROM (SELECT DISTINCT source_id FROM frames WHERE first_record_id > ?1 LIMIT -1) AS changed
+        FROM (SELECT DISTINCT source_id FROM frames WHERE {waits} LIMIT -1) AS changed
         CROSS JOIN sources USING (source_id)
         CROSS JOIN generations USING (source_id)
         CROSS JOIN runs ON runs.generation_id = generations.generation_id
         CROSS JOIN frames USING (first_record_id)
         LEFT JOIN sessions USING (session_id)
-        WHERE first_record_id > ?1 GROUP BY first_record_id""",
+        WHERE {waits} GROUP BY first_record_id""",
         (sealed,),
     )
     return [Leaf(*row, digest="") for row in rows]  # type: ignore[misc]

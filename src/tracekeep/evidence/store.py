@@ -18,6 +18,7 @@ from tracekeep.errors import DamagedError, NotFoundError
 from tracekeep.evidence import spares, stamp
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, Splice, unpack
 from tracekeep.evidence.schema import FORMAT
+from tracekeep.evidence.veils import unveil
 from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.model.ids import native_id_of
 
@@ -164,8 +165,9 @@ class Evidence:
             for path, place, *rest in rows
         ]
 
-    def roots(self) -> list[str]:
-        return [os.fsdecode(path) for (path,) in self.db.execute("SELECT path FROM roots")]
+    def roots(self, *, veiled: bool = False) -> list[str]:
+        stored = [os.fsdecode(path) for (path,) in self.db.execute("SELECT path FROM roots")]
+        return stored if veiled else list(map(unveil, stored))
 
     def runs(self, generation_id: int, from_position: int = 0) -> list[Run]:
         """The generation's runs, from the one that holds that position."""

@@ -127,6 +127,9 @@ class _Projection:
             self._recall_lineage()
 
     def _recall_lineage(self) -> None:
+        self.reader.timeline.header.working_directory = self.evidence.db.execute(
+            "SELECT working_directory FROM sessions WHERE session_id = ?", (self.session_id,)
+        ).get
         query = "SELECT data FROM kept_lineage WHERE session_id = ?"
         if kept := self.evidence.db.execute(query, (self.session_id,)).get:
             began, kin = msgspec.msgpack.decode(kept)

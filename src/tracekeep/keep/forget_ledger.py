@@ -1,29 +1,52 @@
 """What `forget` takes from the ledger: named records, published copies, and a secret's holders."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+from tracekeep.errors import DamagedError
+from tracekeep.evidence import erasure
+from tracekeep.evidence.archive import by_frame
+from tracekeep.evidence.store import Source
+from tracekeep.folder import LEDGER_FILE, printable
+from tracekeep.keep.forget_plan import Plan
 from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin, LedgerReader
 from tracekeep.ledger.erasure import Erased
-from tracekeep.ledger.storage.location import is_attached
-from tracekeep.model.ids import FIRST_LEDGER_RECORD
+from tracekeep.ledger.storage.location import is_attached, name_of
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
 from tracekeep.model.names import published_cycles
-from tracekeep.query.connection import IndexReader
 from tracekeep.query.records import find_record
-from tracekeep.query.sessions import Session
+from tracekeep.secrets.signs import Signs
+from tracekeep.sync.report import FileProblem
+
+_CYCLES = "cycle > ?1 AND cycle < ?1 || ':'"
+_HASHES = re.compile(r"[0-9a-f]{64}").findall
 
 
 class LedgerErasure:
     """The index must be current: it says which records there are, and leaves the seals out."""
 
-    def __init__(self, folder: Path, index: IndexReader) -> None:
-        if is_attached(folder):  # Out of reach, it may hold copies that the index has not seen.
-            LedgerReader(folder).close()
-        self.folder, self.index = folder, index
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.index, self.folder = plan, plan.index, plan.evidence.path.parent
+        if is_attached(self.folder):  # Out of reach, it may hold copies that the index lacks.
+            LedgerReader(self.folder).close()
         # By their ids as Records: two owners may use one UUID.
         self.uuids: dict[int, str] = {}
         self.content: set[str] = set()
+        self.damage: FileProblem | None = None
+        self._has_secret = False
+
+    @contextmanager
+    def _unless_damaged(self) -> Iterator[None]:
+        """A damaged ledger must not keep anything in the archive."""
+        try:
+            yield
+        except DamagedError as error:
+            if error.path.name != LEDGER_FILE:
+                raise
+            problem = f"it is damaged, and may still hold what was to be forgotten: {error.how}"
+            self.damage = FileProblem(printable(str(error.path)), problem)
 
     def _add(self, where: str, bindings: Iterable[Sequence[str | int]]) -> None:
         query = f"SELECT record_id, uuid FROM _trace_records WHERE body NOT NULL AND {where}"
@@ -35,29 +58,74 @@ class LedgerErasure:
 
     def add_content(self, digests: Iterable[str]) -> None:
         for digest in digests:
-            with Ledger(self.folder) as ledger, suppress(ErasedError):
+            with self._unless_damaged(), Ledger(self.folder) as ledger, suppress(ErasedError):
                 ledger.content(digest.lower())
                 self.content.add(digest.lower())
 
-    def add_sessions(self, sessions: list[Session]) -> None:
+    def add_sessions(self) -> None:
+        sessions = self.plan.sessions
         cycles = [each.native_id.split("/", 1) for each in sessions if each.runtime == "ledger"]
         self._add("agent_id = ? AND cycle = ?", cycles)
-        published = [(published_cycles(each.runtime, each.native_id),) for each in sessions]
-        self._add("cycle > ?1 AND cycle < ?1 || ':'", published)
+        self._add(_CYCLES, [(published_cycles(each.runtime, each.native_id),) for each in sessions])
 
-    def add_published_from(self, fingerprints: Iterable[bytes]) -> None:
-        cited = "cycle GLOB 'tracekeep.published/*' AND instr(body, ?)"
-        self._add(cited, [(fingerprint.hex(),) for fingerprint in fingerprints])
+    def add_published_from(self, record_ids: Iterable[int]) -> None:
+        """From these Records and the Sources that go, unless their Session keeps the same line."""
+        evidence, plan = self.plan.evidence, self.plan
+        going = {session.session_id for session in plan.sessions}
+        cited: dict[Source, set[bytes]] = defaultdict(set)
+        for frame, indexes in by_frame(evidence, record_ids):
+            cited[erasure.source_of(evidence, frame)].update(map(frame.fingerprint, indexes))
+        for source in plan.sources.values():
+            if source.session_id not in going:
+                cited[source].update(evidence.fingerprints(source.generation_id))
+        for source, fingerprints in cited.items():
+            if bodies := self._published(source):
+                hashes = {each.hex() for each in fingerprints.difference(self._kept(source))}
+                self._add(
+                    "record_id = ?", [(r,) for r, body in bodies if hashes & {*_HASHES(body)}]
+                )
+
+    def _published(self, source: Source) -> list[tuple[int, str]]:
+        query = f"SELECT record_id, body FROM _trace_records WHERE body NOT NULL AND {_CYCLES}"
+        names = {source.key, native_id_of(source.key)} if source.key else ()
+        return list(
+            self.index.executemany(query, [(published_cycles(source.runtime, n),) for n in names])
+        )
+
+    def _kept(self, source: Source) -> Iterator[bytes]:
+        for frame in erasure.frames_of(self.plan.evidence, "session_id = ?", source.session_id):
+            for index in (
+                range(len(frame.sizes)) if frame.source_id not in self.plan.sources else ()
+            ):
+                if frame.first_record_id + index not in self.plan.records:
+                    yield frame.fingerprint(index)
 
     def add_holders(self, secret: str) -> None:
-        with LedgerAdmin(self.folder) as admin:
+        self._has_secret = True
+        with self._unless_damaged(), LedgerAdmin(self.folder) as admin:
             found = admin.find(secret)
-        self._add("record_id = ?", zip(FIRST_LEDGER_RECORD + each for each in found.sequences))
-        self.content.update(found.content)
+            ids = (FIRST_LEDGER_RECORD + each for each in found.sequences)
+            self.uuids.update(zip(ids, found.record_ids, strict=True))
+            self.content.update(found.content)
 
     def carry_out(self) -> Erased:
-        if not (self.uuids or self.content):
-            return Erased([], [])
-        with LedgerAdmin(self.folder) as admin:
-            sequences = sorted(record_id - FIRST_LEDGER_RECORD for record_id in self.uuids)
-            return admin.erase(sequences, sorted(self.content), reason="forget")
+        # A secret may lie in free pages, if an earlier `forget` died before it rewrote them.
+        if self.uuids or self.content or (self._has_secret and not is_attached(self.folder)):
+            with self._unless_damaged(), LedgerAdmin(self.folder) as admin:
+                sequences = sorted(record_id - FIRST_LEDGER_RECORD for record_id in self.uuids)
+                return admin.erase(sequences, sorted(self.content), reason="forget")
+        return Erased([], [])
+
+    def what_is_left(self, text: str, secret: Signs) -> Iterator[FileProblem]:
+        name = name_of(self.folder)
+        with self._unless_damaged(), LedgerAdmin(self.folder) as admin:
+            if (found := admin.find(text)).record_ids or found.content:
+                left = ", ".join([*found.record_ids, *found.content][:10])
+                yield FileProblem(name, f"it still holds the secret, in {left}")
+            with LedgerReader(self.folder) as ledger:
+                names = {(record.agent_name, record.session_id) for record in ledger.records()}
+            if any(secret.is_in(each.encode()) for pair in names for each in pair):
+                problem = (
+                    "the secret is in an agent's name or a cycle's id, which it keeps for good"
+                )
+                yield FileProblem(name, problem)

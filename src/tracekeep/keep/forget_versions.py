@@ -4,6 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
+
+import msgspec
 
 from tracekeep.evidence import erasure, rows
 from tracekeep.evidence.files import ROWS, WHOLE
@@ -41,7 +44,7 @@ def _in_session(
     among_many: list[set[bytes]] = []
     for record_id, source in named.items():
         record = evidence.record(record_id) or b""
-        entries = _entries(source, record)
+        entries = entries_in(source, record)
         if source.framing == ROWS and record:
             signs.add(rows.identity(record))
         if len(entries) == 1:
@@ -57,14 +60,19 @@ def _in_session(
     return found, signs.union(*among_many)
 
 
-def _entries(source: Source, record: bytes) -> list[Entry]:
+def entries_in(source: Source, record: bytes) -> list[Entry]:
     runtime = runtimes().get(source.runtime)
     with suppress(RecursionError):
         if runtime is not None:
-            return [
-                entry for line in recover(record)[0] for entry in runtime.entries(line) if entry
-            ]
+            return [entry for line in _objects(record) for entry in runtime.entries(line) if entry]
     return []
+
+
+def _objects(record: bytes) -> list[dict[str, Any]]:
+    try:
+        return [msgspec.json.decode(record, type=dict[str, Any])]
+    except ValueError:
+        return recover(record)[0]
 
 
 def _signs(entry: Entry) -> set[bytes]:

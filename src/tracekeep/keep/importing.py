@@ -1,6 +1,7 @@
 """Taking in a backup, or another machine's archive."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec import Struct
 from tracekeep.database import is_blank, remove_logs, transaction
 from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
+from tracekeep.evidence import origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
 from tracekeep.evidence.checked import checked_archive
@@ -15,19 +17,28 @@ from tracekeep.evidence.copying import copy_tables
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge
 from tracekeep.evidence.recovery import mend_from
+from tracekeep.evidence.renaming import veil_names
 from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence, host_name
+from tracekeep.evidence.tombstones import EVERYWHERE, OURS
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
+from tracekeep.keep import forget_origin
 from tracekeep.keep.backup_stamp import is_backup
+from tracekeep.keep.forget import carry_out
+from tracekeep.keep.forget_ledger import LedgerErasure
+from tracekeep.keep.forget_plan import Plan
+from tracekeep.keep.forget_report import Describing, ForgetReport
 from tracekeep.ledger import LedgerAdmin
 from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.storage.location import SEALS_FILE_NAME, attached_url
+from tracekeep.query.connection import IndexReader
 from tracekeep.sync import missing
-from tracekeep.sync.indexing import check_index
+from tracekeep.sync.indexing import check_index, update_index
 from tracekeep.sync.repair import open_archive
 from tracekeep.sync.report import Effort, FileProblem
 from tracekeep.sync.run import again_after_damage, changing, writers_turn
+from tracekeep.sync.scrub import check_room
 
 _LONGEST_ORIGIN = 100
 
@@ -44,6 +55,10 @@ class ImportReport(Struct):
     mended: int = 0
     # The damage there, and what is still damaged here. All else was imported.
     failed: list[FileProblem] = []
+    # What the origin has forgotten since its last import, and was now erased here.
+    forgotten: ForgetReport | None = None
+    # Lines that were left out, having been forgotten here or by the origin.
+    kept_out: int = 0
 
 
 @again_after_damage
@@ -103,7 +118,7 @@ class _Import:
             unused = (
                 "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
             )
-            is_empty = bool(evidence.db.execute(unused).get)
+            is_empty = bool(evidence.db.execute(unused).get) and not Archive(evidence).tombstones
             has_same_seals = is_empty or _shares_a_seal(evidence, self.other)
             # A folder in use goes on signing, and two holders of one log would sign two histories.
             lacks_ledger = is_blank(folder / LEDGER_FILE) and not attached_url(folder)
@@ -128,14 +143,46 @@ class _Import:
 
     def merge(self, origin: str | None) -> None:
         missing.refuse_without_ledger(self.folder)
-        with changing(self.folder, self.effort) as (evidence, _), transaction(evidence.db):
-            mend_from(mending := Archive(evidence), self.other)
-            before = _holdings(evidence)
-            self.report.origin = origin or self.other.recorded_origin or evidence.origin
-            merge(Archive(evidence), self.other, self.report.origin)
-            after = _holdings(evidence)
-        self.report.sources, self.report.records = after[0] - before[0], after[1] - before[1]
-        self.report.mended = mending.records_mended
+        report = self.report
+        with changing(self.folder, self.effort) as (evidence, workers):
+            report.origin = origin or self.other.recorded_origin or evidence.origin
+            foreign = report.origin if report.origin != evidence.origin else OURS
+            if foreign:
+                update_index(self.folder, evidence, workers, self.effort)
+            with transaction(evidence.db):
+                mend_from(mending := Archive(evidence, foreign), self.other)
+                if foreign:
+                    self._follow_its_forgetting(evidence, foreign)
+                before = _holdings(evidence)
+                merge(archive := Archive(evidence, foreign), self.other, report.origin)
+                after = _holdings(evidence)
+        report.sources, report.records = after[0] - before[0], after[1] - before[1]
+        report.mended, report.kept_out = mending.records_mended, archive.kept_out.total()
+
+    def _follow_its_forgetting(self, evidence: Evidence, origin: str) -> None:
+        archive = Archive(evidence, origin)
+        news = origins.learn(archive, self.other)
+        held = evidence.sources(origins.held_through(evidence, origin))
+        sources = [each for each in held if EVERYWHERE in news or each.session_id in news]
+        with closing(IndexReader(self.folder)) as index:
+            plan, report = Plan(evidence, index), ForgetReport(dry_run=False)
+            forget_origin.add_sources(plan, sources)
+            forget_origin.add_metadata(plan, self.other, origin)
+            secrets = archive.theirs.secrets()
+            if plan:
+                in_ledger = LedgerErasure(plan)
+                in_ledger.add_sessions()
+                in_ledger.add_published_from(plan.records)
+                check_room(evidence, sum(source.size for source in plan.sources.values()))
+                Describing(report, plan, secrets).what_goes(in_ledger, set())
+                carry_out(plan, in_ledger, report)
+                self.report.forgotten = report
+                self.report.failed += report.failed
+        if secrets and EVERYWHERE in news:
+            ids = (each.source_id for each in held)
+            alone = {each for each in ids if origins.holders_of(evidence, each) == {origin}}
+            veil_names(archive, secrets, alone)
+            archive.needs_scrubbing()  # The paths of shared Sources are about to be replaced.
 
     def _adopt(self, first_unused: int, *, with_seals: bool) -> None:
         """An empty archive takes the other whole, so that Record ids stay what they were."""
@@ -156,10 +203,14 @@ class _Import:
                 )
                 if not with_seals:  # They are in another ledger, so everything is sealed anew.
                     db.execute(
-                        "DELETE FROM sealed; DELETE FROM journal WHERE kind != ?", (FORGOTTEN,)
+                        "DELETE FROM sealed; DELETE FROM former_leaves;"
+                        "DELETE FROM journal WHERE kind != ?",
+                        (FORGOTTEN,),
                     )
                 db.execute("UPDATE journal SET logged = 0")  # The ledger takes what it lacks.
-                capture = Capture(Archive(evidence))
+                capture = Capture(archive := Archive(evidence))
+                if secrets := archive.tombstones.secrets():
+                    veil_names(archive, secrets)
                 for path in capture.signatures():
                     if not os.path.exists(path):
                         capture.gone(path)

@@ -46,17 +46,20 @@ class Erased(Struct, frozen=True):
 def find_text(view: View, text: str) -> Matches:
     if not text:
         raise InvalidInputError("the text to find is empty")
+    from tracekeep.secrets.signs import Signs, signs_of
+
+    signs = Signs(signs_of(text))
     content = {
         (row.sha256, row.owner): None
         for row in view.all_content()
-        if _holds(view.content_data(row.sha256, row.owner) or b"", text)
+        if signs.is_in(view.content_data(row.sha256, row.owner) or b"")
     }
     starts = tuple(text[:length] for length in range(_SHORTEST_QUOTE, min(len(text), 5000)))
 
     def holds(entry: Entry, body: bytes) -> bool:
         # A summary of the content may break off in the middle of the text.
         cites = content and not _cited(entry).isdisjoint(content)
-        return _holds(body, text) or bool(
+        return signs.is_in(body) or bool(
             cites and any(each.removesuffix("…").endswith(starts) for each in _strings(body))
         )
 
@@ -175,18 +178,6 @@ def _citing(
 
 def _is_notice(entry: Entry) -> bool:
     return Leaf.parse(entry.leaf).kind == NOTICE
-
-
-def _holds(data: bytes, text: str) -> bool:
-    """Look for the text itself, and inside JSON strings however often they were escaped."""
-    if text.encode(errors="backslashreplace") in data:
-        return True
-    if b"\\" not in data:
-        return False
-    try:
-        return any(_holds(each.encode(), text) for each in _strings(data))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return msgspec.json.encode(text)[1:-1] in data
 
 
 def _strings(data: bytes) -> Iterator[str]:

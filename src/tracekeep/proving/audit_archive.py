@@ -27,12 +27,11 @@ class ArchiveAudit:
         forgotten = [*signed.of_kind(seals.FORGOTTEN), *waiting]
         self.forgotten_records = {each for data in forgotten for each in data.get("record_ids", ())}
         self.forgotten_sources = {each for data in forgotten for each in data.get("source_ids", ())}
+        self.renamed = {each for data in forgotten for each in data.get("leaves", ())}
 
     def findings(self) -> Iterator[Finding]:
         yield from self._journal()
-        sealed = self.evidence.db.execute(
-            "SELECT entry_id, first_record_id, source_id, hash, leaf FROM sealed ORDER BY 1, 2"
-        )
+        sealed = self.evidence.db.execute(f"SELECT * FROM {seals.LEAVES} ORDER BY 1, 2")
         seal_entries = {e.entry_id: e for e in self.journal.values() if e.kind == seals.SEAL}
         gone = set()
         for entry_id, rows in groupby(sealed, key=lambda row: row[0]):
@@ -41,6 +40,8 @@ class ArchiveAudit:
                 tree.push(digest if leaf is None else leaf_hash(leaf))
                 if leaf is None and source_id in self.forgotten_sources:
                     gone.add(source_id)
+                elif source_id is None and first in self.renamed:  # A later seal covers it.
+                    continue
                 elif problem := self._frame(first, leaf):
                     yield problem
             entry = seal_entries.pop(entry_id, None)
@@ -147,7 +148,8 @@ class ArchiveAudit:
         """Records that came after the last seal wait for one. Any others were slipped in."""
         rows = self.evidence.db.execute(
             "SELECT first_record_id, length(fingerprints) / 32,"
-            " first_record_id < (SELECT max(first_record_id) FROM sealed) FROM frames"
+            " first_record_id < (SELECT max(first_record_id) FROM sealed)"
+            f" AND first_record_id NOT IN ({seals.TO_SEAL_AGAIN}) FROM frames"
             " WHERE first_record_id NOT IN (SELECT first_record_id FROM sealed)"
         )
         for first, records, passed_over in rows:

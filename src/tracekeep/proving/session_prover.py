@@ -84,7 +84,9 @@ class SessionProver:
             (entry,) = seals.entries(self.evidence, "entry_id = ?", entry_id)
             proof = self.ledger.proof(record_id_of(entry), checkpoint=self.checkpoint)
             yield lines.Seal(b"".join(proof).decode())
-            query = "SELECT first_record_id, hash FROM sealed WHERE entry_id = ? ORDER BY 1"
+            query = (
+                f"SELECT first_record_id, hash FROM {seals.LEAVES} WHERE entry_id = ? ORDER BY 1"
+            )
             leaves = dict(self.evidence.db.execute(query, (entry_id,)))
             node, indexes = _tree(list(leaves.values())), {f: i for i, f in enumerate(leaves)}
             for _, first, leaf in frames:

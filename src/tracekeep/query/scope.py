@@ -3,6 +3,7 @@
 import os
 
 import apsw
+import msgspec
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
@@ -13,26 +14,24 @@ from tracekeep.query.when import When, moment
 
 
 def narrow(
-    where: Conditions, runtime: str | None, project: str | None, *, whole_names: bool = False
+    db: apsw.Connection,
+    where: Conditions,
+    runtime: str | None,
+    project: str | None,
+    *,
+    whole_names: bool = False,
 ) -> None:
-    """Keep the Sessions, `s`, of a runtime and of a project.
-
-    A project is a folder, or any part of its path; with `whole_names`, only whole folder names.
-    """
+    """Keep the Sessions, `s`, of a runtime and of a project."""
     if runtime is not None:
         where.add("s.runtime = ?", runtime.lower())
-    if project is None:
-        return
-    directory = "replace(s.working_directory, '\\', '/')"
-    if project.startswith(("~", "./", "../")) or project in (".", ".."):
-        project = os.path.abspath(os.path.expanduser(project))
-    name = project.replace("\\", "/")
-    if name.startswith("/") or name[1:3] == ":/":
-        where.add(f"instr({directory} || '/', ?) = 1", name.rstrip("/") + "/")
-    elif whole_names:
-        where.add(f"instr({directory} || '/', ?)", f"/{name.strip('/')}/")
-    else:
-        where.add(f"instr(lower({directory}), lower(?))", name.rstrip("/"))
+    if project is not None:
+        from tracekeep.query.folders import in_project
+
+        query = "SELECT DISTINCT working_directory FROM _sessions WHERE working_directory NOT NULL"
+        directories = (directory for (directory,) in db.execute(query))
+        chosen = list(filter(in_project(project, whole_names=whole_names), directories))
+        listed = msgspec.json.encode(chosen).decode()
+        where.add("s.working_directory IN (SELECT value FROM json_each(?))", listed)
 
 
 class Scope(Struct):
@@ -51,7 +50,7 @@ class Scope(Struct):
         where = Conditions()
         if self.runtime is not None:
             _check_runtime(db, self.runtime)
-        narrow(where, self.runtime, self.project)
+        narrow(db, where, self.runtime, self.project)
         if self.origin is not None:
             known = db.execute("SELECT DISTINCT origin FROM _sessions")
             check_origin(self.origin, {origin for (origin,) in known})

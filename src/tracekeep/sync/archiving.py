@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tracekeep.database import transaction
 from tracekeep.evidence import capture
@@ -18,8 +18,11 @@ from tracekeep.sync.claims import identify
 from tracekeep.sync.discovery import Scan
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.places import Places, is_within
-from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.report import Effort, FileProblem, KeptOut
 from tracekeep.sync.workers import Lost, Workers
+
+if TYPE_CHECKING:
+    from tracekeep.secrets.signs import Signs
 
 _COMMIT_BYTES = 128 << 20
 _REPLY_BYTES = 1 << 20
@@ -44,7 +47,7 @@ class _InterruptedError(Exception):
     """A file's pieces stopped coming."""
 
 
-def survey(places: Places, files: list[_File]) -> Iterator[list[Any]]:
+def survey(places: Places, secrets: "Signs | None", files: list[_File]) -> Iterator[list[Any]]:
     """For each file: why it is passed over, or its Sighting and, if unknown, its pieces."""
     reply: list[Any] = []
     size = 0
@@ -54,7 +57,7 @@ def survey(places: Places, files: list[_File]) -> Iterator[list[Any]]:
             reply.append(seen)
             if file.unknown and isinstance(seen, Sighting):
                 with open_decoded(file.path) as stream:
-                    for piece in cut(stream, seen.label.framing):
+                    for piece in _cut(stream, seen.label.framing, secrets):
                         reply.append(piece)
                         size += len(piece.tail if isinstance(piece, Ending) else piece.data)
                         if size >= _REPLY_BYTES:
@@ -63,6 +66,14 @@ def survey(places: Places, files: list[_File]) -> Iterator[list[Any]]:
         except READ_ERRORS as error:
             reply.append(_Unreadable(_problem(error)))
     yield reply
+
+
+def _cut(stream: BinaryIO, framing: str, secrets: "Signs | None") -> Iterator[Piece]:
+    if not secrets:
+        return cut(stream, framing)
+    from tracekeep.evidence.holding import cleared
+
+    return cleared(cut(stream, framing), secrets)
 
 
 def _problem(error: Exception) -> str:
@@ -78,6 +89,15 @@ class Archiving:
         self.capture = Capture(self.archive)
         self._committed = 0
         self.times: dict[str, int | None] = {}
+
+    def remember(self, root: str) -> None:
+        self.db.execute(
+            "INSERT OR IGNORE INTO roots VALUES (?)", (os.fsencode(self.archive.veil(root)),)
+        )
+
+    def holds_secret(self, data: bytes) -> bool:
+        secrets = self.archive.tombstones.secrets()
+        return bool(secrets and secrets.is_in(data))
 
     def run(self, roots: list[str], *, everywhere: bool) -> None:
         """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
@@ -129,7 +149,8 @@ class Archiving:
         """Return the files whose job was lost."""
         lost = []
         jobs = grouped(files, lambda file: file.size, alone)
-        for job, replies in self.workers.run(survey, (self.places,), jobs):
+        secrets = self.archive.tombstones.secrets(whole_words=True)
+        for job, replies in self.workers.run(survey, (self.places, secrets), jobs):
             stream = chain.from_iterable(
                 [each] if isinstance(each, Lost) else each for each in replies
             )
@@ -159,7 +180,7 @@ class Archiving:
         report = self.effort.report
         try:
             for result, size in capture_database(self.capture, file.path, file.signature):
-                self._tally(result)
+                self._tally(file.path, result)
                 report.missing += result == MISSING
                 if result == FOREIGN:
                     report.skipped.append(FileProblem(printable(file.path), FOREIGN))
@@ -193,7 +214,7 @@ class Archiving:
             self._fail(file.path, cause.problem)
             return None
         self.effort.advance(0 if file.unknown else file.size)
-        self._tally(result)
+        self._tally(file.path, result)
         return None
 
     def _take(self, seen: Sighting, pieces: Iterator[Piece] | None) -> str:
@@ -202,14 +223,19 @@ class Archiving:
 
             if len(sessions := sessions_in(seen)) > 1:
                 for result in capture_outputs(self.capture, seen, sessions):
-                    self._tally(result)
+                    self._tally(seen.path, result)
                 return ""
         if pieces is None:  # It may have held several Sessions before.
             self.capture.gone_from_database(self.capture.in_database(seen.path))
         return self.capture.file(seen, pieces)
 
-    def _tally(self, result: str) -> None:
-        report = self.effort.report
+    def _tally(self, path: str, result: str) -> None:
+        report, kept_out = self.effort.report, self.archive.kept_out
+        if kept_out or result == capture.FORGOTTEN:
+            shown = printable(self.archive.veil(path))
+            counts = kept_out.items() or [("session", None)]
+            report.kept_out += [KeptOut(shown, *each) for each in counts]
+            kept_out.clear()
         report.new += result == capture.NEW
         report.appended += result == capture.APPENDED
         report.rewritten += result == capture.REWRITTEN

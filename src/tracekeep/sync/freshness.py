@@ -5,7 +5,7 @@ only in folders whose times differ from those that the last sync noted.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from tracekeep.errors import TracekeepError
 from tracekeep.evidence.schema import FORMAT
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
 
-_NOTE = "folders.stamp"
+FOLDERS_STAMP = "folders.stamp"
 
 
 class Freshness(Struct):
@@ -43,7 +43,7 @@ def follows(folder: Path) -> tuple[bool, bool]:
 
     A backup, or a folder that was only given other traces, must not fill with this home's history.
     """
-    if (folder / _NOTE).exists() or not (folder / EVIDENCE_FILE).exists():
+    if (folder / FOLDERS_STAMP).exists() or not (folder / EVIDENCE_FILE).exists():
         return True, True
     is_backup = (folder / BACKUP_STAMP).exists()
     return not is_backup and folder == data_folder(None), not is_backup
@@ -56,14 +56,17 @@ def changed_at(path: str | bytes) -> int | None:
         return None
 
 
-def note_folders(folder: Path, times: dict[str, int | None]) -> None:
+def note_folders(
+    folder: Path, times: dict[str, int | None], holds_secret: Callable[[bytes], bool]
+) -> None:
     """Keep the times that roots and folders had before a sync took all that was in them."""
     from tracekeep.runtimes.registry import runtimes
 
     names = [name for runtime in runtimes().values() for name in runtime.variables()]
     note = _Note(_home(), _values(names), {os.fsencode(path): at for path, at in times.items()})
+    data = msgspec.msgpack.encode(note)
     with suppress(OSError):  # Without it the check is only slower.
-        (folder / _NOTE).write_bytes(msgspec.msgpack.encode(note))
+        (folder / FOLDERS_STAMP).write_bytes(b"" if holds_secret(data) else data)
 
 
 def _home() -> bytes:
@@ -76,7 +79,7 @@ def _values(names: Iterable[str]) -> dict[str, bytes]:
 
 def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
     with suppress(OSError, msgspec.DecodeError):
-        note = msgspec.msgpack.decode((folder / _NOTE).read_bytes(), type=_Note)
+        note = msgspec.msgpack.decode((folder / FOLDERS_STAMP).read_bytes(), type=_Note)
         if note.home == _home() and note.variables == _values(note.variables):
             return note.times
     return None
@@ -131,6 +134,8 @@ def _has_news(db: apsw.Connection, folder: Path) -> bool:
         try:
             now = stat(path)
         except OSError:
+            if b"forgotten-" in path:  # Only a scan can find the file behind a veiled name.
+                suspects.append(path)
             continue
         if now.st_mtime_ns != at or now.st_size != size:
             if os.path.dirname(path) in times or path in times:  # Else no sync looks there.
@@ -141,13 +146,14 @@ def _has_news(db: apsw.Connection, folder: Path) -> bool:
 
 
 def _scan_finds_news(db: apsw.Connection, paths: list[bytes], *, standard: bool) -> bool:
+    from tracekeep.evidence.veils import unveil
     from tracekeep.sync.discovery import Scan
     from tracekeep.sync.places import standard_places
 
     places = standard_places()
     roots = [place for each in places.values() for place in each if standard]
     rows = db.execute("SELECT path, signature FROM paths WHERE missing = 0")
-    known = {os.fsdecode(path): signature for path, signature in rows}
-    found = Scan([*roots, *map(os.fsdecode, paths)], known, places).files
+    known = {unveil(os.fsdecode(path)): signature for path, signature in rows}
+    found = Scan([*roots, *map(unveil, map(os.fsdecode, paths))], known, places).files
     # A file that could not be read has no signature, and a sync has said so.
     return any(known.get(path, "") not in (signature, None) for path, signature in found.items())

@@ -9,7 +9,15 @@ from itertools import chain, islice
 from pathlib import PurePath
 
 from tracekeep.evidence.archive import Label
-from tracekeep.evidence.capture import APPENDED, IN_DATABASE, NEW, UNCHANGED, Capture, Sighting
+from tracekeep.evidence.capture import (
+    APPENDED,
+    FORGOTTEN,
+    IN_DATABASE,
+    NEW,
+    UNCHANGED,
+    Capture,
+    Sighting,
+)
 from tracekeep.evidence.files import Ending, cut_records, is_whole_json, open_decoded
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import Source
@@ -51,9 +59,13 @@ def capture_outputs(
         inner = Sighting(f"{seen.path}#{label.key}", IN_DATABASE + seen.signature, None, named)
         held.pop(inner.path, None)
         session_id, forgotten = capture.archive.session(label)
-        if not forgotten:
+        lines = _Lines(seen.path, stretches)
+        gates = capture.archive.gates(session_id, named.framing, named.name)
+        if forgotten:
+            yield FORGOTTEN
+        elif all(any(g.news_among(enumerate(lines))) for g in gates if g.forgotten.marks):
             tail = _unfinished_line(seen.path, stretches[-1]) if label == last else b""
-            yield _capture(capture, inner, session_id, _Lines(seen.path, stretches), tail)
+            yield _capture(capture, inner, session_id, lines, tail)
     capture.gone_from_database(held)
     capture.note(seen.path, seen.signature)
 

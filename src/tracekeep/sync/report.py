@@ -17,6 +17,17 @@ class FileProblem(Struct):
     problem: str
 
 
+class KeptOut(Struct):
+    """What a file held that was forgotten, and so was not archived."""
+
+    path: str
+    # Lines with a forgotten `secret`, with an erased `record`, or that are `old`: their Session had
+    # them when it was removed. Or all of a `session` that was forgotten by its id.
+    reason: str
+    # None for a `session`, which is not read.
+    lines: int | None = None
+
+
 class SyncReport(Struct):
     looked_in: list[str] = []
     # Files found, and what became of those that had changed.
@@ -43,6 +54,7 @@ class SyncReport(Struct):
     # were lost have them back.
     repaired: bool = False
     mended: int = 0
+    kept_out: list[KeptOut] = []
 
 
 class Effort:

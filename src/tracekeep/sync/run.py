@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 from tracekeep import drafts, lock
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
 from tracekeep.evidence import stamp
+from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_STAMP, StrPath, printable
@@ -105,18 +106,18 @@ def sync(
     places = standard_places()
     standard = [place for each in places.values() for place in each]
     with writing(folder, effort, wait=wait) as (evidence, workers):
+        archiving = Archiving(evidence, workers, effort, places)
         if remember:
             for path in filter(os.path.isdir, given):
                 if not is_within(path, [*standard, *evidence.roots()]):
-                    evidence.db.execute("INSERT INTO roots VALUES (?)", (os.fsencode(path),))
+                    archiving.remember(path)
         roots = given or [*standard, *evidence.roots()]
-        effort.report.looked_in = [printable(root) for root in roots]
+        effort.report.looked_in = [printable(archiving.archive.veil(root)) for root in roots]
         for name, cause in unloadable().items():
             effort.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
-        archiving = Archiving(evidence, workers, effort, places)
         archiving.run(roots, everywhere=not given)
         if effort.report.complete and not given:
-            note_folders(folder, archiving.times)
+            note_folders(folder, archiving.times, archiving.holds_secret)
     return effort.finish()
 
 
@@ -197,4 +198,5 @@ def remove_folder(folder: Path, path: StrPath) -> None:
                 f"{printable(root)} is not a remembered folder; `status` lists them"
             )
     with editing(folder) as evidence:
-        evidence.db.execute("DELETE FROM roots WHERE path = ?", (os.fsencode(root),))
+        stored = os.fsencode(Archive(evidence).veil(root))
+        evidence.db.execute("DELETE FROM roots WHERE path = ?", (stored,))

@@ -1,15 +1,61 @@
 """Rewriting the stores after an erasure, so that no free page, log or search term has a trace."""
 
+import os
+import shutil
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import apsw
 
-from tracekeep.database import store_errors
-from tracekeep.errors import BusyError
+from tracekeep.database import store_errors, store_files
+from tracekeep.errors import BusyError, StoreError
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import INDEX_FILE
+from tracekeep.figures import size
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE
 from tracekeep.index.store import open_index
+
+# However much goes, about this share of a store stays, as tombstones and seals.
+_LEAST_SHARE = 0.25
+# Merging the search terms first grows the index and its log by up to this share of it.
+_MERGING_SHARE = 0.5
+
+
+def check_room(evidence: Evidence, going_bytes: int) -> None:
+    """Refuse to begin an erasure that the disks are too full to finish.
+
+    SQLite rewrites a store into its temporary folder, and from there into the store's log.
+    """
+    folder = evidence.path.parent
+    held = evidence.db.execute(
+        "SELECT total(size) FROM sources JOIN generations USING (generation_id)"
+    ).get
+    share = max(1 - going_bytes / (held or 1), _LEAST_SHARE)
+    stores = {EVIDENCE_FILE: share, INDEX_FILE: share, LEDGER_FILE: 1}
+    copy = max(_size_of(folder / name) * each for name, each in stores.items())
+    temporary = _temporary_folder()
+    needs = {folder: copy + _MERGING_SHARE * _size_of(folder / INDEX_FILE)}
+    shared = folder if temporary.stat().st_dev == folder.stat().st_dev else temporary
+    needs[shared] = needs.get(shared, 0) + copy
+    for place, needed in needs.items():
+        if (free := shutil.disk_usage(place).free) < needed:
+            raise StoreError(
+                f"nothing was erased: rewriting the stores needs {size(int(needed))} free on the "
+                f"disk of {place}, which has {size(free)}. One of the copies goes to {temporary}; "
+                f"{'TMP' if os.name == 'nt' else 'SQLITE_TMPDIR'} can move it to another disk."
+            )
+
+
+def _size_of(store: Path) -> int:
+    return sum(file.stat().st_size for file in store_files(store) if file.exists())
+
+
+def _temporary_folder() -> Path:
+    """As SQLite chooses it: https://sqlite.org/tempfiles.html, section 5."""
+    named = [os.environ.get(name, "") for name in ("SQLITE_TMPDIR", "TMPDIR")]
+    choices = [] if os.name == "nt" else [*named, "/var/tmp", "/usr/tmp", "/tmp"]
+    usable = (each for each in choices if os.path.isdir(each) and os.access(each, os.W_OK))
+    return Path(next(usable, None) or tempfile.gettempdir())
 
 
 def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
@@ -19,6 +65,7 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
     with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as index:
         # A deleted term stays in the search index until its segment is merged.
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
+        index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.
         _rewrite(index)
     evidence.db.execute("DELETE FROM remains")  # Nobody can tell what they hold.
     _rewrite(evidence.db)

@@ -3,6 +3,7 @@
 import click
 
 from tracekeep.cli import phrases
+from tracekeep.cli.commands.forget import described
 from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
@@ -58,7 +59,8 @@ def import_command(path: str, origin: str | None, merge: bool, as_json: bool) ->
     """Take in a backup or another machine's archive.
 
     PATH is a backup, a data folder or its evidence.db. Nothing is doubled, what was forgotten here
-    stays forgotten, and what is damaged here is mended.
+    stays forgotten, and what is damaged here is mended. What another origin has since forgotten
+    is erased here, unless others hold it too.
 
     Into an empty data folder, a backup is restored with its ledger and signing key. For someone
     else's history give --origin or --merge.
@@ -77,6 +79,12 @@ def _print_import(report: ImportReport) -> None:
     click.echo(inert(f"Imported {sources} and {records}, from the origin {report.origin}."))
     if report.mended:
         click.echo(f"Mended {count(report.mended, 'damaged Record')}.")
+    if report.kept_out:
+        click.echo(f"Kept out {count(report.kept_out, 'forgotten line')}.")
+    if report.forgotten:
+        click.echo(
+            inert("\n".join(["What it has forgotten goes here too.", *described(report.forgotten)]))
+        )
     if report.ledger:
         click.echo(
             "The ledger came too. Do not append to the one that it was copied from any more."

@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from tracekeep.cli import phrases
+from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count, short_path
-from tracekeep.keep.forget import ForgetReport, RecordRef
+from tracekeep.keep.forget_report import ForgetReport, RecordRef
 from tracekeep.query.sessions import Session
 from tracekeep.query.when import moment, refuse_bare_minutes
 
@@ -30,6 +31,9 @@ def _check_age(when: str) -> None:
 )
 @click.option("--older-than", metavar="WHEN", callback=checked(_check_age),
               help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
+@click.option(
+    "--origin", metavar="NAME", help="The Sessions that came from this machine or person."
+)
 @click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
 @click.option("--record", "records", multiple=True, metavar="ID",
               help="One Record, by its number or its ledger id. May be repeated.")  # fmt: skip
@@ -50,12 +54,13 @@ def forget_command(
     """Erase Sessions, Records or a secret for good.
 
     It lists what would go, and asks first. No later sync brings them back. The runtimes' own files
-    are not touched.
+    are not touched. If a Session that was chosen by --project, --older-than or --origin goes on,
+    its new work is kept.
     """
-    filtered = selection["project"] is not None or selection["older_than"] is not None
+    filtered = any(selection[name] is not None for name in ("project", "older_than", "origin"))
     if not (sessions or filtered or selection["records"] or selection["content"] or secret):
         raise click.UsageError(
-            "give a SESSION, --project, --older-than, --record, --content or --secret"
+            "give a SESSION, --project, --older-than, --origin, --record, --content or --secret"
         )
     selection["secret"] = _read_secret() if secret else None
     kept = history()
@@ -63,14 +68,18 @@ def forget_command(
     if not (dry_run or yes or report.is_empty):
         _print(report, err=True)
         _confirm(stdin_used=secret)
-        # Exactly the Sessions that were shown, whatever has been synced since.
-        shown = [f"{session.runtime}:{session.native_id}" for session in report.sessions]
-        selection.update(project=None, older_than=None, subagents=False)
-        report = kept.forget(*shown, **selection)
+        # No Session but those that were shown, whatever has been synced since.
+        shown = [session.session_id for session in (*report.sessions, *report.remaining_sessions)]
+        report = kept.forget(*sessions, **selection, among=shown)
     if as_json:
         print_json(report)
     else:
         _print(report)
+        if secret and not (report.dry_run or report.failed):
+            click.echo(
+                "Checked: the secret is in no file of the data folder, and is kept out of it."
+            )
+    fail_if_any(report.failed)
 
 
 def _read_secret() -> str:
@@ -91,11 +100,21 @@ def _confirm(stdin_used: bool) -> None:
 
 
 def _print(report: ForgetReport, err: bool = False) -> None:
+    click.echo(inert("\n".join(described(report))), err=err)
+
+
+def described(report: ForgetReport) -> list[str]:
     verb = "Would forget" if report.dry_run else "Forgot"
-    lines = ["Nothing matches."] * report.is_empty
+    lines = ["Nothing matches."] if report.is_empty else []
     lines += _listed(f"{verb} {count(len(report.sessions), 'Session')}", _sessions(report.sessions))
     lines += _listed(f"{verb} {count(len(report.records), 'Record')}", _records(report.records))
+    lines += _listed(f"{verb} these files", list(map(short_path, report.files)))
+    lines += _listed(f"{verb} the secret in these paths", list(map(short_path, report.paths)))
     lines += _listed(f"{verb} the metadata of", report.metadata)
+    lines += _listed(
+        f"{verb} the text of damaged Records, which only the index has, in",
+        _sessions(report.damaged_sessions),
+    )
     lines += _listed(f"{verb} these records of the ledger, logging that", report.ledger_records)
     lines += _listed(f"{verb} this content of the ledger, logging that", report.ledger_content)
     if report.unfinished_lines:
@@ -112,7 +131,10 @@ def _print(report: ForgetReport, err: bool = False) -> None:
     lines += _listed("Other Records still hold the same text", _records(report.remaining_records))
     lines += _listed("Content stays that other records cite", report.remaining_ledger_content)
     lines += _listed("Its first words stay in these records", report.remaining_ledger_records)
-    click.echo(inert("\n".join(lines)), err=err)
+    lines += _listed(
+        "These stay, since another origin has them", _sessions(report.remaining_sessions)
+    )
+    return lines
 
 
 def _listed(title: str, entries: Sequence[str]) -> list[str]:

@@ -17,6 +17,12 @@ from tracekeep.folder import EVIDENCE_FILE
 from tracekeep.sync.report import SyncReport
 
 _MOST_LISTED = 5
+_KEPT_OUT = {
+    "secret": "{} with a forgotten secret",
+    "record": "{} with a forgotten Record",
+    "old": "{} from before its Session was forgotten",
+    "session": "all new lines, since its Session was forgotten for good",
+}
 
 remove_option = click.option(
     "--remove", is_flag=True, help="Stop following these folders. What was captured stays."
@@ -109,15 +115,24 @@ def changes(report: SyncReport) -> str:
     if report.items or report.rebuilt:
         verb = "rebuilt the index with" if report.rebuilt else "indexed"
         parts.append(f"{verb} {count(report.items, 'Item')} in {count(report.sessions, 'Session')}")
+    if report.kept_out:
+        files = count(len({each.path for each in report.kept_out}), "file")
+        parts.append(f"kept what was forgotten out of {files}")
     sentence = "; ".join(parts)
     return sentence[:1].upper() + sentence[1:]
 
 
 def _print_oddities(report: SyncReport) -> None:
+    for each in report.kept_out[:_MOST_LISTED]:
+        what = _KEPT_OUT[each.reason].format(count(each.lines or 0, "line"))
+        notice(f"Kept out of the archive, from {phrases.short_path(each.path)}: {what}.")
+    if (unlisted := len(report.kept_out) - _MOST_LISTED) > 0:
+        notice(f"… and {unlisted:,} more; --json lists all.")
     for skipped in report.skipped[:_MOST_LISTED]:
         notice(f"Skipped {phrases.short_path(skipped.path)}: {skipped.problem}")
     status = f"`{phrases.command('status')}`"
     if (unlisted := len(report.skipped) - _MOST_LISTED) > 0:
         notice(f"{count(unlisted, 'more file')} skipped: see {status}.")
-    if odd := [count(number, f"{kind} Record") for kind, number in report.odd_records.items()]:
+    kinds = {kind: number for kind, number in report.odd_records.items() if kind != "erased"}
+    if odd := [count(number, f"{kind} Record") for kind, number in kinds.items()]:
         notice(f"Kept, but damaged or not fully understood: {', '.join(odd)}.\nSee {status}.")

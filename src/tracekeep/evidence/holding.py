@@ -1,0 +1,95 @@
+"""Which Records hold a text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from tracekeep.evidence.files import LONG_RECORD_BYTES, Piece
+from tracekeep.evidence.frames import Frame, Value, unpack
+from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.secrets.signs import Signs
+from tracekeep.secrets.spellings import has_parts, is_streamed, joined_parts
+
+# The bytes of a frame, which need not be stored yet.
+Pieces = Callable[[StoredFrame], Iterable[bytes]]
+
+_OVERLAP_BYTES = 1 << 18
+# How far back a streamed text is followed.
+_FRAMES_BACK = 1000
+_STREAMED_BYTES = 1 << 14
+
+
+def records_holding(evidence: Evidence, signs: Signs, frames: Iterable[StoredFrame]) -> set[int]:
+    return {each for frame in frames for each in holders(evidence, signs, frame, evidence.pieces)}
+
+
+def holders(evidence: Evidence, signs: Signs, frame: StoredFrame, pieces: Pieces) -> set[int]:
+    """Its Records that hold a text or a part of one, and earlier Records that began it."""
+    if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1:
+        return {frame.first_record_id} if is_in_pieces(signs, pieces(frame)) else set()
+    content, found = b"".join(pieces(frame)), set()
+    if signs.is_in(content):
+        found = {record_id for record_id, each in _records(frame, content) if signs.is_in(each)}
+    if parts := _parts(frame, content):
+        if is_streamed(content):
+            parts = _streamed_before(evidence, frame) + parts
+        found |= {parts[index][0] for index in signs.among([text for _, text in parts])}
+    return found
+
+
+def is_in_pieces(signs: Signs, pieces: Iterable[bytes]) -> bool:
+    before = b""
+    for piece in pieces:
+        if signs.is_in(both := before + piece):
+            return True
+        before = both[-_OVERLAP_BYTES:]
+    return False
+
+
+def _records(frame: StoredFrame, content: bytes) -> Iterator[tuple[int, bytes]]:
+    return enumerate((content[start:end] for start, end in frame.extents()), frame.first_record_id)
+
+
+def _parts(frame: StoredFrame, content: bytes) -> list[tuple[int, bytes]]:
+    records = _records(frame, content) if has_parts(content) else ()
+    return [(record_id, text) for record_id, each in records if (text := joined_parts(each))]
+
+
+def _streamed_before(evidence: Evidence, frame: StoredFrame) -> list[tuple[int, bytes]]:
+    query = "SELECT first_record_id FROM frames WHERE source_id = ? AND first_record_id < ?"
+    firsts = evidence.db.execute(
+        f"{query} ORDER BY 1 DESC", (frame.source_id, frame.first_record_id)
+    )
+    parts: list[tuple[int, bytes]] = []
+    for (first,) in list(islice(firsts, _FRAMES_BACK)):
+        earlier = evidence.frame(first)
+        if earlier.sizes[0] >= LONG_RECORD_BYTES:
+            break
+        parts[:0] = found = _parts(earlier, bytes(evidence.content(earlier)))
+        if not found or sum(len(text) for _, text in parts) >= _STREAMED_BYTES:
+            break
+    firsts.close()
+    return parts
+
+
+def cleared(pieces: Iterable[Piece], secrets: Signs) -> Iterator[Piece]:
+    """Mark the frames that are clear of the secrets, so that the one writer need not look."""
+    values: dict[bytes, bytes] = {}
+    size = 0
+    for piece in pieces:
+        if isinstance(piece, Value) and (size := size + len(piece.data)) < LONG_RECORD_BYTES:
+            values[piece.digest] = piece.data
+        elif isinstance(piece, Frame):
+            if max(size, *piece.sizes) < LONG_RECORD_BYTES:
+                content = b"".join(unpack(piece.data, piece.splices, values.__getitem__))
+                piece = piece._replace(is_clear=_is_clear(content, secrets))
+            values, size = {}, 0
+        yield piece
+
+
+def _is_clear(content: bytes, secrets: Signs) -> bool:
+    if secrets.is_in(content):
+        return False
+    if not has_parts(content):
+        return True
+    parts = map(joined_parts, content.split(b"\n"))
+    return not (is_streamed(content) or secrets.is_in(b"".join(parts)))

@@ -1,0 +1,94 @@
+"""The ways in which traces spell a text, and how to undo them."""
+
+import json
+import re
+import unicodedata
+from base64 import b64encode
+from collections.abc import Iterator
+from urllib.parse import quote_from_bytes, quote_plus
+
+from tracekeep.inert import TERMINAL_CODE
+
+_PERCENT = re.compile(rb"%([0-9a-fA-F]{2})")
+_DEEPEST_URL = 4
+_UNICODE = re.compile(rb"\\\\{0,15}+u[0-9a-fA-F]{4}(?:\\+u[0-9a-fA-F]{4})*")
+_COLOURS = re.compile(rf"\x1b{TERMINAL_CODE}".encode())
+# As `cat -n`, `grep -n` and the runtimes' tools write them. Traces of traces have several.
+_LINE_NUMBERS = r"(?: *+L?\d{1,6}+(?:[:\t]|\\+t|\. | *(?:\||→|│)))*+"
+_BREAKS = re.compile(rf"\\(?:n{_LINE_NUMBERS}|[trbf])".encode())
+_NUMBERED = re.compile(rf"\n{_LINE_NUMBERS}".encode())
+_FOLDED = bytes.maketrans(b"\t\r\b\f", b"    ").lower()
+_PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
+
+# A part of a message that is not its first, or a piece of one that is being streamed.
+_PART = re.compile(rb'\{"(?<!\[\{")(?:text"|type": ?"(?:text|\w+_delta)")')
+_STREAMED = re.compile(rb'\{"type": ?"\w+_delta"')
+_PIECES = re.compile(rb'"(?:text|thinking|partial_json)": ?"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
+
+
+def decoded(data: bytes) -> bytes:
+    """Without JSON's escapes at any depth, percent-encoding, colours and line numbers."""
+    for _ in range(_DEEPEST_URL):
+        data, count = _PERCENT.subn(lambda escape: bytes([int(escape[1], 16)]), data)
+        if not count:
+            break
+    data = _UNICODE.sub(_characters, data)
+    if b"\x1b" in data:
+        data = _COLOURS.sub(b"", data)
+    return _BREAKS.sub(b" ", data.replace(b"\n", b"\\n"))
+
+
+def _characters(escapes: re.Match[bytes]) -> bytes:
+    units = bytes.fromhex(escapes[0].translate(None, b"\\u").decode())
+    return units.decode("utf-16-be", "replace").encode()
+
+
+def folded(decoded_data: bytes) -> bytes:
+    """In lower case, and without the backslashes that each wrapping in JSON adds."""
+    return decoded_data.translate(_FOLDED, b"\\")
+
+
+def bare(decoded_data: bytes) -> bytes:
+    """Letters and digits alone, in lower case: what search compares, and wrapping leaves."""
+    return decoded_data.translate(_FOLDED, _PUNCTUATION)
+
+
+def variants(text: str) -> set[bytes]:
+    """The forms of a text that decoding does not make alike."""
+    forms = {text, text.lower(), text.upper()} if not text.isascii() else {text}
+    forms |= {unicodedata.normalize(form, each) for form in ("NFC", "NFD") for each in forms}
+    found = {each.encode(errors="surrogateescape") for each in forms}
+    for each in list(found):
+        lines = _NUMBERED.sub(b"\n", each).replace(b"\r\n", b"\n")
+        found |= {lines, lines.replace(b"\n", b"\r\n"), lines.replace(b" ", b"+")}
+        found.add(each.replace(b"\n", b" "))
+    return found
+
+
+def escaped(data: bytes) -> set[bytes]:
+    """As it is, and as JSON and URLs write it."""
+    text = data.decode(errors="surrogateescape")
+    in_json = (json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False))
+    forms = [text, *in_json, quote_from_bytes(data, ""), quote_plus(data)]
+    return {each.encode(errors="surrogateescape") for each in forms}
+
+
+def in_base64(data: bytes) -> Iterator[bytes]:
+    """The characters that it alone decides, at each of the three places where it can begin."""
+    for before in range(3):
+        first, last = (8 * before + 5) // 6, 8 * (before + len(data)) // 6
+        yield b64encode(bytes(before) + data)[first:last]
+
+
+def has_parts(data: bytes) -> bool:
+    """Whether JSON holds text in pieces, which are read as one."""
+    return _PART.search(data) is not None
+
+
+def is_streamed(data: bytes) -> bool:
+    """Whether such a text may have begun on earlier lines."""
+    return _STREAMED.search(data) is not None
+
+
+def joined_parts(line: bytes) -> bytes:
+    return b"".join(_PIECES.findall(line)) if has_parts(line) else b""
