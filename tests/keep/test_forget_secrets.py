@@ -364,3 +364,32 @@ def test_nothing_is_erased_without_room_to_finish(synced, monkeypatch):
     assert len(history.forget(secret=TOKEN, dry_run=True).records) == 1
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=size * 3))
     assert len(history.forget(secret=TOKEN).records) == 1
+
+
+def test_it_stays_out_of_a_sync_with_workers_and_of_a_huge_record(synced, home):
+    history = synced(Pi(0).turn("Go", "Done"))
+    history.forget(secret=TOKEN)
+    trace = Claude(1).turn("Go", "Done")
+    side = trace.write(home).with_suffix("") / "tool-results" / "a.txt"
+    side.parent.mkdir(parents=True)
+    side.write_bytes(random.Random(1).randbytes(34 << 20) + TOKEN.encode())
+    for seed in range(1, 4):
+        Pi(seed).turn(TOKEN if seed == 2 else "Go", "Done").write(home)
+    assert [(each.reason, each.lines) for each in history.sync().kept_out] == [("secret", 1)] * 2
+    assert (history.folder / "evidence.db").stat().st_size < 4 << 20
+    assert files_holding(history.folder, TOKEN) == set() and history.audit().ok
+
+
+def test_it_goes_from_the_index_of_a_session_that_the_archive_has_lost(synced, home):
+    lost = Pi(1).turn(TOKEN, "Done")
+    history = synced(lost, Pi(2).turn("Other", "Stays"))
+    (home / lost.place()).unlink()
+    for table in ("generations", "spare_generations"):
+        statement = f"DELETE FROM {table} WHERE source_id = 1"
+        damage.with_plain_sqlite(history.folder / "evidence.db", statement)
+    history.sync()
+    assert len(history.search(TOKEN).hits) == 1
+    (left,) = history.forget(secret=TOKEN).failed
+    Path(left.path).unlink()
+    assert (left.path.endswith(".damaged"), texts(history)) == (True, ["Other", "Stays"])
+    assert files_holding(history.folder, TOKEN) == set()
