@@ -31,7 +31,13 @@ def _load_checksums() -> None:
     extension = Path(apsw.__file__).parent / "sqlite_extra_binaries" / "cksumvfs"
     with closing(apsw.Connection(":memory:")) as db:
         db.enable_load_extension(True)
-        db.load_extension(str(extension))
+        try:
+            db.load_extension(str(extension))
+        except apsw.ExtensionLoadingError as error:
+            raise StoreError(
+                "this build of apsw lacks SQLite's extension `cksumvfs`, by which the stores are "
+                "checked. Install apsw from one of its own wheels."
+            ) from error
 
 
 _load_checksums()
@@ -198,15 +204,21 @@ def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
     has gone. A reader of one that does not exist yet gets an empty one in memory. A reader of an
     earlier format sees today's tables.
     """
+    # Looked for first: another process may create the store and its signs at any moment.
+    existed = path.name == expected.file_name and any(
+        os.path.exists(path.with_name(name)) for name in expected.signs_of_use
+    )
     if is_blank(path):
-        _refuse_if_it_existed(path, expected)
+        if existed:
+            raise MissingStoreError(path, expected.if_missing)
         if not write:
             return empty_store(expected)
     with store_errors(path):
         connection = connect(path, write=write)
         version = _checked_version(connection, path, expected)
         if not version:
-            _refuse_if_it_existed(path, expected)
+            if existed:
+                raise MissingStoreError(path, expected.if_missing)
             if not write:
                 return empty_store(expected)
         elif version < expected.version:
@@ -219,12 +231,6 @@ def open_store(path: Path, expected: Format, *, write: bool) -> apsw.Connection:
             if not version:
                 _create(connection, expected)
         return connection
-
-
-def _refuse_if_it_existed(path: Path, expected: Format) -> None:
-    signs = (path.with_name(name) for name in expected.signs_of_use)
-    if path.name == expected.file_name and any(map(os.path.exists, signs)):
-        raise MissingStoreError(path, expected.if_missing)
 
 
 def _checked_version(connection: apsw.Connection, path: Path, expected: Format) -> int:

@@ -67,7 +67,7 @@ def _is_alive(folder: Path, token: str) -> bool:
 
 
 def _drop_note(folder: Path, token: str) -> None:
-    for suffix in ("list", "lock"):
+    for suffix in ("lock", "list"):
         _remove(folder / f"drafts-{token}.{suffix}")
 
 

@@ -125,6 +125,30 @@ def test_a_damaged_backup_is_named_by_import_and_replaced_by_backup(
     assert held_by(backup, tmp_path) == files_under(home)
 
 
+def test_restoring_from_an_earlier_releases_backup_leaves_it_as_it_is(cli, tmp_path):
+    backup = shutil.copytree(FIRST_RELEASE / "data", tmp_path / "backup")
+    (backup / "backup.stamp").write_text("")
+    before = (backup / "evidence.db").read_bytes()
+    cli("--data", backup, "restore", "--all", "--to", tmp_path / "out")
+    assert files_under(tmp_path / "out") == files_under(FIRST_RELEASE / "restored")
+    assert (backup / "evidence.db").read_bytes() == before
+
+
+def test_a_restoring_import_that_was_cut_short_is_finished_by_the_next(backup, tmp_path):
+    (tmp_path / "new").mkdir()
+    for name in ("ledger.db", "ledger.key"):
+        shutil.copy(backup / name, tmp_path / "new")
+    with History(tmp_path / "new") as new:
+        assert (new.import_archive(backup).ledger, new.audit().failures) == (True, [])
+
+
+def test_a_newer_backup_is_not_replaced(traces, backup, synced, cli, tmp_path):
+    history = synced(Pi(9).turn("Later", "Yes"))
+    history.backup(tmp_path / "newer")
+    shutil.copy(backup / "evidence.db", history.folder)
+    assert "is newer than this archive" in cli("backup", tmp_path / "newer", code=1).stderr
+
+
 def test_status_says_when_the_last_backup_was_made(traces, history, cli, tmp_path):
     assert "Last backup: none" in cli("status").stdout
     history.backup(tmp_path / "backup")

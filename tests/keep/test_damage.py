@@ -2,8 +2,10 @@
 
 import base64
 import json
+import os
 import random
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from builders import Claude, Codex, OpenCode, Pi
 from support import damage
 from support.queries import contents, files_under, rows
 
-from tracekeep import DamagedError, History
+from tracekeep import DamagedError, History, TracekeepError
 from tracekeep.evidence import stamp
 from tracekeep.evidence.store import Evidence
 
@@ -96,6 +98,7 @@ def test_the_sound_lines_of_a_damaged_file_are_restored_on_request(synced, home,
 
 
 def test_no_page_but_those_of_the_bytes_costs_anything(traces, deleted, history, archive, tmp_path):
+    history.sync()
     sound, ids = archive.read_bytes(), rows(history, IDS)
     tables = ("sqlite_schema", "store", "sessions", "sources", "paths", "generations", "runs")
     pages = [damage.pages_of(archive, name)[0] for name in (*tables, "sealed", "spare_frames")]
@@ -225,6 +228,82 @@ def test_a_file_cut_short_keeps_its_start(traces, deleted, history, archive, tmp
     archive.write_bytes(archive.read_bytes()[: -3 * 16384 - 100])
     files, report = restored(history, tmp_path)
     assert files.items() < deleted.items() and len(files) >= len(traces) - 3 and report.failed
+
+
+@pytest.mark.parametrize("syncs_first", [True, False])
+def test_a_backup_mends_a_file_cut_short_and_is_never_made_worse_by_it(
+    syncs_first, synced, history, archive, home, tmp_path
+):
+    for batch in range(4):
+        synced(*(Claude(f"{batch} {n}").turn("Ask", noise(n, 6000)) for n in range(40)))
+    files, ids, calls = files_under(home), rows(history, IDS), history.usage().total.calls
+    history.backup(tmp_path / "backup")
+    history.close()
+    shutil.rmtree(home)
+    archive.write_bytes(archive.read_bytes()[: archive.stat().st_size * 6 // 10])
+    if syncs_first:
+        assert history.sync().failed
+        history.forget(history.sessions(limit=0).sessions[0].native_id, dry_run=True)
+        assert (history.rebuild().failed != [], history.usage().total.calls) == (True, calls)
+        next(history.folder.glob("*.damaged")).unlink()
+        assert history.backup(tmp_path / "backup").failed
+    history.import_archive(tmp_path / "backup")
+    for aside in history.folder.glob("*.damaged"):
+        aside.unlink()
+    assert (history.sync().failed, history.audit().failures, rows(history, IDS)) == ([], [], ids)
+    assert restored(history, tmp_path)[0] == files
+
+
+def test_an_archive_that_its_log_has_rolled_back_stops_the_sync(traces, history, synced, home, cli):
+    later = Pi("later").turn("Only here", "Yes")
+    with Evidence(history.folder):  # While a reader is there, the commit stays in the log.
+        synced(later)
+    (home / later.place()).unlink()
+    damage.flip(history.folder / "evidence.db-wal", 5000)
+    (history.folder / "evidence.db-shm").unlink()
+    assert "lacks history that the index has" in cli("sync", code=1).stderr
+    assert history.status().damaged and "Only here" in cli("export", later.id).stdout
+    cli("sync", "--start-over")
+    assert history.sessions(limit=0).total == len(traces)
+
+
+def test_a_write_that_the_disk_dropped_is_not_repaired_in_silence(traces, history, archive):
+    history.set_metadata(traces[0].id, "1")
+    (page,) = damage.pages_of(archive, "spare_session_metadata")
+    stale = archive.read_bytes()[(page - 1) * 16384 : page * 16384]
+    history.set_metadata(traces[0].id, "2")
+    damage.overwrite(archive, (page - 1) * 16384, stale)
+    assert [Path(each.path).suffix for each in history.sync().failed] == [".damaged"]
+
+
+def test_no_piece_of_a_mended_record_outlives_its_forgetting(synced, archive):
+    trace = Pi(1).turn("Go", noise(1, 8_500_000))
+    history = synced(trace, Pi(2).turn("Stay", "Yes"))
+    damage.zero_page(archive, damage.pages_of(archive, "large_values", "overflow")[9])
+    assert history.sync().mended == 1
+    history.forget(trace.id)
+    assert archive.stat().st_size < 1_500_000
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DAMAGES", 6))))
+def test_no_bit_flipped_before_the_upgrade_makes_a_backup_fail(seed, tmp_path, cli):
+    """Format 1 has no checksums: a changed name or path cannot be seen, and is not looked for."""
+    folder = shutil.copytree(FIRST_RELEASE / "data", tmp_path / "data")
+    cli("backup", tmp_path / "backup")
+    chance, path = random.Random(seed), folder / "evidence.db"
+    table = ("runs", "journal", "sealed", "generations", "sources", "sessions")[seed % 6]
+    start = (damage.pages_of(path, table)[0] - 1) * 16384
+    page = path.read_bytes()[start : start + 16384]
+    damage.flip(
+        path, start + chance.choice([n for n, b in enumerate(page) if b]), chance.randrange(8)
+    )
+    with History(folder) as history, History(tmp_path / "new") as new:
+        with suppress(TracekeepError):
+            history.backup(tmp_path / "backup")
+        history.sync()
+        new.import_archive(tmp_path / "backup")
+        assert new.audit().ok
+        assert len(restored(new, tmp_path)[0]) == len(files_under(FIRST_RELEASE / "restored"))
 
 
 def test_junk_in_its_place_is_refused_untouched(traces, history, archive, cli):

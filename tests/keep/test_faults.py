@@ -192,5 +192,7 @@ def test_a_data_folder_and_its_backup_can_be_read_where_nothing_may_be_written(
     assert "The cache is cold." in run("search", "cache").stdout
     assert run("audit").returncode == run("--data", tmp_path / "backup", "audit").returncode == 0
     assert run("--data", tmp_path / "new", "import", tmp_path / "backup").returncode == 0
+    restored = run("--data", tmp_path / "backup", "restore", "--all", "--to", tmp_path / "out")
+    assert (restored.returncode, len(list((tmp_path / "out").iterdir()))) == (0, 1)
     refused = run("sync")
     assert refused.returncode == 1 and "is read-only" in refused.stderr

@@ -60,16 +60,16 @@ class Keeping(OpenFolder):
         self.close()
         return rebuild(self.folder, Effort(progress))
 
-    def start_over(self) -> None:
+    def start_over(self) -> list[str]:
         """Go on without the archive or the ledger, if one has gone and there is no backup.
 
-        A new archive empties the index. A new ledger has a new key.
+        A new archive empties the index. A new ledger has a new key. Return the new stores' names.
         """
         from tracekeep.sync.report import Effort
         from tracekeep.sync.run import start_over
 
         self.close()
-        start_over(self.folder, Effort())
+        return start_over(self.folder, Effort())
 
     def restore(
         self,
@@ -129,8 +129,9 @@ class Keeping(OpenFolder):
         By default the ledger's key is copied if it lives in the data folder.
         """
         from tracekeep.keep.backup import backup
+        from tracekeep.proving.audit import failures_of_stores
 
-        return backup(self.folder, Path(to), include_key)
+        return backup(self.folder, Path(to), include_key, failures_of_stores)
 
     def import_archive(
         self,

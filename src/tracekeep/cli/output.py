@@ -35,8 +35,10 @@ def folded(text: str, stream: TextIO) -> str:
 
 
 def print_failures(failures: Iterable["FileProblem"]) -> None:
+    from tracekeep.cli.phrases import for_this_folder
+
     for failure in failures:
-        notice(f"Failed: {failure.path}: {failure.problem}")
+        notice(f"Failed: {failure.path}: {for_this_folder(failure.problem)}")
 
 
 def print_paged(text: str) -> None:

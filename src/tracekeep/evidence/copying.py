@@ -4,6 +4,7 @@ Backups, upgrades and repairs all begin with one.
 """
 
 import shutil
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -35,7 +36,34 @@ WHERE NOT EXISTS (SELECT 1 FROM generations
         WHERE generation_id = s.generation_id AND source_id = s.source_id)
     OR session_id NOT IN (SELECT session_id FROM sessions) AND session_id NOT NULL
     OR EXISTS (SELECT 1 FROM generations AS g WHERE source_id = s.source_id AND (records, size) !=
-        (SELECT total(records), total(size) FROM runs WHERE generation_id = g.generation_id))"""
+        (SELECT total(records), total(size) FROM runs WHERE generation_id = g.generation_id))
+UNION SELECT source_id FROM (
+    SELECT source_id, position, start, first_record_id,
+        total(runs.records) OVER before AS records_before,
+        total(runs.size) OVER before AS size_before
+    FROM runs JOIN generations USING (generation_id)
+    WINDOW before AS (PARTITION BY generation_id ORDER BY position
+        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) AS run
+WHERE (position, start) != (records_before, size_before) OR source_id IS NOT coalesce(
+    (SELECT source_id FROM frames WHERE first_record_id = run.first_record_id),
+    (SELECT source_id FROM sealed WHERE first_record_id = run.first_record_id))"""
+# Format 1 has no spares, but its seals' leaves say whose each Source is.
+_REBUILD_FROM_LEAVES = """
+CREATE TEMP VIEW leaves AS SELECT * FROM (SELECT source_id, CAST(leaf AS TEXT) AS leaf FROM sealed)
+    WHERE json_valid(leaf);
+INSERT OR IGNORE INTO sessions (session_id, runtime, key)
+    SELECT session_id, runtime, leaf ->> 'session' FROM sources JOIN leaves USING (source_id)
+    WHERE session_id NOT IN (SELECT session_id FROM sessions) AND session_id NOT NULL;
+INSERT OR IGNORE INTO sources (source_id, runtime, session_id, kind, framing, name, generation_id,
+        revision)
+    SELECT source_id, leaf ->> 'runtime',
+        (SELECT session_id FROM sessions
+            WHERE (runtime, key) = (leaf ->> 'runtime', leaf ->> 'session')),
+        leaf ->> 'kind', leaf ->> 'framing', leaf ->> 'name',
+        (SELECT max(generation_id) FROM generations WHERE source_id = leaves.source_id),
+        (SELECT revision FROM store)
+    FROM leaves WHERE source_id NOT IN (SELECT source_id FROM sources);
+DROP VIEW leaves"""
 # Rows that damage has left without those that they belong to.
 _DROP_BROKEN = f"""
 DELETE FROM sources WHERE source_id IN ({_BROKEN_SOURCES});
@@ -64,9 +92,15 @@ class Copied(NamedTuple):
 def has_sound_tables(evidence: Evidence) -> bool:
     """Whether all of it is right, other than perhaps the bytes of Records."""
     db = evidence.db
-    if not is_current(evidence):
-        return is_sound(db)
-    return is_sound(db) and db.reserve_bytes() == CHECKSUM_BYTES and spares.agree(db)
+    if not is_sound(db):
+        return False
+    if is_current(evidence):
+        return db.reserve_bytes() == CHECKSUM_BYTES and spares.agree(db)
+    with suppress(UnicodeDecodeError):  # It has no checksums, so its rows must at least make sense.
+        for spare in spares.spares():
+            deque(db.execute(f"SELECT {', '.join(spare.columns)} FROM {spare.table}"), 0)
+        return not db.execute(_BROKEN_SOURCES).fetchall()
+    return False
 
 
 def is_current(evidence: Evidence) -> bool:
@@ -84,9 +118,12 @@ def copy_archive(path: Path, draft: Path) -> Copied:
             is_salvaged = not _copy_rows(path, db)
             is_whole = not is_salvaged or salvage(path, db)
             before = db.total_changes()
+            db.execute(_REBUILD_FROM_LEAVES)
             db.execute(_DROP_BROKEN)
             is_whole &= db.total_changes() == before
             db.execute(_MOVE_COUNTERS_ON)
+            if not is_whole:
+                db.execute("UPDATE store SET incomplete_before = next_record_id")
             keep_sequence(db, "sources", db.execute("SELECT max(source_id) FROM sealed").get or 0)
             _name_origin(db, host_name())
             find_damage(Archive(copy))
@@ -98,7 +135,8 @@ def _check_room(path: Path, folder: Path) -> None:
     needed = sum(file.stat().st_size for file in store_files(path) if file.exists())
     if (free := shutil.disk_usage(folder).free) < needed:
         raise StoreError(
-            f"a copy of {path} needs {size(needed)} in {folder}, and the disk has {size(free)} free"
+            f"a checked copy of {path} needs {size(needed)} in {folder}, "
+            f"and the disk has {size(free)} free"
         )
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from tracekeep.errors import DamagedError
 from tracekeep.evidence.store import Evidence, describe
 from tracekeep.figures import count
-from tracekeep.folder import EVIDENCE_FILE, printable
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, printable
 
+# An earlier release's index is kept under this name while it may hold the last copy of some text.
+EARLIER_INDEX = f"{INDEX_FILE}.earlier"
 # A damaged archive is kept under such a name if its repair could not bring every Source along.
 SET_ASIDE = f"{EVIDENCE_FILE}.*.damaged"
 
@@ -34,7 +36,16 @@ def losses(evidence: Evidence, original: Path | None = None) -> list[Loss]:
         found.append(
             Loss(printable(path), printable(str(DamagedError(original or evidence.path, how))))
         )
-    return found if original else found + set_aside(evidence)
+    if original:
+        return found
+    found += set_aside(evidence)
+    if found and (earlier := evidence.path.with_name(EARLIER_INDEX)).exists():
+        problem = (
+            "this index of an earlier release may still have the lost text. That release can "
+            f"export it from a folder that holds nothing but this file, as {INDEX_FILE}."
+        )
+        found.append(Loss(printable(str(earlier)), problem))
+    return found
 
 
 def set_aside(evidence: Evidence) -> list[Loss]:
@@ -43,7 +54,8 @@ def set_aside(evidence: Evidence) -> list[Loss]:
         problem = (
             f"this is {EVIDENCE_FILE} as it was when it was found damaged. Its repair could not "
             f"bring everything along{_lost_sessions(evidence)}. `tracekeep import BACKUP` brings "
-            "back what a backup has. Delete this file once you no longer need it."
+            "back what a backup has. Delete this file to give up the rest, and with it the "
+            "index's text of that."
         )
         found.append(Loss(printable(str(aside)), problem))
     return found
@@ -67,6 +79,10 @@ def _lost_sessions(evidence: Evidence) -> str:
 
 
 def is_damaged(evidence: Evidence) -> bool:
-    """Whether it lacks anything that it once held, accepted or not."""
+    """Whether it has lost Records, accepted or not, or Sources that are not given up."""
     has_holes = evidence.db.execute("SELECT EXISTS (SELECT 1 FROM frames WHERE lost NOT NULL)").get
-    return bool(has_holes or lost_sources(evidence) or any(evidence.path.parent.glob(SET_ASIDE)))
+    return bool(has_holes) or has_set_aside(evidence.path.parent)
+
+
+def has_set_aside(folder: Path) -> bool:
+    return any(folder.glob(SET_ASIDE))

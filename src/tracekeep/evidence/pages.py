@@ -16,6 +16,8 @@ from tracekeep.database import CHECKSUM_BYTES
 _INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
 _FILE_HEADER_BYTES, _LOG_HEADER_BYTES, _LOG_FRAME_HEADER_BYTES = 100, 32, 24
 _INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8)
+# A row may lack this much of its end, and still have sound Records at its start.
+_LONGEST_GAP = 64 << 20
 _MALFORMED = (IndexError, ValueError, struct.error)
 
 
@@ -82,6 +84,8 @@ class Pages:
         payload, sound = bytearray(page[at : at + local]), True
         following = _number(page, at + local, 4)
         while len(payload) < size:
+            if not following and size - len(payload) > _LONGEST_GAP:
+                raise ValueError("a row's pages end long before it does")
             overflow = self._read(following)
             sound &= self._is_sound(following, overflow)
             payload += overflow[4 : self._usable]

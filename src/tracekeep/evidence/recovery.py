@@ -11,15 +11,16 @@ from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.erasure import frames_of
 from tracekeep.evidence.frames import Value
 from tracekeep.evidence.losses import lost_sources
-from tracekeep.evidence.store import REPLACED, Evidence, Source
+from tracekeep.evidence.store import GONE, REPLACED, Evidence, Source
 
 _HEAD = "sizes, erased, fingerprints, salts, kept"
 
 
 def mend_from(archive: Archive, other: Evidence) -> None:
     evidence = archive.evidence
-    if other.state()[0] == evidence.state()[0]:
+    if evidence.is_incomplete and is_copy_of(evidence, other):
         _bring_back_seals(archive, other)
+        _bring_back_paths(archive, other)
     for source_id in lost_sources(evidence):
         if _is_sealed_alike(evidence, other, "source_id = ?", source_id):
             _bring_back(archive, other, source_id)
@@ -28,6 +29,13 @@ def mend_from(archive: Archive, other: Evidence) -> None:
             _take_head(archive, other, first)
     for source in mending.damaged_sources(evidence):
         mending.mend_records(archive, source, _records_like(other, source))
+
+
+def is_copy_of(evidence: Evidence, other: Evidence) -> bool:
+    """Whether one was made from the other, by a backup and perhaps a restore."""
+    first = "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
+    ours, theirs = (each.db.execute(first).get for each in (evidence, other))
+    return (ours is not None and ours == theirs) or evidence.state()[0] == other.state()[0]
 
 
 def _is_sealed_alike(evidence: Evidence, other: Evidence, where: str, value: int) -> bool:
@@ -48,8 +56,35 @@ def _copy(archive: Archive, other: Evidence, table: str, where: str, *bindings: 
 def _bring_back_seals(archive: Archive, other: Evidence) -> None:
     """Only those that this archive once had: the other may have gone on by itself."""
     last = archive.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'journal'").get or 0
-    for table in ("journal", "sealed"):
-        _copy(archive, other, table, "entry_id <= ?", last)
+    _copy(archive, other, "journal", "entry_id <= ?", last)
+    ours = dict(archive.db.execute("SELECT entry_id, nonce FROM journal"))
+    for entry_id, nonce in other.db.execute("SELECT entry_id, nonce FROM journal").fetchall():
+        if ours.get(entry_id) == nonce:
+            for table in ("sealed", "former_leaves"):
+                _copy(archive, other, table, "entry_id = ?", int(entry_id or 0))
+
+
+def _bring_back_paths(archive: Archive, other: Evidence) -> None:
+    """Of the Sources for which a repair had to make one up."""
+    made_up = """SELECT path_id, source_id FROM paths JOIN sources USING (source_id)
+        WHERE path = CAST(source_id || '/' || name AS BLOB)"""
+    for path_id, source_id in list(archive.db.execute(made_up)):
+        if _is_sealed_alike(archive.evidence, other, "source_id = ?", source_id):
+            archive.db.execute("DELETE FROM paths WHERE path_id = ?", (path_id,))
+            _copy_paths(archive, other, source_id)
+            archive.touch(source_id)
+
+
+def _copy_paths(archive: Archive, other: Evidence, source_id: int) -> None:
+    _copy(archive, other, "imported_paths", "source_id = ?", source_id)
+    archive.db.executemany(
+        "INSERT INTO paths (path, source_id, place, records, missing) VALUES (?1, ?2, ?3, ?4,"
+        f" iif(EXISTS (SELECT 1 FROM paths WHERE path = ?1), {REPLACED}, max(?5, {GONE})))",
+        other.db.execute(
+            "SELECT path, source_id, place, records, missing FROM paths WHERE source_id = ?",
+            (source_id,),
+        ),
+    )
 
 
 def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
@@ -59,18 +94,11 @@ def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
         session_id, forgotten = archive.session(Label(theirs.runtime, *theirs[3:8]))
         if forgotten:
             return
-        for table in ("sources", "generations", "frames", "imported_paths"):
+        for table in ("sources", "generations", "frames"):
             _copy(archive, other, table, "source_id = ?", source_id)
         generations = "SELECT generation_id FROM generations WHERE source_id = ?"
         _copy(archive, other, "runs", f"generation_id IN ({generations})", source_id)
-        db.executemany(
-            "INSERT INTO paths (path, source_id, place, records, missing) VALUES (?1, ?2, ?3, ?4,"
-            f" iif(EXISTS (SELECT 1 FROM paths WHERE path = ?1), {REPLACED}, max(?5, 1)))",
-            other.db.execute(
-                "SELECT path, source_id, place, records, missing FROM paths WHERE source_id = ?",
-                (source_id,),
-            ),
-        )
+        _copy_paths(archive, other, source_id)
         db.execute(
             "UPDATE sources SET session_id = ?, origin = ? WHERE source_id = ?",
             (session_id, theirs.origin or evidence.origin, source_id),

@@ -117,10 +117,12 @@ class _Salvage:
         The spare comes first, since another program may have edited the table.
         """
         copies = [self._copy_of(name) for name in (spare.name, spare.table)]
-        for rows, is_complete in copies:
-            if is_complete and rows and all(sound for _, sound in rows):
-                return [row for row, _ in rows]
         first, second = ({frozenset(row.items()) for row, _ in rows} for rows, _ in copies)
+        flawless = [rows for rows, whole in copies if whole and rows and all(s for _, s in rows)]
+        if flawless:
+            # If both are and they differ, the disk has lost a write, and either may be the stale.
+            self._is_whole &= len(flawless) == 1 or first == second
+            return [row for row, _ in flawless[0]]
         trusted = first & second
         trusted |= {frozenset(row.items()) for rows, _ in copies for row, sound in rows if sound}
         self._is_whole &= any(

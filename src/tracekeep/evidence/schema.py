@@ -16,9 +16,12 @@ CREATE TABLE store (
     -- Whether free pages, logs or the index may still hold bytes that were erased.
     unscrubbed INTEGER NOT NULL,
     -- The origin of what is captured here.
-    origin TEXT
+    origin TEXT,
+    -- If a repair left rows behind, `next_record_id` as it was then. Until a backup is imported,
+    -- earlier Records get no second seal, and a new backup keeps all that the one before it has.
+    incomplete_before INTEGER
 );
-INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0, 1, 0, NULL);
+INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0, 1, 0, NULL, NULL);
 
 CREATE TABLE sessions (
     session_id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -98,10 +98,19 @@ def broken(evidence: Evidence) -> list[int]:
     return [first for (first,) in list(evidence.db.execute(query)) if not holds(evidence, first)]
 
 
-def unsealed(evidence: Evidence) -> list[Leaf]:
-    """The frames that no seal covers, in order, as leaves that lack their digests."""
-    sealed = evidence.db.execute("SELECT coalesce(max(first_record_id), 0) FROM sealed").get
-    waits = f"first_record_id > ?1 OR first_record_id IN ({TO_SEAL_AGAIN})"
+def unsealed(evidence: Evidence, *, earlier_too: bool = False) -> list[Leaf]:
+    """The frames that wait for a seal, in order, as leaves that lack their digests.
+
+    An earlier frame has no seal only if damage took that, and a backup may still bring it back.
+    """
+    sealed = evidence.db.execute(
+        "SELECT max(coalesce((SELECT max(first_record_id) FROM sealed), 0),"
+        " coalesce(incomplete_before - 1, 0)) FROM store"
+    ).get
+    earlier = (
+        "NOT IN (SELECT first_record_id FROM sealed)" if earlier_too else f"IN ({TO_SEAL_AGAIN})"
+    )
+    waits = f"first_record_id > ?1 OR first_record_id {earlier}"
     rows = evidence.db.execute(
         f"""SELECT first_record_id, length(fingerprints) / 32, sources.source_id, min(number),
             position, sources.runtime, key, kind, framing, name

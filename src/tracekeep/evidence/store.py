@@ -141,6 +141,11 @@ class Evidence:
         """The origin of what is captured here: this host's name, as it was when this began."""
         return self.recorded_origin or host_name()
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a repair left rows behind, which no backup has brought back since."""
+        return bool(self.db.execute("SELECT incomplete_before FROM store").get)
+
     def state(self) -> tuple[str, int]:
         """The store's id and its revision."""
         found: tuple[str, int] = self.db.execute("SELECT store_id, revision FROM store").get

@@ -48,6 +48,8 @@ class LedgerProjection:
         self.problems: dict[str, str] = {}
         # Whether the index held bytes that the ledger no longer does.
         self.dropped_text = False
+        # How many cycles it held of a ledger that has since been replaced or put back.
+        self.dropped_cycles = 0
         self._batch = Batch()
         self.sequence, mark = db.execute("SELECT sequence, mark FROM _ledger_progress").get
         if self.sequence and ledger.mark(self.sequence) != mark:  # Restored, replaced or deleted.
@@ -94,7 +96,7 @@ class LedgerProjection:
         ids = [found for (found,) in self.db.execute(query, (FIRST_LEDGER_SESSION,))]
         self._batch = Batch(cleared_sessions=ids, cleared_sources=ids)
         self.db.execute("DELETE FROM _trace_records; DELETE FROM _trace_edges")
-        self.sequence, self.dropped_text = 0, bool(ids)
+        self.sequence, self.dropped_text, self.dropped_cycles = 0, bool(ids), len(ids)
         self._flush()
 
     def _apply_erasures(self) -> None:

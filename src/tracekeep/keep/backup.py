@@ -1,5 +1,7 @@
 """Copying the irreplaceable stores out. A backup never becomes worse than it was."""
 
+import shutil
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -44,6 +46,11 @@ from tracekeep.sync.report import FileProblem
 
 # A ledger that fails its check is kept beside the last one that passed.
 _DAMAGED_LEDGER = f"{LEDGER_FILE}.damaged"
+# A copy that is worse than the earlier backup is kept in this folder inside it.
+_NEWER = "newer"
+
+# A folder -> the ids of the failures that an audit of its stores finds.
+Audit = Callable[[Path], set[str]]
 
 
 class BackupReport(Struct):
@@ -57,7 +64,7 @@ class BackupReport(Struct):
     failed: list[FileProblem] = []
 
 
-def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport:
+def backup(folder: Path, target: Path, include_key: bool | None, audit: Audit) -> BackupReport:
     """Copy each store as it is at one moment into `target`, which then works as a data folder."""
     target = target.expanduser().absolute()
     if target.exists() and target.samefile(folder):
@@ -69,7 +76,7 @@ def backup(folder: Path, target: Path, include_key: bool | None) -> BackupReport
     create_folder(target)
     try:
         with lock.hold(target, "backup.lock"), Drafts(folder) as drafts:
-            report = _Backup(folder, target, drafts).run(include_key)
+            report = _Backup(folder, target, drafts).run(include_key, audit)
     except OSError as error:
         raise StoreError(f"cannot write to {target}: {error.strerror}") from error
     last = LastBackup(report.folder, now_ms(), whole=not report.failed)
@@ -85,7 +92,7 @@ class _Backup:
         self.report = BackupReport(printable(str(target)))
         self.stamp = BackupStamp([])
 
-    def run(self, include_key: bool | None) -> BackupReport:
+    def run(self, include_key: bool | None, audit: Audit) -> BackupReport:
         create_folder(self.draft)
         # Read first, so that the ledger's copy is sure to have the seals up to here.
         last_logged = 0
@@ -98,7 +105,10 @@ class _Backup:
             self._check_archive_is_ours()
         else:
             self._copy_archive(last_logged or 0)
-        self._move_into_place()
+        if self._is_worse(audit):
+            self._put_beside()
+        else:
+            self._move_into_place()
         return self.report
 
     def _copy_ledger(self, include_key: bool | None) -> bool:
@@ -121,15 +131,17 @@ class _Backup:
     def _copy_archive(self, last_logged: int) -> None:
         original = self.folder / EVIDENCE_FILE
         is_salvaged, has_every_source = copy_archive(original, self.draft / EVIDENCE_FILE)
-        has_every_source &= not any(self.folder.glob(losses.SET_ASIDE))
         with Evidence(self.draft, write=True) as copy, transaction(copy.db):
             self.stamp.store_id, self.stamp.revision = copy.state()
             self._check_archive_is_ours()
             found = [loss.path for loss in losses.losses(copy)]
             last_entry = copy.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
-            if is_salvaged or not has_every_source or losses.is_damaged(copy) or seals.broken(copy):
+            if is_salvaged or found:
                 stamp.distrust(self.folder)
-                self._keep_what_the_earlier_has(copy, has_every_source)
+            revision = copy.state()[1]
+            if copy.is_incomplete or losses.is_damaged(copy) or seals.broken(copy):
+                self._keep_what_the_earlier_has(copy)
+            lacked_sources = copy.is_incomplete and copy.state()[1] > revision
             copy.db.execute(
                 "DELETE FROM journal WHERE entry_id > ? AND kind = ?", (last_entry, seals.MENDED)
             )
@@ -140,16 +152,19 @@ class _Backup:
             kept = f"{original} has lost Records of it, which the backup keeps. To mend it, run "
             problem = f"{kept}`tracekeep import {self.target}`."
             self._fail(path, still_lost[path].problem if path in still_lost else problem)
-        if not has_every_source:
-            self._fail(original, "damage has cost it whole Sources; `tracekeep sync` names them")
+        if lacked_sources:
+            lacks = "damage has cost it history, which the backup keeps. To mend it, run"
+            self._fail(original, f"{lacks} `tracekeep import {self.target}`.")
+        elif not has_every_source or losses.has_set_aside(self.folder):
+            self._fail(original, "damage has cost it some of its rows; `tracekeep sync` says more")
         elif is_salvaged and not found:
             self._fail(original, "it is damaged, but nothing is lost; `tracekeep sync` repairs it")
 
-    def _keep_what_the_earlier_has(self, copy: Evidence, has_every_source: bool) -> None:
+    def _keep_what_the_earlier_has(self, copy: Evidence) -> None:
         if not is_blank(earlier := self.target / EVIDENCE_FILE):
             with checked_archive(earlier, self.folder) as (other, _):
                 mend_from(Archive(copy), other)
-                if not has_every_source:
+                if copy.is_incomplete:
                     merge(Archive(copy), other, copy.origin)
 
     def _check_archive_is_ours(self) -> None:
@@ -162,7 +177,12 @@ class _Backup:
             theirs.revision = min(revision, theirs.revision or revision)
         is_earlier = (theirs.revision or 0) <= (self.stamp.revision or 0)
         is_ours = self.stamp.store_id and theirs.store_id in (None, self.stamp.store_id)
-        self._refuse_unless(bool(is_ours) and is_earlier and is_backup(self.target))
+        self._refuse_unless(bool(is_ours) and is_backup(self.target))
+        if not is_earlier:
+            raise InvalidInputError(
+                f"the backup in {self.target} is newer than this archive, and was left as it is. "
+                f"`tracekeep import {self.target}` takes in what it has."
+            )
 
     def _check_ledger_is_ours(self) -> None:
         with (
@@ -178,28 +198,58 @@ class _Backup:
         if not is_earlier_backup:
             raise InvalidInputError(f"{self.target} holds a store that is not a backup of this one")
 
-    def _move_into_place(self) -> None:
-        """Whichever files a kill leaves old and new, the folder is still a backup."""
-        stores = sorted(self.draft.glob("*.db"))
-        self.stamp.states = [state_of(self.draft), state_of(self.target)]
-        for store in stores:  # One file each, which a read-only disk can serve.
+    def _is_worse(self, audit: Audit) -> bool:
+        """Whether the copy fails an audit over history that the earlier backup passes it with."""
+        if is_blank(self.target / EVIDENCE_FILE) or not (failures := audit(self.draft)):
+            return False
+        with suppress(StoreError), Evidence(self.target) as earlier:
+            held = earlier.db.execute("SELECT next_record_id FROM store").get
+            frames = {
+                name: int(name.split(":")[1]) for name in failures if name.startswith("frame:")
+            }
+            failures = {name for name in failures if frames.get(name, 0) < held}
+            return bool(failures) and not audit(self.target)
+        return False
+
+    def _put_beside(self) -> None:
+        newer = self.target / _NEWER
+        shutil.rmtree(newer, ignore_errors=True)
+        self.report.folder = printable(str(newer))
+        self.report.files = {path.name: path.stat().st_size for path in self._finished_drafts()}
+        self.draft.rename(newer)
+        self._fail(
+            self.folder / EVIDENCE_FILE,
+            f"it fails an audit that the earlier backup passes, so that stays. "
+            f"The copy is in {newer}. `tracekeep audit` says more.",
+        )
+
+    def _finished_drafts(self) -> list[Path]:
+        for store in self.draft.glob("*.db"):  # One file each, which a read-only disk can serve.
             with store_errors(store), closing(connect(store, write=True)) as db:
                 db.pragma("journal_mode", "delete")
             remove_logs(store)
+        return sorted(self.draft.iterdir())
+
+    def _move_into_place(self) -> None:
+        """Whichever files a kill leaves old and new, the folder is still a backup."""
+        self.stamp.states = [state_of(self.draft), state_of(self.target)]
+        drafts = self._finished_drafts()
         self._stamp_target()
         # An index there could hold what has been forgotten since.
         outdated = store_files(self.target / INDEX_FILE)
         if (self.draft / LEDGER_FILE).exists():
             outdated += store_files(self.target / _DAMAGED_LEDGER)
             outdated += [] if self.report.holds_key else [self.target / keyfile.FILE_NAME]
-        for draft in sorted(self.draft.iterdir()):
+        for draft in drafts:
             self.report.files[draft.name] = draft.stat().st_size
-            if draft in stores:
+            if draft.suffix == ".db":
                 remove_logs(self.target / draft.name)
             put_in_place(draft, self.target / draft.name)
         for file in outdated:
             if file.name not in self.report.files:
                 file.unlink(missing_ok=True)
+        if (self.target / _NEWER / EVIDENCE_FILE).exists():
+            shutil.rmtree(self.target / _NEWER)
         self.stamp.states = [state_of(self.target)]
         self._stamp_target()
 

@@ -1,14 +1,14 @@
 """Taking in a backup, or another machine's archive."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from tracekeep.database import is_blank, remove_logs, transaction
 from tracekeep.drafts import Drafts
-from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
+from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
@@ -16,7 +16,7 @@ from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.copying import copy_tables
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge
-from tracekeep.evidence.recovery import mend_from
+from tracekeep.evidence.recovery import is_copy_of, mend_from
 from tracekeep.evidence.renaming import veil_names
 from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence, host_name
@@ -28,7 +28,7 @@ from tracekeep.keep.forget import carry_out
 from tracekeep.keep.forget_ledger import LedgerErasure
 from tracekeep.keep.forget_plan import Plan
 from tracekeep.keep.forget_report import Describing, ForgetReport
-from tracekeep.ledger import LedgerAdmin
+from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.storage.location import SEALS_FILE_NAME, attached_url
@@ -114,16 +114,23 @@ class _Import:
             missing.refuse_without_ledger(folder)
         if lost_archive:
             first_unused = missing.give_up_archive(folder)
+        elif missing.archive_is_behind(folder):
+            first_unused = missing.give_up_index(folder)
         with open_archive(folder, self.effort) as evidence:
+            missing.skip_record_ids(evidence, first_unused)
             unused = (
                 "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
             )
             is_empty = bool(evidence.db.execute(unused).get) and not Archive(evidence).tombstones
-            has_same_seals = is_empty or _shares_a_seal(evidence, self.other)
+            has_same_seals = is_empty or is_copy_of(evidence, self.other)
             # A folder in use goes on signing, and two holders of one log would sign two histories.
             lacks_ledger = is_blank(folder / LEDGER_FILE) and not attached_url(folder)
             if backup_with_ledger and lacks_ledger and has_same_seals:
                 self._take_ledger(backup_with_ledger, evidence)
+            elif backup_with_ledger and is_empty and not lost_archive:
+                # An earlier try may have got that far.
+                self.report.ledger = _holds_ledger_of(folder, backup_with_ledger)
+            first_unused = evidence.db.execute("SELECT next_record_id FROM store").get
         if is_empty and self.other.db.filename:
             self._adopt(first_unused, with_seals=lost_archive or bool(self.report.ledger))
         else:
@@ -156,6 +163,8 @@ class _Import:
                 before = _holdings(evidence)
                 merge(archive := Archive(evidence, foreign), self.other, report.origin)
                 after = _holdings(evidence)
+                if is_copy_of(evidence, self.other):
+                    evidence.db.execute("UPDATE store SET incomplete_before = NULL")
         report.sources, report.records = after[0] - before[0], after[1] - before[1]
         report.mended, report.kept_out = mending.records_mended, archive.kept_out.total()
 
@@ -230,9 +239,11 @@ def _put_ledger_back(backup: Path, folder: Path, draft: Path) -> None:
             put_in_place(file, folder / file.name)
 
 
-def _shares_a_seal(evidence: Evidence, other: Evidence) -> bool:
-    first = "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
-    return bool(evidence.db.execute(first).get == other.db.execute(first).get)
+def _holds_ledger_of(folder: Path, backup: Path) -> bool:
+    with suppress(StoreError), LedgerReader(folder) as ours, LedgerReader(backup) as theirs:
+        last = theirs.last_sequence
+        return bool(last) and ours.mark(last) == theirs.mark(last)
+    return False
 
 
 def _holdings(evidence: Evidence) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import filecmp
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple
 
@@ -13,13 +13,14 @@ from msgspec import Struct
 
 from tracekeep.database import snapshot, store_errors
 from tracekeep.drafts import Drafts
-from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, TracekeepError
+from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, StoreError, TracekeepError
+from tracekeep.evidence.copying import copy_archive, is_current
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
 from tracekeep.evidence.losses import set_aside
 from tracekeep.evidence.rows import is_deletion
 from tracekeep.evidence.store import Evidence, Source
-from tracekeep.folder import INDEX_FILE, printable
+from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, INDEX_FILE, create_folder, printable
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import (
     Session,
@@ -77,17 +78,49 @@ def restore(
     """Restore these Sessions or, with None, everything."""
     target = target.expanduser().resolve()
     first = RestoreReport()
-    try:
+    with suppress(DamagedError, NoIndexError):  # A backup has no index.
         _restore(folder, names, target, choice, first, stops_at_damage=True)
         return first
-    except (DamagedError, NoIndexError):  # A backup has no index, and restoring is what it is for.
-        repair(folder, effort := Effort())
-    report = RestoreReport(repaired=effort.report.repaired or bool(effort.report.mended))
-    _restore(folder, names, target, choice, report, stops_at_damage=False)
+    with Drafts(folder) as drafts:
+        effort, report = Effort(), RestoreReport()
+        readable = (
+            folder
+            if _repair_in_place(folder, effort)
+            else _copy(folder, target, drafts, effort, report)
+        )
+        report.repaired = effort.report.repaired or bool(effort.report.mended)
+        _restore(readable, names, target, choice, report, stops_at_damage=False)
+    for failure in report.failed:
+        failure.problem = failure.problem.replace(printable(str(readable)), printable(str(folder)))
     earlier = {file.path for file in first.written}
     report.written += [file for file in report.already_there if file.path in earlier]
     report.already_there = [file for file in report.already_there if file.path not in earlier]
     return report
+
+
+def _repair_in_place(folder: Path, effort: Effort) -> bool:
+    """Not an earlier release's backup, which it must still open, nor where the disk refuses."""
+    with suppress(DamagedError), Evidence(folder) as evidence:
+        if (folder / BACKUP_STAMP).exists() and not is_current(evidence):
+            return False
+    with suppress(StoreError):
+        repair(folder, effort)
+        return True
+    return False
+
+
+def _copy(
+    folder: Path, target: Path, drafts: Drafts, effort: Effort, report: RestoreReport
+) -> Path:
+    """A data folder to restore from, on the disk that the files go to."""
+    create_folder(copy := drafts.at(target, ".tracekeep-copy-"))
+    copied = copy_archive(original := folder / EVIDENCE_FILE, copy / EVIDENCE_FILE)
+    repair(copy, effort)
+    effort.report.repaired = copied.is_salvaged
+    if not copied.has_every_source:
+        problem = "it is damaged, and some of its Sources cannot be read"
+        report.failed.append(FileProblem(printable(str(original)), problem))
+    return copy
 
 
 def _restore(
@@ -116,15 +149,11 @@ def _restore(
                 problem = error.strerror or str(error)
                 report.failed.append(FileProblem(printable(str(path)), problem))
             except TracekeepError as error:
-                if stops_at_damage and isinstance(error, DamagedError) and _is_writable(folder):
+                if stops_at_damage and isinstance(error, DamagedError):
                     raise
                 report.failed.append(FileProblem(printable(str(path)), printable(str(error))))
         if names is None:
             report.failed += [FileProblem(*loss) for loss in set_aside(evidence)]
-
-
-def _is_writable(folder: Path) -> bool:
-    return os.access(folder, os.W_OK)
 
 
 def _sources_of(evidence: Evidence, sessions: list[Session], report: RestoreReport) -> list[Source]:

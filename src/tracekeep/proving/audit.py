@@ -23,7 +23,7 @@ from tracekeep.proving.signed import Signed
 from tracekeep.sync.missing import refuse_without_ledger
 from tracekeep.sync.report import Effort
 from tracekeep.sync.run import repair, sync, writing
-from tracekeep.sync.sealing import record_id_of
+from tracekeep.sync.sealing import record_id_of, seal
 
 if TYPE_CHECKING:
     from tracekeep.ledger.signing.key_texts import Given
@@ -44,7 +44,9 @@ def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditRep
     return report
 
 
-def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditReport, bool]:
+def _audit_once(
+    folder: Path, key: "Given", checkpoint: "Given", *, files: bool = True
+) -> tuple[AuditReport, bool]:
     """Also say whether the result stands: a sync between two snapshots looks like a mismatch."""
     report = AuditReport()
     path = folder / EVIDENCE_FILE
@@ -60,7 +62,8 @@ def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditR
             archive = ArchiveAudit(evidence, signed, report)
             settled &= not (archive.is_unsigned() and lock.is_held(folder, lock.WRITER))
             found += archive.findings()
-            found += FileAudit(evidence, report, evidence.sources()).findings()
+            if files:
+                found += FileAudit(evidence, report, evidence.sources()).findings()
         except (LookupError, TypeError, ValueError, StoreError, msgspec.DecodeError) as error:
             message = f"it is too damaged to check in full ({error})"
             found.append(Finding(_DAMAGED, ARCHIVE, printable(str(path)), None, message))
@@ -83,6 +86,12 @@ def _audit_once(folder: Path, key: "Given", checkpoint: "Given") -> tuple[AuditR
     return report, settled or report.ok
 
 
+def failures_of_stores(folder: Path) -> set[str]:
+    """The ids of the archive's failures, which say nothing of the runtimes' files."""
+    report = _audit_once(folder, (), (), files=False)[0]
+    return {each.id for each in report.failures if each.kind == ARCHIVE}
+
+
 def _progress(folder: Path) -> object:
     with suppress(DamagedError), Evidence(folder) as evidence:
         return evidence.db.execute(_PROGRESS).get
@@ -101,6 +110,10 @@ def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
     if live:
         sync(folder, live, Effort(), remember=False)
     effort = Effort()
+    if any(each.kind == ARCHIVE for each in shown):
+        with writing(folder, effort) as (evidence, workers):
+            if evidence.is_incomplete:  # The seals that damage took are given up.
+                seal(evidence, workers, effort, earlier_too=True)
     with writing(folder, effort) as (evidence, _), transaction(evidence.db):
         if any(each.id.startswith("unlogged:") for each in shown):
             _log_again(evidence)

@@ -48,7 +48,8 @@ class IndexReader(apsw.Connection):
         """Part of an index would answer wrongly."""
         if self.pragma("user_version") != VERSION:
             raise NoIndexError(
-                f"{self.filename} is not of this release. Run `tracekeep sync` to renew it."
+                f"{self.filename} is not of this release. Run `tracekeep sync` to renew it. If the "
+                "archive has gone, only the release that wrote this index can export its text."
             )
         if not self.execute("SELECT whole FROM _progress").get:
             raise NoIndexError(

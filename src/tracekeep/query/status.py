@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
-from tracekeep.errors import NoIndexError
+from tracekeep.errors import NoIndexError, StoreError
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
@@ -21,6 +21,7 @@ from tracekeep.folder import (
     printable,
 )
 from tracekeep.query.connection import IndexReader
+from tracekeep.sync.missing import refuse_if_behind
 
 
 class RuntimeCounts(Struct):
@@ -106,6 +107,10 @@ def read_status(folder: Path) -> Status:
             status.ledger_database = name_of(folder)
         status.origin = evidence.origin
         status.damaged = [FileNote(*loss) for loss in losses(evidence)]
+        try:
+            refuse_if_behind(folder)
+        except StoreError as error:
+            status.damaged.append(FileNote(printable(str(evidence.path)), printable(str(error))))
         with suppress(OSError, msgspec.DecodeError):
             noted = (folder / LAST_BACKUP_FILE).read_bytes()
             status.last_backup = msgspec.json.decode(noted, type=LastBackup)

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
-from tracekeep.database import connect, open_store, store_errors
+from tracekeep.database import connect, is_blank, open_store, store_errors
 from tracekeep.errors import TracekeepError
 from tracekeep.evidence.schema import FORMAT
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
@@ -92,11 +92,15 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
     ).get
     path = folder / EVIDENCE_FILE
     with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
-        revision = db.execute("SELECT revision FROM store").get
+        revision, is_incomplete = db.execute("SELECT revision, incomplete_before FROM store").get
         behind = revision > indexed_revision or readers is None or _has_news(db, folder)
     # Asked in any case, so that a sync that follows knows of a database that is silent.
     behind |= _ledger_has_news(folder, sequence)
     locks = (lock.WRITER, lock.WATCHER)
+    if is_incomplete:  # Whole Sources may be in neither the archive nor the index.
+        from tracekeep.evidence.losses import has_set_aside
+
+        incomplete += has_set_aside(folder)
     syncing = behind and any(lock.is_held(folder, name) for name in locks)
     return Freshness(behind, syncing, incomplete)
 
@@ -110,9 +114,9 @@ def _ledger_has_news(folder: Path, sequence: int) -> bool:
             return probe.last_sequence(folder) != sequence
         return True  # The sync says what is wrong.
     path = folder / LEDGER_FILE
-    with suppress(apsw.Error), closing(connect(path, write=False)) as db:  # There may be none.
+    with suppress(apsw.Error), closing(connect(path, write=False)) as db:
         return bool(db.execute("SELECT 1 FROM entries WHERE sequence > ? LIMIT 1", (sequence,)).get)
-    return False
+    return not is_blank(path)  # It cannot be read, which the sync reports.
 
 
 def _has_news(db: apsw.Connection, folder: Path) -> bool:

@@ -6,13 +6,14 @@ from pathlib import Path
 import apsw
 import zstandard
 
-from tracekeep.database import CHECKSUM_BYTES, is_damaged, store_errors, transaction
+from tracekeep.database import CHECKSUM_BYTES, copy_as_it_is, is_damaged, store_errors, transaction
 from tracekeep.errors import DamagedError
 from tracekeep.evidence import losses
 from tracekeep.evidence.files import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.prices import price_table
+from tracekeep.index.schema import VERSION
 from tracekeep.index.store import delete_index, is_derived_from, open_index, start_afresh
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.ledger_link import following
@@ -32,14 +33,19 @@ def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
     path, stamp = folder / INDEX_FILE, folder / _STAMP
     store_id, revision = evidence.state()
     touched = path.exists() and stamp.exists() and stamp.read_text() != signature(path.stat())
+    if not losses.is_damaged(evidence):
+        delete_index(folder, losses.EARLIER_INDEX)
     if path.exists() and not (touched and is_damaged(path)):
         with suppress(DamagedError), store_errors(path), closing(open_index(folder)) as db:
+            stamp.unlink(missing_ok=True)
+            if is_derived_from(db, store_id, revision):
+                return
+            if db.pragma("user_version") not in (0, VERSION) and losses.is_damaged(evidence):
+                copy_as_it_is(path, folder / losses.EARLIER_INDEX)
             if db.reserve_bytes() == CHECKSUM_BYTES:
-                stamp.unlink(missing_ok=True)
-                if not is_derived_from(db, store_id, revision):
-                    with transaction(db):
-                        start_afresh(db, store_id)
-                    effort.report.rebuilt = bool(revision)
+                with transaction(db):
+                    start_afresh(db, store_id)
+                effort.report.rebuilt = bool(revision)
                 return
     with store_errors(path):
         delete_index(folder)
@@ -83,6 +89,7 @@ def _update(
         ).get
         revision = evidence.state()[1]
         current = (read_by, finished, prices) == (readers, revision, price_table())
+        current &= not (evidence.is_incomplete and _has_lost_sources(db, evidence))
         if current and not rebuild and not _ledger_is_ahead(folder, db, effort):
             return
         from tracekeep.sync.projecting import Projecting  # A sync with no news needs no reader.
@@ -111,6 +118,11 @@ def _update(
                 db.execute("UPDATE _progress SET readers = NULL")
                 finished = 0
             project(finished)
+
+
+def _has_lost_sources(db: apsw.Connection, evidence: Evidence) -> bool:
+    indexed = db.execute("SELECT count(*) FROM _sources WHERE runtime != 'ledger'").get
+    return bool(indexed != evidence.db.execute("SELECT count(*) FROM sources").get)
 
 
 def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:

@@ -3,8 +3,10 @@
 from contextlib import closing, suppress
 from pathlib import Path
 
+import apsw
+
 from tracekeep.database import connect, is_blank, store_files
-from tracekeep.errors import DamagedError, MissingStoreError
+from tracekeep.errors import DamagedError, MissingStoreError, StoreError
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
     EVIDENCE_FILE,
@@ -13,6 +15,12 @@ from tracekeep.folder import (
     LEDGER_FILE,
     LEDGER_STAMP,
     LEDGER_URL_FILE,
+)
+from tracekeep.model.ids import FIRST_LEDGER_RECORD
+
+_WAYS_ON_FROM_BEHIND = (
+    "First save the index's text, with `tracekeep export --all -o DIR/`. Then "
+    "`tracekeep import BACKUP` or `tracekeep sync --start-over` goes on from what it has."
 )
 
 
@@ -36,6 +44,38 @@ def ledger_is_missing(folder: Path) -> bool:
     return False
 
 
+def archive_is_behind(folder: Path) -> bool:
+    """Whether it lacks commits that the index was derived from, as when its log is damaged.
+
+    A file straight from a backup has no log, and was put there on purpose.
+    """
+    with (
+        suppress(apsw.Error, DamagedError, MissingStoreError),
+        closing(connect(folder / INDEX_FILE, write=False)) as index,
+    ):
+        store_id, begun = index.execute("SELECT store_id, begun FROM _progress").get or ("", 0)
+        with Evidence(folder) as evidence:
+            ours, revision = evidence.state()
+            is_live = evidence.db.pragma("journal_mode") == "wal"
+        return bool(is_live and ours == store_id and revision < begun)
+    return False
+
+
+def refuse_if_behind(folder: Path) -> None:
+    if archive_is_behind(folder):
+        raise StoreError(
+            f"{folder / EVIDENCE_FILE} lacks history that the index has, so nothing was changed. "
+            f"It is an older copy, or its log was damaged. {_WAYS_ON_FROM_BEHIND}"
+        )
+
+
+def note_ledger(folder: Path) -> None:
+    """So that it is missed if it goes, also before this release has appended to it."""
+    if not (is_blank(folder / LEDGER_FILE) or (folder / LEDGER_STAMP).exists()):
+        with suppress(OSError):
+            (folder / LEDGER_STAMP).touch(0o600)
+
+
 def refuse_without_ledger(folder: Path) -> None:
     if ledger_is_missing(folder):
         from tracekeep.ledger.storage.sqlite_tables import FORMAT
@@ -45,23 +85,30 @@ def refuse_without_ledger(folder: Path) -> None:
 
 def give_up_archive(folder: Path) -> int:
     """Clear the way for another. Return the first Record id that the lost one had not used."""
-    unused = _first_unused_record_id(folder)
-    for name in (EVIDENCE_FILE, INDEX_FILE):
-        for file in store_files(folder / name):
-            file.unlink(missing_ok=True)
-    (folder / EVIDENCE_STAMP).unlink(missing_ok=True)
+    for file in (*store_files(folder / EVIDENCE_FILE), folder / EVIDENCE_STAMP):
+        file.unlink(missing_ok=True)
+    return give_up_index(folder)
+
+
+def give_up_index(folder: Path) -> int:
+    """The same for an index that is ahead of its archive."""
+    unused = first_unused_record_id(folder)
+    for file in store_files(folder / INDEX_FILE):
+        file.unlink(missing_ok=True)
     return unused
 
 
-def _first_unused_record_id(folder: Path) -> int:
-    import apsw
-
-    from tracekeep.model.ids import FIRST_LEDGER_RECORD
-
+def first_unused_record_id(folder: Path) -> int:
     query = "SELECT coalesce(max(record_id), 0) + 1 FROM _records WHERE record_id < ?"
     with suppress(apsw.Error), closing(connect(folder / INDEX_FILE, write=False)) as index:
         return int(index.execute(query, (FIRST_LEDGER_RECORD,)).get)
     return 1
+
+
+def skip_record_ids(evidence: Evidence, first_unused: int) -> None:
+    evidence.db.execute(
+        "UPDATE store SET next_record_id = ?1 WHERE next_record_id < ?1", (first_unused,)
+    )
 
 
 def give_up_ledger(folder: Path) -> None:

@@ -8,6 +8,8 @@ import apsw
 
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.losses import has_set_aside
+from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.index.batch import SourceRow
 from tracekeep.index.ledger_projection import LedgerProjection
@@ -73,6 +75,7 @@ class Projecting:
             if ledger is None:
                 return
             projection = LedgerProjection(self.db, self.writer, ledger)
+            self.effort.report.dropped_cycles += projection.dropped_cycles
             if projection.dropped_text:
                 Archive(self.evidence).needs_scrubbing()
             if read_again:
@@ -93,7 +96,8 @@ class Projecting:
     def _pending(self, since_revision: int) -> list[list[Source]]:
         """The Sources of each Session that has changed, and changed Sources that have none."""
         evidence = self.evidence
-        if evidence.db.execute("SELECT removed_at FROM store").get > since_revision:
+        removed_at = evidence.db.execute("SELECT removed_at FROM store").get
+        if removed_at > since_revision or evidence.is_incomplete:
             self._drop_removed()
         groups: list[list[Source]] = []
         stale = set()
@@ -140,9 +144,27 @@ class Projecting:
         removed = {
             source_id: session_id for source_id, session_id in indexed if source_id not in kept
         }
+        if has_set_aside(self.evidence.path.parent):
+            removed = {
+                key: each for key, each in removed.items() if not self._is_last_copy(key, each)
+            }
         self.writer.clear_sources(list(removed))
         for session_id in set(filter(None, removed.values())):
             self.writer.clear_session(session_id)
+
+    def _is_last_copy(self, source_id: int, session_id: int | None) -> bool:
+        """Whether damage took the Source, which was neither forgotten nor captured again."""
+        identity = self.db.execute(
+            "SELECT runtime, key FROM _sessions WHERE session_id = ?", (session_id,)
+        ).get
+        accounted_for = f"""SELECT 1 FROM sessions AS s WHERE (runtime, key) = (?2, ?3) AND (
+                forgotten_at OR EXISTS (SELECT 1 FROM sources WHERE session_id = s.session_id)
+                OR EXISTS (SELECT 1 FROM forgettings WHERE session_id = s.session_id))
+            UNION ALL SELECT 1 FROM journal, json_each(data, '$.source_ids')
+            WHERE kind = '{FORGOTTEN}' AND value = ?1"""
+        return bool(
+            identity and not self.evidence.db.execute(accounted_for, (source_id, *identity)).get
+        )
 
     def _as_indexed(self, source: Source) -> SourceRow | None:
         """The Source's row from when it was last projected."""

@@ -8,9 +8,16 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect, copy_as_it_is, is_blank, remove_logs, transaction
+from tracekeep.database import (
+    connect,
+    copy_as_it_is,
+    is_blank,
+    remove_logs,
+    store_files,
+    transaction,
+)
 from tracekeep.drafts import Drafts
-from tracekeep.errors import DamagedError, StoreError
+from tracekeep.errors import BusyError, DamagedError, StoreError
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables, is_current
@@ -58,12 +65,15 @@ def _replace_with_a_copy(folder: Path) -> Copied:
             draft = drafts.at(folder, ".repairing-")
             copied = copy_archive(path, draft)
             _empty_the_log(path)
-            if not copied.has_every_source:
-                aside = SET_ASIDE.replace("*", time.strftime("%Y%m%d-%H%M%S"))
-                copy_as_it_is(path, folder / aside)
+            aside = folder / SET_ASIDE.replace("*", time.strftime("%Y%m%d-%H%M%S"))
+            if not (copied.has_every_source and is_blank(store_files(path)[0])):
+                copy_as_it_is(path, aside)
             # Readers that have the old file open keep its log, and never see the new one's.
             remove_logs(path)
             put_in_place(draft, path)
+            if copied.has_every_source:  # It was kept only in case of a kill just now.
+                for file in store_files(aside):
+                    file.unlink(missing_ok=True)
     except OSError as error:
         raise StoreError(f"cannot replace {path}: {error.strerror}") from error
     return copied
@@ -72,7 +82,13 @@ def _replace_with_a_copy(folder: Path) -> Copied:
 def _empty_the_log(path: Path) -> None:
     with suppress(apsw.Error), closing(connect(path, write=True)) as db:  # It may not open at all.
         db.pragma("checksum_verification", False)
-        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        try:
+            db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        except apsw.BusyError as error:
+            raise BusyError(
+                f"{path} must be written anew, and another program is reading it. Try again when "
+                "that has finished."
+            ) from error
 
 
 def mend_from_files(evidence: Evidence, effort: Effort) -> None:

@@ -55,6 +55,8 @@ class SyncReport(Struct):
     repaired: bool = False
     mended: int = 0
     kept_out: list[KeptOut] = []
+    # Decision cycles that left the index, because the ledger is not the one that they came from.
+    dropped_cycles: int = 0
 
 
 class Effort:

@@ -13,18 +13,19 @@ from tracekeep.evidence import stamp
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, LEDGER_STAMP, StrPath, printable
+from tracekeep.folder import (
+    EVIDENCE_FILE,
+    INDEX_FILE,
+    LEDGER_FILE,
+    LEDGER_STAMP,
+    StrPath,
+    printable,
+)
 from tracekeep.runtimes.registry import unloadable
+from tracekeep.sync import missing
 from tracekeep.sync.archiving import Archiving
 from tracekeep.sync.freshness import follows, note_folders
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
-from tracekeep.sync.missing import (
-    archive_is_missing,
-    give_up_archive,
-    give_up_ledger,
-    ledger_is_missing,
-    refuse_without_ledger,
-)
 from tracekeep.sync.places import is_within, standard_places
 from tracekeep.sync.repair import mend_from_files, open_archive
 from tracekeep.sync.report import Effort, FileProblem, SyncReport
@@ -64,7 +65,7 @@ def writing(
 ) -> Iterator[tuple[Evidence, Workers]]:
     """Change the archive as its only writer. The index is brought up to date afterwards."""
     with writers_turn(folder, effort, wait=wait):
-        refuse_without_ledger(folder)
+        missing.refuse_without_ledger(folder)
         with changing(folder, effort, rebuild=rebuild) as opened:
             yield opened
 
@@ -74,9 +75,12 @@ def changing(
     folder: Path, effort: Effort, *, rebuild: bool = False
 ) -> Iterator[tuple[Evidence, Workers]]:
     """The same, for a caller that has the writer's turn."""
+    missing.refuse_if_behind(folder)
+    missing.note_ledger(folder)
     with open_archive(folder, effort, check=rebuild) as evidence, Workers() as workers:
         drafts.sweep(folder)
         mend_from_files(evidence, effort)
+        missing.skip_record_ids(evidence, missing.first_unused_record_id(folder))
         check_index(folder, evidence, effort)
         yield evidence, workers
         mend_from_files(evidence, effort)  # A file may have turned up at another path.
@@ -160,32 +164,40 @@ def rebuild(folder: Path, effort: Effort) -> SyncReport:
 def repair(folder: Path, effort: Effort) -> None:
     """Make the archive and the index fit to be read, with or without a ledger."""
     with writers_turn(folder, effort):
-        if ledger_is_missing(folder):  # So that no seal begins a new log.
+        if missing.ledger_is_missing(folder):  # So that no seal begins a new log.
             (folder / LEDGER_STAMP).touch(0o600)
         with changing(folder, effort):
             pass
 
 
-def start_over(folder: Path, effort: Effort) -> None:
-    """Go on without a store that has gone."""
+def start_over(folder: Path, effort: Effort) -> list[str]:
+    """Go on without a store that has gone. Return the names of those that are begun anew."""
     with writers_turn(folder, effort):
-        no_archive, no_ledger = archive_is_missing(folder), ledger_is_missing(folder)
-        if not (no_archive or no_ledger):
+        lost = {
+            EVIDENCE_FILE: missing.archive_is_missing(folder),
+            INDEX_FILE: missing.archive_is_behind(folder),
+            LEDGER_FILE: missing.ledger_is_missing(folder),
+        }
+        if not any(lost.values()):
             raise InvalidInputError(f"no store of {folder} is missing, so none is begun anew")
-        first_unused = give_up_archive(folder) if no_archive else 1
+        first_unused = 1
+        if lost[EVIDENCE_FILE]:
+            first_unused = missing.give_up_archive(folder)
+        elif lost[INDEX_FILE]:
+            first_unused = missing.give_up_index(folder)
         with open_archive(folder, effort) as evidence:
-            evidence.db.execute(
-                "UPDATE store SET next_record_id = max(next_record_id, ?)", (first_unused,)
-            )
-            if no_ledger:
+            missing.skip_record_ids(evidence, first_unused)
+            if lost[LEDGER_FILE]:
                 evidence.db.execute("UPDATE journal SET logged = 0")
-                give_up_ledger(folder)
+                missing.give_up_ledger(folder)
+    return [name for name, is_lost in lost.items() if is_lost]
 
 
 @contextmanager
 def editing(folder: Path) -> Iterator[Evidence]:
     """Change something in the archive that the index does not follow."""
-    with writers_turn(folder, effort := Effort()), open_archive(folder, effort) as evidence:
+    effort = Effort(seconds=0)  # With a deadline, it puts off a check that is merely due.
+    with writers_turn(folder, effort), open_archive(folder, effort) as evidence:
         yield evidence
 
 

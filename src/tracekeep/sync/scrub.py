@@ -10,10 +10,12 @@ import apsw
 
 from tracekeep.database import store_errors, store_files
 from tracekeep.errors import BusyError, StoreError
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.losses import EARLIER_INDEX
 from tracekeep.evidence.store import Evidence
 from tracekeep.figures import size
 from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE
-from tracekeep.index.store import open_index
+from tracekeep.index.store import delete_index, open_index
 
 # However much goes, about this share of a store stays, as tombstones and seals.
 _LEAST_SHARE = 0.25
@@ -67,7 +69,11 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
         index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.
         _rewrite(index)
-    evidence.db.execute("DELETE FROM remains")  # Nobody can tell what they hold.
+    # Nobody can tell what damage has left of a Record.
+    evidence.db.execute("DELETE FROM remains")
+    values = evidence.db.execute("SELECT digest FROM large_values")
+    Archive(evidence).drop_unused_values({digest for (digest,) in values})
+    delete_index(folder, EARLIER_INDEX)
     _rewrite(evidence.db)
     evidence.db.execute("UPDATE store SET unscrubbed = 0")
 

@@ -24,11 +24,13 @@ from tracekeep.sync.workers import Job, Lost, Workers
 _FRAMES_IN_A_JOB = 200
 
 
-def seal(evidence: Evidence, workers: Workers, effort: Effort) -> None:
+def seal(
+    evidence: Evidence, workers: Workers, effort: Effort, *, earlier_too: bool = False
+) -> None:
     """Seal what is unsealed, and log the journal. A failure costs the archive nothing."""
     folder = evidence.path.parent
     try:
-        if leaves := seals.unsealed(evidence):
+        if leaves := seals.unsealed(evidence, earlier_too=earlier_too):
             _note_seal(evidence, leaves, _digests(folder, workers, leaves))
         if waiting := list(seals.entries(evidence, "NOT logged")):
             _log(folder, waiting)

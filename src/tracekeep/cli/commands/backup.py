@@ -76,7 +76,7 @@ def import_command(path: str, origin: str | None, merge: bool, as_json: bool) ->
 
 def _print_import(report: ImportReport) -> None:
     sources, records = count(report.sources, "new Source"), count(report.records, "new Record")
-    click.echo(inert(f"Imported {sources} and {records}, from the origin {report.origin}."))
+    click.echo(inert(f"Imported {sources} and {records}, from the archive of {report.origin}."))
     if report.mended:
         click.echo(f"Mended {count(report.mended, 'damaged Record')}.")
     if report.kept_out:
@@ -87,7 +87,8 @@ def _print_import(report: ImportReport) -> None:
         )
     if report.ledger:
         click.echo(
-            "The ledger came too. Do not append to the one that it was copied from any more."
+            "The ledger came too, as it was at the backup, with anything erased in it since.\n"
+            "Do not append to the one that it was copied from any more."
         )
     elif report.ledger is not None:
-        click.echo("Its ledger was left out: only a backup's is taken, to restore a data folder.")
+        click.echo("Its ledger was left out: that is taken only to restore a folder that has none.")

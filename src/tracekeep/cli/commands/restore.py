@@ -49,7 +49,9 @@ def restore_command(
         there = f"; {len(report.already_there):,} already there" * bool(report.already_there)
         click.echo(f"Restored {count(len(report.written), 'file')}{there}.")
     if report.repaired:
-        notice("The archive was damaged, and was repaired first.")
+        notice(
+            for_this_folder("The archive has damage. `tracekeep audit` says whether any is left.")
+        )
     cause = "forget or damage" if partial else "forget"
     for file in (*report.written, *report.already_there):
         if file.holes:

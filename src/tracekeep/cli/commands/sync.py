@@ -13,10 +13,11 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import folded, inert, notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
-from tracekeep.folder import EVIDENCE_FILE
+from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE
 from tracekeep.sync.report import SyncReport
 
 _MOST_LISTED = 5
+_NEW_KEY = " It has a new key, which `tracekeep ledger key` prints for its verifiers."
 _KEPT_OUT = {
     "secret": "{} with a forgotten secret",
     "record": "{} with a forgotten Record",
@@ -61,7 +62,8 @@ def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json
     kept = history()
     first = not (kept.folder / EVIDENCE_FILE).exists()
     if start_over:
-        kept.start_over()
+        for store in kept.start_over():
+            notice(f"Began a new {store}.{_NEW_KEY if store == LEDGER_FILE else ''}")
     with progress_bar() as progress:
         report = kept.sync(*paths, progress=progress)
     if as_json:
@@ -123,6 +125,11 @@ def changes(report: SyncReport) -> str:
 
 
 def _print_oddities(report: SyncReport) -> None:
+    if report.dropped_cycles:
+        notice(
+            f"The ledger is not the one that {count(report.dropped_cycles, 'decision cycle')} in "
+            "the index came from. The index now has what this one holds."
+        )
     for each in report.kept_out[:_MOST_LISTED]:
         what = _KEPT_OUT[each.reason].format(count(each.lines or 0, "line"))
         notice(f"Kept out of the archive, from {phrases.short_path(each.path)}: {what}.")

@@ -16,8 +16,10 @@ from tracekeep.ledger.storage.tables import COLUMNS, Tables
 FORMAT = Format(
     LEDGER_FILE,
     signs_of_use=(LEDGER_STAMP,),
-    if_missing="If you have the file, put it back. Otherwise `tracekeep import BACKUP` goes on "
-    "from a backup's, and `tracekeep sync --start-over` begins a new log, with a new key.",
+    if_missing="If you have the file, put it back. To go on without it, first save the cycles that "
+    "the index still holds, with `tracekeep export --runtime ledger -o DIR/`. Then "
+    "`tracekeep import BACKUP` goes on from a backup's, "
+    "and `tracekeep sync --start-over` begins a new log, with a new key.",
     application_id=int.from_bytes(b"TKLG"),
     version=1,
     schema="""
