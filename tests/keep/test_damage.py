@@ -291,7 +291,7 @@ def test_no_bit_flipped_before_the_upgrade_makes_a_backup_fail(seed, tmp_path, c
     folder = shutil.copytree(FIRST_RELEASE / "data", tmp_path / "data")
     cli("backup", tmp_path / "backup")
     chance, path = random.Random(seed), folder / "evidence.db"
-    table = ("runs", "journal", "sealed", "generations", "sources", "sessions")[seed % 6]
+    table = ("runs", "journal", "sealed", "generations", "sources", "store")[seed % 6]
     start = (damage.pages_of(path, table)[0] - 1) * 16384
     page = path.read_bytes()[start : start + 16384]
     damage.flip(

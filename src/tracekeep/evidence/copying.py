@@ -26,7 +26,6 @@ from tracekeep.evidence import spares
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.mending import find_damage
 from tracekeep.evidence.salvage import keep_sequence, salvage
-from tracekeep.evidence.schema import FORMAT
 from tracekeep.evidence.store import GONE, Evidence, host_name
 from tracekeep.figures import size
 
@@ -94,17 +93,13 @@ def has_sound_tables(evidence: Evidence) -> bool:
     db = evidence.db
     if not is_sound(db):
         return False
-    if is_current(evidence):
+    if evidence.is_current:
         return db.reserve_bytes() == CHECKSUM_BYTES and spares.agree(db)
     with suppress(UnicodeDecodeError):  # It has no checksums, so its rows must at least make sense.
         for spare in spares.spares():
             deque(db.execute(f"SELECT {', '.join(spare.columns)} FROM {spare.table}"), 0)
         return not db.execute(_BROKEN_SOURCES).fetchall()
     return False
-
-
-def is_current(evidence: Evidence) -> bool:
-    return bool(evidence.db.pragma("user_version") == FORMAT.version)
 
 
 def copy_archive(path: Path, draft: Path) -> Copied:

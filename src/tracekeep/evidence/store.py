@@ -113,6 +113,7 @@ class Evidence:
     def __init__(self, folder: Path, *, write: bool = False, name: str = EVIDENCE_FILE) -> None:
         self.path = folder / name
         self.db = open_store(self.path, FORMAT, write=write)
+        self.is_current = self.db.pragma("user_version") == FORMAT.version
         if write:
             with store_errors(self.path):
                 spares.maintain(self.db)
@@ -124,7 +125,9 @@ class Evidence:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self.db.close(force=True)
-        if isinstance(error, apsw.Error | UnicodeDecodeError):
+        if isinstance(error, UnicodeDecodeError) and not self.is_current:  # It has no checksums.
+            raise self.damaged_in("one of its texts is unreadable") from error
+        if isinstance(error, apsw.Error):
             if is_damage(error):
                 stamp.distrust(self.path.parent)
             with store_errors(self.path):

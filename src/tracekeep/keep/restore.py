@@ -14,7 +14,7 @@ from msgspec import Struct
 from tracekeep.database import snapshot, store_errors
 from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, StoreError, TracekeepError
-from tracekeep.evidence.copying import copy_archive, is_current
+from tracekeep.evidence.copying import copy_archive
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
 from tracekeep.evidence.losses import set_aside
@@ -101,7 +101,7 @@ def restore(
 def _repair_in_place(folder: Path, effort: Effort) -> bool:
     """Not an earlier release's backup, which it must still open, nor where the disk refuses."""
     with suppress(DamagedError), Evidence(folder) as evidence:
-        if (folder / BACKUP_STAMP).exists() and not is_current(evidence):
+        if (folder / BACKUP_STAMP).exists() and not evidence.is_current:
             return False
     with suppress(StoreError):
         repair(folder, effort)

@@ -20,7 +20,7 @@ from tracekeep.drafts import Drafts
 from tracekeep.errors import BusyError, DamagedError, StoreError
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables, is_current
+from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables
 from tracekeep.evidence.files import READ_ERRORS, ROWS, UNCUT, file_of, open_decoded
 from tracekeep.evidence.losses import SET_ASIDE
 from tracekeep.evidence.stamp import Stamp
@@ -47,9 +47,7 @@ def open_archive(folder: Path, effort: Effort, *, check: bool = False) -> Iterat
 def _check(folder: Path, effort: Effort) -> None:
     is_usable = False
     with suppress(DamagedError), Evidence(folder) as evidence:
-        is_usable = not evidence.db.filename or (
-            is_current(evidence) and has_sound_tables(evidence)
-        )
+        is_usable = not evidence.db.filename or (evidence.is_current and has_sound_tables(evidence))
     if is_usable:
         with Evidence(folder, write=True) as evidence, transaction(evidence.db):
             mending.find_damage(Archive(evidence))
