@@ -2,15 +2,19 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from builders import Claude
+from ledger.stripping import as_hidden, each_edit
+from ledger.support import encoded
 from support.invariants import check_invariants
 from support.queries import files_under
 
 from tracekeep import History, Ledger
-from tracekeep.ledger import verify
+from tracekeep.ledger import VerificationError, open_proof, score_proof, verify
+from tracekeep.proving.verify import verify_session
 
 pytestmark = pytest.mark.parametrize(
     "release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name
@@ -55,6 +59,45 @@ def test_its_ledger_goes_on_from_the_checkpoint_that_was_kept(opened, release):
         proof = ledger.proof(agent="ada", checkpoint=release / "checkpoint")
         report = verify(proof, release / "log.key", checkpoint=release / "checkpoint")
     assert (report.records, report.erased, report.complete) == (6, 1, True)
+
+
+def test_its_agents_names_are_signed_with_no_new_record(opened, release):
+    with Ledger(opened.folder) as ledger:
+        report = verify(ledger.proof(agent="ada"), release / "log.key", agent="ada")
+    assert (report.name_signed, report.tree_size) == (True, 5)
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize("proof", ["record.proof", "public/trace.proof"])
+def test_nothing_can_be_stripped_from_its_proofs(release, proof):
+    true = open_proof(release / proof, release / "log.key")
+    for edited in each_edit(lines_of(release / proof)):
+        with suppress(VerificationError):
+            opened = open_proof(encoded(edited), release / "log.key")
+            assert (opened.records, opened.content) == (true.records, true.content)
+
+
+def test_a_session_proof_of_its_with_a_line_withheld_is_partial(release):
+    lines, key = lines_of(release / "session.proof"), release / "log.key"
+    for at in (at for at, line in enumerate(lines) if line["type"] == "record"):
+        for reason in ({}, {"reason": "secret"}, {"reason": "forgotten"}):
+            edited = encoded([*lines[:at], as_hidden(lines[at], **reason), *lines[at + 1 :]])
+            with pytest.raises(VerificationError, match="incomplete"):
+                verify_session(edited, key)
+            assert verify_session(edited, key, partial=True).partial
+
+
+def test_its_public_page_is_still_checked_and_its_score_is_the_worst_case(release, tmp_path):
+    folder = shutil.copytree(release / "public", tmp_path / "public")
+    scored = score_proof(folder, release / "log.key")[1]
+    assert (scored.process, scored.as_shown.process, scored.as_shown.brier) == (0, 20, 0.04)
+    page = folder / "index.html"
+    page.write_bytes(page.read_bytes().replace(b"Process: ", b"Process: 1"))
+    with pytest.raises(VerificationError, match=r"edited.*index\.html"):
+        verify(folder, release / "log.key")
 
 
 @pytest.mark.parametrize("proof", ["session.proof", "record.proof", "public"])

@@ -65,6 +65,14 @@ def encoded(lines):
     return b"".join(json.dumps(line).encode() + b"\n" for line in lines)
 
 
+def unsigned(lines):
+    """The proof as release 0.1 wrote it, and as anyone can make it by dropping the signature."""
+    header = {
+        name: value for name, value in lines[0].items() if name not in ("signature", "records")
+    }
+    return [header, *lines[1:]]
+
+
 def as_subtree(entry):
     return {"type": "subtree", "level": 0, "index": entry["position"], "hash": entry["hash"]}
 

@@ -61,7 +61,7 @@ def test_without_its_notice_a_missing_body_counts_as_withheld(local, admin):
     admin.erase(ids[:1])
     lines = proof_of(local, agent="ada")
     del lines[2]["body"]
-    report = verify(encoded(lines), local.key())
+    report = verify(encoded(lines), local.key(), partial=True)
     assert (report.erased, report.withheld, report.complete) == (1, 1, False)
 
 

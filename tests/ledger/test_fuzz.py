@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from ledger.support import chain, encoded, new_id, proof_of, run
+from ledger.support import chain, encoded, new_id, proof_of, run, unsigned
 from support.mutation import (
     mutated_bytes,
     mutated_field,
@@ -109,7 +109,7 @@ def test_a_damaged_proof_fails_or_claims_only_what_is_so(story):
     for dice in rounds(3000):
         data = mutated_lines(dice, dice.choice(story.proofs), story.proofs)
         try:
-            opened = open_proof(data, story.key)
+            opened = open_proof(data, story.key, partial=True)
         except VerificationError as error:
             assert error.report.faults and not (error.report.ok or error.report.complete)
             continue
@@ -128,7 +128,7 @@ def test_a_damaged_proof_fails_or_claims_only_what_is_so(story):
 
 def signed_anew(lines):
     """What a key holder can do: make any bodies into a Trace that verifies."""
-    tree, lines = Frontier(), [dict(line) for line in lines]
+    tree, lines = Frontier(), [dict(line) for line in unsigned(lines)]
     for line in (line for line in lines if line["type"] == "entry"):
         leaf = Leaf.parse(b64decode(line["leaf"]))
         if "body" in line:

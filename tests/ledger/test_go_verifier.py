@@ -4,7 +4,7 @@ import subprocess
 
 import msgspec
 import pytest
-from ledger.support import chain, encoded, installed, proof_of, thought
+from ledger.support import YEAR, chain, clock_off_by, encoded, installed, proof_of, thought
 
 
 def go(mode, key, data):
@@ -50,8 +50,19 @@ def test_proof_files(local, scope, shown):
     target = {"agent": "ada"} if scope.keys() - {"upstream"} else {"record_id": ids[5]}
     lines = proof_of(local, **target, **scope)
     assert go("file", local.key(), b"".join(local.proof(**target, **scope))) == str(shown)
+    renamed = [lines[0] | {"agent_name": "bob"}, *lines[1:]]
+    assert "header was changed" in go("file", local.key(), encoded(renamed))
+    repeated = encoded(lines).replace(b'"body"', b'"body": "forged", "body"')
+    assert "repeats the key body" in go("file", local.key(), repeated)
     del lines[-2]
     assert "signed root" in go("file", local.key(), encoded(lines))
+
+
+def test_a_proof_across_a_clock_reset(local):
+    with clock_off_by(10 * YEAR):
+        until = local.append(thought()).server_ts_utc
+    chain(local, 2)
+    assert go("file", local.key(), b"".join(local.proof(agent="ada", until=until))) == "2"
 
 
 def test_a_checkpoint_that_was_signed_again_at_a_rotation(local, admin):

@@ -4,7 +4,7 @@ import tracemalloc
 from base64 import b64decode, b64encode
 
 import pytest
-from ledger.support import chain, faults, proof_of, run
+from ledger.support import chain, faults, proof_of, run, unsigned
 
 from tracekeep.ledger import verify
 from tracekeep.ledger.signing.merkle import leaf_hash
@@ -44,7 +44,7 @@ def test_a_newer_leaf_is_unverifiable_only_if_the_log_signed_it(local, start):
 
 def test_other_records_cannot_pass_for_upstream_ones(local):
     first, _ = chain(local, 2)
-    header, *rest = proof_of(local, agent="ada")
+    header, *rest = unsigned(proof_of(local, agent="ada"))
     header["scope"] = {"kind": "upstream", "record_id": first}
     assert faults([header, *rest], local.key()) == [("inserted", 1)]
 

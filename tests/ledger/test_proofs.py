@@ -8,24 +8,19 @@ import json
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from ledger.support import chain, encoded, faults, proof_of, thought
+from ledger.support import as_subtree, chain, encoded, faults, proof_of, thought, unsigned
 
 from tracekeep import InvalidInputError, NotFoundError
 from tracekeep.ledger import Ledger, VerificationError, open_proof, verify
 
 
 def shown(ledger, *args, **scope):
-    opened = open_proof(ledger.proof(*args, **scope), ledger.key())
+    opened = open_proof(ledger.proof(*args, **scope), ledger.key(), partial=True)
     return opened.report.complete, [record.record_id for record in opened.records]
 
 
 def b64(data):
     return base64.b64encode(data).decode()
-
-
-def hidden(entry):
-    """The same leaf as a bare hash, which leaves the root as it was."""
-    return {"type": "subtree", "level": 0, "index": entry["position"], "hash": entry["hash"]}
 
 
 @pytest.fixture
@@ -68,37 +63,42 @@ def test_a_time_range_is_complete_even_if_the_clock_went_back(local, clock):
     for at, line in enumerate(lines):
         if line["type"] == "entry":
             assert (
-                faults([*lines[:at], hidden(line), *lines[at + 1 :]], local.key())[0][0]
+                faults([*lines[:at], as_subtree(line), *lines[at + 1 :]], local.key())[0][0]
                 == "removed"
             )
     lines[0]["scope"]["until"] = 60_000
-    assert faults(lines, local.key())[0] == ("removed", 9)
+    assert faults(unsigned(lines), local.key())[0] == ("removed", 9)
 
 
-def test_an_old_cycle_is_provably_complete_only_with_the_later_leaves(local):
+def test_an_old_cycle_is_complete_unless_the_later_leaves_are_left_out(local):
     ids = chain(local, 3)
     chain(local, 2001, session="later")
-    assert shown(local, agent="ada", session_id="c1") == (False, ids)
-    assert shown(local, agent="ada", session_id="c1", exhaustive=True) == (True, ids)
+    assert shown(local, agent="ada", session_id="c1") == (True, ids)
+    assert shown(local, agent="ada", session_id="c1", later_leaves=False) == (False, ids)
+    assert not local.why(ids[0]).partial
 
 
 def test_a_step_cannot_be_hidden_from_a_cycle(local, trace):
     lines = proof_of(local, agent="ada", session_id="c1")
-    assert faults([*lines[:4], hidden(lines[4]), *lines[5:]], local.key())[0] == ("removed", 4)
-    assert not verify(encoded([*lines[:10], hidden(lines[10]), lines[11]]), local.key()).complete
+    assert faults([*lines[:4], as_subtree(lines[4]), *lines[5:]], local.key())[0] == ("removed", 4)
+    assert faults([*lines[:10], as_subtree(lines[10]), lines[11]], local.key()) == [
+        ("incomplete", None)
+    ]
     lines[0]["scope"]["session_id"] = "another"
-    assert faults(lines, local.key()) == [("removed", None)]
+    assert faults(unsigned(lines), local.key()) == [("removed", None)]
 
 
 def test_an_upstream_record_cannot_be_hidden(local):
     lines = proof_of(local, chain(local, 4)[-1], upstream=True)
-    lines[2] = hidden(lines[2])
+    lines[2] = as_subtree(lines[2])
     assert faults(lines, local.key()) == [("removed", 2)]
 
 
 def test_withheld_records_and_content_are_counted(ledger):
     ids = chain(ledger, 3, duration_ms=1)
-    report = verify(ledger.proof(agent="ada", withhold=[ids[1]], content=False), ledger.key())
+    report = verify(
+        ledger.proof(agent="ada", withhold=[ids[1]], content=False), ledger.key(), partial=True
+    )
     assert (report.records, report.withheld, report.erased, report.complete) == (3, 1, 0, False)
     assert (report.content, report.content_withheld) == (0, 2)
     assert shown(ledger, ids[2], upstream=True, withhold=[ids[1]]) == (False, ids[1:])
@@ -130,7 +130,7 @@ def test_bytes_cannot_move_from_the_body_into_the_salt(local, trace):
 def test_removed_inserted_and_reordered_entries_are_named(local, trace):
     key = local.key()
     assert faults(trace[:4] + trace[6:], key) == [("removed", 3)]
-    assert faults([*trace[:4], hidden(trace[4]), *trace[5:]], key) == [("removed", 3)]
+    assert faults([*trace[:4], as_subtree(trace[4]), *trace[5:]], key) == [("removed", 3)]
     assert faults([*trace[:7], trace[2], *trace[7:]], key) == [("inserted", 1)]
     assert faults([*trace[:4], trace[5], trace[4], *trace[6:]], key) == [("reordered", 3)]
     renumbered = [trace[5] | {"position": 3}, trace[4] | {"position": 4}]
@@ -243,6 +243,4 @@ def test_no_changed_byte_changes_what_a_proof_shows(local, choice):
     except VerificationError as error:
         assert error.report.faults
     else:
-        assert {r for r in opened.records if r.body} <= set(true.records)
-        assert opened.content.items() <= true.content.items()
-        assert opened.records == true.records or not opened.report.complete
+        assert (opened.records, opened.content) == (true.records, true.content)

@@ -5,13 +5,14 @@ import pytest
 from ledger.support import chain, files_holding, run, thought
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger import VerificationError, verify
+from tracekeep.ledger import Ledger, VerificationError, verify
 
 FILES = [
     "anchors.json",
     "checkpoint",
     "format",
     "index.html",
+    "index.sig",
     "records.jsonl",
     "score.json",
     "trace.proof",
@@ -65,7 +66,7 @@ def test_no_file_can_say_more_than_the_proof(local, public, name):
 
 
 def test_a_part_of_a_trace_or_a_newer_format_does_not_pass(local, public):
-    (public / "format").write_text("tracekeep public trace 2")
+    (public / "format").write_text("tracekeep public trace 3")
     assert failure(public, local.key())[0][0] == "unverifiable"
     local.prove(public / "trace.proof", next(local.trace("ada"))["record_id"])
     assert failure(public, local.key()) == [("removed", "trace.proof")]
@@ -74,8 +75,37 @@ def test_a_part_of_a_trace_or_a_newer_format_does_not_pass(local, public):
 def test_exporting_again_updates_and_withholds(local, public):
     (secret,) = chain(local, 1, prompt="a secret")
     run("ledger", "export", "ada", public, "--withhold", secret)
-    report = verify(public, local.key())
+    assert failure(public, local.key()) == [("incomplete", "the")]
+    assert "Part of the Trace of ada" in (public / "index.html").read_text()
+    report = verify(public, local.key(), partial=True)
     assert (report.records, report.withheld, files_holding(public, "a secret")) == (3, 1, [])
+
+
+def test_a_folder_verifies_after_the_template_has_changed(local, public, monkeypatch):
+    before = (public / "index.html").read_text()
+    monkeypatch.setattr("tracekeep.ledger.proofs.public_page._HEAD", "<!doctype html><!-- new -->")
+    assert verify(public, local.key()).complete
+    local.export("ada", public)
+    assert (public / "index.html").read_text() != before and verify(public, local.key()).complete
+
+
+def test_a_page_counts_only_with_the_signature_for_this_trace(local, public, tmp_path):
+    local.cycle("bob").forecast("Rain?", 0.1)
+    local.export("bob", tmp_path / "bob")
+    for name in ("index.html", "index.sig"):
+        shutil.copy(tmp_path / "bob" / name, public)
+        assert failure(public, local.key()) == [("edited", "index.html")]
+    (public / "index.sig").write_text("")
+    assert failure(public, local.key()) == [("incomplete", "index.html")]
+    assert verify(public, local.key(), partial=True).partial
+
+
+def test_without_the_key_a_folder_is_partial_and_says_so(local, public, data, key_file, caplog):
+    key_file.unlink()
+    with Ledger(data) as keyless:
+        keyless.export("ada", public)
+    assert "only with --partial" in caplog.text
+    assert not verify(public, local.key(), partial=True).name_signed
 
 
 def test_a_folder_of_other_files_is_left_alone(local, public, tmp_path):

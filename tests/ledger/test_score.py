@@ -45,7 +45,7 @@ def test_each_part_earns_its_points_and_each_loss_names_the_act(ledger):
     result = ledger.score("ada")
     assert [cycle.points for cycle in result.cycles] == [100, 90, 90, 80, 80, 80, 80]
     assert lost(result) == [{}, *({part: [act]} for part, act in zip(PARTS, acts, strict=True))]
-    assert (result.version, result.process, result.unscored_cycles) == (1, 85.714286, 1)
+    assert (result.version, result.process, result.unscored_cycles) == (2, 85.714286, 1)
 
 
 def test_padding_with_empty_records_gains_nothing(local):
@@ -120,13 +120,13 @@ def test_missing_evidence_is_shown_as_missing(local, admin):
     assert {loss.check: loss.missing for loss in result.cycles[0].losses} == {
         check: [steps["reasoned_first"]] for check in ("observed", "data", "reasoned_first")
     }
-    assert (result.process, result.process_if_missing_lost) == (60, 20)
+    assert (result.process, result.process_if_missing_lost, result.as_shown.process) == (0, 0, 60)
     assert "2 erased" in run("score", "ada").stdout
 
 
 def test_withheld_payloads_earn_nothing(local):
     steps = decide(local)
-    result = score(open_proof(local.proof(agent="ada", content=False), local.key()))
+    result = score(open_proof(local.proof(agent="ada", content=False), local.key(), partial=True))
     assert {loss.check: loss.missing for loss in result.cycles[0].losses} == {
         check: [steps[check]] for check in ("observed", "data", "reasoned_first", "reflected")
     }

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 from builders import Claude, Codex
+from ledger.support import unsigned
 from support.mutation import mutated_field, mutated_lines, rounds
 
 from tracekeep import InvalidInputError, Ledger
@@ -19,15 +20,6 @@ def ledger():
         yield opened
 
 
-@pytest.fixture
-def proved(history, tmp_path):
-    def lines(trace, **part):
-        history.prove(trace.id, tmp_path / "proof", **part)
-        return [json.loads(line) for line in (tmp_path / "proof").read_bytes().splitlines()]
-
-    return lines
-
-
 def test_a_damaged_proof_fails_or_shows_true_lines_in_their_places(synced, proved, ledger):
     traces = [Claude(1), Claude(2), Codex(3)]
     for word in ("one", "two", "three"):
@@ -37,7 +29,7 @@ def test_a_damaged_proof_fails_or_shows_true_lines_in_their_places(synced, prove
     for dice in rounds(1500):
         data = mutated_lines(dice, dice.choice(proofs), proofs)
         try:
-            report = verify_session(data, key)
+            report = verify_session(data, key, partial=True)
         except VerificationError as error:
             assert error.report.faults and not error.report.ok
             continue
@@ -60,7 +52,7 @@ def test_no_leaf_that_a_key_holder_seals_crashes_the_transcript(synced, proved, 
         record = {"agent_id": "forger", "session_id": "tracekeep.seals", "behavior": "Other"}
         ack = ledger.append({**record, "label": "tracekeep.seal", "data": data})
         seal = {"type": "seal", "proof": b"".join(ledger.proof(ack.record_id)).decode()}
-        lines = [header, seal, {**frame, "leaf": leaf}, *rest]
+        lines = [*unsigned([header]), seal, {**frame, "leaf": leaf}, *rest]
         with suppress(VerificationError, InvalidInputError):
             read += open_session([json.dumps(line).encode() for line in lines], ledger.key())[0].ok
     assert read > 5

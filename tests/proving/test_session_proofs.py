@@ -80,11 +80,15 @@ def test_secrets_are_withheld_and_forgetting_leaves_the_rest_provable(synced, pr
     history = synced(trace, doomed)
     history.forget(doomed.id, secret="Log in")
     history.prove(trace.id, proof)
-    report = verify_session(proof, key())
+    with pytest.raises(SessionVerificationError, match="said to hold a secret"):
+        verify_session(proof, key())
+    report = verify_session(proof, key(), partial=True)
     assert (report.withheld, report.forgotten, report.records) == (1, 2, len(trace.lines) - 3)
     assert TOKEN not in proof.read_text()
     assert history.prove(trace.id, proof, reveal_secrets=True).withheld == 0
     assert TOKEN in proof.read_text()
+    report = verify_session(proof, key())
+    assert (report.partial, report.withheld, report.forgotten) == (False, 0, 2)
 
 
 def test_the_commands_prove_and_verify_a_loop_with_no_data_folder(synced, cli, proof, tmp_path):
@@ -111,7 +115,9 @@ def test_a_line_that_anyone_hides_leaves_a_mark(synced, cli, proof):
     commitment = sha256(salt + fingerprint.digest()).digest()
     hidden.update(type="hidden", commitments=base64.b64encode(commitment).decode())
     proof.write_text("\n".join(map(json.dumps, lines)))
-    told = cli("verify", proof, "--key", key(), "--transcript").stdout
+    assert "One" not in cli("verify", proof, "--key", key(), "--transcript", code=1).stdout
+    told = cli("verify", proof, "--key", key(), "--transcript", "--partial").stdout
+    assert told.startswith("From a partial proof")
     assert told.index("One") < told.index("Not in this proof: line 2 of") < told.index("Two")
     assert "not shown  lines 2" in told
 

@@ -120,5 +120,6 @@ def test_no_page_or_download_has_a_secret(home, history, serve):
     proofs = [page for url, page in pages.items() if "/ledger/" in url and "/proof" in url]
     assert len(proofs) > 5
     for proof in proofs:
-        opened = open_proof(iter(proof.content.splitlines(True)), served.key)
+        opened = open_proof(iter(proof.content.splitlines(True)), served.key, partial=True)
         assert not any(secret.encode() in data for data in opened.content.values())
+        assert opened.report.partial == ("secrets-withheld" in proof.headers["content-disposition"])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from tracekeep.cli.options import chosen_folder, data_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import inert, notice, print_json
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Ledger, LedgerAdmin, Trust
@@ -50,6 +50,36 @@ key_option = click.option(
     help="A verifier key that you trust, as `ledger key` prints it, or a file of them. "
     "May be repeated.",
 )
+partial_option = click.option(
+    "--partial", is_flag=True, help="Accept a proof that does not show all that is in its scope."
+)
+
+
+def disclosure_options(command: Command) -> Command:
+    """Add the options that say what a proof shows of the records in its scope."""
+    options = (
+        click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out."),
+        click.option(
+            "--content/--no-content", default=True, help="Enclose the payloads that are cited."
+        ),
+        click.option("--reveal-secrets", is_flag=True, help="Show what holds likely secrets too."),
+    )
+    for add in reversed(options):
+        command = add(command)
+    return command
+
+
+def tell_what_is_left_out(secrets: list[str], options: dict[str, Any]) -> None:
+    from tracekeep.ledger.proofs.withholding import secrets_notice
+
+    if secrets:
+        notice(secrets_notice(secrets))
+    elif options["withhold"] or not (options["content"] and options.get("later_leaves", True)):
+        notice("A proof that leaves something out verifies only with --partial.")
+
+
+def print_written(path: str, key: str) -> None:
+    click.echo(inert(f"Wrote {path}. It verifies with the key {key}"), err=True)
 
 
 def require_key(keys: tuple[str, ...]) -> None:

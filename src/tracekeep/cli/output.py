@@ -17,7 +17,9 @@ def print_json(document: object) -> None:
     import msgspec
 
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(document, enc_hook=str) + b"\n")
+    sys.stdout.buffer.write(
+        msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(document) + b"\n"
+    )
 
 
 def notice(message: str) -> None:

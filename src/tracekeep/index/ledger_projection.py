@@ -18,6 +18,7 @@ from tracekeep.ledger import LedgerReader, StoredRecord, content_value
 from tracekeep.ledger.records.content import SPILLABLE, SPILLED, ref_slots
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
 from tracekeep.model.names import OWN_CYCLES, SEALS
+from tracekeep.model.numbers import exact_number
 from tracekeep.runtimes.ledger import Ledger
 from tracekeep.runtimes.ledger_reader import CycleReader
 from tracekeep.runtimes.timeline import Timeline
@@ -221,7 +222,7 @@ class LedgerProjection:
         return fields
 
 
-_decode = msgspec.json.Decoder(dict[str, Any], float_hook=float).decode
+_decode = msgspec.json.Decoder(dict[str, Any], float_hook=exact_number).decode
 
 
 def _is_seal(record: StoredRecord) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 
@@ -14,6 +15,8 @@ from tracekeep.ledger.owners import LOCAL, checked_name, ensure_owner
 from tracekeep.ledger.records.content import Content, Fields
 from tracekeep.ledger.records.ids import id_text, is_uuid
 from tracekeep.ledger.signing import merkle
+from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.signing.statement import page_statement
 from tracekeep.ledger.storage.store import AgentRow, ContentRow, Entry, Transaction, View
 from tracekeep.ledger.tree import StoredTree
 
@@ -149,7 +152,12 @@ class Account:
         from tracekeep.ledger.proofs.prover import proof_lines
 
         with self.log.store.reading() as view:
-            yield from proof_lines(view, self.owner, request)
+            yield from proof_lines(view, self.owner, request, partial(self.log.vouch, view))
+
+    def sign_page(self, agent: str, size: int, sha256: str) -> bytes | None:
+        with self._tree(agent) as tree:
+            text = Checkpoint.parse(_checkpoint(tree, size)[1]).text
+            return self.log.vouch(tree.view, page_statement(text, sha256))
 
     def close(self) -> None:
         self.log.close()

@@ -7,6 +7,8 @@ from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, Trace
 if TYPE_CHECKING:
     from tracekeep.ledger.proofs.report import Report
 
+ACCEPT_PARTIAL = "To accept a partial proof, give --partial (in Python, partial=True)."
+
 
 class InvalidRecordError(InvalidInputError):
     """A record breaks a rule. `field` is the path to the value, or empty for the whole record."""
@@ -85,7 +87,10 @@ class VerificationError(TracekeepError):
 
     def __init__(self, report: "Report") -> None:
         first, *others = report.faults
-        super().__init__(f"{first}" + (f" (and {len(others)} more)" if others else ""))
+        message = f"{first} (and {len(others)} more)" if others else str(first)
+        if all(fault.kind == "incomplete" for fault in report.faults):
+            message += f". {ACCEPT_PARTIAL}"
+        super().__init__(message)
         self.report = report
 
 

@@ -53,6 +53,7 @@ class Log:
         self.key_file = key_file
         self.where = where  # What opens it again. A URL may hold a password: never show it.
         self._signer: tuple[tuple[str, int], Signer] | None = None
+        self._voucher: tuple[str, Signer] | None = None
         self._heads: dict[int, Head] = {}  # Only of commits that went through.
 
     @classmethod
@@ -64,7 +65,7 @@ class Log:
 
     def close(self) -> None:
         # The store may be another one by the time that it is opened again.
-        self._signer, self._heads = None, {}
+        self._signer, self._voucher, self._heads = None, None, {}
         self.store.close()
 
     def append(self, requests: Sequence[Request], *, wait: bool = True) -> list[Result]:
@@ -148,6 +149,17 @@ class Log:
             held = self._signer = state, signer
         guard.check_findings(transaction)
         return held[1]
+
+    def vouch(self, view: View, statement: bytes) -> bytes | None:
+        """Sign a statement, which adds nothing to any history. None if the key is not at hand."""
+        current, held = "".join(view.keys()[-1:]), self._voucher
+        if not held or held[0] != current:
+            try:
+                signers = {str(one.verifier): one for one in keyfile.load_signers(self.key_file)}
+                held = self._voucher = current, signers[current]
+            except (SigningKeyError, KeyError):
+                return None
+        return held[1].sign(statement)
 
     def _first_signer(self) -> Signer:
         """A key that may be signing elsewhere must not start a second history here."""

@@ -107,8 +107,11 @@ class Owner(Struct, frozen=True):
     owner_wallet_address: str | None = None
 
 
-class ProofRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """What to prove. `Ledger.proof` describes the fields."""
+class ProofRequest(Struct, forbid_unknown_fields=True):
+    """What to prove. `Ledger.proof` describes the fields.
+
+    Defaults are sent too, so that a server too old to withhold secrets refuses the request.
+    """
 
     record_id: str | None = None
     upstream: bool = False
@@ -120,6 +123,8 @@ class ProofRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     withhold: list[str] = []
     content: bool = True
     exhaustive: bool = False
+    later_leaves: bool = True
+    reveal_secrets: bool = False
 
     def __post_init__(self) -> None:
         timed = self.since is not None or self.until is not None

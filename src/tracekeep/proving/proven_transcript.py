@@ -14,6 +14,7 @@ from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.frames import pack
 from tracekeep.evidence.store import Evidence
 from tracekeep.model import roles
+from tracekeep.proving.session_scope import span
 from tracekeep.proving.session_verifier import ProvenLine, SessionReport
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import Item, Section, Transcript, read_transcript
@@ -55,7 +56,7 @@ def _mark_gaps(transcript: Transcript, report: SessionReport, proven: list[Prove
     gaps = sorted(
         (
             ids.get((source.source_id, last + 1), inf),
-            f"Not in this proof: {_span(first, last)} of {source.name}",
+            f"Not in this proof: {span(first, last)} of {source.name}",
         )
         for source in report.sources
         for first, last in source.gaps()
@@ -69,10 +70,6 @@ def _mark_gaps(transcript: Transcript, report: SessionReport, proven: list[Prove
         section.items = items
     if gaps:
         transcript.sections.append(Section(None, [_notice(text) for _, text in gaps[::-1]]))
-
-
-def _span(first: int, last: int) -> str:
-    return f"line {first}" if first == last else f"lines {first} to {last}"
 
 
 def _notice(text: str) -> Item:

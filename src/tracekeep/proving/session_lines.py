@@ -1,13 +1,14 @@
 """The lines of a proof of raw Records. docs/seals.md describes the bytes."""
 
+from tracekeep.ledger.proofs.lines import SECRET as SECRET
 from tracekeep.ledger.proofs.lines import End, Hash, Line, Payload, Place, Salt
 from tracekeep.ledger.signing.merkle import HASH_BYTES
+from tracekeep.ledger.signing.statement import statement
 
 VERSION = 1
 HEADER = "tracekeep.session_proof"
 
-# Why a Record in scope is not shown.
-SECRET = "secret"
+# Beside SECRET, why a Record in scope is not shown.
 FORGOTTEN = "forgotten"
 
 
@@ -15,8 +16,24 @@ class Header(Line, tag=HEADER):
     version: int
     runtime: str
     session: str
-    # What the prover says was chosen. No signature covers it.
     scope: str
+    # The first and last id of each run of Records in scope, and the log's signature on it all.
+    records: list[tuple[Place, Place]] | None = None
+    signature: bytes | None = None
+
+    def __post_init__(self) -> None:
+        if (self.records is None) != (self.signature is None):
+            raise ValueError("expected both `records` and `signature`, or neither")
+
+    def statement(self, records: list[tuple[int, int]]) -> bytes:
+        runs = ",".join(f"{first}-{last}" for first, last in records)
+        return statement("session proof", self.runtime, self.session, self.scope, runs)
+
+
+class Forgotten(Line, tag="forgotten"):
+    """The ledger's proof of a note that names Records which were erased."""
+
+    proof: str
 
 
 class Seal(Line, tag="seal"):
@@ -48,4 +65,4 @@ class Hidden(Line, tag="hidden"):
             raise ValueError(f"expected `commitments` of {HASH_BYTES} bytes each")
 
 
-BodyLine = Seal | Frame | Shown | Hidden | End
+BodyLine = Forgotten | Seal | Frame | Shown | Hidden | End

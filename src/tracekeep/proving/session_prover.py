@@ -16,6 +16,7 @@ from tracekeep.ledger.proofs.lines import End, Line, encode_line
 from tracekeep.ledger.signing.merkle import SubtreeReader, node_hash, prove_inclusion
 from tracekeep.model.ids import STRIDE
 from tracekeep.proving import session_lines as lines
+from tracekeep.proving.session_opening import opening
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 from tracekeep.sync.sealing import record_id_of
@@ -77,12 +78,15 @@ class SessionProver:
 
     def proof(self, session: Session, record_ids: set[int]) -> Iterator[bytes]:
         header = lines.Header(lines.VERSION, session.runtime, session.native_id, self.summary.scope)
-        return map(encode_line, chain([header], self._body(record_ids)))
+        first = opening(self.evidence, self.ledger, header, record_ids)
+        return map(encode_line, chain(first, self._body(record_ids)))
 
     def _body(self, record_ids: set[int]) -> Iterator[Line]:
         for entry_id, frames in groupby(self._sealed_frames(record_ids), key=lambda row: row[0]):
             (entry,) = seals.entries(self.evidence, "entry_id = ?", entry_id)
-            proof = self.ledger.proof(record_id_of(entry), checkpoint=self.checkpoint)
+            proof = self.ledger.proof(
+                record_id_of(entry), checkpoint=self.checkpoint, reveal_secrets=True
+            )
             yield lines.Seal(b"".join(proof).decode())
             query = (
                 f"SELECT first_record_id, hash FROM {seals.LEAVES} WHERE entry_id = ? ORDER BY 1"

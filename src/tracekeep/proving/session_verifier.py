@@ -1,15 +1,17 @@
 """Checking a proof of raw Records. It needs the proof and a pinned key, and nothing else.
 
-1. Each seal's ledger proof verifies under the pinned key, and shows a seal.
-2. Each frame's leaf leads to that seal's root, and is of the Session that the header names.
-3. The frame's Records, shown or hidden, give the leaf's digest.
-4. The file ends where it says that it does.
+1. The signature on the header holds.
+2. The ledger's proof of each note and seal verifies under the pinned key, and shows one.
+3. Each frame's leaf leads to its seal's root, and is of the Session that the header names.
+4. The frame's Records, shown or hidden, give the leaf's digest.
+5. The file ends where it says that it does.
+6. Every Record in scope is shown, or a note says that it was forgotten.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -21,12 +23,18 @@ from tracekeep.ledger.proofs.lines import Line
 from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
 from tracekeep.ledger.proofs.report import LEVELS, Fault, Level, Report
 from tracekeep.ledger.signing.merkle import HASH_BYTES, check_inclusion, leaf_hash
+from tracekeep.ledger.signing.note import Verifier
 from tracekeep.model.ids import native_id_of
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving import session_lines as lines
+from tracekeep.proving.session_scope import Runs, SessionScope
+
+T = TypeVar("T")
 
 _UNNAMED = "That some lines are this Session's: they were sealed before their file named it."
-_REASONS = "Why Records are left out: whoever hides one can say that it is secret or forgotten."
+_REASONS = "Why Records are withheld: whoever hides one can say that it holds a secret."
+_SIGNED_SCOPE = "That the scope has no other Records than these: that is the key holder's word."
+_UNSIGNED_SCOPE = "That the scope has no other Records than these: anyone may have chosen them."
 _MOST_RECORDS = 2**53
 
 
@@ -43,20 +51,21 @@ class ProvenSource(Struct):
 
     def gaps(self) -> list[tuple[int, int]]:
         """The lines up to there that are not shown. Anyone who holds a proof can hide more."""
-        ends = [0, *(last for _, last in self.lines)]
-        starts = [*(first for first, _ in self.lines), self.known + 1]
-        return [
-            (end + 1, start - 1) for end, start in zip(ends, starts, strict=True) if start > end + 1
-        ]
+        return list(Runs(self.lines).gaps(self.known))
 
 
 class SessionReport(Struct):
     ok: bool = False
     faults: list[Fault] = []
+    # It lacks what `missing` lists, and passes only if that was asked for.
+    partial: bool = False
+    missing: list[Fault] = []
     runtime: str = ""
     session: str = ""
-    # The prover's word, which no signature covers.
     scope: str = ""
+    # If not, anyone may have written `scope`, and left out whole files or their last lines.
+    scope_signed: bool = False
+    # Those in scope that are shown, withheld, and forgotten under a signed note.
     records: int = 0
     withheld: int = 0
     forgotten: int = 0
@@ -90,6 +99,11 @@ class ProvenLine(NamedTuple):
 class _Seal(Struct):
     root: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
     leaves: int
+    signed_scopes: bool = False
+
+
+class _Note(Struct):
+    record_ids: list[int]
 
 
 def verify_lines(
@@ -100,6 +114,7 @@ def verify_lines(
     with suppress(Stop):
         _Check(ProofReader(proof, report.faults), pinned, keep, report).run()
     if report.faults:
+        report.ok, report.level, report.anchored_at = False, None, None
         raise SessionVerificationError(report)
     return report
 
@@ -117,12 +132,17 @@ class _Check:
         self._lines: Iterator[Line] = reader.body(lines.BodyLine)
         self._last_frame = 0
         self._sources: dict[int, ProvenSource] = {}
+        # By Source: the lines that are shown, and those that are shown or hidden but in scope.
+        self._lines_of: dict[int, tuple[Runs, Runs]] = {}
+        self._notes: list[Report] = []
         self._named_sources: set[int] = set()
 
     def run(self) -> None:
         report, header = self._report, self._reader.header(lines.Header, lines.VERSION)
         report.runtime, report.session, report.scope = header.runtime, header.session, header.scope
-        line = self._next()
+        self._scope = SessionScope(header, self._pinned.keys or (), self._reader)
+        while isinstance(line := self._next(), lines.Forgotten):
+            self._forgotten(line)
         while isinstance(line, lines.Seal):
             seal = self._seal(line)
             if not isinstance(line := self._next(), lines.Frame):
@@ -134,6 +154,8 @@ class _Check:
             raise self._fatal("inserted", "this line is out of place")
         if not report.seals:
             raise self._fatal("removed", "the proof holds no Record")
+        self._reader.number = None
+        self._judge_scope()
         self._summarise()
 
     def _next(self) -> Line | None:
@@ -145,6 +167,23 @@ class _Check:
             raise self._fatal("cut_tail", "the file ends before its last line")
         return line
 
+    def _judge_scope(self) -> None:
+        report, scope = self._report, self._scope
+        # Several archives may share a log, and each numbers its own Records.
+        if {each.agent_id for each in self._notes} - {each.agent_id for each in report.seals}:
+            raise self._fatal("wrong_log", "a note is of another archive than its seals")
+        logs = {Verifier.parse(each.key).name for each in report.seals if each.key}
+        if scope.signer and scope.signer.name not in logs:
+            raise self._fatal("wrong_log", "its scope was signed by another log than its seals")
+        for source_id, source in self._sources.items():
+            shown, met = self._lines_of[source_id]
+            source.lines = list(shown)
+            scope.file(source.name, met, source.known)
+        scope.finish()
+        report.missing = self._reader.judge_missing(partial=self._pinned.partial)
+        report.partial, report.scope_signed = bool(report.missing), scope.signer is not None
+        report.withheld, report.forgotten = scope.withheld, scope.forgotten
+
     def _summarise(self) -> None:
         report = self._report
         report.ok, report.sources = True, list(self._sources.values())
@@ -153,31 +192,48 @@ class _Check:
         report.anchored_at = max(map(min, times)) if all(times) else None
         report.not_checked = [
             "That the Records are true, or were never changed before they were sealed.",
-            "That the Session has no other Records than these: the scope is the prover's word.",
-            *[_REASONS] * bool(report.withheld or report.forgotten),
-            *[_UNNAMED] * bool(self._sources.keys() - self._named_sources),
+            _SIGNED_SCOPE if report.scope_signed else _UNSIGNED_SCOPE,
+            *([_REASONS] if report.withheld else []),
+            *([_UNNAMED] if self._sources.keys() - self._named_sources else []),
             *self._reader.not_checked(),
             *dict.fromkeys(note for each in report.seals for note in each.not_checked),
         ]
 
+    def _forgotten(self, line: lines.Forgotten) -> None:
+        opened, note = self._logged(
+            line.proof, verifier.Pinned(self._pinned.keys), seals.FORGOTTEN, _Note
+        )
+        self._notes.append(opened.report)
+        self._scope.noted_as_forgotten.update(note.record_ids)
+
     def _seal(self, line: lines.Seal) -> _Seal:
-        holdings = verifier.Holdings()
-        try:
-            proof = line.proof.encode().split(b"\n")
-            opened = holdings.opened(verifier.verify_lines(proof, self._pinned, holdings))
-        except VerificationError as error:
-            fault = error.report.faults[0]
-            raise self._fatal(fault.kind, f"in the seal's own proof, {fault.message}") from None
-        bodies = [msgspec.json.decode(each.body or b"{}") for each in opened.records]
-        claim = (SEALS, OWN_CYCLES + seals.SEAL)
-        if len(bodies) != 1 or (bodies[0].get("session_id"), bodies[0].get("label")) != claim:
-            raise self._fatal("wrong_log", "the ledger's record here is not a seal")
+        pinned = self._pinned._replace(partial=False)
+        opened, seal = self._logged(line.proof, pinned, seals.SEAL, _Seal)
         self._report.seals.append(opened.report)
         self._report.sealed_at = max(self._report.sealed_at, opened.records[0].logged_at)
+        self._scope.needs_signature |= seal.signed_scopes
+        return seal
+
+    def _logged(
+        self, proof: str, pinned: verifier.Pinned, kind: str, shape: type[T]
+    ) -> tuple[verifier.Opened, T]:
+        """Check the ledger's proof of one entry of an archive's journal, and read its data."""
+        holdings, what = verifier.Holdings(), "seal" if kind == seals.SEAL else "note"
         try:
-            return msgspec.convert(bodies[0].get("data"), _Seal)
+            verified = verifier.verify_lines(proof.encode().split(b"\n"), pinned, holdings)
+        except VerificationError as error:
+            fault = error.report.faults[0]
+            found = "removed" if fault.kind == "incomplete" else fault.kind  # No option accepts it.
+            raise self._fatal(found, f"in the {what}'s own proof, {fault.message}") from None
+        opened = holdings.opened(verified)
+        bodies = [msgspec.json.decode(each.body or b"{}") for each in opened.records]
+        claim = (SEALS, OWN_CYCLES + kind)
+        if len(bodies) != 1 or (bodies[0].get("session_id"), bodies[0].get("label")) != claim:
+            raise self._fatal("wrong_log", f"the ledger's record here is not a {what}")
+        try:
+            return opened, msgspec.convert(bodies[0].get("data"), shape)
         except msgspec.ValidationError as error:
-            raise self._fatal("malformed", f"the seal cannot be read: {error}") from None
+            raise self._fatal("malformed", f"the {what} cannot be read: {error}") from None
 
     def _leaf(self, line: lines.Frame, seal: _Seal) -> seals.Leaf:
         encoded, root = line.leaf.encode(), bytes.fromhex(seal.root)
@@ -205,29 +261,31 @@ class _Check:
         if leaf.session:
             self._named_sources.add(leaf.source_id)
         source = self._source(leaf)
-        source.known = max(source.known, leaf.position + leaf.records)
+        source.known = leaf.position + leaf.records  # A later generation may be the shorter.
         began, commitments = self._reader.number, bytearray()
         while (offset := len(commitments) // HASH_BYTES) < leaf.records:
-            commitments += self._record(self._next(), leaf, offset, source)
+            commitments += self._record(self._next(), leaf, offset)
         if seals.digest_of([bytes(commitments)]) != leaf.digest:
             first, last = leaf.position + 1, leaf.position + leaf.records
             self._reader.number = began
             raise self._fatal("edited", f"lines {first} to {last} of {leaf.name} are not as sealed")
 
-    def _record(
-        self, line: Line | None, leaf: seals.Leaf, offset: int, source: ProvenSource
-    ) -> bytes:
+    def _record(self, line: Line | None, leaf: seals.Leaf, offset: int) -> bytes:
         """Return the commitments that the line stands for."""
-        report, number = self._report, leaf.position + offset + 1
+        record_id, number = leaf.first_record_id + offset, leaf.position + offset + 1
         if isinstance(line, lines.Hidden):
-            count = len(line.commitments) // HASH_BYTES
-            report.withheld += count * (line.reason == lines.SECRET)
-            report.forgotten += count * (line.reason == lines.FORGOTTEN)
+            for more in range(len(line.commitments) // HASH_BYTES):
+                place = f"line {number + more} of {leaf.name}"
+                if self._scope.hidden(record_id + more, line.reason, place):
+                    self._meet(leaf, number + more)
             return line.commitments
         if not isinstance(line, lines.Shown):
             raise self._fatal("removed", f"line {number} of {leaf.name} is missing")
         content = line.data()
-        self._note(source, number)
+        self._scope.shown(record_id)
+        self._meet(leaf, number)
+        self._lines_of[leaf.source_id][0].add(number)
+        self._report.records += 1
         if self._keep is not None:
             self._keep.append(ProvenLine(leaf, offset, content))
         return seals.commitment(line.salt, sha256(content).digest())
@@ -235,18 +293,15 @@ class _Check:
     def _source(self, leaf: seals.Leaf) -> ProvenSource:
         """A generation shares the lines before the change with the one before it."""
         source = self._sources.setdefault(leaf.source_id, ProvenSource(leaf.name, leaf.source_id))
+        self._lines_of.setdefault(leaf.source_id, (Runs(), Runs()))
         if leaf.generation > 1:
             source.rewritten_from = min(
                 source.rewritten_from or leaf.position + 1, leaf.position + 1
             )
         return source
 
-    def _note(self, source: ProvenSource, number: int) -> None:
-        self._report.records += 1
-        ranges = source.lines
-        if ranges and ranges[-1][1] >= number:
-            raise self._fatal("inserted", f"two versions of {source.name} are mixed")
-        if ranges and ranges[-1][1] == number - 1:
-            ranges[-1] = (ranges[-1][0], number)
-        else:
-            ranges.append((number, number))
+    def _meet(self, leaf: seals.Leaf, number: int) -> None:
+        met = self._lines_of[leaf.source_id][1]
+        if met.last >= number:
+            raise self._fatal("inserted", f"two versions of {leaf.name} are mixed")
+        met.add(number)

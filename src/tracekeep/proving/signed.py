@@ -62,10 +62,11 @@ class Signed:
         try:
             if not earlier and next(ledger.leaves(agent_id), None) is None:
                 return
+            proof = ledger.proof(agent=agent_id, reveal_secrets=True)
             if name != self._seals:
-                records, report = [], verify(ledger.proof(agent=agent_id), key, checkpoint=notes)
+                records, report = [], verify(proof, key, checkpoint=notes)
             else:
-                opened = open_proof(ledger.proof(agent=agent_id), key, checkpoint=notes)
+                opened = open_proof(proof, key, checkpoint=notes)
                 records, report = opened.records, opened.report
             self._check_clock(name, report)
         except VerificationError as error:

@@ -20,7 +20,8 @@ __all__ = ["SessionReport", "SessionVerificationError", "open_session", "verify_
 def verify_session(proof: ProofSource, key: Given, **trust: Any) -> SessionReport:
     """Check the proof offline, or raise `SessionVerificationError`.
 
-    `trust` takes the options of the ledger's `verify`, and applies to each seal.
+    `trust` takes the options of the ledger's `verify`. With `partial=True` Records in scope may
+    be missing; the others apply to each seal.
     """
     return verify_lines(proof_lines(proof), pin(key, **trust), None)
 

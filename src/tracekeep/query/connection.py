@@ -11,6 +11,7 @@ from tracekeep.database import BUSY_TIMEOUT_MS
 from tracekeep.errors import InvalidInputError, NoIndexError
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.schema import VERSION
+from tracekeep.model.numbers import passing_number
 from tracekeep.model.tokens import estimated_tokens
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ _BYTES_KEPT = 16 << 20
 
 class _Detail(msgspec.Struct):
     arguments: Any = None
+
+
+_decode_detail = msgspec.json.Decoder(_Detail, float_hook=passing_number).decode
 
 
 class IndexReader(apsw.Connection):
@@ -95,7 +99,7 @@ class IndexReader(apsw.Connection):
     def arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
         """A call's arguments alone. Its shell structure is several times as long."""
         detail = self.exact_text(block_id, start + (text_size or 0), size)
-        return msgspec.json.decode(f"{{{detail}}}", type=_Detail).arguments
+        return _decode_detail(f"{{{detail}}}").arguments
 
     def exact_text(self, block_id: int, start: int, size: int) -> str:
         block = self._blocks.get(block_id)

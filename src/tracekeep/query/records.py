@@ -101,7 +101,8 @@ def _ledger_record(folder: Path, record_id: int) -> Record:
             )
         cycle = reader.cycle(stored.agent_id, stored.session_id)
     with Ledger(folder) as ledger:
-        open_proof(ledger.proof(stored.record_id, content=False), ledger.keys())
+        proof = ledger.proof(stored.record_id, content=False, reveal_secrets=True)
+        open_proof(proof, ledger.keys(), partial=True)
     session = f"{stored.agent_id}/{stored.session_id}"
     start = sum(len(each.body or b"") + 1 for each in cycle[: stored.step])
     return Record(

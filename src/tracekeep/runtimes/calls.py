@@ -13,7 +13,7 @@ _FILE_ARGUMENTS = (
 )  # fmt: skip
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _BASE64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{1024,}={0,2}").fullmatch
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class _Detail(msgspec.Struct, omit_defaults=True, gc=False):

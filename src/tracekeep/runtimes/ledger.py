@@ -13,7 +13,7 @@ class Ledger(Runtime):
     """Its Records come from `ledger.db`, so it has no files."""
 
     name = "ledger"
-    version = 2
+    version = 3
     home = ".tracekeep"
     folders = ()
 

@@ -7,6 +7,8 @@ from typing import IO
 
 from starlette.responses import Response, StreamingResponse
 
+from tracekeep.ledger.client.wire import WITHHELD_HEADER
+from tracekeep.ledger.proofs.withholding import noting_secrets
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.content import Content
 
@@ -24,8 +26,10 @@ def content_response(content: Content) -> Response:
 
 
 def proof_response(lines: Iterator[bytes]) -> Response:
-    chunks = _chunks(_spooled(lines))
-    return StreamingResponse(chunks, media_type="application/jsonl", headers=_INERT)
+    withheld: list[str] = []
+    chunks = _chunks(_spooled(noting_secrets(lines, withheld.extend)))
+    headers = {WITHHELD_HEADER: str(len(withheld)), **_INERT}
+    return StreamingResponse(chunks, media_type="application/jsonl", headers=headers)
 
 
 def _spooled(lines: Iterator[bytes]) -> IO[bytes]:

@@ -85,5 +85,7 @@ ENDPOINTS = (
     Endpoint(f"{_TRACE}/consistency", Api.get_consistency, "Get an RFC 9162 consistency proof",
              model.TreeProof, query="old_size*:integer size:integer"),
     Endpoint("POST /v1/proofs", Api.make_proof, "Make a proof file", PROOF, model.ProofRequest),
+    Endpoint("POST /v1/traces/{agent_id}/page-signature", Api.sign_page,
+             "Sign the hash of a public folder's page", wire.Signature, wire.Page),
 )
 # fmt: on

@@ -210,6 +210,11 @@ class LedgerApi:
         account, wanted = await self._account(request), await read_json(request, ProofRequest)
         return await run_in_threadpool(downloads.proof_response, account.proof(wanted))
 
+    async def sign_page(self, request: Request) -> Any:
+        account, page = await self._account(request), await read_json(request, wire.Page)
+        named = (request.path_params["agent_id"], page.size, page.sha256)
+        return wire.Signature(await run_in_threadpool(account.sign_page, *named))
+
     async def _owner(self, request: Request) -> OwnerRow:
         try:
             owner = await self._logins.owner(request.headers.get("x-api-key", ""))

@@ -69,6 +69,7 @@ def _note_seal(evidence: Evidence, leaves: list[seals.Leaf], found: list[str]) -
         "root": tree.root().hex(),
         "leaves": len(rows),
         "records": sum(each.records for each in leaves),
+        "signed_scopes": True,  # So a proof under it cannot pass as an older, unsigned one.
     }
     with transaction(evidence.db):
         entry_id = seals.note(evidence, seals.SEAL, data)

@@ -7,6 +7,7 @@ import msgspec
 from markupsafe import Markup
 
 from tracekeep.figures import last_parts
+from tracekeep.ledger.records.content import encode_json
 from tracekeep.pages import wording
 from tracekeep.pages.markup import escaped
 
@@ -39,6 +40,6 @@ def readable(value: Any, longest: int) -> str:
     if isinstance(value, bytes):
         value = value[:longest].hex()
     if not isinstance(value, str):
-        value = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+        value = msgspec.json.format(encode_json(value), indent=0).decode()
     text: str = value
     return text if len(text) <= longest else text[:longest] + "…"

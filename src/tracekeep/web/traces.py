@@ -7,17 +7,18 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from tracekeep.errors import NotFoundError
-from tracekeep.ledger import Anchors, Ledger, Log, directory, open_proof
+from tracekeep.ledger import Anchors, Ledger, Log, directory
 from tracekeep.ledger.anchors.model import Outcome
+from tracekeep.ledger.client.ledger import OnSecrets
 from tracekeep.ledger.model import Agent
 from tracekeep.ledger.proofs.claims import resolve_content
 from tracekeep.ledger.proofs.why import Explanation
-from tracekeep.ledger.records.checking import links_of, refs_in
-from tracekeep.ledger.records.content import Fields, content_refs
+from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly, encode_json
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.storage.store import Entry, View
-from tracekeep.secrets import find_in_record, mask, mask_value
+from tracekeep.secrets import mask, mask_json
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ class Step(NamedTuple):
         if fields.get("behavior") == "ToolCalling":
             tool = fields["tool_meta"].get("name") or fields.get("description") or "A tool"
             given = fields["output_payload"]
-            output = given if isinstance(given, str) else msgspec.json.encode(given).decode()
+            output = given if isinstance(given, str) else encode_json(given).decode()
             return f"{tool} → {output}"
         said = (fields.get("verdict") or {}).get("conclusion")
         others = (fields[name] for name in _HEADLINES if fields.get(name))
@@ -153,7 +154,9 @@ class Traces:
         with Ledger(self._where, key_file=self._key_file) as ledger:
             return ledger.score(agent_id)
 
-    def proof(self, agent: Agent, position: int | None, whole_cycle: bool) -> Iterator[bytes]:
+    def proof(
+        self, agent: Agent, position: int | None, whole_cycle: bool, on_secrets: OnSecrets
+    ) -> Iterator[bytes]:
         """Of a record with its upstream, its cycle, or the Trace. Secrets' records are withheld."""
         scope: dict[str, Any] = {"agent": agent.agent_id}
         if position is not None:
@@ -162,24 +165,18 @@ class Traces:
             record = {"record_id": id_text(entry.record_id), "upstream": True}
             scope = scope | {"session_id": entry.session_id} if whole_cycle else record
         with self._ledger_of(agent) as ledger:
-            withheld: list[str] = []
-            # What is sent is what was looked at, although the Trace may grow meanwhile.
-            while True:
-                lines = list(ledger.proof(**scope, withhold=withheld))
-                if not (found := _with_secrets(lines, ledger.keys())):
-                    yield from lines
-                    return
-                withheld += found
+            yield from ledger.proof(**scope, on_secrets=on_secrets)
 
     def _ledger_of(self, agent: Agent) -> Ledger:
         """Record ids are unique only for one owner."""
         with self._store.reading() as view:
             row = directory.find_agent(view, None, agent.agent_id)
-            return Ledger(self._where, owner=directory.describe_agent(view, row).owner)
+            owner = directory.describe_agent(view, row).owner
+            return Ledger(self._where, owner=owner, key_file=self._key_file)
 
 
 def _masked(answer: T) -> T:
-    return msgspec.convert(mask_value(msgspec.to_builtins(answer)), type(answer))
+    return msgspec.convert(decode_exactly(mask_json(encode_json(answer).decode())), type(answer))
 
 
 def _entry(view: View, agent: Agent, position: int) -> Entry:
@@ -200,7 +197,7 @@ def _is_acting(entry: Entry) -> bool:
 
 
 def _step(view: View, entry: Entry) -> Step:
-    fields: Fields = msgspec.json.decode(entry.body or b"{}")
+    fields: Fields = decode_exactly(entry.body or b"{}")
     links = [each.lower() for each in links_of(fields)]
     if fields:
         content = {
@@ -212,24 +209,8 @@ def _step(view: View, entry: Entry) -> Step:
         resolve_content(fields, content, _absent)
     if "trigger_payload" in fields:  # Its summary was cut, perhaps in the middle of a secret.
         fields.pop("trigger_payload_summary", None)
-    return Step(
-        entry.position, id_text(entry.record_id), entry.logged_at, mask_value(fields), links
-    )
+    return Step(entry.position, id_text(entry.record_id), entry.logged_at, _masked(fields), links)
 
 
 def _absent(_path: str, ref: Fields) -> str:
     return f"[{ref['bytes']:,} bytes]" if ref["bytes"] > _LARGEST_CONTENT else "[erased]"
-
-
-def _with_secrets(lines: list[bytes], keys: list[str]) -> list[str]:
-    opened = open_proof(iter(lines), keys)
-    tainted = {sha256 for sha256, data in opened.content.items() if any(find_in_record(data))}
-    return [
-        record.record_id
-        for record in opened.records
-        if record.body is not None
-        and (
-            any(find_in_record(record.body))
-            or any(ref["sha256"] in tainted for ref in refs_in(record.body))
-        )
-    ]

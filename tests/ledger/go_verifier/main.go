@@ -96,6 +96,66 @@ type line struct {
 	Level            int
 	Index            int64
 	Hash             tlog.Hash
+	AgentName        string `json:"agent_name"`
+	Signature        []byte
+	Scope            struct {
+		Kind         string
+		RecordID     string `json:"record_id"`
+		SessionID    string `json:"session_id"`
+		Since, Until json.Number
+	}
+}
+
+// checkHeader checks the signature on the scope and the agent's name, if this key made one.
+func (one line) checkHeader(verifier note.Verifier) error {
+	if len(one.Signature) < 4 || binary.BigEndian.Uint32(one.Signature) != verifier.KeyHash() {
+		return nil
+	}
+	text, _, _ := strings.Cut(one.Checkpoint, "\n\n")
+	scope, message := one.Scope, []byte("tracekeep proof v1\x00")
+	for _, part := range []string{
+		text + "\n", one.AgentName,
+		scope.Kind, scope.RecordID, scope.SessionID, string(scope.Since), string(scope.Until),
+	} {
+		message = append(binary.BigEndian.AppendUint64(message, uint64(len(part))), part...)
+	}
+	if !verifier.Verify(message, one.Signature[4:]) {
+		return errors.New("the header was changed after it was signed")
+	}
+	return nil
+}
+
+func readLine(input *json.Decoder) (one line, err error) {
+	var raw json.RawMessage
+	if err = input.Decode(&raw); err == nil {
+		err = refuseRepeats(json.NewDecoder(bytes.NewReader(raw)))
+	}
+	if err == nil {
+		err = json.Unmarshal(raw, &one)
+	}
+	return one, err
+}
+
+// refuseRepeats reads one value, and fails if an object in it has a key twice.
+func refuseRepeats(tokens *json.Decoder) error {
+	opening, err := tokens.Token()
+	if opening != json.Delim('{') && opening != json.Delim('[') {
+		return err
+	}
+	for seen := map[json.Token]bool{}; tokens.More(); {
+		if opening == json.Delim('{') {
+			key, _ := tokens.Token()
+			if seen[key] {
+				return fmt.Errorf("a line repeats the key %v", key)
+			}
+			seen[key] = true
+		}
+		if err = refuseRepeats(tokens); err != nil {
+			return err
+		}
+	}
+	_, err = tokens.Token()
+	return err
 }
 
 // checkFile returns how many records the proof shows. Go decides which hashes the tree needs.
@@ -105,12 +165,15 @@ func checkFile(input *json.Decoder, verifier note.Verifier) (shown int, err erro
 	known := map[int64]tlog.Hash{}
 	for input.More() {
 		var one line
-		if err = input.Decode(&one); err != nil {
+		if one, err = readLine(input); err != nil {
 			return 0, err
 		}
 		switch one.Type {
 		case "tracekeep.proof":
 			if tree, err = openCheckpoint(one.Checkpoint, verifier); err != nil {
+				return 0, err
+			}
+			if err = one.checkHeader(verifier); err != nil {
 				return 0, err
 			}
 		case "entry":

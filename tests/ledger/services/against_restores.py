@@ -52,7 +52,8 @@ def test_an_old_database_is_refused_until_the_newest_is_back(data, local, tsa, o
 def test_a_lost_database_does_not_start_again_under_its_name(data, local, tsa, outgrown):
     name = local.key().partition("+")[0]
     outgrown(tsa.endpoint)
-    for lost in data.glob("ledger.db*"):
+    # With its stamp left, the loss is refused before the anchors are looked at.
+    for lost in (*data.glob("ledger.db*"), data / "ledger.stamp"):
         lost.unlink()
     with Ledger(data) as ledger:
         with pytest.raises(BehindAnchorError):

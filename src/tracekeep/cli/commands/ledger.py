@@ -2,6 +2,7 @@
 
 import sys
 from base64 import b64encode
+from typing import Any
 
 import click
 
@@ -14,7 +15,15 @@ from tracekeep.cli.commands.ledger_admin import (
 from tracekeep.cli.commands.ledger_append import append_command
 from tracekeep.cli.commands.ledger_owner import owner_command
 from tracekeep.cli.commands.ledger_why import why_command
-from tracekeep.cli.ledger_options import admin_options, chosen_ledger, ledger_options, print_value
+from tracekeep.cli.ledger_options import (
+    admin_options,
+    chosen_ledger,
+    disclosure_options,
+    ledger_options,
+    print_value,
+    print_written,
+    tell_what_is_left_out,
+)
 from tracekeep.cli.options import Number, json_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 
@@ -81,24 +90,22 @@ def records_command(agent: str, cycle: str | None, limit: int, as_json: bool) ->
 @ledger_command.command("export")
 @click.argument("agent")
 @click.argument("folder", type=click.Path(file_okay=False))
-@click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out.")
-@click.option("--content/--no-content", default=True, help="Enclose the payloads that are cited.")
+@disclosure_options
 @json_option
 @ledger_options
-def export_command(
-    agent: str, folder: str, withhold: tuple[str, ...], content: bool, as_json: bool
-) -> None:
+def export_command(agent: str, folder: str, as_json: bool, **shown: Any) -> None:
     """Write a Trace as a public folder for any web host.
 
-    It holds the records, unmasked, with their checkpoint, anchors and score. `verify` checks a
-    copy of it.
+    It holds the records with their checkpoint, anchors and score. Records that hold likely
+    secrets are withheld. `verify` checks a copy of it.
     """
-    ledger = chosen_ledger()
-    files = ledger.export(agent, folder, withhold=withhold, content=content)
+    ledger, secrets = chosen_ledger(), list[str]()
+    files = ledger.export(agent, folder, on_secrets=secrets.extend, **shown)
     if as_json:
-        print_json({"files": files, "key": ledger.key()})
+        print_json({"files": files, "key": ledger.key(), "withheld_for_secrets": secrets})
     else:
-        click.echo(inert(f"Wrote {folder}. It verifies with the key {ledger.key()}"), err=True)
+        print_written(folder, ledger.key())
+    tell_what_is_left_out(secrets, shown)
 
 
 @ledger_command.command("key")

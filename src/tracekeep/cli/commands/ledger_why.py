@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options
+from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options, partial_option
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.phrases import count
@@ -24,9 +24,12 @@ _WIDTH = 200
     help="Answer from this proof file, with no ledger.",
 )
 @key_option
+@partial_option
 @json_option
 @ledger_options
-def why_command(record_id: str, proof: str | None, keys: tuple[str, ...], as_json: bool) -> None:
+def why_command(
+    record_id: str, proof: str | None, keys: tuple[str, ...], partial: bool, as_json: bool
+) -> None:
     """Say what a record was based on, and what came of it.
 
     Answers four questions from the graph of records: what data was consumed, what alternatives
@@ -34,10 +37,10 @@ def why_command(record_id: str, proof: str | None, keys: tuple[str, ...], as_jso
     """
     from tracekeep.ledger import explain, open_proof
 
-    if keys and not proof:
-        raise click.UsageError("--key goes with --proof")
+    if (keys or partial) and not proof:
+        raise click.UsageError(f"{'--key' if keys else '--partial'} goes with --proof")
     if proof:
-        answer = explain(record_id, [open_proof(proof, keys or None)])
+        answer = explain(record_id, [open_proof(proof, keys or None, partial=partial)])
     else:
         answer = chosen_ledger().why(record_id)
     if not answer.verified:
@@ -49,7 +52,8 @@ def why_command(record_id: str, proof: str | None, keys: tuple[str, ...], as_jso
 
 
 def _print(answer: "Explanation") -> None:
-    click.echo(f"Record {answer.record_id}, built on {count(answer.records - 1, 'record')}")
+    subject = "From a partial proof: record" if answer.partial else "Record"
+    click.echo(f"{subject} {answer.record_id}, built on {count(answer.records - 1, 'record')}")
     sections = {
         "Data consumed": answer.data,
         "Alternatives considered": answer.alternatives,
@@ -74,8 +78,8 @@ def _print(answer: "Explanation") -> None:
 
 
 def _brief(value: Any) -> str:
-    import msgspec
+    from tracekeep.ledger.records.content import encode_json
 
-    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    text = value if isinstance(value, str) else encode_json(value).decode()
     text = text if len(text) <= _WIDTH else f"{text[:_WIDTH]}… (--json has all)"
     return one_line(text)

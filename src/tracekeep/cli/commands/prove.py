@@ -9,7 +9,14 @@ from click.core import ParameterSource
 from msgspec.structs import asdict
 
 from tracekeep.cli.history import history
-from tracekeep.cli.ledger_options import checkpoint_option, chosen_ledger, ledger_options
+from tracekeep.cli.ledger_options import (
+    checkpoint_option,
+    chosen_ledger,
+    disclosure_options,
+    ledger_options,
+    print_written,
+    tell_what_is_left_out,
+)
 from tracekeep.cli.options import Number, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
@@ -38,18 +45,19 @@ def _moment(text: str) -> int | datetime:
 )
 @click.option("--loop", type=Number(), metavar="N", help="Of a Session, only this Loop.")
 @click.option("--item", type=Number(), metavar="ID", help="Of a Session, only this Item.")
-@click.option(
-    "--reveal-secrets", is_flag=True, help="Of a Session, show Records that hold secrets too."
-)
 @click.option("--upstream", is_flag=True, help="Also prove all that the record is built on.")
 @click.option("--agent", metavar="AGENT", help="Prove this agent's Trace, or a part of it.")
 @click.option("--cycle", "session_id", metavar="SESSION_ID", help="Only this cycle.")
 @click.option("--since", type=_moment, metavar="TIME", help="Only what was logged from then on.")
 @click.option("--until", type=_moment, metavar="TIME", help="Only what was logged before then.")
 @checkpoint_option("An earlier checkpoint that the verifier holds, to link the proof to.")
-@click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out.")
-@click.option("--content/--no-content", default=True, help="Enclose the payloads that are cited.")
-@click.option("--exhaustive", is_flag=True, help="Make even an old cycle provably complete.")
+@disclosure_options
+@click.option(
+    "--later-leaves/--no-later-leaves",
+    default=True,
+    help="Enclose the leaves after a cycle, which show that it is complete.",
+)
+@click.option("--exhaustive", is_flag=True, help="Enclose every anchor in scope.")
 @json_option
 @ledger_options
 def prove_command(
@@ -59,13 +67,14 @@ def prove_command(
 
     Prove a Session's raw Records, or one record of the ledger, or with --agent a cycle, a time
     range or a whole Trace. A TIME is ISO 8601, in UTC unless it has an offset, or Unix
-    milliseconds.
+    milliseconds. Whatever holds a likely secret is withheld.
     """
     if as_json and output == "-":
         raise click.UsageError("--json needs a file for the proof")
-    part = {name: scope.pop(name) for name in ("loop", "item", "reveal_secrets")}
+    part = {name: scope.pop(name) for name in ("loop", "item")}
     session = _session_named(subject) if subject else None
     if session is not None and session.runtime != "ledger":
+        part["reveal_secrets"] = scope.pop("reveal_secrets")
         _refuse(scope, "the ledger's records")
         _prove_session(f"{session.runtime}:{session.native_id}", output, checkpoints, as_json, part)
         return
@@ -118,6 +127,7 @@ def _prove_session(
     told = f"Wrote {count(summary.records, 'Record')} of {summary.scope}."
     if summary.withheld:
         told += f" Withheld {count(summary.withheld, 'Record')} with secrets; see --reveal-secrets."
+        told += " `verify` needs --partial."
     click.echo(inert(f"{told} It verifies with the key {summary.key}"), err=True)
 
 
@@ -130,16 +140,17 @@ def _prove_records(
 ) -> None:
     from tracekeep.ledger import save_proof
 
-    ledger = chosen_ledger()
+    ledger, secrets = chosen_ledger(), list[str]()
     try:
-        lines = ledger.proof(record_id, checkpoint=checkpoints, **scope)
+        lines = ledger.proof(record_id, checkpoint=checkpoints, on_secrets=secrets.extend, **scope)
     except InvalidInputError as error:
         raise click.UsageError(inert(str(error))) from error
     if output == "-":
         sys.stdout.buffer.writelines(lines)
-        return
-    save_proof(lines, output)
-    if as_json:
-        print_json({"file": output, "key": ledger.key()})
     else:
-        click.echo(inert(f"Wrote {output}. It verifies with the key {ledger.key()}"), err=True)
+        save_proof(lines, output)
+        if as_json:
+            print_json({"file": output, "key": ledger.key(), "withheld_for_secrets": secrets})
+        else:
+            print_written(output, ledger.key())
+    tell_what_is_left_out(secrets, scope)

@@ -5,16 +5,21 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options, require_key
+from tracekeep.cli.ledger_options import (
+    chosen_ledger,
+    key_option,
+    ledger_options,
+    partial_option,
+    require_key,
+)
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.cli.phrases import count
-from tracekeep.errors import InvalidInputError
 from tracekeep.inert import one_line
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Score
-    from tracekeep.ledger.scoring.model import Forecasts
+    from tracekeep.ledger.scoring.model import AsShown, Forecasts
 
 _FEW = 10
 
@@ -27,34 +32,41 @@ _FEW = 10
     help="Score this proof of a whole Trace, or this public folder, with no ledger.",
 )
 @key_option
+@partial_option
 @click.option("--all", "every", is_flag=True, help=f"List every point lost, not the first {_FEW}.")
 @json_option
 @ledger_options
 def score_command(
-    agent: str | None, proof: str | None, keys: tuple[str, ...], every: bool, as_json: bool
+    agent: str | None,
+    proof: str | None,
+    keys: tuple[str, ...],
+    partial: bool,
+    every: bool,
+    as_json: bool,
 ) -> None:
     """Score how an agent decides, and how well it forecasts.
 
-    The score is open and deterministic: anyone with a proof of the Trace gets the same.
+    The score is open and deterministic: anyone with a proof of the Trace gets the same. If
+    anything is withheld or erased, the figures are the worst that it could make them.
     """
     from tracekeep.ledger.proofs.files import score_proof
 
-    if keys and not proof:
-        raise click.UsageError("--key goes with --proof")
+    if (keys or partial) and not proof:
+        raise click.UsageError(f"{'--key' if keys else '--partial'} goes with --proof")
+    subject = "Agent"
     if proof:
         require_key(keys)
-        report, result = score_proof(proof, keys)
-        if agent not in (None, report.agent_id, report.agent_name):
-            raise InvalidInputError(f"the proof is of agent {report.agent_id}, not {agent}")
+        report, result = score_proof(proof, keys, agent=agent, partial=partial)
+        subject = "From a partial proof: agent" if report.partial else subject
     elif agent:
         result = chosen_ledger().score(agent)
     else:
         raise click.UsageError("name an AGENT, or give --proof")
     if as_json:
         return print_json(result)
-    click.echo(one_line(f"Agent {agent or result.agent_id}, {count(result.records, 'record')}"))
+    click.echo(one_line(f"{subject} {agent or result.agent_id}, {count(result.records, 'record')}"))
     _print_process(result)
-    _print_forecasts(result.forecasts)
+    _print_forecasts(result.forecasts, result.as_shown)
     return _print_details(result, None if every else _FEW)
 
 
@@ -67,18 +79,19 @@ def _print_process(result: "Score") -> None:
 
     if result.process is None:
         return _heading("Process: not scored, because no cycle has an Acting")
-    _heading(f"Process: {result.process:.1f} of 100 (tracekeep score, version {result.version})")
+    points = f"{result.process:.1f} of 100{' at worst' if result.as_shown else ''}"
+    _heading(f"Process: {points} (tracekeep score, version {result.version})")
     cycles = result.scored_cycles
     rows = [(check, POINTS[check], f"{n:,} of {cycles:,}") for check, n in result.passed.items()]
     print_table(("check", "points", "cycles that pass"), rows)
     if result.unscored_cycles:
         click.echo(f"Not scored, for want of an Acting: {count(result.unscored_cycles, 'cycle')}")
-    if result.process_if_missing_lost != result.process:
-        click.echo(f"If each missing record was a bad cycle: {result.process_if_missing_lost:.1f}")
+    if result.as_shown:
+        click.echo(f"From what is shown alone: {result.as_shown.process:.1f}")
     return None
 
 
-def _print_forecasts(forecasts: "Forecasts") -> None:
+def _print_forecasts(forecasts: "Forecasts", shown: "AsShown | None") -> None:
     if forecasts.unresolved_share is None:
         _heading("Forecasts: none")
     else:
@@ -87,10 +100,14 @@ def _print_forecasts(forecasts: "Forecasts") -> None:
             f"{len(forecasts.unresolved):,} never resolved ({forecasts.unresolved_share:.1%})"
         )
     if forecasts.brier is not None:
-        click.echo(f"Brier score {forecasts.brier:.4f}, log loss {forecasts.log_loss:.4f}")
+        bound = " at worst" if shown else ""
+        click.echo(f"Brier score {forecasts.brier:.4f}, log loss {forecasts.log_loss:.4f}{bound}")
         if forecasts.unresolved:
             worst = forecasts.brier_if_unresolved_lost
             click.echo(f"If every unresolved forecast was lost: Brier score {worst:.4f}")
+        if shown and shown.brier is not None:
+            click.echo(f"From what is shown alone: {shown.brier:.4f} and {shown.log_loss:.4f}")
+    if forecasts.reliability:
         rows = [
             (f"{b.low} to {b.high}", b.forecasts, f"{b.mean_probability:.2f}", f"{b.happened:.2f}")
             for b in forecasts.reliability

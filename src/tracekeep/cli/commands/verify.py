@@ -13,6 +13,7 @@ from tracekeep.cli.ledger_options import (
     checkpoint_option,
     chosen_trust,
     key_option,
+    partial_option,
     require_key,
     trust_options,
     utc_text,
@@ -39,6 +40,10 @@ if TYPE_CHECKING:
     metavar="KEY",
     help="The agent's verifier key; it must have signed every record. May be repeated.",
 )
+@click.option(
+    "--agent", metavar="ID", help="Fail unless it is of the agent with this id or signed name."
+)
+@partial_option
 @click.option("--transcript", is_flag=True, help="Also print the Session that is proved.")
 @trust_options
 @json_option
@@ -48,12 +53,15 @@ def verify_command(
     keys: tuple[str, ...],
     checkpoints: tuple[str, ...],
     agent_keys: tuple[str, ...],
+    agent: str | None,
+    partial: bool,
     transcript: bool,
     as_json: bool,
 ) -> None:
     """Check a proof or a public folder, offline and with no data folder.
 
-    It needs --key.
+    It needs --key. It fails unless all in the proof's scope is shown, or was erased under a
+    signed notice.
     """
     from tracekeep.ledger import VerificationError, verify
 
@@ -62,6 +70,8 @@ def verify_command(
         "checkpoint": checkpoints,
         "agent_key": agent_keys,
         "trust": chosen_trust(),
+        "agent": agent,
+        "partial": partial,
     }
     proof, of_session = _opened(file)
     if transcript and not of_session:
@@ -105,6 +115,8 @@ def _verify_session(
     if transcript is not None:
         from tracekeep.cli.commands.show import transcript_lines
 
+        if report.partial:
+            click.secho("From a partial proof\n", fg="yellow", bold=True)
         click.echo("\n".join(transcript_lines(transcript, full=True)) + "\n")
     _print_session(report)
 
@@ -113,20 +125,30 @@ def _fail(report: "Report", as_json: bool) -> NoReturn:
     if as_json:
         print_json(report)
     else:
-        unverifiable = all(fault.kind == "unverifiable" for fault in report.faults)
-        click.secho("Cannot be verified" if unverifiable else "FAILED", fg="red", bold=True)
+        kinds = {fault.kind for fault in report.faults}
+        verdict = "Cannot be verified" if kinds == {"unverifiable"} else "FAILED"
+        if kinds == {"incomplete"}:
+            verdict = "FAILED: the proof does not show all that is in its scope"
+        click.secho(verdict, fg="red", bold=True)
         for fault in report.faults:
             click.echo(f"  {one_line(str(fault))}")
+        if kinds == {"incomplete"}:
+            click.echo("What it does show is sound. --partial accepts that.")
     raise click.exceptions.Exit(1)
 
 
+def _print_verdict(report: "Report | SessionReport", subject: str) -> None:
+    verdict, colour = ("Partial proof", "yellow") if report.partial else ("Verified", "green")
+    click.secho(one_line(f"{verdict}: {subject}"), fg=colour, bold=True)
+
+
 def _print_session(report: "SessionReport") -> None:
-    title = f"{count(report.records, 'Record')} of {report.runtime} Session {report.session}"
-    click.secho(one_line(f"Verified: {title}"), fg="green", bold=True)
-    left_out = f"{report.withheld:,} withheld for secrets, {report.forgotten:,} forgotten"
+    shown = f"{count(report.records, 'Record')} of {report.runtime} Session {report.session}"
+    _print_verdict(report, shown if report.scope_signed else f"{shown}; the choice is not signed")
+    left_out = f"{report.withheld:,} withheld, {report.forgotten:,} forgotten under a signed note"
     _print_rows(
         {
-            "Said to be": report.scope,
+            "Scope" if report.scope_signed else "Said to be": report.scope,
             "Left out": left_out if report.withheld or report.forgotten else "",
             "Sealed": f"{utc_text(report.sealed_at)}, in the word of {report.seals[0].key}",
             "Level": report.level,
@@ -143,8 +165,9 @@ def _print_session(report: "SessionReport") -> None:
                 "  rewritten": source.rewritten_from and rewritten,
             }
         )
+    _print_list("Missing", map(str, report.missing))
     _print_anchors(report.seals[-1])
-    _print_not_checked(report.not_checked)
+    _print_list("Not checked", report.not_checked)
 
 
 def _ranges(lines: list[tuple[int, int]]) -> str:
@@ -153,14 +176,17 @@ def _ranges(lines: list[tuple[int, int]]) -> str:
 
 
 def _print_success(report: "Report") -> None:
-    click.secho(one_line(f"Verified: {report.scope}"), fg="green", bold=True)
+    subject = f"only part of {report.scope}" if report.partial else report.scope
+    erased = report.erased or report.content_erased
+    _print_verdict(report, f"{subject}, apart from what was erased" if erased else subject)
+    name = report.agent_name if report.name_signed else f"unsigned name: {report.agent_name}"
     records = f"{report.records:,} ({report.erased:,} erased, {report.withheld:,} withheld)"
     content = (
         f"{report.content:,} enclosed, {report.content_erased:,} erased, "
         f"{report.content_withheld:,} withheld"
     )
     rows = {
-        "Agent": f"{report.agent_id} ({report.agent_name})",
+        "Agent": f"{report.agent_id} ({name})",
         "Checkpoint": f"{count(report.tree_size, 'record')}, signed by {report.key}",
         "Records": records,
         "Content": content,
@@ -172,8 +198,9 @@ def _print_success(report: "Report") -> None:
         "Agent signed": count(report.agent_signed, "record") if report.agent_signed else "",
     }
     _print_rows(rows)
+    _print_list("Missing", map(str, report.missing))
     _print_anchors(report)
-    _print_not_checked(report.not_checked)
+    _print_list("Not checked", report.not_checked)
 
 
 def _print_rows(rows: dict[str, Any]) -> None:
@@ -182,9 +209,10 @@ def _print_rows(rows: dict[str, Any]) -> None:
             click.echo(f"  {name:<13}{one_line(value)}")
 
 
-def _print_not_checked(notes: Iterable[str]) -> None:
-    click.secho("Not checked", bold=True)
-    for note in notes:
+def _print_list(title: str, notes: Iterable[str]) -> None:
+    for number, note in enumerate(notes):
+        if not number:
+            click.secho(title, bold=True)
         click.echo(f"  {one_line(note)}")
 
 

@@ -1,12 +1,13 @@
 """`Ledger`: the Python API, the same on a data folder, on PostgreSQL and on a server."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import msgspec
+from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
@@ -26,7 +27,7 @@ from tracekeep.ledger.model import (
 from tracekeep.ledger.owners import named_owner
 from tracekeep.ledger.records import drafts, limits
 from tracekeep.ledger.records.checking import check_shape
-from tracekeep.ledger.records.content import Content, Fields, content_value
+from tracekeep.ledger.records.content import Content, Fields, content_value, decode_exactly
 from tracekeep.ledger.storage.location import is_postgres
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
     from tracekeep.ledger.signing.key_texts import Given
 
 API_KEY_VARIABLE = "TRACEKEEP_API_KEY"
+
+# Takes the ids of the records that a proof withholds because they hold likely secrets.
+OnSecrets = Callable[[list[str]], object]
 
 
 class Ledger:
@@ -164,19 +168,18 @@ class Ledger:
         from tracekeep.ledger.proofs.why import explain
 
         record = self.record(record_id)
-        requests = (
-            ProofRequest(record["record_id"], upstream=True),
-            ProofRequest(agent=record["agent_id"], session_id=record["session_id"]),
-        )
-        keys = self.keys()
-        proofs = [open_proof(self._backend.proof(request), keys) for request in requests]
-        return explain(record["record_id"], proofs)
+        keys, cycle = self.keys(), {"agent": record["agent_id"], "session_id": record["session_id"]}
+        upstream = self.proof(record["record_id"], upstream=True, reveal_secrets=True)
+        # The ledger is asked for its own word on where the cycle ends, which takes no later leaf.
+        steps = self.proof(**cycle, later_leaves=False, reveal_secrets=True)
+        proofs = [open_proof(upstream, keys), open_proof(steps, keys, partial=True)]
+        return replace(explain(record["record_id"], proofs), partial=False)
 
     def score(self, agent: str) -> "Score":
         """Score an agent, from a proof of its whole Trace as anyone else would."""
         from tracekeep.ledger.proofs.files import score_proof
 
-        return score_proof(self.proof(agent=agent), self.keys())[1]
+        return score_proof(self.proof(agent=agent, reveal_secrets=True), self.keys())[1]
 
     # Proving
 
@@ -219,15 +222,21 @@ class Ledger:
         withhold: Sequence[str] = (),
         content: bool = True,
         exhaustive: bool = False,
+        later_leaves: bool = True,
+        reveal_secrets: bool = False,
+        on_secrets: OnSecrets | None = None,
     ) -> Iterator[bytes]:
         """Yield the lines of a proof of a record, or of an agent's cycle, time range or Trace.
 
         The range is of log time, from `since` up to but not including `until`. `checkpoint`
-        is an earlier one that the verifier holds. Records in `withhold` appear without their
-        bodies. `exhaustive` makes a cycle provably complete however long ago it ended, and
-        encloses every anchor in scope.
+        is an earlier one that the verifier holds. `exhaustive` encloses every anchor in scope.
+
+        A proof is partial if it lacks the bodies in `withhold`, its `content`, or the
+        `later_leaves` that show a cycle to be complete. Records that hold likely secrets are
+        withheld unless `reveal_secrets`; their ids then go to `on_secrets`, or into a warning.
         """
         from tracekeep.ledger.proofs.files import load_checkpoints
+        from tracekeep.ledger.proofs.withholding import noting_secrets
 
         request = ProofRequest(
             record_id=record_id,
@@ -240,8 +249,11 @@ class Ledger:
             withhold=list(withhold),
             content=content,
             exhaustive=exhaustive,
+            later_leaves=later_leaves,
+            reveal_secrets=reveal_secrets,
         )
-        return self._backend.proof(request)
+        lines = self._backend.proof(request)
+        return lines if reveal_secrets else noting_secrets(lines, on_secrets or _warn_of_secrets)
 
     def prove(self, path: StrPath, record_id: str | None = None, **scope: Any) -> None:
         """Write a proof to a file, whole or not at all. The arguments are those of `proof`."""
@@ -250,13 +262,36 @@ class Ledger:
         save_proof(self.proof(record_id, **scope), path)
 
     def export(
-        self, agent: str, folder: StrPath, *, withhold: Sequence[str] = (), content: bool = True
+        self,
+        agent: str,
+        folder: StrPath,
+        *,
+        withhold: Sequence[str] = (),
+        content: bool = True,
+        reveal_secrets: bool = False,
+        on_secrets: OnSecrets | None = None,
     ) -> list[Path]:
-        """Write a Trace as static files for any web host, or bring such a folder up to date."""
+        """Write a Trace as static files for any web host, or bring such a folder up to date.
+
+        The options are those of `proof`.
+        """
         from tracekeep.ledger.proofs.public import write_folder
 
-        lines = self.proof(agent=agent, withhold=withhold, content=content, exhaustive=True)
-        return write_folder(Path(folder), lines, self.keys())
+        lines = self.proof(
+            agent=agent,
+            withhold=withhold,
+            content=content,
+            exhaustive=True,
+            reveal_secrets=reveal_secrets,
+            on_secrets=on_secrets,
+        )
+        return write_folder(Path(folder), lines, self.keys(), self._backend.sign_page)
+
+
+def _warn_of_secrets(record_ids: list[str]) -> None:
+    from tracekeep.ledger.proofs.withholding import secrets_notice
+
+    logging.getLogger("tracekeep.ledger").warning("%s", secrets_notice(record_ids))
 
 
 def _account(log: Log, owner: str | None) -> Account:
@@ -267,7 +302,8 @@ def _account(log: Log, owner: str | None) -> Account:
 
 
 def _decoded(record: bytes) -> Fields:
-    return msgspec.json.decode(record, type=Fields)
+    fields: Fields = decode_exactly(record)
+    return fields
 
 
 def _millis(moment: int | datetime | None) -> int | None:

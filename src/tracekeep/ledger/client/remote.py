@@ -136,6 +136,10 @@ class Remote:
             except httpx.HTTPError as error:
                 raise UnavailableError(f"the proof was cut short: {error}") from error
 
+    def sign_page(self, agent: str, size: int, sha256: str) -> bytes | None:
+        path = f"{self._trace(agent)}/page-signature"
+        return self._call(wire.Signature, "POST", path, wire.Page(size, sha256)).signature
+
     def close(self) -> None:
         if self._client and self._process == os.getpid():
             self._client.close()

@@ -1,14 +1,15 @@
 """The HTTP API's bodies and errors, shared by the server and its client. No I/O."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, TracekeepError
 from tracekeep.ledger import errors
 from tracekeep.ledger.model import Agent
 
 SIGNATURE_HEADER = "x-record-signature"
+WITHHELD_HEADER = "x-withheld-for-secrets"
 
 
 class Batch(Struct, omit_defaults=True):
@@ -48,6 +49,19 @@ class Keys(Struct):
 
 class Leaves(Struct):
     leaves: list[bytes]
+
+
+class Page(Struct):
+    """The hash of a public page about a Trace of `size` records."""
+
+    size: Annotated[int, Meta(ge=1, lt=2**62)]
+    sha256: Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
+
+
+class Signature(Struct):
+    """None if the server lacks the log's key."""
+
+    signature: bytes | None
 
 
 class ApiKey(Struct):

@@ -6,9 +6,17 @@ from typing import Any
 
 import msgspec
 
-from tracekeep.ledger.records.content import SPILLED, Fields, content_value, ref_slots
+from tracekeep.ledger.records.content import (
+    SPILLED,
+    Fields,
+    content_value,
+    ref_slots,
+)
 
 _CLAIMING = ("verdict", "parameters", "data")
+
+# Reads JSON. The score computes with floats, and all else keeps each digit.
+Decode = Callable[[Any], Any]
 
 
 def resolve_content(
@@ -19,11 +27,10 @@ def resolve_content(
         if (data := content.get(holder[key]["sha256"])) is None:
             holder[key] = absent(path, holder[key])
         else:
-            put_content(fields, holder, key, path, data)
+            put_content(fields, holder, key, path, content_value(holder[key], data))
 
 
-def put_content(fields: Fields, holder: Any, key: Any, path: str, data: bytes) -> None:
-    value = content_value(holder[key], data)
+def put_content(fields: Fields, holder: Any, key: Any, path: str, value: Any) -> None:
     value = {"base64": b64encode(value).decode()} if isinstance(value, bytes) else value
     if key == SPILLED:
         fields[path.partition(".")[0]] = value
@@ -31,19 +38,19 @@ def put_content(fields: Fields, holder: Any, key: Any, path: str, data: bytes) -
         holder[key] = value
 
 
-def claims_in(fields: Fields) -> Iterator[tuple[str, Fields]]:
+def claims_in(fields: Fields, decode: Decode = msgspec.json.decode) -> Iterator[tuple[str, Fields]]:
     """Yield the objects in which an agent speaks for itself. A tool's output is not one."""
     yield "", fields
     reasoned = fields["behavior"] in ("Thinking", "Reflecting")
     for name in (*_CLAIMING, "output_payload") if reasoned else _CLAIMING:
-        if name in fields and (value := as_object(fields[name])) is not None:
+        if name in fields and (value := as_object(fields[name], decode)) is not None:
             yield f"{name}.", value
 
 
-def as_object(value: Any) -> Fields | None:
+def as_object(value: Any, decode: Decode = msgspec.json.decode) -> Fields | None:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:  # Schema 0.3 has only strings in some places, so agents put JSON in them.
-            value = msgspec.json.decode(value)
+            value = decode(value)
         except (msgspec.DecodeError, RecursionError):
             return None
     return value if isinstance(value, dict) else None

@@ -1,8 +1,9 @@
 """Proofs, keys and checkpoints as users hold them: in files, or as text."""
 
+import functools
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,14 +34,18 @@ def verify(
     checkpoint: Given = (),
     agent_key: Given = (),
     trust: Trust | None = None,
+    agent: str | None = None,
+    partial: bool = False,
 ) -> Report:
     """Check a proof offline, a line at a time. Raise `VerificationError` if it fails.
 
-    `key` is the log's verifier key, got from someone you trust. With an earlier `checkpoint`
-    the log must have only grown since. With `agent_key` the agent must have signed every record.
-    `trust` says whose anchors count. A folder is checked as a public Trace.
+    It fails unless all in its scope is shown or was erased under a signed notice; `partial`
+    accepts less. `key` is the log's verifier key, got from someone you trust. With an earlier
+    `checkpoint` the log must have only grown since. With `agent_key` the agent must have signed
+    every record. `trust` says whose anchors count. `agent` is the id, or the signed name, that
+    the Trace must have. A folder is checked as a public Trace.
     """
-    return _check(proof, pin(key, checkpoint, agent_key, trust)).report
+    return _check(proof, pin(key, checkpoint, agent_key, trust, agent, partial)).report
 
 
 def open_proof(
@@ -50,40 +55,51 @@ def open_proof(
     checkpoint: Given = (),
     agent_key: Given = (),
     trust: Trust | None = None,
+    agent: str | None = None,
+    partial: bool = False,
 ) -> Opened:
     """Check a proof as `verify` does, and return its records and content too.
 
     With `key=None` the proof is only checked against itself, and `report.ok` stays false.
     """
-    holdings = Holdings()
-    pinned = _with_keys(None if key is None else _log_keys(key), checkpoint, agent_key, trust)
+    holdings, keys = Holdings(), None if key is None else _log_keys(key)
+    pinned = Pinned(keys, *_demands(checkpoint, agent_key, trust), agent, partial)
     return holdings.opened(_check(proof, pinned, holdings))
 
 
-def score_proof(proof: ProofSource, key: Given) -> "tuple[Report, Score]":
+def score_proof(
+    proof: ProofSource, key: Given, *, agent: str | None = None, partial: bool = False
+) -> "tuple[Report, Score]":
     """Check a proof of a whole Trace, or a public folder, and score it as it is read."""
     from tracekeep.ledger.proofs.public import check_folder
     from tracekeep.ledger.scoring.scorer import Scorer
 
+    pinned = pin(key, agent=agent, partial=partial)
     if folder := _folder(proof):
-        verified, scored = check_folder(folder, pin(key))
+        verified, scored = check_folder(folder, pinned)
         return verified.report, scored
     with Scorer() as scorer:
-        verified = _check(proof, pin(key), scorer)
+        verified = _check(proof, pinned, scorer)
         return verified.report, scorer.finish(verified)
 
 
 def pin(
-    key: Given, checkpoint: Given = (), agent_key: Given = (), trust: Trust | None = None
+    key: Given,
+    checkpoint: Given = (),
+    agent_key: Given = (),
+    trust: Trust | None = None,
+    agent: str | None = None,
+    partial: bool = False,
 ) -> Pinned:
     """Read what `verify` is told to trust."""
-    return _with_keys(_log_keys(key), checkpoint, agent_key, trust)
+    return Pinned(_log_keys(key), *_demands(checkpoint, agent_key, trust), agent, partial)
 
 
 def anchored_checkpoints(path: StrPath) -> list[Checkpoint]:
     """Return the anchor log's checkpoints in a proof or a public folder. None is verified."""
     lines = proof_lines(Path(path, PUBLIC_PROOF) if os.path.isdir(path) else path)
-    return [Checkpoint.parse(one.checkpoint) for one in verify_lines(lines, Pinned(None)).anchors]
+    anchors = verify_lines(lines, Pinned(None, partial=True)).anchors
+    return [Checkpoint.parse(one.checkpoint) for one in anchors]
 
 
 def load_checkpoints(given: Given) -> list[Checkpoint]:
@@ -120,31 +136,33 @@ def _check(proof: ProofSource, pinned: Pinned, *sinks: Sink) -> Verified:
         from tracekeep.ledger.proofs.public import check_folder
 
         return check_folder(folder, pinned, *sinks)[0]
-    return verify_lines(proof_lines(proof), pinned, *sinks)
+    # A proof that is refused part of the way through must let go of its ledger's snapshot.
+    with closing(proof_lines(proof)) as lines:
+        return verify_lines(lines, pinned, *sinks)
 
 
 def _folder(proof: ProofSource) -> Path | None:
     return Path(proof) if isinstance(proof, str | os.PathLike) and os.path.isdir(proof) else None
 
 
-def proof_lines(proof: ProofSource) -> Iterator[bytes]:
+def proof_lines(proof: ProofSource) -> Generator[bytes, None, None]:
     if isinstance(proof, bytes):
         yield from proof.split(b"\n")
     elif isinstance(proof, str | os.PathLike):
         try:
             with open(proof, "rb", buffering=limits.MIB) as file:
-                yield from iter(partial(file.readline, limits.PROOF_LINE_BYTES), b"")
+                yield from iter(functools.partial(file.readline, limits.PROOF_LINE_BYTES), b"")
         except OSError as error:
             raise InvalidInputError(f"cannot read {proof}: {error.strerror}") from error
     else:
         yield from proof
 
 
-def _with_keys(
-    keys: list[Verifier] | None, checkpoint: Given, agent_key: Given, trust: Trust | None
-) -> Pinned:
+def _demands(
+    checkpoint: Given, agent_key: Given, trust: Trust | None
+) -> tuple[list[Checkpoint], list[Verifier], Roots]:
     roots = Roots(trust.receipt_checks(), trust.level) if trust else Roots()
-    return Pinned(keys, load_checkpoints(checkpoint), load_keys(agent_key), roots)
+    return load_checkpoints(checkpoint), load_keys(agent_key), roots
 
 
 def _log_keys(given: Given) -> list[Verifier]:

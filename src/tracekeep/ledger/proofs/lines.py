@@ -5,10 +5,14 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec import Meta, Struct
 
+from tracekeep.ledger.signing.statement import statement
+
 VERSION = 1
 # Lets a verifier that knows no clock resets ask for an upgrade, and not report tampering.
 VERSION_WITH_RESETS = 2
 SCOPES = ("record", "upstream", "cycle", "range", "trace")
+# The reason for which a prover withholds a record by itself.
+SECRET = "secret"
 
 Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
 # A salt of any other length would let bytes move between it and what it salts.
@@ -27,7 +31,7 @@ class Scope(Struct, omit_defaults=True):
     until: int | None = None
 
 
-class Line(Struct, tag_field="type", omit_defaults=True):
+class Line(Struct, tag_field="type", omit_defaults=True, gc=False):
     """A line of any kind of proof."""
 
 
@@ -36,6 +40,12 @@ class Header(Line, tag="tracekeep.proof"):
     checkpoint: str
     scope: Scope
     agent_name: str = ""
+    signature: bytes | None = None  # The log's, over `statement`.
+
+    def statement(self, checkpoint_text: str) -> bytes:
+        scope = self.scope
+        stated = (scope.kind, scope.record_id, scope.session_id, scope.since, scope.until)
+        return statement("proof", checkpoint_text, self.agent_name, *stated)
 
 
 class EntryLine(Line, tag="entry"):
@@ -45,6 +55,7 @@ class EntryLine(Line, tag="entry"):
     salt: Salt | None = None
     signature: bytes | None = None
     body: str | None = None
+    reason: str | None = None  # Why the body is withheld, in the prover's word.
 
 
 class SubtreeLine(Line, tag="subtree"):

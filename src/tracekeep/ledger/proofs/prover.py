@@ -1,6 +1,6 @@
 """Writing a proof: the chosen entries in order, with a subtree hash for each gap between them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 
 from tracekeep.errors import InvalidInputError, NotFoundError
@@ -9,38 +9,50 @@ from tracekeep.ledger.directory import find_agent, find_entry
 from tracekeep.ledger.model import ProofRequest
 from tracekeep.ledger.proofs import lines as proof
 from tracekeep.ledger.proofs.lines import Scope, encode_line
+from tracekeep.ledger.proofs.withholding import holding_secrets
 from tracekeep.ledger.records.checking import decode_object, links_of, refs_in
 from tracekeep.ledger.records.ids import id_bytes, id_text
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, subtrees
 from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.ledger.tree import StoredTree, cycle_salt
 
-# A cycle is provably complete once every later leaf is shown. Past this many, only on request.
-LATER_LEAVES = 2000
-
 # Entries in order, each with whether to show its body or only its leaf.
 Plan = Iterable[tuple[Entry, bool]]
+# The sequences of the entries whose bodies are left out, each with the reason to give.
+Withheld = Mapping[int, str | None]
 
 
-def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterator[bytes]:
-    withheld = {find_entry(view, owner, record_id).sequence for record_id in request.withhold}
-    if request.record_id:
-        entry = find_entry(view, owner, request.record_id)
-        tree = StoredTree(view, view.agent(entry.agent))
-        scope = Scope("upstream" if request.upstream else "record", id_text(entry.record_id))
-        plan = _upstream(view, entry, withheld) if request.upstream else [(entry, True)]
-        # What a record is built on is older, and so is under any anchor that the record is under.
-        span = range(entry.position, entry.position + 1)
-    else:
-        tree = StoredTree(view, find_agent(view, owner, request.agent or ""))
-        scope, span, plan = (_cycle if request.session_id else _range)(tree, request)
+def proof_lines(
+    view: View, owner: int | None, request: ProofRequest, vouch: Callable[[bytes], bytes | None]
+) -> Iterator[bytes]:
+    """`vouch` signs a statement with the log's key, if that is at hand."""
+    withheld: dict[int, str | None]
+    withheld = {find_entry(view, owner, record_id).sequence: None for record_id in request.withhold}
+    target = find_entry(view, owner, request.record_id) if request.record_id else None
+    agent = view.agent(target.agent) if target else find_agent(view, owner, request.agent or "")
+    tree = StoredTree(view, agent)
+
+    def choose() -> tuple[Scope, range, Plan]:
+        if target:
+            return _record(view, target, request, withheld)
+        return (_cycle if request.session_id else _range)(tree, request)
+
+    def shown() -> Iterator[Entry]:
+        return (entry for entry, show in choose()[2] if show and entry.sequence not in withheld)
+
+    if not request.reveal_secrets:
+        withheld.update(dict.fromkeys(holding_secrets(view, shown), proof.SECRET))
+    scope, span, plan = choose()
     if max(request.earlier_sizes, default=0) > tree.size:
         raise InvalidInputError(
             f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
             "that is another agent's checkpoint, or this ledger has lost records"
         )
-    version = proof.VERSION_WITH_RESETS if tree.last_checkpoint().clock_was_reset else proof.VERSION
-    yield encode_line(proof.Header(version, tree.note, scope, tree.agent.name))
+    checkpoint = tree.last_checkpoint()
+    version = proof.VERSION_WITH_RESETS if checkpoint.clock_was_reset else proof.VERSION
+    header = proof.Header(version, tree.note, scope, agent.name)
+    header.signature = vouch(header.statement(checkpoint.text))
+    yield encode_line(header)
     every = request.exhaustive
     # The whole anchor log shows when other agents were active, which is not an owner's to see.
     whole_log = every and scope.kind == "trace" and owner is None
@@ -52,7 +64,16 @@ def proof_lines(view: View, owner: int | None, request: ProofRequest) -> Iterato
     yield encode_line(proof.End())
 
 
-def _upstream(view: View, target: Entry, withheld: set[int]) -> Plan:
+def _record(
+    view: View, target: Entry, request: ProofRequest, withheld: Withheld
+) -> tuple[Scope, range, Plan]:
+    scope = Scope("upstream" if request.upstream else "record", id_text(target.record_id))
+    plan = _upstream(view, target, withheld) if request.upstream else [(target, True)]
+    # What a record is built on is older, and so is under any anchor that the record is under.
+    return scope, range(target.position, target.position + 1), plan
+
+
+def _upstream(view: View, target: Entry, withheld: Withheld) -> Plan:
     found = {target.record_id: target}
     queue = [target]
     while queue:
@@ -73,7 +94,8 @@ def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]
     if not steps:
         raise NotFoundError(f"agent {tree.agent.name} has no cycle {session_id!r}")
     after = steps[-1].position + 1
-    stop = tree.size if request.exhaustive or tree.size - after <= LATER_LEAVES else after
+    # Only every later leaf shows that the cycle did not go on.
+    stop = tree.size if request.later_leaves else after
     scope = Scope("cycle", session_id=session_id, cycle_salt=cycle_salt(tree.agent, session_id))
     later = ((entry, False) for entry in tree.entries(after, stop))
     return scope, range(steps[0].position, after), chain(((entry, True) for entry in steps), later)
@@ -103,7 +125,7 @@ def _across_resets(tree: StoredTree, times: range) -> tuple[range, Plan]:
 
 class _Writer:
     def __init__(
-        self, tree: StoredTree, request: ProofRequest, withheld: set[int], sizes: set[int]
+        self, tree: StoredTree, request: ProofRequest, withheld: Withheld, sizes: set[int]
     ) -> None:
         self._sizes = sizes
         self._tree = tree
@@ -141,7 +163,9 @@ class _Writer:
         self._written.push(entry.hashes[:HASH_BYTES])
         line = proof.EntryLine(entry.position, entry.leaf, entry.hashes[:HASH_BYTES])
         body = entry.body if show and entry.sequence not in self._withheld else None
-        if body is not None:
+        if body is None:
+            line.reason = self._withheld.get(entry.sequence)
+        else:
             line.salt, line.signature = entry.salt, entry.signature
             line.body = body.decode(errors="replace")  # Damage is for the verifier to name.
         yield encode_line(line)

@@ -1,6 +1,8 @@
-"""A public Trace: a folder of static files, all of which follow from the proof among them."""
+"""A public Trace: a folder of static files, which follow from the proof among them."""
 
+import logging
 import os
+from base64 import b64encode
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -16,6 +18,8 @@ from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.errors import VerificationError
 from tracekeep.ledger.files import replacing
 from tracekeep.ledger.proofs.files import PUBLIC_PROOF, pin, proof_lines
+from tracekeep.ledger.proofs.first_public_format import score_and_page
+from tracekeep.ledger.proofs.page_signature import PAGE_FILE, SIGNATURE_FILE, page_fault, page_hash
 from tracekeep.ledger.proofs.public_page import page
 from tracekeep.ledger.proofs.report import Fault
 from tracekeep.ledger.proofs.verifier import Pinned, ProvenRecord, Sink, Verified, verify_lines
@@ -27,14 +31,23 @@ from tracekeep.ledger.scoring.scorer import Scorer
 
 _FORMAT_FILE = "format"
 _RECORDS_FILE = "records.jsonl"
-_DERIVED = (_FORMAT_FILE, "checkpoint", _RECORDS_FILE, "anchors.json", "score.json", "index.html")
+_SCORE_FILE = "score.json"
+_DERIVED = (_FORMAT_FILE, "checkpoint", _RECORDS_FILE, "anchors.json", _SCORE_FILE)
+_FILES = (PUBLIC_PROOF, *_DERIVED, PAGE_FILE, SIGNATURE_FILE)
 _FORMAT_NAME = b"tracekeep public trace"
-# Copies are compared with what is derived anew, so any change to that needs a new number here,
-# and the code for this one has to stay.
-_FORMAT = _FORMAT_NAME + f" 1, score {SCORE_VERSION}".encode()
+# Derived files are compared with what is derived anew, so any change to them needs a new number
+# here, and the code for this one has to stay. The page is signed instead, and is free to change.
+_FORMAT = _FORMAT_NAME + f" 2, score {SCORE_VERSION}".encode()
+_FIRST_FORMAT = _FORMAT_NAME + b" 1, score 1"
+_LARGEST_PAGE = 16 * MIB
+
+# Takes an agent's id, its Trace's size and a page's hash.
+SignPage = Callable[[str, int, str], bytes | None]
 
 
-def write_folder(folder: Path, lines: Iterable[bytes], keys: list[str]) -> list[Path]:
+def write_folder(
+    folder: Path, lines: Iterable[bytes], keys: list[str], sign: SignPage
+) -> list[Path]:
     """No file changes unless all are written. A folder that was not there may be left empty."""
     try:
         if not _format(folder).startswith(_FORMAT_NAME) and folder.exists() and _visible(folder):
@@ -44,26 +57,30 @@ def write_folder(folder: Path, lines: Iterable[bytes], keys: list[str]) -> list[
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack, Scorer() as scorer:
             # They take their places last to first, so a folder that was cut short has `format`.
-            files = {name: _draft(stack, folder / name) for name in (PUBLIC_PROOF, *_DERIVED[::-1])}
+            files = {name: _draft(stack, folder / name) for name in (PUBLIC_PROOF, *_FILES[:0:-1])}
             copied = _copied(chain([header], lines), files[PUBLIC_PROOF])
             listing = _Listing(files[_RECORDS_FILE].write)
-            verified = verify_lines(copied, pin(keys), scorer, listing)
-            for name, data in _summaries(verified, scorer.finish(verified)).items():
+            verified = verify_lines(copied, pin(keys, partial=True), scorer, listing)
+            scored = scorer.finish(verified)
+            summaries = _summaries(verified, scored, _FORMAT) | _signed_page(verified, scored, sign)
+            for name, data in summaries.items():
                 files[name].write(data)
             for file in files.values():
                 file.flush()
     except OSError as error:
         raise StoreError(f"cannot write {folder}: {error.strerror}") from error
-    return [folder / name for name in (PUBLIC_PROOF, *_DERIVED)]
+    return [folder / name for name in _FILES]
 
 
 def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, Score]:
-    """Check the proof, and that each other file says just what the proof does."""
+    """Check the proof, that each derived file says just what it does, and the page's signature."""
     if not (folder / PUBLIC_PROOF).is_file():
         raise InvalidInputError(f"{folder} is not a public Trace: it has no {PUBLIC_PROOF}")
     try:
+        layout = _FIRST_FORMAT if _format(folder) == _FIRST_FORMAT else _FORMAT
+        derived = (*_DERIVED, PAGE_FILE) if layout == _FIRST_FORMAT else _DERIVED
         with ExitStack() as stack, Scorer() as scorer:
-            copies = {name: _Copy(stack, folder / name) for name in _DERIVED}
+            copies = {name: _Copy(stack, folder / name) for name in derived}
             listing = _Listing(copies[_RECORDS_FILE].expect)
             lines = proof_lines(folder / PUBLIC_PROOF)
             verified = verify_lines(lines, pinned, scorer, listing, *sinks)
@@ -71,10 +88,13 @@ def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, 
             report.faults += _unfit(folder, verified)
             if not report.faults:
                 scored = scorer.finish(verified)
-                for name, data in _summaries(verified, scored).items():
+                for name, data in _summaries(verified, scored, layout).items():
                     copies[name].expect_all(data)
                 report.faults += filter(None, (copy.fault() for copy in copies.values()))
-        if others := sorted(set(_visible(folder)) - {PUBLIC_PROOF, *_DERIVED}):
+                if PAGE_FILE not in derived:
+                    _check_page(folder, verified, pinned)
+        known = (PUBLIC_PROOF, *derived) if PAGE_FILE in derived else _FILES
+        if others := sorted(set(_visible(folder)) - set(known)):
             report.not_checked.insert(0, f"Other files in the folder: {', '.join(others)[:500]}.")
     except OSError as error:
         raise InvalidInputError(f"cannot read {error.filename}: {error.strerror}") from error
@@ -84,11 +104,47 @@ def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, 
     return verified, scored
 
 
+def _signed_page(verified: Verified, scored: Score, sign: SignPage) -> dict[str, bytes]:
+    html = page(verified, scored, _FILES).encode()
+    signature = sign(scored.agent_id, scored.records, page_hash(html))
+    if signature is None:
+        logging.getLogger("tracekeep.ledger").warning(
+            "The log's key is not at hand to sign %s, so the folder verifies only with --partial.",
+            PAGE_FILE,
+        )
+    return {PAGE_FILE: html, SIGNATURE_FILE: b64encode(signature or b"") + b"\n"}
+
+
+def _check_page(folder: Path, verified: Verified, pinned: Pinned) -> None:
+    report, held = verified.report, []
+    for name in (PAGE_FILE, SIGNATURE_FILE):
+        if not (folder / name).is_file():
+            report.faults.append(Fault("removed", f"{name} is missing"))
+            return
+        with open(folder / name, "rb") as file:
+            held.append(file.read(_LARGEST_PAGE))
+            if file.read(1):
+                report.faults.append(Fault("edited", f"{name} is larger than any that is written"))
+                return
+    if pinned.keys is None:
+        return
+    fault = page_fault(held[0], held[1], verified.checkpoint, pinned.keys)
+    if fault is None:
+        note = (
+            f"That {PAGE_FILE} is fair: it is as it was exported. `score --proof` has the figures."
+        )
+        report.not_checked.append(note)
+    elif fault.kind == "incomplete" and pinned.partial:
+        report.lacks([fault])
+    else:
+        report.faults.append(fault)
+
+
 def _unfit(folder: Path, verified: Verified) -> Iterator[Fault]:
     found = _format(folder)
     if verified.report.records != verified.report.tree_size:
         yield Fault("removed", f"{PUBLIC_PROOF} is not of the whole Trace")
-    elif found.startswith(_FORMAT_NAME) and found != _FORMAT:
+    elif found.startswith(_FORMAT_NAME) and found not in (_FORMAT, _FIRST_FORMAT):
         yield Fault(
             "unverifiable",
             "the folder has a format that this release does not know; upgrade tracekeep, "
@@ -114,7 +170,7 @@ class _Listing:
         pass
 
 
-def _summaries(verified: Verified, scored: Score) -> dict[str, bytes]:
+def _summaries(verified: Verified, scored: Score, layout: bytes) -> dict[str, bytes]:
     anchors = [
         {
             "kind": one.kind,
@@ -124,13 +180,15 @@ def _summaries(verified: Verified, scored: Score) -> dict[str, bytes]:
         }
         for one in verified.anchors
     ]
-    return {
-        _FORMAT_FILE: _FORMAT + b"\n",
+    files = {
+        _FORMAT_FILE: layout + b"\n",
         "checkpoint": verified.checkpoint.encode(),
         "anchors.json": _document({"anchors": anchors}),
-        "score.json": _document(scored),
-        "index.html": page(verified, scored).encode(),
     }
+    if layout == _FORMAT:
+        return files | {_SCORE_FILE: _document(scored)}
+    first_score, first_page = score_and_page(verified, scored)
+    return files | {_SCORE_FILE: _document(first_score), PAGE_FILE: first_page.encode()}
 
 
 class _Copy:

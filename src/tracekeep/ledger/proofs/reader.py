@@ -1,5 +1,6 @@
 """What reading any kind of proof takes: its header, its lines, and faults by line. No I/O."""
 
+import json
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from tracekeep.ledger.proofs.lines import End
+from tracekeep.ledger.proofs.lines import End, Line
 from tracekeep.ledger.proofs.report import Fault, FaultKind
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.ids import id_text
@@ -18,9 +19,10 @@ from tracekeep.ledger.signing.leaf import Leaf
 
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _MOST_FAULTS = 100
+_MOST_GAPS_NAMED = 20
 _MOST_TYPES_NAMED = 10
 
-Header = TypeVar("Header", bound=Struct)
+Header = TypeVar("Header", bound=Line)
 
 
 class Stop(Exception):
@@ -57,6 +59,8 @@ class ProofReader:
         self._lines = self._filled(lines)
         self._unknown_types: Counter[str] = Counter()
         self._header_type = ""
+        self._gaps: list[Fault] = []
+        self._more_gaps = 0
 
     def fault(self, kind: FaultKind, message: str, position: int = -1, leaf: bytes = b"") -> None:
         record_id = id_text(Leaf.parse(leaf).record_id) if leaf else None
@@ -64,6 +68,24 @@ class ProofReader:
         self._faults.append(Fault(kind, message, place, record_id, self.number))
         if len(self._faults) >= _MOST_FAULTS:
             raise Stop
+
+    def missing(
+        self, message: str, position: int | None = None, record_id: str | None = None
+    ) -> None:
+        """Note something in scope that is neither shown nor erased under a notice."""
+        if len(self._gaps) < _MOST_GAPS_NAMED:
+            self._gaps.append(Fault("incomplete", message, position, record_id))
+        else:
+            self._more_gaps += 1
+
+    def judge_missing(self, *, partial: bool) -> list[Fault]:
+        """Return what is missing. It fails the proof, unless a `partial` one is accepted."""
+        gaps = self._gaps.copy()
+        if self._more_gaps:
+            gaps.append(Fault("incomplete", f"and {self._more_gaps:,} more"))
+        if not partial:
+            self._faults += gaps
+        return gaps
 
     def fatal(self, kind: FaultKind, message: str) -> Stop:
         self.fault(kind, message)
@@ -75,6 +97,7 @@ class ProofReader:
         line, self._header_type = line.removeprefix(BOM_UTF8), _tag(expected)
         try:
             first = msgspec.json.decode(line, type=_Versioned)
+            _refuse_repeats(line)
             if first.type != self._header_type:
                 message = f"this is a {first.type!r:.40}, where a {self._header_type!r} is needed"
                 raise self.fatal("malformed", message)
@@ -94,14 +117,15 @@ class ProofReader:
     def body(self, union: Any) -> Iterator[Any]:
         """Yield the lines of the types in `union`, up to the last. Other types are counted."""
         decode, known = _decoder(union).decode, {self._header_type, *map(_tag, get_args(union))}
+        encode_into, canonical = msgspec.json.Encoder().encode_into, bytearray()
         for text in self._lines:
             try:
                 line = decode(text)
+                encode_into(line, canonical)
+                if not text.startswith(canonical):  # Else it has room for no other member.
+                    _refuse_repeats(text)
             except UNREADABLE as error:
-                if (kind := type_of(text)) is None or kind in known:
-                    self.fault("malformed", f"the line cannot be read: {error}")
-                else:
-                    self._unknown_types[kind[:40]] += 1
+                self._unread(text, error, known)
                 continue
             if type(line) is End:
                 self.ended = True
@@ -116,13 +140,38 @@ class ProofReader:
         if (more := len(self._unknown_types) - _MOST_TYPES_NAMED) > 0:
             yield f"Lines of {more} more unknown types."
 
+    def _unread(self, text: bytes, error: Exception, known: set[str]) -> None:
+        try:
+            if (kind := type_of(text)) is not None and kind not in known:
+                _refuse_repeats(text)
+                self._unknown_types[kind[:40]] += 1
+                return
+        except UNREADABLE as repeat:
+            error = repeat
+        self.fault("malformed", f"the line cannot be read: {error}")
+
     def _filled(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        longest = limits.PROOF_LINE_BYTES
         for self.number, line in enumerate(lines, 1):
-            if len(line) >= limits.PROOF_LINE_BYTES:
-                message = f"the line is longer than the limit of {limits.PROOF_LINE_BYTES:,} bytes"
+            if len(line) >= longest:
+                message = f"the line is longer than the limit of {longest:,} bytes"
                 raise self.fatal("malformed", message)
             if line and not line.isspace():
                 yield line
+
+
+def _refuse_repeats(line: bytes) -> None:
+    """Readers differ on which of two values counts, so one would be shown and never checked."""
+    try:
+        json.loads(line.decode(), object_pairs_hook=_refuse_repeated_key, parse_int=str)
+    except json.JSONDecodeError as error:
+        raise msgspec.DecodeError(error.msg) from None
+
+
+def _refuse_repeated_key(members: list[tuple[str, Any]]) -> None:
+    if len(dict(members)) < len(members):
+        ((key, _),) = Counter(key for key, _ in members).most_common(1)
+        raise msgspec.DecodeError(f"it repeats the key {key!r:.40}")
 
 
 @cache

@@ -18,6 +18,7 @@ FaultKind = Literal[
     "wrong_root",
     "rewritten",
     "unsigned",
+    "incomplete",  # What is shown is sound, but something in scope is not shown.
     "bad_anchor",
     "unanchored",  # The proof is sound, but below the level that the verifier demands.
 ]
@@ -57,13 +58,19 @@ class ClockReset(Struct, frozen=True):
 
 
 class Report(Struct):
-    """`records` counts those in scope: shown, `erased` under a logged notice, or `withheld`."""
+    """`records` counts those in scope: shown, `erased` under a logged notice, or `withheld`.
+
+    A `partial` proof lacks what `missing` lists, and passes only if that was asked for.
+    """
 
     ok: bool = False
     faults: list[Fault] = []
+    partial: bool = False
+    missing: list[Fault] = []
     scope: str = ""
     agent_id: str = ""
     agent_name: str = ""
+    name_signed: bool = False  # If not, anyone may have written `agent_name`.
     key: str | None = None
     tree_size: int = 0
     records: int = 0
@@ -82,6 +89,12 @@ class Report(Struct):
     last_logged_at: int | None = None  # The log time of the last record in scope.
     clock_resets: list[ClockReset] = []  # Shown by a proof of a range or a whole Trace.
     not_checked: list[str] = []
+
+    def lacks(self, missing: list[Fault]) -> None:
+        if missing:
+            self.missing += missing
+            self.partial, self.complete = True, False
+            self.completeness = "not all that is in scope is shown"
 
     def fail(self) -> None:
         """Take back whatever was concluded before a fault came to light."""

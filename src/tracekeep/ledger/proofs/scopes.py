@@ -1,7 +1,7 @@
 """Whether a proof holds all that its scope claims. Each kind of scope has one judge. No I/O."""
 
-from tracekeep.ledger.proofs.coverage import ReportFault
 from tracekeep.ledger.proofs.lines import Scope
+from tracekeep.ledger.proofs.reader import ProofReader
 from tracekeep.ledger.proofs.report import ClockReset
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.content import Fields
@@ -12,9 +12,9 @@ from tracekeep.ledger.signing.leaf import NOTICE, Leaf, cycle_key, cycle_tag
 class Judge:
     """Sees the proof's entries and hidden subtrees in order."""
 
-    def __init__(self, scope: Scope, fault: ReportFault) -> None:
+    def __init__(self, scope: Scope, reader: ProofReader) -> None:
         self.scope = scope
-        self.fault = fault
+        self.fault, self.missing = reader.fault, reader.missing
         self.resets: list[ClockReset] = []
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
@@ -25,51 +25,59 @@ class Judge:
         """Note a subtree whose leaves are not shown."""
 
     def finish(self) -> tuple[bool, str]:
-        """Return whether the set is provably complete, and why."""
+        """Return whether the set is provably complete if nothing is missing, and why."""
         raise NotImplementedError
 
 
 class _Record(Judge):
     """One record, or with `upstream` all that it is built on."""
 
-    def __init__(self, scope: Scope, fault: ReportFault) -> None:
-        super().__init__(scope, fault)
+    def __init__(self, scope: Scope, reader: ProofReader) -> None:
+        super().__init__(scope, reader)
         self._target = (scope.record_id or "").lower()
         self._seen: set[str] = set()
         self._cited: dict[str, int] = {}
         self._held: dict[str, int] = {}
-        self._links_hidden = False
+        self._last_bodiless = -1
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
         record_id = id_text(leaf.record_id)
+        if record_id != self._target and (self.scope.kind == "record" or leaf.kind == NOTICE):
+            if fields is not None:  # A notice may be cited, though it is here for what it erases.
+                self._seen.add(record_id)
+            return False
         self._seen.add(record_id)
-        if self.scope.kind == "record" or leaf.kind == NOTICE:
-            return record_id == self._target
-        self._links_hidden |= fields is None
         self._held[record_id] = leaf.position
-        for link in links_of(fields or {}):
-            self._cited.setdefault(link.lower(), leaf.position)
+        if fields is None:
+            self._last_bodiless = leaf.position
+        elif self.scope.kind == "upstream":
+            for link in links_of(fields):
+                self._cited.setdefault(link.lower(), leaf.position)
         return True
 
     def finish(self) -> tuple[bool, str]:
         if self._target not in self._seen:
             self.fault("removed", f"record {self._target} is not in the proof", -1)
-        missing = {link: at for link, at in self._cited.items() if link not in self._seen}
-        for link, position in missing.items():
+        removed = {link: at for link, at in self._cited.items() if link not in self._seen}
+        for link, position in removed.items():
             self.fault("removed", f"this record cites {link}, which is missing", position)
         if self.scope.kind == "record":
             return True, "it claims one record, and nothing about the rest of the Trace"
-        if self._links_hidden:
-            return False, "a record without its body does not show what it was built on"
-        for record_id, position in () if missing else self._held.items():
-            if record_id != self._target and record_id not in self._cited:
+        for record_id, position in () if removed else self._held.items():
+            if record_id == self._target or record_id in self._cited:
+                continue
+            if position < self._last_bodiless:
+                self.missing("no record that is shown is built on it", position, record_id)
+            else:
                 self.fault("inserted", "this record is not upstream of the one proved", position)
+        if self._last_bodiless >= 0:
+            return False, "an erased record does not show what it was built on"
         return True, "every link leads to a record in the proof"
 
 
 class _Cycle(Judge):
-    def __init__(self, scope: Scope, fault: ReportFault) -> None:
-        super().__init__(scope, fault)
+    def __init__(self, scope: Scope, reader: ProofReader) -> None:
+        super().__init__(scope, reader)
         self._key = cycle_key(scope.cycle_salt or b"", scope.session_id or "")
         self._steps = 0
         self._next_tag = cycle_tag(self._key, 0)
@@ -92,9 +100,9 @@ class _Cycle(Judge):
         if not self._steps or not self.scope.cycle_salt:
             self.fault("removed", "the first step of the cycle is not in the proof", -1)
         if self._may_go_on:
-            return False, (
-                f"these are the cycle's first {self._steps} steps with no gap, but later leaves "
-                "are not shown and could hold more; `prove --exhaustive` shows them"
+            self.missing(
+                f"leaves after the cycle's first {self._steps} steps are not shown, "
+                "and could be more of them"
             )
         return True, "no step of the cycle is missing, and no later leaf belongs to it"
 
@@ -105,8 +113,8 @@ class _Range(Judge):
     After a clock reset a time could be anywhere, so every leaf must be shown.
     """
 
-    def __init__(self, scope: Scope, fault: ReportFault, clock_was_reset: bool) -> None:
-        super().__init__(scope, fault)
+    def __init__(self, scope: Scope, reader: ProofReader, clock_was_reset: bool) -> None:
+        super().__init__(scope, reader)
         self._clock_was_reset = clock_was_reset
         bounded = scope.kind == "range"
         self._since = (scope.since if bounded else None) or 0
@@ -115,14 +123,19 @@ class _Range(Judge):
         self._holes: list[int] = []
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
-        if leaf.logged_at < self._latest and self._clock_was_reset:
-            self.resets.append(ClockReset(leaf.position, self._latest, leaf.logged_at))
-        elif leaf.logged_at < self._latest:
-            self.fault("reordered", "its log time is before the previous entry's", leaf.position)
-        self._latest = leaf.logged_at
-        if leaf.logged_at < self._since and not self._clock_was_reset:
+        latest, self._latest = self._latest, (logged_at := leaf.logged_at)
+        if logged_at < latest:
+            if self._clock_was_reset:
+                self.resets.append(ClockReset(leaf.position, latest, logged_at))
+            else:
+                self.fault(
+                    "reordered", "its log time is before the previous entry's", leaf.position
+                )
+        if logged_at >= self._since:
+            return logged_at < self._until
+        if not self._clock_was_reset:
             self._holes.clear()
-        return self._since <= leaf.logged_at < self._until
+        return False
 
     def hidden(self, position: int) -> None:
         if self._latest < self._until or self._clock_was_reset:
@@ -136,9 +149,9 @@ class _Range(Judge):
         return True, "every entry logged in the range, up to the checkpoint, is here"
 
 
-def judge_for(scope: Scope, fault: ReportFault, clock_was_reset: bool) -> Judge:
+def judge_for(scope: Scope, reader: ProofReader, clock_was_reset: bool) -> Judge:
     judge = {"record": _Record, "upstream": _Record, "cycle": _Cycle}.get(scope.kind)
-    return judge(scope, fault) if judge else _Range(scope, fault, clock_was_reset)
+    return judge(scope, reader) if judge else _Range(scope, reader, clock_was_reset)
 
 
 def describe(scope: Scope) -> str:

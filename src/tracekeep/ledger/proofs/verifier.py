@@ -3,7 +3,8 @@
 In order:
 
 1. The first line is a header in a format that this release knows.
-2. A pinned key signed the checkpoint, and each earlier checkpoint of the same Trace.
+2. A pinned key signed the checkpoint, and each earlier checkpoint of the same Trace. A signature
+   on the header holds, and the Trace is the expected agent's.
 3. Each leaf has its stated hash and position, and commits to the body shown with it.
 4. With agent keys, one of them signed each submitted record, and none is there twice.
 5. Each piece of content has its hash, and follows the first record that cites it.
@@ -11,6 +12,7 @@ In order:
 7. The same lines give the root of each earlier checkpoint.
 8. Each anchor is of a beginning of these lines, and counts if a trust root vouches for it.
 9. The entries are all that the scope claims.
+10. Every body and piece of content in scope is shown, or a later notice says that it was erased.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,11 +31,12 @@ from tracekeep.ledger.proofs.coverage import Coverage
 from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
 from tracekeep.ledger.proofs.report import FaultKind, Report
 from tracekeep.ledger.records.content import Fields, ref_slots
-from tracekeep.ledger.records.ids import id_bytes, id_text
+from tracekeep.ledger.records.ids import id_bytes, id_text, is_uuid
 from tracekeep.ledger.signing import leaf as leaves
 from tracekeep.ledger.signing.leaf import Leaf
 from tracekeep.ledger.signing.merkle import leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
+from tracekeep.ledger.signing.statement import ForgedStatement, signer_of
 
 _decode_body = msgspec.json.Decoder(Fields).decode
 
@@ -81,6 +84,8 @@ class Pinned(NamedTuple):
     earlier: Sequence[Checkpoint] = ()
     agent_keys: Sequence[Verifier] = ()
     roots: Roots = Roots()
+    agent: str | None = None  # The id, or the signed name, that the Trace must have.
+    partial: bool = False  # Whether a proof passes although something in scope is not shown.
 
 
 class Holdings:
@@ -114,23 +119,28 @@ def verify_lines(lines: Iterable[bytes], pinned: Pinned, *sinks: Sink) -> Verifi
     return verified
 
 
+def withheld_for(reason: str | None) -> str:
+    return "withheld, and said to hold a secret" if reason == proof.SECRET else "withheld"
+
+
 class _Check:
     def __init__(
         self, reader: ProofReader, pinned: Pinned, sinks: Sequence[Sink], report: Report
     ) -> None:
         self._reader, self._fault, self._fatal = reader, reader.fault, reader.fatal
-        self._keys, self._earlier, self._agent_keys, roots = pinned
+        self._keys, self._earlier, self._agent_keys, roots, self._agent, self._partial = pinned
         self._sinks = sinks
         self._report = report
         self._erased: set[str] = set()
-        self._bodiless: list[str] = []
-        self._cited: dict[str, bool] = {}  # Content that records cite, and whether it has come.
+        self._bodiless: list[tuple[Leaf, str | None]] = []  # Each with the prover's reason.
+        self._cited: set[str] = set()
+        self._awaited: dict[str, Leaf] = {}  # Content that has not come, and the first to cite it.
         self._due: set[str] = set()  # What the latest record was the first to cite.
         self._unchecked_signatures = 0
         self._agent_signed: set[bytes] = set()
         self._newer_leaves = 0
         self._anchors: list[tuple[int | None, proof.AnchorLine]] = []
-        self._scope_stop = 0
+        self._last_in_scope: Leaf | None = None
         log_names = {key.name for key in pinned.keys or ()}
         self._anchor_judge = AnchorJudge(roots, log_names, report, self._fault)
 
@@ -143,7 +153,7 @@ class _Check:
         sizes = [earlier.size for earlier in self._earlier]
         self._coverage = Coverage(checkpoint.size, sizes, self._fault)
         self._clock_was_reset = checkpoint.clock_was_reset
-        self._judge = scopes.judge_for(header.scope, self._fault, self._clock_was_reset)
+        self._judge = scopes.judge_for(header.scope, self._reader, self._clock_was_reset)
         self._body()
         self._reader.number = None
         root = self._coverage.finish()
@@ -180,7 +190,27 @@ class _Check:
                     f"the proof of {checkpoint.origin}",
                 )
             self._signer(earlier, "the earlier checkpoint")
+        self._whose(header, checkpoint)
         return checkpoint
+
+    def _whose(self, header: proof.Header, checkpoint: Checkpoint) -> None:
+        report, agent = self._report, self._agent
+        keys = checkpoint.keys_of_log(self._keys or ())
+        try:
+            signer = signer_of(header.statement(checkpoint.text), header.signature, keys)
+        except ForgedStatement:
+            message = "the proof's scope or its agent's name was changed after it was signed"
+            raise self._fatal("bad_signature", message) from None
+        report.name_signed = signer is not None
+        if agent is None or agent.lower() == report.agent_id:
+            return
+        # An agent may be named like another's id.
+        if is_uuid(agent) or agent != report.agent_name:
+            raise self._fatal("wrong_log", f"the proof is of agent {report.agent_id}, not {agent}")
+        if not report.name_signed:
+            raise self._fatal(
+                "unsigned", "the proof's name for its agent is not signed; give the id"
+            )
 
     def _signer(self, checkpoint: Checkpoint, which: str) -> str | None:
         if self._keys is None:
@@ -210,15 +240,14 @@ class _Check:
                 self._coverage.want([line.size, *line.sizes])
 
     def _entry(self, line: proof.EntryLine) -> None:
-        position = line.position
+        position, report = line.position, self._report
         self._coverage.add(position, 0, line.hash)
         self._due.clear()
         if leaf_hash(line.leaf) != line.hash:
             return self._fault("edited", "the leaf does not have its stated hash", position)
-        if not leaves.is_known(line.leaf):
+        if (leaf := leaves.known_leaf(line.leaf)) is None:
             self._newer_leaves += 1
             return None
-        leaf = Leaf.parse(line.leaf)
         if leaf.position != position:
             self._fault("reordered", f"it was logged at {leaf.position}", position, line.leaf)
         body = None if line.body is None else line.body.encode()
@@ -228,50 +257,63 @@ class _Check:
         except (*UNREADABLE, AttributeError, KeyError, TypeError, ValueError):
             return self._fault("malformed", "the body is not a record", position, line.leaf)
         if in_scope:
-            self._report.records += 1
-            self._scope_stop, self._report.last_logged_at = position + 1, leaf.logged_at
+            report.records += 1
+            self._last_in_scope = leaf
             if body is None:
-                self._bodiless.append(id_text(leaf.record_id))
-            if self._sinks and not self._report.faults:
+                self._bodiless.append((leaf, line.reason))
+                self._erased.discard(id_text(leaf.record_id))
+            if self._sinks and not report.faults:
                 proven = ProvenRecord(position, id_text(leaf.record_id), leaf.logged_at, body)
                 for sink in self._sinks:
                     sink.record(proven, fields)
         return None
 
     def _record(self, line: proof.EntryLine, leaf: Leaf, body: bytes) -> Fields | None:
-        def fault(kind: FaultKind, message: str) -> None:
-            self._fault(kind, message, line.position, line.leaf)
-
         if not line.salt or leaves.commitment(line.salt, body) != leaf.commitment:
-            fault("edited", "the record's bytes are not the ones that were logged")
+            self._entry_fault(
+                line, "edited", "the record's bytes are not the ones that were logged"
+            )
             return None
         fields = _decode_body(body)
         if fields["agent_id"].lower() != self._report.agent_id:
-            fault("wrong_log", "the record names another agent")
+            self._entry_fault(line, "wrong_log", "the record names another agent")
         if id_bytes(fields["record_id"]) != leaf.record_id:
-            fault("edited", "the record and its leaf have different ids")
+            self._entry_fault(line, "edited", "the record and its leaf have different ids")
         for holder, key, _ in ref_slots(fields):
-            if (digest := holder[key]["sha256"]) not in self._cited:
-                self._cited[digest] = False
+            digest = holder[key]["sha256"]
+            self._erased.discard(digest)  # It was stored again, so an earlier notice is no excuse.
+            if digest not in self._cited:
+                self._cited.add(digest)
                 self._due.add(digest)
+                self._awaited[digest] = leaf
         if leaf.kind == leaves.NOTICE:
             # A notice needs no agent's signature, so it must not be able to pass as the agent's.
             if fields["behavior"] != "Other" or fields["session_id"] != leaves.NOTICE_SESSION:
-                fault("inserted", "a record of the agent is marked as a notice of the log")
+                self._entry_fault(
+                    line, "inserted", "a record of the agent is marked as a notice of the log"
+                )
             elif fields["label"] == leaves.ERASURE_LABEL:
                 self._erased.update(fields["data"]["record_ids"], fields["data"]["content"])
         elif not self._agent_keys:
-            self._unchecked_signatures += line.signature is not None
+            if line.signature is not None:
+                self._unchecked_signatures += 1
         elif not line.signature:
-            fault("unsigned", "the agent did not sign this record")
+            self._entry_fault(line, "unsigned", "the agent did not sign this record")
         elif leaf.record_id in self._agent_signed:
-            fault("inserted", "the agent signed this record once, and it was logged again")
+            self._entry_fault(
+                line, "inserted", "the agent signed this record once, and it was logged again"
+            )
         elif any(k.accepts(leaves.agent_message(body), line.signature) for k in self._agent_keys):
             self._agent_signed.add(leaf.record_id)
             self._report.agent_signed += 1
         else:
-            fault("bad_signature", "no pinned agent key made this record's signature")
+            self._entry_fault(
+                line, "bad_signature", "no pinned agent key made this record's signature"
+            )
         return fields
+
+    def _entry_fault(self, line: proof.EntryLine, kind: FaultKind, message: str) -> None:
+        self._fault(kind, message, line.position, line.leaf)
 
     def _content(self, line: proof.ContentLine) -> None:
         data = line.data()
@@ -279,7 +321,7 @@ class _Check:
             self._fault("edited", f"content {line.sha256[:64]} does not have that hash")
         elif line.sha256 in self._due:
             self._due.remove(line.sha256)
-            self._cited[line.sha256] = True
+            del self._awaited[line.sha256]
             for sink in self._sinks:
                 sink.content(line.sha256, data)
         elif not self._report.faults and self._coverage.in_order:
@@ -314,26 +356,38 @@ class _Check:
                 self._report.grew_from.append(earlier.size)
 
     def _judge_anchors(self) -> None:
+        stop = self._last_in_scope.position + 1 if self._last_in_scope else 0
         for number, anchor in self._anchors:
             self._reader.number = number
-            self._anchor_judge.judge(anchor, self._coverage.earlier_roots, self._scope_stop)
+            self._anchor_judge.judge(anchor, self._coverage.earlier_roots, stop)
         self._reader.number = None
         self._anchor_judge.finish()
 
     def _summarise(self) -> None:
-        report, erased = self._report, self._erased
-        report.erased = sum(record_id in erased for record_id in self._bodiless)
-        report.withheld = len(self._bodiless) - report.erased
-        absent = [digest for digest, came in self._cited.items() if not came]
-        report.content = len(self._cited) - len(absent)
-        report.content_erased = sum(digest in erased for digest in absent)
-        report.content_withheld = len(absent) - report.content_erased
+        report = self._report
         report.complete, report.completeness = self._judge.finish()
-        if report.complete and report.withheld:
-            report.complete = False
-            report.completeness = "every leaf in scope is here, but some records are withheld"
+        self._count_absent()
+        report.lacks(self._reader.judge_missing(partial=self._partial))
+        report.last_logged_at = self._last_in_scope.logged_at if self._last_in_scope else None
         report.clock_resets = self._judge.resets
         report.not_checked = list(self._not_checked())
+
+    def _count_absent(self) -> None:
+        report, missing = self._report, self._reader.missing
+        for leaf, reason in self._bodiless:
+            if (record_id := id_text(leaf.record_id)) in self._erased:
+                report.erased += 1
+            else:
+                report.withheld += 1
+                missing(f"the record is {withheld_for(reason)}", leaf.position, record_id)
+        report.content = len(self._cited) - len(self._awaited)
+        for digest, leaf in self._awaited.items():
+            if digest in self._erased:
+                report.content_erased += 1
+            else:
+                report.content_withheld += 1
+                message = f"its content {digest[:64]} is withheld"
+                missing(message, leaf.position, id_text(leaf.record_id))
 
     def _not_checked(self) -> Iterator[str]:
         if self._keys is None:
@@ -357,5 +411,6 @@ class _Check:
         if self._clock_was_reset:
             yield "Which log times are wrong: the log's clock has gone back within this Trace."
         yield from self._reader.not_checked()
-        yield "The agent's name: only its id is signed."
+        if not self._report.name_signed:
+            yield "The agent's name, and that this is the scope that was chosen: neither is signed."
         yield "That the records are true, or their times right: they are unchanged since signing."

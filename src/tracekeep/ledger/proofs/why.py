@@ -12,7 +12,7 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.proofs.claims import claims_in, resolve_content
 from tracekeep.ledger.proofs.verifier import Opened
 from tracekeep.ledger.records.checking import links_of, parse_record
-from tracekeep.ledger.records.content import Fields
+from tracekeep.ledger.records.content import Fields, decode_exactly
 
 _ALTERNATIVES = ("alternatives", "options", "dissent", "counterfactual", "contingencies")
 _CONFIDENCE = ("confidence", "probability")
@@ -57,6 +57,7 @@ class Explanation(Struct):
     confidence: list[Finding] = []
     commitments: list[Finding] = []
     missing: list[Gap] = []
+    partial: bool = False  # A proof lacked something in its scope, so there may be more to say.
 
 
 def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
@@ -65,6 +66,7 @@ def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
     target = graph.find(record_id)
     upstream = graph.upstream(target)
     answer = Explanation(target, all(opened.report.ok for opened in proofs), len(upstream))
+    answer.partial = any(opened.report.partial for opened in proofs)
     for known in graph.order:
         if known in upstream:
             _read(known, graph.resolved(known, answer.missing), answer)
@@ -80,8 +82,8 @@ class _Graph:
         records = {record.position: record for opened in proofs for record in opened.records}
         self.order = [records[position].record_id for position in sorted(records)]
         self.ids = set(self.order)
-        self.fields = {
-            record.record_id: parse_record(record.body).fields
+        self.fields: dict[str, Fields] = {
+            record.record_id: decode_exactly(parse_record(record.body).body)
             for record in records.values()
             if record.body is not None
         }
@@ -151,7 +153,7 @@ def _read(record_id: str, fields: Fields, answer: Explanation) -> None:
         answer.data.append(found("", data))
     for name in ("inputs", "sources"):
         answer.data += [found(f"{name}[{at}]", v) for at, v in enumerate(fields.get(name, ()))]
-    for path, claims in claims_in(fields):
+    for path, claims in claims_in(fields, decode_exactly):
         for name, value in _picked(claims, _ALTERNATIVES).items():
             values = value if isinstance(value, list) else [value]
             answer.alternatives += [found(path + name, one) for one in values]

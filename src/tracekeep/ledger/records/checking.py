@@ -7,12 +7,13 @@ import msgspec
 
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.records import limits, schema, shapes
-from tracekeep.ledger.records.content import Fields, content_refs
+from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly
 from tracekeep.ledger.records.ids import id_bytes
 
 T = TypeVar("T")
 
 _decode = msgspec.json.Decoder().decode
+_encode_sorted = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
 _FAULT = re.compile(r"(?P<reason>.*?)(?: - at `\$\.?(?P<path>[^`]*)`)?", re.DOTALL)
 _NAMED = re.compile(r"Object (missing required|contains unknown) field `(.*)`", re.DOTALL)
 _TOO_DEEP = f"nested deeper than {limits.NESTING} levels"
@@ -156,4 +157,4 @@ def _check_nesting(value: Fields) -> None:
 
 
 def _sorted(body: bytes) -> bytes:
-    return msgspec.json.encode(_decode(body), order="sorted")
+    return _encode_sorted(decode_exactly(body))

@@ -1,6 +1,6 @@
 """Payloads kept by their hash, and the places where a record cites them. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from tracekeep.ledger.errors import TooLargeError
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.schema import INLINE_VERSION
 from tracekeep.ledger.records.shapes import CONTENT_FIELDS
+from tracekeep.model.numbers import exact_number
 
 Fields = dict[str, Any]
 
@@ -62,6 +63,7 @@ def _builtin(value: Any) -> Any:
 
 
 encode_json = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode
+decode_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
 
 
 def is_ref(value: object) -> bool:
@@ -74,32 +76,40 @@ def is_ref(value: object) -> bool:
     )
 
 
-def payload_slots(record: Fields) -> Iterator[tuple[Fields, str, str]]:
-    """Yield the holder, key and path of each payload that is a reference from schema 0.4 on."""
+def payload_slots(record: Fields) -> list[tuple[Any, Any, str]]:
+    """Return the holder, key and path of each payload that is a reference from schema 0.4 on."""
+    slots = []
     for key in CONTENT_FIELDS.get(str(record.get("behavior")), ()):
         if key in record:
-            yield record, key, key
-    if isinstance(inputs := record.get("inputs"), list):
+            slots.append((record, key, key))
+    if "inputs" in record and isinstance(inputs := record["inputs"], list):
         for number, item in enumerate(inputs):
             if isinstance(item, dict) and "input_payload" in item:
-                yield item, "input_payload", f"inputs[{number}].input_payload"
-    if isinstance(call := record.get("model_invocation"), dict) and "internal_reasoning" in call:
-        yield call, "internal_reasoning", "model_invocation.internal_reasoning"
+                slots.append((item, "input_payload", f"inputs[{number}].input_payload"))
+    call = record.get("model_invocation")
+    if call and isinstance(call, dict) and "internal_reasoning" in call:
+        slots.append((call, "internal_reasoning", "model_invocation.internal_reasoning"))
+    return slots
 
 
 def ref_slots(record: Fields) -> list[tuple[Any, Any, str]]:
     """Return the holder, key and path of each content reference in a record."""
     slots: list[tuple[Any, Any, str]] = []
     for key in SPILLABLE:
-        if type(value := record.get(key)) is dict and SPILLED in value:
+        if key in record and type(value := record[key]) is dict and SPILLED in value:
             slots.append((value, SPILLED, f"{key}.{SPILLED}"))
     if record.get("schema_version") != INLINE_VERSION:
         slots += payload_slots(record)
         if type(call := record.get("model_invocation")) is dict and "replay_of" in call:
             slots.append((call, "replay_of", "model_invocation.replay_of"))
-        if type(evidence := record.get("evidence_refs")) is list:
-            slots += [(evidence, at, f"evidence_refs[{at}]") for at in range(len(evidence))]
-    return slots and [slot for slot in slots if is_ref(slot[0][slot[1]])]
+        if "evidence_refs" in record and type(evidence := record["evidence_refs"]) is list:
+            for at in range(len(evidence)):
+                slots.append((evidence, at, f"evidence_refs[{at}]"))
+    refs = []
+    for slot in slots:  # A comprehension costs a call, and this runs for every record verified.
+        if is_ref(slot[0][slot[1]]):
+            refs.append(slot)
+    return refs
 
 
 def content_refs(record: Fields) -> dict[str, Fields]:
@@ -107,12 +117,12 @@ def content_refs(record: Fields) -> dict[str, Fields]:
     return {path: holder[key] for holder, key, path in ref_slots(record)}
 
 
-def content_value(ref: Fields, data: bytes) -> Any:
+def content_value(ref: Fields, data: bytes, decode: Callable[[bytes], Any] = decode_exactly) -> Any:
     """Return what `Content.of` was given: text, a JSON value, or else the bytes."""
     media_type = "" if "enc" in ref else str(ref["media_type"])
     try:
         if media_type.startswith(JSON):
-            return msgspec.json.decode(data)
+            return decode(data)
         return data.decode() if media_type.startswith("text/") else data
     except (ValueError, msgspec.DecodeError, RecursionError):
         return data

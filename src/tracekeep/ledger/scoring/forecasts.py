@@ -1,17 +1,29 @@
 """Finding forecasts and their outcomes, and measuring one against the other. No I/O."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from tracekeep.ledger.proofs.claims import as_object, claims_in
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.forecast_form import ACTION_TYPES, answer_key, question_key
 from tracekeep.ledger.scoring.model import Bin, Forecasts
 from tracekeep.ledger.scoring.steps import is_probability
+from tracekeep.ledger.scoring.worst_case import Question, worst_mean
 
 _BINS = 10
 _LEAST_PROBABILITY = 1e-6  # Keeps the log loss of a wrong certainty finite.
 _YES_NO = {"true", "false"}
+# The payloads that `read` looks into, by behavior and field.
+PAYLOADS_READ = {
+    ("Observing", "trigger_payload"),
+    ("Thinking", "output_payload"),
+    ("Reflecting", "output_payload"),
+    ("Acting", "parameters.$content"),
+    ("Other", "data.$content"),
+}
 
 
 class _Forecast(NamedTuple):
@@ -26,6 +38,14 @@ class ForecastBook:
         self._result = Forecasts()
         self._forecasts: dict[tuple[str, str], _Forecast] = {}
         self._answers: dict[str, str] = {}
+        self._gaps = 0
+        self._settled: set[str] = set()  # The questions that were answered before the first gap.
+
+    def gap(self) -> None:
+        """Note a record that may be a forecast or an outcome, but cannot be read."""
+        if not self._gaps:
+            self._settled = set(self._answers)
+        self._gaps += 1
 
     def read(self, record_id: str, fields: Fields) -> None:
         if fields["behavior"] == "Acting" and fields["action_type"] in ACTION_TYPES:
@@ -55,25 +75,59 @@ class ForecastBook:
             self._result.conflicting_outcomes.append(record_id)
 
     def finish(self) -> Forecasts:
+        """Measure the records that are shown."""
         result, pairs, at_worst = self._result, [], []
         for (question, answer), (record_id, probability) in self._forecasts.items():
             happened = _happened(answer, self._answers.get(question))
             if happened is None:
                 result.unresolved.append(record_id)
-                at_worst.append(max(probability, 1 - probability) ** 2)
+                at_worst.append(_error_or_lost(probability, None))
             else:
                 pairs.append((probability, happened))
-        errors = [(probability - happened) ** 2 for probability, happened in pairs]
-        likelihoods = [
-            probability if happened else 1 - probability for probability, happened in pairs
-        ]
+        errors = [_error_or_lost(*pair) for pair in pairs]
         result.stated, result.resolved = len(self._forecasts), len(pairs)
         result.unresolved_share = mean([0] * len(pairs) + [1] * len(at_worst))
         result.brier = mean(errors)
         result.brier_if_unresolved_lost = mean(errors + at_worst)
-        result.log_loss = mean([-math.log(max(one, _LEAST_PROBABILITY)) for one in likelihoods])
+        result.log_loss = mean([_surprise(*pair) for pair in pairs])
         result.reliability = _reliability(pairs)
         return result
+
+    def at_worst(self, shown: Forecasts) -> Forecasts:
+        if not (self._gaps and self._forecasts):
+            return shown
+        return replace(
+            shown,
+            brier=self._worst(_error_or_lost, unresolved=False),
+            brier_if_unresolved_lost=self._worst(_error_or_lost, unresolved=True),
+            log_loss=self._worst(_surprise, unresolved=False),
+        )
+
+    def _worst(self, loss: Callable[[float, Any], float], *, unresolved: bool) -> float:
+        stated: dict[str, list[tuple[float, bool | None]]] = {}
+        for (question, answer), forecast in self._forecasts.items():
+            happened = _happened(answer, self._answers.get(question))
+            stated.setdefault(question, []).append((forecast.probability, happened))
+        questions = [
+            Question(
+                len(pairs),
+                [loss(*pair) for pair in pairs if unresolved or pair[1] is not None],
+                question not in self._settled,
+            )
+            for question, pairs in stated.items()
+        ]
+        return worst_mean(questions, self._gaps, most=loss(1, False))
+
+
+def _error_or_lost(probability: float, happened: bool | None) -> float:
+    """The squared error. A forecast that was never resolved goes the worse way."""
+    if happened is None:
+        return max(probability, 1 - probability) ** 2
+    return (probability - happened) ** 2
+
+
+def _surprise(probability: float, happened: bool) -> float:
+    return -math.log(max(probability if happened else 1 - probability, _LEAST_PROBABILITY))
 
 
 def mean(values: list[Any]) -> float | None:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-VERSION = 1
+VERSION = 2
 # The points of each check, out of 100 for a cycle.
 POINTS = {
     "observed": 10,
@@ -68,18 +68,32 @@ class Forecasts(Struct):
     conflicting_outcomes: list[str] = []
 
 
+class AsShown(Struct, frozen=True):
+    """The figures of the records that are there, as if nothing were missing."""
+
+    process: float | None
+    brier: float | None
+    brier_if_unresolved_lost: float | None
+    log_loss: float | None
+
+
 class Score(Struct, kw_only=True):
-    """`process` is the mean of the cycles' points, or None if no cycle has an Acting."""
+    """`process` is the mean of the cycles' points, or None if no cycle has an Acting.
+
+    If anything is withheld or erased there is `as_shown`, and the figures that it names are the
+    worst that the missing evidence could make them.
+    """
 
     version: int
     agent_id: str
     records: int
     root: bytes
     process: float | None
-    process_if_missing_lost: float | None
+    process_if_missing_lost: float | None  # The same as `process`, since version 2.
     scored_cycles: int
     unscored_cycles: int
     passed: dict[str, int]
     forecasts: Forecasts
     missing: list[Missing]
     cycles: list[CycleScore]
+    as_shown: AsShown | None = None

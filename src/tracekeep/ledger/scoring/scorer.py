@@ -7,11 +7,12 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.proofs.verifier import Opened, ProvenRecord, Verified
 from tracekeep.ledger.records.checking import decode_object
 from tracekeep.ledger.records.content import Fields
-from tracekeep.ledger.scoring.forecasts import ForecastBook, mean
-from tracekeep.ledger.scoring.model import POINTS, VERSION, Missing, Score
+from tracekeep.ledger.scoring.forecasts import PAYLOADS_READ, ForecastBook, mean
+from tracekeep.ledger.scoring.model import POINTS, VERSION, AsShown, Missing, Score
 from tracekeep.ledger.scoring.process import Graph
 from tracekeep.ledger.scoring.spool import Spool
-from tracekeep.ledger.scoring.steps import UNFIT, missing_step, read_step
+from tracekeep.ledger.scoring.steps import REASONING, UNFIT, Step, missing_step, read_step
+from tracekeep.ledger.scoring.worst_case import worst_points
 from tracekeep.ledger.signing.leaf import NOTICE_SESSION
 from tracekeep.ledger.signing.note import Checkpoint
 
@@ -35,6 +36,7 @@ class Scorer:
         self._waiting: tuple[ProvenRecord, Fields | None] | None = None
         # A record, a field, and the id or hash that an erasure would name; None if encrypted.
         self._gaps: list[tuple[str, str, str | None]] = []
+        self._lacking_reasoning: set[str] = set()  # Cycles with a payload missing that may be some.
         self._refusal = ""
 
     def __enter__(self) -> Self:
@@ -61,25 +63,34 @@ class Scorer:
         if self._refusal:
             raise InvalidInputError(self._refusal)
         cycles = self._graph.finish()
-        points = [cycle.points for cycle in cycles]
+        absent = report.erased + report.withheld
+        process = mean(worst_points(cycles, absent, self._lacking_reasoning))
+        forecasts, as_shown = self._book.finish(), None
+        if any(key is not None for _, _, key in self._gaps):
+            as_shown = AsShown(
+                mean([cycle.points for cycle in cycles]),
+                forecasts.brier,
+                forecasts.brier_if_unresolved_lost,
+                forecasts.log_loss,
+            )
         lost = Counter(loss.check for cycle in cycles for loss in cycle.losses)
         return Score(
             version=VERSION,
             agent_id=report.agent_id,
             records=report.tree_size,
             root=Checkpoint.parse(proof.checkpoint).root,
-            process=mean(points),
-            # Any missing record could have been the Acting of a cycle that scored nothing.
-            process_if_missing_lost=mean(points + [0] * (report.erased + report.withheld)),
+            process=process,
+            process_if_missing_lost=process,
             scored_cycles=len(cycles),
             unscored_cycles=len(self._graph.sessions - {NOTICE_SESSION}) - len(cycles),
             passed={check: len(cycles) - lost[check] for check in POINTS},
-            forecasts=self._book.finish(),
+            forecasts=self._book.at_worst(forecasts),
             missing=[
                 Missing(record_id, field, _state(key, proof.erased))
                 for record_id, field, key in self._gaps
             ],
             cycles=cycles,
+            as_shown=as_shown,
         )
 
     def _read_waiting(self) -> None:
@@ -89,15 +100,27 @@ class Scorer:
         if fields is None:
             self._absent(record.record_id, "", record.record_id)
             self._graph.read(missing_step(record))
+            self._book.gap()
             return
         try:
+            known = len(self._gaps)
             step = read_step(record, fields, self._spool.get, self._absent)
+            if len(self._gaps) > known:
+                self._lacks(step, fields["behavior"], self._gaps[known:])
             self._book.read(record.record_id, fields)
         except UNFIT as error:
             # Not raised yet: the proof may turn out to be forged, which is the better answer.
             self._refusal = f"record {record.record_id} cannot be scored: {error!r:.200}"
         else:
             self._graph.read(step)
+
+    def _lacks(self, step: Step, behavior: str, gaps: list[tuple[str, str, str | None]]) -> None:
+        """Encrypted payloads are as they were signed, and so hide nothing that was ever shown."""
+        absent = {(behavior, field) for _, field, key in gaps if key is not None}
+        if absent & PAYLOADS_READ:
+            self._book.gap()
+        if absent and step.might_give & REASONING and step.session_id is not None:
+            self._lacking_reasoning.add(step.session_id)
 
     def _absent(self, record_id: str, field: str, key: str | None) -> None:
         self._gaps.append((record_id, field, key))

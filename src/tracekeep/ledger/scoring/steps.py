@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec import json
+
 from tracekeep.ledger.proofs.claims import claims_in, put_content
 from tracekeep.ledger.proofs.verifier import ProvenRecord
 from tracekeep.ledger.records.checking import links_of
-from tracekeep.ledger.records.content import Fields, ref_slots
+from tracekeep.ledger.records.content import Fields, content_value, ref_slots
 from tracekeep.ledger.records.schema import VERSIONS
 
 UNFIT = (AttributeError, KeyError, TypeError, ValueError)
@@ -66,7 +68,7 @@ def read_step(
     for holder, key, path in ref_slots(fields):
         digest = None if "enc" in holder[key] else holder[key]["sha256"]
         if digest is not None and (data := content(digest)) is not None:
-            put_content(fields, holder, key, path, data)
+            put_content(fields, holder, key, path, content_value(holder[key], data, json.decode))
             continue
         holder[key] = None
         inner = path == "model_invocation.internal_reasoning"

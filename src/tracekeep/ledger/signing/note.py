@@ -136,6 +136,10 @@ class Checkpoint(NamedTuple):
         """Whether log time has gone back somewhere in the Trace."""
         return self.origin.endswith(_CLOCK_RESET)
 
+    def keys_of_log(self, keys: Iterable[Verifier]) -> list[Verifier]:
+        """Those that may speak for this Trace, among the keys of several logs."""
+        return [key for key in keys if key.name == self.trace.rpartition("/")[0]]
+
     def signers(self) -> str:
         """Name those who claim to have signed, for a message."""
         names = (f"{name}+{signed[:KEY_ID_BYTES].hex()}" for name, signed in self.signatures)

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from tracekeep.model.numbers import passing_number
 from tracekeep.secrets import Finding, find, find_in_record, mask_json
 from tracekeep.secrets.detection import MARK
 from tracekeep.secrets.masking import mask_known
@@ -15,7 +16,7 @@ def mask_detail(detail: str, text: str, known: dict[str, str]) -> str:
     found = [*((text, each) for each in find(text)), *find_in_record(whole.encode())]
     if not found and mask_known(detail, known) == detail:
         return detail
-    members = msgspec.json.decode(mask_json(whole))
+    members = msgspec.json.Decoder(float_hook=passing_number).decode(mask_json(whole))
     fragments = members.pop("shell_fragments", None)
     marks = _marks(found) | known
     members = _replaced(members, marks)

@@ -12,6 +12,7 @@ from tracekeep.index.relations import RELATIONS
 from tracekeep.index.text import search_forms
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.numbers import passing_number
 from tracekeep.model.opening import first_words
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.calls import mask_detail
@@ -106,7 +107,7 @@ class MaskedReader(IndexReader):
         exact = msgspec.json.encode(super().arguments(block_id, start, text_size, size)).decode()
         text = super().text(block_id, start, text_size) or ""
         masked = mask_detail(f'"arguments":{exact}', text, self.known.of(block_id // STRIDE))
-        return msgspec.json.decode(masked.partition(":")[2])
+        return msgspec.json.Decoder(float_hook=passing_number).decode(masked.partition(":")[2])
 
     def shows_match(self, item_id: int, query: Query) -> bool:
         item = self.shown(item_id)

@@ -71,9 +71,13 @@ def _losses(found: Score) -> Iterator[tuple[str, Loss]]:
 def proof(request: Request) -> Response:
     agent, position = _agent(request), number(request, "position")
     whole_cycle = text(request, "of") == "cycle"
-    lines = site_of(request).traces.proof(agent, position, whole_cycle)
+    withheld: list[str] = []
+    lines = site_of(request).traces.proof(agent, position, whole_cycle, withheld.extend)
     scope = "trace" if position is None else f"{'cycle' if whole_cycle else 'record'}-{position}"
-    return download(f"{agent.agent_id[:8]}-{scope}.proof", lambda file: file.writelines(lines))
+    return download(
+        lambda: f"{agent.agent_id[:8]}-{scope}{'-secrets-withheld' if withheld else ''}.proof",
+        lambda file: file.writelines(lines),
+    )
 
 
 def _agent(request: Request) -> Agent:

@@ -1,0 +1,94 @@
+"""Which records a proof withholds because they hold likely secrets, and telling its maker so."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from tracekeep.ledger.proofs.lines import SECRET, EntryLine
+from tracekeep.ledger.records.checking import refs_in
+from tracekeep.ledger.records.ids import id_text
+from tracekeep.ledger.screening import is_distinctive, suspects
+from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
+from tracekeep.ledger.storage.store import Entry, View
+
+_BATCH_BYTES = 64 * 1024
+_MOST_REPEATED = 1000
+_WITHHELD_ENDING = f',"reason":"{SECRET}"}}\n'.encode()
+
+# The bodies and content of some records, each with the sequences of the records that have it.
+_Batch = dict[bytes, list[int]]
+
+
+def holding_secrets(view: View, entries: Callable[[], Iterable[Entry]]) -> set[int]:
+    """Return the sequences of the entries whose body or content holds a likely secret.
+
+    A password that one of them gives beside its name is a secret in the others too.
+    """
+    from tracekeep.secrets import find_in_record
+
+    found: set[int] = set()
+    values: dict[bytes, None] = {}
+    for batch in _batches(view, entries()):
+        for data in suspects(list(batch)):
+            for text, finding in find_in_record(data):
+                found.update(batch[data])
+                if len(values) < _MOST_REPEATED:
+                    values |= dict.fromkeys(_spellings(text[finding.start : finding.end]))
+    if values:
+        for batch in _batches(view, (one for one in entries() if one.sequence not in found)):
+            for value in filter(b"\n".join(batch).__contains__, values):
+                found.update(*(holders for data, holders in batch.items() if value in data))
+    return found
+
+
+def noting_secrets(lines: Iterable[bytes], tell: Callable[[list[str]], object]) -> Iterator[bytes]:
+    """Pass a proof on, then `tell` the ids of any records that it withholds for secrets."""
+    withheld = []
+    for line in lines:
+        if line.endswith(_WITHHELD_ENDING):
+            leaf = msgspec.json.decode(line, type=EntryLine).leaf
+            withheld.append(id_text(Leaf.parse(leaf).record_id))
+        yield line
+    if withheld:
+        tell(withheld)
+
+
+def secrets_notice(record_ids: list[str]) -> str:
+    named = ", ".join([one[:8] for one in record_ids[:5]] + (["…"] if record_ids[5:] else []))
+    return (
+        f"Withheld for likely secrets: {len(record_ids):,} of the records ({named}). The proof "
+        "verifies only with --partial. Erase them, or show them with --reveal-secrets."
+    )
+
+
+def _batches(view: View, entries: Iterable[Entry]) -> Iterator[_Batch]:
+    batch: _Batch = {}
+    size = 0
+    for entry in entries:
+        for data in _payloads(view, entry):
+            batch.setdefault(data, []).append(entry.sequence)
+            size += len(data)
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
+
+
+def _payloads(view: View, entry: Entry) -> Iterator[bytes]:
+    body = entry.body
+    # Other notices hold a public key, and no one's words.
+    if body is None or (entry.leaf[1] == NOTICE and ERASURE_LABEL.encode() not in body):
+        return
+    yield body
+    for ref in refs_in(body):
+        if data := view.content_data(ref["sha256"], entry.owner):
+            yield data
+
+
+def _spellings(value: str) -> list[bytes]:
+    """As it is, and inside JSON."""
+    if not is_distinctive(value):
+        return []
+    plain = value.encode(errors="replace")
+    return [plain, msgspec.json.encode(plain.decode())[1:-1]]

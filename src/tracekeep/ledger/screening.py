@@ -1,0 +1,48 @@
+"""Looking for likely secrets in many small payloads, without a scan for each of their strings."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_STRINGS_IN_A_ROW = re.compile(rf"\[\s*{_STRING}(?:\s*,\s*{_STRING})++\s*\]")
+_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_SHORTEST_DISTINCTIVE = 8
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether a secret is one wherever it recurs. A password like `postgres` is mostly a word."""
+    plain = value.isdigit() or (value.isalpha() and value[1:].islower())
+    return len(value) >= _SHORTEST_DISTINCTIVE and not plain
+
+
+def suspects(payloads: Sequence[bytes]) -> list[bytes]:
+    """Return those that need a close look. One scan clears the others."""
+    from tracekeep import secrets
+
+    texts = [_readings(data.decode(errors="replace")) for data in payloads]
+    ends = list(accumulate(map(len, texts)))
+    found: set[int] = set()
+    for finding in secrets.find("".join(texts)):
+        first, last = bisect_right(ends, finding.start), bisect_right(ends, finding.end - 1)
+        found.update(range(first, last + 1))
+    return [payloads[number] for number in sorted(found)]
+
+
+def _readings(text: str) -> str:
+    """The text as it is written and, where that differs, as it reads if it is JSON."""
+    parts = [
+        "\n".join(one[1:-1] for one in re.findall(_STRING, row))
+        for row in _STRINGS_IN_A_ROW.findall(text)
+    ]
+    if "\\" in text:
+        parts = [_ESCAPE.sub(lambda escape: _unescaped(escape[0]), part) for part in (text, *parts)]
+    return "\n".join([text, *parts, ""])
+
+
+@lru_cache(1024)
+def _unescaped(escape: str) -> str:
+    return str(json.loads(f'"{escape}"'))
