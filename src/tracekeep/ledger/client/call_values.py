@@ -23,13 +23,18 @@ class Arguments:
             self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values() if self._signature else ()
         self._open_ended = [each.name for each in parameters if each.kind is each.VAR_KEYWORD]
+        self._defaults = {each.name: each.default for each in parameters}
         unknown = self._omit - {each.name for each in parameters}
         if unknown and self._signature and not self._open_ended:
             raise InvalidInputError(f"{name} has no argument {min(unknown)!r} to omit")
 
-    def of_call(self, args: tuple[Any, ...], kwargs: Fields) -> Fields:
-        hidden = self._omit | {"self", "cls"}
-        return {k: frozen(v) for k, v in self._named(args, kwargs).items() if k not in hidden}
+    def of_call(self, args: tuple[Any, ...], kwargs: Fields) -> tuple[Fields, list[Any]]:
+        """Return the arguments to record, and the values of those that are omitted."""
+        named, hidden = self._named(args, kwargs), self._omit | {"self", "cls"}
+        omitted = [named.get(name, self._defaults.get(name)) for name in self._omit]
+        if self._omit and named is kwargs:
+            omitted += args
+        return {k: frozen(v) for k, v in named.items() if k not in hidden}, omitted
 
     def _named(self, args: tuple[Any, ...], kwargs: Fields) -> Fields:
         if self._signature:

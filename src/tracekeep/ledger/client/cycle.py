@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, Self
 
+from tracekeep.ledger.client.masking import Masker
 from tracekeep.ledger.client.recorder import Recorder
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.model import Ack
@@ -40,9 +41,12 @@ class Cycle:
         self.agent = agent
         self.session_id = new_id() if session_id is None else session_id
         self.recorder = Recorder(ledger, agent, self.session_id, is_new=session_id is None)
+        self.masker = Masker()
         self._tokens: list[Token[Cycle | None]] = []
 
     def __enter__(self) -> Self:
+        if outer := current_cycle.get():  # An exception that leaves this block enters that one.
+            self.masker.join(outer.masker)
         self._tokens.append(current_cycle.set(self))
         return self
 
@@ -200,7 +204,7 @@ class Cycle:
             return
         from traceback import format_exception
 
-        trace = "".join(format_exception(error)).encode(errors="backslashreplace").decode()
+        trace = self.masker.masked("".join(format_exception(error)))
         fields = {"label": "error", "data": {"traceback": trace}, "executor": "det"}
         self.recorder.record_quietly("Other", fields | failure_fields(error))
 

@@ -36,8 +36,9 @@ def tool(
     """Record each call of a sync or async function: arguments, result or failure, and duration.
 
     Calls go to `cycle`, or else to the cycle whose `with` block they are made in. Arguments
-    named in `omit` are left out. The function runs exactly once, and its caller gets its result
-    or exception, whatever happens to the recording.
+    named in `omit` are left out, and their values and likely secrets are masked in the rest. The
+    function runs exactly once, and its caller gets its result or exception, whatever happens to
+    the recording.
     """
     if function is None:
         return lambda later: _Tool(later, name, omit, cycle).wrapper()
@@ -92,18 +93,29 @@ class _Tool:
         return _Recording(self, cycle, args, kwargs)
 
 
+def _record(cycle: Cycle, fields: Fields) -> None:
+    for name in ("input_payload", "output_payload"):
+        fields[name] = cycle.masker.masked(fields[name])
+    cycle.recorder.record_quietly("ToolCalling", fields)
+
+
 class _Recording:
     def __init__(
         self, tool: _Tool, cycle: Cycle | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self._name = tool.name
-        self._recorder = cycle.recorder if cycle else None
+        self._cycle = cycle
         self._arguments: Any = None
         if cycle:
             # Taken now: the function may change its arguments, and other calls may end first.
             self._upstream = cycle.recorder.ends()
             with self._harmless():
-                self._arguments = tool.arguments.of_call(args, kwargs)
+                arguments, omitted = tool.arguments.of_call(args, kwargs)
+                # An exception goes on to the block that the call is made in.
+                for affected in {cycle, current_cycle.get() or cycle}:
+                    for value in omitted:
+                        affected.masker.omit(value)
+                self._arguments = arguments
         self._started = time.perf_counter()
 
     async def awaiting(self, coroutine: Any) -> Any:
@@ -119,17 +131,16 @@ class _Recording:
         return result
 
     def end(self, result: Any, error: BaseException | None) -> None:
-        if self._recorder:
+        if self._cycle:
             with self._harmless():
-                self._recorder.record_quietly("ToolCalling", self._fields(result, error))
+                _record(self._cycle, self._fields(result, error))
 
     async def _end_off_the_loop(self, result: Any, error: BaseException | None) -> None:
         import asyncio
 
-        if self._recorder:
+        if self._cycle:
             with self._harmless():
-                fields = self._fields(result, error)
-                await asyncio.to_thread(self._recorder.record_quietly, "ToolCalling", fields)
+                await asyncio.to_thread(_record, self._cycle, self._fields(result, error))
 
     def _fields(self, result: Any, error: BaseException | None) -> Fields:
         duration_ms = round((time.perf_counter() - self._started) * 1000)

@@ -1,0 +1,212 @@
+"""Secrets are masked in what is captured unasked, and withheld from what leaves the ledger."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import pytest
+from ledger.support import chain, files_holding, python, run, thought, whole
+from support.credentials import aws_key_id, github_token, jwt, noise, private_key
+from support.mutation import rounds
+
+from tracekeep.ledger import Ledger, VerificationError, open_proof, tool, verify
+from tracekeep.secrets import mask_record
+
+TOKEN = github_token()
+# No rule knows it, and it changes when it is quoted.
+PHRASE = 'corr"ect hörse\\battery'
+
+
+class Client:
+    def __init__(self, api_key):
+        self.model, self.api_key = "weather-model-7", api_key
+
+    def __repr__(self):
+        return f"Client(model={self.model!r}, api_key={self.api_key!r})"
+
+
+@dataclass
+class Context:
+    deps: Client
+    env: dict
+
+
+def stored(ledger):
+    """All bodies and content of the Trace."""
+    opened = open_proof(ledger.proof(agent="ada", reveal_secrets=True), ledger.key())
+    return b"\n".join([*(one.body for one in opened.records), *opened.content.values()]).decode()
+
+
+@pytest.mark.parametrize("secret", [TOKEN, aws_key_id(), jwt(), noise(32)])
+def test_a_context_object_is_masked_before_it_is_signed(local, data, secret):
+    @tool
+    def look_up(context, city):
+        return context.deps
+
+    @tool
+    async def fail(city):
+        raise PermissionError(f"401 for api_key={secret} in {city}")
+
+    context = Context(Client(secret), {"API_TOKEN": secret})
+    with pytest.raises(PermissionError, match=secret), local.cycle("ada"):
+        assert look_up(context, "Oslo").api_key == secret
+        asyncio.run(fail("Bergen"))
+    text = stored(local)
+    assert files_holding(data, secret) == [] and text.count("[masked:") >= 5
+    assert "weather-model-7" in text and "Oslo" in text and "in Bergen" in text
+    assert verify(local.proof(agent="ada"), local.key()).complete
+
+
+@pytest.mark.parametrize(
+    ("given", "secret"),
+    [
+        (PHRASE, PHRASE),
+        (PHRASE.encode(), PHRASE),
+        (48151623, "48151623"),
+        ("tiger", "tiger"),
+        ({"X-Signed": "Bearer abc-def-ghi"}, "abc-def-ghi"),
+        (Client("abc-def-ghi"), "abc-def-ghi"),
+    ],
+)
+def test_an_omitted_value_is_masked_wherever_it_is_quoted(local, given, secret):
+    @tool(omit=["hidden"])
+    def call(url, hidden=given):
+        raise ValueError(f"{secret} or {secret!r} or {json.dumps(secret, ensure_ascii=False)}")
+
+    @tool
+    def later():
+        return {secret: [secret, "tigers of weather-model-7"]}
+
+    with pytest.raises(ValueError), local.cycle("ada"), local.cycle("ada"):
+        try:
+            call(f"/?q={quote(secret)}&r=1")
+        finally:
+            later()
+    text = stored(local)
+    assert text.count("[masked:omitted]") == 12 and "tigers of weather-model-7" in text
+    assert not [word for word in ("battery", "48151623", "abc-def", "tiger ") if word in text]
+
+
+def test_a_payload_that_cannot_be_masked_is_not_stored(local, monkeypatch):
+    monkeypatch.setattr("tracekeep.secrets.find", lambda text: 1 / 0)
+    with local.cycle("ada"):
+        assert tool(lambda: TOKEN)() == TOKEN
+    assert "could not be masked" in stored(local) and TOKEN not in stored(local)
+
+
+def test_plain_calls_do_not_load_the_rules(data):
+    code = """import sys; from tracekeep.ledger import Ledger, tool
+with Ledger(sys.argv[1]).cycle("ada"):
+    tool(lambda city, days: {"rain": 0.25, "text": "Mostly dry"})("Oslo", 3)
+print([name for name in sys.modules if "kingfisher" in name or "secrets.detection" in name])"""
+    with python(code, data) as process:
+        assert process.stdout.read() == "[]\n"
+
+
+@pytest.fixture
+def leaky(ledger):
+    """The ids of the records that hold a secret, among some that hold none."""
+    password, cycle = noise(14, 3), ledger.cycle("ada", "c1")
+    cycle.forecast("Rain?", 0.7)
+    escaped = json.dumps(thought(prompt=TOKEN)).replace("ghp_", "\\u0067hp\\u005f")
+    acks = [
+        cycle.thinking(f"Try {password} again"),
+        cycle.acting("log.in", "Logs in", {"password": password}),
+        cycle.tool_calling("cat", "key.pem", private_key().split("\n")),
+        cycle.tool_calling("env", "all", f"{'x ' * 40_000}{TOKEN}"),
+        ledger.append(escaped),
+    ]
+    cycle.resolve("Rain?", True)
+    return [ack.record_id for ack in acks], (password, TOKEN[4:], noise(64, 2))
+
+
+def test_proofs_withhold_secrets_and_say_so(ledger, leaky, caplog):
+    ids, secrets = leaky
+    for scope in (
+        {"agent": "ada"},
+        {"agent": "ada", "session_id": "c1"},
+        {"agent": "ada", "since": 1},
+    ):
+        proof = b"".join(ledger.proof(**scope))
+        assert not [one for one in secrets if one.encode() in proof]
+        assert "Withheld for likely secrets: 5 of the records" in caplog.messages.pop()
+        with pytest.raises(VerificationError, match="said to hold a secret"):
+            verify(proof, ledger.key())
+        report = verify(proof, ledger.key(), partial=True)
+        assert [gap.record_id for gap in report.missing] == ids
+        assert verify(ledger.proof(**scope, reveal_secrets=True), ledger.key()).complete
+    for options in ({}, {"upstream": True}, {"content": False}):
+        told = []
+        proof = b"".join(ledger.proof(ids[3], on_secrets=told.extend, **options))
+        assert told == ids[3:4] and verify(proof, ledger.key(), partial=True).records == 1
+
+
+def test_a_proof_withholds_just_the_records_that_masking_would_change(local):
+    """The quick look at a whole batch must miss nothing that a close look at each payload finds."""
+    forms = (
+        "{}",
+        "export DB_PASSWORD={}",
+        'password: "{}"',
+        "pg://u:{}@db/x",
+        "curl -u a:{} x",
+        "a\n{}\tb",
+    )
+    ids = set()
+    for number, dice in enumerate(rounds(400)):
+        secret = dice.choice([github_token(number), noise(dice.choice([10, 24]), number), "plain"])
+        value = dice.choice(forms).format(secret)
+        for _ in range(dice.randrange(4)):
+            name = dice.choice(["note", "password", "api_key"])
+            value = dice.choice([{name: value}, ["--token", value], [value], json.dumps(value)])
+        ack = local.cycle("ada").other("note", {"value": value})
+        body = json.dumps(local.record(ack.record_id)["data"], separators=(",", ":")).encode()
+        if mask_record(body) != body:
+            ids.add(ack.record_id)
+    told = []
+    list(local.proof(agent="ada", on_secrets=told.extend))
+    assert set(told) == ids and 100 < len(ids) < 350
+
+
+def test_a_public_folder_withholds_secrets(ledger, leaky, tmp_path):
+    ledger.export("ada", tmp_path / "public")
+    assert [files_holding(tmp_path / "public", one) for one in leaky[1]] == [[], [], []]
+    assert "5 withheld" in (tmp_path / "public/index.html").read_text()
+    assert verify(tmp_path / "public", ledger.key(), partial=True).withheld == 5
+
+
+def test_the_owner_still_scores_and_explains_all_of_it(ledger, leaky):
+    assert ledger.score("ada").as_shown is None
+    assert ledger.why(leaky[0][3]).missing == []
+
+
+def test_the_commands_say_what_they_withhold(local, admin, data, tmp_path):
+    (leak,), out = chain(local, 1, prompt=TOKEN), tmp_path / "out"
+    chain(local, 1)
+    for command in (["prove", leak, "-o", out], ["ledger", "export", "ada", tmp_path / "public"]):
+        assert f"({leak[:8]})" in run(*command).stderr
+        assert json.loads(run(*command, "--json").stdout)["withheld_for_secrets"] == [leak]
+        run("verify", command[-1], "--key", local.key(), status=1)
+        assert "Withheld" not in run(*command, "--reveal-secrets").stderr
+        run("verify", command[-1], "--key", local.key())
+    assert TOKEN not in run("prove", leak, "-o", "-").output
+    run("sync", "--data", data)
+    run("audit", "--data", data)
+    assert TOKEN in run("record", leak, "--data", data).stdout
+    admin.erase([leak])
+    assert verify(local.proof(agent="ada"), local.key()).complete
+
+
+def test_the_server_withholds_secrets_unless_asked(http):
+    record_id = http.post("/v1/records", json=whole(http.agent, prompt=TOKEN)).json()["record_id"]
+    for more, withheld in (({}, "1"), ({"reveal_secrets": True}, "0")):
+        response = http.post("/v1/proofs", json={"record_id": record_id, **more})
+        assert response.headers["x-withheld-for-secrets"] == withheld
+        assert (TOKEN in response.text) == bool(more)
+
+
+def test_the_notices_of_the_log_are_not_taken_for_secrets(data, tmp_path):
+    with Ledger(data) as ledger:
+        ledger.use_agent_key("ada", tmp_path / "ada.key")
+        chain(ledger, 1)
+        assert verify(ledger.proof(agent="ada"), ledger.key()).complete
