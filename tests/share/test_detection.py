@@ -1,13 +1,24 @@
 import base64
 import json
 import random
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.credentials import aws_key_id, github_token, jwt, noise, private_key
+from support.credentials import PASSWORDS, TOKENS, aws_key_id, github_token, jwt, noise, private_key
+from support.syntaxes import VIEWS, cases, is_masked_whole, samples
 
-from tracekeep.secrets import Finding, find, mask, mask_json, mask_record, mask_value
+from tracekeep.secrets import (
+    Finding,
+    find,
+    find_in_record,
+    mask,
+    mask_json,
+    mask_record,
+    mask_value,
+)
+from tracekeep.secrets.detection import byte_spans
 
 KEY_LINES = private_key().splitlines()
 CASES = [
@@ -44,6 +55,25 @@ CASES = [
     ("line\\n{}\\n", aws_key_id(), "aws-access-key-id"),
     ("\x1b[31m{}\x1b[0m", aws_key_id(), "aws-access-key-id"),
     ("\ufeff密钥\ud800\0 {} é", aws_key_id(), "aws-access-key-id"),
+    ("SECRET_KEY = '{}'", "k(9#z$=v!x&2m^q+7w@j-4_r)h8%t*c5(y1b#n6$e&u3^p0=gd", "assigned-secret"),
+    ("DB_PASSWORD={}\nDEBUG=1", "$x7(Qk[#9^a&Zt", "assigned-password"),
+    ("DB_PASSWORD={}\nDEBUG=1", "q7$Z\\nX9!k#2Vb", "assigned-password"),
+    ('{{"a":"PASSWORD=\\"{}\\"\\n"}}', 'x7\\\\\\"Qk#9^aZ', "assigned-password"),
+    ("Uid=sa;Pwd={};Encrypt=true", "x7;Qk#9^aZ", "assigned-password"),
+    ("<password>{}</password>", "x7<Qk>9^aZ", "assigned-password"),
+    ("<password>{}</password>", "hunter22", "assigned-password"),
+    ("CREATE USER app WITH PASSWORD '{}';", "swordfish", "assigned-password"),
+    ('os.getenv("DB_PASSWORD", "{}")', noise(14), "assigned-password"),
+    ("The db password is {}, I think.", noise(14), "assigned-password"),
+    ("Use {} as the password.", noise(14), "assigned-password"),
+    ("user,password,role\nann,{},admin\n", "x7,Qk#9^aZ", "assigned-password"),
+    ("     7\tpassword:\n     8\t  {}\n", noise(14), "assigned-password"),
+    ("JWT_SECRET={}", "s3cr3t", "assigned-secret"),
+    ("token: {}\nnext: 1", noise(3000), "assigned-secret"),
+    ("nats://app:{}@example.com/a", "x7/Qk@9?aZ#b", "url-password"),
+    ("app:{}@tcp(db:3306)/shop", "hunter22", "dsn-password"),
+    ("db:5432:shop:app:{}\n", "x7:Qk#9^aZ", "pgpass-password"),
+    ("http example.com \\\n  -a admin:{} a=1", "hunter22", "command-password"),
     ("data: {}", base64.b64encode(f"key {github_token()} ".encode()).decode(), "github-pat"),
 ]
 
@@ -80,6 +110,136 @@ def test_only_the_secret_changes(around, secret, rule):
 )
 def test_code_ids_and_placeholders_stay(text):
     assert find(text) == []
+
+
+def test_code_that_looks_like_a_credential_stays():
+    assert [text for text in cases("code") if find(text)] == []
+
+
+@pytest.mark.parametrize(("generators", "least"), [(TOKENS, 0.98), (PASSWORDS, 0.985)])
+def test_named_values_are_masked_whole_in_any_syntax_and_view(generators, least):
+    made = list(
+        samples(cases("passwords") + cases("secrets") + cases("later"), generators, rounds=2)
+    )
+    assert sum(is_masked_whole(find, *each) for each in made) >= least * len(made)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "passwd",
+        "passphrase",
+        "pass",
+        "pwd",
+        "pw",
+        "pswd",
+        "psk",
+        "smtppass",
+        "Passwort",
+        "Kennwort",
+        "wachtwoord",
+        "contraseña",
+        "senha",
+        "пароль",
+        "密码",
+        "パスワード",
+        "비밀번호",
+        "密钥",
+        "secret",
+        "SECRET_KEY_BASE",
+        "token",
+        "credentials",
+        "creds",
+        "apikey",
+        "sharedKey",
+        "auth",
+        "Authorization",
+        "salt",
+        "pepper",
+    ],
+)
+def test_the_quick_look_leads_to_every_name(name):
+    assert noise(24) not in mask(f"{name} is {noise(24)}")
+
+
+def test_each_row_and_each_member_of_a_list_is_masked():
+    values = [noise(20, seed) for seed in range(3)]
+    for text, row, glue in [
+        ("id,api_key,owner\n{}\n", "1,{},ann", "\n"),
+        ("INSERT INTO users (name, password) VALUES {};", "('ann', '{}')", ", "),
+        ('{{"tokens": [{}]}}', '"{}"', ", "),
+        ("api_keys:\n{}\nport: 1", "  - {}", "\n"),
+    ]:
+        text = text.format(glue.join(map(row.format, values)))
+        assert [text[start:end] for _, start, end in find(text)] == values
+
+
+def test_other_columns_stay():
+    table = "| id | password | commit |\n|---|---|---|\n| {} | {} | {} |\n"
+    assert mask(table.format(*(noise(20, seed) for seed in range(3)))) == table.format(
+        noise(20, 0), "[masked:assigned-password]", noise(20, 2)
+    )
+
+
+def _routes(document):
+    """What each way of masking JSON makes of it, and whether each way of looking sees anything."""
+    for compact in (True, False):
+        text = json.dumps(
+            document, separators=(",", ":") if compact else None, ensure_ascii=compact
+        )
+        yield (
+            [
+                json.loads(mask_json(text)),
+                json.loads(mask_record(text.encode())),
+                mask_value(document),
+            ],
+            [find(text), byte_spans(text.encode()), list(find_in_record(text.encode()))],
+        )
+
+
+# Long enough to be found for certain, so that only the routes can differ.
+VALUES = st.builds(
+    lambda seed, signs: noise(12, seed) + signs + noise(20, seed),
+    st.integers(0, 999),
+    st.sampled_from(["", "$(", "#", "&", "/", "[", "^", "'", '"', "\\"]),
+)
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.sampled_from(cases("passwords") + cases("secrets")), VALUES, st.sampled_from(list(VIEWS)))
+def test_every_route_masks_a_text_alike(syntax, value, view):
+    before, after = syntax.split("§")
+    text = "".join(VIEWS[view](before, value, after))
+    masked = mask(text)
+    assert value[-20:] not in masked and find(masked) == []
+    for documents, seen in _routes({"text": text, "id": "msg_" + noise(24)}):
+        assert all(seen)
+        for each in documents:
+            assert value[-20:] not in each["text"] and each["id"] == "msg_" + noise(24)
+            assert (value[:12] in each["text"]) == (value[:12] in masked)
+
+
+@settings(derandomize=True)
+@given(
+    st.sampled_from(["password", "DB_PASS", "clientSecret", "x-api-key", "auth"]),
+    VALUES,
+    st.sampled_from(
+        [
+            lambda name, value: {name: value},
+            lambda name, value: {name: [value]},
+            lambda name, value: {name: {"type": "string", "value": value}},
+            lambda name, value: {"name": name, "value": value},
+            lambda name, value: {"args": ["run", f"--{name}", value]},
+        ]
+    ),
+)
+def test_every_route_masks_a_value_beside_its_key(name, value, shape):
+    for documents, seen in _routes(shape(name, value)):
+        assert all(seen)
+        for each in documents:
+            assert json.loads(re.sub(r"\[masked:[a-z-]+\]", "?", json.dumps(each))) == shape(
+                name, "?"
+            )
 
 
 def test_random_values_are_seldom_taken_for_names():

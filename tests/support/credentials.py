@@ -3,6 +3,7 @@
 import base64
 import random
 import string
+import uuid
 
 ALPHANUMERIC = string.ascii_letters + string.digits
 
@@ -28,3 +29,30 @@ def private_key(lines=6):
     edge = "-----{} RSA PRIVATE" + " KEY-----"
     body = [noise(64, line) for line in range(lines)]
     return "\n".join([edge.format("BEGIN"), *body, edge.format("END")])
+
+
+def _drawn(alphabet, shortest, longest):
+    return lambda rng: "".join(rng.choices(alphabet, k=rng.randint(shortest, longest)))
+
+
+def _encoded(encode):
+    return lambda rng: encode(rng.randbytes(rng.choice((12, 16, 24, 32, 64)))).decode()
+
+
+# Each makes a value from a `random.Random`.
+TOKENS = {
+    "letters and digits": _drawn(ALPHANUMERIC, 12, 48),
+    "letters": _drawn(string.ascii_letters, 16, 40),
+    "lower case and digits": _drawn(string.ascii_lowercase + string.digits, 16, 40),
+    "upper case and digits": _drawn(string.ascii_uppercase + "234567", 16, 32),
+    "hex": lambda rng: rng.randbytes(rng.choice((12, 16, 20, 32))).hex(),
+    "base64": _encoded(base64.b64encode),
+    "base64url": _encoded(base64.urlsafe_b64encode),
+    "UUID": lambda rng: str(uuid.UUID(int=rng.getrandbits(128), version=4)),
+}
+PASSWORDS = {
+    "all punctuation": _drawn(ALPHANUMERIC + string.punctuation, 8, 64),
+    "common symbols": _drawn(ALPHANUMERIC + "!@#$%^&*()-_=+[]{}<>?", 8, 64),
+    "few symbols": _drawn(ALPHANUMERIC + "!@#$%^&*", 8, 64),
+    "Django": _drawn(string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)", 50, 50),
+}

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from bisect import bisect_left, bisect_right
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracekeep.inert import TERMINAL_CODE
-from tracekeep.secrets.plausible import is_plausible
+from tracekeep.secrets.names import Kind, Name
+from tracekeep.secrets.nearby import named
+from tracekeep.secrets.placed import judged
+from tracekeep.secrets.plain import Plain
+from tracekeep.secrets.stems import stem_ends
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
 MARK = "[masked:{}]"
-_MARKS = re.compile(rb"\[masked:[a-z0-9.-]+\]")
 _OWN = "tracekeep."
-_SHORTEST = 12
-# Colour codes, and what Markdown puts before an underscore: neither is seen in the end.
-# Each branch starts with a literal, which lets `re` skip ahead.
-_COLOURS = re.compile(rf"\x1b{TERMINAL_CODE}|\\u001b{TERMINAL_CODE}|\\\\?(?=_)".encode())
-# Traces are full of JSON inside text, where the letter of an escape hides a word's start.
-_ESCAPES = re.compile(rb'\\(?:\\{0,3}[nrt"]|\\{0,2} )')
-_ESCAPED = bytes.maketrans(b"\\nrt", b" \n\r\t")
-_ESCAPED_COLOUR = re.compile(rb"\\(?:u001b|_)").search
+_SHORTEST, _LONGEST_REMEMBERED = 10, 256
 # The catalogue hides the second halves of pairs; most are public ids, but these are not.
 _SECRET_HALVES = ("secret", "secret-access-key", "security-token", "passphrase")
+
+# Its start and end, whether the rule is our own, and the rule.
+_Match = tuple[int, int, bool, str]
 
 
 class Finding(NamedTuple):
@@ -49,9 +45,19 @@ def find(text: str) -> list[Finding]:
     """Likely credentials, in order and not overlapping. What is masked already is not one."""
     if len(text) < _SHORTEST:
         return []
+    return list(_find_again(text)) if len(text) <= _LONGEST_REMEMBERED else _find(text)
+
+
+def _find(text: str) -> list[Finding]:
     data = text.encode(errors="replace")
-    findings = _merged([*_matches(data), *_across_colours(data)])
+    if not (matches := _matches(data)):
+        return []
+    findings = _merged(matches)
     return findings if len(data) == len(text) else _in_characters(findings, data)
+
+
+# A scan of a short text costs as much as one of a page, and each Record repeats ids and paths.
+_find_again = lru_cache(maxsize=4096)(_find)
 
 
 def byte_spans(data: bytes, *, whole: bool = True) -> list[tuple[int, int]]:
@@ -59,69 +65,51 @@ def byte_spans(data: bytes, *, whole: bool = True) -> list[tuple[int, int]]:
 
     If not `whole`, by our own rules alone: those for values that their surroundings give away.
     """
-    coloured = _is_coloured(data)
-    places = (match.location for match in _scanner(whole=whole).scan(_readable(data, coloured)))
-    spans = [(place["start_offset"], place["end_offset"]) for place in places]
-    return spans + [match[:2] for match in _across_colours(data, whole)] if coloured else spans
+    return [match[:2] for match in _matches(data, whole)]
 
 
 def named_values(data: bytes) -> dict[str, str]:
     """What our own rules find, with the rule: also each value that a longer finding would cover."""
-    plain = _COLOURS.sub(b"", data) if _is_coloured(data) else data
-    matches = _matches(plain, whole=False)
-    return {plain[start:end].decode(errors="replace"): rule for start, end, _, rule in matches}
+    matches = _matches(data, whole=False)
+    return {data[start:end].decode(errors="replace"): rule for start, end, _, rule in matches}
 
 
-def _is_coloured(data: bytes) -> bool:
-    return b"\x1b" in data or bool(_ESCAPED_COLOUR(data))
+def _matches(data: bytes, whole: bool = True) -> list[_Match]:
+    plain = Plain(data)
+    matches, rare_ends = _scanned(plain, whole)
+    if ends := rare_ends + stem_ends(plain.text):
+        for name, value in named(plain, ends):
+            span = plain.source(value.start, value.end)
+            matches.append((*span, True, _rule_of(plain.text, name)))
+    # `grep --color` puts its codes in the middle of a token, and others in place of a space.
+    return matches + _scanned(Plain(data, b" "), whole)[0] if plain.is_coloured else matches
 
 
-def _readable(data: bytes, coloured: bool) -> bytes:
-    """The same offsets, with spaces for what would hide a credential or pass for one."""
-    # The scanner would take NULs for UTF-16, and drop a byte order mark.
-    data = data.replace(b"\0", b" ")
-    if b"\xef" in data:  # One byte is found many times as fast as three.
-        data = data.replace(b"\xef\xbb\xbf", b"   ")
-    if b"[" in data:
-        data = _MARKS.sub(lambda mark: b"\n" * len(mark[0]), data)
-        if coloured:
-            data = _COLOURS.sub(lambda colour: b" " * len(colour[0]), data)
-    if b"\\" in data:
-        data = _ESCAPES.sub(lambda escape: escape[0].translate(_ESCAPED), data)
-    return data
-
-
-def _matches(data: bytes, whole: bool = True) -> list[tuple[int, int, bool, str]]:
-    matches = []
-    for match in _scanner(whole=whole).scan(_readable(data, _is_coloured(data))):
+def _scanned(plain: Plain, whole: bool) -> tuple[list[_Match], list[int]]:
+    """What the rules find, and where the rarer names of credentials end."""
+    matches: list[_Match] = []
+    name_ends = []
+    for match in _scanner(whole=whole).scan(plain.text):
         place, own = match.location, match.rule_id.startswith(_OWN)
         start, end = place["start_offset"], place["end_offset"]
         rule = match.rule_id.partition(".")[2].rpartition("/")[2].rstrip(".0123456789")
-        if own and not is_plausible(
-            rule, match.secret, data[max(start - 2, 0) : start], data[end : end + 1]
-        ):
-            continue
-        if match.visible or rule.endswith(_SECRET_HALVES):
-            matches.append((start, end, own, rule))
-    return matches
+        if own and rule == "name":
+            name_ends.append(end)
+        elif own:
+            spans = (plain.source(each.start, each.end) for each in judged(plain, rule, start, end))
+            matches += [(*span, True, rule.removesuffix(".at")) for span in spans]
+        elif match.visible or rule.endswith(_SECRET_HALVES):
+            matches.append((*plain.source(start, end), False, rule))
+    return matches, name_ends
 
 
-def _across_colours(data: bytes, whole: bool = True) -> list[tuple[int, int, bool, str]]:
-    """`grep --color` puts its codes in the middle of a token."""
-    if not _is_coloured(data):
-        return []
-    # Where each code was once all are gone, and how much had gone by then.
-    places, gone = list[int](), [0]
-    for colour in _COLOURS.finditer(data):
-        places.append(colour.start() - gone[-1])
-        gone.append(gone[-1] + len(colour[0]))
-    return [
-        (start + gone[bisect_right(places, start)], end + gone[bisect_left(places, end)], own, rule)
-        for start, end, own, rule in _matches(_COLOURS.sub(b"", data), whole)
-    ]
+def _rule_of(text: bytes, name: Name) -> str:
+    if name.spelled.startswith(b"--") and not text.startswith(b"=", name.end):
+        return "command-password"
+    return "assigned-password" if name.kind is Kind.PASSWORD else "assigned-secret"
 
 
-def _merged(matches: list[tuple[int, int, bool, str]]) -> list[Finding]:
+def _merged(matches: list[_Match]) -> list[Finding]:
     """Matches that overlap are one finding, named by the most specific rule."""
     groups: list[tuple[int, int, tuple[bool, bool, str]]] = []
     for start, end, own, rule in sorted(matches):

@@ -11,6 +11,7 @@ from tracekeep.secrets.detection import MARK, Finding, find
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]").search
+_IS_TEXT = re.compile(r'\n[ \t]*+\S|"[^"]*+"|\\\Z').search
 # Strings that are read together: an array of them, or a member's name and its value.
 _GROUP = re.compile(
     r"\[\s*S(?:\s*,\s*S)++\s*\]|S(?:\s*:\s*S)?".replace("S", _STRING.pattern), re.DOTALL
@@ -75,11 +76,15 @@ def _is_json(content: bytes) -> bool:
 
 
 def _findings_in_json(text: str) -> Iterator[tuple[re.Match[str], str, list[Finding]]]:
+    # A name may be further off than the key, as in `{"name": "DB_PASSWORD", "value": "…"}`.
+    named_apart = {start - 1: rule for rule, start, _ in find(text)}
     for group in _GROUP.finditer(text):
         strings = list(_STRING.finditer(text, *group.span()))
         values = [_decoded(string[0]) for string in strings]
         # Only its name says that a password is one, and a patch has a key as an array of lines.
         glue, end = ("\n", "") if text[group.start()] == "[" else (': "', '"')
+        if end and _IS_TEXT(values[-1]):  # Its own quotes and lines must read as they do alone.
+            glue, end = ":\n", ""
         findings = find(glue.join(values) + end)[::-1]
         offset = 0
         for string, value in zip(strings, values, strict=True):
@@ -93,6 +98,8 @@ def _findings_in_json(text: str) -> Iterator[tuple[re.Match[str], str, list[Find
                 if stop > offset + len(value):
                     break
                 findings.pop()
+            if not within and value and string.start() in named_apart:
+                within = [Finding(named_apart[string.start()], 0, len(value))]
             if within:
                 yield string, value, within
             offset += len(value) + len(glue)

@@ -1,6 +1,6 @@
 # What traces need beyond Kingfisher's catalogue, in its format. The catalogue is tuned to report
 # only what can be validated; masking must also hide keys that are cut off, alone or of no known
-# vendor. The first group is the secret. `plausible.py` drops code and placeholders.
+# vendor. The first group is the secret. `placed.py` drops code and placeholders.
 rules:
   - id: tracekeep.private-key
     name: A private key, also when its end was cut off
@@ -32,51 +32,6 @@ rules:
     pattern: '(?i)(?:\bbearer|authorization["'' ]*[:=]["'' ]*(?:basic|token)) +([a-z0-9._~+/-]{12,}=*)'
     confidence: medium
 
-  - id: tracekeep.url-password
-    name: A password in a URL of any scheme and host
-    pattern: '[a-z0-9]://[^\s:/@"''<>]*:([^\s/"<>]+)@[A-Za-z0-9\[]'
-    confidence: medium
-
-  - id: tracekeep.command-password
-    name: A password among a command's options
-    pattern: '(?:\bcurl [^\n|;]*?(?:-u|--user) *["'']?[^\s:"'']+:|\bmysql[a-z]* (?:[^\n|;]*? )??-p["'']?|\bsshpass -p *["'']?|\s--(?:password|token|api-key|secret)\s+["'']?)([^\s"''`;&|\\]{6,})'
-    confidence: medium
-
-  - id: tracekeep.command-password.2
-    name: The same in a list of arguments, and for programs with a letter of their own
-    pattern: '(?:["'']--(?:password|token|api-key|secret) *["''] *, *["'']|\b(?:docker|podman|helm registry|az) login (?:[^\n|;]*? )??-p +["'']?|\bredis-cli (?:[^\n|;]*? )??-a +["'']?)([^\s"''`;&|\\]{6,})'
-    confidence: medium
-
-  - id: tracekeep.assigned-password.5
-    name: A name and its value as two fields, as containers' environments are listed
-    pattern: '(?:PASSW(?:OR)?D|_PASS|SECRET|TOKEN|API_KEY)["'' ]*,?\s*["'' ]*[Vv]alue["'' ]*:[ \t]*["'']?([^\s"''`,;&\\}]{6,})'
-    confidence: medium
-
-  - id: tracekeep.assigned-password
-    name: A value given to a name that says it is a password
-    pattern: '(?i)(?:passw(?:or)?d|passphrase|[_.-]pass|[_.-]pwd)["'' ]*(?::=|=>|[:=])[ \t]*["'']?([^\s"''`,;&\\]{6,})'
-    confidence: medium
-
-  - id: tracekeep.assigned-secret
-    name: A value given to a name that says it is secret
-    pattern: '(?i)(?:secret|token|credentials?|(?:api|access|account|auth|client|private|secret|signing|encryption|license|master|service|app)[_.-]?key(?:_base)?|[_.-]auth)["'' ]*(?::=|=>|[:=])[ \t]*["'']?([^\s"''`,;&\\]{12,})'
-    confidence: medium
-
-  - id: tracekeep.assigned-password.2
-    name: The same in quotes, where any sign may be part of it
-    pattern: '(?i)(?:passw(?:or)?d|passphrase|[_.-]pass|[_.-]pwd)["'' ]*(?::=|=>|[:=])[ \t]*["'']([^\s"'']{6,}) *["'']'
-    confidence: medium
-
-  - id: tracekeep.assigned-password.3
-    name: The same in the environment, where only a space ends it
-    pattern: '(?:PASSW(?:OR)?D|PASSPHRASE|_PASS)=([^\s"''`]{3,}[^\s"''`,;&\\])'
-    confidence: medium
-
-  - id: tracekeep.assigned-password.4
-    name: The same in the environment and in quotes, with spaces
-    pattern: '(?:PASSW(?:OR)?D|PASSPHRASE|_PASS)= *["'']([^\s"''][^"''\n]{2,}[^"''\s]) *["'']'
-    confidence: medium
-
   - id: tracekeep.netrc-password
     name: A password in a netrc file
     pattern: '\bmachine\s+\S+\s+login\s+\S+\s+password\s+([^\s"]+)'
@@ -90,4 +45,46 @@ rules:
   - id: tracekeep.cookie
     name: A cookie that holds a login
     pattern: '(?i)cookie["'' ]*:[^\n]*?(?:sess|sid|auth)[a-z_.-]*=([^\s"'';]{16,})'
+    confidence: medium
+
+  - id: tracekeep.url-password
+    name: A password in a URL of any scheme and host
+    pattern: '[a-z0-9]://[^\s:/@"''<>]*:([^\s/"<>]+)@[A-Za-z0-9\[]'
+    confidence: medium
+
+  # The rest match no credential, but a place where `placed.py` or `names.py` looks for one. They
+  # are short, since the scanner reads all earlier text again for a match that overlaps another.
+  - id: tracekeep.url-password.at
+    name: What stands before a password with any sign in it, and not before a port
+    pattern: '(://[^\s:/@"''<>]*:|\b(?:sqlplus|expdp|impdp|rman) (?:-\w+ )?\w+/)(?:[^\s0-9/:]|[0-9]+[^\s0-9/:"'']|[/:][^\s/:])'
+    confidence: medium
+
+  - id: tracekeep.dsn-password.at
+    name: What follows the password in a DSN of Go's MySQL driver
+    pattern: '(@(?:tcp|unix)\()'
+    confidence: medium
+
+  - id: tracekeep.command-password.at
+    name: A program that takes a password after a letter of its own
+    pattern: '\b((?:curl|http|mysql[a-z]*|mariadb[a-z-]*|sshpass|login|mongo[a-z]*|sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|redis-cli|ldap[a-z]+) )'
+    confidence: medium
+
+  - id: tracekeep.pgpass-password.at
+    name: The port, database and user in a line of a pgpass file
+    pattern: '([\w*]:(?:[0-9]{4,5}|\*):(?:[A-Za-z_][\w-]*|\*):(?:[A-Za-z_][\w.@-]*|\*):)'
+    confidence: medium
+
+  - id: tracekeep.name
+    name: The end of a stem
+    pattern: '(?i)(salt\b|pepper\b|identified by|login\(|connect\(|connection\()'
+    confidence: medium
+
+  - id: tracekeep.name.3
+    name: The same before a value
+    pattern: '(?i)([?&;-]sig=|[?&;-]signature=|login )\S{8}'
+    confidence: medium
+
+  - id: tracekeep.name.2
+    name: The same in other languages
+    pattern: '((?i:kennwort|wachtwoord|mot de passe|contrase(?:n|ñ)a|senha)|ароль|密码|密碼|密钥|令牌|パスワード|비밀번호)'
     confidence: medium

@@ -1,0 +1,115 @@
+"""How much detection finds and spares on generated cases, and how fast it reads the public corpus.
+
+To measure another release, run this file with that release's Python.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import peers
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from support.credentials import PASSWORDS, TOKENS, noise
+from support.syntaxes import VIEWS, cases, is_masked_whole, samples
+
+from tracekeep.secrets import find, mask, mask_record
+from tracekeep.secrets.detection import byte_spans
+
+ROUNDS = 10
+BLOCK = 64_000
+# Each is repeated, to see that four times the text takes about four times as long.
+HOSTILE = [
+    "password=",
+    'password: "',
+    "password,",
+    f"user,password\nann,{noise(12)}\n",
+    f'token("{noise(12)}"),(',
+    f"{noise(12)} is the key ",
+    "password=a$\\nQ!",
+    "pass\x1b[0m=",
+    "\\",
+    "a://b:",
+    "a://b:c@",
+    "a:b@tcp(",
+    "*:*:*:*:",
+    "curl -u a:b ",
+    "mysql -pabcdefg1 ",
+]
+
+
+def accuracy():
+    print(
+        "| Set | Syntaxes | Tokens masked whole | Passwords with signs | Code touched |\n|---|---:|---:|---:|---:|"
+    )
+    for label, syntaxes, code in [
+        ("Used in development", cases("passwords") + cases("secrets"), cases("code")),
+        ("Written afterwards", cases("later"), cases("later-code")),
+    ]:
+        shares = []
+        for generators in (TOKENS, PASSWORDS):
+            made = list(samples(syntaxes, generators, ROUNDS, seed=1))
+            shares.append(sum(is_masked_whole(find, *each) for each in made) / len(made))
+        touched = sum(
+            any(find("".join(view(text, "", ""))) for view in VIEWS.values()) for text in code
+        )
+        print(
+            f"| {label} | {len(syntaxes)} | {shares[0]:.1%} | {shares[1]:.1%} | {touched} of {len(code)} |"
+        )
+
+
+def strings(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from strings(each)
+
+
+def cpu_seconds(function, inputs):
+    started = time.process_time()
+    for each in inputs:
+        function(each)
+    return time.process_time() - started
+
+
+def blocks(data):
+    return [data[start : start + BLOCK] for start in range(0, len(data), BLOCK)]
+
+
+def speed():
+    records = [
+        line
+        for path in sorted(peers.PUBLIC.rglob("*.jsonl"))
+        for line in path.read_bytes().splitlines()
+    ]
+    if not records:
+        sys.exit(f"There are no traces in {peers.PUBLIC}.")
+    texts = [text for record in records if record.strip() for text in strings(json.loads(record))]
+    long = [text for text in texts if len(text) > 256]
+    print("\n| Work | MB | MB for a CPU second |\n|---|---:|---:|")
+    for label, function, inputs in [
+        ("`mask`, each string", mask, texts),
+        ("`mask`, strings over 256 characters", mask, long),
+        ("`mask_record`, each Record", mask_record, records),
+        ("`byte_spans`, blocks of Records", byte_spans, blocks(b"\n".join(records))),
+    ]:
+        size = sum(map(len, inputs)) / 1e6
+        print(
+            f"| {label} | {size:.0f} | {size / min(cpu_seconds(function, inputs) for _ in range(3)):.1f} |"
+        )
+
+
+def growth():
+    print("\n| Repeated | 50 kB | 200 kB |\n|---|---:|---:|")
+    for unit in HOSTILE:
+        times = [cpu_seconds(find, [unit * (size // len(unit))]) for size in (50_000, 200_000)]
+        print(f"| `{unit!a}` | {times[0]:.2f} s | {times[1]:.2f} s |")
+
+
+if __name__ == "__main__":
+    find("The rules are compiled on first use.")
+    for part in sys.argv[1:] or ["accuracy", "speed", "growth"]:
+        {"accuracy": accuracy, "speed": speed, "growth": growth}[part]()
