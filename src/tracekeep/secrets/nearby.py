@@ -155,5 +155,7 @@ def _is_stray_id(text: bytes, name: Name, value: Value, words: int) -> bool:
         return False
     if name.spelled == b"key" and b"-" in value.text:
         return text[name.start - 1 : name.start] not in (b"?", b"&")
-    is_pointed_at = value.is_quoted or _POINTS_AT(text[max(value.start - 16, 0) : value.start])
-    return not is_pointed_at and (words > 0 or len(value.text) <= 12)
+    if _POINTS_AT(text[max(value.start - 16, 0) : value.start]):
+        return False
+    doubts = words > 0, len(value.text) <= 12, not value.is_quoted
+    return sum(doubts) >= 2

@@ -6,7 +6,7 @@ from tracekeep.secrets.randomness import randomness
 
 _PLACEHOLDER = re.compile(
     rb"^[$%:]\w+%?$|^[<{\[(=]|^[*&+][a-z_.]+\W*$|^[^\w\x80-\xff]+$|\.\.\.|\xe2\x80\xa6|\*\*\*|xxxx"
-    rb"|[$#]\{|\$\(|^[a-z_]{3,}(?:\|[a-z_]{3,}[\w:,]*)+$|example|placeholder|redacted|your[_-]"
+    rb"|[$#]\{|\$\(|^[a-z_]{3,}(?:\|[a-z_]{3,}[\w:,]*){2,}$|example|placeholder|redacted|your[_-]"
     rb"|changeme|^(?:password|passwd|pass|secret|token|pwd)$",
     re.IGNORECASE,
 ).search
@@ -32,6 +32,7 @@ _OTHER = re.compile(
     | ^[$@&*!]?[A-Za-z_]\w+(?:[?!]?\.\w+|->\w+)*+(?:\?\.)?(?:\[\w*\]|\(\w*\))(?:\??\.\w+)*\W?$
     | ^\W?`[\w.=-]+`\W?$ | ^[A-Za-z]+'[a-z]{1,2}$                               # Prose.
     | ^[A-Z]{3,}\d*(?:[-_][A-Z]{3,}\d*|-\d+)+$                                  # An algorithm.
+    | ^(?:\w+\.)?[A-Z]+(?:_[A-Z]+){2,}$ | ^\#[0-9a-f]{6}$                       # A constant.
     | ^(?i:sha\d+|h1|md5)[:-] | \d{4}-\d\d-\d\d[T_]\d\d                         # A digest, a time.
     | ^[-+]?[\d.:_]+$ | ^-?0x[\w.+-]{,20}$                                      # A number.
     | ^\w+:// | ^[.~]{0,2}(?:/[a-z_.-]{3,}){2} | ^[\w.+-]+@[a-z-]+\.[a-z]{2,}$  # An address.
