@@ -1,6 +1,6 @@
 """How much detection finds and spares on generated cases, and how fast it reads the public corpus.
 
-To measure another release, run this file with that release's Python.
+To measure another release, put its `src` on PYTHONPATH.
 """
 
 import json
@@ -68,6 +68,13 @@ def strings(value):
             yield from strings(each)
 
 
+def decoded(record):
+    try:
+        return json.loads(record)
+    except ValueError:  # The corpus has damaged lines, which are masked as text.
+        return record.decode(errors="replace")
+
+
 def cpu_seconds(function, inputs):
     started = time.process_time()
     for each in inputs:
@@ -87,7 +94,7 @@ def speed():
     ]
     if not records:
         sys.exit(f"There are no traces in {peers.PUBLIC}.")
-    texts = [text for record in records if record.strip() for text in strings(json.loads(record))]
+    texts = [text for record in records for text in strings(decoded(record))]
     long = [text for text in texts if len(text) > 256]
     print("\n| Work | MB | MB for a CPU second |\n|---|---:|---:|")
     for label, function, inputs in [
