@@ -211,9 +211,8 @@ def test_publishing_turns_each_finished_loop_into_a_cycle(synced, cli):
     assert records[3]["text"].startswith("login ")
     assert TOKEN not in json.dumps(records)
     fingerprints = set(column(history, "SELECT fingerprint FROM records"))
-    assert all(
-        {source["sha256"] for source in record["sources"]} <= fingerprints for record in records
-    )
+    cited = [source.get("sha256") for record in records for source in record["sources"]]
+    assert set(cited) - fingerprints == {None} and cited.count(None) == 1  # It holds the token.
 
     synced(trace.answer("Now done")).rebuild()
     report = history.publish(trace.id)

@@ -4,7 +4,6 @@ import random
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 from builders import Claude, Codex, Gemini, Pi
@@ -16,9 +15,6 @@ from support.queries import SHARED, column, files_under, one, rows
 from tracekeep import BusyError, History, InvalidInputError, Ledger, NotFoundError, StoreError
 from tracekeep.export.parquet import history as exporting
 from tracekeep.export.parquet import writer
-from tracekeep.query.masked.reader import MaskedReader
-from tracekeep.query.masked.screened import ScreenedReader
-from tracekeep.query.reading.runs import read_run
 
 
 @pytest.fixture
@@ -125,10 +121,6 @@ def test_screening_lets_nothing_by_that_masking_would_catch(synced, masked, out)
     pairs = list(zip(rows(Parquet(out), query), rows(masked, query), strict=True))
     assert sum("[masked:" in str(answered) for _, answered in pairs) > 300
     assert [pair for pair in pairs if pair[0] != pair[1]] == []
-    # Other formats read a call's arguments alone.
-    with closing(MaskedReader(masked.folder)) as slow, closing(ScreenedReader(masked.folder)) as fast:  # fmt: skip
-        for session in masked.sessions(limit=0).sessions:
-            assert read_run(fast, session) == read_run(slow, session)
 
 
 def test_recorded_traces_are_masked_as_in_any_answer(history, masked, home, out):

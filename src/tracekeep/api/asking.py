@@ -64,7 +64,7 @@ class Asking(OpenFolder):
         from tracekeep.query.status import read_status
 
         with self._faults():
-            return self._shown(read_status(self.folder))
+            return read_status(self.folder)
 
     def sessions(
         self,
@@ -245,6 +245,7 @@ class Asking(OpenFolder):
     def _warn_if_behind(self, stacklevel: int = 3) -> None:
         if self.warn_behind and time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
+            stacklevel += self.masked  # Its questions are called through a guard.
             with suppress(TracekeepError):  # The question itself says if it cannot be answered.
                 state = self.freshness()
                 if state.behind:
@@ -295,8 +296,13 @@ class Asking(OpenFolder):
         if isinstance(record_id := record_name(record_id), str):
             with self._reading() as db:
                 record_id = find_record(db, record_id)
+        if self.masked:
+            from tracekeep.query.masked.reader import as_masked
+
+            with self._reading() as db:
+                return as_masked(db).shown_record(record_id)
         with self._faults():
-            return self._shown(read_record(self.folder, record_id), record_id)
+            return read_record(self.folder, record_id)
 
     def images(self, record_id: int | str) -> list[Image]:
         """The PNG, JPEG, GIF and WebP images in a Record."""

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Self, TypeVar
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Self
 
 from zstandard import ZstdError
 
 from tracekeep.database import store_errors
-from tracekeep.errors import DamagedError, InvalidInputError, NoIndexError
+from tracekeep.errors import DamagedError, InvalidInputError, NoIndexError, StoreError
 from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, StrPath, data_folder
 
 if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
-
-T = TypeVar("T")
+    from tracekeep.query.masked.families import Families
+    from tracekeep.query.masked.results import Owners
+    from tracekeep.secrets.known import Known
 
 
 class OpenFolder:
@@ -26,6 +27,10 @@ class OpenFolder:
         self.folder = data_folder(data)
         # Idle connections, each with the inode that it opened: a sync may replace the file.
         self._idle: list[tuple[int, IndexReader]] = []
+        if masked:
+            from tracekeep.api.guard import guard
+
+            guard(self, self._owners, but=("close",))
 
     def __enter__(self) -> Self:
         return self
@@ -38,18 +43,25 @@ class OpenFolder:
             while self._idle:
                 self._idle.pop()[1].close(force=True)
 
-    def _shown(self, answer: T, record_id: int = 0) -> T:
-        """An answer that came from the archive, and so passed no reader that masks."""
-        if not self.masked:
-            return answer
-        from tracekeep.query.masked.answers import masked_answer
-        from tracekeep.query.masked.reader import MaskedReader
+    @contextmanager
+    def _owners(self) -> Iterator[Owners]:
+        """Whose secrets mask an answer that did not come from the index. It opens on first use."""
+        from tracekeep.query.masked.reader import as_masked
+        from tracekeep.secrets.known import NOTHING
 
-        if not record_id:
-            return masked_answer(answer)
-        with self._reading() as db:
-            assert isinstance(db, MaskedReader)
-            return masked_answer(answer, db.known.of_record(record_id))
+        opened: list[Families] = []
+
+        def owner(kind: str, *name: object) -> Known:
+            try:
+                if not opened:
+                    opened.append(as_masked(stack.enter_context(self._reading())).families)
+            except NoIndexError:
+                return NOTHING
+            known: Known = getattr(opened[0], f"of_{kind}")(*name)
+            return known
+
+        with ExitStack() as stack:
+            yield owner
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -83,9 +95,25 @@ class OpenFolder:
                 with db:
                     db.refuse_unless_whole()
                     yield db
+            except StoreError as error:
+                db.mask_error(error)
+                raise
             finally:
-                db.forget_blocks()
+                db.end_question()
                 self._idle.append((inode, db))
+
+    @contextmanager
+    def _sharing(self, masked: bool) -> Iterator[IndexReader]:
+        """The same, for what is written out. That may be masked when questions are not."""
+        from tracekeep.query.connection import open_reader
+
+        with self._faults(), closing(open_reader(self.folder, masked, exporting=True)) as db, db:
+            try:
+                yield db
+            except StoreError as error:
+                if self.masked:
+                    db.mask_error(error)
+                raise
 
     def _allow_exact_text(self, wanted: bool) -> None:
         if wanted and self.masked:

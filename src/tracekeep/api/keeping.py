@@ -158,7 +158,7 @@ class Keeping(OpenFolder):
         from tracekeep.evidence.store import Evidence
 
         with Evidence(self.folder) as evidence:
-            return self._shown(read_metadata(evidence, *self._identity(session)))
+            return read_metadata(evidence, *self._identity(session))
 
     def set_metadata(
         self, session: str, json: str | None, *, if_version: int | None = None

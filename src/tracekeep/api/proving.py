@@ -52,28 +52,28 @@ class Proving(OpenFolder):
         from tracekeep.ledger import Ledger, save_proof
         from tracekeep.proving.audit_files import refuse_if_tampered
         from tracekeep.proving.session_prover import ProofSummary, SessionProver, chosen_records
-        from tracekeep.query.masked.known import KnownSecrets
+        from tracekeep.query.masked.reader import as_masked
         from tracekeep.query.sessions import find_session
 
         self._allow_exact_text(reveal_secrets)
-        with self._reading() as index:
+        with self._sharing(masked=not reveal_secrets) as index:
             found = find_session(index, session)
             if found.runtime == "ledger":
                 raise InvalidInputError("that is a decision cycle, which `Ledger.prove` proves")
             refuse_if_tampered(self.folder, found.session_id)
             scope, record_ids = chosen_records(index, found, loop, item)
-            known = None if reveal_secrets else KnownSecrets(index).of(found.session_id)
-        with (
-            Evidence(self.folder) as evidence,
-            snapshot(evidence.db),
-            Ledger(self.folder) as ledger,
-        ):
-            summary = ProofSummary(scope, ledger.key())
-            prover = SessionProver(evidence, ledger, summary, known, checkpoint)
-            if isinstance(to, str | os.PathLike):
-                save_proof(prover.proof(found, record_ids), to)
-            else:
-                to.writelines(prover.proof(found, record_ids))
+            masker = None if reveal_secrets else as_masked(index).record_masker(found.session_id)
+            with (
+                Evidence(self.folder) as evidence,
+                snapshot(evidence.db),
+                Ledger(self.folder) as ledger,
+            ):
+                summary = ProofSummary(scope, ledger.key())
+                prover = SessionProver(evidence, ledger, summary, masker, checkpoint)
+                if isinstance(to, str | os.PathLike):
+                    save_proof(prover.proof(found, record_ids), to)
+                else:
+                    to.writelines(prover.proof(found, record_ids))
         return summary
 
     def publish(
@@ -88,9 +88,13 @@ class Proving(OpenFolder):
         from tracekeep.ledger import Ledger
         from tracekeep.proving.audit_files import refuse_if_tampered
         from tracekeep.proving.publish import publish
+        from tracekeep.query.masked.reader import as_masked
         from tracekeep.query.sessions import find_session
 
-        with self._reading() as index, nullcontext(ledger) if ledger else Ledger(self.folder) as to:
+        with (
+            self._sharing(masked=True) as index,
+            nullcontext(ledger) if ledger else Ledger(self.folder) as to,
+        ):
             found = find_session(index, session)
             refuse_if_tampered(self.folder, found.session_id)
-            return publish(index, found, to, agent)
+            return publish(as_masked(index), found, to, agent)

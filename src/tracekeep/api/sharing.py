@@ -34,9 +34,14 @@ class Sharing(OpenFolder):
         `progress` is told how many frames have been read, and of how many.
         """
         from tracekeep.query.credentials import find_secrets
+        from tracekeep.query.scope import Scope
 
         self._allow_exact_text(reveal)
-        return find_secrets(self.folder, reveal, origin, progress)
+        if self.masked and origin is not None:
+            with self._reading() as db:  # Its refusal names the origins as they may be shown.
+                Scope(origin=origin).sessions(db)
+        with self._faults():
+            return find_secrets(self.folder, reveal, origin, progress)
 
     def export(
         self,
@@ -63,7 +68,7 @@ class Sharing(OpenFolder):
         """
         from tracekeep.export import PARQUET
         from tracekeep.export.files import export
-        from tracekeep.query.masked.screened import open_for_export
+        from tracekeep.query.masked.results import shown
         from tracekeep.query.reading.runs import read_runs
         from tracekeep.query.scope import Scope
         from tracekeep.query.sessions import select_sessions, with_subagents
@@ -77,9 +82,9 @@ class Sharing(OpenFolder):
         if not is_parquet:
             if not text:
                 raise InvalidInputError(f"only {PARQUET} can leave the text out")
-            with self._faults(), closing(open_for_export(self.folder, masked)) as db, snapshot(db):
+            with self._sharing(masked) as db:
                 runs = read_runs(db, _chosen(db, sessions, scope), subagents)
-                return export(runs, format, to, masked)
+                return export(map(shown, runs) if masked else runs, format, to, masked)
 
         from tracekeep.export.parquet.columns import Content
         from tracekeep.export.parquet.history import export_parquet

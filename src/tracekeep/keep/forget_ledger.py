@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from tracekeep.errors import DamagedError
-from tracekeep.evidence import erasure
+from tracekeep.evidence import erasure, seals
 from tracekeep.evidence.archive import by_frame
 from tracekeep.evidence.store import Source
 from tracekeep.folder import LEDGER_FILE, printable
@@ -80,7 +80,8 @@ class LedgerErasure:
                 cited[source].update(evidence.fingerprints(source.generation_id))
         for source, fingerprints in cited.items():
             if bodies := self._published(source):
-                hashes = {each.hex() for each in fingerprints.difference(self._kept(source))}
+                lines = fingerprints.difference(self._kept(source))
+                hashes = {each.hex() for each in (*lines, *self._commitments(source, lines))}
                 self._add(
                     "record_id = ?", [(r,) for r, body in bodies if hashes & {*_HASHES(body)}]
                 )
@@ -91,6 +92,13 @@ class LedgerErasure:
         return list(
             self.index.executemany(query, [(published_cycles(source.runtime, n),) for n in names])
         )
+
+    def _commitments(self, source: Source, fingerprints: set[bytes]) -> Iterator[bytes]:
+        """A Record that holds a secret is cited by its commitment."""
+        evidence = self.plan.evidence
+        for frame in erasure.frames_of(evidence, "session_id = ?", source.session_id):
+            sealed = enumerate(seals.commitments_of(evidence, frame.first_record_id))
+            yield from (each for index, each in sealed if frame.fingerprint(index) in fingerprints)
 
     def _kept(self, source: Source) -> Iterator[bytes]:
         for frame in erasure.frames_of(self.plan.evidence, "session_id = ?", source.session_id):

@@ -9,6 +9,7 @@ from typing import Self
 from tracekeep.api import History
 from tracekeep.errors import NoIndexError, TracekeepError
 from tracekeep.figures import count
+from tracekeep.secrets import mask
 
 # A call has it look for new history, unless it just did. Otherwise it looks this often.
 _SOONEST_SECONDS = 2
@@ -22,10 +23,20 @@ try:
 except tracekeep.BusyError:
     sys.exit({_BUSY})
 """
+_SEARCH_AHEAD = """
+import os, pathlib, sys
+from tracekeep.query.masked.ahead import search_ahead
+if hasattr(os, "nice"):
+    os.nice(19)
+search_ahead(pathlib.Path(sys.argv[1]))
+"""
 
 
 class Refresher:
-    """Syncs in a process of its own, which shares neither the interpreter nor standard output."""
+    """Syncs in a process of its own, which shares neither the interpreter nor standard output.
+
+    After the first sync, another process searches for secrets ahead of the questions.
+    """
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -34,6 +45,7 @@ class Refresher:
         self._synced_at: float | None = None
         self._problem: str | None = None
         self._incomplete = 0
+        self._ahead: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -43,6 +55,9 @@ class Refresher:
         self._stopping.set()
         self._wanted.set()
         self._thread.join()
+        if self._ahead is not None:
+            self._ahead.terminate()
+            self._ahead.wait()
 
     def note_call(self) -> str | None:
         """Ask for a sync, and return what the caller should know of the index's age."""
@@ -65,7 +80,9 @@ class Refresher:
             try:
                 self._refresh()
             except Exception as error:  # Whatever it was, the next look may go well.
-                self._problem = str(error) if isinstance(error, TracekeepError) else repr(error)
+                self._problem = mask(
+                    str(error) if isinstance(error, TracekeepError) else repr(error)
+                )
             self._stopping.wait(_SOONEST_SECONDS)
             self._wanted.wait(_IDLE_SECONDS)
 
@@ -82,14 +99,17 @@ class Refresher:
         if status != _BUSY:
             self._problem = "`tracekeep sync` says why." if status else None
             self._synced_at = looked_at
+            self._ahead = self._ahead or self._start(_SEARCH_AHEAD)
+
+    def _start(self, program: str) -> subprocess.Popen[bytes]:
+        # -P: the working directory is the agent's project, whose modules are not to be run.
+        command = [sys.executable, "-P", "-c", program, str(self._history.folder)]
+        return subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
 
     def _sync(self) -> int:
-        # -P: the working directory is the agent's project, whose modules are not to be run.
-        folder = str(self._history.folder)
-        command = [sys.executable, "-P", "-c", _CATCH_UP, folder]
-        with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        ) as process:
+        with self._start(_CATCH_UP) as process:
             while process.poll() is None:
                 if self._stopping.wait(0.05):
                     process.terminate()  # A sync may be cut anywhere, and the next goes on.

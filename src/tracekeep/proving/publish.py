@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from tracekeep import secrets
-from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.ledger import ConflictError, Ledger
 from tracekeep.ledger.records.limits import LINKS
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range, native_id_of
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.masked.known import KnownSecrets, Marks
+from tracekeep.query.masked.reader import MaskedReader
 from tracekeep.query.sessions import Session
-from tracekeep.secrets.masking import mask_known
 
 Fields = dict[str, Any]
 
@@ -56,12 +54,12 @@ class _Item(NamedTuple):
 
 
 def publish(
-    index: IndexReader, session: Session, ledger: Ledger, agent: str | None
+    index: MaskedReader, session: Session, ledger: Ledger, agent: str | None
 ) -> PublishReport:
     if session.runtime == "ledger":
         raise InvalidInputError("that Session is a decision cycle of the ledger already")
     report = PublishReport(agent or session.runtime)
-    known = KnownSecrets(index).of(session.session_id)
+    secret = index.record_masker(session.session_id).holders(session.session_id)
     loops = index.execute(
         "SELECT loop_id, started_at, end_record_id OR EXISTS (SELECT 1 FROM _items WHERE loop_id ="
         " l.loop_id AND role = ?3), inherited FROM _loops AS l WHERE loop_id BETWEEN ?1 AND ?2",
@@ -74,7 +72,10 @@ def publish(
             name = f"{published_cycles(session.runtime, session.native_id)}{loop_id % STRIDE}"
             agent_id = ledger.register(report.agent).agent_id
             cycle = _Cycle(index, session, agent_id, name, started_at or session.created_at or 0)
-            if records := list(cycle.records(_items(index, loop_id, known))):
+            items = _items(index, loop_id)
+            if any(each in secret for item in items for each in item.record_ids):
+                cycle.secret, cycle.published = secret, _published(ledger, agent_id, name)
+            if records := list(cycle.records(items)):
                 _append(ledger, records, report)
                 report.cycles.append(name)
     return report
@@ -91,18 +92,21 @@ def _append(ledger: Ledger, records: list[Fields], report: PublishReport) -> Non
             report.new += not result.is_duplicate
 
 
-def _items(index: IndexReader, loop_id: int, known: Marks) -> list[_Item]:
+def _published(ledger: Ledger, agent_id: str, cycle: str) -> set[str]:
+    try:
+        return {record["record_id"] for record in ledger.session(agent_id, cycle)}
+    except NotFoundError:
+        return set()
+
+
+def _items(index: IndexReader, loop_id: int) -> list[_Item]:
     rows = index.execute(
         "SELECT item_id, role, _text(block_id, text_start, text_bytes), occurred_at, rule,"
         " heuristic, tool_name, call_item_id, failed, duration_ms, other_session, active,"
         " concat(record_id, witnesses) FROM _items WHERE loop_id = ? ORDER BY loop_position",
         (loop_id,),
     )
-    items = []
-    for item_id, role, text, *rest, ids in rows:
-        masked = text and mask_known(secrets.mask(text), known)
-        items.append(_Item._make([item_id, role, masked, *rest, list(map(int, ids.split(",")))]))
-    return items
+    return [_Item._make([*facts, list(map(int, ids.split(",")))]) for *facts, ids in rows]
 
 
 class _Cycle:
@@ -112,6 +116,10 @@ class _Cycle:
         self.index, self.session, self.agent_id = index, session, agent_id
         self.name, self.at = name, at
         self.used: set[str] = set()
+        # The commitments of the Records that hold a secret and, if there are any, the ids that the
+        # cycle has already.
+        self.secret: dict[int, bytes] = {}
+        self.published: set[str] = set()
 
     def records(self, items: list[_Item]) -> Iterator[Fields]:
         """Each step builds on the one before it. Calls made side by side share theirs."""
@@ -138,28 +146,42 @@ class _Cycle:
 
     def _common(self, item: _Item, results: list[_Item]) -> Fields:
         record_ids = dict.fromkeys(each for part in (item, *results) for each in part.record_ids)
-        query = "SELECT lower(hex(fingerprint)) FROM main._records WHERE record_id = ?"
-        fingerprints = [self.index.execute(query, (each,)).get for each in record_ids]
-        where = f"{self.session.runtime}:{self.session.native_id}"
         self.at = item.at or self.at
         return {
             "schema_version": "0.5",
             "agent_id": self.agent_id,
             "session_id": self.name,
-            "record_id": self._record_id(fingerprints[0]),
+            "record_id": self._record_id(item.record_ids[0]),
             "client_ts_utc": self.at,
             "executor": "ai",
             "classification": {"source": "rule", "mapper": item.rule},
             "tags": ["heuristic"] * item.heuristic + ["rewound"] * (not item.active),
-            "sources": [
-                {"kind": "trace_record", "ref": where, "sha256": fingerprint}
-                for fingerprint in fingerprints[:_MOST_SOURCES]
-            ],
+            "sources": list(map(self._source, list(record_ids)[:_MOST_SOURCES])),
         }
 
-    def _record_id(self, fingerprint: str) -> str:
+    def _source(self, record_id: int) -> Fields:
+        """`forget` finds what was published from a Record by either hash."""
+        where = f"{self.session.runtime}:{self.session.native_id}"
+        if record_id in self.secret:
+            return {"kind": "trace_record", "ref": f"{where}#{self.secret[record_id].hex()}"}
+        return {"kind": "trace_record", "ref": where, "sha256": self._identity(record_id)[0]}
+
+    def _identity(self, record_id: int) -> tuple[str, int]:
+        """A Record's fingerprint, and its place in its file."""
+        query = "SELECT lower(hex(fingerprint)), source_position FROM main._records WHERE rowid = ?"
+        found: tuple[str, int] = self.index.execute(query, (record_id,)).get
+        return found
+
+    def _record_id(self, record_id: int) -> str:
+        fingerprint, position = self._identity(record_id)
+        usual = self._unused_id(fingerprint)
+        if record_id in self.secret and usual not in self.published:
+            return self._unused_id(f"line {position}")
+        return usual
+
+    def _unused_id(self, evidence: str) -> str:
         """One Record can witness several steps."""
-        name = f"{self.agent_id} {self.name} {fingerprint}"
+        name = f"{self.agent_id} {self.name} {evidence}"
         while name in self.used:
             name += "+"
         self.used.add(name)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from tracekeep import secrets
-from tracekeep.errors import NotFoundError, StoreError
+from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.ledger import Ledger
@@ -18,6 +17,7 @@ from tracekeep.model.ids import STRIDE
 from tracekeep.proving import session_lines as lines
 from tracekeep.proving.session_opening import opening
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.masked.records import RecordMasker
 from tracekeep.query.sessions import Session
 from tracekeep.sync.sealing import record_id_of
 
@@ -69,12 +69,12 @@ class SessionProver:
         evidence: Evidence,
         ledger: Ledger,
         summary: ProofSummary,
-        known: dict[str, str] | None,
+        masker: RecordMasker | None,
         checkpoint: "Given",
     ) -> None:
         self.evidence, self.ledger, self.summary = evidence, ledger, summary
-        # The Session's passwords, or None to withhold no secret.
-        self.known, self.checkpoint = known, checkpoint
+        # None to withhold no secret.
+        self.masker, self.checkpoint = masker, checkpoint
 
     def proof(self, session: Session, record_ids: set[int]) -> Iterator[bytes]:
         header = lines.Header(lines.VERSION, session.runtime, session.native_id, self.summary.scope)
@@ -94,10 +94,20 @@ class SessionProver:
             leaves = dict(self.evidence.db.execute(query, (entry_id,)))
             node, indexes = _tree(list(leaves.values())), {f: i for i, f in enumerate(leaves)}
             for _, first, leaf in frames:
+                self._refuse_secret_name(leaf)
                 path = prove_inclusion(indexes[first], len(leaves), node)
                 yield lines.Frame(leaf.decode(), indexes[first], path)
                 yield from self._records(first, leaf, record_ids)
         yield End()
+
+    def _refuse_secret_name(self, leaf: bytes) -> None:
+        """A seal commits to the file's name, so no proof can leave that out."""
+        name = msgspec.json.decode(leaf, type=seals.Leaf).name
+        if self.masker and (shown := self.masker.known.mask_name(name)) != name:
+            raise InvalidInputError(
+                f"a proof must name the file {shown}, and that name holds a likely secret. Prove "
+                "a Loop or an Item of another file, forget the secret, or give --reveal-secrets."
+            )
 
     def _sealed_frames(self, record_ids: set[int]) -> Iterator[tuple[int, int, bytes]]:
         covered = 0
@@ -133,7 +143,7 @@ class SessionProver:
                 yield lines.Hidden(commitments[index], lines.FORGOTTEN)
             elif index in frame.lost:
                 raise self.evidence.lost(first + index)
-            elif self.known is not None and secrets.mask_record(record, self.known) != record:
+            elif self.masker and self.masker.mask(first + index, record) != record:
                 summary.withheld += 1
                 yield lines.Hidden(commitments[index], lines.SECRET)
             else:

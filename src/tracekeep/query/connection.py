@@ -1,7 +1,7 @@
 """A read-only connection to the index, with the functions that its relations use."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 import msgspec
@@ -13,11 +13,10 @@ from tracekeep.folder import INDEX_FILE
 from tracekeep.index.schema import VERSION
 from tracekeep.model.numbers import passing_number
 from tracekeep.model.tokens import estimated_tokens
-
-if TYPE_CHECKING:
-    from tracekeep.query.search.terms import Query
+from tracekeep.query.conditions import Conditions
 
 _BYTES_KEPT = 16 << 20
+_PLACE = "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?"
 
 
 class _Detail(msgspec.Struct):
@@ -28,7 +27,7 @@ _decode_detail = msgspec.json.Decoder(_Detail, float_hook=passing_number).decode
 
 
 class IndexReader(apsw.Connection):
-    """Close it when done. Call `forget_blocks` before reading a later state of the index."""
+    """Close it when done. Call `end_question` before reading a later state of the index."""
 
     masked = False
 
@@ -79,10 +78,10 @@ class IndexReader(apsw.Connection):
             raise InvalidInputError("with secrets masked, use search_query for trigram_query")
         return literal_match(self.filename, str(literal))
 
-    def forget_blocks(self) -> None:
-        self._drop_blocks()
+    def end_question(self) -> None:
+        self.forget_blocks()
 
-    def _drop_blocks(self) -> None:
+    def forget_blocks(self) -> None:
         self._blocks.clear()
         self._bytes_kept = 0
 
@@ -105,28 +104,33 @@ class IndexReader(apsw.Connection):
         block = self._blocks.get(block_id)
         if block is None:
             if self._bytes_kept > _BYTES_KEPT:
-                self._drop_blocks()
-            data = self.execute("SELECT data FROM _blocks WHERE block_id = ?", (block_id,)).get
+                self.forget_blocks()
+            data = self.execute("SELECT data FROM main._blocks WHERE block_id = ?", (block_id,)).get
             block = self._blocks[block_id] = decompress(data)
             self._bytes_kept += len(block)
         return block[start : start + size].decode()
 
-    def tally_names(self, kind: str, names: list[str]) -> list[str]:
-        """These names from `_tallies`, as they may be shown."""
+    def mask_error(self, error: Exception) -> None:
+        """For one that may quote the archive."""
+
+    def add_view(self, name: str, table: str) -> None:
+        """Show a temporary table under a public name."""
+        self.execute(f"CREATE TEMP VIEW {name} AS SELECT * FROM {table}")
+
+    def tally_names(self, kind: str, names: list[str], sessions: Conditions) -> list[str]:
+        """These names from `main._tallies`, as they may be shown for these Sessions."""
         return names
 
     def tally_is(self, name: str) -> tuple[str, tuple[str, ...]]:
-        """The condition that a row of `_tallies` is shown under this name, and its bindings."""
+        """The condition that a row of `main._tallies` is shown under this name, with bindings."""
         return "name = ?", (name,)
 
-    def shows_match(self, item_id: int, query: "Query") -> bool:
-        """Whether an Item that the full-text index found matches as this reader shows it."""
-        return True
-
     def item_text(self, item_id: int) -> str | None:
-        query = "SELECT block_id, text_start, text_bytes FROM _items WHERE item_id = ?"
-        place = self.execute(query, (item_id,)).get
+        place = self.execute(_PLACE, (item_id,)).get
         return None if place is None else self.text(*place)
+
+    def exact_item_text(self, item_id: int) -> str:
+        return self.exact_text(*self.execute(_PLACE, (item_id,)).get)
 
 
 def define(db: apsw.Connection, **functions: Any) -> None:
@@ -134,12 +138,12 @@ def define(db: apsw.Connection, **functions: Any) -> None:
         db.create_scalar_function(name, function, deterministic=True)
 
 
-def open_reader(folder: Path, masked: bool) -> IndexReader:
+def open_reader(folder: Path, masked: bool, *, exporting: bool = False) -> IndexReader:
     if not masked:
         return IndexReader(folder)
     from tracekeep.query.masked.reader import MaskedReader
 
-    return MaskedReader(folder)
+    return MaskedReader(folder, exporting=exporting)
 
 
 def _search_query(query: Any) -> str:

@@ -2,13 +2,14 @@
 
 import os
 import re
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -17,22 +18,27 @@ from tracekeep.database import snapshot
 from tracekeep.errors import DamagedError, MissingStoreError, NoIndexError
 from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.losses import losses
-from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.ledger import LedgerReader
 from tracekeep.ledger.records.content import content_refs
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.masked import parts
 from tracekeep.query.scope import check_origin
-from tracekeep.secrets import Finding, find_in_record, mask
-from tracekeep.secrets.detection import MARK, byte_spans
+from tracekeep.secrets.detection import MARK
+from tracekeep.secrets.known import Known
+from tracekeep.secrets.masking import mask
+from tracekeep.secrets.sightings import Sighting, findings_in, sightings_of, suspects
 from tracekeep.sync.report import FileProblem
 
-_CONTEXT = 48
+# In characters before a secret: those that are shown, and those that are masked before that cut.
+_CONTEXT, _MASKED_CONTEXT = 48, 1000
 _VENDOR_PREFIX = re.compile(r"[a-z]{2,6}[_-](?=[a-z0-9_-]*[A-Z])(?=.{20})").match
 
 
 class Occurrence(Struct):
-    # None in a half-written last line, which is no Record yet.
+    # None in a half-written last line, which is no Record yet, and in a path or metadata.
     record_id: int | None
     runtime: str
     session: str | None
@@ -61,7 +67,15 @@ class SecretsReport(Struct):
     failed: list[FileProblem] = []
 
 
-_Found = list[tuple[int | None, str, str, str]]  # Record id, rule, value and context.
+class _Seen(NamedTuple):
+    record_id: int | None
+    rule: str
+    value: str
+    before: str
+    sightings: list[Sighting]
+
+
+_Found = list[_Seen]
 _Place = tuple[str, str | None, str]  # Runtime, Session and locator.
 
 
@@ -87,7 +101,7 @@ def _find(
 ) -> SecretsReport:
     report = SecretsReport([], 0, 0)
     by_value: dict[str, Secret] = {}
-    seen: set[tuple[str, int | None, _Place]] = set()
+    seen: set[tuple[str, object]] = set()
     salt = evidence.state()[0]
     scanned = _in_archive(evidence, origin, report, progress)
     archived = ((_place(evidence, source_id), found) for source_id, found in scanned)
@@ -95,25 +109,57 @@ def _find(
     if origin is not None and not is_own:
         check_origin(origin, {source.origin for source in evidence.sources()})
     in_ledger = _in_ledger(folder, report) if is_own else ()
-    for place, found in chain(archived, in_ledger):
-        for record_id, rule, value, context in found:
+    sightings: set[Sighting] = set()
+    for place, found in chain(archived, in_ledger, _in_index(folder, evidence, origin)):
+        for record_id, rule, value, before, sighted in found:
+            sightings.update(sighted)
             if value not in by_value:
                 name = sha256(f"{salt}{value!a}".encode()).hexdigest()[:10]
                 hint = prefix[0] if (prefix := _VENDOR_PREFIX(value)) else ""
                 shown = value if reveal else None
-                by_value[value] = Secret(name, rule, hint, len(value), context, [], shown)
-            if (value, record_id, place) not in seen:
-                seen.add((value, record_id, place))
+                by_value[value] = Secret(name, rule, hint, len(value), before, [], shown)
+            # An Item repeats its Record, and a Session's names repeat one of its Records.
+            if (value, record_id or place[:2]) not in seen:
+                seen |= {(value, record_id), (value, place[:2])}
                 by_value[value].occurrences.append(Occurrence(record_id, *place))
+    known = Known(sightings)
+    for secret in by_value.values():
+        _mask_surroundings(secret, known)
     # A vendor's pattern is surer than a name beside a value.
     report.secrets = sorted(by_value.values(), key=lambda each: each.rule.startswith("assigned"))
     return report
 
 
+def _mask_surroundings(secret: Secret, known: Known) -> None:
+    """The words before one secret, and its files' paths, may repeat another."""
+    lead = mask(secret.context, known.find)[-_CONTEXT:].rpartition("\n")[2]
+    secret.context = lead.lstrip() + MARK.format(secret.rule)
+    for each in secret.occurrences:
+        each.locator = known.mask_name(each.locator)
+
+
 def _place(evidence: Evidence, source_id: int) -> _Place:
     (source,) = evidence.sources("source_id = ?", source_id)
-    locator = mask(printable(evidence.places(source_id)[0].path))
+    locator = printable(evidence.places(source_id)[0].path)
     return source.runtime, source.key and native_id_of(source.key), locator
+
+
+def _in_index(
+    folder: Path, evidence: Evidence, origin: str | None
+) -> Iterator[tuple[_Place, _Found]]:
+    """In what readers made of the Records, and in Sessions' paths and metadata."""
+    with suppress(NoIndexError), closing(IndexReader(folder)) as index, snapshot(index):
+        rows: list[Any] = index.execute(
+            """SELECT session_id, runtime, native_id,
+                (SELECT locator FROM _sources WHERE session_id = s.session_id)
+            FROM _sessions AS s WHERE ?1 IS NULL OR origin = ?1 COLLATE NOCASE""",
+            (origin,),
+        ).fetchall()
+        places = {session_id: tuple(place) for session_id, *place in rows}
+        for session_id, _, names in parts.described(index, evidence, list(places)):
+            for part in chain(parts.indexed(index, session_id), [names]):
+                if found := _in(part.read()):
+                    yield places[session_id], found
 
 
 def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:
@@ -133,13 +179,10 @@ def _in_readable_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_
             cited = {
                 ref["sha256"] for ref in content_refs(msgspec.json.decode(record.body)).values()
             }
-            parts = [record.body, *(ledger.content(record.agent_id, each) or b"" for each in cited)]
+            held = [record.body, *(ledger.content(record.agent_id, each) or b"" for each in cited)]
             report.records += 1
-            report.bytes += sum(map(len, parts))
-            record_id = FIRST_LEDGER_RECORD + record.sequence
-            if found := [
-                each for part in parts if byte_spans(part) for each in _in_record(record_id, part)
-            ]:
+            report.bytes += sum(map(len, held))
+            if found := _in([(FIRST_LEDGER_RECORD + record.sequence, each) for each in held]):
                 session = f"{record.agent_id}/{record.session_id}"
                 yield ("ledger", session, f"ledger:{session}"), found
 
@@ -160,10 +203,10 @@ def _in_archive(
     with ThreadPoolExecutor(threads) as pool:  # The scanner releases the interpreter's lock.
         for done, first in enumerate(sorted(firsts), 1):
             frame = evidence.frame(first)
-            content = bytes(evidence.content(frame))
+            records = parts.records(evidence, first)
             report.records += len(frame.sizes) - len(frame.holes)
-            report.bytes += len(content)
-            pending.append((frame.source_id, pool.submit(_in_frame, frame, content)))
+            report.bytes += sum(len(record) + 1 for _, record in records)
+            pending.append((frame.source_id, pool.submit(_in, records)))
             while len(pending) > (threads if done < len(firsts) else 0):
                 source_id, scanning = pending.popleft()
                 if found := scanning.result():
@@ -172,34 +215,21 @@ def _in_archive(
                 progress(done, len(firsts))
     tails = f"SELECT source_id, generation_id FROM generations WHERE tail NOT NULL AND {chosen}"
     for source_id, generation_id in evidence.db.execute(tails, (origin,)):
-        yield source_id, _in_record(None, evidence.tail(generation_id))
+        yield source_id, _in([(None, evidence.tail(generation_id))])
 
 
-def _in_frame(frame: StoredFrame, content: bytes) -> _Found:
-    """Decoding is slow, so it is done only where the raw bytes look suspect."""
-    spans, found = byte_spans(content), _Found()
-    extents = frame.extents() if spans else []
-    starts = [start for start, _ in extents]
-    suspects: set[int] = set()
-    for first, last in spans:
-        suspects.update(range(bisect_right(starts, first) - 1, bisect_right(starts, last - 1)))
-    for index in sorted(suspects):
-        found += _in_record(frame.first_record_id + index, content[slice(*extents[index])])
-    return found
-
-
-def _in_record(record_id: int | None, content: bytes) -> _Found:
-    found = _Found()
-    previous: tuple[str, Finding] | None = None
-    for text, finding in find_in_record(content):
-        # The context stops at the secret before this one.
-        floor = previous[1].end if previous and previous[0] is text else 0
-        lead = text[max(finding.start - _CONTEXT, floor) : finding.start].rpartition("\n")[2]
-        context = lead.lstrip() + MARK.format(finding.rule)
-        value = text[finding.start : finding.end]
-        found.append((record_id, finding.rule, _encodable(value), _encodable(context)))
-        previous = text, finding
-    return found
+def _in(documents: parts.Documents) -> _Found:
+    return [
+        _Seen(
+            documents[at][0],
+            finding.rule,
+            _encodable(text[finding.start : finding.end]),
+            _encodable(text[max(finding.start - _MASKED_CONTEXT, 0) : finding.start]),
+            list(sightings_of(text, finding)),
+        )
+        for at in suspects([document for _, document in documents])
+        for text, finding in findings_in(documents[at][1])
+    ]
 
 
 def _encodable(text: str) -> str:

@@ -81,7 +81,7 @@ def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, lim
     where = _active_in(db, scope)
     for kind, name in choice.used.items():
         named, bindings = db.tally_is(name)
-        users = f"SELECT {SESSION_OF_CHUNK} FROM _tallies WHERE kind = ? AND {named}"
+        users = f"SELECT {SESSION_OF_CHUNK} FROM main._tallies WHERE kind = ? AND {named}"
         where.add(f"s.session_id IN ({users})", kind, *bindings)
     asked_for = scope.runtime or choice.used or choice.parent is not None
     cycles = 0 if asked_for else leave_out_cycles(db, where)

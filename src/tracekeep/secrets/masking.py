@@ -2,13 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from tracekeep.secrets.detection import MARK, Finding, find
 
+# Where a text's secrets are, in order and not overlapping.
+Finder = Callable[[str], list[Finding]]
+# A JSON string, what it decodes to, and the secrets in that.
+_Holder = tuple[re.Match[str], str, list[Finding]]
+
+MARKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]").search
 _IS_TEXT = re.compile(r'\n[ \t]*+\S|"[^"]*+"|\\\Z').search
@@ -16,20 +22,12 @@ _IS_TEXT = re.compile(r'\n[ \t]*+\S|"[^"]*+"|\\\Z').search
 _GROUP = re.compile(
     r"\[\s*S(?:\s*,\s*S)++\s*\]|S(?:\s*:\s*S)?".replace("S", _STRING.pattern), re.DOTALL
 )
+_PART_NAME = re.compile(r'"(?:text|thinking|partial_json)"\s*:\s*')
 
 
-def mask(text: str) -> str:
+def mask(text: str, finder: Finder = find) -> str:
     """The text with `[masked:RULE]` for each likely credential."""
-    return mask_found(text, find(text))
-
-
-def mask_known(text: str, marks: Mapping[str, str]) -> str:
-    """Put its mark for each of these values, also where JSON has escaped it. JSON stays valid."""
-    for value, mark in marks.items():
-        once = json.dumps(value, ensure_ascii=False)[1:-1]
-        for form in dict.fromkeys((json.dumps(once)[1:-1], json.dumps(value)[1:-1], once, value)):
-            text = text.replace(form, mark)
-    return text
+    return _with_marks(text, finder(text))
 
 
 def mask_value(value: Any) -> Any:
@@ -37,24 +35,27 @@ def mask_value(value: Any) -> Any:
     return json.loads(mask_json(json.dumps(value)))
 
 
-def mask_json(text: str) -> str:
+def mask_json(text: str, finder: Finder = find) -> str:
     """JSON, or a part of it, with its strings masked as they read when decoded.
 
     It stays valid, and all but those strings stays as it was written.
     """
-    pieces, done = [], 0
-    for string, value, findings in _findings_in_json(text):
-        escape = string[0].isascii() or bool(_SURROGATE(value))
-        masked = json.dumps(mask_found(value, findings), ensure_ascii=escape)
-        pieces += [text[done : string.start()], masked]
-        done = string.end()
-    return "".join(pieces) + text[done:]
+    return _rewritten(text, _in_json(text, finder))
 
 
-def mask_record(content: bytes, known: Mapping[str, str] | None = None) -> bytes:
+def mask_parts(text: str, finder: Finder, before: str = "", after: str = "") -> str:
+    """JSON that holds a message in parts, masked as they read when joined.
+
+    `before` and `after` are the parts on the neighbouring lines of a stream.
+    """
+    strings = (_STRING.match(text, name.end()) for name in _PART_NAME.finditer(text))
+    return _rewritten(text, _in_strings(list(filter(None, strings)), finder, before, "", after))
+
+
+def mask_record(content: bytes, finder: Finder = find) -> bytes:
     """A raw Record, which is JSON unless it is damaged or a side file."""
-    text = mask_known(mask_json(content.decode(errors="surrogateescape")), known or {})
-    return (text if _is_json(content) else mask(text)).encode(errors="surrogateescape")
+    text = mask_json(content.decode(errors="surrogateescape"), finder)
+    return (text if _is_json(content) else mask(text, finder)).encode(errors="surrogateescape")
 
 
 def find_in_record(content: bytes) -> Iterator[tuple[str, Finding]]:
@@ -63,7 +64,7 @@ def find_in_record(content: bytes) -> Iterator[tuple[str, Finding]]:
     if not _is_json(content):
         yield from ((text, finding) for finding in find(text))
         return
-    for _, value, findings in _findings_in_json(text):
+    for _, value, findings in _in_json(text, find):
         yield from ((value, finding) for finding in findings)
 
 
@@ -75,34 +76,42 @@ def _is_json(content: bytes) -> bool:
     return True
 
 
-def _findings_in_json(text: str) -> Iterator[tuple[re.Match[str], str, list[Finding]]]:
+def _in_json(text: str, finder: Finder) -> Iterator[_Holder]:
     # A name may be further off than the key, as in `{"name": "DB_PASSWORD", "value": "…"}`.
     named_apart = {start - 1: rule for rule, start, _ in find(text)}
     for group in _GROUP.finditer(text):
         strings = list(_STRING.finditer(text, *group.span()))
-        values = [_decoded(string[0]) for string in strings]
         # Only its name says that a password is one, and a patch has a key as an array of lines.
-        glue, end = ("\n", "") if text[group.start()] == "[" else (': "', '"')
-        if end and _IS_TEXT(values[-1]):  # Its own quotes and lines must read as they do alone.
+        if text[group.start()] == "[":
+            glue, end = "\n", ""
+        elif _IS_TEXT(_decoded(strings[-1][0])):  # Its quotes and lines read as they do alone.
             glue, end = ":\n", ""
-        findings = find(glue.join(values) + end)[::-1]
-        offset = 0
-        for string, value in zip(strings, values, strict=True):
-            within = []
-            while findings and findings[-1].start < offset + len(value):
-                rule, start, stop = findings[-1]
-                if value and stop > offset:
-                    within.append(
-                        Finding(rule, max(start - offset, 0), min(stop - offset, len(value)))
-                    )
-                if stop > offset + len(value):
-                    break
-                findings.pop()
+        else:
+            glue, end = ': "', '"'
+        for string, value, within in _in_strings(strings, finder, "", glue, end):
             if not within and value and string.start() in named_apart:
                 within = [Finding(named_apart[string.start()], 0, len(value))]
-            if within:
-                yield string, value, within
-            offset += len(value) + len(glue)
+            yield string, value, within
+
+
+def _in_strings(
+    strings: list[re.Match[str]], finder: Finder, before: str, glue: str, after: str
+) -> Iterator[_Holder]:
+    """Search the strings as one text, and give each its share of what is found."""
+    values = [_decoded(string[0]) for string in strings]
+    findings = finder(before + glue.join(values) + after)[::-1]
+    offset = len(before)
+    for string, value in zip(strings, values, strict=True):
+        within = []
+        while findings and findings[-1].start < offset + len(value):
+            rule, start, stop = findings[-1]
+            if value and stop > offset:
+                within.append(Finding(rule, max(start - offset, 0), min(stop - offset, len(value))))
+            if stop > offset + len(value):
+                break
+            findings.pop()
+        yield string, value, within
+        offset += len(value) + len(glue)
 
 
 def _decoded(string: str) -> str:
@@ -114,7 +123,19 @@ def _decoded(string: str) -> str:
     return string[1:-1]
 
 
-def mask_found(text: str, findings: Iterable[Finding]) -> str:
+def _rewritten(text: str, holders: Iterable[_Holder]) -> str:
+    pieces, done = [], 0
+    for string, value, findings in holders:
+        if not findings:
+            continue
+        escape = string[0].isascii() or bool(_SURROGATE(value))
+        masked = json.dumps(_with_marks(value, findings), ensure_ascii=escape)
+        pieces += [text[done : string.start()], masked]
+        done = string.end()
+    return "".join(pieces) + text[done:]
+
+
+def _with_marks(text: str, findings: Iterable[Finding]) -> str:
     pieces, done = [], 0
     for rule, start, end in findings:
         pieces += [text[done:start], MARK.format(rule)]

@@ -14,7 +14,7 @@ from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import EARLIER_INDEX
 from tracekeep.evidence.store import Evidence
 from tracekeep.figures import size
-from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE
+from tracekeep.folder import EVIDENCE_FILE, FINDINGS_FILE, INDEX_FILE, LEDGER_FILE
 from tracekeep.index.store import delete_index, open_index
 
 # However much goes, about this share of a store stays, as tombstones and seals.
@@ -75,6 +75,8 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
     Archive(evidence).drop_unused_values({digest for (digest,) in values})
     delete_index(folder, EARLIER_INDEX)
     _rewrite(evidence.db)
+    # Last, when no question can still be reading what was erased. It has hashes of secrets.
+    (folder / FINDINGS_FILE).unlink(missing_ok=True)
     evidence.db.execute("UPDATE store SET unscrubbed = 0")
 
 

@@ -36,6 +36,7 @@ class Browsing(History):
 
     def __init__(self, data: StrPath | None = None) -> None:
         super().__init__(data, masked=True)
+        self.owners = self._owners
 
     def listing(self, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
         with self._reading() as db:

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tracekeep.errors import TracekeepError
-from tracekeep.query.masked.answers import masked_answer
-from tracekeep.secrets import mask
 
 
 class Check:
     def __init__(self, run: Callable[[], Any]) -> None:
+        """`run` is a question to a masked `History`."""
         self._run, self._lock = run, threading.Lock()
         self.report: Any = None
         self.problem: str | None = None
@@ -28,9 +27,9 @@ class Check:
     def _work(self) -> None:
         report, problem = None, "it failed. The server's log says why."
         try:
-            report, problem = masked_answer(self._run()), ""
+            report, problem = self._run(), ""
         except TracekeepError as error:
-            problem = mask(str(error))
+            problem = str(error)
         finally:
             self.report, self.problem, self.finished_at = report, problem, int(time.time() * 1000)
             self._lock.release()

@@ -13,7 +13,7 @@ from tracekeep.web.traces import Traces
 class Site:
     def __init__(self, folder: Path, log: Log) -> None:
         self.history = Browsing(folder)
-        self.traces = Traces(log)
+        self.traces = Traces(log, self.history)
         self.checks = {"secrets": Check(self.history.secrets), "audit": Check(self.history.audit)}
         self.freshness: str | None = None
 

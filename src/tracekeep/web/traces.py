@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
+from tracekeep.api.guard import guard
 from tracekeep.errors import NotFoundError
-from tracekeep.ledger import Anchors, Ledger, Log, directory
+from tracekeep.ledger import Anchors, Ledger, Log, directory, open_proof
 from tracekeep.ledger.anchors.model import Outcome
 from tracekeep.ledger.client.ledger import OnSecrets
 from tracekeep.ledger.model import Agent
 from tracekeep.ledger.proofs.claims import resolve_content
 from tracekeep.ledger.proofs.why import Explanation
-from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.checking import links_of, refs_in
 from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly, encode_json
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.storage.store import Entry, View
-from tracekeep.secrets import mask, mask_json
-
-T = TypeVar("T")
+from tracekeep.query.masked.results import shown
+from tracekeep.secrets import mask_record
+from tracekeep.web.browsing import Browsing
+from tracekeep.web.cycle_secrets import CycleSecrets
 
 CYCLES, STEPS = 40, 40
 _CHUNK, _MOST_SCANNED = 200, 5000
@@ -79,20 +81,21 @@ class CyclePage(NamedTuple):
 
 
 class Traces:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, history: Browsing) -> None:
         self._where, self._key_file, self._store = log.where, log.key_file, log.store
         self._scores = lru_cache(8)(self._score)
+        self._secrets = CycleSecrets(log.store, history.owners)
+        # A score is masked once, before it is kept. A proof cannot be masked.
+        guard(self, self._secrets.owners, but=("score", "proof"))
 
     def agents(self, offset: int, limit: int) -> tuple[list[Agent], int]:
         with Ledger(self._where, key_file=self._key_file) as ledger:
             agents = ledger.agents()
-        return [_masked(each) for each in agents[offset : offset + limit]], len(agents)
+        return agents[offset : offset + limit], len(agents)
 
     def agent(self, agent_id: str) -> Agent:
         with self._store.reading() as view:
-            return _masked(
-                directory.describe_agent(view, directory.find_agent(view, None, agent_id))
-            )
+            return directory.describe_agent(view, directory.find_agent(view, None, agent_id))
 
     def key(self) -> str:
         with Ledger(self._where, key_file=self._key_file) as ledger:
@@ -100,7 +103,7 @@ class Traces:
 
     def anchors(self) -> list[Outcome]:
         with Anchors(self._where) as anchors:
-            return [_masked(each) for each in anchors.status()]
+            return anchors.status()
 
     def locate(self, record_id: str) -> tuple[str, int]:
         """A record's agent, and its position in the Trace."""
@@ -122,9 +125,7 @@ class Traces:
                 if entry.step == 0:
                     steps = view.cycle_length(number, entry.session_id)
                     decision = _step(view, decisions[entry.session_id])
-                    lines.append(
-                        CycleLine(mask(entry.session_id), steps, entry.logged_at, decision)
-                    )
+                    lines.append(CycleLine(entry.session_id, steps, entry.logged_at, decision))
                     if len(lines) == CYCLES:
                         break
         return lines, stop
@@ -137,14 +138,14 @@ class Traces:
             start = chosen.step - chosen.step % STEPS
             steps = [_step(view, entry) for entry in entries[start : start + STEPS]]
         return CyclePage(
-            mask(chosen.session_id), steps, steps[chosen.step - start], len(entries), start,
+            chosen.session_id, steps, steps[chosen.step - start], len(entries), start,
             entries[start - 1].position if start else None,
             entries[start + STEPS].position if start + STEPS < len(entries) else None,
         )  # fmt: skip
 
     def why(self, agent: Agent, record_id: str) -> Explanation:
         with self._ledger_of(agent) as ledger:
-            return _masked(ledger.why(record_id))
+            return ledger.why(record_id)
 
     def score(self, agent: Agent) -> Score:
         return self._scores(agent.agent_id, agent.records)
@@ -152,7 +153,7 @@ class Traces:
     def _score(self, agent_id: str, _records: int) -> Score:
         """Any change to a Trace, an erasure too, adds a record. So its length dates a score."""
         with Ledger(self._where, key_file=self._key_file) as ledger:
-            return ledger.score(agent_id)
+            return shown(ledger.score(agent_id))
 
     def proof(
         self, agent: Agent, position: int | None, whole_cycle: bool, on_secrets: OnSecrets
@@ -165,7 +166,30 @@ class Traces:
             record = {"record_id": id_text(entry.record_id), "upstream": True}
             scope = scope | {"session_id": entry.session_id} if whole_cycle else record
         with self._ledger_of(agent) as ledger:
-            yield from ledger.proof(**scope, on_secrets=on_secrets)
+            repeating: list[str] = []
+            # The ledger looks only at the records in the proof, and others may give a secret away.
+            # What is sent is what was looked at, although the Trace may grow meanwhile.
+            while True:
+                holding: list[str] = []
+                lines = list(ledger.proof(**scope, withhold=repeating, on_secrets=holding.extend))
+                if not (found := self._with_secrets(lines, ledger.keys())):
+                    on_secrets(holding + repeating)
+                    yield from lines
+                    return
+                repeating += found
+
+    def _with_secrets(self, lines: list[bytes], keys: list[str]) -> list[str]:
+        opened, found = open_proof(iter(lines), keys, partial=True), []
+        with self._secrets.owners() as owner:
+            for record in (each for each in opened.records if each.body is not None):
+                cited = (opened.content.get(ref["sha256"]) for ref in refs_in(record.body or b""))
+                known = owner("entry", record.record_id)
+                if known and any(
+                    mask_record(data, known.find) != data
+                    for data in filter(None, [record.body, *cited])
+                ):
+                    found.append(record.record_id)
+        return found
 
     def _ledger_of(self, agent: Agent) -> Ledger:
         """Record ids are unique only for one owner."""
@@ -173,10 +197,6 @@ class Traces:
             row = directory.find_agent(view, None, agent.agent_id)
             owner = directory.describe_agent(view, row).owner
             return Ledger(self._where, owner=owner, key_file=self._key_file)
-
-
-def _masked(answer: T) -> T:
-    return msgspec.convert(decode_exactly(mask_json(encode_json(answer).decode())), type(answer))
 
 
 def _entry(view: View, agent: Agent, position: int) -> Entry:
@@ -209,7 +229,7 @@ def _step(view: View, entry: Entry) -> Step:
         resolve_content(fields, content, _absent)
     if "trigger_payload" in fields:  # Its summary was cut, perhaps in the middle of a secret.
         fields.pop("trigger_payload_summary", None)
-    return Step(entry.position, id_text(entry.record_id), entry.logged_at, _masked(fields), links)
+    return Step(entry.position, id_text(entry.record_id), entry.logged_at, fields, links)
 
 
 def _absent(_path: str, ref: Fields) -> str:

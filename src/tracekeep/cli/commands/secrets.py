@@ -79,7 +79,7 @@ def _print_list(report: SecretsReport, limit: int) -> None:
 def _records(secret: Secret) -> str:
     ids = [f"#{place.record_id}" for place in secret.occurrences if place.record_id]
     more = [f"+{len(ids) - _RECORDS_SHOWN:,}"] * (len(ids) > _RECORDS_SHOWN)
-    return " ".join(ids[:_RECORDS_SHOWN] + more) or "a half-written line"
+    return " ".join(ids[:_RECORDS_SHOWN] + more) or "in no Record"
 
 
 def _print_places(secret: Secret) -> None:

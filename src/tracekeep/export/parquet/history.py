@@ -20,7 +20,7 @@ def export_parquet(
 ) -> ExportReport:
     location = Location(to)
     with location.errors():
-        store_id = db.execute("SELECT store_id FROM _progress").get
+        store_id = db.execute("SELECT store_id FROM main._progress").get
         dataset = Dataset(location, content, "export", xxh3_128_hexdigest(store_id.encode()))
         try:
             files = dataset.publish(write_relations(db, folder, location, content, session_ids))

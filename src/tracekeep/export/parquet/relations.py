@@ -9,8 +9,7 @@ from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
 from tracekeep.index.prices import listed_name
 from tracekeep.model.tokens import estimated_tokens
-from tracekeep.query.connection import IndexReader, define
-from tracekeep.query.masked.screened import open_for_export
+from tracekeep.query.connection import IndexReader, define, open_reader
 from tracekeep.query.sql.running import add_metadata
 
 _OF_CHOSEN = "session_id IN temp.chosen"
@@ -22,7 +21,7 @@ _CHOSEN = {
 
 
 def open_for(folder: Path, content: Content) -> IndexReader:
-    return open_for_export(folder, content.text and content.masked)
+    return open_reader(folder, content.text and content.masked, exporting=True)
 
 
 def write_relations(

@@ -1,167 +1,178 @@
 """A reader whose text is masked before anything can cut, compare or encode it."""
 
-import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import apsw
 import msgspec
+from msgspec.structs import replace
 
-from tracekeep.index.relations import RELATIONS
-from tracekeep.index.text import search_forms
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
-from tracekeep.model.numbers import passing_number
 from tracekeep.model.opening import first_words
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader, define
-from tracekeep.query.masked.calls import mask_detail
-from tracekeep.query.masked.known import KnownSecrets, may_repeat
-from tracekeep.query.search.terms import Query
+from tracekeep.query.masked.calls import mask_arguments, mask_detail
+from tracekeep.query.masked.columns import masking_views, shown_columns
+from tracekeep.query.masked.families import Families, joined
+from tracekeep.query.masked.matching import Matcher, Shown
+from tracekeep.query.masked.records import RecordMasker
+from tracekeep.query.masked.results import mask_error
+from tracekeep.query.records import Record, read_record
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
-from tracekeep.secrets import mask, mask_json
 from tracekeep.secrets.detection import MARK
-from tracekeep.secrets.masking import mask_known
+from tracekeep.secrets.known import Known
+from tracekeep.secrets.masking import mask, mask_json
 
-# Text that the tables hold outside the blocks, and what stands in for it. Temporary views of the
-# same names come before the tables in every query.
-_COLUMNS = {
-    "_sessions": {
-        "name": "iif(name IS NULL, NULL, _masked_title(name, session_id))",
-        "working_directory": "_masked(working_directory)",
-        # It was cut when it was stored, perhaps in the middle of a secret.
-        "opening": "iif(opening IS NULL, NULL, _opening(session_id, opening))",
-    },
-    "_items": {
-        "tool_name": "iif(tool_name IS NULL, NULL, _masked(tool_name))",
-        "programs": "iif(programs IS NULL, NULL, _masked_names(programs, item_id))",
-        "files": "iif(files IS NULL, NULL, _masked_names(files, item_id))",
-    },
-    "_trace_records": {"body": "iif(body IS NULL, NULL, _masked_body(body, record_id))"},
-    "_tallies": {"name": "_masked_tally(kind, name)"},
-    "_totals": {"name": "_masked_tally(kind, name)"},
-    "_sources": {"locator": "_masked(locator)", "problem": "_masked(problem)"},
-    # With the rest of a line known, its hash would confirm a guess at a password.
-    "_records": {"fingerprint": "zeroblob(32)"},
-}
-# A pasted key's lines are parsed as programs, and alone they do not look secret.
-_MAY_BE_A_KEY = re.compile(
-    r"(?<![\w.-])(?=\w*[A-Z])(?=\w*[a-z])[A-Za-z0-9+=]{12,}(?![\w.-])"
-).search
 _MARK_START = MARK.partition("{")[0]
-_masked = lru_cache(4096)(lambda text: text and mask(text))
-_masked_json = lru_cache(4096)(lambda text: text and mask_json(text))
-
-
-def _masked_tally(kind: str, name: str) -> str:
-    return MARK.format("program") if kind == "program" and _MAY_BE_A_KEY(name) else _masked(name)
-
-
-def _may_hold_password(kind: str, name: str) -> bool:
-    return kind != "tool" and may_repeat(name)
-
-
-class Shown(NamedTuple):
-    role: str
-    text: str
-    changed: bool
+_SHORTEST_SECRET = 6
+_MOST_CLEAR = 100_000
 
 
 class MaskedReader(IndexReader):
+    """`columns.py` says how it shows each column. Only `main.TABLE` leads past that."""
+
     masked = True
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, exporting: bool = False) -> None:
+        """An export searches every family that it writes. A question spares some: see `_name`."""
+        self._folder, self._exporting = folder, exporting
+        self._families: Families | None = None
+        self._clear: set[str] = set()
         super().__init__(folder)
-        self.known = KnownSecrets(self)
-        self._rehearsal: apsw.Connection | None = None
-        define(self, _masked=_masked, _masked_json=mask_json, _masked_tally=_masked_tally)
-        define(self, _masked_names=self._names, _opening=self._opening, _masked_body=self._body)
-        define(self, _masked_title=self._title, _masked_in=self._tally_in)
-        views = {table: self._masked_rows(table) for table in _COLUMNS} | RELATIONS
-        self.execute("".join(f"CREATE TEMP VIEW {name} AS {rows};" for name, rows in views.items()))
+        define(
+            self,
+            _masked_name=self._name,
+            _masked_names=partial(self._name, masking=_masked_names),
+            _masked_json=lambda text, session: mask_json(text, self.known(session).find_any),
+            _masked_opening=self._opening,
+            _masked_path=partial(self._name_of_source, Families.of_path),
+            _masked_origin=partial(self._name_of_source, Families.of_origin),
+            _masked_in_record=lambda name, record: self.families.of_record(record).mask_name(name),
+            _session_of_cycle=lambda *cycle: self.families.session_of_cycle(*cycle),
+        )
+        self.execute("".join(masking_views(self)))
 
-    def _masked_rows(self, table: str) -> str:
-        names = [row[1] for row in self.execute(f"PRAGMA main.table_info({table})")]
-        columns = (f'{_COLUMNS[table].get(name, name)} AS "{name}"' for name in names)
-        return f"SELECT {', '.join(columns)} FROM main.{table}"
+    @property
+    def families(self) -> Families:
+        if self._families is None:
+            self._families = Families(self, self._folder)
+        return self._families
+
+    def known(self, session_id: int | None) -> Known:
+        return self.families.of(session_id)
+
+    def end_question(self) -> None:
+        self._clear.clear()
+        if self._families is not None:
+            self._families.close()
+            self._families = None
+        super().end_question()
+
+    def close(self, force: bool = False) -> None:
+        self.end_question()
+        super().close(force)
 
     def text(self, block_id: int, start: int, size: int | None) -> str | None:
         text = super().text(block_id, start, size)
-        return text and self._mask(text, block_id)
-
-    def _mask(self, text: str, block_id: int) -> str:
-        return mask_known(mask(text), self.known.of(block_id // STRIDE))
-
-    def forget_blocks(self) -> None:
-        super().forget_blocks()
-        self.known.expire()
+        return (
+            mask(text, known.find) if text and (known := self.known(block_id // STRIDE)) else text
+        )
 
     def detail(
         self, block_id: int, start: int, text_size: int | None, size: int | None
     ) -> str | None:
         detail = super().detail(block_id, start, text_size, size)
-        text = super().text(block_id, start, text_size) or ""
-        return detail and mask_detail(detail, text, self.known.of(block_id // STRIDE))
+        return detail and mask_detail(detail, self.known(block_id // STRIDE))
 
     def arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
-        exact = msgspec.json.encode(super().arguments(block_id, start, text_size, size)).decode()
-        text = super().text(block_id, start, text_size) or ""
-        masked = mask_detail(f'"arguments":{exact}', text, self.known.of(block_id // STRIDE))
-        return msgspec.json.Decoder(float_hook=passing_number).decode(masked.partition(":")[2])
-
-    def shows_match(self, item_id: int, query: Query) -> bool:
-        item = self.shown(item_id)
-        return not (item.changed or query.excluded) or self.matches(item, query.expression())
+        arguments = super().arguments(block_id, start, text_size, size)
+        return mask_arguments(arguments, self.known(block_id // STRIDE))
 
     def shown(self, item_id: int) -> Shown:
         role, *place = self.execute(
-            "SELECT role, block_id, text_start, text_bytes FROM main._items WHERE item_id = ?",
+            "SELECT role, block_id, text_start, text_bytes FROM _items WHERE item_id = ?",
             (item_id,),
         ).get
-        exact = super().text(*place) or ""
-        return Shown(role, masked := exact and self._mask(exact, place[0]), masked != exact)
+        masked = self.text(*place) or ""
+        return Shown(role, masked, masked != (super().text(*place) or ""))
 
-    def matches(self, item: Shown, expression: str) -> bool:
-        """Whether the full-text index would find it, had it been given the masked text."""
-        if self._rehearsal is None:
-            self._rehearsal = apsw.Connection(":memory:")
-            definition = "SELECT sql FROM main.sqlite_schema WHERE name = 'item_search'"
-            self._rehearsal.execute(self.execute(definition).get)
-        words, parts = search_forms(item.text, encoded := item.text.encode(), item.role)
-        return bool(
-            self._rehearsal.execute(
-                "INSERT INTO item_search (item_search) VALUES ('delete-all');"
-                "INSERT INTO item_search (rowid, text, parts) VALUES (1, ?, ?);"
-                "SELECT count(*) FROM item_search(?)",
-                (words or encoded, parts, expression),
-            ).get
-        )
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self)
 
-    def tally_names(self, kind: str, names: list[str]) -> list[str]:
-        """The views leave a Session's passwords in, since finding them all takes a whole scan."""
-        shown = {name: name for name in names if _may_hold_password(kind, name)}
-        if shown:
-            # The table is quicker than its view, and has the same name where nothing was masked.
-            table = "_tallies" if any(_MARK_START in name for name in shown) else "main._tallies"
-            users: list[Any] = self.execute(
-                f"SELECT DISTINCT name, {SESSION_OF_CHUNK} FROM {table}"
-                " WHERE kind = ? AND name IN (SELECT value FROM json_each(?))",
-                (kind, msgspec.json.encode(list(shown)).decode()),
-            ).fetchall()
-            for name, session_id in users:
-                shown[name] = self._tally_in(kind, shown[name], session_id)
+    def record_masker(self, session_id: int) -> RecordMasker:
+        return RecordMasker(self.families.evidence, self.known(session_id))
+
+    def shown_record(self, record_id: int) -> Record:
+        families = self.families
+        known = families.of_record(record_id)  # First, since an error may name its file.
+        record = read_record(self._folder, record_id)
+        if record.runtime == "ledger":  # The index may have its cycle and not yet the record.
+            agent_id, _, cycle = (record.session or "").partition("/")
+            known = families.of_cycle(agent_id, cycle)
+        content = RecordMasker(families.evidence, known).mask(record.record_id, record.content)
+        # With the rest of the line known, its hash would confirm a guess at a password.
+        fingerprint = record.fingerprint if content == record.content else ""
+        locator = known.mask_name(record.locator)
+        return replace(record, content=content, fingerprint=fingerprint, locator=locator)
+
+    def mask_error(self, error: Exception) -> None:
+        mask_error(error, joined(self._families.used if self._families else ()))
+
+    def add_view(self, name: str, table: str) -> None:
+        names = [row[1] for row in self.execute(f"PRAGMA table_info({table})")]
+        self.execute(f"CREATE TEMP VIEW {name} AS SELECT {shown_columns(name, names)} FROM {table}")
+
+    def tally_names(self, kind: str, names: list[str], sessions: Conditions) -> list[str]:
+        where = Conditions()
+        listed = msgspec.json.encode(names).decode()
+        where.add("kind = ? AND name IN (SELECT value FROM json_each(?))", kind, listed)
+        where.of_sessions(SESSION_OF_CHUNK, sessions)
+        query = f"SELECT DISTINCT name, {SESSION_OF_CHUNK} FROM main._tallies WHERE {where}"
+        shown: dict[str, str] = {}
+        for name, session_id in list[Any](self.execute(query, where.bindings)):
+            if shown.get(name, name) == name:
+                shown[name] = self._name(name, session_id)
         return [shown.get(name, name) for name in names]
 
     def tally_is(self, name: str) -> tuple[str, tuple[str, ...]]:
         start, mark, _ = name.partition(_MARK_START)
-        near = "instr(name, ?) = 1" if mark else "name = ?"  # Only their Sessions are scanned.
-        return f"iif({near}, _masked_in(kind, name, {SESSION_OF_CHUNK}) = ?, 0)", (start, name)
+        near = "instr(name, ?) = 1" if mark else "name = ?"  # Only their families are searched.
+        return f"iif({near}, _masked_name(name, {SESSION_OF_CHUNK}) = ?, 0)", (start, name)
 
-    def _tally_in(self, kind: str, name: str, session_id: int) -> str:
-        is_suspect = _may_hold_password(kind, name)
-        return mask_known(name, self.known.of(session_id)) if is_suspect else name
+    def _name(
+        self,
+        name: str,
+        session_id: int | None,
+        masking: Callable[[Known, str], str] = Known.mask_name,
+    ) -> str:
+        """Models, tools and folders recur in most Sessions, too many to search for one total.
 
-    def _opening(self, session_id: int, stored: str) -> str | None:
+        So a name that this question has read unmasked from one family is not looked up in others.
+        """
+        if len(name) < _SHORTEST_SECRET:
+            return name
+        known = self.families.at_hand(session_id or 0)
+        if name in self._clear and not (known or (self._exporting and known is None)):
+            return name
+        shown = masking(self.known(session_id), name)
+        if shown == name and session_id is not None and len(self._clear) < _MOST_CLEAR:
+            self._clear.add(name)
+        return shown
+
+    def _name_of_source(
+        self, nearest: Callable[[Families, str], Known], name: str, session_id: int | None
+    ) -> str:
+        if session_id is None:
+            return nearest(self.families, name).mask_name(name)
+        return self._name(name, session_id)
+
+    def _opening(self, stored: str, session_id: int) -> str | None:
+        """It was cut when it was stored, perhaps in the middle of a secret."""
+        if not (known := self.known(session_id)):
+            return stored
         item_id = self.execute(
             "SELECT item_id FROM main._items WHERE item_id BETWEEN ? AND ?"
             " AND role IN (?, ?, ?) AND tool_name IS NULL AND text_bytes NOT NULL"
@@ -170,20 +181,14 @@ class MaskedReader(IndexReader):
         ).get
         if item_id is None:
             return None
-        if not (item := self.shown(item_id)).changed:
-            return mask(stored)
-        return first_words(item.text)
+        item = self.shown(item_id)
+        return first_words(item.text) if item.changed else mask(stored, known.find)
 
-    def _title(self, name: str, session_id: int) -> str:
-        masked: str = _masked(name)
-        return mask_known(masked, self.known.of(session_id)) if may_repeat(masked) else masked
 
-    def _body(self, body: str, record_id: int) -> str:
-        return mask_known(mask_json(body), self.known.of_record(record_id))
+def as_masked(db: object) -> MaskedReader:
+    assert isinstance(db, MaskedReader)
+    return db
 
-    def _names(self, names: str, item_id: int) -> str:
-        masked = mask_known(_masked_json(names), self.known.of(item_id // STRIDE))
-        if _MAY_BE_A_KEY(masked) and (item := self.shown(item_id)).changed:
-            kept = [name for name in msgspec.json.decode(masked) if name in item.text]
-            return msgspec.json.encode(kept).decode()
-        return masked
+
+def _masked_names(known: Known, names: str) -> str:
+    return msgspec.json.encode(list(map(known.mask_name, msgspec.json.decode(names)))).decode()

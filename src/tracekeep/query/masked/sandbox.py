@@ -21,6 +21,7 @@ from tracekeep.query.sql.schema import describe
 _MODULES = ("fts5", "json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series")
 _QUOTED = re.compile('"[^"]*"')
 _NEGATION = re.compile(r"(?<![^\W\d])NOT(?![^\W\d])")
+_NEARNESS = re.compile(r"NEAR\s*\(")
 _MATCH, _EQUALS = apsw.SQLITE_INDEX_CONSTRAINT_MATCH, apsw.SQLITE_INDEX_CONSTRAINT_EQ
 
 
@@ -82,18 +83,28 @@ class _Matches:
                 "with secrets masked, a match cannot use NOT. Use SQL's: "
                 "item_id NOT IN (SELECT rowid FROM item_search(search_query('word')))"
             )
-        self.rows = self._rows(expression)
+        query = "SELECT rowid, rank FROM main.item_search(?)"
+        self.stored: dict[int, float] = dict(self.db.execute(query, (expression,)))
+        # How near two words are would tell how many words the secret between them has.
+        self.is_near = bool(_NEARNESS.search(_QUOTED.sub(" ", expression)))
+        self.changed: set[int] = set()
+        self.rows: Iterator[int] = (each for each in self.stored if self._matches(each, expression))
+        self.ranks: dict[float, float] | None = None
         self.Next()
 
-    def _rows(self, expression: str) -> Iterator[tuple[int, float]]:
-        query = "SELECT rowid, rank FROM main.item_search(?)"
-        rows: list[Any] = self.db.execute(query, (expression,)).fetchall()
-        for item_id, rank in rows:
-            item = self.db.shown(item_id)
-            if not item.changed:
-                yield item_id, rank
-            elif self.db.matches(item, expression):
-                yield item_id, 0.0  # Its rank counts the secret's words.
+    def _matches(self, item_id: int, expression: str) -> bool:
+        if not (item := self.db.shown(item_id)).changed:
+            return True
+        self.changed.add(item_id)
+        return not self.is_near and self.db.matcher.matches(item, expression)
+
+    def _rank(self, item_id: int) -> float:
+        """Only the order is kept: a score would tell how many secrets have the word."""
+        if self.ranks is None:
+            self.rows = iter(list(self.rows))
+            scores = {score for each, score in self.stored.items() if each not in self.changed}
+            self.ranks = {score: -1 / place for place, score in enumerate(sorted(scores), 1)}
+        return 0.0 if item_id in self.changed else self.ranks[self.stored[item_id]]
 
     def Next(self) -> None:
         self.row = next(self.rows, None)
@@ -102,10 +113,10 @@ class _Matches:
         return self.row is None
 
     def Rowid(self) -> int | None:
-        return self.row and self.row[0]
+        return self.row
 
     def Column(self, number: int) -> float | None:
-        return self.row[1] if self.row and number >= 2 else None
+        return self._rank(self.row) if self.row is not None and number >= 2 else None
 
     def Close(self) -> None:
         pass

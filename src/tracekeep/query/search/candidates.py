@@ -45,12 +45,16 @@ class Filters(Struct):
     tool: str | None = None
     model: str | None = None
     failed: bool = False
+    # The ids of Items to leave out.
+    without: tuple[int, ...] = ()
 
     def on_items(self) -> Conditions:
         """Conditions on `_items AS i`, apart from those on its Session."""
         where = Conditions()
         where.add(f"i.inherited != {DUPLICATE}")
         where.within("i.occurred_at", self.scope.span())
+        if self.without:
+            where.add("i.item_id NOT IN (SELECT value FROM json_each(?))", str([*self.without]))
         if self.roles:
             named = [role for name in self.roles for role in roles_named(name)]
             where.add(f"i.role IN ({', '.join('?' * len(named))})", *named)

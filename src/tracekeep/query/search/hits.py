@@ -1,8 +1,7 @@
 """Search over the text of all Items."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
 
 from msgspec import Struct
 
@@ -13,15 +12,11 @@ from tracekeep.query.reading.transcript import witnesses
 from tracekeep.query.search.candidates import TOOL_NAME, Candidate, Filters
 from tracekeep.query.search.ranking import ranked
 from tracekeep.query.search.snippets import Span, places, snippet
-from tracekeep.query.search.terms import Query, parse
-from tracekeep.query.search.words import find_words, with_punctuation
+from tracekeep.query.search.terms import parse
+from tracekeep.query.search.words import Amended, ranked_words
 from tracekeep.query.sessions import Session, sessions_by_id
 
 SNIPPET_LENGTH = 200
-# How many of the best hits are read to see whether they have a term's punctuation too.
-_MOST_READ = 100
-
-_Ranked = list[tuple[Candidate, int]]
 
 
 class Hit(Struct):
@@ -68,27 +63,27 @@ def search(
     timeout: float = 0,
 ) -> SearchResult:
     wanted = limit and offset + limit
-    hits: Iterator[tuple[Candidate, int]]
     locate: Callable[[str], list[Span]]
     if mode == "words":
         parsed = parse(query)
-        # A masked reader applies NOT itself: a hit that a secret excluded would give it away.
-        words = Query(parsed.groups, []) if db.masked else parsed
-        literal = with_punctuation(db, words, filters, wanted)
-        found = find_words(db, words, filters, wanted, literal)
-        order = _literal_first(db, parsed, ranked(found.candidates, collapse=bool(limit)), literal)
-        hits = (hit for hit in order if db.shows_match(hit[0].item_id, parsed))
+        if db.masked:
+            from tracekeep.query.masked.search import ranked_as_shown
+
+            order, cut_by = ranked_as_shown(db, parsed, filters, wanted)
+        else:
+            order, cut_by = ranked_words(db, parsed, filters, wanted, Amended())
         locate = partial(places, terms=parsed.wanted())
     else:
         from tracekeep.query.search.scan import Regex, Substring, scan
 
         if not query:
             raise InvalidInputError("the query is empty")
-        pattern = (Regex if mode == "regex" else Substring)(query.encode(errors="replace").decode())
-        found = scan(db, pattern, filters, wanted, timeout)
-        hits, locate = iter(ranked(found.candidates, collapse=bool(limit))), pattern.places
-    page = list(islice(hits, offset, wanted or None))
-    reason = found.cut_by or ("limit" if next(hits, None) else None)
+        text = query.encode(errors="replace").decode()
+        pattern = Regex(text, masked=db.masked) if mode == "regex" else Substring(text)
+        candidates, cut_by = scan(db, pattern, filters, wanted, timeout)
+        order, locate = ranked(candidates, collapse=bool(limit)), pattern.places
+    page = order[offset : wanted or None]
+    reason = cut_by or ("limit" if 0 < wanted < len(order) else None)
     sessions = sessions_by_id(db, (each.session_id for each, _ in page))
     grouped: dict[int, list[Hit]] = {}
     for each, repeats in page:
@@ -98,15 +93,6 @@ def search(
         [hit for group in grouped.values() for hit in group], reason is None, reason,
         [sessions[session_id] for session_id in grouped],
     )  # fmt: skip
-
-
-def _literal_first(db: IndexReader, query: Query, order: _Ranked, known: set[int]) -> _Ranked:
-    """The index has words alone, so `C++` finds any `c`. Move up the hits that have it all."""
-    if not query.has_punctuation():
-        return order
-    best = (each.item_id for each, _ in order[:_MOST_READ] if each.item_id not in known)
-    known = known | {each for each in best if query.is_spelled_in(db.item_text(each) or "")}
-    return sorted(order, key=lambda hit: hit[0].item_id not in known)
 
 
 def _hit(

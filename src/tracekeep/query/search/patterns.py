@@ -12,6 +12,11 @@ _TOKEN = re.compile(
     r"|\{\s*0*(?P<count>[0-9]{1,12})[0-9,\s]*\}|\S",
     re.DOTALL,
 )
+_EACH_TOKEN = re.compile(rf"{_TOKEN.pattern}|\s", re.DOTALL).finditer
+# Escapes that go on after their letter, nested sets, fuzzy matching, comments and most flags.
+_HARD_TO_READ = re.compile(
+    r"\\(?![AbBdDnrsStwWZ])\w|\[[^\]]*\[|\{(?![\d,]+\})|\(\?(?![:=!]|<[=!]|[ims]+[:)])|\(\*"
+).search
 
 
 def compiled(pattern: str) -> "regex.Pattern[str]":
@@ -20,6 +25,23 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
         return regex.compile(pattern, regex.MULTILINE)
     except (regex.error, ValueError, RecursionError, OverflowError) as error:
         raise InvalidInputError(f"{pattern!r:.200} is not a regular expression: {error}") from None
+
+
+def required_words(pattern: str) -> list[str]:
+    """Letters and digits of which every match has one run. Empty where that is not plain to see."""
+    if _HARD_TO_READ(pattern):
+        return []
+    depth, branches = 0, [""]
+    for token in (each[0] for each in _EACH_TOKEN(pattern)):
+        depth += {"(": 1, ")": -1}.get(token, 0)
+        if token == "|" and not depth:
+            branches.append("")
+        elif token[0] in "?*{":  # What it follows may be absent.
+            branches[-1] = branches[-1][:-1] + " "
+        else:
+            branches[-1] += token if not depth and token.isascii() and token.isalnum() else " "
+    words = [max(branch.split(), key=len, default="") for branch in branches]
+    return words if all(words) else []
 
 
 def _check_size(pattern: str) -> None:

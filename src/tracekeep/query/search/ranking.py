@@ -5,6 +5,9 @@ from collections import Counter
 from tracekeep.model import roles
 from tracekeep.query.search.candidates import Candidate
 
+# Each hit, with the number of other Items that it stands for.
+Ranked = list[tuple[Candidate, int]]
+
 _TIERS = (
     roles.CONVERSATION,
     (roles.REASONING, *roles.CALLS, roles.SUBAGENT_REPORT, roles.COMPACTION_SUMMARY),
@@ -17,8 +20,7 @@ _REPEATED = 3
 _TURN = 3
 
 
-def ranked(candidates: list[Candidate], collapse: bool) -> list[tuple[Candidate, int]]:
-    """Each hit, with the number of other Items that it stands for."""
+def ranked(candidates: list[Candidate], collapse: bool) -> Ranked:
     copies = Counter([each[2:4] for each in candidates] if collapse else ())
     tier, last = _TIER.get, len(_TIERS)
     best_first = sorted(

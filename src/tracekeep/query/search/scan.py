@@ -1,7 +1,7 @@
 """Finding Items by a substring or a regular expression, by reading their text."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -23,6 +23,8 @@ class Substring:
     def __init__(self, text: str) -> None:
         self._needle = _lower(text)
         self._bytes = self._needle.encode()
+        # A text that matches has one of these, if there are any.
+        self.needles = [self]
         # Only these two have a lower case in ASCII from outside it: İ and the Kelvin sign.
         self._strays = [stray.encode() for stray in "\u0130\u212a" if _lower(stray) in self._needle]
 
@@ -33,7 +35,7 @@ class Substring:
             return True
         return any(stray[:1] in block and stray in block for stray in self._strays)
 
-    def is_in(self, text: str, _seconds: float | None) -> bool:
+    def is_in(self, text: str, _seconds: float | None = None) -> bool:
         return self._needle in _lower(text)
 
     def places(self, text: str) -> list[Span]:
@@ -50,12 +52,12 @@ def _lower(text: str) -> str:
 
 
 class Regex:
-    may_be_in: Callable[[bytes], bool] | None = None
-
-    def __init__(self, pattern: str) -> None:
-        from tracekeep.query.search.patterns import compiled
+    def __init__(self, pattern: str, *, masked: bool) -> None:
+        from tracekeep.query.search.patterns import compiled, required_words
 
         self._pattern = compiled(pattern)
+        # Under masking it is tried on masked text alone. Its words spare masking all the rest.
+        self.needles = list(map(Substring, required_words(pattern))) if masked else []
 
     def is_in(self, text: str, seconds: float | None) -> bool:
         return self._pattern.search(text, timeout=seconds) is not None
@@ -125,24 +127,38 @@ class _Scan:
 
     def _promising_blocks(self, ids: tuple[int, int]) -> set[int] | None:
         """None if the pattern cannot tell from a whole block."""
-        if self.pattern.may_be_in is None:
+        if not self.pattern.needles:
             return None
         promising = set()
         for block_id, data in self.db.execute(
-            "SELECT block_id, data FROM _blocks WHERE block_id BETWEEN ? AND ?", ids
+            "SELECT block_id, data FROM main._blocks WHERE block_id BETWEEN ? AND ?", ids
         ):
             self.seconds_left()
-            if self.pattern.may_be_in(decompress(data)):
+            block = decompress(data)
+            if any(needle.may_be_in(block) for needle in self.pattern.needles):
                 promising.add(block_id)
         return promising
 
     def _matches(self, digest: int, place: Any) -> bool:
-        verdict = self.verdicts.get(digest)
-        if verdict is None:
-            # The stored text is quick to read. What a reader that masks shows has the last word.
-            stored = IndexReader.text(self.db, *place) or ""
-            verdict = self.pattern.is_in(stored, self.seconds_left())
-            if verdict and (shown := self.db.text(*place) or "") != stored:
-                verdict = self.pattern.is_in(shown, self.seconds_left())
-            self.verdicts[digest] = verdict
+        if self.db.masked:
+            return self._matches_masked(place)
+        if (verdict := self.verdicts.get(digest)) is None:
+            text = self.db.text(*place) or ""
+            verdict = self.verdicts[digest] = self.pattern.is_in(text, self.seconds_left())
         return verdict
+
+    def _matches_masked(self, place: Any) -> bool:
+        """Had the stored text to match too, `MARK|guess` would test a guess."""
+        from tracekeep.secrets.masking import MARKS
+
+        stored, seconds = self.db.exact_text(*place), self.seconds_left()
+        if not self._has_needle(stored):
+            return False
+        shown = self.db.text(*place) or ""
+        if shown != stored and not self._has_needle(MARKS.sub("\0", shown)):
+            return False
+        return self.pattern.is_in(shown, seconds)
+
+    def _has_needle(self, text: str) -> bool:
+        needles = self.pattern.needles
+        return not needles or any(needle.is_in(text) for needle in needles)

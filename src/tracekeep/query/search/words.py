@@ -5,12 +5,14 @@ from itertools import islice
 from typing import Any
 
 import apsw
+from msgspec import Struct
 
 from tracekeep.index.text import TALK
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.search.ranking import Ranked, ranked
 from tracekeep.query.search.terms import Query
 
 # With more matches than this, only some are ranked: that many of those captured last, and as many
@@ -18,7 +20,35 @@ from tracekeep.query.search.terms import Query
 MOST_RANKED = 500
 _LATELY_ACTIVE = 20
 _MOST_SPELLED_OUT = 20_000
+# How many of the best hits are read to see whether they have a term's punctuation too.
+_MOST_READ = 100
+SCORE = "bm25(item_search, 1, 0.5)"
 _MATCHES = "FROM item_search CROSS JOIN _items AS i ON item_id = item_search.rowid"
+
+
+class Amended(Struct):
+    """Where an Item's masked text ranks otherwise than its stored text."""
+
+    scores: dict[int, float] = {}
+    # Those that have the query's punctuation only within a secret.
+    unspelled: set[int] = set()
+
+
+def ranked_words(
+    db: IndexReader, query: Query, filters: Filters, wanted: int, amended: Amended
+) -> tuple[Ranked, str | None]:
+    """The matches in order, and why there may be others."""
+    literal = _with_punctuation(db, query, filters, wanted, amended.unspelled)
+    candidates, cut_by = _find_words(db, query, filters, wanted, literal)
+    if scores := amended.scores:
+        candidates = [each._replace(score=scores.get(each[0], each.score)) for each in candidates]
+    order = ranked(candidates, collapse=bool(wanted))
+    if query.has_punctuation():
+        # The index has words alone, so `C++` finds any `c`. Move up the hits that have it all.
+        best = {each.item_id for each, _ in order[:_MOST_READ]} - literal - amended.unspelled
+        literal |= {each for each in best if query.is_spelled_in(db.exact_item_text(each))}
+        order.sort(key=lambda hit: hit[0].item_id not in literal)
+    return order, cut_by
 
 
 def _conditions(db: apsw.Connection, filters: Filters) -> Conditions:
@@ -27,7 +57,9 @@ def _conditions(db: apsw.Connection, filters: Filters) -> Conditions:
     return where
 
 
-def with_punctuation(db: IndexReader, query: Query, filters: Filters, wanted: int) -> set[int]:
+def _with_punctuation(
+    db: IndexReader, query: Query, filters: Filters, wanted: int, unspelled: set[int]
+) -> set[int]:
     """The latest matches that have the query's punctuation too, which only their text can tell."""
     if not query.has_punctuation():
         return set()
@@ -38,11 +70,15 @@ def with_punctuation(db: IndexReader, query: Query, filters: Filters, wanted: in
         (query.expression(), *where.bindings, _MOST_SPELLED_OUT if wanted else -1),
     )
     with closing(rows):
-        found = (row[0] for row in rows if query.is_spelled_in(db.exact_text(*row[1:])))
+        found = (
+            row[0]
+            for row in rows
+            if row[0] not in unspelled and query.is_spelled_in(db.exact_text(*row[1:]))
+        )
         return set(islice(found, 10 * wanted or None))
 
 
-def find_words(
+def _find_words(
     db: apsw.Connection, query: Query, filters: Filters, wanted: int, literal: set[int]
 ) -> Found:
     """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
@@ -75,8 +111,7 @@ def find_words(
     else:
         chosen = where
     rows: Any = db.execute(
-        f"SELECT {COLUMNS}, bm25(item_search, 1, 0.5) {_MATCHES}"
-        f" WHERE item_search MATCH ? AND {chosen}",
+        f"SELECT {COLUMNS}, {SCORE} {_MATCHES} WHERE item_search MATCH ? AND {chosen}",
         (expression, *chosen.bindings),
     )
     candidates = list(map(Candidate._make, rows))

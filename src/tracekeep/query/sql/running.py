@@ -96,17 +96,16 @@ def add_metadata(db: IndexReader, folder: Path) -> None:
     from tracekeep.evidence.store import Evidence
 
     db.execute(
-        "CREATE TEMP TABLE session_metadata (session_id INTEGER, runtime TEXT, native_id TEXT,"
+        "CREATE TEMP TABLE _metadata (session_id INTEGER, runtime TEXT, native_id TEXT,"
         " metadata TEXT, version INTEGER, updated_at INTEGER)"
     )
     with Evidence(folder) as evidence:
         db.executemany(
-            "INSERT INTO session_metadata VALUES ((SELECT session_id FROM _sessions"
+            "INSERT INTO _metadata VALUES ((SELECT session_id FROM _sessions"
             " WHERE runtime = ?1 AND native_id = ?2), ?1, ?2, ?3, ?4, ?5)",
             map(astuple, all_metadata(evidence)),
         )
-    if db.masked:
-        db.execute("UPDATE session_metadata SET metadata = _masked_json(metadata)")
+    db.add_view("session_metadata", "_metadata")
 
 
 def _authorize(action: int, first: str | None, *_rest: str | None) -> int:

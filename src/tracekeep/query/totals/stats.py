@@ -74,7 +74,9 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
         raise InvalidInputError(f"stats are sorted by {', '.join(ORDERS)}; not by {order!r}")
     wanted = limit + 1 if limit else -1
     counted = _counted(db, scope, ORDERS[order], wanted)
-    lists: list[Any] = [_shown(db, kind, counted[kind]) for kind in ("tool", "program", "file")]
+    lists: list[Any] = [
+        _shown(db, scope, kind, counted[kind]) for kind in ("tool", "program", "file")
+    ]
     lists.append(_costliest(db, scope, wanted))
     items = {name: count for name, count, *_ in counted["role"]}
     numbers: list[Any] = [
@@ -89,10 +91,13 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
 
 
 def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[str, list[Any]]:
-    """The first rows of each kind of tally, and under "all" the number of calls."""
-    totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM _totals)", list[Any]()
+    """The first rows of each kind of tally, and under "all" the number of calls.
+
+    Their names are not masked yet, since masking all would search every Session.
+    """
+    totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM main._totals)", list[Any]()
     if scope != Scope():
-        source, bindings = summed(db, "_tallies", tallies, scope)
+        source, bindings = summed(db, "main._tallies", tallies, scope)
         sums = ", ".join(f"sum({name}) AS {name}" for name in COUNTS)
         totals = f"totals AS MATERIALIZED (SELECT kind, name, {sums} FROM ({source}) GROUP BY 1, 2)"
     limits = {"tool": limit, "program": limit, "file": limit, "role": -1}
@@ -108,8 +113,8 @@ def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[
     return found
 
 
-def _shown(db: IndexReader, kind: str, rows: list[Any]) -> list[Tally]:
-    names = db.tally_names(kind, [row[0] for row in rows])
+def _shown(db: IndexReader, scope: Scope, kind: str, rows: list[Any]) -> list[Tally]:
+    names = db.tally_names(kind, [row[0] for row in rows], scope.sessions(db))
     return [_tally(name, *row[1:]) for name, row in zip(names, rows, strict=True)]
 
 

@@ -8,7 +8,6 @@ from starlette.routing import Route
 
 from tracekeep.api import History
 from tracekeep.errors import InvalidInputError
-from tracekeep.secrets import mask
 from tracekeep.web.params import text
 from tracekeep.web.rendering import page
 from tracekeep.web.site import site_of
@@ -22,7 +21,7 @@ def sql(request: Request) -> Response:
         try:
             result = site_of(request).history.sql(query, limit=200, max_bytes=1 << 20, timeout=10)
         except InvalidInputError as error:
-            problem = mask(str(error))
+            problem = str(error)
     status = 400 if problem else 200
     return page(request, "sql.html", status, schema=_schema(), result=result, problem=problem)
 

@@ -1,0 +1,119 @@
+"""How a masked answer shows each field that can hold text. One that is not listed is denied.
+
+To class a field, add its name to its type's line. Numbers and flags need no class, and neither does
+a field that only holds other types, each of which has a line of its own.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Treatment(Enum):
+    # An id, tracekeep's own words, or text that a masked reader has read.
+    PLAIN = auto()
+    # Text from anywhere else: as it is, as JSON, or as a decoded JSON value.
+    TEXT = auto()
+    JSON = auto()
+    VALUE = auto()
+    # Every text in it is masked, at any depth and whatever its own class.
+    REPORT = auto()
+
+
+class Fields(NamedTuple):
+    treatments: dict[str, Treatment]
+    # Whose secrets mask it: a kind of owner, then the fields that name one. Without that, they are
+    # those of the answer around it. The rules apply in any case.
+    owner: tuple[str, ...]
+
+
+def _fields(plain: str = "", *, of: str = "", **others: str) -> Fields:
+    named = {"plain": plain, **others}
+    treatments = {name: Treatment[kind.upper()] for kind in named for name in named[kind].split()}
+    return Fields(treatments, tuple(of.split()))
+
+
+# By the name of the method: what its result holds outside any type.
+RESULTS = _fields(
+    "start_over items_of costliest key locate",
+    report="sync catch_up rebuild restore forget backup import_archive audit accept",
+).treatments
+
+# By the type's module and name.
+FIELDS = {
+    "evidence.metadata.Metadata": _fields(
+        "runtime native_id", json="metadata", of="session runtime native_id"
+    ),
+    "export.report.ExportReport": _fields("incomplete files"),
+    "keep.forget_report.ForgetReport": _fields(of="sessions sessions"),
+    "keep.forget_report.RecordRef": _fields(of="record record_id"),
+    "ledger.anchors.model.Outcome": _fields("kind", text="name error"),
+    "ledger.model.Agent": _fields(
+        "agent_id public_key agent_wallet_address", text="name owner description website tags"
+    ),
+    "ledger.proofs.why.Explanation": _fields("record_id", of="entry record_id"),
+    "ledger.proofs.why.Finding": _fields(
+        "record_id behavior", text="field", value="value", of="entry record_id"
+    ),
+    "ledger.proofs.why.Gap": _fields("record_id state", text="field", of="entry record_id"),
+    "ledger.scoring.model.CycleScore": _fields(text="session_id"),
+    "ledger.scoring.model.Forecasts": _fields(
+        "unresolved superseded late unreadable conflicting_outcomes"
+    ),
+    "ledger.scoring.model.Loss": _fields("check reason records missing"),
+    "ledger.scoring.model.Missing": _fields("record_id state", text="field"),
+    "ledger.scoring.model.Score": _fields("agent_id root passed"),
+    "proving.findings.Finding": _fields(of="path path"),
+    "proving.publish.PublishReport": _fields("agent cycles"),
+    "proving.session_prover.ProofSummary": _fields("scope key"),
+    "query.credentials.Occurrence": _fields("runtime session locator"),
+    "query.credentials.Secret": _fields("id rule hint context", text="value"),
+    "query.images.Image": _fields("kind data"),
+    "query.listing.Spent": _fields("models"),
+    "query.reading.overview.LoopLine": _fields("outcome request"),
+    "query.reading.runs.ModelCall": _fields("model"),
+    "query.reading.runs.Run": _fields("arguments"),
+    "query.reading.transcript.Branch": _fields("relation parent"),
+    "query.reading.transcript.Item": _fields("role text rule tool_name other_session"),
+    "query.reading.transcript.LeftOut": _fields("items"),
+    "query.reading.transcript.Loop": _fields("outcome model"),
+    "query.reading.transcript.Relative": _fields("relation parent"),
+    "query.records.Record": _fields("runtime session locator fingerprint content"),
+    "query.search.hits.Hit": _fields(
+        "session short_id runtime working_directory role snippet tool_name"
+    ),
+    "query.search.hits.SearchResult": _fields("incomplete_reason"),
+    "query.sessions.Session": _fields(
+        "runtime native_id short_id name opening working_directory origin "
+        "forked_from delegated_from",
+        of="session runtime native_id",
+    ),
+    "query.sql.named.NamedQuery": _fields("name parameters", text="about sql path problem"),
+    "query.sql.running.SqlResult": _fields("columns rows incomplete_reason"),
+    "query.sql.schema.Column": _fields("name type meaning"),
+    "query.sql.schema.Example": _fields("about sql"),
+    "query.sql.schema.Relation": _fields("name about"),
+    "query.sql.schema.Schema": _fields("functions"),
+    "query.status.FileNote": _fields(text="path problem", of="path path"),
+    "query.status.LastBackup": _fields(text="folder"),
+    "query.status.OddRecords": _fields("runtime status", text="kind path", of="record record_id"),
+    "query.status.RuntimeCounts": _fields("runtime"),
+    "query.status.Status": _fields(
+        "stores", text="data_folder folders ledger_database origin", of="places origin folders"
+    ),
+    "query.totals.costliest.Share": _fields("key"),
+    "query.totals.stats.CostlyLoop": _fields("session short_id outcome model request"),
+    "query.totals.stats.Tally": _fields("name"),
+    "query.totals.usage.ModelCall": _fields("session short_id model"),
+    "query.totals.usage.Usage": _fields("by unpriced_models"),
+    "query.totals.usage.UsageRow": _fields("key"),
+    "sync.report.FileProblem": _fields(text="path problem", of="path path"),
+    "web.browsing.Seal": _fields("record_id"),
+    "web.traces.CycleLine": _fields(text="name", of="entry decision.record_id"),
+    "web.traces.CyclePage": _fields(text="name", of="entry chosen.record_id"),
+    "web.traces.Step": _fields("record_id links", value="fields", of="entry record_id"),
+}
+
+
+def fields_of(kind: type) -> Fields:
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("tracekeep.")
+    return FIELDS.get(name) or _fields()

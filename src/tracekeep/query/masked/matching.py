@@ -1,0 +1,46 @@
+"""Whether the full-text index would find an Item, had it been given the masked text."""
+
+import re
+from typing import NamedTuple
+
+import apsw
+
+from tracekeep.index.text import CJK, search_forms
+from tracekeep.secrets.masking import MARKS
+
+# A private-use character is a word to the tokenizer, so no phrase leads across it.
+_GAP = "\ue002"
+_LETTERS = rf"[^\W_{CJK}]*+"
+# A word that touches a mark goes with it: the index has the two as one word.
+_MASKED_WORDS = rf"(?:(?<![^\W_{CJK}]){_LETTERS})?{MARKS.pattern}{_LETTERS}"
+
+
+class Shown(NamedTuple):
+    role: str
+    text: str
+    # Whether anything in it is masked.
+    changed: bool
+
+
+class Matcher:
+    """It matches nothing that the stored text does not, or `MARK OR guess` would test a guess."""
+
+    def __init__(self, index: apsw.Connection) -> None:
+        self._db = apsw.Connection(":memory:")
+        self._db.execute(
+            index.execute("SELECT sql FROM main.sqlite_schema WHERE name = 'item_search'").get
+        )
+        self._held: Shown | None = None
+
+    def matches(self, item: Shown, expression: str) -> bool:
+        if item is not self._held:
+            text = re.sub(_MASKED_WORDS, f" {_GAP} ", item.text) if item.changed else item.text
+            words, parts = search_forms(text, encoded := text.encode(), item.role)
+            self._db.execute(
+                "INSERT INTO item_search (item_search) VALUES ('delete-all');"
+                "INSERT INTO item_search (rowid, text, parts) VALUES (1, ?, ?)",
+                (words or encoded, parts),
+            )
+            self._held = item
+        found = self._db.execute("SELECT count(*) FROM item_search(?)", (expression,)).get
+        return bool(found) and _GAP not in expression

@@ -1,0 +1,138 @@
+"""Searching many texts and Records at once, and noting what their secrets look like."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from tracekeep.inert import TERMINAL_CODE
+from tracekeep.secrets.detection import Finding, byte_spans, find, named_values
+from tracekeep.secrets.masking import find_in_record
+
+# A text, or the bytes of a Record or of other JSON.
+Document = str | bytes
+
+COLOURS = re.compile(rf"(?:\x1b|\\+u001b){TERMINAL_CODE}")
+# So that no match runs from one string into the next. Some rules read on for several lines.
+_BETWEEN = b"\n" * 16 + b"\x7f\n"
+_SHORTEST_TOKEN, _LONG = 12, 200
+_MOST_REMEMBERED = 200_000
+_LAST_WORD = re.compile(r"[\W_]*([^\W_]{0,32})").match  # Of a text that is read backwards.
+_LONGEST_WORD, _LONGEST_NUMBER = 14, 11
+_RUNS = re.compile(r"[A-Za-z0-9+/=_-]{16,128}").findall
+
+# The hashes of long strings that hold nothing. Most stand in a Record and again in an Item.
+_clean: set[int] = set()
+
+
+class Sighting(NamedTuple):
+    """A value that a rule took for a credential."""
+
+    value: str
+    rule: str
+    # If the value is too common to be a secret everywhere: the word that it is one after.
+    lead: str | None = None
+
+
+@cache
+def rules_digest() -> int:
+    """Changes with anything that could change what is found."""
+    from kingfisher_sdk import __version__
+
+    files = sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
+    return xxh3_64_intdigest(b"".join([__version__.encode(), *map(Path.read_bytes, files)]))
+
+
+def suspects(documents: Sequence[Document]) -> list[int]:
+    """The indexes of those that are worth searching by themselves, told by one scan of all."""
+    strings = [_strings(each) if isinstance(each, bytes) else [each] for each in documents]
+    new = [
+        string
+        for string in dict.fromkeys(chain.from_iterable(filter(None, strings)))
+        if hash(string) not in _clean
+    ]
+    encoded = [string.encode(errors="replace") for string in new]
+    hits: set[str] = set()
+    if spans := byte_spans(_BETWEEN.join(encoded)):
+        ends = list(accumulate(len(each) + len(_BETWEEN) for each in encoded))
+        for start, end in spans:
+            hits.update(new[bisect_right(ends, start) : bisect_right(ends, end - 1) + 1])
+    if len(_clean) > _MOST_REMEMBERED:
+        _clean.clear()
+    _clean.update([hash(string) for string in new if len(string) > _LONG and string not in hits])
+    return [at for at, held in enumerate(strings) if held is None or not hits.isdisjoint(held)]
+
+
+def _strings(record: bytes) -> list[str] | None:
+    """As masking reads them: after their names, and an array's as lines. None if not JSON."""
+    try:
+        waiting: list[Any] = [msgspec.json.decode(record)]
+    except (ValueError, RecursionError):
+        return None
+    found: list[str] = []
+    for value in waiting:
+        if type(value) is dict:
+            for name, member in value.items():
+                if type(member) is not str:
+                    waiting.append(member)
+                    if len(name) >= _SHORTEST_TOKEN:
+                        found.append(name)
+                elif len(member) <= _LONG:
+                    found.append(f'{name}: "{member}"')
+                else:  # Its name matters only at its edges, and without it it may be known.
+                    found += (
+                        member,
+                        f'{name}: "{member[:_LONG]}{member[max(len(member) - 16, _LONG) :]}"',
+                    )
+        elif type(value) is list:
+            if len(value) > 1 and all(type(member) is str for member in value):
+                found.append("\n".join(value))
+            else:
+                waiting += value
+        elif type(value) is str:
+            found.append(f'{value}"')
+    return found
+
+
+def findings_in(document: Document) -> list[tuple[str, Finding]]:
+    """Each with the text that it is in."""
+    if isinstance(document, str):
+        return [(document, finding) for finding in find(document)]
+    return list(find_in_record(document))
+
+
+def sightings_in(document: Document) -> set[Sighting]:
+    return {each for text, finding in findings_in(document) for each in sightings_of(text, finding)}
+
+
+def sightings_of(text: str, finding: Finding) -> Iterator[Sighting]:
+    """The value, and those of its parts that are secret by themselves."""
+    rule, start, end = finding
+    before, value = text[max(start - _LONG, 0) : start], text[start:end]
+    lead = _LAST_WORD(before[::-1])
+    assert lead is not None
+    yield Sighting(value, rule, None if is_distinctive(value) else lead[1][::-1])
+    plain = COLOURS.sub("", value)
+    if "\n" in plain or len(plain) > _LONG:  # Tools print a key's lines apart.
+        parts = _RUNS(plain)
+    else:
+        named = named_values((before + text[start : end + _LONG]).encode(errors="replace"))
+        parts = [plain, plain.partition(":")[2], plain.rstrip(".,;:)")]
+        parts += filter(plain.__contains__, named)
+    yield from (Sighting(part, rule) for part in parts if is_distinctive(part))
+
+
+def is_distinctive(value: str) -> bool:
+    """A password such as `postgres` or `123456` is mostly just that word or number."""
+    if value.isalpha():
+        is_word = value[1:].islower() or value.isupper()
+        return len(value) > _LONGEST_WORD if is_word else len(value) >= 8
+    if value.replace(".", "").isdigit():
+        return value.isdigit() and len(value) > _LONGEST_NUMBER
+    return len(value) >= 6

@@ -1,0 +1,65 @@
+"""The secrets of a decision cycle, also of records that the index does not have yet."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, lru_cache
+
+from tracekeep.ledger.records.checking import refs_in
+from tracekeep.ledger.records.ids import id_bytes
+from tracekeep.ledger.storage.store import Entry, Store, View
+from tracekeep.query.masked.families import joined
+from tracekeep.query.masked.results import Owners
+from tracekeep.secrets.known import Known
+from tracekeep.secrets.sightings import sightings_in, suspects
+
+_ENTRIES_AT_ONCE = 200
+
+
+class CycleSecrets:
+    def __init__(self, store: Store, indexed: Callable[[], AbstractContextManager[Owners]]) -> None:
+        self._store, self._indexed = store, indexed
+        self._logged = lru_cache(1024)(self._read)
+
+    @contextmanager
+    def owners(self) -> Iterator[Owners]:
+        """The only kind of owner is a record of the ledger, given by its id."""
+        with self._indexed() as indexed:
+
+            @cache
+            def of_cycle(agent_id: str, agent: int, name: str, steps: int) -> Known:
+                return joined([self._logged(agent, name, steps), indexed("cycle", agent_id, name)])
+
+            def owner(_kind: str, record_id: str) -> Known:
+                with self._store.reading() as view:
+                    wanted = id_bytes(record_id)
+                    cycles = [
+                        _cycle(view, each) for each in view.entries_with_id(wanted, wanted, None)
+                    ]
+                return joined(of_cycle(*cycle) for cycle in cycles)
+
+            yield cache(owner)
+
+    def _read(self, agent: int, name: str, _steps: int) -> Known:
+        """A cycle only grows, so its length dates what was found."""
+        found = set()
+        with self._store.reading() as view:
+            entries = view.cycle(agent, name)
+            for start in range(0, len(entries), _ENTRIES_AT_ONCE):
+                chosen = entries[start : start + _ENTRIES_AT_ONCE]
+                held = [data for entry in chosen for data in payloads(view, entry)]
+                for at in suspects(held):
+                    found |= sightings_in(held[at])
+        return Known(found)
+
+
+def _cycle(view: View, entry: Entry) -> tuple[str, int, str, int]:
+    steps = view.cycle_length(entry.agent, entry.session_id)
+    return view.agent(entry.agent).agent_id, entry.agent, entry.session_id, steps
+
+
+def payloads(view: View, entry: Entry) -> Iterator[bytes]:
+    """Its body and the content that it cites, as far as they were not erased."""
+    if entry.body is not None:
+        yield entry.body
+        cited = (view.content_data(ref["sha256"], entry.owner) for ref in refs_in(entry.body))
+        yield from filter(None, cited)

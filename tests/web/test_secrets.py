@@ -1,0 +1,47 @@
+"""Every page and download masks what the other routes do."""
+
+import random
+
+from support.planted import families, password, pieces_in
+from support.queries import column
+from web.support import checked, crawl
+
+from tracekeep import Ledger
+
+
+def test_no_page_or_download_shows_a_familys_secret(serve, history, home):
+    planted = families(9)
+    for trace in (each for family in planted for each in family.members):
+        trace.write(home)
+    assert history.sync(home).failed == []
+    starts = [f"/records/{each}" for each in column(history, "SELECT record_id FROM records")[::7]]
+    starts += [f"/sessions/{each}" for each in column(history, "SELECT session_id FROM sessions")]
+    starts += ["/?q=tried", "/?q=saw&mode=regex", "/sql?q=SELECT * FROM sessions, sources"]
+    served = serve()
+    pages = crawl(served, *starts, each=40) | {
+        name: checked(served, name) for name in ("secrets", "audit")
+    }
+    passwords = [each for family in planted for each in family.passwords]
+    assert [url for url, page in pages.items() if pieces_in(page.text, passwords)] == []
+    for kind in ("/proof", "/export", "/items/", "/usage", "/stats", "/status"):
+        assert any(kind in url for url in pages), kind
+    assert sum("[masked:" in page.text for page in pages.values()) > len(pages) / 2
+
+
+def test_a_cycles_secret_is_masked_in_all_of_its_records_before_any_sync(serve):
+    secret = password(random.Random(0))
+    with Ledger() as ledger:
+        cycle = ledger.cycle("bot", "first")
+        cycle.observing(f"tried {secret}", "padding " * 9000 + secret)
+        cycle.thinking("padding " * 9000 + f"DB_PASSWORD={secret}")
+        cycle.acting("user.login", f"with {secret}")
+        agent = ledger.agent("bot").agent_id
+    pages = crawl(serve(), "/ledger", f"/ledger/{agent}/proof?position=0")
+    assert [url for url, page in pages.items() if pieces_in(page.text, [secret])] == []
+    assert (
+        sum(
+            "with <mark>[masked:" in page.text or "with [masked:" in page.text
+            for page in pages.values()
+        )
+        >= 4
+    )
