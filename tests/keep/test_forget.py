@@ -2,16 +2,18 @@ import base64
 import json
 import random
 import shutil
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import zstandard
-from builders import Claude, Codex, Pi
+from builders import Claude, Codex, Cursor, Pi
 from support.invariants import check_invariants
 from support.queries import column, files_under, one, responses, timeline
 from support.remains import files_holding
 
-from tracekeep import History, NotFoundError
+from tracekeep import History, InvalidInputError, NotFoundError
 
 SECRET = "zq8xk3vw9token"
 every_runtime = pytest.mark.parametrize("runtime", [Claude, Codex, Pi])
@@ -32,14 +34,14 @@ def try_to_bring_it_back(history, home):
 
 @every_runtime
 def test_a_forgotten_session_leaves_no_byte_and_stays_forgotten(runtime, synced, home):
-    doomed, kept = runtime(1).turn(SECRET, "1"), runtime(2).turn("Other", "2")
-    history = synced(doomed, kept)
-    history.set_metadata(doomed.id, json.dumps(SECRET))
+    gone, kept = runtime(1).turn(SECRET, "1"), runtime(2).turn("Other", "2")
+    history = synced(gone, kept)
+    history.set_metadata(gone.id, json.dumps(SECRET))
     assert files_holding(history.folder, SECRET) >= {"evidence.db", "index.db"}
-    report = history.forget(doomed.id)
-    assert report.remaining_files == [str(home / doomed.place())]
+    report = history.forget(gone.id)
+    assert report.remaining_files == [str(home / gone.place())]
     assert files_holding(history.folder, SECRET) == set()
-    synced(doomed.turn(SECRET, "again"))
+    synced(gone.turn(SECRET, "again"))
     try_to_bring_it_back(history, home)
     assert column(history, "SELECT native_id FROM sessions") == [kept.id]
     assert not files_holding(history.folder, SECRET) & {"evidence.db", "index.db"}
@@ -157,9 +159,9 @@ def test_a_stranger_with_the_same_answer_and_tokens_keeps_its_calls(synced):
         trace.count()
         return trace
 
-    doomed, stranger = old_rollout(1), old_rollout(2)
-    history = synced(doomed, stranger)
-    history.forget(doomed.id)
+    gone, stranger = old_rollout(1), old_rollout(2)
+    history = synced(gone, stranger)
+    history.forget(gone.id)
     history.rebuild()
     assert responses(history) == {stranger.id: 1}
 
@@ -176,6 +178,30 @@ def test_by_project_and_age(synced):
     assert chosen(older_than="2021-01-01") == {traces[0].id, traces[2].id}
     assert chosen(project="shop", older_than="2021-01-01") == {traces[0].id}
     assert history.sessions().total == 3
+
+
+def test_sessions_that_a_filter_cannot_judge_are_named(synced, cli):
+    unknown, other = Cursor(1).turn("Go", "Done"), Pi(2, "/work/other").turn("Go", "Done")
+    history = synced(unknown, other)
+    project, age = {"project": Path("/work/shop")}, {"older_than": "2001-01-01"}
+    for selection in (project, age, project | age):
+        report = history.forget(**selection)
+        assert [each.native_id for each in report.undecided_sessions] == [unknown.id]
+    assert unknown.id in cli("forget", "--project", "shop", "--yes").stdout
+    with pytest.raises(InvalidInputError, match="not as bytes"):
+        history.forget(secret=b"abcdefgh")
+
+
+def test_the_next_forget_finishes_one_that_was_killed(synced, monkeypatch):
+    trace = Pi(1).turn(SECRET, "1")
+    history = synced(trace, Pi(2).turn("Other", "2"))
+    with monkeypatch.context() as killed, pytest.raises(SystemExit):
+        killed.setattr("tracekeep.sync.run.seal", lambda *_: sys.exit(9))
+        history.forget(trace.id)
+    assert "index.db" in files_holding(history.folder, SECRET)
+    with pytest.raises(NotFoundError):
+        history.forget(trace.id)
+    assert files_holding(history.folder, SECRET) == set()
 
 
 def test_subagents_stay_unless_asked_for(synced):
@@ -220,10 +246,10 @@ def test_nothing_goes_without_confirmation(synced, cli, home):
 
 
 def test_an_older_backup_does_not_bring_it_back(synced, home, tmp_path):
-    doomed, redacted = Pi(1).turn("One", "1"), Pi(2).turn(SECRET, "2")
-    history = synced(doomed, redacted)
+    gone, redacted = Pi(1).turn("One", "1"), Pi(2).turn(SECRET, "2")
+    history = synced(gone, redacted)
     history.backup(tmp_path / "before")
-    history.forget(doomed.id, secret=SECRET)
+    history.forget(gone.id, secret=SECRET)
     shutil.rmtree(home / ".pi")
     history.import_archive(tmp_path / "before")
     assert timeline(history, columns="text") == [("2",)]

@@ -54,6 +54,11 @@ def test_every_spelling_finds_all_of_its_folder_and_no_other(worked_in):
             assert chosen(history, each) == set(spellings), each
 
 
+@pytest.mark.parametrize("project", ["//none/shop", "none//shop", "none/./shop/", "x/../shop"])
+def test_slashes_and_dots_in_what_is_given_do_not_matter(project, worked_in):
+    assert chosen(worked_in(["/none/shop", "/none/other"]), project) == {"/none/shop"}
+
+
 def test_a_folder_holds_those_below_it_however_they_are_spelled(worked_in):
     rng = random.Random(1)
     below = {

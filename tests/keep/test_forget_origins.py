@@ -5,12 +5,16 @@ import random
 
 import pytest
 from builders import Claude, OpenCode, Pi
-from support import credentials
+from support import credentials, damage
 from support.invariants import check_invariants
 from support.queries import column, responses, timeline
 from support.remains import files_holding
 
 from tracekeep import History, InvalidInputError
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.origins import import_tombstones
+from tracekeep.evidence.store import Evidence
+from tracekeep.sync.run import editing
 
 TOKEN = credentials.github_token()
 
@@ -124,7 +128,8 @@ def test_it_goes_once_its_last_holder_has_forgotten_it(ada, bob, history):
     trace = Pi(1).turn(TOKEN, "Done")
     for machine in (ada, bob):
         machine.sync(trace).send()
-    assert ada.forget(secret=TOKEN).send().forgotten is None
+    report = ada.forget(secret=TOKEN).send().forgotten
+    assert (report.records, len(report.remaining_records)) == ([], 1)
     assert len(bob.forget(trace.id).send().forgotten.records) == 1
     assert (texts(history), files_holding(history.folder, TOKEN)) == (["Done"], set())
     ada.forget(trace.id).send()
@@ -174,12 +179,131 @@ def test_our_own_backups_remove_nothing_and_do_not_make_its_history_ours(ada, sy
     ada.sync(theirs).send()
     history.backup(tmp_path / "before")
     with History(tmp_path / "copy") as copy:
-        copy.import_archive(tmp_path / "before", merge=True)
+        copy.import_archive(tmp_path / "before")
         copy.forget(ours.id)
     assert history.import_archive(tmp_path / "copy").forgotten is None
     ada.forget(theirs.id).send()
     history.import_archive(tmp_path / "before")
     assert texts(synced(ours.turn("More", "2"))) == ["1", "2", "More", "Ours"]
+
+
+def test_our_own_backup_says_where_a_secret_that_it_forgot_still_is(synced, tmp_path, cli):
+    history = synced(Pi(1).turn(TOKEN, "Done"))
+    history.backup(tmp_path / "backup")
+    with History(tmp_path / "copy") as copy:
+        copy.import_archive(tmp_path / "backup")
+        copy.forget(secret=TOKEN)
+    assert "still hold the same text" in cli("import", tmp_path / "copy").stdout
+    assert texts(synced(Pi(2).turn(TOKEN, "Later"))) == ["Done", "Later", TOKEN]
+
+
+@pytest.mark.parametrize("first_holder", ["us", "bob", "us, joining later"])
+@pytest.mark.parametrize("way", ["secret", "session", "origin"])
+def test_what_it_alone_added_to_a_shared_file_goes(way, first_holder, ada, bob, synced, tmp_path):
+    shorter, longer = (Pi(1).turn("Shared", "Work") for _ in range(2))
+    history = synced(shorter) if first_holder == "us" else synced()
+    if first_holder == "bob":
+        bob.sync(shorter).send()
+    ada.sync(longer.turn(TOKEN, "Hers")).send()
+    if first_holder == "us, joining later":
+        synced(shorter)
+    history.backup(tmp_path / "ours")
+    if way == "origin":
+        history.forget(origin="ada")
+    else:
+        (ada.forget(secret=TOKEN) if way == "secret" else ada.forget(longer.id)).send()
+    expected = ["Hers", "Shared", "Work"] if way == "secret" else ["Shared", "Work"]
+    assert texts(history) == expected
+    assert history.import_archive(tmp_path / "ours").records == ada.send_again(0).records == 0
+    assert (texts(history), files_holding(history.folder, TOKEN)) == (expected, set())
+    assert history.audit().ok
+
+
+def test_its_older_backup_does_not_shorten_what_it_holds(ada, bob, history):
+    trace = Pi(1).turn("One", "1")
+    ada.sync(trace).send()
+    for machine in (ada, bob):
+        machine.sync(Pi(1).turn("One", "1").turn(TOKEN, "2")).send()
+    ada.send_again(0)
+    bob.forget(secret=TOKEN).send()
+    assert TOKEN in texts(history)
+
+
+def test_we_and_an_origin_may_go_on_from_one_file(ada, synced):
+    ours, hers = (Pi(1).turn("Shared", "Work") for _ in range(2))
+    history = synced(ours)
+    ada.sync(hers.turn(TOKEN, "Hers")).send()
+    ours.tick()
+    ours.new_id()
+    synced(ours.turn("Ours", "Too"))
+    assert {TOKEN, "Hers", "Ours", "Too"} < set(texts(history)) and history.audit().ok
+    history.forget(origin="ada")
+    assert texts(history) == ["Ours", "Shared", "Too", "Work"] and history.audit().ok
+    assert files_holding(history.folder, TOKEN) == set()
+
+
+def test_forgetting_an_origin_that_came_through_another_spares_ours(ada, bob, synced, history):
+    shared, alone = Pi(1).turn("Shared", "Work"), Pi(2).turn("gone", "too")
+    ada.here = bob.sync(Pi(3).turn("His", "own")).history
+    ada.sync(shared, alone).send()
+    bob.send()
+    synced(shared.turn("Only", "Ours"))
+    assert [each.native_id for each in history.forget(origin="ada").sessions] == [alone.id]
+    bob.send()
+    assert texts(synced()) == ["His", "Only", "Ours", "Shared", "Work", "own"]
+
+
+@pytest.mark.parametrize("we_hold_it", [True, False])
+@pytest.mark.parametrize("mended_from", ["hers", "ours"])
+def test_mending_follows_who_holds_a_record(mended_from, we_hold_it, ada, synced, home, tmp_path):
+    trace = Pi(1).turn(TOKEN, "Done")
+    history = synced(trace) if we_hold_it else synced()
+    ada.sync(trace).send()
+    history.backup(tmp_path / "ours")
+    (home / trace.place()).unlink(missing_ok=True)
+    history.close()
+    damage.flip_frame(history.folder, trace.id)
+    ada.forget(secret=TOKEN)
+    with Evidence(ada.history.folder) as hers, editing(history.folder) as ours:
+        import_tombstones(Archive(ours, "ada"), hers)  # As an import leaves it that cannot mend.
+    if mended_from == "hers":
+        assert ada.send_again(0).mended
+    else:
+        assert history.import_archive(tmp_path / "ours").mended
+    assert texts(history) == (["Done", TOKEN] if we_hold_it else ["Done"])
+    assert len(column(history, "SELECT source_id FROM sources")) == 1 and history.audit().ok
+
+
+@pytest.mark.parametrize("we_hold_it", [True, False])
+def test_its_secret_in_a_sessions_id_doubles_nothing(we_hold_it, ada, synced):
+    trace = Pi(1).turn("One", "1")
+    history = synced(trace) if we_hold_it else synced()
+    ada.sync(trace).send()
+    ada.forget(secret=trace.id).sync(trace.turn("Two", "2")).send()
+    ada.send_again(0)
+    assert (history.sessions().total, texts(history)) == (1, ["1", "2", "One", "Two"])
+    assert bool(files_holding(history.folder, trace.id)) == we_hold_it
+    assert history.audit().ok
+
+
+def test_archives_with_one_host_name_are_told_apart(ada, bob, synced):
+    history = synced(Pi(1).turn(TOKEN, "Ours"))
+    ada.sync(Pi(2).turn(TOKEN, "Hers"))
+    bob.sync(Pi(3).turn(TOKEN, "His"))
+    names = [history.import_archive(each.history.folder).origin for each in (ada, bob)]
+    assert len({*names, history.status().origin}) == 3
+    ada.forget(secret=TOKEN).history.backup(backup := ada.home.with_suffix(".backup"))
+    with History(ada.home.with_suffix(".restored")) as restored:
+        restored.import_archive(backup)
+    assert history.import_archive(restored.folder).origin == names[0]
+    assert texts(synced(Pi(4).turn(TOKEN, "New"))) == ["Hers", "His", "New", "Ours", *[TOKEN] * 3]
+
+
+def test_an_archive_keeps_the_origin_that_it_was_given(ada, history):
+    ada.sync(Pi(1).turn("gone", "too")).send()
+    assert history.import_archive(ada.history.folder).origin == "ada"
+    history.forget(origin="ada")
+    assert texts(history) == []
 
 
 def test_forget_origin(ada, bob, synced, cli):

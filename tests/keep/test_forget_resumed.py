@@ -3,10 +3,11 @@
 import json
 import random
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 import zstandard
-from builders import Antigravity, Claude, Codex, Copilot, Cursor, Gemini, OpenCode, Pi
+from builders import Antigravity, Claude, Codex, CodexExec, Copilot, Cursor, Gemini, OpenCode, Pi
 from support.invariants import check_invariants
 from support.queries import column, one, responses, timeline
 from support.remains import files_holding
@@ -96,6 +97,96 @@ def test_whatever_happens_to_its_file(seed, synced, home, tmp_path):
         assert (texts(history), is_gone(history)) == (expected, True), (step, action)
     check_invariants(history)
     assert written is reformatted or history.audit().ok
+
+
+def test_lines_without_times_may_equal_old_ones_whatever_those_said(synced):
+    trace = Cursor(1).ask("Go").message("assistant", type="tool_use", input={"timestamp": 1})
+    remove_all(synced(trace.run("npm test").answer("Done")))
+    assert texts(synced(trace.turn("Go", "Done", "npm test"))) == ["Go", "npm test", "Done"]
+
+
+@pytest.mark.parametrize("saved", ["beside it", "over it", "after it", "with another Session"])
+def test_a_new_run_is_kept_though_it_begins_as_an_old_one_did(saved, history, tmp_path):
+    trace, folder = CodexExec(1).turn("", OLD, "pytest", "ok"), tmp_path / "ci"
+    folder.mkdir()
+    (folder / "old.log").write_bytes(old := trace.data())
+    history.sync(folder)
+    remove_all(history)
+    trace.lines = []
+    new = trace.turn("", "Passed", "pytest", "ok").data()
+    name, before = {
+        "beside it": ("new.log", b""),
+        "over it": ("old.log", b""),
+        "after it": ("old.log", old),
+        "with another Session": ("all.log", CodexExec(2).ask("").data() + old),
+    }[saved]
+    (folder / "copy.log").write_bytes(old)
+    (folder / name).write_bytes(before + new)
+    history.sync()
+    assert (texts(history), is_gone(history)) == (["pytest", "ok", "Passed"], True)
+    assert history.usage().total.input == 2 * 1110
+
+
+def test_a_new_step_that_thinks_as_an_old_one_did_is_kept(synced, home):
+    def reply(text):
+        return trace.step("MODEL", "PLANNER_RESPONSE", content=text, thinking="Tools come first.")
+
+    trace = Antigravity(1).ask("Go")
+    remove_all(history := synced(reply(OLD)))
+    trace.lines[-1]["status"] = "CANCELED"
+    trace.ask("Again")
+    reply("New").write(home)
+    assert [each.lines for each in history.sync().kept_out] == [2]
+    assert (texts(history), is_gone(history)) == (["Again", "Tools come first.", "New"], True)
+
+
+@pytest.mark.parametrize("runtime", [Gemini, OpenCode])
+def test_sync_names_a_changed_file_that_has_only_old_lines(runtime, synced, home):
+    trace = runtime(1).turn("Run the tests and fix them", "All of the tests pass now.")
+    remove_all(history := synced(trace))
+    assert history.sync().kept_out == []
+    if runtime is Gemini:
+        trace.turn("Run the tests and fix them", "All of the tests pass now.")
+    else:
+        trace.title = "Another title"
+        trace.tick()
+    trace.write(home)
+    assert [each.reason for each in history.sync().kept_out] == ["old"]
+
+
+def test_running_totals_do_not_bring_forgotten_calls_back(synced, tmp_path):
+    codex, copilot = Codex(1), begun(Copilot).shut_down()
+    codex.message("user", "Go")
+    codex.message("assistant", "Done")
+    codex.count()
+    remove_all(history := synced(codex, copilot))
+    codex.lines.append(codex.lines[-1] | {"timestamp": codex.tick()})  # A turn repeats the last.
+    codex.message("user", "Again")
+    codex.message("assistant", "Done again")
+    codex.count()
+    synced(codex, copilot.turn("New", "Work").shut_down()).rebuild()
+    with History(tmp_path / "team") as team:
+        team.import_archive(history.folder, origin="ada")
+        for each in (history, team):
+            assert column(each, "SELECT input FROM model_calls") == [1110, 1110]
+
+
+def test_a_session_that_was_active_since_the_last_sync_is_not_old(synced, home):
+    trace = Pi(1, start=datetime(2020, 1, 1, tzinfo=UTC)).turn("Old", "1")
+    history = synced(trace)
+    trace.turn("Today", "2").lines[-1]["timestamp"] = "2022-01-01T00:00:00Z"
+    trace.write(home)
+    assert history.forget(older_than="2021-01-01").is_empty
+    assert texts(history) == ["Old", "1", "Today", "2"]
+
+
+def test_sync_names_a_new_fork_that_has_forgotten_history(synced, home, cli):
+    parent = begun(Claude)
+    remove_all(history := synced(parent))
+    (fork := parent.fork(2).turn("New", "Work")).write(home)
+    assert f"{fork.id} is a fork" in cli("sync").stderr
+    fork.turn("More", "Work").write(home)
+    assert history.sync().forgotten_copies == []
 
 
 def test_lines_that_are_written_again_stay_out(synced, home):

@@ -17,6 +17,9 @@ from support.queries import column, timeline
 from support.remains import files_holding
 
 from tracekeep import History, StoreError
+from tracekeep.evidence import seals
+from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.tombstones import EVERYWHERE, from_format_1
 from tracekeep.ledger import Ledger, LedgerAdmin
 
 TOKEN = credentials.github_token()
@@ -39,6 +42,9 @@ def numbered(text, form):
 SPELLINGS = {
     "plain": lambda text: text,
     "coloured": coloured,
+    "reset by tput": lambda text: f"{text[:5]}\x1b(B\x1b[m\x1b[38:5:1m{text[5:]}",
+    "in a link": lambda text: f"{text[:5]}\x1b]8;;http://h/a\x07{text[5:]}\x1b]8;;\x1b\\",
+    "as a link": lambda text: f"\x1b]8;;http://h/{quote(text, safe='')}\x1b\\h\x1b]8;;\x07",
     "base64": in_base64,
     "base64 after one byte": lambda text: in_base64(text, "a"),
     "base64 after two": lambda text: in_base64(text, "a:"),
@@ -131,6 +137,42 @@ def test_whatever_secrets_lists_can_be_forgotten(synced, cli):
         revealed = cli("secrets", found[0].id, "--reveal").stdout_bytes
         assert "Forgot" in cli("forget", "--secret", "--yes", input=revealed).stdout
     assert outputs(history) == []
+
+
+def test_a_credential_that_was_found_in_base64_stays_out_plainly_too(synced):
+    history = synced(showing(1, [base64.b64encode(f"token: {TOKEN}".encode()).decode()]))
+    history.forget(secret=history.secrets(reveal=True).secrets[0].value)
+    assert outputs(synced(showing(2, [f"export T={TOKEN}"]))) == []
+
+
+@pytest.mark.parametrize("form", ["conf.yml:{}:{}", "etc/my-app.yml-{}-{}"])
+def test_a_secret_of_several_lines_goes_as_grep_prints_it(form, synced):
+    secret = "user: bob\npass: Tr0ub4dor\nhost: db9.internal"
+    synced(showing(1, [numbered(secret, form)])).forget(secret=secret)
+    assert outputs(synced(showing(2, [numbered(secret, form), "user: bob"]))) == ["user: bob"]
+
+
+@pytest.mark.parametrize("text", ["codes\n905113\talice", "codes\n905113:bob", "at\n905113. Go"])
+def test_a_secret_that_looks_like_a_line_number_goes(text, synced):
+    synced(showing(1, [text])).forget(secret="905113")
+    assert outputs(synced(showing(2, [text]))) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "given"),
+    [
+        ("Секретныйпароль", "секретныйпароль"),
+        ("İstanbul2024", "istanbul2024"),
+        ("Müller-Straße7", "muller-straße7"),
+        ("Grüße-Aus-KÖLN-2024", "grüße-aus-köln-2024"),
+        ("matkhau2024", "MậtKhẩu2024"),
+    ],
+)
+def test_it_goes_whatever_its_case_and_accents(written, given, synced):
+    history = synced(showing(1, [written]))
+    assert len(history.search(given).hits) == 1
+    assert history.forget(secret=given).failed == []
+    assert outputs(synced(showing(2, [written]))) == []
 
 
 def test_a_key_goes_where_only_some_of_its_lines_stand(synced):
@@ -236,8 +278,52 @@ def test_a_short_secret_goes_from_base64_too(secret, synced):
 
 def test_a_secret_of_a_few_words_needs_its_punctuation(synced):
     history = synced(Pi(1).turn("Use Admin-Password", "The admin password is set"))
-    history.forget(secret="admin-password")
+    report = history.forget(secret="admin-password")
+    assert [each.record_id for each in report.similar_records] == [3]
     assert texts(history) == ["The admin password is set"]
+
+
+def test_a_short_secret_renames_nothing_that_has_it_within_a_word(synced, home):
+    earlier, later = Pi(1, "/work/a8fe3b").turn("One", "1"), Claude(2).turn("Two", "2")
+    assert "8fe3" in later.id
+    history = synced(earlier)
+    assert history.forget(secret="8fe3").failed == []
+    Pi(3).write(home).write_bytes(Pi(3).turn("Three", "Build a8fe3b took long").data()[:-9])
+    later.write(home)
+    assert history.sync().kept_out == []
+    assert history.session(later.id).native_id == later.id
+    assert not any("forgotten-" in each for each in column(history, "SELECT locator FROM sources"))
+
+
+def test_seals_are_no_match_for_a_secret(synced):
+    history = synced(Pi(1).turn("Go", "Done"))
+    with Evidence(history.folder) as evidence:
+        root = next(seals.entries(evidence)).data["root"]
+    for secret in (root[10:14], "Leaves", "records", "root", "seals", "lines"):
+        report = history.forget(secret=secret)
+        assert (report.ledger_records, report.failed) == ([], []), secret
+    assert history.audit().ok
+
+
+def test_a_secret_that_matches_nothing_is_kept_out_once_confirmed(synced, cli, monkeypatch):
+    synced(Pi(1).turn("Go", "Done"))
+    assert "--yes" in cli("forget", "--secret", input=TOKEN, code=1).stderr
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+    assert "Checked" in cli("forget", "--secret", input=f"{TOKEN}\ny\n").stdout
+    assert texts(synced(Pi(2).turn(TOKEN, "Later"))) == ["Go", "Done", "Later"]
+
+
+def test_it_says_that_model_calls_leave_the_totals(synced):
+    history = synced(Claude(1).turn("One", "1").turn("The key?", TOKEN))
+    assert history.forget(secret=TOKEN).model_calls == 1 == history.usage().total.calls
+
+
+def test_a_backups_name_does_not_bring_it_back(synced, tmp_path):
+    history = synced(Pi(1).turn("Go", "Done"))
+    history.forget(secret=TOKEN)
+    history.backup(tmp_path / f"backup-{TOKEN}")
+    assert files_holding(history.folder, TOKEN) == set()
+    assert "forgotten-" in history.status().last_backup.folder
 
 
 def test_many_secrets_keep_nothing_else_out(synced):
@@ -346,11 +432,26 @@ def test_it_goes_from_what_only_the_index_has_and_is_not_mended_back(synced, hom
     check_invariants(history)
 
 
-def test_a_secret_that_the_first_release_forgot_stays_out_of_new_sessions(history, home):
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_what_the_first_release_forgot_stays_out_of_all_lines(is_damaged, history, home):
     shutil.copytree(Path(__file__).parents[1] / "formats" / "0.1.0" / "data", history.folder)
-    Pi(1, start=datetime(2027, 1, 1, tzinfo=UTC)).turn("erased-passphrase", "Again").write(home)
-    assert [each.reason for each in history.sync().kept_out] == ["secret"]
+    if is_damaged:
+        archive = history.folder / "evidence.db"
+        damage.zero_page(archive, damage.pages_of(archive, "frames_by_source")[0])
+    trace = Pi(1, start=datetime(2027, 1, 1, tzinfo=UTC)).turn("erased-passphrase", "Again")
+    trace.write(home)
+    Claude("forgotten").turn("A forgotten request.", "Gone.").write(home)
+    assert sorted(each.reason for each in history.sync().kept_out) == ["secret", "session"]
     assert files_holding(history.folder, "erased-passphrase") == set()
+
+
+def test_the_first_releases_secrets_are_told_from_its_ids():
+    def rows(table, *_):
+        starts = [b'"u', b'{"', b"{\\", b'\\"', b"gh"]
+        return [(1, each, 20, b"", each) for each in starts] if table == "erased_texts" else []
+
+    everywhere = from_format_1(rows)[EVERYWHERE].format_1_secrets
+    assert {each.anchor for each in everywhere} == {b"{\\", b'\\"', b"gh"}
 
 
 def test_nothing_is_erased_without_room_to_finish(synced, monkeypatch):
@@ -361,6 +462,8 @@ def test_nothing_is_erased_without_room_to_finish(synced, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=size * 3 // 2))
     with pytest.raises(StoreError, match=r"nothing was erased.* needs .* free"):
         history.forget(secret=TOKEN)
+    with pytest.raises(StoreError, match="nothing was erased"):  # However much is to go.
+        history.forget(project="shop")
     assert len(history.forget(secret=TOKEN, dry_run=True).records) == 1
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=size * 3))
     assert len(history.forget(secret=TOKEN).records) == 1

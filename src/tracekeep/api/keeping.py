@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
     from tracekeep.evidence.metadata import Metadata
     from tracekeep.keep.backup import BackupReport
-    from tracekeep.keep.forget_report import ForgetReport
+    from tracekeep.keep.forget.report import ForgetReport
     from tracekeep.keep.importing import ImportReport
     from tracekeep.keep.restore import RestoreReport
     from tracekeep.query.when import When
@@ -94,7 +95,7 @@ class Keeping(OpenFolder):
     def forget(
         self,
         *sessions: str,
-        project: str | None = None,
+        project: StrPath | None = None,
         older_than: When | None = None,
         subagents: bool = False,
         records: Sequence[int | str] = (),
@@ -110,16 +111,20 @@ class Keeping(OpenFolder):
         To erase no Session but those that a dry run showed, give their `session_id`s as `among`.
         Unless the report's `failed` is empty, something may be left.
         """
-        from tracekeep.keep.forget import Selection, forget
+        from tracekeep.keep.forget.run import forget
+        from tracekeep.keep.forget.selection import Selection
         from tracekeep.sync.report import Effort
 
         self.close()
         # One text would be read digit by digit, and each digit names a Record.
         if isinstance(records, str) or isinstance(content, str):
             raise InvalidInputError("give `records` and `content` as lists, even of one")
+        if not isinstance(secret, str | None):
+            raise InvalidInputError(f"give the `secret` as a str, not as {type(secret).__name__}")
+        folder = None if project is None else os.fspath(project)
         names = [record_name(each) for each in records]
         selection = Selection(
-            sessions, project, older_than, subagents, names, secret, content, origin, among
+            sessions, folder, older_than, subagents, names, secret, content, origin, among
         )
         return forget(self.folder, selection, Effort(), dry_run=dry_run)
 
@@ -144,6 +149,7 @@ class Keeping(OpenFolder):
         """Take in a backup or another machine's data folder, doubling nothing, and mend damage.
 
         `origin` names whose history it is. With that or `merge`, its ledger and key never come.
+        What that origin has forgotten since its last import is erased here.
         """
         from tracekeep.keep.importing import import_archive
         from tracekeep.sync.report import Effort

@@ -7,6 +7,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -15,15 +16,15 @@ from tracekeep.compression import compress
 from tracekeep.evidence import seals
 from tracekeep.evidence.files import DOCUMENT, WHOLE, Ending, Piece, cut
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack, unpack
+from tracekeep.evidence.redaction import redact
 from tracekeep.evidence.store import Evidence, Source, StoredFrame
-from tracekeep.evidence.tombstones import OLD, OURS, Tombstones
-from tracekeep.evidence.veils import veil
+from tracekeep.evidence.tombstones import OLD, OURS, SESSION, Tombstones
 from tracekeep.folder import printable
 
 if TYPE_CHECKING:
-    from tracekeep.evidence.gate import Gate
+    from tracekeep.evidence.record_filter import RecordFilter
 
-# Large values wait for their frame to pass the gates. Beyond this they are stored first.
+# Large values wait until their frame has been filtered. Beyond this they are stored first.
 _WAITING_BYTES = 32 << 20
 
 
@@ -67,59 +68,49 @@ def _without(frame: StoredFrame, erased: Iterable[int]) -> bytes:
 
 
 class Archive:
-    """What is imported from an `origin` is also held to what that has forgotten."""
+    """With an `origin`, what is written is filtered by that origin's tombstones as well as ours."""
 
     def __init__(self, evidence: Evidence, origin: str = OURS) -> None:
         self.evidence = evidence
-        self.db = evidence.db
+        self.db, self.origin = evidence.db, origin
         self.records_added = 0
         self.bytes_added = 0
         self.records_mended = 0
         # How many lines were kept out, by their reasons.
         self.kept_out: Counter[str] = Counter()
-        self.tombstones = Tombstones(self.db)
-        self.theirs = Tombstones(self.db, origin) if origin != OURS else self.tombstones
-        self._gates: tuple[tuple[int | None, str, str], list[Gate]] | None = None
+        self.tombstones = Tombstones(evidence)
+        self.theirs = Tombstones(evidence, origin) if origin != OURS else self.tombstones
+        self._filters: tuple[tuple[int | None, str, str], list[RecordFilter]] | None = None
         self._waiting: dict[bytes, bytes] = {}
 
-    def veil(self, path: str) -> str:
+    def redact(self, path: str) -> str:
         """The path or name as it may be stored."""
         for tombstones in self._in_force():
             if secrets := tombstones.secrets():
-                path = veil(path, secrets)
+                path = redact(path, secrets)
         return path
 
     def _in_force(self) -> Iterator[Tombstones]:
         return filter(None, dict.fromkeys((self.tombstones, self.theirs)))
 
-    def gates(self, session_id: int | None, framing: str, name: str) -> list[Gate]:
-        """None, at no cost, if nothing was forgotten."""
-        key = session_id, framing, name
-        if self._gates is None or self._gates[0] != key:
-            gates = []
-            for tombstones in self._in_force():
-                from tracekeep.evidence.gate import Gate
+    def session(self, runtime: str, key: str | None) -> int | None:
+        """The id of the Session with this key, made if need be."""
+        if key is None:
+            return None
+        name = runtime, self.redact(key)
+        query = "SELECT session_id FROM sessions WHERE runtime = ? AND key = ?"
+        found: int | None = self.db.execute(query, name).get
+        if found is None and self.origin != OURS and self.theirs.secrets():
+            found = self._sessions_as_redacted.get(name)
+        if found is None:
+            self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", name)
+        return found or self.db.last_insert_rowid()
 
-                gates.append(Gate(tombstones, session_id, framing, self.veil(name)))
-            self._gates = key, gates
-        return self._gates[1]
-
-    def gates_of(self, source: Source) -> list[Gate]:
-        return self.gates(source.session_id, source.framing, source.name)
-
-    def session(self, label: Label) -> tuple[int | None, bool]:
-        """The id of the label's Session, made if need be, and whether that stays out for good."""
-        if label.key is None:
-            return None, False
-        secrets = self.tombstones.secrets()
-        name = label.runtime, veil(label.key, secrets) if secrets else label.key
-        row = self.db.execute(
-            "SELECT session_id, forgotten_at FROM sessions WHERE runtime = ? AND key = ?", name
-        ).fetchone()
-        if row is not None:
-            return row[0], row[1] is not None
-        self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", name)
-        return self.db.last_insert_rowid(), False
+    @cached_property
+    def _sessions_as_redacted(self) -> dict[tuple[str, str], int]:
+        """A Session that others hold keeps its key here, though the origin has redacted that."""
+        rows = self.db.execute("SELECT session_id, runtime, key FROM sessions")
+        return {(runtime, self.redact(key)): session_id for session_id, runtime, key in rows}
 
     def next_revision(self) -> int:
         revision: int = self.db.execute(
@@ -145,11 +136,11 @@ class Archive:
         return self.evidence.sources(
             f"session_id IS ?1 AND {'name = ?2' if by_name else '?2 NOT NULL'}"
             " AND sources.runtime = ?3 AND kind = ?4 ORDER BY records DESC",
-            session_id, self.veil(label.name), label.runtime, label.kind,
+            session_id, self.redact(label.name), label.runtime, label.kind,
         )  # fmt: skip
 
     def add_source(self, label: Label, session_id: int | None, origin: str = "") -> Source:
-        label = label._replace(name=self.veil(label.name))
+        label = label._replace(name=self.redact(label.name))
         revision, origin = self.next_revision(), origin or self.evidence.origin
         self.db.execute(
             "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
@@ -192,17 +183,17 @@ class Archive:
     def append(self, source: Source, pieces: Iterable[Piece]) -> Source:
         """Add to the current generation. If reading fails, what came before it is kept."""
         records, size, ending = source.records, source.size, Ending()
-        gates, waiting = self.gates_of(source), 0
+        filters, waiting = self.filters(source), 0
         try:
             for piece in pieces:
                 if isinstance(piece, Value):
                     waiting += len(piece.data)
-                    if gates and waiting < _WAITING_BYTES:
+                    if filters and waiting < _WAITING_BYTES:
                         self._waiting[piece.digest] = piece.data
                     else:
                         self.store_value(piece)
                 elif isinstance(piece, Frame):
-                    frame = self._admitted(source, piece, records) if gates else piece
+                    frame = self._filtered(source, piece, records) if filters else piece
                     size += self._add_frame(source, frame, records, size)
                     if waiting >= _WAITING_BYTES and frame.splices != piece.splices:
                         self.drop_unused_values({digest for _, digest in piece.splices})
@@ -218,14 +209,14 @@ class Archive:
 
     def end(self, source: Source, ending: Ending) -> None:
         tail = ending.tail
-        for gate in self.gates_of(source):
-            if tail and (reason := gate.against_tail(tail, source.records)):
+        for each in self.filters(source):
+            if tail and (reason := each.excludes_tail(tail, source.records)):
                 self.kept_out[reason] += 1
                 tail = b""
-            if gate.forgotten.marks:  # Half a line cannot be told from an old one.
+            if each.tombstone.is_resumable:  # Half a line cannot be told from an old one.
                 tail = b""
-            if gate.directory:
-                self.note_directory(source.session_id, gate.directory)
+            if each.working_directory:
+                self.note_directory(source.session_id, each.working_directory)
         self.db.execute(
             "UPDATE generations SET records = ?, size = ?, unterminated = ?, tail = ?"
             " WHERE generation_id = ?",
@@ -235,7 +226,7 @@ class Archive:
 
     def note_directory(self, session_id: int | None, directory: str) -> None:
         query = "UPDATE sessions SET working_directory = ? WHERE session_id = ?"
-        self.db.execute(query, (printable(self.veil(directory)), session_id))
+        self.db.execute(query, (printable(self.redact(directory)), session_id))
 
     def store_value(self, value: Value) -> None:
         # The one that is there may be damaged, and must not spoil a new Record.
@@ -269,17 +260,61 @@ class Archive:
 
     # Keeping out
 
-    def _admitted(self, source: Source, frame: Frame, position: int) -> Frame:
+    def filters(self, source: Source) -> list[RecordFilter]:
+        """None, at no cost, if nothing was forgotten."""
+        return self.filters_for(source.session_id, source.framing, source.name)
+
+    def filters_for(self, session_id: int | None, framing: str, name: str) -> list[RecordFilter]:
+        key = session_id, framing, name
+        if self._filters is None or self._filters[0] != key:
+            self._filters = key, []
+            for tombstones in self._in_force():
+                from tracekeep.evidence.record_filter import RecordFilter
+
+                made = RecordFilter(tombstones, session_id, framing, self.redact(name))
+                self._filters[1].append(made)
+        return self._filters[1]
+
+    def is_resumed(self, session_id: int | None) -> bool:
+        """Whether the Session was removed, so that only its new work is taken."""
+        return any(each.of(session_id).is_resumable for each in self._in_force())
+
+    def explains_hole(self, session_id: int | None, fingerprint: bytes) -> bool:
+        return any(each.explains_hole(session_id, fingerprint) for each in self._in_force())
+
+    def keeps_all_out(self, label: Label, session_id: int | None, records: Iterable[bytes]) -> bool:
+        """Whether a file has nothing but what was forgotten. If so, that counts as kept out."""
+        if any(each.of(session_id).permanent for each in self._in_force()):
+            self.kept_out[SESSION] += 1
+            return True
+        filters = self.filters_for(session_id, label.framing, label.name)
+        # A file without a Session can have been forgotten whole, with its origin.
+        if not (self.is_resumed(session_id) or (filters and session_id is None)):
+            return False
+        reasons: Counter[str] = Counter()
+        for position, record in enumerate(records):
+            if record.strip():
+                reason = next(
+                    filter(None, (f.seen_before(record, position) for f in filters)), None
+                )
+                if reason is None:
+                    return False
+                reasons[reason] += 1
+        self.kept_out += reasons
+        return bool(reasons) or session_id is not None
+
+    def _filtered(self, source: Source, frame: Frame, position: int) -> Frame:
         """The frame without what was forgotten, whose bytes thus never reach the disk."""
-        if source.framing == DOCUMENT and not (frame.erased or frame.lost):
-            frame = self._abridged(source, frame)
+        is_whole_document = source.framing == DOCUMENT and not (frame.erased or frame.lost)
+        if is_whole_document and self.is_resumed(source.session_id):
+            frame = self._with_new_messages_only(source, frame)
         first = self.db.execute("SELECT next_record_id FROM store").get
         head = StoredFrame(
             first, source.source_id, frame.sizes, [*frame.erased], frame.splices, [*frame.lost],
             frame.fingerprints,
         )  # fmt: skip
-        if doomed := self._doomed(source, head, position, frame):
-            erased = sorted({*frame.erased, *doomed})
+        if excluded := self._excluded(source, head, position, frame):
+            erased = sorted({*frame.erased, *excluded})
             content = b"".join(self._unpacked(frame)) if len(erased) < len(frame.sizes) else b""
             values, packed = repack(content, head.extents(), set(erased))
             self._waiting = dict(values)
@@ -299,44 +334,45 @@ class Archive:
         stored = self.evidence.large_value
         return unpack(frame.data, frame.splices, lambda key: self._waiting.get(key) or stored(key))
 
-    def _abridged(self, source: Source, frame: Frame) -> Frame:
-        """Of a Session that was removed, a document is archived with its new messages alone."""
-        if any(gate.forgotten.marks for gate in self.gates_of(source)):
-            document = b"".join(self._unpacked(frame))[:-1]
-            if (rest := self.abridged(source, document)) != document:
-                self.kept_out[OLD] += 1
-                *values, packed, _ = cut(io.BytesIO(rest), DOCUMENT)
-                assert isinstance(packed, Frame)
-                self._waiting = dict(each for each in values if isinstance(each, Value))
-                return packed
-        return frame
+    def _with_new_messages_only(self, source: Source, frame: Frame) -> Frame:
+        document = b"".join(self._unpacked(frame))[:-1]
+        if (rest := self.without_old_messages(source, document)) == document:
+            return frame
+        self.kept_out[OLD] += 1
+        *values, packed, _ = cut(io.BytesIO(rest), DOCUMENT)
+        assert isinstance(packed, Frame)
+        self._waiting = dict(each for each in values if isinstance(each, Value))
+        return packed
 
-    def abridged(self, source: Source, document: bytes) -> bytes:
-        for gate in self.gates_of(source):
-            document = gate.abridged(document) or document
+    def without_old_messages(self, source: Source, document: bytes) -> bytes:
+        for each in self.filters(source):
+            document = each.without_old_messages(document) or document
         return document
 
-    def _doomed(
+    def _excluded(
         self, source: Source, head: StoredFrame, position: int, incoming: Frame | None
     ) -> list[int]:
         """The indexes of the frame's forgotten Records. Earlier parts of a secret are erased."""
         evidence, first, found = self.evidence, head.first_record_id, dict[int, str]()
         pieces = evidence.pieces if incoming is None else lambda _: self._unpacked(incoming)
-        for gate in self.gates_of(source):
-            is_clear = incoming is not None and incoming.is_clear
-            doomed = gate.doomed(evidence, head, position, pieces, is_clear)
-            gate.remember(evidence, head, position, doomed)
-            found |= doomed
+
+        def fingerprint(record_id: int) -> bytes:
+            frame = head if record_id >= first else evidence.frame(record_id)
+            return frame.fingerprint(record_id - frame.first_record_id)
+
+        for each in self.filters(source):
+            if reasons := each.excluded(head, position, pieces):
+                each.remember((fingerprint(record_id), why) for record_id, why in reasons.items())
+                found |= reasons
         self.kept_out.update(found.values())
         for earlier, indexes in by_frame(evidence, (each for each in found if each < first)):
             self.erase(earlier, indexes)
         return [each - first for each in found if each >= first]
 
-    def erase_again(self, frame: StoredFrame, session_id: int | None, position: int) -> None:
+    def erase_again(self, source: Source, frame: StoredFrame, position: int) -> None:
         """Drop what was forgotten from a stored frame, whose Records begin at `position`."""
-        (source,) = self.evidence.sources("source_id = ?", frame.source_id)
-        if doomed := self._doomed(source._replace(session_id=session_id), frame, position, None):
-            self.erase(frame, doomed)
+        if excluded := self._excluded(source, frame, position, None):
+            self.erase(frame, excluded)
 
     # Erasing
 

@@ -5,7 +5,7 @@ Source at several paths, whichever is seen first.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
 from tracekeep.evidence.files import (
     DOCUMENT,
+    UNCUT,
     Ending,
     Piece,
     cut,
@@ -21,10 +22,9 @@ from tracekeep.evidence.files import (
     is_compressed,
     is_whole_json,
     open_decoded,
-    records_in,
 )
+from tracekeep.evidence.redaction import resolve
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
-from tracekeep.evidence.veils import unveil
 
 NEW = "new"
 APPENDED = "appended"
@@ -61,7 +61,7 @@ class Capture:
         self.db = archive.db
 
     def _stored(self, path: str) -> bytes:
-        return os.fsencode(self.archive.veil(path))
+        return os.fsencode(self.archive.redact(path))
 
     def signatures(self) -> dict[str, str | None]:
         """Each file that was there when last looked at, with its signature."""
@@ -69,19 +69,18 @@ class Capture:
             "SELECT path, signature FROM paths WHERE missing = 0"
             f" AND (signature IS NULL OR signature NOT GLOB '{IN_DATABASE}*')"
         )
-        return {unveil(os.fsdecode(path)): signature for path, signature in rows}
+        return {resolve(os.fsdecode(path)): signature for path, signature in rows}
 
     def file(self, seen: Sighting, pieces: Iterable[Piece] | None = None) -> str:
         """Capture a file and say what it was. `pieces` is the whole file, if already cut."""
         label = seen.label
-        session_id, forgotten = self.archive.session(label)
+        session_id = self.archive.session(label.runtime, label.key)
         known = self.known(seen.path)
-        if forgotten:
+        has_source = known is not None and known.source_id is not None
+        may_stay_out = not has_source or self.archive.tombstones.of(session_id).permanent
+        if may_stay_out and self.archive.keeps_all_out(label, session_id, _records_of(seen)):
             self.pass_over(seen.path, seen.signature, FORGOTTEN)
             return FORGOTTEN
-        if (known is None or known.source_id is None) and self._is_all_old(seen, session_id):
-            self.pass_over(seen.path, seen.signature, FORGOTTEN)
-            return UNCHANGED
         if known is not None and known.source_id is not None:
             (source,) = self.evidence.sources("source_id = ?", known.source_id)
             if result := self._again(seen, source, session_id, known):
@@ -99,21 +98,10 @@ class Capture:
         self.place(seen, source, source.records)
         return NEW
 
-    def _is_all_old(self, seen: Sighting, session_id: int | None) -> bool:
-        """Whether its Session was removed, and the file holds nothing new."""
-        for gate in self.archive.gates(session_id, seen.label.framing, seen.label.name):
-            if gate.forgotten.marks:
-                with open_decoded(seen.path) as stream:
-                    return not any(
-                        gate.news_among(enumerate(records_in(stream, seen.label.framing)))
-                    )
-        return False
-
     def _shared(self, seen: Sighting, source: Source, sample: bool) -> Shared:
-        gates = self.archive.gates_of(source)
-        if source.framing == DOCUMENT and any(gate.forgotten.marks for gate in gates):
+        if source.framing == DOCUMENT and self.archive.is_resumed(source.session_id):
             with open_decoded(seen.path) as stream:
-                kept = sha256(self.archive.abridged(source, stream.read())).digest()
+                kept = sha256(self.archive.without_old_messages(source, stream.read())).digest()
             if kept in self.evidence.fingerprints(source.generation_id):
                 return Shared(source.records, source.size, unterminated=True)
         return shared_prefix(self.evidence, source, seen.path, sample=sample)
@@ -151,7 +139,7 @@ class Capture:
             f" AND missing = 0 AND signature GLOB '{IN_DATABASE}*'",
             (self._stored(path) + b"#", self._stored(path) + b"$"),
         )
-        return {unveil(os.fsdecode(inner)): signature for inner, signature in rows}
+        return {resolve(os.fsdecode(inner)): signature for inner, signature in rows}
 
     def gone_from_database(self, paths: Iterable[str]) -> list[str]:
         for path in (lost := list(paths)):
@@ -199,6 +187,12 @@ class Capture:
             return UNCHANGED
         if source.framing == DOCUMENT and source.records and not _is_whole(seen.path):
             raise OSError("it is half written; the archive keeps the version before it")
+        if known.records <= shared.records < self._most_imported(source):
+            # The file only grew, and another origin went on differently. That is no edit to note.
+            last_entry = self.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
+            self._vacate(seen.path)
+            self.db.execute("DELETE FROM journal WHERE entry_id > ?", (last_entry,))
+            return None
         if others or seen.accumulates:  # The Source stands; this file has become another.
             self._vacate(seen.path)
             return None
@@ -265,9 +259,13 @@ class Capture:
             place.records
             for place in self.evidence.places(source.source_id)
             if place.missing == PRESENT
-            and (other := unveil(place.path)) != path
+            and (other := resolve(place.path)) != path
             and os.path.exists(other)
         ]
+
+    def _most_imported(self, source: Source) -> int:
+        query = "SELECT coalesce(max(records), 0) FROM imported_paths WHERE source_id = ?"
+        return int(self.db.execute(query, (source.source_id,)).get)
 
     def place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
         """Note that the file holds the Source. Until it was read `whole`, it is read again."""
@@ -311,6 +309,15 @@ class Capture:
                 (source_id,),
             )
         self.archive.touch(source_id)
+
+
+def _records_of(seen: Sighting) -> Iterator[bytes]:
+    with open_decoded(seen.path) as stream:
+        if seen.label.framing in UNCUT:
+            yield stream.read()
+        else:
+            complete = (line for line in stream if line.endswith(b"\n") or is_whole_json(line))
+            yield from (line.removesuffix(b"\n") for line in complete)
 
 
 def _is_whole(path: str) -> bool:

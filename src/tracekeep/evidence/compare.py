@@ -8,7 +8,7 @@ from xxhash import xxh3_64
 
 from tracekeep.evidence.files import FRAME_BYTES, UNCUT, open_decoded
 from tracekeep.evidence.store import Evidence, Run, Source
-from tracekeep.evidence.tombstones import placed
+from tracekeep.evidence.tombstones import Tombstones
 
 # Of a larger file that has only grown, this much is read again: both ends, and runs at random.
 SAMPLE_BYTES = 256 << 20
@@ -30,7 +30,7 @@ def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool
     """The Records that the file and the Source's current generation both begin with."""
     runs = evidence.runs(source.generation_id)
     share = SAMPLE_BYTES / max(source.size, 1) if sample else 1
-    position = 0
+    position, tombstones = 0, Tombstones(evidence)
     while position < len(runs):
         with open_decoded(path, runs[position].start) as stream:
             for run in runs[position:]:
@@ -43,15 +43,15 @@ def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool
                 position += 1
             else:
                 break
-        shared = _record_by_record(evidence, source, path, run)
+        shared = _record_by_record(tombstones, source, path, run)
         if shared.unterminated or shared.records < run.position + run.records:
             return shared
         position += 1
     return Shared(source.records, source.size)
 
 
-def _record_by_record(evidence: Evidence, source: Source, path: str, run: Run) -> Shared:
-    frame = evidence.frame(run.first_record_id)
+def _record_by_record(tombstones: Tombstones, source: Source, path: str, run: Run) -> Shared:
+    frame = tombstones.evidence.frame(run.first_record_id)
     first = run.first_record_id - frame.first_record_id
     records, size = run.position, run.start
     with open_decoded(path, run.start) as stream:
@@ -59,8 +59,7 @@ def _record_by_record(evidence: Evidence, source: Source, path: str, run: Run) -
             found = _digest(sha256(), stream, frame.sizes[index])
             after = stream.read(1)
             if index in frame.erased:
-                names = found, placed(found, records)
-                same = any(evidence.is_tombstoned(each, source.session_id) for each in names)
+                same = tombstones.explains_hole(source.session_id, found)
             else:
                 same = found == frame.fingerprint(index)
             if not same or (after and (after != b"\n" or source.framing in UNCUT)):

@@ -22,7 +22,7 @@ from tracekeep.database import (
     transaction,
 )
 from tracekeep.errors import DamagedError, StoreError
-from tracekeep.evidence import spares
+from tracekeep.evidence import spares, tombstones
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.mending import find_damage
 from tracekeep.evidence.salvage import keep_sequence, salvage
@@ -160,6 +160,10 @@ def copy_tables(original: Evidence, db: apsw.Connection, origin: str) -> None:
         )
     for table, last_id in original.db.execute("SELECT name, seq FROM sqlite_sequence"):
         keep_sequence(db, table, last_id)
+    if not original.is_current:  # Its tombstones are in other tables.
+        upgraded = tombstones.Tombstones(original)
+        for session_id in sorted(upgraded.session_ids()):
+            tombstones.insert(db, tombstones.OURS, session_id, upgraded.of(session_id))
     _name_origin(db, origin)
 
 

@@ -11,7 +11,7 @@ from tracekeep.evidence import seals
 from tracekeep.evidence.archive import Archive, by_frame
 from tracekeep.evidence.capture import FORGOTTEN
 from tracekeep.evidence.store import Evidence, Source, StoredFrame
-from tracekeep.evidence.tombstones import Forgotten
+from tracekeep.evidence.tombstones import Tombstone
 
 # A shorter start could be any line's.
 _SHORTEST_START = 8
@@ -20,7 +20,7 @@ _SOURCES_IN_A_NOTE = 1000
 
 def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> Iterator[StoredFrame]:
     query = f"SELECT first_record_id FROM frames JOIN sources USING (source_id) WHERE {where}"
-    for (first,) in list(evidence.db.execute(query, bindings)):
+    for (first,) in sorted(evidence.db.execute(query, bindings)):
         yield evidence.frame(first)
 
 
@@ -61,17 +61,17 @@ def with_equals(evidence: Evidence, record_ids: Iterable[int]) -> set[int]:
     }
 
 
-def tombstone_of_line(line: bytes, position: int) -> Forgotten:
-    """It knows the line again, also once it has grown or its line end has changed."""
-    tombstone, start = Forgotten({sha256(line).digest()}), line.removeprefix(BOM_UTF8).rstrip()
+def tombstone_of_line(line: bytes, position: int) -> Tombstone:
+    """It recognises the line, also once it has grown or its line end has changed."""
+    tombstone, start = Tombstone({sha256(line).digest()}), line.removeprefix(BOM_UTF8).rstrip()
     if len(start) >= _SHORTEST_START:
         tombstone.starts.add((position, len(start), sha256(start).digest()))
     return tombstone
 
 
-def tombstones_of(evidence: Evidence, record_ids: Iterable[int]) -> dict[int | None, Forgotten]:
+def tombstones_of(evidence: Evidence, record_ids: Iterable[int]) -> dict[int | None, Tombstone]:
     """By Session."""
-    found: dict[int | None, Forgotten] = defaultdict(Forgotten)
+    found: dict[int | None, Tombstone] = defaultdict(Tombstone)
     for frame, indexes in by_frame(evidence, record_ids):
         tombstone = found[source_of(evidence, frame).session_id]
         content, extents = evidence.content(frame), frame.extents()
@@ -105,7 +105,6 @@ def keep_lineage(archive: Archive, session_id: int, data: bytes) -> None:
 
 
 def remove_sources(archive: Archive, source_ids: Collection[int]) -> None:
-    """Of a Session that this leaves with no Source, all but the id goes too."""
     db, chosen = archive.db, {"sources": str(sorted(source_ids)), "problem": FORGOTTEN}
     sources = "(SELECT value FROM json_each(:sources))"
     its = f"source_id IN {sources}"
@@ -135,15 +134,14 @@ def remove_sources(archive: Archive, source_ids: Collection[int]) -> None:
         chosen,
     )
     for session_id in session_ids:
-        for source in (rest := archive.evidence.sources("session_id = ?", session_id)):
+        for source in archive.evidence.sources("session_id = ?", session_id):
             archive.read_again(source.source_id)
-        if not rest:
-            clear_session(archive, session_id)
     archive.drop_unused_values(digests)
     archive.needs_scrubbing()
 
 
 def clear_session(archive: Archive, session_id: int) -> None:
+    """Of a Session whose Sources have gone, only the id stays."""
     archive.db.execute(
         """DELETE FROM kept_lineage WHERE session_id = :session;
         DELETE FROM session_metadata WHERE (runtime, native_id) IN (

@@ -12,7 +12,7 @@ from xxhash import xxh3_64
 
 from tracekeep.compression import compress
 from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, value_of
-from tracekeep.evidence.veils import unveil
+from tracekeep.evidence.redaction import resolve
 
 # Framings: how a Source is cut into Records.
 LINES = "lines"  # Each line is one.
@@ -58,7 +58,7 @@ def database_signature(path: str) -> str:
 
 def file_of(path: str) -> str:
     """The file that holds what is at a Source's path: for `DATABASE#KEY`, the database."""
-    path = unveil(path)
+    path = resolve(path)
     database = path.rpartition("#")[0]
     return database if os.path.isfile(database) and not os.path.lexists(path) else path
 
@@ -136,14 +136,6 @@ def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
             yield Ending(unterminated=True)
             return
     yield Ending()
-
-
-def records_in(stream: BinaryIO, framing: str) -> Iterator[bytes]:
-    """The Records that `cut` would make."""
-    if framing in UNCUT:
-        yield stream.read()
-    else:
-        yield from (x.removesuffix(b"\n") for x in stream if x.endswith(b"\n") or is_whole_json(x))
 
 
 def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:

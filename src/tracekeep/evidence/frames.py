@@ -33,8 +33,6 @@ class Frame(NamedTuple):
     data: bytes
     erased: Sequence[int] = ()
     lost: Sequence[int] = ()
-    # Whether it is known to hold no forgotten secret.
-    is_clear: bool = False
 
 
 def value_of(content: bytes | memoryview) -> Value:

@@ -225,10 +225,8 @@ def note_mending(archive: Archive, source: Source, first_record_id: int, records
     seals.note(evidence, seals.MENDED, {"first_record_id": first_record_id, "records": records})
     # What was forgotten while it could not be read must not come back with it.
     run = next(r for r in first_runs(evidence, source) if r.first_record_id == first_record_id)
-    archive.erase_again(evidence.frame(first_record_id), source.session_id, run.position)
+    archive.erase_again(source, evidence.frame(first_record_id), run.position)
     if not evidence.frame(first_record_id).lost:
         for table in ("remains", "accepted_losses"):
             db.execute(f"DELETE FROM {table} WHERE first_record_id = ?", (first_record_id,))
-    # As after an erasure, the index must read the Source from its start.
-    db.execute("UPDATE generations SET erasures = erasures + 1 WHERE source_id = ?", source[:1])
-    archive.touch(source.source_id)
+    archive.read_again(source.source_id)

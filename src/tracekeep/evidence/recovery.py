@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from tracekeep.database import columns_of
 from tracekeep.evidence import mending, seals
-from tracekeep.evidence.archive import Archive, Label
+from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.erasure import frames_of
 from tracekeep.evidence.frames import Value
+from tracekeep.evidence.holders import erase_forgotten
 from tracekeep.evidence.losses import lost_sources
 from tracekeep.evidence.store import GONE, REPLACED, Evidence, Source
 
@@ -17,7 +18,7 @@ _HEAD = "sizes, erased, fingerprints, salts, kept"
 
 
 def mend_from(archive: Archive, other: Evidence) -> None:
-    evidence = archive.evidence
+    evidence, (_, revision) = archive.evidence, archive.evidence.state()
     if evidence.is_incomplete and is_copy_of(evidence, other):
         _bring_back_seals(archive, other)
         _bring_back_paths(archive, other)
@@ -29,20 +30,31 @@ def mend_from(archive: Archive, other: Evidence) -> None:
             _take_head(archive, other, first)
     for source in mending.damaged_sources(evidence):
         mending.mend_records(archive, source, _records_like(other, source))
+    imported = "source_id IN (SELECT source_id FROM imported_paths)"
+    erase_forgotten(archive, evidence.sources(f"revision > ? AND {imported}", revision))
 
 
 def is_copy_of(evidence: Evidence, other: Evidence) -> bool:
     """Whether one was made from the other, by a backup and perhaps a restore."""
-    first = "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
-    ours, theirs = (each.db.execute(first).get for each in (evidence, other))
+    ours, theirs = first_nonce(evidence), first_nonce(other)
     return (ours is not None and ours == theirs) or evidence.state()[0] == other.state()[0]
+
+
+def first_nonce(evidence: Evidence) -> bytes | None:
+    found: bytes | None = evidence.db.execute(
+        "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
+    ).get
+    return found
 
 
 def _is_sealed_alike(evidence: Evidence, other: Evidence, where: str, value: int) -> bool:
     """Seals are salted, so only a copy of this very archive has the same."""
-    query = f"SELECT hash FROM sealed WHERE {where} AND leaf NOT NULL ORDER BY first_record_id"
-    ours, theirs = (each.db.execute(f"{query} LIMIT 1", (value,)).get for each in (evidence, other))
-    return ours is not None and ours == theirs
+    query = f"""WITH frame AS (
+            SELECT min(first_record_id) FROM sealed WHERE {where} AND leaf NOT NULL)
+        SELECT hash FROM sealed WHERE first_record_id IN frame
+        UNION SELECT hash FROM former_leaves WHERE first_record_id IN frame"""
+    ours, theirs = (set(each.db.execute(query, (value,))) for each in (evidence, other))
+    return not ours.isdisjoint(theirs)
 
 
 def _copy(archive: Archive, other: Evidence, table: str, where: str, *bindings: int) -> None:
@@ -91,8 +103,8 @@ def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
     """A whole Source, under the ids that it had."""
     evidence, db = archive.evidence, archive.db
     for theirs in other.sources("source_id = ?", source_id):
-        session_id, forgotten = archive.session(Label(theirs.runtime, *theirs[3:8]))
-        if forgotten:
+        session_id = archive.session(theirs.runtime, theirs.key)
+        if archive.tombstones.of(session_id).permanent:
             return
         for table in ("sources", "generations", "frames"):
             _copy(archive, other, table, "source_id = ?", source_id)

@@ -5,11 +5,11 @@ A Record is `{"table", "id", "changed", "row"}`. One without a `row` says that t
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
+from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import (
     APPENDED,
     COPY,
@@ -21,10 +21,7 @@ from tracekeep.evidence.capture import (
 )
 from tracekeep.evidence.files import ROWS, cut_records
 from tracekeep.evidence.generations import records_of
-from tracekeep.evidence.store import Evidence, Source
-
-if TYPE_CHECKING:
-    from tracekeep.evidence.gate import Gate
+from tracekeep.evidence.store import Source
 
 
 class Row(NamedTuple):
@@ -64,22 +61,19 @@ def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed:
     `changed` is when the last of them changed.
     """
     archive = capture.archive
-    session_id, forgotten = archive.session(seen.label)
+    session_id = archive.session(seen.label.runtime, seen.label.key)
     known = capture.known(seen.path)
-    if forgotten:
-        capture.note(seen.path, seen.signature)
-        return UNCHANGED if known and known.signature == seen.signature else FORGOTTEN
     logs = [each for each in archive.candidates(seen.label, session_id) if each.framing == ROWS]
     logs.sort(key=lambda each: known is None or each.source_id != known.source_id)
-    gates = archive.gates(session_id, ROWS, seen.label.name)
-    if not logs and any(gate.forgotten.marks for gate in gates):
-        rows = (row for row in rows if not _was_forgotten(gates, row.record))
-        if (first := next(rows, None)) is None:
-            capture.note(seen.path, seen.signature)
+    if not logs and archive.tombstones.of(session_id).removed_at:
+        if known is not None and known.signature == seen.signature:
             return UNCHANGED
-        rows = chain([first], rows)
+        rows = list(rows)
+        if archive.keeps_all_out(seen.label, session_id, (row.record for row in rows)):
+            capture.note(seen.path, seen.signature)
+            return FORGOTTEN
     source = logs[0] if logs else archive.add_source(seen.label, session_id)
-    log = _Log(capture.evidence, source, gates)
+    log = _Log(archive, source)
     # An old copy of the database may add rows that were never seen, and must undo nothing.
     current = changed >= log.changed or (known is not None and known.records == source.records)
     if not logs:  # So that the Source has a path even if reading fails.
@@ -91,6 +85,7 @@ def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed:
         raise
     if not logs:
         result = NEW
+        archive.kept_out.update(log.left_out)
     elif grown.records > source.records:
         result = APPENDED
     else:
@@ -101,13 +96,11 @@ def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed:
     return result
 
 
-def _was_forgotten(gates: "list[Gate]", record: bytes) -> bool:
-    return any(gate.is_old(record, 0) or gate.knows(sha256(record).digest(), 0) for gate in gates)
-
-
 class _Log:
-    def __init__(self, evidence: Evidence, source: Source, gates: "list[Gate]") -> None:
-        self.gates = gates
+    def __init__(self, archive: Archive, source: Source) -> None:
+        evidence, self._filters = archive.evidence, archive.filters(source)
+        # The reason for each forgotten row that was passed over.
+        self.left_out: list[str] = []
         # (table, id) -> the fingerprint of its latest version, or None if it was deleted.
         self.latest: dict[tuple[str, str], bytes | None] = {}
         self.changed = 0.0
@@ -125,7 +118,9 @@ class _Log:
                 latest = unseen.pop((table, row_id))
                 if not current or latest == sha256(record).digest():
                     continue
-            if not _was_forgotten(self.gates, record):
+            if reasons := [why for each in self._filters if (why := each.seen_before(record, 0))]:
+                self.left_out.append(reasons[0])
+            else:
                 yield record
         for (table, row_id), latest in unseen.items():
             if current and latest is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import apsw
 
 from tracekeep.database import CHECKSUM_BYTES, columns_of, key_of, open_file, store_files
 from tracekeep.errors import StoreError
-from tracekeep.evidence import spares
+from tracekeep.evidence import spares, tombstones
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.pages import Pages, RawRow
 from tracekeep.evidence.schema import FORMAT, WAYS_ON
@@ -85,6 +86,7 @@ class _Salvage:
     def __init__(self, pages: Pages, tables: dict[str, _Table], db: apsw.Connection) -> None:
         self._pages, self._tables, self._db = pages, tables, db
         self._is_whole = True
+        self._copy_of = cache(self._read_table)  # A table's pages can be read only once.
 
     def run(self) -> bool:
         for spare in spares.spares():
@@ -93,8 +95,19 @@ class _Salvage:
         for row, sound in self._rows("sqlite_sequence"):
             if sound:
                 keep_sequence(self._db, row["name"], row["seq"])
+        if "erased_texts" in self._tables:
+            self._add_tombstones_of_format_1()
         self._add_bytes()
         return self._is_whole
+
+    def _add_tombstones_of_format_1(self) -> None:
+        def rows(table: str, *columns: str) -> list[list[Any]]:
+            found, is_complete = self._copy_of(table)
+            self._is_whole &= is_complete and all(sound for _, sound in found)
+            return [[row[name] for name in columns] for row, sound in found if sound]
+
+        for session_id, tombstone in tombstones.from_format_1(rows).items():
+            tombstones.insert(self._db, tombstones.OURS, session_id, tombstone)
 
     def _rows(self, name: str) -> Iterator[tuple[Row, bool]]:
         """Each row, and whether its pages are sound."""
@@ -105,7 +118,7 @@ class _Salvage:
                 else:
                     self._pages.gaps += 1
 
-    def _copy_of(self, name: str) -> tuple[list[tuple[Row, bool]], bool]:
+    def _read_table(self, name: str) -> tuple[list[tuple[Row, bool]], bool]:
         """A table's rows, and whether none seems to be missing."""
         gaps = self._pages.gaps
         rows = list(self._rows(name))
@@ -133,8 +146,9 @@ class _Salvage:
     def _add_all(self, table: str, rows: list[Row]) -> None:
         if rows:
             self._db.execute(f"DELETE FROM {table}")
+        columns = columns_of(self._db, table)  # An earlier format may have others.
         for row in rows:
-            self._add(table, row)
+            self._add(table, {name: row[name] for name in columns if name in row})
 
     def _add(self, table: str, row: Row, on_conflict: str = "") -> None:
         values = ", ".join(f":{name}" for name in row)

@@ -27,9 +27,7 @@ CREATE TABLE sessions (
     session_id INTEGER PRIMARY KEY AUTOINCREMENT,
     runtime TEXT NOT NULL,
     key TEXT NOT NULL,
-    -- Set on a tombstone: nothing of this Session is captured again.
-    forgotten_at INTEGER,
-    -- Of one that was removed and has gone on, if only its forgotten lines may say it.
+    -- Of a Session that was removed and then resumed, since its new lines may not name it.
     working_directory TEXT,
     UNIQUE (runtime, key)
 );
@@ -145,42 +143,24 @@ CREATE TABLE accepted_losses (first_record_id INTEGER PRIMARY KEY);
 
 CREATE TABLE large_values (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
 
--- Erased Records, to be erased again if seen again. Session 0 stands for every Session.
-CREATE TABLE tombstones (
-    fingerprint BLOB NOT NULL,
-    session_id INTEGER NOT NULL,
-    PRIMARY KEY (fingerprint, session_id)
-) WITHOUT ROWID;
-
--- How an erased line began, to know it again once it has grown or its line end has changed.
-CREATE TABLE erased_starts (
-    session_id INTEGER NOT NULL,
-    position INTEGER NOT NULL,
-    size INTEGER NOT NULL,
-    digest BLOB NOT NULL,
-    PRIMARY KEY (session_id, position, digest)
-) WITHOUT ROWID;
-
--- A text that stays out of a Session. Only release 0.1.0 wrote these.
-CREATE TABLE erased_texts (
-    session_id INTEGER NOT NULL,
-    -- Its first two bytes, which say where to try the digest.
-    start BLOB NOT NULL,
-    size INTEGER NOT NULL,
-    salt BLOB NOT NULL,
-    -- SHA-256 of the salt and the text.
-    digest BLOB NOT NULL,
-    PRIMARY KEY (session_id, digest)
-) WITHOUT ROWID;
-
--- All else that was forgotten here, under the origin '', and all that other origins have forgotten.
-CREATE TABLE forgettings (
+-- Tombstones. Each row adds to its Session's, and Session 0 stands for every Session.
+CREATE TABLE forgotten (
+    part_id INTEGER PRIMARY KEY,
+    -- Who forgot it: '' for this archive, or else an origin that was imported.
     origin TEXT NOT NULL,
     session_id INTEGER NOT NULL,
-    -- MessagePack: see `tombstones.py`.
-    data BLOB NOT NULL,
-    PRIMARY KEY (origin, session_id)
+    -- MessagePack: a `Tombstone` of `tombstones.py`.
+    data BLOB NOT NULL
 );
+CREATE INDEX forgotten_by_session ON forgotten (origin, session_id);
+
+-- The origin under which each other archive was last imported.
+CREATE TABLE imported_archives (
+    store_id TEXT PRIMARY KEY,
+    -- Of its first journal entry, which a restored backup of it has too.
+    first_nonce BLOB,
+    origin TEXT NOT NULL
+) WITHOUT ROWID;
 
 -- MessagePack: [when it began, the ids that relate it to others], as erased Records said.
 CREATE TABLE kept_lineage (session_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
@@ -214,21 +194,25 @@ WHEN new.missing = 2 AND new.records > 0 BEGIN
         'from', (SELECT generation_id FROM sources WHERE source_id = new.source_id)), new.path);
 END;
 
--- A frame's leaf in a seal. Of a forgotten Source only the leaf's hash stays.
+-- A frame's leaf in a seal. Of a forgotten Source only the leaf's hashes stay.
 CREATE TABLE sealed (
     first_record_id INTEGER PRIMARY KEY,
     entry_id INTEGER NOT NULL,
     source_id INTEGER NOT NULL,
     hash BLOB NOT NULL,
-    leaf BLOB
+    leaf BLOB,
+    -- The hash of the leaf without its names. Release 0.1.0 made none.
+    content_hash BLOB
 );
 CREATE INDEX sealed_by_entry ON sealed (entry_id);
 
--- Leaves that named a forgotten secret. Their seals still need the hash; the frames get new ones.
+-- Leaves that named a forgotten secret. Their seals still need the hashes. The frames have new
+-- leaves in `sealed`.
 CREATE TABLE former_leaves (
     entry_id INTEGER NOT NULL,
     first_record_id INTEGER NOT NULL,
     hash BLOB NOT NULL,
+    content_hash BLOB,
     PRIMARY KEY (entry_id, first_record_id)
 ) WITHOUT ROWID;
 

@@ -23,10 +23,9 @@ REWRITTEN = "rewritten"
 DISPLACED = "displaced"
 
 # Every leaf of every seal. One that named a forgotten secret has no Source.
-LEAVES = """(SELECT entry_id, first_record_id, source_id, hash, leaf FROM sealed
-    UNION ALL SELECT entry_id, first_record_id, NULL, hash, NULL FROM former_leaves)"""
-TO_SEAL_AGAIN = """SELECT first_record_id FROM former_leaves AS former
-    WHERE NOT EXISTS (SELECT 1 FROM sealed WHERE first_record_id = former.first_record_id)"""
+LEAVES = """(SELECT entry_id, first_record_id, source_id, hash, content_hash, leaf FROM sealed
+    UNION ALL SELECT entry_id, first_record_id, NULL, hash, content_hash, NULL
+    FROM former_leaves)"""
 
 
 class Leaf(Struct, frozen=True):
@@ -43,6 +42,11 @@ class Leaf(Struct, frozen=True):
     framing: str
     name: str
     digest: str
+
+    def content_hash(self) -> bytes:
+        """Of all but the names, which `forget` may have to redact."""
+        unnamed = msgspec.structs.replace(self, session=None, name="")
+        return sha256(msgspec.json.encode(unnamed)).digest()
 
 
 class Entry(NamedTuple):
@@ -78,8 +82,8 @@ def commitments_of(evidence: Evidence, first_record_id: int) -> list[bytes]:
     return found
 
 
-def digest_of(commitments: list[bytes]) -> str:
-    return sha256(b"".join(commitments)).hexdigest()
+def digest_of(hashes: list[bytes]) -> str:
+    return sha256(b"".join(hashes)).hexdigest()
 
 
 def holds(evidence: Evidence, first_record_id: int) -> bool:
@@ -107,10 +111,9 @@ def unsealed(evidence: Evidence, *, earlier_too: bool = False) -> list[Leaf]:
         "SELECT max(coalesce((SELECT max(first_record_id) FROM sealed), 0),"
         " coalesce(incomplete_before - 1, 0)) FROM store"
     ).get
-    earlier = (
-        "NOT IN (SELECT first_record_id FROM sealed)" if earlier_too else f"IN ({TO_SEAL_AGAIN})"
-    )
-    waits = f"first_record_id > ?1 OR first_record_id {earlier}"
+    waits = "first_record_id > ?1"
+    if earlier_too:
+        waits += " OR first_record_id NOT IN (SELECT first_record_id FROM sealed)"
     rows = evidence.db.execute(
         f"""SELECT first_record_id, length(fingerprints) / 32, sources.source_id, min(number),
             position, sources.runtime, key, kind, framing, name

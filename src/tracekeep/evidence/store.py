@@ -17,8 +17,8 @@ from tracekeep.database import is_damage, open_store, store_errors
 from tracekeep.errors import DamagedError, NotFoundError
 from tracekeep.evidence import spares, stamp
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, Splice, unpack
+from tracekeep.evidence.redaction import resolve
 from tracekeep.evidence.schema import FORMAT
-from tracekeep.evidence.veils import unveil
 from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.model.ids import native_id_of
 
@@ -83,6 +83,10 @@ class StoredFrame(NamedTuple):
     def holes(self) -> set[int]:
         """The indexes of the Records whose bytes it lacks."""
         return {*self.erased, *self.lost}
+
+    @property
+    def unerased(self) -> set[int]:
+        return set(range(len(self.sizes))).difference(self.erased)
 
     def fingerprint(self, index: int) -> bytes:
         return self.fingerprints[index * FINGERPRINT_BYTES : (index + 1) * FINGERPRINT_BYTES]
@@ -173,9 +177,9 @@ class Evidence:
             for path, place, *rest in rows
         ]
 
-    def roots(self, *, veiled: bool = False) -> list[str]:
+    def roots(self, *, redacted: bool = False) -> list[str]:
         stored = [os.fsdecode(path) for (path,) in self.db.execute("SELECT path FROM roots")]
-        return stored if veiled else list(map(unveil, stored))
+        return stored if redacted else list(map(resolve, stored))
 
     def runs(self, generation_id: int, from_position: int = 0) -> list[Run]:
         """The generation's runs, from the one that holds that position."""
@@ -292,10 +296,6 @@ class Evidence:
             return decompress(tail) if tail else b""
         except zstandard.ZstdError as error:
             raise self.damaged_in("a half-written line cannot be read") from error
-
-    def is_tombstoned(self, fingerprint: bytes, session_id: int | None) -> bool:
-        query = "SELECT count(*) FROM tombstones WHERE fingerprint = ? AND session_id IN (0, ?)"
-        return bool(self.db.execute(query, (fingerprint, session_id)).get)
 
     def damaged(self, record_id: int) -> DamagedError:
         stamp.distrust(self.path.parent)

@@ -1,155 +1,215 @@
-"""What was forgotten, as hashes that know it again.
+"""What was forgotten, as hashes by which it is recognised when it turns up again.
 
-Ours stays out of all history. Another origin's stays out only of what is imported from it.
+Our own tombstones apply to all history. Another origin's apply only to what is imported from it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from hashlib import sha256
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import apsw
 import msgspec
 from msgspec import Struct
 
-from tracekeep.errors import DamagedError
+from tracekeep.evidence.store import Evidence
+from tracekeep.text_hash import RAW, TextHash
 
 if TYPE_CHECKING:
-    from tracekeep.secrets.signs import Signs
+    from tracekeep.secrets.matching import Matcher
 
 # In place of an origin's name, and of a Session's id.
 OURS = ""
 EVERYWHERE = 0
 
-# Why a line stays out: it holds a secret, it was erased, or its Session had it when removed.
+# Why a line stays out: it holds a secret, it was erased, its Session had it when that was
+# removed, or its Session was forgotten for good.
 SECRET = "secret"
 RECORD = "record"
 OLD = "old"
-
-# As in `secrets.signs`, which a sync loads only if a secret was forgotten.
-Sign = tuple[int, bytes, int, int, bytes, bytes]
+SESSION = "session"
 
 
-class Forgotten(Struct, omit_defaults=True):
-    """Of one Session, or of every Session."""
+class Tombstone(Struct, omit_defaults=True):
+    """What was forgotten of one Session, or of every Session."""
 
-    # Records, by their fingerprints, and by (position, size, digest) of how they began.
+    # Erased Records: their fingerprints, and the (position, size, digest) of how they began.
     fingerprints: set[bytes] = set()
     starts: set[tuple[int, int, bytes]] = set()
-    # What shows that a Record writes an erased one again.
-    texts: set[Sign] = set()
-    secrets: set[Sign] = set()
-    # When the Session was removed, and whether its later lines stay out too.
+    # Texts which show that a Record is another version of an erased one.
+    texts: set[TextHash] = set()
+    secrets: set[TextHash] = set()
+    # Release 0.1.0 left its secrets in paths, so these apply to lines alone.
+    format_1_secrets: set[TextHash] = set()
+
+    # When the whole Session was removed, and whether its later lines stay out too.
     removed_at: int = 0
-    for_good: bool = False
-    # If not: the marks of what it then had, as `lines.py` makes them.
-    marks: set[int] = set()
-    # The names of the JSON members that tell an entry of its history.
-    members: set[str] = set()
-    # If its lines have no ids or times, the number of them: an equal line beyond that is new.
-    horizon: int = 0
-    directory: set[Sign] = set()
+    permanent: bool = False
+    # The rest tells a removed Session's old lines from new ones: see `old_lines.py`.
+    # Hashes of its lines, of its entries' ids and of its side files' names.
+    lines: set[int] = set()
+    # The names of the JSON members that hold those ids.
+    id_members: set[str] = set()
+    # If its lines have no ids or times, how many it had. An equal line beyond those is new.
+    line_count: int = 0
+    # Of saved output without ids or times: each line hashed with its position, and each last one.
+    output_lines: set[int] = set()
+    output_ends: set[int] = set()
+    working_directory: set[TextHash] = set()
+    # (time, MessagePack) of the token totals that its runtime had reported by then.
+    totals: tuple[int, bytes] = (0, b"")
+    # The first 8 bytes of the fingerprints of old lines that were left out of a resumed Session.
+    # They keep nothing out, since new work can have equal lines.
+    holes: set[bytes] = set()
 
-    def __or__(self, other: Forgotten) -> Forgotten:
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
-        return Forgotten(*(a | b if isinstance(a, set) else max(a, b) for a, b in pairs))
+    @property
+    def is_resumable(self) -> bool:
+        """Whether the Session was removed, and its later work is kept."""
+        return bool(self.removed_at) and not self.permanent
+
+    def update(self, other: Tombstone) -> Tombstone:
+        """Take in the other, and return the part of it that was new."""
+        added = Tombstone()
+        for name in self.__struct_fields__:
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if isinstance(ours, set):
+                setattr(added, name, theirs - ours)
+                ours |= theirs
+            elif theirs > ours:
+                setattr(added, name, theirs)
+                setattr(self, name, theirs)
+        return added
+
+    def add_hole(self, fingerprint: bytes, reason: str) -> None:
+        """Note a Record that is left out, so that a file which has it still matches the archive."""
+        if reason == OLD:
+            self.holes.add(fingerprint[:8])
+        elif reason != SESSION:
+            self.fingerprints.add(fingerprint)
 
 
-NOTHING = Forgotten()
-
-_decode = msgspec.msgpack.Decoder(Forgotten).decode
-
-
-def placed(fingerprint: bytes, position: int) -> bytes:
-    """In place of a fingerprint: it stands for the Record only at that position."""
-    return sha256(fingerprint + position.to_bytes(8)).digest()
+_decode = msgspec.msgpack.Decoder(Tombstone).decode
 
 
 class Tombstones:
-    def __init__(self, db: apsw.Connection, origin: str = OURS) -> None:
-        self.db, self.origin = db, origin
-        self._secrets: dict[bool, Signs] = {}
+    """Those of one origin. Each Session's is read only when it is asked for."""
 
-    @cached_property
-    def _records(self) -> dict[int, Forgotten]:
-        """Our erased Records have tables of their own."""
-        found: dict[int, Forgotten] = defaultdict(Forgotten)
-        if self.origin == OURS:
-            for fingerprint, session_id in self.db.execute("SELECT * FROM tombstones"):
-                found[session_id].fingerprints.add(fingerprint)
-            for session_id, position, size, digest in self.db.execute(
-                "SELECT * FROM erased_starts"
-            ):
-                found[session_id].starts.add((position, size, digest))
-            for session_id, start, size, salt, digest in self.db.execute(
-                "SELECT * FROM erased_texts"
-            ):
-                found[session_id].texts.add(sign := (0, start, 0, size, salt, digest))
-                if start[:1] not in b'"{':  # No JSON member: a secret, as release 0.1.0 kept them.
-                    found[EVERYWHERE].secrets.add(sign)
-        return found
-
-    @cached_property
-    def _described(self) -> set[int]:
-        query = "SELECT session_id FROM forgettings WHERE origin = ?"
-        return {session_id for (session_id,) in self.db.execute(query, (self.origin,))}
+    def __init__(self, evidence: Evidence, origin: str = OURS) -> None:
+        self.evidence, self.db, self.origin = evidence, evidence.db, origin
+        self._latest = EVERYWHERE, Tombstone()
+        self._matchers: dict[str, Matcher] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._records or self._described)
-
-    def session_ids(self) -> set[int]:
-        return self._records.keys() | self._described
-
-    def of(self, session_id: int | None) -> Forgotten:
-        """With None, of the Sources that have no Session."""
-        if not session_id:
-            return self.everywhere
-        return self._records.get(session_id, NOTHING) | self._description(session_id)
+        return self._exist
 
     @cached_property
-    def everywhere(self) -> Forgotten:
-        return self._records.get(EVERYWHERE, NOTHING) | self._description(EVERYWHERE)
+    def _exist(self) -> bool:
+        query = "SELECT EXISTS (SELECT 1 FROM forgotten WHERE origin = ?)"
+        return bool(self._of_format_1 or self.db.execute(query, (self.origin,)).get)
 
-    def secrets(self, *, whole_words: bool = False) -> Signs | None:
-        if self.everywhere.secrets and whole_words not in self._secrets:
-            from tracekeep.secrets.signs import Signs
+    @cached_property
+    def _of_format_1(self) -> dict[int, Tombstone]:
+        def rows(table: str, *columns: str) -> apsw.Cursor:
+            return self.db.execute(f"SELECT {', '.join(columns)} FROM main.{table}")
 
-            self._secrets[whole_words] = Signs(self.everywhere.secrets, whole_words=whole_words)
-        return self._secrets.get(whole_words)
+        is_format_1 = self.db.pragma("user_version") == 1
+        return from_format_1(rows) if is_format_1 and self.origin == OURS else {}
 
-    def _description(self, session_id: int) -> Forgotten:
-        if session_id not in self._described:
-            return NOTHING
-        query = "SELECT data FROM forgettings WHERE origin = ? AND session_id = ?"
+    def session_ids(self) -> set[int]:
+        rows = self.db.execute("SELECT session_id FROM forgotten WHERE origin = ?", (self.origin,))
+        return self._of_format_1.keys() | {session_id for (session_id,) in rows}
+
+    def of(self, session_id: int | None) -> Tombstone:
+        """With None, for the Sources that have no Session."""
+        if not session_id:
+            return self.everywhere
+        if self._latest[0] != session_id:
+            self._latest = session_id, self._read(session_id)
+        return self._latest[1]
+
+    @cached_property
+    def everywhere(self) -> Tombstone:
+        return self._read(EVERYWHERE)
+
+    def _read(self, session_id: int) -> Tombstone:
+        tombstone = self._of_format_1.get(session_id) or Tombstone()
+        query = "SELECT data FROM forgotten WHERE origin = ? AND session_id = ?"
         try:
-            return _decode(self.db.execute(query, (self.origin, session_id)).get)
+            for (data,) in self.db.execute(query, (self.origin, session_id)):
+                tombstone.update(_decode(data))
         except msgspec.DecodeError as error:  # A page of zeros passes its checksum.
-            raise DamagedError(Path(self.db.filename), "a tombstone cannot be read") from error
+            raise self.evidence.damaged_in("a tombstone cannot be read") from error
+        return tombstone
 
-    def add(self, session_id: int | None, news: Forgotten) -> bool:
-        """Return whether any of it was not known yet."""
-        key, known = session_id or EVERYWHERE, self.of(session_id)
-        if (both := known | news) == known:
+    def add(self, session_id: int | None, tombstone: Tombstone) -> bool:
+        """Return whether any of it was new."""
+        added = self.of(session_id).update(tombstone)
+        if added == Tombstone():
             return False
-        if self.origin == OURS:
-            news = self._add_records(key, news)
-        if news != NOTHING:
-            row = (self.origin, key, msgspec.msgpack.encode(self._description(key) | news))
-            self.db.execute("REPLACE INTO forgettings VALUES (?, ?, ?)", row)
-            self._described.add(key)
-        if key == EVERYWHERE:
-            self.everywhere = both
-            if both.secrets != known.secrets:
-                self._secrets.clear()
+        insert(self.db, self.origin, session_id or EVERYWHERE, added)
+        self._exist = True
+        if added.secrets or added.format_1_secrets:
+            self._matchers.clear()
         return True
 
-    def _add_records(self, key: int, news: Forgotten) -> Forgotten:
-        """Return the rest."""
-        add = self.db.executemany
-        add("REPLACE INTO tombstones VALUES (?, ?)", [(each, key) for each in news.fingerprints])
-        add("REPLACE INTO erased_starts VALUES (?, ?, ?, ?)", [(key, *s) for s in news.starts])
-        self._records[key] |= Forgotten(news.fingerprints, news.starts)
-        return msgspec.structs.replace(news, fingerprints=set(), starts=set())
+    def has_record(self, session_id: int | None, fingerprint: bytes) -> bool:
+        return any(fingerprint in t.fingerprints for t in (self.of(session_id), self.everywhere))
+
+    def explains_hole(self, session_id: int | None, fingerprint: bytes) -> bool:
+        """Whether a hole in the Session may stand for the Record with this fingerprint."""
+        is_old_line = fingerprint[:8] in self.of(session_id).holes
+        return is_old_line or self.has_record(session_id, fingerprint)
+
+    def secrets(self) -> Matcher | None:
+        return self._matcher("secrets")
+
+    def format_1_secrets(self) -> Matcher | None:
+        return self._matcher("format_1_secrets")
+
+    def _matcher(self, field: str) -> Matcher | None:
+        if (hashes := getattr(self.everywhere, field)) and field not in self._matchers:
+            from tracekeep.secrets.matching import Matcher  # Most syncs never need it.
+
+            self._matchers[field] = Matcher(hashes, whole_words=True)
+        return self._matchers.get(field)
+
+
+def insert(db: apsw.Connection, origin: str, session_id: int, tombstone: Tombstone) -> None:
+    row = origin, session_id, msgspec.msgpack.encode(tombstone)
+    db.execute("INSERT INTO forgotten (origin, session_id, data) VALUES (?, ?, ?)", row)
+
+
+def origins_with_tombstones(evidence: Evidence) -> list[str]:
+    return [origin for (origin,) in evidence.db.execute("SELECT DISTINCT origin FROM forgotten")]
+
+
+def totals_before_removal(evidence: Evidence, session_id: int | None) -> bytes:
+    """Nothing, unless we or all of the Session's holders have removed its earlier lines."""
+    if not (session_id and evidence.db.execute("SELECT EXISTS (SELECT 1 FROM forgotten)").get):
+        return b""
+    sources = evidence.sources("session_id = ?", session_id)
+    holders = {at.origin or OURS for each in sources for at in evidence.places(each.source_id)}
+    totals = {each: Tombstones(evidence, each).of(session_id).totals for each in {OURS, *holders}}
+    return totals[OURS][1] or min(map(totals.__getitem__, holders or {OURS}))[1]
+
+
+def from_format_1(rows: Callable[..., Iterable[Any]]) -> dict[int, Tombstone]:
+    """Release 0.1.0's tombstones by Session. `rows` takes a table's name and some columns."""
+    found: dict[int, Tombstone] = defaultdict(Tombstone)
+    for session_id, forgotten_at in rows("sessions", "session_id", "forgotten_at"):
+        if forgotten_at is not None:
+            found[session_id] = Tombstone(removed_at=forgotten_at, permanent=True)
+    for session_id, fingerprint in rows("tombstones", "session_id", "fingerprint"):
+        found[session_id].fingerprints.add(fingerprint)
+    for session_id, *start in rows("erased_starts", "session_id", "position", "size", "digest"):
+        found[session_id].starts.add(tuple(start))
+    columns = "session_id", "start", "size", "salt", "digest"
+    for session_id, start, size, salt, digest in rows("erased_texts", *columns):
+        found[session_id].texts.add(text := TextHash(RAW, start, 0, size, salt, digest))
+        # An entry's id is kept as the JSON member that holds it. A secret that begins as one
+        # does was also kept as it is escaped in a trace.
+        if not start.startswith((b'"', b'{"')):
+            found[EVERYWHERE].format_1_secrets.add(text)
+    return found

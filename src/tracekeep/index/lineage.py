@@ -56,10 +56,20 @@ def owned(key: str, mark: str) -> str:
     return f"{key} owns {mark}"
 
 
+def _header(db: apsw.Connection, session_id: int) -> Header:
+    stored = db.execute("SELECT header FROM _states WHERE session_id = ?", (session_id,)).get
+    return msgspec.msgpack.decode(stored, type=Header) if stored else Header()
+
+
+def reported_totals(db: apsw.Connection, session_id: int) -> bytes:
+    """The running totals in its header, encoded, to outlive the Records that reported them."""
+    totals = _header(db, session_id).totals
+    return msgspec.msgpack.encode(totals) if totals else b""
+
+
 def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
     """What places the Session in its family, to outlive the Records that say it."""
-    stored = db.execute("SELECT header FROM _states WHERE session_id = ?", (session_id,)).get
-    began = stored and msgspec.msgpack.decode(stored, type=Header).own_time
+    began = _header(db, session_id).own_time
     return msgspec.msgpack.encode([began, [k.partition(" ")[2] for k in kin_of(db, session_id)]])
 
 
@@ -86,9 +96,12 @@ def family(db: apsw.Connection, session_id: int) -> set[int]:
 
 def link(
     db: apsw.Connection, changed: Iterable[int], was_forgotten: Callable[[str], bool] | None
-) -> None:
-    """Settle the lineage of the Sessions that changed, and of their families."""
-    waiting = set(changed)
+) -> dict[int, str]:
+    """Settle the lineage of the Sessions that changed, and of their families.
+
+    Return the ids and keys of those that have a copy of forgotten history.
+    """
+    waiting, forgotten_copies = set(changed), dict[int, str]()
     while waiting:
         ids = family(db, waiting.pop())
         waiting -= ids
@@ -102,8 +115,11 @@ def link(
             )
         ]
         # Some marks, such as a short answer's checksum, mean something only within a family.
-        bereaved = was_forgotten and any(was_forgotten(k) for each in ids for k in kin_of(db, each))
-        _Family(db, members, was_forgotten if bereaved else None).settle()
+        has_losses = was_forgotten and any(was_forgotten(k) for i in ids for k in kin_of(db, i))
+        settled = _Family(db, members, was_forgotten if has_losses else None)
+        settled.settle()
+        forgotten_copies |= settled.forgotten_copies
+    return forgotten_copies
 
 
 class _Family:
@@ -116,6 +132,7 @@ class _Family:
         self.db, self.members, self.was_forgotten = db, members, was_forgotten
         # A mark -> the earliest Session that has it, and whether that one made it itself.
         self.owners: dict[str, tuple[_Member, bool]] = {}
+        self.forgotten_copies: dict[int, str] = {}
         self.launchers = {
             child: link
             for member in sorted(members, key=lambda each: each.key, reverse=True)
@@ -195,6 +212,8 @@ class _Family:
                     break
         shared = last_shared.step if last_shared else 0
         uncounted = max(shared, self._forgotten_through(member, shared))
+        if uncounted > shared:
+            self.forgotten_copies[member.session_id] = member.key
         copied = max(uncounted, header.copied_through)
         own = next((m for m in self._marks(member) if m.step > copied), None) if copied else None
         created = _earliest(header.own_time, (own and own.at) if copied else header.first_time)

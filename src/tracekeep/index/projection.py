@@ -13,6 +13,7 @@ from tracekeep.errors import NotFoundError
 from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
+from tracekeep.evidence.tombstones import totals_before_removal
 from tracekeep.folder import printable
 from tracekeep.index.batch import Batch, Row, SourceRow
 from tracekeep.index.lines import (
@@ -26,7 +27,7 @@ from tracekeep.index.lines import (
     problem_of,
 )
 from tracekeep.index.session_row import session_row
-from tracekeep.model.facts import Header
+from tracekeep.model.facts import Header, Usage
 from tracekeep.model.ids import id_range, native_id_of
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
 from tracekeep.runtimes.reader import Reader
@@ -124,12 +125,16 @@ class _Projection:
             self.reader = reader_type(Timeline(self.session_id or 0, first.key or ""))
             batch.cleared_sessions += filter(None, [self.session_id])
             self.problems.clear()
-            self._recall_lineage()
+            self._recall_what_was_erased()
 
-    def _recall_lineage(self) -> None:
+    def _recall_what_was_erased(self) -> None:
         self.reader.timeline.header.working_directory = self.evidence.db.execute(
             "SELECT working_directory FROM sessions WHERE session_id = ?", (self.session_id,)
         ).get
+        if totals := totals_before_removal(self.evidence, self.session_id):
+            self.reader.timeline.header.totals = msgspec.msgpack.decode(
+                totals, type=dict[str, Usage]
+            )
         query = "SELECT data FROM kept_lineage WHERE session_id = ?"
         if kept := self.evidence.db.execute(query, (self.session_id,)).get:
             began, kin = msgspec.msgpack.decode(kept)

@@ -53,6 +53,8 @@ class IndexWriter:
     def __init__(self, db: apsw.Connection, evidence: Evidence, for_questions: bool = True) -> None:
         self.db, self.evidence, self._for_questions = db, evidence, for_questions
         self.items_added = 0
+        # The keys of the Sessions that have a copy of forgotten history, by id.
+        self.forgotten_copies: dict[int, str] = {}
         self._search = SearchWriter(db)
         self._summaries = Summaries(db)
         self._unlinked: set[int] = set()
@@ -167,7 +169,9 @@ class IndexWriter:
                 archive.execute("SELECT 1 FROM forgotten_marks WHERE mark = ?", (mark,)).get
             )
 
-        lineage.link(self.db, self._unlinked, was_forgotten if any_forgotten else None)
+        self.forgotten_copies |= lineage.link(
+            self.db, self._unlinked, was_forgotten if any_forgotten else None
+        )
         # A scoped id is shown whole only where strangers share its first part.
         self.db.executemany(
             "UPDATE _sessions AS own SET native_id = iif((SELECT count(*) FROM _sessions"

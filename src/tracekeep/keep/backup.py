@@ -25,6 +25,7 @@ from tracekeep.evidence.archive import Archive, now_ms
 from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.copying import copy_archive
 from tracekeep.evidence.merge import merge
+from tracekeep.evidence.origins import import_tombstones
 from tracekeep.evidence.recovery import mend_from
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
@@ -37,6 +38,7 @@ from tracekeep.folder import (
     printable,
 )
 from tracekeep.keep.backup_stamp import BackupStamp, is_backup, read_stamp, state_of
+from tracekeep.keep.forget.names import redact_names
 from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
@@ -79,8 +81,11 @@ def backup(folder: Path, target: Path, include_key: bool | None, audit: Audit) -
             report = _Backup(folder, target, drafts).run(include_key, audit)
     except OSError as error:
         raise StoreError(f"cannot write to {target}: {error.strerror}") from error
-    last = LastBackup(report.folder, now_ms(), whole=not report.failed)
-    with suppress(OSError):  # A read-only data folder can be backed up too.
+    # A read-only or damaged data folder can be backed up too.
+    last = LastBackup("", now_ms(), whole=not report.failed)
+    with suppress(DamagedError), Evidence(folder) as evidence:
+        last.folder = Archive(evidence).redact(report.folder)
+    with suppress(OSError):
         (folder / LAST_BACKUP_FILE).write_bytes(msgspec.json.encode(last))
     return report
 
@@ -165,7 +170,9 @@ class _Backup:
             with checked_archive(earlier, self.folder) as (other, _):
                 mend_from(Archive(copy), other)
                 if copy.is_incomplete:
-                    merge(Archive(copy), other, copy.origin)
+                    import_tombstones(archive := Archive(copy), other)
+                    merge(archive, other, copy.origin)
+                    redact_names(archive)
 
     def _check_archive_is_ours(self) -> None:
         """Only an earlier backup of this data folder is replaced."""

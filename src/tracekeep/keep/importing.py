@@ -9,25 +9,25 @@ from msgspec import Struct
 from tracekeep.database import is_blank, remove_logs, transaction
 from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence import origins
+from tracekeep.evidence import erasure, holders, origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
 from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.copying import copy_tables
+from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge
 from tracekeep.evidence.recovery import is_copy_of, mend_from
-from tracekeep.evidence.renaming import veil_names
 from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence, host_name
-from tracekeep.evidence.tombstones import EVERYWHERE, OURS
+from tracekeep.evidence.tombstones import EVERYWHERE, OURS, Tombstones
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
-from tracekeep.keep import forget_origin
 from tracekeep.keep.backup_stamp import is_backup
-from tracekeep.keep.forget import carry_out
-from tracekeep.keep.forget_ledger import LedgerErasure
-from tracekeep.keep.forget_plan import Plan
-from tracekeep.keep.forget_report import Describing, ForgetReport
+from tracekeep.keep.forget.ledger import LedgerErasure
+from tracekeep.keep.forget.names import redact_names
+from tracekeep.keep.forget.origin import add_forgotten, add_metadata
+from tracekeep.keep.forget.plan import Plan
+from tracekeep.keep.forget.report import ForgetReport, add_erased, add_plan, refs
 from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
@@ -55,7 +55,7 @@ class ImportReport(Struct):
     mended: int = 0
     # The damage there, and what is still damaged here. All else was imported.
     failed: list[FileProblem] = []
-    # What the origin has forgotten since its last import, and was now erased here.
+    # What the origin has forgotten since its last import, and what of that went or stays here.
     forgotten: ForgetReport | None = None
     # Lines that were left out, having been forgotten here or by the origin.
     kept_out: int = 0
@@ -121,7 +121,7 @@ class _Import:
             unused = (
                 "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
             )
-            is_empty = bool(evidence.db.execute(unused).get) and not Archive(evidence).tombstones
+            is_empty = bool(evidence.db.execute(unused).get) and not Tombstones(evidence)
             has_same_seals = is_empty or is_copy_of(evidence, self.other)
             # A folder in use goes on signing, and two holders of one log would sign two histories.
             lacks_ledger = is_blank(folder / LEDGER_FILE) and not attached_url(folder)
@@ -152,46 +152,61 @@ class _Import:
         missing.refuse_without_ledger(self.folder)
         report = self.report
         with changing(self.folder, self.effort) as (evidence, workers):
-            report.origin = origin or self.other.recorded_origin or evidence.origin
-            foreign = report.origin if report.origin != evidence.origin else OURS
-            if foreign:
+            report.origin = origin or origins.default_origin(evidence, self.other)
+            is_own = report.origin == evidence.origin
+            if not is_own:
                 update_index(self.folder, evidence, workers, self.effort)
             with transaction(evidence.db):
-                mend_from(mending := Archive(evidence, foreign), self.other)
-                if foreign:
-                    self._follow_its_forgetting(evidence, foreign)
+                origins.remember_origin(evidence, self.other, report.origin)
+                mend_from(mending := Archive(evidence), self.other)
+                if is_own:
+                    self._take_our_tombstones(evidence)
+                else:
+                    self._follow_its_forgetting(evidence, report.origin)
                 before = _holdings(evidence)
-                merge(archive := Archive(evidence, foreign), self.other, report.origin)
+                archive = Archive(evidence, OURS if is_own else report.origin)
+                merge(archive, self.other, report.origin)
+                redact_names(Archive(evidence))  # Mending copies names as they are.
                 after = _holdings(evidence)
                 if is_copy_of(evidence, self.other):
                     evidence.db.execute("UPDATE store SET incomplete_before = NULL")
         report.sources, report.records = after[0] - before[0], after[1] - before[1]
         report.mended, report.kept_out = mending.records_mended, archive.kept_out.total()
 
+    def _take_our_tombstones(self, evidence: Evidence) -> None:
+        """Our own backup erases nothing here, so say where the secrets that it forgot still are."""
+        archive = Archive(evidence)
+        known = set(archive.tombstones.everywhere.secrets)
+        origins.import_tombstones(archive, self.other)
+        if (secrets := archive.tombstones.secrets()) and secrets.hashes != known:
+            redact_names(archive)
+            if left := records_holding(evidence, secrets, erasure.frames_of(evidence)):
+                remaining = refs(evidence, left, secrets)
+                self.report.forgotten = ForgetReport(dry_run=False, remaining_records=remaining)
+
     def _follow_its_forgetting(self, evidence: Evidence, origin: str) -> None:
         archive = Archive(evidence, origin)
-        news = origins.learn(archive, self.other)
-        held = evidence.sources(origins.held_through(evidence, origin))
-        sources = [each for each in held if EVERYWHERE in news or each.session_id in news]
+        changed = origins.import_tombstones(archive, self.other)
+        held = holders.sources_held_by(evidence, origin)
         with closing(IndexReader(self.folder)) as index:
-            plan, report = Plan(evidence, index), ForgetReport(dry_run=False)
-            forget_origin.add_sources(plan, sources)
-            forget_origin.add_metadata(plan, self.other, origin)
-            secrets = archive.theirs.secrets()
-            if plan:
+            plan = Plan(evidence, index)
+            add_forgotten(
+                plan, (s for s in held if EVERYWHERE in changed or s.session_id in changed)
+            )
+            add_metadata(plan, self.other, origin)
+            if plan or plan.shared_records:
+                self.report.forgotten = report = ForgetReport(dry_run=False)
                 in_ledger = LedgerErasure(plan)
-                in_ledger.add_sessions()
-                in_ledger.add_published_from(plan.records)
-                check_room(evidence, sum(source.size for source in plan.sources.values()))
-                Describing(report, plan, secrets).what_goes(in_ledger, set())
-                carry_out(plan, in_ledger, report)
-                self.report.forgotten = report
-                self.report.failed += report.failed
-        if secrets and EVERYWHERE in news:
-            ids = (each.source_id for each in held)
-            alone = {each for each in ids if origins.holders_of(evidence, each) == {origin}}
-            veil_names(archive, secrets, alone)
-            archive.needs_scrubbing()  # The paths of shared Sources are about to be replaced.
+                in_ledger.add_published()
+                add_plan(report, plan, in_ledger, archive.theirs.secrets())
+                if plan:
+                    check_room(self.folder)
+                    add_erased(report, in_ledger.carry_out())
+                    plan.carry_out()
+                    report.failed += in_ledger.failed
+                    self.report.failed += in_ledger.failed
+        if EVERYWHERE in changed:
+            redact_names(archive)
 
     def _adopt(self, first_unused: int, *, with_seals: bool) -> None:
         """An empty archive takes the other whole, so that Record ids stay what they were."""
@@ -218,8 +233,8 @@ class _Import:
                     )
                 db.execute("UPDATE journal SET logged = 0")  # The ledger takes what it lacks.
                 capture = Capture(archive := Archive(evidence))
-                if secrets := archive.tombstones.secrets():
-                    veil_names(archive, secrets)
+                redact_names(archive)  # The folders that were remembered here may hold a secret.
+                origins.remember_origin(evidence, self.other, self.report.origin)
                 for path in capture.signatures():
                     if not os.path.exists(path):
                         capture.gone(path)

@@ -15,6 +15,7 @@ from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.storage.store import Entry, ErasureRow, View
 from tracekeep.ledger.tree import all_entries
+from tracekeep.model.names import SEALS
 
 # The Trace that logs the erasure of content that no record cites.
 HOUSEKEEPER = "tracekeep"
@@ -46,27 +47,29 @@ class Erased(Struct, frozen=True):
 def find_text(view: View, text: str) -> Matches:
     if not text:
         raise InvalidInputError("the text to find is empty")
-    from tracekeep.secrets.signs import Signs, signs_of
+    from tracekeep.secrets.matching import Matcher, hash_secret
 
-    signs = Signs(signs_of(text))
+    matcher = Matcher(hash_secret(text))
     content = {
         (row.sha256, row.owner): None
         for row in view.all_content()
-        if signs.is_in(view.content_data(row.sha256, row.owner) or b"")
+        if matcher.is_in(view.content_data(row.sha256, row.owner) or b"")
     }
     starts = tuple(text[:length] for length in range(_SHORTEST_QUOTE, min(len(text), 5000)))
 
     def holds(entry: Entry, body: bytes) -> bool:
         # A summary of the content may break off in the middle of the text.
         cites = content and not _cited(entry).isdisjoint(content)
-        return signs.is_in(body) or bool(
+        return matcher.is_in(body) or bool(
             cites and any(each.removesuffix("…").endswith(starts) for each in _strings(body))
         )
 
     found = {
         entry.sequence: id_text(entry.record_id)
         for entry in all_entries(view)
-        if entry.body and holds(entry, entry.body) and not _is_notice(entry)
+        if entry.body
+        and holds(entry, entry.body)
+        and not (_is_notice(entry) or _is_seal(view, entry))
     }
     return Matches(
         list(found.values()), list(dict.fromkeys(key[0] for key in content)), list(found)
@@ -81,10 +84,10 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
         named = {key for sha256 in content for key in _copies(view, sha256)}
         owned = {key for entry in entries.values() for key in _cited(entry)} - named
         citing = _citing(view, named | owned, but=entries)
-        doomed = {key for key in named | (owned - citing.keys()) if _is_held(view, key)}
+        erasing = {key for key in named | (owned - citing.keys()) if _is_held(view, key)}
         quoting = {
             id_text(entry.record_id)
-            for key in doomed
+            for key in erasing
             for entry in citing[key]
             if _quotes(view.entry(entry.sequence), view.content_data(*key) or b"")
         }
@@ -92,10 +95,10 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
         losses: defaultdict[int, list[tuple[Entry | None, str | None]]] = defaultdict(list)
         for entry in entries.values():
             losses[entry.agent].append((entry, None))
-            for key in _cited(entry) & doomed:
+            for key in _cited(entry) & erasing:
                 citing[key].append(entry)
             view.erase_body(entry.sequence)
-        for sha256, owner in sorted(doomed):
+        for sha256, owner in sorted(erasing):
             for entry in citing[sha256, owner]:
                 losses[entry.agent].append((entry, sha256))
             if not citing[sha256, owner]:
@@ -106,10 +109,10 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
         for number, lost in losses.items():
             for start in range(0, len(lost), _PER_NOTICE):
                 _log_notice(commit, number, lost[start : start + _PER_NOTICE], reason)
-        shared = {key for key in owned - doomed if _is_held(view, key)}
+        shared = {key for key in owned - erasing if _is_held(view, key)}
     return Erased(
         [id_text(entry.record_id) for entry in entries.values()],
-        sorted({sha256 for sha256, _ in doomed}),
+        sorted({sha256 for sha256, _ in erasing}),
         sorted({sha256 for sha256, _ in shared}),
         sorted(quoting),
     )
@@ -178,6 +181,11 @@ def _citing(
 
 def _is_notice(entry: Entry) -> bool:
     return Leaf.parse(entry.leaf).kind == NOTICE
+
+
+def _is_seal(view: View, entry: Entry) -> bool:
+    """The archive's seals and notes hold only ids and hashes, which match a text by chance."""
+    return entry.session_id == SEALS and view.agent(entry.agent).name.startswith(SEALS)
 
 
 def _strings(data: bytes) -> Iterator[str]:

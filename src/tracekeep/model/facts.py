@@ -127,6 +127,9 @@ class Header(Struct):
     copied_no_more: bool = False
     # The subagents that it started, by key, for those whose own Records do not say so.
     launched: dict[str, Parent] = {}
+    # The latest running totals that its runtime reported, by model or under "". A Session that was
+    # forgotten and then resumed begins with those that it had.
+    totals: dict[str, Usage] = {}
 
 
 class Amendment(Struct):

@@ -1,5 +1,6 @@
 """Checking the archive against the signed seals."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
 from itertools import groupby
@@ -9,9 +10,11 @@ import msgspec
 from tracekeep.errors import NotFoundError, StoreError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import DamagedRecordError, Evidence, StoredFrame, describe
+from tracekeep.figures import count
 from tracekeep.folder import printable
+from tracekeep.ledger.proofs.scopes import time_text
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
-from tracekeep.proving.findings import ARCHIVE, LEDGER, AuditReport, Finding
+from tracekeep.proving.findings import ARCHIVE, LEDGER, RESEALED, AuditReport, Finding
 from tracekeep.proving.signed import Signed, Statement
 from tracekeep.sync.sealing import record_id_of
 
@@ -27,22 +30,23 @@ class ArchiveAudit:
         forgotten = [*signed.of_kind(seals.FORGOTTEN), *waiting]
         self.forgotten_records = {each for data in forgotten for each in data.get("record_ids", ())}
         self.forgotten_sources = {each for data in forgotten for each in data.get("source_ids", ())}
-        self.renamed = {each for data in forgotten for each in data.get("leaves", ())}
 
     def findings(self) -> Iterator[Finding]:
         yield from self._journal()
         sealed = self.evidence.db.execute(f"SELECT * FROM {seals.LEAVES} ORDER BY 1, 2")
         seal_entries = {e.entry_id: e for e in self.journal.values() if e.kind == seals.SEAL}
+        with_content = {
+            key for key, entry in seal_entries.items() if "content_digest" in entry.data
+        }
         gone = set()
         for entry_id, rows in groupby(sealed, key=lambda row: row[0]):
-            tree = Frontier()
-            for _, first, source_id, digest, leaf in rows:
+            tree, contents = Frontier(), []
+            for _, first, source_id, digest, content_hash, leaf in rows:
                 tree.push(digest if leaf is None else leaf_hash(leaf))
+                contents.append(content_hash or b"")
                 if leaf is None and source_id in self.forgotten_sources:
                     gone.add(source_id)
-                elif source_id is None and first in self.renamed:  # A later seal covers it.
-                    continue
-                elif problem := self._frame(first, leaf):
+                elif source_id is not None and (problem := self._frame(first, leaf, content_hash)):
                     yield problem
             entry = seal_entries.pop(entry_id, None)
             if entry is None or tree.root().hex() != entry.data["root"]:
@@ -50,11 +54,46 @@ class ArchiveAudit:
                     f"seal:{entry_id}:{tree.root().hex()[:8]}",
                     f"what it holds does not give the root of seal {entry_id}",
                 )
+            elif entry.data.get("content_digest") not in (None, seals.digest_of(contents)):
+                name = f"seal:{entry_id}:{seals.digest_of(contents)[:8]}"
+                yield self._fault(name, f"what it holds is not the content of seal {entry_id}")
             self.report.seals += entry is not None and record_id_of(entry) in self.signed.statements
         for entry_id in seal_entries:
             yield self._fault(f"seal:{entry_id}", f"it has lost what seal {entry_id} covers")
         self.report.forgotten_sources = len(gone)
+        yield from self._resealed(with_content)
         yield from self._unsealed()
+
+    def _resealed(self, with_content: set[int]) -> Iterator[Finding]:
+        """A frame whose name was redacted has a new leaf, with the content that it had before.
+
+        Only the seals `with_content` can show that.
+        """
+        rows = self.evidence.db.execute(
+            """SELECT first_record_id, former.entry_id, sealed.entry_id NOT NULL,
+                former.content_hash IS sealed.content_hash, at, length(fingerprints) / 32
+            FROM former_leaves AS former LEFT JOIN sealed USING (first_record_id)
+            LEFT JOIN journal ON journal.entry_id = sealed.entry_id
+            LEFT JOIN frames USING (first_record_id)"""
+        )
+        resealed: dict[tuple[int, bool], dict[int, int]] = defaultdict(dict)
+        for first, entry_id, is_sealed, is_same, at, records in rows:
+            if not is_sealed or (entry_id in with_content and not is_same):
+                message = f"the Records from {first} on are not those of seal {entry_id}"
+                yield self._fault(f"frame:{first}:resealed", message)
+            elif at and records:
+                resealed[at, entry_id in with_content][first] = records
+        for (at, is_shown), frames in sorted(resealed.items()):
+            outcome = (
+                "their content is that of their earlier seal"
+                if is_shown
+                else "their earlier seal, by release 0.1.0, no longer vouches for them"
+            )
+            message = (
+                f"{count(sum(frames.values()), 'Record')} got a new seal under a redacted name at"
+                f" {time_text(at)}; {outcome}"
+            )
+            yield Finding(f"resealed:{min(frames)}", RESEALED, self.path, None, message)
 
     def _journal(self) -> Iterator[Finding]:
         """The archive's journal and the ledger's copy of it must agree."""
@@ -86,7 +125,9 @@ class ArchiveAudit:
         has_history = self.evidence.db.execute("SELECT EXISTS (SELECT 1 FROM frames)").get
         return bool(self.journal.keys() - signed.keys()) or (has_history and not signed)
 
-    def _frame(self, first: int, encoded: bytes | None) -> Finding | None:
+    def _frame(
+        self, first: int, encoded: bytes | None, content_hash: bytes | None
+    ) -> Finding | None:
         try:
             leaf = msgspec.json.decode(encoded or b"", type=seals.Leaf)
         except msgspec.DecodeError:
@@ -99,6 +140,8 @@ class ArchiveAudit:
         except DamagedRecordError as error:
             index = max(error.record_id - first, 0)
         except (NotFoundError, StoreError, msgspec.DecodeError, ValueError, LookupError):
+            index = 0
+        if leaf.first_record_id != first or content_hash not in (None, leaf.content_hash()):
             index = 0
         self.report.records += leaf.records
         if index is None:
@@ -148,8 +191,7 @@ class ArchiveAudit:
         """Records that came after the last seal wait for one. Any others were slipped in."""
         rows = self.evidence.db.execute(
             "SELECT first_record_id, length(fingerprints) / 32,"
-            " first_record_id < (SELECT max(first_record_id) FROM sealed)"
-            f" AND first_record_id NOT IN ({seals.TO_SEAL_AGAIN}) FROM frames"
+            " first_record_id < (SELECT max(first_record_id) FROM sealed) FROM frames"
             " WHERE first_record_id NOT IN (SELECT first_record_id FROM sealed)"
         )
         for first, records, passed_over in rows:

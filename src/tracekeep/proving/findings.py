@@ -14,6 +14,8 @@ DELETED = "deleted"
 UNREADABLE = "unreadable"
 # Listed too: some log times are wrong, though nothing was changed.
 CLOCK = "clock"
+# Listed too: a forgotten secret was in a name that a seal covered.
+RESEALED = "resealed"
 
 FAILURES = (EDITED, CUT, ARCHIVE, LEDGER)
 

@@ -86,7 +86,7 @@ def _archive(archive: Archive, session: str, proven: list[ProvenLine]) -> None:
         records = list(of_source)
         leaf = records[0].leaf
         label = Label(leaf.runtime, session, leaf.kind, leaf.framing, leaf.name, order)
-        source = archive.add_source(label, archive.session(label)[0])
+        source = archive.add_source(label, archive.session(label.runtime, label.key))
         archive.db.execute(
             "INSERT INTO paths (path, source_id) VALUES (?, ?)", (b"%d" % order, source.source_id)
         )

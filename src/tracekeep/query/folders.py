@@ -23,9 +23,12 @@ def in_project(project: str, *, whole_names: bool) -> Callable[[str], bool]:
     if project.startswith(("~", "./", "../", ".\\", "..\\")) or project in (".", ".."):
         project = os.path.abspath(os.path.expanduser(project))
     path = _slashed(project)
+    if project.startswith("//"):  # A Windows share, or elsewhere just a doubled slash.
+        readings = _Folder(path), _Folder(f"/{path.lstrip('/')}")
+        return lambda directory: any(each.holds(directory) for each in readings)
     if path.startswith("/") or _OF_WINDOWS(path):
         return _Folder(path).holds
-    name = normalize("NFC", path.rstrip("/"))
+    name = normalize("NFC", path and posixpath.normpath(path))
 
     def has_name(directory: str) -> bool:
         directory = normalize("NFC", _slashed(directory))
@@ -59,7 +62,7 @@ class _Folder:
         return self._is_above(path) or self._is_above(self._real(path))
 
     def _is_above(self, path: str) -> bool:
-        """Where both are on this machine, it decides: it may tell apart what others do not."""
+        """If both paths exist here, the file system says whether they are one folder."""
         path = posixpath.normpath(path)
         while path:
             identity = self._identity and self._identity_of(path)

@@ -96,7 +96,7 @@ def read_status(folder: Path) -> Status:
         if (folder / name).exists()
     }
     with Evidence(folder) as evidence:
-        folders = [printable(root) for root in evidence.roots(veiled=True)]
+        folders = [printable(root) for root in evidence.roots(redacted=True)]
         status = Status(
             printable(str(folder)), stores, folders,
             lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER),

@@ -93,6 +93,8 @@ class Runtime:
     rewrites_traces: ClassVar[bool] = False
     # The member of a line that holds its id, if it has one that is unique in its Session.
     entry_id: ClassVar[str | None] = None
+    # The kinds of Source whose lines have neither ids nor times, so that new ones can equal old.
+    untimed_kinds: ClassVar[tuple[str, ...]] = ()
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
 
@@ -140,6 +142,10 @@ class Runtime:
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         """The entries of history in a line, so that `forget` knows them when written again."""
         return [members(line, self.entry_id)] if self.entry_id else []
+
+    def identifiers(self, line: dict[str, Any]) -> Entry:
+        """The members that tell a line from any later work of its Session."""
+        return [member for entry in self.entries(line) for member in entry]
 
     def reader(self) -> "type[Reader]":
         """The reader, imported on demand: a sync that finds no change needs none."""

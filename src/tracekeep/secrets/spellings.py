@@ -5,18 +5,25 @@ import re
 import unicodedata
 from base64 import b64encode
 from collections.abc import Iterator
+from functools import lru_cache
 from urllib.parse import quote_from_bytes, quote_plus
-
-from tracekeep.inert import TERMINAL_CODE
 
 _PERCENT = re.compile(rb"%([0-9a-fA-F]{2})")
 _DEEPEST_URL = 4
 _UNICODE = re.compile(rb"\\\\{0,15}+u[0-9a-fA-F]{4}(?:\\+u[0-9a-fA-F]{4})*")
-_COLOURS = re.compile(rf"\x1b{TERMINAL_CODE}".encode())
+# ECMA-48: a control sequence, a choice of characters, or a command with a text, such as a link.
+_TERMINAL_CODES = re.compile(
+    rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[()][0-9A-Z]|\]([^\x07\x1b]{0,4096}+)(?:\x07|\x1b\\\\?))"
+)
+# In UTF-8: the Latin, Greek, Cyrillic, Armenian and Georgian letters beyond ASCII, and accents.
+_LETTERS = re.compile(rb"[\xc3-\xd6\xe1][\x80-\xbf]++(?:[\xc3-\xd6\xe1][\x80-\xbf]++)*+")
+_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 # As `cat -n`, `grep -n` and the runtimes' tools write them. Traces of traces have several.
 _LINE_NUMBERS = r"(?: *+L?\d{1,6}+(?:[:\t]|\\+t|\. | *(?:\||→|│)))*+"
 _BREAKS = re.compile(rf"\\(?:n{_LINE_NUMBERS}|[trbf])".encode())
 _NUMBERED = re.compile(rf"\n{_LINE_NUMBERS}".encode())
+# As `grep -Hn` writes them before a matching line, and before one around it.
+_FILE_NAMES = re.compile(rb"(\n|\\n)[\w./-]{1,200}?(?::\d{1,6}:|-\d{1,6}-)")
 _FOLDED = bytes.maketrans(b"\t\r\b\f", b"    ").lower()
 _PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
@@ -27,15 +34,29 @@ _PIECES = re.compile(rb'"(?:text|thinking|partial_json)": ?"([^"\\]*+(?:\\.[^"\\
 
 
 def decoded(data: bytes) -> bytes:
-    """Without JSON's escapes at any depth, percent-encoding, colours and line numbers."""
+    """Without JSON's escapes at any depth, percent-encoding, colours, line numbers and accents."""
     for _ in range(_DEEPEST_URL):
         data, count = _PERCENT.subn(lambda escape: bytes([int(escape[1], 16)]), data)
         if not count:
             break
     data = _UNICODE.sub(_characters, data)
     if b"\x1b" in data:
-        data = _COLOURS.sub(b"", data)
-    return _BREAKS.sub(b" ", data.replace(b"\n", b"\\n"))
+        # A link's address may hold a secret too, so it moves to the end.
+        addresses = filter(None, _TERMINAL_CODES.findall(data))
+        data = b"\xff".join([_TERMINAL_CODES.sub(b"", data), *addresses])
+    data = _BREAKS.sub(b" ", data.replace(b"\n", b"\\n"))
+    return data if data.isascii() else _LETTERS.sub(lambda run: _plain_letters(run[0]), data)
+
+
+@lru_cache(1 << 14)
+def _plain_letters(letters: bytes) -> bytes:
+    """In lower case and without accents, as search compares them."""
+    text = unicodedata.normalize("NFD", letters.decode(errors="surrogateescape").casefold())
+    return text.translate(_ACCENTS).encode(errors="surrogateescape")
+
+
+def without_file_names(data: bytes) -> bytes:
+    return _FILE_NAMES.sub(rb"\1", data)
 
 
 def _characters(escapes: re.Match[bytes]) -> bytes:

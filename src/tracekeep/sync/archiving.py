@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from tracekeep.database import transaction
 from tracekeep.evidence import capture
@@ -12,6 +12,7 @@ from tracekeep.evidence.capture import Capture, Sighting
 from tracekeep.evidence.files import READ_ERRORS, Ending, Piece, cut, open_decoded
 from tracekeep.evidence.frames import Frame, Value
 from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.tombstones import SESSION
 from tracekeep.folder import printable
 from tracekeep.runtimes.base import OUTPUT
 from tracekeep.sync.claims import identify
@@ -20,9 +21,6 @@ from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.places import Places, is_within
 from tracekeep.sync.report import Effort, FileProblem, KeptOut
 from tracekeep.sync.workers import Lost, Workers
-
-if TYPE_CHECKING:
-    from tracekeep.secrets.signs import Signs
 
 _COMMIT_BYTES = 128 << 20
 _REPLY_BYTES = 1 << 20
@@ -47,7 +45,7 @@ class _InterruptedError(Exception):
     """A file's pieces stopped coming."""
 
 
-def survey(places: Places, secrets: "Signs | None", files: list[_File]) -> Iterator[list[Any]]:
+def survey(places: Places, files: list[_File]) -> Iterator[list[Any]]:
     """For each file: why it is passed over, or its Sighting and, if unknown, its pieces."""
     reply: list[Any] = []
     size = 0
@@ -57,7 +55,7 @@ def survey(places: Places, secrets: "Signs | None", files: list[_File]) -> Itera
             reply.append(seen)
             if file.unknown and isinstance(seen, Sighting):
                 with open_decoded(file.path) as stream:
-                    for piece in _cut(stream, seen.label.framing, secrets):
+                    for piece in cut(stream, seen.label.framing):
                         reply.append(piece)
                         size += len(piece.tail if isinstance(piece, Ending) else piece.data)
                         if size >= _REPLY_BYTES:
@@ -66,14 +64,6 @@ def survey(places: Places, secrets: "Signs | None", files: list[_File]) -> Itera
         except READ_ERRORS as error:
             reply.append(_Unreadable(_problem(error)))
     yield reply
-
-
-def _cut(stream: BinaryIO, framing: str, secrets: "Signs | None") -> Iterator[Piece]:
-    if not secrets:
-        return cut(stream, framing)
-    from tracekeep.evidence.holding import cleared
-
-    return cleared(cut(stream, framing), secrets)
 
 
 def _problem(error: Exception) -> str:
@@ -92,7 +82,7 @@ class Archiving:
 
     def remember(self, root: str) -> None:
         self.db.execute(
-            "INSERT OR IGNORE INTO roots VALUES (?)", (os.fsencode(self.archive.veil(root)),)
+            "INSERT OR IGNORE INTO roots VALUES (?)", (os.fsencode(self.archive.redact(root)),)
         )
 
     def holds_secret(self, data: bytes) -> bool:
@@ -149,8 +139,7 @@ class Archiving:
         """Return the files whose job was lost."""
         lost = []
         jobs = grouped(files, lambda file: file.size, alone)
-        secrets = self.archive.tombstones.secrets(whole_words=True)
-        for job, replies in self.workers.run(survey, (self.places, secrets), jobs):
+        for job, replies in self.workers.run(survey, (self.places,), jobs):
             stream = chain.from_iterable(
                 [each] if isinstance(each, Lost) else each for each in replies
             )
@@ -231,11 +220,10 @@ class Archiving:
 
     def _tally(self, path: str, result: str) -> None:
         report, kept_out = self.effort.report, self.archive.kept_out
-        if kept_out or result == capture.FORGOTTEN:
-            shown = printable(self.archive.veil(path))
-            counts = kept_out.items() or [("session", None)]
-            report.kept_out += [KeptOut(shown, *each) for each in counts]
-            kept_out.clear()
+        for reason, lines in kept_out.items():
+            shown = printable(self.archive.redact(path))
+            report.kept_out.append(KeptOut(shown, reason, None if reason == SESSION else lines))
+        kept_out.clear()
         report.new += result == capture.NEW
         report.appended += result == capture.APPENDED
         report.rewritten += result == capture.REWRITTEN

@@ -138,7 +138,7 @@ def _has_news(db: apsw.Connection, folder: Path) -> bool:
         try:
             now = stat(path)
         except OSError:
-            if b"forgotten-" in path:  # Only a scan can find the file behind a veiled name.
+            if b"forgotten-" in path:  # Only a scan can find the file behind a redacted name.
                 suspects.append(path)
             continue
         if now.st_mtime_ns != at or now.st_size != size:
@@ -150,14 +150,14 @@ def _has_news(db: apsw.Connection, folder: Path) -> bool:
 
 
 def _scan_finds_news(db: apsw.Connection, paths: list[bytes], *, standard: bool) -> bool:
-    from tracekeep.evidence.veils import unveil
+    from tracekeep.evidence.redaction import resolve
     from tracekeep.sync.discovery import Scan
     from tracekeep.sync.places import standard_places
 
     places = standard_places()
     roots = [place for each in places.values() for place in each if standard]
     rows = db.execute("SELECT path, signature FROM paths WHERE missing = 0")
-    known = {unveil(os.fsdecode(path)): signature for path, signature in rows}
-    found = Scan([*roots, *map(unveil, map(os.fsdecode, paths))], known, places).files
+    known = {resolve(os.fsdecode(path)): signature for path, signature in rows}
+    found = Scan([*roots, *map(resolve, map(os.fsdecode, paths))], known, places).files
     # A file that could not be read has no signature, and a sync has said so.
     return any(known.get(path, "") not in (signature, None) for path, signature in found.items())

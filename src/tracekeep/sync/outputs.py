@@ -58,12 +58,11 @@ def capture_outputs(
         named = label._replace(name=f"{label.key}.jsonl")
         inner = Sighting(f"{seen.path}#{label.key}", IN_DATABASE + seen.signature, None, named)
         held.pop(inner.path, None)
-        session_id, forgotten = capture.archive.session(label)
+        session_id = capture.archive.session(label.runtime, label.key)
         lines = _Lines(seen.path, stretches)
-        gates = capture.archive.gates(session_id, named.framing, named.name)
-        if forgotten:
+        if capture.archive.keeps_all_out(named, session_id, lines):
             yield FORGOTTEN
-        elif all(any(g.news_among(enumerate(lines))) for g in gates if g.forgotten.marks):
+        else:
             tail = _unfinished_line(seen.path, stretches[-1]) if label == last else b""
             yield _capture(capture, inner, session_id, lines, tail)
     capture.gone_from_database(held)
@@ -112,5 +111,9 @@ def _capture(
 
 def _begin_alike(capture: Capture, source: Source, lines: _Lines) -> bool:
     archived = capture.evidence.fingerprints(source.generation_id)
-    pairs = zip(archived, lines, strict=False)
-    return all(fingerprint in (_ERASED, sha256(line).digest()) for fingerprint, line in pairs)
+    pairs = zip(archived, (sha256(line).digest() for line in lines), strict=False)
+    return all(
+        ours == theirs
+        or (ours == _ERASED and capture.archive.explains_hole(source.session_id, theirs))
+        for ours, theirs in pairs
+    )

@@ -50,6 +50,7 @@ class Projecting:
         """Return whether everything was done."""
         groups = self._pending(since_revision)
         work = sum(map(self._work, groups))
+        new = {each[0].session_id for each in groups if not any(map(self._as_indexed, each))}
         self.effort.begin("indexing", work)
         light: list[list[Source]] = []
         heavy: list[list[Source]] = []
@@ -66,6 +67,9 @@ class Projecting:
             self._project_ledger(read_again=not since_revision)
         self.writer.settle()
         report = self.effort.report
+        if since_revision:  # Else the index is new, and every Session with it.
+            copies = self.writer.forgotten_copies.items()
+            report.forgotten_copies += [key for each, key in copies if each in new]
         del self._odd[READER_FAULT]  # These are failures, and say nothing of the Records.
         report.items, report.odd_records = self.writer.items_added, dict(self._odd)
         return report.complete
@@ -158,8 +162,8 @@ class Projecting:
             "SELECT runtime, key FROM _sessions WHERE session_id = ?", (session_id,)
         ).get
         accounted_for = f"""SELECT 1 FROM sessions AS s WHERE (runtime, key) = (?2, ?3) AND (
-                forgotten_at OR EXISTS (SELECT 1 FROM sources WHERE session_id = s.session_id)
-                OR EXISTS (SELECT 1 FROM forgettings WHERE session_id = s.session_id))
+                EXISTS (SELECT 1 FROM sources WHERE session_id = s.session_id)
+                OR session_id IN (SELECT session_id FROM forgotten))
             UNION ALL SELECT 1 FROM journal, json_each(data, '$.source_ids')
             WHERE kind = '{FORGOTTEN}' AND value = ?1"""
         return bool(

@@ -55,6 +55,8 @@ class SyncReport(Struct):
     repaired: bool = False
     mended: int = 0
     kept_out: list[KeptOut] = []
+    # The native ids of new forks that hold a copy of forgotten history.
+    forgotten_copies: list[str] = []
     # Decision cycles that left the index, because the ledger is not the one that they came from.
     dropped_cycles: int = 0
 

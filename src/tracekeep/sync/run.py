@@ -116,7 +116,7 @@ def sync(
                 if not is_within(path, [*standard, *evidence.roots()]):
                     archiving.remember(path)
         roots = given or [*standard, *evidence.roots()]
-        effort.report.looked_in = [printable(archiving.archive.veil(root)) for root in roots]
+        effort.report.looked_in = [printable(archiving.archive.redact(root)) for root in roots]
         for name, cause in unloadable().items():
             effort.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         archiving.run(roots, everywhere=not given)
@@ -210,5 +210,5 @@ def remove_folder(folder: Path, path: StrPath) -> None:
                 f"{printable(root)} is not a remembered folder; `status` lists them"
             )
     with editing(folder) as evidence:
-        stored = os.fsencode(Archive(evidence).veil(root))
+        stored = os.fsencode(Archive(evidence).redact(root))
         evidence.db.execute("DELETE FROM roots WHERE path = ?", (stored,))

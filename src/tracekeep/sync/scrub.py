@@ -17,24 +17,17 @@ from tracekeep.figures import size
 from tracekeep.folder import EVIDENCE_FILE, FINDINGS_FILE, INDEX_FILE, LEDGER_FILE
 from tracekeep.index.store import delete_index, open_index
 
-# However much goes, about this share of a store stays, as tombstones and seals.
-_LEAST_SHARE = 0.25
 # Merging the search terms first grows the index and its log by up to this share of it.
 _MERGING_SHARE = 0.5
 
 
-def check_room(evidence: Evidence, going_bytes: int) -> None:
+def check_room(folder: Path) -> None:
     """Refuse to begin an erasure that the disks are too full to finish.
 
-    SQLite rewrites a store into its temporary folder, and from there into the store's log.
+    SQLite rewrites a store into its temporary folder, and from there into the store's log. However
+    much goes, tombstones and seals can leave a store about as large as it was.
     """
-    folder = evidence.path.parent
-    held = evidence.db.execute(
-        "SELECT total(size) FROM sources JOIN generations USING (generation_id)"
-    ).get
-    share = max(1 - going_bytes / (held or 1), _LEAST_SHARE)
-    stores = {EVIDENCE_FILE: share, INDEX_FILE: share, LEDGER_FILE: 1}
-    copy = max(_size_of(folder / name) * each for name, each in stores.items())
+    copy = max(_size_of(folder / name) for name in (EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE))
     temporary = _temporary_folder()
     needs = {folder: copy + _MERGING_SHARE * _size_of(folder / INDEX_FILE)}
     shared = folder if temporary.stat().st_dev == folder.stat().st_dev else temporary

@@ -5,6 +5,7 @@ in between therefore leaves only an append to repeat.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.ledger.storage import location
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.sync import ledger_link
+from tracekeep.sync.jobs import in_batches
 from tracekeep.sync.report import Effort
-from tracekeep.sync.workers import Job, Lost, Workers
+from tracekeep.sync.workers import Workers
 
 _FRAMES_IN_A_JOB = 200
 
@@ -31,7 +33,9 @@ def seal(
     folder = evidence.path.parent
     try:
         if leaves := seals.unsealed(evidence, earlier_too=earlier_too):
-            _note_seal(evidence, leaves, _digests(folder, workers, leaves))
+            leaves = _with_digests(folder, workers, leaves)
+            with transaction(evidence.db):
+                note_seal(evidence, leaves)
         if waiting := list(seals.entries(evidence, "NOT logged")):
             _log(folder, waiting)
             last = waiting[-1].entry_id
@@ -49,31 +53,28 @@ def digests(folder: Path, first_record_ids: list[int]) -> Iterator[list[str]]:
         yield [seals.digest_of(seals.commitments_of(evidence, first)) for first in first_record_ids]
 
 
-def _digests(folder: Path, workers: Workers, leaves: list[seals.Leaf]) -> list[str]:
+def _with_digests(folder: Path, workers: Workers, leaves: list[seals.Leaf]) -> list[seals.Leaf]:
     ids = [leaf.first_record_id for leaf in leaves]
-    jobs = (Job(ids[at : at + _FRAMES_IN_A_JOB]) for at in range(0, len(ids), _FRAMES_IN_A_JOB))
-    found: list[str] = []
-    for job, replies in workers.run(digests, (folder,), jobs):
-        reply, *_ = replies
-        found += next(digests(folder, job.tasks)) if isinstance(reply, Lost) else reply
-    return found
+    found = chain.from_iterable(in_batches(workers, digests, (folder,), ids, _FRAMES_IN_A_JOB))
+    return [msgspec.structs.replace(leaf, digest=d) for leaf, d in zip(leaves, found, strict=True)]
 
 
-def _note_seal(evidence: Evidence, leaves: list[seals.Leaf], found: list[str]) -> None:
+def note_seal(evidence: Evidence, leaves: list[seals.Leaf]) -> None:
+    """The leaves are in the order of their Records. The caller holds the transaction."""
     tree, rows = Frontier(), []
-    for leaf, digest in zip(leaves, found, strict=True):
-        encoded = msgspec.json.encode(msgspec.structs.replace(leaf, digest=digest))
-        rows.append((leaf.first_record_id, leaf.source_id, leaf_hash(encoded), encoded))
-        tree.push(rows[-1][2])
+    for leaf in leaves:
+        encoded = msgspec.json.encode(leaf)
+        tree.push(hashed := leaf_hash(encoded))
+        rows.append((leaf.first_record_id, leaf.source_id, hashed, encoded, leaf.content_hash()))
     data = {
         "root": tree.root().hex(),
+        "content_digest": seals.digest_of([content_hash for *_, content_hash in rows]),
         "leaves": len(rows),
         "records": sum(each.records for each in leaves),
         "signed_scopes": True,  # So a proof under it cannot pass as an older, unsigned one.
     }
-    with transaction(evidence.db):
-        entry_id = seals.note(evidence, seals.SEAL, data)
-        evidence.db.executemany(f"INSERT INTO sealed VALUES (?, {entry_id}, ?, ?, ?)", rows)
+    entry_id = seals.note(evidence, seals.SEAL, data)
+    evidence.db.executemany(f"INSERT INTO sealed VALUES (?, {entry_id}, ?, ?, ?, ?)", rows)
 
 
 def record_id_of(entry: seals.Entry) -> str:

@@ -50,7 +50,7 @@ def _print_backup(report: BackupReport) -> None:
 @click.command("import")
 @click.argument("path", metavar="PATH", type=click.Path())
 @click.option(
-    "--origin", metavar="NAME", help="Whose history it is. Default: the host that captured it."
+    "--origin", metavar="NAME", help="Whose history it is. Default: as before, or else its host."
 )
 @click.option("--merge", is_flag=True, help="Take the history alone, never the ledger or its key.")
 @json_option
@@ -82,9 +82,8 @@ def _print_import(report: ImportReport) -> None:
     if report.kept_out:
         click.echo(f"Kept out {count(report.kept_out, 'forgotten line')}.")
     if report.forgotten:
-        click.echo(
-            inert("\n".join(["What it has forgotten goes here too.", *described(report.forgotten)]))
-        )
+        title = "What it has forgotten goes here too, unless you or another origin hold it."
+        click.echo(inert("\n".join([title, *described(report.forgotten)])))
     if report.ledger:
         click.echo(
             "The ledger came too, as it was at the backup, with anything erased in it since.\n"

@@ -12,7 +12,7 @@ from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count, short_path
-from tracekeep.keep.forget_report import ForgetReport, RecordRef
+from tracekeep.keep.forget.report import ForgetReport, RecordRef
 from tracekeep.query.sessions import Session
 from tracekeep.query.when import moment, refuse_bare_minutes
 
@@ -65,9 +65,11 @@ def forget_command(
     selection["secret"] = _read_secret() if secret else None
     kept = history()
     report = kept.forget(*sessions, **selection, dry_run=dry_run or not yes)
-    if not (dry_run or yes or report.is_empty):
+    # A secret that matches nothing is still to be kept out from now on.
+    if not (dry_run or yes) and (secret or not report.is_empty):
         _print(report, err=True)
-        _confirm(stdin_used=secret)
+        question = "Keep it out from now on?" if report.is_empty else "Erase this for good?"
+        _confirm(question, stdin_used=secret)
         # No Session but those that were shown, whatever has been synced since.
         shown = [session.session_id for session in (*report.sessions, *report.remaining_sessions)]
         report = kept.forget(*sessions, **selection, among=shown)
@@ -88,11 +90,11 @@ def _read_secret() -> str:
     return sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").strip()
 
 
-def _confirm(stdin_used: bool) -> None:
+def _confirm(question: str, stdin_used: bool) -> None:
     if stdin_used and not sys.stdin.isatty():
         raise click.ClickException("nothing was erased: with a piped secret, confirm with --yes")
     try:
-        agreed = click.confirm("Erase this for good?", err=True)
+        agreed = click.confirm(question, err=True)
     except click.Abort:
         agreed = False
     if not agreed:
@@ -100,13 +102,13 @@ def _confirm(stdin_used: bool) -> None:
 
 
 def _print(report: ForgetReport, err: bool = False) -> None:
-    click.echo(inert("\n".join(described(report))), err=err)
+    nothing = ["Nothing matches."] if report.is_empty else []
+    click.echo(inert("\n".join(nothing + described(report))), err=err)
 
 
 def described(report: ForgetReport) -> list[str]:
     verb = "Would forget" if report.dry_run else "Forgot"
-    lines = ["Nothing matches."] if report.is_empty else []
-    lines += _listed(f"{verb} {count(len(report.sessions), 'Session')}", _sessions(report.sessions))
+    lines = _listed(f"{verb} {count(len(report.sessions), 'Session')}", _sessions(report.sessions))
     lines += _listed(f"{verb} {count(len(report.records), 'Record')}", _records(report.records))
     lines += _listed(f"{verb} these files", list(map(short_path, report.files)))
     lines += _listed(f"{verb} the secret in these paths", list(map(short_path, report.paths)))
@@ -119,6 +121,9 @@ def described(report: ForgetReport) -> list[str]:
     lines += _listed(f"{verb} this content of the ledger, logging that", report.ledger_content)
     if report.unfinished_lines:
         lines.append(f"{verb} {count(report.unfinished_lines, 'half-written line')}.")
+    if report.model_calls:
+        calls = count(report.model_calls, "model call")
+        lines.append(f"Usage and cost lose up to {calls}, which those Records reported.")
     lines += _listed(
         "A copy remains in the runtime's own file", list(map(short_path, report.remaining_files))
     )
@@ -129,10 +134,17 @@ def described(report: ForgetReport) -> list[str]:
         "Subagents remain, unless given --subagents", _sessions(report.remaining_subagents)
     )
     lines += _listed("Other Records still hold the same text", _records(report.remaining_records))
+    lines += _listed(
+        "Search still finds its words, with other punctuation, in", _records(report.similar_records)
+    )
     lines += _listed("Content stays that other records cite", report.remaining_ledger_content)
     lines += _listed("Its first words stay in these records", report.remaining_ledger_records)
     lines += _listed(
         "These stay, since another origin has them", _sessions(report.remaining_sessions)
+    )
+    lines += _listed(
+        "These stay, since they have no time or folder to filter by; name them by id",
+        _sessions(report.undecided_sessions),
     )
     return lines
 

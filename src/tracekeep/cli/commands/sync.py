@@ -21,7 +21,7 @@ _NEW_KEY = " It has a new key, which `tracekeep ledger key` prints for its verif
 _KEPT_OUT = {
     "secret": "{} with a forgotten secret",
     "record": "{} with a forgotten Record",
-    "old": "{} from before its Session was forgotten",
+    "old": "{} with what its Session had when it was forgotten",
     "session": "all new lines, since its Session was forgotten for good",
 }
 
@@ -135,6 +135,8 @@ def _print_oddities(report: SyncReport) -> None:
         notice(f"Kept out of the archive, from {phrases.short_path(each.path)}: {what}.")
     if (unlisted := len(report.kept_out) - _MOST_LISTED) > 0:
         notice(f"… and {unlisted:,} more; --json lists all.")
+    for session in report.forgotten_copies[:_MOST_LISTED]:
+        notice(f"Session {session} is a fork, with its own copy of history that was forgotten.")
     for skipped in report.skipped[:_MOST_LISTED]:
         notice(f"Skipped {phrases.short_path(skipped.path)}: {skipped.problem}")
     status = f"`{phrases.command('status')}`"

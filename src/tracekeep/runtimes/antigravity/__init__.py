@@ -3,7 +3,16 @@
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from tracekeep.runtimes.base import ABRIDGED, TRACE, Claim, Entry, Runtime, is_uuid, telling_text
+from tracekeep.runtimes.base import (
+    ABRIDGED,
+    TRACE,
+    Claim,
+    Entry,
+    Runtime,
+    is_uuid,
+    members,
+    telling_text,
+)
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -42,6 +51,10 @@ class Antigravity(Runtime):
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         return [telling_text(line, "content") + telling_text(line, "thinking")]
+
+    def identifiers(self, line: dict[str, Any]) -> Entry:
+        """Not its texts: the model often thinks the same again, and notices repeat."""
+        return members(line, "created_at")
 
     def reader(self) -> "type[Reader]":
         from tracekeep.runtimes.antigravity.reader import AntigravityReader

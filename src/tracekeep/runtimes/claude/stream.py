@@ -191,8 +191,9 @@ class StreamReader(Reader):
     def _count_the_rest(self) -> None:
         """What the totals hold beyond the printed responses is the Session's, in no Loop."""
         timeline = self.timeline
-        for name, (rest, record_id) in self.reported.items():
-            timeline.record_id = record_id
+        for name, (total, record_id) in self.reported.items():
+            rest = totals.since(total, timeline.header.totals.get(name, totals.NOTHING))
+            timeline.record_id, timeline.header.totals[name] = record_id, total
             model = name.partition("[")[0]  # A suffix names the size of the context.
             seen = [usage for used, usage in self.responses.values() if used == model]
             if self.unprinted or not seen:

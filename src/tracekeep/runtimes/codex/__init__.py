@@ -17,12 +17,13 @@ _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 class Codex(Runtime):
     name = "codex"
-    version = 3
+    version = 4
     home = ".codex"
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
     home_variables: ClassVar = {"CODEX_HOME": ""}
     folders = ("sessions", "archived_sessions", "session_index.jsonl")
     telltale = rb'"type": ?"thread\.started"'
+    untimed_kinds = (OUTPUT,)
     forks_need_parents = True
 
     def claim_path(self, path: PurePath) -> Claim | None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from msgspec import Struct, field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, ExitCode, Usage
+from tracekeep.model.facts import COMPLETED, FAILED, ExitCode
 from tracekeep.runtimes import shell, totals
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Tokens
@@ -71,7 +71,6 @@ class ExecReader(Reader):
 
     turns: list[_Turn] = field(default_factory=list)
     new_file: bool = True
-    reported: Usage = totals.NOTHING
 
     def begin_source(self, name: str, kind: str) -> None:
         self.new_file = True
@@ -109,8 +108,9 @@ class ExecReader(Reader):
             timeline.open_loop(_RULE)
         elif kind == "turn.completed":
             if event.usage is not None and (total := event.usage.usage()):
-                timeline.count(None, None, totals.since(total, self.reported))
-                self.reported = total
+                before = timeline.header.totals.get("", totals.NOTHING)
+                timeline.count(None, None, totals.since(total, before))
+                timeline.header.totals[""] = total
             timeline.end_loop(COMPLETED)
         elif kind == "turn.failed":
             timeline.end_loop(FAILED)

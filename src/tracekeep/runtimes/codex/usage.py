@@ -12,7 +12,6 @@ from tracekeep.runtimes.timeline import Timeline
 class Counter(Struct):
     # A release that writes a record for each response repeats it in `token_count`.
     has_records: bool = False
-    total: Usage = totals.NOTHING
     turn_total: tuple[str | None, Usage] | None = None
     # (response id, call id) of the latest response, which a compaction may turn out to own.
     latest: tuple[str | None, int] | None = None
@@ -32,10 +31,11 @@ class Counter(Struct):
             self.latest = (payload.response_id, call_id) if call_id is not None else None
 
     def token_count(self, timeline: Timeline, info: TokenInfo, turns: Turns) -> None:
+        total = info.total_token_usage.usage() if info.total_token_usage else None
+        before = timeline.header.totals.get("", totals.NOTHING)
+        timeline.header.totals[""] = total or before
         if self.has_records:
             return
-        total = info.total_token_usage.usage() if info.total_token_usage else None
-        before, self.total = self.total, total or self.total
         # A fork that copied nothing still starts from its parent's last count.
         if turns.taken_over or (total == before and total != totals.NOTHING):
             return

@@ -14,7 +14,7 @@ _EVENTS = ("session.", "user.", "assistant.", "tool.")
 
 class Copilot(Runtime):
     name = "copilot"
-    version = 2
+    version = 3
     home = ".copilot"
     # Early releases followed the first of these.
     home_variables: ClassVar = {"XDG_STATE_HOME": ".copilot", "COPILOT_HOME": ""}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from msgspec import field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Usage
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
 from tracekeep.runtimes import totals
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, text_and_images
@@ -41,8 +41,7 @@ class CopilotReader(Reader):
 
     model: str | None = None
     effort: str | None = None
-    # For each model: the total at the last shutdown, and the output of the replies since.
-    reported: dict[str, Usage] = field(default_factory=dict)
+    # For each model: the output of the replies since the last shutdown.
     replied: dict[str, int] = field(default_factory=dict)
     loops_reported: int = 0
 
@@ -191,14 +190,14 @@ class CopilotReader(Reader):
 
     def _shutdown(self, data: Data) -> None:
         """Input tokens are reported only here, as totals. They are a Loop's if it ran alone."""
-        timeline = self.timeline
+        timeline, reported = self.timeline, self.timeline.header.totals
         alone = timeline.loop_count == self.loops_reported + 1
         for model, metrics in (data.model_metrics or {}).items():
             if total := metrics.usage.usage():
                 # Some releases carry the totals over a resume, and some start them again.
                 afresh = total.output == self.replied.get(model)
-                earlier = totals.NOTHING if afresh else self.reported.get(model, totals.NOTHING)
+                earlier = totals.NOTHING if afresh else reported.get(model, totals.NOTHING)
                 timeline.count(None, model, totals.since(total, earlier), alone)
-                self.reported[model] = total
+                reported[model] = total
         self.replied.clear()
         self.loops_reported = timeline.loop_count

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from tracekeep.runtimes.base import UUID, Claim, Runtime, listed, members
+from tracekeep.runtimes.base import TRACE, UUID, Claim, Runtime, listed, members
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
@@ -24,6 +24,7 @@ class Cursor(Runtime):
     home_variables: ClassVar = {"CURSOR_DATA_DIR": ""}
     folders = ("projects",)
     rewrites_traces = True  # Nothing promises otherwise.
+    untimed_kinds = (TRACE,)
     layout = tuple(
         f"projects/*/agent-transcripts/{depth}*.jsonl" for depth in ("", "*/", "*/subagents/")
     )

@@ -1,4 +1,4 @@
-"""The other writings of a Record that is forgotten. Runtimes write history again."""
+"""The other versions of a Record that is forgotten, since runtimes write history again."""
 
 import json
 from collections import defaultdict
@@ -11,11 +11,11 @@ import msgspec
 from tracekeep.evidence import erasure, rows
 from tracekeep.evidence.files import ROWS, WHOLE
 from tracekeep.evidence.store import Evidence, Source
-from tracekeep.runtimes.base import Entry
+from tracekeep.runtimes.base import Entry, Runtime
 from tracekeep.runtimes.decoding import recover
 from tracekeep.runtimes.registry import runtimes
 
-# Each sign is tried at many places in every later Record of the Session.
+# Each text is tried at many places in every later Record of the Session.
 _MOST_ENTRIES_KEPT_OUT = 200
 
 
@@ -28,54 +28,53 @@ def other_versions(
         if source.session_id is not None and source.framing != WHOLE:
             by_session[source.session_id][record_id] = source
     found: set[int] = set()
-    kept_out: set[tuple[int, bytes]] = set()
+    texts_by_session: set[tuple[int, bytes]] = set()
     for session_id, records in by_session.items():
-        versions, signs = _in_session(evidence, session_id, records)
+        versions, texts = _in_session(evidence, session_id, records)
         found |= versions
-        kept_out.update((session_id, sign) for sign in signs)
-    return found, kept_out
+        texts_by_session.update((session_id, text) for text in texts)
+    return found, texts_by_session
 
 
 def _in_session(
     evidence: Evidence, session_id: int, named: dict[int, Source]
 ) -> tuple[set[int], set[bytes]]:
     """A Record of many entries, such as a whole history, takes along only those it alone holds."""
-    signs: set[bytes] = set()
+    texts: set[bytes] = set()
     among_many: list[set[bytes]] = []
     for record_id, source in named.items():
         record = evidence.record(record_id) or b""
-        entries = entries_in(source, record)
+        entries = _entries_in(source, record)
         if source.framing == ROWS and record:
-            signs.add(rows.identity(record))
+            texts.add(rows.identity(record))
         if len(entries) == 1:
-            signs |= _signs(entries[0])
+            texts |= _as_json(entries[0])
         else:
-            among_many += [_signs(entry[:1]) for entry in entries[-_MOST_ENTRIES_KEPT_OUT:]]
+            among_many += [_as_json(entry[:1]) for entry in entries[-_MOST_ENTRIES_KEPT_OUT:]]
     found = set()
-    for record_id, record in _records(evidence, session_id) if signs or among_many else ():
-        if any(sign in record for sign in signs):
+    for record_id, record in _records(evidence, session_id) if texts or among_many else ():
+        if any(text in record for text in texts):
             found.add(record_id)
         elif record_id not in named:
-            among_many = [each for each in among_many if not any(s in record for s in each)]
-    return found, signs.union(*among_many)
+            among_many = [each for each in among_many if not any(t in record for t in each)]
+    return found, texts.union(*among_many)
 
 
-def entries_in(source: Source, record: bytes) -> list[Entry]:
-    runtime = runtimes().get(source.runtime)
+def _entries_in(source: Source, record: bytes) -> list[Entry]:
+    runtime = runtimes().get(source.runtime) or Runtime()
+    return [entry for line in objects_in(record) for entry in runtime.entries(line) if entry]
+
+
+def objects_in(record: bytes) -> list[dict[str, Any]]:
     with suppress(RecursionError):
-        if runtime is not None:
-            return [entry for line in _objects(record) for entry in runtime.entries(line) if entry]
+        try:
+            return [msgspec.json.decode(record, type=dict[str, Any])]
+        except ValueError:
+            return recover(record)[0]
     return []
 
 
-def _objects(record: bytes) -> list[dict[str, Any]]:
-    try:
-        return [msgspec.json.decode(record, type=dict[str, Any])]
-    except ValueError:
-        return recover(record)[0]
-
-
-def _signs(entry: Entry) -> set[bytes]:
+def _as_json(entry: Entry) -> set[bytes]:
     return {
         f'"{name}":{space}{json.dumps(value, ensure_ascii=escaped)}'.encode()
         for name, value in entry

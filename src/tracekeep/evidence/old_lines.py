@@ -1,7 +1,4 @@
-"""Telling the lines that a removed Session had from those that it has got since.
-
-A *mark* is 64 bits of a hash: of a line, of a JSON member that tells an entry, or of a file's name.
-"""
+"""Telling the lines that a removed Session had from its new ones, by 64-bit hashes."""
 
 import json
 import re
@@ -13,64 +10,68 @@ from typing import Any
 
 import msgspec
 
-from tracekeep.evidence.tombstones import Forgotten
+from tracekeep.evidence.tombstones import Tombstone
 
 _UNREADABLE = (ValueError, RecursionError)
 # Where a document sums up its messages.
 _TITLES = ("title", "summary")
 
 
-def _mark(data: bytes) -> int:
+def _hash(data: bytes) -> int:
     return int.from_bytes(sha256(data).digest()[:8])
 
 
-def mark_of_name(name: str) -> int:
-    return mark_of_member("", name)
+def hash_name(name: str) -> int:
+    return hash_member("", name)
 
 
-def mark_of_member(name: str, value: str) -> int:
-    return _mark(f"{name}\0{value}".encode(errors="replace"))
+def hash_member(name: str, value: str) -> int:
+    return _hash(f"{name}\0{value}".encode(errors="replace"))
 
 
-def mark_of_line(record: bytes) -> int:
-    """The same however its JSON is laid out, and whatever number a rewrite gives the line."""
+def hash_line(record: bytes) -> int:
+    """It ignores the layout of the JSON, and top-level integers, which a rewrite may renumber."""
     line = record.removeprefix(BOM_UTF8).strip()
     with suppress(*_UNREADABLE):
         members = msgspec.json.decode(line, type=dict[str, Any])
         kept = {name: each for name, each in members.items() if type(each) is not int}
         line = msgspec.json.encode(kept, order="sorted")
-    return _mark(line)
+    return _hash(line)
 
 
-def is_old(forgotten: Forgotten, record: bytes, position: int) -> bool:
+def hash_line_at(record: bytes, position: int) -> int:
+    return _hash(b"%d %d" % (position, hash_line(record)))
+
+
+def is_old(tombstone: Tombstone, record: bytes, position: int) -> bool:
     """Whether the Session had this line, or an entry in it."""
-    if forgotten.horizon and position >= forgotten.horizon:
+    if tombstone.line_count and position >= tombstone.line_count:
         return False
-    return mark_of_line(record) in forgotten.marks or _has_old_entry(forgotten, record)
+    return hash_line(record) in tombstone.lines or _has_old_entry(tombstone, record)
 
 
-def _has_old_entry(forgotten: Forgotten, data: bytes) -> bool:
-    return bool(forgotten.members) and not forgotten.marks.isdisjoint(_members(forgotten, data))
+def _has_old_entry(tombstone: Tombstone, data: bytes) -> bool:
+    return bool(tombstone.id_members) and not tombstone.lines.isdisjoint(_ids_in(tombstone, data))
 
 
-def _members(forgotten: Forgotten, data: bytes) -> Iterator[int]:
-    names = "|".join(map(re.escape, sorted(forgotten.members)))
+def _ids_in(tombstone: Tombstone, data: bytes) -> Iterator[int]:
+    names = "|".join(map(re.escape, sorted(tombstone.id_members)))
     pattern = rf'"({names})"\s*:\s*("[^"\\]*+(?:\\.[^"\\]*+)*+")'
     for name, value in re.findall(pattern, data.decode(errors="replace")):
         with suppress(ValueError):
-            yield mark_of_member(name, json.loads(value, strict=False))
+            yield hash_member(name, json.loads(value, strict=False))
 
 
-def abridged(forgotten: Forgotten, document: bytes) -> bytes | None:
+def without_old_messages(tombstone: Tombstone, document: bytes) -> bytes | None:
     """A trace that is one JSON object, without its old messages. None if it has no others."""
-    if mark_of_line(document) in forgotten.marks:
+    if hash_line(document) in tombstone.lines:
         return None
     try:
         whole = json.loads(document.decode("utf-8-sig", "replace"), strict=False)
         messages = list(whole["messages"])
     except (*_UNREADABLE, LookupError, TypeError):
-        return None if _has_old_entry(forgotten, document) else document
-    new = [each for each in messages if not _has_old_entry(forgotten, json.dumps(each).encode())]
+        return None if _has_old_entry(tombstone, document) else document
+    new = [each for each in messages if not _has_old_entry(tombstone, json.dumps(each).encode())]
     if len(new) == len(messages):
         return document
     for header in (whole, *whole.values()):

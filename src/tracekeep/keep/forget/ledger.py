@@ -1,4 +1,4 @@
-"""What `forget` takes from the ledger: named records, published copies, and a secret's holders."""
+"""What `forget` takes from the ledger: named records, published copies, and what holds a secret."""
 
 import re
 from collections import defaultdict
@@ -10,14 +10,14 @@ from tracekeep.evidence import erasure, seals
 from tracekeep.evidence.archive import by_frame
 from tracekeep.evidence.store import Source
 from tracekeep.folder import LEDGER_FILE, printable
-from tracekeep.keep.forget_plan import Plan
+from tracekeep.keep.forget.plan import Plan
 from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin, LedgerReader
 from tracekeep.ledger.erasure import Erased
 from tracekeep.ledger.storage.location import is_attached, name_of
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
-from tracekeep.model.names import published_cycles
+from tracekeep.model.names import SEALS, published_cycles
 from tracekeep.query.records import find_record
-from tracekeep.secrets.signs import Signs
+from tracekeep.secrets.matching import Matcher
 from tracekeep.sync.report import FileProblem
 
 _CYCLES = "cycle > ?1 AND cycle < ?1 || ':'"
@@ -25,7 +25,7 @@ _HASHES = re.compile(r"[0-9a-f]{64}").findall
 
 
 class LedgerErasure:
-    """The index must be current: it says which records there are, and leaves the seals out."""
+    """The index must be current: it says which records there are."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.index, self.folder = plan, plan.index, plan.evidence.path.parent
@@ -34,8 +34,11 @@ class LedgerErasure:
         # By their ids as Records: two owners may use one UUID.
         self.uuids: dict[int, str] = {}
         self.content: set[str] = set()
-        self.damage: FileProblem | None = None
+        self.failed: list[FileProblem] = []
         self._has_secret = False
+
+    def __bool__(self) -> bool:
+        return bool(self.uuids or self.content)
 
     @contextmanager
     def _unless_damaged(self) -> Iterator[None]:
@@ -46,7 +49,7 @@ class LedgerErasure:
             if error.path.name != LEDGER_FILE:
                 raise
             problem = f"it is damaged, and may still hold what was to be forgotten: {error.how}"
-            self.damage = FileProblem(printable(str(error.path)), problem)
+            self.failed[:] = [FileProblem(printable(str(error.path)), problem)]
 
     def _add(self, where: str, bindings: Iterable[Sequence[str | int]]) -> None:
         query = f"SELECT record_id, uuid FROM _trace_records WHERE body NOT NULL AND {where}"
@@ -62,18 +65,20 @@ class LedgerErasure:
                 ledger.content(digest.lower())
                 self.content.add(digest.lower())
 
-    def add_sessions(self) -> None:
+    def add_published(self) -> None:
+        """The plan's cycles, and what was published from its Sessions, Sources and Records."""
         sessions = self.plan.sessions
         cycles = [each.native_id.split("/", 1) for each in sessions if each.runtime == "ledger"]
         self._add("agent_id = ? AND cycle = ?", cycles)
         self._add(_CYCLES, [(published_cycles(each.runtime, each.native_id),) for each in sessions])
+        self._add_published_lines()
 
-    def add_published_from(self, record_ids: Iterable[int]) -> None:
-        """From these Records and the Sources that go, unless their Session keeps the same line."""
+    def _add_published_lines(self) -> None:
+        """Unless their Session keeps the same line in another Source."""
         evidence, plan = self.plan.evidence, self.plan
         going = {session.session_id for session in plan.sessions}
         cited: dict[Source, set[bytes]] = defaultdict(set)
-        for frame, indexes in by_frame(evidence, record_ids):
+        for frame, indexes in by_frame(evidence, plan.records):
             cited[erasure.source_of(evidence, frame)].update(map(frame.fingerprint, indexes))
         for source in plan.sources.values():
             if source.session_id not in going:
@@ -102,37 +107,35 @@ class LedgerErasure:
 
     def _kept(self, source: Source) -> Iterator[bytes]:
         for frame in erasure.frames_of(self.plan.evidence, "session_id = ?", source.session_id):
-            for index in (
-                range(len(frame.sizes)) if frame.source_id not in self.plan.sources else ()
-            ):
+            for index in frame.unerased if frame.source_id not in self.plan.sources else ():
                 if frame.first_record_id + index not in self.plan.records:
                     yield frame.fingerprint(index)
 
-    def add_holders(self, secret: str) -> None:
+    def add_matches(self, secrets: list[str]) -> None:
         self._has_secret = True
         with self._unless_damaged(), LedgerAdmin(self.folder) as admin:
-            found = admin.find(secret)
-            ids = (FIRST_LEDGER_RECORD + each for each in found.sequences)
-            self.uuids.update(zip(ids, found.record_ids, strict=True))
-            self.content.update(found.content)
+            for found in map(admin.find, secrets):
+                ids = (FIRST_LEDGER_RECORD + each for each in found.sequences)
+                self.uuids.update(zip(ids, found.record_ids, strict=True))
+                self.content.update(found.content)
 
     def carry_out(self) -> Erased:
         # A secret may lie in free pages, if an earlier `forget` died before it rewrote them.
-        if self.uuids or self.content or (self._has_secret and not is_attached(self.folder)):
+        if self or (self._has_secret and not is_attached(self.folder)):
             with self._unless_damaged(), LedgerAdmin(self.folder) as admin:
                 sequences = sorted(record_id - FIRST_LEDGER_RECORD for record_id in self.uuids)
                 return admin.erase(sequences, sorted(self.content), reason="forget")
         return Erased([], [])
 
-    def what_is_left(self, text: str, secret: Signs) -> Iterator[FileProblem]:
+    def what_is_left(self, secrets: list[str], matcher: Matcher) -> Iterator[FileProblem]:
         name = name_of(self.folder)
         with self._unless_damaged(), LedgerAdmin(self.folder) as admin:
-            if (found := admin.find(text)).record_ids or found.content:
-                left = ", ".join([*found.record_ids, *found.content][:10])
-                yield FileProblem(name, f"it still holds the secret, in {left}")
+            for found in map(admin.find, secrets):
+                if left := ", ".join([*found.record_ids, *found.content][:10]):
+                    yield FileProblem(name, f"it still holds the secret, in {left}")
             with LedgerReader(self.folder) as ledger:
-                names = {(record.agent_name, record.session_id) for record in ledger.records()}
-            if any(secret.is_in(each.encode()) for pair in names for each in pair):
+                names = {n for each in ledger.records() for n in (each.agent_name, each.session_id)}
+            if any(matcher.is_in(each.encode()) for each in names - {SEALS}):
                 problem = (
                     "the secret is in an agent's name or a cycle's id, which it keeps for good"
                 )

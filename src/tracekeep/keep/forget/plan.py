@@ -1,13 +1,17 @@
 """What is to be erased, and erasing it. Every way of choosing fills in one plan."""
 
 from collections import defaultdict
+from contextlib import closing
 
-from tracekeep.evidence import erasure, origins
-from tracekeep.evidence.archive import Archive, by_frame, now_ms
+from tracekeep.database import transaction
+from tracekeep.evidence import erasure, holders
+from tracekeep.evidence.archive import Archive, by_frame
 from tracekeep.evidence.store import Evidence, Source
-from tracekeep.evidence.tombstones import OURS, Forgotten, Tombstones
+from tracekeep.evidence.tombstones import OURS, Tombstone, Tombstones
 from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
+from tracekeep.index.store import open_index
+from tracekeep.index.writer import IndexWriter
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session
 
@@ -17,44 +21,51 @@ class Plan:
 
     def __init__(self, evidence: Evidence, index: IndexReader) -> None:
         self.evidence, self.index = evidence, index
-        # The Sessions that go wholly, and the ids of those whose later lines stay out too.
+        # The Sessions that go wholly.
         self.sessions: list[Session] = []
-        self.for_good: set[int] = set()
         self.sources: dict[int, Source] = {}
         self.records: set[int] = set()
         # The generations that lose their half-written line.
         self.tails: set[int] = set()
-        # (runtime, native id) -> the time from which another's document is news.
+        # (runtime, native id) -> the time after which an imported document may replace it.
         self.metadata: dict[tuple[str, str], int] = {}
-        # (Source, origin): the Source stays, and is held through that origin no more.
+        # (Source, origin): the Source stays, and that origin no longer holds it.
         self.withdrawals: set[tuple[int, str]] = set()
-        # By origin and Session.
-        self.tombstones: dict[tuple[str, int | None], Forgotten] = defaultdict(Forgotten)
+        # The Sessions whose rows in the index show a secret. The archive may have lost their bytes.
+        self.indexed_sessions: set[int] = set()
+        # What an origin has forgotten, and stays because another holds it.
+        self.shared_sessions: set[int | None] = set()
+        self.shared_records: set[int] = set()
+        # (origin, Session) -> what to add to its tombstone.
+        self.tombstones: dict[tuple[str, int | None], Tombstone] = defaultdict(Tombstone)
 
     def __bool__(self) -> bool:
         parts = self.sessions, self.sources, self.records, self.tails, self.metadata
-        return any((*parts, self.withdrawals))
+        return any((*parts, self.withdrawals, self.indexed_sessions))
 
     def sources_of_records(self) -> dict[int, Source]:
         return sources_of(self.evidence, self.records)
 
-    def keep_out(self, record_ids: set[int]) -> None:
-        """Add tombstones of our own for these Records."""
-        for session_id, forgotten in erasure.tombstones_of(self.evidence, record_ids).items():
-            self.tombstones[OURS, session_id] |= forgotten
+    def add_records(self, record_ids: set[int]) -> set[bytes]:
+        """Erase them, under tombstones of our own. Return their fingerprints."""
+        self.records |= record_ids
+        tombstones = erasure.tombstones_of(self.evidence, record_ids)
+        for session_id, tombstone in tombstones.items():
+            self.tombstones[OURS, session_id].update(tombstone)
+        return {each for tombstone in tombstones.values() for each in tombstone.fingerprints}
 
     def carry_out(self) -> None:
         """The caller holds the transaction."""
         archive = Archive(self.evidence)
         self._keep_families(archive)
-        tombstones = {origin: Tombstones(archive.db, origin) for origin, _ in self.tombstones}
-        for (origin, session_id), forgotten in self.tombstones.items():
-            tombstones[origin].add(session_id, forgotten)
+        tombstones = {origin: Tombstones(self.evidence, origin) for origin, _ in self.tombstones}
+        for (origin, session_id), tombstone in self.tombstones.items():
+            tombstones[origin].add(session_id, tombstone)
         erasure.erase_records(archive, self.records)
         for generation_id in self.tails:
             erasure.erase_tail(archive, generation_id)
         for key, at in self.metadata.items():
-            # A later version of nothing, so that no older backup's document is taken for news.
+            # The row stays, with a later time, so that no older backup's document replaces it.
             archive.db.execute(
                 "UPDATE session_metadata SET metadata = NULL, version = version + 1, updated_at ="
                 " max(?, updated_at + 1) WHERE (runtime, native_id) = (?, ?)",
@@ -62,13 +73,26 @@ class Plan:
             )
             archive.needs_scrubbing()
         for source_id, origin in sorted(self.withdrawals):
-            origins.withdraw(archive, source_id, origin)
-        if self.sources or self.for_good:
+            holders.withdraw(archive, source_id, origin)
+        if self.sources or self.sessions:
             erasure.remove_sources(archive, self.sources)
-        for session_id in self.for_good:
-            erasure.clear_session(archive, session_id)
-            query = "UPDATE sessions SET forgotten_at = ? WHERE session_id = ?"
-            archive.db.execute(query, (now_ms(), session_id))
+        for session in self.sessions:
+            erasure.clear_session(archive, session.session_id)
+        if self.indexed_sessions:
+            self._drop_from_index(archive)
+
+    def _drop_from_index(self, archive: Archive) -> None:
+        """Also the rows that it keeps of damaged Sessions, or of ones that the archive has lost."""
+        with closing(open_index(self.evidence.path.parent)) as db, transaction(db):
+            writer = IndexWriter(db, self.evidence)
+            for session_id in self.indexed_sessions:
+                for source in (sources := self.evidence.sources("session_id = ?", session_id)):
+                    archive.read_again(source.source_id)
+                if not sources:
+                    query = "SELECT source_id FROM _sources WHERE session_id = ?"
+                    writer.clear_sources([each for (each,) in db.execute(query, (session_id,))])
+                    writer.clear_session(session_id)
+            writer.settle()
 
     def _keep_families(self, archive: Archive) -> None:
         """So that no relative takes over the model calls that go, or loses its own."""
@@ -85,14 +109,11 @@ class Plan:
                 or self._loses_its_source(mark.record_id)
             ]
             # Another origin may yet bring the same history, which is then the Session's own.
-            if session_id not in going or self._is_anothers(session_id):
+            if session_id not in going or (OURS, session_id) not in self.tombstones:
                 marks += [lineage.owned(key, mark) for mark in marks]
-            if session_id not in self.for_good:
+            if session_id not in going:
                 erasure.keep_lineage(archive, session_id, lineage.kept_lineage(index, session_id))
             erasure.keep_uncounted(archive, marks + lineage.kin_of(index, session_id))
-
-    def _is_anothers(self, session_id: int) -> bool:
-        return session_id not in self.for_good and (OURS, session_id) not in self.tombstones
 
     def _loses_its_source(self, record_id: int) -> bool:
         query = "SELECT source_id FROM _records WHERE record_id = ?"

@@ -1,12 +1,11 @@
-"""Which Records hold a text."""
+"""Finding the Records that hold a text."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from tracekeep.evidence.files import LONG_RECORD_BYTES, Piece
-from tracekeep.evidence.frames import Frame, Value, unpack
+from tracekeep.evidence.files import LONG_RECORD_BYTES
 from tracekeep.evidence.store import Evidence, StoredFrame
-from tracekeep.secrets.signs import Signs
+from tracekeep.secrets.matching import Matcher
 from tracekeep.secrets.spellings import has_parts, is_streamed, joined_parts
 
 # The bytes of a frame, which need not be stored yet.
@@ -18,28 +17,36 @@ _FRAMES_BACK = 1000
 _STREAMED_BYTES = 1 << 14
 
 
-def records_holding(evidence: Evidence, signs: Signs, frames: Iterable[StoredFrame]) -> set[int]:
-    return {each for frame in frames for each in holders(evidence, signs, frame, evidence.pieces)}
+def records_holding(
+    evidence: Evidence, matcher: Matcher, frames: Iterable[StoredFrame]
+) -> set[int]:
+    return {
+        each
+        for frame in frames
+        for each in records_in_frame(evidence, matcher, frame, evidence.pieces)
+    }
 
 
-def holders(evidence: Evidence, signs: Signs, frame: StoredFrame, pieces: Pieces) -> set[int]:
+def records_in_frame(
+    evidence: Evidence, matcher: Matcher, frame: StoredFrame, pieces: Pieces
+) -> set[int]:
     """Its Records that hold a text or a part of one, and earlier Records that began it."""
     if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1:
-        return {frame.first_record_id} if is_in_pieces(signs, pieces(frame)) else set()
+        return {frame.first_record_id} if is_in_pieces(matcher, pieces(frame)) else set()
     content, found = b"".join(pieces(frame)), set()
-    if signs.is_in(content):
-        found = {record_id for record_id, each in _records(frame, content) if signs.is_in(each)}
+    if matcher.is_in(content):
+        found = {record_id for record_id, each in _records(frame, content) if matcher.is_in(each)}
     if parts := _parts(frame, content):
         if is_streamed(content):
             parts = _streamed_before(evidence, frame) + parts
-        found |= {parts[index][0] for index in signs.among([text for _, text in parts])}
+        found |= {parts[index][0] for index in matcher.among([text for _, text in parts])}
     return found
 
 
-def is_in_pieces(signs: Signs, pieces: Iterable[bytes]) -> bool:
+def is_in_pieces(matcher: Matcher, pieces: Iterable[bytes]) -> bool:
     before = b""
     for piece in pieces:
-        if signs.is_in(both := before + piece):
+        if matcher.is_in(both := before + piece):
             return True
         before = both[-_OVERLAP_BYTES:]
     return False
@@ -69,27 +76,3 @@ def _streamed_before(evidence: Evidence, frame: StoredFrame) -> list[tuple[int, 
             break
     firsts.close()
     return parts
-
-
-def cleared(pieces: Iterable[Piece], secrets: Signs) -> Iterator[Piece]:
-    """Mark the frames that are clear of the secrets, so that the one writer need not look."""
-    values: dict[bytes, bytes] = {}
-    size = 0
-    for piece in pieces:
-        if isinstance(piece, Value) and (size := size + len(piece.data)) < LONG_RECORD_BYTES:
-            values[piece.digest] = piece.data
-        elif isinstance(piece, Frame):
-            if max(size, *piece.sizes) < LONG_RECORD_BYTES:
-                content = b"".join(unpack(piece.data, piece.splices, values.__getitem__))
-                piece = piece._replace(is_clear=_is_clear(content, secrets))
-            values, size = {}, 0
-        yield piece
-
-
-def _is_clear(content: bytes, secrets: Signs) -> bool:
-    if secrets.is_in(content):
-        return False
-    if not has_parts(content):
-        return True
-    parts = map(joined_parts, content.split(b"\n"))
-    return not (is_streamed(content) or secrets.is_in(b"".join(parts)))

@@ -1,0 +1,138 @@
+"""Who holds each Record: this machine, or the origins that it was imported from.
+
+An imported Record stays until all of its holders have forgotten it.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Collection
+
+from tracekeep.evidence import erasure
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.files import LINES
+from tracekeep.evidence.record_filter import RecordFilter
+from tracekeep.evidence.store import Evidence, Source
+from tracekeep.evidence.tombstones import OLD, OURS, RECORD, SECRET, Tombstone, Tombstones
+
+ALL_RECORDS = sys.maxsize
+
+
+def holders_of(evidence: Evidence, source_id: int) -> set[str]:
+    """The origins that it was imported from, and `OURS` if it was captured here."""
+    return {place.origin or OURS for place in evidence.places(source_id)}
+
+
+def holders_of_session(evidence: Evidence, session_id: int | None) -> set[str]:
+    sources = evidence.sources("session_id = ?", session_id)
+    return {holder for source in sources for holder in holders_of(evidence, source.source_id)}
+
+
+def records_held(evidence: Evidence, source: Source) -> dict[str, int]:
+    """How many of the Source's first Records each holder has had.
+
+    That is known only of lines that were never rewritten. Otherwise each counts as holding all.
+    """
+    counts: dict[str, int] = defaultdict(int)
+    for place in evidence.places(source.source_id):
+        counts[place.origin or OURS] = max(counts[place.origin or OURS], place.records)
+    query = "SELECT count(*) = 1 FROM generations WHERE source_id = ?"
+    is_known = source.framing == LINES and evidence.db.execute(query, (source.source_id,)).get
+    most = max(counts.values(), default=0)
+    return {h: n if is_known and 0 < n < most else ALL_RECORDS for h, n in counts.items()}
+
+
+def sources_held_by(evidence: Evidence, origin: str) -> list[Source]:
+    held = "source_id IN (SELECT source_id FROM imported_paths WHERE origin = ?)"
+    return evidence.sources(held, origin)
+
+
+def withdraw(archive: Archive, source_id: int, origin: str) -> None:
+    """The origin no longer holds the Source, which another still does."""
+    evidence, db = archive.evidence, archive.db
+    db.execute("DELETE FROM imported_paths WHERE source_id = ? AND origin = ?", (source_id, origin))
+    holders = [each or evidence.origin for each in sorted(holders_of(evidence, source_id))]
+    if evidence.sources("source_id = ?", source_id)[0].origin not in holders:
+        db.execute("UPDATE sources SET origin = ? WHERE source_id = ?", (holders[0], source_id))
+    archive.touch(source_id)
+    archive.needs_scrubbing()
+
+
+class ForgottenByHolders:
+    """What the origins that hold a Source have forgotten of it. The `leaving` one forgets all."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        source: Source,
+        tombstones_of: Callable[[str], Tombstones],
+        leaving: str | None = None,
+    ) -> None:
+        self._evidence, self._source = evidence, source
+        self._held = records_held(evidence, source)
+        self._filters = {
+            origin: RecordFilter(
+                tombstones_of(origin), source.session_id, source.framing, source.name
+            )
+            for origin in self._held.keys() - {OURS}
+        }
+        # The origins that have forgotten all that they held of it.
+        self.withdrawn = {
+            origin
+            for origin, each in self._filters.items()
+            if origin == leaving or each.tombstone.removed_at
+        }
+        # The Records that all their holders have forgotten, and those that another still holds.
+        self.records: set[int] = set()
+        self.shared_records: set[int] = set()
+        # For each origin, the holes that erasing the Records leaves.
+        self.tombstones: dict[str, Tombstone] = defaultdict(Tombstone)
+        self._add_records(leaving)
+        # The generations whose half-written line goes.
+        self.tails = self._tails()
+
+    @property
+    def is_all(self) -> bool:
+        return self.withdrawn == self._held.keys()
+
+    def _add_records(self, leaving: str | None) -> None:
+        evidence = self._evidence
+        reasons: dict[str, dict[int, str]] = {holder: {} for holder in self._held}
+        records: dict[int, tuple[int, bytes]] = {}
+        for frame in erasure.frames_of(evidence, "source_id = ?", self._source.source_id):
+            start = erasure.position_of(evidence, frame)
+            first = frame.first_record_id
+            kept = {first + i: (start + i, frame.fingerprint(i)) for i in frame.unerased}
+            records |= kept
+            for origin, each in self._filters.items():
+                if origin == leaving:
+                    reasons[origin] |= dict.fromkeys(kept, OLD)
+                else:
+                    reasons[origin] |= each.excluded(frame, start, evidence.pieces)
+        for record_id, (position, fingerprint) in records.items():
+            verdicts = {h: reasons[h].get(record_id) for h, n in self._held.items() if position < n}
+            self.withdrawn -= {holder for holder, reason in verdicts.items() if reason is None}
+            if all(verdicts.values()):
+                self.records.add(record_id)
+                for origin in verdicts:
+                    self.tombstones[origin].add_hole(fingerprint, reasons[origin][record_id])
+            elif not {SECRET, RECORD}.isdisjoint(verdicts.values()):
+                self.shared_records.add(record_id)
+
+    def _tails(self) -> set[int]:
+        holders = {h for h, count in self._held.items() if count == ALL_RECORDS} - self.withdrawn
+        tails = erasure.tails(self._evidence, "source_id = ?", self._source.source_id)
+        return {
+            generation_id
+            for generation_id, position, tail in tails
+            if all(h != OURS and self._filters[h].excludes_tail(tail, position) for h in holders)
+        }
+
+
+def erase_forgotten(archive: Archive, sources: Collection[Source]) -> None:
+    """Of mended Sources, what their origins forgot while it could not be read."""
+    evidence = archive.evidence
+    for source in sources:
+        found = ForgottenByHolders(evidence, source, lambda origin: Tombstones(evidence, origin))
+        for origin, tombstone in found.tombstones.items():
+            Tombstones(evidence, origin).add(source.session_id, tombstone)
+        erasure.erase_records(archive, found.records)

@@ -1,0 +1,98 @@
+"""Planning to erase imported history: what its origin has forgotten, or all of an origin's."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+
+from tracekeep.evidence import erasure, origins
+from tracekeep.evidence.holders import (
+    ForgottenByHolders,
+    holders_of,
+    holders_of_session,
+    sources_held_by,
+)
+from tracekeep.evidence.store import Evidence, Source
+from tracekeep.evidence.tombstones import OURS, Tombstones
+from tracekeep.keep.forget.plan import Plan
+from tracekeep.keep.forget.removal import tombstone_of
+from tracekeep.query.sessions import Session, sessions_by_id
+
+
+def add_forgotten(plan: Plan, sources: Iterable[Source]) -> None:
+    """Of these Sources, what all of its holders have forgotten."""
+    _add(plan, sources, lambda _: None)
+
+
+def add_departure(plan: Plan, origin: str, sessions: list[Session]) -> None:
+    """What came from the origin in these Sessions, unless another holds it too."""
+    leaving: dict[Source, str] = {}
+    for session in sessions:
+        by_holder: dict[str, list[Source]] = {}
+        for source in plan.evidence.sources("session_id = ?", session.session_id):
+            if holder := _holder_for(plan.evidence, source, origin):
+                leaving[source] = holder
+                by_holder.setdefault(holder, []).append(source)
+            elif source.origin == origin:
+                plan.shared_sessions.add(session.session_id)
+        for holder, sources in by_holder.items():
+            plan.tombstones[holder, session.session_id].update(tombstone_of(plan, session, sources))
+    _add(plan, leaving, leaving.get)
+
+
+def _holder_for(evidence: Evidence, source: Source, origin: str) -> str | None:
+    """The origin itself, or else the only one that can have passed the Source on from it."""
+    holders = holders_of(evidence, source.source_id) - {OURS}
+    if origin in holders:
+        return origin
+    return holders.pop() if source.origin == origin and len(holders) == 1 else None
+
+
+def add_loose_files(plan: Plan, origin: str) -> None:
+    """The origin's Sources that have no Session."""
+    sources = [each for each in sources_held_by(plan.evidence, origin) if each.session_id is None]
+    for source in sources:
+        for frame in erasure.frames_of(plan.evidence, "source_id = ?", source.source_id):
+            plan.tombstones[origin, None].fingerprints.update(
+                map(frame.fingerprint, frame.unerased)
+            )
+    _add(plan, sources, lambda _: origin)
+
+
+def _add(plan: Plan, sources: Iterable[Source], leaving: Callable[[Source], str | None]) -> None:
+    evidence, session_ids = plan.evidence, set()
+    tombstones_of = cache(partial(Tombstones, evidence))
+    for source in sources:
+        found = ForgottenByHolders(evidence, source, tombstones_of, leaving(source))
+        if found.is_all:
+            plan.sources[source.source_id] = source
+            session_ids.add(source.session_id)
+            continue
+        plan.withdrawals.update((source.source_id, origin) for origin in found.withdrawn)
+        if found.withdrawn:
+            plan.shared_sessions.add(source.session_id)
+        plan.records |= found.records
+        plan.shared_records |= found.shared_records
+        plan.tails |= found.tails
+        for origin, tombstone in found.tombstones.items():
+            plan.tombstones[origin, source.session_id].update(tombstone)
+    emptied = {
+        session_id
+        for session_id in filter(None, session_ids)
+        if all(s.source_id in plan.sources for s in evidence.sources("session_id = ?", session_id))
+    }
+    plan.sessions += sessions_by_id(plan.index, emptied).values()
+    plan.shared_sessions |= session_ids - emptied
+
+
+def add_metadata(plan: Plan, other: Evidence, origin: str) -> None:
+    """That of the origin's Sessions, if it was erased there or holds one of its secrets."""
+    evidence, secrets = plan.evidence, Tombstones(plan.evidence, origin).secrets()
+    query = "SELECT runtime, native_id, updated_at FROM session_metadata WHERE metadata IS NULL"
+    erased = {(runtime, native_id): at for runtime, native_id, at in other.db.execute(query)}
+    for runtime, native_id, metadata, _, at in list(
+        evidence.db.execute("SELECT * FROM session_metadata WHERE metadata NOT NULL")
+    ):
+        erased_at = erased.get((runtime, native_id), 0)
+        if erased_at > at or (secrets and secrets.is_in(metadata.encode())):
+            named = origins.sessions_named(evidence, runtime, native_id)
+            if {h for each in named for h in holders_of_session(evidence, each)} == {origin}:
+                plan.metadata[runtime, native_id] = erased_at

@@ -1,0 +1,126 @@
+"""Finding a secret wherever the archive and the index hold it."""
+
+import re
+from base64 import urlsafe_b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from tracekeep import secrets
+from tracekeep.compression import decompress
+from tracekeep.evidence import erasure
+from tracekeep.evidence.archive import now_ms
+from tracekeep.evidence.finding import records_holding
+from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.tombstones import OURS, Tombstones
+from tracekeep.keep.forget.plan import Plan
+from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE, id_range
+from tracekeep.query.connection import IndexReader
+from tracekeep.secrets.matching import Matcher, hash_secret
+from tracekeep.sync.jobs import in_batches
+from tracekeep.sync.workers import Workers
+
+_FRAMES_IN_A_JOB = 16
+_PARALLEL_FROM_BYTES = 32 << 20
+_IS_BASE64 = re.compile(r"[\w+/-]+=*", re.ASCII).fullmatch
+_SHORTEST_INNER_SECRET = 8
+
+
+class Secret(NamedTuple):
+    # The text that was given and, if that is base64, the credentials in it.
+    texts: list[str]
+    # What is in a Record now goes wherever it stands. Names, like later lines, need a very short
+    # secret to be a whole word, since ids hold any few characters by chance.
+    anywhere: Matcher
+    as_word: Matcher
+
+    @classmethod
+    def of(cls, given: str) -> Self:
+        texts = [given.strip(), *_credentials_in(given.strip())]
+        hashes = [each for text in texts for each in hash_secret(text)]
+        return cls(texts, Matcher(hashes), Matcher(hashes, whole_words=True))
+
+
+def _credentials_in(encoded: str) -> list[str]:
+    """`secrets --reveal` prints a credential that it found in base64 with all that base64."""
+    with suppress(ValueError):
+        if _IS_BASE64(encoded):
+            text = urlsafe_b64decode(encoded + "==").decode()
+            found = (text[each.start : each.end] for each in secrets.find(text))
+            return [each for each in found if len(each) >= _SHORTEST_INNER_SECRET]
+    return []
+
+
+def add_matches(plan: Plan, workers: Workers, secret: Secret, since_revision: int) -> None:
+    """Add what holds it, and keep it out from now on. Unchanged Sources are not read again."""
+    evidence, matcher = plan.evidence, secret.anywhere
+    records = _in_archive(evidence, workers, matcher, since_revision)
+    joined: set[int] = set()
+    for session_id, witnesses in _in_index(plan.index, secret):
+        plan.indexed_sessions.add(session_id)
+        # Either its reader put the secret together, or the Records' bytes are damaged.
+        if records.isdisjoint(witnesses) and evidence.sources("session_id = ?", session_id):
+            joined.update(witnesses)
+    everywhere = plan.tombstones[OURS, None]
+    everywhere.fingerprints |= plan.add_records(records | joined)
+    for generation_id, position, tail in erasure.tails(evidence):
+        if matcher.is_in(tail):
+            plan.tails.add(generation_id)
+            query = """SELECT session_id FROM generations JOIN sources USING (source_id)
+                WHERE generations.generation_id = ?"""
+            session_id = evidence.db.execute(query, (generation_id,)).get
+            plan.tombstones[OURS, session_id].update(erasure.tombstone_of_line(tail, position))
+    query = "SELECT runtime, native_id, metadata FROM session_metadata WHERE metadata NOT NULL"
+    for runtime, native_id, metadata in evidence.db.execute(query):
+        if matcher.is_in(metadata.encode()):
+            plan.metadata[runtime, native_id] = now_ms()
+    known = Tombstones(evidence).secrets()
+    for text in secret.texts:
+        if not (known and known.has_secret(text)):
+            everywhere.secrets.update(hash_secret(text))
+
+
+def in_frames(folder: Path, secret: Matcher, first_record_ids: list[int]) -> Iterator[set[int]]:
+    with Evidence(folder) as evidence:
+        yield records_holding(evidence, secret, map(evidence.frame, first_record_ids))
+
+
+def _in_archive(evidence: Evidence, workers: Workers, secret: Matcher, since: int) -> set[int]:
+    size = sum(source.size for source in evidence.sources("revision > ?", since))
+    if size >= _PARALLEL_FROM_BYTES:
+        workers.start()
+    query = "SELECT first_record_id FROM frames JOIN sources USING (source_id) WHERE revision > ?"
+    ids = [first for (first,) in evidence.db.execute(query, (since,))]
+    arguments = evidence.path.parent, secret
+    return set().union(*in_batches(workers, in_frames, arguments, ids, _FRAMES_IN_A_JOB))
+
+
+def _in_index(index: IndexReader, secret: Secret) -> Iterator[tuple[int, list[int]]]:
+    """For each text that holds it: its Session and its Records. The ledger's are left out."""
+    for block_id, data in index.execute(
+        "SELECT block_id, data FROM _blocks WHERE block_id < ?", id_range(FIRST_LEDGER_SESSION)[:1]
+    ):
+        if secret.anywhere.is_in(block := decompress(data)):
+            yield from _in_block(index, secret.anywhere, block_id, block)
+    query = "SELECT session_id, concat_ws(char(10), key, name, working_directory, opening)"
+    for session_id, text in index.execute(f"{query} FROM _sessions WHERE runtime != 'ledger'"):
+        if secret.as_word.is_in(text.encode()):
+            yield session_id, []
+
+
+def _in_block(
+    index: IndexReader, secret: Matcher, block_id: int, block: bytes
+) -> Iterator[tuple[int, list[int]]]:
+    session_id, edges, witnesses = block_id // STRIDE, {0, len(block)}, {}
+    for start, size, record_ids in index.execute(
+        "SELECT text_start, coalesce(text_bytes, 0) + coalesce(detail_bytes, 0),"
+        " concat(record_id, witnesses) FROM _items WHERE item_id BETWEEN ? AND ? AND block_id = ?",
+        (*id_range(session_id), block_id),
+    ):
+        edges |= {start, start + size}
+        witnesses[start] = list(map(int, record_ids.split(",")))
+    for start, end in pairwise(sorted(edges)):
+        if secret.is_in(block[start:end]):
+            yield session_id, witnesses.get(start, [])
