@@ -115,7 +115,7 @@ class TimedProtocol(HttpToolsProtocol):
         self._open.remove(self)
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._head_bytes += len(data)  # Of a later request, the first chunk goes uncounted.
         super().data_received(data)
         if self._in_head and self._head_bytes > _HEAD_BYTES and not self.transport.is_closing():
