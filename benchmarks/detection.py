@@ -41,23 +41,16 @@ HOSTILE = [
 
 
 def accuracy():
-    print(
-        "| Set | Syntaxes | Tokens masked whole | Passwords with signs | Code touched |\n|---|---:|---:|---:|---:|"
+    syntaxes = cases("passwords") + cases("secrets") + cases("others")
+    for label, generators in (("Tokens", TOKENS), ("Passwords with signs", PASSWORDS)):
+        made = list(samples(syntaxes, generators, ROUNDS, seed=1))
+        share = sum(is_masked_whole(find, *each) for each in made) / len(made)
+        print(f"{label}: {share:.1%} of {len(made):,} masked whole, in {len(syntaxes)} syntaxes")
+    code = cases("code") + cases("harder-code")
+    touched = sum(
+        any(find("".join(view(text, "", ""))) for view in VIEWS.values()) for text in code
     )
-    for label, syntaxes, code in [
-        ("Used in development", cases("passwords") + cases("secrets"), cases("code")),
-        ("Written afterwards", cases("later"), cases("later-code")),
-    ]:
-        shares = []
-        for generators in (TOKENS, PASSWORDS):
-            made = list(samples(syntaxes, generators, ROUNDS, seed=1))
-            shares.append(sum(is_masked_whole(find, *each) for each in made) / len(made))
-        touched = sum(
-            any(find("".join(view(text, "", ""))) for view in VIEWS.values()) for text in code
-        )
-        print(
-            f"| {label} | {len(syntaxes)} | {shares[0]:.1%} | {shares[1]:.1%} | {touched} of {len(code)} |"
-        )
+    print(f"Plain code: {touched} of {len(code)} lines touched")
 
 
 def strings(value):
@@ -86,7 +79,8 @@ def blocks(data):
     return [data[start : start + BLOCK] for start in range(0, len(data), BLOCK)]
 
 
-def speed():
+def public_corpus():
+    """Its Records, and their strings."""
     records = [
         line
         for path in sorted(peers.PUBLIC.rglob("*.jsonl"))
@@ -94,7 +88,18 @@ def speed():
     ]
     if not records:
         sys.exit(f"There are no traces in {peers.PUBLIC}.")
-    texts = [text for record in records for text in strings(decoded(record))]
+    return records, [text for record in records for text in strings(decoded(record))]
+
+
+def corpus():
+    _, texts = public_corpus()
+    values = {text[start:end] for text in texts for _, start, end in find(text)}
+    lines = sum(text.count("\n") + 1 for text in texts)
+    print(f"The public corpus: {len(values)} values found in {lines:,} lines")
+
+
+def speed():
+    records, texts = public_corpus()
     long = [text for text in texts if len(text) > 256]
     print("\n| Work | MB | MB for a CPU second |\n|---|---:|---:|")
     for label, function, inputs in [
@@ -118,5 +123,6 @@ def growth():
 
 if __name__ == "__main__":
     find("The rules are compiled on first use.")
-    for part in sys.argv[1:] or ["accuracy", "speed", "growth"]:
-        {"accuracy": accuracy, "speed": speed, "growth": growth}[part]()
+    for part in (accuracy, corpus, speed, growth):
+        if part.__name__ in sys.argv or not sys.argv[1:]:
+            part()

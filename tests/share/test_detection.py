@@ -114,12 +114,14 @@ def test_code_ids_and_placeholders_stay(text):
 
 def test_code_that_looks_like_a_credential_stays():
     assert [text for text in cases("code") if find(text)] == []
+    harder = cases("harder-code")
+    assert sum(bool(find(text)) for text in harder) <= len(harder) / 20
 
 
 @pytest.mark.parametrize(("generators", "least"), [(TOKENS, 0.98), (PASSWORDS, 0.985)])
 def test_named_values_are_masked_whole_in_any_syntax_and_view(generators, least):
     made = list(
-        samples(cases("passwords") + cases("secrets") + cases("later"), generators, rounds=2)
+        samples(cases("passwords") + cases("secrets") + cases("others"), generators, rounds=2)
     )
     assert sum(is_masked_whole(find, *each) for each in made) >= least * len(made)
 

@@ -33,14 +33,15 @@ _KEYS = "api|access|account|auth|client|private|signing|encryption|license|maste
 # The start of a word, also within `camelCase`.
 _WORD = r"(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 _NAMES = re.compile(
-    rf"""(?=[a-eik-mp-uwпПパ密비令]) (?:
+    rf"""(?=[a-ei-mp-uwпПパ密비令]) (?:
     (?P<PASSWORD> pass_?(?:w(?:or)?d|phrase|code|wort)s? | identified\ by | kennwort | wachtwoord
         | mot\ de\ passe | contrase(?:ñ|n)a | {_WORD}senha | (?:п|П)ароль | 密码 | 密碼 | パスワード
         | 비밀번호 | (?<!by)(?<!com)(?<!sur)pass | pss?wd? | pwd? | {_WORD}psk )
     | (?P<SECRET> secret(?:[_.-]?key(?:_base)?|s)? | tokens? | credentials? | {_WORD}creds?
         | (?:{_KEYS})[_.\ -]?keys? | (?<=[_.-])auth | authori[sz]ation | 密钥 | 令牌 )
     | (?P<VAGUE> keys? | {_WORD}(?:salt|pepper) | auth | (?<=[?&;-])sig(?:nature)?=
-        | login[(\ ] | connect(?:ion)?\( )
+        | login(?:[(\ ]|(?=:)) | connect(?:ion)?\( | wifi\.begin\(
+        | jwt\.(?:sign|verify|encode|decode)\( )
     ) (?-i:(?<=[^A-Za-z])|(?![a-z])(?!(?<=[A-Z])[A-Z]))
     (?=(?P<suffix>(?<=[A-Za-z])(?:\.?[\w-]){{0,48}}+|))""".encode(),
     re.IGNORECASE | re.VERBOSE,

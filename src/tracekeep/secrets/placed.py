@@ -16,6 +16,10 @@ _OPTIONS = {
     (b"mysql", b"mariadb"): re.compile(rb"\s-p"),
     (b"redis",): re.compile(rb"\s-a +"),
     (b"ldap",): re.compile(rb"\s-w +"),
+    (b"smbclient", b"rpcclient"): re.compile(rb"""\s(?:-U|--user)[=\s]*["']?[^\s%]+%"""),
+    (b"net", b"rabbitmqctl"): re.compile(rb"\A\s\S+ +(?![/*])"),
+    (b"snmp-server",): re.compile(rb"\A\s"),
+    (b"zip", b"unzip"): re.compile(rb"\s-P *"),
     (b"",): re.compile(rb"\s-[pP] *"),
 }
 _ARGUMENTS = re.compile(rb"(?:\\\r?\n|[^\n|;]|(?<=\S)[|;](?=\S)){0,1000}+")
@@ -23,7 +27,8 @@ _USERINFO = re.compile(rb".(.{4,})@[A-Za-z0-9\[]").match
 _DSN_USER = re.compile(
     rb"""(?:^|[\s"'`=(]|\d:|[^ -~])\+?[A-Za-z][\w-]*:(?!\d+:)(\S{4,})\Z"""
 ).search
-_LONGEST_DSN = 160
+_ECHO = re.compile(rb"""(?:echo(?: -n)?|printf ["']?%s\S*) +(?=\S+ *\Z)""").search
+_LONGEST_BEFORE = 160
 _IPV6 = re.compile(rb"[0-9a-f*]{1,4}:[0-9a-f*:]").match
 
 
@@ -35,17 +40,18 @@ def judged(plain: Plain, rule: str, start: int, end: int) -> Iterator[Value]:
         if (match := _USERINFO(value_at(plain, end - 1).text)) and _is_in_userinfo(match[1]):
             yield Value(end, match[1])
     elif rule == "dsn-password.at":
-        before = text[max(start - _LONGEST_DSN, 0) : start].rpartition(b'":"')[2]
+        before = text[max(start - _LONGEST_BEFORE, 0) : start].rpartition(b'":"')[2]
         if (match := _DSN_USER(before)) and _is_in_userinfo(match[1]):
             yield Value(start - len(match[1]), match[1])
     elif rule == "command-password.at":
         option = next(each for names, each in _OPTIONS.items() if text.startswith(names, start))
         # The first `-p` may be a port.
-        arguments = _ARGUMENTS.match(text, end)
-        for match in islice(
-            option.finditer(text, end - 1, arguments.end() if arguments else end), 2
-        ):
-            yield from _password_at(plain, match.end())
+        arguments = _ARGUMENTS.match(text, end - 1)
+        for match in islice(option.finditer(arguments[0] if arguments else b""), 2):
+            yield from _password_at(plain, end - 1 + match.end())
+    elif rule == "piped-password.at":
+        if echo := _ECHO(text, max(start - _LONGEST_BEFORE, 0), start):
+            yield from _password_at(plain, echo.end())
     elif rule == "pgpass-password.at":
         yield from (each for each in _password_at(plain, end) if not _IPV6(each.text))
     elif _is_real(rule, text[start:end]):

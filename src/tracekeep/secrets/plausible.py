@@ -7,13 +7,14 @@ from tracekeep.secrets.randomness import randomness
 _PLACEHOLDER = re.compile(
     rb"^[$%:]\w+%?$|^[<{\[(=]|^[*&+][a-z_.]+\W*$|^[^\w\x80-\xff]+$|\.\.\.|\xe2\x80\xa6|\*\*\*|xxxx"
     rb"|[$#]\{|\$\(|^[a-z_]{3,}(?:\|[a-z_]{3,}[\w:,]*){2,}$|example|placeholder|redacted|your[_-]"
-    rb"|changeme|^(?:password|passwd|pass|secret|token|pwd)$",
+    rb"|^\$\d+\.\d\d|changeme|^(?:password|passwd|pass|secret|token|pwd)$",
     re.IGNORECASE,
 ).search
 # A call, a subscript, a path or a dotted name.
 _CODE = re.compile(
     rb"\$?[A-Za-z_][\w.:]*[(\[<]|[.~]*/[a-z._-]+/|\w+://|[a-z]{3,}\.[a-z]{3,}\.\w+\W*$"
     rb"|[A-Za-z_]+\d{0,3}(?:\??\.[A-Za-z_]+\d{0,3})+\W*$"
+    rb"|[a-z]{2,}(?:\.[a-z]{3,})+/[A-Za-z]+$|\$[A-Za-z_][\w:]*->[{$]?[a-z_]{3}|[\w.]*[a-z]{4}Key$"
 ).match
 # Names with operators before or between them.
 _EXPRESSION = re.compile(
@@ -27,14 +28,17 @@ _UNLIKE_CODE = re.compile(
 # Never a credential, however random.
 _OTHER = re.compile(
     rb"""a-z\] | a-zA-Z | A-Z\] | 0-9\] | \(\?(?:[:=!]|<!)[.\\] | \\[|(]\w*\\[|(]  # A pattern.
-    | \\x\w\w.*\\x | %[sdv]\W{1,3}%[sdv] | \$\{(?:\w[a-z_.]{2}|[A-Z_]{3})       # Escapes, a format.
+    | \\[sdw][*+].*(?:\\[sdw.]|[|$]$) | ^\W{0,2}\^\(?\\[sdw] | \(\?:[A-Z][a-z]{2} | \(\?P<\w+>
+    | (?:[A-Z]{3,}|[a-z]{3,})\|(?:[A-Z]{3,}|[a-z]{3,})[|_] | ^m?/\^.*\$/\W*$
+    | \\x\w\w.*\\x | %[sdv][\W_]{1,3}%[sdv] | \$\{(?:\w[a-z_.]{2}|[A-Z_]{3})    # Escapes, a format.
     | \.[a-z]{4,}\(\)\. | ^[a-z_]{3,}!\([!a-z_] | ^--[a-z-]+$                    # Code.
     | ^[$@&*!]?[A-Za-z_]\w+(?:[?!]?\.\w+|->\w+)*+(?:\?\.)?(?:\[\w*\]|\(\w*\))(?:\??\.\w+)*\W?$
-    | ^\W?`[\w.=-]+`\W?$ | ^[A-Za-z]+'[a-z]{1,2}$                               # Prose.
+    | ^\$[A-Za-z_][\w:]+->[{$]?[a-z_]{3} | ^[\w.]*[a-z]{4}Key$
+    | ^\W?`[\w.=#-]+`_?\W?$ | ^:[a-z]{2,}:` | ^[A-Za-z]+'[a-z]{1,2}$            # Prose.
     | ^[A-Z]{3,}\d*(?:[-_][A-Z]{3,}\d*|-\d+)+$                                  # An algorithm.
-    | ^(?:\w+\.)?[A-Z]+(?:_[A-Z]+){2,}$ | ^\#[0-9a-f]{6}$                       # A constant.
+    | ^(?:\w+\.)?[A-Z]+(?:_[A-Z]+){2,}$ | ^\#(?i:[0-9a-f]{6})$                     # A constant.
     | ^(?i:sha\d+|h1|md5)[:-] | \d{4}-\d\d-\d\d[T_]\d\d                         # A digest, a time.
-    | ^[-+]?[\d.:_]+$ | ^-?0x[\w.+-]{,20}$                                      # A number.
+    | ^[-+]?[\d.:_]+$ | ^-?0x[\w.+-]{,20}$ | ^\W{0,2}\$\d+(?:\.\d+)?/                    # A number.
     | ^\w+:// | ^[.~]{0,2}(?:/[a-z_.-]{3,}){2} | ^[\w.+-]+@[a-z-]+\.[a-z]{2,}$  # An address.
     | ^[\w./@-]+\.(?:[jt]sx?|jsonl?|py|go|rs|md|txt|css|html|png|log|pem|ya?ml|com|org|net)\b""",
     re.VERBOSE,

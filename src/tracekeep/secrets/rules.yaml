@@ -66,7 +66,12 @@ rules:
 
   - id: tracekeep.command-password.at
     name: A program that takes a password after a letter of its own
-    pattern: '\b((?:curl|http|mysql[a-z]*|mariadb[a-z-]*|sshpass|login|mongo[a-z]*|sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|redis-cli|ldap[a-z]+) )'
+    pattern: '\b((?:curl|http|mysql[a-z]*|mariadb[a-z-]*|sshpass|login|mongo[a-z]*|sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|redis-cli|ldap[a-z]+|smbclient|rpcclient|7za?|(?:un)?(?:zip|rar)|net user|rabbitmqctl add_user|snmp-server community) )'
+    confidence: medium
+
+  - id: tracekeep.piped-password.at
+    name: A program that reads a password from its standard input
+    pattern: '(\| *(?:sudo -k?S|kinit|(?:docker|podman|helm registry) login|gh auth login))\b'
     confidence: medium
 
   - id: tracekeep.pgpass-password.at
@@ -76,12 +81,17 @@ rules:
 
   - id: tracekeep.name
     name: The end of a stem
-    pattern: '(?i)(salt\b|pepper\b|identified by|login\(|connect\(|connection\()'
+    pattern: '(?i)(salt\b|pepper\b|identified by|login\(|jwt\.(?:sign|verify|encode|decode)\(|wifi\.begin\(|connect\(|connection\()'
     confidence: medium
 
   - id: tracekeep.name.3
     name: The same before a value
     pattern: '(?i)([?&;-]sig=|[?&;-]signature=|login )\S{8}'
+    confidence: medium
+
+  - id: tracekeep.name.4
+    name: The same before a user and a password
+    pattern: '(?i)(login): \S+ ?/ ?\S{8}'
     confidence: medium
 
   - id: tracekeep.name.2
