@@ -11,10 +11,11 @@ from urllib.parse import quote
 
 import pytest
 from builders import Claude, ClaudeStream, Codex, Gemini, OpenCode, Pi
-from support import credentials, damage
+from support import credentials, damage, planted
 from support.invariants import check_invariants
 from support.queries import column, timeline
 from support.remains import files_holding
+from support.syntaxes import cases, samples
 
 from tracekeep import History, StoreError
 from tracekeep.evidence import seals
@@ -133,16 +134,72 @@ def test_whatever_secrets_lists_can_be_forgotten(synced, cli):
     spelled = [numbered(KEY, "{:6}→{}"), KEY, coloured(TOKEN), in_base64(f"GITHUB_TOKEN={other} ")]
     history = synced(showing(1, spelled))
     assert len(history.secrets().secrets) >= 3
-    while found := history.secrets().secrets:
-        revealed = cli("secrets", found[0].id, "--reveal").stdout_bytes
-        assert "Forgot" in cli("forget", "--secret", "--yes", input=revealed).stdout
+    forget_all_that_is_listed(history, cli)
     assert outputs(history) == []
 
 
-def test_a_credential_that_was_found_in_base64_stays_out_plainly_too(synced):
-    history = synced(showing(1, [base64.b64encode(f"token: {TOKEN}".encode()).decode()]))
-    history.forget(secret=history.secrets(reveal=True).secrets[0].value)
-    assert outputs(synced(showing(2, [f"export T={TOKEN}"]))) == []
+def forget_all_that_is_listed(history, cli):
+    """Return how many were. Forgetting one may take others along, or leave part of another."""
+    count = 0
+    while listed := history.secrets().secrets:
+        revealed = cli("secrets", listed[0].id, "--reveal").stdout_bytes
+        assert "Forgot" in cli("forget", "--secret", "--yes", input=revealed).stdout
+        assert listed[0].id not in {each.id for each in history.secrets().secrets}
+        count += 1
+    return count
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_secrets_lists_in_any_syntax_can_be_forgotten(seed, synced, cli):
+    rng = random.Random(seed)
+    generators = credentials.TOKENS | credentials.PASSWORDS
+    syntaxes = rng.sample(cases("passwords") + cases("secrets") + cases("later"), 20)
+    shown = rng.sample(list(samples(syntaxes, generators, rounds=1, seed=seed)), 20)
+    history = synced(showing(1, ["harmless", *map("".join, shown)]))
+    places = {at.record_id for each in history.secrets().secrets for at in each.occurrences}
+    assert forget_all_that_is_listed(history, cli) >= 15
+    assert len(outputs(history)) == 1 + len(shown) - len(places)
+    assert "harmless" in outputs(history) and history.audit().ok
+
+
+def test_whatever_secrets_lists_in_any_field_of_any_runtime_can_be_forgotten(synced, cli):
+    """Some are in the names of models, tools and folders."""
+    families = planted.families(1)
+    history = synced(*(member for family in families for member in family.members))
+    listed = {each.value for each in history.secrets(reveal=True).secrets}
+    assert len(listed) >= 2 * len(families)
+    for value in sorted(listed):
+        cli("forget", "--secret", "--yes", input=value)
+    assert not any(files_holding(history.folder, value) for value in listed)
+    assert history.secrets().secrets == [] and history.audit().ok
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    ("shown", "inner"),
+    [
+        (encoded(f"token: {TOKEN}"), TOKEN),
+        (coloured(encoded(f"token: {TOKEN}")), TOKEN),
+        (json.dumps(encoded(f"??? token: {TOKEN} ")).replace("/", "\\/"), TOKEN),
+        (f"Authorization: Basic {encoded('bob:Tr0ub:4dor9')}", "Tr0ub:4dor9"),
+        (f"kind: Secret\ndata:\n  password: {encoded('Tr0ub4dorXy9')}", "Tr0ub4dorXy9"),
+    ],
+    ids=["plain", "coloured", "escaped", "HTTP", "Kubernetes"],
+)
+def test_a_credential_that_was_found_in_base64_stays_out_plainly_too(shown, inner, synced):
+    history = synced(showing(1, [shown, f"saw {inner}"]))
+    history.forget(secret=max((s.value for s in history.secrets(reveal=True).secrets), key=len))
+    assert outputs(synced(showing(2, [f"export T={inner}", "bob"]))) == ["bob"]
+
+
+def test_a_common_word_in_place_of_a_password_is_not_forgotten_with_its_base64(synced):
+    header = encoded("1971800d4d82861d:api_token")
+    history = synced(showing(1, [header, "set api_token"]))
+    history.forget(secret=header)
+    assert outputs(history) == ["set api_token"]
 
 
 @pytest.mark.parametrize("form", ["conf.yml:{}:{}", "etc/my-app.yml-{}-{}"])

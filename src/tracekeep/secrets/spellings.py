@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from base64 import b64encode
+from base64 import b64encode, urlsafe_b64decode
 from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import quote_from_bytes, quote_plus
@@ -24,6 +24,7 @@ _BREAKS = re.compile(rf"\\(?:n{_LINE_NUMBERS}|[trbf])".encode())
 _NUMBERED = re.compile(rf"\n{_LINE_NUMBERS}".encode())
 # As `grep -Hn` writes them before a matching line, and before one around it.
 _FILE_NAMES = re.compile(rb"(\n|\\n)[\w./-]{1,200}?(?::\d{1,6}:|-\d{1,6}-)")
+_IS_BASE64 = re.compile(rb"[\w+/-]+").fullmatch
 _FOLDED = bytes.maketrans(b"\t\r\b\f", b"    ").lower()
 _PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
@@ -99,6 +100,16 @@ def in_base64(data: bytes) -> Iterator[bytes]:
     for before in range(3):
         first, last = (8 * before + 5) // 6, 8 * (before + len(data)) // 6
         yield b64encode(bytes(before) + data)[first:last]
+
+
+def from_base64(text: str) -> str:
+    """The text that it encodes, if any. It may be coloured, escaped, wrapped or cut."""
+    data = decoded(text.encode(errors="replace")).translate(None, b"\\ ").rstrip(b"=")
+    if not _IS_BASE64(data):
+        return ""
+    whole = data[:-1] if len(data) % 4 == 1 else data
+    inner = urlsafe_b64decode(whole + b"==").decode(errors="replace").strip("\ufffd")
+    return "" if "\ufffd" in inner else inner
 
 
 def has_parts(data: bytes) -> bool:

@@ -19,6 +19,10 @@ from tracekeep.index.store import delete_index, open_index
 
 # Merging the search terms first grows the index and its log by up to this share of it.
 _MERGING_SHARE = 0.5
+# The index keeps each model's rates under its name, also after the model's calls have gone.
+_DROP_UNUSED_PRICES = (
+    "DELETE FROM _prices WHERE model NOT IN (SELECT model FROM _model_calls WHERE model NOT NULL)"
+)
 
 
 def check_room(folder: Path) -> None:
@@ -58,6 +62,7 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
     if not evidence.db.execute("SELECT unscrubbed FROM store").get:
         return
     with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as index:
+        index.execute(_DROP_UNUSED_PRICES)
         # A deleted term stays in the search index until its segment is merged.
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
         index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.

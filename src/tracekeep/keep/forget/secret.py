@@ -1,9 +1,7 @@
 """Finding a secret wherever the archive and the index hold it."""
 
 import re
-from base64 import urlsafe_b64decode
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -19,12 +17,15 @@ from tracekeep.keep.forget.plan import Plan
 from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE, id_range
 from tracekeep.query.connection import IndexReader
 from tracekeep.secrets.matching import Matcher, hash_secret
+from tracekeep.secrets.spellings import from_base64
 from tracekeep.sync.jobs import in_batches
 from tracekeep.sync.workers import Workers
 
 _FRAMES_IN_A_JOB = 16
 _PARALLEL_FROM_BYTES = 32 << 20
-_IS_BASE64 = re.compile(r"[\w+/-]+=*", re.ASCII).fullmatch
+# As in Kubernetes, or after a user's name as in HTTP. It needs a letter and a digit, because some
+# services take the token as the name, and a common word such as `api_token` as the password.
+_PASSWORD_ALONE = re.compile(r"(?:[!-9;-~]*:)?+(?=.*\d)(?=.*[A-Za-z])([!-~]+)").fullmatch
 _SHORTEST_INNER_SECRET = 8
 
 
@@ -45,12 +46,11 @@ class Secret(NamedTuple):
 
 def _credentials_in(encoded: str) -> list[str]:
     """`secrets --reveal` prints a credential that it found in base64 with all that base64."""
-    with suppress(ValueError):
-        if _IS_BASE64(encoded):
-            text = urlsafe_b64decode(encoded + "==").decode()
-            found = (text[each.start : each.end] for each in secrets.find(text))
-            return [each for each in found if len(each) >= _SHORTEST_INNER_SECRET]
-    return []
+    text = from_base64(encoded)
+    found = [text[each.start : each.end] for each in secrets.find(text)]
+    if not found and (password := _PASSWORD_ALONE(text.strip())):
+        found = [password[1]]
+    return [each for each in found if len(each) >= _SHORTEST_INNER_SECRET]
 
 
 def add_matches(plan: Plan, workers: Workers, secret: Secret, since_revision: int) -> None:
