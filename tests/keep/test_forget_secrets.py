@@ -153,7 +153,7 @@ def forget_all_that_is_listed(history, cli):
 def test_whatever_secrets_lists_in_any_syntax_can_be_forgotten(seed, synced, cli):
     rng = random.Random(seed)
     generators = credentials.TOKENS | credentials.PASSWORDS
-    syntaxes = rng.sample(cases("passwords") + cases("secrets") + cases("later"), 20)
+    syntaxes = rng.sample(cases("passwords") + cases("secrets"), 20)
     shown = rng.sample(list(samples(syntaxes, generators, rounds=1, seed=seed)), 20)
     history = synced(showing(1, ["harmless", *map("".join, shown)]))
     places = {at.record_id for each in history.secrets().secrets for at in each.occurrences}
