@@ -15,8 +15,9 @@ from tracekeep.secrets.values import QUOTES, Value
 
 _ASSIGNS = re.compile(rb"""["' \]]*(?::=|=>|\??=|:)[ \t]*""").fullmatch
 _SEPARATES = re.compile(rb"""[,;&\\"'`]""").split
+_IS_WORDS = re.compile(rb"[A-Za-z_]+").fullmatch
 _ENDS_LINE = re.compile(rb"""[\n\r\\"]|$""").match
-_TYPES = b"string", b"boolean", b"number", b"required", b"optional", b"undefined"
+_IS_TYPE = re.compile(rb"(?i:boolean|number|required|optional|undefined|\w*str(?:ing)?)").fullmatch
 # `pass` and `pwd` are also other words, unless they end a name such as `db_pass`.
 _SAYS_PASSWORD = re.compile(rb"(?i:[_.-]p(?:ass|wd?)$)|^(?!.*(?i:pass|pwd?|psk)$)").search
 
@@ -48,9 +49,19 @@ def is_assigned(text: bytes, name: Name, label: bytes, gap: bytes, value: Value)
     if is_password or is_option or label == b"value" or (in_environment and b"SECRET" in label):
         if value.is_quoted or in_environment:
             return value.is_quoted or not is_code(head)
-        is_word = head.isalpha() and head.islower() and head not in _TYPES
-        is_setting = is_word and gap.endswith(b": ") and bool(_ENDS_LINE(text, value.end))
-        return is_setting or may_be_password(head)
+        return may_be_password(head) or _is_setting(text, label, gap, value)
     if name.kind is Kind.PASSWORD:
-        return value.is_quoted and text[value.end] != ord("`") and head.islower()
+        return value.is_quoted and text[value.end] != ord("`") and may_be_password(head)
     return looks_chosen(head) or (len(head) >= 12 and may_be_token(head))
+
+
+def _is_setting(text: bytes, label: bytes, gap: bytes, value: Value) -> bool:
+    """Whether what could be a variable stands where programs seldom put one."""
+    word = value.text
+    if not _IS_WORDS(word) or _IS_TYPE(word) or word.isupper():
+        return False
+    if label.startswith(b"--"):
+        return text.startswith(b"=", value.start - 1)
+    is_plain = word.isalpha() and word.islower() and b"pass" not in word
+    is_spaced_so = gap.endswith(b": ") or gap == b"="
+    return (is_plain or label.isupper()) and is_spaced_so and bool(_ENDS_LINE(text, value.end))

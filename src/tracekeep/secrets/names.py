@@ -40,7 +40,7 @@ _NAMES = re.compile(
     | (?P<SECRET> secret(?:[_.-]?key(?:_base)?|s)? | tokens? | credentials? | {_WORD}creds?
         | (?:{_KEYS})[_.\ -]?keys? | (?<=[_.-])auth | authori[sz]ation | 密钥 | 令牌 )
     | (?P<VAGUE> keys? | {_WORD}(?:salt|pepper) | auth | (?<=[?&;-])sig(?:nature)?=
-        | login(?:[(\ ]|(?=:)) | connect(?:ion)?\( | wifi\.begin\(
+        | login(?:[(\ ]|(?=:)) | (?:log|sign)\ in | connect(?:ion)?\( | wifi\.begin\(
         | jwt\.(?:sign|verify|encode|decode)\( )
     ) (?-i:(?<=[^A-Za-z])|(?![a-z])(?!(?<=[A-Z])[A-Z]))
     (?=(?P<suffix>(?<=[A-Za-z])(?:\.?[\w-]){{0,48}}+|))""".encode(),
@@ -68,6 +68,13 @@ def names(text: bytes, stem_ends: list[int]) -> Iterator[Name]:
                 done = found.end()
                 if name := _whole_name(text, found.start(), stem):
                     yield name
+
+
+def all_names(text: bytes) -> Iterator[Name]:
+    """Also those with no value in sight. This is too slow for a long text."""
+    for found in _NAMES.finditer(text):
+        if name := _whole_name(text, found.start(), Stem(found.end(), False, False)):
+            yield name
 
 
 def _whole_name(text: bytes, at: int, stem: Stem) -> Name | None:

@@ -11,7 +11,7 @@ from tracekeep.secrets.assigned import is_assigned
 from tracekeep.secrets.between import FILLERS, OTHER_THINGS, VALUE_WORDS, last_part, lead_end, step
 from tracekeep.secrets.names import Kind, Name, names
 from tracekeep.secrets.plain import LINE_NUMBER, Plain
-from tracekeep.secrets.plausible import is_id, is_random, looks_chosen
+from tracekeep.secrets.plausible import has_letters_and_digits, is_id, is_random, looks_chosen
 from tracekeep.secrets.tables import cells_under
 from tracekeep.secrets.values import Value, completed, value_at
 
@@ -29,7 +29,9 @@ _POINTS_AT = re.compile(rb"(?:\b(?:is|to)\s|[:=/>\[|,\t])\s*$").search
 _NEXT_IN_LIST = re.compile(rb"""["'](?=,\s*["'])|["']?\r?\n *-(?= )""").match
 _NEXT_ROW = re.compile(rb"""["'][^()\[\]\n]{0,200}[)\]](?=,\s*[(\[])""").match
 # What ties a value to a name that comes after it.
-_TIE = re.compile(rb"""\s(?:is|was|as|for|\#|//|--|<-|\|)\s|\s\(|\bname["']?\s?[:=]|\xe2\x86\x90""")
+_TIE = re.compile(
+    rb"""\s(?:is|was|as|for|\#|//|--|<-|\||>>?)\s|\s\(|\bname["']?\s?[:=]|\xe2\x86\x90"""
+)
 _LINE_START = re.compile(rb"\n?%b|" % LINE_NUMBER)
 _RUN_START = re.compile(rb'(?<![^\s=:(,>"\x92])[!-~](?=[!-~]{7})').search
 
@@ -94,6 +96,8 @@ def _first_after(plain: Plain, name: Name, at: int) -> Value | None:
             value = value_at(plain, start)
             if label and is_assigned(text, name, label, gap, value):
                 return value
+            if not words and _is_stated(text, name, value):
+                return value
             if _is_credential(name, value, words) and not _is_stray_id(text, name, value, words):
                 return value
         word, is_label = text[start:at], _IS_LABEL(text, at)
@@ -147,6 +151,13 @@ def _is_credential(name: Name, value: Value, words: int) -> bool:
     # Alone, "pass" is mostly a verb.
     next_to, near, _ = _LIMITS[Kind.SECRET if name.spelled.lower() == b"pass" else name.kind]
     return is_random(value.text, near + words / 2 if words else next_to)
+
+
+def _is_stated(text: bytes, name: Name, value: Value) -> bool:
+    """As in "the password is Welcome1"."""
+    says_so = name.kind is Kind.PASSWORD and text.startswith(b" is ", name.end)
+    follows = value.start - name.end <= len(b" is `") and len(value.text) >= 6
+    return says_so and follows and b" " not in value.text and has_letters_and_digits(value.text)
 
 
 def _is_stray_id(text: bytes, name: Name, value: Value, words: int) -> bool:

@@ -13,16 +13,19 @@ _OPTIONS = {
     (b"curl", b"http"): re.compile(
         rb"""\s(?:-[a-zA-Z]{0,4}u|--(?:proxy-)?user|-a)[=\s]*["']?[^\s:"']+:"""
     ),
-    (b"mysql", b"mariadb"): re.compile(rb"\s-p"),
+    (b"mysql", b"mariadb"): re.compile(rb"""[\s"']-p"""),
     (b"redis",): re.compile(rb"\s-a +"),
     (b"ldap",): re.compile(rb"\s-w +"),
     (b"smbclient", b"rpcclient"): re.compile(rb"""\s(?:-U|--user)[=\s]*["']?[^\s%]+%"""),
     (b"net", b"rabbitmqctl"): re.compile(rb"\A\s\S+ +(?![/*])"),
     (b"snmp-server",): re.compile(rb"\A\s"),
+    (b"ssh-keygen",): re.compile(rb"\s-[NP] +"),
+    (b"ACL",): re.compile(rb"\s>"),
+    (b"mc",): re.compile(rb"\A(?: +\S+){3} +"),
     (b"zip", b"unzip"): re.compile(rb"\s-P *"),
     (b"",): re.compile(rb"\s-[pP] *"),
 }
-_ARGUMENTS = re.compile(rb"(?:\\\r?\n|[^\n|;]|(?<=\S)[|;](?=\S)){0,1000}+")
+_ARGUMENTS = re.compile(rb"(?:\\\r?\n|\n(?=-\S)|[^\n|;]|(?<=\S)[|;](?=\S)){0,1000}+")
 _USERINFO = re.compile(rb".(.{4,})@[A-Za-z0-9\[]").match
 _DSN_USER = re.compile(
     rb"""(?:^|[\s"'`=(]|\d:|[^ -~])\+?[A-Za-z][\w-]*:(?!\d+:)(\S{4,})\Z"""

@@ -7,12 +7,12 @@ from tracekeep.secrets.randomness import randomness
 _PLACEHOLDER = re.compile(
     rb"^[$%:]\w+%?$|^[<{\[(=]|^[*&+][a-z_.]+\W*$|^[^\w\x80-\xff]+$|\.\.\.|\xe2\x80\xa6|\*\*\*|xxxx"
     rb"|[$#]\{|\$\(|^[a-z_]{3,}(?:\|[a-z_]{3,}[\w:,]*){2,}$|example|placeholder|redacted|your[_-]"
-    rb"|^\$\d+\.\d\d|changeme|^(?:password|passwd|pass|secret|token|pwd)$",
+    rb"|^\$\d+\.\d\d|^\d\.[\d.]+$|changeme|^(?:password|passwd|pass|secret|token|pwd)$",
     re.IGNORECASE,
 ).search
 # A call, a subscript, a path or a dotted name.
 _CODE = re.compile(
-    rb"\$?[A-Za-z_][\w.:]*[(\[<]|[.~]*/[a-z._-]+/|\w+://|[a-z]{3,}\.[a-z]{3,}\.\w+\W*$"
+    rb"\$?[A-Za-z_][\w.:]*[(\[<]|[.~]*/[a-z._-]+/|\w+://|[a-z]{3,}\.[a-z]{3,}\.(?!\d)\w+\W*$"
     rb"|[A-Za-z_]+\d{0,3}(?:\??\.[A-Za-z_]+\d{0,3})+\W*$"
     rb"|[a-z]{2,}(?:\.[a-z]{3,})+/[A-Za-z]+$|\$[A-Za-z_][\w:]*->[{$]?[a-z_]{3}|[\w.]*[a-z]{4}Key$"
 ).match
@@ -30,7 +30,8 @@ _OTHER = re.compile(
     rb"""a-z\] | a-zA-Z | A-Z\] | 0-9\] | \(\?(?:[:=!]|<!)[.\\] | \\[|(]\w*\\[|(]  # A pattern.
     | \\[sdw][*+].*(?:\\[sdw.]|[|$]$) | ^\W{0,2}\^\(?\\[sdw] | \(\?:[A-Z][a-z]{2} | \(\?P<\w+>
     | (?:[A-Z]{3,}|[a-z]{3,})\|(?:[A-Z]{3,}|[a-z]{3,})[|_] | ^m?/\^.*\$/\W*$
-    | \\x\w\w.*\\x | %[sdv][\W_]{1,3}%[sdv] | \$\{(?:\w[a-z_.]{2}|[A-Z_]{3})    # Escapes, a format.
+    | \\x\w\w.*\\x | %[sdv][\W_]{1,3}%[sdv]                                     # Escapes, a format.
+    | \$\{(?:\w[a-z_.]{2}|[A-Z_]{3})[\w.]*+(?:[-}:\[/%\#(]|$)
     | \.[a-z]{4,}\(\)\. | ^[a-z_]{3,}!\([!a-z_] | ^--[a-z-]+$                    # Code.
     | ^[$@&*!]?[A-Za-z_]\w+(?:[?!]?\.\w+|->\w+)*+(?:\?\.)?(?:\[\w*\]|\(\w*\))(?:\??\.\w+)*\W?$
     | ^\$[A-Za-z_][\w:]+->[{$]?[a-z_]{3} | ^[\w.]*[a-z]{4}Key$
@@ -43,6 +44,8 @@ _OTHER = re.compile(
     | ^[\w./@-]+\.(?:[jt]sx?|jsonl?|py|go|rs|md|txt|css|html|png|log|pem|ya?ml|com|org|net)\b""",
     re.VERBOSE,
 ).search
+# What a token often is instead: a coin's address, a pair of them, or a package's versions.
+_PUBLIC = re.compile(rb"0x[0-9a-fA-F]{40}|\d*[A-Z]{3,}[-/]USD[CT]?|[~^>]=?\d+\.\d+\.\d.*").fullmatch
 # What commits, Sessions, requests and machines are called by.
 _ID = re.compile(
     rb"[0-9a-f]{7,12}|[0-9a-f]{40}|[0-9a-f]{64}|[0-9a-f]+\.\.+[0-9a-f]+|[0-9a-fA-F]{8}-[0-9a-fA-F-]{27}"
@@ -59,6 +62,7 @@ _CHOSEN = re.compile(
     rb"(?!(?i:pass\w*\d$|token|secret\d$|sha|base|utf|argon|pbkdf|u?int|float|oauth|test[A-Z]))"
     rb"[A-Za-z][A-Za-z@$0-9]{2,15}(?:[!@#$%&*_]?\d{2,}[!@#$%&*?]*|\d[a-z]*[!@#$%&*]+\d*|(?<=\d[a-z]{2})[a-z]*\d*)"
 ).fullmatch
+_MIXED = re.compile(rb"(?!(?i:sha|base|utf|argon|pbkdf|aes|rsa|md5))[A-Za-z]\S*\d").match
 _DIGIT_OR_CAPITAL, _SIGNS = re.compile(rb"(?<!\\)[0-9A-Z]").search, re.compile(rb"\W").findall
 # How many bits it takes to outweigh the look of code or of a placeholder.
 _DOUBT = 10
@@ -68,7 +72,7 @@ _LONGEST_JUDGED = 128
 def is_random(value: bytes, bits: float) -> bool:
     """Whether it looks random by so many bits, or by more if it could also be code."""
     spare = randomness(value := value[:_LONGEST_JUDGED]) - bits
-    if spare < 0 or _OTHER(value) or _is_punctuation(value):
+    if spare < 0 or _OTHER(value) or _PUBLIC(value) or _is_punctuation(value):
         return False
     is_sure = spare >= _DOUBT or bool(_UNLIKE_CODE(value))
     return is_sure or (may_be_password(value) and not _is_name(value, 2.5))
@@ -79,7 +83,14 @@ def is_id(value: bytes) -> bool:
 
 
 def looks_chosen(value: bytes) -> bool:
-    return len(value) >= 7 and bool(_CHOSEN(value)) and not is_placeholder(value)
+    return (
+        len(value) >= 7 and bool(_CHOSEN(value)) and not (is_placeholder(value) or _PUBLIC(value))
+    )
+
+
+def has_letters_and_digits(value: bytes) -> bool:
+    """Few words of a sentence have both, other than the names of algorithms."""
+    return bool(_MIXED(value)) and not (is_placeholder(value) or _OTHER(value))
 
 
 def is_placeholder(value: bytes) -> bool:
@@ -100,7 +111,7 @@ def may_be_password(value: bytes) -> bool:
 
 
 def may_be_token(value: bytes) -> bool:
-    return may_be_password(value) and not (_is_name(value) or value.isdigit())
+    return may_be_password(value) and not (_is_name(value) or value.isdigit() or _PUBLIC(value))
 
 
 def _is_punctuation(value: bytes) -> bool:

@@ -44,7 +44,7 @@ rules:
 
   - id: tracekeep.cookie
     name: A cookie that holds a login
-    pattern: '(?i)cookie["'' ]*:[^\n]*?(?:sess|sid|auth)[a-z_.-]*=([^\s"'';]{16,})'
+    pattern: '(?i)cookie["'' ]*:[^\n]*?(?:sess|sid|auth)[a-z_.-]*=([^\s"'';]{12,})'
     confidence: medium
 
   - id: tracekeep.url-password
@@ -66,7 +66,7 @@ rules:
 
   - id: tracekeep.command-password.at
     name: A program that takes a password after a letter of its own
-    pattern: '\b((?:curl|http|mysql[a-z]*|mariadb[a-z-]*|sshpass|login|mongo[a-z]*|sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|redis-cli|ldap[a-z]+|smbclient|rpcclient|7za?|(?:un)?(?:zip|rar)|net user|rabbitmqctl add_user|snmp-server community) )'
+    pattern: '\b((?:curl|http|mysql[a-z]*|mariadb[a-z-]*|sshpass|login|mongo[a-z]*|sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|redis-cli|ldap[a-z]+|smbclient|rpcclient|7za?|(?:un)?(?:zip|rar)|net user|rabbitmqctl add_user|snmp-server community|ssh-keygen|ACL SETUSER|mc alias set) |mysql[a-z]*(?:\n|["''],))'
     confidence: medium
 
   - id: tracekeep.piped-password.at
@@ -91,7 +91,7 @@ rules:
 
   - id: tracekeep.name.4
     name: The same before a user and a password
-    pattern: '(?i)(login): \S+ ?/ ?\S{8}'
+    pattern: '(?i)(login|log in|sign in)(?::| with| as) \S+ ?/ ?\S{8}'
     confidence: medium
 
   - id: tracekeep.name.2
