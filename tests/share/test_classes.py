@@ -1,6 +1,7 @@
 """What nobody has classed as safe is denied."""
 
 import inspect
+import pkgutil
 import runpy
 import sys
 import typing
@@ -96,6 +97,14 @@ def test_every_column_is_classed(synced):
     assert {name: set(each) for name, each in present.items()} == {
         name: set(each) for name, each in columns.COLUMNS.items()
     }, "class it in query/masked/columns.py"
+
+
+@pytest.mark.parametrize("name", fields.FIELDS)
+def test_each_classed_type_and_its_owner_exist(name):
+    """A report whose type has moved would be masked without its Sessions' secrets."""
+    hints = typing.get_type_hints(pkgutil.resolve_name(f"tracekeep.{name}"))
+    treatments, owner = fields.FIELDS[name]
+    assert {*treatments, *(each.partition(".")[0] for each in owner[1:])} <= set(hints)
 
 
 def result_of(method, monkeypatch):

@@ -5,20 +5,30 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 from builders import Claude
+from msgspec import msgpack
 from support.planted import password
 from support.queries import files_under
 from support.remains import files_holding
 from support.waiting import eventually
 
 import tracekeep
+from tracekeep.compression import decompress
 from tracekeep.mcp.refresher import Refresher
 
 PASSWORD = password(random.Random(0))
 PLAIN_USER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+FINDING_ZEBRAS = """
+_earlier = _matches
+def _matches(data, whole=True):
+    at = data.find(b"zebra-41-crossing")
+    return _earlier(data, whole) + [(at, at + 17, True, "zebra")] * (at >= 0)
+"""
 
 
 @pytest.fixture
@@ -92,6 +102,38 @@ def test_a_new_rule_applies_to_what_was_searched_before(kept, tmp_path):
             "    confidence: medium\n"
         )
     assert "or [masked:zebra]" in exported(PYTHONPATH=str(package.parent))
+
+
+# It loads the package, lets a command change the package's files, and only then exports.
+OUTLIVING_AN_UPGRADE = """
+import io, subprocess, sys, tracekeep
+history = tracekeep.History(masked=True)
+subprocess.run(sys.argv[1:], check=True)
+history.export(all=True, to=io.BytesIO())
+"""
+
+
+def test_a_process_that_outlives_an_upgrade_hides_nothing_from_the_new_release(kept, tmp_path):
+    package = shutil.copytree(Path(tracekeep.__file__).parent, tmp_path / "newer/tracekeep")
+    newer = tmp_path / "detection.py"
+    newer.write_text((package / "secrets/detection.py").read_text() + FINDING_ZEBRAS)
+    upgrade = ["cp", newer, package / "secrets/detection.py"]
+    variables = {"PYTHONPATH": str(package.parent)}
+    command = [sys.executable, "-c", OUTLIVING_AN_UPGRADE, *upgrade]
+    subprocess.run(command, check=True, env=os.environ | variables)
+    assert kept.exists()
+    assert "or [masked:zebra]" in exported(**variables)
+
+
+def test_it_has_no_hash_that_would_confirm_a_guess(synced, masked):
+    """Beside the digest of a whole part, all that it says is where to look."""
+    synced(Claude(1).turn("which", f"DB_PASSWORD={PASSWORD}"))
+    masked.search("which")
+    with closing(apsw.Connection(str(masked.folder / "findings.db"))) as db:
+        rows = [
+            msgpack.decode(decompress(data)) for (data,) in db.execute("SELECT data FROM parts")
+        ]
+    assert sorted(places for _digest, places in rows) == [[], [1], [1]]
 
 
 def test_a_server_searches_ahead_of_the_questions(kept, history):

@@ -7,14 +7,17 @@ import shutil
 
 import pytest
 from builders import Claude, ClaudeStream, Codex
+from support.credentials import PASSWORDS
 from support.parquet import RELATIONS, Parquet, all_values
 from support.planted import families, password, pieces_in
 from support.queries import column, one, rows
+from support.syntaxes import cases, samples
 
 from tracekeep import History, InvalidInputError, Ledger, StoreError, TracekeepError
 from tracekeep.batch import index_traces
 from tracekeep.export import FORMATS
 from tracekeep.mcp.tools import Tools
+from tracekeep.secrets import find
 
 PASSWORD = password(random.Random(0))
 MARK = "[masked:assigned-password]"
@@ -160,6 +163,57 @@ def test_a_secret_is_learned_outside_the_items(where, synced, masked, home):
     assert [each.value for each in history.secrets(reveal=True).secrets] == [PASSWORD]
 
 
+@pytest.mark.parametrize(
+    "member",
+    [
+        [{"name": "DB_PASSWORD", "value": PASSWORD}],
+        {"db_password": {"sensitive": True, "type": "string", "value": PASSWORD}},
+        {"name": "DB_PASSWORD", "spec": {"value": PASSWORD}},
+        {"api_keys": [PASSWORD, ""]},
+    ],
+)
+def test_a_name_in_another_member_of_a_record_counts_on_every_route(member, synced, masked):
+    trace = Claude(1).turn("log in", f"tried {PASSWORD}").turn("look", "seen")
+    trace.lines[-1]["environment"] = member
+    history = synced(trace)
+    assert [each.value for each in history.secrets(reveal=True).secrets] == [PASSWORD]
+    assert "tried [masked:" in str(masked.show(trace.id))
+    assert proven(history, trace.id)[1] == 2
+
+
+def test_every_route_masks_whatever_the_rules_find_in_a_text(synced, masked):
+    made = samples(cases("passwords") + cases("secrets"), PASSWORDS, rounds=1)
+    texts = ["".join(each) for each in made][::3]
+    texts += ["设置password=hunter2请", r'{"a":"password=\u0022a1b2c3\u0022"}']
+    trace = Claude(1)
+    for text in texts:
+        trace.turn("show", text)
+    synced(trace)
+    query = "SELECT text FROM items WHERE role = 'agent.final_answer' ORDER BY item_id"
+    shown = zip(texts, column(masked, query), strict=True)
+    found = [(text[start:end], each) for text, each in shown for _, start, end in find(text)]
+    assert len(found) > len(texts) / 2
+    assert [(value, text) for value, text in found if value in text] == []
+
+
+def test_a_short_password_is_found_again_between_words_that_have_no_spaces(synced, masked):
+    synced(Claude(1).turn("用hunter2登录 as hunter23", "DB_PASSWORD=hunter2"))
+    request = one(masked, "SELECT text FROM items WHERE role = 'human.request'")
+    assert request == f"用{MARK}登录 as hunter23"
+
+
+def test_a_record_that_is_archived_and_not_yet_indexed_is_masked(synced, masked):
+    trace = Claude(1).turn("begin", "begun")
+    synced(trace).close()
+    index = {path: path.read_bytes() for path in masked.folder.glob("index.db*")}
+    assert masked.show(trace.id)
+    masked.close()
+    synced(trace.turn(f"try {PASSWORD}", f"DB_PASSWORD={PASSWORD}")).close()
+    for path, content in index.items():  # As if the sync had been stopped between its commits.
+        path.write_bytes(content)
+    assert f"try {MARK}".encode() in masked.record(3).content
+
+
 def test_a_record_that_the_index_has_dropped_is_masked(synced, masked):
     synced(Claude(1).turn("first", f"tried {PASSWORD}"))
     synced(Claude(1).turn("second", f"DB_PASSWORD={PASSWORD}"))
@@ -197,18 +251,18 @@ def test_a_plain_word_is_secret_only_after_the_word_that_gave_it_away(synced, ma
 
 def test_many_secrets_are_all_masked(synced, masked):
     chance = random.Random(1)
-    passwords = [password(chance, "!*+-_~") for _ in range(200)]
+    passwords = [password(chance, "!*+-_~") for _ in range(1500)]
     settings = "\n".join(f"DB_PASSWORD={each}" for each in passwords)
     synced(
         Claude(1).turn(
             "list",
-            " ".join(f"{'x' * at}.{each}" for at, each in enumerate(passwords)),
+            " ".join(f"{'x' * (at % 50)}.{each}" for at, each in enumerate(passwords)),
             "env",
             settings,
         )
     )
     answer = one(masked, "SELECT text FROM items WHERE role = 'agent.final_answer'")
-    assert answer == " ".join(f"{'x' * at}.{MARK}" for at in range(200))
+    assert [each.lstrip("x.") for each in answer.split(" ")] == [MARK] * len(passwords)
 
 
 def test_origins_paths_and_errors_are_masked(masked, home, tmp_path):
@@ -222,6 +276,7 @@ def test_origins_paths_and_errors_are_masked(masked, home, tmp_path):
     masked.sync(home / ".claude/projects", path.parent)
     path.write_bytes(trace.data().replace(b"which", b"WHICH"))
     said = [masked.sync(), masked.status(), masked.audit(), masked.forget(trace.id, dry_run=True)]
+    said.append(masked.forget(records=[1], dry_run=True))
     for ask, error in (
         (lambda: masked.sessions(origin="nowhere"), InvalidInputError),
         (lambda: masked.secrets(origin="nowhere"), InvalidInputError),

@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from html.entities import codepoint2name
-from itertools import pairwise
+from itertools import chain, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
 from tracekeep.secrets.detection import MARK, Finding, find
 from tracekeep.secrets.masking import mask
-from tracekeep.secrets.sightings import COLOURS, Sighting, is_distinctive
+from tracekeep.secrets.sightings import COLOURS, TELLING, Sighting, is_distinctive
 from tracekeep.secrets.spellings import bare, in_base64
 
 Span = tuple[int, int]
@@ -21,11 +21,15 @@ _NOISE_CHARACTERS = "\\'\"\r\n"
 _NOISE = rf"(?:{COLOURS.pattern}|[\\'\"\r\n])*+"
 _RUNS = re.compile(r"[A-Za-z0-9]+").findall
 _LONGEST_RESPELLED = 200
-# A shorter value turns up by chance, inside other words and in base64.
-_TELLING = 8
 _SHORTEST_CUT = 5
 # With more anchors than this, one pass over a text is quicker than looking for each.
-_FEW = 32
+_FEW = 64
+_GRAM, _MOST_RUNS = 4, 3
+# A long text with many secrets is read in windows. They overlap by more than any spelling takes.
+_WINDOW, _OVERLAP = 8192, 4096
+# What may stand before a short value: no letter or digit, but for those of an escape, an option
+# or a colour. Chinese and Japanese put no space around a word, so only ASCII counts.
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u....)|(?<=%..)|(?<=-[a-z])|(?<=[\d\[]m))"
 
 
 class _Form(NamedTuple):
@@ -34,6 +38,8 @@ class _Form(NamedTuple):
     rule: str
     # Given a text and how often it has the anchor.
     spans: Callable[[str, int], Iterable[Span]]
+    # The value's shorter runs of letters and digits, which the text must have too.
+    other_runs: Sequence[bytes] = ()
 
 
 class Known:
@@ -52,17 +58,19 @@ class Known:
         return bool(self.sightings)
 
     def _add(self, value: str, lead: str | None, rule: str) -> None:
-        anchor = max(_RUNS(COLOURS.sub("", value)), key=len, default="").lower().encode()
+        runs = _RUNS(COLOURS.sub("", value)) or [""]
+        *others, anchor = sorted((run.lower().encode() for run in runs), key=len)
         head, tail = _random_start(value), _random_start(value[::-1])[::-1]
-        self._forms.append(_Form(anchor, rule, _Value(value, lead, any_case=bool(head)).spans))
-        if lead is not None or len(value) < _TELLING:
+        whole = _Value(value, lead, any_case=bool(head))
+        self._forms.append(_Form(anchor, rule, whole.spans, others[-_MOST_RUNS:]))
+        if lead is not None or len(value) < TELLING:
             return
         pieces = [(value, piece) for piece in (head, tail) if piece]
         if len(value) <= _LONGEST_RESPELLED:
             encoded = map(bytes.decode, in_base64(value.encode(errors="replace")))
             pieces += [(each, each) for each in encoded]
         self._forms += [
-            _Form(_bare(piece), rule, partial(_around, whole, piece)) for whole, piece in pieces
+            _Form(_bare(piece), rule, partial(_around, form, piece)) for form, piece in pieces
         ]
         if head:
             self._starts[value[:_SHORTEST_CUT]].append(value)
@@ -95,15 +103,34 @@ class Known:
     def _find(self, text: str) -> list[Finding]:
         if not self._forms:
             return []
-        view = _bare(text)
-        found = [
-            Finding(form.rule, *span)
-            for form in self._candidates(view)
-            for span in form.spans(text, view.count(form.anchor))
-        ]
-        end = text[-2 * _TELLING :].rstrip('".… ')
+        forms = self._candidates(view := _bare(text))
+        if len(forms) > _FEW and len(text) > _WINDOW + self._overlap:
+            found = list(self._in_windows(text))
+        else:
+            found = _findings(forms, text, view)
+        return found + self._cut_short(text)
+
+    def _in_windows(self, text: str) -> Iterator[Finding]:
+        """So that a table of thousands of secrets is not read once for each of them."""
+        for offset in range(0, len(text), _WINDOW):
+            window = text[offset : offset + _WINDOW + self._overlap]
+            view = _bare(window)
+            for rule, start, end in _findings(self._candidates(view), window, view):
+                # A cut is no word's edge. What touches one is whole in another window.
+                if 0 < offset + start == offset or len(text) > offset + end == offset + len(window):
+                    continue
+                yield Finding(rule, offset + start, offset + end)
+
+    @cached_property
+    def _overlap(self) -> int:
+        return _OVERLAP + max(map(len, self._rules))
+
+    def _cut_short(self, text: str) -> list[Finding]:
+        """The first few characters of a random value, where the text ends with them."""
+        found = []
+        end = text[-2 * TELLING :].rstrip('".… ')
         for start in self._start_pattern.finditer(end):
-            piece, at = end[start.start() :], max(len(text) - 2 * _TELLING, 0) + start.start()
+            piece, at = end[start.start() :], max(len(text) - 2 * TELLING, 0) + start.start()
             for value in self._starts[piece[:_SHORTEST_CUT]]:
                 if value.startswith(piece) and not (piece.isalpha() and piece.islower()):
                     found.append(Finding(self._rules[value], at, at + len(piece)))
@@ -117,19 +144,36 @@ class Known:
         forms = self._forms
         if len(forms) > _FEW:
             by_gram, short = self._by_gram
-            grams = by_gram.keys() & memoryview(view)[: len(view) // 4 * 4].cast("I")
-            forms = [*short, *{form for gram in grams for form in by_gram[gram]}]
-        return [form for form in forms if form.anchor in view]
+            grams = by_gram.keys() & _grams(view)
+            forms = [*short, *(form for gram in grams for form in by_gram[gram])]
+        return [
+            form
+            for form in forms
+            if form.anchor in view and all(run in view for run in form.other_runs)
+        ]
 
     @cached_property
     def _by_gram(self) -> tuple[dict[int, list[_Form]], list[_Form]]:
-        """Wherever seven bytes stand, four of them begin at a multiple of four."""
-        by_gram = defaultdict(list)
-        for form in (each for each in self._forms if len(each.anchor) >= 7):
-            last = memoryview(form.anchor)[-7:]
-            for start in range(4):
-                by_gram[last[start : start + 4].cast("I")[0]].append(form)
-        return by_gram, [each for each in self._forms if len(each.anchor) < 7]
+        """The forms by their anchors' last four bytes, and those whose anchors are shorter."""
+        by_gram, short = defaultdict[int, list[_Form]](list), list[_Form]()
+        for form in self._forms:
+            gram = next(_grams(form.anchor[-_GRAM:]), None)
+            (short if gram is None else by_gram[gram]).append(form)
+        return by_gram, short
+
+
+def _grams(data: bytes) -> Iterator[int]:
+    """Every four bytes in a row, as a number."""
+    views = (memoryview(data)[start:] for start in range(_GRAM))
+    return chain.from_iterable(each[: len(each) // _GRAM * _GRAM].cast("I") for each in views)
+
+
+def _findings(forms: list[_Form], text: str, view: bytes) -> list[Finding]:
+    return [
+        Finding(form.rule, *span)
+        for form in forms
+        for span in form.spans(text, view.count(form.anchor))
+    ]
 
 
 NOTHING = Known()
@@ -142,7 +186,7 @@ class _Value:
 
     def spans(self, text: str, anchors: int) -> list[Span]:
         value = self._value
-        is_plain = self._lead is None and len(value) >= _TELLING
+        is_plain = self._lead is None and len(value) >= TELLING
         found = [(at, at + len(value)) for at in _places(text, value)] if is_plain else []
         if len(found) < anchors and len(value) <= _LONGEST_RESPELLED:
             found += [match.span(1) for match in self._pattern.finditer(text) if match[1]]
@@ -155,8 +199,8 @@ class _Value:
         pattern = f"({re.escape(value)}|{spelled})"
         if self._lead:
             pattern = rf"{re.escape(self._lead)}(?:[\W_]|(?<=\\)[nrt]){{0,200}}?{pattern}"
-        elif len(value) < _TELLING or self._lead is not None:
-            pattern = rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=-[a-z])|(?<=[\d\[]m)){pattern}(?![^\W_])"
+        elif len(value) < TELLING or self._lead is not None:
+            pattern = rf"{_WORD_START}{pattern}(?![A-Za-z0-9])"
         return re.compile(pattern, re.IGNORECASE if self._any_case else 0)
 
 
@@ -187,7 +231,7 @@ def _random_start(value: str) -> str:
     changes = [this[0] for last, this in pairwise(kinds) if last[1:] != this[1:]]
     if len(changes) < max(3, len(kinds) / 4):
         return ""
-    return value[: max(changes[2] + 1, _TELLING)]
+    return value[: max(changes[2] + 1, TELLING)]
 
 
 def _around(value: str, piece: str, text: str, _anchors: int) -> Iterator[Span]:

@@ -3,13 +3,10 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import accumulate, chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
 from tracekeep.inert import TERMINAL_CODE
 from tracekeep.secrets.detection import Finding, byte_spans, find, named_values
@@ -19,9 +16,12 @@ from tracekeep.secrets.masking import find_in_record
 Document = str | bytes
 
 COLOURS = re.compile(rf"(?:\x1b|\\+u001b){TERMINAL_CODE}")
+# A shorter value turns up by chance, inside other words and in base64.
+TELLING = 8
 # So that no match runs from one string into the next. Some rules read on for several lines.
 _BETWEEN = b"\n" * 16 + b"\x7f\n"
-_SHORTEST_TOKEN, _LONG = 12, 200
+_SHORTEST_TOKEN, _LONG, _TAIL = 12, 200, 16
+_HOLDING_TEXT = (str, dict, list)
 _MOST_REMEMBERED = 200_000
 _LAST_WORD = re.compile(r"[\W_]*([^\W_]{0,32})").match  # Of a text that is read backwards.
 _LONGEST_WORD, _LONGEST_NUMBER = 14, 11
@@ -36,17 +36,8 @@ class Sighting(NamedTuple):
 
     value: str
     rule: str
-    # If the value is too common to be a secret everywhere: the word that it is one after.
+    # For a value that is too common to be a secret everywhere: the word that stood before it.
     lead: str | None = None
-
-
-@cache
-def rules_digest() -> int:
-    """Changes with anything that could change what is found."""
-    from kingfisher_sdk import __version__
-
-    files = sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
-    return xxh3_64_intdigest(b"".join([__version__.encode(), *map(Path.read_bytes, files)]))
 
 
 def suspects(documents: Sequence[Document]) -> list[int]:
@@ -70,34 +61,38 @@ def suspects(documents: Sequence[Document]) -> list[int]:
 
 
 def _strings(record: bytes) -> list[str] | None:
-    """As masking reads them: after their names, and an array's as lines. None if not JSON."""
+    """What to scan in place of a Record: its texts and its outline. None if it is not JSON."""
+    found: list[str] = []
     try:
-        waiting: list[Any] = [msgspec.json.decode(record)]
+        found.append(_outline(msgspec.json.decode(record), found))
     except (ValueError, RecursionError):
         return None
-    found: list[str] = []
-    for value in waiting:
-        if type(value) is dict:
-            for name, member in value.items():
-                if type(member) is not str:
-                    waiting.append(member)
-                    if len(name) >= _SHORTEST_TOKEN:
-                        found.append(name)
-                elif len(member) <= _LONG:
-                    found.append(f'{name}: "{member}"')
-                else:  # Its name matters only at its edges, and without it it may be known.
-                    found += (
-                        member,
-                        f'{name}: "{member[:_LONG]}{member[max(len(member) - 16, _LONG) :]}"',
-                    )
-        elif type(value) is list:
-            if len(value) > 1 and all(type(member) is str for member in value):
-                found.append("\n".join(value))
-            else:
-                waiting += value
-        elif type(value) is str:
-            found.append(f'{value}"')
     return found
+
+
+def _outline(value: Any, texts: list[str]) -> str:
+    """The JSON with only its strings, and with texts cut short. Those are added to `texts`.
+
+    A text that recurs is then scanned once, and a name still stands near the value that it names.
+    """
+    if type(value) is str:
+        if len(value) <= _LONG and "\n" not in value and '"' not in value:
+            return f'"{value}"'
+        texts.append(value)
+        return f'"{value[:_LONG]}{value[max(len(value) - _TAIL, _LONG) :]}"'
+    if type(value) is dict:
+        members = []
+        for name, member in value.items():
+            if type(member) in _HOLDING_TEXT and (outline := _outline(member, texts)):
+                members.append(f'"{name}": {outline}')
+            elif len(name) >= _SHORTEST_TOKEN:
+                texts.append(name)
+        return f"{{{', '.join(members)}}}" if members else ""
+    if type(value) is list:
+        if len(value) > 1 and all(type(member) is str for member in value):
+            texts.append("\n".join(value))  # Masking reads them as lines.
+        return f"[{', '.join([_outline(member, texts) for member in value])}]"
+    return ""
 
 
 def findings_in(document: Document) -> list[tuple[str, Finding]]:
@@ -111,13 +106,21 @@ def sightings_in(document: Document) -> set[Sighting]:
     return {each for text, finding in findings_in(document) for each in sightings_of(text, finding)}
 
 
+def sightings_by_document(documents: Sequence[Document]) -> dict[int, set[Sighting]]:
+    """By index, for those that have any."""
+    return {at: found for at in suspects(documents) if (found := sightings_in(documents[at]))}
+
+
 def sightings_of(text: str, finding: Finding) -> Iterator[Sighting]:
     """The value, and those of its parts that are secret by themselves."""
     rule, start, end = finding
     before, value = text[max(start - _LONG, 0) : start], text[start:end]
     lead = _LAST_WORD(before[::-1])
     assert lead is not None
-    yield Sighting(value, rule, None if is_distinctive(value) else lead[1][::-1])
+    if is_distinctive(value):
+        yield Sighting(value, rule)
+    if len(value) < TELLING or not is_distinctive(value):
+        yield Sighting(value, rule, lead[1][::-1])
     plain = COLOURS.sub("", value)
     if "\n" in plain or len(plain) > _LONG:  # Tools print a key's lines apart.
         parts = _RUNS(plain)

@@ -10,7 +10,7 @@ from tracekeep.ledger.storage.store import Entry, Store, View
 from tracekeep.query.masked.families import joined
 from tracekeep.query.masked.results import Owners
 from tracekeep.secrets.known import Known
-from tracekeep.secrets.sightings import sightings_in, suspects
+from tracekeep.secrets.sightings import Sighting, sightings_by_document
 
 _ENTRIES_AT_ONCE = 200
 
@@ -41,14 +41,13 @@ class CycleSecrets:
 
     def _read(self, agent: int, name: str, _steps: int) -> Known:
         """A cycle only grows, so its length dates what was found."""
-        found = set()
+        found: set[Sighting] = set()
         with self._store.reading() as view:
             entries = view.cycle(agent, name)
             for start in range(0, len(entries), _ENTRIES_AT_ONCE):
                 chosen = entries[start : start + _ENTRIES_AT_ONCE]
                 held = [data for entry in chosen for data in payloads(view, entry)]
-                for at in suspects(held):
-                    found |= sightings_in(held[at])
+                found.update(*sightings_by_document(held).values())
         return Known(found)
 
 

@@ -135,8 +135,10 @@ class Families:
     def of_session(self, runtime: str, native_id: str) -> Known:
         return self.of(self._session_named(runtime, native_id))
 
-    def of_sessions(self, sessions: list[Session]) -> Known:
-        return joined(self.of(each.session_id) for each in sessions)
+    def of_sessions(self, sessions: list[Session], *paths: list[str]) -> Known:
+        """Also those of the Sessions at these paths."""
+        named = (self.of(each.session_id) for each in sessions)
+        return joined(chain(named, map(self.of_path, chain(*paths))))
 
     def of_cycle(self, agent_id: str, cycle: str) -> Known:
         return self.of(self.session_of_cycle(agent_id, cycle))

@@ -44,8 +44,8 @@ FIELDS = {
         "runtime native_id", json="metadata", of="session runtime native_id"
     ),
     "export.report.ExportReport": _fields("incomplete files"),
-    "keep.forget_report.ForgetReport": _fields(of="sessions sessions"),
-    "keep.forget_report.RecordRef": _fields(of="record record_id"),
+    "keep.forget.report.ForgetReport": _fields(of="sessions sessions remaining_files files paths"),
+    "keep.forget.report.RecordRef": _fields(of="record record_id"),
     "ledger.anchors.model.Outcome": _fields("kind", text="name error"),
     "ledger.model.Agent": _fields(
         "agent_id public_key agent_wallet_address", text="name owner description website tags"

@@ -1,7 +1,8 @@
-"""What was found in each part of history, kept so that no process searches that part again.
+"""Where secrets were found in each part of history, so that no process searches that part again.
 
-The file is no store. It holds places and hashes but no text, and may be absent, read-only, damaged
-or deleted at any time: what it cannot say is searched anew.
+The file is no store. It says which documents of a part to read again, and has neither a secret nor
+a hash of one. It may be absent, read-only, damaged or deleted at any time: what it cannot say is
+searched anew.
 """
 
 from contextlib import suppress
@@ -9,27 +10,27 @@ from pathlib import Path
 
 import apsw
 import msgspec
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_128_digest
 from zstandard import ZstdError
 
 from tracekeep.compression import compress, decompress
 from tracekeep.database import connect, is_blank, is_damage
 from tracekeep.errors import StoreError
 from tracekeep.folder import EVIDENCE_FILE, FINDINGS_FILE, LEDGER_FILE, LEDGER_URL_FILE
-from tracekeep.index.schema import VERSION
 from tracekeep.query.masked.parts import Part
-from tracekeep.secrets.sightings import Sighting, rules_digest, sightings_in, suspects
-
-# The hash of each sighting -> the first document that has it.
-_Places = dict[int, int]
+from tracekeep.secrets import edition
+from tracekeep.secrets.sightings import Sighting, sightings_by_document, sightings_in
 
 _STORES = (EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE)
 _BUSY_TIMEOUT_MS = 100
-_MOST_SEEN = 100_000
-_decode = msgspec.msgpack.Decoder(tuple[bytes, _Places]).decode
+# So that a process which is stopped in a huge family leaves most of its work to the next.
+_MOST_UNSAVED = 200
+_MOST_REMEMBERED = 20_000
+# A row: the digest of the part as it was searched, and the indexes of the documents to read again.
+_decode = msgspec.msgpack.Decoder(tuple[bytes, list[int]]).decode
 
-# By hash, so that a secret which many parts repeat is read from one of them.
-_seen: dict[int, Sighting] = {}
+# By a part's digest, so that a Session which grows does not have its earlier secrets read again.
+_remembered: dict[bytes, frozenset[Sighting]] = {}
 
 
 class KeptFindings:
@@ -41,23 +42,33 @@ class KeptFindings:
             self._db = connect(self._path, write=False)
             self._db.set_busy_timeout(_BUSY_TIMEOUT_MS)
 
-    def sightings(self, part: Part) -> set[Sighting]:
-        digest = xxh3_128_digest(part.state, rules_digest() ^ VERSION)
-        if len(_seen) > _MOST_SEEN:
-            _seen.clear()
+    def sightings(self, part: Part) -> frozenset[Sighting]:
+        digest = xxh3_128_digest(part.state, edition.digest())
         places = self._read(part.name, digest)
-        if places is not None and (found := _recalled(part, places)) is not None:
-            return found
-        documents = [document for _, document in part.read()]
-        first = {
-            each: at for at in suspects(documents)[::-1] for each in sightings_in(documents[at])
-        }
-        _seen.update({_hash(each): each for each in first})
-        places = {_hash(each): at for each, at in first.items()}
-        self._new.append((part.name, compress(msgspec.msgpack.encode((digest, places)))))
-        return set(first)
+        if places == []:
+            return frozenset()
+        found = (_remembered.get(digest) or _found_at(part, places)) if places else None
+        if found is None:
+            found = self._search(part, digest)
+        if len(_remembered) > _MOST_REMEMBERED:
+            _remembered.clear()
+        if found:
+            _remembered[digest] = found
+        return found
 
-    def _read(self, name: str, digest: bytes) -> _Places | None:
+    def _search(self, part: Part, digest: bytes) -> frozenset[Sighting]:
+        found: set[Sighting] = set()
+        places = []
+        for at, held in sightings_by_document([each for _, each in part.read()]).items():
+            if not held <= found:
+                found |= held
+                places.append(at)
+        self._new.append((part.name, compress(msgspec.msgpack.encode((digest, places)))))
+        if len(self._new) >= _MOST_UNSAVED:
+            self.save()
+        return frozenset(found)
+
+    def _read(self, name: str, digest: bytes) -> list[int] | None:
         with suppress(apsw.Error, ZstdError, TypeError, ValueError, MemoryError):
             query = "SELECT data FROM parts WHERE name = ?"
             if self._db and (data := self._db.execute(query, (name,)).get):
@@ -66,7 +77,7 @@ class KeptFindings:
         return None
 
     def save(self) -> None:
-        """Call it while the index's snapshot is held, so that `forget` comes after it."""
+        """Call it while the index's snapshot is held: `forget` deletes the file after that."""
         rows, self._new = self._new, []
         if not rows or self._lacks_a_store():
             return
@@ -89,7 +100,7 @@ class KeptFindings:
                     self._path.unlink()
 
     def _lacks_a_store(self) -> bool:
-        """Such a folder is to be left as it is, or is a scratch folder."""
+        """Nothing is written to a folder that has lost a store, or to one that `batch` uses."""
         archive, ledger, url = (self._path.with_name(name) for name in _STORES)
         return is_blank(archive) or (is_blank(ledger) and is_blank(url))
 
@@ -99,17 +110,8 @@ class KeptFindings:
         self._db = None
 
 
-def _recalled(part: Part, places: _Places) -> set[Sighting] | None:
+def _found_at(part: Part, places: list[int]) -> frozenset[Sighting] | None:
     """None if they are not where they were."""
-    if unseen := {at for key, at in places.items() if key not in _seen}:
-        for at, (_, document) in enumerate(part.read()):
-            if at in unseen:
-                _seen.update({_hash(each): each for each in sightings_in(document)})
-    try:
-        return {_seen[key] for key in places}
-    except KeyError:
-        return None
-
-
-def _hash(sighting: Sighting) -> int:
-    return xxh3_64_intdigest(ascii(sighting).encode())
+    documents = part.read()
+    held = [sightings_in(documents[at][1]) if at < len(documents) else set() for at in places]
+    return frozenset().union(*held) if all(held) else None

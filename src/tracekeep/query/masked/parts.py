@@ -18,6 +18,7 @@ from tracekeep.secrets.sightings import Document
 Documents = list[tuple[int | None, Document]]
 
 _BODIES_IN_A_PART = 500
+_REVISIONS = "SELECT count(*), max(revision) FROM sources WHERE session_id = ?"
 
 
 class Part(NamedTuple):
@@ -134,5 +135,7 @@ def described(
             and (text := evidence.db.execute(query, (runtime, native_id)).get)
         ):
             documents.append((None, text.encode()))
-        state = msgspec.msgpack.encode([documents, revisions])
+        # The archive may be ahead of the index, and its Records can be asked for.
+        captured = evidence and evidence.db.execute(_REVISIONS, (session_id,)).get
+        state = msgspec.msgpack.encode([documents, revisions, captured])
         yield session_id, key, Part(f"names {session_id}", state, documents.copy)
