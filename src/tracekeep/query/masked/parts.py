@@ -12,6 +12,7 @@ import msgspec
 from tracekeep.compression import decompress
 from tracekeep.evidence.store import Evidence
 from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.secrets import bare
 from tracekeep.secrets.sightings import Document
 
 # Each with the id of the Record that it is or comes from, if there is one.
@@ -72,18 +73,36 @@ def _items(
 ) -> Documents:
     if not places:  # No index leads from a block to its Items, so all are read at once.
         for block_of_item, *place in index.execute(
-            "SELECT block_id, record_id, text_start, coalesce(text_bytes, 0), detail_bytes"
+            "SELECT block_id, item_id, record_id, text_start, coalesce(text_bytes, 0), detail_bytes"
             " FROM main._items WHERE item_id BETWEEN ? AND ? AND block_id NOT NULL",
             id_range(block_id // STRIDE),
         ):
             places.setdefault(block_of_item, []).append(place)
     block, found = decompress(data), Documents()
-    for record_id, start, size, detail_size in places.get(block_id, ()):
-        found.append((record_id, block[start : (end := start + size)].decode()))
+    for item_id, record_id, start, size, detail_size in places.get(block_id, ()):
+        text, arguments = block[start : (end := start + size)], b""
+        found.append((record_id, text.decode()))
         if detail_size:
             detail = msgspec.json.decode(b"{%b}" % block[end : end + detail_size], type=_Detail)
-            found.append((record_id, msgspec.json.encode(detail)))
+            found.append((record_id, arguments := msgspec.json.encode(detail)))
+        for value in bare.values_in(text, arguments):
+            if line := bare.with_its_name(value, _what_led_to(index, item_id) + arguments):
+                found.append((record_id, line))
     return found
+
+
+def _what_led_to(index: apsw.Connection, item_id: int) -> bytes:
+    """The end of an output's call, or else of the Item before."""
+    place = index.execute(
+        """SELECT data, text_start, text_bytes FROM main._items JOIN main._blocks USING (block_id)
+        WHERE text_bytes AND item_id / ?2 = ?1 / ?2 AND item_id = (
+            SELECT coalesce(call_item_id, item_id - 1) FROM main._items WHERE item_id = ?1)""",
+        (item_id, STRIDE),
+    ).get
+    if place is None:
+        return b""
+    data, start, size = place
+    return decompress(data)[start : start + size][-bare.CONTEXT_BYTES :] + b"\n"
 
 
 def logged(index: apsw.Connection, folder: Path, key: str) -> Iterator[Part]:
