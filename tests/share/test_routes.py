@@ -4,7 +4,9 @@ import io
 import json
 import random
 import shutil
+from contextlib import closing
 
+import apsw
 import pytest
 from builders import Claude, ClaudeStream, Codex
 from support.credentials import PASSWORDS
@@ -381,6 +383,15 @@ def test_a_regular_expression_finds_the_same_under_masking(pattern, synced, mask
     history = synced(Claude(1).turn("the color red", "a grey colour", "ls", "blue sky"))
     assert masked.search(pattern, regex=True) == history.search(pattern, regex=True)
     assert history.search(pattern, regex=True).hits
+
+
+def test_secrets_are_listed_from_the_archive_when_the_index_is_damaged(synced):
+    history = synced(Claude(1).turn("which", f"DB_PASSWORD={PASSWORD}"))
+    with closing(apsw.Connection(str(history.folder / "index.db"))) as index:
+        index.execute("UPDATE _blocks SET data = x'0707070707070707'")
+    report = history.secrets(reveal=True)
+    assert [each.value for each in report.secrets] == [PASSWORD]
+    assert [each.path for each in report.failed] == [str(history.folder / "index.db")]
 
 
 def test_an_index_without_its_archive_is_still_masked(synced, masked):

@@ -59,7 +59,7 @@ def publish(
     if session.runtime == "ledger":
         raise InvalidInputError("that Session is a decision cycle of the ledger already")
     report = PublishReport(agent or session.runtime)
-    secret = index.record_masker(session.session_id).holders(session.session_id)
+    commitments = index.record_masker(session.session_id).holders(session.session_id)
     loops = index.execute(
         "SELECT loop_id, started_at, end_record_id OR EXISTS (SELECT 1 FROM _items WHERE loop_id ="
         " l.loop_id AND role = ?3), inherited FROM _loops AS l WHERE loop_id BETWEEN ?1 AND ?2",
@@ -73,8 +73,9 @@ def publish(
             agent_id = ledger.register(report.agent).agent_id
             cycle = _Cycle(index, session, agent_id, name, started_at or session.created_at or 0)
             items = _items(index, loop_id)
-            if any(each in secret for item in items for each in item.record_ids):
-                cycle.secret, cycle.published = secret, _published(ledger, agent_id, name)
+            if any(each in commitments for item in items for each in item.record_ids):
+                cycle.commitments = commitments
+                cycle.published_ids = _published_ids(ledger, agent_id, name)
             if records := list(cycle.records(items)):
                 _append(ledger, records, report)
                 report.cycles.append(name)
@@ -92,7 +93,7 @@ def _append(ledger: Ledger, records: list[Fields], report: PublishReport) -> Non
             report.new += not result.is_duplicate
 
 
-def _published(ledger: Ledger, agent_id: str, cycle: str) -> set[str]:
+def _published_ids(ledger: Ledger, agent_id: str, cycle: str) -> set[str]:
     try:
         return {record["record_id"] for record in ledger.session(agent_id, cycle)}
     except NotFoundError:
@@ -116,10 +117,9 @@ class _Cycle:
         self.index, self.session, self.agent_id = index, session, agent_id
         self.name, self.at = name, at
         self.used: set[str] = set()
-        # The commitments of the Records that hold a secret and, if there are any, the ids that the
-        # cycle has already.
-        self.secret: dict[int, bytes] = {}
-        self.published: set[str] = set()
+        # Of the Records that hold a secret, by id. Their fingerprints would confirm a guess.
+        self.commitments: dict[int, bytes] = {}
+        self.published_ids: set[str] = set()
 
     def records(self, items: list[_Item]) -> Iterator[Fields]:
         """Each step builds on the one before it. Calls made side by side share theirs."""
@@ -162,8 +162,8 @@ class _Cycle:
     def _source(self, record_id: int) -> Fields:
         """`forget` finds what was published from a Record by either hash."""
         where = f"{self.session.runtime}:{self.session.native_id}"
-        if record_id in self.secret:
-            return {"kind": "trace_record", "ref": f"{where}#{self.secret[record_id].hex()}"}
+        if record_id in self.commitments:
+            return {"kind": "trace_record", "ref": f"{where}#{self.commitments[record_id].hex()}"}
         return {"kind": "trace_record", "ref": where, "sha256": self._identity(record_id)[0]}
 
     def _identity(self, record_id: int) -> tuple[str, int]:
@@ -173,9 +173,13 @@ class _Cycle:
         return found
 
     def _record_id(self, record_id: int) -> str:
+        """Made from the Record's fingerprint or, if it holds a secret, from its position.
+
+        A step that was published before the secret was known keeps its id, so it is not sent twice.
+        """
         fingerprint, position = self._identity(record_id)
         usual = self._unused_id(fingerprint)
-        if record_id in self.secret and usual not in self.published:
+        if record_id in self.commitments and usual not in self.published_ids:
             return self._unused_id(f"line {position}")
         return usual
 

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from zstandard import ZstdError
 
-from tracekeep.database import snapshot
+from tracekeep.database import snapshot, store_errors
 from tracekeep.errors import DamagedError, MissingStoreError, NoIndexError
 from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, printable
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, printable
 from tracekeep.ledger import LedgerReader
 from tracekeep.ledger.records.content import content_refs
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
@@ -109,8 +110,9 @@ def _find(
     if origin is not None and not is_own:
         check_origin(origin, {source.origin for source in evidence.sources()})
     in_ledger = _in_ledger(folder, report) if is_own else ()
+    in_index = _in_index(folder, evidence, origin, report)
     sightings: set[Sighting] = set()
-    for place, found in chain(archived, in_ledger, _in_index(folder, evidence, origin)):
+    for place, found in chain(archived, in_ledger, in_index):
         for record_id, rule, value, before, sighted in found:
             sightings.update(sighted)
             if value not in by_value:
@@ -145,6 +147,19 @@ def _place(evidence: Evidence, source_id: int) -> _Place:
 
 
 def _in_index(
+    folder: Path, evidence: Evidence, origin: str | None, report: SecretsReport
+) -> Iterator[tuple[_Place, _Found]]:
+    """Damage to the index must not withhold what the archive shows."""
+    path = folder / INDEX_FILE
+    try:
+        with store_errors(path):
+            yield from _in_readable_index(folder, evidence, origin)
+    except (DamagedError, ZstdError):
+        problem = "is damaged, so not all Items were searched. Run `tracekeep rebuild`."
+        report.failed.append(FileProblem(printable(str(path)), problem))
+
+
+def _in_readable_index(
     folder: Path, evidence: Evidence, origin: str | None
 ) -> Iterator[tuple[_Place, _Found]]:
     """In what readers made of the Records, and in Sessions' paths and metadata."""

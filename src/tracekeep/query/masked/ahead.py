@@ -9,7 +9,7 @@ from tracekeep.query.sessions import LATEST_FIRST
 
 # Every start of a server looks at these again, so their number is bounded.
 _SESSIONS = 5000
-# No snapshot is held for long, since `forget` waits for it.
+# Sessions for each snapshot of the index. `forget` has to wait for one to end.
 _AT_ONCE = 20
 
 

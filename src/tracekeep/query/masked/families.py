@@ -22,7 +22,7 @@ from tracekeep.query.sessions import Session
 from tracekeep.secrets.known import NOTHING, Known
 from tracekeep.secrets.sightings import Sighting
 
-# Sessions meet at keys, so two whose parent was never indexed are a family too.
+# A link names a key and not a Session, so siblings are joined even if their parent is not indexed.
 _MEMBERS = """WITH RECURSIVE reached (id, key) AS (SELECT ?, NULL
     UNION SELECT NULL, k.key FROM reached JOIN main._kin AS k ON session_id = id
     UNION SELECT NULL, runtime || ' ' || delegated_key
@@ -74,18 +74,19 @@ class Families:
             state += evidence.state(), evidence.db.execute(versions).get
             self.evidence, self._opened = evidence, stack.pop_all()
         self._memory = _memory_of(folder, store_id)
+        # While a sync is at work the index changes under one state, so nothing is shared then.
         noted, self._families = self._memory.families
         if noted != state or not is_settled:
             self._families = {}
             self._memory.families = state if is_settled else None, self._families
-        # Those that were asked for.
+        # The families that this question has read. Their secrets mask its errors.
         self.used: set[Known] = set()
 
     def close(self) -> None:
         self._opened.close()
 
-    def at_hand(self, session_id: int) -> Known | None:
-        """None if it would have to be worked out."""
+    def if_searched(self, session_id: int) -> Known | None:
+        """The family's secrets, or None if that would take a search."""
         return self._families.get(session_id)
 
     def of(self, session_id: int | None) -> Known:
@@ -102,7 +103,7 @@ class Families:
         return known
 
     def of_record(self, record_id: int) -> Known:
-        """Also of one that the index lacks, as it does those of earlier generations."""
+        """It asks the archive, since the index lacks the Records of earlier generations."""
         if not 0 < record_id < 2**63:
             return NOTHING
         if record_id > FIRST_LEDGER_RECORD:
@@ -119,7 +120,7 @@ class Families:
         return _known(frozenset(self._in_archive("source_id = ?", source[0])))
 
     def of_path(self, path: str) -> Known:
-        """That of the Session whose file is there, or else of the one whose file is nearest."""
+        """The secrets of the Session whose file has this path, or else the most similar one."""
         at = bisect_left(self._locators, (path,))
         near = self._locators[max(at - 1, 0) : at + 1][::-1]
         shared = {each: len(commonprefix([locator, path])) for locator, each in near}  # noqa: RUF071
@@ -129,6 +130,7 @@ class Families:
         return joined([self.of_origin(origin), *map(self.of_path, paths)])
 
     def of_origin(self, origin: str) -> Known:
+        """The secrets of its smallest Session, which is the quickest to search."""
         query = "SELECT session_id FROM main._sessions WHERE origin = ? ORDER BY items LIMIT 1"
         return self.of(self._index.execute(query, (origin,)).get)
 
@@ -199,7 +201,7 @@ class Families:
 
     @contextmanager
     def _unless_lost(self) -> Iterator[None]:
-        """An index can be exported when the archive is lost. Its own texts then have to do."""
+        """An index can be exported without its archive. Secrets are then learned from Items."""
         try:
             yield
         except (DamagedError, MissingStoreError, apsw.Error) as error:

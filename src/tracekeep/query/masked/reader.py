@@ -27,7 +27,7 @@ from tracekeep.secrets.masking import mask, mask_json
 
 _MARK_START = MARK.partition("{")[0]
 _SHORTEST_SECRET = 6
-_MOST_CLEAR = 100_000
+_MOST_UNMASKED_NAMES = 100_000
 
 
 class MaskedReader(IndexReader):
@@ -36,10 +36,10 @@ class MaskedReader(IndexReader):
     masked = True
 
     def __init__(self, folder: Path, *, exporting: bool = False) -> None:
-        """An export searches every family that it writes. A question spares some: see `_name`."""
+        """Unless `exporting`, a name that many families share is looked up once: see `_name`."""
         self._folder, self._exporting = folder, exporting
         self._families: Families | None = None
-        self._clear: set[str] = set()
+        self._unmasked_names: set[str] = set()
         super().__init__(folder)
         define(
             self,
@@ -64,7 +64,7 @@ class MaskedReader(IndexReader):
         return self.families.of(session_id)
 
     def end_question(self) -> None:
-        self._clear.clear()
+        self._unmasked_names.clear()
         if self._families is not None:
             self._families.close()
             self._families = None
@@ -154,12 +154,14 @@ class MaskedReader(IndexReader):
         """
         if len(name) < _SHORTEST_SECRET:
             return name
-        known = self.families.at_hand(session_id or 0)
-        if name in self._clear and not (known or (self._exporting and known is None)):
+        known = self.families.if_searched(session_id or 0)
+        must_look = self._exporting if known is None else bool(known)
+        if name in self._unmasked_names and not must_look:
             return name
         shown = masking(self.known(session_id), name)
-        if shown == name and session_id is not None and len(self._clear) < _MOST_CLEAR:
-            self._clear.add(name)
+        has_room = len(self._unmasked_names) < _MOST_UNMASKED_NAMES
+        if shown == name and session_id is not None and has_room:
+            self._unmasked_names.add(name)
         return shown
 
     def _name_of_source(
@@ -170,7 +172,7 @@ class MaskedReader(IndexReader):
         return self._name(name, session_id)
 
     def _opening(self, stored: str, session_id: int) -> str | None:
-        """It was cut when it was stored, perhaps in the middle of a secret."""
+        """Made anew from the masked request: the stored one may end inside a secret."""
         if not (known := self.known(session_id)):
             return stored
         item_id = self.execute(

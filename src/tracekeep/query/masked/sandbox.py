@@ -17,7 +17,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.query.masked.reader import MaskedReader
 from tracekeep.query.sql.schema import describe
 
-# The others include those that read a database's pages.
+# The virtual tables that stay. Some of the others can read a database's raw pages.
 _MODULES = ("fts5", "json_each", "json_tree", "jsonb_each", "jsonb_tree", "generate_series")
 _QUOTED = re.compile('"[^"]*"')
 _NEGATION = re.compile(r"(?<![^\W\d])NOT(?![^\W\d])")

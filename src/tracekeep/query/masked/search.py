@@ -39,7 +39,7 @@ class _Review:
         # The index is not told of NOT: a hit that a secret excluded would give it away.
         self._db, self.query, self._excluded = db, Query(query.groups, []), query.excluded
         self._verdicts: dict[int, bool] = {}
-        # Those that match only by a secret.
+        # The Items that match only by a word of a secret.
         self.hidden: list[int] = []
         self.amended, self.is_amended = Amended(), False
 
