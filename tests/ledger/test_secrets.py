@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
+from string import ascii_lowercase
 from urllib.parse import quote
 
 import pytest
@@ -35,7 +37,9 @@ class Context:
 def stored(ledger):
     """All bodies and content of the Trace."""
     opened = open_proof(ledger.proof(agent="ada", reveal_secrets=True), ledger.key())
-    return b"\n".join([*(one.body for one in opened.records), *opened.content.values()]).decode()
+    return b"\n".join(
+        [*(one.body or b"" for one in opened.records), *opened.content.values()]
+    ).decode()
 
 
 @pytest.mark.parametrize("secret", [TOKEN, aws_key_id(), jwt(), noise(32)])
@@ -89,19 +93,66 @@ def test_an_omitted_value_is_masked_wherever_it_is_quoted(local, given, secret):
 
 
 def test_a_payload_that_cannot_be_masked_is_not_stored(local, monkeypatch):
-    monkeypatch.setattr("tracekeep.secrets.find", lambda text: 1 / 0)
+    monkeypatch.setattr("tracekeep.ledger.screening.find", lambda text: 1 / 0)
     with local.cycle("ada"):
         assert tool(lambda: TOKEN)() == TOKEN
     assert "could not be masked" in stored(local) and TOKEN not in stored(local)
 
 
-def test_plain_calls_do_not_load_the_rules(data):
-    code = """import sys; from tracekeep.ledger import Ledger, tool
-with Ledger(sys.argv[1]).cycle("ada"):
-    tool(lambda city, days: {"rain": 0.25, "text": "Mostly dry"})("Oslo", 3)
-print([name for name in sys.modules if "kingfisher" in name or "secrets.detection" in name])"""
+def test_a_password_is_masked_where_it_is_quoted_without_its_name(local):
+    password, other = noise(14, 1), local.cycle("ada")
+
+    @tool(cycle=other)
+    def log_in(password):
+        return f"Welcome, {password}"
+
+    with pytest.raises(ValueError), local.cycle("ada"):
+        log_in(password)
+        tool(lambda: {"url": f"/?p={quote(password)}"})()
+        raise ValueError(f"Refused {password} for bob")
+    text = stored(local)
+    assert password not in text and "Welcome, [masked:" in text and "] for bob" in text
+
+
+@pytest.mark.parametrize("omit", [[], ["password"]])
+def test_bytes_are_masked_inside_arguments_and_in_any_encoding(local, omit):
+    password = noise(14, 2)
+
+    @tool(omit=omit)
+    def post(body, password):
+        return f"caf\xe9 {TOKEN}".encode("latin-1")
+
+    with local.cycle("ada", "c1"):
+        post(f"user=bob&p={password}".encode(), password)
+    (call,) = local.session("ada", "c1")
+    assert b64decode(local.value(call["input_payload"])["body"]).startswith(b"user=bob&p=[masked:")
+    assert local.value(call["output_payload"]).startswith(b"caf\xe9 [masked:")
+
+
+@pytest.mark.parametrize("name", ["pw", "psk", "salt", "senha", "kennwort", "密码"])
+def test_a_short_password_under_a_rare_name_is_masked(local, name):
+    with local.cycle("ada"):
+        tool(lambda: {name: "xK9vT2qLm8"})()
+    assert "xK9vT2qLm8" not in stored(local)
+
+
+def test_the_rules_load_before_they_are_needed_and_plain_calls_do_not_wait(data):
+    code = """import sys, threading; from tracekeep.ledger import Ledger, tool
+asked, allowed = threading.Event(), threading.Event()
+import kingfisher_sdk; rules = kingfisher_sdk.Rules
+def slow_rules(*arguments, **options):
+    asked.set(); print(allowed.wait(60))
+    return rules(*arguments, **options)
+kingfisher_sdk.Rules = slow_rules
+weather = tool(lambda city, days: {"rain": 0.25, "text": "Mostly dry"})
+print(threading.active_count())
+with Ledger(sys.argv[1]) as ledger, ledger.cycle("ada", "c1"):
+    print(asked.wait(60))
+    weather("Oslo", 3)
+    print(len(ledger.session("ada", "c1")))
+    allowed.set()"""
     with python(code, data) as process:
-        assert process.stdout.read() == "[]\n"
+        assert process.stdout.read().split() == ["1", "True", "1", "True"]
 
 
 @pytest.fixture
@@ -154,7 +205,8 @@ def test_a_proof_withholds_just_the_records_that_masking_would_change(local):
     )
     ids = set()
     for number, dice in enumerate(rounds(400)):
-        secret = dice.choice([github_token(number), noise(dice.choice([10, 24]), number), "plain"])
+        word = noise(5, number, ascii_lowercase)
+        secret = dice.choice([github_token(number), noise(dice.choice([10, 24]), number), word])
         value = dice.choice(forms).format(secret)
         for _ in range(dice.randrange(4)):
             name = dice.choice(["note", "password", "api_key"])
@@ -166,6 +218,25 @@ def test_a_proof_withholds_just_the_records_that_masking_would_change(local):
     told = []
     list(local.proof(agent="ada", on_secrets=told.extend))
     assert set(told) == ids and 100 < len(ids) < 350
+
+
+def test_a_password_stays_withheld_when_the_record_that_names_it_is_left_out(ledger):
+    password, cycle = noise(14, 4), ledger.cycle("ada")
+    named = cycle.acting("log.in", "Logs in", {"password": password})
+    quoted = cycle.thinking(f"Try {b64encode(password.encode()).decode()} again")
+    innocent = cycle.thinking("It worked")
+    for scope in ({"record_id": quoted.record_id}, {"agent": "ada", "withhold": [named.record_id]}):
+        told = []
+        list(ledger.proof(**scope, on_secrets=told.extend))
+        assert told == [quoted.record_id]
+    assert verify(ledger.proof(innocent.record_id), ledger.key()).complete
+
+
+def test_the_reason_for_an_erasure_does_not_keep_the_secret(local, admin):
+    (leak,) = chain(local, 1, prompt=TOKEN)
+    admin.erase([leak], reason=f"It held {TOKEN}")
+    assert TOKEN not in stored(local) and "It held [masked:" in stored(local)
+    assert verify(local.proof(agent="ada"), local.key()).complete
 
 
 def test_a_public_folder_withholds_secrets(ledger, leaky, tmp_path):

@@ -77,6 +77,10 @@ def find_text(view: View, text: str) -> Matches:
 
 
 def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason: str) -> Erased:
+    if reason:  # It may quote the secret that is being erased, and a notice can never be erased.
+        from tracekeep.secrets import mask
+
+        reason = mask(reason)
     with log.committing() as commit:
         view = commit.transaction
         entries = {entry.sequence: entry for entry in (_entry(view, key) for key in records)}

@@ -7,26 +7,35 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 
+from tracekeep.secrets import find, mask_record
+from tracekeep.secrets.known import Known
+from tracekeep.secrets.sightings import Sighting, sightings_in
+
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _STRINGS_IN_A_ROW = re.compile(rf"\[\s*{_STRING}(?:\s*,\s*{_STRING})++\s*\]")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
-_SHORTEST_DISTINCTIVE = 8
 
 
-def is_distinctive(value: str) -> bool:
-    """Whether a secret is one wherever it recurs. A password like `postgres` is mostly a word."""
-    plain = value.isdigit() or (value.isalpha() and value[1:].islower())
-    return len(value) >= _SHORTEST_DISTINCTIVE and not plain
+def secrets_in(payloads: Sequence[bytes]) -> set[Sighting]:
+    return {one for payload in _suspects(payloads) for one in sightings_in(payload)}
 
 
-def suspects(payloads: Sequence[bytes]) -> list[bytes]:
+def may_hold(payload: bytes, known: Known) -> bool:
+    """A quick look, which may also be at several payloads that are joined."""
+    return known.may_be_in(_readings(payload.decode(errors="replace")))
+
+
+def masked(payload: bytes, known: Known) -> bytes:
+    """`known` must include what `secrets_in` finds in the payload itself."""
+    return mask_record(payload, known.find_any) if may_hold(payload, known) else payload
+
+
+def _suspects(payloads: Sequence[bytes]) -> list[bytes]:
     """Return those that need a close look. One scan clears the others."""
-    from tracekeep import secrets
-
     texts = [_readings(data.decode(errors="replace")) for data in payloads]
     ends = list(accumulate(map(len, texts)))
     found: set[int] = set()
-    for finding in secrets.find("".join(texts)):
+    for finding in find("".join(texts)):
         first, last = bisect_right(ends, finding.start), bisect_right(ends, finding.end - 1)
         found.update(range(first, last + 1))
     return [payloads[number] for number in sorted(found)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tracekeep.ledger.client.masking import Masker
 from tracekeep.ledger.client.recorder import Recorder
+from tracekeep.ledger.client.rule_loading import rule_loader
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.model import Ack
 from tracekeep.ledger.records import forecast_form
@@ -42,6 +43,7 @@ class Cycle:
         self.session_id = new_id() if session_id is None else session_id
         self.recorder = Recorder(ledger, agent, self.session_id, is_new=session_id is None)
         self.masker = Masker()
+        rule_loader.note_cycle()
         self._tokens: list[Token[Cycle | None]] = []
 
     def __enter__(self) -> Self:
@@ -204,7 +206,7 @@ class Cycle:
             return
         from traceback import format_exception
 
-        trace = self.masker.masked("".join(format_exception(error)))
+        (trace,) = self.masker.masked("".join(format_exception(error)))
         fields = {"label": "error", "data": {"traceback": trace}, "executor": "det"}
         self.recorder.record_quietly("Other", fields | failure_fields(error))
 

@@ -1,153 +1,135 @@
 """Masking what is captured without being asked for. Once it is signed, it can only be erased."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from itertools import islice
-from types import ModuleType
-from typing import Any
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Raw
 
+from tracekeep.ledger.client.omitted import CREDENTIAL_NAMES, OmittedValues
 from tracekeep.ledger.client.recorder import logger
-from tracekeep.ledger.records.content import decode_exactly, encode_json
-from tracekeep.ledger.screening import is_distinctive, suspects
+from tracekeep.ledger.client.rule_loading import rule_loader
+from tracekeep.ledger.records.content import encode_json
 
-_MARK = "[masked:omitted]"
-_NAMES = "pass|pwd|secret|token|key|auth|cred|login|cookie|identified|private|sig"
-_is_secret_name = re.compile(_NAMES, re.IGNORECASE).search
-# A credential is long or has a name, a flag or an address by it. Text with none of these does not
-# make the agent wait for the rules to load.
+if TYPE_CHECKING:
+    from tracekeep.secrets.known import Known
+    from tracekeep.secrets.sightings import Sighting
+
+_NOT_STORED = "[not stored: it could not be masked]"
+# Short, plain words and numbers with no credential's name among them need not wait for the rules.
 _may_hold_secret = re.compile(
-    rf"""[^\s"',]{{12}}|{_NAMES}|\s-+\w|@""".encode(), re.IGNORECASE
+    rf"""[^\s"',]{{12}}|[a-zA-Z][\d!$%^&*#+]|\d[a-zA-Z]|[a-z][A-Z]|\s-+\w|[@\x80-\xff]"""
+    rf"|(?i:{CREDENTIAL_NAMES})".encode()
 ).search
-_pieces = re.compile(r"[^\s:/@=&?,;]+").findall
-_SHORTEST, _WHOLE_WORD_UNDER, _LONGEST_SPLIT = 4, 8, 4096
-_DEEPEST, _MOST_LOOKED_AT, _MOST_KEPT = 4, 500, 2000
+# JSON holds bytes as base64.
+_BASE64_STRING = re.compile(rb'(?<=")[A-Za-z0-9+/]{8,}+={0,2}(?=")')
+_MOST_REMEMBERED = 256
 
 
 class Masker:
-    """Masks likely secrets, and the values of arguments that were omitted. Threads may share it."""
+    """Masks likely secrets, and the values of arguments that were omitted. Threads may share it.
+
+    A password is known only by the name beside it, so what was found once is remembered: the next
+    payload or the traceback may quote it bare.
+    """
 
     def __init__(self) -> None:
-        # Each spelling of an omitted value, and that spelling inside JSON.
-        self._omitted: dict[str, str] = {}
-
-    def omit(self, value: Any) -> None:
-        """Mask a value wherever it is quoted from now on, and what may be secret inside it."""
-        for text in _texts(value):
-            if len(text) >= _SHORTEST and text not in self._omitted:
-                self._omitted.update(_spellings(text))
-        for oldest in list(self._omitted)[:-_MOST_KEPT]:
-            self._omitted.pop(oldest, None)
+        self.omitted = OmittedValues()
+        self._found: dict[Sighting, None] = {}
+        self._known: Known | None = None
 
     def join(self, other: "Masker") -> None:
-        """From now on both mask what either is told to omit."""
-        other._omitted.update(self._omitted)
-        self._omitted = other._omitted
+        """From now on both mask what either has met."""
+        other.learn_from(self)
+        self.omitted, self._found = other.omitted, other._found
 
-    def masked(self, payload: Any) -> Any:
-        """Return text, bytes or a JSON value in the same form. What cannot be masked is dropped."""
+    def learn_from(self, other: "Masker") -> None:
+        if other._found is not self._found:
+            self.omitted.update(other.omitted)
+            self._found.update(other._found)
+
+    def masked(self, *payloads: Any) -> list[Any]:
+        """Return text, bytes or JSON values in the same form. What cannot be masked is dropped."""
         try:
-            if isinstance(payload, str):
-                return self._text(payload.encode(errors="backslashreplace").decode())
-            if isinstance(payload, bytes):
-                return self._bytes(payload)
-            return self._json(encode_json(payload))
+            encoded = [_Payload.of(payload) for payload in payloads]
+            encoded = [one.rewritten(self._without_omitted) for one in encoded]
+            if known := self._secrets([text for one in encoded for text in one.texts()]):
+                encoded = [one.rewritten(partial(_without_secrets, known)) for one in encoded]
+            return [one.value() for one in encoded]
         except Exception:
             logger.exception("a payload is left out, because it could not be masked")
-            return "[not stored: it could not be masked]"
+            return [_NOT_STORED] * len(payloads)
 
-    def _text(self, text: str) -> str:
-        return _without_secrets(self._without_omitted(text).encode()).decode()
+    def _without_omitted(self, data: bytes, is_json: bool) -> bytes:
+        mask = self.omitted.mask_json if is_json else self.omitted.mask
+        return mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
-    def _bytes(self, data: bytes) -> bytes:
-        try:
-            return self._text(data.decode()).encode()
-        except UnicodeDecodeError:  # Binary data is full of what only looks random.
-            text = self._without_omitted(data.decode(errors="surrogateescape"))
-            return text.encode(errors="surrogateescape")
+    def _secrets(self, texts: list[bytes]) -> "Known | None":
+        """The secrets in these texts, and those that are remembered."""
+        if not (self._found or any(map(_may_hold_secret, texts))):
+            return None
+        rule_loader.wait()
+        from tracekeep.ledger.screening import secrets_in
+        from tracekeep.secrets.known import Known
 
-    def _json(self, data: bytes) -> Raw:
-        text = data.decode()
-        if any(escaped in text for escaped in list(self._omitted.values())):
-            data = encode_json(self._within(decode_exactly(data)))
-        return Raw(_without_secrets(data))
+        new, remembered, known = secrets_in(texts), self._found, self._known
+        found = new.union(list(remembered))
+        remembered.update(dict.fromkeys(new))
+        for oldest in list(remembered)[:-_MOST_REMEMBERED]:
+            remembered.pop(oldest, None)
+        if known is None or known.sightings != found:
+            known = self._known = Known(found)
+        return known
 
-    def _within(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self._within(name): self._within(member) for name, member in value.items()}
-        if isinstance(value, list):
-            return list(map(self._within, value))
+
+class _Payload(NamedTuple):
+    data: bytes
+    form: type[str | bytes | Raw]
+
+    @classmethod
+    def of(cls, value: Any) -> "_Payload":
         if isinstance(value, str):
-            return self._without_omitted(value)
-        return _MARK if type(value) is int and str(value) in self._omitted else value
+            return cls(value.encode(errors="backslashreplace"), str)
+        return cls(value, bytes) if isinstance(value, bytes) else cls(encode_json(value), Raw)
 
-    def _without_omitted(self, text: str) -> str:
-        for value in sorted(filter(text.__contains__, list(self._omitted)), key=len, reverse=True):
-            if len(value) < _WHOLE_WORD_UNDER:
-                text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", _MARK, text)
-            else:
-                text = text.replace(value, _MARK)
-        return text
+    def value(self) -> str | bytes | Raw:
+        if self.form is str:
+            return self.data.decode()
+        return Raw(self.data) if self.form is Raw else self.data
 
+    def texts(self) -> list[bytes]:
+        """What to search: the payload, and any bytes inside a JSON one."""
+        inner = _BASE64_STRING.findall(self.data) if self.form is Raw else ()
+        return [one for one in (self.data, *map(_decoded_text, inner)) if not _is_binary(one)]
 
-def _without_secrets(data: bytes) -> bytes:
-    if not (_may_hold_secret(data) and suspects([data])):
-        return data
-    from tracekeep.secrets import mask_record
+    def rewritten(self, mask: Callable[[bytes, bool], bytes]) -> "_Payload":
+        """`mask` takes some bytes and whether they are JSON."""
 
-    return mask_record(data)
+        def in_base64(match: re.Match[bytes]) -> bytes:
+            text = _decoded_text(match[0])
+            return match[0] if (masked := mask(text, False)) == text else b64encode(masked)
 
-
-def _texts(value: Any) -> Iterator[str]:
-    """A plain value, the distinctive parts of a collection, and an object's named credentials.
-
-    A client or a context is omitted for its bulk, and its other attributes are no secrets.
-    """
-    if type(value) is int:
-        yield str(value)
-    waiting = [(value, 0, True)]
-    for looked_at, (value, depth, counts) in enumerate(waiting):
-        if isinstance(value, bytes | bytearray):
-            value = value.decode(errors="surrogateescape")
-        if isinstance(value, str) and counts:
-            if not depth or is_distinctive(value):
-                yield value
-            if len(value) < _LONGEST_SPLIT:
-                yield from filter(is_distinctive, _pieces(value))
-        elif depth < _DEEPEST and looked_at < _MOST_LOOKED_AT:
-            waiting += [(part, depth + 1, flag) for part, flag in _parts(value, counts)]
+        if self.form is Raw:
+            return self._replace(data=mask(_BASE64_STRING.sub(in_base64, self.data), True))
+        return self._replace(data=mask(self.data, False))
 
 
-def _parts(value: Any, counts: bool) -> list[tuple[Any, bool]]:
-    members: list[tuple[Any, Any]] = []
-    with suppress(Exception):  # Any code may run behind these.
-        if isinstance(value, list | tuple | set | frozenset):
-            members = [("", part) for part in islice(value, _MOST_LOOKED_AT)]
-        elif isinstance(value, Mapping):
-            members = list(islice(value.items(), _MOST_LOOKED_AT))
-        elif not isinstance(value, type | ModuleType):
-            slots = [(name, getattr(value, name, None)) for name in getattr(value, "__slots__", ())]
-            members, counts = [*getattr(value, "__dict__", {}).items(), *slots], False
-    return [(part, counts or bool(_is_secret_name(str(name)))) for name, part in members]
+def _without_secrets(known: "Known", data: bytes, _is_json: bool) -> bytes:
+    from tracekeep.ledger.screening import masked
+
+    return data if _is_binary(data) else masked(data, known)
 
 
-def _spellings(text: str) -> Iterator[tuple[str, str]]:
-    from urllib.parse import quote, quote_plus
-
-    forms = [text]
-    if len(text) < _LONGEST_SPLIT:
-        data = text.encode(errors="backslashreplace")
-        forms += [
-            repr(text)[1:-1],
-            repr(data)[2:-1],
-            _escaped(text),
-            quote(data, ""),
-            quote_plus(data),
-        ]
-    return ((form, _escaped(form)) for form in forms)
+def _decoded_text(base64: bytes) -> bytes:
+    """Empty unless it is the base64 of UTF-8, which a word or an id hardly ever is."""
+    try:
+        return b64decode(base64).decode().encode()
+    except ValueError:
+        return b""
 
 
-def _escaped(text: str) -> str:
-    return encode_json(text.encode(errors="backslashreplace").decode())[1:-1].decode()
+def _is_binary(data: bytes) -> bool:
+    """Images and archives are full of what only looks random. Text in any encoding is not."""
+    return b"\0" in data and data.decode(errors="replace").encode() != data

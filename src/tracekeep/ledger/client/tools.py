@@ -12,6 +12,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.client.call_values import Arguments, frozen, storable
 from tracekeep.ledger.client.cycle import Cycle, current_cycle, failure_fields, tool_fields
 from tracekeep.ledger.client.recorder import logger
+from tracekeep.ledger.client.rule_loading import rule_loader
 from tracekeep.ledger.records.content import Fields
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,6 +63,7 @@ class _Tool:
         self.arguments = Arguments(function, self.name, omit)
         self._cycle = to
         self._warned = False
+        rule_loader.note_tool()
 
     def wrapper(self) -> Callable[..., Any]:
         function = self.function
@@ -93,28 +95,21 @@ class _Tool:
         return _Recording(self, cycle, args, kwargs)
 
 
-def _record(cycle: Cycle, fields: Fields) -> None:
-    for name in ("input_payload", "output_payload"):
-        fields[name] = cycle.masker.masked(fields[name])
-    cycle.recorder.record_quietly("ToolCalling", fields)
-
-
 class _Recording:
     def __init__(
         self, tool: _Tool, cycle: Cycle | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self._name = tool.name
         self._cycle = cycle
+        self._block = current_cycle.get()
         self._arguments: Any = None
         if cycle:
             # Taken now: the function may change its arguments, and other calls may end first.
             self._upstream = cycle.recorder.ends()
             with self._harmless():
                 arguments, omitted = tool.arguments.of_call(args, kwargs)
-                # An exception goes on to the block that the call is made in.
-                for affected in {cycle, current_cycle.get() or cycle}:
-                    for value in omitted:
-                        affected.masker.omit(value)
+                for value in omitted:
+                    cycle.masker.omitted.add(value)
                 self._arguments = arguments
         self._started = time.perf_counter()
 
@@ -133,14 +128,21 @@ class _Recording:
     def end(self, result: Any, error: BaseException | None) -> None:
         if self._cycle:
             with self._harmless():
-                _record(self._cycle, self._fields(result, error))
+                self._record(self._cycle, self._fields(result, error))
 
     async def _end_off_the_loop(self, result: Any, error: BaseException | None) -> None:
         import asyncio
 
         if self._cycle:
             with self._harmless():
-                await asyncio.to_thread(_record, self._cycle, self._fields(result, error))
+                await asyncio.to_thread(self._record, self._cycle, self._fields(result, error))
+
+    def _record(self, cycle: Cycle, fields: Fields) -> None:
+        masked = cycle.masker.masked(fields["input_payload"], fields["output_payload"])
+        fields["input_payload"], fields["output_payload"] = masked
+        if self._block:  # An exception goes on to the block that the call was made in.
+            self._block.masker.learn_from(cycle.masker)
+        cycle.recorder.record_quietly("ToolCalling", fields)
 
     def _fields(self, result: Any, error: BaseException | None) -> Fields:
         duration_ms = round((time.perf_counter() - self._started) * 1000)

@@ -37,11 +37,14 @@ def proof_lines(
             return _record(view, target, request, withheld)
         return (_cycle if request.session_id else _range)(tree, request)
 
-    def shown() -> Iterator[Entry]:
-        return (entry for entry, show in choose()[2] if show and entry.sequence not in withheld)
+    def in_scope() -> Iterator[Entry]:
+        yield from (entry for entry, show in choose()[2] if show)
 
     if not request.reveal_secrets:
-        withheld.update(dict.fromkeys(holding_secrets(view, shown), proof.SECRET))
+        # A record that is withheld or out of scope may name a password that a shown one quotes.
+        context = in_scope() if _is_whole_trace(request) else _whole_cycles(view, in_scope())
+        shown = (entry for entry in in_scope() if entry.sequence not in withheld)
+        withheld.update(dict.fromkeys(holding_secrets(view, shown, context), proof.SECRET))
     scope, span, plan = choose()
     if max(request.earlier_sizes, default=0) > tree.size:
         raise InvalidInputError(
@@ -62,6 +65,16 @@ def proof_lines(
         yield encode_line(anchor)
     yield from _Writer(tree, request, withheld, sizes).lines(plan)
     yield encode_line(proof.End())
+
+
+def _is_whole_trace(request: ProofRequest) -> bool:
+    is_bounded = request.since is not None or request.until is not None
+    return not (request.record_id or request.session_id or is_bounded)
+
+
+def _whole_cycles(view: View, entries: Iterable[Entry]) -> Iterator[Entry]:
+    for agent, session_id in dict.fromkeys((entry.agent, entry.session_id) for entry in entries):
+        yield from view.cycle(agent, session_id)
 
 
 def _record(
@@ -105,7 +118,7 @@ def _range(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]
     if not tree.size:
         raise NotFoundError(f"agent {tree.agent.name} has no records yet")
     since, until = request.since, request.until
-    scope = Scope("trace" if since is None and until is None else "range", since=since, until=until)
+    scope = Scope("trace" if _is_whole_trace(request) else "range", since=since, until=until)
     if scope.kind == "range" and tree.last_checkpoint().clock_was_reset:
         return scope, *_across_resets(tree, range(since or 0, 2**64 if until is None else until))
     start = 0 if since is None else tree.first_at(since)

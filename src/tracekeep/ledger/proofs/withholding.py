@@ -7,37 +7,29 @@ import msgspec
 from tracekeep.ledger.proofs.lines import SECRET, EntryLine
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
-from tracekeep.ledger.screening import is_distinctive, suspects
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.storage.store import Entry, View
 
 _BATCH_BYTES = 64 * 1024
-_MOST_REPEATED = 1000
 _WITHHELD_ENDING = f',"reason":"{SECRET}"}}\n'.encode()
 
 # The bodies and content of some records, each with the sequences of the records that have it.
 _Batch = dict[bytes, list[int]]
 
 
-def holding_secrets(view: View, entries: Callable[[], Iterable[Entry]]) -> set[int]:
-    """Return the sequences of the entries whose body or content holds a likely secret.
+def holding_secrets(view: View, shown: Iterable[Entry], context: Iterable[Entry]) -> set[int]:
+    """Return the sequences of those `shown` whose body or content holds a secret of the `context`.
 
-    A password that one of them gives beside its name is a secret in the others too.
+    A password that one record gives beside its name is a secret in the others too.
     """
-    from tracekeep.secrets import find_in_record
+    from tracekeep.ledger.screening import masked, may_hold, secrets_in
+    from tracekeep.secrets.known import Known
 
+    known = Known(one for batch in _batches(view, context) for one in secrets_in(list(batch)))
     found: set[int] = set()
-    values: dict[bytes, None] = {}
-    for batch in _batches(view, entries()):
-        for data in suspects(list(batch)):
-            for text, finding in find_in_record(data):
-                found.update(batch[data])
-                if len(values) < _MOST_REPEATED:
-                    values |= dict.fromkeys(_spellings(text[finding.start : finding.end]))
-    if values:
-        for batch in _batches(view, (one for one in entries() if one.sequence not in found)):
-            for value in filter(b"\n".join(batch).__contains__, values):
-                found.update(*(holders for data, holders in batch.items() if value in data))
+    for batch in _batches(view, shown) if known else ():
+        if may_hold(b"\n".join(batch), known):
+            found.update(*(ids for data, ids in batch.items() if masked(data, known) != data))
     return found
 
 
@@ -84,11 +76,3 @@ def _payloads(view: View, entry: Entry) -> Iterator[bytes]:
     for ref in refs_in(body):
         if data := view.content_data(ref["sha256"], entry.owner):
             yield data
-
-
-def _spellings(value: str) -> list[bytes]:
-    """As it is, and inside JSON."""
-    if not is_distinctive(value):
-        return []
-    plain = value.encode(errors="replace")
-    return [plain, msgspec.json.encode(plain.decode())[1:-1]]
