@@ -1,40 +1,52 @@
-"""Traces that real runtimes wrote, if the shared corpora lie beside the project."""
+"""Whole histories: made-up ones always, and real ones if the corpora lie beside the project."""
 
 import json
-import os
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 from make_history import make_history
+from support.corpora import PUBLIC, RECORDED, needs_public, needs_recorded
 from support.expected import check_scenario
 from support.invariants import check_invariants
-from support.queries import SHARED, contents, files_under, rows
+from support.queries import contents, files_under, rows
 
 from tracekeep import History
 
-RECORDED = Path(os.environ.get("RECORDED_TRACES", SHARED / "corpus" / "recorded"))
 SCENARIOS = [path.parent for path in sorted(RECORDED.glob("*/*/expected.json"))]
 
 
-@pytest.mark.parametrize(
-    "scenario", SCENARIOS or [None], ids=lambda path: path and f"{path.parent.name}/{path.name}"
-)
+def test_made_up_history_syncs_alike_in_any_order(history, home, tmp_path):
+    make_history(home)
+    check_syncs_in_any_order(history, home, tmp_path)
+
+
+@needs_recorded
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch, tmp_path):
-    if scenario is None:  # With no recordings, the example history stands in. It has no script.
-        make_history((scenario := tmp_path / "example") / "home")
     monkeypatch.setenv("HOME", str(scenario / "home"))
-    before = files_under(scenario / "home")
+    check_syncs_in_any_order(history, scenario / "home", tmp_path)
+    check_scenario(history, json.loads((scenario / "expected.json").read_text(encoding="utf-8")))
+
+
+def test_every_made_up_file_is_a_source_and_every_line_a_record(history, home, tmp_path):
+    make_history(home)
+    check_is_kept_whole(history, home, tmp_path)
+
+
+@needs_public
+def test_every_published_file_is_a_source_and_every_line_a_record(history, tmp_path):
+    check_is_kept_whole(history, PUBLIC, tmp_path)
+
+
+def check_syncs_in_any_order(history, home, tmp_path):
+    before = files_under(home)
     report = history.sync()
-    assert files_under(scenario / "home") == before
+    assert files_under(home) == before
     assert (report.failed, report.skipped, report.odd_records) == ([], [], {})
     check_invariants(history)
-    if SCENARIOS:
-        check_scenario(
-            history, json.loads((scenario / "expected.json").read_text(encoding="utf-8"))
-        )
 
-    traces = sorted((scenario / "home").rglob("*.jsonl*"))
+    traces = sorted(home.rglob("*.jsonl*"))
     for number, order in enumerate([traces, traces[::-1]] if len(traces) > 1 else []):
         with History(tmp_path / f"order{number}") as one_by_one:
             for trace in order:
@@ -43,11 +55,7 @@ def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch
             assert contents(one_by_one) == contents(history)
 
 
-def test_every_published_file_is_a_source_and_every_line_a_record(history, home, tmp_path):
-    origin = SHARED / "corpus" / "public" / "home"
-    if not origin.exists():
-        origin = home
-        make_history(home)
+def check_is_kept_whole(history, origin, tmp_path):
     report = history.sync(origin)
     assert (report.failed, report.skipped) == ([], [])
     assert set(report.odd_records) <= {"recovered"}

@@ -10,8 +10,9 @@ import pytest
 import zstandard
 from builders import Claude, ClaudeStream, Codex, OpenCode, Pi
 from support import credentials
+from support.corpora import RECORDED, needs_recorded
 from support.parquet import Parquet, all_values, check_ids, facts
-from support.queries import SHARED, column, files_under, one, parents, rows
+from support.queries import column, files_under, one, parents, rows
 
 from tracekeep import InvalidInputError, NotFoundError, StoreError
 from tracekeep.batch import driver, index_traces
@@ -37,11 +38,10 @@ def test_the_result_is_that_of_a_sync_however_the_files_are_cut(part_bytes, flee
     assert list(scratch.iterdir()) == list((out / "_tracekeep/staging").iterdir()) == []
 
 
-def test_recorded_traces_give_the_result_of_a_sync(fleet, out, like_a_sync):
-    recorded = SHARED / "corpus" / "recorded"
-    folder = recorded.resolve() if recorded.is_dir() else fleet
-    assert batch(folder, out, 150_000).failed == []
-    like_a_sync(folder, out)
+@needs_recorded
+def test_recorded_traces_give_the_result_of_a_sync(out, like_a_sync):
+    assert batch(RECORDED, out, 150_000).failed == []
+    like_a_sync(RECORDED, out)
 
 
 def test_the_layout_is_that_of_an_export(fleet, out, history, tmp_path):

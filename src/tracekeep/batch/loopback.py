@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
-from unittest.mock import patch
 
 _SETTINGS = {
     # Otherwise Ray learns its address from a socket towards a public DNS server, and listens on
@@ -28,16 +27,26 @@ NODE_OPTIONS: dict[str, Any] = {
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """Start, use and stop nodes inside this, each with `NODE_OPTIONS`."""
+    # First, so that it is left as the caller's environment has it.
+    constants, node = map(import_module, ("ray._private.ray_constants", "ray._private.node"))
     with ExitStack() as undo:
-        import_module("ray")  # First, so that it is left as the caller's environment has it.
         undo.callback(_reread_environment)
-        undo.enter_context(patch.dict(os.environ, _SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32)))
+        for name, value in {**_SETTINGS, "RAY_AUTH_TOKEN": secrets.token_hex(32)}.items():
+            if name in os.environ:
+                undo.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                undo.callback(os.environ.pop, name, None)
+            os.environ[name] = value
         _reread_environment()
-        undo.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         # With the dashboard and usage reports both off, Ray still starts the dashboard's process,
         # which then probes the clouds' metadata addresses. No option prevents that. If a release
-        # renames either of these, `patch` raises and nothing is started.
-        undo.enter_context(patch("ray._private.node.Node.start_api_server"))
+        # renames either of these, `getattr` raises and nothing is started.
+        for owner, name, replacement in (
+            (constants, "ENABLE_RAY_CLUSTER", False),
+            (node.Node, "start_api_server", lambda *_, **__: None),
+        ):
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, replacement)
         yield
 
 
