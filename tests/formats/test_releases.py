@@ -92,7 +92,8 @@ def test_a_session_proof_of_its_with_a_line_withheld_is_partial(release):
 
 def test_its_public_page_is_still_checked_and_its_score_is_the_worst_case(release, tmp_path):
     folder = shutil.copytree(release / "public", tmp_path / "public")
-    scored = score_proof(folder, release / "log.key")[1]
+    report, scored = score_proof(folder, release / "log.key")
+    assert "the figures ignore what is missing" in report.not_checked[0]
     assert (scored.process, scored.as_shown.process, scored.as_shown.brier) == (0, 20, 0.04)
     page = folder / "index.html"
     page.write_bytes(page.read_bytes().replace(b"Process: ", b"Process: 1"))

@@ -7,7 +7,17 @@ from types import SimpleNamespace
 
 import pytest
 from ledger.stripping import each_edit, some_edits, without
-from ledger.support import YEAR, chain, clock_off_by, encoded, faults, proof_of, run, unsigned
+from ledger.support import (
+    YEAR,
+    as_subtree,
+    chain,
+    clock_off_by,
+    encoded,
+    faults,
+    proof_of,
+    run,
+    unsigned,
+)
 from support.mutation import rounds
 
 from tracekeep import InvalidInputError
@@ -47,6 +57,45 @@ def test_a_losing_outcome_cannot_be_stripped(local, forecasts, tmp_path, body_to
     assert (scored.forecasts.brier, scored.as_shown.brier) == (0.505, 0.01)
     said = run(*commands[1], *key, "--partial").stdout
     assert said.index("Brier score 0.5050") < said.index("at worst\n") < said.index("0.0100")
+
+
+def test_a_proof_that_was_cut_to_a_smaller_scope_says_so_on_its_first_line(local, tmp_path):
+    cycle, path, key = local.cycle("ada"), tmp_path / "proof", ("--key", local.key())
+    seen = cycle.other("seen").record_id
+    cycle.forecast("B?", 0.64)
+    header, first, act, end = unsigned(proof_of(local, agent="ada"))
+    header["scope"] = {"kind": "record", "record_id": seen}
+    path.write_bytes(encoded([header, first, as_subtree(act), end]))
+    why = run("ledger", "why", seen, "--proof", path, *key).stdout
+    for said in (why, run("verify", path, *key).stdout):
+        assert said.split("\n")[0].endswith(f"record {seen} (the scope is not signed)")
+    assert "Committed to\n  none in the proof" in why and "none recorded" not in why
+    assert "needs the whole Trace" in run("score", "--proof", path, *key, status=1).output
+
+
+def test_a_cycle_without_later_leaves_passes_only_as_release_0_1_wrote_it(local):
+    chain(local, 3)
+    chain(local, 2000, session="later")
+    cycle = {"agent": "ada", "session_id": "c1", "later_leaves": False}
+    assert faults(unsigned(proof_of(local, **cycle)), local.key()) == [("incomplete", None)]
+    chain(local, 1, session="later")
+    assert faults(proof_of(local, **cycle), local.key()) == [("incomplete", None)]
+    report = verify(encoded(unsigned(proof_of(local, **cycle))), local.key())
+    assert (report.scope, report.complete) == ("the first 3 steps of cycle c1", False)
+
+
+def test_a_public_folder_cannot_be_given_another_name(local, forecasts, tmp_path):
+    local.export("ada", folder := tmp_path / "public")
+    header, *rest = unsigned(forecasts[1])
+    (folder / "trace.proof").write_bytes(encoded([header | {"agent_name": "bob"}, *rest]))
+    with pytest.raises(VerificationError, match="lost its signature"):
+        verify(folder, local.key())
+
+
+def test_a_score_does_not_deny_forecasts_that_may_have_been_erased(local, admin):
+    admin.erase([local.cycle("ada").forecast("B?", 0.64).record_id])
+    said = run("score", "ada").stdout
+    assert "no Acting is shown" in said and "none shown, but evidence is missing" in said
 
 
 def test_a_whole_proof_is_not_called_partial(local, forecasts):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger import Ledger, LedgerAdmin, Trust
 
 URL_VARIABLE = "TRACEKEEP_LEDGER"
+UNSIGNED_SCOPE = "(the scope is not signed)"
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

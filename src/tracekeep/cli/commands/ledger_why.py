@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekeep.cli.ledger_options import chosen_ledger, key_option, ledger_options, partial_option
+from tracekeep.cli.ledger_options import (
+    UNSIGNED_SCOPE,
+    chosen_ledger,
+    key_option,
+    ledger_options,
+    partial_option,
+)
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.phrases import count
@@ -53,7 +59,11 @@ def why_command(
 
 def _print(answer: "Explanation") -> None:
     subject = "From a partial proof: record" if answer.partial else "Record"
-    click.echo(f"{subject} {answer.record_id}, built on {count(answer.records - 1, 'record')}")
+    first = f"{subject} {answer.record_id}, built on {count(answer.records - 1, 'record')}"
+    for scope in answer.unsigned_scopes:
+        first += f", in a proof of {scope} {UNSIGNED_SCOPE}"
+    click.echo(one_line(first))
+    may_lack = answer.partial or answer.unsigned_scopes
     sections = {
         "Data consumed": answer.data,
         "Alternatives considered": answer.alternatives,
@@ -63,7 +73,7 @@ def _print(answer: "Explanation") -> None:
     for title, findings in sections.items():
         click.secho(f"\n{title}", bold=True)
         if not findings:
-            click.echo("  none recorded")
+            click.echo("  none in the proof" if may_lack else "  none recorded")
         for finding in findings:
             source = f"  {finding.record_id[:8]} {finding.behavior}"
             if finding.field:

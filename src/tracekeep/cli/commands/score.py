@@ -78,7 +78,8 @@ def _print_process(result: "Score") -> None:
     from tracekeep.ledger.scoring.model import POINTS
 
     if result.process is None:
-        return _heading("Process: not scored, because no cycle has an Acting")
+        why = "no Acting is shown" if result.as_shown else "no cycle has an Acting"
+        return _heading(f"Process: not scored, because {why}")
     points = f"{result.process:.1f} of 100{' at worst' if result.as_shown else ''}"
     _heading(f"Process: {points} (tracekeep score, version {result.version})")
     cycles = result.scored_cycles
@@ -93,7 +94,7 @@ def _print_process(result: "Score") -> None:
 
 def _print_forecasts(forecasts: "Forecasts", shown: "AsShown | None") -> None:
     if forecasts.unresolved_share is None:
-        _heading("Forecasts: none")
+        _heading("Forecasts: none shown, but evidence is missing" if shown else "Forecasts: none")
     else:
         _heading(
             f"Forecasts: {forecasts.stated:,} stated, {forecasts.resolved:,} resolved, "

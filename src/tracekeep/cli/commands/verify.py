@@ -10,6 +10,7 @@ import click
 from msgspec.structs import asdict
 
 from tracekeep.cli.ledger_options import (
+    UNSIGNED_SCOPE,
     checkpoint_option,
     chosen_trust,
     key_option,
@@ -144,7 +145,7 @@ def _print_verdict(report: "Report | SessionReport", subject: str) -> None:
 
 def _print_session(report: "SessionReport") -> None:
     shown = f"{count(report.records, 'Record')} of {report.runtime} Session {report.session}"
-    _print_verdict(report, shown if report.scope_signed else f"{shown}; the choice is not signed")
+    _print_verdict(report, shown if report.scope_signed else f"{shown} {UNSIGNED_SCOPE}")
     left_out = f"{report.withheld:,} withheld, {report.forgotten:,} forgotten under a signed note"
     _print_rows(
         {
@@ -177,6 +178,8 @@ def _ranges(lines: list[tuple[int, int]]) -> str:
 
 def _print_success(report: "Report") -> None:
     subject = f"only part of {report.scope}" if report.partial else report.scope
+    if report.may_be_narrowed():
+        subject += f" {UNSIGNED_SCOPE}"
     erased = report.erased or report.content_erased
     _print_verdict(report, f"{subject}, apart from what was erased" if erased else subject)
     name = report.agent_name if report.name_signed else f"unsigned name: {report.agent_name}"

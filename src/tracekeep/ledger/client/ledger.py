@@ -173,7 +173,7 @@ class Ledger:
         # The ledger is asked for its own word on where the cycle ends, which takes no later leaf.
         steps = self.proof(**cycle, later_leaves=False, reveal_secrets=True)
         proofs = [open_proof(upstream, keys), open_proof(steps, keys, partial=True)]
-        return replace(explain(record["record_id"], proofs), partial=False)
+        return replace(explain(record["record_id"], proofs), partial=False, unsigned_scopes=[])
 
     def score(self, agent: str) -> "Score":
         """Score an agent, from a proof of its whole Trace as anyone else would."""

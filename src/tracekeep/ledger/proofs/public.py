@@ -39,6 +39,10 @@ _FORMAT_NAME = b"tracekeep public trace"
 # here, and the code for this one has to stay. The page is signed instead, and is free to change.
 _FORMAT = _FORMAT_NAME + f" 2, score {SCORE_VERSION}".encode()
 _FIRST_FORMAT = _FORMAT_NAME + b" 1, score 1"
+_FIRST_FORMAT_CAVEAT = (
+    f"That {PAGE_FILE} and {_SCORE_FILE} are fair: in a folder of format 1 anyone may have chosen "
+    "the name, and the figures ignore what is missing. `score --proof` has the worst case."
+)
 _LARGEST_PAGE = 16 * MIB
 
 # Takes an agent's id, its Trace's size and a page's hash.
@@ -91,7 +95,9 @@ def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, 
                 for name, data in _summaries(verified, scored, layout).items():
                     copies[name].expect_all(data)
                 report.faults += filter(None, (copy.fault() for copy in copies.values()))
-                if PAGE_FILE not in derived:
+                if layout == _FIRST_FORMAT:
+                    report.not_checked.insert(0, _FIRST_FORMAT_CAVEAT)
+                else:
                     _check_page(folder, verified, pinned)
         known = (PUBLIC_PROOF, *derived) if PAGE_FILE in derived else _FILES
         if others := sorted(set(_visible(folder)) - set(known)):
@@ -129,7 +135,11 @@ def _check_page(folder: Path, verified: Verified, pinned: Pinned) -> None:
     if pinned.keys is None:
         return
     fault = page_fault(held[0], held[1], verified.checkpoint, pinned.keys)
-    if fault is None:
+    if fault is None and not report.name_signed:  # The key that signed the page signed that too.
+        report.faults.append(
+            Fault("removed", f"the header of {PUBLIC_PROOF} has lost its signature")
+        )
+    elif fault is None:
         note = (
             f"That {PAGE_FILE} is fair: it is as it was exported. `score --proof` has the figures."
         )

@@ -70,7 +70,7 @@ class Report(Struct):
     scope: str = ""
     agent_id: str = ""
     agent_name: str = ""
-    name_signed: bool = False  # If not, anyone may have written `agent_name`.
+    name_signed: bool = False  # If not, anyone may have written `agent_name` and `scope`.
     key: str | None = None
     tree_size: int = 0
     records: int = 0
@@ -89,6 +89,10 @@ class Report(Struct):
     last_logged_at: int | None = None  # The log time of the last record in scope.
     clock_resets: list[ClockReset] = []  # Shown by a proof of a range or a whole Trace.
     not_checked: list[str] = []
+
+    def may_be_narrowed(self) -> bool:
+        """Whether anyone could have cut this proof out of a larger one."""
+        return not self.name_signed and self.records < self.tree_size
 
     def lacks(self, missing: list[Fault]) -> None:
         if missing:

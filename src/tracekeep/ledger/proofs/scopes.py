@@ -1,5 +1,6 @@
 """Whether a proof holds all that its scope claims. Each kind of scope has one judge. No I/O."""
 
+from tracekeep.figures import count
 from tracekeep.ledger.proofs.lines import Scope
 from tracekeep.ledger.proofs.reader import ProofReader
 from tracekeep.ledger.proofs.report import ClockReset
@@ -7,6 +8,10 @@ from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import NOTICE, Leaf, cycle_key, cycle_tag
+from tracekeep.ledger.signing.note import Checkpoint
+
+# Release 0.1 enclosed the leaves after a cycle only if there were at most this many.
+_MOST_LATER_LEAVES_OF_0_1 = 2000
 
 
 class Judge:
@@ -16,6 +21,7 @@ class Judge:
         self.scope = scope
         self.fault, self.missing = reader.fault, reader.missing
         self.resets: list[ClockReset] = []
+        self.description = describe(scope)
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
         """Tell whether an entry is in scope, and not merely there to support the others."""
@@ -76,8 +82,9 @@ class _Record(Judge):
 
 
 class _Cycle(Judge):
-    def __init__(self, scope: Scope, reader: ProofReader) -> None:
+    def __init__(self, scope: Scope, reader: ProofReader, size: int, is_signed: bool) -> None:
         super().__init__(scope, reader)
+        self._later_leaves, self._size, self._is_signed = size, size, is_signed
         self._key = cycle_key(scope.cycle_salt or b"", scope.session_id or "")
         self._steps = 0
         self._next_tag = cycle_tag(self._key, 0)
@@ -89,6 +96,7 @@ class _Cycle(Judge):
                 self.fault("removed", f"step {self._steps} of the cycle is missing", leaf.position)
             return False
         self._steps += 1
+        self._later_leaves = self._size - leaf.position - 1
         self._next_tag = cycle_tag(self._key, self._steps)
         self._may_go_on = False
         return True
@@ -99,6 +107,11 @@ class _Cycle(Judge):
     def finish(self) -> tuple[bool, str]:
         if not self._steps or not self.scope.cycle_salt:
             self.fault("removed", "the first step of the cycle is not in the proof", -1)
+        as_0_1_wrote_it = not self._is_signed and self._later_leaves > _MOST_LATER_LEAVES_OF_0_1
+        if self._may_go_on and as_0_1_wrote_it:
+            # Such a proof never claimed to be the whole cycle, so it passes as the part that it is.
+            self.description = f"the first {count(self._steps, 'step')} of {self.description}"
+            return False, "later leaves are not shown, and could be more steps of the cycle"
         if self._may_go_on:
             self.missing(
                 f"leaves after the cycle's first {self._steps} steps are not shown, "
@@ -149,9 +162,12 @@ class _Range(Judge):
         return True, "every entry logged in the range, up to the checkpoint, is here"
 
 
-def judge_for(scope: Scope, reader: ProofReader, clock_was_reset: bool) -> Judge:
-    judge = {"record": _Record, "upstream": _Record, "cycle": _Cycle}.get(scope.kind)
-    return judge(scope, reader) if judge else _Range(scope, reader, clock_was_reset)
+def judge_for(scope: Scope, reader: ProofReader, checkpoint: Checkpoint, is_signed: bool) -> Judge:
+    if scope.kind in ("record", "upstream"):
+        return _Record(scope, reader)
+    if scope.kind == "cycle":
+        return _Cycle(scope, reader, checkpoint.size, is_signed)
+    return _Range(scope, reader, checkpoint.clock_was_reset)
 
 
 def describe(scope: Scope) -> str:

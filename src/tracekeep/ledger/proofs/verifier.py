@@ -153,7 +153,8 @@ class _Check:
         sizes = [earlier.size for earlier in self._earlier]
         self._coverage = Coverage(checkpoint.size, sizes, self._fault)
         self._clock_was_reset = checkpoint.clock_was_reset
-        self._judge = scopes.judge_for(header.scope, self._reader, self._clock_was_reset)
+        is_signed = header.signature is not None
+        self._judge = scopes.judge_for(header.scope, self._reader, checkpoint, is_signed)
         self._body()
         self._reader.number = None
         root = self._coverage.finish()
@@ -366,6 +367,7 @@ class _Check:
     def _summarise(self) -> None:
         report = self._report
         report.complete, report.completeness = self._judge.finish()
+        report.scope = self._judge.description
         self._count_absent()
         report.lacks(self._reader.judge_missing(partial=self._partial))
         report.last_logged_at = self._last_in_scope.logged_at if self._last_in_scope else None

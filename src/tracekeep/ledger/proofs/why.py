@@ -58,6 +58,8 @@ class Explanation(Struct):
     commitments: list[Finding] = []
     missing: list[Gap] = []
     partial: bool = False  # A proof lacked something in its scope, so there may be more to say.
+    # The scopes of proofs that anyone could have cut out of larger ones.
+    unsigned_scopes: list[str] = []
 
 
 def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
@@ -67,6 +69,7 @@ def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
     upstream = graph.upstream(target)
     answer = Explanation(target, all(opened.report.ok for opened in proofs), len(upstream))
     answer.partial = any(opened.report.partial for opened in proofs)
+    answer.unsigned_scopes = [one.report.scope for one in proofs if one.report.may_be_narrowed()]
     for known in graph.order:
         if known in upstream:
             _read(known, graph.resolved(known, answer.missing), answer)
