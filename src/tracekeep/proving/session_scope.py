@@ -52,7 +52,7 @@ class SessionScope:
         except ForgedStatement:
             message = "the proof's scope was changed after it was signed"
             raise reader.fatal("bad_signature", message) from None
-        # Then a scope without a signature is one that has lost it.
+        # Newer seals also demand a signature, so that removing it makes the proof partial.
         self.needs_signature = header.signature is not None
         whole = re.escape(f"{header.runtime} Session {header.session}")
         self._is_whole = not re.fullmatch(f"(Loop|Item) [0-9]+ of {whole}", header.scope)

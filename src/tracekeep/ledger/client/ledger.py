@@ -170,7 +170,7 @@ class Ledger:
         record = self.record(record_id)
         keys, cycle = self.keys(), {"agent": record["agent_id"], "session_id": record["session_id"]}
         upstream = self.proof(record["record_id"], upstream=True, reveal_secrets=True)
-        # The ledger is asked for its own word on where the cycle ends, which takes no later leaf.
+        # The ledger is trusted to say where the cycle ends, so the later leaves are not needed.
         steps = self.proof(**cycle, later_leaves=False, reveal_secrets=True)
         proofs = [open_proof(upstream, keys), open_proof(steps, keys, partial=True)]
         return replace(explain(record["record_id"], proofs), partial=False, unsigned_scopes=[])

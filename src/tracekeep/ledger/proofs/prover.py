@@ -155,7 +155,7 @@ class _Writer:
                 yield from self._up_to(entry.position)
             yield from self._entry(entry, bool(self._notices.pop(entry.position, None)) or show)
         yield from self._up_to(self._tree.size)
-        self._tree.signed_checkpoint(self._written.root())  # A proof that cannot verify is none.
+        self._tree.signed_checkpoint(self._written.root())  # Raises if the stored tree is damaged.
 
     def _up_to(self, position: int) -> Iterator[bytes]:
         for earlier in sorted(at for at in self._notices if at < position):

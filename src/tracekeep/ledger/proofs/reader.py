@@ -122,7 +122,7 @@ class ProofReader:
             try:
                 line = decode(text)
                 encode_into(line, canonical)
-                if not text.startswith(canonical):  # Else it has room for no other member.
+                if not text.startswith(canonical):  # A line that we would write repeats no key.
                     _refuse_repeats(text)
             except UNREADABLE as error:
                 self._unread(text, error, known)
@@ -161,7 +161,7 @@ class ProofReader:
 
 
 def _refuse_repeats(line: bytes) -> None:
-    """Readers differ on which of two values counts, so one would be shown and never checked."""
+    """Parsers differ on which of two values counts, so a reader could see an unchecked one."""
     try:
         json.loads(line.decode(), object_pairs_hook=_refuse_repeated_key, parse_int=str)
     except json.JSONDecodeError as error:

@@ -115,7 +115,7 @@ class Scorer:
             self._graph.read(step)
 
     def _lacks(self, step: Step, behavior: str, gaps: list[tuple[str, str, str | None]]) -> None:
-        """Encrypted payloads are as they were signed, and so hide nothing that was ever shown."""
+        """Note what absent payloads may hide. Encrypted ones were never readable, so hide nothing."""
         absent = {(behavior, field) for _, field, key in gaps if key is not None}
         if absent & PAYLOADS_READ:
             self._book.gap()
