@@ -115,7 +115,7 @@ class Scorer:
             self._graph.read(step)
 
     def _lacks(self, step: Step, behavior: str, gaps: list[tuple[str, str, str | None]]) -> None:
-        """Note what absent payloads may hide. Encrypted ones were never readable, so hide nothing."""
+        """Note what absent payloads may hide. An encrypted one was never readable anyway."""
         absent = {(behavior, field) for _, field, key in gaps if key is not None}
         if absent & PAYLOADS_READ:
             self._book.gap()
