@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import apsw
 
-from tracekeep.errors import DamagedError, MissingStoreError, StoreError
+from tracekeep.errors import BusyError, DamagedError, MissingStoreError, StoreError
 
 BUSY_TIMEOUT_MS = 60_000
 # SQLite keeps a checksum in each page of a file that reserves this many bytes of it.
@@ -158,6 +158,18 @@ def use_wal(connection: apsw.Connection, page_size: int, *, checksums: bool = Fa
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def rewrite(connection: apsw.Connection) -> None:
+    """Write a store anew and empty its log, so that neither holds deleted bytes."""
+    connection.execute("VACUUM")
+    try:
+        connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    except apsw.BusyError as error:
+        raise BusyError(
+            f"a long query holds an old state of {connection.filename}, so erased bytes are still "
+            "in that file. Run `tracekeep sync` when it has ended."
+        ) from error
 
 
 def store_files(path: Path) -> list[Path]:

@@ -1,17 +1,59 @@
-"""Unfinished copies. They can hold keys and forgotten text, so none may outlive its maker.
+"""Files that appear whole or not at all: each is written as a draft, and then put in place.
 
-Each is noted in the data folder, beside a lock that dies with the maker. The next writer removes
-those that a kill has left.
+`replacing` writes one file. `Drafts` is for copies of the stores, which can hold keys and forgotten
+text: it lists them in the data folder, and the next writer removes those that a kill has left.
 """
 
 import os
 import shutil
-from contextlib import ExitStack, suppress
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from tracekeep import lock
 from tracekeep.errors import StoreError
+
+
+@contextmanager
+def replacing(path: Path, *, only_new: bool = False, durable: bool = True) -> Iterator[Path]:
+    """Yield a new private file, which is put in place of `path` if the block succeeds."""
+    path = path.resolve()
+    draft = path.with_name(f".tracekeep-{os.urandom(6).hex()}.tmp")
+    draft.touch(mode=0o600, exist_ok=False)
+    try:
+        yield draft
+        put_in_place(draft, path, only_new=only_new, durable=durable)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def put_in_place(draft: Path, path: Path, *, only_new: bool = False, durable: bool = True) -> None:
+    """Move a finished file to `path` on the same disk. With `only_new`, a file there stays."""
+    if durable:
+        _flush(draft, os.O_RDWR)
+    if only_new:
+        with suppress(OSError):  # Of racing writers, only one gets to make the link.
+            os.link(draft, path)
+    if not (only_new and path.exists()):
+        draft.replace(path)
+    if durable and os.name == "posix":
+        _flush(path.parent, os.O_RDONLY)
+
+
+def _flush(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        if sys.platform == "darwin":  # Its fsync leaves the bytes in the drive's cache.
+            import fcntl
+
+            with suppress(OSError):  # Some file systems, such as network ones, lack it.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class Drafts:

@@ -18,7 +18,7 @@ from support.remains import files_holding
 from support.syntaxes import cases, samples
 
 from tracekeep import History, StoreError
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import EVERYWHERE, from_format_1
 from tracekeep.ledger import Ledger, LedgerAdmin
@@ -309,7 +309,7 @@ def test_what_is_kept_out_is_never_written(synced, monkeypatch):
     history = synced(Pi(1).turn("Go", "Done"))
     history.forget(secret=TOKEN)
     image = in_base64(TOKEN, credentials.noise(30_000))
-    monkeypatch.setattr("tracekeep.sync.scrub._rewrite", lambda _: pytest.fail("it was written"))
+    monkeypatch.setattr("tracekeep.sync.scrub.rewrite", lambda _: pytest.fail("it was written"))
     assert texts(synced(Pi(2).turn(TOKEN, "One").turn(image, "Two"))) == [
         "Go",
         "Done",
@@ -355,7 +355,7 @@ def test_a_short_secret_renames_nothing_that_has_it_within_a_word(synced, home):
 def test_seals_are_no_match_for_a_secret(synced):
     history = synced(Pi(1).turn("Go", "Done"))
     with Evidence(history.folder) as evidence:
-        root = next(seals.entries(evidence)).data["root"]
+        root = journal.entries(evidence)[0].data["root"]
     for secret in (root[10:14], "Leaves", "records", "root", "seals", "lines"):
         report = history.forget(secret=secret)
         assert (report.ledger_records, report.failed) == ([], []), secret

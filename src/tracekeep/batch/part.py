@@ -12,6 +12,7 @@ from tracekeep.batch.mirror import Mirror
 from tracekeep.batch.receipts import Receipt
 from tracekeep.batch.scratch import scratch_folder
 from tracekeep.database import snapshot, store_errors
+from tracekeep.evidence import scratch
 from tracekeep.evidence.files import file_of
 from tracekeep.evidence.store import Evidence
 from tracekeep.export.parquet.relations import open_for, write_relations
@@ -57,7 +58,8 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
     failed = {file.name: problem for file in part.files if (problem := mirror.fetch(file.name))}
     with Evidence(folder, write=True) as evidence:
         # Which worker read a file says nothing of where it came from.
-        evidence.db.execute("UPDATE store SET origin = ?", (str(job.input).rstrip("/"),))
+        origin = str(job.input).rstrip("/")
+        scratch.prepare(evidence, origin, part.first_id, id_range(part.first_id)[0])
         report = _sync(folder, evidence, mirror, part)
         if isinstance(report, TooFewIds):
             return report
@@ -67,7 +69,7 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
             groups = find_groups(part, mirror, evidence, db, set(failed))
             db.execute(
                 "UPDATE _sources SET locator = ? || replace(substr(locator, ?), ?, '/')",
-                (str(job.input).rstrip("/"), len(str(mirror.root)) + 1, os.sep),
+                (origin, len(str(mirror.root)) + 1, os.sep),
             )
     with closing(open_for(folder, job.content)) as db, snapshot(db), job.output.errors():
         files = write_relations(db, folder, job.output, job.content)
@@ -75,20 +77,13 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
 
 
 def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncReport | TooFewIds:
-    """Without what only a lasting data folder needs: durable commits, seals and search."""
-    effort, workers, db = Effort(), _NoWorkers(), evidence.db
+    """Sync without seals and search, which only a lasting data folder needs."""
+    effort, workers = Effort(), _NoWorkers()
     effort.for_questions = False
-    db.pragma("synchronous", "off")
-    before = [(table, part.first_id - 1) for table in ("sessions", "sources")]
-    db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", before)
-    db.execute("UPDATE store SET next_record_id = ?", id_range(part.first_id)[:1])
     check_index(folder, evidence, effort)
     Archiving(evidence, workers, effort, {}).run([str(mirror.top)], everywhere=False)
-    last, record = db.execute(
-        "SELECT (SELECT max(seq) FROM sqlite_sequence WHERE name IN ('sessions', 'sources')),"
-        " next_record_id FROM store"
-    ).get
-    needed = max(last, record // STRIDE) + 1 - part.first_id
+    last_id = max(scratch.last_id(evidence), evidence.header.next_record_id // STRIDE)
+    needed = last_id + 1 - part.first_id
     if needed > part.ids:
         return TooFewIds(needed)
     update_index(folder, evidence, workers, effort)

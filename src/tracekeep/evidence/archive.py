@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from tracekeep.compression import compress
-from tracekeep.evidence import seals
+from tracekeep.database import rewrite
+from tracekeep.evidence import journal, seals
 from tracekeep.evidence.files import DOCUMENT, WHOLE, Ending, Piece, cut
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack, unpack
 from tracekeep.evidence.redaction import redact
@@ -29,7 +30,7 @@ _WAITING_BYTES = 32 << 20
 
 
 class Label(NamedTuple):
-    """Whose a file is."""
+    """What a file is: its runtime, its Session's key, and its part in that Session."""
 
     runtime: str
     key: str | None
@@ -47,20 +48,8 @@ def listed(values: Sequence[object]) -> bytes | None:
     return msgspec.msgpack.encode(values) if values else None
 
 
-def by_frame(
-    evidence: Evidence, record_ids: Iterable[int]
-) -> Iterator[tuple[StoredFrame, list[int]]]:
-    """The Records' frames, each with their indexes in it."""
-    waiting = sorted(record_ids, reverse=True)
-    while waiting:
-        frame, indexes = evidence.frame(waiting[-1]), []
-        while waiting and waiting[-1] - frame.first_record_id < len(frame.sizes):
-            indexes.append(waiting.pop() - frame.first_record_id)
-        yield frame, indexes
-
-
 def _without(frame: StoredFrame, erased: Iterable[int]) -> bytes:
-    """Its fingerprints, with zeros for those."""
+    """The frame's fingerprints, with zeros for the erased Records."""
     fingerprints = list(map(frame.fingerprint, range(len(frame.sizes))))
     for index in erased:
         fingerprints[index] = bytes(FINGERPRINT_BYTES)
@@ -113,16 +102,16 @@ class Archive:
         return {(runtime, self.redact(key)): session_id for session_id, runtime, key in rows}
 
     def next_revision(self) -> int:
-        revision: int = self.db.execute(
-            "UPDATE store SET revision = revision + 1 RETURNING revision"
-        ).get
-        return revision
+        query = "UPDATE store SET revision = revision + 1 RETURNING revision"
+        return int(self.db.execute(query).get)
+
+    def set_next_record_id(self, record_id: int) -> None:
+        self.db.execute("UPDATE store SET next_record_id = ?", (record_id,))
 
     def touch(self, source_id: int) -> None:
         """Have the index look at the Source again."""
-        self.db.execute(
-            "UPDATE sources SET revision = ? WHERE source_id = ?", (self.next_revision(), source_id)
-        )
+        query = "UPDATE sources SET revision = ? WHERE source_id = ?"
+        self.db.execute(query, (self.next_revision(), source_id))
 
     def read_again(self, source_id: int) -> None:
         """Have the index read the Source from its start, and keep nothing that it had of it."""
@@ -133,11 +122,10 @@ class Archive:
     def candidates(self, label: Label, session_id: int | None) -> list[Source]:
         """The Sources that a file with this label may be a copy of."""
         by_name = session_id is None or label.framing == WHOLE
-        return self.evidence.sources(
-            f"session_id IS ?1 AND {'name = ?2' if by_name else '?2 NOT NULL'}"
-            " AND sources.runtime = ?3 AND kind = ?4 ORDER BY records DESC",
-            session_id, self.redact(label.name), label.runtime, label.kind,
-        )  # fmt: skip
+        where = f"""session_id IS ?1 AND {"name = ?2" if by_name else "?2 NOT NULL"}
+            AND sources.runtime = ?3 AND kind = ?4 ORDER BY records DESC"""
+        name = self.redact(label.name)
+        return self.evidence.sources(where, session_id, name, label.runtime, label.kind)
 
     def add_source(self, label: Label, session_id: int | None, origin: str = "") -> Source:
         label = label._replace(name=self.redact(label.name))
@@ -160,25 +148,21 @@ class Archive:
             " WHERE source_id = ?1",
             (source.source_id, now_ms(), records, size),
         )
-        generation_id = self.db.last_insert_rowid()
+        generation_id, old = self.db.last_insert_rowid(), source.generation_id
         if records:
             self.db.execute(
                 "INSERT INTO runs SELECT :new, position, start, min(size, :size - start),"
                 " first_record_id, min(records, :records - position),"
                 " iif(position + records <= :records, checksum, NULL)"
                 " FROM runs WHERE generation_id = :old AND position < :records",
-                {
-                    "new": generation_id,
-                    "old": source.generation_id,
-                    "records": records,
-                    "size": size,
-                },
+                {"new": generation_id, "old": old, "records": records, "size": size},
             )
-        self.db.execute(
-            "UPDATE sources SET generation_id = ? WHERE source_id = ?",
-            (generation_id, source.source_id),
-        )
+        self.make_current(source.source_id, generation_id)
         return source._replace(generation_id=generation_id, records=records, size=size, erasures=0)
+
+    def make_current(self, source_id: int, generation_id: int) -> None:
+        query = "UPDATE sources SET generation_id = ? WHERE source_id = ?"
+        self.db.execute(query, (generation_id, source_id))
 
     def append(self, source: Source, pieces: Iterable[Piece]) -> Source:
         """Add to the current generation. If reading fails, what came before it is kept."""
@@ -217,12 +201,12 @@ class Archive:
                 tail = b""
             if each.working_directory:
                 self.note_directory(source.session_id, each.working_directory)
+        packed = compress(tail) if tail else None
         self.db.execute(
             "UPDATE generations SET records = ?, size = ?, unterminated = ?, tail = ?"
             " WHERE generation_id = ?",
-            (source.records, source.size, ending.unterminated, compress(tail) if tail else None,
-             source.generation_id),
-        )  # fmt: skip
+            (source.records, source.size, ending.unterminated, packed, source.generation_id),
+        )
 
     def note_directory(self, session_id: int | None, directory: str) -> None:
         query = "UPDATE sessions SET working_directory = ? WHERE session_id = ?"
@@ -243,11 +227,12 @@ class Archive:
             "UPDATE store SET next_record_id = next_record_id + ?1 RETURNING next_record_id - ?1",
             (count,),
         ).get
+        lists = map(listed, (frame.sizes, frame.erased, frame.splices, frame.lost))
+        salts = os.urandom(SALT_BYTES * count)
         self.db.execute(
-            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
-            (first, source.source_id, *map(listed, (frame.sizes, frame.erased, frame.splices)),
-             frame.fingerprints, os.urandom(SALT_BYTES * count), listed(frame.lost), frame.data),
-        )  # fmt: skip
+            "INSERT INTO frames VALUES (?1, ?2, ?3, ?4, ?5, ?7, ?8, NULL, ?6, ?9)",
+            (first, source.source_id, *lists, frame.fingerprints, salts, frame.data),
+        )
         self.db.execute(
             "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)",
             (source.generation_id, position, start, size, first, count, frame.checksum),
@@ -261,7 +246,7 @@ class Archive:
     # Keeping out
 
     def filters(self, source: Source) -> list[RecordFilter]:
-        """None, at no cost, if nothing was forgotten."""
+        """The filters for the Source's Records. There are none if nothing was forgotten."""
         return self.filters_for(source.session_id, source.framing, source.name)
 
     def filters_for(self, session_id: int | None, framing: str, name: str) -> list[RecordFilter]:
@@ -294,9 +279,8 @@ class Archive:
         reasons: Counter[str] = Counter()
         for position, record in enumerate(records):
             if record.strip():
-                reason = next(
-                    filter(None, (f.seen_before(record, position) for f in filters)), None
-                )
+                found = (each.seen_before(record, position) for each in filters)
+                reason = next(filter(None, found), None)
                 if reason is None:
                     return False
                 reasons[reason] += 1
@@ -308,11 +292,9 @@ class Archive:
         is_whole_document = source.framing == DOCUMENT and not (frame.erased or frame.lost)
         if is_whole_document and self.is_resumed(source.session_id):
             frame = self._with_new_messages_only(source, frame)
-        first = self.db.execute("SELECT next_record_id FROM store").get
-        head = StoredFrame(
-            first, source.source_id, frame.sizes, [*frame.erased], frame.splices, [*frame.lost],
-            frame.fingerprints,
-        )  # fmt: skip
+        first = self.evidence.header.next_record_id
+        lists = frame.sizes, [*frame.erased], frame.splices, [*frame.lost]
+        head = StoredFrame(first, source.source_id, *lists, frame.fingerprints)
         if excluded := self._excluded(source, head, position, frame):
             erased = sorted({*frame.erased, *excluded})
             content = b"".join(self._unpacked(frame)) if len(erased) < len(frame.sizes) else b""
@@ -365,7 +347,7 @@ class Archive:
                 each.remember((fingerprint(record_id), why) for record_id, why in reasons.items())
                 found |= reasons
         self.kept_out.update(found.values())
-        for earlier, indexes in by_frame(evidence, (each for each in found if each < first)):
+        for earlier, indexes in evidence.by_frame(each for each in found if each < first):
             self.erase(earlier, indexes)
         return [each - first for each in found if each >= first]
 
@@ -380,6 +362,16 @@ class Archive:
         """Note that free pages and logs may hold erased bytes, until the stores are rewritten."""
         self.db.execute("UPDATE store SET unscrubbed = 1")
 
+    def end_scrubbing(self) -> None:
+        self.db.execute("UPDATE store SET unscrubbed = 0")
+
+    def scrub(self) -> None:
+        """Rewrite the file without its free pages, and without all that no Record needs."""
+        self.db.execute("DELETE FROM remains")  # Nobody can tell what damage has left of a Record.
+        digests = self.db.execute("SELECT digest FROM large_values")
+        self.drop_unused_values({digest for (digest,) in digests})
+        rewrite(self.db)
+
     def erase(self, frame: StoredFrame, indexes: list[int]) -> None:
         erased = sorted({*frame.erased, *indexes})
         content = self.evidence.content(frame) if len(erased) < len(frame.sizes) else b""
@@ -387,29 +379,22 @@ class Archive:
         for value in values:
             self.store_value(value)
         first = frame.first_record_id
-        commitments, salts = (
-            seals.commitments_of(self.evidence, first),
-            seals.salts_of(self.evidence, first),
-        )
+        commitments = seals.commitments_of(self.evidence, first)
+        salts = seals.salts_of(self.evidence, first)
         for index in erased:
             salts[index] = bytes(SALT_BYTES)
         kept = msgspec.msgpack.encode({index: commitments[index] for index in erased})
+        lists = listed(erased), listed(packed.splices), listed(sorted({*frame.lost} - {*erased}))
         self.db.execute(
-            "UPDATE frames SET erased = ?, splices = ?, fingerprints = ?, salts = ?, kept = ?,"
-            " lost = ?, data = ? WHERE first_record_id = ?",
-            (listed(erased), listed(packed.splices), _without(frame, erased), b"".join(salts),
-             kept, listed(sorted(set(frame.lost) - set(erased))), packed.data, first),
-        )  # fmt: skip
+            "UPDATE frames SET erased = ?, splices = ?, lost = ?, fingerprints = ?, salts = ?,"
+            " kept = ?, data = ? WHERE first_record_id = ?",
+            (*lists, _without(frame, erased), b"".join(salts), kept, packed.data, first),
+        )
         self._note_erasure(first, indexes)
         self.db.execute(
             "UPDATE runs SET checksum = NULL WHERE generation_id IN (SELECT generation_id FROM"
-            " generations WHERE source_id = :source)"
-            " AND first_record_id - :first BETWEEN 0 AND :last",
-            {
-                "source": frame.source_id,
-                "first": frame.first_record_id,
-                "last": len(frame.sizes) - 1,
-            },
+            " generations WHERE source_id = ?) AND first_record_id BETWEEN ? AND ?",
+            (frame.source_id, first, first + len(frame.sizes) - 1),
         )
         self.read_again(frame.source_id)
         self.needs_scrubbing()
@@ -418,7 +403,7 @@ class Archive:
 
     def _note_erasure(self, first_record_id: int, indexes: Sequence[int]) -> None:
         record_ids = [first_record_id + index for index in indexes]
-        seals.note(self.evidence, seals.FORGOTTEN, {"record_ids": record_ids})
+        journal.add(self.evidence, journal.FORGOTTEN, {"record_ids": record_ids})
 
     def drop_unused_values(self, digests: set[bytes]) -> None:
         for (splices,) in self.db.execute("SELECT splices FROM frames WHERE splices IS NOT NULL"):

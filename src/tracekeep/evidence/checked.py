@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tracekeep.database import snapshot
 from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError
 from tracekeep.evidence import mending, stamp
@@ -26,7 +25,7 @@ def checked_archive(
         is_sound = False
         with suppress(DamagedError):
             evidence = stack.enter_context(Evidence(path.parent, name=path.name))
-            stack.enter_context(snapshot(evidence.db))
+            stack.enter_context(evidence.snapshot())
             is_sound = has_sound_tables(evidence) and (
                 not records or mending.is_all_intact(evidence)
             )

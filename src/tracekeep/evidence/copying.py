@@ -3,6 +3,7 @@
 Backups, upgrades and repairs all begin with one.
 """
 
+import os
 import shutil
 from collections import deque
 from contextlib import suppress
@@ -16,13 +17,12 @@ from tracekeep.database import (
     columns_of,
     is_sound,
     remove_logs,
-    snapshot,
     store_errors,
     store_files,
     transaction,
 )
 from tracekeep.errors import DamagedError, StoreError
-from tracekeep.evidence import spares, tombstones
+from tracekeep.evidence import journal, spares, tombstones
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.mending import find_damage
 from tracekeep.evidence.salvage import keep_sequence, salvage
@@ -137,20 +137,33 @@ def _check_room(path: Path, folder: Path) -> None:
 
 def _copy_rows(path: Path, db: apsw.Connection) -> bool:
     """Copy one snapshot, or nothing if it is damaged."""
-    with (
-        suppress(DamagedError),
-        Evidence(path.parent, name=path.name) as original,
-        snapshot(original.db),
-    ):
-        if has_sound_tables(original):
+    with suppress(DamagedError), Evidence(path.parent, name=path.name) as old, old.snapshot():
+        if has_sound_tables(old):
             with store_errors(Path(db.filename)):
-                copy_tables(original, db, host_name())
+                _copy_tables(old, db, host_name())
             return True
     return False
 
 
-def copy_tables(original: Evidence, db: apsw.Connection, origin: str) -> None:
-    """In place of all that `db` holds. What has no origin yet gets this one."""
+def adopt(evidence: Evidence, other: Evidence, origin: str, *, with_seals: bool) -> None:
+    """Fill an empty archive with all of the other, ids included. It keeps its own folders."""
+    db, roots, first_unused = evidence.db, evidence.roots(), evidence.header.next_record_id
+    _copy_tables(other, db, origin)
+    # With a new id it is an archive of its own, and no backup of the other.
+    db.execute(
+        "UPDATE store SET store_id = lower(hex(randomblob(16))), origin = ?,"
+        " next_record_id = max(next_record_id, ?)",
+        (host_name(), first_unused),
+    )
+    db.executemany("INSERT OR IGNORE INTO roots VALUES (?)", zip(map(os.fsencode, roots)))
+    if not with_seals:  # They are in another ledger, so everything is sealed anew.
+        db.execute("DELETE FROM sealed; DELETE FROM former_leaves")
+        db.execute("DELETE FROM journal WHERE kind != ?", (journal.FORGOTTEN,))
+    journal.log_again(evidence)
+
+
+def _copy_tables(original: Evidence, db: apsw.Connection, origin: str) -> None:
+    """Replace all that `db` holds. Rows that have no origin yet get this one."""
     for table in (*(each.table for each in spares.spares()), *spares.BULK_TABLES):
         columns = columns_of(db, table)
         db.execute(f"DELETE FROM {table}")

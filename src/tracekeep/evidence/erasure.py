@@ -7,10 +7,10 @@ from hashlib import sha256
 
 import msgspec
 
-from tracekeep.evidence import seals
-from tracekeep.evidence.archive import Archive, by_frame
+from tracekeep.evidence import journal
+from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import FORGOTTEN
-from tracekeep.evidence.store import Evidence, Source, StoredFrame
+from tracekeep.evidence.store import Evidence, StoredFrame
 from tracekeep.evidence.tombstones import Tombstone
 
 # A shorter start could be any line's.
@@ -24,45 +24,23 @@ def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> It
         yield evidence.frame(first)
 
 
-def source_of(evidence: Evidence, frame: StoredFrame) -> Source:
-    return evidence.sources("source_id = ?", frame.source_id)[0]
-
-
-def position_of(evidence: Evidence, frame: StoredFrame) -> int:
-    """Where its Records begin in their Source."""
-    position: int = evidence.db.execute(
-        "SELECT position FROM generations JOIN runs USING (generation_id)"
-        " WHERE source_id = ? AND first_record_id = ? LIMIT 1",
-        (frame.source_id, frame.first_record_id),
-    ).get
-    return position
-
-
-def tails(evidence: Evidence, where: str = "1", *bindings: int) -> Iterator[tuple[int, int, bytes]]:
-    """Each half-written line, after its generation and its position."""
-    query = f"""SELECT generations.generation_id, records FROM generations
-        JOIN sources USING (source_id) WHERE tail NOT NULL AND {where}"""
-    for generation_id, position in list(evidence.db.execute(query, bindings)):
-        yield generation_id, position, evidence.tail(generation_id)
-
-
 def with_equals(evidence: Evidence, record_ids: Iterable[int]) -> set[int]:
     """The Records that are not erased yet, and any with the same bytes in their Sessions."""
     wanted: dict[int | None, set[bytes]] = defaultdict(set)
-    for frame, indexes in by_frame(evidence, record_ids):
+    for frame, indexes in evidence.by_frame(record_ids):
         held = set(indexes).difference(frame.erased)
-        wanted[source_of(evidence, frame).session_id].update(map(frame.fingerprint, held))
+        wanted[evidence.source(frame.source_id).session_id].update(map(frame.fingerprint, held))
     return {
         frame.first_record_id + index
         for session_id, fingerprints in wanted.items()
-        for frame in frames_of(evidence, "session_id IS ?", session_id)
+        for frame in evidence.frames(evidence.sources("session_id IS ?", session_id))
         for index in range(len(frame.sizes))
         if frame.fingerprint(index) in fingerprints
     }
 
 
 def tombstone_of_line(line: bytes, position: int) -> Tombstone:
-    """It recognises the line, also once it has grown or its line end has changed."""
+    """A tombstone that recognises the line, also once it has grown or its line end has changed."""
     tombstone, start = Tombstone({sha256(line).digest()}), line.removeprefix(BOM_UTF8).rstrip()
     if len(start) >= _SHORTEST_START:
         tombstone.starts.add((position, len(start), sha256(start).digest()))
@@ -70,21 +48,19 @@ def tombstone_of_line(line: bytes, position: int) -> Tombstone:
 
 
 def tombstones_of(evidence: Evidence, record_ids: Iterable[int]) -> dict[int | None, Tombstone]:
-    """By Session."""
+    """By Session: the tombstones that recognise these Records."""
     found: dict[int | None, Tombstone] = defaultdict(Tombstone)
-    for frame, indexes in by_frame(evidence, record_ids):
-        tombstone = found[source_of(evidence, frame).session_id]
-        content, extents = evidence.content(frame), frame.extents()
-        position = position_of(evidence, frame)
+    for frame, indexes in evidence.by_frame(record_ids):
+        tombstone = found[evidence.source(frame.source_id).session_id]
+        records, position = evidence.records(frame), evidence.locate(frame).position
         for index in set(indexes).difference(frame.erased):
-            line = bytes(content[slice(*extents[index])])
             tombstone.fingerprints.add(frame.fingerprint(index))
-            tombstone.starts |= tombstone_of_line(line, position + index).starts
+            tombstone.starts |= tombstone_of_line(records[index], position + index).starts
     return found
 
 
 def erase_records(archive: Archive, record_ids: Iterable[int]) -> None:
-    for frame, indexes in by_frame(archive.evidence, record_ids):
+    for frame, indexes in archive.evidence.by_frame(record_ids):
         if held := sorted(set(indexes).difference(frame.erased)):
             archive.erase(frame, held)
 
@@ -115,7 +91,7 @@ def remove_sources(archive: Archive, source_ids: Collection[int]) -> None:
     ordered = sorted(source_ids)
     for start in range(0, len(ordered), _SOURCES_IN_A_NOTE):
         noted = ordered[start : start + _SOURCES_IN_A_NOTE]
-        seals.note(archive.evidence, seals.FORGOTTEN, {"source_ids": noted})
+        journal.add(archive.evidence, journal.FORGOTTEN, {"source_ids": noted})
     db.execute(
         f"""DELETE FROM runs
             WHERE generation_id IN (SELECT generation_id FROM generations WHERE {its});
@@ -134,14 +110,14 @@ def remove_sources(archive: Archive, source_ids: Collection[int]) -> None:
         chosen,
     )
     for session_id in session_ids:
-        for source in archive.evidence.sources("session_id = ?", session_id):
+        for source in archive.evidence.sources_of(session_id):
             archive.read_again(source.source_id)
     archive.drop_unused_values(digests)
     archive.needs_scrubbing()
 
 
 def clear_session(archive: Archive, session_id: int) -> None:
-    """Of a Session whose Sources have gone, only the id stays."""
+    """Remove all but the id of a Session whose Sources have gone."""
     archive.db.execute(
         """DELETE FROM kept_lineage WHERE session_id = :session;
         DELETE FROM session_metadata WHERE (runtime, native_id) IN (

@@ -1,7 +1,7 @@
 """Finding the Records that hold a text."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain
 
 from tracekeep.evidence.files import LONG_RECORD_BYTES
 from tracekeep.evidence.store import Evidence, StoredFrame
@@ -20,17 +20,14 @@ _STREAMED_BYTES = 1 << 14
 def records_holding(
     evidence: Evidence, matcher: Matcher, frames: Iterable[StoredFrame]
 ) -> set[int]:
-    return {
-        each
-        for frame in frames
-        for each in records_in_frame(evidence, matcher, frame, evidence.pieces)
-    }
+    found = (records_in_frame(evidence, matcher, frame, evidence.pieces) for frame in frames)
+    return set(chain.from_iterable(found))
 
 
 def records_in_frame(
     evidence: Evidence, matcher: Matcher, frame: StoredFrame, pieces: Pieces
 ) -> set[int]:
-    """Its Records that hold a text or a part of one, and earlier Records that began it."""
+    """The frame's Records that hold a text or a part of one, and earlier Records that began it."""
     if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1:
         return {frame.first_record_id} if is_in_pieces(matcher, pieces(frame)) else set()
     content, found = b"".join(pieces(frame)), set()
@@ -63,16 +60,13 @@ def _parts(frame: StoredFrame, content: bytes) -> list[tuple[int, bytes]]:
 
 def _streamed_before(evidence: Evidence, frame: StoredFrame) -> list[tuple[int, bytes]]:
     query = "SELECT first_record_id FROM frames WHERE source_id = ? AND first_record_id < ?"
-    firsts = evidence.db.execute(
-        f"{query} ORDER BY 1 DESC", (frame.source_id, frame.first_record_id)
-    )
+    bindings = frame.source_id, frame.first_record_id, _FRAMES_BACK
     parts: list[tuple[int, bytes]] = []
-    for (first,) in list(islice(firsts, _FRAMES_BACK)):
+    for (first,) in list(evidence.db.execute(f"{query} ORDER BY 1 DESC LIMIT ?", bindings)):
         earlier = evidence.frame(first)
         if earlier.sizes[0] >= LONG_RECORD_BYTES:
             break
         parts[:0] = found = _parts(earlier, bytes(evidence.content(earlier)))
         if not found or sum(len(text) for _, text in parts) >= _STREAMED_BYTES:
             break
-    firsts.close()
     return parts

@@ -10,10 +10,7 @@ from tracekeep.evidence.store import Evidence
 def write_generation(
     evidence: Evidence, generation_id: int, out: BinaryIO, *, partial: bool = False
 ) -> list[int]:
-    """Write it out. Return the lines, from 1, that are left out.
-
-    Those are the forgotten ones and, if `partial`, the lost ones.
-    """
+    """Return the lines, from 1, that are left out: forgotten ones and, if `partial`, lost ones."""
     left_out, lines = [], 0
     for run in evidence.runs(generation_id):
         frame = evidence.frame(run.first_record_id)
@@ -30,8 +27,7 @@ def write_generation(
                 left_out.append(run.position + index - first + 1)
             else:
                 raise evidence.lost(frame.first_record_id + index)
-    query = "SELECT unterminated FROM generations WHERE generation_id = ?"
-    if evidence.db.execute(query, (generation_id,)).get and lines and lines not in left_out[-1:]:
+    if evidence.generation(generation_id).unterminated and lines and lines not in left_out[-1:]:
         out.truncate(out.seek(-1, os.SEEK_CUR))
     out.write(evidence.tail(generation_id))
     return left_out

@@ -23,7 +23,7 @@ def holders_of(evidence: Evidence, source_id: int) -> set[str]:
 
 
 def holders_of_session(evidence: Evidence, session_id: int | None) -> set[str]:
-    sources = evidence.sources("session_id = ?", session_id)
+    sources = evidence.sources_of(session_id)
     return {holder for source in sources for holder in holders_of(evidence, source.source_id)}
 
 
@@ -35,8 +35,7 @@ def records_held(evidence: Evidence, source: Source) -> dict[str, int]:
     counts: dict[str, int] = defaultdict(int)
     for place in evidence.places(source.source_id):
         counts[place.origin or OURS] = max(counts[place.origin or OURS], place.records)
-    query = "SELECT count(*) = 1 FROM generations WHERE source_id = ?"
-    is_known = source.framing == LINES and evidence.db.execute(query, (source.source_id,)).get
+    is_known = source.framing == LINES and len(evidence.generations(source.source_id)) == 1
     most = max(counts.values(), default=0)
     return {h: n if is_known and 0 < n < most else ALL_RECORDS for h, n in counts.items()}
 
@@ -47,11 +46,11 @@ def sources_held_by(evidence: Evidence, origin: str) -> list[Source]:
 
 
 def withdraw(archive: Archive, source_id: int, origin: str) -> None:
-    """The origin no longer holds the Source, which another still does."""
+    """Remove the origin from the Source's holders. There must be another."""
     evidence, db = archive.evidence, archive.db
     db.execute("DELETE FROM imported_paths WHERE source_id = ? AND origin = ?", (source_id, origin))
     holders = [each or evidence.origin for each in sorted(holders_of(evidence, source_id))]
-    if evidence.sources("source_id = ?", source_id)[0].origin not in holders:
+    if evidence.source(source_id).origin not in holders:
         db.execute("UPDATE sources SET origin = ? WHERE source_id = ?", (holders[0], source_id))
     archive.touch(source_id)
     archive.needs_scrubbing()
@@ -98,9 +97,8 @@ class ForgottenByHolders:
         evidence = self._evidence
         reasons: dict[str, dict[int, str]] = {holder: {} for holder in self._held}
         records: dict[int, tuple[int, bytes]] = {}
-        for frame in erasure.frames_of(evidence, "source_id = ?", self._source.source_id):
-            start = erasure.position_of(evidence, frame)
-            first = frame.first_record_id
+        for frame in evidence.frames([self._source]):
+            start, first = evidence.locate(frame).position, frame.first_record_id
             kept = {first + i: (start + i, frame.fingerprint(i)) for i in frame.unerased}
             records |= kept
             for origin, each in self._filters.items():
@@ -120,16 +118,18 @@ class ForgottenByHolders:
 
     def _tails(self) -> set[int]:
         holders = {h for h, count in self._held.items() if count == ALL_RECORDS} - self.withdrawn
-        tails = erasure.tails(self._evidence, "source_id = ?", self._source.source_id)
-        return {
-            generation_id
-            for generation_id, position, tail in tails
-            if all(h != OURS and self._filters[h].excludes_tail(tail, position) for h in holders)
-        }
+        found = set()
+        for each in self._evidence.with_tails([self._source]):
+            tail = self._evidence.tail(each.generation_id)
+            if all(
+                h != OURS and self._filters[h].excludes_tail(tail, each.records) for h in holders
+            ):
+                found.add(each.generation_id)
+        return found
 
 
 def erase_forgotten(archive: Archive, sources: Collection[Source]) -> None:
-    """Of mended Sources, what their origins forgot while it could not be read."""
+    """Erase from mended Sources what their origins forgot while it could not be read."""
     evidence = archive.evidence
     for source in sources:
         found = ForgottenByHolders(evidence, source, lambda origin: Tombstones(evidence, origin))

@@ -1,5 +1,6 @@
 """What damage has cost the archive, in words."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Loss(NamedTuple):
 
 
 def losses(evidence: Evidence, original: Path | None = None) -> list[Loss]:
-    """Those that are neither mended nor accepted. Of a copy, they name the `original`."""
+    """The losses that are neither mended nor accepted. For a copy, give its `original`."""
     lost: dict[int, int] = {}
     for (first,) in evidence.db.execute(
         "SELECT first_record_id FROM frames WHERE lost NOT NULL"
@@ -30,12 +31,9 @@ def losses(evidence: Evidence, original: Path | None = None) -> list[Loss]:
         lost[frame.source_id] = lost.get(frame.source_id, 0) + len(frame.lost)
     found = []
     for source_id, records in lost.items():
-        (source,) = evidence.sources("source_id = ?", source_id)
-        how = f"it has lost {count(records, 'Record')} of {describe(source)}"
-        path = evidence.places(source_id)[0].path
-        found.append(
-            Loss(printable(path), printable(str(DamagedError(original or evidence.path, how))))
-        )
+        how = f"it has lost {count(records, 'Record')} of {describe(evidence.source(source_id))}"
+        error = DamagedError(original or evidence.path, how)
+        found.append(Loss(printable(evidence.path_of(source_id)), printable(str(error))))
     if original:
         return found
     found += set_aside(evidence)
@@ -46,6 +44,10 @@ def losses(evidence: Evidence, original: Path | None = None) -> list[Loss]:
         )
         found.append(Loss(printable(str(earlier)), problem))
     return found
+
+
+def accept_losses(evidence: Evidence, first_record_ids: Iterable[int]) -> None:
+    evidence.db.executemany("REPLACE INTO accepted_losses VALUES (?)", zip(first_record_ids))
 
 
 def set_aside(evidence: Evidence) -> list[Loss]:
@@ -62,7 +64,7 @@ def set_aside(evidence: Evidence) -> list[Loss]:
 
 
 def lost_sources(evidence: Evidence) -> dict[int, str]:
-    """Those that were sealed and never forgotten, and of which damage has left no row."""
+    """By id, the names of the Sources that were sealed and never forgotten, but have no row."""
     rows = evidence.db.execute(
         """SELECT source_id,
             iif(json_valid(leaf), coalesce(leaf ->> 'session', leaf ->> 'name'), '?')

@@ -16,11 +16,11 @@ import zstandard
 from xxhash import xxh3_64_digest
 
 from tracekeep.errors import DamagedError, NotFoundError
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal
 from tracekeep.evidence.archive import Archive, listed
 from tracekeep.evidence.files import UNCUT
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, pack
-from tracekeep.evidence.store import Evidence, Run, Source, StoredFrame
+from tracekeep.evidence.store import PRESENT, Evidence, Run, Source, StoredFrame
 
 # Stands for a fingerprint that damage has taken too.
 _UNKNOWN = b"\xff" * FINGERPRINT_BYTES
@@ -32,32 +32,26 @@ def find_damage(archive: Archive) -> None:
     for source in evidence.sources():
         for run in first_runs(evidence, source):
             if not _is_intact(evidence, run):
-                _contain(archive, source, run)
-    for generation_id in _with_tails(evidence):
+                _repack_damaged(archive, source, run)
+    for generation in evidence.with_tails():
         try:
-            evidence.tail(generation_id)
+            evidence.tail(generation.generation_id)
         except DamagedError:  # If the file is there, it is read again.
             evidence.db.execute(
-                "UPDATE generations SET tail = NULL WHERE generation_id = :id;"
-                "UPDATE paths SET signature = NULL WHERE missing = 0 AND source_id ="
-                " (SELECT source_id FROM generations WHERE generation_id = :id)",
-                {"id": generation_id},
+                "UPDATE generations SET tail = NULL WHERE generation_id = ?;"
+                f"UPDATE paths SET signature = NULL WHERE missing = {PRESENT} AND source_id = ?",
+                (generation.generation_id, generation.source_id),
             )
 
 
 def is_all_intact(evidence: Evidence) -> bool:
     """Whether `find_damage` would find nothing new."""
     with suppress(DamagedError):
-        for generation_id in _with_tails(evidence):
-            evidence.tail(generation_id)
+        for generation in evidence.with_tails():
+            evidence.tail(generation.generation_id)
         runs = (run for source in evidence.sources() for run in first_runs(evidence, source))
         return all(_is_intact(evidence, run) for run in runs)
     return False
-
-
-def _with_tails(evidence: Evidence) -> list[int]:
-    query = "SELECT generation_id FROM generations WHERE tail NOT NULL"
-    return [generation_id for (generation_id,) in evidence.db.execute(query)]
 
 
 def first_runs(evidence: Evidence, source: Source) -> list[Run]:
@@ -91,7 +85,7 @@ def _head(evidence: Evidence, run: Run) -> StoredFrame | None:
     return None
 
 
-def _contain(archive: Archive, source: Source, run: Run) -> None:
+def _repack_damaged(archive: Archive, source: Source, run: Run) -> None:
     db, first = archive.db, run.first_record_id
     data, splices = db.execute(
         "SELECT data, splices FROM frames WHERE first_record_id = ?", (first,)
@@ -128,7 +122,7 @@ def _decoded_start(data: Any) -> bytes:
 
 
 def _make_head(archive: Archive, source: Source, run: Run) -> None:
-    """For a frame of which only its run says how many Records and bytes it had."""
+    """Make a new row for a frame whose own is lost. Its run gives its count and size."""
     query = "SELECT salts FROM frames WHERE first_record_id = ? AND length(salts) = ?"
     size = SALT_BYTES * run.records
     salts = archive.db.execute(query, (run.first_record_id, size)).get or os.urandom(size)
@@ -183,13 +177,9 @@ def mend_records(archive: Archive, source: Source, candidates: Iterable[bytes]) 
 
 
 def held_records(evidence: Evidence, frame: StoredFrame) -> dict[bytes, bytes]:
-    """By fingerprint."""
-    content, holes = evidence.content(frame), frame.holes
-    return {
-        frame.fingerprint(index): bytes(content[start:end])
-        for index, (start, end) in enumerate(frame.extents())
-        if index not in holes
-    }
+    """The frame's Records by fingerprint, without its holes."""
+    records, holes = enumerate(evidence.records(frame)), frame.holes
+    return {frame.fingerprint(index): each for index, each in records if index not in holes}
 
 
 def mend_run(archive: Archive, source: Source, run: Run, block: bytes) -> None:
@@ -203,16 +193,11 @@ def _store_run(archive: Archive, source: Source, run: Run, block: bytes) -> bool
     if xxh3_64_digest(block) != run.checksum:
         return False
     records = [block[:-1]] if source.framing in UNCUT else block[:-1].split(b"\n")
-    fingerprints = [sha256(record).digest() for record in records]
+    fingerprints, sizes = [sha256(each).digest() for each in records], list(map(len, records))
     archive.db.execute(
         "UPDATE frames SET source_id = ?, sizes = ?, fingerprints = ?, erased = NULL, kept = NULL"
         " WHERE first_record_id = ?",
-        (
-            source.source_id,
-            listed(list(map(len, records))),
-            b"".join(fingerprints),
-            run.first_record_id,
-        ),
+        (source.source_id, listed(sizes), b"".join(fingerprints), run.first_record_id),
     )
     frame = archive.evidence.frame(run.first_record_id)
     _store(archive, frame, dict(zip(fingerprints, records, strict=True)))
@@ -222,10 +207,10 @@ def _store_run(archive: Archive, source: Source, run: Run, block: bytes) -> bool
 def note_mending(archive: Archive, source: Source, first_record_id: int, records: int) -> None:
     evidence, db = archive.evidence, archive.db
     archive.records_mended += records
-    seals.note(evidence, seals.MENDED, {"first_record_id": first_record_id, "records": records})
+    journal.add(evidence, journal.MENDED, {"first_record_id": first_record_id, "records": records})
     # What was forgotten while it could not be read must not come back with it.
-    run = next(r for r in first_runs(evidence, source) if r.first_record_id == first_record_id)
-    archive.erase_again(source, evidence.frame(first_record_id), run.position)
+    frame = evidence.frame(first_record_id)
+    archive.erase_again(source, frame, evidence.locate(frame).position)
     if not evidence.frame(first_record_id).lost:
         for table in ("remains", "accepted_losses"):
             db.execute(f"DELETE FROM {table} WHERE first_record_id = ?", (first_record_id,))

@@ -6,37 +6,29 @@ from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from itertools import islice
-from typing import NamedTuple
 
-from tracekeep.evidence import holders, origins
+from tracekeep.evidence import holders, journal, origins
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.files import DOCUMENT, LONG_RECORD_BYTES, Ending, Piece
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, Frame, Value, repack
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.metadata import Metadata
-from tracekeep.evidence.seals import REWRITTEN
-from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Evidence, Place, Source
+from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Evidence, Generation, Place, Source
 from tracekeep.evidence.tombstones import OURS
 
 _ERASED = bytes(FINGERPRINT_BYTES)
 
 
-class _Generation(NamedTuple):
-    generation_id: int
-    records: int
-    unterminated: bool
-    has_tail: bool
-
-
 def merge(archive: Archive, other: Evidence, origin: str) -> None:
     """`origin` is whose archive the other is. The caller has imported its tombstones."""
-    last_entry = archive.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
+    last_entry = journal.progress(archive.evidence).last_id
     archive_for = cache(
         lambda holder: archive if holder == archive.origin else Archive(archive.evidence, holder)
     )
+    own_names = "", other.header.origin
     for theirs in other.sources():
         # What the other had itself imported keeps its origin.
-        if theirs.origin in ("", other.recorded_origin):
+        if theirs.origin in own_names:
             theirs = theirs._replace(origin=origin)
         by_holder: dict[str, list[Place]] = defaultdict(list)
         for place in other.places(theirs.source_id):
@@ -47,9 +39,7 @@ def merge(archive: Archive, other: Evidence, origin: str) -> None:
             limit = held.get(holder, holders.ALL_RECORDS)
             _merge_source(archive_for(holder), other, theirs, places, limit)
     # Generations that came with it are no change to a file here.
-    archive.db.execute(
-        "DELETE FROM journal WHERE entry_id > ? AND kind = ?", (last_entry, REWRITTEN)
-    )
+    journal.drop(archive.evidence, journal.REWRITTEN, last_entry)
     _merge_lineage(archive, other)
     _merge_metadata(archive, other)
 
@@ -62,7 +52,9 @@ def _merge_source(
     label, wanted = Label(theirs.runtime, *theirs[3:8]), []
     for generation in _generations(other, theirs):
         if limit < generation.records:
-            generation = _Generation(generation.generation_id, limit, False, False)
+            generation = generation._replace(
+                records=limit, unterminated=False, compressed_tail=None
+            )
         if not archive.keeps_all_out(label, session_id, _records(other, generation)):
             wanted.append(generation)
     if wanted:
@@ -71,19 +63,19 @@ def _merge_source(
         add_paths(archive, merging.run(label), places)
 
 
-def _records(evidence: Evidence, generation: _Generation) -> Iterator[bytes]:
+def _records(evidence: Evidence, generation: Generation) -> Iterator[bytes]:
     held = records_of(evidence, generation.generation_id, partial=True)
     return (record or b"" for _, record in islice(held, generation.records))
 
 
 def _merge_lineage(archive: Archive, other: Evidence) -> None:
-    """What erased Records had said of their Sessions."""
+    """Take in the lineage and working folders that were kept from erased Records."""
     for runtime, key, data, directory in other.db.execute(
         "SELECT runtime, key, data, working_directory FROM sessions LEFT JOIN kept_lineage"
         " USING (session_id) WHERE data NOT NULL OR working_directory NOT NULL"
     ):
         session_id = archive.session(runtime, key)
-        if archive.evidence.sources("session_id = ?", session_id):
+        if archive.evidence.sources_of(session_id):
             if data:
                 query = "INSERT OR IGNORE INTO kept_lineage VALUES (?, ?)"
                 archive.db.execute(query, (session_id, data))
@@ -123,19 +115,15 @@ def _is_wanted(archive: Archive, theirs: Metadata) -> bool:
     return True
 
 
-def _generations(evidence: Evidence, source: Source) -> list[_Generation]:
-    """The current one last."""
-    rows = evidence.db.execute(
-        "SELECT generation_id, records, unterminated, tail NOT NULL FROM generations"
-        " WHERE source_id = ? ORDER BY generation_id = ?, number",
-        (source.source_id, source.generation_id),
-    )
-    return list(map(_Generation._make, rows))
+def _generations(evidence: Evidence, source: Source) -> list[Generation]:
+    """The Source's generations, with the current one last."""
+    found = evidence.generations(source.source_id)
+    return sorted(found, key=lambda each: each.generation_id == source.generation_id)
 
 
 class _SourceMerge:
     def __init__(
-        self, archive: Archive, other: Evidence, theirs: Source, generations: list[_Generation]
+        self, archive: Archive, other: Evidence, theirs: Source, generations: list[Generation]
     ) -> None:
         """`theirs` has the id that its Session has here."""
         self.archive, self.here, self.other, self.theirs = archive, archive.evidence, other, theirs
@@ -160,7 +148,7 @@ class _SourceMerge:
             ours = self._copy(ours, generation)
         return ours
 
-    def _agree(self, ours: _Generation, theirs: _Generation) -> bool:
+    def _agree(self, ours: Generation, theirs: Generation) -> bool:
         """Whether one begins with the other.
 
         A hole here matches only a Record that would be kept out: another origin may have made it.
@@ -173,7 +161,7 @@ class _SourceMerge:
             for a, b in pairs
         )
 
-    def _arriving(self, theirs: _Generation) -> Iterator[bytes]:
+    def _arriving(self, theirs: Generation) -> Iterator[bytes]:
         """The fingerprints that its Records would have here."""
         archive, source = self.archive, self.theirs
         if not (source.framing == DOCUMENT and archive.is_resumed(source.session_id)):
@@ -198,16 +186,13 @@ class _SourceMerge:
                 # A file that is still here says what is current; otherwise the import does.
                 if theirs is self.generations[-1] and not live:
                     kept = added
-                self.archive.db.execute(
-                    "UPDATE sources SET generation_id = ? WHERE source_id = ?",
-                    (kept.generation_id, kept.source_id),
-                )
+                self.archive.make_current(kept.source_id, kept.generation_id)
             self.archive.touch(kept.source_id)
 
-    def _copy(self, ours: Source, theirs: _Generation) -> Source:
+    def _copy(self, ours: Source, theirs: Generation) -> Source:
         return self.archive.append(ours, self._pieces(theirs, ours.records))
 
-    def _pieces(self, generation: _Generation, position: int) -> Iterator[Piece]:
+    def _pieces(self, generation: Generation, position: int) -> Iterator[Piece]:
         other = self.other
         for run in other.runs(generation.generation_id, position):
             if (count := min(run.records, generation.records - run.position)) <= 0:
@@ -233,7 +218,7 @@ class _SourceMerge:
                 erased=erased,
                 lost=lost,
             )
-        tail = other.tail(generation.generation_id) if generation.has_tail else b""
+        tail = other.tail(generation.generation_id) if generation.compressed_tail else b""
         yield Ending(generation.unterminated, tail)
 
 
@@ -258,14 +243,14 @@ def _add_imported_paths(archive: Archive, ours: Source, places: list[Place]) -> 
 
 
 def _add_paths(archive: Archive, ours: Source, places: list[Place]) -> None:
-    """Where it was on this machine, if that is not known. A sync will see if it is still there."""
+    """Add the Source's paths on this machine, if it has none. A sync sees if the files exist."""
     query = "SELECT coalesce(max(records), -1) FROM paths WHERE source_id = ?"
     known = archive.db.execute(query, ours[:1]).get
     if known < 0:
         archive.db.executemany(
             "INSERT INTO paths (path, place, source_id, records, missing)"
             " VALUES (?1, ?2, ?3, ?4, iif(?5 OR EXISTS (SELECT 1 FROM paths"
-            f" WHERE path = ?1 AND missing < 2), {REPLACED}, {GONE}))",
+            f" WHERE path = ?1 AND missing < {REPLACED}), {REPLACED}, {GONE}))",
             [
                 (*_stored(archive, at), ours.source_id, at.records, at.missing == REPLACED)
                 for at in places

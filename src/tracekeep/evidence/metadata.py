@@ -3,7 +3,6 @@
 import msgspec
 from msgspec import Struct
 
-from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.store import Evidence
@@ -21,15 +20,39 @@ class Metadata(Struct):
     updated_at: int | None = None
 
 
+class MetadataState(Struct):
+    """It differs after every change to any Session's metadata."""
+
+    rows: int
+    last_updated_at: int | None
+    sum_of_versions: float
+    sum_of_times: float
+
+
 def read_metadata(evidence: Evidence, runtime: str, native_id: str) -> Metadata:
     query = "SELECT * FROM session_metadata WHERE runtime = ? AND native_id = ?"
     row = evidence.db.execute(query, (runtime, native_id)).get
     return _checked(evidence, Metadata(*row or (runtime, native_id)))
 
 
-def all_metadata(evidence: Evidence) -> list[Metadata]:
-    rows = evidence.db.execute("SELECT * FROM session_metadata WHERE metadata NOT NULL")
-    return [_checked(evidence, Metadata(*row)) for row in rows]
+def all_metadata(evidence: Evidence, *, deleted: bool = False) -> list[Metadata]:
+    """The rows that have a document or, if `deleted`, those that no longer do."""
+    query = "SELECT * FROM session_metadata WHERE (metadata IS NULL) = ?"
+    return [_checked(evidence, Metadata(*row)) for row in evidence.db.execute(query, (deleted,))]
+
+
+def metadata_state(evidence: Evidence) -> MetadataState:
+    query = "SELECT count(*), max(updated_at), total(version), total(updated_at)"
+    return MetadataState(*evidence.db.execute(f"{query} FROM session_metadata").get)
+
+
+def erase_metadata(evidence: Evidence, runtime: str, native_id: str, at: int) -> None:
+    """The row stays, with a later time, so that no older backup's document replaces it."""
+    evidence.db.execute(
+        "UPDATE session_metadata SET metadata = NULL, version = version + 1,"
+        " updated_at = max(?, updated_at + 1) WHERE (runtime, native_id) = (?, ?)",
+        (at, runtime, native_id),
+    )
 
 
 def _checked(evidence: Evidence, found: Metadata) -> Metadata:
@@ -49,7 +72,7 @@ def write_metadata(
             msgspec.json.decode(text)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise InvalidInputError(f"the metadata is not JSON: {error}") from error
-    with transaction(evidence.db):
+    with evidence.transaction():
         stored = read_metadata(evidence, runtime, native_id)
         if if_version not in (None, stored.version):
             raise InvalidInputError(

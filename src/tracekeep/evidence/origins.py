@@ -20,8 +20,8 @@ def default_origin(evidence: Evidence, other: Evidence) -> str:
 
     Strangers share names such as `localhost`, so one that is in use gets a suffix.
     """
-    host, (store_id, _) = other.recorded_origin or evidence.origin, other.state()
-    if host == evidence.origin and (is_copy_of(evidence, other) or not other.db.filename):
+    host, store_id = other.header.origin or evidence.origin, other.header.store_id
+    if host == evidence.origin and (is_copy_of(evidence, other) or not other.exists):
         return host
     known = list(evidence.db.execute("SELECT store_id, first_nonce, origin FROM imported_archives"))
     if names := [name for known_id, _, name in known if known_id == store_id]:
@@ -33,13 +33,18 @@ def default_origin(evidence: Evidence, other: Evidence) -> str:
     return host if is_free or (nonce and nonce in users) else suffixed
 
 
+def known_origins(evidence: Evidence) -> list[str]:
+    query = "SELECT origin FROM sources UNION SELECT origin FROM imported_paths"
+    return [origin for (origin,) in evidence.db.execute(query)]
+
+
 def remember_origin(evidence: Evidence, other: Evidence, origin: str) -> None:
-    row = other.state()[0], first_nonce(other), origin
+    row = other.header.store_id, first_nonce(other), origin
     evidence.db.execute("REPLACE INTO imported_archives VALUES (?, ?, ?)", row)
 
 
 def sessions_named(evidence: Evidence, runtime: str, native_id: str) -> list[int]:
-    """Those that metadata under this id is about."""
+    """The Sessions that metadata under this id is about."""
     rows = evidence.db.execute(
         "SELECT session_id FROM sessions WHERE runtime = ?1"
         " AND (key = ?2 OR key > ?2 || '@' AND key < ?2 || 'A')",
@@ -56,7 +61,7 @@ def import_tombstones(archive: Archive, other: Evidence) -> set[int]:
         changed.add(EVERYWHERE)
     for runtime, key, tombstone in _of_sessions(other, relayed=not is_own):
         session_id = archive.session(runtime, key)
-        if is_own and archive.evidence.sources("session_id = ?", session_id):
+        if is_own and archive.evidence.sources_of(session_id):
             # Our own backup removes no Session that is here, and stops none from growing.
             tombstone = Tombstone(
                 tombstone.fingerprints, tombstone.starts, tombstone.texts, holes=tombstone.holes
@@ -67,7 +72,7 @@ def import_tombstones(archive: Archive, other: Evidence) -> set[int]:
 
 
 def _of_sessions(other: Evidence, relayed: bool) -> Iterator[tuple[str, str, Tombstone]]:
-    """Its own and, if `relayed`, its origins' for the Sessions that nobody else holds there."""
+    """The other's tombstones and, if `relayed`, those of origins that hold a Session alone."""
     query = "SELECT runtime, key FROM sessions WHERE session_id = ?"
     for origin in sorted({OURS, *(origins_with_tombstones(other) if relayed else ())}):
         tombstones = Tombstones(other, origin)

@@ -8,17 +8,14 @@ from collections.abc import Iterator
 from tracekeep.database import columns_of
 from tracekeep.evidence import mending, seals
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.erasure import frames_of
 from tracekeep.evidence.frames import Value
 from tracekeep.evidence.holders import erase_forgotten
 from tracekeep.evidence.losses import lost_sources
 from tracekeep.evidence.store import GONE, REPLACED, Evidence, Source
 
-_HEAD = "sizes, erased, fingerprints, salts, kept"
-
 
 def mend_from(archive: Archive, other: Evidence) -> None:
-    evidence, (_, revision) = archive.evidence, archive.evidence.state()
+    evidence, revision = archive.evidence, archive.evidence.header.revision
     if evidence.is_incomplete and is_copy_of(evidence, other):
         _bring_back_seals(archive, other)
         _bring_back_paths(archive, other)
@@ -37,14 +34,20 @@ def mend_from(archive: Archive, other: Evidence) -> None:
 def is_copy_of(evidence: Evidence, other: Evidence) -> bool:
     """Whether one was made from the other, by a backup and perhaps a restore."""
     ours, theirs = first_nonce(evidence), first_nonce(other)
-    return (ours is not None and ours == theirs) or evidence.state()[0] == other.state()[0]
+    return (
+        ours is not None and ours == theirs
+    ) or evidence.header.store_id == other.header.store_id
 
 
 def first_nonce(evidence: Evidence) -> bytes | None:
-    found: bytes | None = evidence.db.execute(
-        "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
-    ).get
+    query = "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
+    found: bytes | None = evidence.db.execute(query).get
     return found
+
+
+def set_complete(evidence: Evidence) -> None:
+    """Note that a backup has restored the rows that a repair lost."""
+    evidence.db.execute("UPDATE store SET incomplete_before = NULL")
 
 
 def _is_sealed_alike(evidence: Evidence, other: Evidence, where: str, value: int) -> bool:
@@ -77,7 +80,7 @@ def _bring_back_seals(archive: Archive, other: Evidence) -> None:
 
 
 def _bring_back_paths(archive: Archive, other: Evidence) -> None:
-    """Of the Sources for which a repair had to make one up."""
+    """Restore the real paths of the Sources for which a repair made one up."""
     made_up = """SELECT path_id, source_id FROM paths JOIN sources USING (source_id)
         WHERE path = CAST(source_id || '/' || name AS BLOB)"""
     for path_id, source_id in list(archive.db.execute(made_up)):
@@ -100,7 +103,7 @@ def _copy_paths(archive: Archive, other: Evidence, source_id: int) -> None:
 
 
 def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
-    """A whole Source, under the ids that it had."""
+    """Restore a whole Source, under the ids that it had."""
     evidence, db = archive.evidence, archive.db
     for theirs in other.sources("source_id = ?", source_id):
         session_id = archive.session(theirs.runtime, theirs.key)
@@ -116,33 +119,33 @@ def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
             (session_id, theirs.origin or evidence.origin, source_id),
         )
         source = theirs._replace(session_id=session_id)
-        for frame in frames_of(evidence, "source_id = ?", source_id):
+        for frame in evidence.frames([source]):
             for _, digest in frame.splices:
                 archive.store_value(Value(digest, other.large_value(digest)))
             mending.note_mending(archive, source, frame.first_record_id, len(frame.sizes))
 
 
 def _take_head(archive: Archive, other: Evidence, first: int) -> None:
-    """The fingerprints and salts that the seal was made from, and the bytes that go with them."""
+    """Take the other's row for a frame, if it is the one that the seal was made from."""
     if seals.holds(other, first):
         frame = other.frame(first)
         for _, digest in frame.splices:
             archive.store_value(Value(digest, other.large_value(digest)))
         held = mending.held_records(archive.evidence, archive.evidence.frame(first))
-        columns = f"{_HEAD}, splices, lost, data"
+        columns = "sizes, erased, fingerprints, salts, kept, splices, lost, data"
         archive.db.execute(
             f"UPDATE frames SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE first_record_id = ?",
             other.db.execute(
                 f"SELECT {columns}, first_record_id FROM frames WHERE first_record_id = ?", (first,)
             ).get,
         )
-        (source,) = archive.evidence.sources("source_id = ?", frame.source_id)
+        source = archive.evidence.source(frame.source_id)
         mending.note_mending(archive, source, first, len(frame.sizes))
         mending.mend_records(archive, source, held.values())
 
 
 def _records_like(other: Evidence, source: Source) -> Iterator[bytes]:
     """Every Record that the other has of the Source's Session."""
-    for theirs in other.sources("sources.runtime = ? AND key IS ?", source.runtime, source.key):
-        for frame in frames_of(other, "source_id = ?", theirs.source_id):
-            yield from mending.held_records(other, frame).values()
+    theirs = other.sources("sources.runtime = ? AND key IS ?", source.runtime, source.key)
+    for frame in other.frames(theirs):
+        yield from mending.held_records(other, frame).values()

@@ -1,4 +1,4 @@
-"""What seals commit to, and the journal of what is to be signed.
+"""What seals commit to, and the leaves that the archive keeps of them.
 
 A Record's *commitment* is `SHA-256(salt || fingerprint)`. A frame's *leaf* holds where its Records
 are and the hash of their commitments. A *seal* is the Merkle root over the leaves of one sync.
@@ -11,21 +11,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from tracekeep.evidence import journal
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES
 from tracekeep.evidence.store import Evidence
 
-# The kinds of entry in the journal. Triggers write the last two.
-SEAL = "seal"
-FORGOTTEN = "forgotten"
-ACCEPTED = "accepted"
-MENDED = "mended"
-REWRITTEN = "rewritten"
-DISPLACED = "displaced"
-
-# Every leaf of every seal. One that named a forgotten secret has no Source.
-LEAVES = """(SELECT entry_id, first_record_id, source_id, hash, content_hash, leaf FROM sealed
-    UNION ALL SELECT entry_id, first_record_id, NULL, hash, content_hash, NULL
-    FROM former_leaves)"""
+SEAL, FORGOTTEN, entries = journal.SEAL, journal.FORGOTTEN, journal._select
 
 
 class Leaf(Struct, frozen=True):
@@ -43,19 +33,45 @@ class Leaf(Struct, frozen=True):
     name: str
     digest: str
 
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
     def content_hash(self) -> bytes:
-        """Of all but the names, which `forget` may have to redact."""
-        unnamed = msgspec.structs.replace(self, session=None, name="")
-        return sha256(msgspec.json.encode(unnamed)).digest()
+        """The hash of the leaf without its names, which `forget` may have to redact."""
+        return sha256(msgspec.structs.replace(self, session=None, name="").encode()).digest()
 
 
-class Entry(NamedTuple):
+class SealedLeaf(NamedTuple):
     entry_id: int
-    nonce: bytes
-    at: int
-    kind: str
-    data: dict[str, Any]
-    logged: bool
+    first_record_id: int
+    # None if the leaf named a forgotten secret, and was replaced.
+    source_id: int | None
+    hash: bytes
+    content_hash: bytes | None
+    # The JSON of a `Leaf`. None if it was replaced, or its Source was forgotten.
+    encoded: bytes | None
+
+
+class Resealed(NamedTuple):
+    """A frame whose leaf was replaced. The last two are None if its new seal or it has gone."""
+
+    first_record_id: int
+    former_entry_id: int
+    is_sealed: bool
+    has_same_content: bool
+    at: int | None
+    records: int | None
+
+
+class Uncovered(NamedTuple):
+    """A frame that has no leaf."""
+
+    first_record_id: int
+    records: int
+    is_before_last_seal: bool
+
+
+_SEALED = "SELECT entry_id, first_record_id, source_id, hash, content_hash, leaf FROM sealed"
 
 
 def commitment(salt: bytes, fingerprint: bytes) -> bytes:
@@ -129,20 +145,82 @@ def unsealed(evidence: Evidence, *, earlier_too: bool = False) -> list[Leaf]:
     return [Leaf(*row, digest="") for row in rows]  # type: ignore[misc]
 
 
-def note(evidence: Evidence, kind: str, data: dict[str, Any]) -> int:
-    """Add an entry, to be signed into the ledger. It must hold ids and hashes only."""
-    encoded = msgspec.json.encode(data).decode()
-    evidence.db.execute("INSERT INTO journal (kind, data) VALUES (?, ?)", (kind, encoded))
-    return evidence.db.last_insert_rowid()
+def add_seal(evidence: Evidence, data: dict[str, Any], leaves: dict[bytes, Leaf]) -> None:
+    """Store a seal's journal entry, and its leaves, which are given by their Merkle hashes."""
+    entry_id = journal.add(evidence, journal.SEAL, data)
+    rows = (
+        (leaf.first_record_id, leaf.source_id, hashed, leaf.encode(), leaf.content_hash())
+        for hashed, leaf in leaves.items()
+    )
+    evidence.db.executemany(f"INSERT INTO sealed VALUES (?, {entry_id}, ?, ?, ?, ?)", rows)
 
 
-def entries(evidence: Evidence, where: str = "1", *bindings: Any) -> Iterator[Entry]:
-    query = f"SELECT entry_id, nonce, at, kind, data, logged FROM journal WHERE {where} ORDER BY 1"
-    for entry_id, nonce, at, kind, data, logged in evidence.db.execute(query, bindings):
-        yield Entry(entry_id, nonce, at, kind, msgspec.json.decode(data), bool(logged))
+def retire_leaf(evidence: Evidence, first_record_id: int, hashed: bytes) -> None:
+    """Keep only the hashes of a frame's leaf, so that the frame can be sealed again."""
+    evidence.db.execute(
+        """INSERT INTO former_leaves SELECT entry_id, first_record_id, :hash, content_hash
+            FROM sealed WHERE first_record_id = :first;
+        DELETE FROM sealed WHERE first_record_id = :first""",
+        {"hash": hashed, "first": first_record_id},
+    )
 
 
-def seal_of(evidence: Evidence, record_id: int) -> Entry | None:
+def leaves(evidence: Evidence, entry_id: int | None = None) -> Iterator[SealedLeaf]:
+    """The leaves of one seal, or else of all, in order. Replaced ones are among them."""
+    where = "?1 IS NULL" if entry_id is None else "entry_id = ?1"
+    query = f"""{_SEALED} WHERE {where} UNION ALL
+        SELECT entry_id, first_record_id, NULL, hash, content_hash, NULL FROM former_leaves
+        WHERE {where} ORDER BY 1, 2"""
+    return map(SealedLeaf._make, evidence.db.execute(query, (entry_id,)))
+
+
+def logged_leaf(evidence: Evidence, first_record_id: int) -> SealedLeaf | None:
+    """A frame's leaf, once its seal is in the ledger."""
+    query = f"{_SEALED} JOIN journal USING (entry_id) WHERE first_record_id = ? AND logged"
+    return next(map(SealedLeaf._make, evidence.db.execute(query, (first_record_id,))), None)
+
+
+def seal_of(evidence: Evidence, record_id: int) -> journal.Entry | None:
     """The seal that covers a Record, once it is in the ledger."""
-    covering = "logged AND entry_id = (SELECT entry_id FROM sealed WHERE first_record_id = ?)"
-    return next(entries(evidence, covering, evidence.frame(record_id).first_record_id), None)
+    leaf = logged_leaf(evidence, evidence.frame(record_id).first_record_id)
+    return journal.entry(evidence, leaf.entry_id) if leaf else None
+
+
+def resealed(evidence: Evidence) -> Iterator[Resealed]:
+    query = """SELECT first_record_id, former.entry_id, sealed.entry_id NOT NULL,
+            former.content_hash IS sealed.content_hash, at, length(fingerprints) / 32
+        FROM former_leaves AS former LEFT JOIN sealed USING (first_record_id)
+        LEFT JOIN journal ON journal.entry_id = sealed.entry_id
+        LEFT JOIN frames USING (first_record_id)"""
+    return map(Resealed._make, evidence.db.execute(query))
+
+
+def uncovered(evidence: Evidence) -> Iterator[Uncovered]:
+    query = """SELECT first_record_id, length(fingerprints) / 32,
+            first_record_id < (SELECT max(first_record_id) FROM sealed)
+        FROM frames WHERE first_record_id NOT IN (SELECT first_record_id FROM sealed)"""
+    return map(Uncovered._make, evidence.db.execute(query))
+
+
+def matches(evidence: Evidence, first_record_id: int, leaf: Leaf) -> bool:
+    """Whether the frame is where the leaf says, with the commitments that it was made from."""
+    is_in_place = evidence.db.execute(
+        """SELECT 1 FROM sources JOIN generations USING (source_id)
+        JOIN runs ON runs.generation_id = generations.generation_id
+        LEFT JOIN sessions USING (session_id)
+        WHERE (source_id, number, position, first_record_id, runs.records, sources.runtime, kind,
+            framing, coalesce(:session, key) IS key)
+        = (:source_id, :generation, :position, :first, :records, :runtime, :kind, :framing, 1)""",
+        msgspec.structs.asdict(leaf) | {"first": first_record_id},
+    ).get
+    return bool(is_in_place) and leaf.digest == digest_of(commitments_of(evidence, first_record_id))
+
+
+def hash_of_rows(evidence: Evidence, first_record_id: int) -> str:
+    """A hash of a frame as it is stored, damaged or not. It tells one damage from another."""
+    rows = evidence.db.execute(
+        "SELECT * FROM frames WHERE first_record_id = :first;"
+        " SELECT generation_id, position FROM runs WHERE first_record_id = :first LIMIT 1",
+        {"first": first_record_id},
+    )
+    return sha256(msgspec.msgpack.encode(list(rows))).hexdigest()[:8]

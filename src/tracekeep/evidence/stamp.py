@@ -25,7 +25,7 @@ def distrust(folder: Path) -> None:
 
 
 class Stamp:
-    """The writer's view of it. On leaving, it vouches for an archive that was not in doubt."""
+    """Held by the writer. On leaving it writes the stamp, unless the archive is in doubt."""
 
     def __init__(self, folder: Path) -> None:
         self._path, self._archive = folder / EVIDENCE_STAMP, folder / EVIDENCE_FILE
@@ -54,7 +54,7 @@ class Stamp:
 
     def __exit__(self, *_error: object) -> None:
         if self._checked_at is not None and self._read() == self._found:
-            with suppress(OSError):  # Without it the next sync is only slower.
+            with suppress(OSError):  # If it is missing or torn, the next sync is only slower.
                 stamp = f"{signature(self._archive.stat())}\n{self._checked_at:.0f}"
                 self._path.write_text(stamp)
 

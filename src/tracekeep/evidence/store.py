@@ -1,7 +1,9 @@
-"""Reading the archive."""
+"""Reading the archive. Only this package runs SQL on it: others call its functions."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from enum import IntEnum
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -13,7 +15,7 @@ import zstandard
 from xxhash import xxh3_64_digest
 
 from tracekeep.compression import decompress
-from tracekeep.database import is_damage, open_store, store_errors
+from tracekeep.database import is_damage, open_store, snapshot, store_errors, transaction
 from tracekeep.errors import DamagedError, NotFoundError
 from tracekeep.evidence import spares, stamp
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, Splice, unpack
@@ -22,13 +24,38 @@ from tracekeep.evidence.schema import FORMAT
 from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.model.ids import native_id_of
 
-PRESENT, GONE, REPLACED = 0, 1, 2
+
+class Presence(IntEnum):
+    """Whether a Source's file is still at a path. It is stored in the column `missing`."""
+
+    PRESENT = 0
+    GONE = 1
+    REPLACED = 2  # Another file has the path.
+
+    @classmethod
+    def _missing_(cls, _value: object) -> "Presence":
+        return cls.REPLACED  # Format 1 has no checksums, so damage can leave any value.
+
+
+PRESENT, GONE, REPLACED = Presence
 
 
 class DamagedRecordError(DamagedError):
     def __init__(self, path: Path, how: str, record_id: int = 0) -> None:
         super().__init__(path, how)
         self.record_id = record_id
+
+
+class Header(NamedTuple):
+    """The one row of the table `store`, which `schema.py` explains."""
+
+    store_id: str
+    revision: int
+    removed_at: int
+    next_record_id: int
+    unscrubbed: bool
+    origin: str | None  # None in format 1.
+    incomplete_before: int | None
 
 
 class Source(NamedTuple):
@@ -56,9 +83,26 @@ class Place(NamedTuple):
     path: str
     place: str | None
     records: int
-    missing: int
+    missing: Presence
     # The origin that it was imported from; None if it is a path on this machine.
     origin: str | None
+
+
+class Generation(NamedTuple):
+    generation_id: int
+    source_id: int
+    number: int
+    records: int
+    unterminated: bool
+    compressed_tail: bytes | None
+
+
+class Location(NamedTuple):
+    """Where a Record is in the latest generation that has it: its number, line and byte."""
+
+    generation: int
+    position: int
+    start: int
 
 
 class Run(NamedTuple):
@@ -106,7 +150,7 @@ SELECT source_id, sources.runtime, session_id, key, kind, framing, name, started
        generation_id, records, size, erasures, coalesce(sources.origin, '')
 FROM sources JOIN generations USING (generation_id, source_id) LEFT JOIN sessions USING (session_id)
 """
-
+_OF_SOURCES = "source_id IN (SELECT value FROM json_each(?))"
 
 _decode_lists = msgspec.msgpack.Decoder(tuple[list[int], list[int], list[Splice], list[int]]).decode
 
@@ -121,7 +165,7 @@ class Evidence:
         if write:
             with store_errors(self.path):
                 spares.maintain(self.db)
-                if self.db.execute("SELECT origin IS NULL FROM store").get:
+                if self.header.origin is None:
                     self.db.execute("UPDATE store SET origin = ?", (host_name(),))
 
     def __enter__(self) -> Self:
@@ -137,29 +181,71 @@ class Evidence:
             with store_errors(self.path):
                 raise error
 
-    @cached_property
-    def recorded_origin(self) -> str | None:
-        """None in an archive of format 1."""
-        found: str | None = self.db.execute("SELECT origin FROM store").get
-        return found
+    def snapshot(self) -> AbstractContextManager[None]:
+        return snapshot(self.db)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return transaction(self.db)
 
     @property
+    def exists(self) -> bool:
+        """False in a folder without an archive, which reads as an empty one."""
+        return bool(self.db.filename)
+
+    @property
+    def has_log(self) -> bool:
+        """False for a file straight from a backup, which has no write-ahead log."""
+        return bool(self.db.pragma("journal_mode") == "wal")
+
+    @property
+    def header(self) -> Header:
+        return Header(*self.db.execute(f"SELECT {', '.join(Header._fields)} FROM store").get)
+
+    @cached_property
     def origin(self) -> str:
-        """The origin of what is captured here: this host's name, as it was when this began."""
-        return self.recorded_origin or host_name()
+        """The origin of what is captured here: the host's name when the archive was made."""
+        return self.header.origin or host_name()
 
     @property
     def is_incomplete(self) -> bool:
-        """Whether a repair left rows behind, which no backup has brought back since."""
-        return bool(self.db.execute("SELECT incomplete_before FROM store").get)
+        """Whether a repair lost rows that no backup has restored since."""
+        return bool(self.header.incomplete_before)
 
     def state(self) -> tuple[str, int]:
-        """The store's id and its revision."""
-        found: tuple[str, int] = self.db.execute("SELECT store_id, revision FROM store").get
-        return found
+        return self.header[:2]
+
+    def record_count(self) -> int:
+        return int(self.db.execute("SELECT total(length(fingerprints)) / 32 FROM frames").get)
 
     def sources(self, where: str = "1", *bindings: Any) -> list[Source]:
+        """All Sources. Only this package may pass a condition."""
         return list(map(Source._make, self.db.execute(f"{_SOURCES} WHERE {where}", bindings)))
+
+    def source(self, source_id: int) -> Source:
+        return self.sources("source_id = ?", source_id)[0]
+
+    def sources_of(self, session_id: int | None) -> list[Source]:
+        return self.sources("session_id = ?", session_id)
+
+    def sources_without_session(self) -> list[Source]:
+        return self.sources("session_id IS NULL")
+
+    def sources_changed_after(self, revision: int) -> list[Source]:
+        return self.sources("revision > ?", revision)
+
+    def sources_at(self, path: str) -> list[Source]:
+        """The Sources that are or were at a path on this machine, oldest first."""
+        where = "source_id IN (SELECT source_id FROM paths WHERE path = ?) ORDER BY source_id"
+        return self.sources(where, os.fsencode(path))
+
+    def source_of_record(self, record_id: int) -> Source | None:
+        """It does not read the Record's frame, which may be damaged."""
+        where = """source_id = (SELECT source_id FROM frames WHERE first_record_id <= ?
+            ORDER BY first_record_id DESC LIMIT 1)"""
+        return next(iter(self.sources(where, record_id)), None)
+
+    def path_of(self, source_id: int) -> str:
+        return self.places(source_id)[0].path
 
     def places(self, source_id: int) -> list[Place]:
         """The Source's paths, the one that best stands for it first."""
@@ -173,13 +259,36 @@ class Evidence:
             (source_id,),
         )
         return [
-            Place(os.fsdecode(path), place and os.fsdecode(place), *rest)
-            for path, place, *rest in rows
+            Place(os.fsdecode(path), place and os.fsdecode(place), records, Presence(at), origin)
+            for path, place, records, at, origin in rows
         ]
+
+    def file_problems(self, *, skipped: bool) -> dict[str, str]:
+        """By path: why files were skipped or, if not `skipped`, why they could not be read."""
+        query = """SELECT path, problem FROM paths
+            WHERE problem != 'forgotten' AND (signature NOT NULL) = ? ORDER BY path"""
+        return {os.fsdecode(path): problem for path, problem in self.db.execute(query, (skipped,))}
 
     def roots(self, *, redacted: bool = False) -> list[str]:
         stored = [os.fsdecode(path) for (path,) in self.db.execute("SELECT path FROM roots")]
         return stored if redacted else list(map(resolve, stored))
+
+    def _generations(self, where: str, *bindings: int | str) -> list[Generation]:
+        columns = "generation_id, source_id, number, records, unterminated, tail"
+        rows = self.db.execute(f"SELECT {columns} FROM generations WHERE {where}", bindings)
+        return list(map(Generation._make, rows))
+
+    def generation(self, generation_id: int) -> Generation:
+        return self._generations("generation_id = ?", generation_id)[0]
+
+    def generations(self, source_id: int) -> list[Generation]:
+        return self._generations("source_id = ? ORDER BY number", source_id)
+
+    def with_tails(self, sources: Iterable[Source] | None = None) -> list[Generation]:
+        """The generations that end in a half-written line: of these Sources, or else of all."""
+        if sources is None:
+            return self._generations("tail NOT NULL")
+        return self._generations(f"tail NOT NULL AND {_OF_SOURCES}", ids_of(sources))
 
     def runs(self, generation_id: int, from_position: int = 0) -> list[Run]:
         """The generation's runs, from the one that holds that position."""
@@ -213,6 +322,34 @@ class Evidence:
                 return StoredFrame(first, source_id, sizes, erased, splices, lost, fingerprints)
         raise NotFoundError(f"there is no Record {record_id}")
 
+    def frame_ids(self, sources: Iterable[Source]) -> list[int]:
+        """The id of the first Record of each of their frames, in order."""
+        query = f"SELECT first_record_id FROM frames WHERE {_OF_SOURCES}"
+        return sorted(first for (first,) in self.db.execute(query, (ids_of(sources),)))
+
+    def frames(self, sources: Iterable[Source]) -> Iterator[StoredFrame]:
+        return map(self.frame, self.frame_ids(sources))
+
+    def by_frame(self, record_ids: Iterable[int]) -> Iterator[tuple[StoredFrame, list[int]]]:
+        """The Records' frames, each with their indexes in it."""
+        waiting = sorted(record_ids, reverse=True)
+        while waiting:
+            frame, indexes = self.frame(waiting[-1]), []
+            while waiting and waiting[-1] - frame.first_record_id < len(frame.sizes):
+                indexes.append(waiting.pop() - frame.first_record_id)
+            yield frame, indexes
+
+    def locate(self, frame: StoredFrame, index: int = 0) -> Location:
+        """Where the frame's Record at this index is in its Source."""
+        number, position, start, first = self.db.execute(
+            "SELECT number, position, start, first_record_id FROM generations"
+            " JOIN runs USING (generation_id) WHERE source_id = ?1"
+            " AND ?2 - first_record_id BETWEEN 0 AND runs.records - 1 ORDER BY number DESC LIMIT 1",
+            (frame.source_id, frame.first_record_id + index),
+        ).get
+        before = frame.sizes[first - frame.first_record_id : index]
+        return Location(number, position + len(before), start + sum(before) + len(before))
+
     def fingerprints(self, generation_id: int) -> Iterator[bytes]:
         for run in self.runs(generation_id):
             frame = self.frame(run.first_record_id)
@@ -224,10 +361,7 @@ class Evidence:
         try:
             data = self.db.execute(query, (frame.first_record_id,)).get
             yield from unpack(data, frame.splices, self.large_value)
-        except (
-            zstandard.ZstdError,
-            MemoryError,
-        ) as error:  # A damaged header can ask for any size.
+        except (zstandard.ZstdError, MemoryError) as error:  # A damaged header asks for any size.
             raise self.damaged(frame.first_record_id) from error
         except apsw.Error as error:
             if is_damage(error):
@@ -236,7 +370,7 @@ class Evidence:
 
     def large_value(self, digest: bytes) -> bytes:
         data = self.db.execute("SELECT data FROM large_values WHERE digest = ?", (digest,)).get
-        return data or b""  # Nothing decodes as nothing, which is then reported as damage.
+        return data or b""  # A missing value decodes as empty, and fails its fingerprint.
 
     def pieces(self, frame: StoredFrame) -> Iterator[bytes]:
         """The frame's bytes, in pieces if its only Record may be too long to hold in memory.
@@ -269,14 +403,18 @@ class Evidence:
             return content
         view, holes, end = memoryview(content), frame.holes, 0
         for index, (start, end) in enumerate(frame.extents()):
-            is_right = index in holes or sha256(view[start:end]).digest() == frame.fingerprint(
-                index
-            )
+            digest = sha256(view[start:end]).digest()
+            is_right = index in holes or digest == frame.fingerprint(index)
             if not is_right or content[end : end + 1] != b"\n":
                 raise self.damaged(frame.first_record_id + index)
         if len(content) != end + 1:
             raise self.damaged(frame.first_record_id)
         return content
+
+    def records(self, frame: StoredFrame) -> list[bytes]:
+        """The bytes of each of the frame's Records. A hole is empty."""
+        content = memoryview(self.content(frame))
+        return [bytes(content[start:end]) for start, end in frame.extents()]
 
     def record(self, record_id: int) -> bytes | None:
         """A Record's bytes; None if it was erased."""
@@ -289,9 +427,8 @@ class Evidence:
         return bytes(memoryview(self.content(frame))[slice(*frame.extents()[index])])
 
     def tail(self, generation_id: int) -> bytes:
-        tail = self.db.execute(
-            "SELECT tail FROM generations WHERE generation_id = ?", (generation_id,)
-        ).get
+        """Its half-written last line, if it has one."""
+        tail = self.generation(generation_id).compressed_tail
         try:
             return decompress(tail) if tail else b""
         except zstandard.ZstdError as error:
@@ -312,12 +449,13 @@ class Evidence:
         return DamagedError(self.path, f"it has lost the bytes of {self._named(record_id)}")
 
     def _named(self, record_id: int) -> str:
-        found = self.sources(
-            "source_id = (SELECT source_id FROM frames WHERE first_record_id <= ?"
-            " ORDER BY first_record_id DESC LIMIT 1)",
-            record_id,
-        )
-        return f"Record {record_id}" + "".join(f" of {describe(each)}" for each in found)
+        source = self.source_of_record(record_id)
+        return f"Record {record_id} of {describe(source)}" if source else f"Record {record_id}"
+
+
+def ids_of(sources: Iterable[Source]) -> str:
+    """As a JSON array, for `json_each`."""
+    return str([source.source_id for source in sources])
 
 
 def host_name() -> str:
@@ -327,7 +465,7 @@ def host_name() -> str:
 
 
 def describe(source: Source) -> str:
-    """Its Session, or else its file."""
+    """Name the Source's Session, or its file if it has none."""
     if source.key is None:
         return printable(source.name)
     return f"{source.runtime} Session {native_id_of(source.key)}"

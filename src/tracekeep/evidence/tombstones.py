@@ -189,7 +189,7 @@ def totals_before_removal(evidence: Evidence, session_id: int | None) -> bytes:
     """Nothing, unless we or all of the Session's holders have removed its earlier lines."""
     if not (session_id and evidence.db.execute("SELECT EXISTS (SELECT 1 FROM forgotten)").get):
         return b""
-    sources = evidence.sources("session_id = ?", session_id)
+    sources = evidence.sources_of(session_id)
     holders = {at.origin or OURS for each in sources for at in evidence.places(each.source_id)}
     totals = {each: Tombstones(evidence, each).of(session_id).totals for each in {OURS, *holders}}
     return totals[OURS][1] or min(map(totals.__getitem__, holders or {OURS}))[1]

@@ -2,11 +2,11 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.export import PARQUET, Format, choose_format
 from tracekeep.export.report import ExportReport
@@ -79,12 +79,6 @@ def _write(path: Path, chosen: Format, runs: Iterable[Run]) -> str:
         with path.open("wb") as device:
             chosen.write(runs, device)
         return str(path)
-    target = path.resolve()
-    descriptor, partial = tempfile.mkstemp(dir=target.parent, prefix=".tracekeep-")
-    try:
-        with open(descriptor, "wb") as out:
-            chosen.write(runs, out)
-        os.replace(partial, target)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with replacing(path, durable=False) as draft, draft.open("wb") as out:
+        chosen.write(runs, out)
     return str(path)

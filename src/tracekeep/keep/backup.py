@@ -16,11 +16,10 @@ from tracekeep.database import (
     remove_logs,
     store_errors,
     store_files,
-    transaction,
 )
-from tracekeep.drafts import Drafts
+from tracekeep.drafts import Drafts, put_in_place, replacing
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence import losses, seals, stamp
+from tracekeep.evidence import journal, losses, seals, stamp
 from tracekeep.evidence.archive import Archive, now_ms
 from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.copying import copy_archive
@@ -38,13 +37,12 @@ from tracekeep.folder import (
     printable,
 )
 from tracekeep.keep.backup_stamp import BackupStamp, is_backup, read_stamp, state_of
-from tracekeep.keep.forget.names import redact_names
 from tracekeep.ledger import LedgerAdmin, LedgerReader
-from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
 from tracekeep.query.status import LastBackup
 from tracekeep.sync.missing import refuse_without_ledger
 from tracekeep.sync.report import FileProblem
+from tracekeep.sync.sealing import redact_names
 
 # A ledger that fails its check is kept beside the last one that passed.
 _DAMAGED_LEDGER = f"{LEDGER_FILE}.damaged"
@@ -85,8 +83,8 @@ def backup(folder: Path, target: Path, include_key: bool | None, audit: Audit) -
     last = LastBackup("", now_ms(), whole=not report.failed)
     with suppress(DamagedError), Evidence(folder) as evidence:
         last.folder = Archive(evidence).redact(report.folder)
-    with suppress(OSError):
-        (folder / LAST_BACKUP_FILE).write_bytes(msgspec.json.encode(last))
+    with suppress(OSError), replacing(folder / LAST_BACKUP_FILE, durable=False) as draft:
+        draft.write_bytes(msgspec.json.encode(last))
     return report
 
 
@@ -102,14 +100,14 @@ class _Backup:
         # Read first, so that the ledger's copy is sure to have the seals up to here.
         last_logged = 0
         with suppress(DamagedError), Evidence(self.folder) as evidence:
-            last_logged = evidence.db.execute("SELECT max(entry_id) FROM journal WHERE logged").get
+            last_logged = journal.progress(evidence).last_logged_id
         self._check_ledger_is_ours()
         if not self._copy_ledger(include_key):
             last_logged = 0
         if is_blank(self.folder / EVIDENCE_FILE):
             self._check_archive_is_ours()
         else:
-            self._copy_archive(last_logged or 0)
+            self._copy_archive(last_logged)
         if self._is_worse(audit):
             self._put_beside()
         else:
@@ -136,22 +134,19 @@ class _Backup:
     def _copy_archive(self, last_logged: int) -> None:
         original = self.folder / EVIDENCE_FILE
         is_salvaged, has_every_source = copy_archive(original, self.draft / EVIDENCE_FILE)
-        with Evidence(self.draft, write=True) as copy, transaction(copy.db):
-            self.stamp.store_id, self.stamp.revision = copy.state()
+        with Evidence(self.draft, write=True) as copy, copy.transaction():
+            before = copy.header
+            self.stamp.store_id, self.stamp.revision = before.store_id, before.revision
             self._check_archive_is_ours()
             found = [loss.path for loss in losses.losses(copy)]
-            last_entry = copy.db.execute("SELECT coalesce(max(entry_id), 0) FROM journal").get
+            last_entry = journal.progress(copy).last_id
             if is_salvaged or found:
                 stamp.distrust(self.folder)
-            revision = copy.state()[1]
             if copy.is_incomplete or losses.is_damaged(copy) or seals.broken(copy):
                 self._keep_what_the_earlier_has(copy)
-            lacked_sources = copy.is_incomplete and copy.state()[1] > revision
-            copy.db.execute(
-                "DELETE FROM journal WHERE entry_id > ? AND kind = ?", (last_entry, seals.MENDED)
-            )
-            # A sync of the copy logs the seals that its ledger may lack.
-            copy.db.execute("UPDATE journal SET logged = 0 WHERE entry_id > ?", (last_logged,))
+            lacked_sources = copy.is_incomplete and copy.header.revision > before.revision
+            journal.drop(copy, journal.MENDED, last_entry)
+            journal.log_again(copy, last_logged)  # The copy of the ledger may lack those.
             still_lost = {loss.path: loss for loss in losses.losses(copy, original)}
         for path in found:
             kept = f"{original} has lost Records of it, which the backup keeps. To mend it, run "
@@ -180,7 +175,7 @@ class _Backup:
             return
         theirs = read_stamp(self.target) or BackupStamp([])
         with suppress(DamagedError), Evidence(self.target) as there:
-            theirs.store_id, revision = there.state()
+            theirs.store_id, revision = there.header.store_id, there.header.revision
             theirs.revision = min(revision, theirs.revision or revision)
         is_earlier = (theirs.revision or 0) <= (self.stamp.revision or 0)
         is_ours = self.stamp.store_id and theirs.store_id in (None, self.stamp.store_id)
@@ -210,7 +205,7 @@ class _Backup:
         if is_blank(self.target / EVIDENCE_FILE) or not (failures := audit(self.draft)):
             return False
         with suppress(StoreError), Evidence(self.target) as earlier:
-            held = earlier.db.execute("SELECT next_record_id FROM store").get
+            held = earlier.header.next_record_id
             frames = {
                 name: int(name.split(":")[1]) for name in failures if name.startswith("frame:")
             }

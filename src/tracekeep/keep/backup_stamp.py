@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.errors import DamagedError
+from tracekeep.evidence.metadata import metadata_state
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import BACKUP_STAMP
 from tracekeep.ledger import LedgerReader
@@ -53,8 +54,7 @@ def state_of(folder: Path) -> str:
 
 def archive_state(folder: Path) -> str:
     with Evidence(folder) as evidence:
-        changed = evidence.db.execute("SELECT max(updated_at) FROM session_metadata").get
-        return f"{evidence.state()[1]} {changed}"
+        return f"{evidence.header.revision} {metadata_state(evidence).last_updated_at}"
 
 
 def ledger_state(folder: Path) -> str:

@@ -6,30 +6,28 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tracekeep.database import is_blank, remove_logs, transaction
-from tracekeep.drafts import Drafts
+from tracekeep.database import is_blank, remove_logs
+from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence import erasure, holders, origins
+from tracekeep.evidence import holders, journal, origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
 from tracekeep.evidence.checked import checked_archive
-from tracekeep.evidence.copying import copy_tables
+from tracekeep.evidence.copying import adopt
 from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge
-from tracekeep.evidence.recovery import is_copy_of, mend_from
-from tracekeep.evidence.seals import FORGOTTEN
-from tracekeep.evidence.store import Evidence, host_name
+from tracekeep.evidence.metadata import metadata_state
+from tracekeep.evidence.recovery import is_copy_of, mend_from, set_complete
+from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import EVERYWHERE, OURS, Tombstones
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
 from tracekeep.keep.backup_stamp import is_backup
 from tracekeep.keep.forget.ledger import LedgerErasure
-from tracekeep.keep.forget.names import redact_names
 from tracekeep.keep.forget.origin import add_forgotten, add_metadata
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.keep.forget.report import ForgetReport, add_erased, add_plan, refs
 from tracekeep.ledger import LedgerAdmin, LedgerReader
-from tracekeep.ledger.files import put_in_place
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.storage.location import SEALS_FILE_NAME, attached_url
 from tracekeep.query.connection import IndexReader
@@ -39,6 +37,7 @@ from tracekeep.sync.repair import open_archive
 from tracekeep.sync.report import Effort, FileProblem
 from tracekeep.sync.run import again_after_damage, changing, writers_turn
 from tracekeep.sync.scrub import check_room
+from tracekeep.sync.sealing import redact_names
 
 _LONGEST_ORIGIN = 100
 
@@ -74,10 +73,7 @@ def import_archive(
     if origin is not None:
         _check_origin(origin)
     report = ImportReport(ledger=False if has_ledger else None)
-    with (
-        writers_turn(folder, effort),
-        checked_archive(path, folder) as (other, copied),
-    ):
+    with writers_turn(folder, effort), checked_archive(path, folder) as (other, copied):
         importing = _Import(folder, other, effort, report)
         if history_alone or origin is not None:
             importing.merge(origin)
@@ -109,7 +105,7 @@ class _Import:
     def restore_or_merge(self, backup_with_ledger: Path | None) -> None:
         """What this folder lacks altogether is taken whole: the archive, the ledger or both."""
         folder, first_unused = self.folder, 1
-        lost_archive = missing.archive_is_missing(folder) and bool(self.other.db.filename)
+        lost_archive = missing.archive_is_missing(folder) and self.other.exists
         if backup_with_ledger is None:
             missing.refuse_without_ledger(folder)
         if lost_archive:
@@ -118,10 +114,9 @@ class _Import:
             first_unused = missing.give_up_index(folder)
         with open_archive(folder, self.effort) as evidence:
             missing.skip_record_ids(evidence, first_unused)
-            unused = (
-                "SELECT NOT revision AND NOT EXISTS (SELECT 1 FROM session_metadata) FROM store"
+            is_empty = not (
+                evidence.header.revision or metadata_state(evidence).rows or Tombstones(evidence)
             )
-            is_empty = bool(evidence.db.execute(unused).get) and not Tombstones(evidence)
             has_same_seals = is_empty or is_copy_of(evidence, self.other)
             # A folder in use goes on signing, and two holders of one log would sign two histories.
             lacks_ledger = is_blank(folder / LEDGER_FILE) and not attached_url(folder)
@@ -130,9 +125,8 @@ class _Import:
             elif backup_with_ledger and is_empty and not lost_archive:
                 # An earlier try may have got that far.
                 self.report.ledger = _holds_ledger_of(folder, backup_with_ledger)
-            first_unused = evidence.db.execute("SELECT next_record_id FROM store").get
-        if is_empty and self.other.db.filename:
-            self._adopt(first_unused, with_seals=lost_archive or bool(self.report.ledger))
+        if is_empty and self.other.exists:
+            self._adopt(with_seals=lost_archive or bool(self.report.ledger))
         else:
             self.merge(None)
 
@@ -145,7 +139,7 @@ class _Import:
             self.report.failed.append(FileProblem(printable(str(error.path)), problem))
             return
         (self.folder / LEDGER_STAMP).touch(0o600)
-        evidence.db.execute("UPDATE journal SET logged = 0")  # It lacks those since the backup.
+        journal.log_again(evidence)  # The ledger lacks the entries since the backup.
         self.report.ledger = True
 
     def merge(self, origin: str | None) -> None:
@@ -156,7 +150,7 @@ class _Import:
             is_own = report.origin == evidence.origin
             if not is_own:
                 update_index(self.folder, evidence, workers, self.effort)
-            with transaction(evidence.db):
+            with evidence.transaction():
                 origins.remember_origin(evidence, self.other, report.origin)
                 mend_from(mending := Archive(evidence), self.other)
                 if is_own:
@@ -169,7 +163,7 @@ class _Import:
                 redact_names(Archive(evidence))  # Mending copies names as they are.
                 after = _holdings(evidence)
                 if is_copy_of(evidence, self.other):
-                    evidence.db.execute("UPDATE store SET incomplete_before = NULL")
+                    set_complete(evidence)
         report.sources, report.records = after[0] - before[0], after[1] - before[1]
         report.mended, report.kept_out = mending.records_mended, archive.kept_out.total()
 
@@ -180,7 +174,7 @@ class _Import:
         origins.import_tombstones(archive, self.other)
         if (secrets := archive.tombstones.secrets()) and secrets.hashes != known:
             redact_names(archive)
-            if left := records_holding(evidence, secrets, erasure.frames_of(evidence)):
+            if left := records_holding(evidence, secrets, evidence.frames(evidence.sources())):
                 remaining = refs(evidence, left, secrets)
                 self.report.forgotten = ForgetReport(dry_run=False, remaining_records=remaining)
 
@@ -208,30 +202,13 @@ class _Import:
         if EVERYWHERE in changed:
             redact_names(archive)
 
-    def _adopt(self, first_unused: int, *, with_seals: bool) -> None:
+    def _adopt(self, *, with_seals: bool) -> None:
         """An empty archive takes the other whole, so that Record ids stay what they were."""
         missing.refuse_without_ledger(self.folder)
         with changing(self.folder, self.effort) as (evidence, _):
-            db, roots = evidence.db, evidence.roots()
-            self.report.origin = self.other.recorded_origin or evidence.origin
-            with transaction(db):
-                copy_tables(self.other, db, self.report.origin)
-                # From here on it is an archive of its own, and no backup of the other.
-                db.execute(
-                    "UPDATE store SET store_id = lower(hex(randomblob(16))), origin = ?,"
-                    " next_record_id = max(next_record_id, ?)",
-                    (host_name(), first_unused),
-                )
-                db.executemany(
-                    "INSERT OR IGNORE INTO roots VALUES (?)", zip(map(os.fsencode, roots))
-                )
-                if not with_seals:  # They are in another ledger, so everything is sealed anew.
-                    db.execute(
-                        "DELETE FROM sealed; DELETE FROM former_leaves;"
-                        "DELETE FROM journal WHERE kind != ?",
-                        (FORGOTTEN,),
-                    )
-                db.execute("UPDATE journal SET logged = 0")  # The ledger takes what it lacks.
+            self.report.origin = self.other.header.origin or evidence.origin
+            with evidence.transaction():
+                adopt(evidence, self.other, self.report.origin, with_seals=with_seals)
                 capture = Capture(archive := Archive(evidence))
                 redact_names(archive)  # The folders that were remembered here may hold a secret.
                 origins.remember_origin(evidence, self.other, self.report.origin)
@@ -262,6 +239,4 @@ def _holds_ledger_of(folder: Path, backup: Path) -> bool:
 
 
 def _holdings(evidence: Evidence) -> tuple[int, int]:
-    records = "SELECT coalesce(sum(length(fingerprints)), 0) / 32 FROM frames"
-    counts: tuple[int, int] = evidence.db.execute(f"SELECT count(*), ({records}) FROM sources").get
-    return counts
+    return len(evidence.sources()), evidence.record_count()

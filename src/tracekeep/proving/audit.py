@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tracekeep import lock
-from tracekeep.database import transaction
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal
 from tracekeep.evidence.checked import checked_archive
+from tracekeep.evidence.losses import accept_losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, printable
 from tracekeep.ledger.storage.location import has_ledger, name_of
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from tracekeep.ledger.signing.key_texts import Given
 
 _DAMAGED = "damaged"
-_PROGRESS = "SELECT max(entry_id), sum(logged) FROM journal"
 
 
 def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
@@ -54,7 +53,7 @@ def _audit_once(
     signed = Signed(folder, key, checkpoint, report)
     found = list(signed.faults)
     with checked_archive(path, folder, records=False) as (evidence, copied):
-        settled = evidence.db.execute(_PROGRESS).get == before or copied.is_salvaged
+        settled = journal.progress(evidence) == before or copied.is_salvaged
         if copied.is_salvaged:
             message = "some of its pages are not what was written; `tracekeep sync` repairs it"
             found.append(Finding(_DAMAGED, ARCHIVE, printable(str(path)), None, message))
@@ -67,7 +66,7 @@ def _audit_once(
         except (LookupError, TypeError, ValueError, StoreError, msgspec.DecodeError) as error:
             message = f"it is too damaged to check in full ({error})"
             found.append(Finding(_DAMAGED, ARCHIVE, printable(str(path)), None, message))
-    accepted = {name for data in signed.of_kind(seals.ACCEPTED) for name in data["findings"]}
+    accepted = {name for data in signed.of_kind(journal.ACCEPTED) for name in data["findings"]}
     # Of a file that its runtime rewrites, one mention is enough.
     for finding in {(f.path if f.kind == CHANGED else f.id, f.path): f for f in found}.values():
         if finding.kind not in FAILURES:
@@ -92,9 +91,9 @@ def failures_of_stores(folder: Path) -> set[str]:
     return {each.id for each in report.failures if each.kind == ARCHIVE}
 
 
-def _progress(folder: Path) -> object:
+def _progress(folder: Path) -> journal.Progress | None:
     with suppress(DamagedError), Evidence(folder) as evidence:
-        return evidence.db.execute(_PROGRESS).get
+        return journal.progress(evidence)
     return None
 
 
@@ -114,14 +113,14 @@ def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
         with writing(folder, effort) as (evidence, workers):
             if evidence.is_incomplete:  # The seals that damage took are given up.
                 seal(evidence, workers, effort, earlier_too=True)
-    with writing(folder, effort) as (evidence, _), transaction(evidence.db):
+    with writing(folder, effort) as (evidence, _), evidence.transaction():
         if any(each.id.startswith("unlogged:") for each in shown):
             _log_again(evidence)
         lasting = [each for each in shown if each.kind in (EDITED, CUT, ARCHIVE)]
         given_up = [each.id.split(":")[1] for each in lasting if each.id.startswith("frame:")]
-        evidence.db.executemany("REPLACE INTO accepted_losses VALUES (?)", zip(map(int, given_up)))
+        accept_losses(evidence, map(int, given_up))
         if shown:
-            seals.note(evidence, seals.ACCEPTED, {"findings": [each.id for each in lasting]})
+            journal.add(evidence, journal.ACCEPTED, {"findings": [each.id for each in lasting]})
     for failure in effort.report.failed:
         if failure.path == name_of(folder):
             raise InvalidInputError(f"the acceptance is not logged: {failure.problem}")
@@ -147,5 +146,5 @@ def _chosen(failures: list[Finding], names: Sequence[str] | None) -> list[Findin
 def _log_again(evidence: Evidence) -> None:
     """The ledger has lost entries, as when it is put back from a backup."""
     signed = Signed(evidence.path.parent, (), (), AuditReport()).statements
-    lost = [(e.entry_id,) for e in seals.entries(evidence) if record_id_of(e) not in signed]
-    evidence.db.executemany("UPDATE journal SET logged = 0 WHERE entry_id = ?", lost)
+    lost = (each for each in journal.entries(evidence) if record_id_of(each) not in signed)
+    journal.set_logged(evidence, lost, logged=False)

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from hashlib import sha256
+from functools import cached_property
 from itertools import groupby
 
 import msgspec
 
 from tracekeep.errors import NotFoundError, StoreError
-from tracekeep.evidence import seals
-from tracekeep.evidence.store import DamagedRecordError, Evidence, StoredFrame, describe
+from tracekeep.evidence import journal, seals
+from tracekeep.evidence.store import DamagedRecordError, Evidence, Source, StoredFrame, describe
 from tracekeep.figures import count
 from tracekeep.folder import printable
 from tracekeep.ledger.proofs.scopes import time_text
@@ -23,23 +23,22 @@ class ArchiveAudit:
     def __init__(self, evidence: Evidence, signed: Signed, report: AuditReport) -> None:
         self.evidence, self.signed, self.report = evidence, signed, report
         self.path = printable(str(evidence.path))
-        self.journal = {record_id_of(entry): entry for entry in seals.entries(evidence)}
+        self.journal = {record_id_of(entry): entry for entry in journal.entries(evidence)}
         waiting = [
-            e.data for e in self.journal.values() if e.kind == seals.FORGOTTEN and not e.logged
+            e.data for e in self.journal.values() if e.kind == journal.FORGOTTEN and not e.logged
         ]
-        forgotten = [*signed.of_kind(seals.FORGOTTEN), *waiting]
+        forgotten = [*signed.of_kind(journal.FORGOTTEN), *waiting]
         self.forgotten_records = {each for data in forgotten for each in data.get("record_ids", ())}
         self.forgotten_sources = {each for data in forgotten for each in data.get("source_ids", ())}
 
     def findings(self) -> Iterator[Finding]:
         yield from self._journal()
-        sealed = self.evidence.db.execute(f"SELECT * FROM {seals.LEAVES} ORDER BY 1, 2")
-        seal_entries = {e.entry_id: e for e in self.journal.values() if e.kind == seals.SEAL}
+        seal_entries = {e.entry_id: e for e in self.journal.values() if e.kind == journal.SEAL}
         with_content = {
             key for key, entry in seal_entries.items() if "content_digest" in entry.data
         }
         gone = set()
-        for entry_id, rows in groupby(sealed, key=lambda row: row[0]):
+        for entry_id, rows in groupby(seals.leaves(self.evidence), key=lambda row: row.entry_id):
             tree, contents = Frontier(), []
             for _, first, source_id, digest, content_hash, leaf in rows:
                 tree.push(digest if leaf is None else leaf_hash(leaf))
@@ -69,15 +68,8 @@ class ArchiveAudit:
 
         Only the seals `with_content` can show that.
         """
-        rows = self.evidence.db.execute(
-            """SELECT first_record_id, former.entry_id, sealed.entry_id NOT NULL,
-                former.content_hash IS sealed.content_hash, at, length(fingerprints) / 32
-            FROM former_leaves AS former LEFT JOIN sealed USING (first_record_id)
-            LEFT JOIN journal ON journal.entry_id = sealed.entry_id
-            LEFT JOIN frames USING (first_record_id)"""
-        )
         resealed: dict[tuple[int, bool], dict[int, int]] = defaultdict(dict)
-        for first, entry_id, is_sealed, is_same, at, records in rows:
+        for first, entry_id, is_sealed, is_same, at, records in seals.resealed(self.evidence):
             if not is_sealed or (entry_id in with_content and not is_same):
                 message = f"the Records from {first} on are not those of seal {entry_id}"
                 yield self._fault(f"frame:{first}:resealed", message)
@@ -122,8 +114,8 @@ class ArchiveAudit:
     def is_unsigned(self) -> bool:
         """A sync that is at work, or was stopped, leaves this too."""
         signed = self.signed.statements
-        has_history = self.evidence.db.execute("SELECT EXISTS (SELECT 1 FROM frames)").get
-        return bool(self.journal.keys() - signed.keys()) or (has_history and not signed)
+        has_no_seal = not signed and self.evidence.record_count() > 0
+        return has_no_seal or bool(self.journal.keys() - signed.keys())
 
     def _frame(
         self, first: int, encoded: bytes | None, content_hash: bytes | None
@@ -148,24 +140,18 @@ class ArchiveAudit:
             return None
         places = self.evidence.places(leaf.source_id)
         path = printable(places[0].path) if places else leaf.name
-        whose = "".join(
-            f" of {describe(each)}"
-            for each in self.evidence.sources("source_id = ?", leaf.source_id)
-        )
+        source = self._sources.get(leaf.source_id)
+        whose = f" of {describe(source)}" if source else ""
         message = (
             f"its copy in {self.path} does not match the seal, from Record {first + index}{whose}"
         )
-        name = f"frame:{first}:{self._state_of(first)}"
+        # With the hash in its id, accepting this damage accepts no later one.
+        name = f"frame:{first}:{seals.hash_of_rows(self.evidence, first)}"
         return Finding(name, ARCHIVE, path, leaf.position + index + 1, message)
 
-    def _state_of(self, first: int) -> str:
-        """Tells one damage from another, so that accepting it accepts no later one."""
-        rows = self.evidence.db.execute(
-            "SELECT * FROM frames WHERE first_record_id = :first;"
-            " SELECT generation_id, position FROM runs WHERE first_record_id = :first LIMIT 1",
-            {"first": first},
-        )
-        return sha256(msgspec.msgpack.encode(list(rows))).hexdigest()[:8]
+    @cached_property
+    def _sources(self) -> dict[int, Source]:
+        return {source.source_id: source for source in self.evidence.sources()}
 
     def _first_mismatch(self, frame: StoredFrame, leaf: seals.Leaf) -> int | None:
         first = frame.first_record_id
@@ -175,26 +161,11 @@ class ArchiveAudit:
             if index in frame.lost or first + index not in self.forgotten_records:
                 return index
             self.report.forgotten_records += 1
-        in_place = self.evidence.db.execute(
-            "SELECT 1 FROM sources JOIN generations USING (source_id)"
-            " JOIN runs ON runs.generation_id = generations.generation_id"
-            " LEFT JOIN sessions USING (session_id) WHERE (source_id, number, position,"
-            " first_record_id, runs.records, sources.runtime, kind, framing)"
-            " = (?, ?, ?, ?, ?, ?, ?, ?) AND coalesce(?, key) IS key",
-            (leaf.source_id, leaf.generation, leaf.position, first, leaf.records, leaf.runtime,
-             leaf.kind, leaf.framing, leaf.session),
-        ).get  # fmt: skip
-        digest = seals.digest_of(seals.commitments_of(self.evidence, first))
-        return None if in_place and digest == leaf.digest else 0
+        return None if seals.matches(self.evidence, first, leaf) else 0
 
     def _unsealed(self) -> Iterator[Finding]:
         """Records that came after the last seal wait for one. Any others were slipped in."""
-        rows = self.evidence.db.execute(
-            "SELECT first_record_id, length(fingerprints) / 32,"
-            " first_record_id < (SELECT max(first_record_id) FROM sealed) FROM frames"
-            " WHERE first_record_id NOT IN (SELECT first_record_id FROM sealed)"
-        )
-        for first, records, passed_over in rows:
+        for first, records, passed_over in seals.uncovered(self.evidence):
             self.report.unsealed_records += records
             if passed_over:
                 yield self._fault(f"frame:{first}", f"no seal covers the Records from {first} on")

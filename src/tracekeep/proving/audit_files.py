@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from tracekeep.errors import DamagedError, StoreError
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal
 from tracekeep.evidence.compare import shared_prefix
 from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
-from tracekeep.evidence.store import REPLACED, Evidence, Place, Source
+from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Place, Source
 from tracekeep.folder import printable
 from tracekeep.proving import findings
 from tracekeep.proving.findings import AuditReport, Finding
@@ -29,9 +29,9 @@ _MEANING = {
 def refuse_if_tampered(folder: Path, session_id: int) -> None:
     """Refuse a Session that a sync found changed, until the user accepts that."""
     with Evidence(folder) as evidence:
-        notes = seals.entries(evidence, "kind = ?", seals.ACCEPTED)
+        notes = journal.entries(evidence, journal.ACCEPTED)
         accepted = {name for entry in notes for name in entry.data["findings"]}
-        sources = evidence.sources("session_id = ?", session_id)
+        sources = evidence.sources_of(session_id)
         for found in FileAudit(evidence, AuditReport(), sources).noted():
             if found.kind in findings.FAILURES and found.id not in accepted:
                 raise StoreError(
@@ -41,7 +41,7 @@ def refuse_if_tampered(folder: Path, session_id: int) -> None:
 
 
 def _first_difference(before: Iterable[bytes], after: Iterator[bytes]) -> tuple[int, bool] | None:
-    """Its position, and whether `after` has ended. A forgotten line may be changed, or left out."""
+    """Return where they first differ, and whether `after` has ended. Holes match anything."""
     holes = 0
     for position, old in enumerate(before):
         if old == _FORGOTTEN:
@@ -60,11 +60,12 @@ class FileAudit:
     def __init__(self, evidence: Evidence, report: AuditReport, sources: list[Source]) -> None:
         self.evidence, self.report = evidence, report
         self.sources = {source.source_id: source for source in sources}
+        self._by_name: dict[tuple[int | None, str], list[Source]] = {}
+        for source in sorted(each for each in sources if each.session_id is not None):
+            self._by_name.setdefault((source.session_id, source.name), []).append(source)
 
     def noted(self) -> Iterator[Finding]:
-        for entry in seals.entries(
-            self.evidence, "kind IN (?, ?)", seals.REWRITTEN, seals.DISPLACED
-        ):
+        for entry in journal.entries(self.evidence, journal.REWRITTEN, journal.DISPLACED):
             if source := self.sources.get(entry.data["source_id"]):
                 yield from self._noted(source, entry)
 
@@ -77,32 +78,24 @@ class FileAudit:
             places = [place for place in places if place.origin is None]
             # A Session that shares its file changes by design, and each version is sealed.
             if source.framing == ROWS or file_of(places[0].path) != places[0].path:
-                if places[0].missing or not os.path.isfile(file_of(places[0].path)):
+                if places[0].missing != PRESENT or not os.path.isfile(file_of(places[0].path)):
                     yield self._absent(source, places[0])
                 continue
-            there = [
-                place
-                for place in places
-                if place.missing != REPLACED and os.path.isfile(place.path)
-            ]
+            there = [at for at in places if at.missing != REPLACED and os.path.isfile(at.path)]
             for place in there:
                 yield from self._live(source, place)
             if not there and places[0].missing != REPLACED:
                 yield self._absent(source, places[0])
 
-    def _noted(self, source: Source, entry: seals.Entry) -> Iterator[Finding]:
+    def _noted(self, source: Source, entry: journal.Entry) -> Iterator[Finding]:
         """A change that a sync saw."""
-        query = "SELECT path FROM journal WHERE entry_id = ?"
-        noted = self.evidence.db.execute(query, (entry.entry_id,)).get
-        path = os.fsdecode(noted) if noted else self.evidence.places(source.source_id)[0].path
-        successor = (
-            entry.data.get("to")
-            or self.evidence.db.execute(
-                "SELECT generation_id FROM paths JOIN sources USING (source_id)"
-                " WHERE path = ? AND source_id != ? AND session_id IS ? ORDER BY source_id LIMIT 1",
-                (noted, source.source_id, source.session_id),
-            ).get
+        path, successor = (
+            entry.path or self.evidence.path_of(source.source_id),
+            entry.data.get("to"),
         )
+        for other in self.evidence.sources_at(path) if entry.path and not successor else ():
+            if other.source_id != source.source_id and other.session_id == source.session_id:
+                successor = successor or other.generation_id
         yield from self._difference(source, path, entry.data["from"], successor)
 
     def _difference(
@@ -122,8 +115,8 @@ class FileAudit:
         return old is not None and new is not None and new.startswith(old)
 
     def _is_open_line(self, generation_id: int, position: int) -> bool:
-        query = "SELECT unterminated AND records = ? + 1 FROM generations WHERE generation_id = ?"
-        return bool(self.evidence.db.execute(query, (position, generation_id)).get)
+        generation = self.evidence.generation(generation_id)
+        return generation.unterminated and generation.records == position + 1
 
     def _record_at(self, generation_id: int, position: int) -> bytes | None:
         run = self.evidence.runs(generation_id, position)[0]
@@ -164,14 +157,9 @@ class FileAudit:
 
     def _absent(self, source: Source, place: Place) -> Finding:
         """A deletion, unless the file has turned up elsewhere under its name, and differs."""
-        moved = self.evidence.sources(
-            "session_id = ? AND name = ? AND source_id > ?",
-            source.session_id,
-            source.name,
-            source.source_id,
-        )
-        for other in moved[:1]:
-            path = self.evidence.places(other.source_id)[0].path
+        alike = self._by_name.get((source.session_id, source.name), ())
+        for other in [each for each in alike if each.source_id > source.source_id][:1]:
+            path = self.evidence.path_of(other.source_id)
             for finding in self._difference(
                 source, path, source.generation_id, other.generation_id
             ):

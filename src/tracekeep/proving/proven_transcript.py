@@ -8,10 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from tracekeep.database import transaction
 from tracekeep.errors import InvalidInputError
+from tracekeep.evidence import scratch
 from tracekeep.evidence.archive import Archive, Label
-from tracekeep.evidence.frames import pack
 from tracekeep.evidence.store import Evidence
 from tracekeep.model import roles
 from tracekeep.proving.session_scope import span
@@ -35,7 +34,7 @@ def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transc
     with tempfile.TemporaryDirectory() as name:
         folder, effort = Path(name), Effort()
         with Evidence(folder, write=True) as evidence:
-            with transaction(evidence.db):
+            with evidence.transaction():
                 _archive(Archive(evidence), report.session, proven)
             check_index(folder, evidence, effort)
             update_index(folder, evidence, Workers(), effort)
@@ -43,11 +42,13 @@ def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transc
             if not (sessions := select_sessions(index, "1")):
                 raise InvalidInputError("the proof verifies, but its Records cannot be read")
             transcript = read_transcript(index, sessions[0])
-    _mark_gaps(transcript, report, proven)
+    _add_gap_notices(transcript, report, proven)
     return transcript
 
 
-def _mark_gaps(transcript: Transcript, report: SessionReport, proven: list[ProvenLine]) -> None:
+def _add_gap_notices(
+    transcript: Transcript, report: SessionReport, proven: list[ProvenLine]
+) -> None:
     """Put a notice where lines are missing, so that what is left cannot pass for the whole."""
     ids = {
         (leaf.source_id, leaf.position + offset + 1): leaf.first_record_id + offset
@@ -74,9 +75,15 @@ def _mark_gaps(transcript: Transcript, report: SessionReport, proven: list[Prove
 
 def _notice(text: str) -> Item:
     blank = dict.fromkeys(Item.__struct_fields__)
-    told = {"item_id": 0, "role": roles.NOTICE, "text": text, "record_ids": [], "rule": "proof.gap"}
+    known = {
+        "item_id": 0,
+        "role": roles.NOTICE,
+        "text": text,
+        "record_ids": [],
+        "rule": "proof.gap",
+    }
     flags = {"heuristic": False, "has_images": False, "inherited": False, "active": True}
-    return msgspec.convert(blank | told | flags | {"tokens_cut": 0}, Item)
+    return msgspec.convert(blank | known | flags | {"tokens_cut": 0}, Item)
 
 
 def _archive(archive: Archive, session: str, proven: list[ProvenLine]) -> None:
@@ -86,12 +93,5 @@ def _archive(archive: Archive, session: str, proven: list[ProvenLine]) -> None:
         records = list(of_source)
         leaf = records[0].leaf
         label = Label(leaf.runtime, session, leaf.kind, leaf.framing, leaf.name, order)
-        source = archive.add_source(label, archive.session(label.runtime, label.key))
-        archive.db.execute(
-            "INSERT INTO paths (path, source_id) VALUES (?, ?)", (b"%d" % order, source.source_id)
-        )
-        for line in records:
-            archive.db.execute(
-                "UPDATE store SET next_record_id = ?", (line.leaf.first_record_id + line.offset,)
-            )
-            source = archive.append(source, pack(line.content + b"\n", [len(line.content)]))
+        numbered = ((line.leaf.first_record_id + line.offset, line.content) for line in records)
+        scratch.add_source(archive, label, str(order), numbered)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal, seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.ledger import Ledger
 from tracekeep.ledger.proofs.lines import End, Line, encode_line
@@ -24,7 +24,7 @@ from tracekeep.sync.sealing import record_id_of
 if TYPE_CHECKING:
     from tracekeep.ledger.signing.key_texts import Given
 
-_WITNESSES = "SELECT value FROM items, json_each(record_ids) WHERE {} = ?1"
+_RECORDS_OF_ITEMS = "SELECT value FROM items, json_each(record_ids) WHERE {} = ?1"
 
 
 class ProofSummary(Struct):
@@ -42,11 +42,11 @@ def chosen_records(
     """The scope in words, and its Records."""
     scope = f"{session.runtime} Session {session.native_id}"
     if item is not None:
-        scope, query, binding = f"Item {item} of {scope}", _WITNESSES.format("item_id"), item
+        scope, query, binding = f"Item {item} of {scope}", _RECORDS_OF_ITEMS.format("item_id"), item
     elif loop is not None:
         scope, binding = f"Loop {loop} of {scope}", session.session_id * STRIDE + loop
         # An end with no time of its own is the next Loop's first Record.
-        query = f"""{_WITNESSES.format("loop_id")}
+        query = f"""{_RECORDS_OF_ITEMS.format("loop_id")}
             UNION SELECT record_id FROM _model_calls WHERE loop_id = ?1
             UNION SELECT start_record_id FROM _loops WHERE loop_id = ?1
             UNION SELECT end_record_id FROM _loops
@@ -82,18 +82,21 @@ class SessionProver:
         return map(encode_line, chain(first, self._body(record_ids)))
 
     def _body(self, record_ids: set[int]) -> Iterator[Line]:
-        for entry_id, frames in groupby(self._sealed_frames(record_ids), key=lambda row: row[0]):
-            (entry,) = seals.entries(self.evidence, "entry_id = ?", entry_id)
+        for entry_id, frames in groupby(
+            self._sealed_frames(record_ids), key=lambda row: row.entry_id
+        ):
+            entry = journal.entry(self.evidence, entry_id)
+            assert entry is not None
             proof = self.ledger.proof(
                 record_id_of(entry), checkpoint=self.checkpoint, reveal_secrets=True
             )
             yield lines.Seal(b"".join(proof).decode())
-            query = (
-                f"SELECT first_record_id, hash FROM {seals.LEAVES} WHERE entry_id = ? ORDER BY 1"
-            )
-            leaves = dict(self.evidence.db.execute(query, (entry_id,)))
+            leaves = {
+                each.first_record_id: each.hash for each in seals.leaves(self.evidence, entry_id)
+            }
             node, indexes = _tree(list(leaves.values())), {f: i for i, f in enumerate(leaves)}
-            for _, first, leaf in frames:
+            for sealed in frames:
+                first, leaf = sealed.first_record_id, sealed.encoded or b""
                 self._refuse_secret_name(leaf)
                 path = prove_inclusion(indexes[first], len(leaves), node)
                 yield lines.Frame(leaf.decode(), indexes[first], path)
@@ -109,18 +112,13 @@ class SessionProver:
                 "a Loop or an Item of another file, forget the secret, or give --reveal-secrets."
             )
 
-    def _sealed_frames(self, record_ids: set[int]) -> Iterator[tuple[int, int, bytes]]:
+    def _sealed_frames(self, record_ids: set[int]) -> Iterator[seals.SealedLeaf]:
         covered = 0
         for record_id in sorted(record_ids):
             if record_id >= covered:
                 frame = self.evidence.frame(record_id)
                 covered = frame.first_record_id + len(frame.sizes)
-                row = self.evidence.db.execute(
-                    "SELECT entry_id, first_record_id, leaf FROM sealed"
-                    " JOIN journal USING (entry_id) WHERE first_record_id = ? AND logged",
-                    (frame.first_record_id,),
-                ).get
-                if row is None:
+                if (row := seals.logged_leaf(self.evidence, frame.first_record_id)) is None:
                     raise StoreError(f"Record {record_id} is not sealed yet. Run `tracekeep sync`.")
                 yield row
 

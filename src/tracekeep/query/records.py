@@ -6,7 +6,6 @@ from pathlib import Path
 import apsw
 from msgspec import Struct
 
-from tracekeep.database import snapshot
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.evidence.store import PRESENT, Evidence
 from tracekeep.folder import printable
@@ -44,7 +43,7 @@ def find_record(index: apsw.Connection, name: int | str) -> int:
 
 
 def items_of(index: apsw.Connection, record_id: int, limit: int) -> list[tuple[int, str]]:
-    """The id and role of the Items whose first witness it is."""
+    """The id and role of the Items whose first Record it is."""
     rows = index.execute(
         f"""SELECT item_id, role FROM _records AS r JOIN _sources AS s USING (source_id)
         CROSS JOIN _items AS i ON item_id BETWEEN s.session_id * {STRIDE}
@@ -67,26 +66,16 @@ def read_record(folder: Path, record_id: int) -> Record:
         raise NotFoundError(f"there is no Record {record_id}")
     if record_id > FIRST_LEDGER_RECORD:
         return _ledger_record(folder, record_id)
-    with Evidence(folder) as evidence, snapshot(evidence.db):
+    with Evidence(folder) as evidence, evidence.snapshot():
         content = evidence.record(record_id)
         if content is None:
             raise NotFoundError(f"Record {record_id} was forgotten")
         frame = evidence.frame(record_id)
-        (source,) = evidence.sources("source_id = ?", frame.source_id)
-        place = evidence.places(source.source_id)[0]
-        generation, position, start, first = evidence.db.execute(
-            "SELECT number, position, start, first_record_id FROM generations"
-            " JOIN runs USING (generation_id) WHERE source_id = ?1"
-            " AND ?2 - first_record_id BETWEEN 0 AND runs.records - 1 ORDER BY number DESC LIMIT 1",
-            (source.source_id, record_id),
-        ).get
-    index = record_id - frame.first_record_id
-    before = frame.sizes[first - frame.first_record_id : index]
-    return Record(
-        record_id, source.source_id, source.runtime, source.key and native_id_of(source.key),
-        printable(place.path), place.missing != PRESENT, generation, position + len(before),
-        start + sum(before) + len(before), frame.fingerprint(index).hex(), content,
-    )  # fmt: skip
+        index, source = record_id - frame.first_record_id, evidence.source(frame.source_id)
+        place, location = evidence.places(source.source_id)[0], evidence.locate(frame, index)
+    session, fingerprint = source.key and native_id_of(source.key), frame.fingerprint(index).hex()
+    file = source.source_id, source.runtime, session, printable(place.path)
+    return Record(record_id, *file, place.missing != PRESENT, *location, fingerprint, content)
 
 
 def _ledger_record(folder: Path, record_id: int) -> Record:
@@ -105,7 +94,6 @@ def _ledger_record(folder: Path, record_id: int) -> Record:
         open_proof(proof, ledger.keys(), partial=True)
     session = f"{stored.agent_id}/{stored.session_id}"
     start = sum(len(each.body or b"") + 1 for each in cycle[: stored.step])
-    return Record(
-        record_id, FIRST_LEDGER_SESSION + cycle[0].sequence, "ledger", session, f"ledger:{session}",
-        False, 1, stored.step, start, sha256(stored.body).hexdigest(), stored.body,
-    )  # fmt: skip
+    file = FIRST_LEDGER_SESSION + cycle[0].sequence, "ledger", session, f"ledger:{session}"
+    fingerprint = sha256(stored.body).hexdigest()
+    return Record(record_id, *file, False, 1, stored.step, start, fingerprint, stored.body)

@@ -1,6 +1,5 @@
 """What is kept, and what was not understood."""
 
-import os
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -97,10 +96,8 @@ def read_status(folder: Path) -> Status:
     }
     with Evidence(folder) as evidence:
         folders = [printable(root) for root in evidence.roots(redacted=True)]
-        status = Status(
-            printable(str(folder)), stores, folders,
-            lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER),
-        )  # fmt: skip
+        watching, syncing = lock.is_held(folder, lock.WATCHER), lock.is_held(folder, lock.WRITER)
+        status = Status(printable(str(folder)), stores, folders, watching, syncing)
         if (folder / LEDGER_URL_FILE).exists():  # Else spare the import of the ledger's package.
             from tracekeep.ledger.storage.location import name_of
 
@@ -120,31 +117,24 @@ def read_status(folder: Path) -> Status:
                 _add_index(status, db)
                 status.behind = _behind(evidence, db)
         except NoIndexError:
-            status.behind = evidence.db.execute("SELECT count(*) FROM sources").get
+            status.behind = len(evidence.sources())
     return status
 
 
 def _add_files(status: Status, evidence: Evidence) -> None:
-    problems = "SELECT path, problem, signature FROM paths WHERE problem NOT NULL ORDER BY path"
-    for path, problem, signature in evidence.db.execute(problems):
-        notes = status.failed if signature is None else status.skipped
-        if problem != "forgotten":
-            notes.append(FileNote(printable(os.fsdecode(path)), problem))
-    for (source_id,) in evidence.db.execute(
-        "SELECT source_id FROM generations CROSS JOIN sources USING (source_id, generation_id)"
-        " WHERE tail NOT NULL"
-    ):
-        path = printable(evidence.places(source_id)[0].path)
-        status.unfinished.append(FileNote(path, "its last line is half written"))
+    for notes, skipped in ((status.skipped, True), (status.failed, False)):
+        problems = evidence.file_problems(skipped=skipped)
+        notes.extend(FileNote(printable(path), problem) for path, problem in problems.items())
+    for each in evidence.with_tails():
+        if each.generation_id == evidence.source(each.source_id).generation_id:
+            path = printable(evidence.path_of(each.source_id))
+            status.unfinished.append(FileNote(path, "its last line is half written"))
 
 
 def _behind(evidence: Evidence, db: apsw.Connection) -> int:
-    finished = db.execute("SELECT finished FROM _progress").get
-    changed = evidence.db.execute(
-        "SELECT source_id, revision FROM sources WHERE revision > ?", (finished,)
-    )
+    changed = evidence.sources_changed_after(db.execute("SELECT finished FROM _progress").get)
     current = "SELECT 1 FROM _sources WHERE source_id = ? AND revision = ?"
-    return sum(not db.execute(current, source).get for source in changed)
+    return sum(not db.execute(current, (each.source_id, each.revision)).get for each in changed)
 
 
 def _add_index(status: Status, db: apsw.Connection) -> None:

@@ -7,6 +7,7 @@ import apsw
 
 from tracekeep.database import connect, is_blank, store_files
 from tracekeep.errors import DamagedError, MissingStoreError, StoreError
+from tracekeep.evidence import journal
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
     EVIDENCE_FILE,
@@ -40,7 +41,7 @@ def ledger_is_missing(folder: Path) -> bool:
         return True
     # A folder of release 0.1.0 has no stamp.
     with suppress(DamagedError, MissingStoreError), Evidence(folder) as evidence:
-        return bool(evidence.db.execute("SELECT 1 FROM journal WHERE logged LIMIT 1").get)
+        return journal.progress(evidence).logged > 0
     return False
 
 
@@ -55,9 +56,8 @@ def archive_is_behind(folder: Path) -> bool:
     ):
         store_id, begun = index.execute("SELECT store_id, begun FROM _progress").get or ("", 0)
         with Evidence(folder) as evidence:
-            ours, revision = evidence.state()
-            is_live = evidence.db.pragma("journal_mode") == "wal"
-        return bool(is_live and ours == store_id and revision < begun)
+            header = evidence.header
+            return evidence.has_log and header.store_id == store_id and header.revision < begun
     return False
 
 
@@ -70,7 +70,7 @@ def refuse_if_behind(folder: Path) -> None:
 
 
 def note_ledger(folder: Path) -> None:
-    """So that it is missed if it goes, also before this release has appended to it."""
+    """Leave a sign that there is a ledger, so that its loss is noticed."""
     if not (is_blank(folder / LEDGER_FILE) or (folder / LEDGER_STAMP).exists()):
         with suppress(OSError):
             (folder / LEDGER_STAMP).touch(0o600)
@@ -91,7 +91,7 @@ def give_up_archive(folder: Path) -> int:
 
 
 def give_up_index(folder: Path) -> int:
-    """The same for an index that is ahead of its archive."""
+    """Delete the index. Return the first Record id that it had not seen."""
     unused = first_unused_record_id(folder)
     for file in store_files(folder / INDEX_FILE):
         file.unlink(missing_ok=True)
@@ -106,9 +106,10 @@ def first_unused_record_id(folder: Path) -> int:
 
 
 def skip_record_ids(evidence: Evidence, first_unused: int) -> None:
-    evidence.db.execute(
-        "UPDATE store SET next_record_id = ?1 WHERE next_record_id < ?1", (first_unused,)
-    )
+    from tracekeep.evidence.archive import Archive  # `status` has no need of the writer.
+
+    if evidence.header.next_record_id < first_unused:
+        Archive(evidence).set_next_record_id(first_unused)
 
 
 def give_up_ledger(folder: Path) -> None:

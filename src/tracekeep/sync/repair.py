@@ -14,9 +14,8 @@ from tracekeep.database import (
     is_blank,
     remove_logs,
     store_files,
-    transaction,
 )
-from tracekeep.drafts import Drafts
+from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import BusyError, DamagedError, StoreError
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
@@ -26,7 +25,6 @@ from tracekeep.evidence.losses import SET_ASIDE
 from tracekeep.evidence.stamp import Stamp
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import EVIDENCE_FILE
-from tracekeep.ledger.files import put_in_place
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.report import Effort
 
@@ -47,9 +45,9 @@ def open_archive(folder: Path, effort: Effort, *, check: bool = False) -> Iterat
 def _check(folder: Path, effort: Effort) -> None:
     is_usable = False
     with suppress(DamagedError), Evidence(folder) as evidence:
-        is_usable = not evidence.db.filename or (evidence.is_current and has_sound_tables(evidence))
+        is_usable = not evidence.exists or (evidence.is_current and has_sound_tables(evidence))
     if is_usable:
-        with Evidence(folder, write=True) as evidence, transaction(evidence.db):
+        with Evidence(folder, write=True) as evidence, evidence.transaction():
             mending.find_damage(Archive(evidence))
     else:
         effort.report.repaired = _replace_with_a_copy(folder).is_salvaged
@@ -94,7 +92,7 @@ def mend_from_files(evidence: Evidence, effort: Effort) -> None:
     for source in mending.damaged_sources(evidence):
         archive = Archive(evidence)
         paths = {file_of(at.path) for at in evidence.places(source.source_id) if not at.origin}
-        with transaction(evidence.db):
+        with evidence.transaction():
             for path in filter(os.path.isfile, sorted(paths)):
                 with suppress(*READ_ERRORS):  # Capturing the file reports that.
                     mending.mend_records(archive, source, _records_in(path, source))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import store_errors, store_files
-from tracekeep.errors import BusyError, StoreError
+from tracekeep.database import rewrite, store_errors, store_files
+from tracekeep.errors import StoreError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import EARLIER_INDEX
 from tracekeep.evidence.store import Evidence
@@ -59,31 +59,16 @@ def _temporary_folder() -> Path:
 
 def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
     """The need is noted with the erasure itself, so a later sync finishes what a crash left."""
-    if not evidence.db.execute("SELECT unscrubbed FROM store").get:
+    if not evidence.header.unscrubbed:
         return
     with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as index:
         index.execute(_DROP_UNUSED_PRICES)
         # A deleted term stays in the search index until its segment is merged.
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
         index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.
-        _rewrite(index)
-    # Nobody can tell what damage has left of a Record.
-    evidence.db.execute("DELETE FROM remains")
-    values = evidence.db.execute("SELECT digest FROM large_values")
-    Archive(evidence).drop_unused_values({digest for (digest,) in values})
+        rewrite(index)
     delete_index(folder, EARLIER_INDEX)
-    _rewrite(evidence.db)
+    (archive := Archive(evidence)).scrub()
     # Last, when no question can still be reading what was erased. It has hashes of secrets.
     (folder / FINDINGS_FILE).unlink(missing_ok=True)
-    evidence.db.execute("UPDATE store SET unscrubbed = 0")
-
-
-def _rewrite(db: apsw.Connection) -> None:
-    db.execute("VACUUM")
-    try:
-        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-    except apsw.BusyError as error:
-        raise BusyError(
-            f"a long query holds an old state of {db.filename}, so erased bytes are still in that "
-            "file. Run `tracekeep sync` when it has ended."
-        ) from error
+    archive.end_scrubbing()

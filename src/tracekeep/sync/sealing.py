@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
-from tracekeep.database import transaction
 from tracekeep.errors import DamagedError, StoreError, TracekeepError
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal, names, seals
+from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.store import Evidence
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.ledger.storage import location
@@ -34,14 +34,11 @@ def seal(
     try:
         if leaves := seals.unsealed(evidence, earlier_too=earlier_too):
             leaves = _with_digests(folder, workers, leaves)
-            with transaction(evidence.db):
+            with evidence.transaction():
                 note_seal(evidence, leaves)
-        if waiting := list(seals.entries(evidence, "NOT logged")):
+        if waiting := journal.unlogged(evidence):
             _log(folder, waiting)
-            last = waiting[-1].entry_id
-            evidence.db.execute(
-                "UPDATE journal SET logged = 1 WHERE NOT logged AND entry_id <= ?", (last,)
-            )
+            journal.set_logged(evidence, waiting, logged=True)
     except TracekeepError as error:
         if isinstance(error, DamagedError) and error.path == evidence.path:
             raise
@@ -61,29 +58,40 @@ def _with_digests(folder: Path, workers: Workers, leaves: list[seals.Leaf]) -> l
 
 def note_seal(evidence: Evidence, leaves: list[seals.Leaf]) -> None:
     """The leaves are in the order of their Records. The caller holds the transaction."""
-    tree, rows = Frontier(), []
-    for leaf in leaves:
-        encoded = msgspec.json.encode(leaf)
-        tree.push(hashed := leaf_hash(encoded))
-        rows.append((leaf.first_record_id, leaf.source_id, hashed, encoded, leaf.content_hash()))
+    tree, by_hash = Frontier(), {leaf_hash(leaf.encode()): leaf for leaf in leaves}
+    for hashed in by_hash:
+        tree.push(hashed)
     data = {
         "root": tree.root().hex(),
-        "content_digest": seals.digest_of([content_hash for *_, content_hash in rows]),
-        "leaves": len(rows),
+        "content_digest": seals.digest_of([leaf.content_hash() for leaf in leaves]),
+        "leaves": len(leaves),
         "records": sum(each.records for each in leaves),
         "signed_scopes": True,  # So a proof under it cannot pass as an older, unsigned one.
     }
-    entry_id = seals.note(evidence, seals.SEAL, data)
-    evidence.db.executemany(f"INSERT INTO sealed VALUES (?, {entry_id}, ?, ?, ?, ?)", rows)
+    seals.add_seal(evidence, data, by_hash)
 
 
-def record_id_of(entry: seals.Entry) -> str:
+def redact_names(archive: Archive) -> None:
+    """Take the secrets that the archive's origin has forgotten out of stored paths and names.
+
+    A leaf that names one is sealed again with other names alone, so an altered frame still fails.
+    """
+    if secrets := archive.theirs.secrets():
+        names.redact_columns(archive, secrets)
+        if leaves := names.redacted_leaves(archive, secrets):
+            for stored, leaf in leaves.items():  # Hashed anew, so an altered leaf still fails too.
+                seals.retire_leaf(archive.evidence, leaf.first_record_id, leaf_hash(stored))
+            note_seal(archive.evidence, list(leaves.values()))
+            archive.needs_scrubbing()
+
+
+def record_id_of(entry: journal.Entry) -> str:
     """The id of the ledger's record of a journal entry: its nonce, as a UUID of version 4."""
     digits = entry.nonce.hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
-def _record(agent: str, entry: seals.Entry) -> dict[str, Any]:
+def _record(agent: str, entry: journal.Entry) -> dict[str, Any]:
     return {
         "schema_version": "0.5",
         "agent_id": agent,
@@ -97,7 +105,7 @@ def _record(agent: str, entry: seals.Entry) -> dict[str, Any]:
     }
 
 
-def _log(folder: Path, waiting: list[seals.Entry]) -> None:
+def _log(folder: Path, waiting: list[journal.Entry]) -> None:
     from tracekeep.ledger import Ledger
 
     ledger_link.refuse_if_silent(folder)

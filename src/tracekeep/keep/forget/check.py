@@ -10,10 +10,10 @@ import zstandard
 
 from tracekeep.compression import decompress
 from tracekeep.database import connect, open_file, store_errors, tables_of
+from tracekeep.evidence import names
 from tracekeep.evidence.finding import is_in_pieces
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, LAST_BACKUP_FILE, LEDGER_FILE, printable
-from tracekeep.keep.forget import names
 from tracekeep.keep.forget.secret import Secret
 from tracekeep.secrets.matching import Matcher
 from tracekeep.sync.freshness import FOLDERS_STAMP
@@ -27,22 +27,17 @@ _SEARCHED = ("frames", "large_values", "_blocks", "item_search", "spare_", "forg
 _BLOBS_OF_TEXT = ("path", "place", "leaf", "data", "header")
 # A shorter text can match a store's ids, hashes, compressed bytes or own words by chance.
 _SHORTEST_IN_A_STORE = 12
-_ORIGINS = [names.Column(each, "origin") for each in ("store", "sources", "imported_archives")]
 
 
 def names_holding(evidence: Evidence, secret: Secret) -> Iterator[FileProblem]:
-    """The archive's paths and names, where a secret of any length can be told."""
-    columns, matcher = (*names.COLUMNS, *_ORIGINS), secret.as_word
-    tables = {each.table for each in columns if any(names.values_holding(evidence, matcher, each))}
-    if any(names.leaves_holding(evidence, matcher)):
-        tables.add("sealed")
-    if tables:
-        problem = f"it still holds the secret, in {', '.join(sorted(tables))}"
+    """Search the archive's paths and names. There even a short secret is no chance match."""
+    if tables := names.tables_holding(evidence, secret.as_word):
+        problem = f"it still holds the secret, in {', '.join(tables)}"
         yield FileProblem(printable(str(evidence.path)), problem)
 
 
 def clear_notes(folder: Path, secret: Secret) -> None:
-    """These name folders, and nothing depends on them."""
+    """Empty the small files that name folders, if they hold it. Nothing depends on them."""
     for note in (folder / FOLDERS_STAMP, folder / LAST_BACKUP_FILE):
         with suppress(FileNotFoundError):
             if secret.as_word.is_in(note.read_bytes()):

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from tracekeep.errors import DamagedError
-from tracekeep.evidence import erasure, seals
-from tracekeep.evidence.archive import by_frame
+from tracekeep.evidence import seals
 from tracekeep.evidence.store import Source
 from tracekeep.folder import LEDGER_FILE, printable
 from tracekeep.keep.forget.plan import Plan
@@ -74,12 +73,12 @@ class LedgerErasure:
         self._add_published_lines()
 
     def _add_published_lines(self) -> None:
-        """Unless their Session keeps the same line in another Source."""
+        """Add what cites an erased line, unless its Session keeps that line in another Source."""
         evidence, plan = self.plan.evidence, self.plan
         going = {session.session_id for session in plan.sessions}
         cited: dict[Source, set[bytes]] = defaultdict(set)
-        for frame, indexes in by_frame(evidence, plan.records):
-            cited[erasure.source_of(evidence, frame)].update(map(frame.fingerprint, indexes))
+        for frame, indexes in evidence.by_frame(plan.records):
+            cited[evidence.source(frame.source_id)].update(map(frame.fingerprint, indexes))
         for source in plan.sources.values():
             if source.session_id not in going:
                 cited[source].update(evidence.fingerprints(source.generation_id))
@@ -101,13 +100,15 @@ class LedgerErasure:
     def _commitments(self, source: Source, fingerprints: set[bytes]) -> Iterator[bytes]:
         """A Record that holds a secret is cited by its commitment."""
         evidence = self.plan.evidence
-        for frame in erasure.frames_of(evidence, "session_id = ?", source.session_id):
+        for frame in evidence.frames(evidence.sources_of(source.session_id)):
             sealed = enumerate(seals.commitments_of(evidence, frame.first_record_id))
             yield from (each for index, each in sealed if frame.fingerprint(index) in fingerprints)
 
     def _kept(self, source: Source) -> Iterator[bytes]:
-        for frame in erasure.frames_of(self.plan.evidence, "session_id = ?", source.session_id):
-            for index in frame.unerased if frame.source_id not in self.plan.sources else ():
+        evidence, going = self.plan.evidence, self.plan.sources
+        staying = (s for s in evidence.sources_of(source.session_id) if s.source_id not in going)
+        for frame in evidence.frames(staying):
+            for index in frame.unerased:
                 if frame.first_record_id + index not in self.plan.records:
                     yield frame.fingerprint(index)
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
-from tracekeep.evidence import erasure, origins
+from tracekeep.evidence import origins
 from tracekeep.evidence.holders import (
     ForgottenByHolders,
     holders_of,
     holders_of_session,
     sources_held_by,
 )
+from tracekeep.evidence.metadata import all_metadata
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import OURS, Tombstones
 from tracekeep.keep.forget.plan import Plan
@@ -18,16 +19,16 @@ from tracekeep.query.sessions import Session, sessions_by_id
 
 
 def add_forgotten(plan: Plan, sources: Iterable[Source]) -> None:
-    """Of these Sources, what all of its holders have forgotten."""
+    """Plan to erase whatever in these Sources all of its holders have forgotten."""
     _add(plan, sources, lambda _: None)
 
 
 def add_departure(plan: Plan, origin: str, sessions: list[Session]) -> None:
-    """What came from the origin in these Sessions, unless another holds it too."""
+    """Plan to erase what came from the origin in these Sessions, unless another holds it too."""
     leaving: dict[Source, str] = {}
     for session in sessions:
         by_holder: dict[str, list[Source]] = {}
-        for source in plan.evidence.sources("session_id = ?", session.session_id):
+        for source in plan.evidence.sources_of(session.session_id):
             if holder := _holder_for(plan.evidence, source, origin):
                 leaving[source] = holder
                 by_holder.setdefault(holder, []).append(source)
@@ -47,13 +48,10 @@ def _holder_for(evidence: Evidence, source: Source, origin: str) -> str | None:
 
 
 def add_loose_files(plan: Plan, origin: str) -> None:
-    """The origin's Sources that have no Session."""
+    """Plan to erase the origin's Sources that have no Session."""
     sources = [each for each in sources_held_by(plan.evidence, origin) if each.session_id is None]
-    for source in sources:
-        for frame in erasure.frames_of(plan.evidence, "source_id = ?", source.source_id):
-            plan.tombstones[origin, None].fingerprints.update(
-                map(frame.fingerprint, frame.unerased)
-            )
+    for frame in plan.evidence.frames(sources):
+        plan.tombstones[origin, None].fingerprints.update(map(frame.fingerprint, frame.unerased))
     _add(plan, sources, lambda _: origin)
 
 
@@ -77,22 +75,20 @@ def _add(plan: Plan, sources: Iterable[Source], leaving: Callable[[Source], str 
     emptied = {
         session_id
         for session_id in filter(None, session_ids)
-        if all(s.source_id in plan.sources for s in evidence.sources("session_id = ?", session_id))
+        if all(s.source_id in plan.sources for s in evidence.sources_of(session_id))
     }
     plan.sessions += sessions_by_id(plan.index, emptied).values()
     plan.shared_sessions |= session_ids - emptied
 
 
 def add_metadata(plan: Plan, other: Evidence, origin: str) -> None:
-    """That of the origin's Sessions, if it was erased there or holds one of its secrets."""
+    """Plan to erase its Sessions' metadata that the origin erased, or that holds its secrets."""
     evidence, secrets = plan.evidence, Tombstones(plan.evidence, origin).secrets()
-    query = "SELECT runtime, native_id, updated_at FROM session_metadata WHERE metadata IS NULL"
-    erased = {(runtime, native_id): at for runtime, native_id, at in other.db.execute(query)}
-    for runtime, native_id, metadata, _, at in list(
-        evidence.db.execute("SELECT * FROM session_metadata WHERE metadata NOT NULL")
-    ):
-        erased_at = erased.get((runtime, native_id), 0)
-        if erased_at > at or (secrets and secrets.is_in(metadata.encode())):
-            named = origins.sessions_named(evidence, runtime, native_id)
-            if {h for each in named for h in holders_of_session(evidence, each)} == {origin}:
-                plan.metadata[runtime, native_id] = erased_at
+    erased = {(m.runtime, m.native_id): m.updated_at for m in all_metadata(other, deleted=True)}
+    for each in all_metadata(evidence):
+        erased_at = erased.get(key := (each.runtime, each.native_id)) or 0
+        holds_secret = secrets and secrets.is_in((each.metadata or "").encode())
+        if erased_at > (each.updated_at or 0) or holds_secret:
+            named = origins.sessions_named(evidence, *key)
+            if {h for one in named for h in holders_of_session(evidence, one)} == {origin}:
+                plan.metadata[key] = erased_at

@@ -5,7 +5,8 @@ from contextlib import closing
 
 from tracekeep.database import transaction
 from tracekeep.evidence import erasure, holders
-from tracekeep.evidence.archive import Archive, by_frame
+from tracekeep.evidence.archive import Archive
+from tracekeep.evidence.metadata import erase_metadata
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import OURS, Tombstone, Tombstones
 from tracekeep.index import lineage
@@ -17,7 +18,7 @@ from tracekeep.query.sessions import Session
 
 
 class Plan:
-    """The index must be current."""
+    """It reads the index, which must be current."""
 
     def __init__(self, evidence: Evidence, index: IndexReader) -> None:
         self.evidence, self.index = evidence, index
@@ -65,12 +66,7 @@ class Plan:
         for generation_id in self.tails:
             erasure.erase_tail(archive, generation_id)
         for key, at in self.metadata.items():
-            # The row stays, with a later time, so that no older backup's document replaces it.
-            archive.db.execute(
-                "UPDATE session_metadata SET metadata = NULL, version = version + 1, updated_at ="
-                " max(?, updated_at + 1) WHERE (runtime, native_id) = (?, ?)",
-                (at, *key),
-            )
+            erase_metadata(self.evidence, *key, at)
             archive.needs_scrubbing()
         for source_id, origin in sorted(self.withdrawals):
             holders.withdraw(archive, source_id, origin)
@@ -82,11 +78,11 @@ class Plan:
             self._drop_from_index(archive)
 
     def _drop_from_index(self, archive: Archive) -> None:
-        """Also the rows that it keeps of damaged Sessions, or of ones that the archive has lost."""
+        """Drop the Sessions' rows, also those that the index keeps of damaged or lost Sessions."""
         with closing(open_index(self.evidence.path.parent)) as db, transaction(db):
             writer = IndexWriter(db, self.evidence)
             for session_id in self.indexed_sessions:
-                for source in (sources := self.evidence.sources("session_id = ?", session_id)):
+                for source in (sources := self.evidence.sources_of(session_id)):
                     archive.read_again(source.source_id)
                 if not sources:
                     query = "SELECT source_id FROM _sources WHERE session_id = ?"
@@ -95,7 +91,7 @@ class Plan:
             writer.settle()
 
     def _keep_families(self, archive: Archive) -> None:
-        """So that no relative takes over the model calls that go, or loses its own."""
+        """Keep enough lineage that no relative takes over the erased model calls, or loses any."""
         index, going = self.index, {session.session_id for session in self.sessions}
         sources = {*self.sources.values(), *self.sources_of_records().values()}
         for session_id, key in {(s.session_id, s.key) for s in sources}:
@@ -131,9 +127,9 @@ class Plan:
 
 
 def sources_of(evidence: Evidence, record_ids: set[int]) -> dict[int, Source]:
-    """By Record, in order."""
+    """Each Record's Source, in the order of their ids."""
     found: dict[int, Source] = {}
-    for frame, indexes in by_frame(evidence, record_ids):
-        source = erasure.source_of(evidence, frame)
+    for frame, indexes in evidence.by_frame(record_ids):
+        source = evidence.source(frame.source_id)
         found.update((frame.first_record_id + index, source) for index in indexes)
     return found

@@ -19,17 +19,15 @@ from tracekeep.text_hash import hash_text
 
 
 def tombstone_of(plan: Plan, session: Session, sources: list[Source]) -> Tombstone:
-    """It recognises the lines that these Sources have now."""
+    """A tombstone that recognises the lines that these Sources have now."""
     evidence, tombstone = plan.evidence, Tombstone(removed_at=now_ms())
     runtime = runtimes().get(session.runtime) or Runtime()
     for source in sources:
         if source.framing == WHOLE:
             tombstone.lines.add(hash_name(source.name))
             continue
-        records, is_untimed = (
-            _records(evidence, source, tombstone),
-            source.kind in runtime.untimed_kinds,
-        )
+        records = _records(evidence, source, tombstone)
+        is_untimed = source.kind in runtime.untimed_kinds
         if is_untimed and source.kind == OUTPUT:
             hashes = [hash_line_at(record, position) for position, record in records]
             tombstone.output_lines.update(hashes)
@@ -38,8 +36,9 @@ def tombstone_of(plan: Plan, session: Session, sources: list[Source]) -> Tombsto
             _add_lines(tombstone, runtime, records)
             if is_untimed:
                 tombstone.line_count = max(tombstone.line_count, source.records)
-        for _, position, tail in erasure.tails(evidence, "source_id = ?", source.source_id):
-            tombstone.update(erasure.tombstone_of_line(tail, position))
+        for each in evidence.with_tails([source]):
+            tail = evidence.tail(each.generation_id)
+            tombstone.update(erasure.tombstone_of_line(tail, each.records))
     if directory := session.working_directory:
         spellings = {json.dumps(directory, ensure_ascii=each)[1:-1] for each in (True, False)}
         tombstone.working_directory.update(hash_text(each.encode()) for each in spellings)
@@ -62,12 +61,10 @@ def _add_lines(
 def _records(
     evidence: Evidence, source: Source, tombstone: Tombstone
 ) -> Iterator[tuple[int, bytes]]:
-    """Each with its position. The tombstone gets the fingerprints of those that cannot be read."""
-    for frame in erasure.frames_of(evidence, "source_id = ?", source.source_id):
+    """Each Record with its position. The tombstone gets the fingerprints of unreadable ones."""
+    for frame in evidence.frames([source]):
         unread = range(len(frame.sizes)) if frame.sizes[0] > MAX_RECORD_BYTES else frame.lost
         tombstone.fingerprints.update(map(frame.fingerprint, set(unread).difference(frame.erased)))
         if len(unread) < len(frame.sizes):
-            content, first = bytes(evidence.content(frame)), erasure.position_of(evidence, frame)
-            for position, (start, end) in enumerate(frame.extents(), first):
-                if end > start:
-                    yield position, content[start:end]
+            records = enumerate(evidence.records(frame), evidence.locate(frame).position)
+            yield from ((position, record) for position, record in records if record)

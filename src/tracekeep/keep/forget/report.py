@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from tracekeep.evidence import erasure
 from tracekeep.evidence.files import file_of
 from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.mending import damaged_frames
@@ -82,7 +81,7 @@ class ForgetReport(Struct):
 def add_plan(
     report: ForgetReport, plan: Plan, in_ledger: LedgerErasure, secret: Matcher | None
 ) -> None:
-    """Before the plan is carried out. No path in the report shows the `secret`."""
+    """Call it before the plan is carried out. No path in the report shows the `secret`."""
     evidence, index = plan.evidence, plan.index
     going = {session.session_id for session in plan.sessions}
     changed = set(plan.sources_of_records().values())
@@ -103,7 +102,7 @@ def add_plan(
     ).get
 
     changed.update(plan.sources.values())
-    changed.update(s for each in plan.tails for s in evidence.sources("generation_id = ?", each))
+    changed.update(each for each in evidence.sources() if each.generation_id in plan.tails)
     places = (place for each in changed for place in evidence.places(each.source_id))
     files = filter(os.path.exists, {file_of(place.path) for place in places})
     report.remaining_files = sorted({*report.remaining_files, *(_shown(f, secret) for f in files)})
@@ -137,10 +136,10 @@ def add_similar(report: ForgetReport, plan: Plan, secret: Secret) -> None:
         (FIRST_LEDGER_RECORD, f'text: "{words}"'),
     )
     going, similar = {session.session_id for session in plan.sessions}, set[int]()
-    for witnesses, session_id in list(rows):
-        records = set(map(int, witnesses.split(",")))
+    for cited, session_id in list(rows):
+        records = set(map(int, cited.split(",")))
         stays = session_id not in going and plan.records.isdisjoint(records)
-        if stays and plan.evidence.sources("session_id = ?", session_id):
+        if stays and plan.evidence.sources_of(session_id):
             similar |= records
     report.similar_records = refs(plan.evidence, similar, secret.anywhere)
 
@@ -159,7 +158,7 @@ def _shown(path: str, secret: Matcher | None) -> str:
 
 
 def _path(evidence: Evidence, source: Source, secret: Matcher | None) -> str:
-    return _shown(evidence.places(source.source_id)[0].path, secret)
+    return _shown(evidence.path_of(source.source_id), secret)
 
 
 def _sessions(index: IndexReader, session_ids: Iterable[int | None]) -> list[Session]:
@@ -167,7 +166,7 @@ def _sessions(index: IndexReader, session_ids: Iterable[int | None]) -> list[Ses
 
 
 def _is_damaged(evidence: Evidence, session_id: int | None) -> bool:
-    sources = evidence.sources("session_id = ?", session_id)
+    sources = evidence.sources_of(session_id)
     return not sources or any(damaged_frames(evidence, each) for each in sources)
 
 
@@ -190,9 +189,6 @@ def _repeats(plan: Plan, record_id: int) -> set[int]:
     texts = [(index.item_text(item_id) or "")[: _REPEAT_LENGTHS.stop] for (item_id,) in items]
     plain = (folded(decoded(text.encode())).strip() for text in texts)
     matcher = Matcher(hash_text(t, FOLDED) for t in plain if len(t) >= _REPEAT_LENGTHS.start)
-    frames = (
-        frame
-        for each in lineage.family(index, session_id)
-        for frame in erasure.frames_of(evidence, "session_id = ?", each)
-    )
+    family = lineage.family(index, session_id)
+    frames = evidence.frames(source for each in family for source in evidence.sources_of(each))
     return records_holding(evidence, matcher, frames) if matcher else set()

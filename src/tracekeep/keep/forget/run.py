@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from tracekeep.database import transaction
-from tracekeep.evidence import losses
+from tracekeep.evidence import losses, names
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import printable
-from tracekeep.keep.forget import check, names, report, secret
+from tracekeep.keep.forget import check, report, secret
 from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.keep.forget.report import ForgetReport
@@ -20,6 +19,7 @@ from tracekeep.sync.indexing import update_index
 from tracekeep.sync.report import Effort, FileProblem
 from tracekeep.sync.run import again_after_damage, capture_known, writing
 from tracekeep.sync.scrub import check_room, scrub_if_needed
+from tracekeep.sync.sealing import redact_names
 from tracekeep.sync.workers import Workers
 
 # Once a Record is erased, a reader may put the secret together from another that it passed over.
@@ -94,17 +94,17 @@ class _Forgetting:
         self.report.failed.append(FileProblem(printable(str(self.folder)), problem))
 
     def _carry_out(self, plan: Plan, in_ledger: LedgerErasure) -> None:
-        evidence, revision = plan.evidence, plan.evidence.state()[1]
+        evidence, revision = plan.evidence, plan.evidence.header.revision
         report.add_plan(self.report, plan, in_ledger, self.secret and self.secret.anywhere)
         if not self.dry_run:
             if plan or self.secret or in_ledger:
                 check_room(self.folder)
-            with transaction(evidence.db):
+            with evidence.transaction():
                 report.add_erased(self.report, in_ledger.carry_out())
                 plan.carry_out()
                 if self.secret:
                     archive = Archive(evidence)
-                    names.redact_names(archive)
+                    redact_names(archive)
                     archive.needs_scrubbing()  # Rows that were replaced long ago may have held it.
             self._searched_to = revision
         self.report.failed += in_ledger.failed

@@ -11,6 +11,7 @@ from tracekeep.compression import decompress
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.finding import records_holding
+from tracekeep.evidence.metadata import all_metadata
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import OURS, Tombstones
 from tracekeep.keep.forget.plan import Plan
@@ -58,24 +59,21 @@ def add_matches(plan: Plan, workers: Workers, secret: Secret, since_revision: in
     evidence, matcher = plan.evidence, secret.anywhere
     records = _in_archive(evidence, workers, matcher, since_revision)
     joined: set[int] = set()
-    for session_id, witnesses in _in_index(plan.index, secret):
-        plan.indexed_sessions.add(session_id)
+    for indexed_id, cited in _in_index(plan.index, secret):
+        plan.indexed_sessions.add(indexed_id)
         # Either its reader put the secret together, or the Records' bytes are damaged.
-        if records.isdisjoint(witnesses) and evidence.sources("session_id = ?", session_id):
-            joined.update(witnesses)
+        if records.isdisjoint(cited) and evidence.sources_of(indexed_id):
+            joined.update(cited)
     everywhere = plan.tombstones[OURS, None]
     everywhere.fingerprints |= plan.add_records(records | joined)
-    for generation_id, position, tail in erasure.tails(evidence):
-        if matcher.is_in(tail):
-            plan.tails.add(generation_id)
-            query = """SELECT session_id FROM generations JOIN sources USING (source_id)
-                WHERE generations.generation_id = ?"""
-            session_id = evidence.db.execute(query, (generation_id,)).get
-            plan.tombstones[OURS, session_id].update(erasure.tombstone_of_line(tail, position))
-    query = "SELECT runtime, native_id, metadata FROM session_metadata WHERE metadata NOT NULL"
-    for runtime, native_id, metadata in evidence.db.execute(query):
-        if matcher.is_in(metadata.encode()):
-            plan.metadata[runtime, native_id] = now_ms()
+    for each in evidence.with_tails():
+        if matcher.is_in(tail := evidence.tail(each.generation_id)):
+            plan.tails.add(each.generation_id)
+            session_id = evidence.source(each.source_id).session_id
+            plan.tombstones[OURS, session_id].update(erasure.tombstone_of_line(tail, each.records))
+    for row in all_metadata(evidence):
+        if matcher.is_in((row.metadata or "").encode()):
+            plan.metadata[row.runtime, row.native_id] = now_ms()
     known = Tombstones(evidence).secrets()
     for text in secret.texts:
         if not (known and known.has_secret(text)):
@@ -88,12 +86,10 @@ def in_frames(folder: Path, secret: Matcher, first_record_ids: list[int]) -> Ite
 
 
 def _in_archive(evidence: Evidence, workers: Workers, secret: Matcher, since: int) -> set[int]:
-    size = sum(source.size for source in evidence.sources("revision > ?", since))
-    if size >= _PARALLEL_FROM_BYTES:
+    changed = evidence.sources_changed_after(since)
+    if sum(source.size for source in changed) >= _PARALLEL_FROM_BYTES:
         workers.start()
-    query = "SELECT first_record_id FROM frames JOIN sources USING (source_id) WHERE revision > ?"
-    ids = [first for (first,) in evidence.db.execute(query, (since,))]
-    arguments = evidence.path.parent, secret
+    arguments, ids = (evidence.path.parent, secret), evidence.frame_ids(changed)
     return set().union(*in_batches(workers, in_frames, arguments, ids, _FRAMES_IN_A_JOB))
 
 
@@ -113,14 +109,14 @@ def _in_index(index: IndexReader, secret: Secret) -> Iterator[tuple[int, list[in
 def _in_block(
     index: IndexReader, secret: Matcher, block_id: int, block: bytes
 ) -> Iterator[tuple[int, list[int]]]:
-    session_id, edges, witnesses = block_id // STRIDE, {0, len(block)}, {}
+    session_id, edges, cited = block_id // STRIDE, {0, len(block)}, {}
     for start, size, record_ids in index.execute(
         "SELECT text_start, coalesce(text_bytes, 0) + coalesce(detail_bytes, 0),"
         " concat(record_id, witnesses) FROM _items WHERE item_id BETWEEN ? AND ? AND block_id = ?",
         (*id_range(session_id), block_id),
     ):
         edges |= {start, start + size}
-        witnesses[start] = list(map(int, record_ids.split(",")))
+        cited[start] = list(map(int, record_ids.split(",")))
     for start, end in pairwise(sorted(edges)):
         if secret.is_in(block[start:end]):
-            yield session_id, witnesses.get(start, [])
+            yield session_id, cited.get(start, [])

@@ -8,6 +8,7 @@ from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.holders import holders_of_session
+from tracekeep.evidence.origins import known_origins
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import OURS, Tombstone
 from tracekeep.keep.forget import origin
@@ -110,7 +111,7 @@ def _filtered(
 
 
 def undecided_sessions(index: IndexReader, selection: Selection) -> list[Session]:
-    """Those that stay only because they lack the folder or the time that a filter asks about."""
+    """Sessions that stay only because they lack the folder or time that a filter asks about."""
     project, age, found = selection.project, selection.older_than, list[Session]()
     no_folder, no_time = "working_directory IS NULL", "last_active_at IS NULL"
     if project is not None:
@@ -127,7 +128,7 @@ def undecided_sessions(index: IndexReader, selection: Selection) -> list[Session
 def _add_sessions(plan: Plan, sessions: list[Session], *, permanent: bool) -> None:
     plan.sessions += sessions
     for session in (each for each in sessions if each.session_id < FIRST_LEDGER_SESSION):
-        sources = plan.evidence.sources("session_id = ?", session.session_id)
+        sources = plan.evidence.sources_of(session.session_id)
         plan.sources.update((source.source_id, source) for source in sources)
         if permanent or not sources:  # If damage took its Sources, its old lines are unknown.
             tombstone = Tombstone(removed_at=now_ms(), permanent=True)
@@ -137,12 +138,11 @@ def _add_sessions(plan: Plan, sessions: list[Session], *, permanent: bool) -> No
 
 
 def _origin_named(evidence: Evidence, name: str) -> str:
-    query = "SELECT origin FROM sources UNION SELECT origin FROM imported_paths"
-    known = [each for (each,) in evidence.db.execute(query)]
+    known = known_origins(evidence)
     alike = [name] if name in known else [each for each in known if each.lower() == name.lower()]
     if len(alike) != 1:
         raise InvalidInputError(f"the origin {name!r} is not one of: {', '.join(known) or 'none'}")
-    return str(alike[0])
+    return alike[0]
 
 
 def _add_origin(plan: Plan, sessions: list[Session], selection: Selection, name: str) -> None:
@@ -163,11 +163,8 @@ def _add_origin(plan: Plan, sessions: list[Session], selection: Selection, name:
 
 def _mentions(plan: Plan) -> set[int]:
     """Lines about the Sessions in files that belong to none, such as a list of titles."""
-    frames = [
-        frame
-        for frame in erasure.frames_of(plan.evidence, "session_id IS NULL AND kind = 'log'")
-        if frame.source_id not in plan.sources
-    ]
+    logs = (each for each in plan.evidence.sources_without_session() if each.kind == "log")
+    frames = list(plan.evidence.frames(each for each in logs if each.source_id not in plan.sources))
     names = [session.native_id.encode() for session in plan.sessions if frames]
     matcher = Matcher(hash_text(b'"%b"' % name, anchors=[name[-4:]]) for name in names)
     return records_holding(plan.evidence, matcher, frames) if matcher else set()

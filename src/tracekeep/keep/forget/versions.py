@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tracekeep.evidence import erasure, rows
+from tracekeep.evidence import rows
 from tracekeep.evidence.files import ROWS, WHOLE
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.runtimes.base import Entry, Runtime
@@ -84,7 +84,5 @@ def _as_json(entry: Entry) -> set[bytes]:
 
 
 def _records(evidence: Evidence, session_id: int) -> Iterator[tuple[int, bytes]]:
-    for frame in erasure.frames_of(evidence, "session_id = ? AND framing != 'whole'", session_id):
-        content = evidence.content(frame)
-        for index, (start, end) in enumerate(frame.extents()):
-            yield frame.first_record_id + index, bytes(content[start:end])
+    for frame in evidence.frames(s for s in evidence.sources_of(session_id) if s.framing != WHOLE):
+        yield from enumerate(evidence.records(frame), frame.first_record_id)

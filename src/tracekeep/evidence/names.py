@@ -1,8 +1,10 @@
 """Taking forgotten secrets out of the paths and names that the archive has stored."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -12,11 +14,11 @@ from tracekeep.evidence.seals import Leaf
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import OURS
 from tracekeep.folder import printable
-from tracekeep.ledger.signing.merkle import leaf_hash
-from tracekeep.secrets.matching import Matcher
-from tracekeep.sync.sealing import note_seal
 
-# What `:origin` alone holds. Another origin's secret changes no other name.
+if TYPE_CHECKING:
+    from tracekeep.secrets.matching import Matcher
+
+# The Sources that only `:origin` holds. Another origin's secret changes no other name.
 _ITS_SOURCES = """(SELECT source_id FROM imported_paths WHERE origin = :origin
     EXCEPT SELECT source_id FROM imported_paths WHERE origin != :origin
     EXCEPT SELECT source_id FROM paths)"""
@@ -25,7 +27,7 @@ _ITS_SESSIONS = f"""(SELECT session_id FROM sessions
     EXCEPT SELECT session_id FROM forgotten WHERE origin != :origin)"""
 
 
-class Column(NamedTuple):
+class _Column(NamedTuple):
     table: str
     name: str
     # The rows that an origin's secret may change.
@@ -34,27 +36,28 @@ class Column(NamedTuple):
     link: str | None = None
 
 
-COLUMNS = (
-    Column("paths", "path", link="source_id"),
-    Column("paths", "place", link="source_id"),
-    Column("imported_paths", "path", "origin = :origin", "source_id"),
-    Column("imported_paths", "place", "origin = :origin", "source_id"),
-    Column("sources", "name", f"source_id IN {_ITS_SOURCES}", "source_id"),
-    Column("journal", "path"),
-    Column("roots", "path"),
-    Column(
+_COLUMNS = (
+    _Column("paths", "path", link="source_id"),
+    _Column("paths", "place", link="source_id"),
+    _Column("imported_paths", "path", "origin = :origin", "source_id"),
+    _Column("imported_paths", "place", "origin = :origin", "source_id"),
+    _Column("sources", "name", f"source_id IN {_ITS_SOURCES}", "source_id"),
+    _Column("journal", "path"),
+    _Column("roots", "path"),
+    _Column(
         "session_metadata",
         "native_id",
         f"native_id IN (SELECT key FROM sessions WHERE session_id IN {_ITS_SESSIONS})",
     ),
-    Column("sessions", "key", f"session_id IN {_ITS_SESSIONS}", "session_id"),
-    Column("sessions", "working_directory", f"session_id IN {_ITS_SESSIONS}", "session_id"),
-    Column("forgotten_marks", "mark", "1"),
+    _Column("sessions", "key", f"session_id IN {_ITS_SESSIONS}", "session_id"),
+    _Column("sessions", "working_directory", f"session_id IN {_ITS_SESSIONS}", "session_id"),
+    _Column("forgotten_marks", "mark", "1"),
 )
+_ORIGINS = [_Column(each, "origin") for each in ("store", "sources", "imported_archives")]
 
 
-def values_holding(
-    evidence: Evidence, secrets: Matcher, column: Column
+def _values_holding(
+    evidence: Evidence, secrets: Matcher, column: _Column
 ) -> Iterator[tuple[str | bytes, str]]:
     """Each value that holds a secret, and the same redacted."""
     query = f"SELECT DISTINCT {column.name} FROM {column.table} WHERE {column.name} NOT NULL"
@@ -65,33 +68,36 @@ def values_holding(
 
 def paths_holding(evidence: Evidence, secrets: Matcher) -> list[str]:
     """The stored paths that hold a secret, as they will be once redacted."""
-    columns = (each for each in COLUMNS if each.name == "path")
-    found = {path for each in columns for _, path in values_holding(evidence, secrets, each)}
+    columns = (each for each in _COLUMNS if each.name == "path")
+    found = {path for each in columns for _, path in _values_holding(evidence, secrets, each)}
     return sorted(map(printable, found))
 
 
-def redact_names(archive: Archive) -> None:
-    """Apply the secrets of the archive's origin, which are our own unless it is importing."""
-    if not (secrets := archive.theirs.secrets()):
-        return
+def tables_holding(evidence: Evidence, secrets: Matcher) -> list[str]:
+    """The tables in whose paths, names or origins a secret still is."""
+    found = {c.table for c in (*_COLUMNS, *_ORIGINS) if any(_values_holding(evidence, secrets, c))}
+    return sorted(found | {"sealed" for _ in _leaves_holding(evidence, secrets)})
+
+
+def redact_columns(archive: Archive, secrets: Matcher) -> None:
+    """Redact the rows that the archive's origin may change, which for our own is all of them."""
     db, changes = archive.db, archive.db.total_changes()
-    for column in COLUMNS:
+    for column in _COLUMNS:
         _redact_column(archive, secrets, column)
     query = f"SELECT * FROM kept_lineage WHERE :origin = '' OR session_id IN {_ITS_SESSIONS}"
     for session_id, data in list(db.execute(query, {"origin": archive.origin})):
         if secrets.is_in(data):
             db.execute("DELETE FROM kept_lineage WHERE session_id = ?", (session_id,))
-    _seal_again(archive, secrets)
     if db.total_changes() > changes:
         archive.needs_scrubbing()
 
 
-def _redact_column(archive: Archive, secrets: Matcher, column: Column) -> None:
+def _redact_column(archive: Archive, secrets: Matcher, column: _Column) -> None:
     db, table, name, link = archive.db, column.table, column.name, column.link
     where = f"{name} = :old AND ({'1' if archive.origin == OURS else column.of_origin})"
     # If a Session is there in both forms, each needs its row. `forget`'s check reports that.
     conflict = "IGNORE" if table == "sessions" else "REPLACE"
-    for old, redacted in values_holding(archive.evidence, secrets, column):
+    for old, redacted in _values_holding(archive.evidence, secrets, column):
         new = redacted if isinstance(old, str) else os.fsencode(redacted)
         bindings = {"old": old, "new": new, "origin": archive.origin}
         if link:
@@ -102,7 +108,7 @@ def _redact_column(archive: Archive, secrets: Matcher, column: Column) -> None:
         db.execute(f"UPDATE OR {conflict} {table} SET {name} = :new WHERE {where}", bindings)
 
 
-def leaves_holding(evidence: Evidence, secrets: Matcher, origin: str = OURS) -> Iterator[bytes]:
+def _leaves_holding(evidence: Evidence, secrets: Matcher, origin: str = OURS) -> Iterator[bytes]:
     """A leaf names its file and its Session."""
     rows = evidence.db.execute(
         "SELECT leaf, text ->> 'name', text ->> 'session'"
@@ -116,10 +122,10 @@ def leaves_holding(evidence: Evidence, secrets: Matcher, origin: str = OURS) -> 
             yield leaf
 
 
-def _seal_again(archive: Archive, secrets: Matcher) -> None:
-    """Each new leaf is the old one with other names, so a frame that was altered still fails."""
-    db, leaves = archive.db, []
-    for encoded in leaves_holding(archive.evidence, secrets, archive.origin):
+def redacted_leaves(archive: Archive, secrets: Matcher) -> dict[bytes, Leaf]:
+    """For each leaf that names a secret, by its stored JSON: the same leaf with redacted names."""
+    db, found = archive.db, {}
+    for encoded in _leaves_holding(archive.evidence, secrets, archive.origin):
         try:
             old = msgspec.json.decode(encoded, type=Leaf)
         except msgspec.ValidationError:  # `audit` and `forget`'s check both report it.
@@ -129,13 +135,5 @@ def _seal_again(archive: Archive, secrets: Matcher) -> None:
         session = old.session if keeps_key else redact(old.session or "", secrets)
         new = msgspec.structs.replace(old, name=redact(old.name, secrets), session=session)
         if new != old:
-            # Hashed anew, so that a leaf which was altered goes on failing its seal.
-            db.execute(
-                """INSERT INTO former_leaves SELECT entry_id, first_record_id, :hash, content_hash
-                    FROM sealed WHERE first_record_id = :first;
-                DELETE FROM sealed WHERE first_record_id = :first""",
-                {"hash": leaf_hash(encoded), "first": old.first_record_id},
-            )
-            leaves.append(new)
-    if leaves:
-        note_seal(archive.evidence, leaves)
+            found[encoded] = new
+    return found
