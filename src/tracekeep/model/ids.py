@@ -6,6 +6,12 @@ workers need not agree on them, and a Session's rows lie together in timeline or
 
 STRIDE = 100_000_000
 
+# The runtime of decision cycles. The ledger numbers its own records, so its Records, Sources and
+# Sessions have id ranges above the archive's: the first id of the range plus a record's sequence.
+LEDGER = "ledger"
+FIRST_LEDGER_RECORD = 10**12
+FIRST_LEDGER_SESSION = 5 * 10**7
+
 
 def id_range(session_id: int) -> tuple[int, int]:
     """The first and last id that the Session's rows can have."""
@@ -28,7 +34,15 @@ def record_name(given: int | str) -> int | str:
     return int(digits) if is_number else text
 
 
-# The ledger numbers its records by itself, so its Records, Sources and Sessions have ranges of
-# their own above the archive's.
-FIRST_LEDGER_RECORD = 10**12
-FIRST_LEDGER_SESSION = 5 * 10**7
+def is_ledger_session(session_id: int) -> bool:
+    """Whether the Session is a decision cycle, whose Records are in the ledger."""
+    return session_id >= FIRST_LEDGER_SESSION
+
+
+def is_ledger_record(record_id: int) -> bool:
+    return record_id > FIRST_LEDGER_RECORD
+
+
+def cycle_key(agent_id: str, cycle_id: str) -> str:
+    """The key, and the native id, of a decision cycle's Session."""
+    return f"{agent_id}/{cycle_id}"
