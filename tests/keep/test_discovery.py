@@ -6,7 +6,7 @@ from builders import Claude, Codex, Pi
 from support.queries import column, contents, rows
 
 from tracekeep import History, NotFoundError
-from tracekeep.sync import archiving, projecting
+from tracekeep.sync import archiving, index_scheduler
 
 
 def test_standard_folders_and_the_runtimes_own_variables(history, home, tmp_path, monkeypatch):
@@ -93,7 +93,7 @@ def test_workers_give_the_same_index_as_one_process(history, home, tmp_path, mon
         trace.write(home)
         trace.fork(-seed).turn("More", "Done").write(home)
     history.sync()
-    for module in (archiving, projecting):
+    for module in (archiving, index_scheduler):
         monkeypatch.setattr(module, "PARALLEL_FROM_BYTES", 1 << 60)
     with History(tmp_path / "alone") as alone:
         alone.sync()

@@ -108,14 +108,12 @@ def test_prices_keep_cache_tiers_apart_and_an_unknown_model_has_none(synced):
 def test_prices_are_applied_again_when_the_table_changes(example, monkeypatch):
     from genai_prices import data_snapshot
 
-    from tracekeep.index import writer
-    from tracekeep.sync import indexing
-
     assert one(example, "SELECT count(cost_usd) FROM model_calls") > 0
     monkeypatch.setattr(
         data_snapshot, "get_snapshot", lambda: data_snapshot.DataSnapshot([], False)
     )
-    for module in (writer, indexing):
-        monkeypatch.setattr(module, "price_table", lambda: "another")
+    example.sync()
+    assert one(example, "SELECT count(cost_usd) FROM model_calls") > 0
+    monkeypatch.setattr("importlib.metadata.version", lambda _package: "another")
     example.sync()
     assert one(example, "SELECT count(cost_usd) FROM model_calls") == 0

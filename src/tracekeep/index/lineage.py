@@ -1,7 +1,8 @@
 """Which history a Session copied, and from whom.
 
 It is worked out anew for a whole family from its members' own Records, so that it cannot depend
-on who was indexed first.
+on who was indexed first. Readers supply two things: each *entry* of history that a fork would copy,
+and *family keys*, which only related Sessions share.
 """
 
 from collections import Counter
@@ -12,14 +13,18 @@ from typing import NamedTuple
 
 import apsw
 import msgspec
+from msgspec.structs import astuple
 
 from tracekeep.compression import decompress
-from tracekeep.index.batch import parent_columns
 from tracekeep.index.relations import DUPLICATE, ONLY_COPY, OWN
 from tracekeep.model.facts import Header, Parent
 from tracekeep.model.ids import id_range
 
 _NEVER = 2**62
+_SET_PARENTS = """UPDATE _sessions SET created_at = ?, was_copied = was_copied OR ?,
+    forked_key = ?, forked_record_id = ?, forked_rule = ?, forked_heuristic = ?,
+    delegated_key = ?, delegated_record_id = ?, delegated_rule = ?, delegated_heuristic = ?
+WHERE session_id = ? RETURNING was_copied"""
 
 
 class Mark(NamedTuple):
@@ -35,25 +40,25 @@ class _Member(NamedTuple):
     header: Header
 
 
-_decode_marks = msgspec.msgpack.Decoder(list[Mark]).decode
+_decode_entries = msgspec.msgpack.Decoder(list[Mark]).decode
 
 
 def marks_of(db: apsw.Connection, session_id: int) -> Iterator[Mark]:
     query = "SELECT data FROM _marks WHERE session_id = ? ORDER BY rowid"
     for (data,) in db.execute(query, (session_id,)):
-        yield from _decode_marks(decompress(data))
+        yield from _decode_entries(decompress(data))
 
 
 def kin_of(db: apsw.Connection, session_id: int) -> list[str]:
-    """The keys by which the Session meets its relatives, each after its runtime's name."""
+    """The Session's family keys, each after its runtime's name."""
     return [
         key for (key,) in db.execute("SELECT key FROM _kin WHERE session_id = ?", (session_id,))
     ]
 
 
-def owned(key: str, mark: str) -> str:
-    """Among forgotten marks, this says that the mark is still its own to that Session."""
-    return f"{key} owns {mark}"
+def owned(key: str, entry: str) -> str:
+    """The key that records, among forgotten ones, that the Session made this entry itself."""
+    return f"{key} owns {entry}"
 
 
 def _header(db: apsw.Connection, session_id: int) -> Header:
@@ -114,7 +119,7 @@ def link(
                 (session_id,),
             )
         ]
-        # Some marks, such as a short answer's checksum, mean something only within a family.
+        # Some keys, such as a short answer's checksum, mean something only within a family.
         has_losses = was_forgotten and any(was_forgotten(k) for i in ids for k in kin_of(db, i))
         settled = _Family(db, members, was_forgotten if has_losses else None)
         settled.settle()
@@ -130,7 +135,7 @@ class _Family:
         was_forgotten: Callable[[str], bool] | None,
     ) -> None:
         self.db, self.members, self.was_forgotten = db, members, was_forgotten
-        # A mark -> the earliest Session that has it, and whether that one made it itself.
+        # An entry's key -> the earliest Session that has it, and whether that one made it itself.
         self.owners: dict[str, tuple[_Member, bool]] = {}
         self.forgotten_copies: dict[int, str] = {}
         self.launchers = {
@@ -142,28 +147,30 @@ class _Family:
 
     def settle(self) -> None:
         if len(self.members) == 1:
-            self._settle(self.members[0], has_heirs=False)
+            self._settle(self.members[0], has_successors=False)
             return
         ordered = self._in_order_of_starting()
         for member in ordered:
-            self._settle(member, has_heirs=member is not ordered[-1])
+            self._settle(member, has_successors=member is not ordered[-1])
 
-    def _marks(self, member: _Member) -> Iterator[Mark]:
+    def _entries(self, member: _Member) -> Iterator[Mark]:
         return marks_of(self.db, member.session_id)
 
-    def _remembered(self, member: _Member) -> Iterator[Mark]:
+    def _unforgotten(self, member: _Member) -> Iterator[Mark]:
         """Without copies of what was erased from another Session, which would look like its own."""
-        return (mark for mark in self._marks(member) if not self._is_lost(member, mark))
+        return (
+            entry for entry in self._entries(member) if not self._is_forgotten_copy(member, entry)
+        )
 
-    def _is_lost(self, member: _Member, mark: Mark) -> bool:
+    def _is_forgotten_copy(self, member: _Member, entry: Mark) -> bool:
         forgotten = self.was_forgotten
         return bool(
-            forgotten and forgotten(mark.key) and not forgotten(owned(member.key, mark.key))
+            forgotten and forgotten(entry.key) and not forgotten(owned(member.key, entry.key))
         )
 
     def _in_order_of_starting(self) -> list[_Member]:
         holders = Counter(
-            key for member in self.members for key in {m.key for m in self._marks(member)}
+            key for member in self.members for key in {e.key for e in self._entries(member)}
         )
         by_key = {member.key: member for member in self.members}
         starts = {member.key: self._start(member, holders) for member in self.members}
@@ -180,71 +187,64 @@ class _Family:
         return list(ordered.values())
 
     def _start(self, member: _Member, holders: Counter[str]) -> tuple[int, int, int, int, str]:
-        """When it began, and what tells an original from a copy whose times are the same.
+        """A sort key: when it began, then what separates an original from a copy of equal times.
 
         The original has bookkeeping lines amid the shared history, where a copy is written in
         one go. Failing that, the one that first went its own way is earlier.
         """
         header, first, alone, count, step, amid = member.header, None, None, 0, 0, _NEVER
-        for mark in self._marks(member):
-            shared = holders[mark.key] > 1
-            if shared and step and mark.step > step + 1:
+        for entry in self._entries(member):
+            shared = holders[entry.key] > 1
+            if shared and step and entry.step > step + 1:
                 amid = min(amid, count)
-            step = mark.step
-            if self._is_lost(member, mark):
+            step = entry.step
+            if self._is_forgotten_copy(member, entry):
                 continue
             count += 1
-            if mark.step > header.copied_through:
-                first = first or mark.at
-                alone = alone or (None if shared else mark.at)
+            if entry.step > header.copied_through:
+                first = first or entry.at
+                alone = alone or (None if shared else entry.at)
         began = _earliest(header.own_time, first) or _NEVER
         return began, amid, _earliest(header.own_time, alone) or 0, count, member.key
 
-    def _settle(self, member: _Member, has_heirs: bool) -> None:
+    def _settle(self, member: _Member, has_successors: bool) -> None:
         header, last_shared = member.header, None
         if self.owners:
-            for mark in self._remembered(member):
-                if header.copied_no_more and mark.step > header.copied_through:
+            for entry in self._unforgotten(member):
+                if header.copied_no_more and entry.step > header.copied_through:
                     break
-                if mark.key in self.owners:
-                    last_shared = mark
-                elif mark.step > header.copied_through:
+                if entry.key in self.owners:
+                    last_shared = entry
+                elif entry.step > header.copied_through:
                     break
         shared = last_shared.step if last_shared else 0
         uncounted = max(shared, self._forgotten_through(member, shared))
         if uncounted > shared:
             self.forgotten_copies[member.session_id] = member.key
         copied = max(uncounted, header.copied_through)
-        own = next((m for m in self._marks(member) if m.step > copied), None) if copied else None
+        own = next((e for e in self._entries(member) if e.step > copied), None) if copied else None
         created = _earliest(header.own_time, (own and own.at) if copied else header.first_time)
         parent = self._parent(member, last_shared)
         launcher = header.delegated_from or self.launchers.get(member.key)
-        changed = self.db.execute(
-            "UPDATE _sessions SET created_at = ?, forked_key = ?, forked_record_id = ?,"
-            " forked_rule = ?, forked_heuristic = ?, delegated_key = ?, delegated_record_id = ?,"
-            " delegated_rule = ?, delegated_heuristic = ?, was_copied = was_copied OR ?"
-            " WHERE session_id = ? RETURNING was_copied",
-            (created, *parent_columns(parent), *parent_columns(launcher), bool(copied),
-             member.session_id),
-        ).get  # fmt: skip
-        if changed:
-            for table, through in (
-                ("items", shared),
-                ("loops", shared),
-                ("model_calls", uncounted),
-            ):
-                self._flag(table, member.session_id, through, copied)
-        if has_heirs:
-            for mark in self._marks(member):
-                self.owners.setdefault(mark.key, (member, mark.step > copied))
+        values = (created, bool(copied), *_columns(parent), *_columns(launcher), member.session_id)
+        if self.db.execute(_SET_PARENTS, values).get:
+            self._flag("items", member.session_id, shared, copied)
+            self._flag("loops", member.session_id, shared, copied)
+            self._flag("model_calls", member.session_id, uncounted, copied)
+        if has_successors:
+            for entry in self._entries(member):
+                self.owners.setdefault(entry.key, (member, entry.step > copied))
 
     def _forgotten_through(self, member: _Member, shared: int) -> int:
         """The last step that is a copy of a forgotten Session's history."""
-        lost, known = partial(self._is_lost, member), max(shared, member.header.copied_through)
+        lost, known = (
+            partial(self._is_forgotten_copy, member),
+            max(shared, member.header.copied_through),
+        )
         if self.was_forgotten is None:
             return 0
-        marks = takewhile(lambda m: m.step <= known or lost(m), self._marks(member))
-        return max((m.step for m in marks if m.step > shared and lost(m)), default=0)
+        entries = takewhile(lambda e: e.step <= known or lost(e), self._entries(member))
+        return max((e.step for e in entries if e.step > shared and lost(e)), default=0)
 
     def _parent(self, member: _Member, last_shared: Mark | None) -> Parent | None:
         named, through = member.header.forked_from, member.header.named_through
@@ -264,6 +264,10 @@ class _Family:
             f" WHERE rowid BETWEEN ?1 AND ?2 AND inherited != {value}",
             (*id_range(session_id), duplicates, copies),
         )
+
+
+def _columns(parent: Parent | None) -> tuple[object, ...]:
+    return (None,) * 4 if parent is None else astuple(parent)
 
 
 def _earliest(*times: int | None) -> int | None:

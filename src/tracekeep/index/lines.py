@@ -21,40 +21,32 @@ PARTIAL = "partial"
 OVERSIZED = "oversized"
 TOO_DEEP = "too_deep"
 ERASED = "erased"
+DAMAGED = "damaged"
 READER_FAULT = "reader_fault"
 
 # A status, with the kind of an unknown line or the cause of a fault.
 Oddity = tuple[str, str | None]
 
 # These say nothing of the Record or of its reader, and the Session is tried again.
-_OF_THE_MACHINE = (MemoryError, StoreError, apsw.Error)
+_ENVIRONMENT_ERRORS = (MemoryError, StoreError, apsw.Error)
 # The modules that recurse as deep as JSON is nested, and how deep any other's calls go.
 _WALKING_JSON = (calls.__name__, decoding.__name__)
 _MOST_NESTED_CALLS = 100
 
 
-def problem_of(runtime: str, cause: str | None) -> str:
-    """What is said of a Source in which a reader failed."""
-    return (
-        f"a fault in the reader of {runtime}, not in the file: {cause}. The file is archived, and "
-        "`tracekeep rebuild` reads it again"
-    )
-
-
-def attempt(step: Callable[[], None]) -> Oddity | None:
+def attempt(action: Callable[[], None]) -> Oddity | None:
     """Have a reader do something other than read a line."""
     try:
-        step()
+        action()
     except Exception as error:
         return _oddity_of(error)
     return None
 
 
 def finish(reader: Reader) -> Iterator[Oddity | None]:
-    """Take a reader's last steps, one at a time. What hands them out can fail too."""
+    """Call each function that a reader's `finish` yields. That method itself can fail too."""
     try:
-        for step in reader.finish():
-            yield attempt(step)
+        yield from map(attempt, reader.finish())
     except Exception as error:
         yield _oddity_of(error)
 
@@ -77,8 +69,8 @@ def _unknown(kind: str | None) -> Oddity | None:
 
 
 def _oddity_of(error: Exception) -> Oddity:
-    """Only a part that does not decode, or is nested too deep, is the Record's own doing."""
-    if isinstance(error, _OF_THE_MACHINE):
+    """Blame the Record if a part does not decode or is nested too deep, else the reader."""
+    if isinstance(error, _ENVIRONMENT_ERRORS):
         raise error
     if isinstance(error, msgspec.DecodeError):
         return PARTIAL, None
@@ -114,9 +106,9 @@ class Feeder:
         """The time of a Record that is not read, because an equal one was."""
         try:
             return epoch_ms(self._decode(content).timestamp)
-        except _OF_THE_MACHINE:
+        except _ENVIRONMENT_ERRORS:
             raise
-        except Exception:  # The equal Record has the status that tells of it.
+        except Exception:  # The equal Record is the one that gets a status.
             return None
 
     def _read(self, line: Any) -> Oddity | None:

@@ -1,23 +1,28 @@
 """What a model call cost, by genai-prices.
 
 Importing that library and asking it about each call would take longer than the rest of a sync. So
-each model's rates are read from it once, and kept in the index until the library changes.
+each model's rates are read from it once, and kept in the index until another version is
+installed. Only a model or a date that the index has not seen imports the library.
 """
 
-import os
 from datetime import UTC, datetime
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import apsw
 import msgspec
 from msgspec import Struct
 
+from tracekeep.model.facts import Usage
+
 if TYPE_CHECKING:
+    from decimal import Decimal
+
     from genai_prices.types import ModelInfo, ModelPrice
 
 _QUARTER_HOUR_MS = 900_000
 _DAY_MS = 86_400_000
+_FOREVER_MS = 2**62
+# A call with no time is priced as of the latest change of price.
+_FAR_FUTURE = 4_000_000_000_000
 
 
 class _Tier(Struct, array_like=True):
@@ -32,92 +37,90 @@ class _Tier(Struct, array_like=True):
     output: float
 
 
-class _Schedule(Struct):
-    known: bool
-    # The length of the periods within which the price cannot change; 0 if it never does.
-    period_ms: int = 0
-    periods: dict[int, list[_Tier]] = {}
+class _Rates(Struct, array_like=True):
+    """A model's price for the `period`th span of `period_ms`, within which it cannot change."""
+
+    period_ms: int
+    period: int
+    # Highest first. Empty if the model has no known price.
+    tiers: list[_Tier]
 
 
-def price_table() -> str:
-    """Changes whenever the library is installed again."""
-    spec = find_spec("genai_prices")
-    stat = os.stat(spec.origin or "") if spec else None
-    return f"{stat.st_size} {stat.st_mtime_ns}" if stat else ""
+class StoredRates(NamedTuple):
+    """A row of `_prices`."""
+
+    model: str
+    encoded: bytes
+
+
+_decode_rates = msgspec.msgpack.Decoder(_Rates).decode
+# By the id of the library's price, which is held so that its id stays its own.
+_worked_out: "dict[int, tuple[ModelPrice, list[_Tier]]]" = {}
+
+
+def price_version() -> str:
+    from importlib.metadata import version  # Slow to import, and only a sync needs it.
+
+    return version("genai-prices")
 
 
 class Prices:
-    def __init__(self, db: apsw.Connection) -> None:
-        self._db = db
-        self._schedules = {
-            model: msgspec.msgpack.decode(data, type=_Schedule)
-            for model, data in db.execute("SELECT model, schedule FROM _prices")
-        }
-        self._changed: set[str] = set()
-        self._tiers: dict[int, list[_Tier]] = {}
+    def __init__(self, known: list[StoredRates]) -> None:
+        self._period_ms: dict[str, int] = {}
+        self._tiers: dict[tuple[str, int], list[_Tier]] = {}
+        self._new: list[StoredRates] = []
+        for model, encoded in known:
+            self._add(model, _decode_rates(encoded))
 
-    def cost(
-        self,
-        at: int | None,
-        model: str | None,
-        input: int,
-        output: int,
-        cached: int | None,
-        cache_write: int | None,
-        cache_write_1h: int | None,
-    ) -> float | None:
+    def cost(self, at: int | None, model: str | None, usage: Usage) -> float | None:
         """Dollars; None if the model has no known price."""
         if model is None:
             return None
-        schedule = self._schedules.get(model) or self._learn(model)
-        if not schedule.known:
+        moment = _FAR_FUTURE if at is None else at
+        tiers = self._tiers.get((model, moment // self._period_ms.get(model, _FOREVER_MS)))
+        if tiers is None:
+            rates = _look_up(model, moment)
+            self._new.append(StoredRates(model, msgspec.msgpack.encode(rates)))
+            tiers = self._add(model, rates)
+        if not tiers:
             return None
-        # A call with no time is priced as of the latest change of price.
-        moment = 4_000_000_000_000 if at is None else at
-        period = moment // schedule.period_ms if schedule.period_ms else 0
-        for tier in schedule.periods.get(period) or self._learn_period(model, period, moment):
-            if input > tier.above:
+        for tier in tiers:
+            if usage.input > tier.above:
                 break
-        read, written = cached or 0, cache_write or 0
-        for_an_hour = min(cache_write_1h or 0, written)
+        read, written = usage.cached or 0, usage.cache_write or 0
+        for_an_hour = min(usage.cache_write_1h or 0, written)
         return (
             tier.request
-            + (input - read - written) * tier.input
+            + (usage.input - read - written) * tier.input
             + read * tier.cached
             + (written - for_an_hour) * tier.cache_write
             + for_an_hour * tier.cache_write_1h
-            + output * tier.output
+            + usage.output * tier.output
         )
 
-    def save(self) -> None:
-        self._db.executemany(
-            "INSERT OR REPLACE INTO _prices VALUES (?, ?)",
-            [(model, msgspec.msgpack.encode(self._schedules[model])) for model in self._changed],
-        )
-        self._changed.clear()
+    def take_new_rates(self) -> list[StoredRates]:
+        """The rates that were looked up since the last call, for the index to keep."""
+        new, self._new = self._new, []
+        return new
 
-    def _learn(self, model: str) -> _Schedule:
-        info = _model_info(model)
-        schedule = self._schedules[model] = _Schedule(info is not None)
-        if info is not None and isinstance(info.prices, list):
-            from genai_prices.types import StartDateConstraint
+    def _add(self, model: str, rates: _Rates) -> list[_Tier]:
+        self._period_ms[model], self._tiers[model, rates.period] = rates.period_ms, rates.tiers
+        return rates.tiers
 
-            by_date = all(
-                isinstance(price.constraint, StartDateConstraint | None) for price in info.prices
-            )
-            schedule.period_ms = _DAY_MS if by_date else _QUARTER_HOUR_MS
-        self._changed.add(model)
-        return schedule
 
-    def _learn_period(self, model: str, period: int, moment: int) -> list[_Tier]:
-        info = _model_info(model)
-        assert info is not None
-        price = info.get_prices(datetime.fromtimestamp(moment // 1000, UTC))
-        if id(price) not in self._tiers:
-            self._tiers[id(price)] = _tiers(price)
-        self._schedules[model].periods[period] = self._tiers[id(price)]
-        self._changed.add(model)
-        return self._tiers[id(price)]
+def _look_up(model: str, moment: int) -> _Rates:
+    from genai_prices.types import StartDateConstraint
+
+    if (info := _model_info(model)) is None:
+        return _Rates(_FOREVER_MS, 0, [])
+    period_ms = _FOREVER_MS
+    if isinstance(info.prices, list):
+        by_date = all(isinstance(p.constraint, StartDateConstraint | None) for p in info.prices)
+        period_ms = _DAY_MS if by_date else _QUARTER_HOUR_MS
+    price = info.get_prices(datetime.fromtimestamp(moment // 1000, UTC))
+    if id(price) not in _worked_out:
+        _worked_out[id(price)] = price, _tiers(price)
+    return _Rates(period_ms, moment // period_ms, _worked_out[id(price)][1])
 
 
 def listed_name(model: str) -> str | None:
@@ -140,23 +143,24 @@ def _model_info(model: str) -> "ModelInfo | None":
 
 def _tiers(price: "ModelPrice") -> list[_Tier]:
     """The rates of each tier, highest first: the library's own price for one more token."""
-    from genai_prices.types import TieredPrices, Usage
+    from genai_prices.types import TieredPrices
+    from genai_prices.types import Usage as Tokens
+
+    def total(tokens: Tokens) -> "Decimal":
+        return price.calc_price(tokens)["total_price"]
 
     tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
     tiers = []
     for above in sorted({0, *(tier.start for rate in tiered for tier in rate.tiers)}, reverse=True):
 
         def more(size: int = above + 1, **tokens: int) -> float:
-            bigger = Usage(input_tokens=size + ("output_tokens" not in tokens), **tokens)
-            totals = [
-                price.calc_price(each)["total_price"] for each in (bigger, Usage(input_tokens=size))
-            ]
-            return float(totals[0] - totals[1])
+            bigger = Tokens(input_tokens=size + ("output_tokens" not in tokens), **tokens)
+            return float(total(bigger) - total(Tokens(input_tokens=size)))
 
         tiers.append(
             _Tier(
                 above,
-                float(price.calc_price(Usage(input_tokens=0))["total_price"]),
+                float(total(Tokens(input_tokens=0))),
                 more(),
                 more(cache_read_tokens=1),
                 more(cache_write_tokens=1),

@@ -1,7 +1,6 @@
 """The public SQL relations, as views of the index's private tables."""
 
-from tracekeep.index import ledger_tables
-from tracekeep.model.ids import STRIDE
+from tracekeep.model.ids import LEDGER, STRIDE
 
 # A table's `inherited`: the original is in the index too, or the copy is all there is.
 OWN, DUPLICATE, ONLY_COPY = 0, 1, 2
@@ -107,5 +106,11 @@ RELATIONS = {
         SELECT session_id, loop_id, record_id, occurred_at, model, input, cached, cache_write,
             output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited
         FROM _model_calls WHERE inherited != {DUPLICATE}""",
-    **ledger_tables.RELATIONS,
+    "trace_records": f"""
+        SELECT record_id, uuid, agent_id, agent, cycle,
+            (SELECT session_id FROM _sessions WHERE key = agent_id || '/' || cycle
+                AND runtime = '{LEDGER}') AS session_id,
+            position, behavior, occurred_at, logged_at, body IS NULL AS erased, body
+        FROM _trace_records""",
+    "trace_edges": "SELECT record_id, upstream_record_id, kind FROM _trace_edges",
 }

@@ -2,7 +2,6 @@
 
 import zlib
 
-from tracekeep.index import ledger_tables
 from tracekeep.index.relations import RELATIONS
 
 # Raise it when what is derived changes in a way that neither the schema nor a runtime's version
@@ -20,6 +19,7 @@ CREATE TABLE _progress (
     -- Evidence's revision when work last began, and when it was last finished.
     begun INTEGER NOT NULL DEFAULT 0,
     finished INTEGER NOT NULL DEFAULT 0,
+    -- The version of genai-prices that priced the calls.
     price_table TEXT
 );
 
@@ -222,18 +222,47 @@ CREATE TABLE _totals (
     PRIMARY KEY (kind, name)
 ) WITHOUT ROWID;
 
-CREATE TABLE _prices (model TEXT PRIMARY KEY, schedule BLOB NOT NULL);
+-- A row for each model and period of time: see `prices.py`.
+CREATE TABLE _prices (model TEXT, schedule BLOB, PRIMARY KEY (model, schedule)) WITHOUT ROWID;
 
--- Where reading stopped, and what lineage is worked out from.
+-- Where reading stopped.
 CREATE TABLE _states (session_id INTEGER PRIMARY KEY, header BLOB NOT NULL, data BLOB NOT NULL);
+-- The entries of history and the family keys, from which `lineage.py` finds copies.
 CREATE TABLE _marks (session_id INTEGER NOT NULL, data BLOB NOT NULL);
 CREATE INDEX _marks_by_session ON _marks (session_id);
 CREATE TABLE _kin (
     key TEXT NOT NULL, session_id INTEGER NOT NULL, PRIMARY KEY (key, session_id)
 ) WITHOUT ROWID;
 CREATE INDEX _kin_by_session ON _kin (session_id);
+
+-- The ledger's last sequence that was projected, and its leaf's hash.
+CREATE TABLE _ledger_progress (sequence INTEGER NOT NULL, mark BLOB);
+INSERT INTO _ledger_progress VALUES (0, NULL);
+
+CREATE TABLE _trace_records (
+    record_id INTEGER PRIMARY KEY,
+    uuid TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    cycle TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    logged_at INTEGER NOT NULL,
+    behavior TEXT,
+    occurred_at INTEGER,
+    body TEXT
+);
+CREATE INDEX _trace_records_by_uuid ON _trace_records (uuid);
+CREATE INDEX _trace_records_by_cycle ON _trace_records (cycle, agent_id);
+
+CREATE TABLE _trace_edges (
+    record_id INTEGER NOT NULL,
+    upstream_record_id INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    PRIMARY KEY (record_id, upstream_record_id, kind)
+) WITHOUT ROWID;
+CREATE INDEX _trace_edges_by_upstream ON _trace_edges (upstream_record_id);
 """
 
 _VIEWS = [f"CREATE VIEW {name} AS {query};" for name, query in RELATIONS.items()]
-SCHEMA = "".join([_TABLES, ledger_tables.SCHEMA, *_VIEWS])
+SCHEMA = "".join([_TABLES, *_VIEWS])
 VERSION = zlib.crc32(f"{_PROJECTION}{SCHEMA}".encode()) >> 1

@@ -7,7 +7,7 @@ slow to merge. So text waits, compressed, until there is enough for one good seg
 import apsw
 
 from tracekeep.compression import decompress
-from tracekeep.index.batch import Batch, Block
+from tracekeep.index.rows import Batch, Block
 
 _SEGMENT_BYTES = 8 << 20
 
@@ -19,7 +19,7 @@ class SearchWriter:
         self._size = 0
 
     def add(self, batch: Batch) -> None:
-        self._waiting.append((batch.blocks, batch.respelled, batch.parts))
+        self._waiting.append((batch.blocks, batch.normalised_texts, batch.extra_terms))
         self._size += sum(block.texts[-1][2] for block in batch.blocks if block.texts)
         if self._size >= _SEGMENT_BYTES:
             self.flush()
@@ -30,13 +30,13 @@ class SearchWriter:
             self._db.executemany("DELETE FROM item_search WHERE rowid = ?", zip(item_ids))
 
     def flush(self) -> None:
-        for blocks, respelled, parts in self._waiting:
+        for blocks, normalised, terms in self._waiting:
             for block in blocks:
                 view = memoryview(decompress(block.data))
                 self._db.executemany(
                     "INSERT INTO item_search (rowid, text, parts) VALUES (?, ?, ?)",
                     [
-                        (i, respelled.pop(i, b"") or view[start:end], parts.get(i))
+                        (i, normalised.pop(i, b"") or view[start:end], terms.get(i))
                         for i, start, end in block.texts
                     ],
                 )

@@ -11,6 +11,7 @@ import apsw
 
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
+from tracekeep.model.facts import EDIT
 from tracekeep.model.ids import STRIDE, id_range
 
 CHUNK = 2000
@@ -19,11 +20,6 @@ QUARTER_MS = 900_000
 # The `value` of a call's `files`, from the root if the Session's folder is known.
 FULL_PATH = """iif(working_directory IS NULL OR value GLOB '[/\\~]*' OR value GLOB '?:*', value,
     rtrim(working_directory, '/') || '/' || iif(value GLOB './*', substr(value, 3), value))"""
-# A shell or script call has files only if it holds a patch.
-_EDITS = " OR ".join(
-    [f"role = '{roles.SHELL_CALL}'", "tool_name = 'exec'"]
-    + [f"tool_name LIKE '%{verb}%'" for verb in ("edit", "write", "patch", "replace", "create")]
-)
 _SPANS = "spans AS MATERIALIZED (SELECT value ->> 0 AS low, value ->> 1 AS high FROM json_each(?))"
 COUNTS = ("count", "judged", "failed", "timed", "duration_ms")
 
@@ -53,7 +49,7 @@ def tallies(where: str = "1") -> str:
         GROUP BY 1 HAVING NOT min({output})),
     facts AS MATERIALIZED (
         SELECT item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
-            role, tool_name, programs, iif(files NOT NULL AND ({_EDITS}), files, NULL) AS edited,
+            role, tool_name, programs, iif(variant = '{EDIT}', files, NULL) AS edited,
             bad, coalesce(reported, iif(ended_at >= occurred_at, ended_at - occurred_at, NULL))
                 AS took
         FROM results CROSS JOIN _items USING (item_id)

@@ -6,13 +6,15 @@ from typing import Any
 
 import apsw
 
+from tracekeep.evidence import for_sync
 from tracekeep.evidence.store import Evidence
 from tracekeep.index import lineage
-from tracekeep.index.batch import ITEM_COLUMNS, LOOP_COLUMNS, Batch, SourceRow
-from tracekeep.index.prices import Prices, price_table
+from tracekeep.index.prices import Prices, StoredRates, price_version
 from tracekeep.index.relations import OWN
+from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, SessionRow, SourceRow
 from tracekeep.index.search_writer import SearchWriter
 from tracekeep.index.summaries import Summaries
+from tracekeep.model.facts import Usage
 from tracekeep.model.ids import id_range, native_id_of
 
 
@@ -28,18 +30,11 @@ def _upsert(table: str, columns: Iterable[str]) -> str:
     return f"{insert} ON CONFLICT ({names[0]}) DO UPDATE SET {updates}"
 
 
-_SESSION_COLUMNS = (
-    "session_id runtime key native_id identity_record_id rule name working_directory opening "
-    "created_at last_active_at loops items forked_key forked_record_id forked_rule "
-    "forked_heuristic delegated_key delegated_record_id delegated_rule delegated_heuristic "
-    "origin"
-)
 _ITEMS = _insert("_items", len(ITEM_COLUMNS), f",{OWN},1")
-_CALL_ITEM = ITEM_COLUMNS.index("call_item_id")
 _LOOPS = _upsert("_loops", LOOP_COLUMNS)
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
 _CALLS = _insert("_model_calls", 14, f",{OWN}").replace("INSERT", "REPLACE")
-_SESSIONS = _upsert("_sessions", _SESSION_COLUMNS.split())
+_SESSIONS = _upsert("_sessions", SessionRow._fields)
 _SOURCES = _insert("_sources", len(SourceRow._fields)).replace("INSERT", "REPLACE")
 _WITNESS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
@@ -47,6 +42,7 @@ WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
     AND NOT instr(concat(',', record_id, witnesses, ','), concat(',', ?4, ','))
 """
 _COST = "cost(occurred_at, model, input, output, cached, cache_write, cache_write_1h)"
+_RATES = "INSERT OR IGNORE INTO _prices VALUES (?, ?)"
 
 
 class IndexWriter:
@@ -59,43 +55,44 @@ class IndexWriter:
         self._summaries = Summaries(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
-        outdated = db.execute("SELECT price_table FROM _progress").get != price_table()
-        if outdated:
-            db.execute("DELETE FROM _prices")
-        self._prices = Prices(db)
-        if outdated:
-            db.create_scalar_function("cost", self._prices.cost)  # type: ignore[arg-type]
-            db.execute(f"UPDATE _model_calls SET cost_usd = {_COST}")
-            db.execute("UPDATE _progress SET price_table = ?", (price_table(),))
+
+    def current_rates(self) -> list[StoredRates]:
+        """The rates that the index keeps. A new version of the price list prices all calls anew."""
+        db, version = self.db, price_version()
+        if db.execute("SELECT price_table FROM _progress").get != version:
+            prices = Prices([])
+            cost: Any = lambda at, model, *tokens: prices.cost(at, model, Usage(*tokens))  # noqa: E731
+            db.create_scalar_function("cost", cost)
+            db.execute(f"UPDATE _model_calls SET cost_usd = {_COST}; DELETE FROM _prices")
+            db.executemany(_RATES, prices.take_new_rates())
+            db.execute("UPDATE _progress SET price_table = ?", (version,))
+        return list(map(StoredRates._make, db.execute("SELECT model, schedule FROM _prices")))
 
     def apply(self, batch: Batch) -> None:
-        run = self.db.executemany
+        write = self.db.executemany
         for session_id in batch.cleared_sessions:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
-        run(_insert("_records", 7), batch.records)
-        run("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
-        run("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
-        run(_LOOPS, batch.loops)
-        run(_ITEMS, batch.items)
-        run("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
-        self._search.remove([row for _, row, values in batch.amendments if "block_id" in values])
+        write(_insert("_records", 7), batch.records)
+        write("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
+        write("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
+        write(_LOOPS, batch.loops)
+        write(_ITEMS, batch.items)
+        write("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
+        self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
         if self._for_questions:
             self._search.add(batch)
-        cost = self._prices.cost
-        run(_CALLS, [(*row, cost(*row[5:12])) for row in batch.model_calls])
-        self._summaries.touch(
-            items=(row[_CALL_ITEM] or row[0] for row in batch.items),
-            calls=(row[0] for row in batch.model_calls),
-        )
+        write(_CALLS, batch.model_calls)
+        write(_RATES, batch.rates)
+        self._summaries.touch(items=batch.first_changed_items, calls=batch.first_changed_calls)
         self._amend(batch)
-        run("INSERT INTO _marks VALUES (?, ?)", batch.marks)
-        run("INSERT OR IGNORE INTO _kin VALUES (?, ?)", batch.kin)
-        run(_SESSIONS, batch.sessions)
-        run("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
+        write("INSERT INTO _marks VALUES (?, ?)", batch.history)
+        write("INSERT OR IGNORE INTO _kin VALUES (?, ?)", batch.family_keys)
+        write(_SESSIONS, batch.sessions)
+        write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
         self.add_sources(batch.sources)
-        self._unlinked.update(row[0] for row in batch.sessions)
-        self._renamed.update(row[3] for row in batch.sessions if row[2] != row[3])
+        self._unlinked.update(row.session_id for row in batch.sessions)
+        self._renamed.update(row.native_id for row in batch.sessions if row.key != row.native_id)
         self.items_added += len(batch.items)
 
     def add_sources(self, rows: list[SourceRow]) -> None:
@@ -103,11 +100,10 @@ class IndexWriter:
 
     def _amend(self, batch: Batch) -> None:
         db = self.db
-        for table, row_id, values in batch.amendments:
-            settings = ", ".join(f"{name} = ?" for name in values)
-            db.execute(
-                f"UPDATE _{table} SET {settings} WHERE rowid = ?", (*values.values(), row_id)
-            )
+        for change in batch.amendments:
+            settings = ", ".join(f"{name} = ?" for name in change.values)
+            update = f"UPDATE _{change.table} SET {settings} WHERE rowid = ?"
+            db.execute(update, (*change.values.values(), change.row_id))
         db.executemany(_WITNESS, batch.witnesses)
         for session_id, ranges in batch.abandoned:
             self._abandon(session_id, ranges)
@@ -161,18 +157,9 @@ class IndexWriter:
     def settle(self) -> None:
         """Bring what spans Sessions up to date. Call it before each commit."""
         self._search.flush()
-        archive = self.evidence.db
-        any_forgotten = archive.execute("SELECT EXISTS (SELECT 1 FROM forgotten_marks)").get
-
-        def was_forgotten(mark: str) -> bool:
-            return bool(
-                archive.execute("SELECT 1 FROM forgotten_marks WHERE mark = ?", (mark,)).get
-            )
-
-        self.forgotten_copies |= lineage.link(
-            self.db, self._unlinked, was_forgotten if any_forgotten else None
-        )
-        # A scoped id is shown whole only where strangers share its first part.
+        was_forgotten = for_sync.forgotten_history(self.evidence)
+        self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
+        # An id with a scope is shown whole only if another Session has the same id in another.
         self.db.executemany(
             "UPDATE _sessions AS own SET native_id = iif((SELECT count(*) FROM _sessions"
             " WHERE key BETWEEN ?1 || '@' AND ?1 || 'A' AND runtime = own.runtime) > 1, key, ?1)"
@@ -181,6 +168,5 @@ class IndexWriter:
         )
         if self._for_questions:
             self._summaries.update()
-        self._prices.save()
         self._unlinked.clear()
         self._renamed.clear()

@@ -15,6 +15,8 @@ ExitCode = Annotated[int, Meta(gt=-(2**40), lt=2**40)]
 COMPLETED = "completed"
 INTERRUPTED = "interrupted"
 FAILED = "failed"
+# The variant of a call that changes the files that it names.
+EDIT = "edit"
 
 
 class Item(Struct, gc=False):
@@ -31,9 +33,9 @@ class Item(Struct, gc=False):
     text: str | None
     # The JSON members of a call's value: arguments, directory and shell structure.
     detail: bytes | None = None
-    # Further witnesses, each id after a comma.
+    # The ids of other Records that say the same, each after a comma.
     witnesses: str | None = None
-    # The category of instructions and context; the representation of reasoning.
+    # The category of instructions and context; the representation of reasoning; or `EDIT`.
     variant: str | None = None
     has_images: bool | None = None
     tool_name: str | None = None
@@ -121,7 +123,7 @@ class Header(Struct):
     # The Session's own Records show that the steps up to this one were copied from another.
     copied_through: int = 0
     # The last step that `forked_from` accounts for, if only some. A fork that names no parent
-    # copies its parent's word on a grandparent along with the rest.
+    # has a copy of the line in which its parent names a grandparent.
     named_through: int | None = None
     # Whether `copied_through` is all that was copied: later history that is shared is coincidence.
     copied_no_more: bool = False
@@ -151,6 +153,6 @@ class Facts(Struct):
     # (first item id, last item id, step or None for any, record id)
     witnesses: list[tuple[int, int, int | None, int]] = []
     # (key, step, record id, time) of each entry of history that a fork would copy.
-    marks: list[tuple[str, int, int, int | None]] = []
+    history: list[tuple[str, int, int, int | None]] = []
     # Keys that only relatives share, by which they find each other.
-    kin: set[str] = set()
+    family_keys: set[str] = set()

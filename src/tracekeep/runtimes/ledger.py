@@ -3,6 +3,7 @@
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from tracekeep.model.ids import LEDGER
 from tracekeep.runtimes.base import Claim, Runtime
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 class Ledger(Runtime):
     """Its Records come from `ledger.db`, so it has no files."""
 
-    name = "ledger"
+    name = LEDGER
     version = 3
     home = ".tracekeep"
     folders = ()

@@ -4,13 +4,14 @@ from typing import Any, ClassVar
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Item, Usage
+from tracekeep.model.ids import cycle_key
 from tracekeep.runtimes.calls import readable, string_at
 from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.ledger_lines import Invocation, TraceRecord
 from tracekeep.runtimes.reader import Reader, SideFiles
 
 # Behavior -> its role, and the fields that make its text.
-_SAID = {
+_TEXT_FIELDS = {
     "Observing": (roles.CONTEXT, "trigger_description trigger trigger_source"),
     "Thinking": (roles.REASONING, "prompt input_payloads output_payload"),
     "Planning": (roles.REASONING, "goal steps contingencies"),
@@ -47,14 +48,14 @@ class CycleReader(Reader):
             self._model_call(line.model_invocation)
         if behavior == "ToolCalling":
             self._tool_call(line)
-        elif behavior in _SAID:
-            self._said(line, behavior)
+        elif behavior in _TEXT_FIELDS:
+            self._add_item(line, behavior)
         else:
             return behavior
         return None
 
-    def _said(self, line: TraceRecord, behavior: str) -> None:
-        timeline, (role, names) = self.timeline, _SAID[behavior]
+    def _add_item(self, line: TraceRecord, behavior: str) -> None:
+        timeline, (role, names) = self.timeline, _TEXT_FIELDS[behavior]
         text, rule = _text(line, names), f"ledger.{behavior.lower()}"
         if timeline.header.opening is None:
             timeline.input_role(text)
@@ -74,7 +75,7 @@ class CycleReader(Reader):
     def _delegated(self, line: TraceRecord, item: Item) -> None:
         if line.child_session_id is not None:
             agent = line.delegate_agent_id or line.agent_id
-            item.other_session = f"{agent}/{line.child_session_id}"
+            item.other_session = cycle_key(agent, line.child_session_id)
         if line.result is not None:
             report = self.timeline.add(roles.SUBAGENT_REPORT, readable(line.result), item.rule)
             report.other_session = item.other_session
@@ -103,9 +104,8 @@ class CycleReader(Reader):
         if given is not None and output is not None:
             # Providers differ on whether input includes the cache. If it cannot, it does not.
             in_cache = (cached or 0) + (written or 0)
-            timeline.count(
-                None, model, Usage(given + in_cache * (in_cache > given), output, cached, written)
-            )
+            total = given + in_cache if in_cache > given else given
+            timeline.count(None, model, Usage(total, output, cached, written))
 
 
 def _text(line: TraceRecord, names: str) -> str:

@@ -4,6 +4,7 @@ A Timeline is plain data, so reading can stop after any line and go on in a late
 that changes what an earlier one meant amends that fact by its id.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -14,6 +15,7 @@ from msgspec import Struct, field
 from tracekeep.model import roles
 from tracekeep.model.facts import (
     COMPLETED,
+    EDIT,
     Amendment,
     Facts,
     Header,
@@ -34,6 +36,7 @@ V = TypeVar("V")
 # How many entries, calls or responses a later line can reach back over. Bounds a reader's memory.
 REACH = 50_000
 _MOST_ITEMS_IN_A_LINE = 1000
+_is_editing_tool = re.compile("edit|write|patch|replace|create", re.I).search
 
 
 def remember(memory: dict[K, V], key: K, value: V, reach: int = REACH) -> None:
@@ -100,11 +103,11 @@ class Timeline(Struct):
 
     def mark(self, key: str) -> None:
         """This line is history that a fork would copy, and `key` would be the same there."""
-        self.facts.marks.append((key, self.step, self.record_id, self.at))
+        self.facts.history.append((key, self.step, self.record_id, self.at))
 
     def related(self, key: str) -> None:
         """Only Sessions of the same lineage can have this key."""
-        self.facts.kin.add(key)
+        self.facts.family_keys.add(key)
 
     def launched(self, child: str, call_item_id: int | None, rule: str) -> None:
         """This line says that a call started the Session with that key."""
@@ -114,7 +117,7 @@ class Timeline(Struct):
             self.amend(call_item_id, other_session=child)
 
     def enter(self, native_id: str) -> bool:
-        """Note an entry of history. If it was read before, witness its Items and return False."""
+        """Note an entry of history. Return False for a repeat, which joins its Items' Records."""
         known = self.entries.get(native_id)
         if known is None:
             remember(self.entries, native_id, self.step * STRIDE + self.item_count)
@@ -202,7 +205,7 @@ class Timeline(Struct):
             self.loop = loop
 
     def dissolve_loop(self) -> None:
-        """The latest Loop was no run of the agent: its Items belong to the Session."""
+        """The agent did no work in the latest Loop: its Items belong to the Session."""
         assert self.loop is not None
         self.loop_count -= 1
         self.facts.loops.pop(self.loop.loop_id, None)
@@ -224,10 +227,8 @@ class Timeline(Struct):
         else:
             loop_id, position = loop.loop_id, loop.items
             loop.items += 1
-        item = Item(
-            item_id, session_id, loop_id, position, self.step, self.at, self.record_id,
-            role, rule, heuristic, text,
-        )  # fmt: skip
+        line = self.step, self.at, self.record_id
+        item = Item(item_id, session_id, loop_id, position, *line, role, rule, heuristic, text)
         self.facts.items.append(item)
         return item
 
@@ -240,7 +241,7 @@ class Timeline(Struct):
                 setattr(item, name, value)
 
     def witness(self, item_id: int, record_id: int | None = None) -> None:
-        """This line, or that Record, says the same as the Item."""
+        """Add this line, or that Record, to the Item's Records: it says the same."""
         record_id = record_id or self.record_id
         item = self._held(item_id)
         if item is None:
@@ -314,6 +315,10 @@ class Timeline(Struct):
         item.tool_name = name
         if task is None:
             calls.describe(item, arguments, directory, fragments)
+            if _is_editing_tool(name or "") or (
+                item.files and "*** Begin Patch" in (item.text or "")
+            ):
+                item.variant = EDIT
         if native_id:
             remember(self.tool_calls, native_id, -item.item_id if fragments else item.item_id)
         return item
@@ -325,11 +330,12 @@ class Timeline(Struct):
         script = calls.string_at(arguments, tools.shells.get(name or "", ""))
         parse = shell.unparsed if (name or "").lower() == "powershell" else shell.parse
         task = calls.string_at(arguments, tools.delegations.get(name or "", ""))
+        if not script:
+            return self.call(native_id, name, arguments, rule, task=task)
+        code, folder = parse(script), calls.string_at(arguments, tools.directory)
         return self.call(
-            native_id, name, arguments, rule, task=task,
-            fragments=parse(script) if script else None,
-            directory=calls.string_at(arguments, tools.directory) if script else None,
-        )  # fmt: skip
+            native_id, name, arguments, rule, fragments=code, directory=folder, task=task
+        )
 
     def output(self, native_id: str | None, text: str | None, rule: str) -> Item:
         """Add a tool's output, paired with its call if that was seen."""

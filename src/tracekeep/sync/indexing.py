@@ -1,4 +1,4 @@
-"""The second half of a sync: the archive into the index."""
+"""The second half of a sync: checking the index, and bringing it up to date if it is behind."""
 
 from contextlib import closing, suppress
 from pathlib import Path
@@ -8,13 +8,14 @@ import zstandard
 
 from tracekeep.database import CHECKSUM_BYTES, copy_as_it_is, is_damaged, store_errors, transaction
 from tracekeep.errors import DamagedError
-from tracekeep.evidence import losses
+from tracekeep.evidence import for_sync, losses
 from tracekeep.evidence.files import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
-from tracekeep.index.prices import price_table
+from tracekeep.index.prices import price_version
 from tracekeep.index.schema import VERSION
 from tracekeep.index.store import delete_index, is_derived_from, open_index, start_afresh
+from tracekeep.model.ids import LEDGER
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.ledger_link import following
 from tracekeep.sync.report import Effort
@@ -88,20 +89,21 @@ def _update(
             "SELECT store_id, readers, finished, price_table FROM _progress"
         ).get
         revision = evidence.state()[1]
-        current = (read_by, finished, prices) == (readers, revision, price_table())
+        current = (read_by, finished, prices) == (readers, revision, price_version())
         current &= not (evidence.is_incomplete and _has_lost_sources(db, evidence))
         if current and not rebuild and not _ledger_is_ahead(folder, db, effort):
             return
-        from tracekeep.sync.projecting import Projecting  # A sync with no news needs no reader.
+        # Imported late, since a sync that finds no change needs no reader.
+        from tracekeep.sync.index_scheduler import Scheduler
 
-        def project(since_revision: int) -> Projecting:
+        def project(since_revision: int) -> Scheduler:
             db.execute("UPDATE _progress SET begun = ?", (revision,))
-            projecting = Projecting(db, evidence, workers, effort, commits=not rebuild)
-            if projecting.run(since_revision):
+            scheduler = Scheduler(db, evidence, workers, effort, commits=not rebuild)
+            if scheduler.project(since_revision):
                 db.execute(
                     "UPDATE _progress SET finished = ?, readers = ?, whole = 1", (revision, readers)
                 )
-            return projecting
+            return scheduler
 
         effort.report.rebuilt |= rebuild
         if rebuild and not losses.is_damaged(evidence):
@@ -121,13 +123,13 @@ def _update(
 
 
 def _has_lost_sources(db: apsw.Connection, evidence: Evidence) -> bool:
-    indexed = db.execute("SELECT count(*) FROM _sources WHERE runtime != 'ledger'").get
-    return bool(indexed != evidence.db.execute("SELECT count(*) FROM sources").get)
+    indexed = db.execute("SELECT count(*) FROM _sources WHERE runtime != ?", (LEDGER,)).get
+    return bool(indexed != len(for_sync.source_ids(evidence)))
 
 
 def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
-    sequence, mark = db.execute("SELECT sequence, mark FROM _ledger_progress").get
+    sequence, leaf_hash = db.execute("SELECT sequence, mark FROM _ledger_progress").get
     with following(folder, effort) as ledger:
         if ledger is not None:
-            return (ledger.last_sequence, ledger.mark(sequence)) != (sequence, mark)
+            return (ledger.last_sequence, ledger.mark(sequence)) != (sequence, leaf_hash)
     return False

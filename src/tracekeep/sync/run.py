@@ -9,7 +9,7 @@ from typing import ParamSpec, TypeVar
 
 from tracekeep import drafts, lock
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
-from tracekeep.evidence import stamp
+from tracekeep.evidence import for_sync, stamp
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
@@ -188,7 +188,7 @@ def start_over(folder: Path, effort: Effort) -> list[str]:
         with open_archive(folder, effort) as evidence:
             missing.skip_record_ids(evidence, first_unused)
             if lost[LEDGER_FILE]:
-                evidence.db.execute("UPDATE journal SET logged = 0")
+                for_sync.log_journal_again(evidence)
                 missing.give_up_ledger(folder)
     return [name for name, is_lost in lost.items() if is_lost]
 
@@ -210,5 +210,4 @@ def remove_folder(folder: Path, path: StrPath) -> None:
                 f"{printable(root)} is not a remembered folder; `status` lists them"
             )
     with editing(folder) as evidence:
-        stored = os.fsencode(Archive(evidence).redact(root))
-        evidence.db.execute("DELETE FROM roots WHERE path = ?", (stored,))
+        for_sync.remove_root(evidence, Archive(evidence).redact(root))

@@ -1,4 +1,4 @@
-"""Sharing out the Sessions that changed, and writing what comes back into the index."""
+"""Choosing the Sessions to project, sharing them among workers, and committing their rows."""
 
 import time
 from collections import Counter
@@ -6,17 +6,16 @@ from collections.abc import Iterator
 
 import apsw
 
-from tracekeep.evidence import mending
+from tracekeep.evidence import for_sync, mending
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import has_set_aside
-from tracekeep.evidence.seals import FORGOTTEN
 from tracekeep.evidence.store import Evidence, Source
-from tracekeep.index.batch import SourceRow
-from tracekeep.index.ledger_projection import LedgerProjection
+from tracekeep.index.from_archive import LOST_RECORDS, Task, project, source_row
+from tracekeep.index.from_ledger import LedgerFeed
 from tracekeep.index.lines import READER_FAULT
-from tracekeep.index.projection import LOST_RECORDS, Task, project, source_row
+from tracekeep.index.rows import BatchBuilder, SourceRow
 from tracekeep.index.writer import IndexWriter
-from tracekeep.model.ids import FIRST_LEDGER_SESSION
+from tracekeep.model.ids import LEDGER, is_ledger_session
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.ledger_link import following
@@ -25,10 +24,10 @@ from tracekeep.sync.workers import Lost, Workers
 
 _COMMIT_SECONDS = 2.0
 # A Record this large takes several times its size to read, so it is read with no worker running.
-_HEAVY_RUN_BYTES = 8 << 20
+_HEAVY_BYTES = 8 << 20
 
 
-class Projecting:
+class Scheduler:
     def __init__(
         self,
         db: apsw.Connection,
@@ -39,6 +38,7 @@ class Projecting:
     ) -> None:
         self.db, self.evidence, self.workers, self.effort = db, evidence, workers, effort
         self.writer = IndexWriter(db, evidence, effort.for_questions)
+        self._rates = self.writer.current_rates()
         # Whether the ledger could be read to its end.
         self.has_the_ledger = False
         self._commits = commits
@@ -46,11 +46,11 @@ class Projecting:
         self._odd: Counter[str] = Counter()
         self._indexed: dict[int, SourceRow | None] = {}
 
-    def run(self, since_revision: int) -> bool:
-        """Return whether everything was done."""
+    def project(self, since_revision: int) -> bool:
+        """Project what changed after that revision. Return whether there was time for all."""
         groups = self._pending(since_revision)
         work = sum(map(self._work, groups))
-        new = {each[0].session_id for each in groups if not any(map(self._as_indexed, each))}
+        new = {each[0].session_id for each in groups if not any(map(self._indexed_row, each))}
         self.effort.begin("indexing", work)
         light: list[list[Source]] = []
         heavy: list[list[Source]] = []
@@ -78,18 +78,19 @@ class Projecting:
         with following(self.evidence.path.parent, self.effort) as ledger:
             if ledger is None:
                 return
-            projection = LedgerProjection(self.db, self.writer, ledger)
-            self.effort.report.dropped_cycles += projection.dropped_cycles
-            if projection.dropped_text:
+            rows = BatchBuilder(self._rates, searchable=self.effort.for_questions)
+            feed = LedgerFeed(ledger, rows, self.writer)
+            self.effort.report.dropped_cycles += feed.dropped_cycles
+            if feed.dropped_text:
                 Archive(self.evidence).needs_scrubbing()
             if read_again:
-                projection.read_again()
-            while projection.advance() and not self.effort.out_of_time():
+                feed.read_again()
+            while feed.advance() and not self.effort.out_of_time():
                 self._commit_if_due()
-            self.effort.report.sessions += len(projection.sessions)
+            self.effort.report.sessions += len(feed.sessions)
             self.has_the_ledger = True
-            for cycle, problem in projection.problems.items():
-                self.effort.fail(f"ledger:{cycle}", problem)
+            for cycle, problem in feed.problems.items():
+                self.effort.fail(f"{LEDGER}:{cycle}", problem)
 
     def _commit_if_due(self) -> None:
         if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
@@ -100,13 +101,12 @@ class Projecting:
     def _pending(self, since_revision: int) -> list[list[Source]]:
         """The Sources of each Session that has changed, and changed Sources that have none."""
         evidence = self.evidence
-        removed_at = evidence.db.execute("SELECT removed_at FROM store").get
-        if removed_at > since_revision or evidence.is_incomplete:
+        if for_sync.has_removals_after(evidence, since_revision) or evidence.is_incomplete:
             self._drop_removed()
         groups: list[list[Source]] = []
         stale = set()
         for source in evidence.sources("revision > ?", since_revision):
-            indexed = self._as_indexed(source)
+            indexed = self._indexed_row(source)
             if indexed and indexed.revision == source.revision and not self._is_outdated(source):
                 continue
             if source.session_id is None:
@@ -124,14 +124,14 @@ class Projecting:
 
     def _is_outdated(self, source: Source) -> bool:
         """Whether another version of its reader read it. Rows outlive a reader that is removed."""
-        indexed, runtime = self._as_indexed(source), runtimes().get(source.runtime)
+        indexed, runtime = self._indexed_row(source), runtimes().get(source.runtime)
         return bool(indexed and runtime and indexed.reader != runtime.version)
 
     def _keep(self, sources: list[Source]) -> bool:
         """Keep a damaged Session's rows if they were read from the same bytes, when still whole."""
         rows = [source_row(self.evidence, source) for source in sources]
         for source, row in zip(sources, rows, strict=True):
-            indexed = self._as_indexed(source)
+            indexed = self._indexed_row(source)
             if indexed is None or indexed.problem or indexed.extent != row.extent:
                 return False
         self.writer.add_sources(rows)
@@ -140,13 +140,13 @@ class Projecting:
 
     def _drop_removed(self) -> None:
         """Drop the Sources that the archive no longer has. They go with their whole Session."""
-        kept = {found for (found,) in self.evidence.db.execute("SELECT source_id FROM sources")}
-        indexed = self.db.execute(
-            "SELECT source_id, session_id FROM _sources WHERE source_id < ?",
-            (FIRST_LEDGER_SESSION,),
-        )
+        kept = for_sync.source_ids(self.evidence)
         removed = {
-            source_id: session_id for source_id, session_id in indexed if source_id not in kept
+            source_id: session_id
+            for source_id, session_id in self.db.execute(
+                "SELECT source_id, session_id FROM _sources"
+            )
+            if source_id not in kept and not is_ledger_session(source_id)
         }
         if has_set_aside(self.evidence.path.parent):
             removed = {
@@ -161,19 +161,13 @@ class Projecting:
         identity = self.db.execute(
             "SELECT runtime, key FROM _sessions WHERE session_id = ?", (session_id,)
         ).get
-        accounted_for = f"""SELECT 1 FROM sessions AS s WHERE (runtime, key) = (?2, ?3) AND (
-                EXISTS (SELECT 1 FROM sources WHERE session_id = s.session_id)
-                OR session_id IN (SELECT session_id FROM forgotten))
-            UNION ALL SELECT 1 FROM journal, json_each(data, '$.source_ids')
-            WHERE kind = '{FORGOTTEN}' AND value = ?1"""
-        return bool(
-            identity and not self.evidence.db.execute(accounted_for, (source_id, *identity)).get
-        )
+        return bool(identity) and not for_sync.is_accounted_for(self.evidence, source_id, *identity)
 
-    def _as_indexed(self, source: Source) -> SourceRow | None:
+    def _indexed_row(self, source: Source) -> SourceRow | None:
         """The Source's row from when it was last projected."""
         if source.source_id not in self._indexed:
-            row = self.db.execute("SELECT * FROM _sources WHERE source_id = ?", source[:1]).get
+            query = "SELECT * FROM _sources WHERE source_id = ?"
+            row = self.db.execute(query, (source.source_id,)).get
             self._indexed[source.source_id] = row and SourceRow._make(row)
         return self._indexed[source.source_id]
 
@@ -181,14 +175,14 @@ class Projecting:
         """About how many bytes must be read."""
         work = 0
         for source in sources:
-            indexed = None if self._is_outdated(source) else self._as_indexed(source)
+            indexed = None if self._is_outdated(source) else self._indexed_row(source)
             work += max(source.size - indexed.size, 0) if indexed else source.size
         return work
 
     def _is_heavy(self, sources: list[Source]) -> bool:
         return any(
-            source.size > _HEAVY_RUN_BYTES
-            and any(run.size > _HEAVY_RUN_BYTES for run in self.evidence.runs(source.generation_id))
+            source.size > _HEAVY_BYTES
+            and any(run.size > _HEAVY_BYTES for run in self.evidence.runs(source.generation_id))
             for source in sources
         )
 
@@ -198,7 +192,7 @@ class Projecting:
                 yield Task(sources)
                 continue
             query = "SELECT data FROM _states WHERE session_id = ?"
-            rows = filter(None, map(self._as_indexed, sources))
+            rows = filter(None, map(self._indexed_row, sources))
             problems = tuple((row.source_id, row.problem) for row in rows if row.problem)
             yield Task(sources, self.db.execute(query, (sources[0].session_id,)).get, problems)
 
@@ -206,7 +200,7 @@ class Projecting:
         """Return the groups whose job was lost."""
         lost: list[list[Source]] = []
         jobs = grouped(self._tasks(groups), lambda task: self._work(task.sources), alone)
-        arguments = self.evidence.path.parent, self.effort.for_questions
+        arguments = self.evidence.path.parent, self._rates, self.effort.for_questions
         for job, replies in self.workers.run(project, arguments, jobs):
             for reply in replies:
                 if isinstance(reply, Lost):

@@ -1,29 +1,25 @@
-"""Projecting the ledger's Traces: a TraceRecord is a Record, a decision cycle a Session."""
+"""Feeding the projector from the ledger: a TraceRecord is a Record, a decision cycle a Session."""
 
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-import apsw
 import msgspec
-from msgspec import Struct
 
-from tracekeep.compression import compress, decompress
-from tracekeep.index.batch import Batch, SourceRow
-from tracekeep.index.lines import ERASED, READER_FAULT, TOO_DEEP, Oddity, problem_of, read_line
-from tracekeep.index.session_row import session_row
+from tracekeep.index.lines import ERASED, TOO_DEEP, Oddity, read_line
+from tracekeep.index.projector import Projector, Record, SavedState, load_state
+from tracekeep.index.rows import BatchBuilder, Row, SourceRow
 from tracekeep.index.writer import IndexWriter
 from tracekeep.ledger import LedgerReader, StoredRecord, content_value
 from tracekeep.ledger.records.content import SPILLABLE, SPILLED, ref_slots
-from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, id_range
+from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, LEDGER, cycle_key
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.model.numbers import exact_number
+from tracekeep.runtimes.base import LOG, TRACE
 from tracekeep.runtimes.ledger import Ledger
 from tracekeep.runtimes.ledger_reader import CycleReader
-from tracekeep.runtimes.timeline import Timeline
 
-RUNTIME = "ledger"
 _CHUNK_RECORDS = 2000
 # A shorter cycle is read again when it grows.
 _SAVED_FROM_RECORDS = 50
@@ -31,19 +27,19 @@ _EDGE = """INSERT OR IGNORE INTO _trace_edges
 SELECT ?1, record_id, ?3 FROM _trace_records WHERE uuid = lower(?2) AND agent_id = ?4"""
 
 
-class _Cycle(Struct):
-    reader: CycleReader
-    next_block_id: int
+class _State(SavedState):
+    # Also the id of the cycle's one Source.
+    session_id: int
     records: int = 0
     size: int = 0
     problem: str | None = None
 
 
-class LedgerProjection:
-    """The caller holds the index's transaction."""
+class LedgerFeed:
+    """Follows one snapshot of the ledger. The caller holds the index's transaction."""
 
-    def __init__(self, db: apsw.Connection, writer: IndexWriter, ledger: LedgerReader) -> None:
-        self.db, self.writer, self.ledger = db, writer, ledger
+    def __init__(self, ledger: LedgerReader, rows: BatchBuilder, writer: IndexWriter) -> None:
+        self.ledger, self.rows, self.writer, self.db = ledger, rows, writer, writer.db
         self.sessions: set[int] = set()
         # By cycle: the faults of its reader.
         self.problems: dict[str, str] = {}
@@ -51,9 +47,10 @@ class LedgerProjection:
         self.dropped_text = False
         # How many cycles it held of a ledger that has since been replaced or put back.
         self.dropped_cycles = 0
-        self._batch = Batch()
-        self.sequence, mark = db.execute("SELECT sequence, mark FROM _ledger_progress").get
-        if self.sequence and ledger.mark(self.sequence) != mark:  # Restored, replaced or deleted.
+        self.sequence, leaf_hash = self.db.execute(
+            "SELECT sequence, mark FROM _ledger_progress"
+        ).get
+        if self.sequence and ledger.mark(self.sequence) != leaf_hash:  # It is another ledger.
             self._drop_everything()
         self._apply_erasures()
 
@@ -63,10 +60,10 @@ class LedgerProjection:
             "SELECT substr(key, 1, instr(key, '/') - 1), substr(key, instr(key, '/') + 1)"
             " FROM _sources JOIN _sessions USING (session_id)"
             " WHERE _sources.runtime = ? AND reader IS NOT ?",
-            (RUNTIME, Ledger.version),
+            (LEDGER, Ledger.version),
         ).fetchall():
             self._project_again(str(agent_id), str(cycle))
-            if len(self._batch.records) >= _CHUNK_RECORDS:
+            if len(self.rows.batch.records) >= _CHUNK_RECORDS:
                 self._flush()
         self._flush()
 
@@ -87,15 +84,15 @@ class LedgerProjection:
         return True
 
     def _flush(self) -> None:
-        self.writer.apply(self._batch)
-        self._batch = Batch()
+        self.writer.apply(self.rows.take())
         progress = (self.sequence, self.ledger.mark(self.sequence))
         self.db.execute("UPDATE _ledger_progress SET sequence = ?, mark = ?", progress)
 
     def _drop_everything(self) -> None:
         query = "SELECT source_id FROM _sources WHERE source_id >= ?"
         ids = [found for (found,) in self.db.execute(query, (FIRST_LEDGER_SESSION,))]
-        self._batch = Batch(cleared_sessions=ids, cleared_sources=ids)
+        self.rows.batch.cleared_sessions += ids
+        self.rows.batch.cleared_sources += ids
         self.db.execute("DELETE FROM _trace_records; DELETE FROM _trace_edges")
         self.sequence, self.dropped_text, self.dropped_cycles = 0, bool(ids), len(ids)
         self._flush()
@@ -113,15 +110,15 @@ class LedgerProjection:
         self._flush()
 
     def _add_trace_records(self, records: Iterable[StoredRecord]) -> None:
-        rows, edges = [], []
+        rows, erased, edges = list[Row](), list[int](), list[Row]()
         for record in records:
-            record_id = FIRST_LEDGER_RECORD + record.sequence
-            fields = _decode(record.body or b"{}")
-            rows.append((
-                record_id, record.record_id, record.agent_id, record.agent_name, record.session_id,
-                record.position, record.logged_at, fields.get("behavior"),
-                fields.get("client_ts_utc"), record.body and record.body.decode(),
-            ))  # fmt: skip
+            record_id, body = FIRST_LEDGER_RECORD + record.sequence, record.body
+            fields = _decode(body or b"{}")
+            ids = record_id, record.record_id, record.agent_id, record.agent_name, record.session_id
+            stated = fields.get("behavior"), fields.get("client_ts_utc"), body and body.decode()
+            rows.append((*ids, record.position, record.logged_at, *stated))
+            if body is None:
+                erased.append(record_id)
             edges += [
                 (record_id, each, "upstream", record.agent_id)
                 for each in fields.get("upstream_record_id", ())
@@ -129,84 +126,73 @@ class LedgerProjection:
             if "parent_record_id" in fields:
                 edges.append((record_id, fields["parent_record_id"], "parent", record.agent_id))
         self.db.executemany(f"REPLACE INTO _trace_records VALUES ({','.join('?' * 10)})", rows)
-        erased = [row[:1] for row in rows if row[-1] is None]
-        self.db.executemany("DELETE FROM _trace_edges WHERE record_id = ?", erased)
+        self.db.executemany("DELETE FROM _trace_edges WHERE record_id = ?", zip(erased))
         self.db.executemany(_EDGE, edges)
 
     def _extend(self, records: list[StoredRecord]) -> None:
         first = records[0]
         if first.step == 0:
-            self._project(_new_cycle(first), records)
+            self._project(_State(FIRST_LEDGER_SESSION + first.sequence), records)
             return
         saved = self.db.execute(
             "SELECT data FROM _sessions JOIN _states USING (session_id)"
             " WHERE key = ? AND runtime = ?",
-            (_key(first), RUNTIME),
+            (cycle_key(first.agent_id, first.session_id), LEDGER),
         ).get
         if saved:
-            self._project(msgspec.msgpack.decode(decompress(saved), type=_Cycle), records)
+            self._project(load_state(saved, _State), records)
         else:
             self._project_again(first.agent_id, first.session_id)
 
     def _project_again(self, agent_id: str, cycle_id: str) -> None:
         whole = self.ledger.cycle(agent_id, cycle_id)
-        cycle = _new_cycle(whole[0])
-        self._batch.cleared_sessions.append(cycle.reader.timeline.session_id)
-        self._batch.cleared_sources.append(cycle.reader.timeline.session_id)
-        self._project(cycle, [record for record in whole if record.sequence <= self.sequence])
+        state = _State(FIRST_LEDGER_SESSION + whole[0].sequence)
+        self.rows.batch.cleared_sessions.append(state.session_id)
+        self.rows.batch.cleared_sources.append(state.session_id)
+        self._project(state, [record for record in whole if record.sequence <= self.sequence])
 
-    def _project(self, cycle: _Cycle, records: list[StoredRecord]) -> None:
-        batch, timeline = self._batch, cycle.reader.timeline
-        session_id = timeline.session_id
-        for record in records:
-            self._read(cycle, record)
-        header = timeline.header
-        named = header.rule is not None  # A cycle that is wholly erased is no Session.
-        origin = self.writer.evidence.origin
-        batch.sources.append(SourceRow(
-            session_id, session_id if named else None, RUNTIME, "trace" if named else "log",
-            f"ledger:{timeline.key}", False, cycle.records, cycle.size, 0, cycle.problem, origin,
-            Ledger.version, None,
-        ))  # fmt: skip
-        if not named:
-            return
-        cycle.next_block_id = batch.add(session_id, RUNTIME, timeline.take(), cycle.next_block_id)
-        header.name = records[-1].agent_name
-        batch.sessions.append(
-            session_row(
-                RUNTIME, origin, timeline, timeline.key, header.identity_record_id, header.rule
-            )
+    def _project(self, state: _State, records: list[StoredRecord]) -> None:
+        session_id, key = state.session_id, cycle_key(records[0].agent_id, records[0].session_id)
+        projector = Projector(self.rows, LEDGER, CycleReader, session_id, key, state)
+        for stored in records:
+            record_id, size = FIRST_LEDGER_RECORD + stored.sequence, len(stored.body or b"")
+            fingerprint = bytes(32) if stored.body is None else sha256(stored.body).digest()
+            record = Record(record_id, session_id, stored.step, state.size, size, fingerprint)
+            projector.add(record, self._read(projector, record, stored))
+            state.records, state.size = state.records + 1, state.size + size + 1
+        if problem := projector.problems.get(session_id):
+            state.problem = self.problems[key] = problem
+        header, origin = projector.timeline.header, self.writer.evidence.origin
+        is_session = header.rule is not None  # A cycle that is wholly erased is none.
+        source = SourceRow(
+            source_id=session_id,
+            session_id=session_id if is_session else None,
+            runtime=LEDGER,
+            kind=TRACE if is_session else LOG,
+            locator=f"{LEDGER}:{key}",
+            missing=False,
+            records=state.records,
+            size=state.size,
+            revision=0,
+            problem=state.problem,
+            origin=origin,
+            reader=Ledger.version,
         )
-        timeline.facts.loops.clear()
-        long = cycle.records >= _SAVED_FROM_RECORDS
-        state = compress(msgspec.msgpack.encode(cycle)) if long else b""
-        batch.states.append((session_id, msgspec.msgpack.encode(header), state))
-        self.sessions.add(session_id)
+        self.rows.batch.sources.append(source)
+        if is_session:
+            header.name = records[-1].agent_name
+            projector.finish(key, origin, save=state.records >= _SAVED_FROM_RECORDS)
+            self.sessions.add(session_id)
 
-    def _read(self, cycle: _Cycle, record: StoredRecord) -> None:
-        batch, timeline, body = self._batch, cycle.reader.timeline, record.body
-        timeline.record_id, timeline.at = FIRST_LEDGER_RECORD + record.sequence, None
-        timeline.step += 1
-        if body is None:
-            batch.oddities.append((timeline.record_id, ERASED, None))
-        else:
-            fields = _decode(body)
-            timeline.at = at = fields["client_ts_utc"]
-            timeline.header.last_time = max(at, timeline.header.last_time or 0)
-            if oddity := self._feed(cycle.reader, record, fields):
-                batch.oddities.append((timeline.record_id, *oddity))
-                if oddity[0] == READER_FAULT:
-                    cycle.problem = self.problems[timeline.key] = problem_of(RUNTIME, oddity[1])
-        fingerprint = bytes(32) if body is None else sha256(body).digest()
-        place = (timeline.session_id, record.step, cycle.size, len(body or b""))
-        batch.records.append((timeline.record_id, *place, fingerprint, timeline.at))
-        cycle.records, cycle.size = cycle.records + 1, cycle.size + len(body or b"") + 1
-
-    def _feed(
-        self, reader: CycleReader, record: StoredRecord, fields: dict[str, Any]
-    ) -> Oddity | None:
+    def _read(self, projector: Projector, record: Record, stored: StoredRecord) -> Oddity | None:
+        if stored.body is None:
+            return ERASED, None
+        timeline, fields = projector.timeline, _decode(stored.body)
+        timeline.record_id, timeline.step = record.record_id, timeline.step + 1
+        record.occurred_at = timeline.at = fields["client_ts_utc"]
+        timeline.header.last_time = max(fields["client_ts_utc"], timeline.header.last_time or 0)
         try:
-            return read_line(reader, self._with_content(record, fields), lambda _name: None)
+            return read_line(projector.reader, self._with_content(stored, fields), lambda _: None)
         except RecursionError:
             return TOO_DEEP, None
 
@@ -227,12 +213,3 @@ _decode = msgspec.json.Decoder(dict[str, Any], float_hook=exact_number).decode
 
 def _is_seal(record: StoredRecord) -> bool:
     return record.session_id == SEALS and record.agent_name.startswith(SEALS)
-
-
-def _key(record: StoredRecord) -> str:
-    return f"{record.agent_id}/{record.session_id}"
-
-
-def _new_cycle(first: StoredRecord) -> _Cycle:
-    session_id = FIRST_LEDGER_SESSION + first.sequence
-    return _Cycle(CycleReader(Timeline(session_id, _key(first))), id_range(session_id)[0])

@@ -1,0 +1,283 @@
+"""Feeding the projector from the archive: a Session's Sources, whole or from where a sync ended."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from tracekeep.errors import NotFoundError
+from tracekeep.evidence import for_sync
+from tracekeep.evidence.files import MAX_RECORD_BYTES
+from tracekeep.evidence.frames import FINGERPRINT_BYTES
+from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
+from tracekeep.evidence.tombstones import totals_before_removal
+from tracekeep.folder import printable
+from tracekeep.index.lines import DAMAGED, ERASED, OVERSIZED, Feeder, Oddity, attempt, finish
+from tracekeep.index.prices import StoredRates
+from tracekeep.index.projector import Projector, Record, SavedState, load_state
+from tracekeep.index.rows import Batch, BatchBuilder, SourceRow
+from tracekeep.model.facts import Usage
+from tracekeep.model.ids import native_id_of
+from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
+from tracekeep.runtimes.registry import runtimes
+
+LOST_RECORDS = "the archive has lost some of its Records"
+BATCH_BYTES = 4 << 20
+_FOLDED_ENTRIES_IN_A_BATCH = 1000
+# Most Sessions never change again. One below this size has its state saved only once it has.
+_SAVED_FROM_BYTES = 1 << 20
+
+
+class Task(NamedTuple):
+    """A Session's Sources, or one Source that has no Session, and its saved state if any."""
+
+    sources: list[Source]
+    # Empty if the Session was indexed and its state not saved.
+    saved: bytes | None = None
+    # By source id: what was wrong in the part that the saved state has read.
+    problems: tuple[tuple[int, str], ...] = ()
+
+
+class _Extent(NamedTuple):
+    """Which state of a Source's bytes was read."""
+
+    source_id: int
+    generation_id: int
+    erasures: int
+    records: int
+
+
+class _State(SavedState, msgspec.Struct):
+    # In reading order.
+    read: list[_Extent] = []
+    sides: list[_Extent] = []
+    # Side files that a line referred to before they were captured.
+    wanted: set[str] = set()
+
+
+def project(
+    folder: Path, rates: list[StoredRates], searchable: bool, tasks: list[Task]
+) -> Iterator[Batch]:
+    """A worker's job: the rows for some tasks, in batches of bounded size."""
+    rows = BatchBuilder(rates, searchable=searchable)
+    with Evidence(folder) as evidence:
+        for task in tasks:
+            yield from _ArchivedSession(evidence, task, rows).project()
+        yield rows.take()
+
+
+def source_row(evidence: Evidence, source: Source, problem: str | None = None) -> SourceRow:
+    place, runtime = evidence.places(source.source_id)[0], runtimes().get(source.runtime)
+    locator = printable(place.path)
+    if place.missing == REPLACED:  # Another Source of its origin has the path now.
+        locator += f"#{source.source_id}"
+    return SourceRow(
+        source.source_id,
+        source.session_id,
+        source.runtime,
+        source.kind,
+        locator,
+        missing=place.missing != PRESENT,
+        records=source.records,
+        size=source.size,
+        problem=problem,
+        origin=source.origin,
+        reader=runtime.version if runtime else None,
+        revision=source.revision,
+        extent=str(tuple(_extent(source))),
+    )
+
+
+def _extent(source: Source) -> _Extent:
+    return _Extent(source.source_id, source.generation_id, source.erasures, source.records)
+
+
+def _kinds_to_read(present: set[str]) -> tuple[str, ...]:
+    """A Session is read from its fullest kind of evidence."""
+    lesser = [kind for kind in (ABRIDGED, OUTPUT) if kind in present]
+    return (lesser[0],) if lesser and TRACE not in present else (LOG, TRACE)
+
+
+class _ArchivedSession:
+    def __init__(self, evidence: Evidence, task: Task, rows: BatchBuilder) -> None:
+        self.evidence, self.rows, self.sources = evidence, rows, task.sources
+        first = task.sources[0]
+        self.session_id = first.session_id
+        if (runtime := runtimes().get(first.runtime)) is None:
+            raise NotFoundError(f"no reader of {first.runtime} is installed")
+        kinds = _kinds_to_read({source.kind for source in task.sources})
+        # What is not read is only listed as Records.
+        self.sides = [source for source in task.sources if source.kind not in kinds]
+        self.lines = self._in_order([source for source in task.sources if source.kind in kinds])
+        reader = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
+        large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
+        self.saves = (large or task.saved is not None) and not reader.folds
+        saved = load_state(task.saved, _State) if task.saved else None
+        self.state = saved if saved and self._only_grew(saved) else _State()
+        self.projector = Projector(
+            rows, first.runtime, reader, self.session_id, first.key or "", self.state
+        )
+        if self.state is saved:
+            self.projector.problems.update(task.problems)
+        elif self.session_id is not None:
+            rows.batch.cleared_sessions.append(self.session_id)
+            self._restore_kept_facts(self.session_id)
+
+    def _restore_kept_facts(self, session_id: int) -> None:
+        """Start from the facts that the archive kept when their Records were erased."""
+        timeline = self.projector.timeline
+        directory, lineage = for_sync.kept_facts(self.evidence, session_id)
+        timeline.header.working_directory = directory
+        if totals := totals_before_removal(self.evidence, session_id):
+            timeline.header.totals = msgspec.msgpack.decode(totals, type=dict[str, Usage])
+        if lineage:
+            began, family_keys = msgspec.msgpack.decode(lineage)
+            timeline.own_line(began)
+            timeline.facts.family_keys.update(family_keys)
+
+    def _in_order(self, sources: list[Source]) -> list[Source]:
+        """Logs, then traces as they began. Content breaks ties, never paths or ids."""
+        if len(sources) == 1:
+            return sources
+
+        def begun(source: Source) -> tuple[bool, int, int]:
+            return source.kind == TRACE, source.started_at or 0, source.records
+
+        tied = len({begun(source) for source in sources}) < len(sources)
+        fingerprints = self.evidence.fingerprints
+        return sorted(
+            sources, key=lambda s: (begun(s), list(fingerprints(s.generation_id)) if tied else [])
+        )
+
+    def _only_grew(self, saved: _State) -> bool:
+        """Whether the Sources are what was read before, and only more after that."""
+        now, sides = [_extent(source) for source in self.lines], set(map(_extent, self.sides))
+        if not saved.read and now:  # Another reader may be needed, and nothing is lost.
+            return False
+        if saved.read:
+            *whole, last = saved.read
+            if now[: len(whole)] != whole or len(now) == len(whole):
+                return False
+            if now[len(whole)]._replace(records=last.records) != last:
+                return False
+        arrived = any(source.name in saved.wanted for source in self.sides)
+        return not arrived and sides.issuperset(saved.sides)
+
+    def project(self) -> Iterator[Batch]:
+        """Add the Session's rows, and yield each batch that they fill."""
+        projector, evidence = self.projector, self.evidence
+        done = {each.source_id: each.records for each in (*self.state.read, *self.state.sides)}
+        new = [source.source_id for source in self.sources if source.source_id not in done]
+        self.rows.batch.cleared_sources += new
+        for source in self.sides:
+            if source.source_id not in done:
+                for run in evidence.runs(source.generation_id):
+                    self._add_records(source, run, 0, None, set())
+        for position, source in enumerate(self.lines):
+            fault = None
+            if source.source_id not in done:
+                fault = attempt(partial(projector.reader.begin_source, source.name, source.kind))
+            elif done[source.source_id] == source.records:
+                continue
+            yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
+            if fault and (runs := evidence.runs(source.generation_id)):
+                projector.set_status(runs[0].first_record_id, source.source_id, fault)
+        for count, oddity in enumerate(finish(projector.reader), 1):
+            if oddity:
+                record_id = projector.timeline.record_id
+                held_by = evidence.frame(record_id) if record_id else self.sources[0]
+                projector.set_status(record_id, held_by.source_id, oddity)
+            if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:
+                projector.flush()
+                yield self.rows.take()
+        self._finish()
+
+    def _read(self, source: Source, start: int, earlier: list[Source]) -> Iterator[Batch]:
+        # A line that an earlier file of the Session also has was written twice, and happened once.
+        seen = {
+            fingerprint[:8]
+            for other in earlier
+            if other.kind == source.kind != OUTPUT  # Printed output repeats lines by chance.
+            for fingerprint in self.evidence.fingerprints(other.generation_id)
+        }
+        feeder = Feeder(self.projector.reader, self._side_file, in_history=source.kind != LOG)
+        for run in self.evidence.runs(source.generation_id, start):
+            if self.rows.batch.bytes_read >= BATCH_BYTES:
+                self.projector.flush()
+                yield self.rows.take()
+            self._add_records(source, run, max(start - run.position, 0), feeder, seen)
+
+    def _add_records(
+        self, source: Source, run: Run, skip: int, feeder: Feeder | None, seen: set[bytes]
+    ) -> None:
+        """Add the Records from the `skip`th on. With a `feeder`, read those not `seen` before."""
+        frame = self.evidence.frame(run.first_record_id)
+        first = run.first_record_id - frame.first_record_id + skip
+        sizes, fingerprints, holes = frame.sizes, frame.fingerprints, frame.holes
+        oversized = feeder is not None and sizes[0] > MAX_RECORD_BYTES
+        content = memoryview(b"")
+        if feeder is not None and not oversized:
+            content = memoryview(self.evidence.content(frame, run.checksum))
+        add, timeline, source_id = self.projector.add, self.projector.timeline, source.source_id
+        if frame.lost:
+            self.projector.problems[source_id] = LOST_RECORDS
+        record_id, position = run.first_record_id + skip, run.position + skip
+        start = run.start + sum(sizes[first - skip : first]) + skip
+        begin = frame.extents()[first][0] if first else 0
+        for index in range(first, first - skip + run.records):
+            size = held = sizes[index]
+            offset = index * FINGERPRINT_BYTES
+            fingerprint = fingerprints[offset : offset + FINGERPRINT_BYTES]
+            oddity: Oddity | None = None
+            at = None
+            if index in holes:
+                oddity, held = (DAMAGED if index in frame.lost else ERASED, None), 0
+            elif oversized:
+                oddity = OVERSIZED, None
+            elif feeder is None:
+                pass
+            elif seen and fingerprint[:8] in seen:
+                at = feeder.time_of(content[begin : begin + size])
+            else:
+                oddity, at = feeder.feed(record_id, content[begin : begin + size]), timeline.at
+            add(Record(record_id, source_id, position, start, size, fingerprint, at), oddity)
+            record_id += 1
+            position += 1
+            start += size + 1
+            begin += held + 1
+        self.rows.batch.bytes_read += run.size
+
+    def _side_file(self, name: str) -> tuple[int, bytes] | None:
+        matches = [side for side in self.sides if side.name == name and side.records]
+        if not matches:
+            self.state.wanted.add(name)
+            return None
+        source = max(matches, key=lambda side: side.size)
+        if source.size > MAX_RECORD_BYTES:
+            return None
+        record_id = self.evidence.runs(source.generation_id)[0].first_record_id
+        content = None if self.evidence.frame(record_id).lost else self.evidence.record(record_id)
+        self.rows.batch.bytes_read += source.size
+        return None if content is None else (record_id, content)
+
+    def _finish(self) -> None:
+        projector, timeline = self.projector, self.projector.timeline
+        for source in self.sources:
+            problem = projector.problems.get(source.source_id)
+            self.rows.batch.sources.append(source_row(self.evidence, source, problem))
+        if self.session_id is None:
+            return
+        timeline.related(timeline.key)
+        if timeline.header.forked_from is not None:
+            timeline.related(timeline.header.forked_from.key)
+        self.state.read = [_extent(source) for source in self.lines]
+        self.state.sides = [_extent(source) for source in self.sides]
+        first_record_id = None
+        if timeline.header.identity_record_id is None:
+            held = [source for source in (*self.lines[::-1], *self.sides) if source.records]
+            runs = self.evidence.runs(held[0].generation_id) if held else []
+            first_record_id = runs[0].first_record_id if runs else None
+        native_id, origin = native_id_of(timeline.key), min(self.sources).origin
+        projector.finish(native_id, origin, save=self.saves, named_by_path=first_record_id)
