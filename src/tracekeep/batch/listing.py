@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from tracekeep.batch.job import InputFile
 from tracekeep.errors import NotFoundError
-from tracekeep.evidence.files import signature
+from tracekeep.evidence.signatures import signature
 from tracekeep.export.parquet.dataset import REQUESTS_AT_ONCE
 from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import PRIVATE, is_ours

@@ -6,15 +6,18 @@ Source at several paths, whichever is seen first.
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from hashlib import sha256
 from itertools import chain
 from typing import Any, NamedTuple
 
+from tracekeep.database import transaction
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
 from tracekeep.evidence.files import (
     DOCUMENT,
     UNCUT,
+    WHOLE,
     Ending,
     Piece,
     cut,
@@ -24,6 +27,7 @@ from tracekeep.evidence.files import (
     open_decoded,
 )
 from tracekeep.evidence.redaction import resolve
+from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 
 NEW = "new"
@@ -33,19 +37,21 @@ COPY = "copy"
 UNCHANGED = "unchanged"
 FORGOTTEN = "forgotten"
 
-# A Session in a database has the path `DATABASE#KEY`, and a signature that starts with this.
-IN_DATABASE = "rows "
+# A Session in a file of several has the path `FILE#KEY`, and a signature that starts with this.
+SHARED_FILE = "rows "
 
 
-class Sighting(NamedTuple):
+class FoundFile(NamedTuple):
     """A file as it was just before it was read."""
 
     path: str
     signature: str
     place: str | None
     label: Label
-    # Whether a rewrite is more history, and no new version: a later run saved over an earlier.
+    # Whether a rewrite is more history and not a new version, as with output saved over output.
     accumulates: bool = False
+    # Whether only a file of the same name can be a copy, as in a folder with a file for each event.
+    by_name: bool = False
 
 
 class _Known(NamedTuple):
@@ -63,16 +69,26 @@ class Capture:
     def _stored(self, path: str) -> bytes:
         return os.fsencode(self.archive.redact(path))
 
+    def remember_root(self, path: str) -> None:
+        self.db.execute("INSERT OR IGNORE INTO roots VALUES (?)", (self._stored(path),))
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return transaction(self.db)
+
+    def commit(self) -> None:
+        """Make the work so far durable, and go on in a new transaction."""
+        self.db.execute("COMMIT; BEGIN IMMEDIATE")
+
     def signatures(self) -> dict[str, str | None]:
         """Each file that was there when last looked at, with its signature."""
         rows = self.db.execute(
-            "SELECT path, signature FROM paths WHERE missing = 0"
-            f" AND (signature IS NULL OR signature NOT GLOB '{IN_DATABASE}*')"
+            f"SELECT path, signature FROM paths WHERE missing = {PRESENT}"
+            f" AND (signature IS NULL OR signature NOT GLOB '{SHARED_FILE}*')"
         )
         return {resolve(os.fsdecode(path)): signature for path, signature in rows}
 
-    def file(self, seen: Sighting, pieces: Iterable[Piece] | None = None) -> str:
-        """Capture a file and say what it was. `pieces` is the whole file, if already cut."""
+    def file(self, seen: FoundFile, pieces: Iterable[Piece] | None = None) -> str:
+        """Capture a file and return the outcome. `pieces` is the whole file, if already cut."""
         label = seen.label
         session_id = self.archive.session(label.runtime, label.key)
         known = self.known(seen.path)
@@ -83,9 +99,10 @@ class Capture:
             return FORGOTTEN
         if known is not None and known.source_id is not None:
             (source,) = self.evidence.sources("source_id = ?", known.source_id)
-            if result := self._again(seen, source, session_id, known):
+            if result := self._update(seen, source, session_id, known):
                 return result
-        for source in self.archive.candidates(label, session_id):
+        wanted = label._replace(framing=WHOLE) if seen.by_name else label
+        for source in self.archive.candidates(wanted, session_id):
             if source.framing == label.framing and (result := self._join(seen, source)):
                 return result
         source = self.archive.add_source(label, session_id)
@@ -98,7 +115,7 @@ class Capture:
         self.place(seen, source, source.records)
         return NEW
 
-    def _shared(self, seen: Sighting, source: Source, sample: bool) -> Shared:
+    def _shared(self, seen: FoundFile, source: Source, sample: bool) -> Shared:
         if source.framing == DOCUMENT and self.archive.is_resumed(source.session_id):
             with open_decoded(seen.path) as stream:
                 kept = sha256(self.archive.without_old_messages(source, stream.read())).digest()
@@ -108,7 +125,7 @@ class Capture:
 
     def pass_over(self, path: str, signature: str | None, problem: str) -> None:
         """Note a file that holds no Source. One that it held before stays, as missing."""
-        self.gone_from_database(self.in_database(path))
+        self.vacate_all(self.sessions_in(path))
         self.note(path, signature, problem)
 
     def note(self, path: str, signature: str | None, problem: str | None = None) -> None:
@@ -122,44 +139,47 @@ class Capture:
     def failed(self, path: str, problem: str) -> None:
         """Note a file that could not be read. It is tried again, and its Source stays."""
         self.db.execute(
-            "INSERT INTO paths (path, problem) VALUES (?, ?) ON CONFLICT (path) WHERE missing < 2"
-            " DO UPDATE SET problem = excluded.problem, signature = NULL, missing = 0",
+            f"INSERT INTO paths (path, problem) VALUES (?, ?)"
+            f" ON CONFLICT (path) WHERE missing < {REPLACED}"
+            f" DO UPDATE SET problem = excluded.problem, signature = NULL, missing = {PRESENT}",
             (self._stored(path), problem),
         )
 
     def gone(self, path: str) -> list[str]:
         """Note that a file has gone. Return its path, and those of the Sessions in it."""
         self._vacate(path, GONE)
-        return [path, *self.gone_from_database(self.in_database(path))]
+        return [path, *self.vacate_all(self.sessions_in(path))]
 
-    def in_database(self, path: str) -> dict[str, str]:
-        """The paths and signatures of the Sessions that a database held when last looked at."""
+    def sessions_in(self, path: str) -> dict[str, str]:
+        """The paths and signatures of the Sessions that a file held when last looked at."""
         rows = self.db.execute(
-            "SELECT path, signature FROM paths WHERE path > ? AND path < ? AND missing < 2"
-            f" AND missing = 0 AND signature GLOB '{IN_DATABASE}*'",
+            f"SELECT path, signature FROM paths WHERE path > ? AND path < ?"
+            f" AND missing < {REPLACED} AND missing = {PRESENT}"
+            f" AND signature GLOB '{SHARED_FILE}*'",
             (self._stored(path) + b"#", self._stored(path) + b"$"),
         )
         return {resolve(os.fsdecode(inner)): signature for inner, signature in rows}
 
-    def gone_from_database(self, paths: Iterable[str]) -> list[str]:
+    def vacate_all(self, paths: Iterable[str]) -> list[str]:
         for path in (lost := list(paths)):
             self._vacate(path, GONE)
         return lost
 
     def count_missing(self, paths: list[str]) -> int:
         """How many of these paths held a Source that is now nowhere."""
-        query = "SELECT 1 FROM paths WHERE path = ? AND missing < 2 AND missing"
+        query = f"SELECT 1 FROM paths WHERE path = ? AND missing < {REPLACED} AND missing"
         return len(self.db.executemany(query, zip(map(self._stored, paths))).fetchall())
 
     def known(self, path: str) -> _Known | None:
         row = self.db.execute(
-            "SELECT source_id, records, signature FROM paths WHERE path = ? AND missing < 2",
+            f"SELECT source_id, records, signature FROM paths"
+            f" WHERE path = ? AND missing < {REPLACED}",
             (self._stored(path),),
         ).fetchone()
         return None if row is None else _Known(*row)
 
-    def _again(
-        self, seen: Sighting, source: Source, session_id: int | None, known: _Known
+    def _update(
+        self, seen: FoundFile, source: Source, session_id: int | None, known: _Known
     ) -> str | None:
         """A path that held `source` has changed. None if it now holds something else."""
         label = seen.label
@@ -193,7 +213,7 @@ class Capture:
             self._vacate(seen.path)
             self.db.execute("DELETE FROM journal WHERE entry_id > ?", (last_entry,))
             return None
-        if others or seen.accumulates:  # The Source stands; this file has become another.
+        if others or seen.accumulates:  # Keep the Source, and make the file a new one.
             self._vacate(seen.path)
             return None
         self.db.execute(
@@ -203,7 +223,7 @@ class Capture:
         self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
         return REWRITTEN
 
-    def _join(self, seen: Sighting, source: Source) -> str | None:
+    def _join(self, seen: FoundFile, source: Source) -> str | None:
         """Make the file one more path of `source`, if either begins with the other."""
         shared = self._shared(seen, source, sample=False)
         if shared.records == source.records:
@@ -213,8 +233,8 @@ class Capture:
             return COPY
         return None
 
-    def _extend(self, seen: Sighting, source: Source, shared: Shared) -> str | None:
-        """Append what the file has beyond all of the Source. Say so if that is any Record."""
+    def _extend(self, seen: FoundFile, source: Source, shared: Shared) -> str | None:
+        """Append what the file has beyond the Source. Return APPENDED if that is any Record."""
         self.place(seen, source, source.records, whole=False)
         self.archive.touch(source.source_id)
         if shared.unterminated:
@@ -224,12 +244,12 @@ class Capture:
                 pieces = cut(stream, source.framing)
                 first = next(pieces)
                 if isinstance(first, Ending):
-                    first = self._fuller(first, source, seen.path)
+                    first = self._longer_tail(first, source, seen.path)
                 grown = self.archive.append(source, chain([first], pieces))
         self.place(seen, grown, grown.records)
         return APPENDED if grown.records > source.records else None
 
-    def _lost_its_tail(self, seen: Sighting, source: Source, shared: Shared) -> bool:
+    def _lost_its_tail(self, seen: FoundFile, source: Source, shared: Shared) -> bool:
         """Whether a half-written line was taken back, so that only the archive has it."""
         tail = self.evidence.tail(source.generation_id)
         if not tail or self._other_holdings(source, seen.path):
@@ -237,8 +257,8 @@ class Capture:
         with open_decoded(seen.path, shared.size) as stream:
             return stream.read(len(tail)) != tail
 
-    def _fuller(self, ending: Ending, source: Source, path: str) -> Ending:
-        """A copy that stops just short of a half-written line does not take that line away."""
+    def _longer_tail(self, ending: Ending, source: Source, path: str) -> Ending:
+        """Keep the archived half-written line if another copy still has more of it."""
         tail = self.evidence.tail(source.generation_id)
         return (
             Ending(tail=tail)
@@ -246,7 +266,7 @@ class Capture:
             else ending
         )
 
-    def _ends_there(self, seen: Sighting, shared: Shared) -> bool:
+    def _ends_there(self, seen: FoundFile, shared: Shared) -> bool:
         """Whether the file has no Record after the shared ones."""
         if shared.unterminated:
             return True
@@ -267,21 +287,21 @@ class Capture:
         query = "SELECT coalesce(max(records), 0) FROM imported_paths WHERE source_id = ?"
         return int(self.db.execute(query, (source.source_id,)).get)
 
-    def place(self, seen: Sighting, source: Source, records: int, whole: bool = True) -> None:
+    def place(self, seen: FoundFile, source: Source, records: int, whole: bool = True) -> None:
         """Note that the file holds the Source. Until it was read `whole`, it is read again."""
+        path, place = self._stored(seen.path), seen.place and self._stored(seen.place)
         self.db.execute(
             "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
             " VALUES (?, ?, ?, ?, ?)",
-            (self._stored(seen.path), source.source_id, seen.place and self._stored(seen.place),
-             seen.signature if whole else None, records),
-        )  # fmt: skip
+            (path, source.source_id, place, seen.signature if whole else None, records),
+        )
         if whole:
             self._drop_former_paths(source.source_id)
 
     def _vacate(self, path: str, missing: int = REPLACED) -> None:
         rows: list[Any] = self.db.execute(
             "UPDATE paths SET missing = ?, signature = NULL, problem = NULL"
-            " WHERE path = ? AND missing < 2 RETURNING rowid, source_id",
+            f" WHERE path = ? AND missing < {REPLACED} RETURNING rowid, source_id",
             (missing, self._stored(path)),
         ).fetchall()
         for rowid, source_id in rows:
@@ -297,7 +317,8 @@ class Capture:
             held = place.missing == PRESENT
             if held and len(places) > 1 and not os.path.exists(file_of(place.path)):
                 self.db.execute(
-                    "UPDATE paths SET missing = 1, signature = NULL WHERE path = ? AND missing = 0",
+                    f"UPDATE paths SET missing = {GONE}, signature = NULL"
+                    f" WHERE path = ? AND missing = {PRESENT}",
                     (os.fsencode(place.path),),
                 )
         if len(places) > 1:
@@ -311,7 +332,7 @@ class Capture:
         self.archive.touch(source_id)
 
 
-def _records_of(seen: Sighting) -> Iterator[bytes]:
+def _records_of(seen: FoundFile) -> Iterator[bytes]:
     with open_decoded(seen.path) as stream:
         if seen.label.framing in UNCUT:
             yield stream.read()
@@ -328,6 +349,5 @@ def _is_whole(path: str) -> bool:
 def _only_grew(before: str | None, now: str) -> bool:
     if before is None:
         return False
-    old_size, *_, old_inode = before.split()
-    size, *_, inode = now.split()
-    return inode == old_inode and int(size) > int(old_size)
+    old, new = FileState.of(before), FileState.of(now)
+    return new.inode == old.inode and new.size > old.size

@@ -13,6 +13,7 @@ from xxhash import xxh3_64
 from tracekeep.compression import compress
 from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, value_of
 from tracekeep.evidence.redaction import resolve
+from tracekeep.evidence.signatures import signature as signature
 
 # Framings: how a Source is cut into Records.
 LINES = "lines"  # Each line is one.
@@ -40,20 +41,6 @@ class Ending(NamedTuple):
 
 
 Piece = Value | Frame | Ending
-
-
-def signature(stat: os.stat_result) -> str:
-    """Changes whenever the file does. The change time cannot be set back, unlike the other."""
-    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
-
-
-def database_signature(path: str) -> str:
-    """The same for an SQLite database, whose latest rows may be in its write-ahead log alone."""
-    try:
-        log = os.stat(f"{path}-wal")
-    except FileNotFoundError:
-        return signature(os.stat(path))
-    return f"{signature(os.stat(path))} {log.st_size} {log.st_mtime_ns}"
 
 
 def file_of(path: str) -> str:

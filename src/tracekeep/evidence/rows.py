@@ -17,17 +17,19 @@ from tracekeep.evidence.capture import (
     NEW,
     UNCHANGED,
     Capture,
-    Sighting,
+    FoundFile,
 )
 from tracekeep.evidence.files import ROWS, cut_records
 from tracekeep.evidence.generations import records_of
-from tracekeep.evidence.store import Source
+from tracekeep.evidence.store import PRESENT, Source
 
 
 class Row(NamedTuple):
     table: str
     id: str
     record: bytes
+    # If the row has BLOBs: the Record that release 0.1.0 made of it, with those as text.
+    text_record: bytes | None = None
 
 
 class _Version(msgspec.Struct, gc=False):
@@ -40,13 +42,13 @@ _decode = msgspec.json.Decoder(_Version).decode
 
 
 def _version(record: bytes) -> tuple[_Version, bool]:
-    """What stands before the row, which may be damaged, and whether there is a row."""
+    """Decode only the members before the row, which may be damaged. Say whether there is a row."""
     head, has_row, _ = record.partition(b',"row":')
     return _decode(head + b"}" if has_row else head), bool(has_row)
 
 
 def identity(record: bytes) -> bytes:
-    """How every version of the row begins."""
+    """The bytes that every version of the row begins with."""
     version = _version(record)[0]
     return msgspec.json.encode({"table": version.table, "id": version.id})[:-1]
 
@@ -55,10 +57,13 @@ def is_deletion(record: bytes) -> bool:
     return not _version(record)[1]
 
 
-def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed: float) -> str:
-    """Add the rows that differ from the log, and say what the Session was.
+def capture_rows(
+    capture: Capture, seen: FoundFile, rows: Iterable[Row], changed: float, *, is_native: bool
+) -> str:
+    """Add the rows that differ from the log, and return the outcome.
 
-    `changed` is when the last of them changed.
+    `changed` is when the last of them changed, or 0 if they have no times. `is_native` says that
+    the database is in its runtime's own folder.
     """
     archive = capture.archive
     session_id = archive.session(seen.label.runtime, seen.label.key)
@@ -75,7 +80,11 @@ def capture_rows(capture: Capture, seen: Sighting, rows: Iterable[Row], changed:
     source = logs[0] if logs else archive.add_source(seen.label, session_id)
     log = _Log(archive, source)
     # An old copy of the database may add rows that were never seen, and must undo nothing.
-    current = changed >= log.changed or (known is not None and known.records == source.records)
+    current = changed >= log.changed
+    if current and not changed and not is_native:  # Without times, only a last copy prevails.
+        others = (at for at in capture.evidence.places(source.source_id) if at.path != seen.path)
+        current = not any(at.missing == PRESENT and not at.origin for at in others)
+    current = current or (known is not None and known.records == source.records)
     if not logs:  # So that the Source has a path even if reading fails.
         capture.place(seen._replace(signature=f"{seen.signature} unread"), source, 0)
     try:
@@ -113,13 +122,17 @@ class _Log:
 
     def differences(self, rows: Iterable[Row], current: bool) -> Iterator[bytes]:
         unseen = self.latest
-        for table, row_id, record in rows:
+        for table, row_id, record, text_record in rows:
             if (table, row_id) in unseen:
                 latest = unseen.pop((table, row_id))
                 if not current or latest == sha256(record).digest():
                     continue
-            if reasons := [why for each in self._filters if (why := each.seen_before(record, 0))]:
-                self.left_out.append(reasons[0])
+                if text_record and latest == sha256(text_record).digest():
+                    continue
+            forms = (record, text_record) if text_record else (record,)
+            reasons = (each.seen_before(form, 0) for each in self._filters for form in forms)
+            if reason := next(filter(None, reasons), None):
+                self.left_out.append(reason)
             else:
                 yield record
         for (table, row_id), latest in unseen.items():

@@ -3,17 +3,20 @@
 import filecmp
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple
 
 import apsw
+import msgspec
 from msgspec import Struct
 
 from tracekeep.database import snapshot, store_errors
 from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, StoreError, TracekeepError
+from tracekeep.evidence.compare import generations_of
 from tracekeep.evidence.copying import copy_archive
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
@@ -32,10 +35,12 @@ from tracekeep.query.sessions import (
 from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.runtimes.tables import RowVersion, quoted
 from tracekeep.sync.report import Effort, FileProblem
 from tracekeep.sync.run import repair
 
 _UNSAFE = re.compile(r'[\0-\x1f\\:*?"<>|]' if os.name == "nt" else r"\0")
+_UUID_LIKE = re.compile(r"[0-9a-f-]{36}").fullmatch
 
 
 class RestoredFile(Struct):
@@ -174,9 +179,8 @@ def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[S
 
 
 def _check_generation(evidence: Evidence, sources: list[Source], generation: int | None) -> None:
-    most = "SELECT max(number) FROM generations WHERE source_id IN (SELECT value FROM json_each(?))"
     if generation and generation > 1 + any(each.framing == ROWS for each in sources):
-        highest = evidence.db.execute(most, (str([each.source_id for each in sources]),)).get
+        highest = max((max(generations_of(evidence, each)) for each in sources), default=None)
         if generation > (highest or 0):
             raise NotFoundError(
                 f"no such file has a generation {generation}; the last is {highest}"
@@ -196,12 +200,12 @@ def _destinations(
     }
     taken: set[Path] = set()
 
-    def claim(source: Source) -> tuple[bool, int, bool, int]:
+    def priority(source: Source) -> tuple[bool, int, bool, int]:
         """A place goes to the runtime's own file before a copy, and to one that is there now."""
         at = evidence.places(source.source_id)[0]
         return at.place is None, at.missing, at.origin is not None, source.started_at or 0
 
-    for source in sorted(sources, key=claim):
+    for source in sorted(sources, key=priority):
         try:
             places = _places(evidence, source, namings.get(source.session_id))
         except RuntimeFaultError as fault:  # The bytes matter more than their place.
@@ -231,7 +235,7 @@ def _places(evidence: Evidence, source: Source, naming: _Naming | None) -> list[
         if source.kind == ABRIDGED:
             places = [trace.with_name(_one_name(source.name)).as_posix()]
         elif "subagents" in parts[:-1] or source.kind != TRACE or "/" in source.name:
-            places = [(trace.parent / _from_session_folder(parts)).as_posix()]
+            places = [_beside(trace, parts, source.key).as_posix()]
         else:
             places = [trace.as_posix()]
     home = runtime.home if runtime else source.runtime
@@ -242,12 +246,12 @@ def _places(evidence: Evidence, source: Source, naming: _Naming | None) -> list[
     ]
 
 
-def _from_session_folder(parts: tuple[str, ...]) -> PurePath:
-    """A side file's path from the folder that is named by its Session's UUID."""
-    starts = [
-        index for index, part in enumerate(parts[:-1]) if re.fullmatch(r"[0-9a-f-]{36}", part)
-    ]
-    return PurePath(*parts[starts[-1] if starts else -1 :])
+def _beside(trace: PurePath, parts: tuple[str, ...], key: str | None) -> PurePath:
+    """A file's place beside the trace, by its path from the folder that is named for a Session."""
+    named = (i for i, part in enumerate(parts[:-1]) if part == key or _UUID_LIKE(part))
+    inside = parts[max(named, default=-1) :]
+    folder = trace.parent
+    return (folder.parent if folder.name == inside[0] else folder).joinpath(*inside)
 
 
 def _one_name(part: str) -> str:
@@ -265,15 +269,12 @@ def _restore_file(
     report: RestoreReport,
 ) -> None:
     number = choice.generation
-    generations: list[Any] = evidence.db.execute(
-        "SELECT number, generation_id FROM generations WHERE source_id = ? ORDER BY number",
-        (source.source_id,),
-    ).fetchall()
+    generations = generations_of(evidence, source)
     wanted = number if number and len(generations) > 1 else None
     chosen = [
-        each
-        for each in generations
-        if each[0] == wanted or (not wanted and each[1] == source.generation_id)
+        (found, generation_id)
+        for found, generation_id in generations.items()
+        if (found == wanted if wanted else generation_id == source.generation_id)
     ]
     if not chosen:
         raise TracekeepError(f"it has {len(generations)} generations, and none is number {number}")
@@ -307,14 +308,29 @@ def _export(
     evidence: Evidence, source: Source, choice: Choice, restored: RestoredFile, out: BinaryIO
 ) -> None:
     """A database's Session. If rows were deleted, generation 1 is the Session with them."""
-    number, held = (
-        choice.generation,
-        records_of(evidence, source.generation_id, partial=choice.partial),
-    )
+    number = choice.generation
+    held = records_of(evidence, source.generation_id, partial=choice.partial)
     records = [record for _, record in held]
     restored.holes = [line for line, record in enumerate(records, 1) if record is None]
     log = list(filter(None, records))
     kept = [record for record in log if not is_deletion(record)]
     if len(kept) < len(log):
         restored.generation, restored.generations = 1 if number == 1 else 2, 2
-    out.write(runtimes()[source.runtime].export(source.key or "", kept if number == 1 else log))
+    rows = kept if number == 1 else log
+    exported = runtimes()[source.runtime].export(source.key or "", rows)
+    out.write(_as_database(rows) if exported is None else exported)
+
+
+def _as_database(records: list[bytes]) -> bytes:
+    """An SQLite file with the latest version of each row. Its columns have no declared types."""
+    tables: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for record in records:
+        version = msgspec.json.decode(record, type=RowVersion)
+        tables[version.table][version.id] = version.values()
+    with closing(apsw.Connection(":memory:")) as db:
+        for table, rows in tables.items():
+            if columns := list(dict.fromkeys(name for row in rows.values() for name in row)):
+                db.execute(f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, columns))})")
+                insert = f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' for _ in columns)})"
+                db.executemany(insert, ([*map(row.get, columns)] for row in rows.values() if row))
+        return db.serialize("main") or b""

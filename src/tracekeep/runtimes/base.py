@@ -4,16 +4,19 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+
+from tracekeep.runtimes.tables import Table
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
 
 # The kinds of Source.
-TRACE = "trace"  # It tells a Session's history.
-LOG = "log"  # JSON lines beside a trace, read before it.
-SIDE = "side"  # Any other file that is kept: one Record, read only if a trace refers to it.
+TRACE = "trace"  # A Session's history.
+LOG = "log"  # JSON beside a trace, which the reader is given before it.
+SIDE = "side"  # Any other file that is kept: one Record, which a reader can ask for.
 # These two are read only while their Session has no trace.
 OUTPUT = "output"  # What the runtime printed as it ran.
 ABRIDGED = "abridged"  # A trace whose long texts are cut.
@@ -21,10 +24,10 @@ ABRIDGED = "abridged"  # A trace whose long texts are cut.
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 is_uuid = UUID.fullmatch
 
-# An entry of history, as the JSON members that tell any other writing of it. Its id is first.
+# An entry of history, as the JSON members that any copy of it has. Its id is first.
 Entry = list[tuple[str, str]]
 # A shorter text, such as "yes", is likely to be said again.
-_SHORTEST_TELLING_TEXT = 16
+_SHORTEST_UNIQUE_TEXT = 16
 
 
 def members(value: Any, *names: str) -> Entry:
@@ -33,9 +36,9 @@ def members(value: Any, *names: str) -> Entry:
     return [(name, each) for name, each in found if each and isinstance(each, str)]
 
 
-def telling_text(value: Any, name: str) -> Entry:
+def unique_text(value: Any, name: str) -> Entry:
     """The member, if it is a text that is long enough to know an entry by."""
-    return [each for each in members(value, name) if len(each[1]) >= _SHORTEST_TELLING_TEXT]
+    return [each for each in members(value, name) if len(each[1]) >= _SHORTEST_UNIQUE_TEXT]
 
 
 def listed(value: Any, name: str) -> list[Any]:
@@ -44,7 +47,7 @@ def listed(value: Any, name: str) -> list[Any]:
 
 
 class Claim(NamedTuple):
-    """A runtime's word that a file is one of its own."""
+    """What a runtime says of a file that is its own."""
 
     # The Session's native id, or None while the file has not named one. An id that is unique
     # only under some other Session is written `id@scope`.
@@ -54,18 +57,8 @@ class Claim(NamedTuple):
     started_at: int | None = None
     # What the reader is told the Source is called, if the file's own name says too little.
     name: str | None = None
-
-
-class Table(NamedTuple):
-    """A table of a runtime's database. Each row has an `id`, and belongs to one Session."""
-
-    name: str
-    session_column: str
-    # Holds the time of the row's last change.
-    changed_column: str
-    # Holds JSON, which is archived as JSON and not as a string.
-    json_column: str | None = None
-    required: bool = True
+    # For `claim_path`: whether the file is one JSON object, and not lines.
+    document: bool = False
 
 
 class Runtime:
@@ -85,10 +78,14 @@ class Runtime:
     folders: ClassVar[tuple[str, ...]]
     # If those hold much else: a pattern for each kind of file to take, from the home down.
     layout: ClassVar[tuple[str, ...]] = ()
-    # Found near the start of a trace that users save under a name of their own.
-    telltale: ClassVar[bytes | None] = None
+    # Matches near the start of a trace that users save under a name of their own.
+    header_pattern: ClassVar[bytes | None] = None
+    # In a trace that is one JSON object, the member that lists the history.
+    history_member: ClassVar[str] = "messages"
     # If it keeps Sessions in SQLite: the only tables that may be read, that of Sessions first.
     tables: ClassVar[tuple[Table, ...]] = ()
+    # A kind of Source -> its reader as `module:Class`, which is imported only when needed.
+    readers: ClassVar[Mapping[str, str]] = {}
     # Whether it may change lines that it has written.
     rewrites_traces: ClassVar[bool] = False
     # The member of a line that holds its id, if it has one that is unique in its Session.
@@ -100,7 +97,7 @@ class Runtime:
 
     def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """Its homes on this machine. Those that variables name come last."""
-        others = self.other_homes + self.macos_homes * (sys.platform == "darwin")
+        others = self.other_homes + (self.macos_homes if sys.platform == "darwin" else ())
         return [user_home / home for home in (self.home, *others)] + [
             Path(os.path.expanduser(moved), inside)
             for name, inside in self.home_variables.items()
@@ -119,12 +116,16 @@ class Runtime:
         """Whether the runtime only adds to such a Source, so that any other change is suspect."""
         return kind == TRACE and framing == "lines" and not self.rewrites_traces
 
+    def companions(self, path: PurePath) -> list[PurePath]:
+        """The files and folders to take along, if they exist, when this file is synced alone."""
+        return []
+
     def claim_path(self, path: PurePath) -> Claim | None:
         """Claim a file by its place alone. This is the allow-list of side files."""
         return None
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
-        """Claim a file that is one JSON object. Its `messages` may have been left empty."""
+        """Claim a file that is one JSON object. Its `history_member` may have been left empty."""
         return None
 
     def is_database(self, name: str) -> bool:
@@ -133,7 +134,12 @@ class Runtime:
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         """Claim a file by one of its lines. The first claim with a key settles whose it is."""
-        raise NotImplementedError
+        return None
+
+    def claim_unknown(self, path: PurePath) -> Claim | None:
+        """Claim a file in its own folders that nothing else claims, so that it is still kept."""
+        # A JSON document is most likely half written. Beside a database there are no traces.
+        return None if path.suffix == ".json" or self.tables else Claim(None)
 
     def advice(self, line: dict[str, Any]) -> str | None:
         """If the line is its own, in a file that it did not claim: what to do about that."""
@@ -144,21 +150,24 @@ class Runtime:
         return [members(line, self.entry_id)] if self.entry_id else []
 
     def identifiers(self, line: dict[str, Any]) -> Entry:
-        """The members that tell a line from any later work of its Session."""
+        """The members that distinguish a line from any later work of its Session."""
         return [member for entry in self.entries(line) for member in entry]
 
     def reader(self) -> "type[Reader]":
-        """The reader, imported on demand: a sync that finds no change needs none."""
-        raise NotImplementedError
+        return _load(self.readers[TRACE])
 
     def output_reader(self) -> "type[Reader]":
-        """The reader of Sources of the kind OUTPUT."""
-        raise NotImplementedError
+        return _load(self.readers[OUTPUT])
 
-    def export(self, key: str, rows: Iterable[bytes]) -> bytes:
-        """A Session's archived rows as a file that the runtime can import."""
-        raise NotImplementedError
+    def export(self, key: str, rows: Iterable[bytes]) -> bytes | None:
+        """A Session's archived rows as a file that it can import. None for an SQLite database."""
+        return None
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         """Where under its home the runtime would look for the Session's trace."""
         raise NotImplementedError
+
+
+def _load(reader: str) -> "type[Reader]":
+    module, _, name = reader.partition(":")
+    return cast("type[Reader]", getattr(import_module(module), name))

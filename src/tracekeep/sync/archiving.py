@@ -1,21 +1,21 @@
 """The first half of a sync: files into the archive."""
 
 import os
-from collections.abc import Iterator
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from typing import NamedTuple
 
-from tracekeep.database import transaction
 from tracekeep.evidence import capture
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.capture import Capture, Sighting
+from tracekeep.evidence.capture import Capture, FoundFile
 from tracekeep.evidence.files import READ_ERRORS, Ending, Piece, cut, open_decoded
-from tracekeep.evidence.frames import Frame, Value
+from tracekeep.evidence.frames import Frame
+from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import SESSION
 from tracekeep.folder import printable
 from tracekeep.runtimes.base import OUTPUT
-from tracekeep.sync.claims import identify
+from tracekeep.sync.claims import Skipped, identify
 from tracekeep.sync.discovery import Scan
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.places import Places, is_within
@@ -29,41 +29,53 @@ _REPLY_BYTES = 1 << 20
 class _File(NamedTuple):
     path: str
     signature: str
-    # Only an unknown file is cut into frames ahead: of the others, little is likely to be new.
-    unknown: bool
-
-    @property
-    def size(self) -> int:
-        return int(self.signature.partition(" ")[0])
+    state: FileState
+    # Only a new file is cut into frames ahead: of the others, little is likely to be new.
+    is_new: bool
 
 
-class _Unreadable(NamedTuple):
-    problem: str
+class _Part(NamedTuple):
+    """What a worker read of a file. A large new file takes several."""
+
+    file: _File
+    found: FoundFile | Skipped | None
+    pieces: list[Piece]
+    # Why reading stopped after those pieces.
+    error: str | None = None
 
 
-class _InterruptedError(Exception):
-    """A file's pieces stopped coming."""
+class _WorkerLostError(Exception):
+    pass
 
 
-def survey(places: Places, files: list[_File]) -> Iterator[list[Any]]:
-    """For each file: why it is passed over, or its Sighting and, if unknown, its pieces."""
-    reply: list[Any] = []
+def read_files(places: Places, files: list[_File]) -> Iterator[list[_Part]]:
+    """In a worker: identify each file and cut the new ones, in replies of bounded size."""
+    reply: list[_Part] = []
     size = 0
     for file in files:
         try:
-            seen = identify(file.path, file.signature, places)
-            reply.append(seen)
-            if file.unknown and isinstance(seen, Sighting):
+            found = identify(file.path, file.signature, places)
+            reply.append(_Part(file, found, []))
+            if file.is_new and isinstance(found, FoundFile):
                 with open_decoded(file.path) as stream:
-                    for piece in cut(stream, seen.label.framing):
-                        reply.append(piece)
-                        size += len(piece.tail if isinstance(piece, Ending) else piece.data)
+                    for piece in cut(stream, found.label.framing):
                         if size >= _REPLY_BYTES:
                             yield reply
-                            reply, size = [], 0
+                            reply, size = [_Part(file, found, [])], 0
+                        reply[-1].pieces.append(piece)
+                        size += len(piece.tail if isinstance(piece, Ending) else piece.data)
         except READ_ERRORS as error:
-            reply.append(_Unreadable(_problem(error)))
+            reply.append(_Part(file, None, [], _problem(error)))
     yield reply
+
+
+def _pieces(parts: Iterable[_Part]) -> Iterator[Piece]:
+    for part in parts:
+        if part.error is not None:
+            raise OSError(part.error)
+        yield from part.pieces
+        if part.pieces and isinstance(part.pieces[-1], Ending):
+            return
 
 
 def _problem(error: Exception) -> str:
@@ -74,16 +86,14 @@ class Archiving:
     def __init__(
         self, evidence: Evidence, workers: Workers, effort: Effort, places: Places
     ) -> None:
-        self.db, self.workers, self.effort, self.places = evidence.db, workers, effort, places
+        self.workers, self.effort, self.places = workers, effort, places
         self.archive = Archive(evidence)
         self.capture = Capture(self.archive)
         self._committed = 0
         self.times: dict[str, int | None] = {}
 
     def remember(self, root: str) -> None:
-        self.db.execute(
-            "INSERT OR IGNORE INTO roots VALUES (?)", (os.fsencode(self.archive.redact(root)),)
-        )
+        self.capture.remember_root(root)
 
     def holds_secret(self, data: bytes) -> bool:
         secrets = self.archive.tombstones.secrets()
@@ -102,20 +112,20 @@ class Archiving:
         ]
         gone = sorted(filter(self._has_gone, unseen))
         changed = [
-            _File(path, signature, path not in known)
+            _File(path, signature, FileState.of(signature), path not in known)
             for path, signature in scan.files.items()
             if known.get(path) != signature
         ]
         if not (changed or gone or scan.failures):
             return
         # Oldest first, so that ids roughly follow time.
-        changed.sort(key=lambda file: (int(file.signature.split()[1]), file.path))
-        self.effort.begin("archiving", sum(file.size for file in changed))
+        changed.sort(key=lambda file: (file.state.modified_ns, file.path))
+        self.effort.begin("archiving", sum(file.state.size for file in changed))
         databases = [file for file in changed if file.path in scan.databases]
         changed = [file for file in changed if file.path not in scan.databases]
-        if sum(file.size + TASK_BYTES for file in changed if file.unknown) >= PARALLEL_FROM_BYTES:
+        if sum(f.state.size + TASK_BYTES for f in changed if f.is_new) >= PARALLEL_FROM_BYTES:
             self.workers.start()
-        with transaction(self.db):
+        with self.capture.transaction():
             for path, problem in scan.failures.items():
                 self._fail(path, problem)
             gone = [each for path in gone for each in self.capture.gone(path)]
@@ -138,20 +148,17 @@ class Archiving:
     def _capture(self, files: list[_File], alone: bool) -> list[_File]:
         """Return the files whose job was lost."""
         lost = []
-        jobs = grouped(files, lambda file: file.size, alone)
-        for job, replies in self.workers.run(survey, (self.places,), jobs):
-            stream = chain.from_iterable(
-                [each] if isinstance(each, Lost) else each for each in replies
-            )
-            for position, file in enumerate(job.tasks):
-                ended = self._file(file, stream)
-                if ended is not None:
-                    if alone:
-                        self._fail(file.path, ended.reason)
-                    lost += job.tasks[position:]
-                    break
-            for _ in stream:
-                pass
+        jobs = grouped(files, lambda file: file.state.size, alone)
+        for job, replies in self.workers.run(read_files, (self.places,), jobs):
+            done = 0
+            try:
+                for _, parts in groupby(self._parts(replies), lambda part: part.file.path):
+                    self._file(parts)
+                    done += 1
+            except _WorkerLostError as error:
+                lost += job.tasks[done:]
+                for file in job.tasks[done:] if alone else ():
+                    self._fail(file.path, str(error))
             self._commit_now_and_then()
             if self.effort.out_of_time(0.4):
                 self.workers.stop()
@@ -160,7 +167,7 @@ class Archiving:
 
     def _commit_now_and_then(self) -> None:
         if self.archive.bytes_added - self._committed >= _COMMIT_BYTES:
-            self.db.execute("COMMIT; BEGIN IMMEDIATE")
+            self.capture.commit()
             self._committed = self.archive.bytes_added
 
     def _database(self, file: _File) -> None:
@@ -168,7 +175,7 @@ class Archiving:
 
         report = self.effort.report
         try:
-            for result, size in capture_database(self.capture, file.path, file.signature):
+            for result, size in capture_database(self.capture, *file[:2], self.places):
                 self._tally(file.path, result)
                 report.missing += result == MISSING
                 if result == FOREIGN:
@@ -180,42 +187,45 @@ class Archiving:
         except OSError as error:
             self._fail(file.path, _problem(error))
 
-    def _file(self, file: _File, stream: Iterator[Any]) -> Lost | None:
-        report, seen = self.effort.report, next(stream)
-        try:
-            if isinstance(seen, str):
-                self.capture.pass_over(file.path, file.signature, seen)
-                report.skipped.append(FileProblem(printable(file.path), seen))
-                return None
-            if not isinstance(seen, Sighting):
-                raise _InterruptedError(seen)
-            pieces = self._pieces(stream) if file.unknown else None
+    def _parts(self, replies: Iterable[list[_Part] | Lost]) -> Iterator[_Part]:
+        lost = None
+        for reply in replies:
+            if isinstance(reply, Lost):
+                lost = reply
+                continue
+            for part in reply:
+                frames = (each for each in part.pieces if isinstance(each, Frame))
+                self.effort.advance(sum(sum(each.sizes) + len(each.sizes) for each in frames))
+                yield part
+        if lost is not None:
+            raise _WorkerLostError(lost.reason)
+
+    def _file(self, parts: Iterator[_Part]) -> None:
+        file, found, _, error = first = next(parts)
+        if found is None:
+            self._fail(file.path, error or "")
+        elif isinstance(found, Skipped):
+            self.capture.pass_over(file.path, file.signature, found.reason)
+            self.effort.report.skipped.append(FileProblem(printable(file.path), found.reason))
+        else:
+            result = ""
             try:
-                result = self._take(seen, pieces)
-            except READ_ERRORS as error:
-                result = ""
-                self._fail(file.path, _problem(error))
-            for _ in pieces or ():  # A copy's frames are not needed.
-                pass
-        except _InterruptedError as error:
-            if isinstance(cause := error.args[0], Lost):
-                return cause
-            self._fail(file.path, cause.problem)
-            return None
-        self.effort.advance(0 if file.unknown else file.size)
-        self._tally(file.path, result)
-        return None
+                result = self._take(found, _pieces(chain([first], parts)) if file.is_new else None)
+            except READ_ERRORS as failure:
+                self._fail(file.path, _problem(failure))
+            self.effort.advance(0 if file.is_new else file.state.size)
+            self._tally(file.path, result)
 
-    def _take(self, seen: Sighting, pieces: Iterator[Piece] | None) -> str:
+    def _take(self, seen: FoundFile, pieces: Iterator[Piece] | None) -> str:
         if seen.label.kind == OUTPUT:
-            from tracekeep.sync.outputs import capture_outputs, sessions_in
+            from tracekeep.sync.outputs import capture_outputs, split_by_session
 
-            if len(sessions := sessions_in(seen)) > 1:
+            if len(sessions := split_by_session(seen)) > 1:
                 for result in capture_outputs(self.capture, seen, sessions):
                     self._tally(seen.path, result)
                 return ""
         if pieces is None:  # It may have held several Sessions before.
-            self.capture.gone_from_database(self.capture.in_database(seen.path))
+            self.capture.vacate_all(self.capture.sessions_in(seen.path))
         return self.capture.file(seen, pieces)
 
     def _tally(self, path: str, result: str) -> None:
@@ -228,15 +238,6 @@ class Archiving:
         report.appended += result == capture.APPENDED
         report.rewritten += result == capture.REWRITTEN
         report.copies += result == capture.COPY
-
-    def _pieces(self, stream: Iterator[Any]) -> Iterator[Piece]:
-        while isinstance(piece := next(stream), Frame | Value):
-            if isinstance(piece, Frame):
-                self.effort.advance(sum(piece.sizes) + len(piece.sizes))
-            yield piece
-        if not isinstance(piece, Ending):
-            raise _InterruptedError(piece)
-        yield piece
 
     def _fail(self, path: str, problem: str) -> None:
         if os.path.lexists(path):

@@ -1,17 +1,17 @@
-"""Telling whose a file is, from its content."""
+"""Asking the runtimes whose a file is: first the owner of its folder, and then the others."""
 
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
 from tracekeep.evidence.archive import Label
-from tracekeep.evidence.capture import Sighting
+from tracekeep.evidence.capture import FoundFile
 from tracekeep.evidence.files import (
     DOCUMENT,
     LINES,
@@ -22,85 +22,119 @@ from tracekeep.evidence.files import (
     open_decoded,
 )
 from tracekeep.folder import printable
-from tracekeep.runtimes.base import OUTPUT, SIDE, Claim, Runtime
+from tracekeep.runtimes.base import OUTPUT, SIDE, TRACE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.discovery import is_database
-from tracekeep.sync.places import Places, native_place
+from tracekeep.sync.places import Places, folder_owners, native_place
 
 # How far into a file to look for a line that some runtime claims.
 _MOST_UNCLAIMED_LINES = 1000
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 _HEAD_BYTES = 1 << 16
 _INDENTED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\r?\n").match
-_MESSAGES = re.compile(rb'"messages"\s*:').search
 
 
 Claimed = tuple[Runtime, Claim]
 
 
-class _Hearing:
-    """Asks every runtime about one file. One's fault costs only the files that may be its own."""
+class Skipped(NamedTuple):
+    reason: str
 
-    def __init__(self) -> None:
+
+class _Claims:
+    """Asks runtimes about one file. A fault in one costs only the files that may be its own."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.decoded = path, PurePath(path[:-4] if is_compressed(path) else path)
         self._faults: dict[str, RuntimeFaultError] = {}
         self._claimants: set[str] = set()
 
-    def ask(self, method: str, *arguments: Any) -> list[Claimed]:
+    def ask(self, asked: Iterable[Runtime], method: str, *arguments: Any) -> list[Claimed]:
         claims = []
-        for name, runtime in runtimes().items():
+        for runtime in asked:
             try:
                 if claim := getattr(runtime, method)(*arguments):
                     claims.append((runtime, claim))
-                    self._claimants.add(name)
+                    self._claimants.add(runtime.name)
             except RuntimeFaultError as fault:
-                self._faults.setdefault(name, fault)
+                self._faults.setdefault(runtime.name, fault)
         return claims
 
-    def close(self, owner: Runtime | None = None) -> None:
-        """Raise the fault of a runtime whose file this is, or any if it seems to be nobody's."""
-        owners = self._claimants | ({owner.name} if owner else set())
+    def raise_faults(self) -> None:
+        """Raise the fault of a runtime that claimed the file, or any fault if none did."""
         for name, fault in self._faults.items():
-            if name in owners or not owners:
+            if name in self._claimants or not self._claimants:
                 raise fault
 
+    def best(self, owners: list[Runtime]) -> Claimed | None:
+        """In a runtime's own folder, another gets a file only by naming its Session."""
+        own = self._among(owners) if owners else None
+        if own and (own[1].key is not None or own[1].kind != TRACE):
+            return own
+        other = self._among([each for each in runtimes().values() if each not in owners])
+        if other and other[1].key is not None:
+            return other
+        return own or next(iter(self.ask(owners, "claim_unknown", self.decoded)), other)
 
-def identify(path: str, signature: str, places: Places) -> Sighting | str:
-    """The file's label, or why it is passed over."""
+    def _among(self, asked: list[Runtime]) -> Claimed | None:
+        for claimed in self.ask(asked, "claim_path", self.decoded):
+            return claimed
+        for head in () if self.decoded.suffix == ".jsonl" else _heads(self.path, asked):
+            for runtime, claim in self.ask(asked, "claim_document", head):
+                return runtime, claim._replace(document=True)
+        unnamed, unclaimed = None, 0
+        for _, claims in self.by_line(asked):
+            for claimed in claims:
+                if claimed[1].key is not None:
+                    return claimed
+                unnamed = unnamed or claimed
+            unclaimed += not claims
+            if unclaimed > _MOST_UNCLAIMED_LINES:
+                break
+        return unnamed
+
+    def by_line(self, asked: list[Runtime]) -> Iterator[tuple[int, list[Claimed]]]:
+        with open_decoded(self.path) as stream:
+            for size, objects in _objects_by_line(stream):
+                answers = (self.ask(asked, "claim_line", each, self.decoded) for each in objects)
+                yield size, [claimed for claims in answers for claimed in claims]
+
+
+def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
     if is_database(path):  # It may hold credentials, so it is never kept as a mere file.
-        return "empty" if _is_blank(path) else "damaged: it does not start as a database does"
-    decoded = PurePath(path[:-4] if is_compressed(path) else path)
-    hearing = _Hearing()
-    framing, found = LINES, next(iter(hearing.ask("claim_path", decoded)), None)
-    if found is None and (found := _as_document(hearing, path, decoded)):
-        framing = DOCUMENT
-    found = found or _by_content(hearing, path, decoded) or _by_folder(decoded, places)
-    hearing.close(found[0] if found else None)
+        damaged = "damaged: it does not start as a database does"
+        return Skipped("empty" if _is_blank(path) else damaged)
+    claims = _Claims(path)
+    found = claims.best(folder_owners(str(claims.decoded), places))
+    claims.raise_faults()
     if found is None or (found[1].key is None and found[1].kind != SIDE and _is_blank(path)):
-        return _why_not(path)
+        return Skipped(_why_not(path))
     runtime, claim = found
-    name = printable(claim.name or decoded.name)
-    framing = WHOLE if claim.kind == SIDE else framing
+    name = printable(claim.name or claims.decoded.name)
+    framing = WHOLE if claim.kind == SIDE else DOCUMENT if claim.document else LINES
     label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
-    place = native_place(runtime, str(decoded), places)
-    return Sighting(path, signature, place, label, accumulates=claim.kind == OUTPUT)
+    place = native_place(runtime, str(claims.decoded), places)
+    by_name = claim.document and claim.name is not None
+    return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name)
 
 
-def _as_document(hearing: _Hearing, path: str, decoded: PurePath) -> Claimed | None:
-    if decoded.suffix == ".jsonl":
-        return None
-    answers = (hearing.ask("claim_document", head) for head in _heads(path))
-    return next((claims[0] for claims in answers if claims), None)
+def claims_by_line(path: str) -> Iterator[tuple[int, list[Claimed]]]:
+    """Each whole line's size in bytes, and who claims the file by it."""
+    claims = _Claims(path)
+    yield from claims.by_line(list(runtimes().values()))
+    claims.raise_faults()
 
 
-def _heads(path: str) -> Iterator[dict[str, Any]]:
-    """The object up to its messages, which also names one that is cut short. Then all of it."""
+def _heads(path: str, asked: list[Runtime]) -> Iterator[dict[str, Any]]:
+    """The object up to its history, which is enough for one that is cut short. Then all of it."""
+    names = "|".join(sorted({re.escape(each.history_member) for each in asked}))
     with open_decoded(path) as stream:
         start = stream.read(_HEAD_BYTES)
-        if messages := _MESSAGES(start):
-            yield from _lone_object(start[: messages.end()] + b"[]}")
-        if messages or _INDENTED(start):
+        if history := re.search(rf'"(?:{names})"\s*:'.encode(), start):
+            yield from _lone_object(start[: history.end()] + b"[]}")
+        if history or _INDENTED(start):
             yield from _lone_object(start + stream.read(MAX_RECORD_BYTES))
 
 
@@ -110,34 +144,6 @@ def _lone_object(text: bytes) -> list[dict[str, Any]]:
     except RecursionError:
         return []
     return [] if damaged else objects
-
-
-def _by_content(hearing: _Hearing, path: str, decoded: PurePath) -> Claimed | None:
-    unnamed, unclaimed = None, 0
-    with open_decoded(path) as stream:
-        for _, claims in _ask_by_line(hearing, stream, decoded):
-            for claimed in claims:
-                if claimed[1].key is not None:
-                    return claimed
-                unnamed = unnamed or claimed
-            unclaimed += not claims
-            if unclaimed > _MOST_UNCLAIMED_LINES:
-                break
-    return unnamed
-
-
-def claims_by_line(stream: BinaryIO, path: PurePath) -> Iterator[tuple[int, list[Claimed]]]:
-    """Each whole line's size in bytes, and who claims the file by it."""
-    hearing = _Hearing()
-    yield from _ask_by_line(hearing, stream, path)
-    hearing.close()
-
-
-def _ask_by_line(
-    hearing: _Hearing, stream: BinaryIO, path: PurePath
-) -> Iterator[tuple[int, list[Claimed]]]:
-    for size, objects in _objects_by_line(stream):
-        yield size, [each for line in objects for each in hearing.ask("claim_line", line, path)]
 
 
 def _objects_by_line(stream: BinaryIO) -> Iterator[tuple[int, list[dict[str, Any]]]]:
@@ -155,15 +161,6 @@ def _objects_by_line(stream: BinaryIO) -> Iterator[tuple[int, list[dict[str, Any
                 yield size, recover(line)[0]
         except RecursionError:
             yield size, []
-
-
-def _by_folder(path: PurePath, places: Places) -> Claimed | None:
-    """What a runtime wrote in its own folder is kept, even if no line of it is understood."""
-    if path.suffix == ".json":  # Half written, most likely, and no file of lines.
-        return None
-    owners = (each for each in runtimes().values() if native_place(each, str(path), places))
-    owners = (each for each in owners if not each.tables)
-    return next(((runtime, Claim(None)) for runtime in owners), None)
 
 
 def _is_blank(path: str) -> bool:

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import PurePath
 
-from tracekeep.evidence.files import database_signature, is_sqlite, signature
+from tracekeep.evidence.files import is_sqlite
+from tracekeep.evidence.signatures import database_signature, modified_at, signature
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.freshness import changed_at
 from tracekeep.sync.places import Layout, Places, below, layout_at
 
 _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
-# Exports and saved output. Most such files are something else, so only a telltale start counts.
+# Exports and saved output. Most such files are something else, so their start must match.
 _SAVED_SUFFIXES = (".json", ".ndjson", ".log", ".txt", ".out")
-_TELLTALE_BYTES = 8192
+_HEADER_BYTES = 8192
 
 
 class Scan:
@@ -31,20 +31,23 @@ class Scan:
         self.times: dict[str, int | None] = {}
         self._known, self._places = known, places
         for root in roots:
-            self.times[root] = changed_at(root)
+            self.times[root] = modified_at(root)
             if os.path.isdir(root):
                 self._folder(root)
             elif os.path.isfile(root):
                 self._file(root, may_be_database=True)
-                # Claude Code keeps a Session's subagents and side files in a folder of its name.
-                if root.endswith(".jsonl") and os.path.isdir(root.removesuffix(".jsonl")):
-                    self._folder(root.removesuffix(".jsonl"))
+                for runtime in runtimes().values():
+                    for path in map(str, runtime.companions(PurePath(root))):
+                        if os.path.isdir(path):
+                            self._folder(path)
+                        elif os.path.isfile(path):
+                            self._file(path, may_be_database=False)
 
     def _folder(self, root: str) -> None:
         folders: list[tuple[str, Layout | None]] = [(root, None)]
         while folders:
             folder, layout = folders.pop()
-            self.times[folder] = changed_at(folder)
+            self.times[folder] = modified_at(folder)
             if layout is None:
                 layout = layout_at(folder, self._places)
             try:
@@ -54,15 +57,14 @@ class Scan:
                         if entry.is_dir(follow_symlinks=False):
                             if rest is None or any(rest):
                                 folders.append((entry.path, rest))
-                        elif entry.is_file(follow_symlinks=False) and self._wanted(entry, rest):
+                        elif entry.is_file(follow_symlinks=False) and (
+                            entry.path in self._known or _fits(entry.path, rest)
+                        ):
                             self._file(entry.path, is_database(entry.name))
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError as error:
                 self.failures[folder] = error.strerror or str(error)
-
-    def _wanted(self, entry: os.DirEntry[str], layout: Layout | None) -> bool:
-        return entry.path in self._known or _fits(entry.path, layout)
 
     def _file(self, path: str, may_be_database: bool) -> None:
         try:
@@ -112,11 +114,11 @@ def _fits(path: str, layout: Layout | None, unread: bool = False) -> bool:
 def _starts_like_a_trace(path: str) -> bool:
     try:
         with open(path, "rb") as stream:
-            return bool(_telltales().search(stream.read(_TELLTALE_BYTES)))
+            return bool(_header_patterns().search(stream.read(_HEADER_BYTES)))
     except OSError:
         return False
 
 
 @cache
-def _telltales() -> re.Pattern[bytes]:
-    return re.compile(b"|".join(each.telltale for each in runtimes().values() if each.telltale))
+def _header_patterns() -> re.Pattern[bytes]:
+    return re.compile(b"|".join(filter(None, (r.header_pattern for r in runtimes().values()))))

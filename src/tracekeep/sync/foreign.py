@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import apsw
+import msgspec
 
-from tracekeep.evidence.files import database_signature
 from tracekeep.evidence.rows import Row
-from tracekeep.runtimes.base import Table
+from tracekeep.evidence.signatures import database_signature
+from tracekeep.runtimes.tables import Table, with_blobs
 
 _BUSY_MS = 2000
 _NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
@@ -21,16 +22,19 @@ class OvertakenError(OSError):
 
 
 class Summary(NamedTuple):
-    """What can be told of a Session's rows without reading them."""
+    """What is known of a Session's rows without reading them."""
 
     size: int
     changed: float
     # Differs after nearly any change.
-    stamp: str
+    signature: str
 
 
-def _quoted(name: str, quote: str = '"') -> str:
-    return quote + name.replace(quote, quote * 2) + quote
+class _Queries(NamedTuple):
+    table: Table
+    columns: list[str]
+    summary: str
+    rows: str
 
 
 def _uri(path: str) -> str:
@@ -54,7 +58,7 @@ def opened(path: str) -> Iterator["ForeignDatabase"]:
 def _as_file_errors() -> Iterator[None]:
     try:
         yield
-    except (apsw.Error, UnicodeDecodeError) as error:
+    except (apsw.Error, UnicodeDecodeError, msgspec.DecodeError, RecursionError) as error:
         raise OSError(f"its database cannot be read: {error}") from error
 
 
@@ -75,20 +79,15 @@ class ForeignDatabase:
         self.db.set_busy_timeout(_BUSY_MS)
         if not shared:
             self.db.pragma("locking_mode", "exclusive")  # Keeps the log's index in memory.
-        self._queries: dict[Table, str] = {}
+        self._tables: list[_Queries] = []
 
     def select(self, tables: Sequence[Table]) -> bool:
         """Read these tables, and never another. Return whether the database has them."""
         with _as_file_errors():
-            columns = {
-                table: [row[1] for row in self.db.execute(f"PRAGMA table_info({table.name})")]
-                for table in tables
-            }
-        found = [each for each in tables if {"id", *filter(None, each[1:4])} <= {*columns[each]}]
-        if any(table.required and table not in found for table in tables):
+            found = [queries for table in tables if (queries := self._prepare(table))]
+        if not found or {table for table in tables if table.required} - {q.table for q in found}:
             return False
-        self._queries = {table: _rows_query(table, columns[table]) for table in found}
-        allowed = {"sqlite_master", *(table.name for table in found)}
+        self._tables, allowed = found, {"sqlite_master", *(each.table.name for each in found)}
 
         def authorize(action: int, table: str | None, *_rest: Any) -> int:
             refused = action == apsw.SQLITE_READ and table not in allowed
@@ -97,35 +96,42 @@ class ForeignDatabase:
         self.db.authorizer = authorize
         return True
 
+    def _prepare(self, table: Table) -> _Queries | None:
+        """None if the table, or a column that its queries use, is absent."""
+        columns = [row[1] for row in self.db.execute(f"PRAGMA table_info({table.name})")]
+        queries = _Queries(table, columns, table.summary_query(columns), table.rows_query(columns))
+        try:
+            self.db.execute(f"{queries.rows} LIMIT 0", ("",)).fetchall()
+        except apsw.SQLError:
+            return None
+        return queries
+
     def keys(self) -> list[str]:
-        sessions = next(iter(self._queries))
-        query = f"SELECT CAST(id AS TEXT) FROM {sessions.name} WHERE id != '' ORDER BY rowid"
         with self._reading():
-            return [key for (key,) in self.db.execute(query)]
+            return [key for (key,) in self.db.execute(self._tables[0].table.sessions_query())]
 
     def summary(self, key: str) -> Summary:
         with self._reading():
-            totals: list[Any] = [
-                self.db.execute(
-                    f"SELECT total(octet_length({table.json_column or 'id'})),"
-                    f" coalesce(max({_changed(table)}), 0), total({_changed(table)} % 1000000007),"
-                    f" count(*) FROM {table.name} WHERE {table.session_column} = ?",
-                    (key,),
-                ).fetchone()
-                for table in self._queries
-            ]
-        stamp = " ".join(f"{size:.0f}/{times:.0f}/{count}" for size, _, times, count in totals)
-        return Summary(int(sum(row[0] for row in totals)), max(row[1] for row in totals), stamp)
+            totals = [self.db.execute(each.summary, (key,)).get for each in self._tables]
+        sizes, times, _, _ = zip(*totals, strict=True)
+        signature = " ".join(f"{size:.0f}/{check:.0f}/{count}" for size, _, check, count in totals)
+        return Summary(int(sum(sizes)), max(times), signature)
 
     def rows(self, key: str) -> Generator[Row, None, None]:
         """The Session's rows as they are at one moment."""
         with self._reading(), self.db:
-            for table, query in self._queries.items():
-                cursor = self.db.execute(query, (key,))
-                # Checked in runs, so that nothing that a change may have torn is handed on.
-                while run := _some(cursor):
+            for table, columns, _, query in self._tables:
+                cursor, no_blobs = self.db.execute(query, (key,)), (None,) * len(columns)
+                # Checked in batches, so that no row that a change may have torn is handed on.
+                while batch := _next_batch(cursor):
                     self._check()
-                    yield from (Row(table.name, row_id, record) for row_id, record in run)
+                    for row in batch:
+                        if row[2:] == no_blobs:
+                            yield Row(table.name, row[0], row[1])
+                        else:
+                            values = zip(columns, row[2:], strict=True)
+                            blobs = {name: each for name, each in values if each is not None}
+                            yield Row(table.name, row[0], with_blobs(row[1], blobs), row[1])
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -142,32 +148,9 @@ class ForeignDatabase:
             raise OvertakenError("it changed while it was being read")
 
 
-def _some(cursor: Iterator[Any]) -> list[Any]:
-    run, size = [], 0
-    for row in cursor:
-        run.append(row)
+def _next_batch(cursor: Iterator[Any]) -> list[Any]:
+    batch, size = [], 0
+    while size < 1 << 20 and (row := next(cursor, None)):
+        batch.append(row)
         size += len(row[1])
-        if size >= 1 << 20:
-            break
-    return run
-
-
-def _changed(table: Table) -> str:
-    return f"coalesce(CAST({table.changed_column} AS INTEGER), 0)"
-
-
-def _rows_query(table: Table, columns: list[str]) -> str:
-    members = []
-    for name in columns:
-        text = f"CAST({_quoted(name)} AS TEXT)"
-        if name == table.json_column:
-            value = f"iif(json_valid({text}), json({text}), {text})"
-        else:
-            value = f"iif(typeof({_quoted(name)}) = 'blob', {text}, {_quoted(name)})"
-        members.append(_quoted(name, "'") + f", {value}")
-    return (
-        f"SELECT CAST(id AS TEXT), CAST(json_object('table', '{table.name}', 'id',"
-        f" CAST(id AS TEXT), 'changed', {_changed(table)},"
-        f" 'row', json_object({', '.join(members)})) AS BLOB)"
-        f" FROM {table.name} WHERE {table.session_column} = ? AND id NOT NULL ORDER BY rowid"
-    )
+    return batch

@@ -1,4 +1,4 @@
-"""Whether a sync would find anything new, told in a fraction of a sync's time.
+"""Whether a sync would find anything new, answered in a fraction of a sync's time.
 
 Every known file is looked at, because any old Session may be resumed. New files are looked for
 only in folders whose times differ from those that the last sync noted.
@@ -14,9 +14,9 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep import lock
-from tracekeep.database import connect, is_blank, open_store, store_errors
+from tracekeep.database import connect, is_blank
 from tracekeep.errors import TracekeepError
-from tracekeep.evidence.schema import FORMAT
+from tracekeep.evidence.signatures import KnownFiles, known_files, modified_at
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
 
 FOLDERS_STAMP = "folders.stamp"
@@ -47,13 +47,6 @@ def follows(folder: Path) -> tuple[bool, bool]:
         return True, True
     is_backup = (folder / BACKUP_STAMP).exists()
     return not is_backup and folder == data_folder(None), not is_backup
-
-
-def changed_at(path: str | bytes) -> int | None:
-    try:
-        return os.stat(path).st_mtime_ns
-    except OSError:
-        return None
 
 
 def note_folders(
@@ -90,14 +83,12 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
         "SELECT finished, readers, sequence, (SELECT count(*) FROM _sources WHERE problem NOT NULL)"
         " FROM _progress, _ledger_progress"
     ).get
-    path = folder / EVIDENCE_FILE
-    with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
-        revision, is_incomplete = db.execute("SELECT revision, incomplete_before FROM store").get
-        behind = revision > indexed_revision or readers is None or _has_news(db, folder)
-    # Asked in any case, so that a sync that follows knows of a database that is silent.
+    with known_files(folder) as known:
+        behind = known.revision > indexed_revision or readers is None or _has_news(known, folder)
+    # Asked in any case, so that the next sync knows of a ledger database that does not answer.
     behind |= _ledger_has_news(folder, sequence)
     locks = (lock.WRITER, lock.WATCHER)
-    if is_incomplete:  # Whole Sources may be in neither the archive nor the index.
+    if known.incomplete_before:  # Whole Sources may be in neither the archive nor the index.
         from tracekeep.evidence.losses import has_set_aside
 
         incomplete += has_set_aside(folder)
@@ -119,22 +110,16 @@ def _ledger_has_news(folder: Path, sequence: int) -> bool:
     return not is_blank(path)  # It cannot be read, which the sync reports.
 
 
-def _has_news(db: apsw.Connection, folder: Path) -> bool:
+def _has_news(known: KnownFiles, folder: Path) -> bool:
     times = _noted_times(folder)
-    remembered: list[bytes] = [path for (path,) in db.execute("SELECT path FROM roots")]
+    remembered = known.roots()
     if times is None:
         standard, others = follows(folder)
-        return others and _scan_finds_news(db, remembered, standard=standard)
-    suspects = [path for path, at in times.items() if changed_at(path) != at]
+        return others and _scan_finds_news(known, remembered, standard=standard)
+    suspects = [path for path, at in times.items() if modified_at(path) != at]
     suspects += [path for path in remembered if path not in times]
     stat = os.stat
-    # The latest first, where a change is likeliest. A signature begins with the size and a time.
-    for path, size, at, is_lines in db.execute(
-        """SELECT path, CAST(signature AS INTEGER),
-            CAST(substr(signature, instr(signature, ' ')) AS INTEGER),
-            substr(path, -6) = CAST('.jsonl' AS BLOB)
-        FROM paths WHERE missing = 0 AND signature NOT NULL ORDER BY rowid DESC"""
-    ):
+    for path, size, at, is_lines in known.sizes_and_times():
         try:
             now = stat(path)
         except OSError:
@@ -146,18 +131,17 @@ def _has_news(db: apsw.Connection, folder: Path) -> bool:
                 return True
         elif not is_lines and os.path.exists(path + b"-wal"):
             suspects.append(path)  # A database's latest rows are in its log.
-    return bool(suspects) and _scan_finds_news(db, suspects, standard=False)
+    return bool(suspects) and _scan_finds_news(known, suspects, standard=False)
 
 
-def _scan_finds_news(db: apsw.Connection, paths: list[bytes], *, standard: bool) -> bool:
+def _scan_finds_news(known: KnownFiles, paths: list[bytes], *, standard: bool) -> bool:
     from tracekeep.evidence.redaction import resolve
     from tracekeep.sync.discovery import Scan
     from tracekeep.sync.places import standard_places
 
     places = standard_places()
     roots = [place for each in places.values() for place in each if standard]
-    rows = db.execute("SELECT path, signature FROM paths WHERE missing = 0")
-    known = {resolve(os.fsdecode(path)): signature for path, signature in rows}
-    found = Scan([*roots, *map(resolve, map(os.fsdecode, paths))], known, places).files
+    noted = {resolve(os.fsdecode(path)): signature for path, signature in known.signatures()}
+    found = Scan([*roots, *map(resolve, map(os.fsdecode, paths))], noted, places).files
     # A file that could not be read has no signature, and a sync has said so.
-    return any(known.get(path, "") not in (signature, None) for path, signature in found.items())
+    return any(noted.get(path, "") not in (signature, None) for path, signature in found.items())

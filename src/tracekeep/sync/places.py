@@ -39,6 +39,10 @@ def native_place(runtime: Runtime, path: str, places: Places) -> str | None:
     return None
 
 
+def folder_owners(path: str, places: Places) -> list[Runtime]:
+    return [each for each in runtimes().values() if native_place(each, path, places)]
+
+
 def layout_at(path: str, places: Places) -> Layout | None:
     """What a runtime keeps at or below the path. None where no runtime's layout applies."""
     for runtime in runtimes().values():

@@ -10,13 +10,12 @@ from pathlib import Path
 
 from tracekeep import lock
 from tracekeep.errors import BusyError, TracekeepError
-from tracekeep.evidence.files import database_signature
+from tracekeep.evidence.signatures import database_signature, modified_at
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, StrPath, printable
 from tracekeep.sync.changes import Changes
 from tracekeep.sync.discovery import is_database, may_be_trace
 from tracekeep.sync.events import Events, logger
-from tracekeep.sync.freshness import changed_at
 from tracekeep.sync.places import standard_places
 from tracekeep.sync.report import Effort, FileProblem, SyncReport
 from tracekeep.sync.run import sync
@@ -89,7 +88,7 @@ class _Watcher:
     def _roots(self) -> dict[str, int]:
         """What there is to watch, with inodes: a folder that is made anew needs a new watch."""
         store = self.folder / EVIDENCE_FILE
-        changed = [changed_at(f"{store}{suffix}") for suffix in ("", "-wal")]
+        changed = [modified_at(f"{store}{suffix}") for suffix in ("", "-wal")]
         if changed != self.remembered[0]:
             # The last known ones will do: a sync says what is wrong with the archive.
             with suppress(Exception), Evidence(self.folder) as evidence:

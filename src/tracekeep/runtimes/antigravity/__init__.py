@@ -1,7 +1,7 @@
 """Antigravity: where its files are, and whose they are."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from tracekeep.runtimes.base import (
     ABRIDGED,
@@ -11,17 +11,14 @@ from tracekeep.runtimes.base import (
     Runtime,
     is_uuid,
     members,
-    telling_text,
+    unique_text,
 )
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
 
 _KINDS = {"transcript_full.jsonl": TRACE, "transcript.jsonl": ABRIDGED}
 _LOGS = (".system_generated", "logs")
 
 
-def _is_step(line: dict[str, Any]) -> bool:
+def _is_entry(line: dict[str, Any]) -> bool:
     return type(line.get("step_index")) is int and bool(line.get("source") and line.get("type"))
 
 
@@ -31,18 +28,19 @@ class Antigravity(Runtime):
     home = ".gemini/antigravity-cli"
     other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
     folders = ("brain",)
+    readers: ClassVar = {TRACE: f"{__name__}.reader:AntigravityReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(f"brain/*/.system_generated/logs/{name}" for name in _KINDS)
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
-        # No step names its Session: only the folder does.
-        if not (_is_step(line) and path.name in _KINDS and path.parts[-3:-1] == _LOGS):
+        # No line names its Session: only the folder does.
+        if not (_is_entry(line) and path.name in _KINDS and path.parts[-3:-1] == _LOGS):
             return None
         folder = path.parents[2].name
         return Claim(folder.lower(), _KINDS[path.name]) if is_uuid(folder) else None
 
     def advice(self, line: dict[str, Any]) -> str | None:
-        if not _is_step(line):
+        if not _is_entry(line):
             return None
         return (
             "Antigravity's, but only a file's folder tells its Session: put it at"
@@ -50,16 +48,11 @@ class Antigravity(Runtime):
         )
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
-        return [telling_text(line, "content") + telling_text(line, "thinking")]
+        return [unique_text(line, "content") + unique_text(line, "thinking")]
 
     def identifiers(self, line: dict[str, Any]) -> Entry:
         """Not its texts: the model often thinks the same again, and notices repeat."""
         return members(line, "created_at")
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.antigravity.reader import AntigravityReader
-
-        return AntigravityReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"brain/{native_id}/.system_generated/logs/transcript_full.jsonl"

@@ -3,13 +3,10 @@
 import re
 from functools import reduce
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, Claim, Runtime, is_uuid
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
+from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, TRACE, Claim, Runtime, is_uuid
 
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch
 # Lines that name no Session, yet only Claude Code writes.
@@ -38,7 +35,15 @@ class ClaudeCode(Runtime):
     home_variables: ClassVar = {"XDG_CONFIG_HOME": "claude", "CLAUDE_CONFIG_DIR": ""}
     entry_id = "uuid"
     folders = ("projects",)
-    telltale = rb'"type": ?"system", ?"subtype": ?"(?:init|hook_started|hook_response)"'
+    readers: ClassVar = {
+        TRACE: f"{__name__}.reader:ClaudeReader",
+        OUTPUT: f"{__name__}.stream:StreamReader",
+    }
+    header_pattern = rb'"type": ?"system", ?"subtype": ?"(?:init|hook_started|hook_response)"'
+
+    def companions(self, path: PurePath) -> list[PurePath]:
+        """A Session's subagents and side files are in a folder of its name."""
+        return [path.with_suffix("")] if path.suffix == ".jsonl" else []
 
     def claim_path(self, path: PurePath) -> Claim | None:
         folders, name = ["", "", *path.parts[:-1]], path.name  # A relative path may have none.
@@ -71,16 +76,6 @@ class ClaudeCode(Runtime):
             agent = named[1]
         key = agent_key(agent, session) if agent and isinstance(agent, str) else session
         return Claim(key, started_at=epoch_ms(line.get("timestamp")))
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.claude.reader import ClaudeReader
-
-        return ClaudeReader
-
-    def output_reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.claude.stream import StreamReader
-
-        return StreamReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         name = native_id if is_uuid(native_id) else f"agent-{native_id}"

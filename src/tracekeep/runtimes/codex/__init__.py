@@ -3,13 +3,10 @@
 import re
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, Claim, Runtime, is_uuid
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
+from tracekeep.runtimes.base import LOG, OUTPUT, TRACE, Claim, Runtime, is_uuid
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_state", "compacted")
 _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
@@ -22,7 +19,11 @@ class Codex(Runtime):
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
     home_variables: ClassVar = {"CODEX_HOME": ""}
     folders = ("sessions", "archived_sessions", "session_index.jsonl")
-    telltale = rb'"type": ?"thread\.started"'
+    readers: ClassVar = {
+        TRACE: f"{__name__}.reader:CodexReader",
+        OUTPUT: f"{__name__}.exec_output:ExecReader",
+    }
+    header_pattern = rb'"type": ?"thread\.started"'
     untimed_kinds = (OUTPUT,)
     forks_need_parents = True
 
@@ -42,16 +43,6 @@ class Codex(Runtime):
             named = _ID_IN_NAME(path.name)  # The header is lost.
             native_id = named[1] if named else None
         return Claim(native_id, started_at=epoch_ms(line.get("timestamp")))
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.codex.reader import CodexReader
-
-        return CodexReader
-
-    def output_reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.codex.exec_output import ExecReader
-
-        return ExecReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         moment = datetime.fromtimestamp(created_at // 1000, UTC)

@@ -1,13 +1,10 @@
 """GitHub Copilot CLI: where its files are, and whose they are."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, Claim, Runtime, is_uuid
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
+from tracekeep.runtimes.base import SIDE, TRACE, Claim, Runtime, is_uuid
 
 _EVENTS = ("session.", "user.", "assistant.", "tool.")
 
@@ -20,6 +17,7 @@ class Copilot(Runtime):
     home_variables: ClassVar = {"XDG_STATE_HOME": ".copilot", "COPILOT_HOME": ""}
     entry_id = "id"
     folders = ("session-state",)
+    readers: ClassVar = {TRACE: f"{__name__}.reader:CopilotReader"}
     rewrites_traces = True  # A rewind cuts the file short.
     layout = (
         "session-state/*.jsonl",
@@ -43,11 +41,6 @@ class Copilot(Runtime):
             return None
         named = path.parent.name if path.name == "events.jsonl" else path.stem
         return Claim(named if is_uuid(named) else None)  # The header is lost.
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.copilot.reader import CopilotReader
-
-        return CopilotReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"session-state/{native_id}/events.jsonl"

@@ -2,12 +2,9 @@
 
 import re
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tracekeep.runtimes.base import TRACE, UUID, Claim, Runtime, listed, members
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
 
 
 def _is_message(line: dict[str, Any]) -> bool:
@@ -23,6 +20,7 @@ class Cursor(Runtime):
     home = ".cursor"
     home_variables: ClassVar = {"CURSOR_DATA_DIR": ""}
     folders = ("projects",)
+    readers: ClassVar = {TRACE: f"{__name__}.reader:CursorReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     untimed_kinds = (TRACE,)
     layout = tuple(
@@ -46,11 +44,6 @@ class Cursor(Runtime):
         if not any("<user_query>" in text for each in blocks for _, text in members(each, "text")):
             return None
         return "Cursor's, but only a file's name tells its Session: name it ID.jsonl, by its UUID"
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.cursor.reader import CursorReader
-
-        return CursorReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         project = re.sub("[^A-Za-z0-9]+", "-", directory).strip("-") or "unknown"

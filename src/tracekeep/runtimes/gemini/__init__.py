@@ -3,22 +3,20 @@
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import (
     SIDE,
+    TRACE,
     Claim,
     Entry,
     Runtime,
     is_uuid,
     listed,
     members,
-    telling_text,
+    unique_text,
 )
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
 
 
 class Gemini(Runtime):
@@ -28,6 +26,7 @@ class Gemini(Runtime):
     macos_homes = (".cache/.gemini",)  # Its sandbox lets it write nowhere else.
     home_variables: ClassVar = {"GEMINI_CLI_HOME": ".gemini"}
     folders = ("tmp",)
+    readers: ClassVar = {TRACE: f"{__name__}.reader:GeminiReader"}
     layout = (
         "tmp/*/.project_root",
         "tmp/*/chats/*.json",
@@ -37,7 +36,7 @@ class Gemini(Runtime):
         "tmp/*/chats/*/*.jsonl",
         "tmp/*/tool-outputs/session-*/*",
     )
-    telltale = rb'"projectHash"\s*:'
+    header_pattern = rb'"projectHash"\s*:'
 
     def claim_path(self, path: PurePath) -> Claim | None:
         parts = path.parts
@@ -66,11 +65,6 @@ class Gemini(Runtime):
         messages = messages + listed(line.get("$set"), "messages")
         return [_message(each) for each in messages + listed(line.get("$patch"), "updates")]
 
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.gemini.reader import GeminiReader
-
-        return GeminiReader
-
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         project = sha256(directory.encode()).hexdigest()
         moment = datetime.fromtimestamp(created_at // 1000, UTC)
@@ -80,11 +74,11 @@ class Gemini(Runtime):
 def _message(message: Any) -> Entry:
     """A compaction copies a message under a new id, and a call's result is in two messages."""
     entry = members(message, "id")
-    texts = telling_text(message, "content")
+    texts = unique_text(message, "content")
     for call in listed(message, "toolCalls"):
         entry += members(call, "id")
     for part in listed(message, "content"):
-        texts += telling_text(part, "text")
+        texts += unique_text(part, "text")
         if isinstance(part, dict):
             entry += members(part.get("functionCall") or part.get("functionResponse"), "id")
     return entry + [(name, text) for _, text in texts for name in ("content", "text")]

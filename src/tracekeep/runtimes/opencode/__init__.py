@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import Claim, Entry, Runtime, Table, listed, members
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
+from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, listed, members
+from tracekeep.runtimes.tables import Table
 
 
 class OpenCode(Runtime):
@@ -17,7 +15,8 @@ class OpenCode(Runtime):
     home = ".local/share/opencode"  # On macOS and Windows too.
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     folders = ("opencode.db", "exports")
-    telltale = rb'"id"\s*:\s*"ses_\w+"'
+    readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
+    header_pattern = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True
     tables = (
         Table("session", "id", "time_updated"),
@@ -55,11 +54,6 @@ class OpenCode(Runtime):
         """A row, or the parts of an export."""
         parts = [part for message in listed(line, "messages") for part in listed(message, "parts")]
         return [members(each, "id") for each in (line, *parts)]
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.opencode.reader import OpenCodeReader
-
-        return OpenCodeReader
 
     def export(self, key: str, rows: Iterable[bytes]) -> bytes:
         from tracekeep.runtimes.opencode.export import export

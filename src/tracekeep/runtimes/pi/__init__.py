@@ -5,15 +5,12 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import Claim, Runtime
-
-if TYPE_CHECKING:
-    from tracekeep.runtimes.reader import Reader
+from tracekeep.runtimes.base import TRACE, Claim, Runtime
 
 _SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 _FILE_NAME = re.compile(r"\d{4}-[\d-]+T[\d-]+Z_([\w-]+)\.jsonl").fullmatch
@@ -45,6 +42,7 @@ class Pi(Runtime):
     home_variables: ClassVar = {"PI_CODING_AGENT_DIR": ""}
     entry_id = "id"
     folders = ("sessions",)
+    readers: ClassVar = {TRACE: f"{__name__}.reader:PiReader"}
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         homes = self.homes(user_home, environment)
@@ -61,13 +59,9 @@ class Pi(Runtime):
         if kind == "session" and isinstance(native_id, str) and "cwd" in line:
             return Claim(native_id or None, started_at=epoch_ms(line.get("timestamp")))
         if kind == "message" and "parentId" in line and isinstance(line.get("message"), dict):
-            return Claim(id_in_name(path.name))  # The header is lost.
+            # The header is lost. Other runtimes write such lines too, so the name must be Pi's.
+            return Claim(key) if (key := id_in_name(path.name)) else None
         return None
-
-    def reader(self) -> "type[Reader]":
-        from tracekeep.runtimes.pi.reader import PiReader
-
-        return PiReader
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         project = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", directory))

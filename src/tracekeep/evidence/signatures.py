@@ -1,0 +1,85 @@
+"""A file's signature, which changes whenever the file does, and those that the archive noted.
+
+Every question reads this module to see whether a sync is due, so it imports little.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import apsw
+
+from tracekeep.database import open_store, store_errors
+from tracekeep.evidence.schema import FORMAT
+from tracekeep.folder import EVIDENCE_FILE
+
+
+class FileState(NamedTuple):
+    """What a signature holds."""
+
+    size: int
+    modified_ns: int
+    # Unlike the other time, it cannot be set back.
+    changed_ns: int
+    inode: int
+
+    @classmethod
+    def of(cls, signature: str) -> "FileState":
+        return cls(*map(int, signature.split()[:4]))
+
+
+def signature(stat: os.stat_result) -> str:
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+
+def database_signature(path: str) -> str:
+    """The same for an SQLite database, whose latest rows may be in its write-ahead log alone."""
+    try:
+        log = os.stat(f"{path}-wal")
+    except FileNotFoundError:
+        return signature(os.stat(path))
+    return f"{signature(os.stat(path))} {log.st_size} {log.st_mtime_ns}"
+
+
+def modified_at(path: str | bytes) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+class KnownFiles:
+    """What the archive knows of this machine's files. Paths are as stored, and so redacted."""
+
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        self.revision, self.incomplete_before = db.execute(
+            "SELECT revision, incomplete_before FROM store"
+        ).get
+
+    def roots(self) -> list[bytes]:
+        return [path for (path,) in self._db.execute("SELECT path FROM roots")]
+
+    def signatures(self) -> Iterator[tuple[bytes, str | None]]:
+        return self._db.execute("SELECT path, signature FROM paths WHERE missing = 0")
+
+    def sizes_and_times(self) -> Iterator[tuple[bytes, int, int, bool]]:
+        """Each file's path, size, time and whether it is JSONL, the latest first.
+
+        SQLite takes the signatures apart, because `FileState` would slow every question.
+        """
+        return self._db.execute(
+            """SELECT path, CAST(signature AS INTEGER),
+                CAST(substr(signature, instr(signature, ' ')) AS INTEGER),
+                substr(path, -6) = CAST('.jsonl' AS BLOB)
+            FROM paths WHERE missing = 0 AND signature NOT NULL ORDER BY rowid DESC"""
+        )
+
+
+@contextmanager
+def known_files(folder: Path) -> Iterator[KnownFiles]:
+    path = folder / EVIDENCE_FILE
+    with store_errors(path), closing(open_store(path, FORMAT, write=False)) as db, db:
+        yield KnownFiles(db)
