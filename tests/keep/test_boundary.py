@@ -15,7 +15,6 @@ ALLOWED = {
     "index/projection.py",
     "index/writer.py",
     "keep/restore.py",
-    "proving/session_opening.py",
     "query/credentials.py",
     "query/masked/families.py",
     "query/masked/parts.py",

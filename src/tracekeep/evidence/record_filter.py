@@ -1,4 +1,4 @@
-"""Telling which Records of a Source were forgotten, before they are stored or afterwards."""
+"""Deciding which Records of a Source were forgotten, before they are stored or afterwards."""
 
 import json
 from codecs import BOM_UTF8
@@ -107,9 +107,9 @@ class RecordFilter:
         return is_old
 
     def _count_old_output(self, frame: StoredFrame, records: list[bytes], position: int) -> int:
-        """How many of the frame's first Records are the saved output of an old run.
+        """How many of the frame's first Records are old saved output.
 
-        All runs begin alike, so a file that parts from an old run before its end is a new one.
+        All saved output begins alike, so a file that differs from an old one before its end is new.
         """
         lines, count = self.tombstone.output_lines, 0
         if not lines or position not in (0, self._old_output_end):
@@ -128,7 +128,7 @@ class RecordFilter:
         return len(records)
 
     def _look_for_directory(self, record: bytes) -> None:
-        """Some runtimes name it only in their first line, and new work must be found by it."""
+        """Take the working folder from an old line. Some runtimes name it only in their first."""
         if self.working_directory is None:
             for _, text in self._directory.found(record):
                 with suppress(ValueError):

@@ -55,7 +55,7 @@ def salvage(path: Path, into: apsw.Connection) -> bool:
 
 
 def _listed_tables(pages: Pages) -> dict[str, _Table]:
-    """Nothing, unless the file's own list is whole."""
+    """The tables that the file itself lists, or none if that list is damaged."""
     definitions, rows = apsw.Connection(":memory:"), list(pages.rows(1))
     if pages.gaps or not all(row.sound for row in rows):
         return {}
@@ -160,7 +160,7 @@ class _Salvage:
             self._is_whole = False
 
     def _add_bytes(self) -> None:
-        """These need no trust in their pages: fingerprints will tell which are right."""
+        """Add the Records' bytes, also from damaged pages. Their fingerprints are checked later."""
         for head, sound in self._rows("spare_frames"):
             if sound:
                 self._add("frames", head | {"data": b""})

@@ -15,7 +15,7 @@ from tracekeep.evidence import journal
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES
 from tracekeep.evidence.store import Evidence
 
-SEAL, FORGOTTEN, entries = journal.SEAL, journal.FORGOTTEN, journal._select
+FORGOTTEN = journal.FORGOTTEN
 
 
 class Leaf(Struct, frozen=True):

@@ -1,5 +1,4 @@
-"""A second copy of all that says what the archive's bytes are, so that no one page costs more
-than the Records in it.
+"""A second copy of the archive's tables, so that a damaged page costs only the Records in it.
 
 The Records' bytes have no second copy: they are most of the archive.
 """

@@ -94,7 +94,7 @@ _decode = msgspec.msgpack.Decoder(Tombstone).decode
 
 
 class Tombstones:
-    """Those of one origin. Each Session's is read only when it is asked for."""
+    """The tombstones of one origin. Each Session's is read only when it is asked for."""
 
     def __init__(self, evidence: Evidence, origin: str = OURS) -> None:
         self.evidence, self.db, self.origin = evidence, evidence.db, origin
@@ -122,7 +122,7 @@ class Tombstones:
         return self._of_format_1.keys() | {session_id for (session_id,) in rows}
 
     def of(self, session_id: int | None) -> Tombstone:
-        """With None, for the Sources that have no Session."""
+        """The Session's tombstone. None stands for the Sources that have no Session."""
         if not session_id:
             return self.everywhere
         if self._latest[0] != session_id:
@@ -186,7 +186,7 @@ def origins_with_tombstones(evidence: Evidence) -> list[str]:
 
 
 def totals_before_removal(evidence: Evidence, session_id: int | None) -> bytes:
-    """Nothing, unless we or all of the Session's holders have removed its earlier lines."""
+    """The token totals of the Session's earlier lines, if we or all its holders removed those."""
     if not (session_id and evidence.db.execute("SELECT EXISTS (SELECT 1 FROM forgotten)").get):
         return b""
     sources = evidence.sources_of(session_id)

@@ -24,6 +24,7 @@ from tracekeep.evidence.archive import Archive, now_ms
 from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.copying import copy_archive
 from tracekeep.evidence.merge import merge
+from tracekeep.evidence.metadata import metadata_state
 from tracekeep.evidence.origins import import_tombstones
 from tracekeep.evidence.recovery import mend_from
 from tracekeep.evidence.store import Evidence
@@ -36,7 +37,6 @@ from tracekeep.folder import (
     create_folder,
     printable,
 )
-from tracekeep.keep.backup_stamp import BackupStamp, is_backup, read_stamp, state_of
 from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.ledger.signing import keyfile
 from tracekeep.query.status import LastBackup
@@ -62,6 +62,16 @@ class BackupReport(Struct):
     key_file: str | None = None
     # The damage that was found in the data folder. All else was backed up.
     failed: list[FileProblem] = []
+
+
+class _Stamp(Struct):
+    """What a backup says of itself, so that no other store is taken for one."""
+
+    # What its stores may hold. There are several while their files are being replaced.
+    states: list[str]
+    # The archive that it is a copy of, and how far that had got.
+    store_id: str | None = None
+    revision: int | None = None
 
 
 def backup(folder: Path, target: Path, include_key: bool | None, audit: Audit) -> BackupReport:
@@ -93,7 +103,7 @@ class _Backup:
         self.folder, self.target = folder, target
         self.draft = drafts.at(target, ".partial-")
         self.report = BackupReport(printable(str(target)))
-        self.stamp = BackupStamp([])
+        self.stamp = _Stamp([])
 
     def run(self, include_key: bool | None, audit: Audit) -> BackupReport:
         create_folder(self.draft)
@@ -173,7 +183,7 @@ class _Backup:
         """Only an earlier backup of this data folder is replaced."""
         if is_blank(self.target / EVIDENCE_FILE):
             return
-        theirs = read_stamp(self.target) or BackupStamp([])
+        theirs = _read_stamp(self.target) or _Stamp([])
         with suppress(DamagedError), Evidence(self.target) as there:
             theirs.store_id, revision = there.header.store_id, there.header.revision
             theirs.revision = min(revision, theirs.revision or revision)
@@ -234,7 +244,7 @@ class _Backup:
 
     def _move_into_place(self) -> None:
         """Whichever files a kill leaves old and new, the folder is still a backup."""
-        self.stamp.states = [state_of(self.draft), state_of(self.target)]
+        self.stamp.states = [_state_of(self.draft), _state_of(self.target)]
         drafts = self._finished_drafts()
         self._stamp_target()
         # An index there could hold what has been forgotten since.
@@ -252,7 +262,7 @@ class _Backup:
                 file.unlink(missing_ok=True)
         if (self.target / _NEWER / EVIDENCE_FILE).exists():
             shutil.rmtree(self.target / _NEWER)
-        self.stamp.states = [state_of(self.target)]
+        self.stamp.states = [_state_of(self.target)]
         self._stamp_target()
 
     def _stamp_target(self) -> None:
@@ -261,3 +271,44 @@ class _Backup:
 
     def _fail(self, path: Path | str, problem: str) -> None:
         self.report.failed.append(FileProblem(printable(str(path)), printable(problem.strip())))
+
+
+def _read_stamp(folder: Path) -> _Stamp | None:
+    with suppress(OSError):
+        text = (folder / BACKUP_STAMP).read_text(errors="replace")
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(text, type=_Stamp)
+        return _Stamp([text])  # As release 0.1.0 wrote it.
+    return None
+
+
+def is_backup(folder: Path) -> bool:
+    """Whether `backup` made it, and nothing that can be read has been added to it since."""
+    if (stamp := _read_stamp(folder)) is None:
+        return False
+    with suppress(DamagedError):
+        if _archive_state(folder) not in [each.rpartition(" ")[0] for each in stamp.states]:
+            return False
+    with suppress(DamagedError):
+        return _ledger_state(folder) in [each.rpartition(" ")[2] for each in stamp.states]
+    return True
+
+
+def _state_of(folder: Path) -> str:
+    """`?` stands for a store that cannot be read."""
+    archive = ledger = "?"
+    with suppress(DamagedError):
+        archive = _archive_state(folder)
+    with suppress(DamagedError):
+        ledger = _ledger_state(folder)
+    return f"{archive} {ledger}"
+
+
+def _archive_state(folder: Path) -> str:
+    with Evidence(folder) as evidence:
+        return f"{evidence.header.revision} {metadata_state(evidence).last_updated_at}"
+
+
+def _ledger_state(folder: Path) -> str:
+    with LedgerReader(folder) as ledger:
+        return str(ledger.last_sequence)

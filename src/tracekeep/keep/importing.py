@@ -22,7 +22,7 @@ from tracekeep.evidence.recovery import is_copy_of, mend_from, set_complete
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import EVERYWHERE, OURS, Tombstones
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
-from tracekeep.keep.backup_stamp import is_backup
+from tracekeep.keep.backup import is_backup
 from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.origin import add_forgotten, add_metadata
 from tracekeep.keep.forget.plan import Plan

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,6 +14,7 @@ from tracekeep.evidence.checked import checked_archive
 from tracekeep.evidence.losses import accept_losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, printable
+from tracekeep.ledger.signing.key_texts import Given
 from tracekeep.ledger.storage.location import has_ledger, name_of
 from tracekeep.proving.audit_archive import ArchiveAudit
 from tracekeep.proving.audit_files import FileAudit
@@ -25,13 +25,10 @@ from tracekeep.sync.report import Effort
 from tracekeep.sync.run import repair, sync, writing
 from tracekeep.sync.sealing import record_id_of, seal
 
-if TYPE_CHECKING:
-    from tracekeep.ledger.signing.key_texts import Given
-
 _DAMAGED = "damaged"
 
 
-def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditReport:
+def audit(folder: Path, key: Given = (), checkpoint: Given = ()) -> AuditReport:
     """It changes nothing, and does not wait for a writer."""
     refuse_without_ledger(folder)
     if not ((folder / EVIDENCE_FILE).exists() or has_ledger(folder)):
@@ -44,9 +41,9 @@ def audit(folder: Path, key: "Given" = (), checkpoint: "Given" = ()) -> AuditRep
 
 
 def _audit_once(
-    folder: Path, key: "Given", checkpoint: "Given", *, files: bool = True
+    folder: Path, key: Given, checkpoint: Given, *, files: bool = True
 ) -> tuple[AuditReport, bool]:
-    """Also say whether the result stands: a sync between two snapshots looks like a mismatch."""
+    """Also return whether the result is final. A sync during the audit looks like a mismatch."""
     report = AuditReport()
     path = folder / EVIDENCE_FILE
     before = _progress(folder)
@@ -144,7 +141,7 @@ def _chosen(failures: list[Finding], names: Sequence[str] | None) -> list[Findin
 
 
 def _log_again(evidence: Evidence) -> None:
-    """The ledger has lost entries, as when it is put back from a backup."""
+    """Queue the entries that the ledger has lost, as when it was put back from a backup."""
     signed = Signed(evidence.path.parent, (), (), AuditReport()).statements
     lost = (each for each in journal.entries(evidence) if record_id_of(each) not in signed)
     journal.set_logged(evidence, lost, logged=False)

@@ -147,6 +147,7 @@ class _Cycle:
     def _common(self, item: _Item, results: list[_Item]) -> Fields:
         record_ids = dict.fromkeys(each for part in (item, *results) for each in part.record_ids)
         self.at = item.at or self.at
+        tags = {"heuristic": item.heuristic, "rewound": not item.active}
         return {
             "schema_version": "0.5",
             "agent_id": self.agent_id,
@@ -155,7 +156,7 @@ class _Cycle:
             "client_ts_utc": self.at,
             "executor": "ai",
             "classification": {"source": "rule", "mapper": item.rule},
-            "tags": ["heuristic"] * item.heuristic + ["rewound"] * (not item.active),
+            "tags": [tag for tag, applies in tags.items() if applies],
             "sources": list(map(self._source, list(record_ids)[:_MOST_SOURCES])),
         }
 
@@ -184,7 +185,7 @@ class _Cycle:
         return usual
 
     def _unused_id(self, evidence: str) -> str:
-        """One Record can witness several steps."""
+        """One Record can give several steps, and each needs its own id."""
         name = f"{self.agent_id} {self.name} {evidence}"
         while name in self.used:
             name += "+"
@@ -205,10 +206,14 @@ class _Cycle:
             return {"behavior": "Other", "label": "commentary", "data": {"text": text}}
         if role == roles.FINAL_ANSWER:
             return {
-                "behavior": "Acting", "action_type": "answer.final", "target_system": "user",
-                "action_summary": text[:_SUMMARY_LENGTH], "output_payload": text,
-                "execution_status": "confirmed", "outcome": "success",
-            }  # fmt: skip
+                "behavior": "Acting",
+                "action_type": "answer.final",
+                "target_system": "user",
+                "action_summary": text[:_SUMMARY_LENGTH],
+                "output_payload": text,
+                "execution_status": "confirmed",
+                "outcome": "success",
+            }
         return _call(item, results) if role in roles.CALLS else None
 
 

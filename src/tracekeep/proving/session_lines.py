@@ -17,7 +17,7 @@ class Header(Line, tag=HEADER):
     runtime: str
     session: str
     scope: str
-    # The first and last id of each run of Records in scope, and the log's signature on it all.
+    # The first and last id of each range of Records in scope, and the log's signature on it all.
     records: list[tuple[Place, Place]] | None = None
     signature: bytes | None = None
 
@@ -26,8 +26,8 @@ class Header(Line, tag=HEADER):
             raise ValueError("expected both `records` and `signature`, or neither")
 
     def statement(self, records: list[tuple[int, int]]) -> bytes:
-        runs = ",".join(f"{first}-{last}" for first, last in records)
-        return statement("session proof", self.runtime, self.session, self.scope, runs)
+        ranges = ",".join(f"{first}-{last}" for first, last in records)
+        return statement("session proof", self.runtime, self.session, self.scope, ranges)
 
 
 class Forgotten(Line, tag="forgotten"):

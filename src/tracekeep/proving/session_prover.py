@@ -1,8 +1,9 @@
 """Writing a proof of exactly the raw Records of a Session, a Loop or an Item."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain, groupby
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -10,19 +11,17 @@ from msgspec import Struct
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import journal, seals
 from tracekeep.evidence.store import Evidence
-from tracekeep.ledger import Ledger
+from tracekeep.ledger import Ledger, Log
 from tracekeep.ledger.proofs.lines import End, Line, encode_line
+from tracekeep.ledger.signing.key_texts import Given
 from tracekeep.ledger.signing.merkle import SubtreeReader, node_hash, prove_inclusion
 from tracekeep.model.ids import STRIDE
 from tracekeep.proving import session_lines as lines
-from tracekeep.proving.session_opening import opening
+from tracekeep.proving.session_scope import Ranges
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.records import RecordMasker
 from tracekeep.query.sessions import Session
 from tracekeep.sync.sealing import record_id_of
-
-if TYPE_CHECKING:
-    from tracekeep.ledger.signing.key_texts import Given
 
 _RECORDS_OF_ITEMS = "SELECT value FROM items, json_each(record_ids) WHERE {} = ?1"
 
@@ -70,7 +69,7 @@ class SessionProver:
         ledger: Ledger,
         summary: ProofSummary,
         masker: RecordMasker | None,
-        checkpoint: "Given",
+        checkpoint: Given,
     ) -> None:
         self.evidence, self.ledger, self.summary = evidence, ledger, summary
         # None to withhold no secret.
@@ -78,8 +77,28 @@ class SessionProver:
 
     def proof(self, session: Session, record_ids: set[int]) -> Iterator[bytes]:
         header = lines.Header(lines.VERSION, session.runtime, session.native_id, self.summary.scope)
-        first = opening(self.evidence, self.ledger, header, record_ids)
-        return map(encode_line, chain(first, self._body(record_ids)))
+        self._sign_scope(header, record_ids)
+        return map(encode_line, chain([header], self._notes(record_ids), self._body(record_ids)))
+
+    def _sign_scope(self, header: lines.Header, record_ids: set[int]) -> None:
+        ranges = Ranges()
+        for record_id in sorted(record_ids):
+            ranges.add(record_id)
+        with closing(Log.open(self.evidence.path.parent)) as log, log.store.reading() as view:
+            if signature := log.vouch(view, header.statement(ranges)):
+                header.records, header.signature = list(ranges), signature
+            else:
+                logging.getLogger("tracekeep.ledger").warning(
+                    "The log's key is not at hand to sign the proof's scope, so it may verify only "
+                    "with --partial."
+                )
+
+    def _notes(self, record_ids: set[int]) -> Iterator[Line]:
+        """The signed notes that say which of the Records were forgotten."""
+        for note in journal.entries(self.evidence, journal.FORGOTTEN):
+            if note.logged and not record_ids.isdisjoint(note.data.get("record_ids", ())):
+                proof = self.ledger.proof(record_id_of(note), reveal_secrets=True)
+                yield lines.Forgotten(b"".join(proof).decode())
 
     def _body(self, record_ids: set[int]) -> Iterator[Line]:
         for entry_id, frames in groupby(
@@ -124,18 +143,17 @@ class SessionProver:
 
     def _records(self, first: int, leaf: bytes, record_ids: set[int]) -> Iterator[Line]:
         frame, summary = self.evidence.frame(first), self.summary
-        content, salts = self.evidence.content(frame), seals.salts_of(self.evidence, first)
+        records, salts = self.evidence.records(frame), seals.salts_of(self.evidence, first)
         commitments, others = seals.commitments_of(self.evidence, first), []
         if seals.digest_of(commitments) != msgspec.json.decode(leaf, type=seals.Leaf).digest:
             raise self.evidence.damaged(first)
-        for index, (start, end) in enumerate(frame.extents()):
+        for index, record in enumerate(records):
             if first + index not in record_ids:
                 others.append(commitments[index])
                 continue
             if others:
                 yield lines.Hidden(b"".join(others))
                 others.clear()
-            record = bytes(content[start:end])
             if index in frame.erased:
                 summary.forgotten += 1
                 yield lines.Hidden(commitments[index], lines.FORGOTTEN)

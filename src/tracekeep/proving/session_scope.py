@@ -17,8 +17,8 @@ from tracekeep.ledger.signing.statement import ForgedStatement, signer_of
 from tracekeep.proving import session_lines as lines
 
 
-class Runs(list[tuple[int, int]]):
-    """Rising numbers, as the first and last of each run."""
+class Ranges(list[tuple[int, int]]):
+    """Rising numbers, as the first and last of each range."""
 
     @property
     def last(self) -> int:
@@ -35,7 +35,7 @@ class Runs(list[tuple[int, int]]):
         return after > 0 and number <= self[after - 1][1]
 
     def gaps(self, up_to: int) -> Iterator[tuple[int, int]]:
-        """Yield the runs from 1 `up_to` a number that are not among these."""
+        """Yield the ranges from 1 `up_to` a number that are not among these."""
         done = 0
         for first, last in (*self, (up_to + 1, up_to + 1)):
             if first > done + 1:
@@ -46,7 +46,7 @@ class Runs(list[tuple[int, int]]):
 class SessionScope:
     def __init__(self, header: lines.Header, keys: Iterable[Verifier], reader: ProofReader) -> None:
         self._reader = reader
-        self._chosen = Runs(header.records or ())
+        self._chosen = Ranges(header.records or ())
         try:
             self.signer = signer_of(header.statement(self._chosen), header.signature, keys)
         except ForgedStatement:
@@ -58,18 +58,18 @@ class SessionScope:
         self._is_whole = not re.fullmatch(f"(Loop|Item) [0-9]+ of {whole}", header.scope)
         self.noted_as_forgotten: set[int] = set()
         self.forgotten = self.withheld = 0
-        self._met = 0
+        self._accounted_for = 0
 
     def shown(self, record_id: int) -> None:
         if self.signer and not self._chosen.holds(record_id):
             raise self._reader.fatal("inserted", "this Record is not in the proof's scope")
-        self._met += 1
+        self._accounted_for += 1
 
     def hidden(self, record_id: int, reason: str | None, place: str) -> bool:
         """Tell whether a Record that is not shown is in scope."""
         if not (self._chosen.holds(record_id) if self.signer else reason is not None):
             return False
-        self._met += 1
+        self._accounted_for += 1
         if record_id in self.noted_as_forgotten:
             self.forgotten += 1
             return True
@@ -79,15 +79,20 @@ class SessionScope:
         self._reader.missing(f"{place} is {how}")
         return True
 
-    def file(self, name: str, met: Runs, known: int) -> None:
-        """Judge a file that has `known` lines, of which those in `met` are accounted for."""
+    def file(self, name: str, covered: Ranges, known: int) -> None:
+        """Judge a file that has `known` lines, of which those in `covered` are accounted for."""
         # A file may have been cut since its last lines were sealed, which only a signature tells.
-        for first, last in met.gaps(met.last if self.signer else known) if self._is_whole else ():
+        for first, last in (
+            covered.gaps(covered.last if self.signer else known) if self._is_whole else ()
+        ):
             self._reader.missing(f"the proof does not show {span(first, last)} of {name}")
 
     def finish(self) -> None:
         if self.signer:
-            if absent := sum(last - first + 1 for first, last in self._chosen) - self._met:
+            if (
+                absent := sum(last - first + 1 for first, last in self._chosen)
+                - self._accounted_for
+            ):
                 self.withheld += absent
                 self._reader.missing(f"the proof lacks {count(absent, 'Record')} of its scope")
         elif self.needs_signature:

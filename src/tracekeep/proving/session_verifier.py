@@ -16,7 +16,7 @@ from typing import Annotated, NamedTuple, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tracekeep.evidence import seals
+from tracekeep.evidence import journal, seals
 from tracekeep.ledger.errors import VerificationError
 from tracekeep.ledger.proofs import verifier
 from tracekeep.ledger.proofs.lines import Line
@@ -27,7 +27,7 @@ from tracekeep.ledger.signing.note import Verifier
 from tracekeep.model.ids import native_id_of
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving import session_lines as lines
-from tracekeep.proving.session_scope import Runs, SessionScope
+from tracekeep.proving.session_scope import Ranges, SessionScope
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class ProvenSource(Struct):
 
     def gaps(self) -> list[tuple[int, int]]:
         """The lines up to there that are not shown. Anyone who holds a proof can hide more."""
-        return list(Runs(self.lines).gaps(self.known))
+        return list(Ranges(self.lines).gaps(self.known))
 
 
 class SessionReport(Struct):
@@ -81,7 +81,7 @@ class SessionReport(Struct):
 
 
 class SessionVerificationError(VerificationError):
-    """The same for a proof of raw Records, with that kind of report."""
+    """A proof of raw Records has failed. Its `report` is a `SessionReport`."""
 
     report: SessionReport  # type: ignore[assignment]
 
@@ -133,7 +133,7 @@ class _Check:
         self._last_frame = 0
         self._sources: dict[int, ProvenSource] = {}
         # By Source: the lines that are shown, and those that are shown or hidden but in scope.
-        self._lines_of: dict[int, tuple[Runs, Runs]] = {}
+        self._lines_of: dict[int, tuple[Ranges, Ranges]] = {}
         self._notes: list[Report] = []
         self._named_sources: set[int] = set()
 
@@ -159,7 +159,7 @@ class _Check:
         self._summarise()
 
     def _next(self) -> Line | None:
-        """None stands for the last line."""
+        """Return the next line, or None at the proof's end."""
         line = next(self._lines, None)
         if self._report.faults:
             raise Stop
@@ -176,9 +176,9 @@ class _Check:
         if scope.signer and scope.signer.name not in logs:
             raise self._fatal("wrong_log", "its scope was signed by another log than its seals")
         for source_id, source in self._sources.items():
-            shown, met = self._lines_of[source_id]
+            shown, covered = self._lines_of[source_id]
             source.lines = list(shown)
-            scope.file(source.name, met, source.known)
+            scope.file(source.name, covered, source.known)
         scope.finish()
         report.missing = self._reader.judge_missing(partial=self._pinned.partial)
         report.partial, report.scope_signed = bool(report.missing), scope.signer is not None
@@ -201,14 +201,14 @@ class _Check:
 
     def _forgotten(self, line: lines.Forgotten) -> None:
         opened, note = self._logged(
-            line.proof, verifier.Pinned(self._pinned.keys), seals.FORGOTTEN, _Note
+            line.proof, verifier.Pinned(self._pinned.keys), journal.FORGOTTEN, _Note
         )
         self._notes.append(opened.report)
         self._scope.noted_as_forgotten.update(note.record_ids)
 
     def _seal(self, line: lines.Seal) -> _Seal:
         pinned = self._pinned._replace(partial=False)
-        opened, seal = self._logged(line.proof, pinned, seals.SEAL, _Seal)
+        opened, seal = self._logged(line.proof, pinned, journal.SEAL, _Seal)
         self._report.seals.append(opened.report)
         self._report.sealed_at = max(self._report.sealed_at, opened.records[0].logged_at)
         self._scope.needs_signature |= seal.signed_scopes
@@ -218,7 +218,7 @@ class _Check:
         self, proof: str, pinned: verifier.Pinned, kind: str, shape: type[T]
     ) -> tuple[verifier.Opened, T]:
         """Check the ledger's proof of one entry of an archive's journal, and read its data."""
-        holdings, what = verifier.Holdings(), "seal" if kind == seals.SEAL else "note"
+        holdings, what = verifier.Holdings(), "seal" if kind == journal.SEAL else "note"
         try:
             verified = verifier.verify_lines(proof.encode().split(b"\n"), pinned, holdings)
         except VerificationError as error:
@@ -277,13 +277,13 @@ class _Check:
             for more in range(len(line.commitments) // HASH_BYTES):
                 place = f"line {number + more} of {leaf.name}"
                 if self._scope.hidden(record_id + more, line.reason, place):
-                    self._meet(leaf, number + more)
+                    self._account_for(leaf, number + more)
             return line.commitments
         if not isinstance(line, lines.Shown):
             raise self._fatal("removed", f"line {number} of {leaf.name} is missing")
         content = line.data()
         self._scope.shown(record_id)
-        self._meet(leaf, number)
+        self._account_for(leaf, number)
         self._lines_of[leaf.source_id][0].add(number)
         self._report.records += 1
         if self._keep is not None:
@@ -293,15 +293,14 @@ class _Check:
     def _source(self, leaf: seals.Leaf) -> ProvenSource:
         """A generation shares the lines before the change with the one before it."""
         source = self._sources.setdefault(leaf.source_id, ProvenSource(leaf.name, leaf.source_id))
-        self._lines_of.setdefault(leaf.source_id, (Runs(), Runs()))
+        self._lines_of.setdefault(leaf.source_id, (Ranges(), Ranges()))
         if leaf.generation > 1:
-            source.rewritten_from = min(
-                source.rewritten_from or leaf.position + 1, leaf.position + 1
-            )
+            first_line = leaf.position + 1
+            source.rewritten_from = min(source.rewritten_from or first_line, first_line)
         return source
 
-    def _meet(self, leaf: seals.Leaf, number: int) -> None:
-        met = self._lines_of[leaf.source_id][1]
-        if met.last >= number:
+    def _account_for(self, leaf: seals.Leaf, number: int) -> None:
+        covered = self._lines_of[leaf.source_id][1]
+        if covered.last >= number:
             raise self._fatal("inserted", f"two versions of {leaf.name} are mixed")
-        met.add(number)
+        covered.add(number)
