@@ -15,8 +15,6 @@ ALLOWED = {
     "index/projection.py",
     "index/writer.py",
     "keep/restore.py",
-    "query/credentials.py",
-    "query/masked/families.py",
     "query/masked/parts.py",
     "query/masked/records.py",
     "sync/archiving.py",

@@ -1,12 +1,14 @@
 """A checked copy of an archive, in today's format, of all that can be read in it.
 
-Backups, upgrades and repairs all begin with one.
+Backups, upgrades and repairs all begin with one, and so does reading a damaged archive.
 """
 
 import os
 import shutil
+import tempfile
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,10 +23,11 @@ from tracekeep.database import (
     store_files,
     transaction,
 )
+from tracekeep.drafts import Drafts
 from tracekeep.errors import DamagedError, StoreError
-from tracekeep.evidence import journal, spares, tombstones
+from tracekeep.evidence import journal, spares, stamp, tombstones
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.mending import find_damage
+from tracekeep.evidence.mending import find_damage, is_all_intact
 from tracekeep.evidence.salvage import keep_sequence, salvage
 from tracekeep.evidence.store import GONE, Evidence, host_name
 from tracekeep.figures import size
@@ -124,6 +127,33 @@ def copy_archive(path: Path, draft: Path) -> Copied:
             find_damage(Archive(copy))
     remove_logs(draft)
     return Copied(is_salvaged, is_whole)
+
+
+@contextmanager
+def checked_archive(
+    path: Path, folder: Path, *, records: bool = True
+) -> Iterator[tuple[Evidence, Copied]]:
+    """One snapshot of the archive or, if it is damaged, a copy that is kept in the data `folder`.
+
+    Without `records` only its tables are checked now, and each Record when it is read.
+    """
+    with ExitStack() as stack:
+        is_sound = False
+        with suppress(DamagedError):
+            evidence = stack.enter_context(Evidence(path.parent, name=path.name))
+            stack.enter_context(evidence.snapshot())
+            is_sound = has_sound_tables(evidence) and (not records or is_all_intact(evidence))
+        if is_sound:
+            yield evidence, Copied()
+            return
+    stamp.distrust(path.parent)
+    with Drafts(folder) as drafts:
+        scratch = folder if os.access(folder, os.W_OK) else Path(tempfile.gettempdir())
+        draft = drafts.at(scratch, ".tracekeep-salvaged-")
+        copied = copy_archive(path, draft)
+        with Evidence(draft.parent, name=draft.name) as evidence:
+            evidence.path = path  # What it lacks is the original's to answer for.
+            yield evidence, copied
 
 
 def _check_room(path: Path, folder: Path) -> None:

@@ -288,7 +288,7 @@ class Evidence:
         """The generations that end in a half-written line: of these Sources, or else of all."""
         if sources is None:
             return self._generations("tail NOT NULL")
-        return self._generations(f"tail NOT NULL AND {_OF_SOURCES}", ids_of(sources))
+        return self._generations(f"tail NOT NULL AND {_OF_SOURCES}", _ids_of(sources))
 
     def runs(self, generation_id: int, from_position: int = 0) -> list[Run]:
         """The generation's runs, from the one that holds that position."""
@@ -325,10 +325,16 @@ class Evidence:
     def frame_ids(self, sources: Iterable[Source]) -> list[int]:
         """The id of the first Record of each of their frames, in order."""
         query = f"SELECT first_record_id FROM frames WHERE {_OF_SOURCES}"
-        return sorted(first for (first,) in self.db.execute(query, (ids_of(sources),)))
+        return sorted(first for (first,) in self.db.execute(query, (_ids_of(sources),)))
 
     def frames(self, sources: Iterable[Source]) -> Iterator[StoredFrame]:
         return map(self.frame, self.frame_ids(sources))
+
+    def frame_versions(self, sources: Iterable[Source]) -> Iterator[tuple[int, bytes]]:
+        """Each frame's id, and bytes that change whenever its Records do."""
+        query = f"SELECT first_record_id, fingerprints, lost FROM frames WHERE {_OF_SOURCES}"
+        for first, fingerprints, lost in self.db.execute(query, (_ids_of(sources),)):
+            yield first, fingerprints + (lost or b"")
 
     def by_frame(self, record_ids: Iterable[int]) -> Iterator[tuple[StoredFrame, list[int]]]:
         """The Records' frames, each with their indexes in it."""
@@ -453,7 +459,7 @@ class Evidence:
         return f"Record {record_id} of {describe(source)}" if source else f"Record {record_id}"
 
 
-def ids_of(sources: Iterable[Source]) -> str:
+def _ids_of(sources: Iterable[Source]) -> str:
     """As a JSON array, for `json_each`."""
     return str([source.source_id for source in sources])
 

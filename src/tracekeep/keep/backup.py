@@ -21,8 +21,7 @@ from tracekeep.drafts import Drafts, put_in_place, replacing
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import journal, losses, seals, stamp
 from tracekeep.evidence.archive import Archive, now_ms
-from tracekeep.evidence.checked import checked_archive
-from tracekeep.evidence.copying import copy_archive
+from tracekeep.evidence.copying import checked_archive, copy_archive
 from tracekeep.evidence.merge import merge
 from tracekeep.evidence.metadata import metadata_state
 from tracekeep.evidence.origins import import_tombstones

@@ -12,8 +12,7 @@ from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, Sto
 from tracekeep.evidence import holders, journal, origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
-from tracekeep.evidence.checked import checked_archive
-from tracekeep.evidence.copying import adopt
+from tracekeep.evidence.copying import adopt, checked_archive
 from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge

@@ -10,7 +10,7 @@ import msgspec
 from tracekeep import lock
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import journal
-from tracekeep.evidence.checked import checked_archive
+from tracekeep.evidence.copying import checked_archive
 from tracekeep.evidence.losses import accept_losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, printable

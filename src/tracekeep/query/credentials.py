@@ -17,7 +17,7 @@ from zstandard import ZstdError
 
 from tracekeep.database import snapshot, store_errors
 from tracekeep.errors import DamagedError, MissingStoreError, NoIndexError
-from tracekeep.evidence.checked import checked_archive
+from tracekeep.evidence.copying import checked_archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, printable
@@ -84,8 +84,8 @@ def find_secrets(
     folder: Path, reveal: bool, origin: str | None, progress: Callable[[int, int], None] | None
 ) -> SecretsReport:
     try:
-        with Evidence(folder) as evidence, snapshot(evidence.db):
-            if not evidence.db.filename:
+        with Evidence(folder) as evidence, evidence.snapshot():
+            if not evidence.exists:
                 raise NoIndexError(f"there is no archive in {folder} yet. Run `tracekeep sync`.")
             return _find(folder, evidence, reveal, origin, progress)
     except DamagedError:
@@ -103,7 +103,7 @@ def _find(
     report = SecretsReport([], 0, 0)
     by_value: dict[str, Secret] = {}
     seen: set[tuple[str, object]] = set()
-    salt = evidence.state()[0]
+    salt = evidence.header.store_id
     scanned = _in_archive(evidence, origin, report, progress)
     archived = ((_place(evidence, source_id), found) for source_id, found in scanned)
     is_own = origin is None or origin.lower() == evidence.origin.lower()
@@ -141,8 +141,7 @@ def _mask_surroundings(secret: Secret, known: Known) -> None:
 
 
 def _place(evidence: Evidence, source_id: int) -> _Place:
-    (source,) = evidence.sources("source_id = ?", source_id)
-    locator = printable(evidence.places(source_id)[0].path)
+    source, locator = evidence.source(source_id), printable(evidence.path_of(source_id))
     return source.runtime, source.key and native_id_of(source.key), locator
 
 
@@ -208,15 +207,15 @@ def _in_archive(
     report: SecretsReport,
     progress: Callable[[int, int], None] | None,
 ) -> Iterator[tuple[int, _Found]]:
-    chosen = """(?1 IS NULL
-        OR source_id IN (SELECT source_id FROM sources WHERE origin = ?1 COLLATE NOCASE))"""
-    query = f"SELECT first_record_id FROM frames WHERE {chosen}"
-    firsts = [first for (first,) in evidence.db.execute(query, (origin,))]
+    sources = [
+        s for s in evidence.sources() if origin is None or s.origin.lower() == origin.lower()
+    ]
+    firsts = evidence.frame_ids(sources)
     report.failed += [FileProblem(*loss) for loss in losses(evidence)]
     threads = min(os.cpu_count() or 1, 8)
     pending: deque[tuple[int, Future[_Found]]] = deque()
     with ThreadPoolExecutor(threads) as pool:  # The scanner releases the interpreter's lock.
-        for done, first in enumerate(sorted(firsts), 1):
+        for done, first in enumerate(firsts, 1):
             frame = evidence.frame(first)
             records = parts.records(evidence, first)
             report.records += len(frame.sizes) - len(frame.holes)
@@ -228,9 +227,8 @@ def _in_archive(
                     yield source_id, found
             if progress:
                 progress(done, len(firsts))
-    tails = f"SELECT source_id, generation_id FROM generations WHERE tail NOT NULL AND {chosen}"
-    for source_id, generation_id in evidence.db.execute(tails, (origin,)):
-        yield source_id, _in([(None, evidence.tail(generation_id))])
+    for each in evidence.with_tails(sources):
+        yield each.source_id, _in([(None, evidence.tail(each.generation_id))])
 
 
 def _in(documents: parts.Documents) -> _Found:

@@ -11,8 +11,9 @@ from typing import Any
 
 import apsw
 
-from tracekeep.database import is_damage, snapshot
+from tracekeep.database import is_damage
 from tracekeep.errors import DamagedError, MissingStoreError
+from tracekeep.evidence.metadata import metadata_state
 from tracekeep.evidence.store import Evidence
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION
 from tracekeep.model.names import published_cycles
@@ -69,9 +70,8 @@ class Families:
         self._losses = 0
         with self._unless_lost(), ExitStack() as stack:
             evidence = stack.enter_context(Evidence(folder))
-            stack.enter_context(snapshot(evidence.db))
-            versions = "SELECT count(*), total(version), total(updated_at) FROM session_metadata"
-            state += evidence.state(), evidence.db.execute(versions).get
+            stack.enter_context(evidence.snapshot())
+            state += evidence.header, metadata_state(evidence)
             self.evidence, self._opened = evidence, stack.pop_all()
         self._memory = _memory_of(folder, store_id)
         # While a sync is at work the index changes under one state, so nothing is shared then.
@@ -110,14 +110,11 @@ class Families:
             query = "SELECT agent_id, cycle FROM main._trace_records WHERE record_id = ?"
             cycle = self._index.execute(query, (record_id,)).get
             return self.of_cycle(*cycle) if cycle else NOTHING
-        query = """SELECT source_id, session_id FROM sources WHERE source_id = (SELECT source_id
-            FROM frames WHERE first_record_id <= ? ORDER BY first_record_id DESC LIMIT 1)"""
-        source = self.evidence.db.execute(query, (record_id,)).get if self.evidence else None
-        if source is None:
+        if not (self.evidence and (source := self.evidence.source_of_record(record_id))):
             return NOTHING
-        if source[1] is not None:
-            return self.of(source[1])
-        return _known(frozenset(self._in_archive("source_id = ?", source[0])))
+        if source.session_id is not None:
+            return self.of(source.session_id)
+        return _known(frozenset(self._in_records(parts.in_sources(self.evidence, [source]))))
 
     def of_path(self, path: str) -> Known:
         """The secrets of the Session whose file has this path, or else the most similar one."""
@@ -177,19 +174,21 @@ class Families:
                 if self.evidence and self._losses == losses:
                     self._memory.sessions[session_id] = hash(names.state), own
             found |= own
-        return found.union(*(self._in_archive("session_id = ?", each) for each in unindexed))
+        return found.union(*map(self._in_archive, unindexed))
 
     def _of_member(self, session_id: int, key: str, names: parts.Part) -> set[Sighting]:
         if session_id >= FIRST_LEDGER_SESSION:
             found = self._in_records(parts.logged(self._index, self._folder, key))
         else:
-            found = self._in_archive("session_id = ?", session_id)
+            found = self._in_archive(session_id)
         others = chain([names], parts.indexed(self._index, session_id))
         return found.union(*map(self._kept.sightings, others))
 
-    def _in_archive(self, where: str, binding: int) -> set[Sighting]:
-        held = parts.archived(self.evidence, where, binding) if self.evidence else ()
-        return self._in_records(held)
+    def _in_archive(self, session_id: int) -> set[Sighting]:
+        with self._unless_lost():
+            if evidence := self.evidence:
+                return self._in_records(parts.in_sources(evidence, evidence.sources_of(session_id)))
+        return set()
 
     def _in_records(self, held: Iterable[parts.Part]) -> set[Sighting]:
         found: set[Sighting] = set()

@@ -10,7 +10,8 @@ import apsw
 import msgspec
 
 from tracekeep.compression import decompress
-from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.metadata import metadata_state, read_metadata
+from tracekeep.evidence.store import Evidence, Source
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.secrets import bare
 from tracekeep.secrets.sightings import Document
@@ -19,7 +20,6 @@ from tracekeep.secrets.sightings import Document
 Documents = list[tuple[int | None, Document]]
 
 _BODIES_IN_A_PART = 500
-_REVISIONS = "SELECT count(*), max(revision) FROM sources WHERE session_id = ?"
 
 
 class Part(NamedTuple):
@@ -37,23 +37,21 @@ class _Detail(msgspec.Struct, omit_defaults=True):
 
 
 def archived(evidence: Evidence, where: str, *bindings: Any) -> Iterator[Part]:
+    return in_sources(evidence, evidence.sources(where, *bindings))
+
+
+def in_sources(evidence: Evidence, sources: list[Source]) -> Iterator[Part]:
     """The Records of these Sources in every generation, and their half-written lines."""
-    chosen = f"source_id IN (SELECT source_id FROM sources WHERE {where})"
-    frames = f"SELECT first_record_id, fingerprints, lost FROM frames WHERE {chosen}"
-    for first, fingerprints, lost in evidence.db.execute(frames, bindings):
-        yield Part(
-            f"frame {first}", fingerprints + (lost or b""), partial(records, evidence, first)
-        )
-    tails = f"SELECT generation_id, tail FROM generations WHERE tail NOT NULL AND {chosen}"
-    for generation_id, tail in evidence.db.execute(tails, bindings):
-        yield Part(f"tail {generation_id}", tail, partial(_tail, evidence, generation_id))
+    for first, version in evidence.frame_versions(sources):
+        yield Part(f"frame {first}", version, partial(records, evidence, first))
+    for each in evidence.with_tails(sources):
+        read = partial(_tail, evidence, each.generation_id)
+        yield Part(f"tail {each.generation_id}", each.compressed_tail or b"", read)
 
 
 def records(evidence: Evidence, first: int) -> Documents:
     frame = evidence.frame(first)
-    content = memoryview(evidence.content(frame))
-    extents = enumerate(frame.extents(), frame.first_record_id)
-    return [(record_id, bytes(content[start:end])) for record_id, (start, end) in extents]
+    return list(enumerate(evidence.records(frame), frame.first_record_id))
 
 
 def _tail(evidence: Evidence, generation_id: int) -> Documents:
@@ -144,17 +142,13 @@ def described(
         LEFT JOIN main._sources AS source USING (session_id) GROUP BY session_id""",
         (str(session_ids),),
     ).fetchall()
-    query = "SELECT metadata FROM session_metadata WHERE runtime = ? AND native_id = ?"
-    has_metadata = evidence and evidence.db.execute("SELECT 1 FROM session_metadata LIMIT 1").get
+    has_metadata = evidence and metadata_state(evidence).rows
     for session_id, key, runtime, native_id, *names, revisions in list[Any](rows):
         documents: Documents = [(None, name) for name in names if name]
-        if (
-            evidence
-            and has_metadata
-            and (text := evidence.db.execute(query, (runtime, native_id)).get)
-        ):
-            documents.append((None, text.encode()))
+        metadata = evidence and has_metadata and read_metadata(evidence, runtime, native_id)
+        if metadata and metadata.metadata:
+            documents.append((None, metadata.metadata.encode()))
         # The archive may be ahead of the index, and its Records can be asked for.
-        captured = evidence and evidence.db.execute(_REVISIONS, (session_id,)).get
+        captured = [each.revision for each in evidence.sources_of(session_id)] if evidence else None
         state = msgspec.msgpack.encode([documents, revisions, captured])
         yield session_id, key, Part(f"names {session_id}", state, documents.copy)
