@@ -12,16 +12,10 @@ SOURCE = Path(tracekeep.__file__).parent
 # Files that still reach into the archive.
 ALLOWED = {
     "api/proving.py",
-    "index/projection.py",
-    "index/writer.py",
     "keep/restore.py",
     "query/masked/parts.py",
     "query/masked/records.py",
-    "sync/archiving.py",
-    "sync/freshness.py",
-    "sync/indexing.py",
-    "sync/projecting.py",
-    "sync/run.py",
+    "sync/index_scheduler.py",
 }
 
 _ARCHIVES = re.compile(r"(?i)(evidence|archive|other|copy|capture)$|^(Evidence|Archive)\(")
