@@ -146,13 +146,13 @@ def bench_append(folder):
 def bench_verify(folder, count=100_000):
     with Ledger(folder / "data") as ledger:
         grow(ledger, records("bench"), count)
-        proving = timed(ledger.prove, folder / "trace.proof", agent="bench")
+        proving = timed(ledger.prove, folder / "trace.proof", agent="bench", reveal_secrets=True)
         key = ledger.key()
     ours = median(timed(verify, folder / "trace.proof", key) for _ in range(ROUNDS))
     tracekit("bundle", folder / "tracekit", count)
     theirs = tracekit("verify", folder / "tracekit", count)
     megabytes = (folder / "trace.proof").stat().st_size / 1e6
-    print(f"prove {count:,} records: {proving:.2f} s, {megabytes:.0f} MB")
+    print(f"prove {count:,} records, with --reveal-secrets: {proving:.2f} s, {megabytes:.0f} MB")
     print(f"verify: {ours:.2f} s; Tracekit {theirs:.1f} s; {theirs / ours:.1f}x")
 
 
@@ -160,7 +160,7 @@ def scale_round(ledger, file, source, sample):
     """Yield the name and seconds of each operation on one ledger."""
 
     def prove(record_id):
-        return timed(lambda: list(ledger.proof(record_id)))
+        return timed(lambda: list(ledger.proof(record_id, reveal_secrets=True)))
 
     for batch in batches(source, 1000):
         yield "append 50", timed(append_all, ledger, [batch])

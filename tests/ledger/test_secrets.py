@@ -92,6 +92,69 @@ def test_an_omitted_value_is_masked_wherever_it_is_quoted(local, given, secret):
     assert not [word for word in ("battery", "48151623", "abc-def", "tiger ") if word in text]
 
 
+@pytest.mark.parametrize(
+    "spell", [lambda key: f"{key[:12]}...", lambda key: b64encode(f"u:{key}".encode()).decode()]
+)
+def test_an_omitted_key_is_masked_when_cut_short_or_encoded(local, spell):
+    key = "Vq7mZt2Lx9Rb4Nw8Kd3Hs6Pf"
+
+    @tool(omit=["hidden"])
+    def call(hidden):
+        raise ValueError(f"bad {spell(hidden)} for bob")
+
+    with pytest.raises(ValueError), local.cycle("ada"):
+        call(key)
+    assert spell(key)[4:12] not in stored(local) and "for bob" in stored(local)
+
+
+@pytest.mark.parametrize("omit", [[], ["api_key"]])
+def test_a_secret_stays_masked_when_the_agent_records_the_error(local, omit):
+    key = noise(14, 5)
+
+    @tool(omit=omit)
+    def call(api_key):
+        raise ValueError(f"rejected {api_key}")
+
+    with local.cycle("ada", "c1") as cycle:
+        with pytest.raises(ValueError) as raised:
+            call(key)
+        cycle.reflecting(f"It failed: {raised.value}", confidence=0.5)
+        cycle.acting("log.in", "Gives up", {"why": [str(raised.value)], "tries": 1})
+    assert key not in stored(local) and "It failed: rejected [masked:from-error]" in stored(local)
+    parameters = local.session("ada", "c1")[-1]["parameters"]
+    assert parameters == {"why": ["rejected [masked:from-error]"], "tries": 1}
+
+
+def test_revealed_arguments_and_fields_are_stored_as_they_are(local):
+    coin, market = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v", "KXHIGHNY-26JUL19-B85.5"
+    key = noise(24, 6)
+
+    def price(token, api_key):
+        return {"markets": [{"market_key": market}], "note": f"token={token} {api_key}"}
+
+    with local.cycle("ada", "plain"):
+        tool(price)(coin, key)
+    assert coin not in stored(local) and market not in stored(local)
+    with local.cycle("ada", "c1"):
+        tool(reveal=["token", "market_key"])(price)(coin, key)
+    (call,) = local.session("ada", "c1")
+    assert local.value(call["input_payload"])["token"] == coin and key not in stored(local)
+    result = local.value(call["output_payload"])
+    assert result["markets"] == [{"market_key": market}]
+    assert result["note"].startswith(f"token={coin} [masked:")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "start"),
+    [("utf-16", ""), ("utf-16-le", ""), ("utf-16-be", ""), ("latin-1", "caf\xe9\0")],
+)
+def test_bytes_that_are_really_text_are_masked(local, encoding, start):
+    with local.cycle("ada", "c1"):
+        tool(lambda: f"{start}GH={TOKEN}\n".encode(encoding))()
+    (call,) = local.session("ada", "c1")
+    assert local.value(call["output_payload"]).decode(encoding).startswith(f"{start}GH=[masked:")
+
+
 def test_a_payload_that_cannot_be_masked_is_not_stored(local, monkeypatch):
     monkeypatch.setattr("tracekeep.ledger.screening.find", lambda text: 1 / 0)
     with local.cycle("ada"):

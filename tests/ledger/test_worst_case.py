@@ -87,3 +87,12 @@ def test_no_choice_of_what_to_hide_gives_a_better_figure(local):
                     compared += 1
                     assert bound >= figure
     assert compared > 1000
+
+
+def test_fields_beside_withheld_content_earn_nothing(local):
+    spilled = {"$content": local.put_content({"size": 1})}
+    local.cycle("ada").acting(
+        "a.b", "Acts", spilled | {"confidence": 0.9, "alternatives": ["wait"]}
+    )
+    hidden = score_proof(local.proof(agent="ada", content=False), local.key(), partial=True)[1]
+    assert hidden.process <= local.score("ada").process

@@ -1,6 +1,7 @@
 """A function's arguments and results as payloads, whatever objects they are."""
 
 import inspect
+import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import msgspec
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.client.recorder import logger
 from tracekeep.ledger.errors import TooLargeError
 from tracekeep.ledger.records.content import Content, Fields, encode_json
+
+logger = logging.getLogger("tracekeep.ledger")
 
 
 class Arguments:

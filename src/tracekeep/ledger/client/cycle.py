@@ -1,22 +1,19 @@
-"""A decision cycle: one method for each behavior, which words its record."""
+"""A decision cycle: one method for each behavior, which builds its record."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tracekeep.ledger.client.masking import Masker
-from tracekeep.ledger.client.recorder import Recorder
+from tracekeep.ledger.client.recorder import Appender, Recorder
 from tracekeep.ledger.client.rule_loading import rule_loader
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.model import Ack
 from tracekeep.ledger.records import forecast_form
 from tracekeep.ledger.records.content import Content, Fields
 from tracekeep.ledger.records.ids import new_id
-
-if TYPE_CHECKING:
-    from tracekeep.ledger.client.ledger import Ledger
 
 # A step, as its ack or its record id.
 Step = Ack | str
@@ -37,7 +34,7 @@ class Cycle:
     - any other field of schema 0.5, such as `model_invocation`, `sources` or `tags`.
     """
 
-    def __init__(self, ledger: "Ledger", agent: str, session_id: str | None = None) -> None:
+    def __init__(self, ledger: Appender, agent: str, session_id: str | None = None) -> None:
         self.ledger = ledger
         self.agent = agent
         self.session_id = new_id() if session_id is None else session_id
@@ -182,9 +179,6 @@ class Cycle:
 
     def _step(self, behavior: str, fields: Fields, more: Fields, conclusion: Any = None) -> Ack:
         upstream = more.pop("upstream", None)
-        if upstream is not None:
-            steps = [upstream] if isinstance(upstream, Ack | str) else upstream
-            fields["upstream_record_id"] = [getattr(step, "record_id", step) for step in steps]
         claims: Fields = {
             k: more.pop(k) for k in ("conclusion", "confidence", "alternatives") if k in more
         }
@@ -193,7 +187,12 @@ class Cycle:
             short = None if conclusion is None else _opening(conclusion)
             verdict: Fields = {"conclusion": short, "decided_by": by, **claims}
             more["verdict"] = {**verdict, **more.get("verdict", {})}
-        return self.recorder.record(behavior, {**fields, **more})
+        fields = self.masker.without_raised({**fields, **more})
+        if upstream is not None:
+            steps = [upstream] if isinstance(upstream, Ack | str) else upstream
+            links = [getattr(step, "record_id", step) for step in steps]
+            fields.setdefault("upstream_record_id", links)
+        return self.recorder.record(behavior, fields)
 
     def _leave(self) -> None:
         # A generator may end its block in another context than the one where it began.

@@ -1,21 +1,25 @@
 """Masking what is captured without being asked for. Once it is signed, it can only be erased."""
 
+import logging
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Raw
 
-from tracekeep.ledger.client.omitted import CREDENTIAL_NAMES, OmittedValues
-from tracekeep.ledger.client.recorder import logger
+from tracekeep.ledger.client.omitted import CREDENTIAL_NAMES, OmittedValues, is_distinctive
+from tracekeep.ledger.client.revealed import RevealedValues, Rewrite
 from tracekeep.ledger.client.rule_loading import rule_loader
-from tracekeep.ledger.records.content import encode_json
+from tracekeep.ledger.records.content import Fields, decode_exactly, encode_json
 
 if TYPE_CHECKING:
     from tracekeep.secrets.known import Known
     from tracekeep.secrets.sightings import Sighting
+
+logger = logging.getLogger("tracekeep.ledger")
 
 _NOT_STORED = "[not stored: it could not be masked]"
 # Short, plain words and numbers with no credential's name among them need not wait for the rules.
@@ -37,6 +41,9 @@ class Masker:
 
     def __init__(self) -> None:
         self.omitted = OmittedValues()
+        self._revealed = RevealedValues()
+        # What was masked in a tool's exception. The agent may well record that message itself.
+        self._raised = OmittedValues("[masked:from-error]")
         self._found: dict[Sighting, None] = {}
         self._known: Known | None = None
 
@@ -44,27 +51,51 @@ class Masker:
         """From now on both mask what either has met."""
         other.learn_from(self)
         self.omitted, self._found = other.omitted, other._found
+        self._revealed, self._raised = other._revealed, other._raised
 
     def learn_from(self, other: "Masker") -> None:
         if other._found is not self._found:
             self.omitted.update(other.omitted)
+            self._revealed.update(other._revealed)
+            self._raised.update(other._raised)
             self._found.update(other._found)
 
-    def masked(self, *payloads: Any) -> list[Any]:
+    def masked(self, *payloads: Any, reveal: Collection[str] = ()) -> list[Any]:
         """Return text, bytes or JSON values in the same form. What cannot be masked is dropped."""
         try:
-            encoded = [_Payload.of(payload) for payload in payloads]
-            encoded = [one.rewritten(self._without_omitted) for one in encoded]
+            encoded = [_Payload.of(one).rewritten(self.omitted.mask_bytes) for one in payloads]
+            for one in encoded:
+                if reveal and one.form is Raw:
+                    self._revealed.add(decode_exactly(one.data), reveal)
+            if swaps := self._revealed.placeholders():
+                encoded = [one.rewritten(swaps[0]) for one in encoded]
             if known := self._secrets([text for one in encoded for text in one.texts()]):
                 encoded = [one.rewritten(partial(_without_secrets, known)) for one in encoded]
-            return [one.value() for one in encoded]
+            return [(one.rewritten(swaps[1]) if swaps else one).value() for one in encoded]
         except Exception:
             logger.exception("a payload is left out, because it could not be masked")
             return [_NOT_STORED] * len(payloads)
 
-    def _without_omitted(self, data: bytes, is_json: bool) -> bytes:
-        mask = self.omitted.mask_json if is_json else self.omitted.mask
-        return mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    def note_error(self, message: str, masked: str) -> None:
+        """Remember the secrets that masking took out of a tool's exception."""
+        quoted = self.omitted.quoted_in(message)
+        if self._known:
+            quoted += [message[start:end] for _, start, end in self._known.find(message)]
+        for value in filter(is_distinctive, quoted):
+            if value not in masked:
+                self._raised.add(value)
+
+    def without_raised(self, fields: Fields) -> Fields:
+        """Mask what `note_error` remembers in a step that the agent wrote, and nothing else."""
+        masked = dict(fields)
+        for name, value in fields.items() if self._raised else ():
+            with suppress(TypeError, ValueError, RecursionError):  # Storing it reports the cause.
+                before = _Payload.of(value)
+                if (after := before.rewritten(self._raised.mask_bytes)) != before:
+                    masked[name] = (
+                        decode_exactly(after.data) if after.form is Raw else after.value()
+                    )
+        return masked
 
     def _secrets(self, texts: list[bytes]) -> "Known | None":
         """The secrets in these texts, and those that are remembered."""
@@ -73,9 +104,11 @@ class Masker:
         rule_loader.wait()
         from tracekeep.ledger.screening import secrets_in
         from tracekeep.secrets.known import Known
+        from tracekeep.secrets.sightings import Sighting
 
         new, remembered, known = secrets_in(texts), self._found, self._known
-        found = new.union(list(remembered))
+        omitted = [Sighting(value, "omitted") for value in self.omitted.distinctive]
+        found = new.union(list(remembered), omitted)
         remembered.update(dict.fromkeys(new))
         for oldest in list(remembered)[:-_MOST_REMEMBERED]:
             remembered.pop(oldest, None)
@@ -87,16 +120,27 @@ class Masker:
 class _Payload(NamedTuple):
     data: bytes
     form: type[str | bytes | Raw]
+    encoding: str | None = None  # Of bytes that were UTF-16. `data` holds them as UTF-8.
 
     @classmethod
     def of(cls, value: Any) -> "_Payload":
         if isinstance(value, str):
             return cls(value.encode(errors="backslashreplace"), str)
-        return cls(value, bytes) if isinstance(value, bytes) else cls(encode_json(value), Raw)
+        if not isinstance(value, bytes):
+            return cls(encode_json(value), Raw)
+        for encoding, high_bytes in (("utf-16-le", value[1::2]), ("utf-16-be", value[::2])):
+            if value.startswith("\ufeff".encode(encoding)) or high_bytes.count(0) > len(value) / 4:
+                with suppress(UnicodeError):
+                    text = value.decode(encoding)
+                    if "\0" not in text:
+                        return cls(text.encode(), bytes, encoding)
+        return cls(value, bytes)
 
     def value(self) -> str | bytes | Raw:
         if self.form is str:
             return self.data.decode()
+        if self.encoding:
+            return self.data.decode().encode(self.encoding)
         return Raw(self.data) if self.form is Raw else self.data
 
     def texts(self) -> list[bytes]:
@@ -104,7 +148,7 @@ class _Payload(NamedTuple):
         inner = _BASE64_STRING.findall(self.data) if self.form is Raw else ()
         return [one for one in (self.data, *map(_decoded_text, inner)) if not _is_binary(one)]
 
-    def rewritten(self, mask: Callable[[bytes, bool], bytes]) -> "_Payload":
+    def rewritten(self, mask: Rewrite) -> "_Payload":
         """`mask` takes some bytes and whether they are JSON."""
 
         def in_base64(match: re.Match[bytes]) -> bytes:
@@ -132,4 +176,4 @@ def _decoded_text(base64: bytes) -> bytes:
 
 def _is_binary(data: bytes) -> bool:
     """Images and archives are full of what only looks random. Text in any encoding is not."""
-    return b"\0" in data and data.decode(errors="replace").encode() != data
+    return b"\0" in data and data.decode(errors="replace").count("\ufffd") > len(data) / 20

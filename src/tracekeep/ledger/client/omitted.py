@@ -11,44 +11,58 @@ from tracekeep.ledger.records.content import decode_exactly, encode_json
 
 CREDENTIAL_NAMES = "pass|pw|psk|secret|token|key|auth|cred|login|cookie|identified|private|sig|salt"
 
-_MARK = "[masked:omitted]"
 _is_credential_name = re.compile(CREDENTIAL_NAMES, re.IGNORECASE).search
 _pieces = re.compile(r"[^\s:/@=&?,;]+").findall
 _SHORTEST, _WHOLE_WORD_UNDER, _LONGEST_SPLIT = 4, 8, 4096
-_DEEPEST, _MOST_LOOKED_AT, _MOST_KEPT = 4, 500, 2000
+_DEEPEST, _MOST_LOOKED_AT, _MOST_KEPT, _MOST_DISTINCTIVE = 4, 500, 2000, 64
 
 
 class OmittedValues:
     """Threads may share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, mark: str = "[masked:omitted]") -> None:
+        self._mark = mark
+        # The latest values that may be keys. A part or an encoding of one is masked too.
+        self.distinctive: list[str] = []
         # Each spelling of a value, and that spelling inside JSON.
         self._spellings: dict[str, str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._spellings)
 
     def add(self, value: Any) -> None:
         """Add a value, and what may be secret inside it."""
         for text in _texts(value):
             if len(text) >= _SHORTEST and text not in self._spellings:
                 self._spellings.update(_spellings(text))
+                if len(text) < _LONGEST_SPLIT and is_distinctive(text):
+                    self.distinctive.append(text)
+        del self.distinctive[:-_MOST_DISTINCTIVE]
         for oldest in list(self._spellings)[:-_MOST_KEPT]:
             self._spellings.pop(oldest, None)
 
     def update(self, other: "OmittedValues") -> None:
         self._spellings.update(other._spellings)
+        self.distinctive = list(dict.fromkeys(self.distinctive + other.distinctive))
+
+    def quoted_in(self, text: str) -> list[str]:
+        return list(filter(text.__contains__, list(self._spellings)))
 
     def mask(self, text: str) -> str:
-        quoted = filter(text.__contains__, list(self._spellings))
-        for value in sorted(quoted, key=len, reverse=True):
+        for value in sorted(self.quoted_in(text), key=len, reverse=True):
             if len(value) < _WHOLE_WORD_UNDER:
-                text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", _MARK, text)
+                text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", self._mark, text)
             else:
-                text = text.replace(value, _MARK)
+                text = text.replace(value, self._mark)
         return text
 
-    def mask_json(self, text: str) -> str:
+    def mask_bytes(self, data: bytes, is_json: bool) -> bytes:
+        text = data.decode(errors="surrogateescape")
+        if not is_json:
+            return self.mask(text).encode(errors="surrogateescape")
         if any(escaped in text for escaped in list(self._spellings.values())):
-            return encode_json(self._mask_value(decode_exactly(text))).decode()
-        return text
+            return encode_json(self._mask_value(decode_exactly(text)))
+        return data
 
     def _mask_value(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -57,10 +71,10 @@ class OmittedValues:
             return list(map(self._mask_value, value))
         if isinstance(value, str):
             return self.mask(value)
-        return _MARK if type(value) is int and str(value) in self._spellings else value
+        return self._mark if type(value) is int and str(value) in self._spellings else value
 
 
-def _is_distinctive(value: str) -> bool:
+def is_distinctive(value: str) -> bool:
     """A part of an omitted value that is a plain word or number would mask innocent text."""
     plain = value.isdigit() or (value.isalpha() and value[1:].islower())
     return len(value) >= _WHOLE_WORD_UNDER and not plain
@@ -78,10 +92,10 @@ def _texts(value: Any) -> Iterator[str]:
         if isinstance(value, bytes | bytearray):
             value = value.decode(errors="surrogateescape")
         if isinstance(value, str) and counts:
-            if not depth or _is_distinctive(value):
+            if not depth or is_distinctive(value):
                 yield value
             if len(value) < _LONGEST_SPLIT:
-                yield from filter(_is_distinctive, _pieces(value))
+                yield from filter(is_distinctive, _pieces(value))
         elif depth < _DEEPEST and looked_at < _MOST_LOOKED_AT:
             waiting += [(part, depth + 1, flag) for part, flag in _parts(value, counts)]
 

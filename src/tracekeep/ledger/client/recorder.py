@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tracekeep.errors import StoreError
 from tracekeep.ledger.errors import UnavailableError
@@ -11,18 +11,23 @@ from tracekeep.ledger.records import limits, schema
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import new_id, now_ms
 
-if TYPE_CHECKING:
-    from tracekeep.ledger.client.ledger import Ledger
-
 logger = logging.getLogger("tracekeep.ledger")
 
 _MOST_WAITING = 1000
 
 
+class Appender(Protocol):
+    """What a cycle needs of a `Ledger`."""
+
+    def append(self, record: Fields, /) -> Ack: ...
+
+    def last_step(self, agent: str, session_id: str) -> str | None: ...
+
+
 class Recorder:
     """Safe to share between threads."""
 
-    def __init__(self, ledger: "Ledger", agent: str, session_id: str, *, is_new: bool) -> None:
+    def __init__(self, ledger: Appender, agent: str, session_id: str, *, is_new: bool) -> None:
         self._ledger, self._agent, self._session_id = ledger, agent, session_id
         self._lock = threading.RLock()
         # The steps that nothing is built on yet; several after calls that ran side by side.

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from typing import Any, TypeVar, overload
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.client.call_values import Arguments, frozen, storable
 from tracekeep.ledger.client.cycle import Cycle, current_cycle, failure_fields, tool_fields
-from tracekeep.ledger.client.recorder import logger
 from tracekeep.ledger.client.rule_loading import rule_loader
 from tracekeep.ledger.records.content import Fields
+
+logger = logging.getLogger("tracekeep.ledger")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +24,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def tool(function: Function, /) -> Function: ...
 @overload
 def tool(
-    *, name: str | None = None, omit: Collection[str] = (), cycle: Cycle | None = None
+    *,
+    name: str | None = None,
+    omit: Collection[str] = (),
+    reveal: Collection[str] = (),
+    cycle: Cycle | None = None,
 ) -> Callable[[Function], Function]: ...
 
 
@@ -32,18 +38,20 @@ def tool(
     *,
     name: str | None = None,
     omit: Collection[str] = (),
+    reveal: Collection[str] = (),
     cycle: Cycle | None = None,
 ) -> Any:
     """Record each call of a sync or async function: arguments, result or failure, and duration.
 
     Calls go to `cycle`, or else to the cycle whose `with` block they are made in. Arguments
-    named in `omit` are left out, and their values and likely secrets are masked in the rest. The
-    function runs exactly once, and its caller gets its result or exception, whatever happens to
-    the recording.
+    named in `omit` are left out, and their values and likely secrets are masked in the rest.
+    `reveal` names arguments, or fields of arguments and results, that only look like secrets.
+    The function runs exactly once, and its caller gets its result or exception, whatever happens
+    to the recording.
     """
     if function is None:
-        return lambda later: _Tool(later, name, omit, cycle).wrapper()
-    return _Tool(function, name, omit, cycle).wrapper()
+        return lambda later: _Tool(later, name, omit, reveal, cycle).wrapper()
+    return _Tool(function, name, omit, reveal, cycle).wrapper()
 
 
 class _Tool:
@@ -52,6 +60,7 @@ class _Tool:
         function: Callable[..., Any],
         name: str | None,
         omit: Collection[str],
+        reveal: Collection[str],
         to: Cycle | None,
     ) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -61,6 +70,7 @@ class _Tool:
         self.function = function
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
         self.arguments = Arguments(function, self.name, omit)
+        self.reveal = {reveal} if isinstance(reveal, str) else set(reveal)
         self._cycle = to
         self._warned = False
         rule_loader.note_tool()
@@ -99,7 +109,7 @@ class _Recording:
     def __init__(
         self, tool: _Tool, cycle: Cycle | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        self._name = tool.name
+        self._name, self._reveal = tool.name, tool.reveal
         self._cycle = cycle
         self._block = current_cycle.get()
         self._arguments: Any = None
@@ -138,8 +148,11 @@ class _Recording:
                 await asyncio.to_thread(self._record, self._cycle, self._fields(result, error))
 
     def _record(self, cycle: Cycle, fields: Fields) -> None:
-        masked = cycle.masker.masked(fields["input_payload"], fields["output_payload"])
+        output = fields["output_payload"]
+        masked = cycle.masker.masked(fields["input_payload"], output, reveal=self._reveal)
         fields["input_payload"], fields["output_payload"] = masked
+        if "error_type" in fields and isinstance(output, str):
+            cycle.masker.note_error(output, masked[1])
         if self._block:  # An exception goes on to the block that the call was made in.
             self._block.masker.learn_from(cycle.masker)
         cycle.recorder.record_quietly("ToolCalling", fields)

@@ -8,7 +8,7 @@ from msgspec import json
 from tracekeep.ledger.proofs.claims import claims_in, put_content
 from tracekeep.ledger.proofs.verifier import ProvenRecord
 from tracekeep.ledger.records.checking import links_of
-from tracekeep.ledger.records.content import Fields, content_value, ref_slots
+from tracekeep.ledger.records.content import SPILLED, Fields, content_value, ref_slots
 from tracekeep.ledger.records.schema import VERSIONS
 
 UNFIT = (AttributeError, KeyError, TypeError, ValueError)
@@ -70,6 +70,8 @@ def read_step(
         if digest is not None and (data := content(digest)) is not None:
             put_content(fields, holder, key, path, content_value(holder[key], data, json.decode))
             continue
+        if key == SPILLED and digest is not None:
+            holder.clear()  # The content would have replaced the fields beside it.
         holder[key] = None
         inner = path == "model_invocation.internal_reasoning"
         might |= REASONING if inner else _MIGHT_GIVE.get((behavior, path), NOTHING)
