@@ -177,6 +177,10 @@ def store_files(path: Path) -> list[Path]:
     return [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "")]
 
 
+def store_size(path: Path) -> int:
+    return sum(file.stat().st_size for file in store_files(path) if file.exists())
+
+
 def remove_logs(path: Path) -> None:
     for file in store_files(path)[:-1]:
         file.unlink(missing_ok=True)

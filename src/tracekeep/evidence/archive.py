@@ -50,10 +50,8 @@ def listed(values: Sequence[object]) -> bytes | None:
 
 def _without(frame: StoredFrame, erased: Iterable[int]) -> bytes:
     """The frame's fingerprints, with zeros for the erased Records."""
-    fingerprints = list(map(frame.fingerprint, range(len(frame.sizes))))
-    for index in erased:
-        fingerprints[index] = bytes(FINGERPRINT_BYTES)
-    return b"".join(fingerprints)
+    zeros, holes = bytes(FINGERPRINT_BYTES), set(erased)
+    return b"".join(zeros if i in holes else frame.fingerprint(i) for i in range(len(frame.sizes)))
 
 
 class Archive:
@@ -175,7 +173,7 @@ class Archive:
                     if filters and waiting < _WAITING_BYTES:
                         self._waiting[piece.digest] = piece.data
                     else:
-                        self.store_value(piece)
+                        self.store_values([piece])
                 elif isinstance(piece, Frame):
                     frame = self._filtered(source, piece, records) if filters else piece
                     size += self._add_frame(source, frame, records, size)
@@ -197,7 +195,7 @@ class Archive:
             if tail and (reason := each.excludes_tail(tail, source.records)):
                 self.kept_out[reason] += 1
                 tail = b""
-            if each.tombstone.is_resumable:  # Half a line cannot be told from an old one.
+            if each.tombstone.is_resumable:  # Half a line may be an old one.
                 tail = b""
             if each.working_directory:
                 self.note_directory(source.session_id, each.working_directory)
@@ -212,13 +210,10 @@ class Archive:
         query = "UPDATE sessions SET working_directory = ? WHERE session_id = ?"
         self.db.execute(query, (printable(self.redact(directory)), session_id))
 
-    def store_value(self, value: Value) -> None:
-        # The one that is there may be damaged, and must not spoil a new Record.
-        self.db.execute(
-            "INSERT INTO large_values VALUES (?1, ?2)"
-            " ON CONFLICT DO UPDATE SET data = ?2 WHERE data != ?2",
-            value,
-        )
+    def store_values(self, values: Iterable[Value]) -> None:
+        # One that is there may be damaged, and must not spoil a new Record.
+        update = "ON CONFLICT DO UPDATE SET data = ?2 WHERE data != ?2"
+        self.db.executemany(f"INSERT INTO large_values VALUES (?1, ?2) {update}", values)
 
     def _add_frame(self, source: Source, frame: Frame, position: int, start: int) -> int:
         count = len(frame.sizes)
@@ -307,8 +302,7 @@ class Archive:
                 erased=erased,
                 lost=sorted(set(frame.lost) - set(erased)),
             )
-        for value in map(Value._make, self._waiting.items()):
-            self.store_value(value)
+        self.store_values(map(Value._make, self._waiting.items()))
         self._waiting.clear()
         return frame
 
@@ -376,8 +370,7 @@ class Archive:
         erased = sorted({*frame.erased, *indexes})
         content = self.evidence.content(frame) if len(erased) < len(frame.sizes) else b""
         values, packed = repack(content, frame.extents(), set(erased))
-        for value in values:
-            self.store_value(value)
+        self.store_values(values)
         first = frame.first_record_id
         commitments = seals.commitments_of(self.evidence, first)
         salts = seals.salts_of(self.evidence, first)

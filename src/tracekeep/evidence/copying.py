@@ -20,7 +20,7 @@ from tracekeep.database import (
     is_sound,
     remove_logs,
     store_errors,
-    store_files,
+    store_size,
     transaction,
 )
 from tracekeep.drafts import Drafts
@@ -157,8 +157,7 @@ def checked_archive(
 
 
 def _check_room(path: Path, folder: Path) -> None:
-    needed = sum(file.stat().st_size for file in store_files(path) if file.exists())
-    if (free := shutil.disk_usage(folder).free) < needed:
+    if (free := shutil.disk_usage(folder).free) < (needed := store_size(path)):
         raise StoreError(
             f"a checked copy of {path} needs {size(needed)} in {folder}, "
             f"and the disk has {size(free)} free"

@@ -71,9 +71,9 @@ def erase_tail(archive: Archive, generation_id: int) -> None:
     archive.needs_scrubbing()
 
 
-def keep_uncounted(archive: Archive, marks: Iterable[str]) -> None:
+def keep_uncounted(archive: Archive, keys: Iterable[str]) -> None:
     """Note history that is being erased, so that no fork's copy takes its model calls over."""
-    archive.db.executemany("INSERT OR IGNORE INTO forgotten_marks VALUES (?)", zip(marks))
+    archive.db.executemany("INSERT OR IGNORE INTO forgotten_marks VALUES (?)", zip(keys))
 
 
 def keep_lineage(archive: Archive, session_id: int, data: bytes) -> None:

@@ -76,8 +76,11 @@ def repack(
     content: bytes | bytearray, extents: list[tuple[int, int]], erased: set[int]
 ) -> tuple[list[Value], Frame]:
     """Pack the Records at these extents anew, with those at the `erased` indexes empty."""
-    kept = [b"" if index in erased else content[a:b] for index, (a, b) in enumerate(extents)]
-    pieces = list(pack(b"\n".join([*kept, b""]), [len(record) for record in kept]))
+    return pack_records([b"" if i in erased else content[a:b] for i, (a, b) in enumerate(extents)])
+
+
+def pack_records(records: Sequence[bytes | bytearray]) -> tuple[list[Value], Frame]:
+    pieces = list(pack(b"\n".join([*records, b""]), list(map(len, records))))
     assert isinstance(pieces[-1], Frame)
     return [piece for piece in pieces if isinstance(piece, Value)], pieces[-1]
 

@@ -43,13 +43,9 @@ def add(evidence: Evidence, kind: str, data: dict[str, Any]) -> int:
 def _select(evidence: Evidence, where: str, *bindings: int | str) -> list[Entry]:
     query = f"SELECT {', '.join(Entry._fields)} FROM journal WHERE {where} ORDER BY 1"
     return [
-        Entry(entry_id, nonce, at, kind, msgspec.json.decode(data), bool(logged), _text(path))
-        for entry_id, nonce, at, kind, data, logged, path in evidence.db.execute(query, bindings)
+        Entry._make([*head, msgspec.json.decode(data), bool(logged), path and os.fsdecode(path)])
+        for *head, data, logged, path in evidence.db.execute(query, bindings)
     ]
-
-
-def _text(path: bytes | None) -> str | None:
-    return os.fsdecode(path) if path else None
 
 
 def entries(evidence: Evidence, *kinds: str) -> list[Entry]:

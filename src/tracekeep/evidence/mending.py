@@ -19,7 +19,7 @@ from tracekeep.errors import DamagedError, NotFoundError
 from tracekeep.evidence import journal
 from tracekeep.evidence.archive import Archive, listed
 from tracekeep.evidence.files import UNCUT
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, pack
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, pack_records
 from tracekeep.evidence.store import PRESENT, Evidence, Run, Source, StoredFrame
 
 # Stands for a fingerprint that damage has taken too.
@@ -68,12 +68,10 @@ def _is_intact(evidence: Evidence, run: Run) -> bool:
     """Whether the frame is as it says, with whatever losses it lists."""
     if (frame := _head(evidence, run)) is None:
         return False
-    try:
-        for _ in evidence.pieces(frame):
-            pass
-    except DamagedError:
-        return False
-    return True
+    with suppress(DamagedError):
+        evidence.check(frame)
+        return True
+    return False
 
 
 def _head(evidence: Evidence, run: Run) -> StoredFrame | None:
@@ -142,14 +140,11 @@ def _store(archive: Archive, frame: StoredFrame, found: dict[bytes, bytes]) -> N
         for index in range(len(frame.sizes))
     ]
     lost = [index for index, record in enumerate(records) if record is None]
-    held = [record or b"" for record in records]
-    for piece in pack(b"\n".join([*held, b""]), list(map(len, held))):
-        if isinstance(piece, Value):
-            archive.store_value(piece)
-    assert isinstance(piece, Frame)
+    values, packed = pack_records([record or b"" for record in records])
+    archive.store_values(values)
     archive.db.execute(
         "UPDATE frames SET splices = ?, lost = ?, data = ? WHERE first_record_id = ?",
-        (listed(piece.splices), listed(lost), piece.data, frame.first_record_id),
+        (listed(packed.splices), listed(lost), packed.data, frame.first_record_id),
     )
 
 

@@ -7,10 +7,10 @@ from functools import cache
 from hashlib import sha256
 from itertools import islice
 
-from tracekeep.evidence import holders, journal, origins
+from tracekeep.evidence import journal, origins
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.files import DOCUMENT, LONG_RECORD_BYTES, Ending, Piece
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, Frame, Value, repack
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, Frame, repack
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.metadata import Metadata
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Evidence, Generation, Place, Source
@@ -34,9 +34,9 @@ def merge(archive: Archive, other: Evidence, origin: str) -> None:
         for place in other.places(theirs.source_id):
             # From our own backup each path keeps its holder. From another's, that is the holder.
             by_holder[archive.origin or place.origin or OURS].append(place)
-        held = holders.records_held(other, theirs) if archive.origin == OURS else {}
+        held = origins.records_held(other, theirs) if archive.origin == OURS else {}
         for holder, places in sorted(by_holder.items()):
-            limit = held.get(holder, holders.ALL_RECORDS)
+            limit = held.get(holder, origins.ALL_RECORDS)
             _merge_source(archive_for(holder), other, theirs, places, limit)
     # Generations that came with it are no change to a file here.
     journal.drop(archive.evidence, journal.REWRITTEN, last_entry)
@@ -103,7 +103,7 @@ def _merge_metadata(archive: Archive, other: Evidence) -> None:
 def _is_wanted(archive: Archive, theirs: Metadata) -> bool:
     evidence, origin = archive.evidence, archive.origin
     named = origins.sessions_named(evidence, theirs.runtime, theirs.native_id)
-    held_by = {holder for each in named for holder in holders.holders_of_session(evidence, each)}
+    held_by = {holder for each in named for holder in origins.holders_of_session(evidence, each)}
     if theirs.metadata is None:
         return origin == OURS or held_by == {origin}
     for tombstones in (archive.tombstones, archive.theirs):
@@ -134,7 +134,7 @@ class _SourceMerge:
         session_id, holder = self.theirs.session_id, self.archive.origin
         candidates = self.archive.candidates(label, session_id)
         candidates.sort(
-            key=lambda each: holder not in holders.holders_of(self.here, each.source_id)
+            key=lambda each: holder not in origins.holders_of(self.here, each.source_id)
         )
         for ours in candidates:
             pairs = ((a, b) for a in _generations(self.here, ours) for b in self.generations)
@@ -201,7 +201,7 @@ class _SourceMerge:
             if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1 and not frame.holes:
                 query = "SELECT data FROM frames WHERE first_record_id = ?"
                 data = other.db.execute(query, (frame.first_record_id,)).get
-                yield from (Value(digest, other.large_value(digest)) for _, digest in frame.splices)
+                yield from other.large_values(frame)
                 yield Frame(frame.sizes, frame.fingerprints, run.checksum, frame.splices, data)
                 continue
             offset = run.first_record_id - frame.first_record_id

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from tracekeep.database import columns_of
 from tracekeep.evidence import mending, seals
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.frames import Value
-from tracekeep.evidence.holders import erase_forgotten
 from tracekeep.evidence.losses import lost_sources
+from tracekeep.evidence.origins import erase_forgotten, is_copy_of
 from tracekeep.evidence.store import GONE, REPLACED, Evidence, Source
 
 
@@ -29,20 +28,6 @@ def mend_from(archive: Archive, other: Evidence) -> None:
         mending.mend_records(archive, source, _records_like(other, source))
     imported = "source_id IN (SELECT source_id FROM imported_paths)"
     erase_forgotten(archive, evidence.sources(f"revision > ? AND {imported}", revision))
-
-
-def is_copy_of(evidence: Evidence, other: Evidence) -> bool:
-    """Whether one was made from the other, by a backup and perhaps a restore."""
-    ours, theirs = first_nonce(evidence), first_nonce(other)
-    return (
-        ours is not None and ours == theirs
-    ) or evidence.header.store_id == other.header.store_id
-
-
-def first_nonce(evidence: Evidence) -> bytes | None:
-    query = "SELECT nonce FROM journal ORDER BY entry_id LIMIT 1"
-    found: bytes | None = evidence.db.execute(query).get
-    return found
 
 
 def set_complete(evidence: Evidence) -> None:
@@ -120,8 +105,7 @@ def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
         )
         source = theirs._replace(session_id=session_id)
         for frame in evidence.frames([source]):
-            for _, digest in frame.splices:
-                archive.store_value(Value(digest, other.large_value(digest)))
+            archive.store_values(other.large_values(frame))
             mending.note_mending(archive, source, frame.first_record_id, len(frame.sizes))
 
 
@@ -129,8 +113,7 @@ def _take_head(archive: Archive, other: Evidence, first: int) -> None:
     """Take the other's row for a frame, if it is the one that the seal was made from."""
     if seals.holds(other, first):
         frame = other.frame(first)
-        for _, digest in frame.splices:
-            archive.store_value(Value(digest, other.large_value(digest)))
+        archive.store_values(other.large_values(frame))
         held = mending.held_records(archive.evidence, archive.evidence.frame(first))
         columns = "sizes, erased, fingerprints, salts, kept, splices, lost, data"
         archive.db.execute(

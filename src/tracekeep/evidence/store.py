@@ -1,6 +1,7 @@
 """Reading the archive. Only this package runs SQL on it: others call its functions."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from enum import IntEnum
@@ -18,7 +19,7 @@ from tracekeep.compression import decompress
 from tracekeep.database import is_damage, open_store, snapshot, store_errors, transaction
 from tracekeep.errors import DamagedError, NotFoundError
 from tracekeep.evidence import spares, stamp
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, Splice, unpack
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, Splice, Value, unpack
 from tracekeep.evidence.redaction import resolve
 from tracekeep.evidence.schema import FORMAT
 from tracekeep.folder import EVIDENCE_FILE, printable
@@ -378,6 +379,9 @@ class Evidence:
         data = self.db.execute("SELECT data FROM large_values WHERE digest = ?", (digest,)).get
         return data or b""  # A missing value decodes as empty, and fails its fingerprint.
 
+    def large_values(self, frame: StoredFrame) -> Iterator[Value]:
+        return (Value(digest, self.large_value(digest)) for _, digest in frame.splices)
+
     def pieces(self, frame: StoredFrame) -> Iterator[bytes]:
         """The frame's bytes, in pieces if its only Record may be too long to hold in memory.
 
@@ -394,6 +398,10 @@ class Evidence:
             yield piece
         if (fingerprint.digest(), left, rest) != (frame.fingerprint(0), 0, b"\n"):
             raise self.damaged(frame.first_record_id)
+
+    def check(self, frame: StoredFrame) -> None:
+        """Raise `DamagedError` unless the frame's bytes match their fingerprints."""
+        deque(self.pieces(frame), 0)
 
     def content(self, frame: StoredFrame, checksum: bytes | None = None) -> bytes | bytearray:
         """The frame's bytes. A run's `checksum` of them is quicker to check than fingerprints."""

@@ -181,10 +181,6 @@ def insert(db: apsw.Connection, origin: str, session_id: int, tombstone: Tombsto
     db.execute("INSERT INTO forgotten (origin, session_id, data) VALUES (?, ?, ?)", row)
 
 
-def origins_with_tombstones(evidence: Evidence) -> list[str]:
-    return [origin for (origin,) in evidence.db.execute("SELECT DISTINCT origin FROM forgotten")]
-
-
 def totals_before_removal(evidence: Evidence, session_id: int | None) -> bytes:
     """The token totals of the Session's earlier lines, if we or all its holders removed those."""
     if not (session_id and evidence.db.execute("SELECT EXISTS (SELECT 1 FROM forgotten)").get):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tracekeep.database import is_blank, remove_logs
 from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
-from tracekeep.evidence import holders, journal, origins
+from tracekeep.evidence import journal, origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture
 from tracekeep.evidence.copying import adopt, checked_archive
@@ -17,7 +17,7 @@ from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.merge import merge
 from tracekeep.evidence.metadata import metadata_state
-from tracekeep.evidence.recovery import is_copy_of, mend_from, set_complete
+from tracekeep.evidence.recovery import mend_from, set_complete
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import EVERYWHERE, OURS, Tombstones
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE, LEDGER_STAMP, printable
@@ -116,7 +116,7 @@ class _Import:
             is_empty = not (
                 evidence.header.revision or metadata_state(evidence).rows or Tombstones(evidence)
             )
-            has_same_seals = is_empty or is_copy_of(evidence, self.other)
+            has_same_seals = is_empty or origins.is_copy_of(evidence, self.other)
             # A folder in use goes on signing, and two holders of one log would sign two histories.
             lacks_ledger = is_blank(folder / LEDGER_FILE) and not attached_url(folder)
             if backup_with_ledger and lacks_ledger and has_same_seals:
@@ -161,7 +161,7 @@ class _Import:
                 merge(archive, self.other, report.origin)
                 redact_names(Archive(evidence))  # Mending copies names as they are.
                 after = _holdings(evidence)
-                if is_copy_of(evidence, self.other):
+                if origins.is_copy_of(evidence, self.other):
                     set_complete(evidence)
         report.sources, report.records = after[0] - before[0], after[1] - before[1]
         report.mended, report.kept_out = mending.records_mended, archive.kept_out.total()
@@ -180,7 +180,7 @@ class _Import:
     def _follow_its_forgetting(self, evidence: Evidence, origin: str) -> None:
         archive = Archive(evidence, origin)
         changed = origins.import_tombstones(archive, self.other)
-        held = holders.sources_held_by(evidence, origin)
+        held = origins.sources_held_by(evidence, origin)
         with closing(IndexReader(self.folder)) as index:
             plan = Plan(evidence, index)
             add_forgotten(

@@ -155,8 +155,7 @@ class ArchiveAudit:
 
     def _first_mismatch(self, frame: StoredFrame, leaf: seals.Leaf) -> int | None:
         first = frame.first_record_id
-        for _ in self.evidence.pieces(frame):
-            pass
+        self.evidence.check(frame)
         for index in sorted(frame.holes):
             if index in frame.lost or first + index not in self.forgotten_records:
                 return index

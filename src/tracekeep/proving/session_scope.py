@@ -1,7 +1,7 @@
 """Whether a proof of raw Records shows all that its scope claims. No I/O.
 
 Seals do not say which Records make up a Session, a Loop or an Item, so the log signs that when a
-proof is made. Release 0.1 did not, and of its proofs only the gaps in a whole Session can be told.
+proof is made. Release 0.1 did not, so in its proofs only gaps in a whole Session can be found.
 """
 
 import re

@@ -8,13 +8,7 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import (
-    connect,
-    copy_as_it_is,
-    is_blank,
-    remove_logs,
-    store_files,
-)
+from tracekeep.database import connect, copy_as_it_is, is_blank, remove_logs, store_files
 from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import BusyError, DamagedError, StoreError
 from tracekeep.evidence import mending

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import rewrite, store_errors, store_files
+from tracekeep.database import rewrite, store_errors, store_size
 from tracekeep.errors import StoreError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import EARLIER_INDEX
@@ -31,9 +31,9 @@ def check_room(folder: Path) -> None:
     SQLite rewrites a store into its temporary folder, and from there into the store's log. However
     much goes, tombstones and seals can leave a store about as large as it was.
     """
-    copy = max(_size_of(folder / name) for name in (EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE))
+    copy = max(store_size(folder / name) for name in (EVIDENCE_FILE, INDEX_FILE, LEDGER_FILE))
     temporary = _temporary_folder()
-    needs = {folder: copy + _MERGING_SHARE * _size_of(folder / INDEX_FILE)}
+    needs = {folder: copy + _MERGING_SHARE * store_size(folder / INDEX_FILE)}
     shared = folder if temporary.stat().st_dev == folder.stat().st_dev else temporary
     needs[shared] = needs.get(shared, 0) + copy
     for place, needed in needs.items():
@@ -43,10 +43,6 @@ def check_room(folder: Path) -> None:
                 f"disk of {place}, which has {size(free)}. One of the copies goes to {temporary}; "
                 f"{'TMP' if os.name == 'nt' else 'SQLITE_TMPDIR'} can move it to another disk."
             )
-
-
-def _size_of(store: Path) -> int:
-    return sum(file.stat().st_size for file in store_files(store) if file.exists())
 
 
 def _temporary_folder() -> Path:

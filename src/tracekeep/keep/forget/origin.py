@@ -4,12 +4,6 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from tracekeep.evidence import origins
-from tracekeep.evidence.holders import (
-    ForgottenByHolders,
-    holders_of,
-    holders_of_session,
-    sources_held_by,
-)
 from tracekeep.evidence.metadata import all_metadata
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import OURS, Tombstones
@@ -41,7 +35,7 @@ def add_departure(plan: Plan, origin: str, sessions: list[Session]) -> None:
 
 def _holder_for(evidence: Evidence, source: Source, origin: str) -> str | None:
     """The origin itself, or else the only one that can have passed the Source on from it."""
-    holders = holders_of(evidence, source.source_id) - {OURS}
+    holders = origins.holders_of(evidence, source.source_id) - {OURS}
     if origin in holders:
         return origin
     return holders.pop() if source.origin == origin and len(holders) == 1 else None
@@ -49,7 +43,9 @@ def _holder_for(evidence: Evidence, source: Source, origin: str) -> str | None:
 
 def add_loose_files(plan: Plan, origin: str) -> None:
     """Plan to erase the origin's Sources that have no Session."""
-    sources = [each for each in sources_held_by(plan.evidence, origin) if each.session_id is None]
+    sources = [
+        each for each in origins.sources_held_by(plan.evidence, origin) if each.session_id is None
+    ]
     for frame in plan.evidence.frames(sources):
         plan.tombstones[origin, None].fingerprints.update(map(frame.fingerprint, frame.unerased))
     _add(plan, sources, lambda _: origin)
@@ -59,7 +55,7 @@ def _add(plan: Plan, sources: Iterable[Source], leaving: Callable[[Source], str 
     evidence, session_ids = plan.evidence, set()
     tombstones_of = cache(partial(Tombstones, evidence))
     for source in sources:
-        found = ForgottenByHolders(evidence, source, tombstones_of, leaving(source))
+        found = origins.ForgottenByHolders(evidence, source, tombstones_of, leaving(source))
         if found.is_all:
             plan.sources[source.source_id] = source
             session_ids.add(source.session_id)
@@ -90,5 +86,5 @@ def add_metadata(plan: Plan, other: Evidence, origin: str) -> None:
         holds_secret = secrets and secrets.is_in((each.metadata or "").encode())
         if erased_at > (each.updated_at or 0) or holds_secret:
             named = origins.sessions_named(evidence, *key)
-            if {h for one in named for h in holders_of_session(evidence, one)} == {origin}:
+            if {h for one in named for h in origins.holders_of_session(evidence, one)} == {origin}:
                 plan.metadata[key] = erased_at

@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import closing
 
 from tracekeep.database import transaction
-from tracekeep.evidence import erasure, holders
+from tracekeep.evidence import erasure, origins
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.metadata import erase_metadata
 from tracekeep.evidence.store import Evidence, Source
@@ -69,7 +69,7 @@ class Plan:
             erase_metadata(self.evidence, *key, at)
             archive.needs_scrubbing()
         for source_id, origin in sorted(self.withdrawals):
-            holders.withdraw(archive, source_id, origin)
+            origins.withdraw(archive, source_id, origin)
         if self.sources or self.sessions:
             erasure.remove_sources(archive, self.sources)
         for session in self.sessions:

@@ -7,8 +7,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.finding import records_holding
-from tracekeep.evidence.holders import holders_of_session
-from tracekeep.evidence.origins import known_origins
+from tracekeep.evidence.origins import holders_of_session, known_origins
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import OURS, Tombstone
 from tracekeep.keep.forget import origin
