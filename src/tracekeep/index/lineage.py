@@ -21,6 +21,9 @@ from tracekeep.model.facts import Header, Parent
 from tracekeep.model.ids import id_range
 
 _NEVER = 2**62
+_WasForgotten = Callable[[str], bool] | None
+_KEY_AND_HEADER = """SELECT key, header FROM _sessions JOIN _states USING (session_id)
+WHERE session_id = ?"""
 _SET_PARENTS = """UPDATE _sessions SET created_at = ?, was_copied = was_copied OR ?,
     forked_key = ?, forked_record_id = ?, forked_rule = ?, forked_heuristic = ?,
     delegated_key = ?, delegated_record_id = ?, delegated_rule = ?, delegated_heuristic = ?
@@ -51,9 +54,8 @@ def marks_of(db: apsw.Connection, session_id: int) -> Iterator[Mark]:
 
 def kin_of(db: apsw.Connection, session_id: int) -> list[str]:
     """The Session's family keys, each after its runtime's name."""
-    return [
-        key for (key,) in db.execute("SELECT key FROM _kin WHERE session_id = ?", (session_id,))
-    ]
+    query = "SELECT key FROM _kin WHERE session_id = ?"
+    return [key for (key,) in db.execute(query, (session_id,))]
 
 
 def owned(key: str, entry: str) -> str:
@@ -79,12 +81,8 @@ def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
 
 
 def relatives(db: apsw.Connection, session_id: int) -> set[int]:
-    rows = db.execute(
-        "SELECT other.session_id FROM _kin AS own JOIN _kin AS other USING (key)"
-        " WHERE own.session_id = ?1 AND other.session_id != ?1",
-        (session_id,),
-    )
-    return {other for (other,) in rows}
+    query = "SELECT b.session_id FROM _kin AS a JOIN _kin AS b USING (key) WHERE a.session_id = ?"
+    return {other for (other,) in db.execute(query, (session_id,))} - {session_id}
 
 
 def family(db: apsw.Connection, session_id: int) -> set[int]:
@@ -100,7 +98,7 @@ def family(db: apsw.Connection, session_id: int) -> set[int]:
 
 
 def link(
-    db: apsw.Connection, changed: Iterable[int], was_forgotten: Callable[[str], bool] | None
+    db: apsw.Connection, changed: Iterable[int], was_forgotten: _WasForgotten
 ) -> dict[int, str]:
     """Settle the lineage of the Sessions that changed, and of their families.
 
@@ -111,13 +109,9 @@ def link(
         ids = family(db, waiting.pop())
         waiting -= ids
         members = [
-            _Member(session_id, key, msgspec.msgpack.decode(header, type=Header))
-            for session_id in ids
-            for key, header in db.execute(
-                "SELECT key, header FROM _sessions JOIN _states USING (session_id)"
-                " WHERE session_id = ?",
-                (session_id,),
-            )
+            _Member(each, key, msgspec.msgpack.decode(header, type=Header))
+            for each in ids
+            for key, header in db.execute(_KEY_AND_HEADER, (each,))
         ]
         # Some keys, such as a short answer's checksum, mean something only within a family.
         has_losses = was_forgotten and any(was_forgotten(k) for i in ids for k in kin_of(db, i))
@@ -129,10 +123,7 @@ def link(
 
 class _Family:
     def __init__(
-        self,
-        db: apsw.Connection,
-        members: list[_Member],
-        was_forgotten: Callable[[str], bool] | None,
+        self, db: apsw.Connection, members: list[_Member], was_forgotten: _WasForgotten
     ) -> None:
         self.db, self.members, self.was_forgotten = db, members, was_forgotten
         # An entry's key -> the earliest Session that has it, and whether that one made it itself.
@@ -146,10 +137,7 @@ class _Family:
         }
 
     def settle(self) -> None:
-        if len(self.members) == 1:
-            self._settle(self.members[0], has_successors=False)
-            return
-        ordered = self._in_order_of_starting()
+        ordered = self._in_order_of_starting() if len(self.members) > 1 else self.members
         for member in ordered:
             self._settle(member, has_successors=member is not ordered[-1])
 

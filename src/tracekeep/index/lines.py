@@ -83,11 +83,9 @@ def _oddity_of(error: Exception) -> Oddity:
 
 class Feeder:
     def __init__(self, reader: Reader, side_files: SideFiles, *, in_history: bool) -> None:
-        self._reader = reader
-        self._timeline = reader.timeline
-        self._side_files = side_files
+        self._reader, self._timeline, self._side_files = reader, reader.timeline, side_files
         self._decode = msgspec.json.Decoder(reader.line_type).decode
-        self._stride = int(in_history)
+        self._stride = 1 if in_history else 0
 
     def feed(self, record_id: int, content: memoryview) -> Oddity | None:
         """Read one Record. Afterwards the timeline holds its time."""

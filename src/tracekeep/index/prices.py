@@ -14,8 +14,6 @@ from msgspec import Struct
 from tracekeep.model.facts import Usage
 
 if TYPE_CHECKING:
-    from decimal import Decimal
-
     from genai_prices.types import ModelInfo, ModelPrice
 
 _QUARTER_HOUR_MS = 900_000
@@ -143,29 +141,19 @@ def _model_info(model: str) -> "ModelInfo | None":
 
 def _tiers(price: "ModelPrice") -> list[_Tier]:
     """The rates of each tier, highest first: the library's own price for one more token."""
-    from genai_prices.types import TieredPrices
-    from genai_prices.types import Usage as Tokens
+    from genai_prices import types
 
-    def total(tokens: Tokens) -> "Decimal":
-        return price.calc_price(tokens)["total_price"]
+    def tier(above: int) -> _Tier:
+        def more(*kinds: str) -> float:
+            tokens = {f"{kind}_tokens": 1 for kind in kinds}
+            bigger = types.Usage(input_tokens=above + (1 if "output" in kinds else 2), **tokens)
+            base = price.calc_price(types.Usage(input_tokens=above + 1))["total_price"]
+            return float(price.calc_price(bigger)["total_price"] - base)
 
-    tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
-    tiers = []
-    for above in sorted({0, *(tier.start for rate in tiered for tier in rate.tiers)}, reverse=True):
+        request = float(price.calc_price(types.Usage(input_tokens=0))["total_price"])
+        cache = more("cache_read"), more("cache_write"), more("cache_write", "cache_write_1h")
+        return _Tier(above, request, more(), *cache, more("output"))
 
-        def more(size: int = above + 1, **tokens: int) -> float:
-            bigger = Tokens(input_tokens=size + ("output_tokens" not in tokens), **tokens)
-            return float(total(bigger) - total(Tokens(input_tokens=size)))
-
-        tiers.append(
-            _Tier(
-                above,
-                float(total(Tokens(input_tokens=0))),
-                more(),
-                more(cache_read_tokens=1),
-                more(cache_write_tokens=1),
-                more(cache_write_tokens=1, cache_write_1h_tokens=1),
-                more(output_tokens=1),
-            )
-        )
-    return tiers
+    tiered = [rate for rate in vars(price).values() if isinstance(rate, types.TieredPrices)]
+    starts = {0, *(each.start for rate in tiered for each in rate.tiers)}
+    return [tier(above) for above in sorted(starts, reverse=True)]

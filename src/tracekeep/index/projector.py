@@ -3,9 +3,8 @@
 It reads no store. `from_archive` and `from_ledger` give it the Records.
 """
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -45,8 +44,8 @@ def load_state(data: bytes, kind: type[S]) -> S:
 
 
 @cache
-def _decoder(reader: type[Reader]) -> Callable[[Any], Reader]:
-    return msgspec.msgpack.Decoder(reader).decode
+def _decoder(reader: type[Reader]) -> "msgspec.msgpack.Decoder[Reader]":
+    return msgspec.msgpack.Decoder(reader)
 
 
 class Projector:
@@ -66,7 +65,7 @@ class Projector:
     ) -> None:
         self._rows, self._runtime, self._session_id, self._state = rows, runtime, session_id, state
         if state.reader:
-            self.reader = _decoder(reader)(state.reader)
+            self.reader = _decoder(reader).decode(state.reader)
         else:
             self.reader = reader(Timeline(session_id or 0, key))
             state.next_block_id = id_range(session_id or 0)[0]

@@ -1,42 +1,42 @@
 """Applying batches of rows to the index. The caller holds the transaction."""
 
 from bisect import bisect
-from collections.abc import Iterable
 from typing import Any
 
 import apsw
 
+from tracekeep.compression import decompress
 from tracekeep.evidence import for_sync
 from tracekeep.evidence.store import Evidence
 from tracekeep.index import lineage
 from tracekeep.index.prices import Prices, StoredRates, price_version
 from tracekeep.index.relations import OWN
-from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, SessionRow, SourceRow
-from tracekeep.index.search_writer import SearchWriter
+from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
 from tracekeep.index.summaries import Summaries
 from tracekeep.model.facts import Usage
 from tracekeep.model.ids import id_range, native_id_of
 
 
-def _insert(table: str, count: int, rest: str = "") -> str:
+def _values(count: int, rest: str = "") -> str:
     # Kept short: the statement's text is hashed again for every row.
-    return f"INSERT INTO {table} VALUES({','.join('?' * count)}{rest})"
+    return f"VALUES({','.join('?' * count)}{rest})"
 
 
-def _upsert(table: str, columns: Iterable[str]) -> str:
-    names = list(columns)
-    updates = ", ".join(f"{name} = excluded.{name}" for name in names[1:])
-    insert = _insert(f"{table} ({', '.join(names)})", len(names))
-    return f"{insert} ON CONFLICT ({names[0]}) DO UPDATE SET {updates}"
+def _upsert(table: str, columns: tuple[str, ...]) -> str:
+    updates = ", ".join(f"{name} = excluded.{name}" for name in columns[1:])
+    insert = f"INSERT INTO {table} ({', '.join(columns)}) {_values(len(columns))}"
+    return f"{insert} ON CONFLICT ({columns[0]}) DO UPDATE SET {updates}"
 
 
-_ITEMS = _insert("_items", len(ITEM_COLUMNS), f",{OWN},1")
-_LOOPS = _upsert("_loops", LOOP_COLUMNS)
+_SEGMENT_BYTES = 8 << 20
+_ITEMS = f"INSERT INTO _items {_values(len(ITEM_COLUMNS), f',{OWN},1')}"
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
-_CALLS = _insert("_model_calls", 14, f",{OWN}").replace("INSERT", "REPLACE")
-_SESSIONS = _upsert("_sessions", SessionRow._fields)
-_SOURCES = _insert("_sources", len(SourceRow._fields)).replace("INSERT", "REPLACE")
-_WITNESS = """
+_CALLS = f"REPLACE INTO _model_calls {_values(14, f',{OWN}')}"
+_HAS_ROWS = "SELECT " + " OR ".join(
+    f"EXISTS (SELECT 1 FROM {table} WHERE session_id = ?1)"
+    for table in ("_sessions", "_items", "_loops", "_model_calls", "_marks")
+)
+_ADD_RECORD_TO_ITEMS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
 WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
     AND NOT instr(concat(',', record_id, witnesses, ','), concat(',', ?4, ','))
@@ -45,13 +45,46 @@ _COST = "cost(occurred_at, model, input, output, cached, cache_write, cache_writ
 _RATES = "INSERT OR IGNORE INTO _prices VALUES (?, ?)"
 
 
+class _SearchWriter:
+    """FTS5 writes a segment whenever another statement needs a savepoint, and many small segments
+    are slow to merge. So text waits, compressed, until there is enough for one good segment."""
+
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        self._waiting: list[tuple[list[Block], dict[int, bytes], dict[int, bytes]]] = []
+        self._size = 0
+
+    def add(self, batch: Batch) -> None:
+        self._waiting.append((batch.blocks, batch.normalised_texts, batch.extra_terms))
+        self._size += sum(block.texts[-1][2] for block in batch.blocks if block.texts)
+        if self._size >= _SEGMENT_BYTES:
+            self.flush()
+
+    def remove(self, item_ids: list[int]) -> None:
+        if item_ids:
+            self.flush()
+            self._db.executemany("DELETE FROM item_search WHERE rowid = ?", zip(item_ids))
+
+    def flush(self) -> None:
+        insert = "INSERT INTO item_search (rowid, text, parts) VALUES (?, ?, ?)"
+        for blocks, texts, terms in self._waiting:
+            for block in blocks:
+                view = memoryview(decompress(block.data))
+                rows = [
+                    (i, texts.pop(i, b"") or view[a:b], terms.get(i)) for i, a, b in block.texts
+                ]
+                self._db.executemany(insert, rows)
+        self._waiting.clear()
+        self._size = 0
+
+
 class IndexWriter:
     def __init__(self, db: apsw.Connection, evidence: Evidence, for_questions: bool = True) -> None:
         self.db, self.evidence, self._for_questions = db, evidence, for_questions
         self.items_added = 0
         # The keys of the Sessions that have a copy of forgotten history, by id.
         self.forgotten_copies: dict[int, str] = {}
-        self._search = SearchWriter(db)
+        self._search = _SearchWriter(db)
         self._summaries = Summaries(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
@@ -73,10 +106,10 @@ class IndexWriter:
         for session_id in batch.cleared_sessions:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
-        write(_insert("_records", 7), batch.records)
+        write(f"INSERT INTO _records {_values(7)}", batch.records)
         write("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
         write("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
-        write(_LOOPS, batch.loops)
+        write(_upsert("_loops", LOOP_COLUMNS), batch.loops)
         write(_ITEMS, batch.items)
         write("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
         self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
@@ -88,7 +121,7 @@ class IndexWriter:
         self._amend(batch)
         write("INSERT INTO _marks VALUES (?, ?)", batch.history)
         write("INSERT OR IGNORE INTO _kin VALUES (?, ?)", batch.family_keys)
-        write(_SESSIONS, batch.sessions)
+        write(_upsert("_sessions", SessionRow._fields), batch.sessions)
         write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
         self.add_sources(batch.sources)
         self._unlinked.update(row.session_id for row in batch.sessions)
@@ -96,7 +129,7 @@ class IndexWriter:
         self.items_added += len(batch.items)
 
     def add_sources(self, rows: list[SourceRow]) -> None:
-        self.db.executemany(_SOURCES, rows)
+        self.db.executemany(f"REPLACE INTO _sources {_values(len(SourceRow._fields))}", rows)
 
     def _amend(self, batch: Batch) -> None:
         db = self.db
@@ -104,7 +137,7 @@ class IndexWriter:
             settings = ", ".join(f"{name} = ?" for name in change.values)
             update = f"UPDATE _{change.table} SET {settings} WHERE rowid = ?"
             db.execute(update, (*change.values.values(), change.row_id))
-        db.executemany(_WITNESS, batch.witnesses)
+        db.executemany(_ADD_RECORD_TO_ITEMS, batch.witnesses)
         for session_id, ranges in batch.abandoned:
             self._abandon(session_id, ranges)
 
@@ -122,15 +155,7 @@ class IndexWriter:
 
     def clear_session(self, session_id: int) -> None:
         db, ids = self.db, id_range(session_id)
-        present = db.execute(
-            "SELECT EXISTS (SELECT 1 FROM _sessions WHERE session_id = ?1)"
-            " OR EXISTS (SELECT 1 FROM _items WHERE session_id = ?1)"
-            " OR EXISTS (SELECT 1 FROM _loops WHERE session_id = ?1)"
-            " OR EXISTS (SELECT 1 FROM _model_calls WHERE session_id = ?1)"
-            " OR EXISTS (SELECT 1 FROM _marks WHERE session_id = ?1)",
-            (session_id,),
-        ).get
-        if not present:
+        if not db.execute(_HAS_ROWS, (session_id,)).get:
             return
         self._unlinked |= lineage.relatives(db, session_id)
         self._summaries.touch(items=ids[:1], calls=ids[:1])
@@ -140,10 +165,10 @@ class IndexWriter:
             db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
         for table in ("_states", "_marks", "_kin"):
             db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
-        for (key,) in db.execute(
+        deleted = db.execute(
             "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)
-        ):
-            self._renamed.add(native_id_of(key))
+        )
+        self._renamed.update(native_id_of(key) for (key,) in deleted)
 
     def clear_sources(self, source_ids: list[int]) -> None:
         records = "FROM _records WHERE source_id = ?"

@@ -2,12 +2,13 @@
 
 from typing import Any, ClassVar
 
+from msgspec import UNSET, Struct, defstruct
+
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Item, Usage
 from tracekeep.model.ids import cycle_key
 from tracekeep.runtimes.calls import readable, string_at
 from tracekeep.runtimes.content import whole_number
-from tracekeep.runtimes.ledger_lines import Invocation, TraceRecord
 from tracekeep.runtimes.reader import Reader, SideFiles
 
 # Behavior -> its role, and the fields that make its text.
@@ -26,6 +27,8 @@ _TEXT_FIELDS = {
     "Memorizing": (roles.STATE, "op scope target"),
     "Other": (roles.UNKNOWN, "label data"),
 }
+_TOOL_TEXT = "description input_payload"
+_COMMON_TEXT = "notes verdict tags"
 _FAILED = {"success": False, "failure": True, "denied": True, "timeout": True}
 _ENDINGS = {
     "confirmed": COMPLETED,
@@ -35,10 +38,63 @@ _ENDINGS = {
 }
 
 
-class CycleReader(Reader):
-    line_type: ClassVar[type[Any]] = TraceRecord
+class Invocation(Struct, gc=False):
+    model_name: str | None = None
+    invocation_kind: str = "live"
+    internal_reasoning: Any = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cache_read_tokens: int | None = None
+    cache_creation_tokens: int | None = None
 
-    def read(self, line: TraceRecord, side_files: SideFiles) -> str | None:
+
+class Input(Struct, gc=False):
+    input_payload: Any = None
+
+
+class _Fields(Struct, gc=False):
+    """The fields of a TraceRecord that the reader inspects, of any behavior and version."""
+
+    behavior: str = ""
+    agent_id: str = ""
+    model_invocation: Invocation | None = None
+    outcome: str = ""
+    success: bool | None = None
+    duration_ms: int | None = None
+    execution_status: str = ""
+    delegate_agent_id: str | None = None
+    child_session_id: str | None = None
+    tool_meta: Any = None
+    inputs: list[Input] = []
+    # None if it was erased, and then its summary does not stand in.
+    trigger_payload: Any = UNSET
+    trigger_payload_summary: Any = None
+    label: Any = None
+    input_payload: Any = None
+    output_payload: Any = None
+    result: Any = None
+
+    @property
+    def input_payloads(self) -> list[Any]:
+        return [each.input_payload for each in self.inputs]
+
+    @property
+    def trigger(self) -> Any:
+        stated = self.trigger_payload is not UNSET
+        return self.trigger_payload if stated else self.trigger_payload_summary
+
+
+_NAMES = " ".join([_TOOL_TEXT, _COMMON_TEXT, *(names for _, names in _TEXT_FIELDS.values())])
+_ONLY_TEXT = sorted(set(_NAMES.split()).difference(dir(_Fields)))
+_TraceRecord = defstruct(
+    "TraceRecord", [(each, Any, None) for each in _ONLY_TEXT], bases=(_Fields,)
+)
+
+
+class CycleReader(Reader):
+    line_type: ClassVar[type[Any]] = _TraceRecord
+
+    def read(self, line: _Fields, side_files: SideFiles) -> str | None:
         timeline, behavior = self.timeline, line.behavior
         timeline.identify("ledger.session_id")
         timeline.own_line(timeline.at)
@@ -54,7 +110,7 @@ class CycleReader(Reader):
             return behavior
         return None
 
-    def _add_item(self, line: TraceRecord, behavior: str) -> None:
+    def _add_item(self, line: _Fields, behavior: str) -> None:
         timeline, (role, names) = self.timeline, _TEXT_FIELDS[behavior]
         text, rule = _text(line, names), f"ledger.{behavior.lower()}"
         if timeline.header.opening is None:
@@ -72,7 +128,7 @@ class CycleReader(Reader):
             if timeline.running:
                 timeline.end_loop(FAILED)
 
-    def _delegated(self, line: TraceRecord, item: Item) -> None:
+    def _delegated(self, line: _Fields, item: Item) -> None:
         if line.child_session_id is not None:
             agent = line.delegate_agent_id or line.agent_id
             item.other_session = cycle_key(agent, line.child_session_id)
@@ -80,11 +136,11 @@ class CycleReader(Reader):
             report = self.timeline.add(roles.SUBAGENT_REPORT, readable(line.result), item.rule)
             report.other_session = item.other_session
 
-    def _tool_call(self, line: TraceRecord) -> None:
+    def _tool_call(self, line: _Fields) -> None:
         timeline, rule, about = self.timeline, "ledger.toolcalling", line.tool_meta
         name = string_at(about, "name") or string_at(about, "tool_id") or string_at(about, "tool")
         call = timeline.call(None, name, line.input_payload, rule)
-        call.text = _text(line, "description input_payload")
+        call.text = _text(line, _TOOL_TEXT)
         result = line.output_payload
         output = timeline.output(None, None if result is None else readable(result), rule)
         output.call_item_id, output.duration_ms = call.item_id, whole_number(line.duration_ms)
@@ -108,6 +164,6 @@ class CycleReader(Reader):
             timeline.count(None, model, Usage(total, output, cached, written))
 
 
-def _text(line: TraceRecord, names: str) -> str:
-    parts = [*(getattr(line, name) for name in names.split()), line.notes, line.verdict, line.tags]
+def _text(line: _Fields, names: str) -> str:
+    parts = [getattr(line, name) for name in f"{names} {_COMMON_TEXT}".split()]
     return "\n".join(readable(part) for part in parts if part not in (None, "", [], {}))

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracekeep.model import roles
 from tracekeep.model.facts import (
@@ -355,15 +356,12 @@ class Timeline(Struct):
         self, native_id: str | None, model: str | None, usage: Usage, in_loop: bool = True
     ) -> int | None:
         """Count a response. A later sample with the same id replaces the earlier one."""
-        whole = usage.input >= (usage.cached or 0) + (usage.cache_write or 0)
         if not (usage.input or usage.output):
             return None
-        if not whole:
+        if usage.input < (usage.cached or 0) + (usage.cache_write or 0):
             usage = Usage(usage.input, usage.output, reasoning=usage.reasoning)
         if (usage.reasoning or 0) > usage.output:
-            usage = Usage(
-                usage.input, usage.output, usage.cached, usage.cache_write, usage.cache_write_1h
-            )
+            usage = replace(usage, reasoning=None)
         known = self.responses.get(native_id) if native_id else None
         if known is None:
             loop_id = self.loop.loop_id if in_loop and self.loop is not None else None

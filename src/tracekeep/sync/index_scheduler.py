@@ -49,11 +49,10 @@ class Scheduler:
     def project(self, since_revision: int) -> bool:
         """Project what changed after that revision. Return whether there was time for all."""
         groups = self._pending(since_revision)
-        work = sum(map(self._work, groups))
+        work = sum(map(self._bytes_to_read, groups))
         new = {each[0].session_id for each in groups if not any(map(self._indexed_row, each))}
         self.effort.begin("indexing", work)
-        light: list[list[Source]] = []
-        heavy: list[list[Source]] = []
+        light, heavy = list[list[Source]](), list[list[Source]]()
         for sources in groups:
             (heavy if self._is_heavy(sources) else light).append(sources)
         if light and work + TASK_BYTES * len(groups) >= PARALLEL_FROM_BYTES:
@@ -119,7 +118,8 @@ class Scheduler:
         return [
             sources
             for sources in groups
-            if damaged.isdisjoint(each.source_id for each in sources) or not self._keep(sources)
+            if damaged.isdisjoint(each.source_id for each in sources)
+            or not self._keep_rows(sources)
         ]
 
     def _is_outdated(self, source: Source) -> bool:
@@ -127,7 +127,7 @@ class Scheduler:
         indexed, runtime = self._indexed_row(source), runtimes().get(source.runtime)
         return bool(indexed and runtime and indexed.reader != runtime.version)
 
-    def _keep(self, sources: list[Source]) -> bool:
+    def _keep_rows(self, sources: list[Source]) -> bool:
         """Keep a damaged Session's rows if they were read from the same bytes, when still whole."""
         rows = [source_row(self.evidence, source) for source in sources]
         for source, row in zip(sources, rows, strict=True):
@@ -141,26 +141,18 @@ class Scheduler:
     def _drop_removed(self) -> None:
         """Drop the Sources that the archive no longer has. They go with their whole Session."""
         kept = for_sync.source_ids(self.evidence)
-        removed = {
-            source_id: session_id
-            for source_id, session_id in self.db.execute(
-                "SELECT source_id, session_id FROM _sources"
-            )
-            if source_id not in kept and not is_ledger_session(source_id)
-        }
+        indexed = self.db.execute("SELECT source_id, session_id FROM _sources")
+        removed = {s: each for s, each in indexed if s not in kept and not is_ledger_session(s)}
         if has_set_aside(self.evidence.path.parent):
-            removed = {
-                key: each for key, each in removed.items() if not self._is_last_copy(key, each)
-            }
+            removed = {s: each for s, each in removed.items() if not self._is_last_copy(s, each)}
         self.writer.clear_sources(list(removed))
         for session_id in set(filter(None, removed.values())):
             self.writer.clear_session(session_id)
 
     def _is_last_copy(self, source_id: int, session_id: int | None) -> bool:
         """Whether damage took the Source, which was neither forgotten nor captured again."""
-        identity = self.db.execute(
-            "SELECT runtime, key FROM _sessions WHERE session_id = ?", (session_id,)
-        ).get
+        query = "SELECT runtime, key FROM _sessions WHERE session_id = ?"
+        identity = self.db.execute(query, (session_id,)).get
         return bool(identity) and not for_sync.is_accounted_for(self.evidence, source_id, *identity)
 
     def _indexed_row(self, source: Source) -> SourceRow | None:
@@ -171,8 +163,7 @@ class Scheduler:
             self._indexed[source.source_id] = row and SourceRow._make(row)
         return self._indexed[source.source_id]
 
-    def _work(self, sources: list[Source]) -> int:
-        """About how many bytes must be read."""
+    def _bytes_to_read(self, sources: list[Source]) -> int:
         work = 0
         for source in sources:
             indexed = None if self._is_outdated(source) else self._indexed_row(source)
@@ -199,7 +190,7 @@ class Scheduler:
     def _project(self, groups: list[list[Source]], alone: bool) -> list[list[Source]]:
         """Return the groups whose job was lost."""
         lost: list[list[Source]] = []
-        jobs = grouped(self._tasks(groups), lambda task: self._work(task.sources), alone)
+        jobs = grouped(self._tasks(groups), lambda task: self._bytes_to_read(task.sources), alone)
         arguments = self.evidence.path.parent, self._rates, self.effort.for_questions
         for job, replies in self.workers.run(project, arguments, jobs):
             for reply in replies:

@@ -60,18 +60,15 @@ def update_index(
     folder: Path, evidence: Evidence, workers: Workers, effort: Effort, *, rebuild: bool = False
 ) -> None:
     """Project what the index lacks. A `rebuild` projects everything, in one commit."""
-    path = folder / INDEX_FILE
     try:
-        with store_errors(path):
-            _update(folder, evidence, workers, effort, rebuild)
+        _update(folder, evidence, workers, effort, rebuild)
     except (DamagedError, zstandard.ZstdError) as error:
-        if isinstance(error, DamagedError) and error.path != path:
+        if isinstance(error, DamagedError) and error.path != folder / INDEX_FILE:
             raise
         workers.stop()
         delete_index(folder)
         check_index(folder, evidence, effort)
-        with store_errors(path):
-            _update(folder, evidence, workers, effort, rebuild=False)
+        _update(folder, evidence, workers, effort, rebuild=False)
 
 
 def stamp_index(folder: Path) -> None:
@@ -84,10 +81,9 @@ def _update(
     folder: Path, evidence: Evidence, workers: Workers, effort: Effort, rebuild: bool
 ) -> None:
     readers = " ".join(f"{name}={runtime.version}" for name, runtime in runtimes().items())
-    with closing(open_index(folder)) as db:
-        store_id, read_by, finished, prices = db.execute(
-            "SELECT store_id, readers, finished, price_table FROM _progress"
-        ).get
+    with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as db:
+        query = "SELECT store_id, readers, finished, price_table FROM _progress"
+        store_id, read_by, finished, prices = db.execute(query).get
         revision = evidence.state()[1]
         current = (read_by, finished, prices) == (readers, revision, price_version())
         current &= not (evidence.is_incomplete and _has_lost_sources(db, evidence))
@@ -100,9 +96,8 @@ def _update(
             db.execute("UPDATE _progress SET begun = ?", (revision,))
             scheduler = Scheduler(db, evidence, workers, effort, commits=not rebuild)
             if scheduler.project(since_revision):
-                db.execute(
-                    "UPDATE _progress SET finished = ?, readers = ?, whole = 1", (revision, readers)
-                )
+                done = "UPDATE _progress SET finished = ?, readers = ?, whole = 1"
+                db.execute(done, (revision, readers))
             return scheduler
 
         effort.report.rebuilt |= rebuild

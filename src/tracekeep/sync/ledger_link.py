@@ -13,7 +13,7 @@ from tracekeep.sync.report import Effort
 
 @contextmanager
 def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
-    """If the ledger turns out damaged, the block ends there."""
+    """Open the ledger, or yield None if it cannot be. Damage in it ends the block early."""
     try:
         with ExitStack() as stack:
             reader = None

@@ -38,7 +38,7 @@ T = TypeVar("T")
 
 
 def again_after_damage(job: Callable[P, T]) -> Callable[P, T]:
-    """For a writer's job that may come upon damage. Its second try begins with a full check."""
+    """Try a writer's job again if it finds the archive damaged, after a full check."""
 
     @wraps(job)
     def run(*arguments: P.args, **options: P.kwargs) -> T:
@@ -74,7 +74,7 @@ def writing(
 def changing(
     folder: Path, effort: Effort, *, rebuild: bool = False
 ) -> Iterator[tuple[Evidence, Workers]]:
-    """The same, for a caller that has the writer's turn."""
+    """Like `writing`, for a caller that holds the writer's lock."""
     missing.refuse_if_behind(folder)
     missing.note_ledger(folder)
     with open_archive(folder, effort, check=rebuild) as evidence, Workers() as workers:
@@ -127,7 +127,7 @@ def sync(
 
 @again_after_damage
 def catch_up(folder: Path, effort: Effort) -> SyncReport:
-    """A sync that nobody asked for. It waits for no other writer."""
+    """The sync that runs by itself before a question. It waits for no other writer."""
     standard, remembered = follows(folder)
     if standard:
         return sync(folder, (), effort, wait=False)

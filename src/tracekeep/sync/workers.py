@@ -71,7 +71,7 @@ class Workers:
 
     def start(self) -> None:
         for _ in range(worker_count() - len(self._threads)):
-            self._threads.append(threading.Thread(target=self._tend, daemon=True))
+            self._threads.append(threading.Thread(target=self._supervise, daemon=True))
             self._threads[-1].start()
 
     def stop(self) -> None:
@@ -116,7 +116,7 @@ class Workers:
             )
             sent.popleft()
 
-    def _tend(self) -> None:
+    def _supervise(self) -> None:
         """Keep one worker supplied with jobs, and replace it if it dies."""
         while True:
             with self._spawn() as process:
@@ -184,7 +184,7 @@ def _receive(pipe: IO[bytes]) -> bytes:
 
 
 def serve() -> None:
-    """A worker's life. It ends when its parent does, which closes the pipes."""
+    """A worker's main loop. It ends when its parent does, which closes the pipes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":
         os.nice(5)  # The writer is the one that everything waits for.
