@@ -15,7 +15,6 @@ ALLOWED = {
     "keep/restore.py",
     "query/masked/parts.py",
     "query/masked/records.py",
-    "sync/index_scheduler.py",
 }
 
 _ARCHIVES = re.compile(r"(?i)(evidence|archive|other|copy|capture)$|^(Evidence|Archive)\(")

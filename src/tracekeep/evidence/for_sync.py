@@ -11,10 +11,6 @@ def source_ids(evidence: Evidence) -> set[int]:
     return {source_id for (source_id,) in evidence.db.execute("SELECT source_id FROM sources")}
 
 
-def has_removals_after(evidence: Evidence, revision: int) -> bool:
-    return bool(evidence.db.execute("SELECT removed_at > ? FROM store", (revision,)).get)
-
-
 def is_accounted_for(evidence: Evidence, source_id: int, runtime: str, key: str) -> bool:
     """Whether a Source that has gone was forgotten, or its Session was captured again."""
     query = f"""SELECT 1 FROM sessions AS s WHERE (runtime, key) = (?2, ?3) AND (
@@ -39,10 +35,6 @@ def forgotten_history(evidence: Evidence) -> Callable[[str], bool] | None:
         return None
     query = "SELECT 1 FROM forgotten_marks WHERE mark = ?"
     return lambda key: bool(evidence.db.execute(query, (key,)).get)
-
-
-def log_journal_again(evidence: Evidence) -> None:
-    evidence.db.execute("UPDATE journal SET logged = 0")
 
 
 def remove_root(evidence: Evidence, redacted_path: str) -> None:

@@ -11,7 +11,7 @@ from tracekeep.errors import NotFoundError
 from tracekeep.evidence import for_sync
 from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
-from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Run, Source
+from tracekeep.evidence.store import Evidence, Presence, Run, Source
 from tracekeep.evidence.tombstones import totals_before_removal
 from tracekeep.folder import printable
 from tracekeep.index.lines import DAMAGED, ERASED, OVERSIZED, Feeder, Oddity, attempt, finish
@@ -71,7 +71,7 @@ def project(
 def source_row(evidence: Evidence, source: Source, problem: str | None = None) -> SourceRow:
     place, runtime = evidence.places(source.source_id)[0], runtimes().get(source.runtime)
     locator = printable(place.path)
-    if place.missing == REPLACED:  # Another Source of its origin has the path now.
+    if place.missing is Presence.REPLACED:  # Another Source of its origin has the path now.
         locator += f"#{source.source_id}"
     return SourceRow(
         source.source_id,
@@ -79,7 +79,7 @@ def source_row(evidence: Evidence, source: Source, problem: str | None = None) -
         source.runtime,
         source.kind,
         locator,
-        missing=place.missing != PRESENT,
+        missing=place.missing is not Presence.PRESENT,
         records=source.records,
         size=source.size,
         problem=problem,

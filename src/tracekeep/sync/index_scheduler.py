@@ -100,11 +100,11 @@ class Scheduler:
     def _pending(self, since_revision: int) -> list[list[Source]]:
         """The Sources of each Session that has changed, and changed Sources that have none."""
         evidence = self.evidence
-        if for_sync.has_removals_after(evidence, since_revision) or evidence.is_incomplete:
+        if evidence.header.removed_at > since_revision or evidence.is_incomplete:
             self._drop_removed()
         groups: list[list[Source]] = []
         stale = set()
-        for source in evidence.sources("revision > ?", since_revision):
+        for source in evidence.sources_changed_after(since_revision):
             indexed = self._indexed_row(source)
             if indexed and indexed.revision == source.revision and not self._is_outdated(source):
                 continue
@@ -113,7 +113,7 @@ class Scheduler:
             else:
                 stale.add(source.session_id)
         # In order of id, which is the order that the search index takes rows fastest in.
-        groups += [evidence.sources("session_id = ?", each) for each in sorted(stale)]
+        groups += [evidence.sources_of(each) for each in sorted(stale)]
         damaged = {source.source_id for source in mending.damaged_sources(evidence)}
         return [
             sources

@@ -9,7 +9,7 @@ import zstandard
 from tracekeep.database import CHECKSUM_BYTES, copy_as_it_is, is_damaged, store_errors, transaction
 from tracekeep.errors import DamagedError
 from tracekeep.evidence import for_sync, losses
-from tracekeep.evidence.files import signature
+from tracekeep.evidence.signatures import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.prices import price_version
@@ -32,7 +32,7 @@ class _LacksTheLedgerError(Exception):
 def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
     """Start the index again unless it is sound and was derived from this archive."""
     path, stamp = folder / INDEX_FILE, folder / _STAMP
-    store_id, revision = evidence.state()
+    store_id, revision = evidence.header.store_id, evidence.header.revision
     touched = path.exists() and stamp.exists() and stamp.read_text() != signature(path.stat())
     if not losses.is_damaged(evidence):
         delete_index(folder, losses.EARLIER_INDEX)
@@ -84,7 +84,7 @@ def _update(
     with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as db:
         query = "SELECT store_id, readers, finished, price_table FROM _progress"
         store_id, read_by, finished, prices = db.execute(query).get
-        revision = evidence.state()[1]
+        revision = evidence.header.revision
         current = (read_by, finished, prices) == (readers, revision, price_version())
         current &= not (evidence.is_incomplete and _has_lost_sources(db, evidence))
         if current and not rebuild and not _ledger_is_ahead(folder, db, effort):

@@ -9,7 +9,7 @@ from typing import ParamSpec, TypeVar
 
 from tracekeep import drafts, lock
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
-from tracekeep.evidence import for_sync, stamp
+from tracekeep.evidence import for_sync, journal, stamp
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
@@ -188,7 +188,7 @@ def start_over(folder: Path, effort: Effort) -> list[str]:
         with open_archive(folder, effort) as evidence:
             missing.skip_record_ids(evidence, first_unused)
             if lost[LEDGER_FILE]:
-                for_sync.log_journal_again(evidence)
+                journal.log_again(evidence)
                 missing.give_up_ledger(folder)
     return [name for name, is_lost in lost.items() if is_lost]
 
