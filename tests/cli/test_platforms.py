@@ -95,7 +95,7 @@ def test_on_macos_the_key_file_is_flushed_to_the_drive(tmp_path, monkeypatch, su
         flushed.append(("full", os.fstat(descriptor).st_ino))
 
     with Ledger(folder) as ledger, monkeypatch.context() as patch:
-        patch.setattr("tracekeep.ledger.files.sys", SimpleNamespace(platform="darwin"))
+        patch.setattr("tracekeep.drafts.sys", SimpleNamespace(platform="darwin"))
         patch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
         patch.setattr(fcntl, "fcntl", full_flush)
         patch.setattr(os, "fsync", lambda fd: flushed.append(("plain", os.fstat(fd).st_ino)))

@@ -156,7 +156,7 @@ def test_bytes_that_are_really_text_are_masked(local, encoding, start):
 
 
 def test_a_payload_that_cannot_be_masked_is_not_stored(local, monkeypatch):
-    monkeypatch.setattr("tracekeep.ledger.screening.find", lambda text: 1 / 0)
+    monkeypatch.setattr("tracekeep.ledger.records.screening.find", lambda text: 1 / 0)
     with local.cycle("ada"):
         assert tool(lambda: TOKEN)() == TOKEN
     assert "could not be masked" in stored(local) and TOKEN not in stored(local)

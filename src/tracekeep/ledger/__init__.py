@@ -4,14 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.account import Account as Account
-    from tracekeep.ledger.admin import Backup as Backup
-    from tracekeep.ledger.admin import LedgerAdmin as LedgerAdmin
+    from tracekeep.ledger.accounts.account import Account as Account
+    from tracekeep.ledger.admin.ledger_admin import Backup as Backup
+    from tracekeep.ledger.admin.ledger_admin import LedgerAdmin as LedgerAdmin
     from tracekeep.ledger.anchors.keeper import Anchors as Anchors
     from tracekeep.ledger.anchors.model import Endpoint as Endpoint
     from tracekeep.ledger.anchors.model import Outcome as Outcome
     from tracekeep.ledger.anchors.schedule import anchoring as anchoring
     from tracekeep.ledger.anchors.trust import Trust as Trust
+    from tracekeep.ledger.appending.log import Log as Log
     from tracekeep.ledger.client.cycle import Cycle as Cycle
     from tracekeep.ledger.client.ledger import Ledger as Ledger
     from tracekeep.ledger.client.tools import tool as tool
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from tracekeep.ledger.errors import TooLargeError as TooLargeError
     from tracekeep.ledger.errors import UnavailableError as UnavailableError
     from tracekeep.ledger.errors import VerificationError as VerificationError
-    from tracekeep.ledger.log import Log as Log
     from tracekeep.ledger.model import Ack as Ack
     from tracekeep.ledger.model import Agent as Agent
     from tracekeep.ledger.model import Owner as Owner
@@ -57,18 +57,18 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that a caller pays only for what it calls.
 _EXPORTS = {
-    "account": ("Account",),
-    "admin": ("Backup", "LedgerAdmin"),
-    "anchors.keeper": ("Anchors",),
-    "anchors.model": ("Endpoint", "Outcome"),
-    "anchors.schedule": ("anchoring",),
-    "anchors.trust": ("Trust",),
-    "client.ledger": ("Ledger",),
-    "records.content": ("content_refs", "content_value"),
-    "client.cycle": ("Cycle",),
-    "records.documents": ("read_batches",),
-    "erasure": ("Erased", "Matches"),
-    "errors": (
+    "tracekeep.ledger.accounts.account": ("Account",),
+    "tracekeep.ledger.admin.ledger_admin": ("Backup", "LedgerAdmin"),
+    "tracekeep.ledger.anchors.keeper": ("Anchors",),
+    "tracekeep.ledger.anchors.model": ("Endpoint", "Outcome"),
+    "tracekeep.ledger.anchors.schedule": ("anchoring",),
+    "tracekeep.ledger.anchors.trust": ("Trust",),
+    "tracekeep.ledger.client.ledger": ("Ledger",),
+    "tracekeep.ledger.records.content": ("content_refs", "content_value"),
+    "tracekeep.ledger.client.cycle": ("Cycle",),
+    "tracekeep.ledger.records.documents": ("read_batches",),
+    "tracekeep.ledger.erasure": ("Erased", "Matches"),
+    "tracekeep.ledger.errors": (
         "AnchorError",
         "AuthError",
         "BehindAnchorError",
@@ -82,17 +82,17 @@ _EXPORTS = {
         "UnavailableError",
         "VerificationError",
     ),
-    "log": ("Log",),
-    "model": ("Ack", "Agent", "Owner", "TreeProof"),
-    "proofs.files": ("open_proof", "save_proof", "score_proof", "verify"),
-    "reader": ("Erasure", "LedgerReader", "StoredRecord"),
-    "records.checking": ("links_of",),
-    "proofs.report": ("Anchored", "Fault", "Report"),
-    "scoring.model": ("Score",),
-    "scoring.scorer": ("score",),
-    "client.tools": ("tool",),
-    "proofs.verifier": ("Opened", "ProvenRecord"),
-    "proofs.why": ("Explanation", "explain"),
+    "tracekeep.ledger.appending.log": ("Log",),
+    "tracekeep.ledger.model": ("Ack", "Agent", "Owner", "TreeProof"),
+    "tracekeep.ledger.proofs.files": ("open_proof", "save_proof", "score_proof", "verify"),
+    "tracekeep.ledger.reader": ("Erasure", "LedgerReader", "StoredRecord"),
+    "tracekeep.ledger.records.checking": ("links_of",),
+    "tracekeep.ledger.proofs.report": ("Anchored", "Fault", "Report"),
+    "tracekeep.ledger.scoring.model": ("Score",),
+    "tracekeep.ledger.scoring.scorer": ("score",),
+    "tracekeep.ledger.client.tools": ("tool",),
+    "tracekeep.ledger.proofs.verifier": ("Opened", "ProvenRecord"),
+    "tracekeep.ledger.proofs.why": ("Explanation", "explain"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)
@@ -102,4 +102,4 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(import_module(_MODULES[name]), name)

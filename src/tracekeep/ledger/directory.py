@@ -6,15 +6,15 @@ import re
 import msgspec
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.ledger.accounts.owners import LOCAL, changed_profile, checked_name
+from tracekeep.ledger.appending.log import Commit
 from tracekeep.ledger.errors import ConflictError, InvalidRecordError
-from tracekeep.ledger.log import Commit
 from tracekeep.ledger.model import Agent, AgentChanges
-from tracekeep.ledger.owners import LOCAL, changed_profile, checked_name
 from tracekeep.ledger.records.ids import id_bytes, is_uuid, new_id
 from tracekeep.ledger.signing.leaf import AGENT_KEY_LABEL
 from tracekeep.ledger.signing.note import Verifier
 from tracekeep.ledger.storage.store import AgentRow, Entry, Transaction, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 _ID_PREFIX = re.compile("[0-9a-fA-F]{6,32}")
 

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger import directory
-from tracekeep.ledger.log import Commit, Log
+from tracekeep.ledger.appending.log import Commit, Log
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.storage.store import Entry, ErasureRow, View
-from tracekeep.ledger.tree import all_entries
+from tracekeep.ledger.storage.tree import all_entries
 from tracekeep.model.names import SEALS
 
 # The Trace that logs the erasure of content that no record cites.

@@ -10,7 +10,7 @@ from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import NOTICE, Leaf
 from tracekeep.ledger.storage.location import open_store
 from tracekeep.ledger.storage.store import AgentRow, Entry
-from tracekeep.ledger.tree import all_entries
+from tracekeep.ledger.storage.tree import all_entries
 
 
 class StoredRecord(NamedTuple):

@@ -12,8 +12,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tracekeep.errors import TracekeepError
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client import wire
-from tracekeep.ledger.log import Log
 from tracekeep.server.endpoints import ENDPOINTS, Endpoint
 from tracekeep.server.http import error_response, json_response
 from tracekeep.server.ledger_api import LedgerApi

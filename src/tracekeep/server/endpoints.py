@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from starlette.requests import Request
 
 from tracekeep.ledger import model
+from tracekeep.ledger.accounts.content_keys import ContentKey, ContentKeyPage, WrappedKey
 from tracekeep.ledger.client import wire
-from tracekeep.ledger.content_keys import ContentKey, ContentKeyPage, WrappedKey
 from tracekeep.server.ledger_api import LedgerApi as Api
 
 # Bodies that no Struct describes.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tracekeep.ledger.admission import Request
-from tracekeep.ledger.log import Log
+from tracekeep.ledger.appending.admission import Request
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.model import Result
 from tracekeep.ledger.storage.store import WouldWait
 

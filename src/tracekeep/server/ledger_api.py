@@ -10,11 +10,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from tracekeep.ledger.account import Account
+from tracekeep.ledger.accounts.account import Account
+from tracekeep.ledger.accounts.content_keys import ContentKeys, WrappedKey
+from tracekeep.ledger.accounts.owners import LOCAL, Owners, describe_owner
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client import wire
-from tracekeep.ledger.content_keys import ContentKeys, WrappedKey
 from tracekeep.ledger.errors import AuthError, InvalidRecordError
-from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import (
     AgentChanges,
     NewOwner,
@@ -23,7 +24,6 @@ from tracekeep.ledger.model import (
     Submission,
     raised,
 )
-from tracekeep.ledger.owners import LOCAL, Owners, describe_owner
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.content import Content
 from tracekeep.ledger.records.ids import new_id

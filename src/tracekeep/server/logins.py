@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from tracekeep.ledger.owners import Owners
+from tracekeep.ledger.accounts.owners import Owners
 from tracekeep.ledger.storage.store import OwnerRow
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.ledger.admission import Request
+from tracekeep.ledger.appending.admission import Request
 from tracekeep.ledger.client import wire
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.model import Result, Submission, in_place

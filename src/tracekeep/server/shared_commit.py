@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from tracekeep.errors import StoreError
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.errors import InterruptedStoreError
-from tracekeep.ledger.log import Log
 from tracekeep.ledger.storage.store import WouldWait
 from tracekeep.server.group_commit import GroupCommit, Waiter, answer, fail, requests_of
 

@@ -9,7 +9,8 @@ from ledger.postgres import execute
 from ledger.support import chain, files_holding, run, thought
 
 from tracekeep import History, InvalidInputError, StoreError
-from tracekeep.ledger import Anchors, Endpoint, Ledger, LedgerAdmin, move, verify
+from tracekeep.ledger import Anchors, Endpoint, Ledger, LedgerAdmin, verify
+from tracekeep.ledger.admin import move
 from tracekeep.ledger.storage.postgres.tables import PostgresTables
 from tracekeep.ledger.storage.sqlite_store import SqliteStore
 

@@ -13,13 +13,14 @@ from pathlib import Path
 import msgspec
 from platformdirs import user_state_dir
 
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.anchors.tree import AnchorLog, still_holds
 from tracekeep.ledger.errors import BehindAnchorError
-from tracekeep.ledger.files import read_checkpoint, replacing
+from tracekeep.ledger.signing.key_texts import read_checkpoint
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.storage.store import Transaction, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 FINDINGS = "anchors.behind"
 

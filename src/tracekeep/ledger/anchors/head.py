@@ -1,10 +1,10 @@
 """Signing the anchor log, and growing it by the Traces that have changed."""
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger.anchors.leaf import anchor_leaf
 from tracekeep.ledger.anchors.tree import AnchorLog
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.errors import BehindAnchorError
-from tracekeep.ledger.log import Log
+from tracekeep.ledger.signing.leaf import anchor_leaf
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash, prove_consistency
 from tracekeep.ledger.signing.note import Signer, sign_note
 from tracekeep.ledger.storage.store import AnchorLeafRow, Store, View

@@ -23,14 +23,14 @@ from tracekeep.ledger.anchors.targets import (
     read_targets,
     target_for,
 )
+from tracekeep.ledger.appending.log import Log, new_log_name
 from tracekeep.ledger.errors import AnchorError, BehindAnchorError
-from tracekeep.ledger.log import Log, new_log_name
 from tracekeep.ledger.records.ids import now_ms
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.leaf import NEW_LOG_LABEL
 from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
 from tracekeep.ledger.storage.store import AnchorRow, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from tracekeep.ledger.anchors.tree import AnchorLog, still_holds
 from tracekeep.ledger.proofs.lines import AnchorLine
 from tracekeep.ledger.signing.merkle import prove_inclusion
 from tracekeep.ledger.storage.store import AnchorLeafRow, AnchorRow
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 
 def anchor_lines(

@@ -1,7 +1,7 @@
 """The account that pays for anchors on a chain."""
 
 from tracekeep.errors import InvalidInputError, lacking_extra
-from tracekeep.ledger.files import read_lines
+from tracekeep.ledger.signing.key_texts import read_lines
 
 # Not eth-account: importing it lifts Python's recursion limit so far that a deeply nested record
 # would overflow the stack of the server that it runs in.

@@ -1,11 +1,11 @@
 """The anchor log: one tree over the checkpoints of all Traces, so that one anchor covers all."""
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger.anchors.leaf import anchor_leaf
+from tracekeep.ledger.signing.leaf import anchor_leaf
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.storage.store import AnchorLeafRow, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 
 class AnchorLog:

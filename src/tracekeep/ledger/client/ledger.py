@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
-from tracekeep.ledger.account import Account
+from tracekeep.ledger.accounts.account import Account
+from tracekeep.ledger.accounts.owners import named_owner
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client.authors import Authors
 from tracekeep.ledger.client.backend import Backend
-from tracekeep.ledger.log import Log
 from tracekeep.ledger.model import (
     Ack,
     Agent,
@@ -24,7 +25,6 @@ from tracekeep.ledger.model import (
     TreeProof,
     raised,
 )
-from tracekeep.ledger.owners import named_owner
 from tracekeep.ledger.records import drafts, limits
 from tracekeep.ledger.records.checking import check_shape
 from tracekeep.ledger.records.content import Content, Fields, content_value, decode_exactly
@@ -275,7 +275,7 @@ class Ledger:
 
         The options are those of `proof`.
         """
-        from tracekeep.ledger.proofs.public import write_folder
+        from tracekeep.ledger.public.folder import write_folder
 
         lines = self.proof(
             agent=agent,

@@ -102,7 +102,7 @@ class Masker:
         if not (self._found or any(map(_may_hold_secret, texts))):
             return None
         rule_loader.wait()
-        from tracekeep.ledger.screening import secrets_in
+        from tracekeep.ledger.records.screening import secrets_in
         from tracekeep.secrets.known import Known
         from tracekeep.secrets.sightings import Sighting
 
@@ -161,7 +161,7 @@ class _Payload(NamedTuple):
 
 
 def _without_secrets(known: "Known", data: bytes, _is_json: bool) -> bytes:
-    from tracekeep.ledger.screening import masked
+    from tracekeep.ledger.records.screening import masked
 
     return data if _is_binary(data) else masked(data, known)
 

@@ -11,6 +11,7 @@ import httpx
 import msgspec
 
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
+from tracekeep.ledger.accounts.owners import checked_name
 from tracekeep.ledger.client import wire
 from tracekeep.ledger.errors import AuthError, RateLimitError, UnavailableError
 from tracekeep.ledger.model import (
@@ -22,7 +23,6 @@ from tracekeep.ledger.model import (
     Submission,
     TreeProof,
 )
-from tracekeep.ledger.owners import checked_name
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.content import JSON, Content, Fields
 from tracekeep.ledger.records.documents import line_groups

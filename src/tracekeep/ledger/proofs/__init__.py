@@ -1,1 +1,1 @@
-"""Writing proofs, verifying them, and what follows from them."""
+"""Making proofs, and opening them from files. `ledger.verifying` checks their lines."""

@@ -7,21 +7,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.ledger.anchors.judge import Roots
 from tracekeep.ledger.anchors.trust import Trust
-from tracekeep.ledger.files import read_checkpoint, replacing
 from tracekeep.ledger.proofs.report import Report
 from tracekeep.ledger.proofs.verifier import Holdings, Opened, Pinned, Sink, Verified, verify_lines
 from tracekeep.ledger.records import limits
-from tracekeep.ledger.signing.key_texts import Given, each, load_keys
+from tracekeep.ledger.signing.key_texts import Given, each, load_keys, read_checkpoint
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
 
 if TYPE_CHECKING:
     from tracekeep.ledger.scoring.model import Score
-
-PUBLIC_PROOF = "trace.proof"  # Its name in a public folder.
 
 # A path, the proof's bytes, or its lines.
 ProofSource = StrPath | bytes | Iterable[bytes]
@@ -71,12 +69,11 @@ def score_proof(
     proof: ProofSource, key: Given, *, agent: str | None = None, partial: bool = False
 ) -> "tuple[Report, Score]":
     """Check a proof of a whole Trace, or a public folder, and score it as it is read."""
-    from tracekeep.ledger.proofs.public import check_folder
     from tracekeep.ledger.scoring.scorer import Scorer
 
     pinned = pin(key, agent=agent, partial=partial)
     if folder := _folder(proof):
-        verified, scored = check_folder(folder, pinned)
+        verified, scored = _check_folder(folder, pinned)
         return verified.report, scored
     with Scorer() as scorer:
         verified = _check(proof, pinned, scorer)
@@ -97,6 +94,8 @@ def pin(
 
 def anchored_checkpoints(path: StrPath) -> list[Checkpoint]:
     """Return the anchor log's checkpoints in a proof or a public folder. None is verified."""
+    from tracekeep.ledger.public.folder import PUBLIC_PROOF
+
     lines = proof_lines(Path(path, PUBLIC_PROOF) if os.path.isdir(path) else path)
     anchors = verify_lines(lines, Pinned(None, partial=True)).anchors
     return [Checkpoint.parse(one.checkpoint) for one in anchors]
@@ -133,12 +132,16 @@ def _write(lines: Iterable[bytes], path: Path) -> None:
 
 def _check(proof: ProofSource, pinned: Pinned, *sinks: Sink) -> Verified:
     if folder := _folder(proof):
-        from tracekeep.ledger.proofs.public import check_folder
-
-        return check_folder(folder, pinned, *sinks)[0]
+        return _check_folder(folder, pinned, *sinks)[0]
     # A proof that is refused part of the way through must let go of its ledger's snapshot.
     with closing(proof_lines(proof)) as lines:
         return verify_lines(lines, pinned, *sinks)
+
+
+def _check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> "tuple[Verified, Score]":
+    from tracekeep.ledger.public.folder import PUBLIC_PROOF, check_folder
+
+    return check_folder(folder, proof_lines(folder / PUBLIC_PROOF), pinned, *sinks)
 
 
 def _folder(proof: ProofSource) -> Path | None:

@@ -14,7 +14,7 @@ from tracekeep.ledger.records.checking import decode_object, links_of, refs_in
 from tracekeep.ledger.records.ids import id_bytes, id_text
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, subtrees
 from tracekeep.ledger.storage.store import Entry, View
-from tracekeep.ledger.tree import StoredTree, cycle_salt
+from tracekeep.ledger.storage.tree import StoredTree, cycle_salt
 
 # Entries in order, each with whether to show its body or only its leaf.
 Plan = Iterable[tuple[Entry, bool]]

@@ -27,7 +27,6 @@ from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
 from tracekeep.ledger.errors import VerificationError
 from tracekeep.ledger.proofs import lines as proof
 from tracekeep.ledger.proofs import scopes
-from tracekeep.ledger.proofs.coverage import Coverage
 from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
 from tracekeep.ledger.proofs.report import FaultKind, Report
 from tracekeep.ledger.records.content import Fields, ref_slots
@@ -37,6 +36,7 @@ from tracekeep.ledger.signing.leaf import Leaf
 from tracekeep.ledger.signing.merkle import leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
 from tracekeep.ledger.signing.statement import ForgedStatement, signer_of
+from tracekeep.ledger.verifying.coverage import Coverage
 
 _decode_body = msgspec.json.Decoder(Fields).decode
 

@@ -22,7 +22,7 @@ def holding_secrets(view: View, shown: Iterable[Entry], context: Iterable[Entry]
 
     A password that one record gives beside its name is a secret in the others too.
     """
-    from tracekeep.ledger.screening import masked, may_hold, secrets_in
+    from tracekeep.ledger.records.screening import masked, may_hold, secrets_in
     from tracekeep.secrets.known import Known
 
     known = Known(one for batch in _batches(view, context) for one in secrets_in(list(batch)))

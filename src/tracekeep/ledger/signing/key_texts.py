@@ -1,11 +1,11 @@
-"""Verifier keys as users give them: as text, or in files."""
+"""Keys and checkpoints as users give them: as text, or in files."""
 
 import os
 from collections.abc import Callable, Sequence
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
-from tracekeep.ledger.files import read_lines
+from tracekeep.ledger.records.limits import MIB
 from tracekeep.ledger.signing.note import Verifier
 
 # One or several, each as its text or as the path of a file that holds it.
@@ -29,3 +29,22 @@ def load_keys(given: Given, parse: Callable[[str], Verifier] = Verifier.parse) -
 
 def each(given: Given) -> Sequence[StrPath]:
     return [given] if isinstance(given, str | os.PathLike) else given
+
+
+def read_lines(path: StrPath) -> list[str]:
+    """Return the lines of a key or checkpoint file, without blank ones or outer spaces."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MIB)
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def read_checkpoint(path: StrPath) -> str:
+    """Return the signed note in a file, with the line ends that were signed."""
+    lines = read_lines(path)
+    text = [line for line in lines if not line.startswith("— ")]
+    return "\n".join([*text, "", *lines[len(text) :], ""])

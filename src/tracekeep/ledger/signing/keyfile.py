@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.errors import SigningKeyError
-from tracekeep.ledger.files import read_lines, replacing
+from tracekeep.ledger.signing.key_texts import read_lines
 from tracekeep.ledger.signing.note import Signer
 
 FILE_NAME = "ledger.key"

@@ -4,6 +4,8 @@ import struct
 from hashlib import sha256
 from typing import NamedTuple
 
+from tracekeep.ledger.records.ids import id_bytes
+
 VERSION = 1
 SALT_BYTES = 16
 
@@ -57,3 +59,12 @@ def cycle_tag(key: bytes, step: int) -> bytes:
 def agent_message(body: bytes) -> bytes:
     """What an agent signs. The prefix keeps a record from passing as any other signed text."""
     return b"tracekeep record v1\n" + body
+
+
+def agent_prefix(agent_id: str) -> bytes:
+    """How an agent's leaves in the anchor log begin. Only those who know its id can find them."""
+    return b"\x01" + sha256(id_bytes(agent_id)).digest()[:16]
+
+
+def anchor_leaf(agent_id: str, size: int, root: bytes) -> bytes:
+    return agent_prefix(agent_id) + sha256(size.to_bytes(8) + root).digest()

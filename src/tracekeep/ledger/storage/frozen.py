@@ -6,7 +6,7 @@ from pathlib import Path
 from tracekeep.folder import LEDGER_FILE
 from tracekeep.ledger.storage import location
 from tracekeep.ledger.storage.sqlite_store import MOVED, SqliteStore
-from tracekeep.ledger.storage.store import Store
+from tracekeep.ledger.storage.store import LEDGER_ID, Store
 
 # The last notice of erasure whose bytes are gone from the file.
 _FOLLOWED = "moved.erasures"
@@ -26,7 +26,7 @@ def erase_as_in(store: Store, folder: Path) -> None:
         if not moved_to:
             return
         with store.reading() as now:
-            same = moved_to == now.setting(location.LEDGER_ID)
+            same = moved_to == now.setting(LEDGER_ID)
             if not (same and (rows := now.erasures_after(followed))):
                 return
             with frozen.writing() as old:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError, TracekeepError, lacking_extra
 from tracekeep.folder import (
     LEDGER_FILE,
@@ -14,8 +15,8 @@ from tracekeep.folder import (
     data_folder,
     printable,
 )
-from tracekeep.ledger.files import read_lines, replacing
 from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.signing.key_texts import read_lines
 from tracekeep.ledger.storage import sqlite_store
 from tracekeep.ledger.storage.store import Store
 from tracekeep.model.names import SEALS
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 ID_FILE_NAME = "ledger.id"
 # Archives that share a ledger each seal in a Trace of their own, which this file names.
 SEALS_FILE_NAME = "seals.agent"
-# The setting that tells one database from another, whatever URL leads to it.
-LEDGER_ID = "ledger.id"
 
 _CONNECTION = r"(?is)\s*(postgres(ql)?:|(\w+\s*=.*\s)?(host|hostaddr|dbname|service|password)\s*=)"
 

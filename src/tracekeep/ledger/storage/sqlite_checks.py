@@ -13,7 +13,7 @@ from tracekeep.ledger.signing.merkle import HASH_BYTES, leaf_hash
 from tracekeep.ledger.signing.note import Verifier
 from tracekeep.ledger.storage.sqlite_tables import SqliteTables
 from tracekeep.ledger.storage.store import AgentRow, Entry
-from tracekeep.ledger.tree import cycle_salt
+from tracekeep.ledger.storage.tree import cycle_salt
 
 # No hash covers these tables. Their indexes repeat the names and ids, and they are small.
 _CHECK_NAMES = """

@@ -5,6 +5,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+# The setting that tells one database from another, whatever URL leads to it.
+LEDGER_ID = "ledger.id"
+
 
 class WouldWait(Exception):
     """The store is busy, and the caller asked not to wait. Nothing was written."""

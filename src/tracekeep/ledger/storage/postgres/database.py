@@ -22,8 +22,8 @@ from psycopg.types.string import BytesBinaryDumper
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.errors import InterruptedStoreError, SilentStoreError, not_unicode
-from tracekeep.ledger.storage.location import LEDGER_ID
 from tracekeep.ledger.storage.postgres.watched import Silence, WatchedConnection
+from tracekeep.ledger.storage.store import LEDGER_ID
 
 Connection = WatchedConnection
 

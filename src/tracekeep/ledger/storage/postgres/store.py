@@ -18,7 +18,6 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger.storage.location import LEDGER_ID
 from tracekeep.ledger.storage.postgres.database import (
     LOCKS,
     WAIT_SECONDS,
@@ -28,7 +27,7 @@ from tracekeep.ledger.storage.postgres.database import (
 )
 from tracekeep.ledger.storage.postgres.tables import PostgresTables
 from tracekeep.ledger.storage.sqlite_store import COPIED, MOVED, new_file
-from tracekeep.ledger.storage.store import WouldWait
+from tracekeep.ledger.storage.store import LEDGER_ID, WouldWait
 from tracekeep.ledger.storage.tables import COLUMNS
 
 MOST_CONNECTIONS = 20

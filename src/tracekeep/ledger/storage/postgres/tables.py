@@ -7,9 +7,8 @@ from itertools import count
 from typing import Any, TypeVar, cast
 
 from tracekeep.ledger.anchors.guard import FINDINGS
-from tracekeep.ledger.storage.location import LEDGER_ID
 from tracekeep.ledger.storage.postgres.database import Connection
-from tracekeep.ledger.storage.store import AgentRow, Entry, Expected
+from tracekeep.ledger.storage.store import LEDGER_ID, AgentRow, Entry, Expected
 from tracekeep.ledger.storage.tables import COLUMNS, Tables
 
 T = TypeVar("T")

@@ -14,21 +14,22 @@ from typing import BinaryIO
 
 import msgspec
 
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.files import replacing
-from tracekeep.ledger.proofs.files import PUBLIC_PROOF, pin, proof_lines
-from tracekeep.ledger.proofs.first_public_format import score_and_page
-from tracekeep.ledger.proofs.page_signature import PAGE_FILE, SIGNATURE_FILE, page_fault, page_hash
-from tracekeep.ledger.proofs.public_page import page
 from tracekeep.ledger.proofs.report import Fault
 from tracekeep.ledger.proofs.verifier import Pinned, ProvenRecord, Sink, Verified, verify_lines
+from tracekeep.ledger.public.first_format import score_and_page
+from tracekeep.ledger.public.page import page
+from tracekeep.ledger.public.signature import PAGE_FILE, SIGNATURE_FILE, page_fault, page_hash
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.limits import MIB
 from tracekeep.ledger.scoring.model import VERSION as SCORE_VERSION
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.scoring.scorer import Scorer
+from tracekeep.ledger.signing.note import Verifier
 
+PUBLIC_PROOF = "trace.proof"
 _FORMAT_FILE = "format"
 _RECORDS_FILE = "records.jsonl"
 _SCORE_FILE = "score.json"
@@ -64,7 +65,8 @@ def write_folder(
             files = {name: _draft(stack, folder / name) for name in (PUBLIC_PROOF, *_FILES[:0:-1])}
             copied = _copied(chain([header], lines), files[PUBLIC_PROOF])
             listing = _Listing(files[_RECORDS_FILE].write)
-            verified = verify_lines(copied, pin(keys, partial=True), scorer, listing)
+            pinned = Pinned(list(map(Verifier.parse, keys)), partial=True)
+            verified = verify_lines(copied, pinned, scorer, listing)
             scored = scorer.finish(verified)
             summaries = _summaries(verified, scored, _FORMAT) | _signed_page(verified, scored, sign)
             for name, data in summaries.items():
@@ -76,8 +78,10 @@ def write_folder(
     return [folder / name for name in _FILES]
 
 
-def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, Score]:
-    """Check the proof, that each derived file says just what it does, and the page's signature."""
+def check_folder(
+    folder: Path, lines: Iterable[bytes], pinned: Pinned, *sinks: Sink
+) -> tuple[Verified, Score]:
+    """Check the `lines` of its proof, that the other files follow from them, and the page."""
     if not (folder / PUBLIC_PROOF).is_file():
         raise InvalidInputError(f"{folder} is not a public Trace: it has no {PUBLIC_PROOF}")
     try:
@@ -86,7 +90,6 @@ def check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> tuple[Verified, 
         with ExitStack() as stack, Scorer() as scorer:
             copies = {name: _Copy(stack, folder / name) for name in derived}
             listing = _Listing(copies[_RECORDS_FILE].expect)
-            lines = proof_lines(folder / PUBLIC_PROOF)
             verified = verify_lines(lines, pinned, scorer, listing, *sinks)
             report = verified.report
             report.faults += _unfit(folder, verified)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import astuple
 
 from tracekeep.figures import count
-from tracekeep.ledger.proofs.html_text import table, text
 from tracekeep.ledger.proofs.verifier import Verified
+from tracekeep.ledger.public.html_text import table, text
 from tracekeep.ledger.scoring.model import POINTS, Score
 
 _HEAD = """<!doctype html>

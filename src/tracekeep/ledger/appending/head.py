@@ -11,7 +11,7 @@ from tracekeep.ledger.signing import leaf
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, leaf_hash
 from tracekeep.ledger.signing.note import Verifier
 from tracekeep.ledger.storage.store import AgentRow, Entry, View
-from tracekeep.ledger.tree import StoredTree, cycle_salt
+from tracekeep.ledger.storage.tree import StoredTree, cycle_salt
 
 
 class Head(NamedTuple):
@@ -25,7 +25,7 @@ class Head(NamedTuple):
     clock_was_reset: bool = False
 
 
-class Growth:
+class TraceExtension:
     """One Trace's new entries within one commit."""
 
     def __init__(self, view: View, agent: AgentRow, head: Head) -> None:

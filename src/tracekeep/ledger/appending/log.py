@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.inert import one_line
-from tracekeep.ledger.admission import Admission, Request, ack_for
 from tracekeep.ledger.anchors import guard
+from tracekeep.ledger.appending.admission import Admission, Request, ack_for
+from tracekeep.ledger.appending.head import Head, TraceExtension, read_head, refuse_if_rewound
 from tracekeep.ledger.errors import (
     AuthError,
     BehindAnchorError,
@@ -23,7 +24,6 @@ from tracekeep.ledger.errors import (
     SigningKeyError,
     SilentStoreError,
 )
-from tracekeep.ledger.growth import Growth, Head, read_head, refuse_if_rewound
 from tracekeep.ledger.model import Ack, Result
 from tracekeep.ledger.records.checking import Record, parse_record
 from tracekeep.ledger.records.content import Fields, encode_json
@@ -33,7 +33,7 @@ from tracekeep.ledger.signing.note import Signer, Verifier, sign_checkpoint
 from tracekeep.ledger.storage import location
 from tracekeep.ledger.storage.sqlite_store import COPIED
 from tracekeep.ledger.storage.store import AgentRow, Entry, Store, Transaction, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 T = TypeVar("T")
 
@@ -227,7 +227,7 @@ class Draft:
     def __init__(self, log: Log, view: View) -> None:
         self._log = log
         self._view = view
-        self._growths: dict[int, Growth] = {}
+        self._growths: dict[int, TraceExtension] = {}
         self._entries: list[Entry] = []
         self._content: list[tuple[int, str, str, bytes]] = []
 
@@ -253,11 +253,11 @@ class Draft:
         return results
 
     def _add(self, agent: AgentRow, record: Record, signature: bytes | None, kind: int) -> Entry:
-        growth = self._growths.get(agent.number)
-        if growth is None:
+        extension = self._growths.get(agent.number)
+        if extension is None:
             head = self._log.head(self._view, agent, locked=self._locked)
-            growth = self._growths[agent.number] = Growth(self._view, agent, head)
-        entry = growth.add(record, signature, kind)
+            extension = self._growths[agent.number] = TraceExtension(self._view, agent, head)
+        entry = extension.add(record, signature, kind)
         self._entries.append(entry)
         return entry
 
@@ -297,13 +297,13 @@ class Commit(Draft):
             signer = self._log.signer(self.transaction)
             self.transaction.add_entries(self._entries)
             # Last, so that a signature leaves this process only once nothing else can fail.
-            signed = [self._sign(signer, growth) for growth in self._growths.values()]
+            signed = [self._sign(signer, extension) for extension in self._growths.values()]
             self.transaction.add_checkpoints(signed)
         self._growths, self._entries, self._content = {}, [], []
 
-    def _sign(self, signer: Signer, growth: Growth) -> tuple[int, int, str]:
-        agent, frontier, reset = growth.agent, growth.frontier, growth.clock_was_reset
-        if growth.resets_clock:
+    def _sign(self, signer: Signer, extension: TraceExtension) -> tuple[int, int, str]:
+        agent, frontier, reset = extension.agent, extension.frontier, extension.clock_was_reset
+        if extension.resets_clock:
             logging.getLogger("tracekeep.ledger").warning(
                 "The Trace of %s was dated over a day ahead of the clock. Its log time now follows "
                 "the clock again; `tracekeep audit` says more.",
@@ -311,5 +311,7 @@ class Commit(Draft):
             )
         root = frontier.root()
         note = sign_checkpoint(signer, agent.agent_id, frontier.size, root, clock_was_reset=reset)
-        self.heads[agent.number] = Head(note, frontier, growth.logged_at, growth.last_hash, reset)
+        self.heads[agent.number] = Head(
+            note, frontier, extension.logged_at, extension.last_hash, reset
+        )
         return agent.number, frontier.size, note

@@ -8,14 +8,14 @@ from typing import Any
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.folder import LEDGER_FILE, LEDGER_URL_FILE, StrPath
 from tracekeep.ledger.anchors.targets import adopt_targets, read_targets
-from tracekeep.ledger.files import read_lines
-from tracekeep.ledger.log import Log
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.records.limits import MIB
 from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.signing.key_texts import read_lines
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.storage import location
 from tracekeep.ledger.storage.sqlite_store import MOVED, SqliteStore
-from tracekeep.ledger.storage.store import AgentRow, View
+from tracekeep.ledger.storage.store import LEDGER_ID, AgentRow, View
 from tracekeep.ledger.storage.tables import COLUMNS, Tables
 
 
@@ -38,7 +38,7 @@ def move(folder: Path, key_file: StrPath | None, url: str) -> int:
                     "database's"
                 )
         with target.writing() as new, source.writing() as old:
-            identity, moved_to = new.setting(location.LEDGER_ID), old.setting(MOVED)
+            identity, moved_to = new.setting(LEDGER_ID), old.setting(MOVED)
             if moved_to not in (None, identity):
                 raise InvalidInputError(
                     f"{source.path} was moved to another database than {target.name}. Two copies "
@@ -68,7 +68,7 @@ def attach(folder: Path, url: str) -> int:
     own = SqliteStore(folder / LEDGER_FILE, even_if_moved=True)
     with closing(own), closing(location.open_postgres(url)) as target:
         with target.reading() as view:
-            identity, records = view.setting(location.LEDGER_ID), view.entry_count()
+            identity, records = view.setting(LEDGER_ID), view.entry_count()
             if not _is_same_database(folder, identity):
                 raise InvalidInputError(
                     f"{folder} has its seals in another ledger than the one at {target.name}. To "
@@ -107,7 +107,7 @@ def _has_arrived(old: View, new: View) -> bool:
     """Whether the database holds all of a ledger: one that was moved there, or a backup of it."""
     keys = old.keys()
     if not keys:
-        return bool(new.setting(MOVED)) and old.setting(MOVED) == new.setting(location.LEDGER_ID)
+        return bool(new.setting(MOVED)) and old.setting(MOVED) == new.setting(LEDGER_ID)
     return keys == new.keys()[: len(keys)] and all(_has_trace(old, new, a) for a in old.agents())
 
 

@@ -8,17 +8,17 @@ import msgspec
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger import directory
+from tracekeep.ledger.accounts.owners import LOCAL, checked_name, ensure_owner
+from tracekeep.ledger.appending.log import Commit, Log
 from tracekeep.ledger.errors import ErasedError, InvalidRecordError
-from tracekeep.ledger.log import Commit, Log
 from tracekeep.ledger.model import Agent, AgentChanges, ProofRequest, Result, Submission, TreeProof
-from tracekeep.ledger.owners import LOCAL, checked_name, ensure_owner
 from tracekeep.ledger.records.content import Content, Fields
 from tracekeep.ledger.records.ids import id_text, is_uuid
 from tracekeep.ledger.signing import merkle
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.signing.statement import page_statement
 from tracekeep.ledger.storage.store import AgentRow, ContentRow, Entry, Transaction, View
-from tracekeep.ledger.tree import StoredTree
+from tracekeep.ledger.storage.tree import StoredTree
 
 _COMMIT_RECORDS = 1000  # Other processes get their turn between the commits of a long batch.
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from tracekeep.ledger.proofs.html_text import table, text
 from tracekeep.ledger.proofs.verifier import Verified
+from tracekeep.ledger.public.html_text import table, text
 from tracekeep.ledger.scoring.forecasts import mean
 from tracekeep.ledger.scoring.model import POINTS, Score
 

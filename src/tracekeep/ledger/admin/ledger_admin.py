@@ -8,13 +8,14 @@ from typing import Self
 from msgspec import Struct
 
 from tracekeep.database import remove_logs
+from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder
-from tracekeep.ledger import erasure, move
-from tracekeep.ledger.files import replacing
-from tracekeep.ledger.full_check import check_copy
-from tracekeep.ledger.log import Log
-from tracekeep.ledger.owners import Owners
+from tracekeep.ledger import erasure
+from tracekeep.ledger.accounts.owners import Owners
+from tracekeep.ledger.admin import move
+from tracekeep.ledger.admin.full_check import check_copy
+from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
 from tracekeep.ledger.storage import frozen, location

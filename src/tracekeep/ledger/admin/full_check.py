@@ -9,7 +9,7 @@ from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
 from tracekeep.ledger.storage.sqlite_checks import CheckedTables
 from tracekeep.ledger.storage.sqlite_store import SqliteStore
-from tracekeep.ledger.tree import all_entries
+from tracekeep.ledger.storage.tree import all_entries
 
 
 def check_copy(copy: Path, original: Path) -> None:

@@ -1,0 +1,1 @@
+"""What only a ledger's operator can do: rotate keys, erase, back up and move."""

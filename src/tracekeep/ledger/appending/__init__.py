@@ -1,0 +1,1 @@
+"""Admitting records, adding them to their Traces, and signing the result."""
