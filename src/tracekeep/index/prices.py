@@ -144,10 +144,11 @@ def _tiers(price: "ModelPrice") -> list[_Tier]:
     from genai_prices import types
 
     def tier(above: int) -> _Tier:
+        base = price.calc_price(types.Usage(input_tokens=above + 1))["total_price"]
+
         def more(*kinds: str) -> float:
             tokens = {f"{kind}_tokens": 1 for kind in kinds}
             bigger = types.Usage(input_tokens=above + (1 if "output" in kinds else 2), **tokens)
-            base = price.calc_price(types.Usage(input_tokens=above + 1))["total_price"]
             return float(price.calc_price(bigger)["total_price"] - base)
 
         request = float(price.calc_price(types.Usage(input_tokens=0))["total_price"])
