@@ -12,7 +12,6 @@ SOURCE = Path(tracekeep.__file__).parent
 # Files that still reach into the archive.
 ALLOWED = {
     "api/proving.py",
-    "keep/restore.py",
     "query/masked/parts.py",
     "query/masked/records.py",
 }

@@ -15,7 +15,7 @@ from tracekeep.batch.receipts import Group
 from tracekeep.evidence.files import file_of
 from tracekeep.evidence.store import Evidence, Source
 
-# Lineage's keys, and the Sessions that rows name, spelled as lineage spells a Session's own key.
+# The keys that link relatives, and the keys of the Sessions that rows name, as `RUNTIME KEY`.
 _KEYS = """
 SELECT session_id, key FROM main._kin
 UNION ALL SELECT session_id, runtime || ' ' || delegated_key FROM main._sessions

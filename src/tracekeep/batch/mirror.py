@@ -1,4 +1,4 @@
-"""A part's files, copied to a worker's disk under their whole paths, which tell runtimes much."""
+"""A part's files, copied to a worker's disk under their whole paths, which claims depend on."""
 
 import os
 import shutil

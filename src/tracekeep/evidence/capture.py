@@ -6,39 +6,28 @@ Source at several paths, whichever is seen first.
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from enum import Enum
 from hashlib import sha256
 from itertools import chain
 from typing import Any, NamedTuple
 
-from tracekeep.database import transaction
+from tracekeep.evidence import files
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
-from tracekeep.evidence.files import (
-    DOCUMENT,
-    UNCUT,
-    WHOLE,
-    Ending,
-    Piece,
-    cut,
-    file_of,
-    is_compressed,
-    is_whole_json,
-    open_decoded,
-)
+from tracekeep.evidence.files import DOCUMENT, UNCUT, WHOLE, Ending, Piece, cut, open_decoded
 from tracekeep.evidence.redaction import resolve
 from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 
-NEW = "new"
-APPENDED = "appended"
-REWRITTEN = "rewritten"
-COPY = "copy"
-UNCHANGED = "unchanged"
 FORGOTTEN = "forgotten"
-
 # A Session in a file of several has the path `FILE#KEY`, and a signature that starts with this.
 SHARED_FILE = "rows "
+
+
+class Outcome(Enum):
+    """What a file, or a Session in one, was to the archive."""
+
+    NEW, APPENDED, REWRITTEN, COPY, UNCHANGED, KEPT_OUT, MISSING, FOREIGN = range(8)
 
 
 class FoundFile(NamedTuple):
@@ -72,9 +61,6 @@ class Capture:
     def remember_root(self, path: str) -> None:
         self.db.execute("INSERT OR IGNORE INTO roots VALUES (?)", (self._stored(path),))
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return transaction(self.db)
-
     def commit(self) -> None:
         """Make the work so far durable, and go on in a new transaction."""
         self.db.execute("COMMIT; BEGIN IMMEDIATE")
@@ -87,7 +73,7 @@ class Capture:
         )
         return {resolve(os.fsdecode(path)): signature for path, signature in rows}
 
-    def file(self, seen: FoundFile, pieces: Iterable[Piece] | None = None) -> str:
+    def file(self, seen: FoundFile, pieces: Iterable[Piece] | None = None) -> Outcome:
         """Capture a file and return the outcome. `pieces` is the whole file, if already cut."""
         label = seen.label
         session_id = self.archive.session(label.runtime, label.key)
@@ -96,9 +82,9 @@ class Capture:
         may_stay_out = not has_source or self.archive.tombstones.of(session_id).permanent
         if may_stay_out and self.archive.keeps_all_out(label, session_id, _records_of(seen)):
             self.pass_over(seen.path, seen.signature, FORGOTTEN)
-            return FORGOTTEN
+            return Outcome.KEPT_OUT
         if known is not None and known.source_id is not None:
-            (source,) = self.evidence.sources("source_id = ?", known.source_id)
+            source = self.evidence.source(known.source_id)
             if result := self._update(seen, source, session_id, known):
                 return result
         wanted = label._replace(framing=WHOLE) if seen.by_name else label
@@ -113,7 +99,7 @@ class Capture:
         else:
             source = self.archive.append(source, pieces)
         self.place(seen, source, source.records)
-        return NEW
+        return Outcome.NEW
 
     def _shared(self, seen: FoundFile, source: Source, sample: bool) -> Shared:
         if source.framing == DOCUMENT and self.archive.is_resumed(source.session_id):
@@ -139,7 +125,7 @@ class Capture:
     def failed(self, path: str, problem: str) -> None:
         """Note a file that could not be read. It is tried again, and its Source stays."""
         self.db.execute(
-            f"INSERT INTO paths (path, problem) VALUES (?, ?)"
+            "INSERT INTO paths (path, problem) VALUES (?, ?)"
             f" ON CONFLICT (path) WHERE missing < {REPLACED}"
             f" DO UPDATE SET problem = excluded.problem, signature = NULL, missing = {PRESENT}",
             (self._stored(path), problem),
@@ -153,7 +139,7 @@ class Capture:
     def sessions_in(self, path: str) -> dict[str, str]:
         """The paths and signatures of the Sessions that a file held when last looked at."""
         rows = self.db.execute(
-            f"SELECT path, signature FROM paths WHERE path > ? AND path < ?"
+            "SELECT path, signature FROM paths WHERE path > ? AND path < ?"
             f" AND missing < {REPLACED} AND missing = {PRESENT}"
             f" AND signature GLOB '{SHARED_FILE}*'",
             (self._stored(path) + b"#", self._stored(path) + b"$"),
@@ -172,7 +158,7 @@ class Capture:
 
     def known(self, path: str) -> _Known | None:
         row = self.db.execute(
-            f"SELECT source_id, records, signature FROM paths"
+            "SELECT source_id, records, signature FROM paths"
             f" WHERE path = ? AND missing < {REPLACED}",
             (self._stored(path),),
         ).fetchone()
@@ -180,7 +166,7 @@ class Capture:
 
     def _update(
         self, seen: FoundFile, source: Source, session_id: int | None, known: _Known
-    ) -> str | None:
+    ) -> Outcome | None:
         """A path that held `source` has changed. None if it now holds something else."""
         label = seen.label
         alike = (source.runtime, source.kind, source.framing) == (label.runtime, *label[2:4])
@@ -193,18 +179,18 @@ class Capture:
                 (session_id, label.started_at, source.source_id),
             )
             source = source._replace(session_id=session_id)
-        sample = _only_grew(known.signature, seen.signature) and not is_compressed(seen.path)
+        sample = _only_grew(known.signature, seen.signature) and not files.is_compressed(seen.path)
         shared = self._shared(seen, source, sample)
         if shared.records == source.records:
             if self._lost_its_tail(seen, source, shared):
                 self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
-                return REWRITTEN
-            return self._extend(seen, source, shared) or UNCHANGED
+                return Outcome.REWRITTEN
+            return self._extend(seen, source, shared) or Outcome.UNCHANGED
         others = self._other_holdings(source, seen.path)
         covered = shared.records >= known.records or max(others, default=0) == source.records
         if covered and self._ends_there(seen, shared):
             self.place(seen, source, shared.records)
-            return UNCHANGED
+            return Outcome.UNCHANGED
         if source.framing == DOCUMENT and source.records and not _is_whole(seen.path):
             raise OSError("it is half written; the archive keeps the version before it")
         if known.records <= shared.records < self._most_imported(source):
@@ -221,19 +207,19 @@ class Capture:
             (shared.records, source.source_id),
         )
         self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
-        return REWRITTEN
+        return Outcome.REWRITTEN
 
-    def _join(self, seen: FoundFile, source: Source) -> str | None:
+    def _join(self, seen: FoundFile, source: Source) -> Outcome | None:
         """Make the file one more path of `source`, if either begins with the other."""
         shared = self._shared(seen, source, sample=False)
         if shared.records == source.records:
-            return self._extend(seen, source, shared) or COPY
+            return self._extend(seen, source, shared) or Outcome.COPY
         if self._ends_there(seen, shared):
             self.place(seen, source, shared.records)
-            return COPY
+            return Outcome.COPY
         return None
 
-    def _extend(self, seen: FoundFile, source: Source, shared: Shared) -> str | None:
+    def _extend(self, seen: FoundFile, source: Source, shared: Shared) -> Outcome | None:
         """Append what the file has beyond the Source. Return APPENDED if that is any Record."""
         self.place(seen, source, source.records, whole=False)
         self.archive.touch(source.source_id)
@@ -247,7 +233,7 @@ class Capture:
                     first = self._longer_tail(first, source, seen.path)
                 grown = self.archive.append(source, chain([first], pieces))
         self.place(seen, grown, grown.records)
-        return APPENDED if grown.records > source.records else None
+        return Outcome.APPENDED if grown.records > source.records else None
 
     def _lost_its_tail(self, seen: FoundFile, source: Source, shared: Shared) -> bool:
         """Whether a half-written line was taken back, so that only the archive has it."""
@@ -315,7 +301,7 @@ class Capture:
         places = [place for place in self.evidence.places(source_id) if place.origin is None]
         for place in places:
             held = place.missing == PRESENT
-            if held and len(places) > 1 and not os.path.exists(file_of(place.path)):
+            if held and len(places) > 1 and not os.path.exists(files.file_of(place.path)):
                 self.db.execute(
                     f"UPDATE paths SET missing = {GONE}, signature = NULL"
                     f" WHERE path = ? AND missing = {PRESENT}",
@@ -337,13 +323,15 @@ def _records_of(seen: FoundFile) -> Iterator[bytes]:
         if seen.label.framing in UNCUT:
             yield stream.read()
         else:
-            complete = (line for line in stream if line.endswith(b"\n") or is_whole_json(line))
+            complete = (
+                line for line in stream if line.endswith(b"\n") or files.is_whole_json(line)
+            )
             yield from (line.removesuffix(b"\n") for line in complete)
 
 
 def _is_whole(path: str) -> bool:
     with open_decoded(path) as stream:
-        return is_whole_json(stream.read().rstrip())
+        return files.is_whole_json(stream.read().rstrip())
 
 
 def _only_grew(before: str | None, now: str) -> bool:

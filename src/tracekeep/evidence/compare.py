@@ -26,12 +26,6 @@ class _Hash(Protocol):
     def digest(self) -> bytes: ...
 
 
-def generations_of(evidence: Evidence, source: Source) -> dict[int, int]:
-    """Each generation's number, and its id."""
-    query = "SELECT number, generation_id FROM generations WHERE source_id = ?"
-    return dict(evidence.db.execute(query, (source.source_id,)))
-
-
 def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool) -> Shared:
     """The Records that the file and the Source's current generation both begin with."""
     runs = evidence.runs(source.generation_id)

@@ -10,15 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.capture import (
-    APPENDED,
-    COPY,
-    FORGOTTEN,
-    NEW,
-    UNCHANGED,
-    Capture,
-    FoundFile,
-)
+from tracekeep.evidence.capture import Capture, FoundFile, Outcome
 from tracekeep.evidence.files import ROWS, cut_records
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.store import PRESENT, Source
@@ -58,8 +50,8 @@ def is_deletion(record: bytes) -> bool:
 
 
 def capture_rows(
-    capture: Capture, seen: FoundFile, rows: Iterable[Row], changed: float, *, is_native: bool
-) -> str:
+    capture: Capture, seen: FoundFile, rows: Iterable[Row], changed: float, is_native: bool
+) -> Outcome:
     """Add the rows that differ from the log, and return the outcome.
 
     `changed` is when the last of them changed, or 0 if they have no times. `is_native` says that
@@ -72,11 +64,11 @@ def capture_rows(
     logs.sort(key=lambda each: known is None or each.source_id != known.source_id)
     if not logs and archive.tombstones.of(session_id).removed_at:
         if known is not None and known.signature == seen.signature:
-            return UNCHANGED
+            return Outcome.UNCHANGED
         rows = list(rows)
         if archive.keeps_all_out(seen.label, session_id, (row.record for row in rows)):
             capture.note(seen.path, seen.signature)
-            return FORGOTTEN
+            return Outcome.KEPT_OUT
     source = logs[0] if logs else archive.add_source(seen.label, session_id)
     log = _Log(archive, source)
     # An old copy of the database may add rows that were never seen, and must undo nothing.
@@ -93,14 +85,14 @@ def capture_rows(
         archive.touch(source.source_id)
         raise
     if not logs:
-        result = NEW
+        result = Outcome.NEW
         archive.kept_out.update(log.left_out)
     elif grown.records > source.records:
-        result = APPENDED
+        result = Outcome.APPENDED
     else:
-        result = COPY if known is None else UNCHANGED
+        result = Outcome.COPY if known is None else Outcome.UNCHANGED
     records = grown.records if current else 0
-    if result != UNCHANGED or known != (source.source_id, records, seen.signature):
+    if result != Outcome.UNCHANGED or known != (source.source_id, records, seen.signature):
         capture.place(seen, grown, records)
     return result
 

@@ -13,10 +13,9 @@ import apsw
 import msgspec
 from msgspec import Struct
 
-from tracekeep.database import snapshot, store_errors
-from tracekeep.drafts import Drafts
+from tracekeep.database import store_errors
+from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, StoreError, TracekeepError
-from tracekeep.evidence.compare import generations_of
 from tracekeep.evidence.copying import copy_archive
 from tracekeep.evidence.files import DOCUMENT, ROWS
 from tracekeep.evidence.generations import records_of, write_generation
@@ -24,6 +23,7 @@ from tracekeep.evidence.losses import set_aside
 from tracekeep.evidence.rows import is_deletion
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, INDEX_FILE, create_folder, printable
+from tracekeep.model.ids import LEDGER
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import (
     Session,
@@ -104,7 +104,7 @@ def restore(
 
 
 def _repair_in_place(folder: Path, effort: Effort) -> bool:
-    """Not an earlier release's backup, which it must still open, nor where the disk refuses."""
+    """Return False for an earlier release's backup, which must stay as it is, or on failure."""
     with suppress(DamagedError), Evidence(folder) as evidence:
         if (folder / BACKUP_STAMP).exists() and not evidence.is_current:
             return False
@@ -137,8 +137,8 @@ def _restore(
     *,
     stops_at_damage: bool,
 ) -> None:
-    with Evidence(folder) as evidence, snapshot(evidence.db), Drafts(folder) as drafts:
-        if not evidence.db.filename:
+    with Evidence(folder) as evidence, evidence.snapshot(), Drafts(folder) as drafts:
+        if not evidence.exists:
             raise NotFoundError(f"there is no archive in {folder}")
         with store_errors(folder / INDEX_FILE), closing(IndexReader(folder)) as index:
             if names is None:
@@ -164,8 +164,8 @@ def _restore(
 def _sources_of(evidence: Evidence, sessions: list[Session], report: RestoreReport) -> list[Source]:
     sources = []
     for session in sessions:
-        sources += (found := evidence.sources("session_id = ?", session.session_id))
-        if not found and session.runtime != "ledger":
+        sources += (found := evidence.sources_of(session.session_id))
+        if not found and session.runtime != LEDGER:
             problem = f"{evidence.path} does not have it; `tracekeep status` may say why"
             report.failed.append(FileProblem(session.native_id, printable(problem)))
     return sources
@@ -180,7 +180,8 @@ def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[S
 
 def _check_generation(evidence: Evidence, sources: list[Source], generation: int | None) -> None:
     if generation and generation > 1 + any(each.framing == ROWS for each in sources):
-        highest = max((max(generations_of(evidence, each)) for each in sources), default=None)
+        numbers = (evidence.generations(each.source_id)[-1].number for each in sources)
+        highest = max(numbers, default=None)
         if generation > (highest or 0):
             raise NotFoundError(
                 f"no such file has a generation {generation}; the last is {highest}"
@@ -269,32 +270,28 @@ def _restore_file(
     report: RestoreReport,
 ) -> None:
     number = choice.generation
-    generations = generations_of(evidence, source)
-    wanted = number if number and len(generations) > 1 else None
-    chosen = [
-        (found, generation_id)
-        for found, generation_id in generations.items()
-        if (found == wanted if wanted else generation_id == source.generation_id)
-    ]
+    generations = evidence.generations(source.source_id)
+    chosen = [each for each in generations if each.generation_id == source.generation_id]
+    if number and len(generations) > 1:
+        chosen = [each for each in generations if each.number == number]
     if not chosen:
         raise TracekeepError(f"it has {len(generations)} generations, and none is number {number}")
     if not path.parent.resolve().is_relative_to(target) or path.is_symlink():
         raise TracekeepError("a link there leads out of the target folder")
     path.parent.mkdir(parents=True, exist_ok=True)
-    found, generation_id = chosen[0]
     draft = drafts.at(path.parent, ".restoring-")
     try:
         draft.touch(0o600, exist_ok=False)
         with draft.open("wb") as out:
-            restored = RestoredFile(printable(str(path)), found, len(generations), [])
+            restored = RestoredFile(printable(str(path)), chosen[0].number, len(generations), [])
             if source.framing == ROWS and source.runtime in runtimes():
                 _export(evidence, source, choice, restored, out)
             else:
                 restored.holes = write_generation(
-                    evidence, generation_id, out, partial=choice.partial
+                    evidence, chosen[0].generation_id, out, partial=choice.partial
                 )
         if not path.exists():
-            os.replace(draft, path)
+            put_in_place(draft, path, durable=False)
             report.written.append(restored)
         elif filecmp.cmp(draft, path, shallow=False):
             report.already_there.append(restored)

@@ -8,9 +8,8 @@ import msgspec
 from tracekeep.model.facts import Item
 from tracekeep.runtimes.shell import Fragment
 
-_FILE_ARGUMENTS = (
-    "file_path", "path", "notebook_path", "filePath", "absolute_path", "AbsolutePath", "TargetFile",
-)  # fmt: skip
+_PATH_ARGUMENTS = "file_path path notebook_path filePath absolute_path AbsolutePath TargetFile"
+_FILE_ARGUMENTS = _PATH_ARGUMENTS.split()
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _BASE64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{1024,}={0,2}").fullmatch
 _encode = msgspec.json.Encoder(decimal_format="number").encode

@@ -14,7 +14,7 @@ _OURS = "tracekeep"
 _LONGEST_MESSAGE = 120
 
 # A message can quote a trace, as a KeyError's or a ValueError's does. Only these of Python's own
-# are told. They name types and functions, and at most one `name`, which must be in the code.
+# are shown. They name types and functions, and at most one `name`, which must be in the code.
 _TYPE = r"'[\w.]+'"
 _NAME = r"'(?P<name>[\w.]+)'"
 _FUNCTION = r"[\w.<>]+\(\)"

@@ -1,4 +1,4 @@
-"""Text that a runtime puts in a user's message, told from a person's by how it starts."""
+"""Text that a runtime puts in a user's message, recognised by how it starts."""
 
 import re
 

@@ -1,14 +1,19 @@
-"""The part of a runtime that turns a Session's lines into facts."""
+"""The part of a runtime that turns a Session's lines into facts, and what readers share."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from tracekeep.model.facts import Item, Usage
+from tracekeep.runtimes.markers import Marker
 from tracekeep.runtimes.timeline import Timeline
 
 # A side file's name -> its Record's id and its bytes, if it was captured.
 SideFiles = Callable[[str], tuple[int, bytes] | None]
+NO_USAGE = Usage(0, 0)
 
 
 class Reader(Struct):
@@ -35,5 +40,45 @@ class Reader(Struct):
         raise NotImplementedError
 
     def finish(self) -> Iterator[Callable[[], None]]:
-        """The steps that add the facts that were held back. One that fails stops no other."""
+        """Yield calls that add the facts that were held back. One that fails stops no other."""
         yield from ()
+
+
+def add_injected(timeline: Timeline, marker: Marker, text: str) -> Item:
+    """Add text that the runtime injected, and that was recognised only by how it starts."""
+    item = timeline.add(marker[0], text, "marker", True)
+    item.variant = marker[1]
+    return item
+
+
+def use_saved_output(timeline: Timeline, output: Item, name: str, side_files: SideFiles) -> None:
+    """Replace an output's preview with the side file that has all of it, if that was captured."""
+    output.truncated = True
+    if whole := side_files(name):
+        output.text = whole[1].decode(errors="replace")
+        timeline.witness(output.item_id, whole[0])
+
+
+@contextmanager
+def in_background(timeline: Timeline) -> Iterator[None]:
+    """Add calls without turning the Loop's final answer into commentary."""
+    answer, timeline.answer = timeline.answer, None
+    try:
+        yield
+    finally:
+        timeline.answer = answer
+
+
+def usage_beyond(total: Usage, counted: Usage) -> Usage:
+    """What a total holds that was not counted yet."""
+    counters = (
+        None if a is None and b is None else max((a or 0) - (b or 0), 0)
+        for a, b in zip(astuple(total), astuple(counted), strict=True)
+    )
+    return Usage(*counters)  # type: ignore[arg-type]
+
+
+def usage_since(total: Usage, earlier: Usage) -> Usage:
+    """What was used between two totals. A total that fell was reset to zero."""
+    fell = total.input < earlier.input or total.output < earlier.output
+    return total if fell else usage_beyond(total, earlier)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
 from tracekeep.model.tokens import estimated_tokens
+from tracekeep.runtimes.base import wordset
 
 MAX_STATEMENTS = 512
 MAX_FRAGMENTS = 16
@@ -24,18 +25,17 @@ _WRAPPERS = {
     "nohup": set(),
     "command": set(),
 }
-_BLOCKS = frozenset({
-    "variable_assignment", "variable_assignments", "declaration_command", "unset_command",
-    "test_command", "if_statement", "for_statement", "c_style_for_statement", "while_statement",
-    "case_statement", "function_definition",
-})  # fmt: skip
+_BLOCKS = wordset("""
+    variable_assignment variable_assignments declaration_command unset_command test_command
+    if_statement for_statement c_style_for_statement while_statement case_statement
+    function_definition
+""")
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _CONNECTORS = frozenset({"&&", "||", ";", "&"})
 _PIPES = frozenset({"|", "|&"})
-_ROWS = frozenset({
-    "list", "pipeline", "redirected_statement", "negated_command", "do_group", "else_clause",
-    "elif_clause",
-})  # fmt: skip
+_SEQUENCES = wordset("""
+    list pipeline redirected_statement negated_command do_group else_clause elif_clause
+""")
 _BODY_STARTS = frozenset({"then", "do", "else", "elif"})
 _PLAIN_WORD = re.compile(r"[\w.+:@%=,/-]+").fullmatch
 _EXPANDS = re.compile(r"[$`*?]").search
@@ -174,7 +174,7 @@ class _Walk:
         self.pipelines = 0
 
     def sequence(self, nodes: list[Node], parent: int | None) -> None:
-        """Read nodes as a row of commands and operators.
+        """Read nodes as a sequence of commands and operators.
 
         The grammar's own grouping of lists and pipelines is wrong wherever a redirect is among
         them, so that is worked out from the operators.
@@ -187,7 +187,7 @@ class _Walk:
         while waiting:
             node = waiting.pop()
             kind = node.type
-            if kind in _ROWS:
+            if kind in _SEQUENCES:
                 waiting += node.children[::-1]
             elif kind in _CONNECTORS:
                 connector, stage = kind, None

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from tracekeep.evidence import capture
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.capture import Capture, FoundFile
+from tracekeep.evidence.capture import Capture, FoundFile, Outcome
 from tracekeep.evidence.files import READ_ERRORS, Ending, Piece, cut, open_decoded
 from tracekeep.evidence.frames import Frame
 from tracekeep.evidence.signatures import FileState
@@ -125,7 +124,7 @@ class Archiving:
         changed = [file for file in changed if file.path not in scan.databases]
         if sum(f.state.size + TASK_BYTES for f in changed if f.is_new) >= PARALLEL_FROM_BYTES:
             self.workers.start()
-        with self.capture.transaction():
+        with self.archive.evidence.transaction():
             for path, problem in scan.failures.items():
                 self._fail(path, problem)
             gone = [each for path in gone for each in self.capture.gone(path)]
@@ -170,22 +169,23 @@ class Archiving:
             self.capture.commit()
             self._committed = self.archive.bytes_added
 
-    def _database(self, file: _File) -> None:
-        from tracekeep.sync.databases import FOREIGN, MISSING, capture_database
+    def _database(self, file: _File, is_retry: bool = False) -> None:
+        from tracekeep.sync.foreign import FOREIGN, OvertakenError, capture_database
 
-        report = self.effort.report
         try:
             for result, size in capture_database(self.capture, *file[:2], self.places):
                 self._tally(file.path, result)
-                report.missing += result == MISSING
-                if result == FOREIGN:
-                    report.skipped.append(FileProblem(printable(file.path), FOREIGN))
+                if result == Outcome.FOREIGN:
+                    self.effort.report.skipped.append(FileProblem(printable(file.path), FOREIGN))
                 self.effort.advance(size)
                 self._commit_now_and_then()
-                if result in (capture.NEW, capture.APPENDED) and self.effort.out_of_time(0.4):
+                if result in (Outcome.NEW, Outcome.APPENDED) and self.effort.out_of_time(0.4):
                     return
         except OSError as error:
-            self._fail(file.path, _problem(error))
+            if isinstance(error, OvertakenError) and not is_retry:
+                self._database(file, is_retry=True)  # Its runtime has started, so take its locks.
+            else:
+                self._fail(file.path, _problem(error))
 
     def _parts(self, replies: Iterable[list[_Part] | Lost]) -> Iterator[_Part]:
         lost = None
@@ -208,7 +208,7 @@ class Archiving:
             self.capture.pass_over(file.path, file.signature, found.reason)
             self.effort.report.skipped.append(FileProblem(printable(file.path), found.reason))
         else:
-            result = ""
+            result = Outcome.UNCHANGED
             try:
                 result = self._take(found, _pieces(chain([first], parts)) if file.is_new else None)
             except READ_ERRORS as failure:
@@ -216,28 +216,29 @@ class Archiving:
             self.effort.advance(0 if file.is_new else file.state.size)
             self._tally(file.path, result)
 
-    def _take(self, seen: FoundFile, pieces: Iterator[Piece] | None) -> str:
+    def _take(self, seen: FoundFile, pieces: Iterator[Piece] | None) -> Outcome:
         if seen.label.kind == OUTPUT:
             from tracekeep.sync.outputs import capture_outputs, split_by_session
 
             if len(sessions := split_by_session(seen)) > 1:
                 for result in capture_outputs(self.capture, seen, sessions):
                     self._tally(seen.path, result)
-                return ""
+                return Outcome.UNCHANGED
         if pieces is None:  # It may have held several Sessions before.
             self.capture.vacate_all(self.capture.sessions_in(seen.path))
         return self.capture.file(seen, pieces)
 
-    def _tally(self, path: str, result: str) -> None:
+    def _tally(self, path: str, result: Outcome) -> None:
         report, kept_out = self.effort.report, self.archive.kept_out
         for reason, lines in kept_out.items():
             shown = printable(self.archive.redact(path))
             report.kept_out.append(KeptOut(shown, reason, None if reason == SESSION else lines))
         kept_out.clear()
-        report.new += result == capture.NEW
-        report.appended += result == capture.APPENDED
-        report.rewritten += result == capture.REWRITTEN
-        report.copies += result == capture.COPY
+        report.new += result == Outcome.NEW
+        report.appended += result == Outcome.APPENDED
+        report.rewritten += result == Outcome.REWRITTEN
+        report.copies += result == Outcome.COPY
+        report.missing += result == Outcome.MISSING
 
     def _fail(self, path: str, problem: str) -> None:
         if os.path.lexists(path):

@@ -10,17 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from tracekeep.evidence import files
 from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import FoundFile
-from tracekeep.evidence.files import (
-    DOCUMENT,
-    LINES,
-    MAX_RECORD_BYTES,
-    WHOLE,
-    is_compressed,
-    is_whole_json,
-    open_decoded,
-)
+from tracekeep.evidence.files import MAX_RECORD_BYTES, is_compressed, is_whole_json, open_decoded
 from tracekeep.folder import printable
 from tracekeep.runtimes.base import OUTPUT, SIDE, TRACE, Claim, Runtime
 from tracekeep.runtimes.decoding import recover
@@ -113,7 +106,9 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
         return Skipped(_why_not(path))
     runtime, claim = found
     name = printable(claim.name or claims.decoded.name)
-    framing = WHOLE if claim.kind == SIDE else DOCUMENT if claim.document else LINES
+    framing = (
+        files.WHOLE if claim.kind == SIDE else files.DOCUMENT if claim.document else files.LINES
+    )
     label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
     place = native_place(runtime, str(claims.decoded), places)
     by_name = claim.document and claim.name is not None

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
 from pathlib import PurePath
 
 from tracekeep.evidence.files import is_sqlite
@@ -112,13 +111,9 @@ def _fits(path: str, layout: Layout | None, unread: bool = False) -> bool:
 
 
 def _starts_like_a_trace(path: str) -> bool:
+    pattern = b"|".join(filter(None, (each.header_pattern for each in runtimes().values())))
     try:
         with open(path, "rb") as stream:
-            return bool(_header_patterns().search(stream.read(_HEADER_BYTES)))
+            return bool(re.search(pattern, stream.read(_HEADER_BYTES)))
     except OSError:
         return False
-
-
-@cache
-def _header_patterns() -> re.Pattern[bytes]:
-    return re.compile(b"|".join(filter(None, (r.header_pattern for r in runtimes().values()))))

@@ -1,20 +1,34 @@
-"""Reading a runtime's own SQLite database, without changing it or making it wait."""
+"""Archiving a runtime's own SQLite database, without changing it or making it wait.
+
+Each Session in it is a Source, at the path `DATABASE#KEY`.
+"""
 
 import os
+import random
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import apsw
 import msgspec
 
-from tracekeep.evidence.rows import Row
+from tracekeep.evidence.archive import Label
+from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
+from tracekeep.evidence.files import ROWS
+from tracekeep.evidence.rows import Row, capture_rows
 from tracekeep.evidence.signatures import database_signature
+from tracekeep.folder import printable
+from tracekeep.runtimes.base import TRACE
+from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.tables import Table, with_blobs
+from tracekeep.sync.places import Places, folder_owners
 
 _BUSY_MS = 2000
 _NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
+FOREIGN = "a database of no known runtime"
+# About this much of the Sessions that look unchanged is compared anyway, at random.
+_SAMPLE_BYTES = 16 << 20
 
 
 class OvertakenError(OSError):
@@ -154,3 +168,33 @@ def _next_batch(cursor: Iterator[Any]) -> list[Any]:
         batch.append(row)
         size += len(row[1])
     return batch
+
+
+def capture_database(
+    capture: Capture, path: str, signature: str, places: Places
+) -> Iterator[tuple[Outcome, int]]:
+    """For each Session: the outcome, and its size."""
+    name, owners = printable(os.path.basename(path)), folder_owners(path, places)
+    # Two runtimes may have one schema, so the folder decides first, and then the name.
+    asked = sorted(runtimes().values(), key=lambda r: (r not in owners, not r.is_database(name)))
+    with opened(path) as database:
+        runtime = next((each for each in asked if database.select(each.tables)), None)
+        if runtime is None:
+            capture.pass_over(path, signature, FOREIGN)
+            yield Outcome.FOREIGN, 0
+            return
+        capture.note(path, None)  # Until all of it was read, it is read again.
+        held = capture.sessions_in(path)
+        share = _SAMPLE_BYTES / max(os.path.getsize(path), 1)
+        for key in database.keys():  # noqa: SIM118
+            inner, summary = f"{path}#{key}", database.summary(key)
+            state = SHARED_FILE + summary.signature
+            if held.pop(inner, None) == state and random.random() > share:
+                continue
+            seen = FoundFile(inner, state, None, Label(runtime.name, key, TRACE, ROWS, name, None))
+            with closing(database.rows(key)) as rows:
+                result = capture_rows(capture, seen, rows, summary.changed, runtime in owners)
+            yield result, summary.size
+        for _ in range(capture.count_missing(capture.vacate_all(held))):
+            yield Outcome.MISSING, 0
+        capture.note(path, signature)

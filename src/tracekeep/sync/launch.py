@@ -32,7 +32,7 @@ def describe_launch(folder: Path, *arguments: str) -> Launch:
 
 
 def _places() -> dict[str, str]:
-    """The variables that say where runtimes keep their files, and the ledger its key and marks."""
+    """The variables that say where runtimes keep their files, and the ledger its key and state."""
     installed = runtimes().values()
     paths = [name for runtime in installed for name in runtime.home_variables]
     paths += [keyfile.VARIABLE, "XDG_STATE_HOME"]

@@ -8,15 +8,7 @@ from hashlib import sha256
 from itertools import chain, islice
 
 from tracekeep.evidence.archive import Label
-from tracekeep.evidence.capture import (
-    APPENDED,
-    FORGOTTEN,
-    NEW,
-    SHARED_FILE,
-    UNCHANGED,
-    Capture,
-    FoundFile,
-)
+from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
 from tracekeep.evidence.files import Ending, cut_records, is_whole_json, open_decoded
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import Source
@@ -46,7 +38,7 @@ def split_by_session(seen: FoundFile) -> dict[Label, list[Span]]:
 
 def capture_outputs(
     capture: Capture, seen: FoundFile, sessions: dict[Label, list[Span]]
-) -> Iterator[str]:
+) -> Iterator[Outcome]:
     """For each Session: the outcome."""
     if (before := capture.known(seen.path)) and before.source_id is not None:
         capture.gone(seen.path)  # It held one Session until now, whose Source moves.
@@ -59,7 +51,7 @@ def capture_outputs(
         session_id = capture.archive.session(label.runtime, label.key)
         lines = _Lines(seen.path, spans)
         if capture.archive.keeps_all_out(named, session_id, lines):
-            yield FORGOTTEN
+            yield Outcome.KEPT_OUT
         else:
             tail = _unfinished_line(seen.path, spans[-1]) if label == last else b""
             yield _capture(capture, inner, session_id, lines, tail)
@@ -90,7 +82,7 @@ def _unfinished_line(path: str, last: Span) -> bytes:
 
 def _capture(
     capture: Capture, seen: FoundFile, session_id: int | None, lines: _Lines, tail: bytes
-) -> str:
+) -> Outcome:
     archive = capture.archive
     candidates = archive.candidates(seen.label, session_id)
     known = next((each for each in candidates if _begin_alike(capture, each, lines)), None)
@@ -100,11 +92,13 @@ def _capture(
         capture.note(seen.path, None)
     capture.place(seen, source, min(source.records, len(lines)))
     if len(lines) < source.records:
-        return UNCHANGED
+        return Outcome.UNCHANGED
     rest = cut_records(islice(lines, source.records, None))
     grown = archive.append(source, chain(rest, [Ending(tail=tail)]))
     capture.place(seen, grown, grown.records)
-    return NEW if known is None else APPENDED if grown.records > source.records else UNCHANGED
+    if known is None:
+        return Outcome.NEW
+    return Outcome.APPENDED if grown.records > source.records else Outcome.UNCHANGED
 
 
 def _begin_alike(capture: Capture, source: Source, lines: _Lines) -> bool:

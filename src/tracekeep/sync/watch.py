@@ -13,14 +13,13 @@ from tracekeep.errors import BusyError, TracekeepError
 from tracekeep.evidence.signatures import database_signature, modified_at
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, StrPath, printable
-from tracekeep.sync.changes import Changes
+from tracekeep.sync.changes import Changes, Events, logger
 from tracekeep.sync.discovery import is_database, may_be_trace
-from tracekeep.sync.events import Events, logger
 from tracekeep.sync.places import standard_places
 from tracekeep.sync.report import Effort, FileProblem, SyncReport
 from tracekeep.sync.run import sync
 
-# The ledger's news, and a runtime's folder that has moved, are in no watched file.
+# No watched file shows new ledger records, or that a runtime's folder has moved.
 FULL_SYNC_SECONDS = 300
 LONGEST_BACKOFF_SECONDS = 300
 # Another writer that takes longer than this is mentioned.
@@ -101,7 +100,7 @@ class _Watcher:
         return found
 
     def _poll_databases(self, roots: Iterable[str]) -> None:
-        """Rows go to a log beside the database, of which a watch on the file hears nothing."""
+        """Rows go to a log beside the database, which a watch on the file does not cover."""
         for path in filter(is_database, roots):
             with suppress(OSError):
                 now = database_signature(path)

@@ -1,7 +1,7 @@
 """Reads an Antigravity CLI Session."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -9,8 +9,7 @@ from tracekeep.model import roles
 from tracekeep.runtimes.base import ABRIDGED
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, unquoted
-from tracekeep.runtimes.items import add_marked
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 
 _TOOLS = Tools({"run_command": "CommandLine"}, {}, "Cwd")
 _SILENT = ("CHECKPOINT", "CONVERSATION_HISTORY", "GENERIC")
@@ -38,7 +37,7 @@ class Call(Struct, gc=False):
     args: Any = None
 
 
-class Step(Struct, gc=False):
+class Line(Struct, gc=False):
     step_index: int | None = None
     source: str = ""
     type: str = ""
@@ -54,7 +53,7 @@ class Step(Struct, gc=False):
 
 
 class AntigravityReader(Reader):
-    line_type: ClassVar[type[Any]] = Step
+    line_type = Line
 
     abridged: bool = False
     # The latest reply's calls that have no result yet: (the result's type, their item ids).
@@ -63,7 +62,7 @@ class AntigravityReader(Reader):
     def begin_source(self, name: str, kind: str) -> None:
         self.abridged = kind == ABRIDGED
 
-    def read(self, line: Step, side_files: SideFiles) -> str | None:
+    def read(self, line: Line, side_files: SideFiles) -> str | None:
         timeline, kind = self.timeline, line.type
         if line.step_index is None or not (line.source and kind):
             return "a line that is no step"
@@ -84,26 +83,26 @@ class AntigravityReader(Reader):
             return f"{line.source}/{kind}"
         return None
 
-    def _request(self, step: Step) -> None:
-        timeline, text, rule = self.timeline, step.content or "", "antigravity.user_input"
+    def _request(self, line: Line) -> None:
+        timeline, text, rule = self.timeline, line.content or "", "antigravity.user_input"
         timeline.open_loop(rule)
         self.waiting.clear()
         wrapped = _REQUEST(text)
-        images = has_image(step.media, "mime_type")
+        images = has_image(line.media, "mime_type")
         timeline.ask(wrapped[1].strip() if wrapped else text, rule, images).heuristic = True
         if wrapped and (added := wrapped[2].strip()):
-            add_marked(timeline, (roles.CONTEXT, "environment"), added)
+            add_injected(timeline, (roles.CONTEXT, "environment"), added)
 
-    def _reply(self, step: Step) -> None:
+    def _reply(self, line: Line) -> None:
         timeline, rule = self.timeline, "antigravity.planner_response"
         loop = timeline.keep_running(rule)
-        loop.model = step.model or loop.model
-        if step.thinking:
-            timeline.reason(step.thinking, "full", rule)
-        if step.content:
-            timeline.say(step.content, rule, final=False).heuristic = True
+        loop.model = line.model or loop.model
+        if line.thinking:
+            timeline.reason(line.thinking, "full", rule)
+        if line.content:
+            timeline.say(line.content, rule, final=False).heuristic = True
         self.waiting.clear()
-        for call in step.tool_calls or ():
+        for call in line.tool_calls or ():
             name, arguments = call.name or "", call.args
             if self.abridged and isinstance(arguments, dict):
                 # The short transcript writes each argument as a string of JSON.
@@ -113,20 +112,20 @@ class AntigravityReader(Reader):
             ] or [timeline.use_tool(None, call.name, arguments, rule, _TOOLS)]
             self.waiting.append((_RESULT_OF.get(name, name.upper()), [i.item_id for i in items]))
 
-    def _result(self, step: Step) -> None:
+    def _result(self, line: Line) -> None:
         """Calls have no ids, so a result goes to the first waiting call of its type."""
-        timeline, text, rule = self.timeline, step.content or "", "antigravity.result"
-        match = next((each for each in self.waiting if each[0] == step.type), None)
+        timeline, text, rule = self.timeline, line.content or "", "antigravity.result"
+        match = next((each for each in self.waiting if each[0] == line.type), None)
         item = timeline.add(roles.TOOL_OUTPUT, text, rule, heuristic=True)
-        item.truncated = "content" in (step.truncated_fields or ()) or None
-        item.failed = step.status == "ERROR" or None
-        if step.type == "RUN_COMMAND" and (verdict := _VERDICT(text)):
+        item.truncated = "content" in (line.truncated_fields or ()) or None
+        item.failed = line.status == "ERROR" or None
+        if line.type == "RUN_COMMAND" and (verdict := _VERDICT(text)):
             item.exit_code, item.failed = int(verdict[1] or 0), verdict[1] is not None
         if match is None:
             return
         self.waiting.remove(match)
         item.call_item_id = match[1][0]
-        if step.type == "INVOKE_SUBAGENT":
+        if line.type == "INVOKE_SUBAGENT":
             for child, call_id in zip(_CHILDREN(text), match[1], strict=False):
                 timeline.launched(child.lower(), call_id, "antigravity.invoke_subagent")
 

@@ -6,21 +6,31 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, SIDE, TRACE, Claim, Runtime, is_uuid
+from tracekeep.runtimes.base import (
+    LOG,
+    OUTPUT,
+    SIDE,
+    TRACE,
+    Claim,
+    Runtime,
+    is_uuid,
+    listed,
+    wordset,
+)
 
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch
 # Lines that name no Session, yet only Claude Code writes.
-_UNSTAMPED = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
-_PRINTED = (
-    "system", "assistant", "user", "result", "stream_event", "tool_progress", "tool_use_summary",
-    "rate_limit_event", "prompt_suggestion",
-)  # fmt: skip
+_WITHOUT_SESSION = {"summary": "leafUuid", "file-history-snapshot": "messageId"}
+_PRINTED = wordset("""
+    system assistant user result stream_event tool_progress tool_use_summary rate_limit_event
+    prompt_suggestion
+""")
 _LONGEST_PROJECT_NAME = 200
 _UNIQUE_AGENT_ID_LENGTH = 16
 
 
 def agent_key(agent_id: str, parent: str | None) -> str:
-    """Older agent ids have 24 bits, so that strangers share them: their parent tells them apart."""
+    """Older agent ids have only 24 bits and can collide, so their key includes the parent."""
     return (
         f"{agent_id}@{parent}" if parent and len(agent_id) < _UNIQUE_AGENT_ID_LENGTH else agent_id
     )
@@ -64,12 +74,17 @@ class ClaudeCode(Runtime):
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, agent = line.get("type"), line.get("agentId")
         session = line.get("parentSessionId" if kind == "fork-context-ref" else "sessionId")
-        if not isinstance(kind, str):
+        # Qwen Code's lines have the same envelope, around one of these.
+        if (
+            not isinstance(kind, str)
+            or "systemPayload" in line
+            or listed(line.get("message"), "parts")
+        ):
             return None
         if not session or not isinstance(session, str):
             if kind in _PRINTED and isinstance(printed := line.get("session_id"), str):
                 return Claim(printed, OUTPUT) if is_uuid(printed) else None
-            return Claim(None) if _UNSTAMPED.get(kind, "") in line else None
+            return Claim(None) if _WITHOUT_SESSION.get(kind, "") in line else None
         if kind in ("started", "result") or line.get("isSidechain") is False:
             agent = None
         elif not agent and (named := _AGENT_FILE(path.name)):

@@ -1,16 +1,49 @@
 """What reaches the agent in the user's name: prompts, results and the runtime's own text."""
 
+from operator import attrgetter
+from typing import Any
+
 from tracekeep.model import roles
 from tracekeep.model.facts import INTERRUPTED
-from tracekeep.runtimes.claude import attachments
+from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.claude.lines import INTERRUPTION, SUMMARY, Attachment, Block, Line
 from tracekeep.runtimes.claude.state import State
 from tracekeep.runtimes.content import text_and_images
-from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import Marker, marker_of
-from tracekeep.runtimes.reader import SideFiles
+from tracekeep.runtimes.reader import SideFiles, add_injected
 
 _TYPED = ("typed", "queued", "suggestion_accepted")
+_MODES = (
+    "plan_mode plan_mode_exit plan_mode_reentry auto_mode auto_mode_exit "
+    "workflow_keyword_request ultrathink_effort ultra_effort_enter"
+)
+_ATTACHMENTS: dict[Marker, str] = {
+    (roles.NOTICE, None): (
+        "task_reminder todo_reminder silent_turn_reminder elapsed_time_reminder date_change "
+        "goal_status read_truncation_notice max_turns_reached hook_system_message hook_success "
+        "hook_cancelled hook_blocking_error hook_non_blocking_error hook_additional_context "
+        "diagnostics companion_intro"
+    ),
+    (roles.STATE, None): f"total_tokens_reminder edited_text_file file_history_snapshot {_MODES}",
+    (roles.CONTEXT, "file"): (
+        "file compact_file_reference plan_file_reference opened_file_in_ide selected_lines_in_ide"
+    ),
+    (roles.CONTEXT, "environment"): "environment session_context date",
+    (roles.CONTEXT, "memory"): "nested_memory",
+    (roles.CONTEXT, "internal"): "model queued_command",
+    (roles.INSTRUCTIONS, None): "remote_session_change prompt_snapshot",
+    (roles.INSTRUCTIONS, "permission"): "command_permissions",
+    (roles.INSTRUCTIONS, "skill"): "invoked_skills",
+    (roles.INSTRUCTIONS, "tool_catalog"): (
+        "skill_listing agent_listing_delta deferred_tools_delta mcp_instructions_delta"
+    ),
+}
+_ATTACHMENT_ROLES = {
+    kind: marker for marker, kinds in _ATTACHMENTS.items() for kind in kinds.split()
+}
+_NAMED_BY_TYPE = frozenset(_MODES.split())
+_FIELDS = "text prompt snippet reason message content skills added_lines added_blocks display_path"
+_TEXT_FIELDS = attrgetter(*_FIELDS.split(), "filename")
 
 
 def read_input(state: State, line: Line, content: str | list[Block], side_files: SideFiles) -> None:
@@ -90,7 +123,7 @@ def _marked(state: State, line: Line, text: str, marker: Marker) -> None:
         state.start_or_join(line, "claude.slash_command")
     elif marker[1] == "internal":
         state.timeline.leave_ended_loop()
-    add_marked(state.timeline, marker, text)
+    add_injected(state.timeline, marker, text)
 
 
 def read_attachment(state: State, line: Line, attachment: Attachment) -> str | None:
@@ -100,14 +133,14 @@ def read_attachment(state: State, line: Line, attachment: Attachment) -> str | N
         return None
     if kind == "goal_status" and attachment.met is False and not attachment.sentinel:
         state.send_back()
-    role, category = attachments.ROLES.get(kind, (roles.UNKNOWN, None))
-    if text := attachments.text_of(attachment, line.rendered):
+    role, category = _ATTACHMENT_ROLES.get(kind, (roles.UNKNOWN, None))
+    if text := _attachment_text(attachment, line.rendered):
         state.timeline.add(role, text, "claude.attachment").variant = category
     return f"attachment/{kind}" if role == roles.UNKNOWN else None
 
 
 def _queued(state: State, line: Line, attachment: Attachment) -> bool:
-    """Add it and say so, if it is a person's prompt or a notification."""
+    """Add it if it is a person's prompt or a notification, and return whether it was."""
     timeline, rule = state.timeline, "claude.queued_command"
     text, images = text_and_images(attachment.prompt)
     origin = attachment.origin.kind if attachment.origin else None
@@ -122,3 +155,19 @@ def _queued(state: State, line: Line, attachment: Attachment) -> bool:
     elif not state.queue.deliver(timeline, text):
         timeline.ask(text, rule, images, delegated=bool(line.is_sidechain) and origin is None)
     return True
+
+
+def _attachment_text(attachment: Attachment, rendered: Any) -> str | None:
+    """The attachment's own text, else what the model was shown of it."""
+    for value in (*_TEXT_FIELDS(attachment), rendered):
+        if value and (text := _text_in(value)):
+            return text
+    return attachment.type if attachment.type in _NAMED_BY_TYPE else None
+
+
+def _text_in(value: Any) -> str | None:
+    if isinstance(value, dict):
+        return string_at(value.get("file"), "content") or string_at(value, "content")
+    if isinstance(value, list):
+        return text_and_images([string_at(each, "content") or each for each in value])[0]
+    return value if isinstance(value, str) else None

@@ -35,15 +35,12 @@ class Tokens(Struct, gc=False):
         if self.input_tokens is None or self.output_tokens is None:
             return None
         cached, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
-        tiers, details = self.cache_creation, self.output_tokens_details
-        return Usage(
-            self.input_tokens + (cached or 0) + (written or 0),
-            self.output_tokens,
-            cached,
-            written,
-            tiers.ephemeral_1h_input_tokens if tiers else None,
-            details.thinking_tokens if details else None,
+        whole_input = self.input_tokens + (cached or 0) + (written or 0)
+        for_an_hour = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else None
+        thinking = (
+            self.output_tokens_details.thinking_tokens if self.output_tokens_details else None
         )
+        return Usage(whole_input, self.output_tokens, cached, written, for_an_hour, thinking)
 
 
 class Block(Struct, gc=False):

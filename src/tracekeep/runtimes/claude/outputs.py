@@ -9,9 +9,8 @@ from tracekeep.model.facts import Item
 from tracekeep.runtimes.claude import agent_key
 from tracekeep.runtimes.claude.lines import Block, Line, ToolResult
 from tracekeep.runtimes.content import decoded, text_and_images, whole_number
-from tracekeep.runtimes.items import use_saved_output
 from tracekeep.runtimes.markers import tagged
-from tracekeep.runtimes.reader import SideFiles
+from tracekeep.runtimes.reader import SideFiles, use_saved_output
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,9})\b").match

@@ -21,7 +21,7 @@ class Waiting(Struct):
 
 class Queue(Struct):
     waiting: list[Waiting] = []
-    # Text -> the steering Item that its removal was taken for.
+    # Text -> the steering Item that was added when it left the queue.
     removed: dict[str, int] = {}
 
     def operate(self, timeline: Timeline, line: Line) -> None:
@@ -44,7 +44,7 @@ class Queue(Struct):
             self.removed[text] = item.item_id
 
     def deliver(self, timeline: Timeline, text: str) -> bool:
-        """A line states the prompt outright. Return whether it is an Item already."""
+        """Note a `queued_command`. Return whether its prompt is an Item already."""
         if text in self.removed:
             item_id = self.removed.pop(text)
             timeline.amend(item_id, rule="claude.queued_command", heuristic=False)

@@ -1,10 +1,10 @@
 """Reads a Claude Code Session."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, Parent
-from tracekeep.runtimes.base import LOG
+from tracekeep.runtimes.base import LOG, wordset
 from tracekeep.runtimes.calls import readable
 from tracekeep.runtimes.claude import agent_key
 from tracekeep.runtimes.claude.inputs import read_attachment, read_input
@@ -13,17 +13,16 @@ from tracekeep.runtimes.claude.replies import read_reply
 from tracekeep.runtimes.claude.state import State
 from tracekeep.runtimes.reader import SideFiles
 
-_BOOKKEEPING = frozenset({
-    "agent-color", "agent-name", "agent-setting", "ai-title", "api-request", "api-request-blob",
-    "api-request-route", "api-request-shape", "atis-latch", "attribution-snapshot",
-    "bridge-session", "call-started", "cost-state", "file-history-delta", "file-history-snapshot",
-    "last-prompt", "mode", "permission-mode", "pr-link", "progress", "summary", "tag",
-    "tools-used", "worktree-state",
-})  # fmt: skip
+_BOOKKEEPING = wordset("""
+    agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route
+    api-request-shape atis-latch attribution-snapshot bridge-session call-started cost-state
+    file-history-delta file-history-snapshot last-prompt mode permission-mode pr-link progress
+    summary tag tools-used worktree-state
+""")
 
 
 class ClaudeReader(State):
-    line_type: ClassVar[type[Any]] = Line
+    line_type = Line
 
     in_log: bool = False
     # The model that the log's open request was sent to.

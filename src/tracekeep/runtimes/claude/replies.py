@@ -66,7 +66,7 @@ def _count(state: State, line: Line, message: Message, inline: bool) -> None:
 
 
 def _stand_in(state: State, line: Line, message: Message) -> None:
-    """The runtime's words in the agent's place: an API error, or a stand-in on resuming."""
+    """A reply that the runtime wrote itself: an API error, or a placeholder on resuming."""
     if text := message.text():
         rule = "claude.api_error" if line.is_api_error_message else "claude.synthetic_reply"
         state.timeline.add(roles.NOTICE, text, rule)

@@ -39,7 +39,7 @@ class State(Reader):
         turn = (position.prompt_index, position.turn_index) if position else None
         if stray := self.strays.get(line.uuid or ""):
             timeline.rewind(*stray)
-        # Many releases write no stop reason: prose that no call followed is all that ends a run.
+        # Many releases write no stop reason: a Loop then ends at prose that no call followed.
         answered = timeline.running and timeline.answer is not None
         new_turn = turn is not None and turn != self.turn
         if not timeline.running or answered or new_turn:
@@ -55,7 +55,7 @@ class State(Reader):
         self.sent_back = True
 
     def follow_response(self) -> None:
-        """This line belongs with the latest response, and so was copied if that was."""
+        """Note this line as copied from a parent if the latest response was."""
         if self.copied_response:
             self.timeline.copied()
 

@@ -1,14 +1,14 @@
 """Reads what `claude -p --output-format stream-json` printed."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Count, Usage
-from tracekeep.runtimes import totals
+from tracekeep.runtimes.base import wordset
 from tracekeep.runtimes.claude.lines import (
     INTERRUPTION,
     SUMMARY,
@@ -19,14 +19,20 @@ from tracekeep.runtimes.claude.lines import (
     Tokens,
 )
 from tracekeep.runtimes.claude.outputs import Outputs
-from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import marker_of
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import (
+    NO_USAGE,
+    Reader,
+    SideFiles,
+    add_injected,
+    usage_beyond,
+    usage_since,
+)
 
-_SILENT = frozenset({
-    "auth_status", "control_request", "control_response", "keep_alive", "prompt_suggestion",
-    "rate_limit_event", "stream_event", "tool_progress", "tool_use_summary",
-})  # fmt: skip
+_SILENT = wordset("""
+    auth_status control_request control_response keep_alive prompt_suggestion rate_limit_event
+    stream_event tool_progress tool_use_summary
+""")
 _RULE = "claude.stream"
 
 
@@ -56,10 +62,10 @@ class Event(Struct, gc=False):
 
 
 class StreamReader(Reader):
-    """A response is printed before its output is counted. A run's result makes up for that."""
+    """Responses are printed before their output is counted, so tokens come from `result`."""
 
-    line_type: ClassVar[type[Any]] = Event
-    folds: ClassVar[bool] = True
+    line_type = Event
+    folds = True
 
     # A response's id -> its model and usage, and the ids of the running Loop's own.
     responses: dict[str, tuple[str | None, Usage]] = field(default_factory=dict)
@@ -94,7 +100,7 @@ class StreamReader(Reader):
             return kind
         return None
 
-    def _run(self) -> None:
+    def _ensure_loop(self) -> None:
         if not self.timeline.running:
             self.timeline.open_loop(_RULE)
             self.own.clear()
@@ -103,7 +109,7 @@ class StreamReader(Reader):
         timeline, header = self.timeline, self.timeline.header
         if line.subtype == "init":
             header.working_directory = header.working_directory or line.cwd
-            self._run()
+            self._ensure_loop()
         elif line.subtype == "task_notification" and line.summary:
             timeline.add(roles.SUBAGENT_REPORT, line.summary, _RULE)
         self.unprinted |= line.subtype in ("task_started", "compact_boundary")
@@ -112,7 +118,7 @@ class StreamReader(Reader):
         timeline = self.timeline
         self.unprinted |= inner
         if not inner:
-            self._run()
+            self._ensure_loop()
         generated = message.model != SYNTHETIC
         for block in message.blocks():
             if block.type.endswith("tool_use"):
@@ -147,16 +153,16 @@ class StreamReader(Reader):
         elif text.startswith(SUMMARY):
             timeline.add(roles.COMPACTION_SUMMARY, text, "marker", True)
         elif marker := marker_of(text):
-            add_marked(timeline, marker, text)
+            add_injected(timeline, marker, text)
         elif line.is_synthetic or text.startswith(INTERRUPTION):
             timeline.add(roles.NOTICE, text, _RULE)
         else:  # Printed only with --replay-user-messages.
-            self._run()
+            self._ensure_loop()
             timeline.ask(text, _RULE, any(block.type == "image" for block in blocks))
 
     def _result(self, line: Event) -> None:
         timeline, (item_id, prose) = self.timeline, self.prose
-        self._run()
+        self._ensure_loop()
         failed = line.is_error or line.subtype not in (None, "success")
         answer = line.result if isinstance(line.result, str) else ""
         if answer and not failed and answer == prose:
@@ -168,19 +174,19 @@ class StreamReader(Reader):
             timeline.add(roles.NOTICE, line.subtype, _RULE)
         self.prose = (0, "")
         if line.usage is not None and (total := line.usage.usage()):
-            self._settle(total, line)
+            self._count_result(total, line)
         for model, each in (line.model_usage or {}).items():
-            total = Tokens(**asdict(each)).usage() or totals.NOTHING
-            if total.input >= self.reported.get(model, (totals.NOTHING, 0))[0].input:
+            total = Tokens(**asdict(each)).usage() or NO_USAGE
+            if total.input >= self.reported.get(model, (NO_USAGE, 0))[0].input:
                 self.reported[model] = total, timeline.record_id
         aborted = (line.terminal_reason or "").startswith("aborted")
         timeline.end_loop(INTERRUPTED if aborted else FAILED if failed else COMPLETED)
 
-    def _settle(self, total: Usage, line: Event) -> None:
-        """Give the run's last response whatever the earlier ones leave of the run's total."""
+    def _count_result(self, total: Usage, line: Event) -> None:
+        """Give the Loop's last response its total, less what the earlier responses used."""
         *earlier, last = self.own or [line.uuid or f"{self.timeline.record_id}"]
         for response in earlier:
-            total = totals.beyond(total, self.responses[response][1])
+            total = usage_beyond(total, self.responses[response][1])
         models = list(line.model_usage or ())
         alone = models[0] if len(models) == 1 else None
         self._count(last, self.responses.get(last, (alone,))[0], total)
@@ -189,14 +195,14 @@ class StreamReader(Reader):
         yield self._count_the_rest
 
     def _count_the_rest(self) -> None:
-        """What the totals hold beyond the printed responses is the Session's, in no Loop."""
+        """Count the tokens that no printed response explains as a call in no Loop."""
         timeline = self.timeline
         for name, (total, record_id) in self.reported.items():
-            rest = totals.since(total, timeline.header.totals.get(name, totals.NOTHING))
+            rest = usage_since(total, timeline.header.totals.get(name, NO_USAGE))
             timeline.record_id, timeline.header.totals[name] = record_id, total
             model = name.partition("[")[0]  # A suffix names the size of the context.
             seen = [usage for used, usage in self.responses.values() if used == model]
             if self.unprinted or not seen:
                 for usage in seen:
-                    rest = totals.beyond(rest, usage)
+                    rest = usage_beyond(rest, usage)
                 timeline.count(None, model, rest, in_loop=False)

@@ -14,7 +14,7 @@ _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 class Codex(Runtime):
     name = "codex"
-    version = 4
+    version = 5
     home = ".codex"
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
     home_variables: ClassVar = {"CODEX_HOME": ""}

@@ -4,28 +4,29 @@ import math
 import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct, field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, ExitCode
-from tracekeep.runtimes import shell, totals
+from tracekeep.runtimes import shell
+from tracekeep.runtimes.base import wordset
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Tokens
 from tracekeep.runtimes.content import text_and_images
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, usage_since
 
 _RULE = "codex.exec"
-_EVENTS = frozenset({
-    "thread.started", "turn.started", "turn.completed", "turn.failed", "error",
-    "item.started", "item.updated", "item.completed",
-})  # fmt: skip
+_EVENTS = wordset("""
+    thread.started turn.started turn.completed turn.failed error item.started item.updated
+    item.completed
+""")
 _CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search", "collab_tool_call")
 _TEXTS = ("agent_message", "reasoning", "error", "todo_list")
 
 
-class Work(Struct, gc=False):
+class Entry(Struct, gc=False):
     id: str = ""
     type: str = ""
     text: str | None = None
@@ -51,7 +52,7 @@ class Event(Struct, gc=False):
     type: str = ""
     timestamp: str | float | None = None
     thread_id: str | None = None
-    item: Work | None = None
+    item: Entry | None = None
     usage: Tokens | None = None
     message: str | None = None
     error: Any = None
@@ -64,10 +65,10 @@ class _Turn(Struct):
 
 
 class ExecReader(Reader):
-    """Events have no times. A Session's runs are put in order by their running totals."""
+    """Events have no times. Turns are put in order by their running totals."""
 
-    line_type: ClassVar[type[Any]] = Event
-    folds: ClassVar[bool] = True
+    line_type = Event
+    folds = True
 
     turns: list[_Turn] = field(default_factory=list)
     new_file: bool = True
@@ -97,7 +98,7 @@ class ExecReader(Reader):
         timeline = self.timeline
         for turn in sorted(self.turns, key=lambda turn: turn.total):
             timeline.leave_ended_loop()
-            timeline.tool_calls.clear()  # Each run numbers its items from 0.
+            timeline.tool_calls.clear()  # Each invocation numbers its items from 0.
             for record_id, event in turn.events:
                 timeline.step, timeline.record_id = timeline.step + 1, record_id
                 yield partial(self._event, event)
@@ -108,8 +109,8 @@ class ExecReader(Reader):
             timeline.open_loop(_RULE)
         elif kind == "turn.completed":
             if event.usage is not None and (total := event.usage.usage()):
-                before = timeline.header.totals.get("", totals.NOTHING)
-                timeline.count(None, None, totals.since(total, before))
+                before = timeline.header.totals.get("", NO_USAGE)
+                timeline.count(None, None, usage_since(total, before))
                 timeline.header.totals[""] = total
             timeline.end_loop(COMPLETED)
         elif kind == "turn.failed":
@@ -121,46 +122,46 @@ class ExecReader(Reader):
         elif event.item is not None and kind == "item.completed":
             self._text(event.item)
 
-    def _text(self, work: Work) -> None:
+    def _text(self, entry: Entry) -> None:
         timeline = self.timeline
-        if work.type == "agent_message" and work.text:
+        if entry.type == "agent_message" and entry.text:
             timeline.keep_running(_RULE)
-            timeline.say(work.text, _RULE, work.phase == "final_answer" if work.phase else None)
-        elif work.type == "reasoning":
-            timeline.reason(work.text, "summary", _RULE)
-        elif work.type == "error":
-            timeline.add(roles.NOTICE, work.message, _RULE)
-        elif work.items:
-            timeline.add(roles.STATE, readable(work.items), _RULE)
+            timeline.say(entry.text, _RULE, entry.phase == "final_answer" if entry.phase else None)
+        elif entry.type == "reasoning":
+            timeline.reason(entry.text, "summary", _RULE)
+        elif entry.type == "error":
+            timeline.add(roles.NOTICE, entry.message, _RULE)
+        elif entry.items:
+            timeline.add(roles.STATE, readable(entry.items), _RULE)
 
-    def _call(self, work: Work, done: bool) -> None:
+    def _call(self, entry: Entry, done: bool) -> None:
         timeline = self.timeline
-        if call_id := timeline.call_item(work.id):
+        if call_id := timeline.call_item(entry.id):
             timeline.witness(call_id)
-        elif done or work.type != "web_search":  # A search's query comes with its end.
-            call_id = self._begin(work)
-        if not done or work.type == "web_search":
+        elif done or entry.type != "web_search":  # A search's query comes with its end.
+            call_id = self._begin(entry)
+        if not done or entry.type == "web_search":
             return
-        if work.tool == "spawn_agent":
-            for child in work.receiver_thread_ids or ():
+        if entry.tool == "spawn_agent":
+            for child in entry.receiver_thread_ids or ():
                 timeline.launched(child, call_id, _RULE)
-        result = work.result.get("content") if isinstance(work.result, dict) else work.result
-        text = work.aggregated_output or string_at(work.error, "message") or result
-        item = timeline.output(work.id, text_and_images(text)[0], _RULE)
-        item.exit_code = work.exit_code
-        item.failed = FAILED_BY_STATUS.get(work.status or "")
+        result = entry.result.get("content") if isinstance(entry.result, dict) else entry.result
+        text = entry.aggregated_output or string_at(entry.error, "message") or result
+        item = timeline.output(entry.id, text_and_images(text)[0], _RULE)
+        item.exit_code = entry.exit_code
+        item.failed = FAILED_BY_STATUS.get(entry.status or "")
 
-    def _begin(self, work: Work) -> int:
-        name, arguments, fragments = work.type, work.arguments, None
-        if work.command:
-            arguments, fragments = {"command": work.command}, shell.parse(_script(work.command))
-        elif work.tool:
-            name = f"{work.server}.{work.tool}" if work.server else work.tool
-        task = work.prompt if work.tool == "spawn_agent" else None
-        arguments = arguments or work.changes or work.query or work.prompt
-        item = self.timeline.call(work.id, name, arguments, _RULE, fragments=fragments, task=task)
-        if work.changes:
-            item.files = json_list([*filter(None, (string_at(c, "path") for c in work.changes))])
+    def _begin(self, entry: Entry) -> int:
+        name, arguments, fragments = entry.type, entry.arguments, None
+        if entry.command:
+            arguments, fragments = {"command": entry.command}, shell.parse(_script(entry.command))
+        elif entry.tool:
+            name = f"{entry.server}.{entry.tool}" if entry.server else entry.tool
+        task = entry.prompt if entry.tool == "spawn_agent" else None
+        arguments = arguments or entry.changes or entry.query or entry.prompt
+        item = self.timeline.call(entry.id, name, arguments, _RULE, fragments=fragments, task=task)
+        if entry.changes:
+            item.files = json_list([*filter(None, (string_at(c, "path") for c in entry.changes))])
         return item.item_id
 
 

@@ -61,7 +61,7 @@ class Lineage(Struct):
             timeline.add(roles.CONTEXT, native_id, rule).variant = "session_reference"
 
     def admits(self, timeline: Timeline, thread_id: str | None) -> bool:
-        """Whether a line that names this thread is history. It also shows if a replay goes on."""
+        """Whether to read a line of this thread. The Session's own id ends a replay."""
         if thread_id == timeline.key:
             self.replaying = False
             return True
@@ -72,13 +72,13 @@ class Lineage(Struct):
     def turn_started(self, timeline: Timeline, turn_id: str) -> None:
         if self._can_compare(timeline, turn_id):
             self.replaying = turn_id < timeline.key
-            timeline.header.copied_through = timeline.step - (not self.replaying)
+            timeline.header.copied_through = timeline.step - (0 if self.replaying else 1)
 
     def turn_ended(self, timeline: Timeline, turn_id: str) -> None:
         if self._can_compare(timeline, turn_id):
             timeline.copied()
 
     def _can_compare(self, timeline: Timeline, turn_id: str) -> bool:
-        """Replayed lines' times are new, but a UUID of version 7 begins with its own."""
+        """Replayed lines get new times, but UUIDs of version 7 sort by when they were made."""
         ids = turn_id, timeline.key
         return self.replaying and all(len(each) == 36 and each[14] == "7" for each in ids)

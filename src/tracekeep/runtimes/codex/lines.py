@@ -19,14 +19,8 @@ class Tokens(Struct, gc=False):
     def usage(self) -> Usage | None:
         if self.input_tokens is None or self.output_tokens is None:
             return None
-        return Usage(
-            self.input_tokens,
-            self.output_tokens,
-            self.cached_input_tokens,
-            self.cache_write_input_tokens,
-            None,
-            self.reasoning_output_tokens,
-        )
+        cache = self.cached_input_tokens, self.cache_write_input_tokens, None
+        return Usage(self.input_tokens, self.output_tokens, *cache, self.reasoning_output_tokens)
 
 
 class TokenInfo(Struct, gc=False):
@@ -141,8 +135,5 @@ class Line(Struct, gc=False):
     output: Any = None
 
     def bare_payload(self) -> Payload:
-        return Payload(
-            self.type, self.id, self.call_id, role=self.role, content=self.content,
-            summary=self.summary, name=self.name, arguments=self.arguments, action=self.action,
-            output=self.output, timestamp=self.timestamp,
-        )  # fmt: skip
+        names = ("role", "content", "summary", "name", "arguments", "action", "output", "timestamp")
+        return Payload(self.type, self.id, self.call_id, **{n: getattr(self, n) for n in names})

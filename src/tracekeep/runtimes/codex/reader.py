@@ -1,12 +1,10 @@
 """Reads a Codex Session."""
 
-from typing import Any, ClassVar
-
 from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
-from tracekeep.runtimes.base import LOG
+from tracekeep.runtimes.base import LOG, wordset
 from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.codex.lines import Line, Payload
 from tracekeep.runtimes.codex.messages import MessageReader
@@ -15,10 +13,10 @@ from tracekeep.runtimes.codex.usage import Counter
 from tracekeep.runtimes.content import text_and_images
 from tracekeep.runtimes.reader import SideFiles
 
-_CALLS = frozenset({
-    "function_call", "custom_tool_call", "local_shell_call", "web_search_call",
-    "image_generation_call", "tool_search_call",
-})  # fmt: skip
+_CALLS = wordset("""
+    function_call custom_tool_call local_shell_call web_search_call image_generation_call
+    tool_search_call
+""")
 _OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output", "tool_search_output"})
 _TOOL_ENDINGS = {
     "exec_command_end": Tools.command_ended,
@@ -29,25 +27,23 @@ _TOOL_ENDINGS = {
     "McpToolCall": Tools.mcp_ended,
 }
 # Bookkeeping, and events that only repeat a response item.
-_SILENT = frozenset({
-    "additional_tools", "agent_reasoning", "agent_reasoning_raw_content",
-    "collab_agent_interaction_end", "collab_close_end", "collab_resume_end", "collab_waiting_end",
-    "compaction", "configuration_update", "context_compacted",
-    "dynamic_tool_call_request", "dynamic_tool_call_response",
-    "entered_review_mode", "exited_review_mode", "ghost_snapshot", "image_generation_end",
-    "inter_agent_communication_metadata", "view_image_tool_call", "world_state",
-    "ContextCompaction", "DynamicToolCall", "EnteredReviewMode", "ExitedReviewMode",
-    "ImageGeneration", "ImageView", "Plan", "Reasoning",
-})  # fmt: skip
+_SILENT = wordset("""
+    additional_tools agent_reasoning agent_reasoning_raw_content collab_agent_interaction_end
+    collab_close_end collab_resume_end collab_waiting_end compaction configuration_update
+    context_compacted dynamic_tool_call_request dynamic_tool_call_response entered_review_mode
+    exited_review_mode ghost_snapshot image_generation_end inter_agent_communication_metadata
+    view_image_tool_call world_state ContextCompaction DynamicToolCall EnteredReviewMode
+    ExitedReviewMode ImageGeneration ImageView Plan Reasoning
+""")
 
 
 class CodexReader(MessageReader):
-    line_type: ClassVar[type[Any]] = Line
+    line_type = Line
 
     tools: Tools = field(default_factory=Tools)
     counter: Counter = field(default_factory=Counter)
     in_name_index: bool = False
-    # Whether the lines are of a turn that another file already told.
+    # Whether the lines repeat a turn that was read from another file.
     repeating: bool = False
 
     def begin_source(self, name: str, kind: str) -> None:
@@ -109,7 +105,7 @@ class CodexReader(MessageReader):
             timeline.enter(f"turn {turn_id}")
             timeline.mark(turn_id)
             self.lineage.turn_started(timeline, turn_id)
-        self.twins.waiting.clear()
+        self.unpaired.waiting.clear()
         self.turns.open(timeline, rule, turn_id)
         self.turns.stated = True
         self.turns.configure(timeline, payload)

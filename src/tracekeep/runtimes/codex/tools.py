@@ -15,7 +15,7 @@ from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex import output_text
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Payload
 from tracekeep.runtimes.content import text_and_images, unquoted
-from tracekeep.runtimes.items import in_background
+from tracekeep.runtimes.reader import in_background
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _SHELL_TOOLS = ("exec_command", "shell_command", "shell", "local_shell", "container.exec")
@@ -24,7 +24,7 @@ _OUTPUTS_REMEMBERED = 2000
 
 
 class Tools(Struct):
-    # Call id -> its output's item id and, if an event wrote it, the facts that that lacked.
+    # Call id -> its output's item id and, if an event wrote it, the facts that the event lacked.
     outputs: dict[str, tuple[int, list[str] | None]] = {}
     # Whether tools that the running script called have reported their own endings.
     script_reported: bool = False
@@ -42,10 +42,10 @@ class Tools(Struct):
         elif name == "spawn_agent":
             task = string_at(arguments, "message") or readable(arguments)
         self.script_reported = False
+        call_id, rule = payload.call_id or payload.id, "codex.call"
         timeline.call(
-            payload.call_id or payload.id, name, arguments, "codex.call",
-            fragments=fragments, directory=directory, task=task,
-        )  # fmt: skip
+            call_id, name, arguments, rule, fragments=fragments, directory=directory, task=task
+        )
 
     def output(self, timeline: Timeline, payload: Payload) -> None:
         found = output_text.parse(payload.tools if payload.output is None else payload.output)
@@ -76,9 +76,8 @@ class Tools(Struct):
             directory = event.cwd
             if directory and directory.startswith("file://"):
                 directory = unquote(directory.removeprefix("file://"))
-            fragments = _fragments(event.command)
-            self._inner_call(timeline, call_id, "exec_command", {"command": event.command},
-                             fragments, directory)  # fmt: skip
+            arguments, fragments = {"command": event.command}, _fragments(event.command)
+            self._inner_call(timeline, call_id, "exec_command", arguments, fragments, directory)
         text = event.aggregated_output or event.formatted_output or _streams(event)
         failed = _failed(event) if event.exit_code is None else event.exit_code != 0
         self._ended(timeline, call_id, event, text, failed)
@@ -112,16 +111,14 @@ class Tools(Struct):
         name: str,
         arguments: Any,
         fragments: list[shell.Fragment] | None = None,
-        directory: str | None = None,
+        folder: str | None = None,
     ) -> int:
         self.script_reported = True
         # An event can come long after its Loop's answer, and is no sign of further work.
         with in_background(timeline):
-            item = timeline.call(
-                call_id, name, arguments, "codex.tool_event",
-                fragments=fragments, directory=directory,
-            )  # fmt: skip
-        return item.item_id
+            return timeline.call(
+                call_id, name, arguments, "codex.tool_event", fragments=fragments, directory=folder
+            ).item_id
 
     def _ended(
         self,

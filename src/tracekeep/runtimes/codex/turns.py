@@ -41,7 +41,7 @@ class Turns(Struct):
         return loop
 
     def work(self, timeline: Timeline) -> None:
-        """The agent acts, which it does only inside a Loop."""
+        """Note that the agent acts, and open a Loop if there is none."""
         if timeline.loop is None:
             self.open(timeline, "codex.unprompted_reply", None)
         self.worked, self.taken_over = True, False

@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from tracekeep.model.facts import Usage
-from tracekeep.runtimes import totals
 from tracekeep.runtimes.codex.lines import Payload, TokenInfo
 from tracekeep.runtimes.codex.turns import Turns
+from tracekeep.runtimes.reader import NO_USAGE, usage_since
 from tracekeep.runtimes.timeline import Timeline
 
 
@@ -21,8 +21,8 @@ class Counter(Struct):
         usage = payload.usage.usage() if payload.usage else None
         if payload.turn_token_usage and (so_far := payload.turn_token_usage.usage()):
             same_turn = self.turn_total is not None and self.turn_total[0] == payload.turn_id
-            before = self.turn_total[1] if self.turn_total and same_turn else totals.NOTHING
-            usage = usage or totals.since(so_far, before)
+            before = self.turn_total[1] if self.turn_total and same_turn else NO_USAGE
+            usage = usage or usage_since(so_far, before)
             self.turn_total = (payload.turn_id, so_far)
         if usage is not None:
             response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
@@ -32,15 +32,15 @@ class Counter(Struct):
 
     def token_count(self, timeline: Timeline, info: TokenInfo, turns: Turns) -> None:
         total = info.total_token_usage.usage() if info.total_token_usage else None
-        before = timeline.header.totals.get("", totals.NOTHING)
+        before = timeline.header.totals.get("", NO_USAGE)
         timeline.header.totals[""] = total or before
         if self.has_records:
             return
         # A fork that copied nothing still starts from its parent's last count.
-        if turns.taken_over or (total == before and total != totals.NOTHING):
+        if turns.taken_over or (total == before and total != NO_USAGE):
             return
         last = info.last_token_usage.usage() if info.last_token_usage else None
-        usage = last or (total and totals.since(total, before))
+        usage = last or (total and usage_since(total, before))
         if usage is not None and timeline.count(None, turns.model, usage) is not None:
             reached = total or usage
             timeline.mark(f"{reached.input} {reached.output} {usage.input}")

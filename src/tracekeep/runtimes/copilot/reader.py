@@ -2,29 +2,27 @@
 
 import re
 from contextlib import nullcontext
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
-from tracekeep.runtimes import totals
+from tracekeep.runtimes.base import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, text_and_images
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
-from tracekeep.runtimes.items import in_background
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, in_background, usage_since
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"})
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,9})>\s*\Z").search
-_SILENT = frozenset({
-    "assistant.intent", "assistant.turn_start", "assistant.usage", "hook.end", "hook.start",
-    "permission.completed", "permission.requested", "session.auto_mode_resolved",
-    "session.compaction_start", "session.context_changed", "session.idle",
-    "session.permissions_changed", "session.plan_changed", "session.resume",
-    "session.title_changed", "session.truncation", "session.usage_checkpoint",
-    "session.workspace_file_changed", "subagent.deselected", "subagent.selected",
-})  # fmt: skip
+_SILENT = wordset("""
+    assistant.intent assistant.turn_start assistant.usage hook.end hook.start permission.completed
+    permission.requested session.auto_mode_resolved session.compaction_start session.context_changed
+    session.idle session.permissions_changed session.plan_changed session.resume
+    session.title_changed session.truncation session.usage_checkpoint session.workspace_file_changed
+    subagent.deselected subagent.selected
+""")
 # Events that are one piece of text.
 _TEXTS = {
     "system.message": (roles.INSTRUCTIONS, None),
@@ -37,7 +35,7 @@ _TEXTS = {
 
 
 class CopilotReader(Reader):
-    line_type: ClassVar[type[Any]] = Event
+    line_type = Event
 
     model: str | None = None
     effort: str | None = None
@@ -77,7 +75,7 @@ class CopilotReader(Reader):
     def _of_the_session(self, kind: str, data: Data, inner: bool) -> bool:
         """Return whether the kind is known."""
         timeline = self.timeline
-        if kind == "assistant.turn_end":  # It ends one response, and the run if that had no call.
+        if kind == "assistant.turn_end":  # It ends one response, and the Loop if that had no call.
             if not inner and timeline.running and timeline.answer is not None:
                 timeline.end_loop(COMPLETED)
         elif kind in ("abort", "session.error"):
@@ -196,8 +194,8 @@ class CopilotReader(Reader):
             if total := metrics.usage.usage():
                 # Some releases carry the totals over a resume, and some start them again.
                 afresh = total.output == self.replied.get(model)
-                earlier = totals.NOTHING if afresh else reported.get(model, totals.NOTHING)
-                timeline.count(None, model, totals.since(total, earlier), alone)
+                earlier = NO_USAGE if afresh else reported.get(model, NO_USAGE)
+                timeline.count(None, model, usage_since(total, earlier), alone)
                 reported[model] = total
         self.replied.clear()
         self.loops_reported = timeline.loop_count

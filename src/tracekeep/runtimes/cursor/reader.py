@@ -1,7 +1,7 @@
 """Reads a Cursor agent transcript, which has prompts, prose and calls, and little else."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from tracekeep.runtimes.reader import Reader, SideFiles
 
 _TOOLS = Tools({"Shell": "command"}, {"Task": "prompt", "Subagent": "prompt"}, "working_directory")
 _OUTCOMES = {"success": COMPLETED, "aborted": INTERRUPTED, "error": FAILED}
-# It stands where reasoning was left out.
+# Cursor writes this in place of reasoning.
 _WITHHELD = "[REDACTED]"
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _TIME = re.compile(
@@ -44,7 +44,7 @@ class Line(Struct, gc=False):
 
 
 class CursorReader(Reader):
-    line_type: ClassVar[type[Any]] = Line
+    line_type = Line
 
     # The Session in whose folder a subagent's file is.
     parent: str = ""
@@ -111,5 +111,5 @@ def _time(written: str) -> int | None:
         return None
     month, day, year, hour, minute, half, sign, hours, minutes = found.groups("")
     date = f"{year}-{_MONTHS.index(month) // 3 + 1:02}-{day:0>2}"
-    clock = f"{int(hour) % 12 + 12 * (half == 'P'):02}:{minute}"
+    clock = f"{int(hour) % 12 + (12 if half == 'P' else 0):02}:{minute}"
     return epoch_ms(f"{date}T{clock}{sign or '+'}{hours:0>2}:{minutes:0>2}")

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from typing import Any, ClassVar
 
 from msgspec import field
 
@@ -11,9 +10,8 @@ from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
 from tracekeep.model.ids import STRIDE
 from tracekeep.runtimes.gemini.lines import Line, Part, parts_of, text_of
 from tracekeep.runtimes.gemini.tools import Calls
-from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import Marker, tagged
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 from tracekeep.runtimes.timeline import remember
 
 # How the runtime's own text in a user's message starts.
@@ -31,7 +29,7 @@ _INJECTED: dict[str, Marker] = {
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _INJECTED))})").match
 _STEERING = "User steering update:"
 _REFERENCED_FILES = "--- Content from referenced files ---"
-# What the runtime puts in the model's mouth.
+# Replies that the runtime writes itself.
 _ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
 _BROKEN_OFF = "[The previous response was interrupted"
 _BINARY_RECEIVED = "Binary content received"
@@ -42,7 +40,7 @@ _TEXTS_REMEMBERED = 2000
 
 
 class GeminiReader(Reader):
-    line_type: ClassVar[type[Any]] = Line
+    line_type = Line
 
     calls: Calls = field(default_factory=Calls)
     # The folder that a subagent's file is in, which is named for its parent.
@@ -60,7 +58,7 @@ class GeminiReader(Reader):
     request: str | None = None
     request_item: int = 0
     # The latest message, if it is a reply whose text may still come.
-    wordless: str | None = None
+    awaiting_text: str | None = None
 
     def begin_source(self, name: str, kind: str) -> None:
         self.folder = name.rpartition("/")[0]
@@ -96,7 +94,7 @@ class GeminiReader(Reader):
             header.delegated_from = Parent(self.folder, timeline.record_id, "gemini.folder")
 
     def _all(self, messages: list[Line] | None, side_files: SideFiles) -> str | None:
-        """The whole history at once. What was read before is only witnessed."""
+        """The whole history at once. A message that was read before adds no Item."""
         if messages is None:
             return None
         timeline, unknown = self.timeline, None
@@ -159,16 +157,16 @@ class GeminiReader(Reader):
         elif new:
             self._notice(kind, text)
         if new and message.id:
-            self.wordless = message.id if kind == "gemini" and not text.strip() else None
+            self.awaiting_text = message.id if kind == "gemini" and not text.strip() else None
             remember(self.seen, message.id, (timeline.step, first, timeline.item_count))
             if kind in ("user", "gemini") and timeline.loop is not None:
                 timeline.mark(message.id)
         if kind == "gemini":
-            self._work(message, parts, side_files)
+            self._usage_and_calls(message, parts, side_files)
         return None
 
     def _is_new(self, message: Line, text: str) -> bool:
-        """If the message was read before, under this id or another, witness its Items."""
+        """If the message was read before, under any id, add this Record to its Items."""
         known = self.seen.get(message.id or "")
         if known is None and message.id and message.type in ("user", "gemini"):
             words = text.strip()
@@ -214,7 +212,7 @@ class GeminiReader(Reader):
             self._request(message, text_of(parts_of(message.display_content)) or typed, images)
         if referenced:
             category = "file" if referenced == _REFERENCED_FILES else None
-            add_marked(timeline, (roles.CONTEXT, category), referenced + files)
+            add_injected(timeline, (roles.CONTEXT, category), referenced + files)
 
     def _injected(self, text: str) -> None:
         timeline, opening = self.timeline, _OPENING(text)
@@ -222,7 +220,7 @@ class GeminiReader(Reader):
         marker = _INJECTED[opening[1]]
         if marker[0] == roles.CONTEXT:
             timeline.leave_ended_loop()
-        add_marked(timeline, marker, text)
+        add_injected(timeline, marker, text)
         if timeline.header.working_directory is None and (named := _DIRECTORY(text)):
             timeline.header.working_directory = (named[1] or named[2]).strip()
 
@@ -237,7 +235,7 @@ class GeminiReader(Reader):
 
     def _reply(self, message: Line, text: str, generated: bool) -> None:
         timeline = self.timeline
-        if not generated and self._stood_in(text):
+        if not generated and self._add_if_synthetic(text):
             return
         loop = timeline.keep_running("gemini.reply")
         loop.model = message.model or loop.model
@@ -250,12 +248,12 @@ class GeminiReader(Reader):
 
     def _late_text(self, message: Line) -> None:
         text = text_of(parts_of(message.content))
-        if self.wordless and message.id == self.wordless and text.strip():
-            self.wordless = None
+        if self.awaiting_text and message.id == self.awaiting_text and text.strip():
+            self.awaiting_text = None
             self._reply(Line(model=message.model), text, generated=False)
 
-    def _stood_in(self, text: str) -> bool:
-        """Whether the runtime wrote this in the model's place."""
+    def _add_if_synthetic(self, text: str) -> bool:
+        """Return whether the runtime wrote this reply itself."""
         timeline, loop = self.timeline, self.timeline.loop
         if text == _ACKNOWLEDGEMENT:
             if loop is not None and loop.items == 1 and not loop.model:  # An untagged summary.
@@ -272,8 +270,8 @@ class GeminiReader(Reader):
             return False
         return True
 
-    def _work(self, message: Line, parts: list[Part], side_files: SideFiles) -> None:
-        """Tokens and calls, which any writing of a message may add."""
+    def _usage_and_calls(self, message: Line, parts: list[Part], side_files: SideFiles) -> None:
+        """Tokens and calls, which any version of a message may add."""
         timeline = self.timeline
         if message.tokens is not None and (usage := message.tokens.usage()):
             timeline.count(message.id, message.model, usage)

@@ -9,8 +9,7 @@ from tracekeep.model.facts import COMPLETED, INTERRUPTED, Item
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import decoded
 from tracekeep.runtimes.gemini.lines import FunctionCall, Part, ToolCall, parts_of, text_of
-from tracekeep.runtimes.items import use_saved_output
-from tracekeep.runtimes.reader import SideFiles
+from tracekeep.runtimes.reader import SideFiles, use_saved_output
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _TOOLS = Tools(
@@ -54,7 +53,7 @@ class Calls(Struct):
                 timeline.end_loop(COMPLETED)
 
     def respond(self, timeline: Timeline, part: Part, sides: SideFiles) -> None:
-        """The result as the model was sent it, which is usually its second writing."""
+        """The result as the model was sent it, which usually repeats an earlier line."""
         assert part.function_response is not None
         call_id = part.function_response.id or ""
         if call_id in self.outputs:
@@ -63,7 +62,7 @@ class Calls(Struct):
             self._output(timeline, call_id, [part], sides)
 
     def _cancelled(self, timeline: Timeline, call: ToolCall, call_id: str) -> None:
-        """What it had printed by then comes later, and only as the screen showed it."""
+        """A cancelled call's output comes later, and only as the screen showed it."""
         said = (_displayed(call.result_display), _result(parts_of(call.result), call_id)[0])
         text = "\n".join(filter(None, said))
         if call_id in self.outputs:

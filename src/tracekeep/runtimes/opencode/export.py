@@ -9,19 +9,16 @@ from typing import Any
 from tracekeep.errors import InvalidInputError
 from tracekeep.runtimes.decoding import integer
 
-# A column of the Session -> its place in the export.
-_PLACES = {
-    "id": "id", "slug": "slug", "project_id": "projectID", "workspace_id": "workspaceID",
-    "directory": "directory", "path": "path", "parent_id": "parentID", "title": "title",
-    "agent": "agent", "model": "model", "version": "version", "metadata": "metadata",
-    "summary_additions": "summary.additions", "summary_deletions": "summary.deletions",
-    "summary_files": "summary.files", "summary_diffs": "summary.diffs", "cost": "cost",
-    "tokens_input": "tokens.input", "tokens_output": "tokens.output",
-    "tokens_reasoning": "tokens.reasoning", "tokens_cache_read": "tokens.cache.read",
-    "tokens_cache_write": "tokens.cache.write", "share_url": "share.url", "revert": "revert",
-    "permission": "permission", "time_created": "time.created", "time_updated": "time.updated",
-    "time_compacting": "time.compacting", "time_archived": "time.archived",
-}  # fmt: skip
+# The Session's columns, each with its place in the export if that has another name.
+_COLUMNS = """
+    id slug project_id=projectID workspace_id=workspaceID directory path parent_id=parentID title
+    agent model version metadata summary_additions=summary.additions
+    summary_deletions=summary.deletions summary_files=summary.files summary_diffs=summary.diffs
+    cost tokens_input=tokens.input tokens_output=tokens.output tokens_reasoning=tokens.reasoning
+    tokens_cache_read=tokens.cache.read tokens_cache_write=tokens.cache.write share_url=share.url
+    revert permission time_created=time.created time_updated=time.updated
+    time_compacting=time.compacting time_archived=time.archived
+"""
 _JSON_COLUMNS = ("model", "metadata", "summary_diffs", "revert", "permission")
 _REPLY_PARTS = ("step-start", "step-finish", "reasoning", "tool")
 
@@ -69,10 +66,8 @@ def _created(row: dict[str, Any]) -> int:
 
 def _blank_session(key: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
     times = list(map(_created, messages)) or [0]
-    return {
-        "id": key, "slug": key, "project_id": "global", "directory": "", "title": "Untitled",
-        "version": "", "time_created": times[0], "time_updated": times[-1],
-    }  # fmt: skip
+    row = {"id": key, "slug": key, "project_id": "global", "directory": "", "title": "Untitled"}
+    return row | {"version": "", "time_created": times[0], "time_updated": times[-1]}
 
 
 def _blank_message(parts: list[dict[str, Any]]) -> dict[str, Any]:
@@ -80,10 +75,9 @@ def _blank_message(parts: list[dict[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {"time": {"created": created}, "agent": "build"}
     if any(part["data"].get("type") in _REPLY_PARTS for part in parts):
         tokens = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
-        data |= {
-            "role": "assistant", "parentID": first.get("message_id"), "mode": "build", "cost": 0,
-            "providerID": "", "modelID": "", "path": {"cwd": "", "root": ""}, "tokens": tokens,
-        }  # fmt: skip
+        data |= {"role": "assistant", "parentID": first.get("message_id"), "mode": "build"}
+        data |= {"cost": 0, "providerID": "", "modelID": "", "path": {"cwd": "", "root": ""}}
+        data["tokens"] = tokens
     else:
         data |= {"role": "user", "model": {"providerID": "", "modelID": ""}}
     return {**first, "id": first.get("message_id"), "data": data}
@@ -91,13 +85,13 @@ def _blank_message(parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _info(session: dict[str, Any]) -> dict[str, Any]:
     info: dict[str, Any] = {}
-    for column, place in _PLACES.items():
+    for column, _, place in (each.partition("=") for each in _COLUMNS.split()):
         if (value := session.get(column)) is None:
             continue
         if column in _JSON_COLUMNS and isinstance(value, str):
             with suppress(json.JSONDecodeError, RecursionError):
                 value = json.loads(value, parse_int=integer)
-        *parents, last = place.split(".")
+        *parents, last = (place or column).split(".")
         holder = info
         for name in parents:
             holder = holder.setdefault(name, {})

@@ -26,7 +26,7 @@ class Tokens(Struct, gc=False):
         whole_input = self.input + (cache.read or 0) + (cache.write or 0)
         # Earlier releases count reasoning within the output, and later ones beside it.
         beside = reasoning > self.output or (self.total or 0) > whole_input + self.output
-        output = self.output + reasoning * beside
+        output = self.output + reasoning if beside else self.output
         return Usage(whole_input, output, cache.read, cache.write, None, self.reasoning)
 
 

@@ -4,12 +4,12 @@ import math
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, ClassVar
 
 from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.runtimes.base import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.opencode.latest import Latest, Version
@@ -18,18 +18,17 @@ from tracekeep.runtimes.reader import Reader, SideFiles
 
 _TOOLS = Tools({"bash": "command", "shell": "command"}, {"task": "prompt"}, "workdir")
 _OUTCOMES = {"stop": COMPLETED, "length": FAILED, "error": FAILED, "content-filter": FAILED}
-_PARTS = frozenset({
-    None, "agent", "compaction", "file", "patch", "reasoning", "retry", "snapshot", "step-finish",
-    "step-start", "subtask", "text", "tool",
-})  # fmt: skip
+_PARTS = {None} | wordset("""
+    agent compaction file patch reasoning retry snapshot step-finish step-start subtask text tool
+""")
 _USER_SHELL = "The following tool was executed by the user"
-# The next step follows a call at once. A longer silence means that the run was stopped.
-_BETWEEN_STEPS_MS = 1000
+# One model call follows another at once. A longer pause means that the agent was stopped.
+_BETWEEN_CALLS_MS = 1000
 
 
 class OpenCodeReader(Reader):
-    line_type: ClassVar[type[Any]] = Line
-    folds: ClassVar[bool] = True
+    line_type = Line
+    folds = True
 
     latest: Latest = field(default_factory=Latest)
     created_at: float = 0
@@ -57,7 +56,7 @@ class OpenCodeReader(Reader):
         last_reply = max((_times(reply).created or 0 for reply in replies), default=0)
         for message, parts in self.latest.in_order():
             yield partial(self._message, message, parts, last_reply)
-            self._mark(message, parts)
+            self._note_history(message, parts)
         self._set_undone(False)
 
     def _message(self, message: Version, parts: list[Version], last_reply: float) -> None:
@@ -103,7 +102,7 @@ class OpenCodeReader(Reader):
                 timeline.leave_loop()
             self.undone_from = None
 
-    def _mark(self, message: Version, parts: list[Version]) -> None:
+    def _note_history(self, message: Version, parts: list[Version]) -> None:
         """A fork gives its copies new ids, but keeps their times, which are before its own."""
         timeline, data = self.timeline, message.data
         created = _times(data).created
@@ -127,7 +126,7 @@ class OpenCodeReader(Reader):
         typed = [part for part in typed if not part.data.ignored]
         images = [part for part in parts if part.data.mime.startswith("image/")]
         self.user_shell = any(part.data.text == _USER_SHELL for part in parts)
-        busy = at < self.busy_until + _BETWEEN_STEPS_MS * timeline.running
+        busy = at < self.busy_until + (_BETWEEN_CALLS_MS if timeline.running else 0)
         if not (typed or images or self.user_shell):
             timeline.leave_ended_loop()
         elif not busy:
@@ -228,7 +227,7 @@ class OpenCodeReader(Reader):
                 self.timeline.add(roles.CONTEXT, text, "opencode.user_shell").variant = "internal"
 
     def _orphans(self, parts: list[Version]) -> None:
-        """Without their message, nothing tells whose words these are."""
+        """Without their message, the speaker of these parts is unknown."""
         for part in parts:
             self._step(part, _times(part.data).start)
             if part.data.type == "text":

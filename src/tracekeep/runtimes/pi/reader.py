@@ -1,17 +1,16 @@
 """Reads a Pi Session."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
-from tracekeep.runtimes.items import add_marked
 from tracekeep.runtimes.markers import Marker, marker_of
 from tracekeep.runtimes.pi import id_in_name
 from tracekeep.runtimes.pi.lines import Entry, Message, Tokens
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {})
 _OUTCOMES = {"stop": COMPLETED, "aborted": INTERRUPTED, "error": FAILED, "length": FAILED}
@@ -25,7 +24,7 @@ _SKILL_END = "</skill>"
 
 
 class PiReader(Reader):
-    line_type: ClassVar[type[Any]] = Entry
+    line_type = Entry
 
     file_name: str = ""
     # When a fork was made: entries recorded before that are its parent's.
@@ -79,8 +78,8 @@ class PiReader(Reader):
         timeline.own_line(timeline.at)
         header.working_directory = line.cwd
         self.model, self.effort = line.model_id, line.thinking_level
-        # A parent is named by its path. Where that holds no id, relatives meet by the file's
-        # name, and shared history must bear the link out.
+        # A parent is named by its path. If that holds no id, the file's name links the two,
+        # and shared history must confirm it.
         if id_in_name(self.file_name) is None:
             timeline.related(self.file_name)
         if path := line.parent_session or line.branched_from:
@@ -110,7 +109,7 @@ class PiReader(Reader):
             self.timeline.rewind(step)
 
     def _leave_ended_loop(self) -> None:
-        # After an error Pi may compact or edit the context, and then retry the same run.
+        # After an error Pi may compact or edit the context, and then retry in the same Loop.
         if not self.timeline.running and not self.failed_by_error:
             self.timeline.leave_loop()
 
@@ -148,10 +147,10 @@ class PiReader(Reader):
         self._open_unless_running("pi.user_message")
         if text.startswith('<skill name="') and _SKILL_END in text:
             skill, _, text = text.rpartition(_SKILL_END)
-            add_marked(timeline, (roles.INSTRUCTIONS, "skill"), skill + _SKILL_END)
+            add_injected(timeline, (roles.INSTRUCTIONS, "skill"), skill + _SKILL_END)
             text = text.strip()
         elif marker := marker_of(text):
-            add_marked(timeline, marker, text)
+            add_injected(timeline, marker, text)
             return
         if text or images:
             timeline.ask(text, "pi.user_message", images).heuristic = True
@@ -216,7 +215,7 @@ class PiReader(Reader):
                 timeline.add(roles.INSTRUCTIONS, text, rule).variant = "tool_catalog"
 
     def _custom(self, custom_type: str | None, content: Any) -> None:
-        """An extension's message. Its type is the extension's own word, so the rule names it."""
+        """An extension's message. The extension chooses its type, so the rule includes that."""
         self._leave_ended_loop()
         text, images = text_and_images(content)
         if text or images:
