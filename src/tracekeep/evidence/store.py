@@ -212,9 +212,6 @@ class Evidence:
         """Whether a repair lost rows that no backup has restored since."""
         return bool(self.header.incomplete_before)
 
-    def state(self) -> tuple[str, int]:
-        return self.header[:2]
-
     def record_count(self) -> int:
         return int(self.db.execute("SELECT total(length(fingerprints)) / 32 FROM frames").get)
 
