@@ -81,8 +81,9 @@ def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
 
 
 def relatives(db: apsw.Connection, session_id: int) -> set[int]:
-    query = "SELECT b.session_id FROM _kin AS a JOIN _kin AS b USING (key) WHERE a.session_id = ?"
-    return {other for (other,) in db.execute(query, (session_id,))} - {session_id}
+    query = """SELECT other.session_id FROM _kin AS own JOIN _kin AS other USING (key)
+        WHERE own.session_id = ?1 AND other.session_id != ?1"""
+    return {other for (other,) in db.execute(query, (session_id,))}
 
 
 def family(db: apsw.Connection, session_id: int) -> set[int]:
