@@ -99,7 +99,9 @@ def in_scope(scope, story, true):
         return set(found)
     if scope["kind"] == "cycle":
         return {key for key, one in fields.items() if one.get("session_id") == scope["session_id"]}
-    since, until = (scope.get(end) if scope["kind"] == "range" else None for end in ("since", "until"))  # fmt: skip
+    since, until = (
+        scope.get(end) if scope["kind"] == "range" else None for end in ("since", "until")
+    )
     until = 2**64 if until is None else until
     return {one.record_id for one in true.records if (since or 0) <= one.logged_at < until}
 

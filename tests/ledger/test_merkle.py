@@ -82,7 +82,18 @@ def test_a_place_outside_the_tree_has_no_proof():
 
 
 def test_the_proofs_are_those_of_the_rfcs_example_of_seven_leaves():
-    spans = {"b": (1, 2), "c": (2, 3), "d": (3, 4), "f": (5, 6), "g": (0, 2), "h": (2, 4), "i": (4, 6), "j": (6, 7), "k": (0, 4), "l": (4, 7)}  # fmt: skip
+    spans = {
+        "b": (1, 2),
+        "c": (2, 3),
+        "d": (3, 4),
+        "f": (5, 6),
+        "g": (0, 2),
+        "h": (2, 4),
+        "i": (4, 6),
+        "j": (6, 7),
+        "k": (0, 4),
+        "l": (4, 7),
+    }
     for prove, cases in (
         (merkle.prove_inclusion, {0: "bhl", 3: "cgl", 4: "fjk", 6: "ik"}),
         (merkle.prove_consistency, {3: "cdgl", 4: "l", 6: "ijk"}),

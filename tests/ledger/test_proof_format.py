@@ -28,7 +28,10 @@ def test_content_has_one_form_and_one_place(local, lines):
 
 def test_a_newer_scope_is_unverifiable_and_an_older_version_never_was(local, lines):
     header, *rest = lines
-    for change, kind in (({"scope": {"kind": "tag"}}, "unverifiable"), ({"version": 0}, "malformed")):  # fmt: skip
+    for change, kind in (
+        ({"scope": {"kind": "tag"}}, "unverifiable"),
+        ({"version": 0}, "malformed"),
+    ):
         assert faults([header | change, *rest], local.key()) == [(kind, None)]
 
 
@@ -49,7 +52,9 @@ def test_other_records_cannot_pass_for_upstream_ones(local):
     assert faults([header, *rest], local.key()) == [("inserted", 1)]
 
 
-def test_an_erased_record_is_proved_and_a_session_is_not_on_a_server(local, admin, server, monkeypatch):  # fmt: skip
+def test_an_erased_record_is_proved_and_a_session_is_not_on_a_server(
+    local, admin, server, monkeypatch
+):
     (erased,) = chain(local, 1)
     admin.erase([erased])
     assert verify(run("prove", erased, "-o", "-").stdout_bytes, local.key()).erased == 1

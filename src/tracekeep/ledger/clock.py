@@ -2,7 +2,7 @@
 
 A clock that leaps ahead looks just like a ledger that lay idle, so the leap cannot be refused. It
 shows only when the clock returns. Log time then returns too, in a *reset* that every later
-checkpoint of the Trace states, so that one wrong run dates only its own entries wrongly.
+checkpoint of the Trace states, so that only the entries of that period are dated wrongly.
 """
 
 import os

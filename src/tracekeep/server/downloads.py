@@ -13,7 +13,7 @@ from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.content import Content
 
 # Content is whatever an agent uploaded, and pages share this origin: it must never run here.
-_INERT = {
+_NO_SCRIPTS = {
     "content-disposition": "attachment",
     "content-security-policy": "sandbox; default-src 'none'",
     "x-content-type-options": "nosniff",
@@ -21,14 +21,14 @@ _INERT = {
 
 
 def content_response(content: Content) -> Response:
-    headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_INERT}
+    headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_NO_SCRIPTS}
     return Response(content.data, headers=headers)
 
 
 def proof_response(lines: Iterator[bytes]) -> Response:
     withheld: list[str] = []
     chunks = _chunks(_spooled(noting_secrets(lines, withheld.extend)))
-    headers = {WITHHELD_HEADER: str(len(withheld)), **_INERT}
+    headers = {WITHHELD_HEADER: str(len(withheld)), **_NO_SCRIPTS}
     return StreamingResponse(chunks, media_type="application/jsonl", headers=headers)
 
 

@@ -31,8 +31,7 @@ from tracekeep.ledger.storage.store import OwnerRow
 from tracekeep.server import downloads
 from tracekeep.server.group_commit import GroupCommit
 from tracekeep.server.http import json_response, query_number, read_body, read_json, required
-from tracekeep.server.logins import Logins, SharedLogins
-from tracekeep.server.rate_limit import RateLimit
+from tracekeep.server.logins import Logins, RateLimit, SharedLogins
 from tracekeep.server.received import ReceivedBatch, received_record
 from tracekeep.server.shared_commit import SharedCommit
 

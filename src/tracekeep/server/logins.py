@@ -1,10 +1,16 @@
-"""Finding the owner of an API key. Nothing is cached, so a rotated key stops working at once."""
+"""Logins and rate limits. No login is cached, so a rotated key fails at once."""
 
 import asyncio
+import time
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 
 from tracekeep.ledger.accounts.owners import Owners
+from tracekeep.ledger.errors import RateLimitError
 from tracekeep.ledger.storage.store import OwnerRow
+
+_BURST_SECONDS = 5
+_MOST_BUCKETS = 100_000
 
 
 class Logins:
@@ -41,3 +47,23 @@ class SharedLogins(Logins):
         del self._next[api_key]
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, self._owners.authenticate, api_key)
+
+
+class RateLimit:
+    """Allows each caller `rate` events a second, with bursts of five seconds' worth."""
+
+    def __init__(self, rate: float, events: str) -> None:
+        self._rate = rate
+        self._events = events
+        self._buckets: dict[Hashable, tuple[float, float]] = {}
+
+    def spend(self, caller: Hashable) -> None:
+        now, burst = time.monotonic(), self._rate * _BURST_SECONDS
+        tokens, then = self._buckets.get(caller, (burst, now))
+        tokens = min(burst, tokens + (now - then) * self._rate)
+        if tokens < 1:
+            message = f"more than {self._rate:g} {self._events} a second"
+            raise RateLimitError(message, retry_after=(1 - tokens) / self._rate)
+        if len(self._buckets) >= _MOST_BUCKETS:
+            self._buckets.clear()
+        self._buckets[caller] = tokens - 1, now

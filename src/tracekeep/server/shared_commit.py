@@ -13,7 +13,7 @@ from tracekeep.ledger.errors import InterruptedStoreError
 from tracekeep.ledger.storage.store import WouldWait
 from tracekeep.server.group_commit import GroupCommit, Waiter, answer, fail, requests_of
 
-_LANES = 2  # One group is worked out while another is with the database.
+_LANES = 2  # One group is prepared while the database commits another.
 _WAITING_THREADS = 8
 _WAIT_SECONDS = 60
 _WORTH_A_LANE = 25
@@ -48,7 +48,7 @@ class SharedCommit(GroupCommit):
             self._task = None
 
     def _may_start(self) -> bool:
-        """A few records do better to wait for company than to pay for a commit of their own."""
+        """While one commit is under way, start a second only if enough records wait for it."""
         if self._free_lanes in (0, _LANES):
             return bool(self._free_lanes)
         return sum(len(requests) for requests, _ in self._waiting) >= _WORTH_A_LANE

@@ -20,10 +20,10 @@ from tracekeep.ledger.storage.postgres import database, watched
 @pytest.fixture(autouse=True)
 def hasty(monkeypatch):
     monkeypatch.setattr(watched, "QUIET_SECONDS", 1)
-    monkeypatch.setattr(database, "SHUNNED_SECONDS", 1)
+    monkeypatch.setattr(database, "RETRY_AFTER_SECONDS", 1)
     monkeypatch.setenv("PGCONNECT_TIMEOUT", "3")
     yield
-    time.sleep(database.SHUNNED_SECONDS)
+    time.sleep(database.RETRY_AFTER_SECONDS)
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def test_commands_say_so_and_sync_still_captures(cluster, data, home, tmp_path):
         for command in ("sync",), ("audit",), ("ledger", "agents"), ("backup", tmp_path / "copy"):
             assert "It may be frozen" in run(*command, "--data", data, status=1).output
         assert "quokka" in run("search", "quokka", "--data", data).stdout
-    time.sleep(database.SHUNNED_SECONDS)
+    time.sleep(database.RETRY_AFTER_SECONDS)
     run("sync", "--data", data)
     run("audit", "--data", data)
 

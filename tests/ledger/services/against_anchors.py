@@ -74,31 +74,31 @@ def test_the_level_is_the_highest_that_the_verifier_has_a_root_for(
         )
 
 
-def test_a_witness_follows_a_trace_across_a_clock_reset(local, witness, lodge):
+def test_a_witness_follows_a_trace_across_a_clock_reset(local, witness, submit):
     with clock_off_by(10 * YEAR):
         chain(local, 2)
-    lodge(witness.endpoint)
+    submit(witness.endpoint)
     chain(local, 1)
-    lodge(witness.endpoint)
+    submit(witness.endpoint)
     trust = Trust(witness_key=witness.key, level="witnessed")
     report = verify(local.proof(agent="ada", exhaustive=True), local.key(), trust=trust)
     assert [anchor.size for anchor in report.anchors] == [2, 3]
     assert report.only_history_at and len(report.clock_resets) == 1
 
 
-def test_openssl_accepts_the_timestamp_in_a_proof(local, tsa, lodge, tmp_path):
+def test_openssl_accepts_the_timestamp_in_a_proof(local, tsa, submit, tmp_path):
     chain(local, 2)
-    lodge(tsa.endpoint)
+    submit(tsa.endpoint)
     (anchor,) = anchors_in(proof_of(local, agent="ada"))
     (tmp_path / "text").write_text(anchor["checkpoint"].partition("\n\n")[0] + "\n")
     (tmp_path / "reply").write_bytes(b64decode(anchor["receipt"]))
     assert b"OK" in call(f"openssl ts -verify -data text -in reply -CAfile {tsa.root}", tmp_path)
 
 
-def test_an_rsa_authority_and_a_root_in_any_usual_form(local, lodge, tmp_path):
+def test_an_rsa_authority_and_a_root_in_any_usual_form(local, submit, tmp_path):
     chain(local, 1)
     with counterparts.timestamp_authority(tmp_path, "rsa:2048") as tsa:
-        lodge(tsa.endpoint)
+        submit(tsa.endpoint)
     pem = tsa.root.read_bytes()
     der = call("openssl x509 -in root.pem -outform DER", tmp_path)
     for form in (der, b"\xef\xbb\xbf" + pem.replace(b"\n", b"\r\n"), b"Root\n" + pem.strip()):
@@ -107,9 +107,9 @@ def test_an_rsa_authority_and_a_root_in_any_usual_form(local, lodge, tmp_path):
         assert report.level == "timestamped"
 
 
-def test_strangers_anchors_reach_no_level(local, tsa, witness, node, lodge, tmp_path):
+def test_strangers_anchors_reach_no_level(local, tsa, witness, node, submit, tmp_path):
     chain(local, 2)
-    lodge(tsa.endpoint, witness.endpoint, node.account().endpoint)
+    submit(tsa.endpoint, witness.endpoint, node.account().endpoint)
     other_chain = lambda *_: (200, b'{"result": "0x1"}')  # noqa: E731
     with (
         counterparts.timestamp_authority(tmp_path) as other,
@@ -122,12 +122,12 @@ def test_strangers_anchors_reach_no_level(local, tsa, witness, node, lodge, tmp_
     assert sum(" anchor: " in line for line in report.not_checked) == 3
 
 
-def test_an_anchor_cannot_be_moved_or_changed(local, tsa, witness, node, lodge):
+def test_an_anchor_cannot_be_moved_or_changed(local, tsa, witness, node, submit):
     chain(local, 2, agent="bob")
     first = chain(local, 2)[0]
-    lodge(tsa.endpoint, witness.endpoint, node.account().endpoint)
+    submit(tsa.endpoint, witness.endpoint, node.account().endpoint)
     last = chain(local, 2)[-1]
-    lodge()
+    submit()
     trust = Trust(tsa_cert=tsa.root, witness_key=witness.key, chain_rpc=node.url)
     older, bobs = anchors_in(proof_of(local, first)), anchors_in(proof_of(local, agent="bob"))
     lines = proof_of(local, last)
@@ -147,9 +147,9 @@ def test_an_anchor_cannot_be_moved_or_changed(local, tsa, witness, node, lodge):
             assert faults(forged, local.key(), trust=trust) == [("bad_anchor", None)]
 
 
-def test_no_damage_to_a_receipt_changes_its_time_or_crashes(local, tsa, witness, lodge):
+def test_no_damage_to_a_receipt_changes_its_time_or_crashes(local, tsa, witness, submit):
     chain(local, 1)
-    lodge(tsa.endpoint, witness.endpoint)
+    submit(tsa.endpoint, witness.endpoint)
     lines, dice = proof_of(local, agent="ada"), random.Random(1)
     trust = Trust(tsa_cert=tsa.root, witness_key=witness.key)
     genuine = verify(encoded(lines), local.key(), trust=trust).anchors
@@ -168,13 +168,13 @@ def test_no_damage_to_a_receipt_changes_its_time_or_crashes(local, tsa, witness,
                 assert error.report.faults[0].kind == "bad_anchor"
 
 
-def test_each_record_gets_the_oldest_anchor_over_it(local, witness, lodge):
+def test_each_record_gets_the_oldest_anchor_over_it(local, witness, submit):
     dice, ids, sizes = random.Random(2), [], []
     trust = Trust(witness_key=witness.key)
     for _ in range(12):
         agent = dice.choice(["ada", "ada", "bob"])
         added = chain(local, dice.randint(1, 4), agent=agent)
-        lodge(witness.endpoint)
+        submit(witness.endpoint)
         if agent == "ada":
             ids += added
             sizes.append(len(ids))
@@ -195,13 +195,15 @@ def test_each_record_gets_the_oldest_anchor_over_it(local, witness, lodge):
     assert sorted({anchor.size for anchor in every.anchors}) == sizes
 
 
-def test_a_public_folder_shows_that_no_other_history_was_witnessed(local, witness, lodge, tmp_path):
+def test_a_public_folder_shows_that_no_other_history_was_witnessed(
+    local, witness, submit, tmp_path
+):
     trust = Trust(witness_key=witness.key, level="witnessed")
     chain(local, 2)
     short = proof_of(local, agent="ada")
-    lodge(witness.endpoint)
+    submit(witness.endpoint)
     chain(local, 2)
-    lodge()
+    submit()
     local.export("ada", tmp_path / "public")
     assert verify(tmp_path / "public", local.key(), trust=trust).only_history_at
     assert verify(local.proof(agent="ada"), local.key(), trust=trust).only_history_at is None
@@ -217,14 +219,14 @@ def test_a_public_folder_shows_that_no_other_history_was_witnessed(local, witnes
     ]
 
 
-def test_only_hashes_leave_and_urls_stay_out_of_proofs(local, tsa, witness, node, lodge):
+def test_only_hashes_leave_and_urls_stay_out_of_proofs(local, tsa, witness, node, submit):
     ack = local.append(thought("private-name", "private-cycle", prompt="private-text"))
     with (
         http_server(relay(witness.url)) as to_witness,
         http_server(lambda _, body: relay(node.url)("", body)) as to_node,
     ):
         paid = replace(node.account().endpoint, url=f"{to_node.url}/api-key-123")
-        lodge(tsa.endpoint, replace(witness.endpoint, url=to_witness.url), paid)
+        submit(tsa.endpoint, replace(witness.endpoint, url=to_witness.url), paid)
     sent = b"".join([tsa.seen[-1], *to_witness.seen, *to_node.seen])
     for secret in ("private", ack.agent_id, ack.agent_id.replace("-", ""), ack.record_id):
         assert secret.encode() not in sent and secret.encode().hex().encode() not in sent
@@ -232,14 +234,14 @@ def test_only_hashes_leave_and_urls_stay_out_of_proofs(local, tsa, witness, node
     assert "api-key" not in run("anchor", "list").stdout + run("anchor", "list", "--json").stdout
 
 
-def test_anchors_outlive_erasure_and_key_rotation(local, admin, witness, lodge):
+def test_anchors_outlive_erasure_and_key_rotation(local, admin, witness, submit):
     ids = chain(local, 3)
-    lodge(witness.endpoint)
+    submit(witness.endpoint)
     admin.erase([ids[1]])
     witness.admit(admin.rotate_key(), new=False)
     trust = Trust(witness_key=witness.key, level="witnessed")
     assert verify(local.proof(ids[1]), local.key(), trust=trust).erased == 1
-    lodge()
+    submit()
     assert verify(local.proof(agent="ada"), local.key(), trust=trust).records == 4
 
 
@@ -286,7 +288,7 @@ def test_a_witness_that_lacks_the_log_is_told_what_to_add(local, any_witness):
     assert f"origin {local.key().partition('+')[0]}" in said.stderr
 
 
-def test_a_passing_failure_is_retried_while_appends_go_on(local, tsa, lodge):
+def test_a_passing_failure_is_retried_while_appends_go_on(local, tsa, submit):
     chain(local, 1)
 
     def flaky(path, body):
@@ -296,11 +298,11 @@ def test_a_passing_failure_is_retried_while_appends_go_on(local, tsa, lodge):
         return (503, b"busy") if len(server.seen) < 2 else tsa.answer(path, body)
 
     with http_server(flaky) as server:
-        assert lodge(Endpoint("timestamp", server.url))[0].is_new
+        assert submit(Endpoint("timestamp", server.url))[0].is_new
     assert local.agent("ada").records == 3
 
 
-def test_a_chain_anchor_is_never_paid_for_twice(local, node, anchors, lodge, monkeypatch):
+def test_a_chain_anchor_is_never_paid_for_twice(local, node, anchors, submit, monkeypatch):
     monkeypatch.setattr(chain_anchors, "MINING_SECONDS", 0)
     payer = node.account()
     anchors.add(payer.endpoint)
@@ -312,14 +314,14 @@ def test_a_chain_anchor_is_never_paid_for_twice(local, node, anchors, lodge, mon
         node.rpc("evm_mine")
     finally:
         node.rpc("evm_setAutomine", True)
-    assert lodge()[0].is_new and payer.sent() == 1
+    assert submit()[0].is_new and payer.sent() == 1
     assert (
         verify(local.proof(agent="ada"), local.key(), trust=Trust(chain_rpc=node.url)).level
         == "on-chain"
     )
 
 
-def test_a_node_without_old_state_still_takes_anchors(local, node, lodge):
+def test_a_node_without_old_state_still_takes_anchors(local, node, submit):
     def pruned(path, body):
         call = json.loads(body)
         if call["method"] == "eth_getTransactionCount" and call["params"][1].startswith("0x"):
@@ -330,7 +332,7 @@ def test_a_node_without_old_state_still_takes_anchors(local, node, lodge):
     with http_server(pruned) as server:
         for _ in range(2):
             chain(local, 1)
-            lodge(replace(payer.endpoint, url=server.url))
+            submit(replace(payer.endpoint, url=server.url))
     assert payer.sent() == 2
 
 

@@ -12,15 +12,15 @@ from tracekeep.ledger import Anchors, BehindAnchorError, Ledger, Trust, verify
 
 
 @pytest.fixture
-def outgrown(local, admin, anchors, lodge, home, tmp_path):
+def outgrown(local, admin, anchors, submit, home, tmp_path):
     """Anchor, back up, then append and anchor again. Return the backup, as on a new machine."""
 
     def outgrown(endpoint):
         chain(local, 2)
-        lodge(endpoint)
+        submit(endpoint)
         admin.backup(tmp_path / "old")
         chain(local, 2)
-        lodge()
+        submit()
         local.prove(tmp_path / "newest.proof", agent="ada")
         for opened in (local, admin, anchors):
             opened.close()
@@ -62,12 +62,12 @@ def test_a_lost_database_does_not_start_again_under_its_name(data, local, tsa, o
         assert ledger.append(thought()).sequence == 0
 
 
-def test_a_whole_folder_that_is_put_back_is_refused_at_once(data, local, tsa, lodge, tmp_path):
+def test_a_whole_folder_that_is_put_back_is_refused_at_once(data, local, tsa, submit, tmp_path):
     chain(local, 2)
     local.close()
     older = shutil.copytree(data, tmp_path / "older")
     chain(local, 1)
-    lodge(tsa.endpoint)
+    submit(tsa.endpoint)
     assert_refuses(older)
 
 

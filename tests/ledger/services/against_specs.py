@@ -33,7 +33,7 @@ def error_of(anchors, tsa, change):
 
 @pytest.mark.parametrize("hash_name", ["sha1", "sha512"])
 def test_a_token_with_every_option_dates_the_records_by_its_upper_limit(
-    local, lodge, tmp_path, hash_name
+    local, submit, tmp_path, hash_name
 ):
     chain(local, 1)
     options = (
@@ -44,7 +44,7 @@ def test_a_token_with_every_option_dates_the_records_by_its_upper_limit(
     with counterparts.timestamp_authority(tmp_path) as tsa:
         (tmp_path / "tsa.cnf").write_text(config)
         (tmp_path / "serial").write_text("7" * 40)
-        (outcome,) = lodge(tsa.endpoint)
+        (outcome,) = submit(tsa.endpoint)
     lines = proof_of(local, agent="ada")
     token = tsp.TimeStampResp.load(b64decode(anchor_of(lines)["receipt"]))["time_stamp_token"]
     made = token["content"]["encap_content_info"]["content"].native["gen_time"]
@@ -56,7 +56,9 @@ def test_a_token_with_every_option_dates_the_records_by_its_upper_limit(
 def test_granted_with_modifications_is_granted(local, tsa, anchors):
     chain(local, 1)
     assert not error_of(anchors, tsa, lambda sent: with_status(sent, status="granted_with_mods"))
-    verify(local.proof(agent="ada"), local.key(), trust=Trust(tsa_cert=tsa.root, level="timestamped"))  # fmt: skip
+    verify(
+        local.proof(agent="ada"), local.key(), trust=Trust(tsa_cert=tsa.root, level="timestamped")
+    )
 
 
 def test_lodging_checks_all_that_needs_no_root(local, tsa, anchors):
@@ -82,9 +84,9 @@ def cosignature(signer, text, seconds):
     return f"— {key.name} {b64encode(key.key_id + seconds.to_bytes(8) + signature).decode()}\n"
 
 
-def test_every_cosignature_of_a_known_key_is_checked(local, witness, lodge):
+def test_every_cosignature_of_a_known_key_is_checked(local, witness, submit):
     chain(local, 1)
-    lodge(witness.endpoint)
+    submit(witness.endpoint)
     lines, first, second = proof_of(local, agent="ada"), Signer("first"), Signer("second")
     anchor, trust = anchor_of(lines), Trust(witness_key=[str(first.verifier), str(second.verifier)])
     text = Checkpoint.parse(anchor["checkpoint"]).text
@@ -94,7 +96,9 @@ def test_every_cosignature_of_a_known_key_is_checked(local, witness, lodge):
         return encoded(lines)
 
     good = cosignature(first, text, 9)
-    (anchored,) = verify(cosigned(good, cosignature(second, text, 5)), local.key(), trust=trust).anchors  # fmt: skip
+    (anchored,) = verify(
+        cosigned(good, cosignature(second, text, 5)), local.key(), trust=trust
+    ).anchors
     assert (anchored.by, anchored.time) == ("second", 5000)
     assert not verify(cosigned(cosignature(first, text, 0)), local.key(), trust=trust).anchors
     cosigned(good, cosignature(second, "other\n", 5))
@@ -102,25 +106,28 @@ def test_every_cosignature_of_a_known_key_is_checked(local, witness, lodge):
 
 
 @pytest.mark.parametrize("body", [b"1\n", b"the root differs\n"])
-def test_a_conflict_at_the_same_size_means_another_history(local, witness, anchors, lodge, body):
+def test_a_conflict_at_the_same_size_means_another_history(local, witness, anchors, submit, body):
     chain(local, 1)
     with http_server(counterparts.relay(witness.url)) as server:
-        lodge(Endpoint("witness", server.url, witness.key))
+        submit(Endpoint("witness", server.url, witness.key))
         server.answer = lambda *_: (409, body)
         with pytest.raises(BehindAnchorError, match="not this ledger's"):
             anchors.check()
 
 
-def test_damaged_anchors_never_vouch_for_more_or_earlier(local, tsa, witness, node, lodge):
+def test_damaged_anchors_never_vouch_for_more_or_earlier(local, tsa, witness, node, submit):
     chain(local, 1, agent="bob")
     for _ in range(2):
         ids = chain(local, 2)
-        lodge(tsa.endpoint, witness.endpoint, node.account().endpoint)
+        submit(tsa.endpoint, witness.endpoint, node.account().endpoint)
     trust = Trust(tsa_cert=tsa.root, witness_key=witness.key, chain_rpc=node.url)
     whole, key = proof_of(local, agent="ada", exhaustive=True), local.key()
     true = verify(encoded(whole), key, trust=trust)
     genuine = {(one.level, one.time, one.size) for one in true.anchors}
-    anchors, rest = ([one for one in whole[1:] if (one["type"] == "anchor") == wanted] for wanted in (True, False))  # fmt: skip
+    anchors, rest = (
+        [one for one in whole[1:] if (one["type"] == "anchor") == wanted]
+        for wanted in (True, False)
+    )
     donors = [anchors, proof_of(local, ids[0]), proof_of(local, agent="bob")]
     for dice in rounds(500):
         anchor = dice.choice(anchors)

@@ -36,12 +36,12 @@ def anchors(data):
 
 
 @pytest.fixture
-def lodge(anchors):
+def submit(anchors):
     """Anchor with some endpoints, which must succeed."""
 
-    def lodge(*endpoints):
+    def submit(*endpoints):
         outcomes = anchors.anchor([anchors.add(endpoint) for endpoint in endpoints] or None)
         assert [outcome.error for outcome in outcomes] == [""] * len(outcomes)
         return outcomes
 
-    return lodge
+    return submit

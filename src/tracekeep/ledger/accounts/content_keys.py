@@ -46,7 +46,7 @@ _decode = msgspec.json.Decoder(ContentKey).decode
 
 
 class ContentKeys:
-    """One owner's."""
+    """The content keys of one owner."""
 
     def __init__(self, log: Log, owner: OwnerRow) -> None:
         self._log, self._owner = log, owner

@@ -147,7 +147,7 @@ class LedgerAdmin:
         return move.attach(self._left_folder(), url)
 
     def _left_folder(self) -> Path:
-        """Let go of the folder's ledger, which is about to be another."""
+        """Close the folder's ledger before it is replaced."""
         if self._where != self._folder:
             raise InvalidInputError("move and attach act on a data folder, not on a database")
         self.close()

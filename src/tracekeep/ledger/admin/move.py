@@ -15,8 +15,7 @@ from tracekeep.ledger.signing.key_texts import read_lines
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.storage import location
 from tracekeep.ledger.storage.sqlite_store import MOVED, SqliteStore
-from tracekeep.ledger.storage.store import LEDGER_ID, AgentRow, View
-from tracekeep.ledger.storage.tables import COLUMNS, Tables
+from tracekeep.ledger.storage.store import COLUMNS, LEDGER_ID, AgentRow, Transaction, View
 
 
 def move(folder: Path, key_file: StrPath | None, url: str) -> int:
@@ -127,7 +126,7 @@ def _point(folder: Path, url: str, identity: bytes | None, *, has_sealed: bool) 
     location.write_line(folder / LEDGER_URL_FILE, url)
 
 
-def _copy(old: Tables, new: Tables) -> None:
+def _copy(old: Transaction, new: Transaction) -> None:
     for table in COLUMNS:
         held = _fingerprint(new, table)
         for rows in _portions(old.all_rows(table)):
@@ -148,8 +147,8 @@ def _portions(rows: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]
     yield portion
 
 
-def _fingerprint(tables: Tables, table: str) -> int:
-    """The same for the same rows in any order, within one process."""
+def _fingerprint(tables: Transaction, table: str) -> int:
+    """A checksum that ignores the order of rows. It is valid within one process."""
     return sum(map(hash, tables.all_rows(table)))
 
 

@@ -1,1 +1,1 @@
-"""Anchors: checkpoints lodged where the key holder cannot change them."""
+"""Anchors: checkpoints recorded where the key holder cannot change them."""

@@ -74,7 +74,7 @@ class Client:
                     return finding
         return None
 
-    def lodge(self, head: Head, memo: Memo) -> Receipt:
+    def submit(self, head: Head, memo: Memo) -> Receipt:
         sent = msgspec.json.decode(memo.read() or b"[]", type=list[_Sent])
         # Read first: a transaction that is mined after the look for it must keep its nonce.
         mined = self._nonce("latest")

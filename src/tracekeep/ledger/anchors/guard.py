@@ -1,8 +1,8 @@
 """Refusing to sign in a ledger that is behind one of its own anchors.
 
-Three things can show that: the *marks*, copies of the newest anchored checkpoint that are kept
-outside the database and so outlive a restore; the anchor log's own leaves; and a *finding* that an
-endpoint or a proof knows more, which is kept in the store so that every process stops.
+Three things can show that: the *saved checkpoint*, a copy of the newest anchored one that is kept
+outside the database and so outlives a restore; the anchor log's own leaves; and a *finding* that an
+endpoint or a proof has later history, which is kept in the store so that every process stops.
 """
 
 import os
@@ -35,8 +35,8 @@ def put_findings(transaction: Transaction, found: dict[str, str]) -> None:
     transaction.put_setting(FINDINGS, msgspec.json.encode(found) if found else None)
 
 
-def tell_others(transaction: Transaction, error: BehindAnchorError) -> None:
-    """Stop the hosts that lack the mark or the memory by which this one knows."""
+def store_finding(transaction: Transaction, error: BehindAnchorError) -> None:
+    """Store the finding, so that other hosts stop signing too."""
     if not findings(transaction):
         put_findings(transaction, {"server": f"found that {error.finding}"})
 
@@ -46,16 +46,16 @@ def check_findings(view: View) -> None:
         raise BehindAnchorError(f"{source} {finding}")
 
 
-def check_marks(view: View, key_file: Path, name: str) -> None:
-    for path in filter(os.path.exists, mark_files(key_file, name)):
+def check_saved_checkpoint(view: View, key_file: Path, name: str) -> None:
+    for path in filter(os.path.exists, checkpoint_files(key_file, name)):
         try:
-            mark = Checkpoint.parse(read_checkpoint(path))
+            saved = Checkpoint.parse(read_checkpoint(path))
         except InvalidInputError as error:
             raise StoreError(
                 f"cannot tell whether the ledger is behind its anchors, because {path} is damaged "
                 f"({error}). If the ledger was not restored from a backup, delete that file."
             ) from error
-        if finding := AnchorLog(view, name).lacks_note(mark):
+        if finding := AnchorLog(view, name).lacks_note(saved):
             raise BehindAnchorError(f"{path} {finding}")
 
 
@@ -68,10 +68,10 @@ def check_trace(trace: StoredTree, name: str) -> None:
         )
 
 
-def save_marks(key_file: Path, name: str, note: str) -> bool:
-    """Tell whether any was written. A read-only mount must not stop anchoring."""
+def save_checkpoint(key_file: Path, name: str, note: str) -> bool:
+    """Return whether any copy was written. A read-only mount must not stop anchoring."""
     saved = False
-    for path in mark_files(key_file, name):
+    for path in checkpoint_files(key_file, name):
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with replacing(path) as draft:
@@ -80,8 +80,8 @@ def save_marks(key_file: Path, name: str, note: str) -> bool:
     return saved
 
 
-def mark_files(key_file: Path, name: str) -> list[Path]:
-    """One goes where the key goes. The other stays when the whole data folder is put back."""
+def checkpoint_files(key_file: Path, name: str) -> list[Path]:
+    """One copy is beside the key. The other survives a restore of the whole data folder."""
     folders = (key_file.parent, Path(user_state_dir("tracekeep-anchors", appauthor=False)))
     file_name = f"anchored-{sha256(name.encode()).hexdigest()[:16]}.checkpoint"
     return [folder / file_name for folder in folders if folder.is_absolute()]

@@ -1,4 +1,4 @@
-"""`Anchors`: naming endpoints, lodging anchors with them, and going on after a restore."""
+"""`Anchors`: naming endpoints, submitting anchors to them, and going on after a restore."""
 
 import logging
 import os
@@ -98,7 +98,7 @@ class Anchors:
             return [target.name for target in read_targets(view) if is_due(target, now_ms())]
 
     def anchor(self, names: Sequence[str] | None = None) -> list[Outcome]:
-        """Lodge one anchor over all Traces with each endpoint, or those named, that lacks it.
+        """Submit one anchor over all Traces to each endpoint, or those named, that lacks it.
 
         An endpoint that fails has an `error` in its outcome, and does not hold up the others.
         """
@@ -112,7 +112,7 @@ class Anchors:
         if not self.due():
             return []
         with self._turn():
-            targets = self._targets(self.due())  # Whoever had the turn may have seen to them.
+            targets = self._targets(self.due())  # The last holder of the lock may have done them.
             return self._anchor(targets) if targets else []
 
     def check(self, proofs: Iterable[StrPath] = ()) -> dict[str, str]:
@@ -185,7 +185,7 @@ class Anchors:
             return [one for one in read_targets(view) if names is None or one.name in names]
 
     def _ask(self, targets: list[Target]) -> tuple[dict[str, Service], dict[str, str]]:
-        """Hear each endpoint out before anything new is signed."""
+        """Ask each endpoint for later history before anything new is signed."""
         head, services, errors = current_head(self._log), {}, {}
         for target in targets:
             try:
@@ -202,12 +202,12 @@ class Anchors:
         self, targets: list[Target], services: dict[str, Service], errors: dict[str, str]
     ) -> set[str]:
         head, damaged = grown_head(self._log)
-        if head.size and not guard.save_marks(self._log.key_file, head.name, head.note):
-            logger.warning("no mark could be written, so a restored backup may go unnoticed")
+        if head.size and not guard.save_checkpoint(self._log.key_file, head.name, head.note):
+            logger.warning("the checkpoint was not saved, so a restored backup may go unnoticed")
         new = set()
         for target in targets:
             try:
-                if target.name in services and self._lodge(target, services[target.name], head):
+                if target.name in services and self._submit(target, services[target.name], head):
                     new.add(target.name)
             except AnchorError as error:
                 errors[target.name] = str(error)
@@ -215,19 +215,19 @@ class Anchors:
                 errors.setdefault(target.name, f"not covered: {damaged[0]}")
         return new
 
-    def _lodge(self, target: Target, service: Service, head: SignedHead) -> bool:
-        memo, lodged = StoredMemo(self._store, target), False
+    def _submit(self, target: Target, service: Service, head: SignedHead) -> bool:
+        memo, submitted = StoredMemo(self._store, target), False
         while True:
             with self._store.reading() as view:
                 if not head.size or view.first_anchor(head.name, target.name, head.size):
-                    return lodged
-            receipt = _persist(partial(service.lodge, head, memo))
+                    return submitted
+            receipt = _persist(partial(service.submit, head, memo))
             origin, size = Checkpoint.parse(receipt.note)[:2]
             row = AnchorRow(origin, target.name, size, target.endpoint.kind, *receipt)
             with self._store.writing() as transaction:
                 transaction.add_anchor(row)
             memo.write(b"")
-            lodged = True
+            submitted = True
 
     def _note_finding(self, source: str, finding: str | None) -> None:
         with self._store.writing() as transaction:

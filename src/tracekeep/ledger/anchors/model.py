@@ -8,7 +8,7 @@ Kind = Literal["timestamp", "witness", "chain"]
 
 
 class Endpoint(Struct, frozen=True, omit_defaults=True):
-    """Somewhere to lodge anchors. With `every`, in seconds, `watch` and `serve` do so.
+    """Somewhere to submit anchors. With `every`, in seconds, `watch` and `serve` do so.
 
     `key` is a witness's verifier key, the file with a chain account's private key, or, if its
     answers are to be checked at once, the file with a timestamp authority's root certificate.
@@ -32,11 +32,11 @@ class Target(Struct, omit_defaults=True):
     tried_at: int = 0
     failures: int = 0
     error: str = ""
-    memo: bytes = b""  # What its service must know again after a crash.
+    memo: bytes = b""  # State that its service needs after a crash.
 
 
 class Outcome(Struct, frozen=True):
-    """How it stands with one endpoint. `size` counts the checkpoints under its newest anchor."""
+    """The result at one endpoint. `size` counts the checkpoints under its newest anchor."""
 
     name: str
     kind: Kind

@@ -20,7 +20,7 @@ def anchoring(
     on_outcome: Callable[[Outcome], None] = lambda _outcome: None,
     on_error: Callable[[Exception], None] = lambda _error: None,
 ) -> Iterator[None]:
-    """Lodge each anchor as it falls due, on a thread, until the block ends.
+    """Submit each anchor as it falls due, on a thread, until the block ends.
 
     Endpoints that are added or removed meanwhile are noticed.
     """

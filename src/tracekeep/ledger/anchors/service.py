@@ -12,7 +12,7 @@ LAST_SECOND = 253_402_300_799  # Of the year 9999. A later time in a receipt is 
 
 
 class Receipt(NamedTuple):
-    """An outsider's word that it held `note` at a time, in Unix milliseconds."""
+    """A third party's statement that it held `note` at a time, in Unix milliseconds."""
 
     note: str
     data: bytes
@@ -56,7 +56,7 @@ class Service(Protocol):
     def knows_more(self, head: Head) -> str | None:
         """Say what the endpoint holds of this log that `head` lacks, if anything."""
 
-    def lodge(self, head: Head, memo: Memo) -> Receipt:
+    def submit(self, head: Head, memo: Memo) -> Receipt:
         """Return a receipt for `head`, or for an earlier attempt that has come through since."""
 
 

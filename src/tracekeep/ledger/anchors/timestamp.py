@@ -35,7 +35,7 @@ class Client:
     def knows_more(self, head: Head) -> str | None:
         return None  # An authority remembers nothing.
 
-    def lodge(self, head: Head, memo: Memo) -> Receipt:
+    def submit(self, head: Head, memo: Memo) -> Receipt:
         from tracekeep.ledger.anchors.transport import post
 
         checkpoint = Checkpoint.parse(head.note)

@@ -67,8 +67,8 @@ def _read(response: bytes, message: bytes) -> Token:
 def _check_status(status: dict[str, Any]) -> None:
     if status["status"] not in ("granted", "granted_with_mods") or status["fail_info"]:
         reasons = [status["status"], *sorted(map(str, status["fail_info"] or ()))]
-        told = ", ".join(map(str, [*reasons, *(status["status_string"] or ())]))
-        raise Forged(f"the authority refused: {told[:200]}")
+        said = ", ".join(map(str, [*reasons, *(status["status_string"] or ())]))
+        raise Forged(f"the authority refused: {said[:200]}")
 
 
 def _certificate(enclosed: Any, name: Any, attributes: dict[str, Any]) -> x509.Certificate:

@@ -47,11 +47,11 @@ class Client:
         self._receipt(head, answer)
         return None
 
-    def lodge(self, head: Head, memo: Memo) -> Receipt:
+    def submit(self, head: Head, memo: Memo) -> Receipt:
         return self._receipt(head, self._offer(head)[1])
 
     def _offer(self, head: Head) -> "tuple[int, Answer]":
-        """Claim that the witness is level with us; if it is not, it says where it stands."""
+        """Send our size as the old one. A witness that has another size answers with it."""
         size = Checkpoint.parse(head.note).size
         answer = self._add(head, size)
         if answer.status == _CONFLICT and (held := _size(answer)) is not None and held < size:

@@ -20,7 +20,7 @@ class Head(NamedTuple):
     note: str
     frontier: Frontier
     logged_at: int
-    # Of its last leaf, if this process signed it. It is salted, and so in no other history.
+    # The last leaf's hash, if this process signed it. Its salt makes it unique to this history.
     last_hash: bytes = b""
     clock_was_reset: bool = False
 

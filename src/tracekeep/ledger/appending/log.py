@@ -118,7 +118,7 @@ class Log:
         except BehindAnchorError as error:
             if self.store.is_shared:  # The other hosts may have no way to tell.
                 with suppress(StoreError), self.store.writing() as transaction:
-                    guard.tell_others(transaction, error)
+                    guard.store_finding(transaction, error)
             raise
         if len(self._heads) >= _CACHED_HEADS:
             self._heads = {}
@@ -145,7 +145,7 @@ class Log:
         state, held = (keys[-1], self.store.generation), self._signer
         if not held or held[0] != state:
             signer = self.load_signer(keys[-1])
-            guard.check_marks(transaction, self.key_file, signer.verifier.name)
+            guard.check_saved_checkpoint(transaction, self.key_file, signer.verifier.name)
             held = self._signer = state, signer
         guard.check_findings(transaction)
         return held[1]
@@ -169,13 +169,13 @@ class Log:
         return keyfile.load_or_create(self.key_file, new_log_name())
 
     def refuse_if_behind(self, view: View) -> None:
-        """Raise `BehindAnchorError` if a mark or a finding would stop the next signature."""
+        """Raise `BehindAnchorError` if a saved checkpoint or a finding forbids signing."""
         guard.check_findings(view)
         # With the database gone altogether, the key that is left says which log this was.
         keys = [*map(Verifier.parse, view.keys())]
         keys = keys or [signer.verifier for signer in keyfile.load_signers(self.key_file)]
         if keys:
-            guard.check_marks(view, self.key_file, keys[-1].name)
+            guard.check_saved_checkpoint(view, self.key_file, keys[-1].name)
 
     def load_signer(self, verifier_key: str) -> Signer:
         for signer in keyfile.load_signers(self.key_file):

@@ -20,8 +20,8 @@ _DEEPEST, _MOST_LOOKED_AT, _MOST_KEPT, _MOST_DISTINCTIVE = 4, 500, 2000, 64
 class OmittedValues:
     """Threads may share it."""
 
-    def __init__(self, mark: str = "[masked:omitted]") -> None:
-        self._mark = mark
+    def __init__(self, replacement: str = "[masked:omitted]") -> None:
+        self._replacement = replacement
         # The latest values that may be keys. A part or an encoding of one is masked too.
         self.distinctive: list[str] = []
         # Each spelling of a value, and that spelling inside JSON.
@@ -51,9 +51,9 @@ class OmittedValues:
     def mask(self, text: str) -> str:
         for value in sorted(self.quoted_in(text), key=len, reverse=True):
             if len(value) < _WHOLE_WORD_UNDER:
-                text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", self._mark, text)
+                text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", self._replacement, text)
             else:
-                text = text.replace(value, self._mark)
+                text = text.replace(value, self._replacement)
         return text
 
     def mask_bytes(self, data: bytes, is_json: bool) -> bytes:
@@ -71,7 +71,7 @@ class OmittedValues:
             return list(map(self._mask_value, value))
         if isinstance(value, str):
             return self.mask(value)
-        return self._mark if type(value) is int and str(value) in self._spellings else value
+        return self._replacement if type(value) is int and str(value) in self._spellings else value
 
 
 def is_distinctive(value: str) -> bool:

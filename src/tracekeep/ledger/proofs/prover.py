@@ -23,9 +23,12 @@ Withheld = Mapping[int, str | None]
 
 
 def proof_lines(
-    view: View, owner: int | None, request: ProofRequest, vouch: Callable[[bytes], bytes | None]
+    view: View,
+    owner: int | None,
+    request: ProofRequest,
+    sign_statement: Callable[[bytes], bytes | None],
 ) -> Iterator[bytes]:
-    """`vouch` signs a statement with the log's key, if that is at hand."""
+    """`sign_statement` signs a statement with the log's key, if that is at hand."""
     withheld: dict[int, str | None]
     withheld = {find_entry(view, owner, record_id).sequence: None for record_id in request.withhold}
     target = find_entry(view, owner, request.record_id) if request.record_id else None
@@ -54,7 +57,7 @@ def proof_lines(
     checkpoint = tree.last_checkpoint()
     version = proof.VERSION_WITH_RESETS if checkpoint.clock_was_reset else proof.VERSION
     header = proof.Header(version, tree.note, scope, agent.name)
-    header.signature = vouch(header.statement(checkpoint.text))
+    header.signature = sign_statement(header.statement(checkpoint.text))
     yield encode_line(header)
     every = request.exhaustive
     # The whole anchor log shows when other agents were active, which is not an owner's to see.

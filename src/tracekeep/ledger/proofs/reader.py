@@ -26,7 +26,7 @@ Header = TypeVar("Header", bound=Line)
 
 
 class Stop(Exception):
-    """Reading on would say nothing more."""
+    """Ends the check early, once a fault makes the remaining lines meaningless."""
 
 
 class _Typed(Struct):

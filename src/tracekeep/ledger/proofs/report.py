@@ -101,6 +101,6 @@ class Report(Struct):
             self.completeness = "not all that is in scope is shown"
 
     def fail(self) -> None:
-        """Take back whatever was concluded before a fault came to light."""
+        """Reset the conclusions that were drawn before a fault was found."""
         self.ok, self.complete, self.completeness = False, False, "the proof did not verify"
         self.level, self.anchors, self.only_history_at = None, [], None

@@ -60,7 +60,7 @@ class Verified(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """The same, with all the records and content that it holds."""
+    """A proof that passed, with all the records and content that it holds."""
 
     report: Report
     erased: set[str]

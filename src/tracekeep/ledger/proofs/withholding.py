@@ -33,8 +33,10 @@ def holding_secrets(view: View, shown: Iterable[Entry], context: Iterable[Entry]
     return found
 
 
-def noting_secrets(lines: Iterable[bytes], tell: Callable[[list[str]], object]) -> Iterator[bytes]:
-    """Pass a proof on, then `tell` the ids of any records that it withholds for secrets."""
+def noting_secrets(
+    lines: Iterable[bytes], notify: Callable[[list[str]], object]
+) -> Iterator[bytes]:
+    """Pass a proof on, then give `notify` the ids of the records withheld for secrets."""
     withheld = []
     for line in lines:
         if line.endswith(_WITHHELD_ENDING):
@@ -42,7 +44,7 @@ def noting_secrets(lines: Iterable[bytes], tell: Callable[[list[str]], object]) 
             withheld.append(id_text(Leaf.parse(leaf).record_id))
         yield line
     if withheld:
-        tell(withheld)
+        notify(withheld)
 
 
 def secrets_notice(record_ids: list[str]) -> str:

@@ -21,7 +21,7 @@ def secrets_in(payloads: Sequence[bytes]) -> set[Sighting]:
 
 
 def may_hold(payload: bytes, known: Known) -> bool:
-    """A quick look, which may also be at several payloads that are joined."""
+    """A quick test with no false negatives. Several payloads may be joined for it."""
     return known.may_be_in(_readings(payload.decode(errors="replace")))
 
 
@@ -31,7 +31,7 @@ def masked(payload: bytes, known: Known) -> bytes:
 
 
 def _suspects(payloads: Sequence[bytes]) -> list[bytes]:
-    """Return those that need a close look. One scan clears the others."""
+    """Return the payloads in which one scan of them all finds something."""
     texts = [_readings(data.decode(errors="replace")) for data in payloads]
     ends = list(accumulate(map(len, texts)))
     found: set[int] = set()

@@ -92,9 +92,14 @@ class Graph:
             self.sessions.add(session_id := sys.intern(session_id))
         links = tuple([self._places[link] for link in step.links if link in self._places])
         node = _Node(
-            step.record_id, session_id, step.logged_at, step.acted_at, step.gives, step.might_give,
+            step.record_id,
+            session_id,
+            step.logged_at,
+            step.acted_at,
+            step.gives,
+            step.might_give,
             links,
-        )  # fmt: skip
+        )
         reach = node.own(_UPSTREAM)
         for place in links:
             linked = self._nodes[place]

@@ -1,4 +1,4 @@
-"""Boiling each record down to the evidence that it gives. An empty record gives none. No I/O."""
+"""Reducing each record to the evidence that it gives. An empty record gives none. No I/O."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -52,7 +52,7 @@ def cycle_key(cycle_salt: bytes, session_id: str) -> bytes:
 
 
 def cycle_tag(key: bytes, step: int) -> bytes:
-    """Mark a leaf as one step of a cycle, in a way that only the cycle's key reveals."""
+    """Return the tag that links a leaf to its cycle, for those who have the cycle's key."""
     return sha256(key + step.to_bytes(8)).digest()[:16]
 
 

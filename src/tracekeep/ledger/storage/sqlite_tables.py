@@ -8,8 +8,7 @@ import apsw
 from tracekeep.database import Format
 from tracekeep.folder import LEDGER_FILE, LEDGER_STAMP
 from tracekeep.ledger.errors import not_unicode
-from tracekeep.ledger.storage.store import Entry, Expected
-from tracekeep.ledger.storage.tables import COLUMNS, Tables
+from tracekeep.ledger.storage.store import COLUMNS, Entry, Expected, Transaction
 
 # It has no page checksums. Any other program that opens a live ledger may fold its log into the
 # file without them, which would stop agents from appending. Its rows are checked instead.
@@ -103,12 +102,12 @@ FORMAT = Format(
     """,
 )
 
-_TALL = 256
-_MOST_TALL = 20_000
+_CACHED_SUBTREE = 256
+_MOST_CACHED = 20_000
 _ADD_ENTRY = f"INSERT INTO entries VALUES (nullif(?, 0){', ?' * (len(Entry._fields) - 1)})"
 
 
-class SqliteTables(Tables):
+class SqliteTables(Transaction):
     _LAST_ANCHORED_POSITION = """
         SELECT max(position) FROM anchor_leaves INDEXED BY anchor_leaves_by_agent
         WHERE log = ? AND agent = ? AND position < ?"""
@@ -116,7 +115,7 @@ class SqliteTables(Tables):
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
         # The upper levels of the trees, which most proofs share and which never change.
-        self._tall: dict[tuple[int, int], bytes] = {}
+        self._upper_hashes: dict[tuple[int, int], bytes] = {}
 
     def _rows(self, sql: str, *values: Any) -> list[Any]:
         try:
@@ -128,18 +127,18 @@ class SqliteTables(Tables):
         return self.connection.execute(f"SELECT {', '.join(COLUMNS[table])} FROM {table}")
 
     def add_rows(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
-        marks = ", ".join("?" * len(COLUMNS[table]))
-        self.connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+        placeholders = ", ".join("?" * len(COLUMNS[table]))
+        self.connection.executemany(f"INSERT INTO {table} VALUES ({placeholders})", rows)
 
     def hashes(self, agent: int, position: int) -> bytes | None:
-        found = self._tall.get((agent, position))
+        found = self._upper_hashes.get((agent, position))
         if found is None:
             found = super().hashes(agent, position)
             # Only a reader may keep them: what a writer sees can still be rolled back.
-            if found and (position + 1) % _TALL == 0 and self.connection.readonly("main"):
-                if len(self._tall) >= _MOST_TALL:
-                    self._tall.clear()
-                self._tall[agent, position] = found
+            if found and (position + 1) % _CACHED_SUBTREE == 0 and self.connection.readonly("main"):
+                if len(self._upper_hashes) >= _MOST_CACHED:
+                    self._upper_hashes.clear()
+                self._upper_hashes[agent, position] = found
         return found
 
     def authors(self, ids: Iterable[tuple[bytes, int]]) -> list[tuple[bytes, int, int]]:

@@ -30,14 +30,14 @@ Connection = WatchedConnection
 VERSION = 1
 WAIT_SECONDS = 60
 # A database that was found silent is not tried for this long, or all who queue would wait in turn.
-SHUNNED_SECONDS = 5
+RETRY_AFTER_SECONDS = 5
 # The first half of the keys of our advisory locks, and the second halves.
 LOCKS = int.from_bytes(b"TKLG")
 WRITERS, CREATING = 0, 1
 
 _warn_once = cache(logging.getLogger("tracekeep.ledger").warning)
-# By a database's name: until when it is not tried, and why.
-_shunned: dict[str, tuple[float, str]] = {}
+# For each silent database: when to try it again, and the error until then.
+_silent: dict[str, tuple[float, str]] = {}
 
 # A host that has vanished is given up on in about half a minute. The URL may say otherwise.
 _DEFAULTS = {
@@ -113,10 +113,10 @@ class Database:
             try:
                 connection = self._open()
             except errors.ConnectionTimeout:
-                self._shun("it has not answered a new connection in time")
+                self._note_silence("it has not answered a new connection in time")
                 raise
             try:
-                connection.on_silence = self._shun
+                connection.on_silence = self._note_silence
                 connection.execute(_SESSION)
                 # Behind a pooler, libpq's own figure is not the server's.
                 [(process,)] = connection.execute("SELECT pg_backend_pid()")
@@ -150,11 +150,11 @@ class Database:
         except psycopg.Error:  # A refusal, as for too many connections, is a sign of life.
             return True
 
-    def _shun(self, reason: object) -> None:
-        _shunned[self.name] = time.monotonic() + SHUNNED_SECONDS, str(reason)
+    def _note_silence(self, reason: object) -> None:
+        _silent[self.name] = time.monotonic() + RETRY_AFTER_SECONDS, str(reason)
 
     def _silence(self) -> SilentStoreError | None:
-        until, reason = _shunned.get(self.name, (0, ""))
+        until, reason = _silent.get(self.name, (0, ""))
         if time.monotonic() >= until:
             return None
         return SilentStoreError(f"{self.name}: {reason}. It may be frozen, or out of reach.")

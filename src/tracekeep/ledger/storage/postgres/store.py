@@ -27,8 +27,7 @@ from tracekeep.ledger.storage.postgres.database import (
 )
 from tracekeep.ledger.storage.postgres.tables import PostgresTables
 from tracekeep.ledger.storage.sqlite_store import COPIED, MOVED, new_file
-from tracekeep.ledger.storage.store import LEDGER_ID, WouldWait
-from tracekeep.ledger.storage.tables import COLUMNS
+from tracekeep.ledger.storage.store import COLUMNS, LEDGER_ID, WouldWait
 
 MOST_CONNECTIONS = 20
 
@@ -179,7 +178,7 @@ class PostgresStore:
             try:
                 if begin:
                     connection.execute(begin, prepare=False)
-                else:  # Reads the farewell of a server that has gone, then the end of the stream.
+                else:  # If the server has gone, read its last message, then the end of the stream.
                     connection.pgconn.consume_input()
                     connection.pgconn.consume_input()
             except BaseException as error:

@@ -8,8 +8,14 @@ from typing import Any, TypeVar, cast
 
 from tracekeep.ledger.anchors.guard import FINDINGS
 from tracekeep.ledger.storage.postgres.database import Connection
-from tracekeep.ledger.storage.store import LEDGER_ID, AgentRow, Entry, Expected
-from tracekeep.ledger.storage.tables import COLUMNS, Tables
+from tracekeep.ledger.storage.store import (
+    COLUMNS,
+    LEDGER_ID,
+    AgentRow,
+    Entry,
+    Expected,
+    Transaction,
+)
 
 T = TypeVar("T")
 
@@ -61,7 +67,7 @@ def _types(columns: tuple[str, ...]) -> list[str]:
     return ["text" if one in _TEXTS else "int8" if one in _NUMBERS else "bytea" for one in columns]
 
 
-class PostgresTables(Tables):
+class PostgresTables(Transaction):
     """One transaction or snapshot."""
 
     def __init__(self, connection: Connection) -> None:
