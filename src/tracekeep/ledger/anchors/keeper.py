@@ -164,7 +164,7 @@ class Anchors:
     def _anchor(self, targets: list[Target]) -> list[Outcome]:
         try:
             services, errors = self._ask(targets)
-            new = self._lodge_all(targets, services, errors) if services else set()
+            new = self._submit_all(targets, services, errors) if services else set()
         except StoreError as error:
             self._note_tries({target.name: str(error) for target in targets})
             raise
@@ -198,7 +198,7 @@ class Anchors:
             self._log.refuse_if_behind(view)
         return services, errors
 
-    def _lodge_all(
+    def _submit_all(
         self, targets: list[Target], services: dict[str, Service], errors: dict[str, str]
     ) -> set[str]:
         head, damaged = grown_head(self._log)

@@ -30,7 +30,7 @@ def load_signers(path: Path) -> list[Signer]:
 def save_signers(
     path: Path, signers: Iterable[Signer], *, only_new: bool = False, shared: bool = False
 ) -> None:
-    """Once a file is marked as `shared`, it stays so."""
+    """A file that was saved as `shared` stays so."""
     lines = [signer.private_text() for signer in signers]
     lines += [_IN_USE] if shared or is_shared(path) else []
     try:
