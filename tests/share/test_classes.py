@@ -13,14 +13,13 @@ from builders import Claude
 from msgspec import Struct, defstruct
 
 from tracekeep import History, InvalidInputError
+from tracekeep.api.traces import Traces
 from tracekeep.query import status
-from tracekeep.query.connection import open_reader
 from tracekeep.query.masked import columns, fields
 from tracekeep.query.masked.results import DENIED, types_in
+from tracekeep.query.opening import open_reader
 from tracekeep.query.reading import transcript
 from tracekeep.query.sql.running import add_metadata
-from tracekeep.web.browsing import Browsing
-from tracekeep.web.traces import Traces
 
 WITHOUT_TEXT = {int, float, bool, type(None), Ellipsis}
 
@@ -130,7 +129,7 @@ def test_every_field_of_every_answer_is_classed(monkeypatch):
                 for field, each in hints.items():
                     check(f"{kind.__module__}.{kind.__name__}.{field}", each, classed.get(field))
 
-    for asked in (Browsing, Traces):
+    for asked in (History, Traces):
         for name, method in inspect.getmembers(asked, inspect.isfunction):
             if not name.startswith("_") and method is not Traces.proof:
                 check(name, result_of(method, monkeypatch), fields.RESULTS.get(name))

@@ -8,9 +8,6 @@ from builders import Claude
 from support.credentials import aws_key_id, github_token, noise
 
 from tracekeep import History, InvalidInputError, Ledger
-from tracekeep.query.connection import open_reader
-from tracekeep.query.listing import Choice, read_listing
-from tracekeep.query.scope import Scope
 
 
 def everything(history, session):
@@ -292,7 +289,5 @@ def test_a_password_is_masked_in_the_names_that_stats_adds_up(filters, synced, m
     assert not leaks(stats)
     names = {each.name for each in stats.files}
     assert len(names) == 3 and {"/srv/notes.txt", "/srv/[masked:assigned-password].txt"} < names
-    with closing(open_reader(masked.folder, True)) as db:
-        for name in (*names, f"/srv/{password}.txt"):
-            listed = read_listing(db, Scope(), Choice(used={"file": name}), 0, 5)
-            assert listed.total == (name in names), name
+    for name in (*names, f"/srv/{password}.txt"):
+        assert masked.sessions(edited=name).total == (name in names), name

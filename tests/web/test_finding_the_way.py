@@ -6,8 +6,7 @@ from builders import Claude
 from make_history import make_history
 from web.support import links, text_of
 
-from tracekeep import Ledger
-from tracekeep.web.browsing import Browsing
+from tracekeep import History, Ledger
 from tracekeep.web.chart import chart_of
 
 BROWSER = {"accept": "text/html,*/*;q=0.8"}
@@ -68,8 +67,8 @@ def test_the_costliest_agree_with_usage(synced, home):
         {"model": "claude"},
         {"model": None, "since": "2026-03-02T09:00:10Z", "project": "shop"},
     ):
-        with Browsing() as browsing:
-            found = browsing.costliest(pages, **filters)
+        with History(masked=True) as masked:
+            found = masked.costliest(pages, **filters)
         assert all(found.values())
         for by, places in pages.items():
             expected = history.usage(by, **filters).rows[places.start : places.stop]

@@ -5,22 +5,26 @@ from __future__ import annotations
 import time
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
-from tracekeep.api.folder import OpenFolder
+from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilters
+from tracekeep.api.folder import OpenFolder, scope_of
 from tracekeep.errors import InvalidInputError, TracekeepError
-from tracekeep.model.ids import record_name
+from tracekeep.model.ids import is_ledger_record, record_name
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping
     from contextlib import AbstractContextManager
 
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.images import Image
-    from tracekeep.query.listing import SessionList
+    from tracekeep.query.listing import SessionList, Spent
     from tracekeep.query.reading.excerpt import LoopChoice
-    from tracekeep.query.reading.transcript import Transcript
+    from tracekeep.query.reading.overview import Overview
+    from tracekeep.query.reading.transcript import Item, Transcript
+    from tracekeep.query.reading.window import Window
     from tracekeep.query.records import Record
+    from tracekeep.query.seals import Seal
     from tracekeep.query.search.hits import SearchResult
     from tracekeep.query.sessions import Session
     from tracekeep.query.sql.named import NamedQuery
@@ -28,8 +32,7 @@ if TYPE_CHECKING:
     from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import Status
     from tracekeep.query.totals.stats import Stats
-    from tracekeep.query.totals.usage import ModelCalls, Usage
-    from tracekeep.query.when import When
+    from tracekeep.query.totals.usage import ModelCalls, Usage, UsageRow
     from tracekeep.sync.freshness import Freshness
     from tracekeep.sync.report import Progress, SyncReport
 
@@ -69,30 +72,51 @@ class Asking(OpenFolder):
     def sessions(
         self,
         *,
-        runtime: str | None = None,
-        project: str | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        origin: str | None = None,
-        file: str | None = None,
         limit: int = 50,
+        offset: int = 0,
+        subagents: bool = True,
+        parent: int | None = None,
+        **filters: Unpack[ListFilters],
     ) -> SessionList:
         """Sessions that were active in that time, the latest first.
 
-        The ledger's decision cycles are only counted, unless `runtime` is "ledger".
+        The ledger's decision cycles are only counted, unless `runtime` is "ledger". Without
+        `subagents`, those whose parent is indexed are left out. With a `session_id` as `parent`,
+        only its own forks and subagents are listed.
         """
         from tracekeep.query.listing import list_sessions
-        from tracekeep.query.scope import Scope
 
-        with self._asking(limit=limit) as db:
-            scope = Scope(runtime, project, since, until, file=file, origin=origin)
-            return list_sessions(db, scope, limit, cycles=False)
+        scope = scope_of(ListFilters, filters)
+        with self._asking(limit=limit, offset=offset) as db:
+            return list_sessions(db, scope, limit, offset, subagents=subagents, parent=parent)
 
-    def session(self, name: str) -> Session:
-        from tracekeep.query.sessions import find_session
+    def spent(self, *session_ids: int) -> dict[int, Spent]:
+        """The tokens and cost of each Session's own model calls, if it has any."""
+        from tracekeep.query.listing import read_spent
 
         with self._reading() as db:
-            return find_session(db, name)
+            return read_spent(db, list(session_ids))
+
+    def names(self, kind: str) -> list[str]:
+        """Those of every project, runtime, origin, model, tool or agent."""
+        from tracekeep.query.completions import names
+
+        with self._reading() as db:
+            return names(db, kind)
+
+    def sessions_beginning(self, prefix: str) -> list[Session]:
+        """The latest 50 whose native id begins so."""
+        from tracekeep.query.completions import sessions_beginning
+
+        with self._reading() as db:
+            return sessions_beginning(db, prefix)
+
+    def session(self, name: str | int) -> Session:
+        """By its name, or by its `session_id`."""
+        from tracekeep.query.sessions import find_session, session_with_id
+
+        with self._reading() as db:
+            return session_with_id(db, name) if isinstance(name, int) else find_session(db, name)
 
     def show(
         self,
@@ -122,118 +146,103 @@ class Asking(OpenFolder):
                 return read_transcript(db, found, chosen, tree=tree)
             return read_within(db, found, chosen, tree, budget, around)
 
+    def page(
+        self,
+        session_id: int,
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        item: int | None = None,
+        loop: int | None = None,
+        end: bool = False,
+    ) -> tuple[Window, Overview]:
+        """A bounded part of a Session: its start or `end`, by an Item, or at a Loop."""
+        from tracekeep.query.reading.overview import read_overview
+        from tracekeep.query.reading.window import read_window
+        from tracekeep.query.sessions import session_with_id
+
+        with self._reading() as db:
+            session = session_with_id(db, session_id)
+            window = read_window(
+                db, session, after=after, before=before, around=item, loop=loop, end=end
+            )
+            shown = (each.loop.position for each in window.run.sections if each.loop)
+            return window, read_overview(db, session, next(shown, 0))
+
+    def item(self, item_id: int) -> tuple[Session, Item]:
+        """An Item with all of its text, and its Session."""
+        from tracekeep.query.reading.window import read_item
+
+        with self._reading() as db:
+            return read_item(db, item_id)
+
     def search(
         self,
         query: str,
         *,
         substring: bool = False,
         regex: bool = False,
-        runtime: str | None = None,
-        project: str | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        origin: str | None = None,
-        session: str | None = None,
-        file: str | None = None,
-        role: str | Sequence[str] | None = None,
-        tool: str | None = None,
-        model: str | None = None,
-        failed: bool = False,
         limit: int = 20,
         offset: int = 0,
         timeout: float = 10,
+        **filters: Unpack[SearchFilters],
     ) -> SearchResult:
         """Items that have the query's words, the best first and grouped by Session.
 
         With `substring` or `regex` the text itself is read, for at most `timeout` seconds. A
         `limit` of 0 gives every match, repeats too.
         """
-        from tracekeep.query.scope import Scope
-        from tracekeep.query.search.candidates import Filters
         from tracekeep.query.search.hits import search
 
         if substring and regex:
             raise InvalidInputError("a query is a substring or a regular expression, not both")
         mode = "substring" if substring else "regex" if regex else "words"
-        roles = (role,) if isinstance(role, str) else tuple(role or ())
-        scope = Scope(runtime, project, since, until, session, file, origin)
-        filters = Filters(scope, roles, tool, model, failed)
+        scope = scope_of(SearchFilters, filters)
         with self._asking(limit=limit, offset=offset, timeout=timeout) as db:
-            return search(
-                db, query, filters, mode=mode, limit=limit, offset=offset, timeout=timeout
-            )
+            return search(db, query, scope, mode=mode, limit=limit, offset=offset, timeout=timeout)
 
-    def usage(
-        self,
-        by: str = "day",
-        *,
-        runtime: str | None = None,
-        project: str | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        origin: str | None = None,
-        session: str | None = None,
-        model: str | None = None,
-        limit: int = 0,
-    ) -> Usage:
-        """Tokens and cost by local day, week or month, or by another key.
+    def usage(self, by: str = "day", *, limit: int = 0, **filters: Unpack[UsageFilters]) -> Usage:
+        """Tokens and cost by local day, week or month, or by model, project, runtime or origin.
 
-        Those are model, project, runtime, origin and session.
-        A Session counts with its subagents. A `limit` keeps the latest or the costliest rows.
+        By session, each counts with its subagents. A `limit` keeps the latest or costliest rows.
         """
-        from tracekeep.query.scope import Scope
         from tracekeep.query.totals.usage import read_usage
 
         with self._asking(limit=limit) as db:
-            return read_usage(
-                db, by, Scope(runtime, project, since, until, session, origin=origin), model, limit
-            )
+            return read_usage(db, by, scope_of(UsageFilters, filters), limit)
+
+    def costliest(
+        self, pages: Mapping[str, range], **filters: Unpack[UsageFilters]
+    ) -> dict[str, list[UsageRow]]:
+        """For several keys in one pass, the rows of `usage` that have these places."""
+        from tracekeep.query.totals.usage import read_costliest
+
+        with self._asking() as db:
+            return read_costliest(db, scope_of(UsageFilters, filters), pages)
 
     def model_calls(
         self,
         by: str = "day",
         key: str | None = None,
         *,
-        runtime: str | None = None,
-        project: str | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        origin: str | None = None,
-        session: str | None = None,
-        model: str | None = None,
         limit: int = 0,
+        **filters: Unpack[UsageFilters],
     ) -> ModelCalls:
         """The calls, each with its Record, behind a row of `usage` or with no `key` its total.
 
         The costliest are first. The key of a row that has none is "unknown".
         """
-        from tracekeep.query.scope import Scope
         from tracekeep.query.totals.usage import read_calls
 
-        scope = Scope(runtime, project, since, until, session, origin=origin)
         with self._asking(limit=limit) as db:
-            return read_calls(db, by, key, scope, model, limit)
+            return read_calls(db, by, key, scope_of(UsageFilters, filters), limit)
 
-    def stats(
-        self,
-        *,
-        runtime: str | None = None,
-        project: str | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        origin: str | None = None,
-        session: str | None = None,
-        sort: str = "count",
-        limit: int = 10,
-    ) -> Stats:
+    def stats(self, *, sort: str = "count", limit: int = 10, **filters: Unpack[Filters]) -> Stats:
         """Tools, programs and edited files by `count`, `failures` or `time`, and how Loops went."""
-        from tracekeep.query.scope import Scope
         from tracekeep.query.totals.stats import read_stats
 
         with self._asking(limit=limit) as db:
-            return read_stats(
-                db, Scope(runtime, project, since, until, session, origin=origin), sort, limit
-            )
+            return read_stats(db, scope_of(Filters, filters), sort, limit)
 
     def _asking(self, **bounds: float) -> AbstractContextManager[IndexReader]:
         for name, bound in bounds.items():
@@ -309,3 +318,31 @@ class Asking(OpenFolder):
         from tracekeep.query.images import images_in
 
         return images_in(self.record(record_id).content)
+
+    def item_images(self, item_id: int) -> list[Image]:
+        """From its exact Records: masking cannot read an image, and could only damage it."""
+        from tracekeep.query.images import images_in
+        from tracekeep.query.records import read_record
+
+        _, item = self.item(item_id)
+        records = item.record_ids if item.has_images else []
+        with self._faults():
+            return images_in(b"\n".join(read_record(self.folder, n).content for n in records))
+
+    def items_of(self, record_id: int, limit: int = 0) -> list[tuple[int, str]]:
+        """The id and role of the Items whose first Record it is."""
+        from tracekeep.query.records import items_of
+
+        with self._reading() as db:
+            return items_of(db, record_id, limit or -1)
+
+    def seal(self, record_id: int) -> Seal | None:
+        """None if the Record is not sealed yet. A ledger's record is signed itself."""
+        from tracekeep.query.records import logged_as
+        from tracekeep.query.seals import Seal, read_seal
+
+        if is_ledger_record(record_id):
+            with self._reading() as db:
+                return Seal(*found) if (found := logged_as(db, record_id)) else None
+        with self._faults():
+            return read_seal(self.folder, record_id)

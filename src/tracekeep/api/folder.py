@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
@@ -17,7 +17,17 @@ if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.masked.families import Families
     from tracekeep.query.masked.results import Owners
+    from tracekeep.query.scope import Scope
     from tracekeep.secrets.known import Known
+
+
+def scope_of(kind: type, filters: Mapping[str, object]) -> Scope:
+    """Python does not check `**filters`, and one that is ignored would give a wrong answer."""
+    from tracekeep.query.scope import Scope
+
+    if unknown := filters.keys() - kind.__annotations__.keys():
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    return Scope(filters)
 
 
 class OpenFolder:
@@ -80,7 +90,7 @@ class OpenFolder:
     @contextmanager
     def _reading(self) -> Iterator[IndexReader]:
         """One snapshot of the index."""
-        from tracekeep.query.connection import open_reader
+        from tracekeep.query.opening import open_reader
 
         with self._faults():
             inode, db = 0, None
@@ -105,7 +115,7 @@ class OpenFolder:
     @contextmanager
     def _sharing(self, masked: bool) -> Iterator[IndexReader]:
         """The same, for what is written out. That may be masked when questions are not."""
-        from tracekeep.query.connection import open_reader
+        from tracekeep.query.opening import open_reader
 
         with self._faults(), closing(open_reader(self.folder, masked, exporting=True)) as db, db:
             try:

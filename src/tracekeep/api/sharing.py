@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Unpack
 
-from tracekeep.api.folder import OpenFolder
+from tracekeep.api.filters import Filters
+from tracekeep.api.folder import OpenFolder, scope_of
 from tracekeep.database import snapshot
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.folder import StrPath
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from tracekeep.query.credentials import SecretsReport
     from tracekeep.query.scope import Scope
     from tracekeep.query.sessions import Session
-    from tracekeep.query.when import When
 
 
 class Sharing(OpenFolder):
@@ -34,14 +34,20 @@ class Sharing(OpenFolder):
         `progress` is told how many frames have been read, and of how many.
         """
         from tracekeep.query.credentials import find_secrets
-        from tracekeep.query.scope import Scope
 
         self._allow_exact_text(reveal)
         if self.masked and origin is not None:
             with self._reading() as db:  # Its refusal names the origins as they may be shown.
-                Scope(origin=origin).sessions(db)
+                scope_of(Filters, {"origin": origin}).sessions(db)
         with self._faults():
             return find_secrets(self.folder, reveal, origin, progress)
+
+    def prepare_masking(self) -> None:
+        """Search the latest Sessions for secrets now, so that masked questions need not."""
+        from tracekeep.query.masked.ahead import search_ahead
+
+        with self._faults():
+            search_ahead(self.folder)
 
     def export(
         self,
@@ -49,14 +55,10 @@ class Sharing(OpenFolder):
         to: StrPath | BinaryIO,
         format: str | None = None,
         all: bool = False,
-        runtime: str | None = None,
-        project: str | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        origin: str | None = None,
         subagents: bool = True,
         masked: bool = True,
         text: bool = True,
+        **filters: Unpack[Filters],
     ) -> ExportReport:
         """Write the named Sessions, those that the filters keep, or `all`.
 
@@ -70,13 +72,12 @@ class Sharing(OpenFolder):
         from tracekeep.export.files import export
         from tracekeep.query.masked.results import shown
         from tracekeep.query.reading.runs import read_runs
-        from tracekeep.query.scope import Scope
         from tracekeep.query.sessions import select_sessions, with_subagents
 
         self._allow_exact_text(not masked)
-        scope = Scope(runtime, project, since, until, origin=origin)
+        scope = scope_of(Filters, filters)
         is_parquet = (format or "").lower() == PARQUET
-        filtered = scope != Scope()
+        filtered = bool(scope.filters)
         if (sessions and (all or filtered)) or not (sessions or all or filtered or is_parquet):
             raise InvalidInputError("either name the Sessions to export, or filter or ask for all")
         if not is_parquet:
@@ -111,7 +112,7 @@ def _chosen(db: IndexReader, names: tuple[str, ...], scope: Scope) -> list[Sessi
     from tracekeep.query.listing import list_sessions
     from tracekeep.query.sessions import find_session
 
-    chosen = [find_session(db, name) for name in names] or list_sessions(db, scope).sessions[::-1]
-    if not chosen:
+    named = [find_session(db, name) for name in names]
+    if not (chosen := named or list_sessions(db, scope, cycles=True).sessions[::-1]):
         raise NotFoundError("no Session matches, so nothing was exported")
     return chosen

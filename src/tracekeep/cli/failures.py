@@ -1,7 +1,7 @@
 """Ending a command that did all that it could."""
 
+from tracekeep.api import FileProblem
 from tracekeep.cli.output import print_failures
-from tracekeep.sync.report import FileProblem
 
 
 def fail_if_any(failures: list[FileProblem]) -> None:

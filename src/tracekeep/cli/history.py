@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
-from tracekeep.api import History
+from tracekeep import api
+from tracekeep.api import Filters, History, moment
+from tracekeep.api.filters import filters_of
 from tracekeep.cli.options import Number, chosen_folder
 from tracekeep.errors import InvalidInputError, StoreError
 
@@ -24,8 +26,9 @@ def checked(check: Callable[[str], object]) -> Callable[[click.Context, click.Pa
 
     def callback(_ctx: click.Context, _option: click.Parameter, value: Any) -> Any:
         try:
-            for each in value if isinstance(value, tuple) else [value] * (value is not None):
-                check(each)
+            for each in value if isinstance(value, tuple) else [value]:
+                if each is not None:
+                    check(each)
         except InvalidInputError as error:
             raise click.BadParameter(str(error)) from error
         return value
@@ -33,47 +36,38 @@ def checked(check: Callable[[str], object]) -> Callable[[click.Context, click.Pa
     return callback
 
 
-def _check_time(when: str) -> None:
-    from tracekeep.query.when import moment
-
-    moment(when)
-
-
 def _check_runtime(name: str) -> None:
     with suppress(StoreError):
         history().sessions(runtime=name, limit=1)
 
 
-session_option = click.option("--session", metavar="ID", help="One Session, with its subagents.")
-model_option = click.option("--model", metavar="NAME", help="All or part of a model's name.")
-origin_option = click.option(
-    "--origin", metavar="NAME", help="The machine or person that the history came from."
-)
-file_option = click.option("--file", metavar="PATH", help="Sessions that read or edited this file.")
+_CHECKS: dict[str, Callable[[str], object]] = {
+    "runtime": _check_runtime,
+    "since": moment,
+    "until": moment,
+    "role": lambda name: api.roles_named(name),  # Only `search` has to load it.
+}
 
 
-def filter_options(command: F) -> F:
-    """`--runtime`, `--project`, `--since`, `--until` and `--origin`."""
-    when: dict[str, Any] = {"metavar": "WHEN", "callback": checked(_check_time)}
-    options = [
-        click.option(
-            "--runtime",
-            metavar="NAME",
-            callback=checked(_check_runtime),
-            help="Such as claude or codex.",
-        ),
-        click.option(
-            "--project", metavar="PATH", help="A folder (. for this one), or part of a path."
-        ),
-        click.option(
-            "--since", help="An age (7d, 12h), today, yesterday, a date or a time.", **when
-        ),
-        click.option("--until", help="The same. A date or month counts to its end.", **when),
-        origin_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def filter_option(name: str, kind: type = Filters) -> Callable[[F], F]:
+    metavar, about = filters_of(kind)[name]
+    options: dict[str, Any] = {"metavar": metavar} if metavar else {"is_flag": True}
+    if name in _CHECKS:
+        options["callback"] = checked(_CHECKS[name])
+    if name == "role":
+        options["multiple"], about = True, f"{about} May be repeated."
+    return click.option(f"--{name}", help=about, **options)
+
+
+def filter_options(kind: type) -> Callable[[F], F]:
+    """An option for each of these filters, under the name of the API's keyword argument."""
+
+    def add_options(command: F) -> F:
+        for name in reversed(filters_of(kind)):
+            command = filter_option(name, kind)(command)
+        return command
+
+    return add_options
 
 
 def limit_option(default: int, what: str) -> Callable[[F], F]:

@@ -145,16 +145,16 @@ def chosen_trust() -> "Trust":
 
 def chosen_place() -> tuple[str | Path, Path | None]:
     """Return where the ledger is and, if that does not tell, its key file."""
-    from tracekeep.ledger.storage import location
-
     folder, meta = chosen_folder(), click.get_current_context().meta
     url = meta.get("ledger.ledger", os.environ.get(URL_VARIABLE) or None)
     if url is None:
         return folder, None
-    if not location.is_postgres(url):
+    from tracekeep import api
+
+    if not api.is_postgres(url):
         hint = f"--ledger or ${URL_VARIABLE}"
         raise click.BadParameter("expected postgresql://USER@HOST/DATABASE", param_hint=hint)
-    return url, location.key_file(folder, shared=True)
+    return url, api.key_file(folder, shared=True)
 
 
 def chosen_ledger(agent_key: str | None = None) -> "Ledger":

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tracekeep.api import History
+from tracekeep.api import History, moment
 from tracekeep.cli.output import notice
 from tracekeep.cli.phrases import command, local_time
-from tracekeep.query.when import moment
 
 
 def say_nothing_matches(

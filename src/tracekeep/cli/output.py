@@ -10,7 +10,7 @@ from tracekeep.cli.table import print_table as print_table
 from tracekeep.inert import inert as inert
 
 if TYPE_CHECKING:
-    from tracekeep.sync.report import FileProblem
+    from tracekeep.api import FileProblem
 
 
 def print_json(document: object) -> None:

@@ -9,7 +9,7 @@ from tracekeep.figures import count as count
 from tracekeep.figures import size as size
 
 if TYPE_CHECKING:
-    from tracekeep.query.sessions import Session
+    from tracekeep.api import Session
 
 
 def about(session: "Session") -> str:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import click
 
+from tracekeep.api import Progress
 from tracekeep.cli import phrases
 from tracekeep.cli.output import notice
-from tracekeep.sync.report import Progress
 
 _BAR_WIDTH = 24
 _REDRAW_SECONDS = 0.1

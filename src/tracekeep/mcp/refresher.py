@@ -24,11 +24,10 @@ except tracekeep.BusyError:
     sys.exit({_BUSY})
 """
 _SEARCH_AHEAD = """
-import os, pathlib, sys
-from tracekeep.query.masked.ahead import search_ahead
+import os, sys, tracekeep
 if hasattr(os, "nice"):
     os.nice(19)
-search_ahead(pathlib.Path(sys.argv[1]))
+tracekeep.History(sys.argv[1]).prepare_masking()
 """
 
 

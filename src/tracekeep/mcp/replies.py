@@ -7,13 +7,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tracekeep.api import Hit, Item, Schema, Session, Transcript, UsageRow
 from tracekeep.inert import plain
 from tracekeep.pages import wording
-from tracekeep.query.reading.transcript import Item, Transcript
-from tracekeep.query.search.hits import Hit
-from tracekeep.query.sessions import Session
-from tracekeep.query.sql.schema import Schema
-from tracekeep.query.totals.usage import UsageRow
 
 # About 10,000 tokens, from which clients begin to warn or to cut.
 MOST_BYTES = 32_000

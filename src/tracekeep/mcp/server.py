@@ -6,15 +6,18 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
 from importlib.metadata import version
+from inspect import Parameter
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
 from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import INVALID_PARAMS, Tool, ToolAnnotations
+from pydantic import Field
 
 from tracekeep.api import History
+from tracekeep.api.filters import filters_of
 from tracekeep.errors import TracekeepError
 from tracekeep.inert import plain
 from tracekeep.mcp.refresher import Refresher
@@ -42,6 +45,8 @@ class _StrictServer(MCPServer):
         tools = await super().list_tools()
         for tool in tools:
             tool.input_schema = {**tool.input_schema, "additionalProperties": False}
+            for parameter in tool.input_schema["properties"].values():
+                parameter.pop("title", None)  # It only repeats the name, and costs tokens.
         return tools
 
     async def call_tool(
@@ -49,7 +54,7 @@ class _StrictServer(MCPServer):
     ) -> Any:
         if name not in Tools.NAMES:  # The specification makes this a protocol error.
             raise MCPError(INVALID_PARAMS, f"Unknown tool: {name!r:.80}")
-        _, *known = inspect.signature(getattr(Tools, name)).parameters
+        _, *known = _signature(getattr(Tools, name)).parameters
         if unknown := sorted(arguments.keys() - known):
             raise ToolError(f"{name} takes no {unknown[0][:50]!r}. It takes: {', '.join(known)}")
         try:
@@ -99,4 +104,17 @@ def _answering(
             raise ToolError(f"{error} {note or ''}".rstrip()) from error
         return f"{text}\n{note}" if note else text
 
+    answer.__signature__ = _signature(tool)  # type: ignore[attr-defined]
     return answer
+
+
+def _signature(tool: Callable[..., Reply]) -> inspect.Signature:
+    """The SDK makes a schema of this, so `**filters` becomes a parameter for each filter."""
+    *parameters, last = inspect.signature(tool).parameters.values()
+    if last.kind is not last.VAR_KEYWORD:
+        return inspect.signature(tool)
+    for name, about in filters_of(get_args(last.annotation)[0]).items():
+        kind, default = (str | None, None) if about.metavar else (bool, False)
+        hint = Annotated[kind, Field(description=about.help)]  # type: ignore[valid-type]
+        parameters.append(Parameter(name, last.KEYWORD_ONLY, default=default, annotation=hint))
+    return inspect.Signature(parameters)

@@ -1,11 +1,13 @@
 """The tools. Their docstrings and annotations are what the model reads."""
 
+from collections.abc import Mapping
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
-from tracekeep.api import History
+from tracekeep.api import History, ListFilters, SearchFilters, UsageFilters
+from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError
 from tracekeep.mcp import replies
 from tracekeep.mcp.replies import Reply
@@ -18,9 +20,6 @@ _PARTIAL = {
     "time_limit": "The scan reached its time limit, so there may be more: add a filter.",
 }
 
-Text = str | None
-Project = Annotated[Text, Field(description="A folder, or any part of its path.")]
-When = Annotated[Text, Field(description="An age (30m, 12h, 7d), today, yesterday or a date.")]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -36,38 +35,23 @@ class Tools:
         self,
         query: str = "",
         mode: Literal["words", "substring", "regex"] = "words",
-        project: Project = None,
-        since: When = None,
-        until: When = None,
-        runtime: Text = None,
-        origin: Text = None,
-        session: Text = None,
-        file: Annotated[Text, Field(description="Sessions that read or edited this file.")] = None,
-        role: Annotated[Text, Field(description="conversation, call, shell, output…")] = None,
-        tool: Text = None,
-        model: Text = None,
-        failed: bool = False,
         limit: Annotated[int, Field(ge=1, le=40)] = 10,
         offset: Offset = 0,
+        **filters: Unpack[SearchFilters],
     ) -> Reply:
         """Search past agent sessions: conversation, reasoning, commands and tool output.
 
         All words must match; punctuation is literal. Also "a phrase", a OR b, a NOT b, prefix*.
         With no query, lists the latest sessions.
         """
-        scope: dict[str, Any] = {
-            "project": project, "since": since, "until": until, "runtime": runtime, "file": file,
-            "origin": origin,
-        }  # fmt: skip
         if not query.strip():
-            if session or role or tool or model or failed:
-                raise InvalidInputError("session, role, tool, model and failed need a query")
-            return self._sessions(scope, limit, offset)
-        found = self._history.search(
-            query, substring=mode == "substring", regex=mode == "regex", session=session, role=role,
-            tool=tool, model=model, failed=failed, limit=limit, offset=offset, timeout=_SECONDS,
-            **scope,
-        )  # fmt: skip
+            return self._sessions(filters, limit, offset)
+        how: dict[str, Any] = {
+            "substring": mode == "substring",
+            "regex": mode == "regex",
+            **filters,
+        }
+        found = self._history.search(query, limit=limit, offset=offset, timeout=_SECONDS, **how)
         lines = []
         for each in found.sessions:
             hits = (
@@ -83,10 +67,13 @@ class Tools:
         ]
         return Reply("\n".join(lines), " ".join(each for each in advice if each))
 
-    def _sessions(self, scope: dict[str, Any], limit: int, offset: int) -> Reply:
-        found = self._history.sessions(limit=offset + limit, **scope)
-        more = f" More: offset={offset + limit}." * (not found.complete)
-        lines = map(replies.session_line, found.sessions[offset:])
+    def _sessions(self, filters: Mapping[str, Any], limit: int, offset: int) -> Reply:
+        given = {name: value for name, value in filters.items() if value}
+        if of_items := given.keys() - filters_of(ListFilters):
+            raise InvalidInputError(f"{min(of_items)} needs a query")
+        found = self._history.sessions(limit=limit, offset=offset, **given)
+        more = "" if found.complete else f" More: offset={offset + limit}."
+        lines = map(replies.session_line, found.sessions)
         return Reply("\n".join(lines), f"Sessions that match: {found.total:,}.{more}")
 
     def read(
@@ -158,23 +145,14 @@ class Tools:
         by: Literal[
             "day", "week", "month", "model", "project", "runtime", "origin", "session"
         ] = "day",
-        project: Project = None,
-        since: When = None,
-        until: When = None,
-        runtime: Text = None,
-        origin: Text = None,
-        session: Text = None,
-        model: Text = None,
         limit: Annotated[int, Field(ge=1, le=100)] = 30,
+        **filters: Unpack[UsageFilters],
     ) -> Reply:
         """Tokens and cost at list prices: the latest periods, or else the costliest rows.
 
         `input` includes cached tokens. A session counts with its subagents.
         """
-        usage = self._history.usage(
-            by, runtime=runtime, project=project, since=since, until=until, session=session,
-            origin=origin, model=model, limit=limit,
-        )  # fmt: skip
+        usage = self._history.usage(by, limit=limit, **filters)
         lines = [
             replies.row_line([by, *_USAGE_COLUMNS]),
             replies.usage_line("total", usage.total),

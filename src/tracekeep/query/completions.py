@@ -1,12 +1,10 @@
-"""The names in the index that begin with what has been typed, each with a word about it."""
+"""The values that the index has for a filter, to complete what has been typed."""
 
-from contextlib import closing
-from pathlib import Path
-
+from tracekeep.errors import InvalidInputError
+from tracekeep.model.ids import LEDGER
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import select_sessions
-
-Completions = dict[str, str | None]
+from tracekeep.query.sessions import Session, select_sessions
 
 _MOST_SESSIONS = 50
 _NAMES = {
@@ -15,30 +13,19 @@ _NAMES = {
     "runtime": "SELECT DISTINCT runtime FROM _sessions ORDER BY 1",
     "origin": "SELECT DISTINCT origin FROM _sessions ORDER BY 1",
     "model": "SELECT DISTINCT model FROM _spending WHERE model NOT NULL ORDER BY 1",
-    "tool": "SELECT name FROM _totals WHERE kind = 'tool' ORDER BY count DESC",
-    "agent": "SELECT DISTINCT name FROM _sessions WHERE runtime = 'ledger' AND name NOT NULL",
+    "tool": "SELECT name FROM main._totals WHERE kind = 'tool' ORDER BY count DESC",
+    "agent": f"SELECT DISTINCT name FROM _sessions WHERE runtime = '{LEDGER}' AND name NOT NULL",
 }
 
 
-def session_ids(folder: Path, typed: str) -> Completions:
-    """The latest first."""
-    with closing(IndexReader(folder)) as db:
-        found = select_sessions(
-            db,
-            "native_id >= ?1 AND native_id < ?1 || char(1114111) AND runtime != 'ledger'"
-            " ORDER BY last_active_at DESC LIMIT ?2",
-            typed,
-            _MOST_SESSIONS,
-        )
-    return {
-        each.short_id if len(typed) <= len(each.short_id) else each.native_id: (
-            f"{each.runtime} {each.name or each.opening or ''}"
-        )
-        for each in found
-    }
+def sessions_beginning(db: IndexReader, prefix: str) -> list[Session]:
+    begins = "native_id >= ?1 AND native_id < ?1 || char(1114111)"
+    latest = f"ORDER BY last_active_at DESC LIMIT {_MOST_SESSIONS}"
+    return select_sessions(db, f"{begins} AND runtime != ?2 {latest}", prefix, LEDGER)
 
 
-def names(folder: Path, kind: str) -> list[str]:
-    """Those of every project, runtime, origin, model, tool or agent."""
-    with closing(IndexReader(folder)) as db:
-        return [name for (name,) in db.execute(_NAMES[kind])]
+def names(db: IndexReader, kind: str) -> list[str]:
+    if kind not in _NAMES:
+        raise InvalidInputError(f"there are names of {', '.join(_NAMES)}; not of {kind!r}")
+    found = [name for (name,) in db.execute(_NAMES[kind])]
+    return db.tally_names(kind, found, Conditions()) if kind == "tool" else found

@@ -138,14 +138,6 @@ def define(db: apsw.Connection, **functions: Any) -> None:
         db.create_scalar_function(name, function, deterministic=True)
 
 
-def open_reader(folder: Path, masked: bool, *, exporting: bool = False) -> IndexReader:
-    if not masked:
-        return IndexReader(folder)
-    from tracekeep.query.masked.reader import MaskedReader
-
-    return MaskedReader(folder, exporting=exporting)
-
-
 def _search_query(query: Any) -> str:
     from tracekeep.query.search.terms import parse
 

@@ -1,6 +1,5 @@
-"""Listing Sessions: all at once, or a page at a time with what each has cost."""
+"""Listing Sessions, and what each has cost."""
 
-import apsw
 from msgspec import Struct
 
 from tracekeep.index.summaries import CHUNK
@@ -12,6 +11,9 @@ from tracekeep.query.sessions import LATEST_FIRST, Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 _CHUNKS = STRIDE // CHUNK
+_TALLY_KINDS = {"tool": "tool", "program": "program", "edited": "file"}
+_HAS_PARENT = """s.delegated_key NOT NULL
+    AND EXISTS (SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime)"""
 
 
 class SessionList(Struct):
@@ -32,75 +34,49 @@ class Spent(Struct):
     cost_usd: float | None
 
 
-class Listing(Struct):
-    sessions: list[Session]
-    spent: dict[int, Spent]
-    total: int
-    # Decision cycles that were left out.
-    cycles: int
-
-
-class Choice(Struct):
-    """Which of a scope's Sessions to list."""
-
-    subagents: bool = False
-    # The id of the Session that they were forked from or launched by.
-    parent: int | None = None
-    # A tool, program or edited file as `stats` names it, by its kind.
-    used: dict[str, str] = {}
-
-
-def _active_in(db: apsw.Connection, scope: Scope) -> Conditions:
-    """The scope's Sessions whose life overlaps its time."""
+def list_sessions(
+    db: IndexReader,
+    scope: Scope,
+    limit: int = 0,
+    offset: int = 0,
+    *,
+    subagents: bool = True,
+    parent: int | None = None,
+    cycles: bool = False,
+) -> SessionList:
+    """The Sessions whose life overlaps the scope's time, the latest first."""
     where, (since, until) = scope.sessions(db), scope.span()
     where.within("s.last_active_at", (since, None))
     where.within("s.created_at", (None, until))
-    return where
-
-
-def leave_out_cycles(db: apsw.Connection, where: Conditions) -> int:
-    """Return how many there were. An agent makes so many that they would bury all else."""
-    query = f"SELECT count(*) FROM _sessions AS s WHERE session_id >= ? AND {where}"
-    if cycles := int(db.execute(query, [FIRST_LEDGER_SESSION, *where.bindings]).get):
-        where.add("+s.session_id < ?", FIRST_LEDGER_SESSION)
-    return cycles
-
-
-def list_sessions(
-    db: apsw.Connection, scope: Scope, limit: int = 0, *, cycles: bool = True
-) -> SessionList:
-    where = _active_in(db, scope)
-    left_out = 0 if cycles or scope.runtime else leave_out_cycles(db, where)
-    total = db.execute(f"SELECT count(*) FROM _sessions AS s WHERE {where}", where.bindings).get
-    found = select_sessions(db, f"{where} {LATEST_FIRST} LIMIT ?", *where.bindings, limit or -1)
-    return SessionList(found, total, len(found) == total, left_out)
-
-
-def read_listing(db: IndexReader, scope: Scope, choice: Choice, offset: int, limit: int) -> Listing:
-    """The latest first. A subagent is listed if asked for, or if its parent is not indexed."""
-    where = _active_in(db, scope)
-    for kind, name in choice.used.items():
-        named, bindings = db.tally_is(name)
+    tallied = scope.filters.keys() & _TALLY_KINDS
+    for name in tallied:
+        named, bindings = db.tally_is(scope.filters[name])
         users = f"SELECT {SESSION_OF_CHUNK} FROM main._tallies WHERE kind = ? AND {named}"
-        where.add(f"s.session_id IN ({users})", kind, *bindings)
-    asked_for = scope.runtime or choice.used or choice.parent is not None
-    cycles = 0 if asked_for else leave_out_cycles(db, where)
-    nested = "0"
-    if choice.parent is not None:
+        where.add(f"s.session_id IN ({users})", _TALLY_KINDS[name], *bindings)
+    if parent is not None:
         key = "SELECT key FROM _sessions WHERE session_id = ?"
-        where.add(f"({key}) IN (s.forked_key, s.delegated_key)", choice.parent)
-    elif not (choice.subagents or choice.used):
-        parent = "SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime"
-        nested = f"s.delegated_key NOT NULL AND EXISTS ({parent})"
-    # Two counts that indexes answer are quicker than one that reads every row.
-    count = "SELECT count(*) FROM _sessions AS s" + f" WHERE {where}" * bool(where)
-    hidden = f"SELECT count(*) FROM _sessions AS s WHERE {where} AND {nested}"
-    total = db.execute(f"SELECT ({count}) - ({hidden})", where.bindings * 2).get
-    where.add(f"NOT ({nested})")
-    found = select_sessions(
-        db, f"{where} {LATEST_FIRST} LIMIT ? OFFSET ?", *where.bindings, limit, offset
-    )
-    return Listing(found, read_spent(db, [each.session_id for each in found]), total, cycles)
+        where.add(f"({key}) IN (s.forked_key, s.delegated_key)", parent)
+    # These filters may single out a cycle or a subagent, which must then be listed.
+    singled_out = tallied or parent is not None or "session" in scope.filters
+    left_out = 0
+    if not (cycles or singled_out or "runtime" in scope.filters):
+        left_out = _count(db, where, f"session_id >= {FIRST_LEDGER_SESSION}")
+    if left_out:  # An agent makes so many cycles that they would bury all else.
+        where.add("+s.session_id < ?", FIRST_LEDGER_SESSION)
+    total = _count(db, where)
+    if not (subagents or singled_out):
+        # Two counts that indexes answer are quicker than one that reads every row.
+        total -= _count(db, where, _HAS_PARENT)
+        where.add(f"NOT ({_HAS_PARENT})")
+    page = f"{where} {LATEST_FIRST} LIMIT ? OFFSET ?"
+    found = select_sessions(db, page, *where.bindings, limit or -1, offset)
+    return SessionList(found, total, offset + len(found) >= total, left_out)
+
+
+def _count(db: IndexReader, where: Conditions, also: str = "") -> int:
+    clauses = " AND ".join(str(each) for each in (where, also) if each)
+    query = "SELECT count(*) FROM _sessions AS s" + (f" WHERE {clauses}" if clauses else "")
+    return int(db.execute(query, where.bindings).get)
 
 
 def read_spent(db: IndexReader, session_ids: list[int]) -> dict[int, Spent]:

@@ -1,16 +1,18 @@
 """Which Sessions a question is about, and which time."""
 
 import os
+from collections.abc import Mapping
+from typing import Any
 
 import apsw
 import msgspec
-from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.summaries import FULL_PATH
+from tracekeep.model.ids import LEDGER
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.sessions import find_session, with_subagents
-from tracekeep.query.when import When, moment
+from tracekeep.query.when import moment
 
 
 def narrow(
@@ -34,40 +36,34 @@ def narrow(
         where.add("s.working_directory IN (SELECT value FROM json_each(?))", listed)
 
 
-class Scope(Struct):
-    runtime: str | None = None
-    project: str | None = None
-    since: When | None = None
-    until: When | None = None
-    # With its subagents.
-    session: str | None = None
-    # A file that one of the Session's calls names.
-    file: str | None = None
-    origin: str | None = None
+class Scope:
+    """The filters of one question, by the names in `api/filters.py`."""
+
+    def __init__(self, filters: Mapping[str, Any]) -> None:
+        self.filters = {name: value for name, value in filters.items() if value is not None}
 
     def sessions(self, db: apsw.Connection) -> Conditions:
         """Conditions on the Sessions, `s`. Time is not among them."""
-        where = Conditions()
-        if self.runtime is not None:
-            _check_runtime(db, self.runtime)
-        narrow(db, where, self.runtime, self.project)
-        if self.origin is not None:
+        where, given = Conditions(), self.filters
+        if "runtime" in given:
+            _check_runtime(db, given["runtime"])
+        narrow(db, where, given.get("runtime"), given.get("project"))
+        if "origin" in given:
             known = db.execute("SELECT DISTINCT origin FROM _sessions")
-            check_origin(self.origin, {origin for (origin,) in known})
-            where.add("s.origin = ? COLLATE NOCASE", self.origin)
-        if self.session is not None:
-            family = with_subagents(db, [find_session(db, self.session)])
+            check_origin(given["origin"], {origin for (origin,) in known})
+            where.add("s.origin = ? COLLATE NOCASE", given["origin"])
+        if "session" in given:
+            family = with_subagents(db, [find_session(db, given["session"])])
             where.among("s.session_id", [each.session_id for each in family])
-        if self.file is not None:
-            where.among("s.session_id", _touching(db, self.file))
+        if "file" in given:
+            where.among("s.session_id", _touching(db, given["file"]))
         return where
 
     def span(self) -> tuple[int | None, int | None]:
         """From when, and before when."""
-        return (
-            None if self.since is None else moment(self.since),
-            None if self.until is None else moment(self.until, end=True),
-        )
+        given = self.filters
+        since = moment(given["since"]) if "since" in given else None
+        return since, moment(given["until"], end=True) if "until" in given else None
 
 
 def _check_runtime(db: apsw.Connection, name: str) -> None:
@@ -75,7 +71,7 @@ def _check_runtime(db: apsw.Connection, name: str) -> None:
     if not db.execute("SELECT 1 FROM _sessions WHERE runtime = lower(?) LIMIT 1", (name,)).get:
         from tracekeep.runtimes.registry import runtimes
 
-        if name.lower() not in (known := dict.fromkeys([*runtimes(), "ledger"])):
+        if name.lower() not in (known := dict.fromkeys([*runtimes(), LEDGER])):
             raise InvalidInputError(f"the runtime {name!r} is not one of {', '.join(known)}")
 
 

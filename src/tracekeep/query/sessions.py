@@ -66,6 +66,12 @@ def sessions_by_id(db: apsw.Connection, ids: Iterable[int]) -> dict[int, Session
     return {session.session_id: session for session in found}
 
 
+def session_with_id(db: apsw.Connection, session_id: int) -> Session:
+    for session in select_sessions(db, "session_id = ?", session_id):
+        return session
+    raise NotFoundError(f"there is no Session {session_id}. It may have been forgotten.")
+
+
 def _short(native_id: str, *neighbours: str | None) -> str:
     shared = max(len(os.path.commonprefix([native_id, each or ""])) for each in neighbours)  # noqa: RUF071
     return native_id[: max(shared + 1, 8)]

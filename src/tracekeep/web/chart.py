@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tracekeep.query.totals.usage import PERIODS, UsageRow
-from tracekeep.query.when import period_start
+from tracekeep.api import PERIODS, UsageRow, period_start
 
 _COLUMNS = 60
 _DAY = timedelta(1)

@@ -4,6 +4,7 @@ from typing import Any
 
 from starlette.requests import Request
 
+from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError, NotFoundError
 
 _LARGEST = 2**62
@@ -29,7 +30,10 @@ def path_id(request: Request, name: str = "id") -> int:
     return found
 
 
-def filters(request: Request, *others: str) -> dict[str, Any]:
-    """Those that every question about history takes, and these others."""
-    names = ("runtime", "project", "since", "until", "origin", *others)
-    return {name: text(request, name) for name in names}
+def filters(request: Request, kind: type) -> dict[str, Any]:
+    """The keyword arguments of a question that takes this kind of filters."""
+    return {
+        name: value if about.metavar else True
+        for name, about in filters_of(kind).items()
+        if (value := text(request, name))
+    }

@@ -2,9 +2,9 @@
 
 from markupsafe import Markup
 
+from tracekeep.api import Stretch
 from tracekeep.figures import duration
 from tracekeep.pages import wording
-from tracekeep.query.reading.overview import Stretch
 
 # Flattens the differences, so that one pause of hours leaves the other bars visible.
 _EXPONENT = 0.4

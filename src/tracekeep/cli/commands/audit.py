@@ -2,6 +2,7 @@
 
 import click
 
+from tracekeep.api import AuditReport, Finding
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, key_option
@@ -9,7 +10,6 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.inert import one_line
-from tracekeep.proving.findings import AuditReport, Finding
 
 _MOST_NOTES = 20
 

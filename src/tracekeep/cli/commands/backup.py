@@ -2,6 +2,7 @@
 
 import click
 
+from tracekeep.api import BackupReport, ImportReport
 from tracekeep.cli import phrases
 from tracekeep.cli.commands.forget import described
 from tracekeep.cli.failures import fail_if_any
@@ -10,8 +11,6 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
-from tracekeep.keep.backup import BackupReport
-from tracekeep.keep.importing import ImportReport
 
 
 @click.command("backup")

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
 
 import apsw
 import click
@@ -14,17 +13,17 @@ from click.shell_completion import CompletionItem, get_completion_class
 from tracekeep.api import History
 from tracekeep.errors import TracekeepError
 from tracekeep.figures import last_parts
-from tracekeep.folder import data_folder
 from tracekeep.inert import inert
 from tracekeep.model import roles
-from tracekeep.query.completions import Completions, names, session_ids
 
 _VARIABLE = "_TRACEKEEP_COMPLETE"
 # Names come from traces, and bash puts them on the command line as they are.
 _HARMLESS = re.compile(r"[\w./][\w./@+ -]*").fullmatch
 _LONGEST_HELP = 60
 
-Completer = Callable[[Path, str], Completions]
+# Each value, with a word about it.
+Completions = dict[str, str | None]
+Completer = Callable[[History, str], Completions]
 
 
 @click.command("completion")
@@ -46,31 +45,40 @@ def completion_command(shell: str) -> None:
 
 
 def _fixed(values: Iterable[str]) -> Completer:
-    return lambda _folder, _typed: dict.fromkeys(values)
+    return lambda _kept, _typed: dict.fromkeys(values)
 
 
 def _indexed(kind: str) -> Completer:
-    return lambda folder, _typed: dict.fromkeys(names(folder, kind))
+    return lambda kept, _typed: dict.fromkeys(kept.names(kind))
 
 
-def _projects(folder: Path, typed: str) -> Completions:
-    paths = names(folder, "project")
+def _session_ids(kept: History, typed: str) -> Completions:
+    return {
+        each.short_id if len(typed) <= len(each.short_id) else each.native_id: (
+            f"{each.runtime} {each.name or each.opening or ''}"
+        )
+        for each in kept.sessions_beginning(typed)
+    }
+
+
+def _projects(kept: History, typed: str) -> Completions:
+    paths = kept.names("project")
     if typed.startswith("/"):
         return dict.fromkeys(paths)
     return dict.fromkeys(map(last_parts, paths))
 
 
-def _named_queries(folder: Path, _typed: str) -> Completions:
-    return {each.name: each.about for each in History(folder).named_queries()}
+def _named_queries(kept: History, _typed: str) -> Completions:
+    return {each.name: each.about for each in kept.named_queries()}
 
 
-def _relations(_folder: Path, _typed: str) -> Completions:
+def _relations(_kept: History, _typed: str) -> Completions:
     return {each.name: each.about for each in History.schema().relations}
 
 
 # By a parameter's name, in whichever command has it, or else by "command parameter".
 _COMPLETERS: dict[str, Completer] = {
-    **dict.fromkeys(("session", "sessions", "prove subject"), session_ids),
+    **dict.fromkeys(("session", "sessions", "prove subject"), _session_ids),
     **{kind: _indexed(kind) for kind in ("runtime", "origin", "model", "tool", "agent")},
     "project": _projects,
     "role": _fixed(("conversation", "human", "call", "shell", "output", *roles.ALL)),
@@ -91,7 +99,8 @@ def add_completers(command: click.Command) -> None:
 
 def _complete(completer: Completer, ctx: click.Context, typed: str) -> list[CompletionItem]:
     try:
-        found = completer(data_folder(ctx.meta.get("data")), typed)
+        with History(ctx.meta.get("data")) as kept:
+            found = completer(kept, typed)
     except (TracekeepError, apsw.Error, UnicodeError):
         return []  # A message would land in the middle of the line that is being typed.
     for_bash = os.environ.get(_VARIABLE) == "bash_complete"

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from tracekeep.api import ExportReport, FileProblem, Filters
 from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options
@@ -13,8 +14,6 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.export import NAMES, PARQUET, choose_format
-from tracekeep.export.report import ExportReport
-from tracekeep.sync.report import FileProblem
 
 no_mask_option = click.option("--no-mask", is_flag=True, help="Leave likely credentials in.")
 no_text_option = click.option(
@@ -35,7 +34,7 @@ def content_note(no_mask: bool, no_text: bool) -> str:
 @click.option("-o", "--output", metavar="PATH", default="-",
               help="A file, or a folder (DIR/) for a file each. Default: stdout.")  # fmt: skip
 @click.option("--all", is_flag=True, help="Every Session.")
-@filter_options
+@filter_options(Filters)
 @click.option("--no-subagents", is_flag=True, help="Leave out the Sessions that they launched.")
 @no_mask_option
 @no_text_option

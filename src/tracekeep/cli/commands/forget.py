@@ -6,15 +6,13 @@ from typing import Any
 
 import click
 
+from tracekeep.api import ForgetReport, RecordRef, Session, moment, refuse_bare_minutes
 from tracekeep.cli import phrases
 from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count, short_path
-from tracekeep.keep.forget.report import ForgetReport, RecordRef
-from tracekeep.query.sessions import Session
-from tracekeep.query.when import moment, refuse_bare_minutes
 
 _MOST_LISTED = 50
 

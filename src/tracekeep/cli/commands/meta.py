@@ -5,11 +5,11 @@ import sys
 import click
 import msgspec
 
+from tracekeep.api import Metadata
 from tracekeep.cli.history import history
 from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.evidence.metadata import Metadata
 
 _if_version = click.option(
     "--if-version", type=Number(), metavar="N", help="Only if it is still at this version."

@@ -23,7 +23,7 @@ from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
 
 if TYPE_CHECKING:
-    from tracekeep.query.sessions import Session
+    from tracekeep.api import Session
 
 
 def _moment(text: str) -> int | datetime:

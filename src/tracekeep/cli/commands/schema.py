@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import click
 
-from tracekeep.api import History
+from tracekeep.api import History, Schema
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import print_json, print_paged
 from tracekeep.cli.table import terminal_width
-from tracekeep.query.sql.schema import Schema
 
 _WIDEST = 100
 

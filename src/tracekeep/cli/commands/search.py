@@ -6,24 +6,15 @@ from typing import Any
 
 import click
 
+from tracekeep.api import Hit, SearchFilters, SearchResult, excluded_terms
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.history import (
-    checked,
-    file_option,
-    filter_options,
-    limit_option,
-    model_option,
-    session_option,
-)
+from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import Number, data_option, json_option
 from tracekeep.cli.output import inert, notice, print_json
 from tracekeep.cli.table import cut, terminal_width
 from tracekeep.figures import last_parts
-from tracekeep.query.search.candidates import roles_named
-from tracekeep.query.search.hits import Hit, SearchResult
-from tracekeep.query.search.terms import parse
 
 _CUT_BY = {
     "limit": "There are more hits; --limit or --offset shows them.",
@@ -47,14 +38,7 @@ class _Search(click.Command):
 @click.argument("words", nargs=-1, metavar="QUERY")
 @click.option("--substring", is_flag=True, help="Find these very characters, in any case.")
 @click.option("--regex", is_flag=True, help="Find a regular expression.")
-@filter_options
-@session_option
-@file_option
-@click.option("--role", multiple=True, metavar="ROLE", callback=checked(roles_named),
-              help="conversation, human, shell, output or any role. May be repeated.")  # fmt: skip
-@click.option("--tool", metavar="NAME", help="Calls to this tool, and their output.")
-@model_option
-@click.option("--failed", is_flag=True, help="Calls that failed, and their output.")
+@filter_options(SearchFilters)
 @limit_option(20, "hits")
 @click.option("--offset", type=Number(), default=0, metavar="N", help="Skip N hits.")
 @click.option("--timeout", type=Number(whole=False), default=10, metavar="SECONDS",
@@ -79,8 +63,8 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
         raise click.UsageError("choose --substring or --regex")
     kept = fresh_history(may_sync=not as_json)
     found = kept.search(query, **options)
-    if not scans and (excluded := parse(query).excluded):
-        terms = ", ".join(term.text for term in excluded)
+    if not scans and (excluded := excluded_terms(query)):
+        terms = ", ".join(excluded)
         notice(f"Left out what has: {terms}. To find the word NOT, write it in lower case.")
     if as_json:
         print_json(found)

@@ -5,16 +5,16 @@ from functools import partial
 
 import click
 
+from tracekeep.api import Secret, SecretsReport
 from tracekeep.cli import phrases
 from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.history import limit_option, origin_option
+from tracekeep.cli.history import filter_option, limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.errors import NotFoundError
-from tracekeep.query.credentials import Secret, SecretsReport
 
 _RECORDS_SHOWN = 3
 
@@ -22,7 +22,7 @@ _RECORDS_SHOWN = 3
 @click.command("secrets")
 @click.argument("secret_id", required=False, metavar="[ID]")
 @click.option("--reveal", is_flag=True, help="Print that secret itself, for `forget --secret`.")
-@origin_option
+@filter_option("origin")
 @limit_option(50, "secrets in the table")
 @json_option
 @data_option

@@ -66,9 +66,8 @@ def serve_command(
     """
     from urllib.parse import urlencode
 
-    from tracekeep.api import History
+    from tracekeep.api import History, is_attached
     from tracekeep.ledger import Log
-    from tracekeep.ledger.storage import location
     from tracekeep.mcp.refresher import Refresher
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app, with_pages
     from tracekeep.server.run import listen, serve
@@ -89,7 +88,7 @@ def serve_command(
     click.echo(f"Serving on {url}\nThe log's key is {key}\nOpen the web view: {link}")
     if host not in ("localhost", "::1") and not host.startswith("127."):
         notice("Other machines can reach this, and it has no TLS: put a reverse proxy in front.")
-    if where != folder and not location.is_attached(folder):
+    if where != folder and not is_attached(folder):
         notice("Search does not cover this ledger; `tracekeep ledger attach` makes it do so.")
     if open_browser:
         _open(f"{front}/?token={access.ticket()}")

@@ -4,20 +4,19 @@ from typing import Any
 
 import click
 
+from tracekeep.api import ListFilters, Session
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.history import file_option, filter_options, limit_option
+from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.table import cut, is_narrow, print_table
 from tracekeep.figures import last_parts
-from tracekeep.query.sessions import Session
 
 
 @click.command("sessions")
-@filter_options
-@file_option
+@filter_options(ListFilters)
 @limit_option(50, "Sessions")
 @json_option
 @data_option

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from tracekeep.api import Item, LeftOut, Loop, Relative, Section, Session, Transcript
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.options import Number, data_option, json_option
@@ -12,8 +13,6 @@ from tracekeep.cli.output import inert, print_json, print_paged
 from tracekeep.figures import cost, count
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
-from tracekeep.query.reading.transcript import Item, LeftOut, Loop, Relative, Section, Transcript
-from tracekeep.query.sessions import Session
 
 # Lines shown of what is not conversation, and characters shown of a line.
 _SHORT_LINES = 8

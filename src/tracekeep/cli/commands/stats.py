@@ -4,21 +4,20 @@ from typing import Any
 
 import click
 
+from tracekeep.api import ORDERS, Filters, Stats, Tally
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.history import filter_options, limit_option, session_option
+from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.figures import cost, count, duration
-from tracekeep.query.totals.stats import ORDERS, Stats, Tally
 
 
 @click.command("stats")
 @click.option("--sort", type=click.Choice(list(ORDERS), case_sensitive=False), default="count",
               help="What puts a tool, program or file first. Default: count.")  # fmt: skip
-@filter_options
-@session_option
+@filter_options(Filters)
 @limit_option(10, "rows in each table")
 @json_option
 @data_option

@@ -2,13 +2,13 @@
 
 import click
 
+from tracekeep.api import FileNote, LastBackup, Status
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import inert, print_json, print_table
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.folder import LEDGER_FILE
-from tracekeep.query.status import FileNote, LastBackup, Status
 
 _MOST_LISTED = 10
 

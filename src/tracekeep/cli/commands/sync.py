@@ -6,6 +6,7 @@ import sys
 import click
 
 from tracekeep import lock
+from tracekeep.api import SyncReport
 from tracekeep.cli import phrases
 from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import history
@@ -14,7 +15,6 @@ from tracekeep.cli.output import folded, inert, notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE
-from tracekeep.sync.report import SyncReport
 
 _MOST_LISTED = 5
 _NEW_KEY = " It has a new key, which `tracekeep ledger key` prints for its verifiers."

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from tracekeep import figures
+from tracekeep.api import KEYS, UNKNOWN, ModelCall, ModelCalls, Usage, UsageFilters, UsageRow
 from tracekeep.cli import fresh, phrases
-from tracekeep.cli.history import filter_options, limit_option, model_option, session_option
+from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.table import is_narrow, print_table
-from tracekeep.query.totals.usage import KEYS, UNKNOWN, ModelCall, ModelCalls, Usage, UsageRow
 
 _COLUMNS = ["Input", "Cached", "Cache write", "Output", "Cost"]
 _BAR_WIDTH = 10
@@ -22,9 +22,7 @@ _BAR_WIDTH = 10
               metavar="KEY", help=f"Add up by {', '.join(KEYS)}. Default: day.")  # fmt: skip
 @click.option("--records", is_flag=False, flag_value="total", metavar="[ROW]",
               help="List the calls behind a row, or the total, with their Records.")  # fmt: skip
-@filter_options
-@session_option
-@model_option
+@filter_options(UsageFilters)
 @limit_option(0, "rows")
 @json_option
 @data_option

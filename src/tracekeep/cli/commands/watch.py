@@ -6,12 +6,12 @@ from datetime import datetime
 
 import click
 
+from tracekeep.api import SyncReport
 from tracekeep.cli.commands.anchor import scheduled_anchors
 from tracekeep.cli.commands.sync import changes, remove_folders, remove_option
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option
 from tracekeep.cli.output import inert, notice, print_failures
-from tracekeep.sync.report import SyncReport
 
 
 @click.command("watch")

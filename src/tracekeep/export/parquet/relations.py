@@ -9,7 +9,8 @@ from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
 from tracekeep.index.prices import listed_name
 from tracekeep.model.tokens import estimated_tokens
-from tracekeep.query.connection import IndexReader, define, open_reader
+from tracekeep.query.connection import IndexReader, define
+from tracekeep.query.opening import open_reader
 from tracekeep.query.sql.running import add_metadata
 
 _OF_CHOSEN = "session_id IN temp.chosen"

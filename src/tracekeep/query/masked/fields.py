@@ -34,12 +34,15 @@ def _fields(plain: str = "", *, of: str = "", **others: str) -> Fields:
 
 # By the name of the method: what its result holds outside any type.
 RESULTS = _fields(
-    "start_over items_of costliest key locate",
+    "start_over items_of costliest names key locate",
     report="sync catch_up rebuild restore forget backup import_archive audit accept",
 ).treatments
 
 # By the type's module and name.
 FIELDS = {
+    "api.traces.CycleLine": _fields(text="name", of="entry decision.record_id"),
+    "api.traces.CyclePage": _fields(text="name", of="entry chosen.record_id"),
+    "api.traces.Step": _fields("record_id links", value="fields", of="entry record_id"),
     "evidence.metadata.Metadata": _fields(
         "runtime native_id", json="metadata", of="session runtime native_id"
     ),
@@ -78,6 +81,7 @@ FIELDS = {
     "query.reading.transcript.Loop": _fields("outcome model"),
     "query.reading.transcript.Relative": _fields("relation parent"),
     "query.records.Record": _fields("runtime session locator fingerprint content"),
+    "query.seals.Seal": _fields("record_id"),
     "query.search.hits.Hit": _fields(
         "session short_id runtime working_directory role snippet tool_name"
     ),
@@ -100,17 +104,12 @@ FIELDS = {
     "query.status.Status": _fields(
         "stores", text="data_folder folders ledger_database origin", of="places origin folders"
     ),
-    "query.totals.costliest.Share": _fields("key"),
     "query.totals.stats.CostlyLoop": _fields("session short_id outcome model request"),
     "query.totals.stats.Tally": _fields("name"),
     "query.totals.usage.ModelCall": _fields("session short_id model"),
     "query.totals.usage.Usage": _fields("by unpriced_models"),
     "query.totals.usage.UsageRow": _fields("key"),
     "sync.report.FileProblem": _fields(text="path problem", of="path path"),
-    "web.browsing.Seal": _fields("record_id"),
-    "web.traces.CycleLine": _fields(text="name", of="entry decision.record_id"),
-    "web.traces.CyclePage": _fields(text="name", of="entry chosen.record_id"),
-    "web.traces.Step": _fields("record_id links", value="fields", of="entry record_id"),
 }
 
 

@@ -5,24 +5,24 @@ and if a secret had a part in one, the search is made again without that part. S
 on the page are searched for secrets.
 """
 
-from msgspec.structs import replace
-
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.matching import Shown
 from tracekeep.query.masked.reader import MaskedReader, as_masked
-from tracekeep.query.search.candidates import Candidate, Filters
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.candidates import Candidate
 from tracekeep.query.search.ranking import Ranked
 from tracekeep.query.search.terms import Query
 from tracekeep.query.search.words import SCORE, Amended, ranked_words
 
 
 def ranked_as_shown(
-    db: IndexReader, query: Query, filters: Filters, wanted: int
+    db: IndexReader, query: Query, scope: Scope, wanted: int
 ) -> tuple[Ranked, str | None]:
     """The `wanted` hits, one more if there is one, and why there may be others."""
     review = _Review(as_masked(db), query)
     while True:
-        chosen, review.is_amended = replace(filters, without=tuple(review.hidden)), False
+        review.is_amended = False
+        chosen = Scope(scope.filters | {"hidden_items": list(review.hidden)})
         order, cut_by = ranked_words(db, review.query, chosen, wanted, review.amended)
         hits = Ranked()
         for hit in order:

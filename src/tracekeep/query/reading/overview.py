@@ -5,13 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from tracekeep.errors import NotFoundError
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.listing import Spent, read_spent
 from tracekeep.query.reading.transcript import Relative
-from tracekeep.query.sessions import Session, select_sessions, sessions_by_id
+from tracekeep.query.sessions import Session, sessions_by_id
 
 _STRETCHES = 64
 _LOOPS = 16
@@ -46,21 +45,6 @@ class Overview(Struct):
     # Its ancestors, itself and its first descendants, each after its parent. Empty if it is alone.
     family: list[Relative]
     family_complete: bool
-
-
-def session_with_id(db: IndexReader, session_id: int) -> Session:
-    for session in select_sessions(db, "session_id = ?", session_id):
-        return session
-    raise NotFoundError(f"there is no Session {session_id}. It may have been forgotten.")
-
-
-def first_item_of_loop(db: IndexReader, session: Session, position: int) -> int:
-    query = "SELECT min(item_id) FROM _items WHERE loop_id = ?"
-    loop_id = session.session_id * STRIDE + position
-    found: int | None = db.execute(query, (loop_id,)).get if position < STRIDE else None
-    if found is None:
-        raise NotFoundError(f"{session.short_id} has no Loop {position} with an Item")
-    return found
 
 
 def read_overview(db: IndexReader, session: Session, near_loop: int) -> Overview:

@@ -43,12 +43,16 @@ def read_window(
     after: int | None = None,
     before: int | None = None,
     around: int | None = None,
+    loop: int | None = None,
+    end: bool = False,
 ) -> Window:
     """The first rows, or those after, before or around an Item. A row is a call with its outputs.
 
     An output that went well is not read, unless it is the Item asked for.
     """
     low, high = id_range(session.session_id)
+    around = around if loop is None else _first_item_of_loop(db, session, loop)
+    before = high + 1 if end else before
 
     def rows(start: int, stop: int, order: str = "", limit: int = ROWS) -> list[int]:
         query = f"""SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND {_IS_ROW}
@@ -77,6 +81,15 @@ def read_window(
             AND iif({_IS_ROW}, item_id, call_item_id) BETWEEN {first} AND {last}"""
         _arrange(db, window.run, _read(db, window.run, where, around))
     return window
+
+
+def _first_item_of_loop(db: IndexReader, session: Session, position: int) -> int:
+    query = "SELECT min(item_id) FROM _items WHERE loop_id = ?"
+    loop_id = session.session_id * STRIDE + position
+    found: int | None = db.execute(query, (loop_id,)).get if position < STRIDE else None
+    if found is None:
+        raise NotFoundError(f"{session.short_id} has no Loop {position} with an Item")
+    return found
 
 
 def read_item(db: IndexReader, item_id: int) -> tuple[Session, Item]:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
@@ -39,34 +37,25 @@ class Found(NamedTuple):
     cut_by: str | None = None
 
 
-class Filters(Struct):
-    scope: Scope
-    roles: tuple[str, ...] = ()
-    tool: str | None = None
-    model: str | None = None
-    failed: bool = False
-    # The ids of Items to leave out.
-    without: tuple[int, ...] = ()
-
-    def on_items(self) -> Conditions:
-        """Conditions on `_items AS i`, apart from those on its Session."""
-        where = Conditions()
-        where.add(f"i.inherited != {DUPLICATE}")
-        where.within("i.occurred_at", self.scope.span())
-        if self.without:
-            where.add("i.item_id NOT IN (SELECT value FROM json_each(?))", str([*self.without]))
-        if self.roles:
-            named = [role for name in self.roles for role in roles_named(name)]
-            where.add(f"i.role IN ({', '.join('?' * len(named))})", *named)
-        if self.tool is not None:
-            where.add(f"{TOOL_NAME} = ? COLLATE NOCASE", self.tool)
-        if self.model is not None:
-            model = "SELECT model FROM _loops WHERE loop_id = i.loop_id"
-            where.add(f"instr(lower(({model})), lower(?))", self.model)
-        if self.failed:
-            answered = "SELECT 1 FROM _items WHERE failed AND +call_item_id = +i.item_id"
-            where.add(f"i.failed OR EXISTS ({answered})")
-        return where
+def item_conditions(scope: Scope) -> Conditions:
+    """Conditions on `_items AS i`, apart from those on its Session."""
+    where, given = Conditions(), scope.filters
+    where.add(f"i.inherited != {DUPLICATE}")
+    where.within("i.occurred_at", scope.span())
+    if hidden := given.get("hidden_items"):  # Set by a masked search, never by a caller.
+        where.add("i.item_id NOT IN (SELECT value FROM json_each(?))", str(hidden))
+    names = [given["role"]] if isinstance(given.get("role"), str) else given.get("role", ())
+    if named := [role for name in names for role in roles_named(name)]:
+        where.add(f"i.role IN ({', '.join('?' * len(named))})", *named)
+    if "tool" in given:
+        where.add(f"{TOOL_NAME} = ? COLLATE NOCASE", given["tool"])
+    if "model" in given:
+        model = "SELECT model FROM _loops WHERE loop_id = i.loop_id"
+        where.add(f"instr(lower(({model})), lower(?))", given["model"])
+    if given.get("failed"):
+        answered = "SELECT 1 FROM _items WHERE failed AND +call_item_id = +i.item_id"
+        where.add(f"i.failed OR EXISTS ({answered})")
+    return where
 
 
 def roles_named(name: str) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import witnesses
-from tracekeep.query.search.candidates import TOOL_NAME, Candidate, Filters
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.candidates import TOOL_NAME, Candidate
 from tracekeep.query.search.ranking import ranked
 from tracekeep.query.search.snippets import Span, places, snippet
 from tracekeep.query.search.terms import parse
@@ -55,7 +56,7 @@ class SearchResult(Struct):
 def search(
     db: IndexReader,
     query: str,
-    filters: Filters,
+    scope: Scope,
     *,
     mode: str = "words",
     limit: int = 0,
@@ -69,9 +70,9 @@ def search(
         if db.masked:
             from tracekeep.query.masked.search import ranked_as_shown
 
-            order, cut_by = ranked_as_shown(db, parsed, filters, wanted)
+            order, cut_by = ranked_as_shown(db, parsed, scope, wanted)
         else:
-            order, cut_by = ranked_words(db, parsed, filters, wanted, Amended())
+            order, cut_by = ranked_words(db, parsed, scope, wanted, Amended())
         locate = partial(places, terms=parsed.wanted())
     else:
         from tracekeep.query.search.scan import Regex, Substring, scan
@@ -80,7 +81,7 @@ def search(
             raise InvalidInputError("the query is empty")
         text = query.encode(errors="replace").decode()
         pattern = Regex(text, masked=db.masked) if mode == "regex" else Substring(text)
-        candidates, cut_by = scan(db, pattern, filters, wanted, timeout)
+        candidates, cut_by = scan(db, pattern, scope, wanted, timeout)
         order, locate = ranked(candidates, collapse=bool(limit)), pattern.places
     page = order[offset : wanted or None]
     reason = cut_by or ("limit" if 0 < wanted < len(order) else None)

@@ -8,7 +8,8 @@ from typing import Any
 from tracekeep.compression import decompress
 from tracekeep.model.ids import id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.candidates import COLUMNS, Candidate, Found, item_conditions
 from tracekeep.query.search.snippets import Span
 from tracekeep.query.search.words import MOST_RANKED
 
@@ -75,13 +76,13 @@ class Regex:
 
 
 def scan(
-    db: IndexReader, pattern: Substring | Regex, filters: Filters, wanted: int, timeout: float
+    db: IndexReader, pattern: Substring | Regex, scope: Scope, wanted: int, timeout: float
 ) -> Found:
     """Read Sessions, the latest first, until time is up or there are plenty for `wanted` hits."""
     found: list[Candidate] = []
     most = max(MOST_RANKED, 10 * wanted)
     try:
-        for candidate in _Scan(db, pattern, filters, timeout).candidates():
+        for candidate in _Scan(db, pattern, scope, timeout).candidates():
             if wanted and len(found) == most:
                 return Found(found, "common")
             found.append(candidate)
@@ -92,9 +93,9 @@ def scan(
 
 class _Scan:
     def __init__(
-        self, db: IndexReader, pattern: Substring | Regex, filters: Filters, timeout: float
+        self, db: IndexReader, pattern: Substring | Regex, scope: Scope, timeout: float
     ) -> None:
-        self.db, self.pattern, self.filters = db, pattern, filters
+        self.db, self.pattern, self.scope = db, pattern, scope
         self.deadline = time.monotonic() + timeout if timeout else None
         # A text's digest -> whether it matches.
         self.verdicts: dict[int, bool] = {}
@@ -107,8 +108,8 @@ class _Scan:
         return left
 
     def candidates(self) -> Iterator[Candidate]:
-        db, scope = self.db, self.filters.scope
-        sessions, where = scope.sessions(db), self.filters.on_items()
+        db, scope = self.db, self.scope
+        sessions, where = scope.sessions(db), item_conditions(scope)
         if (since := scope.span()[0]) is not None:
             sessions.add("s.last_active_at >= ?", since)
         items = f"""SELECT {COLUMNS}, block_id, text_start, text_bytes FROM _items AS i

@@ -97,3 +97,8 @@ def parse(query: str) -> Query:
         latest.append(Term(quoted or bare.rstrip("*"), bool(star) or bare.endswith("*")))
         operator = None
     return parsed
+
+
+def excluded_terms(query: str) -> list[str]:
+    """The terms that follow a NOT."""
+    return [term.text for term in parse(query).excluded]

@@ -11,7 +11,8 @@ from tracekeep.index.text import TALK
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.search.candidates import COLUMNS, Candidate, Filters, Found
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.candidates import COLUMNS, Candidate, Found, item_conditions
 from tracekeep.query.search.ranking import Ranked, ranked
 from tracekeep.query.search.terms import Query
 
@@ -35,11 +36,11 @@ class Amended(Struct):
 
 
 def ranked_words(
-    db: IndexReader, query: Query, filters: Filters, wanted: int, amended: Amended
+    db: IndexReader, query: Query, scope: Scope, wanted: int, amended: Amended
 ) -> tuple[Ranked, str | None]:
     """The matches in order, and why there may be others."""
-    literal = _with_punctuation(db, query, filters, wanted, amended.unspelled)
-    candidates, cut_by = _find_words(db, query, filters, wanted, literal)
+    literal = _with_punctuation(db, query, scope, wanted, amended.unspelled)
+    candidates, cut_by = _find_words(db, query, scope, wanted, literal)
     if scores := amended.scores:
         candidates = [each._replace(score=scores.get(each[0], each.score)) for each in candidates]
     order = ranked(candidates, collapse=bool(wanted))
@@ -51,19 +52,19 @@ def ranked_words(
     return order, cut_by
 
 
-def _conditions(db: apsw.Connection, filters: Filters) -> Conditions:
-    where = filters.on_items()
-    where.of_sessions(f"item_search.rowid / {STRIDE}", filters.scope.sessions(db))
+def _conditions(db: apsw.Connection, scope: Scope) -> Conditions:
+    where = item_conditions(scope)
+    where.of_sessions(f"item_search.rowid / {STRIDE}", scope.sessions(db))
     return where
 
 
 def _with_punctuation(
-    db: IndexReader, query: Query, filters: Filters, wanted: int, unspelled: set[int]
+    db: IndexReader, query: Query, scope: Scope, wanted: int, unspelled: set[int]
 ) -> set[int]:
     """The latest matches that have the query's punctuation too, which only their text can tell."""
     if not query.has_punctuation():
         return set()
-    where = _conditions(db, filters)
+    where = _conditions(db, scope)
     rows = db.execute(
         f"SELECT item_id, block_id, text_start, text_bytes {_MATCHES} WHERE item_search MATCH ?"
         f" AND {where} ORDER BY item_search.rowid DESC LIMIT ?",
@@ -79,10 +80,10 @@ def _with_punctuation(
 
 
 def _find_words(
-    db: apsw.Connection, query: Query, filters: Filters, wanted: int, literal: set[int]
+    db: apsw.Connection, query: Query, scope: Scope, wanted: int, literal: set[int]
 ) -> Found:
     """The matches, scored by BM25. Unless `wanted` is 0, a very common word gets only some."""
-    expression, where = query.expression(), _conditions(db, filters)
+    expression, where = query.expression(), _conditions(db, scope)
     chosen, most = Conditions(), max(MOST_RANKED, 10 * wanted)
 
     def latest(expression: str, count: int, also: str = "1") -> list[int]:

@@ -13,7 +13,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.query.connection import IndexReader, open_reader
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.opening import open_reader
 
 _LONGEST_VALUE = 256 << 20
 

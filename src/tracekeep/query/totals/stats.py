@@ -96,7 +96,7 @@ def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[
     Their names are not masked yet, since masking all would search every Session.
     """
     totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM main._totals)", list[Any]()
-    if scope != Scope():
+    if scope.filters:
         source, bindings = summed(db, "main._tallies", tallies, scope)
         sums = ", ".join(f"sum({name}) AS {name}" for name in COUNTS)
         totals = f"totals AS MATERIALIZED (SELECT kind, name, {sums} FROM ({source}) GROUP BY 1, 2)"

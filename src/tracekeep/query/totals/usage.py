@@ -1,5 +1,7 @@
 """Tokens and their cost, added up or call by call."""
 
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import apsw
@@ -98,41 +100,68 @@ def _key(by: str) -> str:
     return KEYS[by]
 
 
-def _of_model(model: str | None) -> Conditions:
+def _of_model(scope: Scope) -> Conditions:
     where = Conditions()
-    if model is not None:
+    if (model := scope.filters.get("model")) is not None:
         # One model's whole name is often the start of another's.
         is_whole = "EXISTS (SELECT 1 FROM _spending AS named WHERE named.model = ?)"
-        where.add(f"iif({is_whole}, model = ?, instr(lower(model), lower(?)))", *[model] * 3)
+        where.add(f"iif({is_whole}, model = ?, instr(lower(model), lower(?)))", model, model, model)
     return where
 
 
-def spending_in(db: apsw.Connection, scope: Scope, model: str | None) -> tuple[str, list[Any]]:
+def _spending_in(db: apsw.Connection, scope: Scope) -> tuple[str, list[Any]]:
     """A subquery for the rows that `KEYS` apply to, and its bindings."""
-    chosen = _of_model(model)
+    chosen = _of_model(scope)
     source, bindings = summed(db, "_spending", spending, scope)
     rows = f"(SELECT *, {SESSION_OF_CHUNK} AS owner FROM ({source}) WHERE {chosen})"
     return rows, [*bindings, *chosen.bindings]
 
 
-def read_usage(db: apsw.Connection, by: str, scope: Scope, model: str | None, limit: int) -> Usage:
-    key, (rows, bindings) = _key(by), spending_in(db, scope, model)
-    sums = ", ".join(f"sum({name})" for name in _SUMMED.split())
-    order = "1 NULLS FIRST" if by in PERIODS else "sum(cost_usd) DESC, sum(input + output) DESC, 1"
-    found: list[Any] = db.execute(
-        f"SELECT {key}, {sums} FROM {rows} GROUP BY 1 ORDER BY {order}", bindings
-    ).fetchall()
-    total = _total(found)
+def _ranked(
+    db: apsw.Connection, spent: tuple[str, list[Any]], pages: Mapping[str, range]
+) -> dict[str, list[Any]]:
+    """For each key, the sums at these places: periods in order, else the costliest first."""
+    sums = ", ".join(f"sum({name}) AS {name}" for name in _SUMMED.split())
+    costliest = "sum(cost_usd) DESC, sum(input + output) DESC, 2"
+    rankings = " UNION ALL ".join(
+        f"""SELECT * FROM (SELECT '{by}', {_key(by)}, {sums}
+        FROM {"spent" if by in (*PERIODS, "model") else "owners"} GROUP BY 2
+        ORDER BY {"2 NULLS FIRST" if by in PERIODS else costliest}
+        LIMIT {len(places)} OFFSET {places.start})"""
+        for by, places in pages.items()
+    )
+    # A Session's rows are added up once, however many keys are then asked of it.
+    owners = f"owners AS MATERIALIZED (SELECT owner, {sums} FROM spent GROUP BY chunk)"
+    query = f"WITH spent AS NOT MATERIALIZED {spent[0]}, {owners} {rankings}"
+    found: dict[str, list[Any]] = {by: [] for by in pages}
+    for by, *row in db.execute(query, spent[1]) if pages else ():
+        found[by].append(row)
+    return found
+
+
+def _usage_rows(db: apsw.Connection, by: str, sums: list[Any]) -> list[UsageRow]:
+    if by != "session":
+        return [UsageRow(*row) for row in sums]
+    sessions = sessions_by_id(db, (row[0] for row in sums))
+    rows: list[Any] = [(sessions[key].native_id, *row, sessions[key]) for key, *row in sums]
+    return [UsageRow(*row) for row in rows]
+
+
+def read_costliest(
+    db: apsw.Connection, scope: Scope, pages: Mapping[str, range]
+) -> dict[str, list[UsageRow]]:
+    ranked = _ranked(db, _spending_in(db, scope), pages)
+    return {by: _usage_rows(db, by, sums) for by, sums in ranked.items()}
+
+
+def read_usage(db: apsw.Connection, by: str, scope: Scope, limit: int) -> Usage:
+    rows, bindings = spent = _spending_in(db, scope)
+    found = _ranked(db, spent, {by: range(sys.maxsize)})[by]
     kept = found[-limit:] if by in PERIODS else found[: limit or None]
-    usage = Usage(by, [UsageRow(*row) for row in kept], total, [], len(kept) == len(found))
-    if total.unpriced_calls:
+    usage = Usage(by, _usage_rows(db, by, kept), _total(found), [], len(kept) == len(found))
+    if usage.total.unpriced_calls:
         unpriced = f"SELECT DISTINCT model FROM {rows} WHERE unpriced_calls ORDER BY 1"
         usage.unpriced_models = [name for (name,) in db.execute(unpriced, bindings)]
-    if by == "session":
-        sessions = sessions_by_id(db, (row[0] for row in kept))
-        for row, (session_id, *_) in zip(usage.rows, kept, strict=True):
-            row.session = sessions[session_id]
-            row.key = row.session.native_id
     return usage
 
 
@@ -157,9 +186,9 @@ def _folder_named(db: apsw.Connection, name: str) -> str:
 
 
 def read_calls(
-    db: apsw.Connection, by: str, key: str | None, scope: Scope, model: str | None, limit: int
+    db: apsw.Connection, by: str, key: str | None, scope: Scope, limit: int
 ) -> ModelCalls:
-    where, expression = _of_model(model), _key(by)
+    where, expression = _of_model(scope), _key(by)
     where.add(f"inherited != {DUPLICATE}")
     where.of_sessions("owner", scope.sessions(db))
     where.within("occurred_at", scope.span())

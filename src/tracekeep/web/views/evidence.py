@@ -8,10 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tracekeep.api import History, Record, Seal
 from tracekeep.errors import NotFoundError
 from tracekeep.model.ids import STRIDE
-from tracekeep.query.records import Record
-from tracekeep.web.browsing import Browsing, Seal
 from tracekeep.web.params import number, path_id
 from tracekeep.web.rendering import page
 from tracekeep.web.site import site_of
@@ -34,7 +33,7 @@ def item(request: Request) -> Response:
         request, "evidence.html", session=session, item=found, size=_PART, preview=_PREVIEW,
         position=found.loop_id and found.loop_id % STRIDE, offset=number(request, "offset") or 0,
         witnesses=[_witness(history, each) for each in found.record_ids[:_MOST_LISTED]],
-        images=min(len(history.images_of(found)), 4 * _MOST_LISTED),
+        images=min(len(history.item_images(found.item_id)), 4 * _MOST_LISTED),
     )  # fmt: skip
 
 
@@ -46,7 +45,7 @@ def item_text(request: Request) -> Response:
 
 def image(request: Request) -> Response:
     history, index = site_of(request).history, path_id(request, "index")
-    for found in history.images_of(history.item(path_id(request))[1])[index : index + 1]:
+    for found in history.item_images(path_id(request))[index : index + 1]:
         return Response(found.data, media_type=f"image/{found.kind}")
     raise NotFoundError("the trace names that image, but does not hold it")
 
@@ -59,7 +58,7 @@ def record(request: Request) -> Response:
     )  # fmt: skip
 
 
-def _witness(history: Browsing, record_id: int) -> Witness:
+def _witness(history: History, record_id: int) -> Witness:
     found = history.record(record_id)
     content = found.content
     with suppress(ValueError, RecursionError):

@@ -6,8 +6,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from tracekeep.api import Session
 from tracekeep.model.ids import STRIDE
-from tracekeep.query.sessions import Session
 from tracekeep.web.downloads import download
 from tracekeep.web.params import number, path_id, text
 from tracekeep.web.rendering import link, page
@@ -34,7 +34,7 @@ def named(request: Request) -> Response:
 
 def proof(request: Request) -> Response:
     history, item = site_of(request).history, number(request, "item")
-    found = history.session_with_id(path_id(request))
+    found = history.session(path_id(request))
     return download(
         f"session-{found.session_id}.proof",
         lambda file: history.prove(_name(found), file, item=item),
@@ -43,7 +43,7 @@ def proof(request: Request) -> Response:
 
 def export(request: Request) -> Response:
     history = site_of(request).history
-    found = history.session_with_id(path_id(request))
+    found = history.session(path_id(request))
     return download(
         f"session-{found.session_id}.html",
         lambda file: history.export(_name(found), to=file, format="html"),

@@ -7,16 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tracekeep.api import ListFilters, SearchFilters
 from tracekeep.errors import InvalidInputError
-from tracekeep.query.listing import Choice
-from tracekeep.query.scope import Scope
 from tracekeep.web.params import filters, number, text
 from tracekeep.web.rendering import page
 from tracekeep.web.site import site_of
 
 _SESSIONS, _HITS = 30, 20
 _SCAN_SECONDS = 5
-_USES = ("tool", "program", "file")
 
 
 def front(request: Request) -> Response:
@@ -30,30 +28,22 @@ def front(request: Request) -> Response:
 
 
 def _sessions(request: Request, offset: int) -> dict[str, Any]:
-    used = {kind: name for kind in _USES if (name := text(request, kind))}
-    choice = Choice(bool(text(request, "subagents")), number(request, "parent"), used)
-    listing = site_of(request).history.listing(Scope(**filters(request)), choice, offset, _SESSIONS)
-    return {"listing": listing, "size": _SESSIONS}
+    history, chosen = site_of(request).history, filters(request, ListFilters)
+    chosen |= {"subagents": bool(text(request, "subagents")), "parent": number(request, "parent")}
+    listing = history.sessions(limit=_SESSIONS, offset=offset, **chosen)
+    costs = history.spent(*(each.session_id for each in listing.sessions))
+    return {"listing": listing, "costs": costs, "size": _SESSIONS}
 
 
 def _hits(request: Request, query: str, offset: int) -> dict[str, Any]:
-    mode = text(request, "mode")
-    search = partial(
-        site_of(request).history.search,
-        substring=mode == "substring", regex=mode == "regex", failed=bool(text(request, "failed")),
-        limit=_HITS, offset=offset, timeout=_SCAN_SECONDS,
-        **filters(request, "session", "role", "tool", "file"),
-    )  # fmt: skip
+    mode, chosen = text(request, "mode"), filters(request, SearchFilters)
+    chosen |= {"substring": mode == "substring", "regex": mode == "regex", "timeout": _SCAN_SECONDS}
+    search = partial(site_of(request).history.search, limit=_HITS, offset=offset, **chosen)
     result = search(query=query)
     # While it is being typed, the last word is only the start of one.
     widened = not (result.hits or mode) and query[-1].isalnum()
     result = search(query=f"{query}*") if widened else result
-    return {
-        "result": result,
-        "widened": widened,
-        "program": text(request, "program"),
-        "size": _HITS,
-    }
+    return {"result": result, "widened": widened, "size": _HITS}
 
 
 ROUTES = [Route("/", front)]

@@ -4,8 +4,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tracekeep.api import PERIODS, UsageFilters
 from tracekeep.errors import InvalidInputError
-from tracekeep.query.totals.usage import PERIODS
 from tracekeep.web.chart import chart_of
 from tracekeep.web.params import filters, number, text
 from tracekeep.web.rendering import page
@@ -15,7 +15,7 @@ _ROWS, _SESSIONS = 10, 20
 
 
 def usage(request: Request) -> Response:
-    history, chosen = site_of(request).history, filters(request, "model")
+    history, chosen = site_of(request).history, filters(request, UsageFilters)
     try:
         offset, by = number(request, "offset") or 0, text(request, "by")
         if by not in (None, *PERIODS):

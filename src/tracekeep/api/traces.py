@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tracekeep.api.folder import OpenFolder
 from tracekeep.api.guard import guard
 from tracekeep.errors import NotFoundError
 from tracekeep.ledger import Anchors, Ledger, Log, directory, open_proof
@@ -19,10 +20,9 @@ from tracekeep.ledger.records.content import Fields, content_refs, decode_exactl
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.storage.store import Entry, View
+from tracekeep.query.masked.cycles import CycleSecrets
 from tracekeep.query.masked.results import shown
 from tracekeep.secrets import mask_record
-from tracekeep.web.browsing import Browsing
-from tracekeep.web.cycle_secrets import CycleSecrets
 
 CYCLES, STEPS = 40, 40
 _CHUNK, _MOST_SCANNED = 200, 5000
@@ -81,10 +81,11 @@ class CyclePage(NamedTuple):
 
 
 class Traces:
-    def __init__(self, log: Log, history: Browsing) -> None:
+    def __init__(self, log: Log, history: OpenFolder) -> None:
+        """`history` is masked, and knows the secrets of the cycles that are indexed."""
         self._where, self._key_file, self._store = log.where, log.key_file, log.store
         self._scores = lru_cache(8)(self._score)
-        self._secrets = CycleSecrets(log.store, history.owners)
+        self._secrets = CycleSecrets(log.store, history._owners)
         # A score is masked once, before it is kept. A proof cannot be masked.
         guard(self, self._secrets.owners, but=("score", "proof"))
 
