@@ -53,7 +53,9 @@ FIELDS = {
     "ledger.model.Agent": _fields(
         "agent_id public_key agent_wallet_address", text="name owner description website tags"
     ),
-    "ledger.proofs.why.Explanation": _fields("record_id", of="entry record_id"),
+    "ledger.proofs.why.Explanation": _fields(
+        "record_id", text="unsigned_scopes", of="entry record_id"
+    ),
     "ledger.proofs.why.Finding": _fields(
         "record_id behavior", text="field", value="value", of="entry record_id"
     ),
