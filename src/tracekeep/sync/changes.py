@@ -70,10 +70,8 @@ class Events:
             except FileNotFoundError:  # A folder went while it was being listed.
                 self._retry_at = time.monotonic() + _QUICK_RETRY_SECONDS
             except (OSError, RuntimeError, UnicodeError) as error:
-                message = str(error)
-                self._give_up(
-                    next((cause for sign, cause in _CAUSES.items() if sign in message), message)
-                )
+                causes = (cause for sign, cause in _CAUSES.items() if sign in str(error))
+                self._give_up(next(causes, str(error)))
             self.close()
         self._stop.wait(_TICK_MS / 1000)
         return set()
@@ -128,11 +126,8 @@ class Changes:
         if self._events.subscription is self._subscription:
             # A database's rows go to a file beside it.
             self._unreported = self._not_among(self._reported, changed - scan.databases)
-        self._files, self._subscription, self._reported = (
-            scan.files,
-            self._events.subscription,
-            set(),
-        )
+        self._files, self._reported = scan.files, set()
+        self._subscription = self._events.subscription
         self._polled_at, self._cost = time.monotonic(), time.thread_time() - started
         return changed
 
