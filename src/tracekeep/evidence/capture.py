@@ -246,11 +246,8 @@ class Capture:
     def _longer_tail(self, ending: Ending, source: Source, path: str) -> Ending:
         """Keep the archived half-written line if another copy still has more of it."""
         tail = self.evidence.tail(source.generation_id)
-        return (
-            Ending(tail=tail)
-            if tail.startswith(ending.tail) and self._other_holdings(source, path)
-            else ending
-        )
+        is_kept = tail.startswith(ending.tail) and self._other_holdings(source, path)
+        return Ending(tail=tail) if is_kept else ending
 
     def _ends_there(self, seen: FoundFile, shared: Shared) -> bool:
         """Whether the file has no Record after the shared ones."""
@@ -299,15 +296,12 @@ class Capture:
     def _drop_former_paths(self, source_id: int) -> None:
         """A Source that is whole at some path has moved, and is not missing from any other."""
         places = [place for place in self.evidence.places(source_id) if place.origin is None]
-        for place in places:
-            held = place.missing == PRESENT
-            if held and len(places) > 1 and not os.path.exists(files.file_of(place.path)):
-                self.db.execute(
-                    f"UPDATE paths SET missing = {GONE}, signature = NULL"
-                    f" WHERE path = ? AND missing = {PRESENT}",
-                    (os.fsencode(place.path),),
-                )
         if len(places) > 1:
+            for place in places:
+                if place.missing == PRESENT and not os.path.exists(files.file_of(place.path)):
+                    query = "UPDATE paths SET missing = ?, signature = NULL"
+                    bindings = GONE, os.fsencode(place.path), PRESENT
+                    self.db.execute(f"{query} WHERE path = ? AND missing = ?", bindings)
             self.db.execute(
                 "DELETE FROM paths WHERE source_id = ?1 AND missing AND EXISTS (SELECT 1"
                 " FROM paths AS held WHERE source_id = ?1 AND NOT missing"
@@ -323,10 +317,8 @@ def _records_of(seen: FoundFile) -> Iterator[bytes]:
         if seen.label.framing in UNCUT:
             yield stream.read()
         else:
-            complete = (
-                line for line in stream if line.endswith(b"\n") or files.is_whole_json(line)
-            )
-            yield from (line.removesuffix(b"\n") for line in complete)
+            whole = (line for line in stream if line.endswith(b"\n") or files.is_whole_json(line))
+            yield from (line.removesuffix(b"\n") for line in whole)
 
 
 def _is_whole(path: str) -> bool:

@@ -66,12 +66,9 @@ def _record_by_record(tombstones: Tombstones, source: Source, path: str, run: Ru
                 break
             records, size = records + 1, size + frame.sizes[index] + 1
             if not after:
-                # Nothing at all is no blank line.
-                return (
-                    Shared(records, size, True)
-                    if frame.sizes[index]
-                    else Shared(records - 1, size - 1)
-                )
+                # The end of the file does not count as a blank line.
+                is_blank = not frame.sizes[index]
+                return Shared(records - 1, size - 1) if is_blank else Shared(records, size, True)
     return Shared(records, size)
 
 

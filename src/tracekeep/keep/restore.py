@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import apsw
 import msgspec
@@ -23,7 +23,7 @@ from tracekeep.evidence.losses import set_aside
 from tracekeep.evidence.rows import is_deletion
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, INDEX_FILE, create_folder, printable
-from tracekeep.model.ids import LEDGER
+from tracekeep.model.ids import is_ledger_session
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import (
     Session,
@@ -69,35 +69,25 @@ class Choice(NamedTuple):
     partial: bool = False
 
 
-class _Naming(NamedTuple):
-    """What decides a Session's native place, for a file that was captured elsewhere."""
-
-    native_id: str
-    directory: str
-    created_at: int
-
-
 def restore(
     folder: Path, names: Sequence[str] | None, target: Path, choice: Choice
 ) -> RestoreReport:
     """Restore these Sessions or, with None, everything."""
     target = target.expanduser().resolve()
-    first = RestoreReport()
+    first = _Restorer(target, choice, RestoreReport(), stops_at_damage=True)
     with suppress(DamagedError, NoIndexError):  # A backup has no index.
-        _restore(folder, names, target, choice, first, stops_at_damage=True)
-        return first
+        first.run(folder, names)
+        return first.report
     with Drafts(folder) as drafts:
-        effort, report = Effort(), RestoreReport()
-        readable = (
-            folder
-            if _repair_in_place(folder, effort)
-            else _copy(folder, target, drafts, effort, report)
-        )
+        effort, report, readable = Effort(), RestoreReport(), folder
+        if not _repair_in_place(folder, effort):
+            create_folder(readable := drafts.at(target, ".tracekeep-copy-"))
+            _repair_in_copy(folder, readable, effort, report)
         report.repaired = effort.report.repaired or bool(effort.report.mended)
-        _restore(readable, names, target, choice, report, stops_at_damage=False)
+        _Restorer(target, choice, report, stops_at_damage=False).run(readable, names)
     for failure in report.failed:
         failure.problem = failure.problem.replace(printable(str(readable)), printable(str(folder)))
-    earlier = {file.path for file in first.written}
+    earlier = {file.path for file in first.report.written}
     report.written += [file for file in report.already_there if file.path in earlier]
     report.already_there = [file for file in report.already_there if file.path not in earlier]
     return report
@@ -114,122 +104,135 @@ def _repair_in_place(folder: Path, effort: Effort) -> bool:
     return False
 
 
-def _copy(
-    folder: Path, target: Path, drafts: Drafts, effort: Effort, report: RestoreReport
-) -> Path:
-    """A data folder to restore from, on the disk that the files go to."""
-    create_folder(copy := drafts.at(target, ".tracekeep-copy-"))
+def _repair_in_copy(folder: Path, copy: Path, effort: Effort, report: RestoreReport) -> None:
     copied = copy_archive(original := folder / EVIDENCE_FILE, copy / EVIDENCE_FILE)
     repair(copy, effort)
     effort.report.repaired = copied.is_salvaged
     if not copied.has_every_source:
         problem = "it is damaged, and some of its Sources cannot be read"
         report.failed.append(FileProblem(printable(str(original)), problem))
-    return copy
 
 
-def _restore(
-    folder: Path,
-    names: Sequence[str] | None,
-    target: Path,
-    choice: Choice,
-    report: RestoreReport,
-    *,
-    stops_at_damage: bool,
-) -> None:
-    with Evidence(folder) as evidence, evidence.snapshot(), Drafts(folder) as drafts:
-        if not evidence.exists:
-            raise NotFoundError(f"there is no archive in {folder}")
-        with store_errors(folder / INDEX_FILE), closing(IndexReader(folder)) as index:
+class _Restorer(Struct):
+    target: Path
+    choice: Choice
+    report: RestoreReport
+    stops_at_damage: bool
+
+    def run(self, folder: Path, names: Sequence[str] | None) -> None:
+        with Evidence(folder) as evidence, evidence.snapshot(), Drafts(folder) as drafts:
+            if not evidence.exists:
+                raise NotFoundError(f"there is no archive in {folder}")
+            with store_errors(folder / INDEX_FILE), closing(IndexReader(folder)) as index:
+                sessions = _needed_to_resume(index, names)
+            sources = evidence.sources() if names is None else self._sources(evidence, sessions)
+            _check_generation(evidence, sources, self.choice.generation)
+            for source, path in self._destinations(evidence, sources, sessions):
+                try:
+                    self._write(evidence, source, path, drafts)
+                except OSError as error:
+                    self._fail(path, error.strerror or str(error))
+                except TracekeepError as error:
+                    if self.stops_at_damage and isinstance(error, DamagedError):
+                        raise
+                    self._fail(path, str(error))
             if names is None:
-                sessions = select_sessions(index, "1")
-            else:
-                sessions = _needed_to_resume(index, [find_session(index, each) for each in names])
-        sources = evidence.sources() if names is None else _sources_of(evidence, sessions, report)
-        _check_generation(evidence, sources, choice.generation)
-        for source, path in _destinations(evidence, sources, sessions, target, report):
+                self.report.failed += [FileProblem(*loss) for loss in set_aside(evidence)]
+
+    def _fail(self, what: Path | str, problem: str) -> None:
+        self.report.failed.append(FileProblem(printable(str(what)), printable(problem)))
+
+    def _sources(self, evidence: Evidence, sessions: list[Session]) -> list[Source]:
+        sources, problem = [], f"{evidence.path} does not have it; `tracekeep status` may say why"
+        for session in sessions:
+            sources += (found := evidence.sources_of(session.session_id))
+            if not found and not is_ledger_session(session.session_id):
+                self._fail(session.native_id, problem)
+        return sources
+
+    def _destinations(
+        self, evidence: Evidence, sources: list[Source], sessions: list[Session]
+    ) -> Iterator[tuple[Source, Path]]:
+        by_id: dict[int | None, Session] = {each.session_id: each for each in sessions}
+        taken: set[Path] = set()
+
+        def priority(source: Source) -> tuple[bool, int, bool, int]:
+            """A place goes to the runtime's own file before a copy, and to one that exists."""
+            at = evidence.places(source.source_id)[0]
+            return at.place is None, at.missing, at.origin is not None, source.started_at or 0
+
+        for source in sorted(sources, key=priority):
             try:
-                _restore_file(evidence, source, choice, target, path, drafts, report)
-            except OSError as error:
-                problem = error.strerror or str(error)
-                report.failed.append(FileProblem(printable(str(path)), problem))
-            except TracekeepError as error:
-                if stops_at_damage and isinstance(error, DamagedError):
-                    raise
-                report.failed.append(FileProblem(printable(str(path)), printable(str(error))))
-        if names is None:
-            report.failed += [FileProblem(*loss) for loss in set_aside(evidence)]
+                places = _places(evidence, source, by_id.get(source.session_id))
+            except RuntimeFaultError as fault:  # The bytes matter more than their place.
+                self._fail(source.name, f"its place is unknown: {fault}")
+                places = _places(evidence, source, None)
+            for place in places:
+                path = self.target.joinpath(*place)
+                if path in taken and (source.key or "/") in source.name:  # A Session's later file.
+                    path = path.with_name(_one_name(source.name))
+                if path in taken:
+                    path = path.with_name(f"{path.name}.{source.source_id}")
+                taken.add(path)
+                yield source, path
+
+    def _write(self, evidence: Evidence, source: Source, path: Path, drafts: Drafts) -> None:
+        (number, partial), every = self.choice, evidence.generations(source.source_id)
+        chosen = [each for each in every if each.generation_id == source.generation_id]
+        if number and len(every) > 1:
+            chosen = [each for each in every if each.number == number]
+        if not chosen:
+            raise TracekeepError(f"it has {len(every)} generations, and none is number {number}")
+        if not path.parent.resolve().is_relative_to(self.target) or path.is_symlink():
+            raise TracekeepError("a link there leads out of the target folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = RestoredFile(printable(str(path)), chosen[0].number, len(every), [])
+        draft, generation_id = drafts.at(path.parent, ".restoring-"), chosen[0].generation_id
+        try:
+            draft.touch(0o600, exist_ok=False)
+            with draft.open("wb") as out:
+                if source.framing == ROWS and source.runtime in runtimes():
+                    out.write(_export(evidence, source, self.choice, file))
+                else:
+                    file.holes = write_generation(evidence, generation_id, out, partial=partial)
+            if not path.exists():
+                put_in_place(draft, path, durable=False)
+                self.report.written.append(file)
+            elif filecmp.cmp(draft, path, shallow=False):
+                self.report.already_there.append(file)
+            else:
+                raise TracekeepError("a different file is there, and was left as it is")
+        finally:
+            draft.unlink(missing_ok=True)
 
 
-def _sources_of(evidence: Evidence, sessions: list[Session], report: RestoreReport) -> list[Source]:
-    sources = []
-    for session in sessions:
-        sources += (found := evidence.sources_of(session.session_id))
-        if not found and session.runtime != LEDGER:
-            problem = f"{evidence.path} does not have it; `tracekeep status` may say why"
-            report.failed.append(FileProblem(session.native_id, printable(problem)))
-    return sources
-
-
-def _needed_to_resume(index: apsw.Connection, sessions: list[Session]) -> list[Session]:
+def _needed_to_resume(index: apsw.Connection, names: Sequence[str] | None) -> list[Session]:
+    if names is None:
+        return select_sessions(index, "1")
+    sessions = [find_session(index, name) for name in names]
     needy = {name for name, runtime in runtimes().items() if runtime.forks_need_parents}
     dependent = [each for each in sessions if each.runtime in needy]
     needed = with_subagents(index, sessions) + with_ancestors(index, dependent)
     return list({session.session_id: session for session in needed}.values())
 
 
-def _check_generation(evidence: Evidence, sources: list[Source], generation: int | None) -> None:
-    if generation and generation > 1 + any(each.framing == ROWS for each in sources):
+def _check_generation(evidence: Evidence, sources: list[Source], number: int | None) -> None:
+    if number and number > 1 + any(each.framing == ROWS for each in sources):
         numbers = (evidence.generations(each.source_id)[-1].number for each in sources)
         highest = max(numbers, default=None)
-        if generation > (highest or 0):
-            raise NotFoundError(
-                f"no such file has a generation {generation}; the last is {highest}"
-            )
+        if number > (highest or 0):
+            raise NotFoundError(f"no such file has a generation {number}; the last is {highest}")
 
 
-def _destinations(
-    evidence: Evidence,
-    sources: list[Source],
-    sessions: list[Session],
-    target: Path,
-    report: RestoreReport,
-) -> Iterator[tuple[Source, Path]]:
-    namings: dict[int | None, _Naming] = {
-        s.session_id: _Naming(_one_name(s.native_id), s.working_directory or "", s.created_at or 0)
-        for s in sessions
-    }
-    taken: set[Path] = set()
-
-    def priority(source: Source) -> tuple[bool, int, bool, int]:
-        """A place goes to the runtime's own file before a copy, and to one that is there now."""
-        at = evidence.places(source.source_id)[0]
-        return at.place is None, at.missing, at.origin is not None, source.started_at or 0
-
-    for source in sorted(sources, key=priority):
-        try:
-            places = _places(evidence, source, namings.get(source.session_id))
-        except RuntimeFaultError as fault:  # The bytes matter more than their place.
-            report.failed.append(FileProblem(source.name, f"its place is unknown: {fault}"))
-            places = _places(evidence, source, None)
-        for place in places:
-            path = target.joinpath(*place)
-            if path in taken and (source.key or "/") in source.name:  # A later file of the Session.
-                path = path.with_name(_one_name(source.name))
-            if path in taken:
-                path = path.with_name(f"{path.name}.{source.source_id}")
-            taken.add(path)
-            yield source, path
-
-
-def _places(evidence: Evidence, source: Source, naming: _Naming | None) -> list[list[str]]:
+def _places(evidence: Evidence, source: Source, session: Session | None) -> list[list[str]]:
     """Each place under a home folder where the Source was, as safe path components."""
     runtime = runtimes().get(source.runtime)
     paths = evidence.places(source.source_id)
     places = [path.place for path in paths if path.place and path.records == source.records]
     places = places or [path.place for path in paths if path.place][:1]
-    if not places and runtime is not None and naming is not None and source.kind != OUTPUT:
-        trace = PurePath(runtime.native_place(*naming))
+    if not places and runtime and session and source.kind != OUTPUT:  # It was captured elsewhere.
+        name, directory = _one_name(session.native_id), session.working_directory or ""
+        trace = PurePath(runtime.native_place(name, directory, session.created_at or 0))
         parts = PurePath(paths[0].path).parts
         if source.framing == DOCUMENT:
             trace = trace.with_suffix(".json")
@@ -241,10 +244,7 @@ def _places(evidence: Evidence, source: Source, naming: _Naming | None) -> list[
             places = [trace.as_posix()]
     home = runtime.home if runtime else source.runtime
     places = places or [f"unplaced/{source.name}"]
-    return [
-        [_one_name(part) for part in f"{home}/{place}".split("/")]
-        for place in dict.fromkeys(places)
-    ]
+    return [list(map(_one_name, f"{home}/{place}".split("/"))) for place in dict.fromkeys(places)]
 
 
 def _beside(trace: PurePath, parts: tuple[str, ...], key: str | None) -> PurePath:
@@ -260,62 +260,18 @@ def _one_name(part: str) -> str:
     return "_" if part in ("", ".", "..") else _UNSAFE.sub("_", part).replace("/", "_")
 
 
-def _restore_file(
-    evidence: Evidence,
-    source: Source,
-    choice: Choice,
-    target: Path,
-    path: Path,
-    drafts: Drafts,
-    report: RestoreReport,
-) -> None:
-    number = choice.generation
-    generations = evidence.generations(source.source_id)
-    chosen = [each for each in generations if each.generation_id == source.generation_id]
-    if number and len(generations) > 1:
-        chosen = [each for each in generations if each.number == number]
-    if not chosen:
-        raise TracekeepError(f"it has {len(generations)} generations, and none is number {number}")
-    if not path.parent.resolve().is_relative_to(target) or path.is_symlink():
-        raise TracekeepError("a link there leads out of the target folder")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = drafts.at(path.parent, ".restoring-")
-    try:
-        draft.touch(0o600, exist_ok=False)
-        with draft.open("wb") as out:
-            restored = RestoredFile(printable(str(path)), chosen[0].number, len(generations), [])
-            if source.framing == ROWS and source.runtime in runtimes():
-                _export(evidence, source, choice, restored, out)
-            else:
-                restored.holes = write_generation(
-                    evidence, chosen[0].generation_id, out, partial=choice.partial
-                )
-        if not path.exists():
-            put_in_place(draft, path, durable=False)
-            report.written.append(restored)
-        elif filecmp.cmp(draft, path, shallow=False):
-            report.already_there.append(restored)
-        else:
-            raise TracekeepError("a different file is there, and was left as it is")
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _export(
-    evidence: Evidence, source: Source, choice: Choice, restored: RestoredFile, out: BinaryIO
-) -> None:
+def _export(evidence: Evidence, source: Source, choice: Choice, file: RestoredFile) -> bytes:
     """A database's Session. If rows were deleted, generation 1 is the Session with them."""
-    number = choice.generation
     held = records_of(evidence, source.generation_id, partial=choice.partial)
     records = [record for _, record in held]
-    restored.holes = [line for line, record in enumerate(records, 1) if record is None]
+    file.holes = [line for line, record in enumerate(records, 1) if record is None]
     log = list(filter(None, records))
     kept = [record for record in log if not is_deletion(record)]
     if len(kept) < len(log):
-        restored.generation, restored.generations = 1 if number == 1 else 2, 2
-    rows = kept if number == 1 else log
+        file.generation, file.generations = 1 if choice.generation == 1 else 2, 2
+    rows = kept if choice.generation == 1 else log
     exported = runtimes()[source.runtime].export(source.key or "", rows)
-    out.write(_as_database(rows) if exported is None else exported)
+    return _as_database(rows) if exported is None else exported
 
 
 def _as_database(records: list[bytes]) -> bytes:

@@ -50,11 +50,11 @@ class Tools(Struct):
     def output(self, timeline: Timeline, payload: Payload) -> None:
         found = output_text.parse(payload.tools if payload.output is None else payload.output)
         call_id = payload.call_id or ""
-        item_id, unsaid = self.outputs.get(call_id, (0, None))
-        if unsaid is not None:
+        item_id, lacking = self.outputs.get(call_id, (0, None))
+        if lacking is not None:
             del self.outputs[call_id]
             timeline.witness(item_id)
-            facts = {name: getattr(found, name) for name in unsaid}
+            facts = {name: getattr(found, name) for name in lacking}
             timeline.amend(item_id, truncated=found.truncated, output_tokens=found.tokens, **facts)
             return
         item = timeline.output(call_id, found.text, "codex.output")
@@ -140,8 +140,8 @@ class Tools(Struct):
             timeline.witness(item_id)
         else:
             item_id = timeline.output(call_id, None, "codex.tool_event").item_id
-            unsaid = [name for name, each in facts.items() if each is None]
-            remember(self.outputs, call_id or "", (item_id, unsaid), _OUTPUTS_REMEMBERED)
+            lacking = [name for name, each in facts.items() if each is None]
+            remember(self.outputs, call_id or "", (item_id, lacking), _OUTPUTS_REMEMBERED)
         timeline.amend(item_id, **{name: each for name, each in facts.items() if each is not None})
 
 

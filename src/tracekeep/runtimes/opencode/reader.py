@@ -61,7 +61,7 @@ class OpenCodeReader(Reader):
 
     def _message(self, message: Version, parts: list[Version], last_reply: float) -> None:
         data, times = message.data, _times(message.data)
-        self._step(message, times.created)
+        self._advance(message, times.created)
         if data.role == "user":
             self._user(message, parts)
         elif data.role == "assistant":
@@ -85,7 +85,7 @@ class OpenCodeReader(Reader):
         if info.parent_id and info.parent_id != timeline.key:
             header.delegated_from = Parent(info.parent_id, timeline.record_id, "opencode.parent_id")
 
-    def _step(self, version: Version, at: float | None) -> None:
+    def _advance(self, version: Version, at: float | None) -> None:
         self._set_undone(version.undone)
         self.timeline.step += 1
         self.timeline.record_id = version.record_id
@@ -141,7 +141,7 @@ class OpenCodeReader(Reader):
                 timeline.witness(item.item_id, part.record_id)
         for part in parts:
             data = part.data
-            self._step(part, at or None)
+            self._advance(part, at or None)
             if data.type == "text" and data.text and (data.synthetic or data.ignored):
                 role = roles.CONTEXT if typed and data.synthetic else roles.NOTICE
                 timeline.add(role, data.text, "opencode.synthetic")
@@ -163,7 +163,7 @@ class OpenCodeReader(Reader):
         final = data.finish == "stop" and not data.error and not calls
         counted = False
         for part in parts:
-            self._step(part, _times(part.data).start or times.created)
+            self._advance(part, _times(part.data).start or times.created)
             if part.data.type == "step-finish":
                 timeline.set_time(times.completed or times.created)
                 counted = self._count(part.data.tokens, data, compacting) or counted
@@ -221,7 +221,7 @@ class OpenCodeReader(Reader):
     def _user_command(self, parts: list[Version]) -> None:
         self.user_shell = False
         for part in parts:
-            self._step(part, self.timeline.at)
+            self._advance(part, self.timeline.at)
             if state := part.data.state:
                 text = f"$ {string_at(state.input, 'command')}\n{state.output or ''}"
                 self.timeline.add(roles.CONTEXT, text, "opencode.user_shell").variant = "internal"
@@ -229,7 +229,7 @@ class OpenCodeReader(Reader):
     def _orphans(self, parts: list[Version]) -> None:
         """Without their message, the speaker of these parts is unknown."""
         for part in parts:
-            self._step(part, _times(part.data).start)
+            self._advance(part, _times(part.data).start)
             if part.data.type == "text":
                 self.timeline.add(roles.UNKNOWN, part.data.text, "opencode.orphan")
             else:
