@@ -30,15 +30,13 @@ def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool
     """The Records that the file and the Source's current generation both begin with."""
     runs = evidence.runs(source.generation_id)
     share = SAMPLE_BYTES / max(source.size, 1) if sample else 1
-    position, tombstones = 0, Tombstones(evidence)
+    position, tombstones, is_uncut = 0, Tombstones(evidence), source.framing in UNCUT
     while position < len(runs):
         with open_decoded(path, runs[position].start) as stream:
             for run in runs[position:]:
                 if share < 1 and run not in (runs[0], runs[-1]) and random.random() > share:
                     stream.seek(run.start + run.size)
-                elif (
-                    source.framing in UNCUT or _digest(xxh3_64(), stream, run.size) != run.checksum
-                ):
+                elif is_uncut or _digest(xxh3_64(), stream, run.size) != run.checksum:
                     break
                 position += 1
             else:

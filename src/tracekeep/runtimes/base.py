@@ -78,6 +78,7 @@ class Runtime:
     macos_homes: ClassVar[tuple[str, ...]] = ()
     # A variable that moves the home -> the home's place in the folder that it names.
     home_variables: ClassVar[Mapping[str, str]] = {}
+    other_variables: ClassVar[tuple[str, ...]] = ()  # Any more that `places` looks at.
     # What holds traces in there.
     folders: ClassVar[tuple[str, ...]]
     # If those hold much else: a pattern for each kind of file to take, from the home down.
@@ -114,7 +115,7 @@ class Runtime:
 
     def variables(self) -> list[str]:
         """The environment variables that `places` looks at."""
-        return list(self.home_variables)
+        return [*self.home_variables, *self.other_variables]
 
     def is_append_only(self, kind: str, framing: str) -> bool:
         """Whether the runtime only adds to such a Source, so that any other change is suspect."""

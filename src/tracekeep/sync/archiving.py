@@ -81,6 +81,16 @@ def _problem(error: Exception) -> str:
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
 
 
+def _has_gone(path: str) -> bool:
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except OSError:
+        return False
+    return os.path.isdir(path) and os.access(path, os.R_OK)  # It could not be listed before.
+
+
 class Archiving:
     def __init__(
         self, evidence: Evidence, workers: Workers, effort: Effort, places: Places
@@ -88,11 +98,9 @@ class Archiving:
         self.workers, self.effort, self.places = workers, effort, places
         self.archive = Archive(evidence)
         self.capture = Capture(self.archive)
+        self.remember = self.capture.remember_root
         self._committed = 0
         self.times: dict[str, int | None] = {}
-
-    def remember(self, root: str) -> None:
-        self.capture.remember_root(root)
 
     def holds_secret(self, data: bytes) -> bool:
         secrets = self.archive.tombstones.secrets()
@@ -104,12 +112,8 @@ class Archiving:
         scan, report = Scan(roots, known, self.places), self.effort.report
         report.files = len(scan.files)
         self.times = scan.times
-        unseen = [
-            path
-            for path in known.keys() - scan.files.keys() - scan.failures.keys()
-            if everywhere or is_within(path, roots)
-        ]
-        gone = sorted(filter(self._has_gone, unseen))
+        unseen = known.keys() - scan.files.keys() - scan.failures.keys()
+        gone = sorted(p for p in unseen if (everywhere or is_within(p, roots)) and _has_gone(p))
         changed = [
             _File(path, signature, FileState.of(signature), path not in known)
             for path, signature in scan.files.items()
@@ -134,15 +138,6 @@ class Archiving:
                 self._database(file)
             report.missing += self.capture.count_missing(gone)
         report.records, report.bytes = self.archive.records_added, self.archive.bytes_added
-
-    def _has_gone(self, path: str) -> bool:
-        try:
-            os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return True
-        except OSError:
-            return False
-        return os.path.isdir(path) and os.access(path, os.R_OK)  # It could not be listed before.
 
     def _capture(self, files: list[_File], alone: bool) -> list[_File]:
         """Return the files whose job was lost."""

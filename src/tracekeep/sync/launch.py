@@ -54,8 +54,5 @@ def _import_path() -> dict[str, str]:
 
 def _database() -> dict[str, str]:
     """libpq's variables, except passwords: the result is printed, and kept in readable files."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith("PG") and "PASSWORD" not in name
-    }
+    names = (name for name in os.environ if name.startswith("PG") and "PASSWORD" not in name)
+    return {name: os.environ[name] for name in names}

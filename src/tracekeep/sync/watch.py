@@ -53,11 +53,6 @@ def watch(
         ) from error
 
 
-def _database_of(path: str) -> str:
-    database = path.removesuffix("-wal")
-    return database if is_database(database) else path
-
-
 class _Watcher:
     def __init__(self, folder: Path, given: list[str], events: Events) -> None:
         self.folder, self.events, self.changes = folder, events, Changes(events)
@@ -80,8 +75,9 @@ class _Watcher:
         if roots != self.roots:  # As when a runtime is first used.
             self.events.follow(roots)
             self.roots, self.next_full_sync = roots, 0
-        heard, found = self.changes.wait(roots, self.places)
-        self.pending.update(found, filter(self._matters, map(_database_of, heard)))
+        reported, found = self.changes.wait(roots, self.places)
+        named = (db if is_database(db := path.removesuffix("-wal")) else path for path in reported)
+        self.pending.update(found, filter(self._matters, named))
         self._poll_databases(roots)
 
     def _roots(self) -> dict[str, int]:

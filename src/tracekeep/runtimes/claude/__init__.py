@@ -31,9 +31,8 @@ _UNIQUE_AGENT_ID_LENGTH = 16
 
 def agent_key(agent_id: str, parent: str | None) -> str:
     """Older agent ids have only 24 bits and can collide, so their key includes the parent."""
-    return (
-        f"{agent_id}@{parent}" if parent and len(agent_id) < _UNIQUE_AGENT_ID_LENGTH else agent_id
-    )
+    is_short = len(agent_id) < _UNIQUE_AGENT_ID_LENGTH
+    return f"{agent_id}@{parent}" if parent and is_short else agent_id
 
 
 class ClaudeCode(Runtime):
@@ -74,12 +73,9 @@ class ClaudeCode(Runtime):
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, agent = line.get("type"), line.get("agentId")
         session = line.get("parentSessionId" if kind == "fork-context-ref" else "sessionId")
-        # Qwen Code's lines have the same envelope, around one of these.
-        if (
-            not isinstance(kind, str)
-            or "systemPayload" in line
-            or listed(line.get("message"), "parts")
-        ):
+        # Qwen Code's lines have the same envelope, around other members.
+        is_qwen = "systemPayload" in line or listed(line.get("message"), "parts")
+        if is_qwen or not isinstance(kind, str):
             return None
         if not session or not isinstance(session, str):
             if kind in _PRINTED and isinstance(printed := line.get("session_id"), str):

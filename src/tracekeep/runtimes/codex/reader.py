@@ -1,17 +1,18 @@
 """Reads a Codex Session."""
 
-from msgspec import field
+from msgspec import Struct, field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Usage
 from tracekeep.runtimes.base import LOG, wordset
 from tracekeep.runtimes.calls import string_at
-from tracekeep.runtimes.codex.lines import Line, Payload
+from tracekeep.runtimes.codex.lines import Line, Payload, TokenInfo
 from tracekeep.runtimes.codex.messages import MessageReader
 from tracekeep.runtimes.codex.tools import Tools
-from tracekeep.runtimes.codex.usage import Counter
+from tracekeep.runtimes.codex.turns import Turns
 from tracekeep.runtimes.content import text_and_images
-from tracekeep.runtimes.reader import SideFiles
+from tracekeep.runtimes.reader import NO_USAGE, SideFiles, usage_since
+from tracekeep.runtimes.timeline import Timeline
 
 _CALLS = wordset("""
     function_call custom_tool_call local_shell_call web_search_call image_generation_call
@@ -35,6 +36,49 @@ _SILENT = wordset("""
     view_image_tool_call world_state ContextCompaction DynamicToolCall EnteredReviewMode
     ExitedReviewMode ImageGeneration ImageView Plan Reasoning
 """)
+
+
+class Counter(Struct):
+    """Counts each response once, from whichever form of usage a release writes."""
+
+    # A release that writes a record for each response repeats it in `token_count`.
+    has_records: bool = False
+    turn_total: tuple[str | None, Usage] | None = None
+    # (response id, call id) of the latest response, which a compaction may turn out to own.
+    latest: tuple[str | None, int] | None = None
+
+    def record(self, timeline: Timeline, payload: Payload, model: str | None) -> None:
+        self.has_records = True
+        usage = payload.usage.usage() if payload.usage else None
+        if payload.turn_token_usage and (so_far := payload.turn_token_usage.usage()):
+            same_turn = self.turn_total is not None and self.turn_total[0] == payload.turn_id
+            before = self.turn_total[1] if self.turn_total and same_turn else NO_USAGE
+            usage = usage or usage_since(so_far, before)
+            self.turn_total = (payload.turn_id, so_far)
+        if usage is not None:
+            response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
+            timeline.mark(f"{response} {usage.input} {usage.output}")
+            call_id = timeline.count(response, payload.model or model, usage)
+            self.latest = (payload.response_id, call_id) if call_id is not None else None
+
+    def token_count(self, timeline: Timeline, info: TokenInfo, turns: Turns) -> None:
+        total = info.total_token_usage.usage() if info.total_token_usage else None
+        before = timeline.header.totals.get("", NO_USAGE)
+        timeline.header.totals[""] = total or before
+        if self.has_records:
+            return
+        # A fork that copied nothing still starts from its parent's last count.
+        if turns.taken_over or (total == before and total != NO_USAGE):
+            return
+        last = info.last_token_usage.usage() if info.last_token_usage else None
+        usage = last or (total and usage_since(total, before))
+        if usage is not None and timeline.count(None, turns.model, usage) is not None:
+            reached = total or usage
+            timeline.mark(f"{reached.input} {reached.output} {usage.input}")
+
+    def compacted(self, timeline: Timeline, response_id: str | None) -> None:
+        if response_id and self.latest is not None and self.latest[0] == response_id:
+            timeline.count_outside_loop(self.latest[1])
 
 
 class CodexReader(MessageReader):

@@ -14,6 +14,7 @@ class OpenCode(Runtime):
     version = 2
     home = ".local/share/opencode"  # On macOS and Windows too.
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
+    other_variables = ("OPENCODE_DB",)
     folders = ("opencode.db", "exports")
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
     header_pattern = rb'"id"\s*:\s*"ses_\w+"'
@@ -30,9 +31,6 @@ class OpenCode(Runtime):
         found += [path for home in homes for path in sorted(home.glob("opencode-*.db"))]
         moved = environment.get("OPENCODE_DB")
         return [*found, *([homes[-1] / moved] if moved and moved != ":memory:" else [])]
-
-    def variables(self) -> list[str]:
-        return [*super().variables(), "OPENCODE_DB"]
 
     def is_database(self, name: str) -> bool:
         return name.startswith("opencode") and name.endswith(".db")

@@ -40,6 +40,7 @@ class Pi(Runtime):
     version = 2
     home = ".pi/agent"
     home_variables: ClassVar = {"PI_CODING_AGENT_DIR": ""}
+    other_variables = (_SESSIONS_VARIABLE,)
     entry_id = "id"
     folders = ("sessions",)
     readers: ClassVar = {TRACE: f"{__name__}.reader:PiReader"}
@@ -50,9 +51,6 @@ class Pi(Runtime):
         folders = [Path(os.path.expanduser(each)) for each in moved if each]
         # A relative one lies in whichever project Pi is run in.
         return [*super().places(user_home, environment), *filter(Path.is_absolute, folders)]
-
-    def variables(self) -> list[str]:
-        return [*super().variables(), _SESSIONS_VARIABLE]
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, native_id = line.get("type"), line.get("id")
