@@ -25,7 +25,7 @@ def cost(usd: float | None, unpriced_calls: int = 0) -> str:
     """A `+` says that some calls have no price."""
     if usd is None:
         return "unpriced"
-    return f"${usd:,.{4 if 0 < usd < 0.01 else 2}f}" + "+" * bool(unpriced_calls)
+    return f"${usd:,.{4 if 0 < usd < 0.01 else 2}f}{'+' if unpriced_calls else ''}"
 
 
 def duration(milliseconds: float | None) -> str:
@@ -39,6 +39,10 @@ def duration(milliseconds: float | None) -> str:
     return (
         f"{minutes // 60:,} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min {seconds} s"
     )
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "…"
 
 
 def last_parts(path: str | None, parts: int = 1) -> str:

@@ -166,7 +166,7 @@ class Asking(OpenFolder):
             window = read_window(
                 db, session, after=after, before=before, around=item, loop=loop, end=end
             )
-            shown = (each.loop.position for each in window.run.sections if each.loop)
+            shown = (each.loop.position for each in window.transcript.sections if each.loop)
             return window, read_overview(db, session, next(shown, 0))
 
     def item(self, item_id: int) -> tuple[Session, Item]:

@@ -58,7 +58,7 @@ class Proving(OpenFolder):
         self._allow_exact_text(reveal_secrets)
         with self._sharing(masked=not reveal_secrets) as index:
             found = find_session(index, session)
-            if found.runtime == "ledger":
+            if found.is_cycle:
                 raise InvalidInputError("that is a decision cycle, which `Ledger.prove` proves")
             refuse_if_tampered(self.folder, found.session_id)
             scope, record_ids = chosen_records(index, found, loop, item)

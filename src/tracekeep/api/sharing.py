@@ -31,7 +31,7 @@ class Sharing(OpenFolder):
     ) -> SecretsReport:
         """The likely credentials in the archive, with their Records; with `reveal`, their values.
 
-        `progress` is told how many frames have been read, and of how many.
+        `progress` is called with the number of frames read, and their total.
         """
         from tracekeep.query.credentials import find_secrets
 
@@ -71,7 +71,7 @@ class Sharing(OpenFolder):
         from tracekeep.export import PARQUET
         from tracekeep.export.files import export
         from tracekeep.query.masked.results import shown
-        from tracekeep.query.reading.runs import read_runs
+        from tracekeep.query.reading.whole import read_whole
         from tracekeep.query.sessions import select_sessions, with_subagents
 
         self._allow_exact_text(not masked)
@@ -84,8 +84,8 @@ class Sharing(OpenFolder):
             if not text:
                 raise InvalidInputError(f"only {PARQUET} can leave the text out")
             with self._sharing(masked) as db:
-                runs = read_runs(db, _chosen(db, sessions, scope), subagents)
-                return export(map(shown, runs) if masked else runs, format, to, masked)
+                whole = read_whole(db, _chosen(db, sessions, scope), subagents)
+                return export(map(shown, whole) if masked else whole, format, to, masked)
 
         from tracekeep.export.parquet.columns import Content
         from tracekeep.export.parquet.history import export_parquet

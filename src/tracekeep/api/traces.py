@@ -29,9 +29,8 @@ _CHUNK, _MOST_SCANNED = 200, 5000
 # A page shows the start of a payload. A larger one is not read for that.
 _LARGEST_CONTENT = 1 << 20
 _HEADLINES = (
-    "action_summary", "trigger_description", "goal", "asked", "output_payload", "reason",
-    "disposition", "label", "op",
-)  # fmt: skip
+    "action_summary trigger_description goal asked output_payload reason disposition label op"
+)
 # What the page shows by where it puts a step.
 _PLACING = ("schema_version", "agent_id", "session_id", "behavior", "upstream_record_id")
 
@@ -54,7 +53,7 @@ class Step(NamedTuple):
             output = given if isinstance(given, str) else encode_json(given).decode()
             return f"{tool} → {output}"
         said = (fields.get("verdict") or {}).get("conclusion")
-        others = (fields[name] for name in _HEADLINES if fields.get(name))
+        others = (fields[name] for name in _HEADLINES.split() if fields.get(name))
         return said or next(others, fields.get("behavior", "This record was erased."))
 
     def details(self) -> Fields:
@@ -138,11 +137,10 @@ class Traces:
             entries = view.cycle(chosen.agent, chosen.session_id)
             start = chosen.step - chosen.step % STEPS
             steps = [_step(view, entry) for entry in entries[start : start + STEPS]]
-        return CyclePage(
-            chosen.session_id, steps, steps[chosen.step - start], len(entries), start,
-            entries[start - 1].position if start else None,
-            entries[start + STEPS].position if start + STEPS < len(entries) else None,
-        )  # fmt: skip
+        earlier = entries[start - 1].position if start else None
+        later = entries[start + STEPS].position if start + STEPS < len(entries) else None
+        step = steps[chosen.step - start]
+        return CyclePage(chosen.session_id, steps, step, len(entries), start, earlier, later)
 
     def why(self, agent: Agent, record_id: str) -> Explanation:
         with self._ledger_of(agent) as ledger:

@@ -72,5 +72,5 @@ def _build(kept: History) -> None:
     except BusyError:
         raise BusyError("another tracekeep is building the index. Ask again shortly.") from None
     indexed = f"Indexed {phrases.count(report.sessions, 'Session')} in {report.seconds:.1f} s."
-    failed = f" {phrases.count(len(report.failed), 'file')} failed." * bool(report.failed)
+    failed = f" {phrases.count(len(report.failed), 'file')} failed." if report.failed else ""
     notice(f"{indexed}{failed} `{phrases.command('status')}` says more.")

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from tracekeep import api
 from tracekeep.api import Filters, History, moment
 from tracekeep.api.filters import filters_of
-from tracekeep.cli.options import Number, chosen_folder
+from tracekeep.cli.options import F, chosen_folder, number_option, together
 from tracekeep.errors import InvalidInputError, StoreError
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def history() -> History:
@@ -61,17 +59,9 @@ def filter_option(name: str, kind: type = Filters) -> Callable[[F], F]:
 
 def filter_options(kind: type) -> Callable[[F], F]:
     """An option for each of these filters, under the name of the API's keyword argument."""
-
-    def add_options(command: F) -> F:
-        for name in reversed(filters_of(kind)):
-            command = filter_option(name, kind)(command)
-        return command
-
-    return add_options
+    return together(*(filter_option(name, kind) for name in filters_of(kind)))
 
 
 def limit_option(default: int, what: str) -> Callable[[F], F]:
-    return click.option(
-        "-n", "--limit", type=Number(), metavar="N", default=default,
-        help=f"At most this many {what}; 0 for all. Default: {default or 'all'}.",
-    )  # fmt: skip
+    about = f"At most this many {what}; 0 for all. Default: {default or 'all'}."
+    return number_option("-n --limit", "N", about, default=default)

@@ -1,14 +1,14 @@
-"""What the ledger's commands share: above all, how they are told which ledger to use."""
+"""What the ledger's commands share: above all, the options that choose a ledger."""
 
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracekeep.cli.options import chosen_folder, data_option
+from tracekeep.cli.options import F, chosen_folder, data_option, together
 from tracekeep.cli.output import inert, notice, print_json
 
 if TYPE_CHECKING:
@@ -17,32 +17,25 @@ if TYPE_CHECKING:
 URL_VARIABLE = "TRACEKEEP_LEDGER"
 UNSIGNED_SCOPE = "(the scope is not signed)"
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
     if value is not None:
         ctx.meta[f"ledger.{option.name}"] = value
 
 
-def _option(name: str, metavar: str, description: str) -> Callable[[Command], Command]:
-    return click.option(
-        name, metavar=metavar, expose_value=False, callback=_remember, help=description
-    )
+def _option(name: str, about: str, **settings: Any) -> Callable[[F], F]:
+    return click.option(name, expose_value=False, callback=_remember, help=about, **settings)
 
 
-def admin_options(command: Command) -> Command:
-    """Add the options that `chosen_place` reads."""
-    description = f"Use the ledger at this postgresql:// URL. Default: ${URL_VARIABLE}."
-    return _option("--ledger", "URL", description)(data_option(command))
-
-
-def ledger_options(command: Command) -> Command:
-    """Add the options that `chosen_ledger` reads."""
-    command = _option("--owner", "NAME", "Use only this owner's data.")(admin_options(command))
-    return _option("--url", "URL", "Use a server, with the key in $TRACEKEEP_API_KEY.")(command)
-
-
+_LEDGER = f"Use the ledger at this postgresql:// URL. Default: ${URL_VARIABLE}."
+# `chosen_place` reads these.
+admin_options = together(_option("--ledger", _LEDGER, metavar="URL"), data_option)
+# `chosen_ledger` reads these.
+ledger_options = together(
+    _option("--url", "Use a server, with the key in $TRACEKEEP_API_KEY.", metavar="URL"),
+    _option("--owner", "Use only this owner's data.", metavar="NAME"),
+    admin_options,
+)
 key_option = click.option(
     "--key",
     "keys",
@@ -54,20 +47,14 @@ key_option = click.option(
 partial_option = click.option(
     "--partial", is_flag=True, help="Accept a proof that does not show all that is in its scope."
 )
-
-
-def disclosure_options(command: Command) -> Command:
-    """Add the options that say what a proof shows of the records in its scope."""
-    options = (
-        click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out."),
-        click.option(
-            "--content/--no-content", default=True, help="Enclose the payloads that are cited."
-        ),
-        click.option("--reveal-secrets", is_flag=True, help="Show what holds likely secrets too."),
-    )
-    for add in reversed(options):
-        command = add(command)
-    return command
+# What a proof shows of the records in its scope.
+disclosure_options = together(
+    click.option("--withhold", multiple=True, metavar="RECORD_ID", help="Leave this body out."),
+    click.option(
+        "--content/--no-content", default=True, help="Enclose the payloads that are cited."
+    ),
+    click.option("--reveal-secrets", is_flag=True, help="Show what holds likely secrets too."),
+)
 
 
 def tell_what_is_left_out(secrets: list[str], options: dict[str, Any]) -> None:
@@ -91,48 +78,38 @@ def require_key(keys: tuple[str, ...]) -> None:
         )
 
 
-def checkpoint_option(description: str) -> Callable[[Command], Command]:
+def checkpoint_option(description: str) -> Callable[[F], F]:
     path = click.Path(exists=True, dir_okay=False)
     return click.option("--checkpoint", "checkpoints", type=path, multiple=True, help=description)
 
 
-def trust_options(command: Command) -> Command:
-    """Add the options that `chosen_trust` reads."""
-
-    def option(name: str, description: str, **settings: Any) -> Callable[[Command], Command]:
-        return click.option(
-            name, expose_value=False, callback=_remember, help=description, **settings
-        )
-
-    options = (
-        option(
-            "--tsa-cert",
-            "The root certificate of a timestamp authority that you trust. May be repeated.",
-            type=click.Path(exists=True, dir_okay=False),
-            multiple=True,
-        ),
-        option(
-            "--witness-key",
-            "The key of a witness that you trust, or a file of them. May be repeated.",
-            metavar="KEY",
-            multiple=True,
-        ),
-        option(
-            "--chain-rpc",
-            "An EVM node that you trust, to be asked for anchors on its chain. May be repeated.",
-            metavar="URL",
-            multiple=True,
-        ),
-        option(
-            "--level",
-            "Fail unless anchors of this level or a higher one cover every record.",
-            type=click.Choice(["signed", "timestamped", "witnessed", "on-chain"]),
-            default="signed",
-        ),
-    )
-    for add in reversed(options):
-        command = add(command)
-    return command
+# `chosen_trust` reads these.
+trust_options = together(
+    _option(
+        "--tsa-cert",
+        "The root certificate of a timestamp authority that you trust. May be repeated.",
+        type=click.Path(exists=True, dir_okay=False),
+        multiple=True,
+    ),
+    _option(
+        "--witness-key",
+        "The key of a witness that you trust, or a file of them. May be repeated.",
+        metavar="KEY",
+        multiple=True,
+    ),
+    _option(
+        "--chain-rpc",
+        "An EVM node that you trust, to be asked for anchors on its chain. May be repeated.",
+        metavar="URL",
+        multiple=True,
+    ),
+    _option(
+        "--level",
+        "Fail unless anchors of this level or a higher one cover every record.",
+        type=click.Choice(["signed", "timestamped", "witnessed", "on-chain"]),
+        default="signed",
+    ),
+)
 
 
 def chosen_trust() -> "Trust":

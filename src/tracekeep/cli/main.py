@@ -1,13 +1,14 @@
 """The `tracekeep` command. A subcommand's module is imported only when it runs."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
 
 from tracekeep.cli.options import data_option
 from tracekeep.cli.paths import expand_paths
-from tracekeep.cli.streams import accept_any_text
 from tracekeep.errors import TracekeepError
 from tracekeep.inert import inert
 
@@ -50,16 +51,21 @@ SECTIONS: dict[str, dict[str, str]] = {
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 # What other tools call a command.
 _SYNONYMS = {
-    "list": "sessions", "ls": "sessions", "log": "sessions", "find": "search", "grep": "search",
-    "cost": "usage", "view": "show", "cat": "show", "query": "sql", "init": "sync",
-    "index": "sync", "web": "serve", "ui": "serve", "delete": "forget", "rm": "forget",
-    "version": "--version",
-}  # fmt: skip
+    "sessions": ("list", "ls", "log"),
+    "search": ("find", "grep"),
+    "usage": ("cost",),
+    "show": ("view", "cat"),
+    "sql": ("query",),
+    "sync": ("init", "index"),
+    "serve": ("web", "ui"),
+    "forget": ("delete", "rm"),
+    "--version": ("version",),
+}
 
 
 class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
-        accept_any_text()
+        _accept_any_text()
         return super().main(*arguments, **options, windows_expand_args=False)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -105,10 +111,22 @@ class _Commands(click.Group):
             raise click.ClickException(inert(for_this_folder(str(error)))) from error
 
 
+def _accept_any_text() -> None:
+    """A pipe or file gets UTF-8, which loses nothing. A terminal gets what it can show."""
+    for stream in (sys.stdout, sys.stderr):
+        if not isinstance(stream, TextIOWrapper):  # It is closed, or an embedding program's.
+            continue
+        if stream.isatty():
+            stream.reconfigure(errors="replace")
+        else:
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def _suggestion(typed: str) -> str:
     from difflib import get_close_matches
 
-    meant = [_SYNONYMS[typed]] if typed in _SYNONYMS else get_close_matches(typed, MODULES, 1)
+    meant = [name for name, others in _SYNONYMS.items() if typed in others]
+    meant = meant or get_close_matches(typed, MODULES, 1)
     return f" Did you mean {meant[0]!r}?" if meant else ""
 
 

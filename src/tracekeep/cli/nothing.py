@@ -5,7 +5,9 @@ from typing import Any
 
 from tracekeep.api import History, moment
 from tracekeep.cli.output import notice
-from tracekeep.cli.phrases import command, local_time
+from tracekeep.cli.phrases import command
+from tracekeep.model.ids import LEDGER
+from tracekeep.wording import local_time
 
 
 def say_nothing_matches(
@@ -15,7 +17,7 @@ def say_nothing_matches(
 
 
 def _cause(kept: History, filters: Mapping[str, Any]) -> str | None:
-    if not (kept.sessions(limit=1).total or kept.sessions(runtime="ledger", limit=1).total):
+    if not (kept.sessions(limit=1).total or kept.sessions(runtime=LEDGER, limit=1).total):
         return f"Nothing is indexed; `{command('sync')}` says where it looks."
     unmatched = {
         "runtime": f"None is of that runtime; `{command('status')}` lists those that are kept.",

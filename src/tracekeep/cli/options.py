@@ -1,14 +1,18 @@
 """Options that many commands share."""
 
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from tracekeep.folder import data_folder
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-class Number(click.ParamType):  # type: ignore[type-arg]  # Generic only in later releases.
+
+class _Number(click.ParamType):  # type: ignore[type-arg]  # Generic only in later releases.
     """A bounded number. Unlike click's ranges, it puts no `[0<=x<=…]` into help and errors."""
 
     name = "number"
@@ -24,6 +28,19 @@ class Number(click.ParamType):  # type: ignore[type-arg]  # Generic only in late
         if not number >= self._least:
             self.fail(f"give {self._least} or more, not {value}.", param, ctx)
         return number
+
+
+def number_option(
+    names: str, metavar: str, about: str, *, least: int = 0, whole: bool = True, **more: Any
+) -> Callable[[F], F]:
+    """`names` are the option's spellings, with spaces between."""
+    kind = _Number(least, whole=whole)
+    return click.option(*names.split(), type=kind, metavar=metavar, help=about, **more)
+
+
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    """One decorator that adds these options, in this order."""
+    return lambda command: reduce(lambda added, add: add(added), reversed(options), command)
 
 
 def _remember_data(ctx: click.Context, _option: click.Parameter, value: Path | None) -> None:

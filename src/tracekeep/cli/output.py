@@ -1,8 +1,8 @@
 """Writing results. Stored text is data: it never gets to drive the terminal."""
 
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, TextIO
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 import click
 
@@ -12,6 +12,8 @@ from tracekeep.inert import inert as inert
 if TYPE_CHECKING:
     from tracekeep.api import FileProblem
 
+T = TypeVar("T")
+
 
 def print_json(document: object) -> None:
     import msgspec
@@ -20,6 +22,10 @@ def print_json(document: object) -> None:
     sys.stdout.buffer.write(
         msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(document) + b"\n"
     )
+
+
+def print_result(result: T, as_json: bool, print_text: Callable[[T], None]) -> None:
+    (print_json if as_json else print_text)(result)
 
 
 def notice(message: str) -> None:
@@ -41,6 +47,12 @@ def print_failures(failures: Iterable["FileProblem"]) -> None:
 
     for failure in failures:
         notice(f"Failed: {failure.path}: {for_this_folder(failure.problem)}")
+
+
+def fail_if_any(failures: list["FileProblem"]) -> None:
+    print_failures(failures)
+    if failures:
+        raise SystemExit(1)
 
 
 def print_paged(text: str) -> None:

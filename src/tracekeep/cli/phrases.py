@@ -1,30 +1,16 @@
-"""Sessions, times, paths and commands as a terminal shows them."""
+"""Paths and commands as a terminal shows them."""
 
 import os
-import time
-from typing import TYPE_CHECKING
 
 from tracekeep.cli.options import given_folder
 from tracekeep.figures import count as count
 from tracekeep.figures import size as size
-
-if TYPE_CHECKING:
-    from tracekeep.api import Session
-
-
-def about(session: "Session") -> str:
-    kind = "subagent: " if session.delegated_from else "fork: " if session.forked_from else ""
-    return kind + " ".join((session.name or session.opening or "").split())[:100]
 
 
 def quoted(argument: str) -> str:
     from shlex import quote
 
     return quote(argument)
-
-
-def local_time(at: int | None) -> str:
-    return "" if at is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(at // 1000))
 
 
 def short_path(path: str) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from tracekeep.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from tracekeep.query.reading.runs import Run
+    from tracekeep.query.reading.transcript import Transcript
 
 
 class Format(NamedTuple):
@@ -17,8 +17,8 @@ class Format(NamedTuple):
     # Whether a file can hold only one Session with its subagents.
     single: bool = False
 
-    def write(self, runs: Iterable["Run"], out: BinaryIO) -> None:
-        import_module(f"{__name__}.{self.module}").write(runs, out)
+    def write(self, transcripts: Iterable["Transcript"], out: BinaryIO) -> None:
+        import_module(f"{__name__}.{self.module}").write(transcripts, out)
 
 
 FORMATS = {

@@ -9,30 +9,31 @@ import msgspec
 from tracekeep.export.members import Json, call_id, present, tool_name
 from tracekeep.export.steps import AGENT, PROSE, SYSTEM, Step, steps_of
 from tracekeep.model import roles
-from tracekeep.query.reading.runs import ModelCall, Run, cost_of, is_call
-from tracekeep.query.reading.transcript import Item
+from tracekeep.query.reading.transcript import Item, ModelCall, Transcript
 
 SCHEMA_VERSION = "ATIF-v1.8"
 
 
-def write(runs: Iterable[Run], out: BinaryIO) -> None:
-    for run in runs:
-        out.write(msgspec.json.format(msgspec.json.encode(_trajectory(run))) + b"\n")
+def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
+    for transcript in transcripts:
+        out.write(msgspec.json.format(msgspec.json.encode(_trajectory(transcript))) + b"\n")
 
 
-def _trajectory(run: Run) -> Json:
-    session = run.session
-    steps = steps_of(run) or [Step(SYSTEM, None, [])]  # The format has no empty trajectory.
-    model = next((each.loop.model for each in run.sections if each.loop and each.loop.model), None)
-    totals = {f"total_{name}": value for name, value in _metrics(run.model_calls).items()}
+def _trajectory(transcript: Transcript) -> Json:
+    session = transcript.session
+    steps = steps_of(transcript) or [Step(SYSTEM, None, [])]  # The format has no empty trajectory.
+    model = next(
+        (each.loop.model for each in transcript.sections if each.loop and each.loop.model), None
+    )
+    totals = {f"total_{name}": value for name, value in _metrics(transcript.model_calls).items()}
     return present(
         schema_version=SCHEMA_VERSION,
         session_id=session.native_id,
-        trajectory_id=_trajectory_id(run),
+        trajectory_id=_trajectory_id(transcript),
         agent=present(name=session.runtime, version="unknown", model_name=model),
-        steps=[_step(run, number, step) for number, step in enumerate(steps, 1)],
+        steps=[_step(transcript, number, step) for number, step in enumerate(steps, 1)],
         final_metrics={**totals, "total_steps": len(steps)},
-        subagent_trajectories=[_trajectory(each) for each in run.subagents] or None,
+        subagent_trajectories=[_trajectory(each) for each in transcript.subagents] or None,
         extra=present(
             name=session.name,
             working_directory=session.working_directory,
@@ -42,11 +43,12 @@ def _trajectory(run: Run) -> Json:
     )
 
 
-def _trajectory_id(run: Run) -> str:
-    return f"{run.session.runtime}:{run.session.native_id}:{run.session.session_id}"
+def _trajectory_id(transcript: Transcript) -> str:
+    session = transcript.session
+    return f"{session.runtime}:{session.native_id}:{session.session_id}"
 
 
-def _step(run: Run, number: int, step: Step) -> Json:
+def _step(transcript: Transcript, number: int, step: Step) -> Json:
     first, loop = next(iter(step.items), None), step.loop
     common = present(
         step_id=number,
@@ -63,29 +65,29 @@ def _step(run: Run, number: int, step: Step) -> Json:
     )
     if step.source != AGENT:
         return {**common, "message": step.text()}
-    calls = [item for item in step.items if is_call(item)]
-    results = [result for call in calls for result in _results(run, call)]
+    calls = [item for item in step.items if item.is_call]
+    results = [result for call in calls for result in _results(transcript, call)]
     models = [call.model for call in step.model_calls]
     return common | present(
         model_name=models[-1] if models else loop and loop.model,
         message=step.text(*PROSE),
         reasoning_content=step.text(roles.REASONING) or None,
-        tool_calls=[_tool_call(run, call) for call in calls] or None,
+        tool_calls=[_tool_call(transcript, call) for call in calls] or None,
         observation={"results": results} if results else None,
         metrics=_step_metrics(step.model_calls) if models else None,
         llm_call_count=len(models) or None,
     )
 
 
-def _tool_call(run: Run, call: Item) -> Json:
-    arguments = run.arguments.get(call.item_id)
+def _tool_call(transcript: Transcript, call: Item) -> Json:
+    arguments = transcript.arguments.get(call.item_id)
     if not isinstance(arguments, dict):  # The format takes only objects.
         arguments = present(input=call.text if arguments is None else arguments)
     return {"tool_call_id": call_id(call), "function_name": tool_name(call), "arguments": arguments}
 
 
-def _results(run: Run, call: Item) -> list[Json]:
-    outputs = run.outputs[call.item_id]
+def _results(transcript: Transcript, call: Item) -> list[Json]:
+    outputs = transcript.outputs[call.item_id]
     results = [
         present(
             source_call_id=call_id(call),
@@ -94,12 +96,12 @@ def _results(run: Run, call: Item) -> list[Json]:
                 record_ids=output.record_ids,
                 failed=output.failed,
                 exit_code=output.exit_code,
-                duration_ms=run.durations.get(output.item_id),
+                duration_ms=transcript.durations.get(output.item_id),
             ),
         )
         for output in outputs
     ]
-    if launched := run.launched_by(call):
+    if launched := transcript.launched_by(call):
         results = results or [{"source_call_id": call_id(call)}]
         results[0]["subagent_trajectory_ref"] = [
             {"trajectory_id": _trajectory_id(each), "session_id": each.session.native_id}
@@ -108,12 +110,18 @@ def _results(run: Run, call: Item) -> list[Json]:
     return results
 
 
+def _cost_of(calls: list[ModelCall]) -> float | None:
+    """None unless all have a price."""
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    return sum(costs) if calls and len(costs) == len(calls) else None
+
+
 def _metrics(calls: list[ModelCall]) -> Json:
     return present(
         prompt_tokens=_sum(calls, "input"),
         completion_tokens=_sum(calls, "output"),
         cached_tokens=_sum(calls, "cached"),
-        cost_usd=cost_of(calls),
+        cost_usd=_cost_of(calls),
     )
 
 

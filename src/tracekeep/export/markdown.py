@@ -7,11 +7,10 @@ from typing import Any, BinaryIO
 
 from markdown_it import MarkdownIt
 
+from tracekeep import wording
 from tracekeep.inert import plain
 from tracekeep.model import roles
-from tracekeep.pages import wording
-from tracekeep.query.reading.runs import Run, is_call
-from tracekeep.query.reading.transcript import Item
+from tracekeep.query.reading.transcript import Item, Transcript
 
 _FOLDED_FROM_LINES = 12
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$]")
@@ -19,22 +18,25 @@ _MAY_BE_LIVE = re.compile(r"<|!\[|\]:|\]\(").search
 _SAFE_LINK = re.compile(r"https?://|[^:]*$", re.IGNORECASE).match
 
 
-def write(runs: Iterable[Run], out: BinaryIO) -> None:
-    for run in runs:
-        for each in run.family():
+def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
+    for transcript in transcripts:
+        for each in transcript.family():
             out.writelines(f"{block}\n\n".encode() for block in _blocks(each))
 
 
-def _blocks(run: Run) -> Iterator[str]:
-    yield f"# {_line(wording.title(run.session))}"
-    yield "\n".join(f"- **{name}:** {_line(value)}" for name, value in wording.facts(run).items())
-    for section in run.sections:
+def _blocks(transcript: Transcript) -> Iterator[str]:
+    yield f"# {_line(wording.title(transcript.session))}"
+    yield "\n".join(
+        f"- **{name}:** {_line(value)}" for name, value in wording.facts(transcript).items()
+    )
+    for section in transcript.sections:
         if loop := section.loop:
             yield f"## Loop {loop.position}"
-            yield _line(" · ".join([wording.outcome(loop), *wording.loop_facts(loop)]))
+            facts = [wording.outcome(loop), *wording.loop_times(loop), *wording.loop_facts(loop)]
+            yield _line(" · ".join(facts))
         for item in section.items:
-            if not run.is_paired(item):
-                for each in (item, *run.outputs.get(item.item_id, ())):
+            if not transcript.is_paired(item):
+                for each in (item, *transcript.outputs.get(item.item_id, ())):
                     yield from _item(each)
 
 
@@ -48,10 +50,10 @@ def _item(item: Item) -> Iterator[str]:
     if wording.is_prose(item) and _is_harmless(text):
         yield "\n".join(f"> {line}" if line else ">" for line in text.split("\n"))
         return
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     block = f"{fence}{'sh' if item.role == roles.SHELL_CALL else 'text'}\n{text}\n{fence}"
     lines = text.count("\n") + 1
-    if lines < _FOLDED_FROM_LINES or wording.is_prose(item) or is_call(item):
+    if lines < _FOLDED_FROM_LINES or wording.is_prose(item) or item.is_call:
         yield block
     else:
         yield f"<details><summary>{lines:,} lines</summary>\n\n{block}\n\n</details>"
@@ -75,7 +77,7 @@ def _is_harmless(text: str) -> bool:
     if len(text) > wording.LONGEST_PROSE:
         return False
     definitions: dict[str, Any] = {}
-    # As it will stand: a quote's mark changes what a tab indents.
+    # As it will stand: the `>` of a quote changes what a tab indents.
     blocks = _parser().parse("> " + text.replace("\n", "\n> "), definitions)
     tokens = [token for block in blocks for token in (block, *(block.children or ()))]
     return not definitions.get("references") and not any(

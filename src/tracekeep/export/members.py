@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tracekeep.query.reading.runs import is_call
 from tracekeep.query.reading.transcript import Item
 
 Json = dict[str, Any]
@@ -10,7 +9,7 @@ Json = dict[str, Any]
 
 def call_id(item: Item) -> str:
     """Of a call, or of the call that an output answers."""
-    return f"call_{item.item_id if is_call(item) else item.call_item_id}"
+    return f"call_{item.item_id if item.is_call else item.call_item_id}"
 
 
 def tool_name(call: Item) -> str:

@@ -6,9 +6,9 @@ from typing import BinaryIO
 import msgspec
 
 from tracekeep.export.spans import request_of
-from tracekeep.query.reading.runs import Run
+from tracekeep.query.reading.transcript import Transcript
 
 
-def write(runs: Iterable[Run], out: BinaryIO) -> None:
-    for run in runs:
-        out.write(msgspec.json.encode(request_of(run)) + b"\n")
+def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
+    for transcript in transcripts:
+        out.write(msgspec.json.encode(request_of(transcript)) + b"\n")

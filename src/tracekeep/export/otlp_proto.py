@@ -6,10 +6,10 @@ from typing import BinaryIO
 
 from tracekeep.errors import lacking_extra
 from tracekeep.export.spans import request_of
-from tracekeep.query.reading.runs import Run
+from tracekeep.query.reading.transcript import Transcript
 
 
-def write(runs: Iterable[Run], out: BinaryIO) -> None:
+def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
     try:
         from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
         from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -17,8 +17,8 @@ def write(runs: Iterable[Run], out: BinaryIO) -> None:
         )
     except ImportError as error:
         raise lacking_extra("otlp", "this format") from error
-    for run in runs:
-        request = request_of(run)
+    for transcript in transcripts:
+        request = request_of(transcript)
         for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:
             # OTLP's JSON has ids in hex, where that of Protocol Buffers has base64.
             for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:

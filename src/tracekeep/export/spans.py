@@ -15,8 +15,7 @@ from tracekeep.export.members import Json, call_id, present, tool_name
 from tracekeep.export.otlp_values import key_values, nanoseconds
 from tracekeep.export.steps import AGENT, PROSE, USER, Step, steps_of
 from tracekeep.model import roles
-from tracekeep.query.reading.runs import ModelCall, Run, is_call
-from tracekeep.query.reading.transcript import Item, Loop
+from tracekeep.query.reading.transcript import Item, Loop, ModelCall, Transcript
 
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2
@@ -36,25 +35,27 @@ class _Parent(NamedTuple):
     span_id: str | None
 
 
-def request_of(run: Run) -> Json:
+def request_of(transcript: Transcript) -> Json:
     """An `ExportTraceServiceRequest`."""
-    scope = {"scope": {"name": "tracekeep"}, "spans": list(_Spans(run).of_session(None))}
-    resource = {"attributes": key_values({"service.name": run.session.runtime})}
+    scope = {"scope": {"name": "tracekeep"}, "spans": list(_Spans(transcript).of_session(None))}
+    resource = {"attributes": key_values({"service.name": transcript.session.runtime})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}
 
 
 class _Spans:
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
         # The latest time seen: where a model call starts, and what stands in for a missing time.
-        self.now = run.session.created_at or 0
+        self.now = transcript.session.created_at or 0
         self.launchers: dict[int, _Parent] = {}
 
     def of_session(self, parent: _Parent | None) -> Iterator[Json]:
         by_loop: dict[int | None, list[Step]] = {}
-        for loop_id, steps in groupby(steps_of(self.run), lambda s: s.loop and s.loop.loop_id):
+        for loop_id, steps in groupby(
+            steps_of(self.transcript), lambda s: s.loop and s.loop.loop_id
+        ):
             by_loop.setdefault(loop_id, []).extend(steps)
-        for loop in filter(None, (section.loop for section in self.run.sections)):
+        for loop in filter(None, (section.loop for section in self.transcript.sections)):
             own = by_loop.get(loop.loop_id, [])
             # What a fork copied is in its parent's export, unless the copy is all there is.
             if not loop.inherited or any(s.model_calls or not s.items[0].inherited for s in own):
@@ -63,7 +64,7 @@ class _Spans:
             if step.model_calls:
                 name, self.now = f"apart {number}", step.occurred_at or self.now
                 yield from self._chats(step, parent or self._new_trace(name), name, [])
-        for subagent in self.run.subagents:
+        for subagent in self.transcript.subagents:
             yield from _Spans(subagent).of_session(self.launchers.get(subagent.session.session_id))
 
     def _of_loop(self, loop: Loop, steps: list[Step], parent: _Parent | None) -> Iterator[Json]:
@@ -76,30 +77,29 @@ class _Spans:
             if step.source == AGENT:
                 yield from self._chats(step, inside, f"{name} step {number}", unread)
                 unread = []
-                for position, call in enumerate(filter(is_call, step.items)):
+                for position, call in enumerate(item for item in step.items if item.is_call):
                     yield self._tool(call, inside, f"{name} step {number} call {position}")
-                    unread += map(_tool_message, self.run.outputs[call.item_id])
+                    unread += map(_tool_message, self.transcript.outputs[call.item_id])
             else:
                 self.now = max(self.now, step.occurred_at or 0)
                 unread.append(_message("user" if step.source == USER else "system", step.text()))
         asked = [_message("user", step.text()) for step in steps if step.source == USER]
         answers = filter(None, (step.text(roles.FINAL_ANSWER) for step in steps))
         answered = [_message("assistant", text, finish_reason="stop") for text in answers]
-        runtime = self.run.session.runtime
-        yield self._span(
-            "invoke_agent", runtime, parent, name, start, max(self.now, loop.ended_at or 0),
-            "loop_failed" if loop.outcome == "failed" else None,
-            {
-                **_model(loop.model),
-                "gen_ai.agent.name": runtime,
-                "gen_ai.input.messages": _json(asked),
-                "gen_ai.output.messages": _json(answered),
-                "tracekeep.loop": loop.position,
-                "tracekeep.outcome": loop.outcome,
-                "tracekeep.rewound": not loop.active or None,
-                "tracekeep.working_directory": self.run.session.working_directory,
-            },
-        )  # fmt: skip
+        runtime = self.transcript.session.runtime
+        attributes = {
+            "error.type": "loop_failed" if loop.outcome == "failed" else None,
+            **_model(loop.model),
+            "gen_ai.agent.name": runtime,
+            "gen_ai.input.messages": _json(asked),
+            "gen_ai.output.messages": _json(answered),
+            "tracekeep.loop": loop.position,
+            "tracekeep.outcome": loop.outcome,
+            "tracekeep.rewound": not loop.active or None,
+            "tracekeep.working_directory": self.transcript.session.working_directory,
+        }
+        times = start, max(self.now, loop.ended_at or 0)
+        yield self._span("invoke_agent", runtime, parent, name, times, attributes)
 
     def _chats(self, step: Step, parent: _Parent, name: str, unread: list[Json]) -> Iterator[Json]:
         """The step's last model call has its messages. The input is only what is new."""
@@ -115,55 +115,57 @@ class _Spans:
                 attributes["gen_ai.output.messages"] = _json([self._response(step)])
             start, self.now = self.now, max(self.now, end)
             yield self._span(
-                "chat", model, parent, f"{name} chat {number}", start, self.now, None, attributes
+                "chat", model, parent, f"{name} chat {number}", (start, self.now), attributes
             )
 
     def _response(self, step: Step) -> Json:
         parts = []
         for item in step.items:
-            if is_call(item):
+            if item.is_call:
                 call = present(id=call_id(item), name=tool_name(item))
                 parts.append({"type": "tool_call", **call, "arguments": self._arguments(item)})
             elif item.text:
                 parts.append(
                     {"type": "text" if item.role in PROSE else "reasoning", "content": item.text}
                 )
-        reason = "tool_call" if any(map(is_call, step.items)) else "stop"
+        reason = "tool_call" if any(item.is_call for item in step.items) else "stop"
         return {"role": "assistant", "parts": parts, "finish_reason": reason}
 
     def _tool(self, call: Item, parent: _Parent, name: str) -> Json:
-        outputs = self.run.outputs[call.item_id]
+        outputs = self.transcript.outputs[call.item_id]
         start = call.occurred_at or self.now
         end = max([start, *(output.occurred_at or 0 for output in outputs)])
         self.now = max(self.now, end)
-        for subagent in self.run.launched_by(call):
+        for subagent in self.transcript.launched_by(call):
             launcher = _Parent(parent.trace_id, self._id(name))
             self.launchers.setdefault(subagent.session.session_id, launcher)
         tool = tool_name(call)
-        return self._span(
-            "execute_tool", tool, parent, name, start, end,
-            "tool_error" if any(output.failed for output in outputs) else None,
-            {
-                "gen_ai.tool.name": tool,
-                "gen_ai.tool.call.id": call_id(call),
-                "gen_ai.tool.call.arguments": _json(self._arguments(call)),
-                "gen_ai.tool.call.result": "\n".join(o.text for o in outputs if o.text) or None,
-                "process.exit.code": outputs[-1].exit_code if outputs else None,
-                "tracekeep.record_ids": [i for item in (call, *outputs) for i in item.record_ids],
-            },
-        )  # fmt: skip
+        attributes = {
+            "error.type": "tool_error" if any(output.failed for output in outputs) else None,
+            "gen_ai.tool.name": tool,
+            "gen_ai.tool.call.id": call_id(call),
+            "gen_ai.tool.call.arguments": _json(self._arguments(call)),
+            "gen_ai.tool.call.result": "\n".join(o.text for o in outputs if o.text) or None,
+            "process.exit.code": outputs[-1].exit_code if outputs else None,
+            "tracekeep.record_ids": [i for item in (call, *outputs) for i in item.record_ids],
+        }
+        return self._span("execute_tool", tool, parent, name, (start, end), attributes)
 
     def _arguments(self, call: Item) -> Any:
-        return self.run.arguments.get(call.item_id) or call.text
+        return self.transcript.arguments.get(call.item_id) or call.text
 
     def _span(
-        self, operation: str, subject: str | None, parent: _Parent, name: str, start: int, end: int,
-        error: str | None, attributes: Json,
-    ) -> Json:  # fmt: skip
+        self,
+        operation: str,
+        subject: str | None,
+        parent: _Parent,
+        name: str,
+        times: tuple[int, int],
+        attributes: Json,
+    ) -> Json:
         common = {
             "gen_ai.operation.name": operation,
-            "gen_ai.conversation.id": self.run.session.native_id,
-            "error.type": error,
+            "gen_ai.conversation.id": self.transcript.session.native_id,
         }
         return present(
             traceId=parent.trace_id,
@@ -171,10 +173,10 @@ class _Spans:
             parentSpanId=parent.span_id,
             name=f"{operation} {subject or ''}".rstrip(),
             kind=_CLIENT if operation == "chat" else _INTERNAL,
-            startTimeUnixNano=nanoseconds(start),
-            endTimeUnixNano=nanoseconds(end),
+            startTimeUnixNano=nanoseconds(times[0]),
+            endTimeUnixNano=nanoseconds(times[1]),
             attributes=key_values(common | attributes),
-            status=error and {"code": _ERROR},
+            status=attributes.get("error.type") and {"code": _ERROR},
         )
 
     def _new_trace(self, name: str) -> _Parent:
@@ -182,7 +184,7 @@ class _Spans:
 
     def _id(self, name: str, digits: int = 16) -> str:
         """The same on every export, so that a backend can tell what it has already."""
-        session = self.run.session
+        session = self.transcript.session
         whose = f"{session.runtime} {session.native_id} {session.created_at}"
         return sha256(f"{whose} {name}".encode()).hexdigest()[:digits]
 

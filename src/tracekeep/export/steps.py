@@ -6,8 +6,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from tracekeep.model import roles
-from tracekeep.query.reading.runs import ModelCall, Run, is_call, is_input
-from tracekeep.query.reading.transcript import Item, Loop
+from tracekeep.query.reading.transcript import Item, Loop, ModelCall, Transcript
 
 USER, AGENT, SYSTEM = "user", "agent", "system"
 PROSE = (roles.COMMENTARY, roles.FINAL_ANSWER)
@@ -32,14 +31,14 @@ class Step(Struct):
         )
 
 
-def steps_of(run: Run) -> list[Step]:
+def steps_of(transcript: Transcript) -> list[Step]:
     """Outputs are left to their calls. Every model call is in exactly one step."""
     calls: dict[int | None, list[ModelCall]] = defaultdict(list)
-    for call in run.model_calls:
+    for call in transcript.model_calls:
         calls[call.loop_id].append(call)
     steps: list[Step] = []
-    for section in run.sections:
-        own = _gathered(run, section.loop, section.items)
+    for section in transcript.sections:
+        own = _gathered(transcript, section.loop, section.items)
         if section.loop is not None:
             _place(calls.pop(section.loop.loop_id, []), own, section.loop)
         steps += own
@@ -47,14 +46,14 @@ def steps_of(run: Run) -> list[Step]:
     return steps + [Step(AGENT, None, [], [call]) for rest in calls.values() for call in rest]
 
 
-def _gathered(run: Run, loop: Loop | None, items: list[Item]) -> list[Step]:
+def _gathered(transcript: Transcript, loop: Loop | None, items: list[Item]) -> list[Step]:
     steps: list[Step] = []
     speaking: Step | None = None
     for item in items:
-        if not (is_call(item) or item.role in (*PROSE, roles.REASONING)):
+        if not (item.is_call or item.role in (*PROSE, roles.REASONING)):
             speaking = None
-            if not run.is_paired(item):
-                steps.append(Step(USER if is_input(item) else SYSTEM, loop, [item]))
+            if not transcript.is_paired(item):
+                steps.append(Step(USER if item.is_input else SYSTEM, loop, [item]))
         elif speaking and _standing(speaking.items[0]) == _standing(item):
             speaking.items.append(item)
         else:

@@ -9,6 +9,7 @@ from pydantic import Field
 from tracekeep.api import History, ListFilters, SearchFilters, UsageFilters
 from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError
+from tracekeep.figures import clipped
 from tracekeep.mcp import replies
 from tracekeep.mcp.replies import Reply
 
@@ -61,7 +62,7 @@ class Tools:
         advice = [
             "Open a hit with read(session, around=ITEM)."
             if lines
-            else f"Nothing {'more ' * bool(offset)}matches.",
+            else f"Nothing {'more ' if offset else ''}matches.",
             _PARTIAL.get(found.incomplete_reason or ""),
             not found.complete and len(found.hits) == limit and f"More: offset={offset + limit}.",
         ]
@@ -90,8 +91,7 @@ class Tools:
         To fit the budget, tool output is shortened first and conversation last.
         """
         if item is not None:
-            sections = self._history.show(session, around=item, context=0).sections
-            (found,) = (each for section in sections for each in section.items)
+            (found,) = self._history.show(session, around=item, context=0).items()
             call = f"read(session, item={item}"
             return replies.page(found.text or "", offset, replies.item_line(found), call)
         transcript = self._history.show(session, loops=loops, around=around, budget=budget)
@@ -119,7 +119,7 @@ class Tools:
         rows = [
             [v.hex() if isinstance(v, bytes) else v for v in row.values()] for row in result.rows
         ]
-        short = [[_shortened(value) for value in row] for row in rows]
+        short = [[clipped(v, _LONGEST_VALUE) if type(v) is str else v for v in r] for r in rows]
         lines = replies.fitting(
             chain([replies.row_line(result.columns)], map(replies.row_line, short))
         )
@@ -159,26 +159,18 @@ class Tools:
             *(replies.usage_line(row.key, row) for row in usage.rows),
         ]
         advice = [
-            "The total has more rows: raise limit, or set since and until." * (not usage.complete),
-            "The cost leaves out calls to unpriced models." * bool(usage.unpriced_models),
+            not usage.complete and "The total has more rows: raise limit, or set since and until.",
+            bool(usage.unpriced_models) and "The cost leaves out calls to unpriced models.",
         ]
-        return Reply("\n".join(lines), " ".join(filter(None, advice)))
+        return Reply("\n".join(lines), " ".join(each for each in advice if each))
 
     def evidence(self, record_id: Id, offset: Offset = 0) -> Reply:
         """The raw line of a trace file behind a fact, checked against its stored fingerprint."""
         record = self._history.record(record_id)
-        checked = (
-            f"SHA-256 {record.fingerprint}, verified"
-            if record.fingerprint
-            else "verified, then masked"
-        )
-        gone = " (gone; this is from the archive)" * record.missing
+        digest = record.fingerprint
+        checked = f"SHA-256 {digest}, verified" if digest else "verified, then masked"
+        gone = " (gone; this is from the archive)" if record.missing else ""
         place = f"{record.locator}:{record.position + 1}{gone}"
         head = f"{record.runtime} {record.session} | {place} | {checked}"
         text = record.content.decode(errors="replace")
         return replies.page(text, offset, head, f"evidence(record_id={record_id}")
-
-
-def _shortened(value: object) -> object:
-    long = isinstance(value, str) and len(value) > _LONGEST_VALUE
-    return f"{str(value)[:_LONGEST_VALUE]}…" if long else value

@@ -4,7 +4,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import LEDGER
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session, select_sessions
+from tracekeep.query.sessions import NO_CYCLE, Session, select_sessions
 
 _MOST_SESSIONS = 50
 _NAMES = {
@@ -21,7 +21,7 @@ _NAMES = {
 def sessions_beginning(db: IndexReader, prefix: str) -> list[Session]:
     begins = "native_id >= ?1 AND native_id < ?1 || char(1114111)"
     latest = f"ORDER BY last_active_at DESC LIMIT {_MOST_SESSIONS}"
-    return select_sessions(db, f"{begins} AND runtime != ?2 {latest}", prefix, LEDGER)
+    return select_sessions(db, f"{begins} AND {NO_CYCLE} {latest}", prefix)
 
 
 def names(db: IndexReader, kind: str) -> list[str]:

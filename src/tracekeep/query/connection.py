@@ -121,9 +121,9 @@ class IndexReader(apsw.Connection):
         """These names from `main._tallies`, as they may be shown for these Sessions."""
         return names
 
-    def tally_is(self, name: str) -> tuple[str, tuple[str, ...]]:
+    def tally_is(self, name: str, collation: str) -> tuple[str, tuple[str, ...]]:
         """The condition that a row of `main._tallies` is shown under this name, with bindings."""
-        return "name = ?", (name,)
+        return f"name = ? COLLATE {collation}", (name,)
 
     def item_text(self, item_id: int) -> str | None:
         place = self.execute(_PLACE, (item_id,)).get

@@ -1,4 +1,4 @@
-"""The images in a Record, told by their bytes: each runtime wraps them in its own way."""
+"""The images in a Record, recognised by their bytes: each runtime wraps them in its own way."""
 
 import re
 from base64 import b64decode

@@ -50,7 +50,7 @@ def list_sessions(
     where.within("s.created_at", (None, until))
     tallied = scope.filters.keys() & _TALLY_KINDS
     for name in tallied:
-        named, bindings = db.tally_is(scope.filters[name])
+        named, bindings = db.tally_is(scope.filters[name], "NOCASE" if name == "tool" else "BINARY")
         users = f"SELECT {SESSION_OF_CHUNK} FROM main._tallies WHERE kind = ? AND {named}"
         where.add(f"s.session_id IN ({users})", _TALLY_KINDS[name], *bindings)
     if parent is not None:

@@ -8,10 +8,12 @@ import apsw
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.model.ids import LEDGER, is_ledger_session
 
 # Names the Session that was active last.
 LAST = "last"
 LATEST_FIRST = "ORDER BY last_active_at DESC, session_id DESC"
+NO_CYCLE = f"runtime != '{LEDGER}'"
 
 
 class Session(Struct):
@@ -39,6 +41,11 @@ class Session(Struct):
     # Whether some of it is not indexed, as `status` explains.
     incomplete: bool
 
+    @property
+    def is_cycle(self) -> bool:
+        """Whether it is a decision cycle, whose Records are in the ledger."""
+        return is_ledger_session(self.session_id)
+
 
 def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Session]:
     rows = db.execute(
@@ -54,7 +61,7 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
     )
     sessions = []
     for session_id, runtime, native_id, before, after, name, *rest, missing, origin, lacks in rows:
-        cycle = runtime == "ledger" and f"{name}/{native_id.partition('/')[2]}"
+        cycle = is_ledger_session(session_id) and f"{name}/{native_id.partition('/')[2]}"
         short = cycle or _short(native_id, before, after)
         rest += [bool(missing), origin, bool(lacks)]
         sessions.append(Session(session_id, runtime, native_id, short, name, *rest))
@@ -81,24 +88,20 @@ def find_session(db: apsw.Connection, name: str) -> Session:
     """The Session whose native id is `name` or begins with it. `runtime:` may come first."""
     name = name.strip().encode(errors="replace").decode()
     runtime, _, rest = name.partition(":")
-    if cycles := _cycles_named(db, name.removeprefix("ledger:")):
-        return _only(
-            name, cycles + select_sessions(db, "native_id = ? AND runtime != 'ledger'", name)
-        )
+    if cycles := _cycles_named(db, name.removeprefix(f"{LEDGER}:")):
+        return _only(name, cycles + select_sessions(db, f"native_id = ? AND {NO_CYCLE}", name))
     for within, prefix in ((None, name), (None, name.lower()), (runtime, rest)):
         found = select_sessions(
             db,
             "native_id >= ?1 AND native_id < ?1 || char(1114111) AND ?1 != ''"
-            " AND runtime = coalesce(?2, runtime) AND runtime != 'ledger'"
-            " ORDER BY native_id LIMIT 6",
+            f" AND runtime = coalesce(?2, runtime) AND {NO_CYCLE} ORDER BY native_id LIMIT 6",
             prefix,
             within,
         )
         if found:
             return _only(name, [each for each in found if each.native_id == prefix] or found)
     if name == LAST:
-        latest = f"runtime != 'ledger' {LATEST_FIRST} LIMIT 1"
-        for session in select_sessions(db, latest):
+        for session in select_sessions(db, f"{NO_CYCLE} {LATEST_FIRST} LIMIT 1"):
             return session
     raise NotFoundError(f"no Session's id begins with {name!r}. `tracekeep sessions` lists them.")
 
@@ -106,20 +109,16 @@ def find_session(db: apsw.Connection, name: str) -> Session:
 def _cycles_named(db: apsw.Connection, name: str) -> list[Session]:
     """`[AGENT/]CYCLE`. People number their cycles, so the start of such an id names none."""
     agent, _, cycle = name.partition("/")
-    return select_sessions(
-        db,
-        "runtime = 'ledger' AND native_id IN (SELECT agent_id || '/' || cycle FROM _trace_records"
-        " WHERE cycle = ?1 OR (cycle = ?3 AND ?2 IN (agent, agent_id))) LIMIT 6",
-        name,
-        agent,
-        cycle,
-    )
+    named = """SELECT agent_id || '/' || cycle FROM _trace_records
+        WHERE cycle = ?1 OR (cycle = ?3 AND ?2 IN (agent, agent_id))"""
+    where = f"runtime = '{LEDGER}' AND native_id IN ({named}) LIMIT 6"
+    return select_sessions(db, where, name, agent, cycle)
 
 
 def _only(name: str, found: list[Session]) -> Session:
     if len(found) > 1:
         names = ", ".join(f"{each.runtime}:{each.native_id}" for each in found[:5])
-        more = " and more" * (len(found) > 5)
+        more = " and more" if len(found) > 5 else ""
         raise InvalidInputError(f"{name!r} begins the ids of several Sessions: {names}{more}")
     return found[0]
 

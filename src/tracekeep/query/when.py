@@ -54,7 +54,7 @@ def period_name(by: str, when: str) -> str:
 
 def period_start(by: str, day: date) -> date:
     """The day itself, its week's Monday, or the first of its month."""
-    return day.replace(day=1) if by == "month" else day - timedelta(day.weekday() * (by == "week"))
+    return {"day": day, "week": day - timedelta(day.weekday()), "month": day.replace(day=1)}[by]
 
 
 def refuse_bare_minutes(when: str) -> None:

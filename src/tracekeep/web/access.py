@@ -33,7 +33,7 @@ class Access:
         elif not _same(given, self.token):
             return None
         secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
-        attributes = "Path=/; HttpOnly; SameSite=Lax" + "; Secure" * secure
+        attributes = "Path=/; HttpOnly; SameSite=Lax" + ("; Secure" if secure else "")
         return f"{_cookie_name(request)}={self._cookie}; {attributes}"
 
     def admits(self, request: Request) -> bool:

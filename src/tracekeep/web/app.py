@@ -52,7 +52,7 @@ def is_for_pages(scope: Scope) -> bool:
 def create_pages(
     folder: Path, log: Log, access: Access, refresh: Callable[[], str | None]
 ) -> ASGIApp:
-    """`refresh` is told of each admitted request. It returns what is known of the index's age."""
+    """`refresh` is called for each admitted request. It returns a note on the index's age."""
     errors = dict.fromkeys((TracekeepError, HTTPException, Exception), _on_error)
     app = Starlette(routes=_ROUTES, exception_handlers=errors)
     site = app.state.site = Site(folder, log)

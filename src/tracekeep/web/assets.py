@@ -5,7 +5,7 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import NamedTuple
 
-from tracekeep.pages.rendering import stylesheet
+from tracekeep.export.html.environment import stylesheet
 
 _TYPES = {"web.css": "text/css", "web.js": "text/javascript", "icon.svg": "image/svg+xml"}
 

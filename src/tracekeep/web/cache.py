@@ -55,7 +55,7 @@ class PageCache:
         return await self._app(scope, receive, keep)
 
     def _index_state(self) -> object:
-        """A value that differs after any commit. None if that cannot be told at once."""
+        """A value that differs after any commit. None if that cannot be read at once."""
         with suppress(OSError, apsw.Error):
             inode = os.stat(self._path).st_ino
             if self._opened is None or self._opened[0] != inode:

@@ -8,26 +8,26 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from tracekeep.model.ids import STRIDE
-from tracekeep.pages.rendering import templates
+from tracekeep.export.html.environment import templates
+from tracekeep.model.ids import STRIDE, is_ledger_record
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.web import formatting as f
 from tracekeep.web.assets import assets
-from tracekeep.web.filters import highlighted, path_end, readable, session_path, when
-from tracekeep.web.timeline import timeline_bars
 
 
 @cache
 def _environment() -> Environment:
-    loader = ChoiceLoader([PackageLoader("tracekeep.web"), PackageLoader("tracekeep.pages")])
+    loader = ChoiceLoader([PackageLoader("tracekeep.web"), PackageLoader("tracekeep.export.html")])
     environment = templates().overlay(loader=loader)
     environment.globals = environment.globals | {
         "assets": {asset.name: path for path, asset in assets().items()},
         "runtimes": list(runtimes()),
         "link": link,
-        "timeline_bars": timeline_bars,
+        "timeline_bars": f.timeline_bars,
         "stride": STRIDE,
+        "is_ledger_record": is_ledger_record,
     }
-    filters = (path_end, when, highlighted, readable, session_path)
+    filters = (f.path_end, f.when, f.highlighted, f.readable, f.session_path)
     environment.filters = environment.filters | {each.__name__: each for each in filters}
     return environment
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracekeep.cli.ledger_options import admin_options, chosen_place, print_value, utc_text
-from tracekeep.cli.options import Number, chosen_folder, json_option
+from tracekeep.cli.options import chosen_folder, json_option, number_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
@@ -45,12 +45,13 @@ def _anchors() -> "Anchors":
 @click.option("--witness-key", metavar="KEY", help="Its verifier key, or a file that holds it.")
 @click.option("--chain", metavar="URL", help="An EVM node's JSON-RPC endpoint.")
 @click.option("--chain-key", type=_FILE, help="The private key of the account that pays for gas.")
-@click.option(
+@number_option(
     "--max-gwei",
-    type=Number(whole=False),
+    "NUMBER",
+    "The highest gas price to pay.",
+    whole=False,
     default=100,
     show_default=True,
-    help="The highest gas price to pay.",
 )
 @click.option(
     "--every",

@@ -7,7 +7,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, key_option
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import inert, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.inert import one_line
 
@@ -46,10 +46,7 @@ def audit_command(
         accepted = kept.accept(*names, all=accept_all)
         click.echo(f"Logged your acceptance of {count(len(accepted), 'failure')}.", err=as_json)
     report = kept.audit(key=keys, checkpoint=checkpoints)
-    if as_json:
-        print_json(report)
-    else:
-        _print(report)
+    print_result(report, as_json, _print)
     if not report.ok:
         raise SystemExit(1)
 

@@ -5,10 +5,9 @@ import click
 from tracekeep.api import BackupReport, ImportReport
 from tracekeep.cli import phrases
 from tracekeep.cli.commands.forget import described
-from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import fail_if_any, inert, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 
@@ -30,10 +29,7 @@ def backup_command(target: str, include_key: bool | None, as_json: bool) -> None
     of this archive, and nothing else. What damage has cost the archive stays in the backup.
     """
     report = history().backup(target, include_key=include_key)
-    if as_json:
-        print_json(report)
-    else:
-        _print_backup(report)
+    print_result(report, as_json, _print_backup)
     fail_if_any(report.failed)
 
 
@@ -66,10 +62,7 @@ def import_command(path: str, origin: str | None, merge: bool, as_json: bool) ->
     """
     with progress_bar() as progress:
         report = history().import_archive(path, origin=origin, merge=merge, progress=progress)
-    if as_json:
-        print_json(report)
-    else:
-        _print_import(report)
+    print_result(report, as_json, _print_import)
     fail_if_any(report.failed)
 
 

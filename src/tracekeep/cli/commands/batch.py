@@ -4,7 +4,7 @@ import click
 
 from tracekeep.cli import phrases
 from tracekeep.cli.commands.export import content_note, no_mask_option, no_text_option
-from tracekeep.cli.options import Number, json_option
+from tracekeep.cli.options import json_option, number_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
@@ -15,12 +15,13 @@ _MOST_LISTED = 10
 @click.command("batch")
 @click.argument("input")
 @click.argument("output")
-@click.option("--address", metavar="HOST:PORT",
-              help="A Ray cluster, or auto. Default: $RAY_ADDRESS, else this machine.")  # fmt: skip
-@click.option("--cpus", type=Number(1), metavar="N",
-              help="How many of this machine's cores to use. Default: all.")  # fmt: skip
-@click.option("--part-size", type=Number(1), metavar="MB",
-              help="How much input makes one task. Default: 16 to 256.")  # fmt: skip
+@click.option(
+    "--address",
+    metavar="HOST:PORT",
+    help="A Ray cluster, or auto. Default: $RAY_ADDRESS, else this machine.",
+)
+@number_option("--cpus", "N", "How many of this machine's cores to use. Default: all.", least=1)
+@number_option("--part-size", "MB", "How much input makes one task. Default: 16 to 256.", least=1)
 @no_mask_option
 @no_text_option
 @json_option

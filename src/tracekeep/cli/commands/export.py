@@ -7,11 +7,10 @@ from typing import Any
 import click
 
 from tracekeep.api import ExportReport, FileProblem, Filters
-from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import fail_if_any, inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.export import NAMES, PARQUET, choose_format
 
@@ -29,10 +28,19 @@ def content_note(no_mask: bool, no_text: bool) -> str:
 
 @click.command("export")
 @click.argument("sessions", nargs=-1, metavar="[SESSION]...")
-@click.option("-f", "--format", type=click.Choice(NAMES, case_sensitive=False),
-              help="Default: as the file's suffix says, else markdown.")  # fmt: skip
-@click.option("-o", "--output", metavar="PATH", default="-",
-              help="A file, or a folder (DIR/) for a file each. Default: stdout.")  # fmt: skip
+@click.option(
+    "-f",
+    "--format",
+    type=click.Choice(NAMES, case_sensitive=False),
+    help="Default: as the file's suffix says, else markdown.",
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="PATH",
+    default="-",
+    help="A file, or a folder (DIR/) for a file each. Default: stdout.",
+)
 @click.option("--all", is_flag=True, help="Every Session.")
 @filter_options(Filters)
 @click.option("--no-subagents", is_flag=True, help="Leave out the Sessions that they launched.")

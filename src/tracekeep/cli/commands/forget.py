@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
+from tracekeep import wording
 from tracekeep.api import ForgetReport, RecordRef, Session, moment, refuse_bare_minutes
-from tracekeep.cli import phrases
-from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import fail_if_any, inert, print_json
 from tracekeep.cli.phrases import count, short_path
 
 _MOST_LISTED = 50
+_UNDECIDED = "These stay, since they have no time or folder to filter by; name them by id"
 
 
 def _check_age(when: str) -> None:
@@ -27,14 +27,23 @@ def _check_age(when: str) -> None:
 @click.option(
     "--project", metavar="PATH", help="The Sessions of a folder, by its path or whole name."
 )
-@click.option("--older-than", metavar="WHEN", callback=checked(_check_age),
-              help="The Sessions last active before an age (90d) or a date.")  # fmt: skip
+@click.option(
+    "--older-than",
+    metavar="WHEN",
+    callback=checked(_check_age),
+    help="The Sessions last active before an age (90d) or a date.",
+)
 @click.option(
     "--origin", metavar="NAME", help="The Sessions that came from this machine or person."
 )
 @click.option("--subagents", is_flag=True, help="Those Sessions' subagents too.")
-@click.option("--record", "records", multiple=True, metavar="ID",
-              help="One Record, by its number or its ledger id. May be repeated.")  # fmt: skip
+@click.option(
+    "--record",
+    "records",
+    multiple=True,
+    metavar="ID",
+    help="One Record, by its number or its ledger id. May be repeated.",
+)
 @click.option("--content", multiple=True, metavar="SHA256", help="One payload in the ledger.")
 @click.option("--secret", is_flag=True, help="Every Record that holds the text on standard input.")
 @click.option("--dry-run", is_flag=True, help="Only list what would go.")
@@ -122,29 +131,20 @@ def described(report: ForgetReport) -> list[str]:
     if report.model_calls:
         calls = count(report.model_calls, "model call")
         lines.append(f"Usage and cost lose up to {calls}, which those Records reported.")
-    lines += _listed(
-        "A copy remains in the runtime's own file", list(map(short_path, report.remaining_files))
-    )
-    lines += _listed(
-        "A fork or parent still has history in common", _sessions(report.remaining_forks)
-    )
-    lines += _listed(
-        "Subagents remain, unless given --subagents", _sessions(report.remaining_subagents)
-    )
-    lines += _listed("Other Records still hold the same text", _records(report.remaining_records))
-    lines += _listed(
-        "Search still finds its words, with other punctuation, in", _records(report.similar_records)
-    )
-    lines += _listed("Content stays that other records cite", report.remaining_ledger_content)
-    lines += _listed("Its first words stay in these records", report.remaining_ledger_records)
-    lines += _listed(
-        "These stay, since another origin has them", _sessions(report.remaining_sessions)
-    )
-    lines += _listed(
-        "These stay, since they have no time or folder to filter by; name them by id",
-        _sessions(report.undecided_sessions),
-    )
-    return lines
+    remaining = {
+        "A copy remains in the runtime's own file": list(map(short_path, report.remaining_files)),
+        "A fork or parent still has history in common": _sessions(report.remaining_forks),
+        "Subagents remain, unless given --subagents": _sessions(report.remaining_subagents),
+        "Other Records still hold the same text": _records(report.remaining_records),
+        "Search still finds its words, with other punctuation, in": _records(
+            report.similar_records
+        ),
+        "Content stays that other records cite": report.remaining_ledger_content,
+        "Its first words stay in these records": report.remaining_ledger_records,
+        "These stay, since another origin has them": _sessions(report.remaining_sessions),
+        _UNDECIDED: _sessions(report.undecided_sessions),
+    }
+    return lines + [line for each in remaining.items() for line in _listed(*each)]
 
 
 def _listed(title: str, entries: Sequence[str]) -> list[str]:
@@ -156,7 +156,7 @@ def _listed(title: str, entries: Sequence[str]) -> list[str]:
 
 def _sessions(sessions: list[Session]) -> list[str]:
     return [
-        f"{each.native_id}  {each.runtime}  {phrases.local_time(each.last_active_at)}  "
+        f"{each.native_id}  {each.runtime}  {wording.local_time(each.last_active_at)}  "
         f"{short_path(each.working_directory or '')}"
         for each in sessions
     ]

@@ -24,7 +24,7 @@ from tracekeep.cli.ledger_options import (
     print_written,
     tell_what_is_left_out,
 )
-from tracekeep.cli.options import Number, json_option
+from tracekeep.cli.options import json_option, number_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 
 
@@ -66,7 +66,7 @@ def agents_command(as_json: bool) -> None:
 @ledger_command.command("records")
 @click.argument("agent")
 @click.option("--cycle", metavar="SESSION_ID", help="List one cycle, oldest first.")
-@click.option("--limit", type=Number(), default=50, show_default=True, help="0 lists all.")
+@number_option("--limit", "NUMBER", "0 lists all.", default=50, show_default=True)
 @json_option
 @ledger_options
 def records_command(agent: str, cycle: str | None, limit: int, as_json: bool) -> None:

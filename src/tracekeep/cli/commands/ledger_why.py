@@ -12,7 +12,7 @@ from tracekeep.cli.ledger_options import (
     partial_option,
 )
 from tracekeep.cli.options import json_option
-from tracekeep.cli.output import notice, print_json
+from tracekeep.cli.output import notice, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.inert import one_line
 
@@ -51,10 +51,7 @@ def why_command(
         answer = chosen_ledger().why(record_id)
     if not answer.verified:
         notice("Not verified: without --key, the whole proof could be invented.")
-    if as_json:
-        print_json(answer)
-    else:
-        _print(answer)
+    print_result(answer, as_json, _print)
 
 
 def _print(answer: "Explanation") -> None:

@@ -7,13 +7,11 @@ import msgspec
 
 from tracekeep.api import Metadata
 from tracekeep.cli.history import history
-from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.errors import InvalidInputError, NotFoundError
 
-_if_version = click.option(
-    "--if-version", type=Number(), metavar="N", help="Only if it is still at this version."
-)
+_if_version = number_option("--if-version", "N", "Only if it is still at this version.")
 
 
 @click.group("meta")

@@ -17,7 +17,7 @@ from tracekeep.cli.ledger_options import (
     print_written,
     tell_what_is_left_out,
 )
-from tracekeep.cli.options import Number, json_option
+from tracekeep.cli.options import json_option, number_option
 from tracekeep.cli.output import inert, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
@@ -43,8 +43,8 @@ def _moment(text: str) -> int | datetime:
     required=True,
     help="The file to write, or - for standard output.",
 )
-@click.option("--loop", type=Number(), metavar="N", help="Of a Session, only this Loop.")
-@click.option("--item", type=Number(), metavar="ID", help="Of a Session, only this Item.")
+@number_option("--loop", "N", "Of a Session, only this Loop.")
+@number_option("--item", "ID", "Of a Session, only this Item.")
 @click.option("--upstream", is_flag=True, help="Also prove all that the record is built on.")
 @click.option("--agent", metavar="AGENT", help="Prove this agent's Trace, or a part of it.")
 @click.option("--cycle", "session_id", metavar="SESSION_ID", help="Only this cycle.")
@@ -73,7 +73,7 @@ def prove_command(
         raise click.UsageError("--json needs a file for the proof")
     part = {name: scope.pop(name) for name in ("loop", "item")}
     session = _session_named(subject) if subject else None
-    if session is not None and session.runtime != "ledger":
+    if session is not None and not session.is_cycle:
         part["reveal_secrets"] = scope.pop("reveal_secrets")
         _refuse(scope, "the ledger's records")
         _prove_session(f"{session.runtime}:{session.native_id}", output, checkpoints, as_json, part)
@@ -124,11 +124,13 @@ def _prove_session(
     if as_json:
         print_json({"file": output, **asdict(summary)})
         return
-    told = f"Wrote {count(summary.records, 'Record')} of {summary.scope}."
+    message = f"Wrote {count(summary.records, 'Record')} of {summary.scope}."
     if summary.withheld:
-        told += f" Withheld {count(summary.withheld, 'Record')} with secrets; see --reveal-secrets."
-        told += " `verify` needs --partial."
-    click.echo(inert(f"{told} It verifies with the key {summary.key}"), err=True)
+        message += (
+            f" Withheld {count(summary.withheld, 'Record')} with secrets; see --reveal-secrets."
+        )
+        message += " `verify` needs --partial."
+    click.echo(inert(f"{message} It verifies with the key {summary.key}"), err=True)
 
 
 def _prove_records(

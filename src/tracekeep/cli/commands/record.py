@@ -15,8 +15,12 @@ from tracekeep.model.ids import record_name
 
 @click.command("record")
 @click.argument("record_id", metavar="ID")
-@click.option("--images", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
-              help="Write its images into this folder, and print their paths.")  # fmt: skip
+@click.option(
+    "--images",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write its images into this folder, and print their paths.",
+)
 @json_option
 @data_option
 def record_command(record_id: str, images: Path | None, as_json: bool) -> None:

@@ -3,7 +3,7 @@
 import click
 
 from tracekeep.cli.history import history
-from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import inert, notice, print_json
 from tracekeep.cli.phrases import count, for_this_folder
 
@@ -12,11 +12,16 @@ _MOST_LISTED = 20
 
 @click.command("restore")
 @click.argument("sessions", nargs=-1, metavar="[SESSION]...")
-@click.option("--to", type=click.Path(file_okay=False), metavar="DIR",
-              help="Required. Stands for the home folder, such as ~.")  # fmt: skip
+@click.option(
+    "--to",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="Required. Stands for the home folder, such as ~.",
+)
 @click.option("--all", "everything", is_flag=True, help="Restore every file in the archive.")
-@click.option("--generation", type=Number(1), metavar="N",
-              help="Of files that were rewritten, this version; 1 is the first.")  # fmt: skip
+@number_option(
+    "--generation", "N", "Of files that were rewritten, this version; 1 is the first.", least=1
+)
 @click.option("--partial", is_flag=True, help="Write a damaged file without the lines it has lost.")
 @json_option
 @data_option
@@ -46,7 +51,7 @@ def restore_command(
     else:
         for file in report.written if len(report.written) <= _MOST_LISTED else []:
             click.echo(inert(file.path))
-        there = f"; {len(report.already_there):,} already there" * bool(report.already_there)
+        there = f"; {len(report.already_there):,} already there" if report.already_there else ""
         click.echo(f"Restored {count(len(report.written), 'file')}{there}.")
     if report.repaired:
         notice(
@@ -55,12 +60,9 @@ def restore_command(
     cause = "forget or damage" if partial else "forget"
     for file in (*report.written, *report.already_there):
         if file.holes:
-            lines = ", ".join(map(str, file.holes[:_MOST_LISTED])) + "…" * (
-                len(file.holes) > _MOST_LISTED
-            )
-            notice(
-                f"{file.path} has {count(len(file.holes), 'hole')} left by {cause}: line {lines}"
-            )
+            lines = ", ".join(map(str, file.holes[:_MOST_LISTED]))
+            holes, more = count(len(file.holes), "hole"), "…" if file.holes[_MOST_LISTED:] else ""
+            notice(f"{file.path} has {holes} left by {cause}: line {lines}{more}")
         if file.generations > 1 and generation is None:
             notice(f"{file.path} was rewritten; --generation picks one of its {file.generations}.")
     for failure in report.failed:

@@ -148,4 +148,4 @@ def _print_details(result: "Score", limit: int | None) -> None:
 
 def _ids(records: list[str], limit: int | None) -> str:
     shown = [record_id[:8] for record_id in records[:limit]]
-    return ", ".join(shown + ["…"] * (len(shown) < len(records)))
+    return ", ".join([*shown, "…"] if len(shown) < len(records) else shown)

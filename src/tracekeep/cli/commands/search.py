@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+from tracekeep import wording
 from tracekeep.api import Hit, SearchFilters, SearchResult, excluded_terms
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.nothing import say_nothing_matches
-from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import inert, notice, print_json
 from tracekeep.cli.table import cut, terminal_width
 from tracekeep.figures import last_parts
@@ -40,9 +41,14 @@ class _Search(click.Command):
 @click.option("--regex", is_flag=True, help="Find a regular expression.")
 @filter_options(SearchFilters)
 @limit_option(20, "hits")
-@click.option("--offset", type=Number(), default=0, metavar="N", help="Skip N hits.")
-@click.option("--timeout", type=Number(whole=False), default=10, metavar="SECONDS",
-              help="For --substring and --regex; 0 for none. Default: 10.")  # fmt: skip
+@number_option("--offset", "N", "Skip N hits.", default=0)
+@number_option(
+    "--timeout",
+    "SECONDS",
+    "For --substring and --regex; 0 for none. Default: 10.",
+    whole=False,
+    default=10,
+)
 @json_option
 @data_option
 def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
@@ -94,17 +100,14 @@ def _print_hits(found: SearchResult) -> None:
     groups = groupby(found.hits, lambda hit: (hit.runtime, hit.session))
     for session, (_, hits) in zip(found.sessions, groups, strict=True):
         about = [session.runtime, last_parts(session.working_directory)]
-        title = inert("  ".join(filter(None, [*about, phrases.about(session)])))
+        title = inert("  ".join(filter(None, [*about, wording.about(session)])))
         title = cut(title, max(width - len(session.short_id) - 2, 10)) if width else title
         lines.append(f"{click.style(inert(session.short_id), fg='cyan')}  {title}")
         for hit in hits:
-            facts = [
-                phrases.local_time(hit.occurred_at), hit.role, hit.tool_name,
-                hit.failed and "failed", not hit.active and "rewound",
-                hit.repeats and f"and {hit.repeats:,} more like it",
-                f"#{hit.record_ids[0]}", f"--around {hit.item_id}",
-            ]  # fmt: skip
-            lines.append(click.style(inert("  " + "  ".join(f for f in facts if f)), dim=True))
+            repeats = f"and {hit.repeats:,} more like it" if hit.repeats else ""
+            facts = [wording.local_time(hit.occurred_at), *wording.hit_facts(hit), repeats]
+            facts += [f"#{hit.record_ids[0]}", f"--around {hit.item_id}"]
+            lines.append(click.style(inert("  " + "  ".join(filter(None, facts))), dim=True))
             lines += (f"    {line}" for line in _snippet_lines(hit, width))
         lines.append("")
     best = found.hits[0]
@@ -118,7 +121,7 @@ def _snippet_lines(hit: Hit, width: int | None) -> Iterator[str]:
     if width:
         from textwrap import wrap
 
-        # Every character stays, so that the marks' places hold.
+        # Every character stays, so that the matches' places hold.
         lines = wrap(hit.snippet, max(width - 5, 20), expand_tabs=False, drop_whitespace=False)
     offset = 0
     for line in lines:

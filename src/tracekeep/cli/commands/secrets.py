@@ -7,11 +7,10 @@ import click
 
 from tracekeep.api import Secret, SecretsReport
 from tracekeep.cli import phrases
-from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_option, limit_option
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json, print_table
+from tracekeep.cli.output import fail_if_any, inert, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.errors import NotFoundError
@@ -60,25 +59,22 @@ def _print_list(report: SecretsReport, limit: int) -> None:
         click.echo(f"No likely credential {scanned}. Detection is best effort.")
         return
     shown = report.secrets[: limit or None]
-    print_table(
-        ("Id", "Kind", "Begins", "Sessions", "Records", "Text before it"),
-        [
-            (each.id, each.rule, each.hint and f"{each.hint}…",
-             len({place.session for place in each.occurrences}), _records(each),
-             each.context.rpartition("[masked:")[0])
-            for each in shown
-        ],
-        right=(3,),
-        paths=(5,),
-    )  # fmt: skip
-    more = "; --limit 0 lists all" * (len(shown) < len(report.secrets))
+    headers = ("Id", "Kind", "Begins", "Sessions", "Records", "Text before it")
+    print_table(headers, list(map(_row, shown)), right=(3,), paths=(5,))
+    more = "; --limit 0 lists all" if len(shown) < len(report.secrets) else ""
     click.echo(f"\n{count(len(report.secrets), 'likely credential')} {scanned}{more}.")
     _print_advice("ID")
 
 
+def _row(secret: Secret) -> list[object]:
+    sessions = len({place.session for place in secret.occurrences})
+    begins, before = secret.hint and f"{secret.hint}…", secret.context.rpartition("[masked:")[0]
+    return [secret.id, secret.rule, begins, sessions, _records(secret), before]
+
+
 def _records(secret: Secret) -> str:
     ids = [f"#{place.record_id}" for place in secret.occurrences if place.record_id]
-    more = [f"+{len(ids) - _RECORDS_SHOWN:,}"] * (len(ids) > _RECORDS_SHOWN)
+    more = [f"+{len(ids) - _RECORDS_SHOWN:,}"] if len(ids) > _RECORDS_SHOWN else []
     return " ".join(ids[:_RECORDS_SHOWN] + more) or "in no Record"
 
 

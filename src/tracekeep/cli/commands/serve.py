@@ -8,7 +8,7 @@ import click
 
 from tracekeep.cli.commands.anchor import scheduled_anchors
 from tracekeep.cli.ledger_options import admin_options, chosen_place
-from tracekeep.cli.options import Number, chosen_folder
+from tracekeep.cli.options import chosen_folder, number_option
 from tracekeep.cli.output import notice
 
 
@@ -20,21 +20,21 @@ def _port(ctx: click.Context, option: click.Parameter, port: int) -> int:
 
 @click.command("serve")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
+@number_option(
     "--port",
-    type=Number(),
+    "NUMBER",
+    "The port; 0 takes any free one.",
     callback=_port,
     default=8410,
     show_default=True,
-    help="The port; 0 takes any free one.",
 )
-@click.option(
+@number_option(
     "--rate-limit",
-    type=Number(1),
+    "N",
+    "Requests a second for each owner.",
+    least=1,
     default=10_000,
     show_default=True,
-    metavar="N",
-    help="Requests a second for each owner.",
 )
 @click.option(
     "--allow-host",

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from tracekeep import wording
 from tracekeep.api import ListFilters, Session
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
@@ -30,7 +31,7 @@ def sessions_command(as_json: bool, **filters: Any) -> None:
     if as_json:
         print_json(found)
         return
-    if found.sessions and all(each.runtime == "ledger" for each in found.sessions):
+    if found.sessions and all(each.is_cycle for each in found.sessions):
         _print_cycles(found.sessions)
     elif found.sessions:
         _print_sessions(found.sessions)
@@ -45,21 +46,16 @@ def sessions_command(as_json: bool, **filters: Any) -> None:
 
 def _print_cycles(cycles: list[Session]) -> None:
     """A cycle has no project, and only its whole id names it."""
-    rows = [[each.short_id, phrases.local_time(each.last_active_at), each.items] for each in cycles]
+    rows = [[each.short_id, wording.local_time(each.last_active_at), each.items] for each in cycles]
     print_table(["Cycle", "Last active", "Items"], rows, right=(2,))
 
 
 def _print_sessions(sessions: list[Session]) -> None:
-    headers = ["Session", "Runtime", "Last active", "Project", "Loops", "About"]
-    rows = [
-        [each.short_id, each.runtime, phrases.local_time(each.last_active_at),
-         last_parts(each.working_directory), str(each.loops), phrases.about(each)]
-        for each in sessions
-    ]  # fmt: skip
-    if not is_narrow():
-        print_table(headers, rows, right=(4,))
-        return
-    # What a Session is about tells it from the others, so that gets the room.
-    rows = [[name, runtime, at[:10], cut(project, 14), about]
-            for name, runtime, at, project, _, about in rows]  # fmt: skip
-    print_table(["Session", "Runtime", "Active", "Project", "About"], rows)
+    rows, narrow = [], is_narrow()
+    for each in sessions:
+        at, project = wording.local_time(each.last_active_at), last_parts(each.working_directory)
+        # What a Session is about tells it from the others, so that gets the room.
+        facts = [at[:10], cut(project, 14)] if narrow else [at, project, str(each.loops)]
+        rows.append([each.short_id, each.runtime, *facts, wording.about(each)])
+    names = ["Active", "Project"] if narrow else ["Last active", "Project", "Loops"]
+    print_table(["Session", "Runtime", *names, "About"], rows, right=() if narrow else (4,))

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
+from tracekeep import wording
 from tracekeep.api import Item, LeftOut, Loop, Relative, Section, Session, Transcript
-from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import inert, print_json, print_paged
-from tracekeep.figures import cost, count
+from tracekeep.figures import clipped, count
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
 
@@ -19,16 +19,12 @@ _SHORT_LINES = 8
 _SHORT_WIDTH = 200
 _MOST_RELATIVES = 10
 _FOLDED = (roles.INSTRUCTIONS, roles.CONTEXT, roles.STATE)
-_STYLES = {
-    roles.REQUEST: ("User", "green"),
-    roles.STEERING: ("User, steering", "green"),
-    roles.COMMENTARY: ("Agent", "cyan"),
-    roles.FINAL_ANSWER: ("Answer", "cyan"),
-    roles.REASONING: ("Reasoning", "magenta"),
-    roles.TOOL_CALL: ("Call", "yellow"),
-    roles.SHELL_CALL: ("Shell", "yellow"),
-    roles.DELEGATION: ("Delegation", "yellow"),
-    roles.TOOL_OUTPUT: ("Output", "white"),
+_COLOURS = {
+    **dict.fromkeys((roles.REQUEST, roles.STEERING), "green"),
+    **dict.fromkeys((roles.COMMENTARY, roles.FINAL_ANSWER), "cyan"),
+    **dict.fromkeys(roles.CALLS, "yellow"),
+    roles.REASONING: "magenta",
+    roles.TOOL_OUTPUT: "white",
 }
 
 
@@ -50,13 +46,17 @@ def _item_id(text: str) -> int:
     metavar="LOOPS",
     help="Only these: 0 is the first; or 2-5, 7- or last.",
 )
-@click.option("--around", type=_item_id, metavar="ITEM",
-              help="Only this Item, whole, and its context. `search` gives its id.")  # fmt: skip
-@click.option("-C", "--context", type=Number(), default=5, metavar="N",
-              help="Items on each side of it. Default: 5.")  # fmt: skip
+@click.option(
+    "--around",
+    type=_item_id,
+    metavar="ITEM",
+    help="Only this Item, whole, and its context. `search` gives its id.",
+)
+@number_option("-C --context", "N", "Items on each side of it. Default: 5.", default=5)
 @click.option("--tree", is_flag=True, help="Go on into its subagents and forks.")
-@click.option("--budget", type=Number(300), metavar="TOKENS",
-              help="Fit about this many tokens, and say what was left out.")  # fmt: skip
+@number_option(
+    "--budget", "TOKENS", "Fit about this many tokens, and say what was left out.", least=300
+)
 @click.option("--full", is_flag=True, help="Show all text, the runtime's instructions included.")
 @json_option
 @data_option
@@ -83,7 +83,7 @@ def transcript_lines(
     """If `tight`, it was fitted to a budget, which has no room for a list of relatives."""
     yield from _heading(transcript.session)
     # An agent chose to record each step of a cycle, and what it observed counts as context.
-    full = full or transcript.session.runtime == "ledger"
+    full = full or transcript.session.is_cycle
     relatives = transcript.relatives
     listed = [] if tight else relatives[: None if transcript.branches else _MOST_RELATIVES]
     for each in listed:
@@ -102,7 +102,7 @@ def transcript_lines(
 
 
 def _relative(each: Relative) -> str:
-    about = phrases.about(each.session).removeprefix(f"{each.relation}: ")
+    about = wording.about(each.session).removeprefix(f"{each.relation}: ")
     return f"{each.relation} {each.session.short_id}  {about[:60]}"
 
 
@@ -110,8 +110,10 @@ def _left_out(left_out: LeftOut) -> str:
     parts = [f"{number:,} {role}" for role, number in left_out.items.items()]
     if len(parts) > 6:
         parts = [count(sum(left_out.items.values()), "Item")]
-    parts += [count(left_out.loops, "whole Loop")] * bool(left_out.loops)
-    parts += [f"the middle of {count(left_out.shortened, 'Item')}"] * bool(left_out.shortened)
+    if left_out.loops:
+        parts.append(count(left_out.loops, "whole Loop"))
+    if left_out.shortened:
+        parts.append(f"the middle of {count(left_out.shortened, 'Item')}")
     return f"Left out, about {left_out.tokens:,} tokens: {', '.join(parts)}. --loop shows a part."
 
 
@@ -136,7 +138,7 @@ def _heading(session: Session) -> Iterator[str]:
     facts = {
         "Name": session.name,
         "Folder": session.working_directory,
-        "Began": phrases.local_time(session.created_at),
+        "Began": wording.local_time(session.created_at),
         "Forked from": session.forked_from,
         "Launched by": session.delegated_from,
         "Files": "gone; this is from the archive" if session.missing else None,
@@ -145,41 +147,21 @@ def _heading(session: Session) -> Iterator[str]:
 
 
 def _loop_title(loop: Loop) -> str:
-    facts = [
-        f"Loop {loop.position}",
-        phrases.local_time(loop.started_at),
-        loop.outcome or ("ended" if loop.ended else "no end seen"),
-        loop.model,
-        loop.input_tokens is not None and f"{loop.input_tokens:,} in, {loop.output_tokens:,} out",
-        loop.cost_usd is not None and cost(loop.cost_usd),
-        loop.input_tokens is not None and loop.cost_usd is None and "unpriced",
-        loop.inherited and "inherited",
-        not loop.active and "rewound",
-    ]
-    return "── " + " · ".join(fact for fact in facts if fact)
+    facts = [wording.local_time(loop.started_at), wording.outcome(loop), *wording.loop_facts(loop)]
+    return " · ".join(filter(None, [f"── Loop {loop.position}", *facts]))
 
 
 def _item_lines(item: Item, loop: Loop | None, full: bool) -> Iterator[str]:
-    label, colour = _STYLES.get(item.role, (item.role, "blue"))
-    notes = [
-        item.tool_name if item.role == roles.TOOL_CALL else None,
-        item.other_session,
-        item.failed and "failed",
-        item.exit_code and f"exit {item.exit_code}",
-        item.tokens_cut and f"{item.tokens_cut:,} tokens cut",
-        item.has_images and "with images",
-        item.role == roles.REASONING and item.text is None and "withheld",
-        not item.active and (loop is None or loop.active) and "rewound",
-    ]
-    title = inert(", ".join([label, *(note for note in notes if note)]))
+    subjects = [item.tool_name if item.role == roles.TOOL_CALL else None, item.other_session]
+    notes = [*subjects, *wording.notes(item, under=loop), wording.tokens_cut(item)]
+    title = inert(", ".join(filter(None, [wording.role_label(item.role), *notes])))
     records = " ".join(f"#{record_id}" for record_id in item.record_ids)
-    colour = "red" if item.failed else colour
+    colour = "red" if item.failed else _COLOURS.get(item.role, "blue")
     yield f"{click.style(title, fg=colour)} {click.style(records, dim=True)}"
     lines = inert(item.text or "").strip("\n").splitlines()
     if not full and item.role not in roles.CONVERSATION:
         left_out = len(lines) - _SHORT_LINES
-        lines = [
-            line[:_SHORT_WIDTH] + "…" * (len(line) > _SHORT_WIDTH) for line in lines[:_SHORT_LINES]
-        ]
-        lines += [click.style(f"… {count(left_out, 'more line')}", dim=True)] * (left_out > 0)
+        lines = [clipped(line, _SHORT_WIDTH) for line in lines[:_SHORT_LINES]]
+        if left_out > 0:
+            lines.append(click.style(f"… {count(left_out, 'more line')}", dim=True))
     yield from (f"  {line}" for line in lines)

@@ -9,7 +9,7 @@ import msgspec
 
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import history, limit_option
-from tracekeep.cli.options import Number, data_option, json_option
+from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import inert, notice, print_json, print_table
 from tracekeep.figures import count
 
@@ -23,22 +23,40 @@ _CUT_BY = {
 @click.command("sql", context_settings={"allow_extra_args": True})
 @click.argument("query", required=False)
 @click.option("--list", "listing", is_flag=True, help="List the named queries.")
-@click.option("--format", "form", type=click.Choice(["table", "csv", "tsv", "json"], False),
-              default="table", metavar="FORMAT",
-              help="table, csv, tsv or json. Default: table.")  # fmt: skip
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "csv", "tsv", "json"], False),
+    default="table",
+    metavar="FORMAT",
+    help="table, csv, tsv or json. Default: table.",
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @click.option("--tsv", "as_tsv", is_flag=True, help="Short for --format tsv.")
-@click.option("--verbatim", is_flag=True,
-              help="In CSV and TSV, put no ' before text that looks like a formula.")  # fmt: skip
+@click.option(
+    "--verbatim",
+    is_flag=True,
+    help="In CSV and TSV, put no ' before text that looks like a formula.",
+)
 @click.option(
     "-p", "--param", "texts", multiple=True, metavar="NAME=TEXT", help="Bind :NAME to text."
 )
 @click.option("--params-json", metavar="JSON", help="Bind an object to :names, or an array to ?s.")
 @limit_option(1000, "rows")
-@click.option("--max-bytes", type=Number(1), default=4 << 20, metavar="N",
-              help="At most this much data, unless --limit is 0. Default: 4 MiB.")  # fmt: skip
-@click.option("--timeout", type=Number(whole=False), default=30, metavar="SECONDS",
-              help="Stop after this long; 0 for never. Default: 30.")  # fmt: skip
+@number_option(
+    "--max-bytes",
+    "N",
+    "At most this much data, unless --limit is 0. Default: 4 MiB.",
+    least=1,
+    default=4 << 20,
+)
+@number_option(
+    "--timeout",
+    "SECONDS",
+    "Stop after this long; 0 for never. Default: 30.",
+    whole=False,
+    default=30,
+)
 @json_option
 @data_option
 def sql_command(

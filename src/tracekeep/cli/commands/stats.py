@@ -1,9 +1,11 @@
 """`stats`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from tracekeep import wording
 from tracekeep.api import ORDERS, Filters, Stats, Tally
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
@@ -15,8 +17,12 @@ from tracekeep.figures import cost, count, duration
 
 
 @click.command("stats")
-@click.option("--sort", type=click.Choice(list(ORDERS), case_sensitive=False), default="count",
-              help="What puts a tool, program or file first. Default: count.")  # fmt: skip
+@click.option(
+    "--sort",
+    type=click.Choice(list(ORDERS), case_sensitive=False),
+    default="count",
+    help="What puts a tool, program or file first. Default: count.",
+)
 @filter_options(Filters)
 @limit_option(10, "rows in each table")
 @json_option
@@ -43,33 +49,30 @@ def stats_command(as_json: bool, **options: Any) -> None:
     )
     _print_tallies("Tool", stats.tools)
     _print_tallies("Program", stats.programs)
-    if stats.files:
-        click.echo()
-        rows = [[f"{f.count:,}", f.failed, phrases.short_path(f.name)] for f in stats.files]
-        print_table(["Edits", "Failed", "File"], rows, right=(0, 1), paths=(2,))
+    rows = [[f"{f.count:,}", f.failed, phrases.short_path(f.name)] for f in stats.files]
+    _print(["Edits", "Failed", "File"], rows, right=(0, 1), paths=(2,))
     _print_loops(stats)
 
 
 def _print_tallies(title: str, tallies: list[Tally]) -> None:
-    if tallies:
-        click.echo()
-        rows = [
-            [each.name or "(no name)", f"{each.count:,}",
-             "" if each.failed is None else f"{each.failed:,}",
-             "" if each.failure_rate is None else f"{each.failure_rate:.1%}",
-             duration(each.mean_ms), duration(each.total_ms)]
-            for each in tallies
-        ]  # fmt: skip
-        headers = [title, "Calls", "Failed", "Rate", "Mean time", "All time"]
-        print_table(headers, rows, right=range(1, 6))
+    rows = []
+    for each in tallies:
+        failed = "" if each.failed is None else f"{each.failed:,}"
+        rate = "" if each.failure_rate is None else f"{each.failure_rate:.1%}"
+        times = duration(each.mean_ms), duration(each.total_ms)
+        rows.append([each.name or "(no name)", f"{each.count:,}", failed, rate, *times])
+    _print([title, "Calls", "Failed", "Rate", "Mean time", "All time"], rows, right=range(1, 6))
 
 
 def _print_loops(stats: Stats) -> None:
-    if stats.costliest_loops:
+    rows = []
+    for each in stats.costliest_loops:
+        spent, began = cost(each.cost_usd, each.unpriced_calls), wording.local_time(each.started_at)
+        rows.append([spent, f"{each.calls:,}", each.loop, each.short_id, began, each.request])
+    _print(["Cost", "Calls", "Loop", "Session", "Began", "Request"], rows, right=range(3))
+
+
+def _print(headers: list[str], rows: Sequence[Sequence[object]], **layout: Any) -> None:
+    if rows:
         click.echo()
-        rows = [
-            [cost(each.cost_usd, each.unpriced_calls), f"{each.calls:,}", each.loop,
-             each.short_id, phrases.local_time(each.started_at), each.request]
-            for each in stats.costliest_loops
-        ]  # fmt: skip
-        print_table(["Cost", "Calls", "Loop", "Session", "Began", "Request"], rows, right=range(3))
+        print_table(headers, rows, **layout)

@@ -2,6 +2,7 @@
 
 import click
 
+from tracekeep import wording
 from tracekeep.api import FileNote, LastBackup, Status
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
@@ -26,7 +27,7 @@ def status_command(everything: bool, as_json: bool) -> None:
     stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
     click.echo(inert(f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"))
     if status.ledger_database:
-        frozen = "; ledger.db is a frozen copy" * (LEDGER_FILE in status.stores)
+        frozen = "; ledger.db is a frozen copy" if LEDGER_FILE in status.stores else ""
         click.echo(inert(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
     click.echo(inert(f"Origin: {status.origin}\nLast backup: {_last_backup(status.last_backup)}"))
     for folder in status.folders:
@@ -50,7 +51,7 @@ def status_command(everything: bool, as_json: bool) -> None:
 def _last_backup(last: LastBackup | None) -> str:
     if last is None:
         return f"none. Make one with `{phrases.command('backup DIR')}`."
-    made = f"{phrases.local_time(last.at)}, to {short_path(last.folder)}"
+    made = f"{wording.local_time(last.at)}, to {short_path(last.folder)}"
     return made if last.whole else f"{made}. It met damage."
 
 
@@ -58,30 +59,23 @@ def _print_counts(status: Status) -> None:
     if not status.runtimes:
         click.echo(inert(f"Nothing is indexed. Run `{phrases.command('sync')}`."))
         return
-    print_table(
-        ["Runtime", "Sources", "Missing", "Size", "Records", "Sessions", "Loops", "Items"],
-        [
-            [each.runtime, f"{each.sources:,}", f"{each.missing:,}", phrases.size(each.bytes),
-             *(f"{number:,}" for number in (each.records, each.sessions, each.loops, each.items))]
-            for each in status.runtimes
-        ],
-        right=range(1, 8),
-    )  # fmt: skip
+    rows = [["Runtime", "Sources", "Missing", "Size", "Records", "Sessions", "Loops", "Items"]]
+    for each in status.runtimes:
+        files = f"{each.sources:,}", f"{each.missing:,}", phrases.size(each.bytes)
+        counts = (f"{number:,}" for number in (each.records, each.sessions, each.loops, each.items))
+        rows.append([each.runtime, *files, *counts])
+    print_table(rows[0], rows[1:], right=range(1, 8))
 
 
 def _print_odd_records(status: Status) -> None:
-    if status.odd_records:
+    rows = []
+    for odd in status.odd_records:
+        first = f"#{odd.record_id}", f"{short_path(odd.path)}:{odd.line}"
+        rows.append([odd.runtime, odd.status, odd.kind, f"{odd.count:,}", *first])
+    if rows:
         click.echo("\nRecords that are archived, but were damaged or not fully understood:")
-        print_table(
-            ["Runtime", "Status", "Kind", "Count", "First", "At"],
-            [
-                [odd.runtime, odd.status, odd.kind, f"{odd.count:,}", f"#{odd.record_id}",
-                 f"{short_path(odd.path)}:{odd.line}"]
-                for odd in status.odd_records
-            ],
-            right=(3, 4),
-            paths=(5,),
-        )  # fmt: skip
+        headers = ["Runtime", "Status", "Kind", "Count", "First", "At"]
+        print_table(headers, rows, right=(3, 4), paths=(5,))
 
 
 def _print_files(title: str, notes: list[FileNote], most: int | None) -> None:

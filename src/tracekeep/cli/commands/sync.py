@@ -8,10 +8,9 @@ import click
 from tracekeep import lock
 from tracekeep.api import SyncReport
 from tracekeep.cli import phrases
-from tracekeep.cli.failures import fail_if_any
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import folded, inert, notice, print_json
+from tracekeep.cli.output import fail_if_any, folded, inert, notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE
@@ -53,7 +52,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json
     """Archive and index new agent history.
 
     With no PATH it looks in the runtimes' standard folders, and in the folders that were given
-    to it before. A file's runtime is told from its content.
+    to it before. A file's runtime is recognised by its content.
     """
     if remove:
         remove_folders(paths, as_json)
@@ -103,10 +102,8 @@ def rebuild_command(as_json: bool) -> None:
 
 def changes(report: SyncReport) -> str:
     """What a sync did, in a sentence; nothing if it did nothing."""
-    kinds = {
-        "new": report.new, "grown": report.appended, "rewritten": report.rewritten,
-        "moved or copied": report.copies, "gone but kept": report.missing,
-    }  # fmt: skip
+    kinds = {"new": report.new, "grown": report.appended, "rewritten": report.rewritten}
+    kinds |= {"moved or copied": report.copies, "gone but kept": report.missing}
     parts = ["repaired the damaged archive"] if report.repaired else []
     if report.mended:
         parts.append(f"mended {count(report.mended, 'damaged Record')}")

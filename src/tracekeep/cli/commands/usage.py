@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tracekeep import figures
+from tracekeep import figures, wording
 from tracekeep.api import KEYS, UNKNOWN, ModelCall, ModelCalls, Usage, UsageFilters, UsageRow
 from tracekeep.cli import fresh, phrases
 from tracekeep.cli.history import filter_options, limit_option
@@ -18,10 +18,20 @@ _BAR_WIDTH = 10
 
 
 @click.command("usage")
-@click.option("--by", type=click.Choice(list(KEYS), case_sensitive=False), default="day",
-              metavar="KEY", help=f"Add up by {', '.join(KEYS)}. Default: day.")  # fmt: skip
-@click.option("--records", is_flag=False, flag_value="total", metavar="[ROW]",
-              help="List the calls behind a row, or the total, with their Records.")  # fmt: skip
+@click.option(
+    "--by",
+    type=click.Choice(list(KEYS), case_sensitive=False),
+    default="day",
+    metavar="KEY",
+    help=f"Add up by {', '.join(KEYS)}. Default: day.",
+)
+@click.option(
+    "--records",
+    is_flag=False,
+    flag_value="total",
+    metavar="[ROW]",
+    help="List the calls behind a row, or the total, with their Records.",
+)
 @filter_options(UsageFilters)
 @limit_option(0, "rows")
 @json_option
@@ -63,9 +73,9 @@ def _print_usage(usage: Usage) -> None:
     ]
     most = max(sizes) or 1
     rows = [
-        [_label(row, usage.by), *_figures(row), _bar(size / most) * terminal]
+        [_label(row, usage.by), *_figures(row), _bar(size / most) if terminal else ""]
         for row, size in zip(usage.rows, sizes, strict=True)
-    ]  # fmt: skip
+    ]
     headers = [usage.by.capitalize(), "Calls", *_COLUMNS, ""]
     lines = [headers, *rows, ["Total", *_figures(usage.total), ""]]
     about = {"session": "About", "project": "Folder"}.get(usage.by)
@@ -83,7 +93,7 @@ def _print_usage(usage: Usage) -> None:
 
 
 def _about(row: UsageRow) -> str:
-    return phrases.about(row.session) if row.session else phrases.short_path(row.key or "")
+    return wording.about(row.session) if row.session else phrases.short_path(row.key or "")
 
 
 def _label(row: UsageRow, by: str) -> str:
@@ -108,12 +118,11 @@ def _bar(share: float) -> str:
 
 
 def _print_calls(found: ModelCalls) -> None:
-    rows = [
-        [f"#{call.record_id}", call.short_id, phrases.local_time(call.occurred_at), call.model,
-         *_tokens(call), "unpriced" if call.cost_usd is None else f"${call.cost_usd:,.4f}"]
-        for call in found.calls
-    ]  # fmt: skip
-    lines: list[list[Any]] = [["Record", "Session", "Time", "Model", *_COLUMNS], *rows]
+    lines: list[list[Any]] = [["Record", "Session", "Time", "Model", *_COLUMNS]]
+    for call in found.calls:
+        cost = "unpriced" if call.cost_usd is None else f"${call.cost_usd:,.4f}"
+        at = wording.local_time(call.occurred_at)
+        lines.append([f"#{call.record_id}", call.short_id, at, call.model, *_tokens(call), cost])
     if is_narrow():
         lines = [line[:5] + line[7:] for line in lines]
     print_table(lines[0], lines[1:], right=range(4, len(lines[0])))

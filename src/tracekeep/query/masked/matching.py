@@ -11,7 +11,7 @@ from tracekeep.secrets.masking import MARKS
 # A private-use character is a word to the tokenizer, so no phrase leads across it.
 _GAP = "\ue002"
 _LETTERS = rf"[^\W_{CJK}]*+"
-# A word that touches a mark goes with it: the index has the two as one word.
+# A word that touches `[masked:…]` goes with it: the index has the two as one word.
 _MASKED_WORDS = rf"(?:(?<![^\W_{CJK}]){_LETTERS})?{MARKS.pattern}{_LETTERS}"
 
 

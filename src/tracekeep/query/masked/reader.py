@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tracekeep.model import roles
-from tracekeep.model.ids import STRIDE, id_range
+from tracekeep.model.ids import STRIDE, id_range, is_ledger_record
 from tracekeep.model.opening import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader, define
@@ -109,7 +109,7 @@ class MaskedReader(IndexReader):
         families = self.families
         known = families.of_record(record_id)  # First, since an error may name its file.
         record = read_record(self._folder, record_id)
-        if record.runtime == "ledger":  # The index may have its cycle and not yet the record.
+        if is_ledger_record(record_id):  # The index may have its cycle and not yet the record.
             agent_id, _, cycle = (record.session or "").partition("/")
             known = families.of_cycle(agent_id, cycle)
         content = RecordMasker(families.evidence, known).mask(record.record_id, record.content)
@@ -137,10 +137,11 @@ class MaskedReader(IndexReader):
                 shown[name] = self._name(name, session_id)
         return [shown.get(name, name) for name in names]
 
-    def tally_is(self, name: str) -> tuple[str, tuple[str, ...]]:
-        start, mark, _ = name.partition(_MARK_START)
-        near = "instr(name, ?) = 1" if mark else "name = ?"  # Only their families are searched.
-        return f"iif({near}, _masked_name(name, {SESSION_OF_CHUNK}) = ?, 0)", (start, name)
+    def tally_is(self, name: str, collation: str) -> tuple[str, tuple[str, ...]]:
+        start, masked, _ = name.partition(_MARK_START)
+        same = f"= ? COLLATE {collation}"
+        near = "instr(name, ?) = 1" if masked else f"name {same}"  # Only these are searched.
+        return f"iif({near}, _masked_name(name, {SESSION_OF_CHUNK}) {same}, 0)", (start, name)
 
     def _name(
         self,

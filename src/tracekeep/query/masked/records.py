@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tracekeep.evidence import seals
 from tracekeep.evidence.erasure import frames_of
 from tracekeep.evidence.store import Evidence
-from tracekeep.model.ids import FIRST_LEDGER_RECORD
+from tracekeep.model.ids import is_ledger_record
 from tracekeep.query.masked import parts
 from tracekeep.secrets.known import Known
 from tracekeep.secrets.masking import mask_parts, mask_record
@@ -58,7 +58,7 @@ class RecordMasker:
         return is_suspect and self.mask(record_id, content) != content
 
     def _neighbours(self, record_id: int, content: bytes) -> tuple[str, str]:
-        if self._evidence is None or record_id > FIRST_LEDGER_RECORD or not is_streamed(content):
+        if self._evidence is None or is_ledger_record(record_id) or not is_streamed(content):
             return "", ""
         if record_id not in self._stream.places:
             self._stream = _stream_with(self._evidence, record_id)

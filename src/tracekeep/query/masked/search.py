@@ -36,7 +36,7 @@ def ranked_as_shown(
 
 class _Review:
     def __init__(self, db: MaskedReader, query: Query) -> None:
-        # The index is not told of NOT: a hit that a secret excluded would give it away.
+        # NOT is applied to masked text: a hit that a secret excluded would reveal the secret.
         self._db, self.query, self._excluded = db, Query(query.groups, []), query.excluded
         self._verdicts: dict[int, bool] = {}
         # The Items that match only by a word of a secret.

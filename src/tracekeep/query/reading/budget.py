@@ -1,4 +1,4 @@
-"""Fitting a transcript into a number of tokens, giving up the least telling text first."""
+"""Fitting a transcript into a number of tokens, giving up the least useful text first."""
 
 from collections import Counter
 from typing import Any
@@ -27,7 +27,7 @@ _ASKING = (roles.REQUEST, roles.DELEGATION)
 _OUTPUT = (roles.TOOL_OUTPUT, roles.SUBAGENT_ACTIVITY, roles.REASONING)
 _WORK = (*roles.CALLS, roles.SUBAGENT_REPORT, roles.COMPACTION_SUMMARY, roles.NOTICE)
 # Taken in turn until the rest fits: these roles are cut to that many tokens, or with 0 dropped.
-_STEPS = (
+_CUTS = (
     ((roles.INSTRUCTIONS, roles.CONTEXT, roles.STATE, roles.UNKNOWN), 0),
     ((*_OUTPUT, *_WORK), 1000),
     ((*_OUTPUT, *_WORK), 200),
@@ -71,20 +71,20 @@ def read_within(
         most = budget // _ITEM_TOKENS + 1
         if each.items <= most or focus is not None:
             return chosen
-        return _likeliest(db, each, chosen, most, each is session, left_out)
+        return _most_useful(db, each, chosen, most, each is session, left_out)
 
     transcript = read_transcript(db, session, chosen, tree=tree, narrowed=narrowed)
     _fit(transcript, budget, focus, left_out)
     return transcript
 
 
-def _likeliest(
+def _most_useful(
     db: IndexReader, session: Session, chosen: Conditions, most: int, own: bool, left_out: LeftOut
 ) -> Conditions:
     """The Items that would be dropped last. No others can stay, so their text is not read."""
     items = f"FROM _items WHERE item_id BETWEEN ? AND ? AND {chosen}"
     bindings = (*id_range(session.session_id), *chosen.bindings)
-    turns = [", ".join(map(repr, named)) for named, tokens in _STEPS if not tokens]
+    turns = [", ".join(map(repr, named)) for named, tokens in _CUTS if not tokens]
     cases = " ".join(f"WHEN role IN ({named}) THEN {turn}" for turn, named in enumerate(turns))
     last = f"""SELECT item_id {items} ORDER BY CASE {cases} ELSE {len(turns)} END DESC,
         item_id {"DESC" if own else ""} LIMIT {most}"""
@@ -93,18 +93,18 @@ def _likeliest(
         return chosen
     first_request = f"SELECT min(item_id) {items} AND role IN {_ASKING}"
     ids += filter(None, [db.execute(first_request, bindings).get])
-    likeliest = Conditions()
-    likeliest.among("item_id", ids)
-    rest = f"SELECT role, count(*), total(text_bytes) {items} AND NOT {likeliest} GROUP BY 1"
-    for role, count, size in db.execute(rest, (*bindings, *likeliest.bindings)):
+    kept = Conditions()
+    kept.among("item_id", ids)
+    rest = f"SELECT role, count(*), total(text_bytes) {items} AND NOT {kept} GROUP BY 1"
+    for role, count, size in db.execute(rest, (*bindings, *kept.bindings)):
         left_out.items[role] = left_out.items.get(role, 0) + count
         left_out.tokens += int(size) // BYTES_A_TOKEN
     loops = "SELECT count(DISTINCT loop_id)"
     left_out.loops += db.execute(
-        f"SELECT ({loops} {items}) - ({loops} FROM _items WHERE {likeliest})",
-        (*bindings, *likeliest.bindings),
+        f"SELECT ({loops} {items}) - ({loops} FROM _items WHERE {kept})",
+        (*bindings, *kept.bindings),
     ).get
-    return likeliest
+    return kept
 
 
 def _fit(transcript: Transcript, budget: int, focus: int | None, left_out: LeftOut) -> None:
@@ -124,7 +124,7 @@ def _fit(transcript: Transcript, budget: int, focus: int | None, left_out: LeftO
         order = [*entries[len(own) :][::-1], *own[:asked], *own[asked + 1 :], *own[asked:][:1]]
     else:
         order = [entries[n] for n in sorted(range(len(entries)), key=lambda n: -abs(n - centre))]
-    for named, most in _STEPS:
+    for named, most in _CUTS:
         for entry in order[: -1 if centre is not None else None]:
             if room.left < 0 and entry.kept is not None and entry.item.role in named:
                 room.keep(entry, min(entry.kept, most) if most else None)
@@ -153,8 +153,8 @@ class _Room:
         if tokens is None:
             self._sections[entry.section] -= 1
             self._branches[entry.branch] -= 1
-            self.left += _ITEM_TOKENS + _LOOP_TOKENS * (not self._sections[entry.section])
-            self.left += _SESSION_TOKENS * (not self._branches[entry.branch])
+            self.left += _ITEM_TOKENS + (0 if self._sections[entry.section] else _LOOP_TOKENS)
+            self.left += 0 if self._branches[entry.branch] else _SESSION_TOKENS
 
 
 def _apply(

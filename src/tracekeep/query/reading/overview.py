@@ -1,4 +1,4 @@
-"""A Session from afar: its timeline, its Loops and its family, each of a bounded size."""
+"""An overview of a Session: its timeline, its Loops and its family, each of a bounded size."""
 
 from itertools import pairwise
 from typing import Any
@@ -58,7 +58,7 @@ def _timeline(db: IndexReader, session: Session) -> list[Stretch]:
     last = db.execute("SELECT max(item_id) FROM _items WHERE item_id BETWEEN ? AND ?", (low, high))
     if (end := last.get) is None:
         return []
-    step = (end - low) // _STRETCHES + 1
+    length = (end - low) // _STRETCHES + 1
     # Two index lookups for each stretch, however many Items it has.
     rows: list[Any] = db.execute(
         """SELECT item_id, occurred_at,
@@ -66,7 +66,7 @@ def _timeline(db: IndexReader, session: Session) -> list[Stretch]:
             EXISTS (SELECT 1 FROM _items WHERE failed
                 AND +call_item_id BETWEEN +i.item_id AND i.item_id + ?2 - 1)
         FROM json_each(?1) CROSS JOIN _items AS i ON item_id = value""",
-        (str(list(range(low, end + 1, step))), step, end),
+        (str(list(range(low, end + 1, length))), length, end),
     ).fetchall()
     stretches, running = [], None
     rows.append((end + 1, session.last_active_at))
@@ -131,7 +131,6 @@ def _family(db: IndexReader, session: Session) -> tuple[list[Relative], bool]:
         each = sessions[session_id]
         relation = "subagent" if each.delegated_from else "fork" if each.forked_from else ""
         family.append(Relative(each, relation, parent_name, depth))
-        waiting += [(child, each.native_id, depth + 1) for child in children.get(session_id, [])][
-            ::-1
-        ]
+        below = reversed(children.get(session_id, []))
+        waiting += [(child, each.native_id, depth + 1) for child in below]
     return family, complete

@@ -1,15 +1,21 @@
 """A Session in timeline order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE
+from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range, native_id_of
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session, children
+
+# In the order of an Item's fields, with a place for what reads its text.
+ITEM_COLUMNS = """item_id, loop_id, occurred_at, role, {}, record_id, witnesses, rule, heuristic,
+    has_images, tool_name, call_item_id, failed, exit_code, other_session, inherited, active"""
 
 
 class Item(Struct):
@@ -33,6 +39,17 @@ class Item(Struct):
     # About how many tokens of its text a budget left out.
     tokens_cut: int = 0
 
+    @property
+    def is_call(self) -> bool:
+        """A delegation is a call in the parent, and an input in the subagent."""
+        if self.role == roles.DELEGATION:
+            return self.tool_name is not None or self.other_session is not None
+        return self.role in roles.CALLS
+
+    @property
+    def is_input(self) -> bool:
+        return self.role in (roles.REQUEST, roles.STEERING, roles.DELEGATION) and not self.is_call
+
 
 class Loop(Struct):
     loop_id: int
@@ -48,6 +65,19 @@ class Loop(Struct):
     input_tokens: int | None
     output_tokens: int | None
     # None if any of its model calls has no price.
+    cost_usd: float | None
+
+
+class ModelCall(Struct):
+    loop_id: int | None
+    record_id: int
+    occurred_at: int | None
+    model: str | None
+    input: int
+    output: int
+    cached: int | None
+    cache_write: int | None
+    reasoning: int | None
     cost_usd: float | None
 
 
@@ -84,18 +114,52 @@ class LeftOut(Struct):
     tokens: int = 0
 
 
-class Transcript(Struct):
+class Transcript(Struct, omit_defaults=True, dict=True):
+    """A Session's Items, Loop by Loop: all of them, or those that a question chose."""
+
     session: Session
     sections: list[Section]
     # Its forks and subagents, and theirs, each after its parent.
-    relatives: list[Relative] = []
+    relatives: list[Relative]
     # The same with their Items, if the tree was asked for.
-    branches: list[Branch] = []
-    left_out: LeftOut | None = None
+    branches: list[Branch]
+    left_out: LeftOut | None
+    # The rest is read only for exports and pages. Arguments are by a call's Item id, and the
+    # durations that the runtime reported by an output's.
+    arguments: dict[int, Any] = {}
+    durations: dict[int, int] = {}
+    model_calls: list[ModelCall] = []
+    subagents: list["Transcript"] = []
+
+    def items(self) -> Iterator[Item]:
+        return (item for section in self.sections for item in section.items)
+
+    @cached_property
+    def outputs(self) -> dict[int, list[Item]]:
+        """By their call's Item id."""
+        found: dict[int, list[Item]] = {item.item_id: [] for item in self.items() if item.is_call}
+        for item in self.items():
+            if item.call_item_id in found:
+                found[item.call_item_id].append(item)
+        return found
+
+    def is_paired(self, item: Item) -> bool:
+        """Whether it is an output that is shown with its call."""
+        return item.call_item_id in self.outputs
+
+    def family(self) -> Iterator["Transcript"]:
+        """This one, then its subagents at any depth."""
+        yield self
+        for subagent in self.subagents:
+            yield from subagent.family()
+
+    def launched_by(self, call: Item) -> list["Transcript"]:
+        named = {item.other_session for item in (call, *self.outputs[call.item_id])} - {None}
+        return [each for each in self.subagents if each.session.native_id in named] if named else []
 
 
-def witnesses(record_id: int, others: str | None) -> list[int]:
-    return [record_id, *map(int, others[1:].split(","))] if others else [record_id]
+def record_ids(first: int, others: str | None) -> list[int]:
+    return [first, *map(int, others[1:].split(","))] if others else [first]
 
 
 def read_transcript(
@@ -109,18 +173,16 @@ def read_transcript(
     """The Session's Items, or the `chosen` ones, and with `tree` those of its relatives."""
 
     def sections(each: Session, chosen: Conditions) -> list[Section]:
-        return _sections(db, each, narrowed(each, chosen))
+        return read_sections(db, each, narrowed(each, chosen))
 
-    transcript = Transcript(session, sections(session, chosen or Conditions()))
-    transcript.relatives = _relatives(db, session)
-    if tree:
-        own = Conditions()
-        own.add(f"inherited != {DUPLICATE}")
-        transcript.branches = [
-            Branch(r.session, r.relation, r.parent, r.depth, sections(r.session, own))
-            for r in transcript.relatives
-        ]
-    return transcript
+    own, relatives = sections(session, chosen or Conditions()), _relatives(db, session)
+    not_copied = Conditions()
+    not_copied.add(f"inherited != {DUPLICATE}")
+    branches = [
+        Branch(r.session, r.relation, r.parent, r.depth, sections(r.session, not_copied))
+        for r in (relatives if tree else ())
+    ]
+    return Transcript(session, own, relatives, branches, None)
 
 
 def _relatives(db: IndexReader, root: Session) -> list[Relative]:
@@ -140,7 +202,7 @@ def _relatives(db: IndexReader, root: Session) -> list[Relative]:
     return found[1:]
 
 
-def _sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Section]:
+def read_sections(db: IndexReader, session: Session, chosen: Conditions) -> list[Section]:
     ids = id_range(session.session_id)
     items = _items(db, ids, chosen)
     placed: list[tuple[int, int, Section]] = []
@@ -179,29 +241,28 @@ def read_loops(
         WHERE {where} GROUP BY l.loop_id""",
         where.bindings,
     )
-    return [
-        (step, Loop(loop_id, loop_id % STRIDE, start, end, bool(ended), outcome, model,
-                    bool(inherited), bool(active), *usage))
-        for step, loop_id, start, end, ended, outcome, model, inherited, active, *usage in rows
-    ]  # fmt: skip
+    loops = []
+    for step, loop_id, start, end, ended, outcome, model, inherited, active, *usage in rows:
+        facts = start, end, bool(ended), outcome, model, bool(inherited), bool(active)
+        loops.append((step, Loop(loop_id, loop_id % STRIDE, *facts, *usage)))
+    return loops
 
 
 def _items(db: IndexReader, ids: tuple[int, int], chosen: Conditions) -> list[tuple[int, Item]]:
     rows = db.execute(
-        f"""SELECT step, item_id, loop_id, occurred_at, role,
-            _text(block_id, text_start, text_bytes), record_id, witnesses, rule, heuristic,
-            has_images, tool_name, call_item_id, failed, exit_code, other_session, inherited, active
+        f"""SELECT step, {ITEM_COLUMNS.format("_text(block_id, text_start, text_bytes)")}
         FROM _items WHERE item_id BETWEEN ? AND ? AND {chosen} ORDER BY item_id""",
         (*ids, *chosen.bindings),
     )
-    return [(row[0], item_from_row(row)) for row in rows]
+    return [(step, item_from_row(row)) for step, *row in rows]
 
 
-def item_from_row(row: tuple[Any, ...]) -> Item:
-    (_, item_id, loop_id, at, role, text, record_id, others, rule, heuristic, images, tool, call,
-     failed, exit_code, other, inherited, active) = row  # fmt: skip
-    return Item(
-        item_id, loop_id, at, role, text, witnesses(record_id, others), rule,
-        bool(heuristic), bool(images), tool, call, None if failed is None else bool(failed),
-        exit_code, other and native_id_of(other), bool(inherited), bool(active),
-    )  # fmt: skip
+def item_from_row(row: list[Any]) -> Item:
+    """From `ITEM_COLUMNS`, of which two hold its Records, and its flags are numbers."""
+    row[5:7] = [record_ids(row[5], row[6])]
+    item = Item(*row)
+    item.heuristic, item.has_images = bool(item.heuristic), bool(item.has_images)
+    item.inherited, item.active = bool(item.inherited), bool(item.active)
+    item.failed = None if item.failed is None else bool(item.failed)
+    item.other_session = item.other_session and native_id_of(item.other_session)
+    return item

@@ -11,8 +11,14 @@ from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.reading.runs import Run, is_call, is_input
-from tracekeep.query.reading.transcript import Item, Section, item_from_row, read_loops
+from tracekeep.query.reading.transcript import (
+    ITEM_COLUMNS,
+    Item,
+    Section,
+    Transcript,
+    item_from_row,
+    read_loops,
+)
 from tracekeep.query.sessions import Session, select_sessions
 
 ROWS = 50
@@ -26,9 +32,9 @@ _LONGEST_ARGUMENTS = 16_000
 
 
 class Window(Struct):
-    """`run` has the page's Items and no model calls. `tokens_cut` marks text that it lacks."""
+    """The page's Items, without model calls. An Item that lacks some text has `tokens_cut`."""
 
-    run: Run
+    transcript: Transcript
     # The ids of its first and last row, and whether the Session has more on that side.
     first: int = 0
     last: int = 0
@@ -72,14 +78,14 @@ def read_window(
             chosen = rows(rows(low, row, "DESC", _ROWS_BEFORE_TARGET)[0], high)
     else:
         chosen = rows((after or 0) + 1, high) or rows(low, high, "DESC")
-    window = Window(Run(session, [], {}, {}, {}, [], []))
+    window = Window(Transcript(session, [], [], [], None))
     if chosen:
         first, last = window.first, window.last = chosen[0], chosen[-1]
         window.earlier = bool(rows(low, first - 1, "DESC", 1))
         window.later = bool(rows(last + 1, high, "", 1))
         where = f"""item_id BETWEEN {first} AND {min(last + _REACH, high)}
             AND iif({_IS_ROW}, item_id, call_item_id) BETWEEN {first} AND {last}"""
-        _arrange(db, window.run, _read(db, window.run, where, around))
+        _arrange(db, window.transcript, _read(db, window.transcript, where, around))
     return window
 
 
@@ -96,56 +102,55 @@ def read_item(db: IndexReader, item_id: int) -> tuple[Session, Item]:
     """With all of its text."""
     for *row, block_id, start, size, _, _ in _select(db, f"item_id = {item_id:d}"):
         (session,) = select_sessions(db, "session_id = ?", item_id // STRIDE)
-        row[5] = db.text(block_id, start, size)
-        return session, item_from_row(tuple(row))
+        item = item_from_row(row)
+        item.text = db.text(block_id, start, size)
+        return session, item
     raise NotFoundError(f"there is no Item {item_id}")
 
 
 def _select(db: IndexReader, where: str) -> list[Any]:
     return db.execute(
-        f"""SELECT step, item_id, loop_id, occurred_at, role, NULL, record_id, witnesses, rule,
-            heuristic, has_images, tool_name, call_item_id, failed, exit_code, other_session,
-            inherited, active, block_id, text_start, text_bytes, detail_bytes, duration_ms
-        FROM _items WHERE {where} ORDER BY item_id"""
+        f"""SELECT {ITEM_COLUMNS.format("NULL")}, block_id, text_start, text_bytes, detail_bytes,
+            duration_ms FROM _items WHERE {where} ORDER BY item_id"""
     ).fetchall()
 
 
-def _read(db: IndexReader, run: Run, where: str, wanted: int | None) -> list[Item]:
-    items = []
+def _read(db: IndexReader, transcript: Transcript, where: str, wanted: int | None) -> list[Item]:
+    items, calls = [], set()
     for *row, block_id, start, size, detail_size, duration in _select(db, where):
-        items.append(item := item_from_row(tuple(row)))
-        paired = run.is_paired(item)
-        if paired:
-            run.outputs[item.call_item_id or 0].append(item)
-        elif is_call(item):
-            run.outputs[item.item_id] = []
+        items.append(item := item_from_row(row))
+        if item.is_call:
+            calls.add(item.item_id)
         if duration is not None:
-            run.durations[item.item_id] = duration
-        if paired and size and not item.failed and item.item_id != wanted:
+            transcript.durations[item.item_id] = duration
+        if item.call_item_id in calls and size and not item.failed and item.item_id != wanted:
             item.tokens_cut = size // BYTES_A_TOKEN + 1
             continue
         # It is masked whole and only then cut, so that no cut leaves half a secret.
         text = item.text = db.text(block_id, start, size)
-        spoken = item.role in roles.CONVERSATION or is_input(item)
+        spoken = item.role in roles.CONVERSATION or item.is_input
         if text and len(text) > (longest := _LONGEST_MESSAGE if spoken else _LONGEST_FOLDED):
             item.text, item.tokens_cut = text[:longest] + "…", estimated_tokens(text[longest:]) or 1
         if item.role == roles.TOOL_CALL and 0 < (detail_size or 0) <= _LONGEST_ARGUMENTS:
-            run.arguments[item.item_id] = db.arguments(block_id, start, size, detail_size)
+            transcript.arguments[item.item_id] = db.arguments(block_id, start, size, detail_size)
     return items
 
 
-def _arrange(db: IndexReader, run: Run, items: list[Item]) -> None:
-    shown = [item for item in items if not run.is_paired(item)]
-    ids = [item.loop_id for item in shown if item.loop_id is not None]
+def _arrange(db: IndexReader, transcript: Transcript, items: list[Item]) -> None:
+    # An output stays with its call, also if it came after the end of that Loop.
+    of_calls = {item.item_id: item.loop_id for item in items if item.is_call}
+    ids = [item.loop_id for item in items if item.loop_id is not None]
     loops = {loop.loop_id: loop for _, loop in read_loops(db, (min(ids), max(ids)))} if ids else {}
     sections: dict[int, Section] = {}
-    for loop_id, group in groupby(shown, lambda item: item.loop_id):
+    for loop_id, group in groupby(items, lambda i: of_calls.get(i.call_item_id or 0, i.loop_id)):
         if (section := sections.get(loop_id or 0)) is None:
-            run.sections.append(section := Section(loops.get(loop_id or 0), []))
+            transcript.sections.append(section := Section(loops.get(loop_id or 0), []))
         if loop_id is not None:
             sections[loop_id] = section
         section.items += group
     if named := list({item.other_session for item in items} - {None}):
         among = "runtime = ? AND native_id IN (SELECT value FROM json_each(?))"
-        found = select_sessions(db, among, run.session.runtime, msgspec.json.encode(named).decode())
-        run.subagents = [Run(each, [], {}, {}, {}, [], []) for each in found]
+        found = select_sessions(
+            db, among, transcript.session.runtime, msgspec.json.encode(named).decode()
+        )
+        transcript.subagents = [Transcript(each, [], [], [], None) for each in found]

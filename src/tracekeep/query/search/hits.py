@@ -8,7 +8,7 @@ from msgspec import Struct
 from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.reading.transcript import witnesses
+from tracekeep.query.reading.transcript import record_ids
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import TOOL_NAME, Candidate
 from tracekeep.query.search.ranking import ranked
@@ -90,10 +90,8 @@ def search(
     for each, repeats in page:
         hit = _hit(db, each, sessions[each.session_id], locate, repeats)
         grouped.setdefault(each.session_id, []).append(hit)
-    return SearchResult(
-        [hit for group in grouped.values() for hit in group], reason is None, reason,
-        [sessions[session_id] for session_id in grouped],
-    )  # fmt: skip
+    hits = [hit for group in grouped.values() for hit in group]
+    return SearchResult(hits, reason is None, reason, [sessions[each] for each in grouped])
 
 
 def _hit(
@@ -109,10 +107,8 @@ def _hit(
         (found.item_id,),
     ).get
     text = db.text(*place) or ""
-    excerpt, marks = snippet(text, locate(text), SNIPPET_LENGTH)
-    return Hit(
-        found.item_id, session.native_id, session.short_id, session.runtime,
-        session.working_directory, loop, found.occurred_at, found.role, excerpt,
-        witnesses(record_id, others), bool(found.active), tool,
-        None if failed is None else bool(failed), marks, repeats,
-    )  # fmt: skip
+    excerpt, matches = snippet(text, locate(text), SNIPPET_LENGTH)
+    whose = session.native_id, session.short_id, session.runtime, session.working_directory
+    what = found.occurred_at, found.role, excerpt, record_ids(record_id, others)
+    state = bool(found.active), tool, None if failed is None else bool(failed)
+    return Hit(found.item_id, *whose, loop, *what, *state, matches, repeats)

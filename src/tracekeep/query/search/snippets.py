@@ -19,8 +19,8 @@ _SPACE = re.compile(r"\s+").sub
 
 @lru_cache(4096)
 def _plain(character: str) -> str:
-    base, *marks = list(unicodedata.normalize("NFD", character))
-    return (base if all(map(unicodedata.combining, marks)) else character).lower()[0]
+    base, *accents = list(unicodedata.normalize("NFD", character))
+    return (base if all(map(unicodedata.combining, accents)) else character).lower()[0]
 
 
 def folded(text: str) -> str:
@@ -74,7 +74,7 @@ def snippet(text: str, found: list[Span], length: int) -> tuple[str, list[tuple[
         start = max(min(best - lead, len(text) - length + 1), 0)
         if start and (space := text.find(" ", start, best)) >= 0:
             start = space + 1
-    window, dots = text[start : start + 2 * length], "…" * bool(start)
+    window, dots = text[start : start + 2 * length], "…" if start else ""
     excerpt = dots + " ".join(window.split())
     if len(excerpt) > length or start + len(window) < len(text):
         excerpt = excerpt[: max(length - 1, 0)] + "…"[: max(length, 0)]
@@ -82,9 +82,10 @@ def snippet(text: str, found: list[Span], length: int) -> tuple[str, list[tuple[
     def shown_at(at: int) -> int:
         return min(len(dots + _SPACE(" ", window[: at - start]).lstrip()), len(excerpt))
 
-    marks: list[tuple[int, int]] = []
+    matches: list[tuple[int, int]] = []
     for first, stop, _ in found:
         if start <= first < start + len(window):
-            mark = max(shown_at(first), marks[-1][1] if marks else 0), shown_at(stop)
-            marks += [mark] * (mark[0] < mark[1])
-    return excerpt, marks
+            begin, end = max(shown_at(first), matches[-1][1] if matches else 0), shown_at(stop)
+            if begin < end:
+                matches.append((begin, end))
+    return excerpt, matches

@@ -29,7 +29,7 @@ class Term(NamedTuple):
         return self.text.replace(" ", "").isalnum()
 
     def expression(self) -> str:
-        star, words = "*" * self.prefix, spaced(self.text).replace('"', " ")
+        star, words = "*" if self.prefix else "", spaced(self.text).replace('"', " ")
         if parts := self.parts():  # `userName` is in `getUserName`.
             return f'("{words}"{star} OR parts: "{" ".join(parts)}"{star})'
         return f'"{words}"{star}'

@@ -24,10 +24,9 @@ _READING = (apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_FUNCTION, apsw.SQL
 # Full-text search asks for the first; the others describe relations.
 _HARMLESS_PRAGMAS = ("data_version", "table_info", "table_xinfo", "table_list")
 _READ_ONLY = "SQL is read-only here: only SELECT is allowed"
-_BAD_VALUES = (
-    apsw.BindingsError, apsw.TooBigError, apsw.MismatchError, apsw.RangeError,
-    TypeError, ValueError, OverflowError,
-)  # fmt: skip
+_SEE_SCHEMA = ". `tracekeep schema` describes the relations."
+_BAD_BINDINGS = (apsw.BindingsError, apsw.TooBigError, apsw.MismatchError, apsw.RangeError)
+_BAD_VALUES = (*_BAD_BINDINGS, TypeError, ValueError, OverflowError)
 
 
 class SqlResult(Struct, omit_defaults=True):
@@ -79,7 +78,7 @@ def run_sql(
         except apsw.SQLError as error:
             if "cannot modify" in str(error) or "not authorized" in str(error):
                 raise InvalidInputError(_READ_ONLY) from error
-            advice = ". `tracekeep schema` describes the relations." * ("no such" in str(error))
+            advice = _SEE_SCHEMA if "no such" in str(error) else ""
             raise InvalidInputError(f"{error}{advice}") from error
         except _BAD_VALUES as error:
             raise InvalidInputError(f"the query cannot run: {error}") from error

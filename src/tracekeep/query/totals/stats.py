@@ -119,10 +119,9 @@ def _shown(db: IndexReader, scope: Scope, kind: str, rows: list[Any]) -> list[Ta
 
 
 def _tally(name: str, count: int, judged: int, failed: int, timed: int, duration: int) -> Tally:
-    return Tally(
-        name, count, failed if judged else None, failed / count if judged else None,
-        duration if timed else None, duration / timed if timed else None,
-    )  # fmt: skip
+    failures = (failed, failed / count) if judged else (None, None)
+    times = (duration, duration / timed) if timed else (None, None)
+    return Tally(name, count, *failures, *times)
 
 
 def _loops(db: apsw.Connection, scope: Scope) -> Any:

@@ -20,7 +20,7 @@ _PART, _PREVIEW = 100_000, 10_000
 _MOST_LISTED = 8
 
 
-class Witness(NamedTuple):
+class ShownRecord(NamedTuple):
     record: Record
     text: str
     seal: Seal | None
@@ -29,12 +29,13 @@ class Witness(NamedTuple):
 def item(request: Request) -> Response:
     history = site_of(request).history
     session, found = history.item(path_id(request))
-    return page(
-        request, "evidence.html", session=session, item=found, size=_PART, preview=_PREVIEW,
-        position=found.loop_id and found.loop_id % STRIDE, offset=number(request, "offset") or 0,
-        witnesses=[_witness(history, each) for each in found.record_ids[:_MOST_LISTED]],
-        images=min(len(history.item_images(found.item_id)), 4 * _MOST_LISTED),
-    )  # fmt: skip
+    values = {
+        "position": found.loop_id and found.loop_id % STRIDE,
+        "shown_records": [_shown(history, each) for each in found.record_ids[:_MOST_LISTED]],
+        "images": min(len(history.item_images(found.item_id)), 4 * _MOST_LISTED),
+    }
+    values |= {"offset": number(request, "offset") or 0, "size": _PART, "preview": _PREVIEW}
+    return page(request, "evidence.html", 200, session=session, item=found, **values)
 
 
 def item_text(request: Request) -> Response:
@@ -52,18 +53,17 @@ def image(request: Request) -> Response:
 
 def record(request: Request) -> Response:
     history, record_id = site_of(request).history, path_id(request)
-    return page(
-        request, "record.html", witness=_witness(history, record_id), size=_PART,
-        items=history.items_of(record_id, _MOST_LISTED), offset=number(request, "offset") or 0,
-    )  # fmt: skip
+    shown, items = _shown(history, record_id), history.items_of(record_id, _MOST_LISTED)
+    offset = number(request, "offset") or 0
+    return page(request, "record.html", shown=shown, items=items, offset=offset, size=_PART)
 
 
-def _witness(history: History, record_id: int) -> Witness:
+def _shown(history: History, record_id: int) -> ShownRecord:
     found = history.record(record_id)
     content = found.content
     with suppress(ValueError, RecursionError):
         content = msgspec.json.format(content, indent=2)
-    return Witness(found, content.decode(errors="replace"), history.seal(record_id))
+    return ShownRecord(found, content.decode(errors="replace"), history.seal(record_id))
 
 
 ROUTES = [

@@ -16,11 +16,9 @@ def status(request: Request) -> Response:
     site = site_of(request)
     found = site.history.status()
     any_missing = any(each.missing for each in found.runtimes)
-    return page(
-        request, "health.html", kept=found, checks=site.checks, freshness=site.freshness,
-        missing=site.history.sql(_MISSING, limit=_MOST_LISTED).rows if any_missing else [],
-        most=_MOST_LISTED,
-    )  # fmt: skip
+    missing = site.history.sql(_MISSING, limit=_MOST_LISTED).rows if any_missing else []
+    values = {"kept": found, "checks": site.checks, "freshness": site.freshness}
+    return page(request, "health.html", 200, missing=missing, most=_MOST_LISTED, **values)
 
 
 def start_check(request: Request) -> Response:

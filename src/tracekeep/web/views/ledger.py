@@ -23,10 +23,8 @@ _AGENTS, _LOSSES, _LANES = 50, 20, 10
 def agents(request: Request) -> Response:
     traces, offset = site_of(request).traces, number(request, "offset") or 0
     found, total = traces.agents(offset, _AGENTS)
-    return page(
-        request, "agents.html", agents=found, total=total, offset=offset, size=_AGENTS,
-        anchors=traces.anchors(), key=traces.key(), seals=SEALS,
-    )  # fmt: skip
+    values = {"agents": found, "total": total, "anchors": traces.anchors(), "key": traces.key()}
+    return page(request, "agents.html", 200, offset=offset, size=_AGENTS, seals=SEALS, **values)
 
 
 def located(request: Request) -> Response:
@@ -48,20 +46,16 @@ def cycle(request: Request) -> Response:
         [[places[each] for each in step.links if each in places] for step in found.steps]
     )
     why = traces.why(agent, found.chosen.record_id) if found.chosen.fields else None
-    return page(
-        request, "cycle.html", agent=agent, cycle=found, rows=rows, places=places, why=why,
-        width=min(max(row.lane for row in rows) + 1, _LANES),
-    )  # fmt: skip
+    graph = {"rows": rows, "places": places, "width": min(max(r.lane for r in rows) + 1, _LANES)}
+    return page(request, "cycle.html", 200, agent=agent, cycle=found, why=why, **graph)
 
 
 def score(request: Request) -> Response:
     agent, offset = _agent(request), number(request, "offset") or 0
     found = site_of(request).traces.score(agent) if agent.records else None
     losses = list(islice(_losses(found), offset, offset + _LOSSES + 1)) if found else []
-    return page(
-        request, "score.html", agent=agent, score=found, points=POINTS, offset=offset, size=_LOSSES,
-        losses=[(mask(name), loss) for name, loss in losses],
-    )  # fmt: skip
+    values = {"agent": agent, "score": found, "losses": [(mask(n), loss) for n, loss in losses]}
+    return page(request, "score.html", 200, points=POINTS, offset=offset, size=_LOSSES, **values)
 
 
 def _losses(found: Score) -> Iterator[tuple[str, Loss]]:

@@ -20,8 +20,8 @@ def session(request: Request) -> Response:
     place = {name: number(request, name) for name in ("after", "before", "item", "loop")}
     end = text(request, "at") == "end"
     window, overview = site_of(request).history.page(path_id(request), end=end, **place)
-    recent = time.time() * 1000 - (window.run.session.last_active_at or 0) < _RECENT_MS
-    return page(request, "run.html", window=window, overview=overview, recent=recent)
+    recent = time.time() * 1000 - (window.transcript.session.last_active_at or 0) < _RECENT_MS
+    return page(request, "reading.html", window=window, overview=overview, recent=recent)
 
 
 def named(request: Request) -> Response:

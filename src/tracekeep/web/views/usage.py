@@ -26,10 +26,8 @@ def usage(request: Request) -> Response:
         costliest = history.costliest(pages, **chosen)
     except InvalidInputError as error:
         return page(request, "usage.html", 400, problem=str(error))
-    return page(
-        request, "usage.html", report=report, chart=chart_of(report.rows, by), costliest=costliest,
-        offset=offset, size=_SESSIONS,
-    )  # fmt: skip
+    values = {"report": report, "chart": chart_of(report.rows, by), "costliest": costliest}
+    return page(request, "usage.html", 200, offset=offset, size=_SESSIONS, **values)
 
 
 ROUTES = [Route("/usage", usage)]

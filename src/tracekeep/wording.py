@@ -1,14 +1,17 @@
-"""What a page calls things. Times are in UTC, since the reader may be anywhere."""
+"""What Sessions, Loops and Items are called, alike in the terminal, MCP, exports and pages."""
 
-from time import gmtime, strftime
-from typing import Any
+from __future__ import annotations
 
-from tracekeep.figures import cost as cost
-from tracekeep.figures import duration
+from time import gmtime, localtime, strftime
+from typing import TYPE_CHECKING, Any
+
+from tracekeep.figures import cost, duration
 from tracekeep.model import roles
-from tracekeep.query.reading.runs import Run, cost_of, is_call, is_input
-from tracekeep.query.reading.transcript import Item, Loop, Section
-from tracekeep.query.sessions import Session
+
+if TYPE_CHECKING:
+    from tracekeep.query.reading.transcript import Item, Loop, Section, Transcript
+    from tracekeep.query.search.hits import Hit
+    from tracekeep.query.sessions import Session
 
 # Longer text is shown as it is: parsing it as Markdown would take too long.
 LONGEST_PROSE = 100_000
@@ -29,7 +32,7 @@ _LABELS = {
 
 
 def label(item: Item) -> str:
-    if item.tool_name and is_call(item):
+    if item.tool_name and item.is_call:
         return item.tool_name
     return role_label(item.role)
 
@@ -39,23 +42,33 @@ def role_label(role: str) -> str:
 
 
 def is_prose(item: Item) -> bool:
-    return is_input(item) or item.role in (
+    return item.is_input or item.role in (
         *roles.CONVERSATION,
         roles.REASONING,
         roles.SUBAGENT_REPORT,
     )
 
 
-def notes(item: Item, shows_images: bool = False) -> list[str]:
+def notes(item: Item, shows_images: bool = False, under: Loop | None = None) -> list[str]:
+    """`under` is a Loop whose heading is shown. What that says is not repeated."""
     found = (
         item.failed and "failed",
         item.exit_code and f"exit {item.exit_code}",
         item.has_images and not shows_images and "images not shown",
         item.role == roles.REASONING and item.text is None and "withheld",
-        item.inherited and "inherited",
-        not item.active and "rewound",
+        item.inherited and not (under and under.inherited) and "inherited",
+        not item.active and (under is None or under.active) and "rewound",
     )
     return [note for note in found if note]
+
+
+def tokens_cut(item: Item) -> str:
+    return f"{item.tokens_cut:,} tokens cut" if item.tokens_cut else ""
+
+
+def hit_facts(hit: Hit) -> list[str]:
+    found = (hit.role, hit.tool_name, hit.failed and "failed", not hit.active and "rewound")
+    return [fact for fact in found if fact]
 
 
 def shortened(text: str, length: int) -> str:
@@ -64,21 +77,30 @@ def shortened(text: str, length: int) -> str:
 
 
 def title(session: Session) -> str:
-    if session.runtime == "ledger":  # Its name is its agent's, which all the cycles share.
-        return shortened(session.short_id, _TITLE_LENGTH)
-    return shortened(
-        session.name or session.opening or f"Session {session.short_id}", _TITLE_LENGTH
-    )
+    # A cycle's name is its agent's, which all of that agent's cycles share.
+    words = session.short_id if session.is_cycle else session.name or session.opening
+    return shortened(words or f"Session {session.short_id}", _TITLE_LENGTH)
 
 
-def facts(run: Run) -> dict[str, str]:
-    session, calls = run.session, run.model_calls
+def relation(session: Session) -> str:
+    return "subagent" if session.delegated_from else "fork" if session.forked_from else ""
+
+
+def about(session: Session) -> str:
+    """For a line that has the Session's id already."""
+    words = shortened(session.name or session.opening or "", 100)
+    return f"{kind}: {words}" if (kind := relation(session)) else words
+
+
+def facts(transcript: Transcript) -> dict[str, str]:
+    session, calls = transcript.session, transcript.model_calls
+    costs = [call.cost_usd for call in calls]
     found = {
         "Runtime": session.runtime,
-        "Began": time(session.created_at),
+        "Began": utc_time(session.created_at),
         "Model": ", ".join(dict.fromkeys(call.model for call in calls if call.model)),
         "Tokens": calls and tokens(sum(c.input for c in calls), sum(c.output for c in calls)),
-        "Cost": calls and cost(cost_of(calls)),
+        "Cost": calls and cost(None if None in costs else sum(filter(None, costs))),
         "Folder": session.working_directory,
         "Session": session.native_id,
         "Forked from": session.forked_from,
@@ -91,11 +113,14 @@ def outcome(loop: Loop) -> str:
     return loop.outcome or ("ended" if loop.ended else "no end seen")
 
 
+def loop_times(loop: Loop) -> list[str]:
+    took = loop.started_at and loop.ended_at and duration(loop.ended_at - loop.started_at)
+    return [fact for fact in (utc_time(loop.started_at), took) if fact]
+
+
 def loop_facts(loop: Loop) -> list[str]:
     counted = loop.input_tokens is not None
     found = (
-        time(loop.started_at),
-        loop.started_at and loop.ended_at and duration(loop.ended_at - loop.started_at),
         loop.model,
         counted and tokens(loop.input_tokens or 0, loop.output_tokens or 0),
         counted and cost(loop.cost_usd),
@@ -105,7 +130,12 @@ def loop_facts(loop: Loop) -> list[str]:
     return [fact for fact in found if fact]
 
 
-def time(at: int | None) -> str:
+def local_time(at: int | None) -> str:
+    return "" if at is None else strftime("%Y-%m-%d %H:%M", localtime(at // 1000))
+
+
+def utc_time(at: int | None) -> str:
+    """For pages and exports, whose reader may be anywhere."""
     return "" if at is None else strftime("%Y-%m-%d %H:%M UTC", gmtime(at // 1000))
 
 
@@ -115,9 +145,9 @@ def tokens(read: int, written: int) -> str:
 
 def kind_of(item: Item) -> str:
     """Which macro shows it."""
-    if is_call(item):
+    if item.is_call:
         return "call"
-    if is_input(item):
+    if item.is_input:
         return "input"
     return {roles.COMMENTARY: "commentary", roles.FINAL_ANSWER: "answer"}.get(item.role, "aside")
 
@@ -133,6 +163,6 @@ def opening(section: Section) -> str:
     """Its request or, if something else started it, the agent's first words."""
     spoken = (item for item in section.items if item.text and is_prose(item))
     first = min(
-        spoken, key=lambda item: (not is_input(item), item.role == roles.REASONING), default=None
+        spoken, key=lambda item: (not item.is_input, item.role == roles.REASONING), default=None
     )
     return shortened(first.text or "", 80) if first else "No request"

@@ -7,8 +7,8 @@ from functools import cache
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from tracekeep import wording
 from tracekeep.inert import plain
-from tracekeep.pages import wording
 from tracekeep.query.reading.transcript import Item
 
 _MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
@@ -17,7 +17,7 @@ _RECORDS_SHOWN = 3
 
 
 def escaped(text: str) -> str:
-    """With its control characters spelled out, and what was masked marked."""
+    """With its control characters spelled out, and what was masked highlighted."""
     safe = html.escape(plain(text))
     return _MASKS.sub(r"<mark>\g<0></mark>", safe) if "[masked:" in safe else safe
 
@@ -42,18 +42,15 @@ def prose(text: str) -> Markup:
     return Markup(page.replace("<a href=", '<a rel="noopener noreferrer nofollow" href='))
 
 
-def marks(item: Item, served: bool) -> Markup:
+def badges(item: Item, served: bool) -> Markup:
     """An Item's badges and Records: only numbers and our own words, and too many for a template."""
     pieces = [
-        f'<span class="badge{" failed" * (note == "failed")}">{note}</span>'
+        f'<span class="badge{" failed" if note == "failed" else ""}">{note}</span>'
         for note in wording.notes(item, shows_images=served)
     ]
     pieces.append('<span class="records">')
     for record in item.record_ids[:_RECORDS_SHOWN]:
-        target = (
-            f'"/items/{item.item_id}#r{record}" title="Evidence"'
-            if served
-            else f'"#i{item.item_id}"'
-        )
+        evidence = f'"/items/{item.item_id}#r{record}" title="Evidence"'
+        target = evidence if served else f'"#i{item.item_id}"'
         pieces.append(f'<a class="record" href={target}>#{record}</a>')
     return Markup("".join(pieces) + "</span>")

@@ -8,11 +8,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.runtime import Context
 
-from tracekeep import figures
+from tracekeep import wording
+from tracekeep.export.html.diffs import diff_of
+from tracekeep.export.html.markup import badges, prose, verbatim
+from tracekeep.figures import cost, count, duration, rounded, size
 from tracekeep.inert import plain
-from tracekeep.pages import wording
-from tracekeep.pages.diffs import diff_of
-from tracekeep.pages.markup import marks, prose, verbatim
 
 
 class _DirectCalls(Context):
@@ -37,25 +37,23 @@ class _Templates(Environment):
 @cache
 def templates() -> Environment:
     environment = _Templates(
-        loader=PackageLoader("tracekeep.pages"),
+        loader=PackageLoader("tracekeep.export.html"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_inert_value,
+        finalize=_plain_value,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(
-        prose=prose, verbatim=verbatim, marks=marks, counted=figures.count,
-        rounded=figures.rounded, cost=figures.cost, duration=figures.duration, size=figures.size,
-    )  # fmt: skip
+    filters = (prose, verbatim, badges, rounded, cost, duration, size)
+    environment.filters.update({each.__name__: each for each in filters}, counted=count)
     environment.globals.update(wording=wording, diff_of=diff_of)
     return environment
 
 
-def _inert_value(value: Any) -> Any:
+def _plain_value(value: Any) -> Any:
     return plain(value) if type(value) is str and not value.isprintable() else value
 
 
 def stylesheet() -> str:
-    return files("tracekeep.pages").joinpath("static/style.css").read_text(encoding="utf-8")
+    return files("tracekeep.export.html").joinpath("static/style.css").read_text(encoding="utf-8")

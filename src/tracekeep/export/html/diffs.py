@@ -1,13 +1,11 @@
-"""An edit as lines of a diff, told from the shape of the call and not from the tool's name."""
+"""An edit as lines of a diff, recognised by the call's arguments and not by the tool's name."""
 
 from difflib import unified_diff
 from itertools import islice
 from typing import Any
 
-_BEFORE_AND_AFTER = (
-    ("old_string", "new_string"), ("oldText", "newText"), ("oldString", "newString"),
-    ("old_str", "new_str"),
-)  # fmt: skip
+# How tools name the text before and after an edit: `old` and `new`, with one of these endings.
+_ENDINGS = ("_string", "Text", "String", "_str")
 # Matching lines takes quadratic time at worst.
 _MOST_MATCHED_LINES = 1000
 _KINDS = {"+": "added", "-": "removed", "@": "hunk", "*": "hunk"}
@@ -24,7 +22,8 @@ def diff_of(text: str | None, arguments: Any) -> list[tuple[str, str]]:
 
 
 def _lines(edit: Any) -> list[str]:
-    for names in _BEFORE_AND_AFTER if isinstance(edit, dict) else ():
+    for ending in _ENDINGS if isinstance(edit, dict) else ():
+        names = f"old{ending}", f"new{ending}"
         if all(isinstance(edit.get(name), str) for name in names):
             before, after = (edit[name].splitlines() for name in names)
             if len(before) + len(after) > _MOST_MATCHED_LINES:
