@@ -46,7 +46,9 @@ class _StrictServer(MCPServer):
         for tool in tools:
             tool.input_schema = {**tool.input_schema, "additionalProperties": False}
             for parameter in tool.input_schema["properties"].values():
-                parameter.pop("title", None)  # It only repeats the name, and costs tokens.
+                parameter.pop("title", None)  # These two say nothing, and cost tokens.
+                if parameter.get("default", ...) is None:
+                    del parameter["default"]
         return tools
 
     async def call_tool(

@@ -1,18 +1,22 @@
-"""The export's Jinja environment, with the web view's templates in front of its own."""
+"""Responses: pages, whose templates extend those of the HTML export, and downloads."""
 
+from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import Any, BinaryIO, cast
 from urllib.parse import urlencode
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, Response, StreamingResponse
 
 from tracekeep.export.html.environment import templates
 from tracekeep.model.ids import STRIDE, is_ledger_record
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.web import formatting as f
 from tracekeep.web.assets import assets
+
+_IN_MEMORY, _PIECE = 8 << 20, 1 << 20
 
 
 @cache
@@ -44,3 +48,18 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
 def link(path: str, given: dict[str, Any] | None = None, /, **changes: Any) -> str:
     kept = {k: v for k, v in ((given or {}) | changes).items() if v is not None and v != ""}
     return f"{path}?{urlencode(kept, errors='replace')}" if kept else path
+
+
+def download(name: str | Callable[[], str], write: Callable[[BinaryIO], object]) -> Response:
+    """Written whole first, so a failure is an error page. `name` may depend on the writing."""
+    file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (the response closes it)
+    write(cast(BinaryIO, file))
+
+    def pieces() -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(partial(file.read, _PIECE), b"")
+
+    name = name() if callable(name) else name
+    headers = {"content-disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(pieces(), headers=headers, media_type="application/octet-stream")

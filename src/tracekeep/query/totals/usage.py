@@ -125,12 +125,12 @@ def _ranked(
     costliest = "sum(cost_usd) DESC, sum(input + output) DESC, 2"
     rankings = " UNION ALL ".join(
         f"""SELECT * FROM (SELECT '{by}', {_key(by)}, {sums}
-        FROM {"spent" if by in (*PERIODS, "model") else "owners"} GROUP BY 2
+        FROM {"owners" if len(pages) > 1 and by not in (*PERIODS, "model") else "spent"} GROUP BY 2
         ORDER BY {"2 NULLS FIRST" if by in PERIODS else costliest}
         LIMIT {len(places)} OFFSET {places.start})"""
         for by, places in pages.items()
     )
-    # A Session's rows are added up once, however many keys are then asked of it.
+    # For several keys, each Session's rows are added up once and the sums are shared.
     owners = f"owners AS MATERIALIZED (SELECT owner, {sums} FROM spent GROUP BY chunk)"
     query = f"WITH spent AS NOT MATERIALIZED {spent[0]}, {owners} {rankings}"
     found: dict[str, list[Any]] = {by: [] for by in pages}

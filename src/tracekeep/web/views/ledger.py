@@ -11,10 +11,9 @@ from tracekeep.ledger.model import Agent
 from tracekeep.ledger.scoring.model import POINTS, Loss, Score
 from tracekeep.model.names import SEALS
 from tracekeep.secrets import mask
-from tracekeep.web.downloads import download
 from tracekeep.web.graph import lay_out
 from tracekeep.web.params import number, path_id, text
-from tracekeep.web.rendering import page
+from tracekeep.web.rendering import download, page
 from tracekeep.web.site import site_of
 
 _AGENTS, _LOSSES, _LANES = 50, 20, 10

@@ -1,10 +1,10 @@
-"""Usage, as charts that lead to the Sessions behind them."""
+"""Usage and statistics, as charts that lead to the Sessions behind them."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tracekeep.api import PERIODS, UsageFilters
+from tracekeep.api import PERIODS, Filters, UsageFilters
 from tracekeep.errors import InvalidInputError
 from tracekeep.web.chart import chart_of
 from tracekeep.web.params import filters, number, text
@@ -30,4 +30,13 @@ def usage(request: Request) -> Response:
     return page(request, "usage.html", 200, offset=offset, size=_SESSIONS, **values)
 
 
-ROUTES = [Route("/usage", usage)]
+def stats(request: Request) -> Response:
+    order = text(request, "sort") or "count"
+    try:
+        found = site_of(request).history.stats(sort=order, limit=_ROWS, **filters(request, Filters))
+    except InvalidInputError as error:
+        return page(request, "stats.html", 400, problem=str(error))
+    return page(request, "stats.html", stats=found, order=order)
+
+
+ROUTES = [Route("/usage", usage), Route("/stats", stats)]
