@@ -133,6 +133,11 @@ class IndexReader(apsw.Connection):
         return self.exact_text(*self.execute(_PLACE, (item_id,)).get)
 
 
+def record_ids(first: int, others: str | None) -> list[int]:
+    """From an Item's `record_id` and `witnesses`."""
+    return [first, *map(int, others[1:].split(","))] if others else [first]
+
+
 def define(db: apsw.Connection, **functions: Any) -> None:
     for name, function in functions.items():
         db.create_scalar_function(name, function, deterministic=True)

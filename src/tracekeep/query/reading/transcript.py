@@ -10,7 +10,7 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range, native_id_of
 from tracekeep.query.conditions import Conditions
-from tracekeep.query.connection import IndexReader
+from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.sessions import Session, children
 
 # In the order of an Item's fields, with a place for what reads its text.
@@ -156,10 +156,6 @@ class Transcript(Struct, omit_defaults=True, dict=True):
     def launched_by(self, call: Item) -> list["Transcript"]:
         named = {item.other_session for item in (call, *self.outputs[call.item_id])} - {None}
         return [each for each in self.subagents if each.session.native_id in named] if named else []
-
-
-def record_ids(first: int, others: str | None) -> list[int]:
-    return [first, *map(int, others[1:].split(","))] if others else [first]
 
 
 def read_transcript(

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
-from tracekeep.query.connection import IndexReader
-from tracekeep.query.reading.transcript import record_ids
+from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import TOOL_NAME, Candidate
 from tracekeep.query.search.ranking import ranked
