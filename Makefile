@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := HOME=$(CURDIR)/.demo/home $(BIN)/tracekeep --data .demo/data
 
-.PHONY: test lint demo
+.PHONY: test lint coverage demo
 
 test: lint
 	$(BIN)/pytest --numprocesses auto
@@ -12,6 +12,10 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The lines that no test in its own process reaches. Workers and servers are not followed.
+coverage: .venv/installed
+	$(BIN)/pytest --numprocesses auto --cov=tracekeep --cov-report=term-missing:skip-covered
 
 demo: .venv/installed
 	rm -rf .demo

@@ -57,8 +57,11 @@ def main():
         size, out = size_of(home), scratch / "out"
         print(f"{size / 1e6:,.0f} MB in {len(files_in(home)):,} files, {psutil.cpu_count()} cores")
         # Compiles the rules for secrets, which a machine does once.
-        subprocess.run([sys.executable, "-c", "from tracekeep.secrets import mask; mask('x' * 99)"],
-                       env={**os.environ, "HOME": str(scratch / "home")}, check=True)  # fmt: skip
+        subprocess.run(
+            [sys.executable, "-c", "from tracekeep.secrets import mask; mask('x' * 99)"],
+            env={**os.environ, "HOME": str(scratch / "home")},
+            check=True,
+        )
 
         def show(title, arguments, sync=None):
             seconds, cpu, memory, report = measured(arguments, scratch)

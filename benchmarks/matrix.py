@@ -29,43 +29,64 @@ SQL = "SELECT text FROM items WHERE role = 'human.request' AND item_id > {} LIMI
 # A feature -> what it is asked about, and its command, Python call, MCP call and page.
 QUESTIONS = {
     "search": (
-        "word", lambda w: ["search", w], lambda h, w: h.search(w),
-        lambda w: ("search", {"query": w}), lambda w: f"/?q={quote(w)}",
+        "word",
+        lambda w: ["search", w],
+        lambda h, w: h.search(w),
+        lambda w: ("search", {"query": w}),
+        lambda w: f"/?q={quote(w)}",
     ),
     "search --substring": (
-        "word", lambda w: ["search", "--substring", w], lambda h, w: h.search(w, substring=True),
-        lambda w: ("search", {"query": w, "mode": "substring"}), None,
+        "word",
+        lambda w: ["search", "--substring", w],
+        lambda h, w: h.search(w, substring=True),
+        lambda w: ("search", {"query": w, "mode": "substring"}),
+        None,
     ),
     "sessions": (
-        "word", lambda _: ["sessions"], lambda h, _: h.sessions(),
-        lambda _: ("search", {}), lambda _: "/",
+        "word",
+        lambda _: ["sessions"],
+        lambda h, _: h.sessions(),
+        lambda _: ("search", {}),
+        lambda _: "/",
     ),
     "show, one Loop": (
-        "session", lambda s: ["show", s.native_id, "--loop", "last"],
+        "session",
+        lambda s: ["show", s.native_id, "--loop", "last"],
         lambda h, s: h.show(s.native_id, loops="last"),
         lambda s: ("read", {"session": s.native_id, "loops": "last"}),
         lambda s: f"/sessions/{s.session_id}?at=end",
     ),
     "show, 4,000 tokens": (
-        "session", lambda s: ["show", s.native_id, "--budget", "4000"],
+        "session",
+        lambda s: ["show", s.native_id, "--budget", "4000"],
         lambda h, s: h.show(s.native_id, budget=4000),
-        lambda s: ("read", {"session": s.native_id}), None,
+        lambda s: ("read", {"session": s.native_id}),
+        None,
     ),
     "usage": (
-        "word", lambda _: ["usage"], lambda h, _: h.usage(),
-        lambda _: ("usage", {}), lambda _: "/usage",
+        "word",
+        lambda _: ["usage"],
+        lambda h, _: h.usage(),
+        lambda _: ("usage", {}),
+        lambda _: "/usage",
     ),
     "stats": ("word", lambda _: ["stats"], lambda h, _: h.stats(), None, lambda _: "/stats"),
     "status": ("word", lambda _: ["status"], lambda h, _: h.status(), None, lambda _: "/status"),
     "sql": (
-        "record", lambda r: ["sql", SQL.format(r)], lambda h, r: h.sql(SQL.format(r)),
-        lambda r: ("sql", {"query": SQL.format(r)}), None,
+        "record",
+        lambda r: ["sql", SQL.format(r)],
+        lambda h, r: h.sql(SQL.format(r)),
+        lambda r: ("sql", {"query": SQL.format(r)}),
+        None,
     ),
     "record": (
-        "record", lambda r: ["record", str(r)], lambda h, r: h.record(r),
-        lambda r: ("evidence", {"record_id": r}), lambda r: f"/records/{r}",
+        "record",
+        lambda r: ["record", str(r)],
+        lambda h, r: h.record(r),
+        lambda r: ("evidence", {"record_id": r}),
+        lambda r: f"/records/{r}",
     ),
-}  # fmt: skip
+}
 
 
 def each_ms(action, subjects):

@@ -48,12 +48,20 @@ async def through_mcp(command, calls):
 def questions(data, command, session):
     asked = {
         "search, common word": (lambda h: h.search("the", limit=10), "search", {"query": "the"}),
-        "search, rare word": (lambda h: h.search("deadlock", limit=10), "search", {"query": "deadlock"}),
+        "search, rare word": (
+            lambda h: h.search("deadlock", limit=10),
+            "search",
+            {"query": "deadlock"},
+        ),
         "latest Sessions": (lambda h: h.sessions(limit=10), "search", {}),
-        "read in 4,000 tokens": (lambda h: h.show(session, budget=4000), "read", {"session": session}),
+        "read in 4,000 tokens": (
+            lambda h: h.show(session, budget=4000),
+            "read",
+            {"session": session},
+        ),
         "usage by day": (lambda h: h.usage(limit=30), "usage", {}),
         "sql, 100 texts": (lambda h: h.sql(SQL), "sql", {"query": SQL}),
-    }  # fmt: skip
+    }
     served = anyio.run(through_mcp, command, {label: each[1:] for label, each in asked.items()})
     print("| Question | Exact | Masked | Through MCP |\n|---|---|---|---|")
     with (

@@ -12,6 +12,15 @@ from builders.pi import Pi
 from builders.trace import Trace
 
 __all__ = [
-    "Antigravity", "Claude", "ClaudeStream", "Codex", "CodexExec", "Copilot", "Cursor", "Gemini",
-    "OpenCode", "Pi", "Trace",
-]  # fmt: skip
+    "Antigravity",
+    "Claude",
+    "ClaudeStream",
+    "Codex",
+    "CodexExec",
+    "Copilot",
+    "Cursor",
+    "Gemini",
+    "OpenCode",
+    "Pi",
+    "Trace",
+]

@@ -126,6 +126,9 @@ def connect(path: Path, *, write: bool) -> apsw.Connection:
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         except OSError as error:
             raise StoreError(f"cannot create {path}: {error.strerror}") from error
+    if not write and is_blank(path):
+        # SQLite would assume its default page size, and fail the checksum of what is written later.
+        raise apsw.CantOpenError(f"{path} is absent or empty")
     flags = apsw.SQLITE_OPEN_READWRITE if write else apsw.SQLITE_OPEN_READONLY
     connection = apsw.Connection(str(path), flags=flags)
     if write and connection.readonly("main"):  # SQLite falls back to that without a word.

@@ -54,7 +54,9 @@ def store(monkeypatch):
                 with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.1)
-            s3 = fs.S3FileSystem(access_key="dummy", secret_key="dummy-secret", allow_bucket_creation=True, **options)  # fmt: skip
+            s3 = fs.S3FileSystem(
+                access_key="dummy", secret_key="dummy-secret", allow_bucket_creation=True, **options
+            )
             s3.create_dir("fleet")
             yield s3, lambda path: f"s3://dummy:dummy-secret@{path}?{query}"
         finally:
@@ -87,7 +89,9 @@ def kill_a_busy_worker(node, done):
     return False
 
 
-def test_two_nodes_give_the_result_of_a_sync_though_a_worker_and_a_node_die(fleet, out, like_a_sync, scratch):  # fmt: skip
+def test_two_nodes_give_the_result_of_a_sync_though_a_worker_and_a_node_die(
+    fleet, out, like_a_sync, scratch
+):
     done, killed = threading.Event(), []
     with two_nodes() as cluster:
         (second,) = cluster.worker_nodes
@@ -108,7 +112,9 @@ def test_two_nodes_give_the_result_of_a_sync_though_a_worker_and_a_node_die(flee
     assert list(scratch.glob("tracekeep-batch-*")) == list(out.glob("_tracekeep/staging/*")) == []
 
 
-def test_from_and_to_an_object_store_on_a_ray_that_stays_on_loopback(fleet, store, history, tmp_path, home):  # fmt: skip
+def test_from_and_to_an_object_store_on_a_ray_that_stays_on_loopback(
+    fleet, store, history, tmp_path, home
+):
     s3, uri = store
     Pi(30, cwd="/odd name #1 é%20").turn("a", "b").write(fleet / "odd name #1 é%20")
     for name, data in files_under(fleet).items():

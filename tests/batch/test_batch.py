@@ -27,7 +27,9 @@ def batch(folder, out, part_bytes=40_000, **options):
 
 
 @pytest.mark.parametrize("part_bytes", [1, 40_000, None])
-def test_the_result_is_that_of_a_sync_however_the_files_are_cut(part_bytes, fleet, out, like_a_sync, scratch):  # fmt: skip
+def test_the_result_is_that_of_a_sync_however_the_files_are_cut(
+    part_bytes, fleet, out, like_a_sync, scratch
+):
     before = files_under(fleet)
     report = batch(fleet, out, part_bytes)
     parquet = like_a_sync(fleet, out)
@@ -191,7 +193,9 @@ def test_a_file_that_breaks_its_part_is_singled_out(tmp_path, out, like_a_sync, 
 
     monkeypatch.setattr(Mirror, "fetch", breaking)
     report = batch(folder, out, None)
-    assert [(each.path, each.problem) for each in report.failed] == [(paths[5].as_posix(), "MemoryError: too much")]  # fmt: skip
+    assert [(each.path, each.problem) for each in report.failed] == [
+        (paths[5].as_posix(), "MemoryError: too much")
+    ]
     assert report.rows["sessions"] == 11
     monkeypatch.setattr(Mirror, "fetch", fetch)
     assert batch(folder, out).reused == 11
@@ -208,7 +212,11 @@ def test_ids_hold_at_the_far_end_of_their_range(first_id, fleet, out, like_a_syn
 def test_credentials_are_masked_and_text_can_be_left_out(tmp_path, out, cli):
     folder, token = tmp_path / "zqplanted", credentials.github_token()
     Claude(1, cwd="/zqplanted").turn("zqplanted", token, f"login {token}").write(folder)
-    for options, shown in [(["--no-mask"], (True, True)), ([], (True, False)), (["--no-text"], (False, False))]:  # fmt: skip
+    for options, shown in [
+        (["--no-mask"], (True, True)),
+        ([], (True, False)),
+        (["--no-text"], (False, False)),
+    ]:
         cli("batch", folder, out, *options)
         assert ("zqplanted" in all_values(out), token in all_values(out)) == shown
         assert rows(Parquet(out), "SELECT count(*), sum(output) FROM model_calls") == [(2, 40)]

@@ -12,7 +12,7 @@ from make_history import make_history
 
 from tracekeep import InvalidInputError, Ledger, NotFoundError
 from tracekeep.cli import fresh
-from tracekeep.query.when import moment
+from tracekeep.when import moment
 
 
 @pytest.fixture

@@ -9,12 +9,6 @@ import pytest
 import tracekeep
 
 SOURCE = Path(tracekeep.__file__).parent
-# Files that still reach into the archive.
-ALLOWED = {
-    "api/proving.py",
-    "query/masked/parts.py",
-    "query/masked/records.py",
-}
 
 _ARCHIVES = re.compile(r"(?i)(evidence|archive|other|copy|capture)$|^(Evidence|Archive)\(")
 _ITS_TABLES = re.compile(
@@ -22,7 +16,7 @@ _ITS_TABLES = re.compile(
     r"|forgotten\w*|kept_lineage|journal|sealed|former_leaves|roots)\b"
 )
 # The functions that take a condition in SQL from their own package.
-_TAKE_SQL = ("sources", "frames_of", "entries", "archived")
+_TAKE_SQL = ("sources", "entries")
 
 
 def crosses(node: ast.AST) -> bool:
@@ -46,7 +40,7 @@ def test_no_other_package_runs_sql_on_the_archive():
     found = {
         name: crossings(path.read_text(encoding="utf-8"))
         for name, path in files.items()
-        if not name.startswith("evidence/") and name not in ALLOWED
+        if not name.startswith("evidence/")
     }
     assert {name: each for name, each in found.items() if each} == {}
 
@@ -57,7 +51,7 @@ def test_no_other_package_runs_sql_on_the_archive():
         "self.evidence.db.execute(query)",
         "transaction(Archive(evidence).db)",
         "evidence.sources(where, 1)",
-        "frames_of(evidence, 'session_id = ?', 1)",
+        "entries(evidence, 'logged = 0')",
         "db.execute('SELECT path FROM paths')",
     ],
 )

@@ -14,8 +14,10 @@ def test_standard_folders_and_the_runtimes_own_variables(history, home, tmp_path
     archived.parent.mkdir(parents=True)
     archived.write_bytes(zstandard.compress(Codex(9).turn("Old", "Yes").data()))
     for runtime, name, folder in (
-        (Claude, "CLAUDE_CONFIG_DIR", ".claude"), (Codex, "CODEX_HOME", ".codex"), (Pi, "PI_CODING_AGENT_DIR", ".pi/agent"),
-    ):  # fmt: skip
+        (Claude, "CLAUDE_CONFIG_DIR", ".claude"),
+        (Codex, "CODEX_HOME", ".codex"),
+        (Pi, "PI_CODING_AGENT_DIR", ".pi/agent"),
+    ):
         runtime(1).turn("Here", "Yes").write(home)
         runtime(2).turn("Moved", "Yes").write(tmp_path / "moved")
         monkeypatch.setenv(name, str(tmp_path / "moved" / folder))

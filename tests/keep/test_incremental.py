@@ -7,7 +7,8 @@ from builders import Antigravity, Claude, Codex, Copilot, Cursor, Gemini, Pi
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from make_history import make_history
-from support.queries import SHARED, column, contents, files_under, one, rows, timeline
+from support.corpora import RECORDED, made_up_and_real
+from support.queries import column, contents, files_under, one, rows, timeline
 
 from tracekeep import History
 
@@ -128,23 +129,23 @@ def test_a_stale_copy_is_the_same_source_in_either_order(tmp_path):
 
 
 def _families():
-    """Sets of files that belong together: recorded scenarios if there are any."""
-    recorded = SHARED / "corpus" / "recorded"
+    """Sets of real files that belong together."""
     return [
         home
         for name in ("claude-code", "codex", "pi", "gemini-cli")
-        for home in sorted(recorded.glob(f"{name}/*/home"))
+        for home in sorted(RECORDED.glob(f"{name}/*/home"))
     ]
 
 
-@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@made_up_and_real
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(random=st.randoms(use_true_random=True), which=st.integers(0, 999))
-def test_any_cuts_in_any_order_end_as_a_fresh_sync_does(random, which, tmp_path_factory):
+def test_any_cuts_in_any_order_end_as_a_fresh_sync_does(real, random, which, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("cuts")
-    origins = [scratch / "example", *[scratch / "others"] * 8, *_families()]
-    make_history(origins[0])
+    origins = _families() if real else [scratch / "example", *[scratch / "others"] * 3]
+    make_history(scratch / "example")
     for builder in (Antigravity, Copilot, Cursor, Gemini):
-        builder(1).turn("One", "1", "make", "broken", 2).turn("Two", "2").write(origins[1])
+        builder(1).turn("One", "1", "make", "broken", 2).turn("Two", "2").write(scratch / "others")
     files = files_under(origins[which % len(origins)])
     if random.random() < 0.2:
         files = {

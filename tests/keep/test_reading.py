@@ -132,8 +132,10 @@ def test_files_that_yield_nothing_are_shown_and_stop_no_other(history, home, tmp
     assert timeline(history) == CLEAN
     assert (len(status.without_items), len(status.failed)) == (3, 1)
     assert [note.problem for note in status.skipped] == [
-        "not a trace of a known runtime", "empty", "saved as UTF-16, where traces are UTF-8",
-    ]  # fmt: skip
+        "not a trace of a known runtime",
+        "empty",
+        "saved as UTF-16, where traces are UTF-8",
+    ]
 
 
 def _mutate(value, random, odd):

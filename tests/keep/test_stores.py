@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from contextlib import suppress
 
 import apsw
 import pytest
@@ -162,3 +165,18 @@ def test_metadata_is_kept_verbatim_and_survives_the_index(synced, cli):
     assert "version 1, not 0" in cli("meta", "set", trace.id, "1", "--if-version", 0, code=1).stderr
     assert json.loads(cli("meta", "delete", trace.id, "--json").stdout)["version"] == 2
     cli("meta", "get", trace.id, code=1)
+
+
+@pytest.mark.filterwarnings("ignore:.*index is behind")
+def test_questions_during_the_first_sync_are_refused_or_answered_whole(home, tmp_path):
+    """The index is an empty file for a moment, with neither a page size nor checksums yet."""
+    Claude(1).turn("first", "1").write(home)
+    for number in range(3):
+        folder = tmp_path / str(number)
+        command = [sys.executable, "-m", "tracekeep", "--data", str(folder), "sync"]
+        answers = []
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as syncing:
+            while syncing.poll() is None or not answers:
+                with suppress(NoIndexError), History(folder) as history:
+                    answers.append(len(history.search("first").hits))
+        assert syncing.returncode == 0 and set(answers) == {1}

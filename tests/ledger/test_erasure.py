@@ -180,7 +180,7 @@ def test_a_reader_follows_records_and_erasures(local, admin, data):
         ]
         assert reader.content(bob, ref["sha256"]) == b"why?"
         assert json.loads(reader.cycle(bob, "c1")[0].body)["prompt"] == ref
-        mark = reader.mark(reader.last_sequence)
+        mark = reader.leaf_hash_at(reader.last_sequence)
     admin.erase(ids[:1], [ref["sha256"]])
     with LedgerReader(data) as reader:
         losses = [(one.record.record_id, one.sha256) for one in reader.erasures(4)]
@@ -188,7 +188,7 @@ def test_a_reader_follows_records_and_erasures(local, admin, data):
         assert [one.is_notice for one in reader.records(3)] == [False, True, True]
         assert next(reader.records()).body is reader.content(bob, ref["sha256"]) is None
         assert reader.erasures(reader.last_sequence) == []
-        assert (reader.mark(3), reader.mark(7)) == (mark, None)
+        assert (reader.leaf_hash_at(3), reader.leaf_hash_at(7)) == (mark, None)
 
 
 def test_owners_who_use_one_id_stay_apart_in_the_index_and_in_erasure(server, connect):

@@ -110,8 +110,12 @@ def run(examples, names):
                 continue
             done = subprocess.run(
                 ["bash", "-xc", script_of(filled, names["8410"])],
-                input=YES, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=120,
-            )  # fmt: skip
+                input=YES,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                timeout=120,
+            )
             assert done.returncode == 0, f"{example} failed:\n{done.stdout[-1500:]}"
 
 

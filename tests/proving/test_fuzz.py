@@ -11,7 +11,7 @@ from support.mutation import mutated_field, mutated_lines, rounds
 from tracekeep import InvalidInputError, Ledger
 from tracekeep.ledger import VerificationError
 from tracekeep.ledger.signing.merkle import leaf_hash
-from tracekeep.proving.verify import open_session, verify_session
+from tracekeep.proving.sessions.files import open_session, verify_session
 
 
 @pytest.fixture
@@ -34,7 +34,9 @@ def test_a_damaged_proof_fails_or_shows_true_lines_in_their_places(synced, prove
             assert error.report.faults and not error.report.ok
             continue
         passed += 1
-        lines = [json.loads(line.decode(errors="replace")) for line in data.split(b"\n") if line.strip()]  # fmt: skip
+        lines = [
+            json.loads(line.decode(errors="replace")) for line in data.split(b"\n") if line.strip()
+        ]
         (source,) = report.sources
         places = [at for first, last in source.lines for at in range(first - 1, last)]
         shown = [line["text"].encode() for line in lines if line["type"] == "record"]

@@ -38,9 +38,12 @@ def test_a_cycle_is_a_session_with_its_content_as_text(ledger, synced, cli):
         ("ledger", f"{bet.agent_id}/c1", "deep_field")
     ]
     assert [(role, text.splitlines()[0]) for role, text in timeline(history)] == [
-        ("runtime.context", "The odds moved"), ("agent.tool_call", "team: home"), ("tool.output", "price 42"),
-        ("agent.reasoning", "Home is underpriced"), ("agent.final_answer", "10 on home"),
-    ]  # fmt: skip
+        ("runtime.context", "The odds moved"),
+        ("agent.tool_call", "team: home"),
+        ("tool.output", "price 42"),
+        ("agent.reasoning", "Home is underpriced"),
+        ("agent.final_answer", "10 on home"),
+    ]
     assert outcomes(history) == ["completed"]
     assert rows(history, "SELECT input, output, round(cost_usd, 5) FROM model_calls") == [
         (100, 10, 0.00045)
@@ -77,9 +80,16 @@ def test_every_behavior_and_the_oldest_schema_are_read(ledger, synced):
     )
     history = synced()
     assert [role for role, _ in timeline(history)] == [
-        "agent.reasoning", "agent.commentary", "human.steering", "agent.delegation", "subagent.report",
-        "runtime.state", "runtime.unknown", "agent.reasoning", "agent.reasoning",
-    ]  # fmt: skip
+        "agent.reasoning",
+        "agent.commentary",
+        "human.steering",
+        "agent.delegation",
+        "subagent.report",
+        "runtime.state",
+        "runtime.unknown",
+        "agent.reasoning",
+        "agent.reasoning",
+    ]
     assert (timeline(history)[-1][1], history.status().odd_records, parents(history)) == (
         "Who?\nHome",
         [],

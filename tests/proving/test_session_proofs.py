@@ -10,8 +10,8 @@ from support.remains import files_holding
 
 from tracekeep import InvalidInputError, Ledger, NotFoundError
 from tracekeep.ledger import VerificationError
-from tracekeep.proving.session_verifier import SessionVerificationError
-from tracekeep.proving.verify import open_session, verify_session
+from tracekeep.proving.sessions.files import open_session, verify_session
+from tracekeep.proving.sessions.verifier import SessionVerificationError
 
 TOKEN = "ghp_" + "".join(random.Random(1).choices("abcdefghijkLMNOPQRSTUV0123456789", k=36))
 
@@ -136,13 +136,17 @@ def test_no_change_to_a_proof_verifies(synced, proof, tmp_path):
     forgeries += [lines[: at + 1] + lines[at:] for at in (0, 2, 3, 4, 5, 6)]
     forgeries.append([header, seal, frame, hidden, answer, request, end])
     for at, change in (
-        (0, {"session": "another"}), (0, {"runtime": "codex"}), (0, {"version": 2}),
+        (0, {"session": "another"}),
+        (0, {"runtime": "codex"}),
+        (0, {"version": 2}),
         (1, {"proof": seal["proof"].replace("leaves", "leafes")}),
-        (2, {"index": frame["index"] ^ 1}), (2, {"leaf": frame["leaf"].replace('"position":0', '"position":1')}),
+        (2, {"index": frame["index"] ^ 1}),
+        (2, {"leaf": frame["leaf"].replace('"position":0', '"position":1')}),
         (2, {"path": [flipped(frame["path"][0]), *frame["path"][1:]]}),
         (3, {"commitments": flipped(hidden["commitments"])}),
-        (4, {"text": request["text"].replace("second", "forged")}), (4, {"salt": flipped(request["salt"])}),
-    ):  # fmt: skip
+        (4, {"text": request["text"].replace("second", "forged")}),
+        (4, {"salt": flipped(request["salt"])}),
+    ):
         forgeries.append([*lines[:at], lines[at] | change, *lines[at + 1 :]])
     for forgery in forgeries:
         with pytest.raises(SessionVerificationError):
@@ -202,11 +206,18 @@ def test_publishing_turns_each_finished_loop_into_a_cycle(synced, cli):
     assert "1 Loop left out as unfinished" in cli("publish", trace.id).stdout
     records = published()
     ids = [record["record_id"] for record in records]
-    assert [(r["behavior"], r.get("outcome"), [ids.index(each) for each in r["upstream_record_id"]]) for r in records] == [
-        ("Observing", None, []), ("Thinking", None, [0]), ("Other", None, [1]),
-        ("ToolCalling", "failure", [2]), ("ToolCalling", "success", [2]),
-        ("Delegating", "success", [3, 4]), ("Acting", "success", [5]),
-    ]  # fmt: skip
+    assert [
+        (r["behavior"], r.get("outcome"), [ids.index(each) for each in r["upstream_record_id"]])
+        for r in records
+    ] == [
+        ("Observing", None, []),
+        ("Thinking", None, [0]),
+        ("Other", None, [1]),
+        ("ToolCalling", "failure", [2]),
+        ("ToolCalling", "success", [2]),
+        ("Delegating", "success", [3, 4]),
+        ("Acting", "success", [5]),
+    ]
     assert (records[2]["label"], records[5]["child_session_id"]) == ("reasoning_withheld", child.id)
     assert records[3]["text"].startswith("login ")
     assert TOKEN not in json.dumps(records)

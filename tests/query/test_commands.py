@@ -60,9 +60,16 @@ def test_show_reads_loop_by_loop_with_record_ids(synced, cli, monkeypatch):
     lines = [line for line in cli("show", trace.id).stdout.splitlines()[4:] if line]
     assert lines[0].endswith("completed · claude-sonnet-4-5 · 2,220 in, 40 out · $0.0020")
     assert lines[1:10] == [
-        "User #1", "  Build it", "Shell #2", "  make", "Output, failed, exit 2 #3", "  Exit code 2", "  no rule",
-        "Answer #4", "  It fails",
-    ]  # fmt: skip
+        "User #1",
+        "  Build it",
+        "Shell #2",
+        "  make",
+        "Output, failed, exit 2 #3",
+        "  Exit code 2",
+        "  no rule",
+        "Answer #4",
+        "  It fails",
+    ]
     assert lines[10].endswith("interrupted")
 
 

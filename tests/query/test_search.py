@@ -132,8 +132,10 @@ def test_conversation_comes_first_repeats_collapse_and_hits_lead_to_show(synced,
     history = synced(talk, *noisy)
     result = history.search("leak")
     assert [(hit.role, hit.repeats) for hit in result.hits] == [
-        ("human.request", 0), ("agent.tool_call.shell", 0), ("tool.output", 4),
-    ]  # fmt: skip
+        ("human.request", 0),
+        ("agent.tool_call.shell", 0),
+        ("tool.output", 4),
+    ]
     assert [each.native_id for each in result.sessions] == [talk.id, result.hits[2].session]
     assert len(found(history, "leak")) == 7
     assert history.search("leak", limit=1, offset=1).hits == result.hits[1:2]

@@ -11,10 +11,37 @@ from tracekeep import InvalidInputError
 
 WORDS = ("ant", "bee", "cat", "dog")
 PIECES = [
-    *WORDS, "OR", "NOT", "AND", "NEAR(", "parts:", "getUserName", "行", "ก", "́", "İ", "ß", "²", "\U0001d4b3", "😀",
-    "\ue000", "\ue001", "\ud800", "\0", "\n", "\u200b", "\ufeff", '""', "(?i)", "(?<=", "{9999999999}", "\\K", "\\p{",
-    *" " * 12, *"\"\"**()[]{}^$:+-_,.'\\%|?",
-]  # fmt: skip
+    *WORDS,
+    "OR",
+    "NOT",
+    "AND",
+    "NEAR(",
+    "parts:",
+    "getUserName",
+    "行",
+    "ก",
+    "́",
+    "İ",
+    "ß",
+    "²",
+    "\U0001d4b3",
+    "😀",
+    "\ue000",
+    "\ue001",
+    "\ud800",
+    "\0",
+    "\n",
+    "\u200b",
+    "\ufeff",
+    '""',
+    "(?i)",
+    "(?<=",
+    "{9999999999}",
+    "\\K",
+    "\\p{",
+    *" " * 12,
+    *'""**()[]{}^$:+-_,.\'\\%|?',
+]
 
 
 def test_no_query_crashes_a_search(synced):
@@ -35,7 +62,12 @@ def test_a_query_that_would_take_all_memory_or_time_is_refused_at_once(synced):
     for pattern in ("((a{1000}){1000}){1000}", "(" * 40 + "a" + ")+" * 40, "a{999999999}", "(?R)"):
         with pytest.raises(InvalidInputError, match=r"smaller counts|cannot call itself"):
             history.search(pattern, regex=True)
-    for pattern in (r"[0-9a-f]{64}|\w{999}\w{999}", r"(\w\w){32} \(?R?", r"[(?R)]{4}", r"^.{0,9999999}R"):  # fmt: skip
+    for pattern in (
+        r"[0-9a-f]{64}|\w{999}\w{999}",
+        r"(\w\w){32} \(?R?",
+        r"[(?R)]{4}",
+        r"^.{0,9999999}R",
+    ):
         assert history.search(pattern, regex=True).hits
     with pytest.raises(InvalidInputError, match="10,000 is the most"):
         history.search('"' + "the " * 3000 + '"')

@@ -20,8 +20,10 @@ def test_the_tree_has_subagents_and_what_forks_added(synced, home, cli):
     grandchild = fork.fork("again").turn("Once more", "Done")
     tree = synced(grandchild).show(parent.id, tree=True)
     assert [(each.session.native_id, each.relation, each.depth) for each in tree.branches] == [
-        (helper.id, "subagent", 1), (fork.id, "fork", 1), (grandchild.id, "fork", 2),
-    ]  # fmt: skip
+        (helper.id, "subagent", 1),
+        (fork.id, "fork", 1),
+        (grandchild.id, "fork", 2),
+    ]
     assert texts(tree.branches[2].sections) == ["Once more", "Done"]
     assert "│ │   Once more" in cli("show", parent.id, "--tree").stdout
 

@@ -40,12 +40,23 @@ def test_a_query_in_the_style_of_trace_index(example):
 @pytest.mark.parametrize(
     "statement",
     [
-        "DELETE FROM items", "DELETE FROM _items", "CREATE TEMP TABLE t (x)", "PRAGMA user_version = 3",
-        "ATTACH ':memory:' AS other", "VACUUM INTO 'copy.db'", "SELECT 1; SELECT 2", "BEGIN", "-- nothing",
-        "INSERT INTO item_search (item_search) VALUES ('delete-all')", "SELECT load_extension('x')",
-        "SELECT * FROM frames, session_metadata", "SELECT :unbound", "SELECT search_query('?')", "SELECT \0",
+        "DELETE FROM items",
+        "DELETE FROM _items",
+        "CREATE TEMP TABLE t (x)",
+        "PRAGMA user_version = 3",
+        "ATTACH ':memory:' AS other",
+        "VACUUM INTO 'copy.db'",
+        "SELECT 1; SELECT 2",
+        "BEGIN",
+        "-- nothing",
+        "INSERT INTO item_search (item_search) VALUES ('delete-all')",
+        "SELECT load_extension('x')",
+        "SELECT * FROM frames, session_metadata",
+        "SELECT :unbound",
+        "SELECT search_query('?')",
+        "SELECT \0",
     ],
-)  # fmt: skip
+)
 def test_anything_but_one_select_is_refused(statement, example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InvalidInputError):

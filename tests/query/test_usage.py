@@ -121,8 +121,9 @@ def test_sums_equal_the_rows_through_appends_late_parents_and_forgetting(synced,
             )
             ran = history.sql(
                 f"""SELECT programs ->> 0 AS name, item_id IN (SELECT call_item_id FROM items WHERE failed) IS 1 AS bad
-                FROM items WHERE programs NOT NULL AND NOT inherited AND {span}""", limit=0,
-            ).rows  # fmt: skip
+                FROM items WHERE programs NOT NULL AND NOT inherited AND {span}""",
+                limit=0,
+            ).rows
             counts, failures = (
                 Counter(r["name"] for r in ran),
                 Counter(r["name"] for r in ran if r["bad"]),

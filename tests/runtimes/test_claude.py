@@ -23,8 +23,10 @@ def test_a_response_over_several_lines_counts_once_with_its_final_counts(synced)
     history = synced(trace.reply(withheld, "First", "Last", stop="end_turn"))
     assert rows(history, "SELECT input, output FROM model_calls") == [(1110, 20)]
     assert timeline(history)[1:] == [
-        ("agent.reasoning", None), ("agent.commentary", "First"), ("agent.final_answer", "Last"),
-    ]  # fmt: skip
+        ("agent.reasoning", None),
+        ("agent.commentary", "First"),
+        ("agent.final_answer", "Last"),
+    ]
     assert outcomes(history) == ["completed"]
 
 
@@ -65,8 +67,11 @@ def test_a_prompt_that_starts_with_an_unknown_tag_is_human(synced):
         "<system-reminder>Be brief</system-reminder>"
     )
     assert [role for role, _ in timeline(synced(trace))] == [
-        "human.request", "agent.final_answer", "runtime.context", "runtime.notice",
-    ]  # fmt: skip
+        "human.request",
+        "agent.final_answer",
+        "runtime.context",
+        "runtime.notice",
+    ]
 
 
 def test_a_prompt_typed_mid_turn_is_one_input_however_it_was_stored(synced):
@@ -91,8 +96,9 @@ def test_a_stop_hook_reopens_the_loop(synced):
     history = synced(trace.entry("system", subtype="stop_hook_summary").answer("Done."))
     assert outcomes(history) == ["completed"]
     assert timeline(history, where="role LIKE 'agent.%'") == [
-        ("agent.commentary", "Done?"), ("agent.final_answer", "Done."),
-    ]  # fmt: skip
+        ("agent.commentary", "Done?"),
+        ("agent.final_answer", "Done."),
+    ]
 
 
 def test_parallel_results_on_sibling_branches_pair_by_id_and_stay_active(synced):
@@ -137,13 +143,15 @@ def test_a_subagent_is_a_session_whose_work_is_inside_its_loop(synced):
     )
     assert parents(history, "delegated_from") == {child.id: (parent.id, "structural")}
     assert timeline(history, child, "role, loop_position")[:2] == [
-        ("agent.delegation", 0), ("agent.tool_call.shell", 1),
-    ]  # fmt: skip
+        ("agent.delegation", 0),
+        ("agent.tool_call.shell", 1),
+    ]
     child_id = history.session(child.id).session_id
     links = "coalesce(semantic ->> '$.value.child_session_id', semantic ->> '$.value.source_session_id')"
     assert timeline(history, parent, f"role, {links}", f"{links} NOT NULL") == [
-        ("agent.delegation", child_id), ("subagent.report", child_id),
-    ]  # fmt: skip
+        ("agent.delegation", child_id),
+        ("subagent.report", child_id),
+    ]
 
 
 def test_strangers_whose_subagents_share_a_short_id_stay_apart(synced):

@@ -76,9 +76,11 @@ def test_old_files_have_a_loop_for_each_request_not_each_context(synced):
     )
     ends = "role IN ('human.request', 'agent.final_answer')"
     assert timeline(history, columns="text, loop_position, evidence_strength", where=ends) == [
-        ("One", 0, "structural"), ("One done", 4, "heuristic"),
-        ("Two", 0, "structural"), ("Two done", 4, "heuristic"),
-    ]  # fmt: skip
+        ("One", 0, "structural"),
+        ("One done", 4, "heuristic"),
+        ("Two", 0, "structural"),
+        ("Two done", 4, "heuristic"),
+    ]
 
 
 def test_the_first_releases_lines_have_no_envelope(synced):
@@ -114,9 +116,11 @@ def test_an_ending_event_joins_its_output_and_its_loop_however_late(synced):
     history = synced(trace.event("item_completed", turn_id=first_turn, item=inner))
     columns = "text, exit_code, json_array_length(record_ids), loop_id % 10"
     assert timeline(history, columns=columns, where="tool_name NOT NULL") == [
-        ("serve", None, 1, 0), ("starting\ncrashed", 9, 2, 0),
-        ("tail log", None, 1, 0), ("starting\ncrashed", 9, 1, 0),
-    ]  # fmt: skip
+        ("serve", None, 1, 0),
+        ("starting\ncrashed", 9, 2, 0),
+        ("tail log", None, 1, 0),
+        ("starting\ncrashed", 9, 1, 0),
+    ]
     assert len(history.search("crashed").hits) == 2
     assert (
         one(
@@ -135,9 +139,12 @@ def test_failure_is_read_from_the_runtimes_words_never_the_commands(synced):
         call_id=trace.call("shell", command=["bash", "-lc", "x"]),
         output=old,
     )
-    assert timeline(synced(trace), columns="text, failed, duration_ms", where="role = 'tool.output'") == [
-        ('{"exit_code": 3, "success": false}', 0, 250), ("boom\n", 1, 500),
-    ]  # fmt: skip
+    assert timeline(
+        synced(trace), columns="text, failed, duration_ms", where="role = 'tool.output'"
+    ) == [
+        ('{"exit_code": 3, "success": false}', 0, 250),
+        ("boom\n", 1, 500),
+    ]
 
 
 def test_outcomes(synced):
@@ -159,8 +166,10 @@ def test_a_rewind_is_a_second_source_of_the_session(synced, home):
     path.with_stem(f"{path.stem}_{second.id}").write_bytes(second.turn("Three", "3").data())
     history = synced()
     assert timeline(history, columns="text, active", where="role = 'human.request'") == [
-        ("One", 1), ("Two", 0), ("Three", 1),
-    ]  # fmt: skip
+        ("One", 1),
+        ("Two", 0),
+        ("Three", 1),
+    ]
     assert one(history, "SELECT json_array_length(source_ids) FROM sessions") == 2
 
 
@@ -181,8 +190,9 @@ def test_the_first_header_names_the_session(synced):
     history = synced(parent, child.turn("Audit", "Clean"))
     assert parents(history, "delegated_from") == {child.id: (parent.id, "structural")}
     assert timeline(history, child, where="NOT inherited") == [
-        ("agent.delegation", "Audit"), ("agent.final_answer", "Clean"),
-    ]  # fmt: skip
+        ("agent.delegation", "Audit"),
+        ("agent.final_answer", "Clean"),
+    ]
 
 
 def test_headers_without_an_id_share_no_invented_identity(history, tmp_path):

@@ -16,7 +16,7 @@ from builders import (
     Gemini,
     OpenCode,
     Pi,
-)  # fmt: skip
+)
 from support.invariants import check_invariants
 from support.queries import column, contents, files_under, one, outcomes, parents, rows, timeline
 
@@ -33,8 +33,12 @@ def test_it_is_found_followed_searched_and_outlives_its_file(builder, synced, ho
     history = synced(trace.turn("Second", "Two", "make test | tail", "broken", 2))
     assert rows(history, "SELECT runtime, native_id FROM sessions") == [(trace.runtime, trace.id)]
     assert [text for _, text in timeline(history, where="role != 'tool.output'")] == [
-        "First needle", "One", "Second", "make test | tail", "Two",
-    ]  # fmt: skip
+        "First needle",
+        "One",
+        "Second",
+        "make test | tail",
+        "Two",
+    ]
     failures = rows(history, "SELECT exit_code, call_item_id > 0 FROM items WHERE failed")
     assert failures == ([] if builder is Cursor else [(2, 1)])
     assert history.sync().sessions == 0
@@ -59,9 +63,11 @@ def test_saved_output_is_read_among_other_files(builder, history, tmp_path):
     assert (report.files, report.skipped) == (1, [])
     check_invariants(history)
     assert timeline(history, columns="role, exit_code") == [
-        ("agent.tool_call.shell", None), ("tool.output", 2),
-        ("agent.final_answer", None), ("agent.final_answer", None),
-    ]  # fmt: skip
+        ("agent.tool_call.shell", None),
+        ("tool.output", 2),
+        ("agent.final_answer", None),
+        ("agent.final_answer", None),
+    ]
     assert (outcomes(history), one(history, TOKENS)) == (["completed"] * 2, (3330, 60))
 
 
@@ -136,8 +142,13 @@ def test_gemini_copies_after_a_compaction_are_witnesses_that_can_be_rewound_to(s
     history = synced(trace.rewind(copy).turn("Two", "again"))
     said = timeline(history, None, "text, json_array_length(record_ids), active", "loop_id")
     assert said == [
-        ("One", 1, 1), ("1", 1, 1), ("Two", 2, 0), ("2", 2, 0), ("Two", 1, 1), ("again", 1, 1),
-    ]  # fmt: skip
+        ("One", 1, 1),
+        ("1", 1, 1),
+        ("Two", 2, 0),
+        ("2", 2, 0),
+        ("Two", 1, 1),
+        ("again", 1, 1),
+    ]
 
 
 def test_a_gemini_document_is_rewritten_and_then_migrated_without_doubling(synced, home):

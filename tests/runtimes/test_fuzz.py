@@ -21,10 +21,11 @@ from builders import (
     Gemini,
     OpenCode,
     Pi,
-)  # fmt: skip
+)
 from ledger.test_records import MINIMAL, minimal
+from support.corpora import PUBLIC, RECORDED, made_up_and_real
 from support.invariants import check_invariants
-from support.queries import SHARED, column, contents, timeline
+from support.queries import column, contents, timeline
 
 from tracekeep import History
 from tracekeep.index.lines import PARTIAL, READER_FAULT, Feeder, finish, read_line
@@ -45,10 +46,38 @@ REAL = {
     Pi: ".pi/**/*.jsonl",
 }
 ODD = [
-    None, True, False, 0, -1, 1.5, 2**31, 2**63, 2**70, 1e308, float("nan"), "", " ", "7", "\0",
-    "\ud800", "x" * 3000, "<system-reminder>", [], [None], [[1]], {}, {"text": 1}, {"type": []},
-    float("inf"), 10**400, "9" * 400, '{"a": "\\ud800"}', ["x"], [{}], [{"type": {}, "text": []}],
-]  # fmt: skip
+    None,
+    True,
+    False,
+    0,
+    -1,
+    1.5,
+    2**31,
+    2**63,
+    2**70,
+    1e308,
+    float("nan"),
+    "",
+    " ",
+    "7",
+    "\0",
+    "\ud800",
+    "x" * 3000,
+    "<system-reminder>",
+    [],
+    [None],
+    [[1]],
+    {},
+    {"text": 1},
+    {"type": []},
+    float("inf"),
+    10**400,
+    "9" * 400,
+    '{"a": "\\ud800"}',
+    ["x"],
+    [{}],
+    [{"type": {}, "text": []}],
+]
 JUNK = [b"\0\0", b"\xff\xfe", b"\r", b"\xef\xbb\xbf", b'{"', b'"', b"\\", b"}", b"[" * 3000]
 
 
@@ -63,7 +92,7 @@ def built(builder, seed):
 
 @cache
 def real_files(builder):
-    homes = [*SHARED.glob("corpus/public/home"), *SHARED.glob("corpus/recorded/*/*/home")]
+    homes = [PUBLIC, *RECORDED.glob("*/*/home")]
     paths = [path for home in homes for path in home.glob(REAL.get(builder, "none"))]
     return sorted(path for path in paths if path.stat().st_size < 300_000)
 
@@ -114,11 +143,11 @@ def torn(line, random):
     )
 
 
-def damaged_trace(builder, seed, random):
+def damaged_trace(builder, seed, random, real=False):
     """A Session with a sound start, a damaged middle, and a sound last turn."""
     trace = built(builder, seed)
     start = 0 if builder is OpenCode else 1
-    if real_files(builder) and random.random() < 0.7:
+    if real and real_files(builder):
         trace.lines[start:] = objects_in(random.choice(real_files(builder)))[start:][:150]
     trace.lines[start:] = mutated(trace.lines[start:], random)
     damaged = len(trace.lines)
@@ -140,10 +169,11 @@ def place(home, trace):
 
 @pytest.mark.parametrize("builder", [*OF_LINES, OpenCode])
 @pytest.mark.parametrize("round_", ROUNDS)
-def test_damage_costs_no_record_no_neighbour_and_no_rule(builder, round_, history, tmp_path):
+@made_up_and_real
+def test_damage_costs_no_record_no_neighbour_and_no_rule(real, builder, round_, history, tmp_path):
     random, folder, files = Random(f"{builder.__name__} {round_}"), tmp_path / "in", {}
-    for seed in range(12):
-        trace, data = damaged_trace(builder, seed, random)
+    for seed in range(6):
+        trace, data = damaged_trace(builder, seed, random, real)
         files[place(folder, trace)] = data
     for path, data in files.items():
         path.write_bytes(data)
@@ -219,10 +249,13 @@ def test_no_value_in_a_trace_record_is_a_readers_fault(round_):
 
 @pytest.mark.parametrize("builder", OF_LINES)
 @pytest.mark.parametrize("round_", ROUNDS)
-def test_damaged_files_read_the_same_in_pieces_and_come_back(builder, round_, history, tmp_path):
+@made_up_and_real
+def test_damaged_files_read_the_same_in_pieces_and_come_back(
+    real, builder, round_, history, tmp_path
+):
     random, folder, files = Random(f"{builder.__name__} cut {round_}"), tmp_path / "in", {}
     for seed in range(4):
-        trace, data = damaged_trace(builder, seed, random)
+        trace, data = damaged_trace(builder, seed, random, real)
         files[place(folder, trace)] = data
     for share in [*sorted(random.random() for _ in range(3)), 1]:
         for path, data in files.items():

@@ -7,9 +7,13 @@ def test_steering_and_exit_codes(synced):
         Pi(1).ask("Go").run("make", "no", 2).steer("Faster").answer("Done").ask("Stop").interrupt()
     )
     assert timeline(history, columns="role, exit_code") == [
-        ("human.request", None), ("agent.tool_call.shell", None), ("tool.output", 2),
-        ("human.steering", None), ("agent.final_answer", None), ("human.request", None),
-    ]  # fmt: skip
+        ("human.request", None),
+        ("agent.tool_call.shell", None),
+        ("tool.output", 2),
+        ("human.steering", None),
+        ("agent.final_answer", None),
+        ("human.request", None),
+    ]
     assert outcomes(history) == ["completed", "interrupted"]
 
 

@@ -127,8 +127,10 @@ def test_what_remains_is_restored_when_a_row_above_it_is_erased(row, synced, tmp
     with History(tmp_path / "again") as again:
         again.sync(tmp_path / "out")
         assert timeline(again, trace) == [
-            ("human.request", "Go"), ("agent.tool_call.shell", "ls"), ("tool.output", "files"),
-        ]  # fmt: skip
+            ("human.request", "Go"),
+            ("agent.tool_call.shell", "ls"),
+            ("tool.output", "files"),
+        ]
 
 
 def test_a_half_written_document_takes_nothing_away(history, home):

@@ -11,10 +11,14 @@ from tracekeep.runtimes import shell
 
 def outline(script):
     return [
-        (s.connector, s.parent_position, s.pipeline and (s.pipeline.id, s.pipeline.position),
-         [[i.program, *i.argv] for i in s.invocations])
+        (
+            s.connector,
+            s.parent_position,
+            s.pipeline and (s.pipeline.id, s.pipeline.position),
+            [[i.program, *i.argv] for i in s.invocations],
+        )
         for s in shell.parse(script)[0].statements
-    ]  # fmt: skip
+    ]
 
 
 def test_the_published_shape(synced):
@@ -65,21 +69,66 @@ def test_the_published_shape(synced):
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
-        ("a; b &\nc\nd || e", [(None, None, None, [["a"]]), (";", None, None, [["b"]]), ("&", None, None, [["c"]]),
-                               ("newline", None, None, [["d"]]), ("||", None, None, [["e"]])]),
-        ("X=1 env A=b timeout -s 9 5 'make' \"x y\"", [(None, None, None, [
-            ["env", "A=b", "timeout", "-s", "9", "5", "'make'", '"x y"'],
-            ["timeout", "-s", "9", "5", "'make'", '"x y"'], ["make", '"x y"']])]),
+        (
+            "a; b &\nc\nd || e",
+            [
+                (None, None, None, [["a"]]),
+                (";", None, None, [["b"]]),
+                ("&", None, None, [["c"]]),
+                ("newline", None, None, [["d"]]),
+                ("||", None, None, [["e"]]),
+            ],
+        ),
+        (
+            "X=1 env A=b timeout -s 9 5 'make' \"x y\"",
+            [
+                (
+                    None,
+                    None,
+                    None,
+                    [
+                        ["env", "A=b", "timeout", "-s", "9", "5", "'make'", '"x y"'],
+                        ["timeout", "-s", "9", "5", "'make'", '"x y"'],
+                        ["make", '"x y"'],
+                    ],
+                )
+            ],
+        ),
         ("command -v git", [(None, None, None, [["command", "-v", "git"]])]),
-        ('"$BIN/tool" $(date)', [(None, None, None, [['"$BIN/tool"', "$(date)"]]), (None, 0, None, [["date"]])]),
-        ("for f in *; do a; b; done", [(None, None, None, []), (None, 0, None, [["a"]]), (";", 0, None, [["b"]])]),
-        ("if a; then b; else c; fi", [(None, None, None, []), *[(None, 0, None, [[p]]) for p in "abc"]]),
-        ("cat <<EOF | wc\nrm x\nEOF", [(None, None, (0, 0), [["cat"]]), (None, None, (0, 1), [["wc"]])]),
-        ("a && b 2>&1 | c | d", [(None, None, None, [["a"]]), *[("&&", None, (0, n), [[p]]) for n, p in enumerate("bcd")]]),
+        (
+            '"$BIN/tool" $(date)',
+            [(None, None, None, [['"$BIN/tool"', "$(date)"]]), (None, 0, None, [["date"]])],
+        ),
+        (
+            "for f in *; do a; b; done",
+            [(None, None, None, []), (None, 0, None, [["a"]]), (";", 0, None, [["b"]])],
+        ),
+        (
+            "if a; then b; else c; fi",
+            [(None, None, None, []), *[(None, 0, None, [[p]]) for p in "abc"]],
+        ),
+        (
+            "cat <<EOF | wc\nrm x\nEOF",
+            [(None, None, (0, 0), [["cat"]]), (None, None, (0, 1), [["wc"]])],
+        ),
+        (
+            "a && b 2>&1 | c | d",
+            [
+                (None, None, None, [["a"]]),
+                *[("&&", None, (0, n), [[p]]) for n, p in enumerate("bcd")],
+            ],
+        ),
         ("a | b 2>&1 | c", [(None, None, (0, n), [[p]]) for n, p in enumerate("abc")]),
-        ("(a; b) | c", [(None, None, (0, 0), [["a"]]), (";", None, (0, 0), [["b"]]), (None, None, (0, 1), [["c"]])]),
+        (
+            "(a; b) | c",
+            [
+                (None, None, (0, 0), [["a"]]),
+                (";", None, (0, 0), [["b"]]),
+                (None, None, (0, 1), [["c"]]),
+            ],
+        ),
     ],
-)  # fmt: skip
+)
 def test_statements(script, expected):
     assert outline(script) == expected
 

@@ -32,8 +32,14 @@ def leaky(synced):
     )
     trace.run(f"mysql -u root -p{PASSWORD} shop", "denied", 1)
     trace.run(f"{TOKEN}\n{KEY}", "command not found", 127)
-    trace.use("Edit", "edited", notes={"structuredPatch": [{"lines": [f"+{line}" for line in KEY.splitlines()]}]},
-              file_path=f"/work/{TOKEN}.txt", old_string="a", new_string=KEY)  # fmt: skip
+    trace.use(
+        "Edit",
+        "edited",
+        notes={"structuredPatch": [{"lines": [f"+{line}" for line in KEY.splitlines()]}]},
+        file_path=f"/work/{TOKEN}.txt",
+        old_string="a",
+        new_string=KEY,
+    )
     trace.use("Login", "welcome", user="ann", password=PASSWORD)
     child = trace.delegate(f"check {TOKEN}", "checked").answer(f"{TOKEN} works")
     trace.answer(f"Deployed with `{TOKEN}`.").note("custom-title", customTitle=f"about {TOKEN}")

@@ -81,7 +81,12 @@ def test_markdown(synced):
     trace = Codex(1).turn("Fix the **timeout**", "Fixed.", "pytest", "1 failed", 1)
     text = exported(synced(trace), trace.id).decode()
     assert text.startswith("# Fix the \\*\\*timeout\\*\\*\n\n- **Runtime:** codex\n")
-    for part in ("## Loop 0\n\ncompleted · ", "\n> Fix the **timeout**\n", "\n```sh\npytest\n```\n", "**Output** · failed · exit 1 `#"):  # fmt: skip
+    for part in (
+        "## Loop 0\n\ncompleted · ",
+        "\n> Fix the **timeout**\n",
+        "\n```sh\npytest\n```\n",
+        "**Output** · failed · exit 1 `#",
+    ):
         assert part in text
 
 
@@ -152,7 +157,9 @@ def test_otlp_nests_a_subagent_under_its_call(family, history):
     spans = spans_of(exported(history, family.id, format="otlp-proto"))
     by_id = {span.span_id: span for span in spans}
     agents = [span for span in spans if span.name == "invoke_agent claude"]
-    assert [by_id[span.parent_span_id].name if span.parent_span_id else None for span in agents] == [None, None, "execute_tool Agent"]  # fmt: skip
+    assert [
+        by_id[span.parent_span_id].name if span.parent_span_id else None for span in agents
+    ] == [None, None, "execute_tool Agent"]
     (tool,) = (span for span in spans if span.name == "execute_tool Bash")
     assert tool.status.code == tool.status.STATUS_CODE_ERROR
     assert tool.end_time_unix_nano - tool.start_time_unix_nano == 10**9
@@ -177,7 +184,15 @@ def check_all_formats(history, folder):
     for each in trajectories:
         trajectories += each.subagent_trajectories or []
     assert len(trajectories) == history.sessions().total
-    assert sum(step.metrics.prompt_tokens for each in trajectories for step in each.steps if step.metrics) == expected["tokens"]  # fmt: skip
+    assert (
+        sum(
+            step.metrics.prompt_tokens
+            for each in trajectories
+            for step in each.steps
+            if step.metrics
+        )
+        == expected["tokens"]
+    )
 
     spans = spans_of(exported(history, all=True, format="otlp-proto"))
     ids = {(span.trace_id, span.span_id) for span in spans}
@@ -195,8 +210,19 @@ def check_all_formats(history, folder):
             for k, v in members.items()
         }
 
-    requests = (json.loads(line, object_hook=ids_as_base64) for line in exported(history, all=True, format="otlp").splitlines())  # fmt: skip
-    assert spans_of(b"".join(ParseDict(each, ExportTraceServiceRequest()).SerializeToString() for each in requests)) == spans  # fmt: skip
+    requests = (
+        json.loads(line, object_hook=ids_as_base64)
+        for line in exported(history, all=True, format="otlp").splitlines()
+    )
+    assert (
+        spans_of(
+            b"".join(
+                ParseDict(each, ExportTraceServiceRequest()).SerializeToString()
+                for each in requests
+            )
+        )
+        == spans
+    )
 
     assert exported(history, all=True, format="html").count(b"<article") == len(trajectories)
     assert exported(history, all=True).count(b"\n- **Runtime:**") >= len(trajectories)

@@ -21,8 +21,11 @@ def everything(history, session):
         "usage": [history.usage(by) for by in ("project", "session")],
         "stats": [history.stats(limit=0), history.stats(limit=0, runtime="claude")],
         "metadata": history.metadata(session),
-        "records": [history.record(row["record_id"]) for row in history.sql("SELECT record_id FROM records").rows],
-    }  # fmt: skip
+        "records": [
+            history.record(row["record_id"])
+            for row in history.sql("SELECT record_id FROM records").rows
+        ],
+    }
     for name in ("sources", "sessions", "items", "blobs", "session_metadata"):
         answers[f"sql {name}"] = history.sql(f"SELECT * FROM {name}")
     return answers
@@ -61,7 +64,13 @@ def test_a_call_keeps_its_shape(leaky, masked):
 
 
 def test_sql_computes_on_masked_text(leaky, masked, leaks):
-    for expression in ("hex(text)", "hex(semantic)", "substr(text, 190)", "blob_text(item_id)", "search_snippet(text, 'please', 30)"):  # fmt: skip
+    for expression in (
+        "hex(text)",
+        "hex(semantic)",
+        "substr(text, 190)",
+        "blob_text(item_id)",
+        "search_snippet(text, 'please', 30)",
+    ):
         assert leaks(masked.sql(f"SELECT {expression} FROM items")) == []
     assert masked.sql("SELECT 1 FROM items WHERE instr(text, ?)", [leaky.password[:5]]).rows == []
     assert masked.sql("SELECT DISTINCT fingerprint FROM records").rows == [{"fingerprint": None}]
@@ -245,7 +254,9 @@ def test_markdowns_escapes_hide_no_token(synced, masked, leaks):
         ("DB\\_PASS\x1b[m={}", " "),
     ],
 )
-def test_a_password_is_learned_at_a_texts_edge_and_behind_escapes(form, after, synced, masked, leaks, tmp_path):  # fmt: skip
+def test_a_password_is_learned_at_a_texts_edge_and_behind_escapes(
+    form, after, synced, masked, leaks, tmp_path
+):
     password = noise(14, "password")
     trace = Claude(1).ask(f"try {password}").run("cat notes", form.format(password)).answer(after)
     trace.run(f"./login {password}", "in").use("Nothing", "")

@@ -51,7 +51,16 @@ def test_from_a_search_to_its_evidence(synced, call):
         .splitlines()[2]
         .startswith('["claude-sonnet-4-5",2,2220,2000,200,40,0.00')
     )
-    assert data_of(call("sql", query="SELECT count(*) AS n FROM items WHERE role = :r", parameters={"r": "tool.output"})) == '["n"]\n[1]'  # fmt: skip
+    assert (
+        data_of(
+            call(
+                "sql",
+                query="SELECT count(*) AS n FROM items WHERE role = :r",
+                parameters={"r": "tool.output"},
+            )
+        )
+        == '["n"]\n[1]'
+    )
     assert "exit_code INTEGER?" in call("schema") and "SELECT" in call(
         "schema", relations=["items"]
     )

@@ -8,10 +8,33 @@ from support.mutation import ODD_VALUES, mutated_field, mutated_text, rounds
 from tracekeep.mcp.server import build_server
 
 ODD_TEXTS = [
-    "last", "0-99999999999999999999", "9" * 30, "9" * 5000, "²", "٣", "-1", "2-1", "9999999999d", "0001-01-01",
-    "9999-12-31", "0001-01-01T00:00+14:00", "%", "_", "*", "[", "(a*)*b", "~nobody", "claude:", ":", "a" * 60_000,
-    "/" * 3000, "regex", "substring", "session", "week",
-]  # fmt: skip
+    "last",
+    "0-99999999999999999999",
+    "9" * 30,
+    "9" * 5000,
+    "²",
+    "٣",
+    "-1",
+    "2-1",
+    "9999999999d",
+    "0001-01-01",
+    "9999-12-31",
+    "0001-01-01T00:00+14:00",
+    "%",
+    "_",
+    "*",
+    "[",
+    "(a*)*b",
+    "~nobody",
+    "claude:",
+    ":",
+    "a" * 60_000,
+    "/" * 3000,
+    "regex",
+    "substring",
+    "session",
+    "week",
+]
 
 
 def test_no_argument_crashes_a_tool(synced, masked):
@@ -31,7 +54,7 @@ def test_no_argument_crashes_a_tool(synced, masked):
         ("schema", {"relations": ["items"]}),
         ("usage", {"by": "day", "session": trace.id, "model": "claude", "limit": 3, **scope}),
         ("evidence", {"record_id": 1, "offset": 0}),
-    ]  # fmt: skip
+    ]
     crashes = []
 
     async def converse():

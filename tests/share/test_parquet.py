@@ -9,8 +9,9 @@ import pytest
 from builders import Claude, Codex, Gemini, Pi
 from make_history import make_history
 from support import credentials
+from support.corpora import RECORDED, made_up_and_real
 from support.parquet import RELATIONS, Parquet, all_values
-from support.queries import SHARED, column, files_under, one, rows
+from support.queries import column, files_under, one, rows
 
 from tracekeep import BusyError, History, InvalidInputError, Ledger, NotFoundError, StoreError
 from tracekeep.export.parquet import history as exporting
@@ -50,8 +51,12 @@ def test_every_relation_is_written_whole_and_typed(traces, history, cli, out):
     assert (report["sessions"], report["items"]) == (6, one(history, "SELECT count(*) FROM items"))
     calls = parquet.types["model_calls"]
     assert [calls[name] for name in ("input", "cost_usd", "inherited", "occurred_at", "model")] == [
-        "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP WITH TIME ZONE", "VARCHAR",
-    ]  # fmt: skip
+        "BIGINT",
+        "DOUBLE",
+        "BOOLEAN",
+        "TIMESTAMP WITH TIME ZONE",
+        "VARCHAR",
+    ]
     manifest = json.loads((out / "_tracekeep/manifest.json").read_text())
     assert {out / each["path"] for each in manifest["files"]} == set(out.rglob("*.parquet"))
     if os.name == "posix":
@@ -92,10 +97,30 @@ def test_credentials_are_masked_as_in_any_answer(leaky, leaks, history, masked, 
 
 
 _PIECES = [
-    credentials.github_token(), credentials.aws_key_id(), credentials.jwt(), "hunter2Xq91zk",
-    *credentials.private_key(2).splitlines(), "password", "--password", "Authorization", "Bearer",
-    "mysql -p", "https://ann:", "@host/", "=", ": ", " ", "\n", '"', "'", "\\", "\\n", "\x1b[31m", "é", "x",
-]  # fmt: skip
+    credentials.github_token(),
+    credentials.aws_key_id(),
+    credentials.jwt(),
+    "hunter2Xq91zk",
+    *credentials.private_key(2).splitlines(),
+    "password",
+    "--password",
+    "Authorization",
+    "Bearer",
+    "mysql -p",
+    "https://ann:",
+    "@host/",
+    "=",
+    ": ",
+    " ",
+    "\n",
+    '"',
+    "'",
+    "\\",
+    "\\n",
+    "\x1b[31m",
+    "é",
+    "x",
+]
 
 
 def test_screening_lets_nothing_by_that_masking_would_catch(synced, masked, out):
@@ -115,7 +140,10 @@ def test_screening_lets_nothing_by_that_masking_would_catch(synced, masked, out)
             else {text(): value(depth + 1) for _ in members}
         )
 
-    traces = [Claude(n).ask(text()).run(text(), text()).use("Tool", text(), value=value()) for n in range(300)]  # fmt: skip
+    traces = [
+        Claude(n).ask(text()).run(text(), text()).use("Tool", text(), value=value())
+        for n in range(300)
+    ]
     synced(*traces).export(to=out, format="parquet")
     query = "SELECT text, semantic, programs, files FROM items ORDER BY item_id"
     pairs = list(zip(rows(Parquet(out), query), rows(masked, query), strict=True))
@@ -123,9 +151,10 @@ def test_screening_lets_nothing_by_that_masking_would_catch(synced, masked, out)
     assert [pair for pair in pairs if pair[0] != pair[1]] == []
 
 
-def test_recorded_traces_are_masked_as_in_any_answer(history, masked, home, out):
+@made_up_and_real
+def test_whole_histories_are_masked_as_in_any_answer(real, history, masked, home, out):
     make_history(home)
-    history.sync(*filter(os.path.isdir, [home, SHARED / "corpus" / "recorded"]))
+    history.sync(RECORDED if real else home)
     history.export(to=out, format="parquet")
     assert_same(out, masked)
 
@@ -142,10 +171,26 @@ def test_without_text_no_planted_string_is_left(synced, cli, out):
     for trace in (codex, pi, gemini):
         trace.turn(word, word, word, word)
     gemini.message(word, word)
-    pi.lines.append({"type": "custom_message", "id": "c1", "parentId": pi.lines[-1]["id"], "customType": word, "content": word})  # fmt: skip
+    pi.lines.append(
+        {
+            "type": "custom_message",
+            "id": "c1",
+            "parentId": pi.lines[-1]["id"],
+            "customType": word,
+            "content": word,
+        }
+    )
     with Ledger() as ledger:
         cycle = ledger.cycle(word, word)
-        cycle.thinking(word, model_invocation={"provider": word, "model_name": word, "tokens_in": 1, "tokens_out": 1})  # fmt: skip
+        cycle.thinking(
+            word,
+            model_invocation={
+                "provider": word,
+                "model_name": word,
+                "tokens_in": 1,
+                "tokens_out": 1,
+            },
+        )
         cycle.acting(f"{word}.{word}", word)
     history = synced(claude, child, codex, pi, gemini)
     history.set_metadata(claude.id, json.dumps({word: word}))
@@ -165,7 +210,12 @@ def test_without_text_no_planted_string_is_left(synced, cli, out):
 
 
 def test_a_second_export_replaces_our_files_and_no_others(traces, history, masked, synced, out):
-    theirs = [out / "notes.txt", out / "items/README.md", out / "items/tracekeep-mine.parquet.bak", out / "mine/a.parquet"]  # fmt: skip
+    theirs = [
+        out / "notes.txt",
+        out / "items/README.md",
+        out / "items/tracekeep-mine.parquet.bak",
+        out / "mine/a.parquet",
+    ]
     history.export(to=out, format="parquet")
     for path in theirs:
         path.parent.mkdir(exist_ok=True)

@@ -376,9 +376,25 @@ def test_no_question_tells_a_right_guess_from_a_wrong_one(synced, history, maske
 
 @pytest.mark.parametrize(
     "pattern",
-    ["colou?r", "gr[ae]y|blue", "(?i)RED", r"\x72ed", r"re\144", "(?x) r e d", "bl(u|e)+ sky", "a{0}red",
-     r"(?:skx){e<=1}", "[[:alpha:]]ed", r"\bsky\b", "^the", "red(?#a)?x?", "x|", r"(?<=gr)ey", "r[|]?ed"],
-)  # fmt: skip
+    [
+        "colou?r",
+        "gr[ae]y|blue",
+        "(?i)RED",
+        r"\x72ed",
+        r"re\144",
+        "(?x) r e d",
+        "bl(u|e)+ sky",
+        "a{0}red",
+        r"(?:skx){e<=1}",
+        "[[:alpha:]]ed",
+        r"\bsky\b",
+        "^the",
+        "red(?#a)?x?",
+        "x|",
+        r"(?<=gr)ey",
+        "r[|]?ed",
+    ],
+)
 def test_a_regular_expression_finds_the_same_under_masking(pattern, synced, masked):
     history = synced(Claude(1).turn("the color red", "a grey colour", "ls", "blue sky"))
     assert masked.search(pattern, regex=True) == history.search(pattern, regex=True)

@@ -16,3 +16,11 @@ def _needs(folder, what):
 
 needs_public = _needs(PUBLIC, "the published traces")
 needs_recorded = _needs(RECORDED, "the recorded traces")
+# Runs a test twice, with its argument `real` False and True.
+made_up_and_real = pytest.mark.parametrize(
+    "real",
+    [
+        pytest.param(False, id="made-up"),
+        pytest.param(True, id="real", marks=[needs_public, needs_recorded]),
+    ],
+)

@@ -7,10 +7,43 @@ import os
 import random
 
 ODD_VALUES = [
-    None, True, False, 0, 1, -1, 2, 63, 2**31, 2**53, 2**62 - 1, 2**63, 2**64, 10**30, -(2**63), 0.5,
-    1e308, "", " ", "\0", "\n", "\x1b[2J", "\ud800", "é行", "x" * 5000, "AAAA", "A" * 43 + "=", [], {},
-    [[]], [None], [1], ["a"], {"a": 1}, {"$content": 1}, {"sha256": "0" * 64, "bytes": 1, "media_type": "text/plain"},
-]  # fmt: skip
+    None,
+    True,
+    False,
+    0,
+    1,
+    -1,
+    2,
+    63,
+    2**31,
+    2**53,
+    2**62 - 1,
+    2**63,
+    2**64,
+    10**30,
+    -(2**63),
+    0.5,
+    1e308,
+    "",
+    " ",
+    "\0",
+    "\n",
+    "\x1b[2J",
+    "\ud800",
+    "é行",
+    "x" * 5000,
+    "AAAA",
+    "A" * 43 + "=",
+    [],
+    {},
+    [[]],
+    [None],
+    [1],
+    ["a"],
+    {"a": 1},
+    {"$content": 1},
+    {"sha256": "0" * 64, "bytes": 1, "media_type": "text/plain"},
+]
 
 
 def rounds(count):
@@ -22,15 +55,19 @@ def mutated_bytes(dice, data):
     at = dice.randrange(len(data) + 1)
     stop, other = at + dice.choice([1, 1, 2, 8, 64]), dice.randrange(len(data) + 1)
     flipped = bytes(byte ^ 1 << dice.randrange(8) for byte in data[at : at + 1])
-    return dice.choice([
-        data[:at] + flipped + data[at + 1 :],
-        data[:at] + dice.randbytes(1) + data[at + 1 :],
-        data[:at] + data[stop:],
-        data[:stop] + data[at:],
-        data[:at] + data[other : other + stop - at] + data[stop:],
-        data[:at] + dice.choice([b"\n", b"\r", b" ", b"\0", b"+", b"=", b"0", b"\xff", "— ".encode()]) + data[at:],
-        data[:at],
-    ])  # fmt: skip
+    return dice.choice(
+        [
+            data[:at] + flipped + data[at + 1 :],
+            data[:at] + dice.randbytes(1) + data[at + 1 :],
+            data[:at] + data[stop:],
+            data[:stop] + data[at:],
+            data[:at] + data[other : other + stop - at] + data[stop:],
+            data[:at]
+            + dice.choice([b"\n", b"\r", b" ", b"\0", b"+", b"=", b"0", b"\xff", "— ".encode()])
+            + data[at:],
+            data[:at],
+        ]
+    )
 
 
 def mutated_text(dice, text):
@@ -83,7 +120,9 @@ def mutated_field(dice, value, donors=()):
         others = [slot for donor in (value, *donors) for slot in _slots(donor)]
         alike = [slot for slot in others if slot[1] == key] if way == 2 else others
         source, name = dice.choice(alike)
-        holder[name if isinstance(holder, dict) and isinstance(name, str) else key] = copy.deepcopy(source[name])  # fmt: skip
+        holder[name if isinstance(holder, dict) and isinstance(name, str) else key] = copy.deepcopy(
+            source[name]
+        )
     elif isinstance(old, int):
         holder[key] = old + dice.choice([-2, -1, 1, 2])
     elif isinstance(old, list):

@@ -1,9 +1,6 @@
 """Short ways to look at an index, all through public SQL."""
 
 import json
-from pathlib import Path
-
-SHARED = Path(__file__).parents[3] / "shared"
 
 
 def rows(history, query, *parameters):

@@ -11,7 +11,14 @@ from make_history import make_history
 from playwright.sync_api import expect, sync_playwright
 from web.support import MARKUP, checked, crawl, image_part, plant
 
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]  # fmt: skip
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 expect.set_options(timeout=30_000)
 
 

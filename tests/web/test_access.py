@@ -10,7 +10,24 @@ from web.support import checked, crawl, plant, text_of
 from tracekeep import Ledger
 from tracekeep.ledger import open_proof
 
-PAGES = ["/", "/?q=timeout", "/sessions/1", "/sessions/1/export", "/sessions/1/proof", "/items/100000000", "/items/100000000/text", "/items/100000000/images/0", "/records/1", "/s/b", "/usage", "/stats", "/sql?q=SELECT+1", "/status", "/ledger", "/sessions/absent"]  # fmt: skip
+PAGES = [
+    "/",
+    "/?q=timeout",
+    "/sessions/1",
+    "/sessions/1/export",
+    "/sessions/1/proof",
+    "/items/100000000",
+    "/items/100000000/text",
+    "/items/100000000/images/0",
+    "/records/1",
+    "/s/b",
+    "/usage",
+    "/stats",
+    "/sql?q=SELECT+1",
+    "/status",
+    "/ledger",
+    "/sessions/absent",
+]
 
 
 def test_only_the_token_opens_pages(home, history, serve, cli):
@@ -19,7 +36,14 @@ def test_only_the_token_opens_pages(home, history, serve, cli):
     api_key = cli("ledger", "owner", "add", "acme").stdout.strip()
     served = serve()
     name = next(iter(served.client.cookies))
-    wrong = [{}, {"x-api-key": api_key}, {"authorization": f"Bearer {api_key}"}, {"cookie": f"{name}={api_key}"}, {"cookie": f"{name}="}, {"authorization": b"Bearer \xff"}]  # fmt: skip
+    wrong = [
+        {},
+        {"x-api-key": api_key},
+        {"authorization": f"Bearer {api_key}"},
+        {"cookie": f"{name}={api_key}"},
+        {"cookie": f"{name}="},
+        {"authorization": b"Bearer \xff"},
+    ]
     for path in [*PAGES, "/?token=", f"/?token={api_key}", "/?token=%ff%00"]:
         for headers in wrong:
             response = served.stranger.get(path, headers=headers)

@@ -26,7 +26,7 @@ _EXPORTS = {
     "ledger.storage.location": "is_attached is_postgres key_file",
     "proving.findings": "AuditReport Finding",
     "proving.publish": "PublishReport",
-    "proving.session_prover": "ProofSummary",
+    "proving.sessions.prover": "ProofSummary",
     "query.credentials": "Secret SecretsReport",
     "query.images": "Image",
     "query.listing": "SessionList Spent",
@@ -45,7 +45,6 @@ _EXPORTS = {
     "query.status": "FileNote LastBackup Status",
     "query.totals.stats": "ORDERS Stats Tally",
     "query.totals.usage": "KEYS PERIODS UNKNOWN ModelCall ModelCalls Usage UsageRow",
-    "query.when": "When moment period_start refuse_bare_minutes",
     "sync.freshness": "Freshness",
     "sync.report": "FileProblem Progress SyncReport",
 }
@@ -62,7 +61,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.storage.location import is_attached, is_postgres, key_file
     from tracekeep.proving.findings import AuditReport, Finding
     from tracekeep.proving.publish import PublishReport
-    from tracekeep.proving.session_prover import ProofSummary
+    from tracekeep.proving.sessions.prover import ProofSummary
     from tracekeep.query.credentials import Secret, SecretsReport
     from tracekeep.query.images import Image
     from tracekeep.query.listing import SessionList, Spent
@@ -96,7 +95,6 @@ if TYPE_CHECKING:
         Usage,
         UsageRow,
     )
-    from tracekeep.query.when import When, moment, period_start, refuse_bare_minutes
     from tracekeep.sync.freshness import Freshness
     from tracekeep.sync.report import FileProblem, Progress, SyncReport
 else:

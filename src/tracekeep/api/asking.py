@@ -56,11 +56,11 @@ class Asking(OpenFolder):
         self, seconds: float | None = None, *, progress: Progress | None = None
     ) -> SyncReport:
         """Sync for about that long. If another process is writing, raise `BusyError` at once."""
-        from tracekeep.sync.report import Effort
+        from tracekeep.sync.report import Tracker
         from tracekeep.sync.run import catch_up
 
         self.close()
-        return catch_up(self.folder, Effort(progress, seconds))
+        return catch_up(self.folder, Tracker(progress, seconds))
 
     def status(self) -> Status:
         """What is kept, and what was not understood."""

@@ -6,7 +6,7 @@ A filter that is None is not applied. `query/scope.py` and the questions turn th
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, TypedDict
 
-from tracekeep.query.when import When
+from tracekeep.when import When
 
 
 class About(NamedTuple):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tracekeep.query.masked.families import Families
     from tracekeep.query.masked.results import Owners
     from tracekeep.query.scope import Scope
-    from tracekeep.secrets.known import Known
+    from tracekeep.secrets.known import KnownSecrets
 
 
 def scope_of(kind: type, filters: Mapping[str, object]) -> Scope:
@@ -61,13 +61,13 @@ class OpenFolder:
 
         opened: list[Families] = []
 
-        def owner(kind: str, *name: object) -> Known:
+        def owner(kind: str, *name: object) -> KnownSecrets:
             try:
                 if not opened:
                     opened.append(as_masked(stack.enter_context(self._reading())).families)
             except NoIndexError:
                 return NOTHING
-            known: Known = getattr(opened[0], f"of_{kind}")(*name)
+            known: KnownSecrets = getattr(opened[0], f"of_{kind}")(*name)
             return known
 
         with ExitStack() as stack:

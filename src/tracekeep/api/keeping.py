@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from tracekeep.keep.forget.report import ForgetReport
     from tracekeep.keep.importing import ImportReport
     from tracekeep.keep.restore import RestoreReport
-    from tracekeep.query.when import When
     from tracekeep.sync.report import Progress, SyncReport
+    from tracekeep.when import When
 
 
 class Keeping(OpenFolder):
@@ -30,11 +30,11 @@ class Keeping(OpenFolder):
 
         With none: the runtimes' standard folders and the remembered ones.
         """
-        from tracekeep.sync.report import Effort
+        from tracekeep.sync.report import Tracker
         from tracekeep.sync.run import sync
 
         self.close()
-        return sync(self.folder, paths, Effort(progress))
+        return sync(self.folder, paths, Tracker(progress))
 
     def watch(
         self,
@@ -55,22 +55,22 @@ class Keeping(OpenFolder):
 
     def rebuild(self, *, progress: Progress | None = None) -> SyncReport:
         """Derive the index anew from the archive alone."""
-        from tracekeep.sync.report import Effort
+        from tracekeep.sync.report import Tracker
         from tracekeep.sync.run import rebuild
 
         self.close()
-        return rebuild(self.folder, Effort(progress))
+        return rebuild(self.folder, Tracker(progress))
 
     def start_over(self) -> list[str]:
         """Go on without the archive or the ledger, if one has gone and there is no backup.
 
         A new archive empties the index. A new ledger has a new key. Return the new stores' names.
         """
-        from tracekeep.sync.report import Effort
+        from tracekeep.sync.report import Tracker
         from tracekeep.sync.run import start_over
 
         self.close()
-        return start_over(self.folder, Effort())
+        return start_over(self.folder, Tracker())
 
     def restore(
         self,
@@ -113,7 +113,7 @@ class Keeping(OpenFolder):
         """
         from tracekeep.keep.forget.run import forget
         from tracekeep.keep.forget.selection import Selection
-        from tracekeep.sync.report import Effort
+        from tracekeep.sync.report import Tracker
 
         self.close()
         # One text would be read digit by digit, and each digit names a Record.
@@ -126,7 +126,7 @@ class Keeping(OpenFolder):
         selection = Selection(
             sessions, folder, older_than, subagents, names, secret, content, origin, among
         )
-        return forget(self.folder, selection, Effort(), dry_run=dry_run)
+        return forget(self.folder, selection, Tracker(), dry_run=dry_run)
 
     def backup(self, to: StrPath, *, include_key: bool | None = None) -> BackupReport:
         """Copy what cannot be derived again into a folder, while writers go on.
@@ -152,11 +152,11 @@ class Keeping(OpenFolder):
         What that origin has forgotten since its last import is erased here.
         """
         from tracekeep.keep.importing import import_archive
-        from tracekeep.sync.report import Effort
+        from tracekeep.sync.report import Tracker
 
         self.close()
         return import_archive(
-            self.folder, Path(path), Effort(progress), origin=origin, history_alone=merge
+            self.folder, Path(path), Tracker(progress), origin=origin, history_alone=merge
         )
 
     def metadata(self, session: str) -> Metadata:

@@ -6,7 +6,6 @@ import os
 from typing import TYPE_CHECKING, BinaryIO
 
 from tracekeep.api.folder import OpenFolder
-from tracekeep.database import snapshot
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.signing.key_texts import Given
     from tracekeep.proving.findings import AuditReport, Finding
     from tracekeep.proving.publish import PublishReport
-    from tracekeep.proving.session_prover import ProofSummary
+    from tracekeep.proving.sessions.prover import ProofSummary
 
 
 class Proving(OpenFolder):
@@ -51,7 +50,7 @@ class Proving(OpenFolder):
         from tracekeep.evidence.store import Evidence
         from tracekeep.ledger import Ledger, save_proof
         from tracekeep.proving.audit_files import refuse_if_tampered
-        from tracekeep.proving.session_prover import ProofSummary, SessionProver, chosen_records
+        from tracekeep.proving.sessions.prover import ProofSummary, SessionProver, chosen_records
         from tracekeep.query.masked.reader import as_masked
         from tracekeep.query.sessions import find_session
 
@@ -65,7 +64,7 @@ class Proving(OpenFolder):
             masker = None if reveal_secrets else as_masked(index).record_masker(found.session_id)
             with (
                 Evidence(self.folder) as evidence,
-                snapshot(evidence.db),
+                evidence.snapshot(),
                 Ledger(self.folder) as ledger,
             ):
                 summary = ProofSummary(scope, ledger.key())

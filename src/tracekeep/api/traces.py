@@ -9,13 +9,14 @@ import msgspec
 from tracekeep.api.folder import OpenFolder
 from tracekeep.api.guard import guard
 from tracekeep.errors import NotFoundError
-from tracekeep.ledger import Anchors, Ledger, Log, directory, open_proof
+from tracekeep.ledger import Anchors, Ledger, Log, open_proof
+from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.anchors.model import Outcome
 from tracekeep.ledger.client.ledger import OnSecrets
 from tracekeep.ledger.model import Agent
-from tracekeep.ledger.proofs.claims import resolve_content
 from tracekeep.ledger.proofs.why import Explanation
 from tracekeep.ledger.records.checking import links_of, refs_in
+from tracekeep.ledger.records.claims import resolve_content
 from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly, encode_json
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score

@@ -42,9 +42,9 @@ def index_traces(
     from tracekeep.batch.job import Job, recipe
     from tracekeep.export.parquet.columns import Content
     from tracekeep.export.parquet.location import Location
-    from tracekeep.sync.report import Effort
+    from tracekeep.sync.report import Tracker
 
     content = Content(text, masked or not text)
     job = Job(Location(input), Location(output), content, recipe(content))
     with Cluster(address, cpus) as cluster:
-        return drive(job, cluster, part_bytes, Effort(progress))
+        return drive(job, cluster, part_bytes, Tracker(progress))

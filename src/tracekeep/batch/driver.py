@@ -20,7 +20,7 @@ from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.writer import DataFile
 from tracekeep.model.ids import STRIDE
 from tracekeep.sync.jobs import TASK_BYTES
-from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.report import FileProblem, Tracker
 from tracekeep.sync.workers import Lost
 
 _SMALLEST_PART, _LARGEST_PART = 16 << 20, 256 << 20
@@ -33,7 +33,7 @@ _IDS_FOR_A_FILE = 2
 _FIRST_ID, _LAST_ID = 1, 2**63 // STRIDE - 1
 
 
-def drive(job: Job, cluster: Cluster, part_bytes: int | None, effort: Effort) -> BatchReport:
+def drive(job: Job, cluster: Cluster, part_bytes: int | None, tracker: Tracker) -> BatchReport:
     if str(job.input) == str(job.output):
         raise InvalidInputError("the output must be another folder than the input")
     check_input(job.input)
@@ -43,11 +43,11 @@ def drive(job: Job, cluster: Cluster, part_bytes: int | None, effort: Effort) ->
         if not report.files:  # Most likely a disk that is not mounted.
             raise NotFoundError(f"there is no trace file in {job.input}, so nothing was written")
         with job.output.errors():
-            _Driver(job, cluster, plan, effort, report).run(part_bytes)
+            _Driver(job, cluster, plan, tracker, report).run(part_bytes)
         report.regrouped = plan.regrouped()
         report.skipped_count, report.skipped = _problems(plan, failed=False)
         report.failed_count, report.failed = _problems(plan, failed=True)
-    report.seconds = effort.finish().seconds
+    report.seconds = tracker.finish().seconds
     return report
 
 
@@ -58,10 +58,10 @@ def _problems(plan: Plan, *, failed: bool) -> tuple[int, list[FileProblem]]:
 
 class _Driver:
     def __init__(
-        self, job: Job, cluster: Cluster, plan: Plan, effort: Effort, report: BatchReport
+        self, job: Job, cluster: Cluster, plan: Plan, tracker: Tracker, report: BatchReport
     ) -> None:
         self.job, self.cluster, self.plan = job, cluster, plan
-        self.effort, self.report = effort, report
+        self.tracker, self.report = tracker, report
         origin = xxh3_128_hexdigest(str(job.input).encode())
         self.dataset = Dataset(job.output, job.content, "batch", origin)
         self.receipts = Receipts(job.output)
@@ -79,7 +79,7 @@ class _Driver:
             self.cluster.prepare(self.job, work)
             share = work // (self.cluster.cpus() * _PARTS_FOR_A_CORE)
             size = part_bytes or min(max(share, _SMALLEST_PART), _LARGEST_PART)
-            self.effort.begin(phase, waiting[1])
+            self.tracker.begin(phase, waiting[1])
             again = self._index(map(self._numbered, self.plan.parts_to_index(size)))
             while again:
                 again = self._index(again)
@@ -131,7 +131,7 @@ class _Driver:
                 self.plan.give_up(part.files)
                 for file in part.files:
                     self.plan.note(uri(file.name), result.reason)
-            self.effort.advance(sum(file.size for file in part.files))
+            self.tracker.advance(sum(file.size for file in part.files))
         return again
 
     def _numbered(self, bundles: list[list[InputFile]], ids: int = 0) -> Part:
@@ -157,14 +157,14 @@ class _Driver:
         if not sizes:
             return
         self.cluster.prepare(self.job, sum(sizes.values()))
-        self.effort.begin("trimming", sum(sizes.values()))
+        self.tracker.begin("trimming", sum(sizes.values()))
         for _, result in self.cluster.run(trim_part, self.job, self._trims(sizes)):
             if isinstance(result, Lost):
                 raise StoreError(
                     f"a part of {self.job.output} cannot be rewritten: {result.reason}"
                 )
             self._finish(result)
-            self.effort.advance(sizes[result.first_id])
+            self.tracker.advance(sizes[result.first_id])
 
     def _trims(self, parts: Iterable[int]) -> Iterator[Trim]:
         for first_id in parts:

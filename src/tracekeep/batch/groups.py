@@ -17,7 +17,7 @@ from tracekeep.evidence.store import Evidence, Source
 
 # The keys that link relatives, and the keys of the Sessions that rows name, as `RUNTIME KEY`.
 _KEYS = """
-SELECT session_id, key FROM main._kin
+SELECT session_id, key FROM main._family_keys
 UNION ALL SELECT session_id, runtime || ' ' || delegated_key FROM main._sessions
     WHERE delegated_key NOT NULL
 UNION ALL SELECT session_id, runtime || ' ' || other_session

@@ -20,7 +20,7 @@ from tracekeep.index.store import open_index
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.sync.archiving import Archiving
 from tracekeep.sync.indexing import check_index, update_index
-from tracekeep.sync.report import Effort, SyncReport
+from tracekeep.sync.report import SyncReport, Tracker
 from tracekeep.sync.workers import Workers
 
 
@@ -78,13 +78,13 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
 
 def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncReport | TooFewIds:
     """Sync without seals and search, which only a lasting data folder needs."""
-    effort, workers = Effort(), _NoWorkers()
-    effort.for_questions = False
-    check_index(folder, evidence, effort)
-    Archiving(evidence, workers, effort, {}).run([str(mirror.top)], everywhere=False)
+    tracker, workers = Tracker(), _NoWorkers()
+    tracker.for_questions = False
+    check_index(folder, evidence, tracker)
+    Archiving(evidence, workers, tracker, {}).run([str(mirror.top)], everywhere=False)
     last_id = max(scratch.last_id(evidence), evidence.header.next_record_id // STRIDE)
     needed = last_id + 1 - part.first_id
     if needed > part.ids:
         return TooFewIds(needed)
-    update_index(folder, evidence, workers, effort)
-    return effort.report
+    update_index(folder, evidence, workers, tracker)
+    return tracker.report

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from tracekeep.cli.output import inert
+from tracekeep.cli.output import escape_controls
 
 _TSV_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@](?![\d.]+\Z)").match
@@ -24,7 +24,10 @@ def print_delimited(form: str, rows: Iterable[Sequence[object]], *, verbatim: bo
             writer.writerow(cells)
         else:
             out.write("\t".join(cell.translate(_TSV_ESCAPES) for cell in cells) + "\n")
-    click.echo(inert(out.getvalue()) if sys.stdout.isatty() else out.getvalue().encode(), nl=False)
+    click.echo(
+        escape_controls(out.getvalue()) if sys.stdout.isatty() else out.getvalue().encode(),
+        nl=False,
+    )
 
 
 def _cell(value: object, verbatim: bool) -> str:

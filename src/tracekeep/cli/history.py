@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from tracekeep import api
-from tracekeep.api import Filters, History, moment
+from tracekeep.api import Filters, History
 from tracekeep.api.filters import filters_of
 from tracekeep.cli.options import F, chosen_folder, number_option, together
 from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.when import moment
 
 
 def history() -> History:

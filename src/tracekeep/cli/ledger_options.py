@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracekeep.cli.options import F, chosen_folder, data_option, together
-from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.output import escape_controls, notice, print_json
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Ledger, LedgerAdmin, Trust
@@ -67,7 +67,7 @@ def tell_what_is_left_out(secrets: list[str], options: dict[str, Any]) -> None:
 
 
 def print_written(path: str, key: str) -> None:
-    click.echo(inert(f"Wrote {path}. It verifies with the key {key}"), err=True)
+    click.echo(escape_controls(f"Wrote {path}. It verifies with the key {key}"), err=True)
 
 
 def require_key(keys: tuple[str, ...]) -> None:
@@ -162,4 +162,4 @@ def print_value(name: str, value: str, as_json: bool) -> None:
     if as_json:
         print_json({name: value})
     else:
-        click.echo(inert(value))
+        click.echo(escape_controls(value))

@@ -9,8 +9,8 @@ import click
 
 from tracekeep.cli.options import data_option
 from tracekeep.cli.paths import expand_paths
+from tracekeep.control_codes import escape_controls
 from tracekeep.errors import TracekeepError
-from tracekeep.inert import inert
 
 # Help section -> command -> the module in `commands` that defines `<command>_command`.
 SECTIONS: dict[str, dict[str, str]] = {
@@ -108,7 +108,7 @@ class _Commands(click.Group):
         except TracekeepError as error:
             from tracekeep.cli.phrases import for_this_folder
 
-            raise click.ClickException(inert(for_this_folder(str(error)))) from error
+            raise click.ClickException(escape_controls(for_this_folder(str(error)))) from error
 
 
 def _accept_any_text() -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tracekeep.api import History, moment
+from tracekeep.api import History
 from tracekeep.cli.output import notice
 from tracekeep.cli.phrases import command
 from tracekeep.model.ids import LEDGER
+from tracekeep.when import moment
 from tracekeep.wording import local_time
 
 

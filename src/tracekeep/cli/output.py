@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TextIO, TypeVar
 import click
 
 from tracekeep.cli.table import print_table as print_table
-from tracekeep.inert import inert as inert
+from tracekeep.control_codes import escape_controls as escape_controls
 
 if TYPE_CHECKING:
     from tracekeep.api import FileProblem
@@ -29,7 +29,7 @@ def print_result(result: T, as_json: bool, print_text: Callable[[T], None]) -> N
 
 
 def notice(message: str) -> None:
-    click.secho(folded(inert(message), sys.stderr), err=True, fg="yellow")
+    click.secho(folded(escape_controls(message), sys.stderr), err=True, fg="yellow")
 
 
 def folded(text: str, stream: TextIO) -> str:

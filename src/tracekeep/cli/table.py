@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 
 import click
 
-from tracekeep.inert import inert
+from tracekeep.control_codes import escape_controls
 
 _NARROWEST = 10
 _TIME = r"\d{4}-\d\d-\d\d[ \d:]{0,9}"
@@ -99,7 +99,9 @@ def _print_blocks(lines: list[list[str]], room: int) -> bool:
 
 
 def _cell(value: object) -> str:
-    return "" if value is None else inert(str(value)).replace("\n", "\\n").replace("\t", " ")
+    return (
+        "" if value is None else escape_controls(str(value)).replace("\n", "\\n").replace("\t", " ")
+    )
 
 
 def _width(text: str) -> int:

@@ -179,7 +179,7 @@ class Archive:
                     size += self._add_frame(source, frame, records, size)
                     if waiting >= _WAITING_BYTES and frame.splices != piece.splices:
                         self.drop_unused_values({digest for _, digest in piece.splices})
-                        self.needs_scrubbing()
+                        self.request_scrub()
                     records, waiting = records + len(frame.sizes), 0
                 else:
                     ending = piece
@@ -352,7 +352,7 @@ class Archive:
 
     # Erasing
 
-    def needs_scrubbing(self) -> None:
+    def request_scrub(self) -> None:
         """Note that free pages and logs may hold erased bytes, until the stores are rewritten."""
         self.db.execute("UPDATE store SET unscrubbed = 1")
 
@@ -390,7 +390,7 @@ class Archive:
             (frame.source_id, first, first + len(frame.sizes) - 1),
         )
         self.read_again(frame.source_id)
-        self.needs_scrubbing()
+        self.request_scrub()
         if frame.splices:
             self.drop_unused_values({digest for _, digest in frame.splices})
 

@@ -2,7 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from hashlib import sha256
 
 import msgspec
@@ -10,18 +10,12 @@ import msgspec
 from tracekeep.evidence import journal
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import FORGOTTEN
-from tracekeep.evidence.store import Evidence, StoredFrame
+from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import Tombstone
 
 # A shorter start could be any line's.
 _SHORTEST_START = 8
 _SOURCES_IN_A_NOTE = 1000
-
-
-def frames_of(evidence: Evidence, where: str = "1", *bindings: int | None) -> Iterator[StoredFrame]:
-    query = f"SELECT first_record_id FROM frames JOIN sources USING (source_id) WHERE {where}"
-    for (first,) in sorted(evidence.db.execute(query, bindings)):
-        yield evidence.frame(first)
 
 
 def with_equals(evidence: Evidence, record_ids: Iterable[int]) -> set[int]:
@@ -68,7 +62,7 @@ def erase_records(archive: Archive, record_ids: Iterable[int]) -> None:
 def erase_tail(archive: Archive, generation_id: int) -> None:
     query = "UPDATE generations SET tail = NULL WHERE generation_id = ?"
     archive.db.execute(query, (generation_id,))
-    archive.needs_scrubbing()
+    archive.request_scrub()
 
 
 def keep_uncounted(archive: Archive, keys: Iterable[str]) -> None:
@@ -113,7 +107,7 @@ def remove_sources(archive: Archive, source_ids: Collection[int]) -> None:
         for source in archive.evidence.sources_of(session_id):
             archive.read_again(source.source_id)
     archive.drop_unused_values(digests)
-    archive.needs_scrubbing()
+    archive.request_scrub()
 
 
 def clear_session(archive: Archive, session_id: int) -> None:

@@ -13,7 +13,6 @@ from xxhash import xxh3_64
 from tracekeep.compression import compress
 from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, value_of
 from tracekeep.evidence.redaction import resolve
-from tracekeep.evidence.signatures import signature as signature
 
 # Framings: how a Source is cut into Records.
 LINES = "lines"  # Each line is one.

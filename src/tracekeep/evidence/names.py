@@ -89,7 +89,7 @@ def redact_columns(archive: Archive, secrets: Matcher) -> None:
         if secrets.is_in(data):
             db.execute("DELETE FROM kept_lineage WHERE session_id = ?", (session_id,))
     if db.total_changes() > changes:
-        archive.needs_scrubbing()
+        archive.request_scrub()
 
 
 def _redact_column(archive: Archive, secrets: Matcher, column: _Column) -> None:

@@ -143,7 +143,7 @@ def withdraw(archive: Archive, source_id: int, origin: str) -> None:
     if evidence.source(source_id).origin not in holders:
         db.execute("UPDATE sources SET origin = ? WHERE source_id = ?", (holders[0], source_id))
     archive.touch(source_id)
-    archive.needs_scrubbing()
+    archive.request_scrub()
 
 
 class ForgottenByHolders:

@@ -15,8 +15,6 @@ from tracekeep.evidence import journal
 from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES
 from tracekeep.evidence.store import Evidence
 
-FORGOTTEN = journal.FORGOTTEN
-
 
 class Leaf(Struct, frozen=True):
     """Hashed as the exact bytes of its JSON."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from tracekeep.evidence.files import signature
+from tracekeep.evidence.signatures import signature
 from tracekeep.folder import EVIDENCE_FILE, EVIDENCE_STAMP
 
 # A disk can lose bits without a change to the file's times. Found early, they can still be mended

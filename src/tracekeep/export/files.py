@@ -12,17 +12,17 @@ from tracekeep.export import PARQUET, Format, choose_format
 from tracekeep.export.report import ExportReport
 from tracekeep.export.uris import is_uri
 from tracekeep.folder import StrPath
-from tracekeep.query.reading.runs import Run
+from tracekeep.query.reading.transcript import Transcript
 
 
 def export(
-    runs: Iterable[Run], name: str | None, to: StrPath | BinaryIO, masked: bool
+    transcripts: Iterable[Transcript], name: str | None, to: StrPath | BinaryIO, masked: bool
 ) -> ExportReport:
     report = ExportReport(masked)
-    runs = _counted(runs, report)
+    transcripts = _counted(transcripts, report)
     if not isinstance(to, str | os.PathLike):
         chosen = choose_format(name)
-        chosen.write(_fitting(runs, chosen), to)
+        chosen.write(_fitting(transcripts, chosen), to)
         return report
     if is_uri(os.fspath(to)):
         raise InvalidInputError(f"only the format {PARQUET} can be written to a URI")
@@ -32,53 +32,55 @@ def export(
             chosen = choose_format(name)
             path.mkdir(parents=True, exist_ok=True)
             taken: set[str] = set()
-            for run in runs:
+            for transcript in transcripts:
                 report.files.append(
-                    _write(path / (_stem(run, taken) + chosen.suffix), chosen, [run])
+                    _write(path / (_stem(transcript, taken) + chosen.suffix), chosen, [transcript])
                 )
         else:
             chosen = choose_format(name, path.name)
-            report.files.append(_write(path, chosen, _fitting(runs, chosen)))
+            report.files.append(_write(path, chosen, _fitting(transcripts, chosen)))
     except OSError as error:
         raise StoreError(f"cannot write {path}: {error.strerror}") from error
     return report
 
 
-def _counted(runs: Iterable[Run], report: ExportReport) -> Iterator[Run]:
-    for run in runs:
-        for each in run.family():
+def _counted(transcripts: Iterable[Transcript], report: ExportReport) -> Iterator[Transcript]:
+    for transcript in transcripts:
+        for each in transcript.family():
             report.sessions += 1
             if each.session.incomplete:
                 report.incomplete.append(each.session.native_id)
             report.items += sum(len(section.items) for section in each.sections)
-        yield run
+        yield transcript
 
 
-def _fitting(runs: Iterator[Run], chosen: Format) -> Iterable[Run]:
+def _fitting(transcripts: Iterator[Transcript], chosen: Format) -> Iterable[Transcript]:
     if not chosen.single:
-        return runs
-    first = next(runs)
-    if next(runs, None) is not None:
+        return transcripts
+    first = next(transcripts)
+    if next(transcripts, None) is not None:
         raise InvalidInputError(
             "a file of this format holds one Session. Export to a folder (DIR/) for a file each."
         )
     return [first]
 
 
-def _stem(run: Run, taken: set[str]) -> str:
+def _stem(transcript: Transcript, taken: set[str]) -> str:
     """Ids come from traces: they may hold slashes, or differ only in case."""
-    stem = re.sub(r"[^A-Za-z0-9_-]", "_", f"{run.session.runtime}-{run.session.native_id}")[:120]
+    stem = re.sub(
+        r"[^A-Za-z0-9_-]", "_", f"{transcript.session.runtime}-{transcript.session.native_id}"
+    )[:120]
     if stem.lower() in taken:
-        stem += f".{run.session.session_id}"
+        stem += f".{transcript.session.session_id}"
     taken.add(stem.lower())
     return stem
 
 
-def _write(path: Path, chosen: Format, runs: Iterable[Run]) -> str:
+def _write(path: Path, chosen: Format, transcripts: Iterable[Transcript]) -> str:
     if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
         with path.open("wb") as device:
-            chosen.write(runs, device)
+            chosen.write(transcripts, device)
         return str(path)
     with replacing(path, durable=False) as draft, draft.open("wb") as out:
-        chosen.write(runs, out)
+        chosen.write(transcripts, out)
     return str(path)

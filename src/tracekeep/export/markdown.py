@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from markdown_it import MarkdownIt
 
 from tracekeep import wording
-from tracekeep.inert import plain
+from tracekeep.control_codes import plain
 from tracekeep.model import roles
 from tracekeep.query.reading.transcript import Item, Transcript
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from tracekeep.errors import NotFoundError
-from tracekeep.evidence import for_sync
+from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import Evidence, Presence, Run, Source
@@ -269,9 +269,9 @@ class _ArchivedSession:
             self.rows.batch.sources.append(source_row(self.evidence, source, problem))
         if self.session_id is None:
             return
-        timeline.related(timeline.key)
+        timeline.add_family_key(timeline.key)
         if timeline.header.forked_from is not None:
-            timeline.related(timeline.header.forked_from.key)
+            timeline.add_family_key(timeline.header.forked_from.key)
         self.state.read = [_extent(source) for source in self.lines]
         self.state.sides = [_extent(source) for source in self.sides]
         first_record_id = None

@@ -48,9 +48,11 @@ class LedgerFeed:
         # How many cycles it held of a ledger that has since been replaced or put back.
         self.dropped_cycles = 0
         self.sequence, leaf_hash = self.db.execute(
-            "SELECT sequence, mark FROM _ledger_progress"
+            "SELECT sequence, leaf_hash FROM _ledger_progress"
         ).get
-        if self.sequence and ledger.mark(self.sequence) != leaf_hash:  # It is another ledger.
+        if (
+            self.sequence and ledger.leaf_hash_at(self.sequence) != leaf_hash
+        ):  # It is another ledger.
             self._drop_everything()
         self._apply_erasures()
 
@@ -85,8 +87,8 @@ class LedgerFeed:
 
     def _flush(self) -> None:
         self.writer.apply(self.rows.take())
-        progress = (self.sequence, self.ledger.mark(self.sequence))
-        self.db.execute("UPDATE _ledger_progress SET sequence = ?, mark = ?", progress)
+        progress = (self.sequence, self.ledger.leaf_hash_at(self.sequence))
+        self.db.execute("UPDATE _ledger_progress SET sequence = ?, leaf_hash = ?", progress)
 
     def _drop_everything(self) -> None:
         query = "SELECT source_id FROM _sources WHERE source_id >= ?"

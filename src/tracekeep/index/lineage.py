@@ -30,7 +30,7 @@ _SET_PARENTS = """UPDATE _sessions SET created_at = ?, was_copied = was_copied O
 WHERE session_id = ? RETURNING was_copied"""
 
 
-class Mark(NamedTuple):
+class HistoryEntry(NamedTuple):
     key: str
     step: int
     record_id: int
@@ -43,18 +43,18 @@ class _Member(NamedTuple):
     header: Header
 
 
-_decode_entries = msgspec.msgpack.Decoder(list[Mark]).decode
+_decode_entries = msgspec.msgpack.Decoder(list[HistoryEntry]).decode
 
 
-def marks_of(db: apsw.Connection, session_id: int) -> Iterator[Mark]:
-    query = "SELECT data FROM _marks WHERE session_id = ? ORDER BY rowid"
+def history_of(db: apsw.Connection, session_id: int) -> Iterator[HistoryEntry]:
+    query = "SELECT data FROM _history WHERE session_id = ? ORDER BY rowid"
     for (data,) in db.execute(query, (session_id,)):
         yield from _decode_entries(decompress(data))
 
 
-def kin_of(db: apsw.Connection, session_id: int) -> list[str]:
+def family_keys_of(db: apsw.Connection, session_id: int) -> list[str]:
     """The Session's family keys, each after its runtime's name."""
-    query = "SELECT key FROM _kin WHERE session_id = ?"
+    query = "SELECT key FROM _family_keys WHERE session_id = ?"
     return [key for (key,) in db.execute(query, (session_id,))]
 
 
@@ -77,11 +77,14 @@ def reported_totals(db: apsw.Connection, session_id: int) -> bytes:
 def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
     """What places the Session in its family, to outlive the Records that say it."""
     began = _header(db, session_id).own_time
-    return msgspec.msgpack.encode([began, [k.partition(" ")[2] for k in kin_of(db, session_id)]])
+    return msgspec.msgpack.encode(
+        [began, [k.partition(" ")[2] for k in family_keys_of(db, session_id)]]
+    )
 
 
 def relatives(db: apsw.Connection, session_id: int) -> set[int]:
-    query = """SELECT other.session_id FROM _kin AS own JOIN _kin AS other USING (key)
+    query = """SELECT other.session_id
+        FROM _family_keys AS own JOIN _family_keys AS other USING (key)
         WHERE own.session_id = ?1 AND other.session_id != ?1"""
     return {other for (other,) in db.execute(query, (session_id,))}
 
@@ -90,8 +93,8 @@ def family(db: apsw.Connection, session_id: int) -> set[int]:
     """Every Session that is related to this one, however distantly, and itself."""
     rows = db.execute(
         "WITH RECURSIVE reached (session_id, key) AS (SELECT ?, NULL"
-        " UNION SELECT NULL, _kin.key FROM reached JOIN _kin USING (session_id)"
-        " UNION SELECT _kin.session_id, NULL FROM reached JOIN _kin USING (key))"
+        " UNION SELECT NULL, _family_keys.key FROM reached JOIN _family_keys USING (session_id)"
+        " UNION SELECT _family_keys.session_id, NULL FROM reached JOIN _family_keys USING (key))"
         " SELECT session_id FROM reached WHERE session_id NOT NULL",
         (session_id,),
     )
@@ -115,7 +118,9 @@ def link(
             for key, header in db.execute(_KEY_AND_HEADER, (each,))
         ]
         # Some keys, such as a short answer's checksum, mean something only within a family.
-        has_losses = was_forgotten and any(was_forgotten(k) for i in ids for k in kin_of(db, i))
+        has_losses = was_forgotten and any(
+            was_forgotten(k) for i in ids for k in family_keys_of(db, i)
+        )
         settled = _Family(db, members, was_forgotten if has_losses else None)
         settled.settle()
         forgotten_copies |= settled.forgotten_copies
@@ -142,16 +147,16 @@ class _Family:
         for member in ordered:
             self._settle(member, has_successors=member is not ordered[-1])
 
-    def _entries(self, member: _Member) -> Iterator[Mark]:
-        return marks_of(self.db, member.session_id)
+    def _entries(self, member: _Member) -> Iterator[HistoryEntry]:
+        return history_of(self.db, member.session_id)
 
-    def _unforgotten(self, member: _Member) -> Iterator[Mark]:
+    def _unforgotten(self, member: _Member) -> Iterator[HistoryEntry]:
         """Without copies of what was erased from another Session, which would look like its own."""
         return (
             entry for entry in self._entries(member) if not self._is_forgotten_copy(member, entry)
         )
 
-    def _is_forgotten_copy(self, member: _Member, entry: Mark) -> bool:
+    def _is_forgotten_copy(self, member: _Member, entry: HistoryEntry) -> bool:
         forgotten = self.was_forgotten
         return bool(
             forgotten and forgotten(entry.key) and not forgotten(owned(member.key, entry.key))
@@ -235,7 +240,7 @@ class _Family:
         entries = takewhile(lambda e: e.step <= known or lost(e), self._entries(member))
         return max((e.step for e in entries if e.step > shared and lost(e)), default=0)
 
-    def _parent(self, member: _Member, last_shared: Mark | None) -> Parent | None:
+    def _parent(self, member: _Member, last_shared: HistoryEntry | None) -> Parent | None:
         named, through = member.header.forked_from, member.header.named_through
         if last_shared is None or (named and (through is None or last_shared.step <= through)):
             return named

@@ -20,7 +20,7 @@ CREATE TABLE _progress (
     begun INTEGER NOT NULL DEFAULT 0,
     finished INTEGER NOT NULL DEFAULT 0,
     -- The version of genai-prices that priced the calls.
-    price_table TEXT
+    price_version TEXT
 );
 
 CREATE TABLE _sources (
@@ -228,15 +228,15 @@ CREATE TABLE _prices (model TEXT, schedule BLOB, PRIMARY KEY (model, schedule)) 
 -- Where reading stopped.
 CREATE TABLE _states (session_id INTEGER PRIMARY KEY, header BLOB NOT NULL, data BLOB NOT NULL);
 -- The entries of history and the family keys, from which `lineage.py` finds copies.
-CREATE TABLE _marks (session_id INTEGER NOT NULL, data BLOB NOT NULL);
-CREATE INDEX _marks_by_session ON _marks (session_id);
-CREATE TABLE _kin (
+CREATE TABLE _history (session_id INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE INDEX _history_by_session ON _history (session_id);
+CREATE TABLE _family_keys (
     key TEXT NOT NULL, session_id INTEGER NOT NULL, PRIMARY KEY (key, session_id)
 ) WITHOUT ROWID;
-CREATE INDEX _kin_by_session ON _kin (session_id);
+CREATE INDEX _family_keys_by_session ON _family_keys (session_id);
 
 -- The ledger's last sequence that was projected, and its leaf's hash.
-CREATE TABLE _ledger_progress (sequence INTEGER NOT NULL, mark BLOB);
+CREATE TABLE _ledger_progress (sequence INTEGER NOT NULL, leaf_hash BLOB);
 INSERT INTO _ledger_progress VALUES (0, NULL);
 
 CREATE TABLE _trace_records (

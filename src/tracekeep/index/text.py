@@ -4,7 +4,7 @@ import io
 import re
 from functools import lru_cache
 
-from tracekeep.inert import TERMINAL_CODE
+from tracekeep.control_codes import TERMINAL_CODE
 from tracekeep.model import roles
 
 # Chinese, Japanese and Korean. Each character is indexed as a word and a query becomes a phrase,

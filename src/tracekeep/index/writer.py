@@ -6,7 +6,7 @@ from typing import Any
 import apsw
 
 from tracekeep.compression import decompress
-from tracekeep.evidence import for_sync
+from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence.store import Evidence
 from tracekeep.index import lineage
 from tracekeep.index.prices import Prices, StoredRates, price_version
@@ -34,7 +34,7 @@ _ITEMS = f"INSERT INTO _items {_values(len(ITEM_COLUMNS), f',{OWN},1')}"
 _CALLS = f"REPLACE INTO _model_calls {_values(14, f',{OWN}')}"
 _HAS_ROWS = "SELECT " + " OR ".join(
     f"EXISTS (SELECT 1 FROM {table} WHERE session_id = ?1)"
-    for table in ("_sessions", "_items", "_loops", "_model_calls", "_marks")
+    for table in ("_sessions", "_items", "_loops", "_model_calls", "_history")
 )
 _ADD_RECORD_TO_ITEMS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
@@ -92,13 +92,13 @@ class IndexWriter:
     def current_rates(self) -> list[StoredRates]:
         """The rates that the index keeps. A new version of the price list prices all calls anew."""
         db, version = self.db, price_version()
-        if db.execute("SELECT price_table FROM _progress").get != version:
+        if db.execute("SELECT price_version FROM _progress").get != version:
             prices = Prices([])
             cost: Any = lambda at, model, *tokens: prices.cost(at, model, Usage(*tokens))  # noqa: E731
             db.create_scalar_function("cost", cost)
             db.execute(f"UPDATE _model_calls SET cost_usd = {_COST}; DELETE FROM _prices")
             db.executemany(_RATES, prices.take_new_rates())
-            db.execute("UPDATE _progress SET price_table = ?", (version,))
+            db.execute("UPDATE _progress SET price_version = ?", (version,))
         return list(map(StoredRates._make, db.execute("SELECT model, schedule FROM _prices")))
 
     def apply(self, batch: Batch) -> None:
@@ -119,8 +119,8 @@ class IndexWriter:
         write(_RATES, batch.rates)
         self._summaries.touch(items=batch.first_changed_items, calls=batch.first_changed_calls)
         self._amend(batch)
-        write("INSERT INTO _marks VALUES (?, ?)", batch.history)
-        write("INSERT OR IGNORE INTO _kin VALUES (?, ?)", batch.family_keys)
+        write("INSERT INTO _history VALUES (?, ?)", batch.history)
+        write("INSERT OR IGNORE INTO _family_keys VALUES (?, ?)", batch.family_keys)
         write(_upsert("_sessions", SessionRow._fields), batch.sessions)
         write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
         self.add_sources(batch.sources)
@@ -163,7 +163,7 @@ class IndexWriter:
         self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
         for table in ("_items", "_blocks", "_loops", "_model_calls"):
             db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
-        for table in ("_states", "_marks", "_kin"):
+        for table in ("_states", "_history", "_family_keys"):
             db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
         deleted = db.execute(
             "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)

@@ -201,7 +201,9 @@ class _Backup:
             LedgerReader(self.folder) as ledger,
             LedgerReader(self.target) as copy,
         ):
-            self._refuse_unless(ledger.mark(copy.last_sequence) == copy.mark(copy.last_sequence))
+            self._refuse_unless(
+                ledger.leaf_hash_at(copy.last_sequence) == copy.leaf_hash_at(copy.last_sequence)
+            )
             return
         self._refuse_unless(is_blank(self.target / LEDGER_FILE) or is_backup(self.target))
 

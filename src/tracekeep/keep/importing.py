@@ -33,7 +33,7 @@ from tracekeep.query.connection import IndexReader
 from tracekeep.sync import missing
 from tracekeep.sync.indexing import check_index, update_index
 from tracekeep.sync.repair import open_archive
-from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.report import FileProblem, Tracker
 from tracekeep.sync.run import again_after_damage, changing, writers_turn
 from tracekeep.sync.scrub import check_room
 from tracekeep.sync.sealing import redact_names
@@ -61,7 +61,7 @@ class ImportReport(Struct):
 
 @again_after_damage
 def import_archive(
-    folder: Path, given: Path, effort: Effort, *, origin: str | None, history_alone: bool
+    folder: Path, given: Path, tracker: Tracker, *, origin: str | None, history_alone: bool
 ) -> ImportReport:
     """Merge a backup, another data folder or its `evidence.db` into this archive."""
     given = given.expanduser().absolute()
@@ -72,8 +72,8 @@ def import_archive(
     if origin is not None:
         _check_origin(origin)
     report = ImportReport(ledger=False if has_ledger else None)
-    with writers_turn(folder, effort), checked_archive(path, folder) as (other, copied):
-        importing = _Import(folder, other, effort, report)
+    with writers_turn(folder, tracker), checked_archive(path, folder) as (other, copied):
+        importing = _Import(folder, other, tracker, report)
         if history_alone or origin is not None:
             importing.merge(origin)
         else:
@@ -83,8 +83,8 @@ def import_archive(
         outcome = "" if copied.has_every_source else " Some of its Sources cannot be read."
         problem = f"some of its pages are damaged, and what is sound was imported.{outcome}"
         report.failed.append(FileProblem(printable(str(path)), problem))
-    report.mended += effort.report.mended
-    report.failed += effort.report.failed
+    report.mended += tracker.report.mended
+    report.failed += tracker.report.failed
     return report
 
 
@@ -98,8 +98,10 @@ def _check_origin(name: str) -> None:
 class _Import:
     """The caller has the writer's turn."""
 
-    def __init__(self, folder: Path, other: Evidence, effort: Effort, report: ImportReport) -> None:
-        self.folder, self.other, self.effort, self.report = folder, other, effort, report
+    def __init__(
+        self, folder: Path, other: Evidence, tracker: Tracker, report: ImportReport
+    ) -> None:
+        self.folder, self.other, self.tracker, self.report = folder, other, tracker, report
 
     def restore_or_merge(self, backup_with_ledger: Path | None) -> None:
         """What this folder lacks altogether is taken whole: the archive, the ledger or both."""
@@ -111,7 +113,7 @@ class _Import:
             first_unused = missing.give_up_archive(folder)
         elif missing.archive_is_behind(folder):
             first_unused = missing.give_up_index(folder)
-        with open_archive(folder, self.effort) as evidence:
+        with open_archive(folder, self.tracker) as evidence:
             missing.skip_record_ids(evidence, first_unused)
             is_empty = not (
                 evidence.header.revision or metadata_state(evidence).rows or Tombstones(evidence)
@@ -144,11 +146,11 @@ class _Import:
     def merge(self, origin: str | None) -> None:
         missing.refuse_without_ledger(self.folder)
         report = self.report
-        with changing(self.folder, self.effort) as (evidence, workers):
+        with changing(self.folder, self.tracker) as (evidence, workers):
             report.origin = origin or origins.default_origin(evidence, self.other)
             is_own = report.origin == evidence.origin
             if not is_own:
-                update_index(self.folder, evidence, workers, self.effort)
+                update_index(self.folder, evidence, workers, self.tracker)
             with evidence.transaction():
                 origins.remember_origin(evidence, self.other, report.origin)
                 mend_from(mending := Archive(evidence), self.other)
@@ -204,7 +206,7 @@ class _Import:
     def _adopt(self, *, with_seals: bool) -> None:
         """An empty archive takes the other whole, so that Record ids stay what they were."""
         missing.refuse_without_ledger(self.folder)
-        with changing(self.folder, self.effort) as (evidence, _):
+        with changing(self.folder, self.tracker) as (evidence, _):
             self.report.origin = self.other.header.origin or evidence.origin
             with evidence.transaction():
                 adopt(evidence, self.other, self.report.origin, with_seals=with_seals)
@@ -214,7 +216,7 @@ class _Import:
                 for path in capture.signatures():
                     if not os.path.exists(path):
                         capture.gone(path)
-            check_index(self.folder, evidence, self.effort)
+            check_index(self.folder, evidence, self.tracker)
             self.report.sources, self.report.records = _holdings(evidence)
 
 
@@ -233,7 +235,7 @@ def _put_ledger_back(backup: Path, folder: Path, draft: Path) -> None:
 def _holds_ledger_of(folder: Path, backup: Path) -> bool:
     with suppress(StoreError), LedgerReader(folder) as ours, LedgerReader(backup) as theirs:
         last = theirs.last_sequence
-        return bool(last) and ours.mark(last) == theirs.mark(last)
+        return bool(last) and ours.leaf_hash_at(last) == theirs.leaf_hash_at(last)
     return False
 
 

@@ -36,7 +36,7 @@ from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.tables import RowVersion, quoted
-from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.report import FileProblem, Tracker
 from tracekeep.sync.run import repair
 
 _UNSAFE = re.compile(r'[\0-\x1f\\:*?"<>|]' if os.name == "nt" else r"\0")
@@ -79,11 +79,11 @@ def restore(
         first.run(folder, names)
         return first.report
     with Drafts(folder) as drafts:
-        effort, report, readable = Effort(), RestoreReport(), folder
-        if not _repair_in_place(folder, effort):
+        tracker, report, readable = Tracker(), RestoreReport(), folder
+        if not _repair_in_place(folder, tracker):
             create_folder(readable := drafts.at(target, ".tracekeep-copy-"))
-            _repair_in_copy(folder, readable, effort, report)
-        report.repaired = effort.report.repaired or bool(effort.report.mended)
+            _repair_in_copy(folder, readable, tracker, report)
+        report.repaired = tracker.report.repaired or bool(tracker.report.mended)
         _Restorer(target, choice, report, stops_at_damage=False).run(readable, names)
     for failure in report.failed:
         failure.problem = failure.problem.replace(printable(str(readable)), printable(str(folder)))
@@ -93,21 +93,21 @@ def restore(
     return report
 
 
-def _repair_in_place(folder: Path, effort: Effort) -> bool:
+def _repair_in_place(folder: Path, tracker: Tracker) -> bool:
     """Return False for an earlier release's backup, which must stay as it is, or on failure."""
     with suppress(DamagedError), Evidence(folder) as evidence:
         if (folder / BACKUP_STAMP).exists() and not evidence.is_current:
             return False
     with suppress(StoreError):
-        repair(folder, effort)
+        repair(folder, tracker)
         return True
     return False
 
 
-def _repair_in_copy(folder: Path, copy: Path, effort: Effort, report: RestoreReport) -> None:
+def _repair_in_copy(folder: Path, copy: Path, tracker: Tracker, report: RestoreReport) -> None:
     copied = copy_archive(original := folder / EVIDENCE_FILE, copy / EVIDENCE_FILE)
-    repair(copy, effort)
-    effort.report.repaired = copied.is_salvaged
+    repair(copy, tracker)
+    tracker.report.repaired = copied.is_salvaged
     if not copied.has_every_source:
         problem = "it is damaged, and some of its Sources cannot be read"
         report.failed.append(FileProblem(printable(str(original)), problem))

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tracekeep.ledger.accounts.account import Account as Account
+    from tracekeep.ledger.admin.erasure import Erased as Erased
+    from tracekeep.ledger.admin.erasure import Matches as Matches
     from tracekeep.ledger.admin.ledger_admin import Backup as Backup
     from tracekeep.ledger.admin.ledger_admin import LedgerAdmin as LedgerAdmin
     from tracekeep.ledger.anchors.keeper import Anchors as Anchors
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from tracekeep.ledger.client.cycle import Cycle as Cycle
     from tracekeep.ledger.client.ledger import Ledger as Ledger
     from tracekeep.ledger.client.tools import tool as tool
-    from tracekeep.ledger.erasure import Erased as Erased
-    from tracekeep.ledger.erasure import Matches as Matches
     from tracekeep.ledger.errors import AnchorError as AnchorError
     from tracekeep.ledger.errors import AuthError as AuthError
     from tracekeep.ledger.errors import BehindAnchorError as BehindAnchorError
@@ -38,22 +38,22 @@ if TYPE_CHECKING:
     from tracekeep.ledger.proofs.files import save_proof as save_proof
     from tracekeep.ledger.proofs.files import score_proof as score_proof
     from tracekeep.ledger.proofs.files import verify as verify
-    from tracekeep.ledger.proofs.report import Anchored as Anchored
-    from tracekeep.ledger.proofs.report import Fault as Fault
-    from tracekeep.ledger.proofs.report import Report as Report
-    from tracekeep.ledger.proofs.verifier import Opened as Opened
-    from tracekeep.ledger.proofs.verifier import ProvenRecord as ProvenRecord
     from tracekeep.ledger.proofs.why import Explanation as Explanation
     from tracekeep.ledger.proofs.why import explain as explain
-    from tracekeep.ledger.reader import Erasure as Erasure
-    from tracekeep.ledger.reader import LedgerReader as LedgerReader
-    from tracekeep.ledger.reader import StoredRecord as StoredRecord
     from tracekeep.ledger.records.checking import links_of as links_of
     from tracekeep.ledger.records.content import content_refs as content_refs
     from tracekeep.ledger.records.content import content_value as content_value
     from tracekeep.ledger.records.documents import read_batches as read_batches
     from tracekeep.ledger.scoring.model import Score as Score
     from tracekeep.ledger.scoring.scorer import score as score
+    from tracekeep.ledger.storage.reader import Erasure as Erasure
+    from tracekeep.ledger.storage.reader import LedgerReader as LedgerReader
+    from tracekeep.ledger.storage.reader import StoredRecord as StoredRecord
+    from tracekeep.ledger.verifying.report import Anchored as Anchored
+    from tracekeep.ledger.verifying.report import Fault as Fault
+    from tracekeep.ledger.verifying.report import Report as Report
+    from tracekeep.ledger.verifying.verifier import Opened as Opened
+    from tracekeep.ledger.verifying.verifier import ProvenRecord as ProvenRecord
 
 # Names load on first use, so that a caller pays only for what it calls.
 _EXPORTS = {
@@ -67,7 +67,7 @@ _EXPORTS = {
     "tracekeep.ledger.records.content": ("content_refs", "content_value"),
     "tracekeep.ledger.client.cycle": ("Cycle",),
     "tracekeep.ledger.records.documents": ("read_batches",),
-    "tracekeep.ledger.erasure": ("Erased", "Matches"),
+    "tracekeep.ledger.admin.erasure": ("Erased", "Matches"),
     "tracekeep.ledger.errors": (
         "AnchorError",
         "AuthError",
@@ -85,13 +85,13 @@ _EXPORTS = {
     "tracekeep.ledger.appending.log": ("Log",),
     "tracekeep.ledger.model": ("Ack", "Agent", "Owner", "TreeProof"),
     "tracekeep.ledger.proofs.files": ("open_proof", "save_proof", "score_proof", "verify"),
-    "tracekeep.ledger.reader": ("Erasure", "LedgerReader", "StoredRecord"),
+    "tracekeep.ledger.storage.reader": ("Erasure", "LedgerReader", "StoredRecord"),
     "tracekeep.ledger.records.checking": ("links_of",),
-    "tracekeep.ledger.proofs.report": ("Anchored", "Fault", "Report"),
+    "tracekeep.ledger.verifying.report": ("Anchored", "Fault", "Report"),
     "tracekeep.ledger.scoring.model": ("Score",),
     "tracekeep.ledger.scoring.scorer": ("score",),
     "tracekeep.ledger.client.tools": ("tool",),
-    "tracekeep.ledger.proofs.verifier": ("Opened", "ProvenRecord"),
+    "tracekeep.ledger.verifying.verifier": ("Opened", "ProvenRecord"),
     "tracekeep.ledger.proofs.why": ("Explanation", "explain"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, TracekeepError
 
 if TYPE_CHECKING:
-    from tracekeep.ledger.proofs.report import Report
+    from tracekeep.ledger.verifying.report import Report
 
 ACCEPT_PARTIAL = "To accept a partial proof, give --partial (in Python, partial=True)."
 

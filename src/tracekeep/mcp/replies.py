@@ -8,8 +8,8 @@ import msgspec
 
 from tracekeep import wording
 from tracekeep.api import Hit, Item, Schema, Session, Transcript, UsageRow
+from tracekeep.control_codes import plain
 from tracekeep.figures import cost
-from tracekeep.inert import plain
 
 # About 10,000 tokens, from which clients begin to warn or to cut.
 MOST_BYTES = 32_000

@@ -18,8 +18,8 @@ from pydantic import Field
 
 from tracekeep.api import History
 from tracekeep.api.filters import filters_of
+from tracekeep.control_codes import plain
 from tracekeep.errors import TracekeepError
-from tracekeep.inert import plain
 from tracekeep.mcp.refresher import Refresher
 from tracekeep.mcp.replies import Reply, within
 from tracekeep.mcp.tools import Tools
@@ -62,7 +62,7 @@ class _StrictServer(MCPServer):
         try:
             return await super().call_tool(name, arguments, *more, **options)
         except ToolError as error:
-            # A message may quote an argument or a trace, so it is bounded and inert as a reply is.
+            # A message may quote an argument or a trace, so it is cut and escaped like a reply.
             error.args = (within(plain(str(error)), _LONGEST_ERROR),)
             raise
 

@@ -21,7 +21,7 @@ from tracekeep.proving.audit_files import FileAudit
 from tracekeep.proving.findings import ARCHIVE, CHANGED, CUT, EDITED, FAILURES, AuditReport, Finding
 from tracekeep.proving.signed import Signed
 from tracekeep.sync.missing import refuse_without_ledger
-from tracekeep.sync.report import Effort
+from tracekeep.sync.report import Tracker
 from tracekeep.sync.run import repair, sync, writing
 from tracekeep.sync.sealing import record_id_of, seal
 
@@ -98,19 +98,19 @@ def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
     """Log that the user accepts these failures, named by id or path, or with None all of them."""
     failures = audit(folder).failures
     if any(each.kind == ARCHIVE for each in failures):  # What can be mended is not given up.
-        repair(folder, Effort())
+        repair(folder, Tracker())
         failures = audit(folder).failures
     shown = _chosen(failures, names)
     # A change to a live file is captured first, so that exactly that change is accepted.
     live = [each.path for each in shown if each.kind in (EDITED, CUT) and os.path.exists(each.path)]
     if live:
-        sync(folder, live, Effort(), remember=False)
-    effort = Effort()
+        sync(folder, live, Tracker(), remember=False)
+    tracker = Tracker()
     if any(each.kind == ARCHIVE for each in shown):
-        with writing(folder, effort) as (evidence, workers):
+        with writing(folder, tracker) as (evidence, workers):
             if evidence.is_incomplete:  # The seals that damage took are given up.
-                seal(evidence, workers, effort, earlier_too=True)
-    with writing(folder, effort) as (evidence, _), evidence.transaction():
+                seal(evidence, workers, tracker, earlier_too=True)
+    with writing(folder, tracker) as (evidence, _), evidence.transaction():
         if any(each.id.startswith("unlogged:") for each in shown):
             _log_again(evidence)
         lasting = [each for each in shown if each.kind in (EDITED, CUT, ARCHIVE)]
@@ -118,7 +118,7 @@ def accept(folder: Path, names: Sequence[str] | None) -> list[Finding]:
         accept_losses(evidence, map(int, given_up))
         if shown:
             journal.add(evidence, journal.ACCEPTED, {"findings": [each.id for each in lasting]})
-    for failure in effort.report.failed:
+    for failure in tracker.report.failed:
         if failure.path == name_of(folder):
             raise InvalidInputError(f"the acceptance is not logged: {failure.problem}")
     return shown

@@ -12,8 +12,8 @@ from tracekeep.evidence import journal, seals
 from tracekeep.evidence.store import DamagedRecordError, Evidence, Source, StoredFrame, describe
 from tracekeep.figures import count
 from tracekeep.folder import printable
-from tracekeep.ledger.proofs.scopes import time_text
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
+from tracekeep.ledger.verifying.scopes import time_text
 from tracekeep.proving.findings import ARCHIVE, LEDGER, RESEALED, AuditReport, Finding
 from tracekeep.proving.signed import Signed, Statement
 from tracekeep.sync.sealing import record_id_of

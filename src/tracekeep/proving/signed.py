@@ -9,13 +9,13 @@ import msgspec
 from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.figures import count
 from tracekeep.ledger import Ledger, LedgerAdmin, VerificationError, open_proof, verify
-from tracekeep.ledger.clock import is_ahead
+from tracekeep.ledger.appending.clock import is_ahead
 from tracekeep.ledger.errors import InterruptedStoreError
 from tracekeep.ledger.proofs.files import load_checkpoints
-from tracekeep.ledger.proofs.report import Report
-from tracekeep.ledger.proofs.scopes import time_text
 from tracekeep.ledger.signing.key_texts import Given, each
 from tracekeep.ledger.storage.location import has_ledger, name_of, seals_agent
+from tracekeep.ledger.verifying.report import Report
+from tracekeep.ledger.verifying.scopes import time_text
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.proving.findings import CLOCK, LEDGER, AuditReport, Finding
 

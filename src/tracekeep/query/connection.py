@@ -7,7 +7,7 @@ import apsw
 import msgspec
 
 from tracekeep.compression import decompress
-from tracekeep.database import BUSY_TIMEOUT_MS
+from tracekeep.database import BUSY_TIMEOUT_MS, is_blank
 from tracekeep.errors import InvalidInputError, NoIndexError
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.schema import VERSION
@@ -33,7 +33,7 @@ class IndexReader(apsw.Connection):
 
     def __init__(self, folder: Path) -> None:
         path = folder / INDEX_FILE
-        if not path.exists():
+        if is_blank(path):
             raise NoIndexError(f"there is no index in {folder} yet. Run `tracekeep sync`.")
         super().__init__(str(path), flags=apsw.SQLITE_OPEN_READONLY)
         self.set_busy_timeout(BUSY_TIMEOUT_MS)

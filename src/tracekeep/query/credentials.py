@@ -28,9 +28,9 @@ from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked import parts
 from tracekeep.query.scope import check_origin
 from tracekeep.secrets.detection import MARK
-from tracekeep.secrets.known import Known
+from tracekeep.secrets.found import FoundValue, findings_in, found_values_of, suspects
+from tracekeep.secrets.known import KnownSecrets
 from tracekeep.secrets.masking import mask
-from tracekeep.secrets.sightings import Sighting, findings_in, sightings_of, suspects
 from tracekeep.sync.report import FileProblem
 
 # In characters before a secret: those that are shown, and those that are masked before that cut.
@@ -73,7 +73,7 @@ class _Seen(NamedTuple):
     rule: str
     value: str
     before: str
-    sightings: list[Sighting]
+    found_values: list[FoundValue]
 
 
 _Found = list[_Seen]
@@ -111,10 +111,10 @@ def _find(
         check_origin(origin, {source.origin for source in evidence.sources()})
     in_ledger = _in_ledger(folder, report) if is_own else ()
     in_index = _in_index(folder, evidence, origin, report)
-    sightings: set[Sighting] = set()
+    found_values: set[FoundValue] = set()
     for place, found in chain(archived, in_ledger, in_index):
-        for record_id, rule, value, before, sighted in found:
-            sightings.update(sighted)
+        for record_id, rule, value, before, values in found:
+            found_values.update(values)
             if value not in by_value:
                 name = sha256(f"{salt}{value!a}".encode()).hexdigest()[:10]
                 hint = prefix[0] if (prefix := _VENDOR_PREFIX(value)) else ""
@@ -124,7 +124,7 @@ def _find(
             if (value, record_id or place[:2]) not in seen:
                 seen |= {(value, record_id), (value, place[:2])}
                 by_value[value].occurrences.append(Occurrence(record_id, *place))
-    known = Known(sightings)
+    known = KnownSecrets(found_values)
     for secret in by_value.values():
         _mask_surroundings(secret, known)
     # A vendor's pattern is surer than a name beside a value.
@@ -132,7 +132,7 @@ def _find(
     return report
 
 
-def _mask_surroundings(secret: Secret, known: Known) -> None:
+def _mask_surroundings(secret: Secret, known: KnownSecrets) -> None:
     """The words before one secret, and its files' paths, may repeat another."""
     lead = mask(secret.context, known.find)[-_CONTEXT:].rpartition("\n")[2]
     secret.context = lead.lstrip() + MARK.format(secret.rule)
@@ -238,7 +238,7 @@ def _in(documents: parts.Documents) -> _Found:
             finding.rule,
             _encodable(text[finding.start : finding.end]),
             _encodable(text[max(finding.start - _MASKED_CONTEXT, 0) : finding.start]),
-            list(sightings_of(text, finding)),
+            list(found_values_of(text, finding)),
         )
         for at in suspects([document for _, document in documents])
         for text, finding in findings_in(documents[at][1])

@@ -12,7 +12,7 @@ from tracekeep.index.summaries import FULL_PATH
 from tracekeep.model.ids import LEDGER
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.sessions import find_session, with_subagents
-from tracekeep.query.when import moment
+from tracekeep.when import moment
 
 
 def narrow(

@@ -56,7 +56,7 @@ def use_saved_output(timeline: Timeline, output: Item, name: str, side_files: Si
     output.truncated = True
     if whole := side_files(name):
         output.text = whole[1].decode(errors="replace")
-        timeline.witness(output.item_id, whole[0])
+        timeline.add_record_to(output.item_id, whole[0])
 
 
 @contextmanager

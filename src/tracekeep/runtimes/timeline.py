@@ -102,18 +102,18 @@ class Timeline(Struct):
         """Everything up to and including this line was copied from another Session."""
         self.header.copied_through = self.step
 
-    def mark(self, key: str) -> None:
+    def add_history_entry(self, key: str) -> None:
         """This line is history that a fork would copy, and `key` would be the same there."""
         self.facts.history.append((key, self.step, self.record_id, self.at))
 
-    def related(self, key: str) -> None:
+    def add_family_key(self, key: str) -> None:
         """Only Sessions of the same lineage can have this key."""
         self.facts.family_keys.add(key)
 
     def launched(self, child: str, call_item_id: int | None, rule: str) -> None:
         """This line says that a call started the Session with that key."""
         self.header.launched.setdefault(child, Parent(self.key, self.record_id, rule))
-        self.related(child)
+        self.add_family_key(child)
         if call_item_id is not None:
             self.amend(call_item_id, other_session=child)
 
@@ -241,7 +241,7 @@ class Timeline(Struct):
             for name, value in values.items():
                 setattr(item, name, value)
 
-    def witness(self, item_id: int, record_id: int | None = None) -> None:
+    def add_record_to(self, item_id: int, record_id: int | None = None) -> None:
         """Add this line, or that Record, to the Item's Records: it says the same."""
         record_id = record_id or self.record_id
         item = self._held(item_id)

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 _PACKAGE = Path(__file__).parents[1]
 # Outside this folder: what a colour is, and which texts of a Session are searched.
-_ALSO_DECISIVE = ("inert.py", "index/schema.py", "query/masked/parts.py")
+_ALSO_DECISIVE = ("control_codes.py", "index/schema.py", "query/masked/parts.py")
 
 
 def _digest_of_files() -> int:

@@ -10,8 +10,8 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from tracekeep.secrets.detection import MARK, Finding, find
+from tracekeep.secrets.found import COLOURS, SHORTEST_UNIQUE, FoundValue, is_distinctive
 from tracekeep.secrets.masking import mask
-from tracekeep.secrets.sightings import COLOURS, TELLING, Sighting, is_distinctive
 from tracekeep.secrets.spellings import bare, in_base64
 
 Span = tuple[int, int]
@@ -42,11 +42,11 @@ class _Form(NamedTuple):
     other_runs: Sequence[bytes] = ()
 
 
-class Known:
-    def __init__(self, sightings: Iterable[Sighting] = ()) -> None:
-        self.sightings = frozenset(sightings)
+class KnownSecrets:
+    def __init__(self, found_values: Iterable[FoundValue] = ()) -> None:
+        self.found_values = frozenset(found_values)
         # Each value has one mark. A vendor's pattern says more than a name beside the value.
-        ordered = sorted(self.sightings, key=lambda s: (s.rule.startswith("assigned"), s.rule))
+        ordered = sorted(self.found_values, key=lambda s: (s.rule.startswith("assigned"), s.rule))
         self._rules = {each.value: each.rule for each in reversed(ordered)}
         self._forms: list[_Form] = []
         # The first characters of each random value, which a text may be cut after.
@@ -55,7 +55,7 @@ class Known:
             self._add(value, lead, self._rules[value])
 
     def __bool__(self) -> bool:
-        return bool(self.sightings)
+        return bool(self.found_values)
 
     def _add(self, value: str, lead: str | None, rule: str) -> None:
         runs = _RUNS(COLOURS.sub("", value)) or [""]
@@ -63,7 +63,7 @@ class Known:
         head, tail = _random_start(value), _random_start(value[::-1])[::-1]
         whole = _Value(value, lead, any_case=bool(head))
         self._forms.append(_Form(anchor, rule, whole.spans, others[-_MOST_RUNS:]))
-        if lead is not None or len(value) < TELLING:
+        if lead is not None or len(value) < SHORTEST_UNIQUE:
             return
         pieces = [(value, piece) for piece in (head, tail) if piece]
         if len(value) <= _LONGEST_RESPELLED:
@@ -128,9 +128,12 @@ class Known:
     def _cut_short(self, text: str) -> list[Finding]:
         """The first few characters of a random value, where the text ends with them."""
         found = []
-        end = text[-2 * TELLING :].rstrip('".… ')
+        end = text[-2 * SHORTEST_UNIQUE :].rstrip('".… ')
         for start in self._start_pattern.finditer(end):
-            piece, at = end[start.start() :], max(len(text) - 2 * TELLING, 0) + start.start()
+            piece, at = (
+                end[start.start() :],
+                max(len(text) - 2 * SHORTEST_UNIQUE, 0) + start.start(),
+            )
             for value in self._starts[piece[:_SHORTEST_CUT]]:
                 if value.startswith(piece) and not (piece.isalpha() and piece.islower()):
                     found.append(Finding(self._rules[value], at, at + len(piece)))
@@ -176,8 +179,8 @@ def _findings(forms: list[_Form], text: str, view: bytes) -> list[Finding]:
     ]
 
 
-NOTHING = Known()
-_masked_name = lru_cache(1 << 14)(Known._mask_name)
+NOTHING = KnownSecrets()
+_masked_name = lru_cache(1 << 14)(KnownSecrets._mask_name)
 
 
 class _Value:
@@ -186,7 +189,7 @@ class _Value:
 
     def spans(self, text: str, anchors: int) -> list[Span]:
         value = self._value
-        is_plain = self._lead is None and len(value) >= TELLING
+        is_plain = self._lead is None and len(value) >= SHORTEST_UNIQUE
         found = [(at, at + len(value)) for at in _places(text, value)] if is_plain else []
         if len(found) < anchors and len(value) <= _LONGEST_RESPELLED:
             found += [match.span(1) for match in self._pattern.finditer(text) if match[1]]
@@ -199,7 +202,7 @@ class _Value:
         pattern = f"({re.escape(value)}|{spelled})"
         if self._lead:
             pattern = rf"{re.escape(self._lead)}(?:[\W_]|(?<=\\)[nrt]){{0,200}}?{pattern}"
-        elif len(value) < TELLING or self._lead is not None:
+        elif len(value) < SHORTEST_UNIQUE or self._lead is not None:
             pattern = rf"{_WORD_START}{pattern}(?![A-Za-z0-9])"
         return re.compile(pattern, re.IGNORECASE if self._any_case else 0)
 
@@ -231,7 +234,7 @@ def _random_start(value: str) -> str:
     changes = [this[0] for last, this in pairwise(kinds) if last[1:] != this[1:]]
     if len(changes) < max(3, len(kinds) / 4):
         return ""
-    return value[: max(changes[2] + 1, TELLING)]
+    return value[: max(changes[2] + 1, SHORTEST_UNIQUE)]
 
 
 def _around(value: str, piece: str, text: str, _anchors: int) -> Iterator[Span]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from tracekeep.inert import TERMINAL_CODE
+from tracekeep.control_codes import TERMINAL_CODE
 
 # As `cat -n`, `grep -n` and the runtimes' tools begin a line.
 LINE_NUMBER = rb"(?:[ ]*+(?:[\w./-]{1,99}:)?\d{1,6}+(?:[:\t]|\xe2\x86\x92|[|-](?=\s)))"

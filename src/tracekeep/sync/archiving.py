@@ -18,7 +18,7 @@ from tracekeep.sync.claims import Skipped, identify
 from tracekeep.sync.discovery import Scan
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.places import Places, is_within
-from tracekeep.sync.report import Effort, FileProblem, KeptOut
+from tracekeep.sync.report import FileProblem, KeptOut, Tracker
 from tracekeep.sync.workers import Lost, Workers
 
 _COMMIT_BYTES = 128 << 20
@@ -93,9 +93,9 @@ def _has_gone(path: str) -> bool:
 
 class Archiving:
     def __init__(
-        self, evidence: Evidence, workers: Workers, effort: Effort, places: Places
+        self, evidence: Evidence, workers: Workers, tracker: Tracker, places: Places
     ) -> None:
-        self.workers, self.effort, self.places = workers, effort, places
+        self.workers, self.tracker, self.places = workers, tracker, places
         self.archive = Archive(evidence)
         self.capture = Capture(self.archive)
         self.remember = self.capture.remember_root
@@ -109,7 +109,7 @@ class Archiving:
     def run(self, roots: list[str], *, everywhere: bool) -> None:
         """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
         known = self.capture.signatures()
-        scan, report = Scan(roots, known, self.places), self.effort.report
+        scan, report = Scan(roots, known, self.places), self.tracker.report
         report.files = len(scan.files)
         self.times = scan.times
         unseen = known.keys() - scan.files.keys() - scan.failures.keys()
@@ -123,7 +123,7 @@ class Archiving:
             return
         # Oldest first, so that ids roughly follow time.
         changed.sort(key=lambda file: (file.state.modified_ns, file.path))
-        self.effort.begin("archiving", sum(file.state.size for file in changed))
+        self.tracker.begin("archiving", sum(file.state.size for file in changed))
         databases = [file for file in changed if file.path in scan.databases]
         changed = [file for file in changed if file.path not in scan.databases]
         if sum(f.state.size + TASK_BYTES for f in changed if f.is_new) >= PARALLEL_FROM_BYTES:
@@ -154,7 +154,7 @@ class Archiving:
                 for file in job.tasks[done:] if alone else ():
                     self._fail(file.path, str(error))
             self._commit_now_and_then()
-            if self.effort.out_of_time(0.4):
+            if self.tracker.out_of_time(0.4):
                 self.workers.stop()
                 return []
         return lost
@@ -165,16 +165,16 @@ class Archiving:
             self._committed = self.archive.bytes_added
 
     def _database(self, file: _File, is_retry: bool = False) -> None:
-        from tracekeep.sync.foreign import FOREIGN, OvertakenError, capture_database
+        from tracekeep.sync.databases import FOREIGN, OvertakenError, capture_database
 
         try:
             for result, size in capture_database(self.capture, *file[:2], self.places):
                 self._tally(file.path, result)
                 if result == Outcome.FOREIGN:
-                    self.effort.report.skipped.append(FileProblem(printable(file.path), FOREIGN))
-                self.effort.advance(size)
+                    self.tracker.report.skipped.append(FileProblem(printable(file.path), FOREIGN))
+                self.tracker.advance(size)
                 self._commit_now_and_then()
-                if result in (Outcome.NEW, Outcome.APPENDED) and self.effort.out_of_time(0.4):
+                if result in (Outcome.NEW, Outcome.APPENDED) and self.tracker.out_of_time(0.4):
                     return
         except OSError as error:
             if isinstance(error, OvertakenError) and not is_retry:
@@ -190,7 +190,7 @@ class Archiving:
                 continue
             for part in reply:
                 frames = (each for each in part.pieces if isinstance(each, Frame))
-                self.effort.advance(sum(sum(each.sizes) + len(each.sizes) for each in frames))
+                self.tracker.advance(sum(sum(each.sizes) + len(each.sizes) for each in frames))
                 yield part
         if lost is not None:
             raise _WorkerLostError(lost.reason)
@@ -201,14 +201,14 @@ class Archiving:
             self._fail(file.path, error or "")
         elif isinstance(found, Skipped):
             self.capture.pass_over(file.path, file.signature, found.reason)
-            self.effort.report.skipped.append(FileProblem(printable(file.path), found.reason))
+            self.tracker.report.skipped.append(FileProblem(printable(file.path), found.reason))
         else:
             result = Outcome.UNCHANGED
             try:
                 result = self._take(found, _pieces(chain([first], parts)) if file.is_new else None)
             except READ_ERRORS as failure:
                 self._fail(file.path, _problem(failure))
-            self.effort.advance(0 if file.is_new else file.state.size)
+            self.tracker.advance(0 if file.is_new else file.state.size)
             self._tally(file.path, result)
 
     def _take(self, seen: FoundFile, pieces: Iterator[Piece] | None) -> Outcome:
@@ -224,7 +224,7 @@ class Archiving:
         return self.capture.file(seen, pieces)
 
     def _tally(self, path: str, result: Outcome) -> None:
-        report, kept_out = self.effort.report, self.archive.kept_out
+        report, kept_out = self.tracker.report, self.archive.kept_out
         for reason, lines in kept_out.items():
             shown = printable(self.archive.redact(path))
             report.kept_out.append(KeptOut(shown, reason, None if reason == SESSION else lines))
@@ -238,6 +238,6 @@ class Archiving:
     def _fail(self, path: str, problem: str) -> None:
         if os.path.lexists(path):
             self.capture.failed(path, problem)
-            self.effort.fail(path, problem)
+            self.tracker.fail(path, problem)
         else:
             self.capture.gone(path)

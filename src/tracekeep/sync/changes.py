@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import watchfiles
 
-from tracekeep.inert import inert
+from tracekeep.control_codes import escape_controls
 from tracekeep.sync.discovery import Scan
 from tracekeep.sync.places import Places
 
@@ -92,7 +92,9 @@ class Events:
         self._retry_at = time.monotonic() + _RETRY_SECONDS
         if cause != self._warned:
             self._warned = cause
-            logger.warning("Polling for changes, since file events failed: %s.", inert(cause))
+            logger.warning(
+                "Polling for changes, since file events failed: %s.", escape_controls(cause)
+            )
 
 
 class Changes:

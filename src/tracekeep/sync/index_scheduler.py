@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import apsw
 
-from tracekeep.evidence import for_sync, mending
+from tracekeep.evidence import for_index as for_sync
+from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import has_set_aside
 from tracekeep.evidence.store import Evidence, Source
@@ -18,8 +19,8 @@ from tracekeep.index.writer import IndexWriter
 from tracekeep.model.ids import LEDGER, is_ledger_session
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
-from tracekeep.sync.ledger_link import following
-from tracekeep.sync.report import Effort
+from tracekeep.sync.ledger_access import following
+from tracekeep.sync.report import Tracker
 from tracekeep.sync.workers import Lost, Workers
 
 _COMMIT_SECONDS = 2.0
@@ -33,11 +34,11 @@ class Scheduler:
         db: apsw.Connection,
         evidence: Evidence,
         workers: Workers,
-        effort: Effort,
+        tracker: Tracker,
         commits: bool,
     ) -> None:
-        self.db, self.evidence, self.workers, self.effort = db, evidence, workers, effort
-        self.writer = IndexWriter(db, evidence, effort.for_questions)
+        self.db, self.evidence, self.workers, self.tracker = db, evidence, workers, tracker
+        self.writer = IndexWriter(db, evidence, tracker.for_questions)
         self._rates = self.writer.current_rates()
         # Whether the ledger could be read to its end.
         self.has_the_ledger = False
@@ -51,7 +52,7 @@ class Scheduler:
         groups = self._pending(since_revision)
         work = sum(map(self._bytes_to_read, groups))
         new = {each[0].session_id for each in groups if not any(map(self._indexed_row, each))}
-        self.effort.begin("indexing", work)
+        self.tracker.begin("indexing", work)
         light, heavy = list[list[Source]](), list[list[Source]]()
         for sources in groups:
             (heavy if self._is_heavy(sources) else light).append(sources)
@@ -59,13 +60,13 @@ class Scheduler:
             self.workers.start()
         if lost := self._project(light, alone=False):
             self._project(lost, alone=True)
-        if heavy and self.effort.report.complete:
+        if heavy and self.tracker.report.complete:
             self.workers.stop()
             self._project(heavy, alone=True)
-        if self.effort.report.complete:
+        if self.tracker.report.complete:
             self._project_ledger(read_again=not since_revision)
         self.writer.settle()
-        report = self.effort.report
+        report = self.tracker.report
         if since_revision:  # Else the index is new, and every Session with it.
             copies = self.writer.forgotten_copies.items()
             report.forgotten_copies += [key for each, key in copies if each in new]
@@ -74,22 +75,22 @@ class Scheduler:
         return report.complete
 
     def _project_ledger(self, read_again: bool) -> None:
-        with following(self.evidence.path.parent, self.effort) as ledger:
+        with following(self.evidence.path.parent, self.tracker) as ledger:
             if ledger is None:
                 return
-            rows = BatchBuilder(self._rates, searchable=self.effort.for_questions)
+            rows = BatchBuilder(self._rates, searchable=self.tracker.for_questions)
             feed = LedgerFeed(ledger, rows, self.writer)
-            self.effort.report.dropped_cycles += feed.dropped_cycles
+            self.tracker.report.dropped_cycles += feed.dropped_cycles
             if feed.dropped_text:
-                Archive(self.evidence).needs_scrubbing()
+                Archive(self.evidence).request_scrub()
             if read_again:
                 feed.read_again()
-            while feed.advance() and not self.effort.out_of_time():
+            while feed.advance() and not self.tracker.out_of_time():
                 self._commit_if_due()
-            self.effort.report.sessions += len(feed.sessions)
+            self.tracker.report.sessions += len(feed.sessions)
             self.has_the_ledger = True
             for cycle, problem in feed.problems.items():
-                self.effort.fail(f"{LEDGER}:{cycle}", problem)
+                self.tracker.fail(f"{LEDGER}:{cycle}", problem)
 
     def _commit_if_due(self) -> None:
         if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
@@ -191,7 +192,7 @@ class Scheduler:
         """Return the groups whose job was lost."""
         lost: list[list[Source]] = []
         jobs = grouped(self._tasks(groups), lambda task: self._bytes_to_read(task.sources), alone)
-        arguments = self.evidence.path.parent, self._rates, self.effort.for_questions
+        arguments = self.evidence.path.parent, self._rates, self.tracker.for_questions
         for job, replies in self.workers.run(project, arguments, jobs):
             for reply in replies:
                 if isinstance(reply, Lost):
@@ -203,12 +204,12 @@ class Scheduler:
                     continue
                 self.writer.apply(reply)
                 self._odd.update(status for _, status, _ in reply.oddities)
-                self.effort.report.sessions += len(reply.sessions)
-                self.effort.advance(reply.bytes_read)
+                self.tracker.report.sessions += len(reply.sessions)
+                self.tracker.advance(reply.bytes_read)
                 for row in reply.sources:
                     if row.problem not in (None, LOST_RECORDS):  # Every sync lists the losses.
-                        self.effort.fail(row.locator, row.problem or "")
-            if self.effort.out_of_time():
+                        self.tracker.fail(row.locator, row.problem or "")
+            if self.tracker.out_of_time():
                 self.workers.stop()
                 return []
             self._commit_if_due()
@@ -223,4 +224,4 @@ class Scheduler:
             problem = f"archived, but not indexed: {reason}"
             rows = [source_row(self.evidence, source, problem) for source in sources]
             self.writer.add_sources(rows)
-            self.effort.fail(rows[0].locator, problem)
+            self.tracker.fail(rows[0].locator, problem)

@@ -8,7 +8,8 @@ import zstandard
 
 from tracekeep.database import CHECKSUM_BYTES, copy_as_it_is, is_damaged, store_errors, transaction
 from tracekeep.errors import DamagedError
-from tracekeep.evidence import for_sync, losses
+from tracekeep.evidence import for_index as for_sync
+from tracekeep.evidence import losses
 from tracekeep.evidence.signatures import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
@@ -17,8 +18,8 @@ from tracekeep.index.schema import VERSION
 from tracekeep.index.store import delete_index, is_derived_from, open_index, start_afresh
 from tracekeep.model.ids import LEDGER
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.ledger_link import following
-from tracekeep.sync.report import Effort
+from tracekeep.sync.ledger_access import following
+from tracekeep.sync.report import Tracker
 from tracekeep.sync.workers import Workers
 
 # Holds the index file's signature as tracekeep left it.
@@ -29,7 +30,7 @@ class _LacksTheLedgerError(Exception):
     """Rolls back a new index that would have less than the old one."""
 
 
-def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
+def check_index(folder: Path, evidence: Evidence, tracker: Tracker) -> None:
     """Start the index again unless it is sound and was derived from this archive."""
     path, stamp = folder / INDEX_FILE, folder / _STAMP
     store_id, revision = evidence.header.store_id, evidence.header.revision
@@ -46,29 +47,29 @@ def check_index(folder: Path, evidence: Evidence, effort: Effort) -> None:
             if db.reserve_bytes() == CHECKSUM_BYTES:
                 with transaction(db):
                     start_afresh(db, store_id)
-                effort.report.rebuilt = bool(revision)
+                tracker.report.rebuilt = bool(revision)
                 return
     with store_errors(path):
         delete_index(folder)
         stamp.unlink(missing_ok=True)
         with closing(open_index(folder)) as db, transaction(db):
             start_afresh(db, store_id)
-    effort.report.rebuilt = bool(revision)
+    tracker.report.rebuilt = bool(revision)
 
 
 def update_index(
-    folder: Path, evidence: Evidence, workers: Workers, effort: Effort, *, rebuild: bool = False
+    folder: Path, evidence: Evidence, workers: Workers, tracker: Tracker, *, rebuild: bool = False
 ) -> None:
     """Project what the index lacks. A `rebuild` projects everything, in one commit."""
     try:
-        _update(folder, evidence, workers, effort, rebuild)
+        _update(folder, evidence, workers, tracker, rebuild)
     except (DamagedError, zstandard.ZstdError) as error:
         if isinstance(error, DamagedError) and error.path != folder / INDEX_FILE:
             raise
         workers.stop()
         delete_index(folder)
-        check_index(folder, evidence, effort)
-        _update(folder, evidence, workers, effort, rebuild=False)
+        check_index(folder, evidence, tracker)
+        _update(folder, evidence, workers, tracker, rebuild=False)
 
 
 def stamp_index(folder: Path) -> None:
@@ -78,36 +79,36 @@ def stamp_index(folder: Path) -> None:
 
 
 def _update(
-    folder: Path, evidence: Evidence, workers: Workers, effort: Effort, rebuild: bool
+    folder: Path, evidence: Evidence, workers: Workers, tracker: Tracker, rebuild: bool
 ) -> None:
     readers = " ".join(f"{name}={runtime.version}" for name, runtime in runtimes().items())
     with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as db:
-        query = "SELECT store_id, readers, finished, price_table FROM _progress"
+        query = "SELECT store_id, readers, finished, price_version FROM _progress"
         store_id, read_by, finished, prices = db.execute(query).get
         revision = evidence.header.revision
         current = (read_by, finished, prices) == (readers, revision, price_version())
         current &= not (evidence.is_incomplete and _has_lost_sources(db, evidence))
-        if current and not rebuild and not _ledger_is_ahead(folder, db, effort):
+        if current and not rebuild and not _ledger_is_ahead(folder, db, tracker):
             return
         # Imported late, since a sync that finds no change needs no reader.
         from tracekeep.sync.index_scheduler import Scheduler
 
         def project(since_revision: int) -> Scheduler:
             db.execute("UPDATE _progress SET begun = ?", (revision,))
-            scheduler = Scheduler(db, evidence, workers, effort, commits=not rebuild)
+            scheduler = Scheduler(db, evidence, workers, tracker, commits=not rebuild)
             if scheduler.project(since_revision):
                 done = "UPDATE _progress SET finished = ?, readers = ?, whole = 1"
                 db.execute(done, (revision, readers))
             return scheduler
 
-        effort.report.rebuilt |= rebuild
+        tracker.report.rebuilt |= rebuild
         if rebuild and not losses.is_damaged(evidence):
             with suppress(_LacksTheLedgerError), transaction(db):
                 start_afresh(db, store_id)
                 if not project(0).has_the_ledger:
                     raise _LacksTheLedgerError
                 return
-            effort.report.sessions = 0
+            tracker.report.sessions = 0
         with transaction(db):
             if rebuild:  # The index may hold the last copy of some text: replace it piece by piece.
                 db.execute("UPDATE _sources SET reader = NULL")
@@ -122,9 +123,9 @@ def _has_lost_sources(db: apsw.Connection, evidence: Evidence) -> bool:
     return bool(indexed != len(for_sync.source_ids(evidence)))
 
 
-def _ledger_is_ahead(folder: Path, db: apsw.Connection, effort: Effort) -> bool:
-    sequence, leaf_hash = db.execute("SELECT sequence, mark FROM _ledger_progress").get
-    with following(folder, effort) as ledger:
+def _ledger_is_ahead(folder: Path, db: apsw.Connection, tracker: Tracker) -> bool:
+    sequence, leaf_hash = db.execute("SELECT sequence, leaf_hash FROM _ledger_progress").get
+    with following(folder, tracker) as ledger:
         if ledger is not None:
-            return (ledger.last_sequence, ledger.mark(sequence)) != (sequence, leaf_hash)
+            return (ledger.last_sequence, ledger.leaf_hash_at(sequence)) != (sequence, leaf_hash)
     return False

@@ -20,23 +20,23 @@ from tracekeep.evidence.stamp import Stamp
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import EVIDENCE_FILE
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.report import Effort
+from tracekeep.sync.report import Tracker
 
 
 @contextmanager
-def open_archive(folder: Path, effort: Effort, *, check: bool = False) -> Iterator[Evidence]:
+def open_archive(folder: Path, tracker: Tracker, *, check: bool = False) -> Iterator[Evidence]:
     """The caller holds the writer's lock."""
     with Stamp(folder) as stamp:
-        is_due = check or stamp.is_distrusted or (stamp.is_due and not effort.has_deadline)
+        is_due = check or stamp.is_distrusted or (stamp.is_due and not tracker.has_deadline)
         if is_due and not is_blank(folder / EVIDENCE_FILE):
-            effort.begin("checking")
-            _check(folder, effort)
+            tracker.begin("checking")
+            _check(folder, tracker)
             stamp.note_check()
         with Evidence(folder, write=True) as evidence:
             yield evidence
 
 
-def _check(folder: Path, effort: Effort) -> None:
+def _check(folder: Path, tracker: Tracker) -> None:
     is_usable = False
     with suppress(DamagedError), Evidence(folder) as evidence:
         is_usable = not evidence.exists or (evidence.is_current and has_sound_tables(evidence))
@@ -44,7 +44,7 @@ def _check(folder: Path, effort: Effort) -> None:
         with Evidence(folder, write=True) as evidence, evidence.transaction():
             mending.find_damage(Archive(evidence))
     else:
-        effort.report.repaired = _replace_with_a_copy(folder).is_salvaged
+        tracker.report.repaired = _replace_with_a_copy(folder).is_salvaged
 
 
 def _replace_with_a_copy(folder: Path) -> Copied:
@@ -81,7 +81,7 @@ def _empty_the_log(path: Path) -> None:
             ) from error
 
 
-def mend_from_files(evidence: Evidence, effort: Effort) -> None:
+def mend_from_files(evidence: Evidence, tracker: Tracker) -> None:
     """Put back the lost Records that the runtimes' files still have."""
     for source in mending.damaged_sources(evidence):
         archive = Archive(evidence)
@@ -91,12 +91,12 @@ def mend_from_files(evidence: Evidence, effort: Effort) -> None:
                 with suppress(*READ_ERRORS):  # Capturing the file reports that.
                     mending.mend_records(archive, source, _records_in(path, source))
                     _mend_whole_frames(archive, source, path)
-        effort.report.mended += archive.records_mended
+        tracker.report.mended += archive.records_mended
 
 
 def _records_in(path: str, source: Source) -> Iterator[bytes]:
     if source.framing == ROWS:
-        from tracekeep.sync.foreign import opened
+        from tracekeep.sync.databases import opened
 
         runtime = runtimes().get(source.runtime)
         with opened(path) as database:

@@ -61,7 +61,7 @@ class SyncReport(Struct):
     dropped_cycles: int = 0
 
 
-class Effort:
+class Tracker:
     """One sync's report, its progress and its time limit."""
 
     def __init__(self, progress: Progress | None = None, seconds: float | None = None) -> None:

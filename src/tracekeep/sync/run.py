@@ -9,7 +9,8 @@ from typing import ParamSpec, TypeVar
 
 from tracekeep import drafts, lock
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
-from tracekeep.evidence import for_sync, journal, stamp
+from tracekeep.evidence import for_index as for_sync
+from tracekeep.evidence import journal, stamp
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
 from tracekeep.evidence.store import Evidence
@@ -28,7 +29,7 @@ from tracekeep.sync.freshness import follows, note_folders
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
 from tracekeep.sync.places import is_within, standard_places
 from tracekeep.sync.repair import mend_from_files, open_archive
-from tracekeep.sync.report import Effort, FileProblem, SyncReport
+from tracekeep.sync.report import FileProblem, SyncReport, Tracker
 from tracekeep.sync.scrub import scrub_if_needed
 from tracekeep.sync.sealing import seal
 from tracekeep.sync.workers import Workers
@@ -54,49 +55,49 @@ def again_after_damage(job: Callable[P, T]) -> Callable[P, T]:
 
 
 def writers_turn(
-    folder: Path, effort: Effort, *, wait: bool = True
+    folder: Path, tracker: Tracker, *, wait: bool = True
 ) -> AbstractContextManager[None]:
-    return lock.hold(folder, wait=wait, waiting=lambda: effort.begin("waiting"))
+    return lock.hold(folder, wait=wait, waiting=lambda: tracker.begin("waiting"))
 
 
 @contextmanager
 def writing(
-    folder: Path, effort: Effort, *, wait: bool = True, rebuild: bool = False
+    folder: Path, tracker: Tracker, *, wait: bool = True, rebuild: bool = False
 ) -> Iterator[tuple[Evidence, Workers]]:
     """Change the archive as its only writer. The index is brought up to date afterwards."""
-    with writers_turn(folder, effort, wait=wait):
+    with writers_turn(folder, tracker, wait=wait):
         missing.refuse_without_ledger(folder)
-        with changing(folder, effort, rebuild=rebuild) as opened:
+        with changing(folder, tracker, rebuild=rebuild) as opened:
             yield opened
 
 
 @contextmanager
 def changing(
-    folder: Path, effort: Effort, *, rebuild: bool = False
+    folder: Path, tracker: Tracker, *, rebuild: bool = False
 ) -> Iterator[tuple[Evidence, Workers]]:
     """Like `writing`, for a caller that holds the writer's lock."""
     missing.refuse_if_behind(folder)
     missing.note_ledger(folder)
-    with open_archive(folder, effort, check=rebuild) as evidence, Workers() as workers:
+    with open_archive(folder, tracker, check=rebuild) as evidence, Workers() as workers:
         drafts.sweep(folder)
-        mend_from_files(evidence, effort)
+        mend_from_files(evidence, tracker)
         missing.skip_record_ids(evidence, missing.first_unused_record_id(folder))
-        check_index(folder, evidence, effort)
+        check_index(folder, evidence, tracker)
         yield evidence, workers
-        mend_from_files(evidence, effort)  # A file may have turned up at another path.
-        seal(evidence, workers, effort)
-        update_index(folder, evidence, workers, effort, rebuild=rebuild)
-        if effort.report.complete:
+        mend_from_files(evidence, tracker)  # A file may have turned up at another path.
+        seal(evidence, workers, tracker)
+        update_index(folder, evidence, workers, tracker, rebuild=rebuild)
+        if tracker.report.complete:
             scrub_if_needed(folder, evidence)
         stamp_index(folder)
-        effort.report.failed += [FileProblem(*loss) for loss in losses(evidence)]
+        tracker.report.failed += [FileProblem(*loss) for loss in losses(evidence)]
 
 
 @again_after_damage
 def sync(
     folder: Path,
     paths: Sequence[StrPath],
-    effort: Effort,
+    tracker: Tracker,
     *,
     wait: bool = True,
     remember: bool = True,
@@ -109,38 +110,38 @@ def sync(
                 raise NotFoundError(f"there is no file or folder {printable(path)}")
     places = standard_places()
     standard = [place for each in places.values() for place in each]
-    with writing(folder, effort, wait=wait) as (evidence, workers):
-        archiving = Archiving(evidence, workers, effort, places)
+    with writing(folder, tracker, wait=wait) as (evidence, workers):
+        archiving = Archiving(evidence, workers, tracker, places)
         if remember:
             for path in filter(os.path.isdir, given):
                 if not is_within(path, [*standard, *evidence.roots()]):
                     archiving.remember(path)
         roots = given or [*standard, *evidence.roots()]
-        effort.report.looked_in = [printable(archiving.archive.redact(root)) for root in roots]
+        tracker.report.looked_in = [printable(archiving.archive.redact(root)) for root in roots]
         for name, cause in unloadable().items():
-            effort.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
+            tracker.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         archiving.run(roots, everywhere=not given)
-        if effort.report.complete and not given:
+        if tracker.report.complete and not given:
             note_folders(folder, archiving.times, archiving.holds_secret)
-    return effort.finish()
+    return tracker.finish()
 
 
 @again_after_damage
-def catch_up(folder: Path, effort: Effort) -> SyncReport:
+def catch_up(folder: Path, tracker: Tracker) -> SyncReport:
     """The sync that runs by itself before a question. It waits for no other writer."""
     standard, remembered = follows(folder)
     if standard:
-        return sync(folder, (), effort, wait=False)
-    with writing(folder, effort, wait=False) as (evidence, workers):
+        return sync(folder, (), tracker, wait=False)
+    with writing(folder, tracker, wait=False) as (evidence, workers):
         roots = evidence.roots() if remembered else []
-        Archiving(evidence, workers, effort, standard_places()).run(roots, everywhere=False)
-    return effort.finish()
+        Archiving(evidence, workers, tracker, standard_places()).run(roots, everywhere=False)
+    return tracker.finish()
 
 
-def capture_known(evidence: Evidence, workers: Workers, effort: Effort) -> None:
+def capture_known(evidence: Evidence, workers: Workers, tracker: Tracker) -> None:
     """Archive what is new in the places that history has been captured from, and nowhere else."""
     places = standard_places()
-    archiving = Archiving(evidence, workers, effort, places)
+    archiving = Archiving(evidence, workers, tracker, places)
     known = list(archiving.capture.signatures())
     used = [
         place
@@ -153,26 +154,26 @@ def capture_known(evidence: Evidence, workers: Workers, effort: Effort) -> None:
 
 
 @again_after_damage
-def rebuild(folder: Path, effort: Effort) -> SyncReport:
+def rebuild(folder: Path, tracker: Tracker) -> SyncReport:
     """Derive the index from the archive alone. Readers see the old one until it is done."""
-    with writing(folder, effort, rebuild=True):
+    with writing(folder, tracker, rebuild=True):
         pass
-    return effort.finish()
+    return tracker.finish()
 
 
 @again_after_damage
-def repair(folder: Path, effort: Effort) -> None:
+def repair(folder: Path, tracker: Tracker) -> None:
     """Make the archive and the index fit to be read, with or without a ledger."""
-    with writers_turn(folder, effort):
+    with writers_turn(folder, tracker):
         if missing.ledger_is_missing(folder):  # So that no seal begins a new log.
             (folder / LEDGER_STAMP).touch(0o600)
-        with changing(folder, effort):
+        with changing(folder, tracker):
             pass
 
 
-def start_over(folder: Path, effort: Effort) -> list[str]:
+def start_over(folder: Path, tracker: Tracker) -> list[str]:
     """Go on without a store that has gone. Return the names of those that are begun anew."""
-    with writers_turn(folder, effort):
+    with writers_turn(folder, tracker):
         lost = {
             EVIDENCE_FILE: missing.archive_is_missing(folder),
             INDEX_FILE: missing.archive_is_behind(folder),
@@ -185,7 +186,7 @@ def start_over(folder: Path, effort: Effort) -> list[str]:
             first_unused = missing.give_up_archive(folder)
         elif lost[INDEX_FILE]:
             first_unused = missing.give_up_index(folder)
-        with open_archive(folder, effort) as evidence:
+        with open_archive(folder, tracker) as evidence:
             missing.skip_record_ids(evidence, first_unused)
             if lost[LEDGER_FILE]:
                 journal.log_again(evidence)
@@ -196,8 +197,8 @@ def start_over(folder: Path, effort: Effort) -> list[str]:
 @contextmanager
 def editing(folder: Path) -> Iterator[Evidence]:
     """Change something in the archive that the index does not follow."""
-    effort = Effort(seconds=0)  # With a deadline, it puts off a check that is merely due.
-    with writers_turn(folder, effort), open_archive(folder, effort) as evidence:
+    tracker = Tracker(seconds=0)  # With a deadline, it puts off a check that is merely due.
+    with writers_turn(folder, tracker), open_archive(folder, tracker) as evidence:
         yield evidence
 
 

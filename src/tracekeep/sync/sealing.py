@@ -18,16 +18,16 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.ledger.storage import location
 from tracekeep.model.names import OWN_CYCLES, SEALS
-from tracekeep.sync import ledger_link
+from tracekeep.sync import ledger_access as ledger_link
 from tracekeep.sync.jobs import in_batches
-from tracekeep.sync.report import Effort
+from tracekeep.sync.report import Tracker
 from tracekeep.sync.workers import Workers
 
 _FRAMES_IN_A_JOB = 200
 
 
 def seal(
-    evidence: Evidence, workers: Workers, effort: Effort, *, earlier_too: bool = False
+    evidence: Evidence, workers: Workers, tracker: Tracker, *, earlier_too: bool = False
 ) -> None:
     """Seal what is unsealed, and log the journal. A failure costs the archive nothing."""
     folder = evidence.path.parent
@@ -42,7 +42,7 @@ def seal(
     except TracekeepError as error:
         if isinstance(error, DamagedError) and error.path == evidence.path:
             raise
-        ledger_link.report(folder, effort, error, "archived, but not yet sealed: ")
+        ledger_link.report(folder, tracker, error, "archived, but not yet sealed: ")
 
 
 def digests(folder: Path, first_record_ids: list[int]) -> Iterator[list[str]]:
@@ -82,7 +82,7 @@ def redact_names(archive: Archive) -> None:
             for stored, leaf in leaves.items():  # Hashed anew, so an altered leaf still fails too.
                 seals.retire_leaf(archive.evidence, leaf.first_record_id, leaf_hash(stored))
             note_seal(archive.evidence, list(leaves.values()))
-            archive.needs_scrubbing()
+            archive.request_scrub()
 
 
 def record_id_of(entry: journal.Entry) -> str:

@@ -16,7 +16,7 @@ from tracekeep.folder import EVIDENCE_FILE, StrPath, printable
 from tracekeep.sync.changes import Changes, Events, logger
 from tracekeep.sync.discovery import is_database, may_be_trace
 from tracekeep.sync.places import standard_places
-from tracekeep.sync.report import Effort, FileProblem, SyncReport
+from tracekeep.sync.report import FileProblem, SyncReport, Tracker
 from tracekeep.sync.run import sync
 
 # No watched file shows new ledger records, or that a runtime's folder has moved.
@@ -39,7 +39,7 @@ def watch(
     try:
         with lock.hold(folder, lock.WATCHER, wait=False), closing(Events(stop)) as events:
             if paths:
-                on_sync(sync(folder, paths, Effort()))
+                on_sync(sync(folder, paths, Tracker()))
             given = [os.path.realpath(os.path.expanduser(path)) for path in paths]
             watcher = _Watcher(folder, given, events)
             while not stop.is_set():
@@ -123,7 +123,7 @@ class _Watcher:
             due.difference_update(self.files)  # A full sync does not know of them.
         try:
             paths = [] if full else sorted(due)
-            report = sync(self.folder, paths, Effort(), wait=False, remember=False)
+            report = sync(self.folder, paths, Tracker(), wait=False, remember=False)
         except BusyError:
             self._note_other_writer(now)
             return None

@@ -14,6 +14,7 @@ from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tracekeep.database import connect
 from tracekeep.folder import INDEX_FILE
 
 _OF_THE_INDEX_ALONE = re.compile(r"/(usage|stats|sessions/\d+)?").fullmatch
@@ -59,7 +60,8 @@ class PageCache:
         with suppress(OSError, apsw.Error):
             inode = os.stat(self._path).st_ino
             if self._opened is None or self._opened[0] != inode:
-                self._opened = inode, apsw.Connection(str(self._path), apsw.SQLITE_OPEN_READONLY)
+                self._opened = inode, connect(self._path, write=False)
+                self._opened[1].set_busy_timeout(0)
             return self._opened, self._opened[1].pragma("data_version")
         self._opened = None
         return None

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tracekeep.api import PERIODS, UsageRow, period_start
+from tracekeep.api import PERIODS, UsageRow
+from tracekeep.when import period_start
 
 _COLUMNS = 60
 _DAY = timedelta(1)

@@ -8,7 +8,7 @@ import click
 
 from tracekeep.cli.ledger_options import admin_options, chosen_place, print_value, utc_text
 from tracekeep.cli.options import chosen_folder, json_option, number_option
-from tracekeep.cli.output import inert, notice, print_json, print_table
+from tracekeep.cli.output import escape_controls, notice, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
@@ -104,7 +104,7 @@ def anchor_command(
     try:
         outcomes = anchors.anchor([anchors.add(endpoint) for endpoint in endpoints] or None)
     except InvalidInputError as error:
-        raise click.UsageError(inert(str(error))) from error
+        raise click.UsageError(escape_controls(str(error))) from error
     if as_json:
         print_json({"anchors": outcomes})
     else:
@@ -194,8 +194,8 @@ def scheduled_anchors(
 def _tell(outcome: "Outcome", quiet: bool = True) -> None:
     if outcome.is_new and outcome.anchored_at is not None:
         held = f"{count(outcome.size, 'checkpoint')} as of {utc_text(outcome.anchored_at)}"
-        click.echo(inert(f"Anchored with {outcome.name}: {held}."))
+        click.echo(escape_controls(f"Anchored with {outcome.name}: {held}."))
     elif not (quiet or outcome.error):
-        click.echo(inert(f"Nothing new to anchor with {outcome.name}."))
+        click.echo(escape_controls(f"Nothing new to anchor with {outcome.name}."))
     if outcome.error:
         notice(f"Failed: {outcome.name}: {outcome.error}")

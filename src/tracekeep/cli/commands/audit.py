@@ -7,9 +7,9 @@ from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, key_option
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_result
+from tracekeep.cli.output import escape_controls, print_result
 from tracekeep.cli.phrases import count
-from tracekeep.inert import one_line
+from tracekeep.control_codes import one_line
 
 _MOST_NOTES = 20
 
@@ -65,7 +65,7 @@ def _print(report: AuditReport) -> None:
         click.echo(f"  {_line(finding)} [{finding.id}]")
     if report.failures:
         click.echo(
-            inert(
+            escape_controls(
                 "The archive keeps what a file held before."
                 f" If a change is known, run `{phrases.command('audit --accept ID')}`."
             )

@@ -7,7 +7,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.commands.forget import described
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import fail_if_any, inert, print_result
+from tracekeep.cli.output import escape_controls, fail_if_any, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 
@@ -35,11 +35,15 @@ def backup_command(target: str, include_key: bool | None, as_json: bool) -> None
 
 def _print_backup(report: BackupReport) -> None:
     files = ", ".join(f"{name} ({phrases.size(size)})" for name, size in report.files.items())
-    click.echo(inert(f"Backed up {files} to {report.folder}."))
+    click.echo(escape_controls(f"Backed up {files} to {report.folder}."))
     if report.holds_key:
         click.echo("It holds the ledger's signing key: whoever has it can sign as this ledger.")
     elif report.key_file:
-        click.echo(inert(f"It does not hold the ledger's signing key, which is {report.key_file}."))
+        click.echo(
+            escape_controls(
+                f"It does not hold the ledger's signing key, which is {report.key_file}."
+            )
+        )
 
 
 @click.command("import")
@@ -68,14 +72,16 @@ def import_command(path: str, origin: str | None, merge: bool, as_json: bool) ->
 
 def _print_import(report: ImportReport) -> None:
     sources, records = count(report.sources, "new Source"), count(report.records, "new Record")
-    click.echo(inert(f"Imported {sources} and {records}, from the archive of {report.origin}."))
+    click.echo(
+        escape_controls(f"Imported {sources} and {records}, from the archive of {report.origin}.")
+    )
     if report.mended:
         click.echo(f"Mended {count(report.mended, 'damaged Record')}.")
     if report.kept_out:
         click.echo(f"Kept out {count(report.kept_out, 'forgotten line')}.")
     if report.forgotten:
         title = "What it has forgotten goes here too, unless you or another origin hold it."
-        click.echo(inert("\n".join([title, *described(report.forgotten)])))
+        click.echo(escape_controls("\n".join([title, *described(report.forgotten)])))
     if report.ledger:
         click.echo(
             "The ledger came too, as it was at the backup, with anything erased in it since.\n"

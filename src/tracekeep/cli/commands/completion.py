@@ -11,9 +11,9 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from tracekeep.api import History
+from tracekeep.control_codes import escape_controls
 from tracekeep.errors import TracekeepError
 from tracekeep.figures import last_parts
-from tracekeep.inert import inert
 from tracekeep.model import roles
 
 _VARIABLE = "_TRACEKEEP_COMPLETE"
@@ -115,4 +115,4 @@ def _complete(completer: Completer, ctx: click.Context, typed: str) -> list[Comp
 
 def _help(about: str | None) -> str | None:
     """On one line, and without the commas at which fish's script splits it."""
-    return about and inert(" ".join(about.replace(",", " ").split())[:_LONGEST_HELP])
+    return about and escape_controls(" ".join(about.replace(",", " ").split())[:_LONGEST_HELP])

@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from tracekeep import wording
-from tracekeep.api import ForgetReport, RecordRef, Session, moment, refuse_bare_minutes
+from tracekeep.api import ForgetReport, RecordRef, Session
 from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import fail_if_any, inert, print_json
+from tracekeep.cli.output import escape_controls, fail_if_any, print_json
 from tracekeep.cli.phrases import count, short_path
+from tracekeep.when import moment, refuse_bare_minutes
 
 _MOST_LISTED = 50
 _UNDECIDED = "These stay, since they have no time or folder to filter by; name them by id"
@@ -110,7 +111,7 @@ def _confirm(question: str, stdin_used: bool) -> None:
 
 def _print(report: ForgetReport, err: bool = False) -> None:
     nothing = ["Nothing matches."] if report.is_empty else []
-    click.echo(inert("\n".join(nothing + described(report))), err=err)
+    click.echo(escape_controls("\n".join(nothing + described(report))), err=err)
 
 
 def described(report: ForgetReport) -> list[str]:

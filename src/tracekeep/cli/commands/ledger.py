@@ -25,7 +25,7 @@ from tracekeep.cli.ledger_options import (
     tell_what_is_left_out,
 )
 from tracekeep.cli.options import json_option, number_option
-from tracekeep.cli.output import inert, notice, print_json, print_table
+from tracekeep.cli.output import escape_controls, notice, print_json, print_table
 
 
 @click.group(
@@ -118,7 +118,7 @@ def key_command(every: bool, as_json: bool) -> None:
     if as_json:
         print_json({"key": keys[-1], "retired": keys[:-1]})
     else:
-        click.echo(inert("\n".join(keys if every else keys[-1:])))
+        click.echo(escape_controls("\n".join(keys if every else keys[-1:])))
 
 
 @ledger_command.command("agent-key")
@@ -146,7 +146,7 @@ def checkpoint_command(agent: str, as_json: bool) -> None:
     if as_json:
         print_json({"checkpoint": note})
     else:  # As bytes: the signature covers the line ends, and the dash is not ASCII.
-        click.echo(inert(note).encode(), nl=False)
+        click.echo(escape_controls(note).encode(), nl=False)
 
 
 @ledger_command.command("leaves")

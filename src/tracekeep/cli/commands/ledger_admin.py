@@ -4,7 +4,7 @@ import click
 
 from tracekeep.cli.ledger_options import URL_VARIABLE, admin_options, chosen_admin, print_value
 from tracekeep.cli.options import chosen_folder, data_option, json_option
-from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.output import escape_controls, notice, print_json
 from tracekeep.cli.phrases import count
 
 _url_argument = click.argument("url", envvar=URL_VARIABLE)
@@ -94,4 +94,6 @@ def _tell(records: int, key_file: str, as_json: bool) -> None:
         print_json({"records": records, "key_file": key_file})
     else:
         click.echo(f"This data folder's ledger is now on PostgreSQL: {count(records, 'record')}.")
-        click.echo(inert(f"Every host that signs needs the same key file. Here it is {key_file}"))
+        click.echo(
+            escape_controls(f"Every host that signs needs the same key file. Here it is {key_file}")
+        )

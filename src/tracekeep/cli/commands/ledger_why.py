@@ -14,7 +14,7 @@ from tracekeep.cli.ledger_options import (
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import notice, print_result
 from tracekeep.cli.phrases import count
-from tracekeep.inert import one_line
+from tracekeep.control_codes import one_line
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Explanation

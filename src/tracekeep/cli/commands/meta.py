@@ -8,7 +8,7 @@ import msgspec
 from tracekeep.api import Metadata
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import escape_controls, print_json
 from tracekeep.errors import InvalidInputError, NotFoundError
 
 _if_version = number_option("--if-version", "N", "Only if it is still at this version.")
@@ -55,7 +55,7 @@ def get_command(session: str, as_json: bool) -> None:
     elif stored.metadata is None:
         raise NotFoundError(f"Session {stored.native_id} has no metadata")
     else:
-        click.echo(inert(stored.metadata) if sys.stdout.isatty() else stored.metadata)
+        click.echo(escape_controls(stored.metadata) if sys.stdout.isatty() else stored.metadata)
 
 
 @meta_command.command("delete")
@@ -73,4 +73,8 @@ def _report(stored: Metadata, verb: str, as_json: bool) -> None:
         document = msgspec.Raw(stored.metadata or "null")
         print_json({**msgspec.structs.asdict(stored), "metadata": document})
     else:
-        click.echo(inert(f"{verb} the metadata of {stored.native_id} (version {stored.version})."))
+        click.echo(
+            escape_controls(
+                f"{verb} the metadata of {stored.native_id} (version {stored.version})."
+            )
+        )

@@ -18,7 +18,7 @@ from tracekeep.cli.ledger_options import (
     tell_what_is_left_out,
 )
 from tracekeep.cli.options import json_option, number_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import escape_controls, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
 
@@ -130,7 +130,7 @@ def _prove_session(
             f" Withheld {count(summary.withheld, 'Record')} with secrets; see --reveal-secrets."
         )
         message += " `verify` needs --partial."
-    click.echo(inert(f"{message} It verifies with the key {summary.key}"), err=True)
+    click.echo(escape_controls(f"{message} It verifies with the key {summary.key}"), err=True)
 
 
 def _prove_records(
@@ -146,7 +146,7 @@ def _prove_records(
     try:
         lines = ledger.proof(record_id, checkpoint=checkpoints, on_secrets=secrets.extend, **scope)
     except InvalidInputError as error:
-        raise click.UsageError(inert(str(error))) from error
+        raise click.UsageError(escape_controls(str(error))) from error
     if output == "-":
         sys.stdout.buffer.writelines(lines)
     else:

@@ -9,7 +9,7 @@ import msgspec
 
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json
+from tracekeep.cli.output import escape_controls, print_json
 from tracekeep.model.ids import record_name
 
 
@@ -34,7 +34,7 @@ def record_command(record_id: str, images: Path | None, as_json: bool) -> None:
         if as_json:
             print_json({"images": paths})
         else:
-            click.echo(inert("\n".join(paths)))
+            click.echo(escape_controls("\n".join(paths)))
         return
     record = history().record(record_id)
     if as_json:
@@ -45,9 +45,9 @@ def record_command(record_id: str, images: Path | None, as_json: bool) -> None:
             facts["content_base64"] = facts.pop("content")
         print_json({**facts, "verified": True})
     elif sys.stdout.isatty():
-        click.secho(inert(f"{record.locator}:{record.position + 1}"), dim=True)
+        click.secho(escape_controls(f"{record.locator}:{record.position + 1}"), dim=True)
         click.secho(f"SHA-256 {record.fingerprint}, verified", dim=True)
-        click.echo(inert(record.content.decode(errors="replace")))
+        click.echo(escape_controls(record.content.decode(errors="replace")))
     else:
         click.echo(record.content)
 
@@ -66,5 +66,7 @@ def _save_images(name: str, folder: Path) -> list[str]:
                     file.write(image.data)
             paths.append(str(path))
     except OSError as error:
-        raise click.ClickException(inert(f"{error.filename}: {error.strerror}")) from error
+        raise click.ClickException(
+            escape_controls(f"{error.filename}: {error.strerror}")
+        ) from error
     return paths

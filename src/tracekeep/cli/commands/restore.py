@@ -4,7 +4,7 @@ import click
 
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.output import escape_controls, notice, print_json
 from tracekeep.cli.phrases import count, for_this_folder
 
 _MOST_LISTED = 20
@@ -50,7 +50,7 @@ def restore_command(
         print_json(report)
     else:
         for file in report.written if len(report.written) <= _MOST_LISTED else []:
-            click.echo(inert(file.path))
+            click.echo(escape_controls(file.path))
         there = f"; {len(report.already_there):,} already there" if report.already_there else ""
         click.echo(f"Restored {count(len(report.written), 'file')}{there}.")
     if report.repaired:

@@ -15,7 +15,7 @@ from tracekeep.cli.ledger_options import (
 from tracekeep.cli.options import json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.cli.phrases import count
-from tracekeep.inert import one_line
+from tracekeep.control_codes import one_line
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Score

@@ -13,7 +13,7 @@ from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import inert, notice, print_json
+from tracekeep.cli.output import escape_controls, notice, print_json
 from tracekeep.cli.table import cut, terminal_width
 from tracekeep.figures import last_parts
 
@@ -32,7 +32,9 @@ class _Search(click.Command):
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             advice = f"To search for that text, put -- before it: search -- {error.option_name}"
-            raise click.UsageError(inert(f"{error.format_message()}\n{advice}"), ctx) from error
+            raise click.UsageError(
+                escape_controls(f"{error.format_message()}\n{advice}"), ctx
+            ) from error
 
 
 @click.command("search", cls=_Search)
@@ -89,9 +91,11 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
 def _without_a_query(options: dict[str, Any]) -> str:
     if options["file"] is not None:
         calls = phrases.command(f"sql file-history -p {phrases.quoted('file=' + options['file'])}")
-        return inert(f"give a QUERY. For every call on that file: {calls}")
+        return escape_controls(f"give a QUERY. For every call on that file: {calls}")
     if options["failed"]:
-        return inert(f"give a QUERY. For all that failed: {phrases.command('sql failed-commands')}")
+        return escape_controls(
+            f"give a QUERY. For all that failed: {phrases.command('sql failed-commands')}"
+        )
     return "give a QUERY: the words to find"
 
 
@@ -100,19 +104,21 @@ def _print_hits(found: SearchResult) -> None:
     groups = groupby(found.hits, lambda hit: (hit.runtime, hit.session))
     for session, (_, hits) in zip(found.sessions, groups, strict=True):
         about = [session.runtime, last_parts(session.working_directory)]
-        title = inert("  ".join(filter(None, [*about, wording.about(session)])))
+        title = escape_controls("  ".join(filter(None, [*about, wording.about(session)])))
         title = cut(title, max(width - len(session.short_id) - 2, 10)) if width else title
-        lines.append(f"{click.style(inert(session.short_id), fg='cyan')}  {title}")
+        lines.append(f"{click.style(escape_controls(session.short_id), fg='cyan')}  {title}")
         for hit in hits:
             repeats = f"and {hit.repeats:,} more like it" if hit.repeats else ""
             facts = [wording.local_time(hit.occurred_at), *wording.hit_facts(hit), repeats]
             facts += [f"#{hit.record_ids[0]}", f"--around {hit.item_id}"]
-            lines.append(click.style(inert("  " + "  ".join(filter(None, facts))), dim=True))
+            lines.append(
+                click.style(escape_controls("  " + "  ".join(filter(None, facts))), dim=True)
+            )
             lines += (f"    {line}" for line in _snippet_lines(hit, width))
         lines.append("")
     best = found.hits[0]
     show = phrases.command(f"show {phrases.quoted(best.short_id)} --around {best.item_id}")
-    click.echo("\n".join([*lines, click.style(inert(f"In context: {show}"), dim=True)]))
+    click.echo("\n".join([*lines, click.style(escape_controls(f"In context: {show}"), dim=True)]))
 
 
 def _snippet_lines(hit: Hit, width: int | None) -> Iterator[str]:
@@ -129,8 +135,8 @@ def _snippet_lines(hit: Hit, width: int | None) -> Iterator[str]:
         for start, end in hit.marks:
             start, end = max(start - offset, 0), min(end - offset, len(line))
             if start < end:
-                match = click.style(inert(line[start:end]), bold=True, fg="yellow")
-                pieces += [inert(line[done:start]), match]
+                match = click.style(escape_controls(line[start:end]), bold=True, fg="yellow")
+                pieces += [escape_controls(line[done:start]), match]
                 done = end
-        yield "".join([*pieces, inert(line[done:])]).strip()
+        yield "".join([*pieces, escape_controls(line[done:])]).strip()
         offset += len(line)

@@ -10,7 +10,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_option, limit_option
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import fail_if_any, inert, print_json, print_table
+from tracekeep.cli.output import escape_controls, fail_if_any, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.errors import NotFoundError
@@ -45,7 +45,7 @@ def secrets_command(
         print_json(report)
     elif reveal:
         value = report.secrets[0].value or ""
-        click.echo(inert(value) if sys.stdout.isatty() else value.encode())
+        click.echo(escape_controls(value) if sys.stdout.isatty() else value.encode())
     elif secret_id is not None:
         _print_places(report.secrets[0])
     else:
@@ -79,7 +79,7 @@ def _records(secret: Secret) -> str:
 
 
 def _print_places(secret: Secret) -> None:
-    click.echo(inert(f"{secret.context} ({count(secret.length, 'character')})\n"))
+    click.echo(escape_controls(f"{secret.context} ({count(secret.length, 'character')})\n"))
     print_table(
         ("Record", "Runtime", "Session", "File"),
         [

@@ -9,7 +9,7 @@ from tracekeep import wording
 from tracekeep.api import Item, LeftOut, Loop, Relative, Section, Session, Transcript
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import inert, print_json, print_paged
+from tracekeep.cli.output import escape_controls, print_json, print_paged
 from tracekeep.figures import clipped, count
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
@@ -87,14 +87,14 @@ def transcript_lines(
     relatives = transcript.relatives
     listed = [] if tight else relatives[: None if transcript.branches else _MOST_RELATIVES]
     for each in listed:
-        yield inert(f"{'  ' * min(each.depth - 1, 20)}└ {_relative(each)}")
+        yield escape_controls(f"{'  ' * min(each.depth - 1, 20)}└ {_relative(each)}")
     if len(listed) < len(relatives):
         yield f"Subagents and forks not listed here: {len(relatives) - len(listed):,}"
     yield from _section_lines(transcript.sections, full, focus)
     for branch in transcript.branches:
         indent = "" if tight else click.style("│ " * min(branch.depth, 8), dim=True)
         title = f"{_relative(branch)} (of {branch.parent})"
-        yield f"\n{indent}{click.style(inert(title), bold=True)}"
+        yield f"\n{indent}{click.style(escape_controls(title), bold=True)}"
         for line in _section_lines(branch.sections, full, None):
             yield indent + line.replace("\n", f"\n{indent}")
     if transcript.left_out:
@@ -120,7 +120,7 @@ def _left_out(left_out: LeftOut) -> str:
 def _section_lines(sections: list[Section], full: bool, focus: int | None) -> Iterator[str]:
     for section in sections:
         if section.loop is not None:
-            yield "\n" + click.style(inert(_loop_title(section.loop)), bold=True)
+            yield "\n" + click.style(escape_controls(_loop_title(section.loop)), bold=True)
         folded = {i.item_id for i in section.items if i.role in _FOLDED and not full} - {focus}
         if folded:
             yield click.style(
@@ -134,7 +134,7 @@ def _section_lines(sections: list[Section], full: bool, focus: int | None) -> It
 
 
 def _heading(session: Session) -> Iterator[str]:
-    yield click.style(inert(f"{session.runtime} Session {session.native_id}"), bold=True)
+    yield click.style(escape_controls(f"{session.runtime} Session {session.native_id}"), bold=True)
     facts = {
         "Name": session.name,
         "Folder": session.working_directory,
@@ -143,7 +143,7 @@ def _heading(session: Session) -> Iterator[str]:
         "Launched by": session.delegated_from,
         "Files": "gone; this is from the archive" if session.missing else None,
     }
-    yield from (inert(f"{name}: {value}") for name, value in facts.items() if value)
+    yield from (escape_controls(f"{name}: {value}") for name, value in facts.items() if value)
 
 
 def _loop_title(loop: Loop) -> str:
@@ -154,11 +154,11 @@ def _loop_title(loop: Loop) -> str:
 def _item_lines(item: Item, loop: Loop | None, full: bool) -> Iterator[str]:
     subjects = [item.tool_name if item.role == roles.TOOL_CALL else None, item.other_session]
     notes = [*subjects, *wording.notes(item, under=loop), wording.tokens_cut(item)]
-    title = inert(", ".join(filter(None, [wording.role_label(item.role), *notes])))
+    title = escape_controls(", ".join(filter(None, [wording.role_label(item.role), *notes])))
     records = " ".join(f"#{record_id}" for record_id in item.record_ids)
     colour = "red" if item.failed else _COLOURS.get(item.role, "blue")
     yield f"{click.style(title, fg=colour)} {click.style(records, dim=True)}"
-    lines = inert(item.text or "").strip("\n").splitlines()
+    lines = escape_controls(item.text or "").strip("\n").splitlines()
     if not full and item.role not in roles.CONVERSATION:
         left_out = len(lines) - _SHORT_LINES
         lines = [clipped(line, _SHORT_WIDTH) for line in lines[:_SHORT_LINES]]

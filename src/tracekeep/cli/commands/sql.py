@@ -10,7 +10,7 @@ import msgspec
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import history, limit_option
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import inert, notice, print_json, print_table
+from tracekeep.cli.output import escape_controls, notice, print_json, print_table
 from tracekeep.figures import count
 
 _CUT_BY = {
@@ -127,7 +127,7 @@ def _statement(query: str, parameters: Any) -> str:
     named = history().named_query(query)
     if named.parameters and not parameters:
         options = " ".join(f"-p {name}=TEXT" for name in named.parameters)
-        raise click.UsageError(inert(f"{named.name} needs {options}"))
+        raise click.UsageError(escape_controls(f"{named.name} needs {options}"))
     return named.sql
 
 

@@ -7,7 +7,7 @@ from tracekeep.api import FileNote, LastBackup, Status
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import inert, print_json, print_table
+from tracekeep.cli.output import escape_controls, print_json, print_table
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.folder import LEDGER_FILE
 
@@ -25,13 +25,19 @@ def status_command(everything: bool, as_json: bool) -> None:
         print_json(status)
         return
     stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
-    click.echo(inert(f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"))
+    click.echo(
+        escape_controls(
+            f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"
+        )
+    )
     if status.ledger_database:
         frozen = "; ledger.db is a frozen copy" if LEDGER_FILE in status.stores else ""
-        click.echo(inert(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
-    click.echo(inert(f"Origin: {status.origin}\nLast backup: {_last_backup(status.last_backup)}"))
+        click.echo(escape_controls(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
+    click.echo(
+        escape_controls(f"Origin: {status.origin}\nLast backup: {_last_backup(status.last_backup)}")
+    )
     for folder in status.folders:
-        click.echo(inert(f"Also following: {short_path(folder)}"))
+        click.echo(escape_controls(f"Also following: {short_path(folder)}"))
     click.echo()
     _print_counts(status)
     _print_odd_records(status)
@@ -44,8 +50,12 @@ def status_command(everything: bool, as_json: bool) -> None:
     click.echo()
     if status.behind:
         advice = phrases.sync_advice(status.syncing)
-        click.echo(inert(f"The index is behind by {count(status.behind, 'Source')}. {advice}"))
-    click.echo(inert("A watcher is capturing." if status.watching else phrases.not_watching()))
+        click.echo(
+            escape_controls(f"The index is behind by {count(status.behind, 'Source')}. {advice}")
+        )
+    click.echo(
+        escape_controls("A watcher is capturing." if status.watching else phrases.not_watching())
+    )
 
 
 def _last_backup(last: LastBackup | None) -> str:
@@ -57,7 +67,7 @@ def _last_backup(last: LastBackup | None) -> str:
 
 def _print_counts(status: Status) -> None:
     if not status.runtimes:
-        click.echo(inert(f"Nothing is indexed. Run `{phrases.command('sync')}`."))
+        click.echo(escape_controls(f"Nothing is indexed. Run `{phrases.command('sync')}`."))
         return
     rows = [["Runtime", "Sources", "Missing", "Size", "Records", "Sessions", "Loops", "Items"]]
     for each in status.runtimes:
@@ -82,6 +92,10 @@ def _print_files(title: str, notes: list[FileNote], most: int | None) -> None:
     if notes:
         click.echo(f"\n{title}: {count(len(notes), 'file')}")
         for note in notes[:most]:
-            click.echo(inert(f"  {short_path(note.path)}: {phrases.for_this_folder(note.problem)}"))
+            click.echo(
+                escape_controls(
+                    f"  {short_path(note.path)}: {phrases.for_this_folder(note.problem)}"
+                )
+            )
         if most is not None and len(notes) > most:
             click.echo(f"  … and {len(notes) - most:,} more; --all lists them.")

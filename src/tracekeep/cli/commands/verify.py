@@ -22,12 +22,12 @@ from tracekeep.cli.ledger_options import (
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import print_json
 from tracekeep.cli.phrases import count
-from tracekeep.inert import one_line
+from tracekeep.control_codes import one_line
 
 if TYPE_CHECKING:
     from tracekeep.ledger import Report
     from tracekeep.ledger.proofs.files import ProofSource
-    from tracekeep.proving.verify import SessionReport
+    from tracekeep.proving.sessions.files import SessionReport
 
 
 @click.command("verify")
@@ -89,8 +89,8 @@ def verify_command(
 def _opened(file: str) -> "tuple[ProofSource, bool]":
     """The proof, and whether it is of a Session's raw Records. A pipe can be read only once."""
     from tracekeep.ledger.proofs.files import proof_lines
-    from tracekeep.ledger.proofs.reader import is_blank, type_of
-    from tracekeep.proving.session_lines import HEADER
+    from tracekeep.ledger.verifying.reader import is_blank, type_of
+    from tracekeep.proving.sessions.lines import HEADER
 
     if os.path.isdir(file):
         return file, False
@@ -104,7 +104,7 @@ def _opened(file: str) -> "tuple[ProofSource, bool]":
 def _verify_session(
     proof: "ProofSource", keys: tuple[str, ...], checks: dict[str, Any], read: bool, as_json: bool
 ) -> None:
-    from tracekeep.proving.verify import open_session, verify_session
+    from tracekeep.proving.sessions.files import open_session, verify_session
 
     if read:
         report, transcript = open_session(proof, keys, **checks)

@@ -11,7 +11,7 @@ from tracekeep.cli.commands.anchor import scheduled_anchors
 from tracekeep.cli.commands.sync import changes, remove_folders, remove_option
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option
-from tracekeep.cli.output import inert, notice, print_failures
+from tracekeep.cli.output import escape_controls, notice, print_failures
 
 
 @click.command("watch")
@@ -58,12 +58,12 @@ def _manage_service(paths: tuple[str, ...], install: bool, dry_run: bool) -> Non
     described = service.describe_service(kept.folder)
     if dry_run:
         notice(f"Would write {described.path}:")
-        click.echo(inert(described.definition), nl=False)
+        click.echo(escape_controls(described.definition), nl=False)
     elif install:
         if paths:
             _tell(kept.sync(*paths))
         service.install(described)
-        click.echo(inert(f"Installed and started {described.path}."))
+        click.echo(escape_controls(f"Installed and started {described.path}."))
     else:
         service.uninstall(described)
-        click.echo(inert(f"Stopped and removed {described.path}."))
+        click.echo(escape_controls(f"Stopped and removed {described.path}."))

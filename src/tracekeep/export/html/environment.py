@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.runtime import Context
 
 from tracekeep import wording
+from tracekeep.control_codes import plain
 from tracekeep.export.html.diffs import diff_of
 from tracekeep.export.html.markup import badges, prose, verbatim
 from tracekeep.figures import cost, count, duration, rounded, size
-from tracekeep.inert import plain
 
 
 class _DirectCalls(Context):

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from tracekeep import wording
-from tracekeep.inert import plain
+from tracekeep.control_codes import plain
 from tracekeep.query.reading.transcript import Item
 
 _MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")

@@ -11,7 +11,7 @@ from tracekeep.evidence.store import Source
 from tracekeep.folder import LEDGER_FILE, printable
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin, LedgerReader
-from tracekeep.ledger.erasure import Erased
+from tracekeep.ledger.admin.erasure import Erased
 from tracekeep.ledger.storage.location import is_attached, name_of
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
 from tracekeep.model.names import SEALS, published_cycles

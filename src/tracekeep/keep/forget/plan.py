@@ -67,7 +67,7 @@ class Plan:
             erasure.erase_tail(archive, generation_id)
         for key, at in self.metadata.items():
             erase_metadata(self.evidence, *key, at)
-            archive.needs_scrubbing()
+            archive.request_scrub()
         for source_id, origin in sorted(self.withdrawals):
             origins.withdraw(archive, source_id, origin)
         if self.sources or self.sessions:
@@ -109,20 +109,20 @@ class Plan:
                 marks += [lineage.owned(key, mark) for mark in marks]
             if session_id not in going:
                 erasure.keep_lineage(archive, session_id, lineage.kept_lineage(index, session_id))
-            erasure.keep_uncounted(archive, marks + lineage.kin_of(index, session_id))
+            erasure.keep_uncounted(archive, marks + lineage.family_keys_of(index, session_id))
 
     def _loses_its_source(self, record_id: int) -> bool:
         query = "SELECT source_id FROM _records WHERE record_id = ?"
         return bool(self.sources) and self.index.execute(query, (record_id,)).get in self.sources
 
-    def _counted_marks(self, session_id: int) -> list[lineage.Mark]:
+    def _counted_marks(self, session_id: int) -> list[lineage.HistoryEntry]:
         """The history whose model calls this Session stands for."""
         copied = self.index.execute(
             "SELECT coalesce(max(step), 0) FROM _model_calls"
             " WHERE session_id = ? AND inherited = ?",
             (session_id, DUPLICATE),
         ).get
-        marks = lineage.marks_of(self.index, session_id)
+        marks = lineage.history_of(self.index, session_id)
         return [mark for mark in marks if mark.step > copied]
 
 

@@ -17,7 +17,7 @@ from tracekeep.index.text import spaced
 from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.plan import Plan, sources_of
 from tracekeep.keep.forget.secret import Secret
-from tracekeep.ledger.erasure import Erased
+from tracekeep.ledger.admin.erasure import Erased
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, id_range, native_id_of
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session, sessions_by_id, with_subagents
@@ -172,8 +172,8 @@ def _is_damaged(evidence: Evidence, session_id: int | None) -> bool:
 
 def _sharing_history(index: IndexReader, session_id: int) -> list[int]:
     others = lineage.family(index, session_id) - {session_id}
-    own = {mark.key for mark in lineage.marks_of(index, session_id)} if others else set()
-    return [o for o in others if any(mark.key in own for mark in lineage.marks_of(index, o))]
+    own = {mark.key for mark in lineage.history_of(index, session_id)} if others else set()
+    return [o for o in others if any(mark.key in own for mark in lineage.history_of(index, o))]
 
 
 def _repeats(plan: Plan, record_id: int) -> set[int]:

@@ -16,7 +16,7 @@ from tracekeep.keep.forget.selection import Selection, add_selection, undecided_
 from tracekeep.ledger.storage.location import name_of
 from tracekeep.query.connection import IndexReader
 from tracekeep.sync.indexing import update_index
-from tracekeep.sync.report import Effort, FileProblem
+from tracekeep.sync.report import FileProblem, Tracker
 from tracekeep.sync.run import again_after_damage, capture_known, writing
 from tracekeep.sync.scrub import check_room, scrub_if_needed
 from tracekeep.sync.sealing import redact_names
@@ -26,9 +26,9 @@ from tracekeep.sync.workers import Workers
 _MOST_LATER_SEARCHES = 4
 
 
-def forget(folder: Path, selection: Selection, effort: Effort, *, dry_run: bool) -> ForgetReport:
+def forget(folder: Path, selection: Selection, tracker: Tracker, *, dry_run: bool) -> ForgetReport:
     validate(selection)
-    forgetting = _Forgetting(folder, selection, effort, dry_run)
+    forgetting = _Forgetting(folder, selection, tracker, dry_run)
     forgetting.run()
     # One problem for each file: the first is the most specific.
     failed = {each.path: each for each in reversed(forgetting.report.failed)}
@@ -37,8 +37,13 @@ def forget(folder: Path, selection: Selection, effort: Effort, *, dry_run: bool)
 
 
 class _Forgetting:
-    def __init__(self, folder: Path, selection: Selection, effort: Effort, dry_run: bool) -> None:
-        self.folder, self.selection, self.effort, self.dry_run = folder, selection, effort, dry_run
+    def __init__(self, folder: Path, selection: Selection, tracker: Tracker, dry_run: bool) -> None:
+        self.folder, self.selection, self.tracker, self.dry_run = (
+            folder,
+            selection,
+            tracker,
+            dry_run,
+        )
         self.secret = secret.Secret.of(selection.secret) if selection.secret else None
         self.report = ForgetReport(dry_run)
         # A second try after damage must not choose again what the first has erased.
@@ -48,7 +53,7 @@ class _Forgetting:
 
     @again_after_damage
     def run(self) -> None:
-        with writing(self.folder, self.effort) as (evidence, workers):
+        with writing(self.folder, self.tracker) as (evidence, workers):
             if not self._is_erased:
                 self._erase_selection(evidence, workers)
             if self.secret and not self.dry_run:
@@ -61,8 +66,8 @@ class _Forgetting:
         self.report = ForgetReport(self.dry_run)
         # A secret has usually only just leaked, and a Session may be active since the last sync.
         if self.secret or self.selection.is_filtered:
-            capture_known(evidence, workers, self.effort)
-        update_index(self.folder, evidence, workers, self.effort)
+            capture_known(evidence, workers, self.tracker)
+        update_index(self.folder, evidence, workers, self.tracker)
         scrub_if_needed(self.folder, evidence)  # An earlier `forget` may have been killed.
         with closing(IndexReader(self.folder)) as index:
             plan = Plan(evidence, index)
@@ -80,7 +85,7 @@ class _Forgetting:
 
     def _erase_rest_of(self, wanted: secret.Secret, evidence: Evidence, workers: Workers) -> None:
         for _ in range(_MOST_LATER_SEARCHES):
-            update_index(self.folder, evidence, workers, self.effort)
+            update_index(self.folder, evidence, workers, self.tracker)
             with closing(IndexReader(self.folder)) as index:
                 plan = Plan(evidence, index)
                 in_ledger = LedgerErasure(plan)
@@ -105,7 +110,7 @@ class _Forgetting:
                 if self.secret:
                     archive = Archive(evidence)
                     redact_names(archive)
-                    archive.needs_scrubbing()  # Rows that were replaced long ago may have held it.
+                    archive.request_scrub()  # Rows that were replaced long ago may have held it.
             self._searched_to = revision
         self.report.failed += in_ledger.failed
 
@@ -113,7 +118,7 @@ class _Forgetting:
         problem = "this copy of a damaged archive may hold what was to be forgotten. Delete it."
         self.report.failed += [FileProblem(path, problem) for path in set_aside]
         ledger = name_of(self.folder)
-        self.report.failed += [each for each in self.effort.report.failed if each.path == ledger]
+        self.report.failed += [each for each in self.tracker.report.failed if each.path == ledger]
         if self.secret:
             check.clear_notes(self.folder, self.secret)
             self.report.failed += check.files_holding(self.folder, self.secret)

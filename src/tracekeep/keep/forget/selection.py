@@ -20,9 +20,9 @@ from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import narrow
 from tracekeep.query.sessions import LAST, Session, find_session, select_sessions, with_subagents
-from tracekeep.query.when import When, moment
 from tracekeep.secrets.matching import Matcher
 from tracekeep.text_hash import hash_text
+from tracekeep.when import When, moment
 
 SHORTEST_SECRET = 4
 

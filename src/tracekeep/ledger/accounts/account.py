@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.ledger import directory
+from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.accounts.owners import LOCAL, checked_name, ensure_owner
 from tracekeep.ledger.appending.log import Commit, Log
 from tracekeep.ledger.errors import ErasedError, InvalidRecordError
@@ -152,12 +152,14 @@ class Account:
         from tracekeep.ledger.proofs.prover import proof_lines
 
         with self.log.store.reading() as view:
-            yield from proof_lines(view, self.owner, request, partial(self.log.vouch, view))
+            yield from proof_lines(
+                view, self.owner, request, partial(self.log.sign_statement, view)
+            )
 
     def sign_page(self, agent: str, size: int, sha256: str) -> bytes | None:
         with self._tree(agent) as tree:
             text = Checkpoint.parse(_checkpoint(tree, size)[1]).text
-            return self.log.vouch(tree.view, page_statement(text, sha256))
+            return self.log.sign_statement(tree.view, page_statement(text, sha256))
 
     def close(self) -> None:
         self.log.close()

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tracekeep.errors import NotFoundError
+from tracekeep.ledger.accounts.directory import find_agent
 from tracekeep.ledger.accounts.owners import checked_name, describe_owner
 from tracekeep.ledger.appending.log import Commit, Log
-from tracekeep.ledger.directory import find_agent
 from tracekeep.ledger.model import Name
 from tracekeep.ledger.records.ids import now_ms
 from tracekeep.ledger.storage.store import OwnerRow, View

@@ -11,9 +11,8 @@ from tracekeep.database import remove_logs
 from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder
-from tracekeep.ledger import erasure
 from tracekeep.ledger.accounts.owners import Owners
-from tracekeep.ledger.admin import move
+from tracekeep.ledger.admin import erasure, move
 from tracekeep.ledger.admin.full_check import check_copy
 from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.signing import keyfile

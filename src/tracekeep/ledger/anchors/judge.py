@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.service import Attested, Forged, ReceiptCheck, Untrusted
-from tracekeep.ledger.proofs.lines import AnchorLine
-from tracekeep.ledger.proofs.report import LEVELS, Anchored, FaultKind, Level, Report
 from tracekeep.ledger.records.ids import is_uuid
 from tracekeep.ledger.signing.leaf import agent_prefix, anchor_leaf
 from tracekeep.ledger.signing.merkle import Frontier, check_inclusion, leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.verifying.lines import AnchorLine
+from tracekeep.ledger.verifying.report import LEVELS, Anchored, FaultKind, Level, Report
 
 _LEVEL_OF: dict[str, Level] = {
     "timestamp": "timestamped",

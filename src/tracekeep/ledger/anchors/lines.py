@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from tracekeep.ledger.anchors.tree import AnchorLog, still_holds
-from tracekeep.ledger.proofs.lines import AnchorLine
 from tracekeep.ledger.signing.merkle import prove_inclusion
 from tracekeep.ledger.storage.store import AnchorLeafRow, AnchorRow
 from tracekeep.ledger.storage.tree import StoredTree
+from tracekeep.ledger.verifying.lines import AnchorLine
 
 
 def anchor_lines(

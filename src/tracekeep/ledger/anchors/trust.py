@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.service import ReceiptCheck
-from tracekeep.ledger.proofs.report import LEVELS, Level
 from tracekeep.ledger.signing.key_texts import Given, each, load_keys
 from tracekeep.ledger.signing.note import Verifier
+from tracekeep.ledger.verifying.report import LEVELS, Level
 
 
 class Trust(Struct, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from tracekeep.ledger.anchors import guard
-from tracekeep.ledger.clock import log_time
+from tracekeep.ledger.appending.clock import log_time
 from tracekeep.ledger.errors import BehindAnchorError
 from tracekeep.ledger.records.checking import Record
 from tracekeep.ledger.signing import leaf

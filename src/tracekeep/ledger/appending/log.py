@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from tracekeep.control_codes import one_line
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
-from tracekeep.inert import one_line
 from tracekeep.ledger.anchors import guard
 from tracekeep.ledger.appending.admission import Admission, Request, ack_for
 from tracekeep.ledger.appending.head import Head, TraceExtension, read_head, refuse_if_rewound
@@ -150,7 +150,7 @@ class Log:
         guard.check_findings(transaction)
         return held[1]
 
-    def vouch(self, view: View, statement: bytes) -> bytes | None:
+    def sign_statement(self, view: View, statement: bytes) -> bytes | None:
         """Sign a statement, which adds nothing to any history. None if the key is not at hand."""
         current, held = "".join(view.keys()[-1:]), self._voucher
         if not held or held[0] != current:

@@ -16,8 +16,8 @@ from tracekeep.ledger.client.rule_loading import rule_loader
 from tracekeep.ledger.records.content import Fields, decode_exactly, encode_json
 
 if TYPE_CHECKING:
-    from tracekeep.secrets.known import Known
-    from tracekeep.secrets.sightings import Sighting
+    from tracekeep.secrets.found import FoundValue
+    from tracekeep.secrets.known import KnownSecrets
 
 logger = logging.getLogger("tracekeep.ledger")
 
@@ -44,8 +44,8 @@ class Masker:
         self._revealed = RevealedValues()
         # What was masked in a tool's exception. The agent may well record that message itself.
         self._raised = OmittedValues("[masked:from-error]")
-        self._found: dict[Sighting, None] = {}
-        self._known: Known | None = None
+        self._found: dict[FoundValue, None] = {}
+        self._known: KnownSecrets | None = None
 
     def join(self, other: "Masker") -> None:
         """From now on both mask what either has met."""
@@ -97,23 +97,23 @@ class Masker:
                     )
         return masked
 
-    def _secrets(self, texts: list[bytes]) -> "Known | None":
+    def _secrets(self, texts: list[bytes]) -> "KnownSecrets | None":
         """The secrets in these texts, and those that are remembered."""
         if not (self._found or any(map(_may_hold_secret, texts))):
             return None
         rule_loader.wait()
         from tracekeep.ledger.records.screening import secrets_in
-        from tracekeep.secrets.known import Known
-        from tracekeep.secrets.sightings import Sighting
+        from tracekeep.secrets.found import FoundValue
+        from tracekeep.secrets.known import KnownSecrets
 
         new, remembered, known = secrets_in(texts), self._found, self._known
-        omitted = [Sighting(value, "omitted") for value in self.omitted.distinctive]
+        omitted = [FoundValue(value, "omitted") for value in self.omitted.distinctive]
         found = new.union(list(remembered), omitted)
         remembered.update(dict.fromkeys(new))
         for oldest in list(remembered)[:-_MOST_REMEMBERED]:
             remembered.pop(oldest, None)
-        if known is None or known.sightings != found:
-            known = self._known = Known(found)
+        if known is None or known.found_values != found:
+            known = self._known = KnownSecrets(found)
         return known
 
 
@@ -160,7 +160,7 @@ class _Payload(NamedTuple):
         return self._replace(data=mask(self.data, False))
 
 
-def _without_secrets(known: "Known", data: bytes, _is_json: bool) -> bytes:
+def _without_secrets(known: "KnownSecrets", data: bytes, _is_json: bool) -> bytes:
     from tracekeep.ledger.records.screening import masked
 
     return data if _is_binary(data) else masked(data, known)

@@ -12,11 +12,18 @@ from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.folder import StrPath
 from tracekeep.ledger.anchors.judge import Roots
 from tracekeep.ledger.anchors.trust import Trust
-from tracekeep.ledger.proofs.report import Report
-from tracekeep.ledger.proofs.verifier import Holdings, Opened, Pinned, Sink, Verified, verify_lines
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.signing.key_texts import Given, each, load_keys, read_checkpoint
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
+from tracekeep.ledger.verifying.report import Report
+from tracekeep.ledger.verifying.verifier import (
+    Holdings,
+    Opened,
+    Pinned,
+    Sink,
+    Verified,
+    verify_lines,
+)
 
 if TYPE_CHECKING:
     from tracekeep.ledger.scoring.model import Score

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.ledger.accounts.directory import find_agent, find_entry
 from tracekeep.ledger.anchors.lines import anchor_lines
-from tracekeep.ledger.directory import find_agent, find_entry
 from tracekeep.ledger.model import ProofRequest
-from tracekeep.ledger.proofs import lines as proof
-from tracekeep.ledger.proofs.lines import Scope, encode_line
 from tracekeep.ledger.proofs.withholding import holding_secrets
 from tracekeep.ledger.records.checking import decode_object, links_of, refs_in
 from tracekeep.ledger.records.ids import id_bytes, id_text
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, subtrees
 from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.ledger.storage.tree import StoredTree, cycle_salt
+from tracekeep.ledger.verifying import lines as proof
+from tracekeep.ledger.verifying.lines import Scope, encode_line
 
 # Entries in order, each with whether to show its body or only its leaf.
 Plan = Iterable[tuple[Entry, bool]]

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.ledger.proofs.claims import claims_in, resolve_content
-from tracekeep.ledger.proofs.verifier import Opened
 from tracekeep.ledger.records.checking import links_of, parse_record
+from tracekeep.ledger.records.claims import claims_in, resolve_content
 from tracekeep.ledger.records.content import Fields, decode_exactly
+from tracekeep.ledger.verifying.verifier import Opened
 
 _ALTERNATIVES = ("alternatives", "options", "dissent", "counterfactual", "contingencies")
 _CONFIDENCE = ("confidence", "probability")

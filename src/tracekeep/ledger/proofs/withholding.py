@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from tracekeep.ledger.proofs.lines import SECRET, EntryLine
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.storage.store import Entry, View
+from tracekeep.ledger.verifying.lines import SECRET, EntryLine
 
 _BATCH_BYTES = 64 * 1024
 _WITHHELD_ENDING = f',"reason":"{SECRET}"}}\n'.encode()
@@ -23,9 +23,11 @@ def holding_secrets(view: View, shown: Iterable[Entry], context: Iterable[Entry]
     A password that one record gives beside its name is a secret in the others too.
     """
     from tracekeep.ledger.records.screening import masked, may_hold, secrets_in
-    from tracekeep.secrets.known import Known
+    from tracekeep.secrets.known import KnownSecrets
 
-    known = Known(one for batch in _batches(view, context) for one in secrets_in(list(batch)))
+    known = KnownSecrets(
+        one for batch in _batches(view, context) for one in secrets_in(list(batch))
+    )
     found: set[int] = set()
     for batch in _batches(view, shown) if known else ():
         if may_hold(b"\n".join(batch), known):

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from tracekeep.ledger.proofs.verifier import Verified
 from tracekeep.ledger.public.html_text import table, text
 from tracekeep.ledger.scoring.forecasts import mean
 from tracekeep.ledger.scoring.model import POINTS, Score
+from tracekeep.ledger.verifying.verifier import Verified
 
 _PAGE = """<!doctype html>
 <html lang="en">

@@ -17,8 +17,6 @@ import msgspec
 from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.proofs.report import Fault
-from tracekeep.ledger.proofs.verifier import Pinned, ProvenRecord, Sink, Verified, verify_lines
 from tracekeep.ledger.public.first_format import score_and_page
 from tracekeep.ledger.public.page import page
 from tracekeep.ledger.public.signature import PAGE_FILE, SIGNATURE_FILE, page_fault, page_hash
@@ -28,6 +26,8 @@ from tracekeep.ledger.scoring.model import VERSION as SCORE_VERSION
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.scoring.scorer import Scorer
 from tracekeep.ledger.signing.note import Verifier
+from tracekeep.ledger.verifying.report import Fault
+from tracekeep.ledger.verifying.verifier import Pinned, ProvenRecord, Sink, Verified, verify_lines
 
 PUBLIC_PROOF = "trace.proof"
 _FORMAT_FILE = "format"

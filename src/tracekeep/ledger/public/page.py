@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import astuple
 
 from tracekeep.figures import count
-from tracekeep.ledger.proofs.verifier import Verified
 from tracekeep.ledger.public.html_text import table, text
 from tracekeep.ledger.scoring.model import POINTS, Score
+from tracekeep.ledger.verifying.verifier import Verified
 
 _HEAD = """<!doctype html>
 <html lang="en">

@@ -6,9 +6,9 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable
 from hashlib import sha256
 
-from tracekeep.ledger.proofs.report import Fault
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
 from tracekeep.ledger.signing.statement import ForgedStatement, page_statement, signer_of
+from tracekeep.ledger.verifying.report import Fault
 
 PAGE_FILE = "index.html"
 SIGNATURE_FILE = "index.sig"

@@ -8,24 +8,24 @@ from functools import lru_cache
 from itertools import accumulate
 
 from tracekeep.secrets import find, mask_record
-from tracekeep.secrets.known import Known
-from tracekeep.secrets.sightings import Sighting, sightings_in
+from tracekeep.secrets.found import FoundValue, found_values_in
+from tracekeep.secrets.known import KnownSecrets
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _STRINGS_IN_A_ROW = re.compile(rf"\[\s*{_STRING}(?:\s*,\s*{_STRING})++\s*\]")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
 
 
-def secrets_in(payloads: Sequence[bytes]) -> set[Sighting]:
-    return {one for payload in _suspects(payloads) for one in sightings_in(payload)}
+def secrets_in(payloads: Sequence[bytes]) -> set[FoundValue]:
+    return {one for payload in _suspects(payloads) for one in found_values_in(payload)}
 
 
-def may_hold(payload: bytes, known: Known) -> bool:
+def may_hold(payload: bytes, known: KnownSecrets) -> bool:
     """A quick test with no false negatives. Several payloads may be joined for it."""
     return known.may_be_in(_readings(payload.decode(errors="replace")))
 
 
-def masked(payload: bytes, known: Known) -> bytes:
+def masked(payload: bytes, known: KnownSecrets) -> bytes:
     """`known` must include what `secrets_in` finds in the payload itself."""
     return mask_record(payload, known.find_any) if may_hold(payload, known) else payload
 

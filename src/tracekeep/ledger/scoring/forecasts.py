@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tracekeep.ledger.proofs.claims import as_object, claims_in
+from tracekeep.ledger.records.claims import as_object, claims_in
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.forecast_form import ACTION_TYPES, answer_key, question_key
 from tracekeep.ledger.scoring.model import Bin, Forecasts

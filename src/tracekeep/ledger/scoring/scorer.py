@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Self
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.proofs.verifier import Opened, ProvenRecord, Verified
 from tracekeep.ledger.records.checking import decode_object
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.scoring.forecasts import PAYLOADS_READ, ForecastBook, mean
@@ -15,6 +14,7 @@ from tracekeep.ledger.scoring.steps import REASONING, UNFIT, Step, missing_step,
 from tracekeep.ledger.scoring.worst_case import worst_points
 from tracekeep.ledger.signing.leaf import NOTICE_SESSION
 from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.verifying.verifier import Opened, ProvenRecord, Verified
 
 
 def score(proof: Opened) -> Score:

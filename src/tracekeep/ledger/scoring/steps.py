@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from msgspec import json
 
-from tracekeep.ledger.proofs.claims import claims_in, put_content
-from tracekeep.ledger.proofs.verifier import ProvenRecord
 from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.claims import claims_in, put_content
 from tracekeep.ledger.records.content import SPILLED, Fields, content_value, ref_slots
 from tracekeep.ledger.records.schema import VERSIONS
+from tracekeep.ledger.verifying.verifier import ProvenRecord
 
 UNFIT = (AttributeError, KeyError, TypeError, ValueError)
 

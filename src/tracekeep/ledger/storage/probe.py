@@ -5,8 +5,8 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 
 from tracekeep.errors import StoreError
-from tracekeep.ledger.reader import LedgerReader
 from tracekeep.ledger.storage.location import open_store
+from tracekeep.ledger.storage.reader import LedgerReader
 
 _SECONDS = 2
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from tracekeep.ledger.proofs.report import FaultKind
 from tracekeep.ledger.signing.merkle import EMPTY_ROOT, Frontier
+from tracekeep.ledger.verifying.report import FaultKind
 
 ReportFault = Callable[[FaultKind, str, int], None]
 

@@ -5,14 +5,14 @@ from typing import Any
 import msgspec
 
 from tracekeep.model.numbers import passing_number
-from tracekeep.secrets.known import Known
+from tracekeep.secrets.known import KnownSecrets
 from tracekeep.secrets.masking import mask, mask_json
 
 _FRAGMENTS = "shell_fragments"
 _decode = msgspec.json.Decoder(float_hook=passing_number).decode
 
 
-def mask_detail(detail: str, known: Known) -> str:
+def mask_detail(detail: str, known: KnownSecrets) -> str:
     """Given and returned as the members of a JSON object, without its braces."""
     if not known.may_be_in(detail):
         return detail
@@ -25,13 +25,13 @@ def mask_detail(detail: str, known: Known) -> str:
     return msgspec.json.encode(members).decode()[1:-1]
 
 
-def mask_arguments(arguments: Any, known: Known) -> Any:
+def mask_arguments(arguments: Any, known: KnownSecrets) -> Any:
     if known and known.may_be_in(text := msgspec.json.encode(arguments).decode()):
         return _decode(mask_json(text, known.find))
     return arguments
 
 
-def _masked_fragment(fragment: dict[str, Any], known: Known) -> Any:
+def _masked_fragment(fragment: dict[str, Any], known: KnownSecrets) -> Any:
     """Words are unquoted and split, so only those of the masked script are surely clean."""
     from tracekeep.runtimes import shell
 

@@ -42,7 +42,7 @@ _TOKENS = "input cached cache_write cache_write_1h output reasoning cost_usd"
 
 COLUMNS: dict[str, dict[str, str]] = {
     "_progress": {
-        **_plain("whole readers begun finished price_table"),
+        **_plain("whole readers begun finished price_version"),
         "store_id": HIDDEN,  # It salts the ids that `secrets` gives.
     },
     "_sources": {
@@ -106,9 +106,9 @@ COLUMNS: dict[str, dict[str, str]] = {
     "_totals": {**_plain(f"kind {_COUNTS}"), "name": HIDDEN},
     "_prices": {"model": HIDDEN, "schedule": HIDDEN},
     "_states": {**_plain("session_id"), "header": HIDDEN, "data": HIDDEN},
-    "_marks": {**_plain("session_id"), "data": HIDDEN},
-    "_kin": _plain("key session_id"),
-    "_ledger_progress": _plain("sequence mark"),
+    "_history": {**_plain("session_id"), "data": HIDDEN},
+    "_family_keys": _plain("key session_id"),
+    "_ledger_progress": _plain("sequence leaf_hash"),
     "_trace_records": {
         **_plain("record_id uuid agent_id cycle position logged_at behavior occurred_at"),
         "agent": _text(_OF_CYCLE),

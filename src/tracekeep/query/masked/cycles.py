@@ -9,8 +9,8 @@ from tracekeep.ledger.records.ids import id_bytes
 from tracekeep.ledger.storage.store import Entry, Store, View
 from tracekeep.query.masked.families import joined
 from tracekeep.query.masked.results import Owners
-from tracekeep.secrets.known import Known
-from tracekeep.secrets.sightings import Sighting, sightings_by_document
+from tracekeep.secrets.found import FoundValue, found_values_by_document
+from tracekeep.secrets.known import KnownSecrets
 
 _ENTRIES_AT_ONCE = 200
 
@@ -26,10 +26,10 @@ class CycleSecrets:
         with self._indexed() as indexed:
 
             @cache
-            def of_cycle(agent_id: str, agent: int, name: str, steps: int) -> Known:
+            def of_cycle(agent_id: str, agent: int, name: str, steps: int) -> KnownSecrets:
                 return joined([self._logged(agent, name, steps), indexed("cycle", agent_id, name)])
 
-            def owner(_kind: str, record_id: str) -> Known:
+            def owner(_kind: str, record_id: str) -> KnownSecrets:
                 with self._store.reading() as view:
                     wanted = id_bytes(record_id)
                     cycles = [
@@ -39,16 +39,16 @@ class CycleSecrets:
 
             yield cache(owner)
 
-    def _read(self, agent: int, name: str, _steps: int) -> Known:
+    def _read(self, agent: int, name: str, _steps: int) -> KnownSecrets:
         """A cycle only grows, so its length dates what was found."""
-        found: set[Sighting] = set()
+        found: set[FoundValue] = set()
         with self._store.reading() as view:
             entries = view.cycle(agent, name)
             for start in range(0, len(entries), _ENTRIES_AT_ONCE):
                 chosen = entries[start : start + _ENTRIES_AT_ONCE]
                 held = [data for entry in chosen for data in payloads(view, entry)]
-                found.update(*sightings_by_document(held).values())
-        return Known(found)
+                found.update(*found_values_by_document(held).values())
+        return KnownSecrets(found)
 
 
 def _cycle(view: View, entry: Entry) -> tuple[str, int, str, int]:

@@ -18,28 +18,28 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION
 from tracekeep.model.names import published_cycles
 from tracekeep.query.masked import parts
-from tracekeep.query.masked.kept import KeptFindings
+from tracekeep.query.masked.findings import FindingsCache
 from tracekeep.query.sessions import Session
-from tracekeep.secrets.known import NOTHING, Known
-from tracekeep.secrets.sightings import Sighting
+from tracekeep.secrets.found import FoundValue
+from tracekeep.secrets.known import NOTHING, KnownSecrets
 
 # A link names a key and not a Session, so siblings are joined even if their parent is not indexed.
 _MEMBERS = """WITH RECURSIVE reached (id, key) AS (SELECT ?, NULL
-    UNION SELECT NULL, k.key FROM reached JOIN main._kin AS k ON session_id = id
+    UNION SELECT NULL, k.key FROM reached JOIN main._family_keys AS k ON session_id = id
     UNION SELECT NULL, runtime || ' ' || delegated_key
         FROM reached JOIN main._sessions ON session_id = id WHERE delegated_key NOT NULL
-    UNION SELECT session_id, NULL FROM reached JOIN main._kin USING (key)
+    UNION SELECT session_id, NULL FROM reached JOIN main._family_keys USING (key)
     UNION SELECT session_id, NULL FROM reached JOIN main._sessions
         ON delegated_key = substr(reached.key, instr(reached.key, ' ') + 1)
         AND runtime || ' ' || delegated_key = reached.key)
 SELECT id FROM reached WHERE id NOT NULL"""
 _PUBLISHED = published_cycles("", "").rstrip("/") + "/"
 
-_known = lru_cache(1024)(Known)
+_known = lru_cache(1024)(KnownSecrets)
 
 
-def joined(several: Iterable[Known]) -> Known:
-    return _known(frozenset(chain.from_iterable(each.sightings for each in several)))
+def joined(several: Iterable[KnownSecrets]) -> KnownSecrets:
+    return _known(frozenset(chain.from_iterable(each.found_values for each in several)))
 
 
 class _Memory:
@@ -47,9 +47,9 @@ class _Memory:
 
     def __init__(self) -> None:
         # A state of the stores, and by Session, its family's secrets in that state.
-        self.families: tuple[object, dict[int, Known]] = None, {}
+        self.families: tuple[object, dict[int, KnownSecrets]] = None, {}
         # A Session's own secrets, for as long as its state is the same.
-        self.sessions: dict[int, tuple[int, frozenset[Sighting]]] = {}
+        self.sessions: dict[int, tuple[int, frozenset[FoundValue]]] = {}
 
 
 @lru_cache(8)
@@ -64,7 +64,7 @@ class Families:
         self._index, self._folder, self._opened = index, folder, ExitStack()
         store_id, is_settled, *state = index.execute(
             "SELECT store_id, begun = finished AND readers NOT NULL, finished, readers, sequence,"
-            " mark FROM main._progress, main._ledger_progress"
+            " leaf_hash FROM main._progress, main._ledger_progress"
         ).get
         self.evidence: Evidence | None = None
         self._losses = 0
@@ -80,16 +80,16 @@ class Families:
             self._families = {}
             self._memory.families = state if is_settled else None, self._families
         # The families that this question has read. Their secrets mask its errors.
-        self.used: set[Known] = set()
+        self.used: set[KnownSecrets] = set()
 
     def close(self) -> None:
         self._opened.close()
 
-    def if_searched(self, session_id: int) -> Known | None:
+    def if_searched(self, session_id: int) -> KnownSecrets | None:
         """The family's secrets, or None if that would take a search."""
         return self._families.get(session_id)
 
-    def of(self, session_id: int | None) -> Known:
+    def of(self, session_id: int | None) -> KnownSecrets:
         if session_id is None:
             return NOTHING
         if (known := self._families.get(session_id)) is None:
@@ -102,7 +102,7 @@ class Families:
         self.used.add(known)
         return known
 
-    def of_record(self, record_id: int) -> Known:
+    def of_record(self, record_id: int) -> KnownSecrets:
         """It asks the archive, since the index lacks the Records of earlier generations."""
         if not 0 < record_id < 2**63:
             return NOTHING
@@ -116,30 +116,30 @@ class Families:
             return self.of(source.session_id)
         return _known(frozenset(self._in_records(parts.in_sources(self.evidence, [source]))))
 
-    def of_path(self, path: str) -> Known:
+    def of_path(self, path: str) -> KnownSecrets:
         """The secrets of the Session whose file has this path, or else the most similar one."""
         at = bisect_left(self._locators, (path,))
         near = self._locators[max(at - 1, 0) : at + 1][::-1]
         shared = {each: len(commonprefix([locator, path])) for locator, each in near}  # noqa: RUF071
         return self.of(max(shared, key=shared.__getitem__, default=None))
 
-    def of_places(self, origin: str, paths: list[str]) -> Known:
+    def of_places(self, origin: str, paths: list[str]) -> KnownSecrets:
         return joined([self.of_origin(origin), *map(self.of_path, paths)])
 
-    def of_origin(self, origin: str) -> Known:
+    def of_origin(self, origin: str) -> KnownSecrets:
         """The secrets of its smallest Session, which is the quickest to search."""
         query = "SELECT session_id FROM main._sessions WHERE origin = ? ORDER BY items LIMIT 1"
         return self.of(self._index.execute(query, (origin,)).get)
 
-    def of_session(self, runtime: str, native_id: str) -> Known:
+    def of_session(self, runtime: str, native_id: str) -> KnownSecrets:
         return self.of(self._session_named(runtime, native_id))
 
-    def of_sessions(self, sessions: list[Session], *paths: list[str]) -> Known:
+    def of_sessions(self, sessions: list[Session], *paths: list[str]) -> KnownSecrets:
         """Also those of the Sessions at these paths."""
         named = (self.of(each.session_id) for each in sessions)
         return joined(chain(named, map(self.of_path, chain(*paths))))
 
-    def of_cycle(self, agent_id: str, cycle: str) -> Known:
+    def of_cycle(self, agent_id: str, cycle: str) -> KnownSecrets:
         return self.of(self.session_of_cycle(agent_id, cycle))
 
     def session_of_cycle(self, agent_id: str, cycle: str) -> int | None:
@@ -160,11 +160,11 @@ class Families:
         return sorted(self._index.execute(query))
 
     @cached_property
-    def _kept(self) -> KeptFindings:
-        return self._opened.enter_context(closing(KeptFindings(self._folder)))
+    def _kept(self) -> FindingsCache:
+        return self._opened.enter_context(closing(FindingsCache(self._folder)))
 
-    def _of_members(self, members: list[int]) -> set[Sighting]:
-        found: set[Sighting] = set()
+    def _of_members(self, members: list[int]) -> set[FoundValue]:
+        found: set[FoundValue] = set()
         unindexed = set(members)
         for session_id, key, names in parts.described(self._index, self.evidence, members):
             unindexed.remove(session_id)
@@ -176,26 +176,26 @@ class Families:
             found |= own
         return found.union(*map(self._in_archive, unindexed))
 
-    def _of_member(self, session_id: int, key: str, names: parts.Part) -> set[Sighting]:
+    def _of_member(self, session_id: int, key: str, names: parts.Part) -> set[FoundValue]:
         if session_id >= FIRST_LEDGER_SESSION:
             found = self._in_records(parts.logged(self._index, self._folder, key))
         else:
             found = self._in_archive(session_id)
         others = chain([names], parts.indexed(self._index, session_id))
-        return found.union(*map(self._kept.sightings, others))
+        return found.union(*map(self._kept.found_values, others))
 
-    def _in_archive(self, session_id: int) -> set[Sighting]:
+    def _in_archive(self, session_id: int) -> set[FoundValue]:
         with self._unless_lost():
             if evidence := self.evidence:
                 return self._in_records(parts.in_sources(evidence, evidence.sources_of(session_id)))
         return set()
 
-    def _in_records(self, held: Iterable[parts.Part]) -> set[Sighting]:
-        found: set[Sighting] = set()
+    def _in_records(self, held: Iterable[parts.Part]) -> set[FoundValue]:
+        found: set[FoundValue] = set()
         with self._unless_lost():
             for part in held:
                 with self._unless_lost():
-                    found |= self._kept.sightings(part)
+                    found |= self._kept.found_values(part)
         return found
 
     @contextmanager

@@ -69,7 +69,7 @@ FIELDS = {
     "ledger.scoring.model.Score": _fields("agent_id root passed"),
     "proving.findings.Finding": _fields(of="path path"),
     "proving.publish.PublishReport": _fields("agent cycles"),
-    "proving.session_prover.ProofSummary": _fields("scope key"),
+    "proving.sessions.prover.ProofSummary": _fields("scope key"),
     "query.credentials.Occurrence": _fields("runtime session locator"),
     "query.credentials.Secret": _fields("id rule hint context", text="value"),
     "query.images.Image": _fields("kind data"),

@@ -14,7 +14,7 @@ from tracekeep.evidence.metadata import metadata_state, read_metadata
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.secrets import bare
-from tracekeep.secrets.sightings import Document
+from tracekeep.secrets.found import Document
 
 # Each with the id of the Record that it is or comes from, if there is one.
 Documents = list[tuple[int | None, Document]]
@@ -34,10 +34,6 @@ class _Detail(msgspec.Struct, omit_defaults=True):
 
     arguments: msgspec.Raw = msgspec.Raw()
     working_directory: msgspec.Raw = msgspec.Raw()
-
-
-def archived(evidence: Evidence, where: str, *bindings: Any) -> Iterator[Part]:
-    return in_sources(evidence, evidence.sources(where, *bindings))
 
 
 def in_sources(evidence: Evidence, sources: list[Source]) -> Iterator[Part]:

@@ -22,7 +22,7 @@ from tracekeep.query.masked.results import mask_error
 from tracekeep.query.records import Record, read_record
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 from tracekeep.secrets.detection import MARK
-from tracekeep.secrets.known import Known
+from tracekeep.secrets.known import KnownSecrets
 from tracekeep.secrets.masking import mask, mask_json
 
 _MARK_START = MARK.partition("{")[0]
@@ -60,7 +60,7 @@ class MaskedReader(IndexReader):
             self._families = Families(self, self._folder)
         return self._families
 
-    def known(self, session_id: int | None) -> Known:
+    def known(self, session_id: int | None) -> KnownSecrets:
         return self.families.of(session_id)
 
     def end_question(self) -> None:
@@ -147,7 +147,7 @@ class MaskedReader(IndexReader):
         self,
         name: str,
         session_id: int | None,
-        masking: Callable[[Known, str], str] = Known.mask_name,
+        masking: Callable[[KnownSecrets, str], str] = KnownSecrets.mask_name,
     ) -> str:
         """Models, tools and folders recur in most Sessions, too many to search for one total.
 
@@ -166,7 +166,7 @@ class MaskedReader(IndexReader):
         return shown
 
     def _name_of_source(
-        self, nearest: Callable[[Families, str], Known], name: str, session_id: int | None
+        self, nearest: Callable[[Families, str], KnownSecrets], name: str, session_id: int | None
     ) -> str:
         if session_id is None:
             return nearest(self.families, name).mask_name(name)
@@ -193,5 +193,5 @@ def as_masked(db: object) -> MaskedReader:
     return db
 
 
-def _masked_names(known: Known, names: str) -> str:
+def _masked_names(known: KnownSecrets, names: str) -> str:
     return msgspec.json.encode(list(map(known.mask_name, msgspec.json.decode(names)))).decode()

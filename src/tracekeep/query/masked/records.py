@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from tracekeep.evidence import seals
-from tracekeep.evidence.erasure import frames_of
 from tracekeep.evidence.store import Evidence
 from tracekeep.model.ids import is_ledger_record
 from tracekeep.query.masked import parts
-from tracekeep.secrets.known import Known
+from tracekeep.secrets.found import Document
+from tracekeep.secrets.known import KnownSecrets
 from tracekeep.secrets.masking import mask_parts, mask_record
-from tracekeep.secrets.sightings import Document
 from tracekeep.secrets.spellings import has_parts, is_streamed, joined_parts
 
 # How many bytes of a stream are read on each side of a piece.
@@ -26,7 +25,7 @@ class _Stream(NamedTuple):
 class RecordMasker:
     """For the Records of one family."""
 
-    def __init__(self, evidence: Evidence | None, known: Known) -> None:
+    def __init__(self, evidence: Evidence | None, known: KnownSecrets) -> None:
         self._evidence, self.known = evidence, known
         self._stream = _Stream(b"", {})
 
@@ -44,7 +43,7 @@ class RecordMasker:
         """
         found, evidence = dict[int, bytes](), self._evidence
         if self.known and evidence:
-            for frame in frames_of(evidence, "session_id = ?", session_id):
+            for frame in evidence.frames(evidence.sources_of(session_id)):
                 first = frame.first_record_id
                 held = enumerate(parts.records(evidence, first))
                 if holding := [at for at, (_, each) in held if self._holds(first + at, each)]:
@@ -69,7 +68,8 @@ class RecordMasker:
 
 def _stream_with(evidence: Evidence, record_id: int) -> _Stream:
     text, places = bytearray(), dict[int | None, tuple[int, int]]()
-    for part in parts.archived(evidence, "source_id = ?", evidence.frame(record_id).source_id):
+    source = evidence.source(evidence.frame(record_id).source_id)
+    for part in parts.in_sources(evidence, [source]):
         for each, content in part.read():
             if isinstance(content, bytes) and is_streamed(content):
                 start = len(text)

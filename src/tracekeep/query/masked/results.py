@@ -11,12 +11,12 @@ from msgspec import Struct
 from tracekeep.model.numbers import exact_number
 from tracekeep.query.masked.fields import RESULTS, Treatment, fields_of
 from tracekeep.secrets.detection import MARK
-from tracekeep.secrets.known import NOTHING, Known
+from tracekeep.secrets.known import NOTHING, KnownSecrets
 from tracekeep.secrets.masking import mask, mask_json
 
 T = TypeVar("T")
 # Given a kind of owner and the values that name one, its secrets.
-Owners = Callable[..., Known]
+Owners = Callable[..., KnownSecrets]
 
 DENIED = MARK.format("unclassified")
 _WITHOUT_TEXT = frozenset((int, float, bool, type(None), Ellipsis))
@@ -30,7 +30,7 @@ def shown(answer: T, owners: Owners = lambda *_owner: NOTHING, question: str = "
     return masked
 
 
-def mask_error(error: Exception, known: Known = NOTHING) -> None:
+def mask_error(error: Exception, known: KnownSecrets = NOTHING) -> None:
     def masked(value: Any) -> Any:
         return mask(value, known.find_any) if isinstance(value, str) else value
 
@@ -38,7 +38,9 @@ def mask_error(error: Exception, known: Known = NOTHING) -> None:
     vars(error).update({name: masked(value) for name, value in vars(error).items()})
 
 
-def _walk(value: Any, how: Treatment | None, owners: Owners, known: Callable[[], Known]) -> Any:
+def _walk(
+    value: Any, how: Treatment | None, owners: Owners, known: Callable[[], KnownSecrets]
+) -> Any:
     kind: type = type(value)
     if kind in _WITHOUT_TEXT:
         return value
@@ -63,19 +65,21 @@ def _walk(value: Any, how: Treatment | None, owners: Owners, known: Callable[[],
     return DENIED if isinstance(value, str) else b"" if isinstance(value, bytes) else None
 
 
-def _masked_value(value: Any, known: Known) -> Any:
+def _masked_value(value: Any, known: KnownSecrets) -> Any:
     text = _encode(value).decode()
     return value if (masked := mask_json(text, known.find_any)) == text else _decode(masked)
 
 
-def _with_fields(value: Any, in_report: bool, owners: Owners, known: Callable[[], Known]) -> Any:
+def _with_fields(
+    value: Any, in_report: bool, owners: Owners, known: Callable[[], KnownSecrets]
+) -> Any:
     kind: type = type(value)
     if not (plan := _plan(kind, in_report)):
         return value
     if owner := fields_of(kind).owner:
-        found: list[Known] = []
+        found: list[KnownSecrets] = []
 
-        def known() -> Known:
+        def known() -> KnownSecrets:
             if not found:
                 found.append(owners(owner[0], *(attrgetter(name)(value) for name in owner[1:])))
             return found[0]

@@ -15,7 +15,7 @@ from tracekeep.query.conditions import Conditions
 from tracekeep.query.scope import Scope
 from tracekeep.query.sessions import Session, find_session, sessions_by_id
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK, summed
-from tracekeep.query.when import period_name
+from tracekeep.when import period_name
 
 _LOCAL = f"quarter * {QUARTER_MS // 1000}, 'unixepoch', 'localtime'"
 _OF_SESSION = "(SELECT {} FROM {} WHERE session_id = owner)"

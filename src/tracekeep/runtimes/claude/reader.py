@@ -66,10 +66,10 @@ class ClaudeReader(State):
         timeline, header = self.timeline, self.timeline.header
         if line.parent_uuid is None or not timeline.entries:
             # A fork copies from the start or from a compaction; neither has a parent.
-            timeline.related(uuid)
+            timeline.add_family_key(uuid)
         if not timeline.enter(uuid):
             return False
-        timeline.mark(uuid)
+        timeline.add_history_entry(uuid)
         if header.working_directory is None:
             header.working_directory = line.cwd
         if line.forked_from is not None and line.forked_from.session_id:

@@ -42,7 +42,7 @@ class Queue(Struct):
         text = prompt.text
         if text and timeline.running and not prompt.delivered and marker_of(text) is None:
             item = timeline.add(timeline.input_role(text), text, "claude.queue_operation", True)
-            timeline.witness(item.item_id, prompt.record_id)
+            timeline.add_record_to(item.item_id, prompt.record_id)
             self.removed[text] = item.item_id
 
     def deliver(self, timeline: Timeline, text: str) -> bool:
@@ -50,7 +50,7 @@ class Queue(Struct):
         if text in self.removed:
             item_id = self.removed.pop(text)
             timeline.amend(item_id, rule="claude.queued_command", heuristic=False)
-            timeline.witness(item_id)
+            timeline.add_record_to(item_id)
             return True
         for prompt in self.waiting:
             if prompt.text == text and not prompt.delivered:
@@ -79,7 +79,7 @@ class State(Reader):
         self.queue.removed.clear()
         self.copied_response = False
         if line.uuid:
-            self.timeline.related(line.uuid)
+            self.timeline.add_family_key(line.uuid)
 
     def start_or_join(self, line: Line, rule: str) -> None:
         """Place an input: in the running Loop, or at the start of a new one."""

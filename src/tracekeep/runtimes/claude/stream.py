@@ -167,7 +167,7 @@ class StreamReader(Reader):
         answer = line.result if isinstance(line.result, str) else ""
         if answer and not failed and answer == prose:
             timeline.amend(item_id, role=roles.FINAL_ANSWER)
-            timeline.witness(item_id)
+            timeline.add_record_to(item_id)
         elif answer and not failed:
             timeline.say(answer, _RULE, final=True)
         elif failed and not answer:

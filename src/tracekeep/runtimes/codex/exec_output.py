@@ -137,7 +137,7 @@ class ExecReader(Reader):
     def _call(self, entry: Entry, done: bool) -> None:
         timeline = self.timeline
         if call_id := timeline.call_item(entry.id):
-            timeline.witness(call_id)
+            timeline.add_record_to(call_id)
         elif done or entry.type != "web_search":  # A search's query comes with its end.
             call_id = self._begin(entry)
         if not done or entry.type == "web_search":

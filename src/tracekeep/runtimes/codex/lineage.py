@@ -54,7 +54,7 @@ class Lineage(Struct):
         rule = "codex.replayed_header"
         if timeline.header.forked_from is None:
             timeline.header.forked_from = Parent(native_id, timeline.record_id, rule)
-        timeline.related(native_id)
+        timeline.add_family_key(native_id)
         timeline.copied()
         self.replaying = True
         with timeline.outside_loop():

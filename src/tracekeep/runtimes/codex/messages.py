@@ -75,7 +75,7 @@ class MessageReader(Reader):
             item = self.timeline.add(roles.COMPACTION_SUMMARY, text, "codex.compaction")
             self.summary_item, self.turns.compacted = item.item_id, True
         elif text:
-            self.timeline.mark(f"{zlib.crc32(text.encode())} {len(text)}")
+            self.timeline.add_history_entry(f"{zlib.crc32(text.encode())} {len(text)}")
             self._prose(text, payload.phase, by_event=False)
 
     def agent_event(self, event: Payload) -> None:
@@ -94,7 +94,7 @@ class MessageReader(Reader):
     def compaction(self, payload: Payload) -> None:
         self.turns.compacted = True
         if self.summary_item is not None:
-            self.timeline.witness(self.summary_item)
+            self.timeline.add_record_to(self.summary_item)
         elif text := text_and_images(payload.summary or payload.message)[0]:
             self.timeline.add(roles.COMPACTION_SUMMARY, text, "codex.compaction")
         self.summary_item = None
@@ -131,7 +131,7 @@ class MessageReader(Reader):
 
     def _merge(self, event: Copy, text: str) -> None:
         """The response item came second: it supplies the text and time."""
-        self.timeline.witness(event.item_id)
+        self.timeline.add_record_to(event.item_id)
         self.timeline.amend(event.item_id, occurred_at=self.timeline.at)
         if text != event.text:
             self.timeline.amend(event.item_id, text=text)
@@ -148,7 +148,7 @@ class MessageReader(Reader):
                 self.timeline.answer = None  # The runtime said so: nothing later retracts it.
             self.unpaired.wait("agent", by_event, item)
         elif by_event:
-            self.timeline.witness(copy.item_id)
+            self.timeline.add_record_to(copy.item_id)
         else:
             self._merge(copy, text)
 
@@ -165,7 +165,7 @@ class MessageReader(Reader):
             self.unpaired.wait("user", True, item)
         else:
             role = timeline.input_role(text, delegated)
-            timeline.witness(copy.item_id)
+            timeline.add_record_to(copy.item_id)
             timeline.amend(copy.item_id, role=role, heuristic=heuristic, variant=None)
             if (loop := timeline.loop) and loop.loop_id != copy.loop_id:  # It came before the Loop.
                 timeline.amend(copy.item_id, loop_id=loop.loop_id, loop_position=loop.items)

@@ -57,7 +57,7 @@ class Counter(Struct):
             self.turn_total = (payload.turn_id, so_far)
         if usage is not None:
             response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
-            timeline.mark(f"{response} {usage.input} {usage.output}")
+            timeline.add_history_entry(f"{response} {usage.input} {usage.output}")
             call_id = timeline.count(response, payload.model or model, usage)
             self.latest = (payload.response_id, call_id) if call_id is not None else None
 
@@ -74,7 +74,7 @@ class Counter(Struct):
         usage = last or (total and usage_since(total, before))
         if usage is not None and timeline.count(None, turns.model, usage) is not None:
             reached = total or usage
-            timeline.mark(f"{reached.input} {reached.output} {usage.input}")
+            timeline.add_history_entry(f"{reached.input} {reached.output} {usage.input}")
 
     def compacted(self, timeline: Timeline, response_id: str | None) -> None:
         if response_id and self.latest is not None and self.latest[0] == response_id:
@@ -147,7 +147,7 @@ class CodexReader(MessageReader):
         self.repeating = False
         if turn_id:
             timeline.enter(f"turn {turn_id}")
-            timeline.mark(turn_id)
+            timeline.add_history_entry(turn_id)
             self.lineage.turn_started(timeline, turn_id)
         self.unpaired.waiting.clear()
         self.turns.open(timeline, rule, turn_id)
@@ -163,7 +163,7 @@ class CodexReader(MessageReader):
     def _end(self, event: Payload, outcome: str) -> None:
         timeline = self.timeline
         if event.turn_id:
-            timeline.mark(f"{event.turn_id} {event.type}")
+            timeline.add_history_entry(f"{event.turn_id} {event.type}")
             self.lineage.turn_ended(timeline, event.turn_id)
         if event.error:
             outcome = FAILED
@@ -176,12 +176,12 @@ class CodexReader(MessageReader):
     def _response(self, payload: Payload, line: Line) -> str | None:
         timeline, kind = self.timeline, payload.type
         if kind in _OUTPUTS:
-            timeline.mark(f"{payload.call_id} output")
+            timeline.add_history_entry(f"{payload.call_id} output")
             self.tools.output(timeline, payload)
         elif kind in _CALLS:
             self.turns.work(timeline)
             if payload.call_id:
-                timeline.mark(payload.call_id)
+                timeline.add_history_entry(payload.call_id)
             self.tools.call(timeline, payload)
         elif kind == "reasoning":
             self.turns.work(timeline)

@@ -53,7 +53,7 @@ class Tools(Struct):
         item_id, lacking = self.outputs.get(call_id, (0, None))
         if lacking is not None:
             del self.outputs[call_id]
-            timeline.witness(item_id)
+            timeline.add_record_to(item_id)
             facts = {name: getattr(found, name) for name in lacking}
             timeline.amend(item_id, truncated=found.truncated, output_tokens=found.tokens, **facts)
             return
@@ -137,7 +137,7 @@ class Tools(Struct):
         }
         if known := self.outputs.get(call_id or ""):
             item_id = known[0]
-            timeline.witness(item_id)
+            timeline.add_record_to(item_id)
         else:
             item_id = timeline.output(call_id, None, "codex.tool_event").item_id
             lacking = [name for name, each in facts.items() if each is None]

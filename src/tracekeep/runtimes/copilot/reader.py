@@ -69,7 +69,7 @@ class CopilotReader(Reader):
         elif kind not in _SILENT and not self._of_the_session(kind, data, inner):
             return kind
         if line.id is not None and timeline.loop_count:
-            timeline.mark(line.id)
+            timeline.add_history_entry(line.id)
         return None
 
     def _of_the_session(self, kind: str, data: Data, inner: bool) -> bool:
@@ -120,14 +120,14 @@ class CopilotReader(Reader):
         text = text_and_images(data.content)[0]
         if inner:  # It repeats the task that the subagent was given.
             if call := timeline.call_item(event.agent_id):
-                timeline.witness(call)
+                timeline.add_record_to(call)
             return
         injected = isinstance(data.source, str) and data.source not in ("", "user")
         if data.delivery == "steering":
             timeline.keep_running(rule)
         elif not (injected and timeline.running):
             if not timeline.loop_count and event.id:
-                timeline.related(event.id)
+                timeline.add_family_key(event.id)
             timeline.open_loop(rule).effort = self.effort
         images = has_image(data.attachments, "mimeType")
         if injected and text:
@@ -162,7 +162,7 @@ class CopilotReader(Reader):
         timeline = self.timeline
         if kind == "tool.execution_start":
             if known := timeline.call_item(data.tool_call_id):
-                timeline.witness(known)
+                timeline.add_record_to(known)
             else:
                 self._call(data.tool_call_id, data.tool_name, data.arguments, not timeline.running)
             return

@@ -160,7 +160,7 @@ class GeminiReader(Reader):
             self.awaiting_text = message.id if kind == "gemini" and not text.strip() else None
             remember(self.seen, message.id, (timeline.step, first, timeline.item_count))
             if kind in ("user", "gemini") and timeline.loop is not None:
-                timeline.mark(message.id)
+                timeline.add_history_entry(message.id)
         if kind == "gemini":
             self._usage_and_calls(message, parts, side_files)
         return None
@@ -180,7 +180,7 @@ class GeminiReader(Reader):
         if known is None:
             return True
         for number in range(*known[1:]):
-            self.timeline.witness(self.timeline.session_id * STRIDE + number)
+            self.timeline.add_record_to(self.timeline.session_id * STRIDE + number)
         return False
 
     def _user(self, message: Line, parts: list[Part], text: str) -> None:
@@ -227,7 +227,7 @@ class GeminiReader(Reader):
     def _request(self, message: Line, text: str, images: bool) -> None:
         timeline = self.timeline
         if not timeline.loop_count and message.id:
-            timeline.related(message.id)
+            timeline.add_family_key(message.id)
         timeline.open_loop("gemini.user")
         item = timeline.ask(text.strip(), "gemini.user", images, self.delegated)
         item.heuristic = True

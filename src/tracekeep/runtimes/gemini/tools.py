@@ -31,7 +31,7 @@ class Calls(Struct):
             timeline.keep_running("gemini.reply")
             timeline.use_tool(call_id, call.name, call.args, "gemini.tool_call", _TOOLS)
         else:
-            timeline.witness(known)
+            timeline.add_record_to(known)
 
     def update(self, timeline: Timeline, call: ToolCall, call_id: str, sides: SideFiles) -> None:
         self.begin(timeline, call, call_id)
@@ -43,7 +43,7 @@ class Calls(Struct):
         if call.status == "cancelled":
             self._cancelled(timeline, call, call_id)
         elif known is not None:
-            timeline.witness(abs(known))
+            timeline.add_record_to(abs(known))
         else:
             item = self._output(timeline, call_id, parts_of(call.result), sides)
             item.text = item.text or _displayed(call.result_display)
@@ -57,7 +57,7 @@ class Calls(Struct):
         assert part.function_response is not None
         call_id = part.function_response.id or ""
         if call_id in self.outputs:
-            timeline.witness(abs(self.outputs[call_id]))
+            timeline.add_record_to(abs(self.outputs[call_id]))
         else:
             self._output(timeline, call_id, [part], sides)
 
@@ -66,7 +66,7 @@ class Calls(Struct):
         said = (_displayed(call.result_display), _result(parts_of(call.result), call_id)[0])
         text = "\n".join(filter(None, said))
         if call_id in self.outputs:
-            timeline.witness(abs(self.outputs[call_id]))
+            timeline.add_record_to(abs(self.outputs[call_id]))
             if said[0]:
                 timeline.amend(abs(self.outputs[call_id]), text=text)
             return

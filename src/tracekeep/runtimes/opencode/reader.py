@@ -114,9 +114,9 @@ class OpenCodeReader(Reader):
         timeline.record_id = message.record_id
         timeline.set_time(created)
         if not self.begun:
-            timeline.related(key)
+            timeline.add_family_key(key)
             self.begun = not message.undone
-        timeline.mark(key)
+        timeline.add_history_entry(key)
         if created < self.created_at:
             timeline.copied()
 
@@ -138,7 +138,7 @@ class OpenCodeReader(Reader):
             delegated = timeline.header.delegated_from is not None
             item = timeline.ask(text, "opencode.user", bool(images), delegated)
             for part in typed + images:
-                timeline.witness(item.item_id, part.record_id)
+                timeline.add_record_to(item.item_id, part.record_id)
         for part in parts:
             data = part.data
             self._advance(part, at or None)

@@ -81,14 +81,14 @@ class PiReader(Reader):
         # A parent is named by its path. If that holds no id, the file's name links the two,
         # and shared history must confirm it.
         if id_in_name(self.file_name) is None:
-            timeline.related(self.file_name)
+            timeline.add_family_key(self.file_name)
         if path := line.parent_session or line.branched_from:
             self.forked_at = timeline.at
             name = re.split(r"[/\\]", path)[-1]
             if parent := id_in_name(name):
                 header.forked_from = Parent(parent, timeline.record_id, "pi.parent_session")
             else:
-                timeline.related(name)
+                timeline.add_family_key(name)
 
     def _enter(self, line: Entry) -> bool:
         timeline = self.timeline
@@ -98,7 +98,7 @@ class PiReader(Reader):
             if self.leaf is not None and line.parent_id != self.leaf:
                 self._go_back(line.parent_id)
             self.leaf = line.id
-        timeline.mark(f"{line.id} {timeline.at}")  # An id alone has only 32 bits.
+        timeline.add_history_entry(f"{line.id} {timeline.at}")  # An id alone has only 32 bits.
         if self.forked_at is not None and timeline.at is not None and timeline.at < self.forked_at:
             timeline.copied()
         return True

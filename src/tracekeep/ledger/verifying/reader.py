@@ -11,11 +11,11 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec import Struct
 
-from tracekeep.ledger.proofs.lines import End, Line
-from tracekeep.ledger.proofs.report import Fault, FaultKind
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import Leaf
+from tracekeep.ledger.verifying.lines import End, Line
+from tracekeep.ledger.verifying.report import Fault, FaultKind
 
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _MOST_FAULTS = 100

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from tracekeep.evidence.seals import FORGOTTEN
+from tracekeep.evidence.journal import FORGOTTEN
 from tracekeep.evidence.store import Evidence
 
 

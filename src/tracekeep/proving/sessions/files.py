@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracekeep.ledger.proofs.files import ProofSource, pin, proof_lines
 from tracekeep.ledger.signing.key_texts import Given
-from tracekeep.proving.session_verifier import (
+from tracekeep.proving.sessions.verifier import (
     ProvenLine,
     SessionReport,
     SessionVerificationError,
@@ -30,7 +30,7 @@ def open_session(
     proof: ProofSource, key: Given, **trust: Any
 ) -> "tuple[SessionReport, Transcript]":
     """Check the proof as `verify_session` does, and read the Records that it shows."""
-    from tracekeep.proving.proven_transcript import proven_transcript
+    from tracekeep.proving.sessions.transcript import proven_transcript
 
     proven: list[ProvenLine] = []
     report = verify_lines(proof_lines(proof), pin(key, **trust), proven)

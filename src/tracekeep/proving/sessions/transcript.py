@@ -13,14 +13,14 @@ from tracekeep.evidence import scratch
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.store import Evidence
 from tracekeep.model import roles
-from tracekeep.proving.session_scope import span
-from tracekeep.proving.session_verifier import ProvenLine, SessionReport
+from tracekeep.proving.sessions.scope import span
+from tracekeep.proving.sessions.verifier import ProvenLine, SessionReport
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import Item, Section, Transcript, read_transcript
 from tracekeep.query.sessions import select_sessions
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.indexing import check_index, update_index
-from tracekeep.sync.report import Effort
+from tracekeep.sync.report import Tracker
 from tracekeep.sync.workers import Workers
 
 
@@ -32,12 +32,12 @@ def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transc
     if not proven:
         raise InvalidInputError("the proof verifies, but shows no Record")
     with tempfile.TemporaryDirectory() as name:
-        folder, effort = Path(name), Effort()
+        folder, tracker = Path(name), Tracker()
         with Evidence(folder, write=True) as evidence:
             with evidence.transaction():
                 _archive(Archive(evidence), report.session, proven)
-            check_index(folder, evidence, effort)
-            update_index(folder, evidence, Workers(), effort)
+            check_index(folder, evidence, tracker)
+            update_index(folder, evidence, Workers(), tracker)
         with closing(IndexReader(folder)) as index:
             if not (sessions := select_sessions(index, "1")):
                 raise InvalidInputError("the proof verifies, but its Records cannot be read")

@@ -12,12 +12,12 @@ from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import journal, seals
 from tracekeep.evidence.store import Evidence
 from tracekeep.ledger import Ledger, Log
-from tracekeep.ledger.proofs.lines import End, Line, encode_line
 from tracekeep.ledger.signing.key_texts import Given
 from tracekeep.ledger.signing.merkle import SubtreeReader, node_hash, prove_inclusion
+from tracekeep.ledger.verifying.lines import End, Line, encode_line
 from tracekeep.model.ids import STRIDE
-from tracekeep.proving import session_lines as lines
-from tracekeep.proving.session_scope import Ranges
+from tracekeep.proving.sessions import lines
+from tracekeep.proving.sessions.scope import Ranges
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.records import RecordMasker
 from tracekeep.query.sessions import Session
@@ -85,7 +85,7 @@ class SessionProver:
         for record_id in sorted(record_ids):
             ranges.add(record_id)
         with closing(Log.open(self.evidence.path.parent)) as log, log.store.reading() as view:
-            if signature := log.vouch(view, header.statement(ranges)):
+            if signature := log.sign_statement(view, header.statement(ranges)):
                 header.records, header.signature = list(ranges), signature
             else:
                 logging.getLogger("tracekeep.ledger").warning(

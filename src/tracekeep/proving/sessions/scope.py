@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 from tracekeep.figures import count
-from tracekeep.ledger.proofs.reader import ProofReader
-from tracekeep.ledger.proofs.verifier import withheld_for
 from tracekeep.ledger.signing.note import Verifier
 from tracekeep.ledger.signing.statement import ForgedStatement, signer_of
-from tracekeep.proving import session_lines as lines
+from tracekeep.ledger.verifying.reader import ProofReader
+from tracekeep.ledger.verifying.verifier import withheld_for
+from tracekeep.proving.sessions import lines
 
 
 class Ranges(list[tuple[int, int]]):

@@ -60,7 +60,7 @@ class LedgerReader:
     def close(self) -> None:
         self._stack.close()
 
-    def mark(self, sequence: int) -> bytes | None:
+    def leaf_hash_at(self, sequence: int) -> bytes | None:
         """Return a value that only this history has at `sequence`, or None if it is shorter.
 
         A follower keeps it beside its cursor, to notice a ledger that was replaced or restored.

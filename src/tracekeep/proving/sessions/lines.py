@@ -1,9 +1,9 @@
 """The lines of a proof of raw Records. docs/seals.md describes the bytes."""
 
-from tracekeep.ledger.proofs.lines import SECRET as SECRET
-from tracekeep.ledger.proofs.lines import End, Hash, Line, Payload, Place, Salt
 from tracekeep.ledger.signing.merkle import HASH_BYTES
 from tracekeep.ledger.signing.statement import statement
+from tracekeep.ledger.verifying.lines import SECRET as SECRET
+from tracekeep.ledger.verifying.lines import End, Hash, Line, Payload, Place, Salt
 
 VERSION = 1
 HEADER = "tracekeep.session_proof"

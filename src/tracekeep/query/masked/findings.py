@@ -19,7 +19,7 @@ from tracekeep.errors import StoreError
 from tracekeep.folder import EVIDENCE_FILE, FINDINGS_FILE, LEDGER_FILE, LEDGER_URL_FILE
 from tracekeep.query.masked.parts import Part
 from tracekeep.secrets import edition
-from tracekeep.secrets.sightings import Sighting, sightings_by_document, sightings_in
+from tracekeep.secrets.found import FoundValue, found_values_by_document, found_values_in
 
 _STORES = (EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE)
 _BUSY_TIMEOUT_MS = 100
@@ -30,10 +30,10 @@ _MOST_REMEMBERED = 20_000
 _decode = msgspec.msgpack.Decoder(tuple[bytes, list[int]]).decode
 
 # By a part's digest, so that a Session which grows does not have its earlier secrets read again.
-_remembered: dict[bytes, frozenset[Sighting]] = {}
+_remembered: dict[bytes, frozenset[FoundValue]] = {}
 
 
-class KeptFindings:
+class FindingsCache:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FINDINGS_FILE
         self._new: list[tuple[str, bytes]] = []
@@ -42,7 +42,7 @@ class KeptFindings:
             self._db = connect(self._path, write=False)
             self._db.set_busy_timeout(_BUSY_TIMEOUT_MS)
 
-    def sightings(self, part: Part) -> frozenset[Sighting]:
+    def found_values(self, part: Part) -> frozenset[FoundValue]:
         digest = xxh3_128_digest(part.state, edition.digest())
         places = self._read(part.name, digest)
         if places == []:
@@ -56,10 +56,10 @@ class KeptFindings:
             _remembered[digest] = found
         return found
 
-    def _search(self, part: Part, digest: bytes) -> frozenset[Sighting]:
-        found: set[Sighting] = set()
+    def _search(self, part: Part, digest: bytes) -> frozenset[FoundValue]:
+        found: set[FoundValue] = set()
         places = []
-        for at, held in sightings_by_document([each for _, each in part.read()]).items():
+        for at, held in found_values_by_document([each for _, each in part.read()]).items():
             if not held <= found:
                 found |= held
                 places.append(at)
@@ -110,8 +110,8 @@ class KeptFindings:
         self._db = None
 
 
-def _found_at(part: Part, places: list[int]) -> frozenset[Sighting] | None:
+def _found_at(part: Part, places: list[int]) -> frozenset[FoundValue] | None:
     """None if they are not where they were."""
     documents = part.read()
-    held = [sightings_in(documents[at][1]) if at < len(documents) else set() for at in places]
+    held = [found_values_in(documents[at][1]) if at < len(documents) else set() for at in places]
     return frozenset().union(*held) if all(held) else None

@@ -1,14 +1,14 @@
 """Whether a proof holds all that its scope claims. Each kind of scope has one judge. No I/O."""
 
 from tracekeep.figures import count
-from tracekeep.ledger.proofs.lines import Scope
-from tracekeep.ledger.proofs.reader import ProofReader
-from tracekeep.ledger.proofs.report import ClockReset
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import NOTICE, Leaf, cycle_key, cycle_tag
 from tracekeep.ledger.signing.note import Checkpoint
+from tracekeep.ledger.verifying.lines import Scope
+from tracekeep.ledger.verifying.reader import ProofReader
+from tracekeep.ledger.verifying.report import ClockReset
 
 # Release 0.1 enclosed the leaves after a cycle only if there were at most this many.
 _MOST_LATER_LEAVES_OF_0_1 = 2000

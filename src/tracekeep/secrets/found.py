@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tracekeep.inert import TERMINAL_CODE
+from tracekeep.control_codes import TERMINAL_CODE
 from tracekeep.secrets.detection import Finding, byte_spans, find, named_values
 from tracekeep.secrets.masking import find_in_record
 
@@ -17,7 +17,7 @@ Document = str | bytes
 
 COLOURS = re.compile(rf"(?:\x1b|\\+u001b){TERMINAL_CODE}")
 # A shorter value turns up by chance, inside other words and in base64.
-TELLING = 8
+SHORTEST_UNIQUE = 8
 # So that no match runs from one string into the next. Some rules read on for several lines.
 _BETWEEN = b"\n" * 16 + b"\x7f\n"
 _SHORTEST_TOKEN, _LONG, _TAIL = 12, 200, 16
@@ -31,7 +31,7 @@ _RUNS = re.compile(r"[A-Za-z0-9+/=_-]{16,128}").findall
 _clean: set[int] = set()
 
 
-class Sighting(NamedTuple):
+class FoundValue(NamedTuple):
     """A value that a rule took for a credential."""
 
     value: str
@@ -102,25 +102,27 @@ def findings_in(document: Document) -> list[tuple[str, Finding]]:
     return list(find_in_record(document))
 
 
-def sightings_in(document: Document) -> set[Sighting]:
-    return {each for text, finding in findings_in(document) for each in sightings_of(text, finding)}
+def found_values_in(document: Document) -> set[FoundValue]:
+    return {
+        each for text, finding in findings_in(document) for each in found_values_of(text, finding)
+    }
 
 
-def sightings_by_document(documents: Sequence[Document]) -> dict[int, set[Sighting]]:
+def found_values_by_document(documents: Sequence[Document]) -> dict[int, set[FoundValue]]:
     """By index, for those that have any."""
-    return {at: found for at in suspects(documents) if (found := sightings_in(documents[at]))}
+    return {at: found for at in suspects(documents) if (found := found_values_in(documents[at]))}
 
 
-def sightings_of(text: str, finding: Finding) -> Iterator[Sighting]:
+def found_values_of(text: str, finding: Finding) -> Iterator[FoundValue]:
     """The value, and those of its parts that are secret by themselves."""
     rule, start, end = finding
     before, value = text[max(start - _LONG, 0) : start], text[start:end]
     lead = _LAST_WORD(before[::-1])
     assert lead is not None
     if is_distinctive(value):
-        yield Sighting(value, rule)
-    if len(value) < TELLING or not is_distinctive(value):
-        yield Sighting(value, rule, lead[1][::-1])
+        yield FoundValue(value, rule)
+    if len(value) < SHORTEST_UNIQUE or not is_distinctive(value):
+        yield FoundValue(value, rule, lead[1][::-1])
     plain = COLOURS.sub("", value)
     if "\n" in plain or len(plain) > _LONG:  # Tools print a key's lines apart.
         parts = _RUNS(plain)
@@ -128,7 +130,7 @@ def sightings_of(text: str, finding: Finding) -> Iterator[Sighting]:
         named = named_values((before + text[start : end + _LONG]).encode(errors="replace"))
         parts = [plain, plain.partition(":")[2], plain.rstrip(".,;:)")]
         parts += filter(plain.__contains__, named)
-    yield from (Sighting(part, rule) for part in parts if is_distinctive(part))
+    yield from (FoundValue(part, rule) for part in parts if is_distinctive(part))
 
 
 def is_distinctive(value: str) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.ledger import directory
+from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.appending.log import Commit, Log
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text

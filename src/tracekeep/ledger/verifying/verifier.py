@@ -25,10 +25,6 @@ import msgspec
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.proofs import lines as proof
-from tracekeep.ledger.proofs import scopes
-from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
-from tracekeep.ledger.proofs.report import FaultKind, Report
 from tracekeep.ledger.records.content import Fields, ref_slots
 from tracekeep.ledger.records.ids import id_bytes, id_text, is_uuid
 from tracekeep.ledger.signing import leaf as leaves
@@ -36,7 +32,11 @@ from tracekeep.ledger.signing.leaf import Leaf
 from tracekeep.ledger.signing.merkle import leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
 from tracekeep.ledger.signing.statement import ForgedStatement, signer_of
+from tracekeep.ledger.verifying import lines as proof
+from tracekeep.ledger.verifying import scopes
 from tracekeep.ledger.verifying.coverage import Coverage
+from tracekeep.ledger.verifying.reader import UNREADABLE, ProofReader, Stop
+from tracekeep.ledger.verifying.report import FaultKind, Report
 
 _decode_body = msgspec.json.Decoder(Fields).decode
 

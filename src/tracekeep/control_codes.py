@@ -9,7 +9,7 @@ _COLOURS = r"\x1b\[[0-9;]*[mK]"
 TERMINAL_CODE = r"\[[0-9;?]*[A-Za-z]"
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out control characters, keeping newlines and tabs."""
     if text.isprintable():
         return text
@@ -18,9 +18,9 @@ def inert(text: str) -> str:
 
 def one_line(text: str) -> str:
     """The same, where the text must not be able to add lines of its own."""
-    return inert(text).replace("\n", "\\n")
+    return escape_controls(text).replace("\n", "\\n")
 
 
 def plain(text: str) -> str:
     """The same, for a document, where a terminal's colours are only noise."""
-    return inert(re.sub(_COLOURS, "", text) if "\x1b" in text else text)
+    return escape_controls(re.sub(_COLOURS, "", text) if "\x1b" in text else text)

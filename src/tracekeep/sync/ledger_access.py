@@ -6,13 +6,13 @@ from pathlib import Path
 
 from tracekeep.errors import DamagedError, TracekeepError
 from tracekeep.folder import LEDGER_FILE
-from tracekeep.ledger.reader import LedgerReader
 from tracekeep.ledger.storage import location
-from tracekeep.sync.report import Effort
+from tracekeep.ledger.storage.reader import LedgerReader
+from tracekeep.sync.report import Tracker
 
 
 @contextmanager
-def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
+def following(folder: Path, tracker: Tracker) -> Iterator[LedgerReader | None]:
     """Open the ledger, or yield None if it cannot be. Damage in it ends the block early."""
     try:
         with ExitStack() as stack:
@@ -25,12 +25,12 @@ def following(folder: Path, effort: Effort) -> Iterator[LedgerReader | None]:
 
                     follow_erasures(folder)
             except TracekeepError as error:
-                report(folder, effort, error)
+                report(folder, tracker, error)
             yield reader
     except DamagedError as error:
         if error.path.name != LEDGER_FILE:
             raise
-        report(folder, effort, error)
+        report(folder, tracker, error)
 
 
 def refuse_if_silent(folder: Path) -> None:
@@ -40,6 +40,6 @@ def refuse_if_silent(folder: Path) -> None:
         probe.refuse_if_silent(folder)
 
 
-def report(folder: Path, effort: Effort, error: TracekeepError, outcome: str = "") -> None:
+def report(folder: Path, tracker: Tracker, error: TracekeepError, outcome: str = "") -> None:
     name = location.name_of(folder)
-    effort.fail(name, outcome + str(error).removeprefix(f"{name}: "))
+    tracker.fail(name, outcome + str(error).removeprefix(f"{name}: "))

@@ -18,16 +18,16 @@ from msgspec import Meta, Struct
 
 from tracekeep.evidence import journal, seals
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.proofs import verifier
-from tracekeep.ledger.proofs.lines import Line
-from tracekeep.ledger.proofs.reader import UNREADABLE, ProofReader, Stop
-from tracekeep.ledger.proofs.report import LEVELS, Fault, Level, Report
 from tracekeep.ledger.signing.merkle import HASH_BYTES, check_inclusion, leaf_hash
 from tracekeep.ledger.signing.note import Verifier
+from tracekeep.ledger.verifying import verifier
+from tracekeep.ledger.verifying.lines import Line
+from tracekeep.ledger.verifying.reader import UNREADABLE, ProofReader, Stop
+from tracekeep.ledger.verifying.report import LEVELS, Fault, Level, Report
 from tracekeep.model.ids import native_id_of
 from tracekeep.model.names import OWN_CYCLES, SEALS
-from tracekeep.proving import session_lines as lines
-from tracekeep.proving.session_scope import Ranges, SessionScope
+from tracekeep.proving.sessions import lines
+from tracekeep.proving.sessions.scope import Ranges, SessionScope
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Proofs of a Session's raw Records, on top of the ledger's."""
