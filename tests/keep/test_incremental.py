@@ -138,7 +138,7 @@ def _families():
 
 
 @made_up_and_real
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(random=st.randoms(use_true_random=True), which=st.integers(0, 999))
 def test_any_cuts_in_any_order_end_as_a_fresh_sync_does(real, random, which, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("cuts")

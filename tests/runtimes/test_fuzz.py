@@ -172,7 +172,7 @@ def place(home, trace):
 @made_up_and_real
 def test_damage_costs_no_record_no_neighbour_and_no_rule(real, builder, round_, history, tmp_path):
     random, folder, files = Random(f"{builder.__name__} {round_}"), tmp_path / "in", {}
-    for seed in range(6):
+    for seed in range(12):
         trace, data = damaged_trace(builder, seed, random, real)
         files[place(folder, trace)] = data
     for path, data in files.items():
