@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from builders import OpenCode, Pi
+from support.damage import flip_frame
 from support.queries import column, files_under, rows
 
 from tracekeep import History
@@ -156,6 +157,28 @@ def test_a_blob_that_was_archived_as_text_is_not_captured_again(synced, history,
         before = archived(synced())
     select(path, "UPDATE session SET time_updated = time_updated + 1")
     assert (history.sync().records, archived(history)[:-1]) == (1, before)
+
+
+def test_a_blob_that_was_archived_as_text_is_mended(synced, history, home, monkeypatch):
+    path = OpenCode(1).turn("One", "1").write(home)
+    select(path, "UPDATE part SET data = CAST(data AS BLOB)")
+    with monkeypatch.context() as first_release:
+        first_release.setattr("tracekeep.sync.databases.with_blobs", lambda record, _: record)
+        before = archived(synced())
+    (key,) = column(history, "SELECT native_id FROM sessions")
+    flip_frame(history.folder, key)
+    report = history.rebuild()
+    assert (report.mended > 0, report.failed, archived(history)) == (True, [], before)
+
+
+def test_a_folder_called_subagents_means_nothing_to_other_runtimes(history, tmp_path):
+    trace = Pi(1).turn("One", "1")
+    (folder := tmp_path / "subagents").mkdir()
+    (folder / "chat.jsonl").write_bytes(trace.data())
+    history.sync(folder)
+    (key,) = column(history, "SELECT native_id FROM sessions")
+    (file,) = history.restore(key, to=tmp_path / "back").written
+    assert file.path.endswith(f"_{key}.jsonl")
 
 
 def test_an_old_copy_of_rows_without_times_undoes_nothing(synced, history, home, tmp_path):

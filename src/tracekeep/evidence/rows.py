@@ -23,6 +23,11 @@ class Row(NamedTuple):
     # If the row has BLOBs: the Record that release 0.1.0 made of it, with those as text.
     text_record: bytes | None = None
 
+    @property
+    def forms(self) -> tuple[bytes, ...]:
+        """Each Record that the archive may hold for this version of the row."""
+        return (self.record, self.text_record) if self.text_record else (self.record,)
+
 
 class _Version(msgspec.Struct, gc=False):
     table: str
@@ -114,19 +119,16 @@ class _Log:
 
     def differences(self, rows: Iterable[Row], current: bool) -> Iterator[bytes]:
         unseen = self.latest
-        for table, row_id, record, text_record in rows:
-            if (table, row_id) in unseen:
-                latest = unseen.pop((table, row_id))
-                if not current or latest == sha256(record).digest():
+        for row in rows:
+            if (row.table, row.id) in unseen:
+                latest = unseen.pop((row.table, row.id))
+                if not current or latest in [sha256(form).digest() for form in row.forms]:
                     continue
-                if text_record and latest == sha256(text_record).digest():
-                    continue
-            forms = (record, text_record) if text_record else (record,)
-            reasons = (each.seen_before(form, 0) for each in self._filters for form in forms)
+            reasons = (each.seen_before(form, 0) for each in self._filters for form in row.forms)
             if reason := next(filter(None, reasons), None):
                 self.left_out.append(reason)
             else:
-                yield record
+                yield row.record
         for (table, row_id), latest in unseen.items():
             if current and latest is not None:
                 yield msgspec.json.encode({"table": table, "id": row_id})

@@ -238,7 +238,7 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
             trace = trace.with_suffix(".json")
         if source.kind == ABRIDGED:
             places = [trace.with_name(_one_name(source.name)).as_posix()]
-        elif "subagents" in parts[:-1] or source.kind != TRACE or "/" in source.name:
+        elif runtime.subagent_folder in parts[:-1] or source.kind != TRACE or "/" in source.name:
             places = [_beside(trace, parts, source.key).as_posix()]
         else:
             places = [trace.as_posix()]

@@ -99,6 +99,8 @@ class Runtime:
     untimed_kinds: ClassVar[tuple[str, ...]] = ()
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
+    # A folder below a Session's own whose traces are restored there, and not to a `native_place`.
+    subagent_folder: ClassVar[str | None] = None
 
     def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """Its homes on this machine. Those that variables name come last."""

@@ -101,7 +101,8 @@ def _records_in(path: str, source: Source) -> Iterator[bytes]:
         runtime = runtimes().get(source.runtime)
         with opened(path) as database:
             if runtime and database.select(runtime.tables):
-                yield from (row.record for row in database.rows(source.key or ""))
+                for row in database.rows(source.key or ""):
+                    yield from row.forms
         return
     with open_decoded(path) as stream:
         if source.framing in UNCUT:

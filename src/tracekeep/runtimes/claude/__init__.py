@@ -44,6 +44,7 @@ class ClaudeCode(Runtime):
     home_variables: ClassVar = {"XDG_CONFIG_HOME": "claude", "CLAUDE_CONFIG_DIR": ""}
     entry_id = "uuid"
     folders = ("projects",)
+    subagent_folder = "subagents"
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:ClaudeReader",
         OUTPUT: f"{__name__}.stream:StreamReader",
