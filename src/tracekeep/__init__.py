@@ -1,41 +1,20 @@
 """Find, keep and prove what AI agents did."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tracekeep.lazy import lazy_names
+
 if TYPE_CHECKING:
-    from tracekeep.api import History
-    from tracekeep.errors import (
-        BusyError,
-        DamagedError,
-        InvalidInputError,
-        MissingExtraError,
-        MissingStoreError,
-        NoIndexError,
-        NotFoundError,
-        StoreError,
-        TracekeepError,
-    )
-    from tracekeep.ledger import Ledger
-
-__all__ = [
-    "BusyError",
-    "DamagedError",
-    "History",
-    "InvalidInputError",
-    "Ledger",
-    "MissingExtraError",
-    "MissingStoreError",
-    "NoIndexError",
-    "NotFoundError",
-    "StoreError",
-    "TracekeepError",
-]
-_MODULES = {"History": "api", "Ledger": "ledger"}
-
-
-def __getattr__(name: str) -> object:
-    # Names load on first use, so that a command pays only for what it calls.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'errors')}"), name)
+    from tracekeep.api import History as History
+    from tracekeep.errors import BusyError as BusyError
+    from tracekeep.errors import DamagedError as DamagedError
+    from tracekeep.errors import InvalidInputError as InvalidInputError
+    from tracekeep.errors import MissingExtraError as MissingExtraError
+    from tracekeep.errors import MissingStoreError as MissingStoreError
+    from tracekeep.errors import NoIndexError as NoIndexError
+    from tracekeep.errors import NotFoundError as NotFoundError
+    from tracekeep.errors import StoreError as StoreError
+    from tracekeep.errors import TracekeepError as TracekeepError
+    from tracekeep.ledger import Ledger as Ledger
+else:
+    __getattr__ = lazy_names(globals())

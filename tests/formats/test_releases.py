@@ -14,7 +14,7 @@ from support.queries import files_under
 
 from tracekeep import History, Ledger
 from tracekeep.ledger import VerificationError, open_proof, score_proof, verify
-from tracekeep.proving.sessions.files import verify_session
+from tracekeep.proving.verify import verify_session
 
 pytestmark = pytest.mark.parametrize(
     "release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name

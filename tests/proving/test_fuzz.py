@@ -11,7 +11,7 @@ from support.mutation import mutated_field, mutated_lines, rounds
 from tracekeep import InvalidInputError, Ledger
 from tracekeep.ledger import VerificationError
 from tracekeep.ledger.signing.merkle import leaf_hash
-from tracekeep.proving.sessions.files import open_session, verify_session
+from tracekeep.proving.verify import open_session, verify_session
 
 
 @pytest.fixture

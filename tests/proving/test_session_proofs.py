@@ -10,8 +10,8 @@ from support.remains import files_holding
 
 from tracekeep import InvalidInputError, Ledger, NotFoundError
 from tracekeep.ledger import VerificationError
-from tracekeep.proving.sessions.files import open_session, verify_session
 from tracekeep.proving.sessions.verifier import SessionVerificationError
+from tracekeep.proving.verify import open_session, verify_session
 
 TOKEN = "ghp_" + "".join(random.Random(1).choices("abcdefghijkLMNOPQRSTUV0123456789", k=36))
 

@@ -8,7 +8,7 @@ from support.mutation import rounds
 
 from tracekeep import Ledger
 from tracekeep.ledger import VerificationError
-from tracekeep.proving.sessions.files import verify_session
+from tracekeep.proving.verify import verify_session
 
 
 @pytest.fixture

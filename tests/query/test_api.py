@@ -7,7 +7,7 @@ import json
 import pytest
 from builders import Claude
 
-from tracekeep import api
+from tracekeep import NotFoundError, api
 from tracekeep.api.filters import filters_of
 from tracekeep.cli.main import main
 
@@ -66,3 +66,23 @@ def test_show_gives_nothing_that_only_exports_read(synced, cli):
     synced(trace := Claude(1).turn("a", "b", "make", "ok"))
     shown = json.loads(cli("show", trace.id, "--json").stdout)
     assert list(shown) == ["session", "sections", "relatives", "branches", "left_out"]
+
+
+def test_the_python_names_in_the_first_release_s_manual_stay():
+    from tracekeep.proving.verify import open_session, verify_session
+
+    assert callable(open_session) and callable(verify_session)
+
+
+def test_a_star_import_gives_the_public_names_alone():
+    names = {}
+    exec("from tracekeep.api import *", names)
+    assert {"History", "Session", "Filters"} <= names.keys()
+    assert not {"Asking", "TYPE_CHECKING", "key_file"} & names.keys()
+
+
+def test_an_id_too_large_for_the_index_is_not_found(synced):
+    history = synced(Claude(1).turn("a", "b"))
+    for question in (history.session, history.page, history.item):
+        with pytest.raises(NotFoundError):
+            question(2**70)

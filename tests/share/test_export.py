@@ -243,6 +243,8 @@ def test_the_command_chooses_sessions_formats_and_places(family, cli, tmp_path):
     )
     assert [Path(file).name[:3] for file in report["files"]] == ["pi-"]
     assert cli("export", family.id, "--no-subagents").stdout.count("- **Runtime:**") == 1
+    alone = cli("export", "--session", family.id, "--no-subagents")
+    assert alone.stdout.count("- **Runtime:**") == 1
     assert "give either" in cli("export", code=2).output
     assert (
         "does not tell the format"

@@ -6,48 +6,13 @@ Methods and exported names load their modules on first use, so a command pays fo
 # mypy: implicit-reexport
 # ruff: noqa: F401
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tracekeep.api.asking import Asking
 from tracekeep.api.keeping import Keeping
 from tracekeep.api.proving import Proving
 from tracekeep.api.sharing import Sharing
-
-_EXPORTS = {
-    "api.filters": "Filters ListFilters SearchFilters UsageFilters",
-    "api.traces": "Traces",
-    "evidence.metadata": "Metadata",
-    "export.report": "ExportReport",
-    "keep.backup": "BackupReport",
-    "keep.forget.report": "ForgetReport RecordRef",
-    "keep.importing": "ImportReport",
-    "keep.restore": "RestoreReport",
-    "ledger.storage.location": "is_attached is_postgres key_file",
-    "proving.findings": "AuditReport Finding",
-    "proving.publish": "PublishReport",
-    "proving.sessions.prover": "ProofSummary",
-    "query.credentials": "Secret SecretsReport",
-    "query.images": "Image",
-    "query.listing": "SessionList Spent",
-    "query.reading.overview": "Overview Stretch",
-    "query.reading.transcript": "Item LeftOut Loop Relative Section Transcript",
-    "query.reading.window": "Window",
-    "query.records": "Record",
-    "query.seals": "Seal",
-    "query.search.candidates": "roles_named",
-    "query.search.hits": "Hit SearchResult",
-    "query.search.terms": "excluded_terms",
-    "query.sessions": "Session",
-    "query.sql.named": "NamedQuery",
-    "query.sql.running": "SqlResult",
-    "query.sql.schema": "Schema",
-    "query.status": "FileNote LastBackup Status",
-    "query.totals.stats": "ORDERS Stats Tally",
-    "query.totals.usage": "KEYS PERIODS UNKNOWN ModelCall ModelCalls Usage UsageRow",
-    "sync.freshness": "Freshness",
-    "sync.report": "FileProblem Progress SyncReport",
-}
+from tracekeep.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilters
@@ -58,7 +23,6 @@ if TYPE_CHECKING:
     from tracekeep.keep.forget.report import ForgetReport, RecordRef
     from tracekeep.keep.importing import ImportReport
     from tracekeep.keep.restore import RestoreReport
-    from tracekeep.ledger.storage.location import is_attached, is_postgres, key_file
     from tracekeep.proving.findings import AuditReport, Finding
     from tracekeep.proving.publish import PublishReport
     from tracekeep.proving.sessions.prover import ProofSummary
@@ -98,12 +62,8 @@ if TYPE_CHECKING:
     from tracekeep.sync.freshness import Freshness
     from tracekeep.sync.report import FileProblem, Progress, SyncReport
 else:
-
-    def __getattr__(name: str) -> object:
-        for module, names in _EXPORTS.items():
-            if name in names.split():
-                return getattr(import_module(f"tracekeep.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy_names(globals())
+    __all__ = [*globals()["__all__"], "History"]
 
 
 class History(Keeping, Asking, Sharing, Proving):

@@ -81,8 +81,8 @@ class Asking(OpenFolder):
         """Sessions that were active in that time, the latest first.
 
         The ledger's decision cycles are only counted, unless `runtime` is "ledger". Without
-        `subagents`, those whose parent is indexed are left out. With a `session_id` as `parent`,
-        only its own forks and subagents are listed.
+        `subagents`, those whose parent is indexed are left out, unless `session`, `tool`, `program`
+        or `edited` asks for them. A `session_id` as `parent` lists its own forks and subagents.
         """
         from tracekeep.query.listing import list_sessions
 

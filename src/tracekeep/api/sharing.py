@@ -84,7 +84,7 @@ class Sharing(OpenFolder):
             if not text:
                 raise InvalidInputError(f"only {PARQUET} can leave the text out")
             with self._sharing(masked) as db:
-                whole = read_whole(db, _chosen(db, sessions, scope), subagents)
+                whole = read_whole(db, _chosen(db, sessions, scope, subagents), subagents)
                 return export(map(shown, whole) if masked else whole, format, to, masked)
 
         from tracekeep.export.parquet.columns import Content
@@ -96,7 +96,7 @@ class Sharing(OpenFolder):
         content, ids = Content(text, masked), None
         with self._faults(), closing(open_for(self.folder, content)) as db, snapshot(db):
             if sessions or filtered:
-                chosen = _chosen(db, sessions, scope)
+                chosen = _chosen(db, sessions, scope, subagents)
                 ids = [s.session_id for s in (with_subagents(db, chosen) if subagents else chosen)]
             report = export_parquet(db, self.folder, to, content, ids)
             lacking = "session_id IN (SELECT session_id FROM _sources WHERE problem NOT NULL)"
@@ -108,11 +108,17 @@ class Sharing(OpenFolder):
             return report
 
 
-def _chosen(db: IndexReader, names: tuple[str, ...], scope: Scope) -> list[Session]:
+def _chosen(
+    db: IndexReader, names: tuple[str, ...], scope: Scope, subagents: bool
+) -> list[Session]:
     from tracekeep.query.listing import list_sessions
     from tracekeep.query.sessions import find_session
 
     named = [find_session(db, name) for name in names]
-    if not (chosen := named or list_sessions(db, scope, cycles=True).sessions[::-1]):
+    chosen = named or list_sessions(db, scope, cycles=True).sessions[::-1]
+    if "session" in scope.filters and not subagents:  # That filter brings them along.
+        parent = find_session(db, scope.filters["session"])
+        chosen = [each for each in chosen if each == parent]
+    if not chosen:
         raise NotFoundError("no Session matches, so nothing was exported")
     return chosen

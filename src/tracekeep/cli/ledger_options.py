@@ -126,12 +126,12 @@ def chosen_place() -> tuple[str | Path, Path | None]:
     url = meta.get("ledger.ledger", os.environ.get(URL_VARIABLE) or None)
     if url is None:
         return folder, None
-    from tracekeep import api
+    from tracekeep.ledger import is_postgres, key_file
 
-    if not api.is_postgres(url):
+    if not is_postgres(url):
         hint = f"--ledger or ${URL_VARIABLE}"
         raise click.BadParameter("expected postgresql://USER@HOST/DATABASE", param_hint=hint)
-    return url, api.key_file(folder, shared=True)
+    return url, key_file(folder, shared=True)
 
 
 def chosen_ledger(agent_key: str | None = None) -> "Ledger":

@@ -1,7 +1,8 @@
 """The reasoning ledger: signed, append-only Traces that anyone can verify offline."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from tracekeep.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tracekeep.ledger.accounts.account import Account as Account
@@ -46,6 +47,9 @@ if TYPE_CHECKING:
     from tracekeep.ledger.records.documents import read_batches as read_batches
     from tracekeep.ledger.scoring.model import Score as Score
     from tracekeep.ledger.scoring.scorer import score as score
+    from tracekeep.ledger.storage.location import is_attached as is_attached
+    from tracekeep.ledger.storage.location import is_postgres as is_postgres
+    from tracekeep.ledger.storage.location import key_file as key_file
     from tracekeep.ledger.storage.reader import Erasure as Erasure
     from tracekeep.ledger.storage.reader import LedgerReader as LedgerReader
     from tracekeep.ledger.storage.reader import StoredRecord as StoredRecord
@@ -54,52 +58,5 @@ if TYPE_CHECKING:
     from tracekeep.ledger.verifying.report import Report as Report
     from tracekeep.ledger.verifying.verifier import Opened as Opened
     from tracekeep.ledger.verifying.verifier import ProvenRecord as ProvenRecord
-
-# Names load on first use, so that a caller pays only for what it calls.
-_EXPORTS = {
-    "tracekeep.ledger.accounts.account": ("Account",),
-    "tracekeep.ledger.admin.ledger_admin": ("Backup", "LedgerAdmin"),
-    "tracekeep.ledger.anchors.keeper": ("Anchors",),
-    "tracekeep.ledger.anchors.model": ("Endpoint", "Outcome"),
-    "tracekeep.ledger.anchors.schedule": ("anchoring",),
-    "tracekeep.ledger.anchors.trust": ("Trust",),
-    "tracekeep.ledger.client.ledger": ("Ledger",),
-    "tracekeep.ledger.records.content": ("content_refs", "content_value"),
-    "tracekeep.ledger.client.cycle": ("Cycle",),
-    "tracekeep.ledger.records.documents": ("read_batches",),
-    "tracekeep.ledger.admin.erasure": ("Erased", "Matches"),
-    "tracekeep.ledger.errors": (
-        "AnchorError",
-        "AuthError",
-        "BehindAnchorError",
-        "ConflictError",
-        "ErasedError",
-        "InterruptedStoreError",
-        "InvalidRecordError",
-        "RateLimitError",
-        "SigningKeyError",
-        "TooLargeError",
-        "UnavailableError",
-        "VerificationError",
-    ),
-    "tracekeep.ledger.appending.log": ("Log",),
-    "tracekeep.ledger.model": ("Ack", "Agent", "Owner", "TreeProof"),
-    "tracekeep.ledger.proofs.files": ("open_proof", "save_proof", "score_proof", "verify"),
-    "tracekeep.ledger.storage.reader": ("Erasure", "LedgerReader", "StoredRecord"),
-    "tracekeep.ledger.records.checking": ("links_of",),
-    "tracekeep.ledger.verifying.report": ("Anchored", "Fault", "Report"),
-    "tracekeep.ledger.scoring.model": ("Score",),
-    "tracekeep.ledger.scoring.scorer": ("score",),
-    "tracekeep.ledger.client.tools": ("tool",),
-    "tracekeep.ledger.verifying.verifier": ("Opened", "ProvenRecord"),
-    "tracekeep.ledger.proofs.why": ("Explanation", "explain"),
-}
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_MODULES)
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name]), name)
+else:
+    __getattr__ = lazy_names(globals())

@@ -74,7 +74,7 @@ def sessions_by_id(db: apsw.Connection, ids: Iterable[int]) -> dict[int, Session
 
 
 def session_with_id(db: apsw.Connection, session_id: int) -> Session:
-    for session in select_sessions(db, "session_id = ?", session_id):
+    for session in sessions_by_id(db, [session_id]).values():
         return session
     raise NotFoundError(f"there is no Session {session_id}. It may have been forgotten.")
 

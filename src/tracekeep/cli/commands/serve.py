@@ -66,8 +66,8 @@ def serve_command(
     """
     from urllib.parse import urlencode
 
-    from tracekeep.api import History, is_attached
-    from tracekeep.ledger import Log
+    from tracekeep.api import History
+    from tracekeep.ledger import Log, is_attached
     from tracekeep.mcp.refresher import Refresher
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app, with_pages
     from tracekeep.server.run import listen, serve

@@ -27,7 +27,7 @@ from tracekeep.control_codes import one_line
 if TYPE_CHECKING:
     from tracekeep.ledger import Report
     from tracekeep.ledger.proofs.files import ProofSource
-    from tracekeep.proving.sessions.files import SessionReport
+    from tracekeep.proving.verify import SessionReport
 
 
 @click.command("verify")
@@ -104,7 +104,7 @@ def _opened(file: str) -> "tuple[ProofSource, bool]":
 def _verify_session(
     proof: "ProofSource", keys: tuple[str, ...], checks: dict[str, Any], read: bool, as_json: bool
 ) -> None:
-    from tracekeep.proving.sessions.files import open_session, verify_session
+    from tracekeep.proving.verify import open_session, verify_session
 
     if read:
         report, transcript = open_session(proof, keys, **checks)
