@@ -184,6 +184,14 @@ def store_size(path: Path) -> int:
     return sum(file.stat().st_size for file in store_files(path) if file.exists())
 
 
+def delete_store(path: Path) -> None:
+    try:
+        for file in store_files(path):
+            file.unlink(missing_ok=True)
+    except OSError as error:  # On Windows, while a server or an agent has it open.
+        raise StoreError(f"cannot replace {path}: {error.strerror}") from error
+
+
 def remove_logs(path: Path) -> None:
     for file in store_files(path)[:-1]:
         file.unlink(missing_ok=True)
@@ -301,6 +309,19 @@ def columns_of(db: apsw.Connection, table: str) -> list[str]:
 def key_of(db: apsw.Connection, table: str) -> list[str]:
     query = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
     return [name for (name,) in db.execute(query, (table,))]
+
+
+def copy_rows(
+    source: apsw.Connection, target: apsw.Connection, table: str, where: str = "1", *bindings: int
+) -> None:
+    """Leave out the rows whose keys the target has already. If it was empty, none may conflict."""
+    has_rows = target.execute(f"SELECT EXISTS (SELECT 1 FROM {table})").get
+    conflict = "ON CONFLICT DO NOTHING" if has_rows else ""
+    columns = columns_of(target, table)
+    target.executemany(
+        f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))}) {conflict}",
+        source.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", bindings),
+    )
 
 
 def _add_what_is_newer(connection: apsw.Connection, expected: Format) -> None:

@@ -6,13 +6,13 @@ from support.queries import contents
 
 from tracekeep import History, Ledger, NoIndexError
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync import index_scheduler, jobs
+from tracekeep.sync import index_scheduler, workers
 
 
 @pytest.fixture
 def history(history, monkeypatch, home):
     """Its syncs commit after each Session."""
-    monkeypatch.setattr(jobs, "JOB_TASKS", 1)
+    monkeypatch.setattr(workers, "JOB_TASKS", 1)
     monkeypatch.setattr(index_scheduler, "_COMMIT_SECONDS", -1)
     for seed in range(6):
         (Claude, Pi)[seed % 2](seed).turn("Ask", "Done").write(home)

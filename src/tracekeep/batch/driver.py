@@ -7,11 +7,11 @@ from xxhash import xxh3_128_hexdigest
 
 from tracekeep.batch.cluster import Cluster
 from tracekeep.batch.job import InputFile, Job, Part
-from tracekeep.batch.listing import check_input, list_files
+from tracekeep.batch.listing import list_files
 from tracekeep.batch.part import TooFewIds, index_part
-from tracekeep.batch.plan import Plan
+from tracekeep.batch.plan import GIVEN_UP, Plan
 from tracekeep.batch.receipts import Receipt, Receipts
-from tracekeep.batch.report import MOST_LISTED, BatchReport
+from tracekeep.batch.report import BatchReport
 from tracekeep.batch.scratch import scratch_folder
 from tracekeep.batch.trimming import Trim, trim_part
 from tracekeep.database import store_errors
@@ -19,9 +19,8 @@ from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.writer import DataFile
 from tracekeep.model.ids import STRIDE
-from tracekeep.sync.jobs import TASK_BYTES
-from tracekeep.sync.report import FileProblem, Tracker
-from tracekeep.sync.workers import Lost
+from tracekeep.sync.report import Tracker
+from tracekeep.sync.workers import TASK_BYTES, Lost
 
 _SMALLEST_PART, _LARGEST_PART = 16 << 20, 256 << 20
 # Several parts for each core, so that none waits long for the last.
@@ -36,7 +35,6 @@ _FIRST_ID, _LAST_ID = 1, 2**63 // STRIDE - 1
 def drive(job: Job, cluster: Cluster, part_bytes: int | None, tracker: Tracker) -> BatchReport:
     if str(job.input) == str(job.output):
         raise InvalidInputError("the output must be another folder than the input")
-    check_input(job.input)
     with scratch_folder() as folder, store_errors(folder), closing(Plan(folder)) as plan:
         plan.add_files(list_files(job.input, plan.note))
         report = BatchReport(job.content.masked, job.content.text, *plan.waiting())
@@ -45,15 +43,10 @@ def drive(job: Job, cluster: Cluster, part_bytes: int | None, tracker: Tracker) 
         with job.output.errors():
             _Driver(job, cluster, plan, tracker, report).run(part_bytes)
         report.regrouped = plan.regrouped()
-        report.skipped_count, report.skipped = _problems(plan, failed=False)
-        report.failed_count, report.failed = _problems(plan, failed=True)
+        report.skipped_count, report.skipped = plan.problems(failed=False)
+        report.failed_count, report.failed = plan.problems(failed=True)
     report.seconds = tracker.finish().seconds
     return report
-
-
-def _problems(plan: Plan, *, failed: bool) -> tuple[int, list[FileProblem]]:
-    count, first = plan.problems(failed=failed, limit=MOST_LISTED)
-    return count, [FileProblem(*each) for each in first]
 
 
 class _Driver:
@@ -128,7 +121,7 @@ class _Driver:
                 again += [self._numbered(part.bundles[start : start + step]) for start in starts]
                 continue
             else:
-                self.plan.give_up(part.files)
+                self.plan.assign([file.digest for file in part.files], GIVEN_UP)
                 for file in part.files:
                     self.plan.note(uri(file.name), result.reason)
             self.tracker.advance(sum(file.size for file in part.files))

@@ -32,18 +32,13 @@ class _Folder(NamedTuple):
     problems: dict[str, str]
 
 
-def check_input(location: Location) -> None:
-    with location.errors():
-        kind = location.filesystem.get_file_info(location.root).type
-    if kind != fs.FileType.Directory:
-        raise NotFoundError(f"there is no folder {location}")
-
-
 def list_files(location: Location, fail: Callable[[str, str], None]) -> Iterator[InputFile]:
     """Those whose names may be a trace's. An output among them may hold traces beside its own."""
     read = _on_disk if location.is_local else _in_store
     waiting = [""]
     with location.errors(), ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        if location.filesystem.get_file_info(location.root).type != fs.FileType.Directory:
+            raise NotFoundError(f"there is no folder {location}")
         each_of = map if location.is_local else pool.map
         while waiting:
             names, waiting[-REQUESTS_AT_ONCE:] = waiting[-REQUESTS_AT_ONCE:], []

@@ -1,14 +1,17 @@
 """The driver's account of which file is in which group. It is on disk, as it can be large."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 
 from tracekeep.batch.job import InputFile
 from tracekeep.batch.receipts import Group, Receipt
+from tracekeep.batch.report import MOST_LISTED
 from tracekeep.database import connect
-from tracekeep.sync.jobs import TASK_BYTES
+from tracekeep.sync.report import FileProblem
+from tracekeep.sync.workers import TASK_BYTES
 
+GIVEN_UP = 0
 _SCHEMA = """
 PRAGMA journal_mode = off;
 PRAGMA synchronous = off;
@@ -79,17 +82,14 @@ class Plan:
                 continue
             db.execute("INSERT INTO groups VALUES (NULL, ?, ?)", (receipt.first_id, position))
             group_id = db.last_insert_rowid()
-            self._assign(group.files, group_id)
+            self.assign(group.files, group_id)
             db.executemany("INSERT INTO links VALUES (?, ?)", [(k, group_id) for k in group.links])
 
     def _stands(self, group: Group) -> bool:
         query = "SELECT 1 FROM files WHERE digest = ? AND group_id IS NULL"
         return not group.failed and all(self._db.execute(query, (d,)).get for d in group.files)
 
-    def give_up(self, files: list[InputFile]) -> None:
-        self._assign([file.digest for file in files], 0)
-
-    def _assign(self, digests: list[bytes], group_id: int) -> None:
+    def assign(self, digests: list[bytes], group_id: int) -> None:
         update = "UPDATE files SET group_id = ? WHERE digest = ?"
         self._db.executemany(update, [(group_id, digest) for digest in digests])
 
@@ -140,8 +140,9 @@ class Plan:
     def note(self, path: str, problem: str, *, failed: bool = True) -> None:
         self._db.execute("REPLACE INTO problems VALUES (?, ?, ?)", (failed, path, problem))
 
-    def problems(self, *, failed: bool, limit: int) -> tuple[int, list[tuple[str, str]]]:
+    def problems(self, *, failed: bool) -> tuple[int, list[FileProblem]]:
         """How many there are, and the first."""
         rows = "FROM problems WHERE failed = ?"
-        first = self._db.execute(f"SELECT path, problem {rows} LIMIT ?", (failed, limit))
-        return self._db.execute(f"SELECT count(*) {rows}", (failed,)).get, list(first)
+        count = self._db.execute(f"SELECT count(*) {rows}", (failed,)).get
+        first = self._db.execute(f"SELECT path, problem {rows} LIMIT ?", (failed, MOST_LISTED))
+        return count, list(starmap(FileProblem, first))

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # Large values wait until their frame has been filtered. Beyond this they are stored first.
 _WAITING_BYTES = 32 << 20
+_ERASED = bytes(FINGERPRINT_BYTES)
 
 
 class Label(NamedTuple):
@@ -48,10 +49,10 @@ def listed(values: Sequence[object]) -> bytes | None:
     return msgspec.msgpack.encode(values) if values else None
 
 
-def _without(frame: StoredFrame, erased: Iterable[int]) -> bytes:
+def _without(frame: StoredFrame, erased: set[int]) -> bytes:
     """The frame's fingerprints, with zeros for the erased Records."""
-    zeros, holes = bytes(FINGERPRINT_BYTES), set(erased)
-    return b"".join(zeros if i in holes else frame.fingerprint(i) for i in range(len(frame.sizes)))
+    indexes = range(len(frame.sizes))
+    return b"".join(_ERASED if i in erased else frame.fingerprint(i) for i in indexes)
 
 
 class Archive:
@@ -77,6 +78,10 @@ class Archive:
                 path = redact(path, secrets)
         return path
 
+    def stored(self, path: str) -> bytes:
+        """The path as a column holds it."""
+        return os.fsencode(self.redact(path))
+
     def _in_force(self) -> Iterator[Tombstones]:
         return filter(None, dict.fromkeys((self.tombstones, self.theirs)))
 
@@ -92,6 +97,12 @@ class Archive:
         if found is None:
             self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", name)
         return found or self.db.last_insert_rowid()
+
+    def add_root(self, path: str) -> None:
+        self.db.execute("INSERT OR IGNORE INTO roots VALUES (?)", (self.stored(path),))
+
+    def remove_root(self, path: str) -> None:
+        self.db.execute("DELETE FROM roots WHERE path = ?", (self.stored(path),))
 
     @cached_property
     def _sessions_as_redacted(self) -> dict[tuple[str, str], int]:
@@ -259,8 +270,16 @@ class Archive:
         """Whether the Session was removed, so that only its new work is taken."""
         return any(each.of(session_id).is_resumable for each in self._in_force())
 
-    def explains_hole(self, session_id: int | None, fingerprint: bytes) -> bool:
-        return any(each.explains_hole(session_id, fingerprint) for each in self._in_force())
+    def begin_alike(self, session_id: int | None, generation_id: int, new: Iterable[bytes]) -> bool:
+        """Whether the generation begins with the `new` fingerprints, or they with it.
+
+        A hole here matches only a Record that would be kept out: another origin may have made it.
+        """
+        for ours, theirs in zip(self.evidence.fingerprints(generation_id), new, strict=False):
+            explained = (each.explains_hole(session_id, theirs) for each in self._in_force())
+            if theirs not in (ours, _ERASED) and not (ours == _ERASED and any(explained)):
+                return False
+        return True
 
     def keeps_all_out(self, label: Label, session_id: int | None, records: Iterable[bytes]) -> bool:
         """Whether a file has nothing but what was forgotten. If so, that counts as kept out."""
@@ -293,11 +312,11 @@ class Archive:
         if excluded := self._excluded(source, head, position, frame):
             erased = sorted({*frame.erased, *excluded})
             content = b"".join(self._unpacked(frame)) if len(erased) < len(frame.sizes) else b""
-            values, packed = repack(content, head.extents(), set(erased))
+            values, packed = repack(head.split(content), set(erased))
             self._waiting = dict(values)
             frame = packed._replace(
                 sizes=frame.sizes,
-                fingerprints=_without(head, erased),
+                fingerprints=_without(head, {*erased}),
                 checksum=None,
                 erased=erased,
                 lost=sorted(set(frame.lost) - set(erased)),
@@ -369,7 +388,7 @@ class Archive:
     def erase(self, frame: StoredFrame, indexes: list[int]) -> None:
         erased = sorted({*frame.erased, *indexes})
         content = self.evidence.content(frame) if len(erased) < len(frame.sizes) else b""
-        values, packed = repack(content, frame.extents(), set(erased))
+        values, packed = repack(frame.split(content), set(erased))
         self.store_values(values)
         first = frame.first_record_id
         commitments = seals.commitments_of(self.evidence, first)
@@ -381,7 +400,7 @@ class Archive:
         self.db.execute(
             "UPDATE frames SET erased = ?, splices = ?, lost = ?, fingerprints = ?, salts = ?,"
             " kept = ?, data = ? WHERE first_record_id = ?",
-            (*lists, _without(frame, erased), b"".join(salts), kept, packed.data, first),
+            (*lists, _without(frame, {*erased}), b"".join(salts), kept, packed.data, first),
         )
         self._note_erasure(first, indexes)
         self.db.execute(

@@ -55,12 +55,6 @@ class Capture:
         self.evidence = archive.evidence
         self.db = archive.db
 
-    def _stored(self, path: str) -> bytes:
-        return os.fsencode(self.archive.redact(path))
-
-    def remember_root(self, path: str) -> None:
-        self.db.execute("INSERT OR IGNORE INTO roots VALUES (?)", (self._stored(path),))
-
     def commit(self) -> None:
         """Make the work so far durable, and go on in a new transaction."""
         self.db.execute("COMMIT; BEGIN IMMEDIATE")
@@ -119,7 +113,7 @@ class Capture:
         self._vacate(path)
         self.db.execute(
             "INSERT INTO paths (path, signature, problem) VALUES (?, ?, ?)",
-            (self._stored(path), signature, problem),
+            (self.archive.stored(path), signature, problem),
         )
 
     def failed(self, path: str, problem: str) -> None:
@@ -128,7 +122,7 @@ class Capture:
             "INSERT INTO paths (path, problem) VALUES (?, ?)"
             f" ON CONFLICT (path) WHERE missing < {REPLACED}"
             f" DO UPDATE SET problem = excluded.problem, signature = NULL, missing = {PRESENT}",
-            (self._stored(path), problem),
+            (self.archive.stored(path), problem),
         )
 
     def gone(self, path: str) -> list[str]:
@@ -142,7 +136,7 @@ class Capture:
             "SELECT path, signature FROM paths WHERE path > ? AND path < ?"
             f" AND missing < {REPLACED} AND missing = {PRESENT}"
             f" AND signature GLOB '{SHARED_FILE}*'",
-            (self._stored(path) + b"#", self._stored(path) + b"$"),
+            (self.archive.stored(path) + b"#", self.archive.stored(path) + b"$"),
         )
         return {resolve(os.fsdecode(inner)): signature for inner, signature in rows}
 
@@ -154,13 +148,13 @@ class Capture:
     def count_missing(self, paths: list[str]) -> int:
         """How many of these paths held a Source that is now nowhere."""
         query = f"SELECT 1 FROM paths WHERE path = ? AND missing < {REPLACED} AND missing"
-        return len(self.db.executemany(query, zip(map(self._stored, paths))).fetchall())
+        return len(self.db.executemany(query, zip(map(self.archive.stored, paths))).fetchall())
 
     def known(self, path: str) -> _Known | None:
         row = self.db.execute(
             "SELECT source_id, records, signature FROM paths"
             f" WHERE path = ? AND missing < {REPLACED}",
-            (self._stored(path),),
+            (self.archive.stored(path),),
         ).fetchone()
         return None if row is None else _Known(*row)
 
@@ -272,7 +266,7 @@ class Capture:
 
     def place(self, seen: FoundFile, source: Source, records: int, whole: bool = True) -> None:
         """Note that the file holds the Source. Until it was read `whole`, it is read again."""
-        path, place = self._stored(seen.path), seen.place and self._stored(seen.place)
+        path, place = self.archive.stored(seen.path), seen.place and self.archive.stored(seen.place)
         self.db.execute(
             "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
             " VALUES (?, ?, ?, ?, ?)",
@@ -285,7 +279,7 @@ class Capture:
         rows: list[Any] = self.db.execute(
             "UPDATE paths SET missing = ?, signature = NULL, problem = NULL"
             f" WHERE path = ? AND missing < {REPLACED} RETURNING rowid, source_id",
-            (missing, self._stored(path)),
+            (missing, self.archive.stored(path)),
         ).fetchall()
         for rowid, source_id in rows:
             if source_id is None:

@@ -49,11 +49,10 @@ def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool
 
 
 def _record_by_record(tombstones: Tombstones, source: Source, path: str, run: Run) -> Shared:
-    frame = tombstones.evidence.frame(run.first_record_id)
-    first = run.first_record_id - frame.first_record_id
+    frame, indexes = tombstones.evidence.run_frame(run)
     records, size = run.position, run.start
     with open_decoded(path, run.start) as stream:
-        for index in range(first, first + run.records):
+        for index in indexes:
             found = _digest(sha256(), stream, frame.sizes[index])
             after = stream.read(1)
             if index in frame.erased:

@@ -16,7 +16,7 @@ import apsw
 
 from tracekeep.database import (
     CHECKSUM_BYTES,
-    columns_of,
+    copy_rows,
     is_sound,
     remove_logs,
     store_errors,
@@ -113,7 +113,7 @@ def copy_archive(path: Path, draft: Path) -> Copied:
         # Nobody else has it yet. As one file, it can also be read on a read-only disk.
         db.pragma("journal_mode", "memory")
         with transaction(db):
-            is_salvaged = not _copy_rows(path, db)
+            is_salvaged = not _copy_if_sound(path, db)
             is_whole = not is_salvaged or salvage(path, db)
             before = db.total_changes()
             db.execute(_REBUILD_FROM_LEAVES)
@@ -164,7 +164,7 @@ def _check_room(path: Path, folder: Path) -> None:
         )
 
 
-def _copy_rows(path: Path, db: apsw.Connection) -> bool:
+def _copy_if_sound(path: Path, db: apsw.Connection) -> bool:
     """Copy one snapshot, or nothing if it is damaged."""
     with suppress(DamagedError), Evidence(path.parent, name=path.name) as old, old.snapshot():
         if has_sound_tables(old):
@@ -194,12 +194,8 @@ def adopt(evidence: Evidence, other: Evidence, origin: str, *, with_seals: bool)
 def _copy_tables(original: Evidence, db: apsw.Connection, origin: str) -> None:
     """Replace all that `db` holds. Rows that have no origin yet get this one."""
     for table in (*(each.table for each in spares.spares()), *spares.BULK_TABLES):
-        columns = columns_of(db, table)
         db.execute(f"DELETE FROM {table}")
-        db.executemany(
-            f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})",
-            original.db.execute(f"SELECT {', '.join(columns)} FROM {table}"),
-        )
+        copy_rows(original.db, db, table)
     for table, last_id in original.db.execute("SELECT name, seq FROM sqlite_sequence"):
         keep_sequence(db, table, last_id)
     if not original.is_current:  # Its tombstones are in other tables.

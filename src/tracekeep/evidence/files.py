@@ -11,7 +11,7 @@ import zstandard
 from xxhash import xxh3_64
 
 from tracekeep.compression import compress
-from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, value_of
+from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, pack_records, value_of
 from tracekeep.evidence.redaction import resolve
 
 # Framings: how a Source is cut into Records.
@@ -99,7 +99,7 @@ def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
         if len(content) == FRAME_BYTES:
             yield from _long_record(content, stream, WHOLE)
         elif content:
-            yield from pack(content + b"\n", [len(content)])
+            yield from pack_records([content])
         yield Ending(bool(content))
         return
     while block := stream.read(FRAME_BYTES):
@@ -131,7 +131,7 @@ def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:
     for record in records:
         long = len(record) >= LONG_RECORD_BYTES
         if held and (long or size >= FRAME_BYTES):
-            yield from pack(b"\n".join([*held, b""]), list(map(len, held)))
+            yield from pack_records(held)
             held, size = [], 0
         if long:
             yield from _long_record(record, io.BytesIO(), WHOLE)
@@ -139,7 +139,7 @@ def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:
             held.append(record)
             size += len(record)
     if held:
-        yield from pack(b"\n".join([*held, b""]), list(map(len, held)))
+        yield from pack_records(held)
 
 
 def _long_record(first: bytes, stream: BinaryIO, framing: str) -> Generator[Piece, None, bool]:

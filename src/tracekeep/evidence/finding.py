@@ -1,6 +1,6 @@
 """Finding the Records that hold a text."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 from tracekeep.evidence.files import LONG_RECORD_BYTES
@@ -32,7 +32,8 @@ def records_in_frame(
         return {frame.first_record_id} if is_in_pieces(matcher, pieces(frame)) else set()
     content, found = b"".join(pieces(frame)), set()
     if matcher.is_in(content):
-        found = {record_id for record_id, each in _records(frame, content) if matcher.is_in(each)}
+        records = enumerate(frame.split(content), frame.first_record_id)
+        found = {record_id for record_id, each in records if matcher.is_in(each)}
     if parts := _parts(frame, content):
         if is_streamed(content):
             parts = _streamed_before(evidence, frame) + parts
@@ -49,12 +50,8 @@ def is_in_pieces(matcher: Matcher, pieces: Iterable[bytes]) -> bool:
     return False
 
 
-def _records(frame: StoredFrame, content: bytes) -> Iterator[tuple[int, bytes]]:
-    return enumerate((content[start:end] for start, end in frame.extents()), frame.first_record_id)
-
-
 def _parts(frame: StoredFrame, content: bytes) -> list[tuple[int, bytes]]:
-    records = _records(frame, content) if has_parts(content) else ()
+    records = enumerate(frame.split(content), frame.first_record_id) if has_parts(content) else ()
     return [(record_id, text) for record_id, each in records if (text := joined_parts(each))]
 
 

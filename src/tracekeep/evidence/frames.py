@@ -1,7 +1,7 @@
 """Frames: Records packed together, with their large values taken out to be stored once."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -72,15 +72,13 @@ def pack(block: bytes, sizes: list[int]) -> Iterator[Value | Frame]:
     yield Frame(sizes, b"".join(fingerprints), xxh3_64_digest(block), splices, compress(data))
 
 
-def repack(
-    content: bytes | bytearray, extents: list[tuple[int, int]], erased: set[int]
-) -> tuple[list[Value], Frame]:
-    """Pack the Records at these extents anew, with those at the `erased` indexes empty."""
-    return pack_records([b"" if i in erased else content[a:b] for i, (a, b) in enumerate(extents)])
+def pack_records(records: Sequence[bytes]) -> Iterator[Value | Frame]:
+    return pack(b"\n".join([*records, b""]), list(map(len, records)))
 
 
-def pack_records(records: Sequence[bytes | bytearray]) -> tuple[list[Value], Frame]:
-    pieces = list(pack(b"\n".join([*records, b""]), list(map(len, records))))
+def repack(records: Sequence[bytes], erased: Container[int] = ()) -> tuple[list[Value], Frame]:
+    """Pack the Records as one frame, with those at the `erased` indexes empty."""
+    pieces = list(pack_records([b"" if i in erased else each for i, each in enumerate(records)]))
     assert isinstance(pieces[-1], Frame)
     return [piece for piece in pieces if isinstance(piece, Value)], pieces[-1]
 

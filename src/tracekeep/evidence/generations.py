@@ -13,18 +13,17 @@ def write_generation(
     """Return the lines, from 1, that are left out: forgotten ones and, if `partial`, lost ones."""
     left_out, lines = [], 0
     for run in evidence.runs(generation_id):
-        frame = evidence.frame(run.first_record_id)
+        frame, indexes = evidence.run_frame(run)
         lines, holes = run.position + run.records, frame.holes
         if len(frame.sizes) == 1 and not holes:
             out.writelines(evidence.pieces(frame))
             continue
         content, extents = memoryview(evidence.content(frame)), frame.extents()
-        first = run.first_record_id - frame.first_record_id
-        for index in range(first, first + run.records):
+        for index in indexes:
             if index not in holes:
                 out.write(content[extents[index][0] : extents[index][1] + 1])
             elif partial or index not in frame.lost:
-                left_out.append(run.position + index - first + 1)
+                left_out.append(run.position + index - indexes.start + 1)
             else:
                 raise evidence.lost(frame.first_record_id + index)
     if evidence.generation(generation_id).unterminated and lines and lines not in left_out[-1:]:
@@ -37,11 +36,9 @@ def records_of(
     evidence: Evidence, generation_id: int, *, partial: bool = False
 ) -> Iterator[tuple[bytes, bytes | None]]:
     """Each Record's fingerprint and its bytes; None if `write_generation` leaves it out."""
-    for run in evidence.runs(generation_id):
-        frame = evidence.frame(run.first_record_id)
+    for frame, indexes in map(evidence.run_frame, evidence.runs(generation_id)):
         content, extents, holes = memoryview(evidence.content(frame)), frame.extents(), frame.holes
-        first = run.first_record_id - frame.first_record_id
-        for index in range(first, first + run.records):
+        for index in indexes:
             if index in frame.lost and not partial:
                 raise evidence.lost(frame.first_record_id + index)
             record = None if index in holes else bytes(content[slice(*extents[index])])

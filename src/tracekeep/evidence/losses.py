@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracekeep.errors import DamagedError
+from tracekeep.evidence.journal import FORGOTTEN
 from tracekeep.evidence.store import Evidence, describe
 from tracekeep.figures import count
 from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, printable
@@ -72,6 +73,16 @@ def lost_sources(evidence: Evidence) -> dict[int, str]:
         WHERE source_id NOT IN (SELECT source_id FROM sources)"""
     )
     return dict(rows)
+
+
+def is_accounted_for(evidence: Evidence, source_id: int, runtime: str, key: str) -> bool:
+    """Whether a Source that has gone was forgotten, or its Session was captured again."""
+    query = f"""SELECT 1 FROM sessions AS s WHERE (runtime, key) = (?2, ?3) AND (
+            EXISTS (SELECT 1 FROM sources WHERE session_id = s.session_id)
+            OR session_id IN (SELECT session_id FROM forgotten))
+        UNION ALL SELECT 1 FROM journal, json_each(data, '$.source_ids')
+        WHERE kind = '{FORGOTTEN}' AND value = ?1"""
+    return bool(evidence.db.execute(query, (source_id, runtime, key)).get)
 
 
 def _lost_sessions(evidence: Evidence) -> str:

@@ -19,7 +19,7 @@ from tracekeep.errors import DamagedError, NotFoundError
 from tracekeep.evidence import journal
 from tracekeep.evidence.archive import Archive, listed
 from tracekeep.evidence.files import UNCUT
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, pack_records
+from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, repack
 from tracekeep.evidence.store import PRESENT, Evidence, Run, Source, StoredFrame
 
 # Stands for a fingerprint that damage has taken too.
@@ -66,11 +66,10 @@ def first_runs(evidence: Evidence, source: Source) -> list[Run]:
 
 def _is_intact(evidence: Evidence, run: Run) -> bool:
     """Whether the frame is as it says, with whatever losses it lists."""
-    if (frame := _head(evidence, run)) is None:
-        return False
     with suppress(DamagedError):
-        evidence.check(frame)
-        return True
+        if (frame := _head(evidence, run)) is not None:
+            evidence.check(frame)
+            return True
     return False
 
 
@@ -140,7 +139,7 @@ def _store(archive: Archive, frame: StoredFrame, found: dict[bytes, bytes]) -> N
         for index in range(len(frame.sizes))
     ]
     lost = [index for index, record in enumerate(records) if record is None]
-    values, packed = pack_records([record or b"" for record in records])
+    values, packed = repack([record or b"" for record in records])
     archive.store_values(values)
     archive.db.execute(
         "UPDATE frames SET splices = ?, lost = ?, data = ? WHERE first_record_id = ?",

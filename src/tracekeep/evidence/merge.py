@@ -1,22 +1,20 @@
 """Taking in another archive, doubling nothing. The caller holds the transaction."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from itertools import islice
 
+from tracekeep.database import copy_rows
 from tracekeep.evidence import journal, origins
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.files import DOCUMENT, LONG_RECORD_BYTES, Ending, Piece
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, Frame, repack
+from tracekeep.evidence.frames import Frame, repack
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.metadata import Metadata
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Evidence, Generation, Place, Source
 from tracekeep.evidence.tombstones import OURS
-
-_ERASED = bytes(FINGERPRINT_BYTES)
 
 
 def merge(archive: Archive, other: Evidence, origin: str) -> None:
@@ -82,10 +80,7 @@ def _merge_lineage(archive: Archive, other: Evidence) -> None:
             if directory:
                 archive.note_directory(session_id, directory)
     if archive.origin == OURS:  # Another's would take model calls from our own copies.
-        archive.db.executemany(
-            "INSERT OR IGNORE INTO forgotten_marks VALUES (?)",
-            other.db.execute("SELECT mark FROM forgotten_marks"),
-        )
+        copy_rows(other.db, archive.db, "forgotten_marks")
 
 
 def _merge_metadata(archive: Archive, other: Evidence) -> None:
@@ -149,17 +144,8 @@ class _SourceMerge:
         return ours
 
     def _agree(self, ours: Generation, theirs: Generation) -> bool:
-        """Whether one begins with the other.
-
-        A hole here matches only a Record that would be kept out: another origin may have made it.
-        """
         arriving = islice(self._arriving(theirs), theirs.records)
-        pairs = zip(self.here.fingerprints(ours.generation_id), arriving, strict=False)
-        return all(
-            b in (a, _ERASED)
-            or (a == _ERASED and self.archive.explains_hole(self.theirs.session_id, b))
-            for a, b in pairs
-        )
+        return self.archive.begin_alike(self.theirs.session_id, ours.generation_id, arriving)
 
     def _arriving(self, theirs: Generation) -> Iterator[bytes]:
         """The fingerprints that its Records would have here."""
@@ -197,19 +183,17 @@ class _SourceMerge:
         for run in other.runs(generation.generation_id, position):
             if (count := min(run.records, generation.records - run.position)) <= 0:
                 break
-            frame = other.frame(run.first_record_id)
+            frame, indexes = other.run_frame(run)
             if frame.sizes[0] >= LONG_RECORD_BYTES and len(frame.sizes) == 1 and not frame.holes:
                 query = "SELECT data FROM frames WHERE first_record_id = ?"
                 data = other.db.execute(query, (frame.first_record_id,)).get
                 yield from other.large_values(frame)
                 yield Frame(frame.sizes, frame.fingerprints, run.checksum, frame.splices, data)
                 continue
-            offset = run.first_record_id - frame.first_record_id
-            indexes = range(offset + max(position - run.position, 0), offset + count)
+            indexes = indexes[max(position - run.position, 0) : count]
             erased = [index - indexes.start for index in frame.erased if index in indexes]
-            extents = frame.extents()[indexes.start : indexes.stop]
             lost = [index - indexes.start for index in frame.lost if index in indexes]
-            values, packed = repack(other.content(frame), extents, set(erased))
+            values, packed = repack(other.records(frame)[indexes.start : indexes.stop])
             yield from values
             yield packed._replace(
                 sizes=frame.sizes[indexes.start : indexes.stop],
@@ -223,7 +207,7 @@ class _SourceMerge:
 
 
 def _stored(archive: Archive, at: Place) -> tuple[bytes, bytes | None]:
-    return os.fsencode(archive.redact(at.path)), os.fsencode(archive.redact(at.place or "")) or None
+    return archive.stored(at.path), archive.stored(at.place or "") or None
 
 
 def _add_imported_paths(archive: Archive, ours: Source, places: list[Place]) -> None:

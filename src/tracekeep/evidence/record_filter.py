@@ -40,8 +40,7 @@ class RecordFilter:
         if self.tombstone.permanent:
             return {first + index: SESSION for index in indexes}
         if self.tombstone.is_resumable or self._starts or self._texts:
-            content = b"".join(pieces(frame))
-            records = [content[start:end] for start, end in frame.extents()]
+            records = frame.split(b"".join(pieces(frame)))
             old_output = self._count_old_output(frame, records, position)
             for index in indexes.difference(frame.lost):
                 if index < old_output or self._is_old(records[index], position + index):

@@ -5,7 +5,7 @@ The other must have been checked. The caller holds the transaction.
 
 from collections.abc import Iterator
 
-from tracekeep.database import columns_of
+from tracekeep.database import copy_rows
 from tracekeep.evidence import mending, seals
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import lost_sources
@@ -45,23 +45,15 @@ def _is_sealed_alike(evidence: Evidence, other: Evidence, where: str, value: int
     return not ours.isdisjoint(theirs)
 
 
-def _copy(archive: Archive, other: Evidence, table: str, where: str, *bindings: int) -> None:
-    columns = columns_of(archive.db, table)
-    archive.db.executemany(
-        f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))}) ON CONFLICT DO NOTHING",
-        other.db.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", bindings),
-    )
-
-
 def _bring_back_seals(archive: Archive, other: Evidence) -> None:
     """Only those that this archive once had: the other may have gone on by itself."""
     last = archive.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'journal'").get or 0
-    _copy(archive, other, "journal", "entry_id <= ?", last)
+    copy_rows(other.db, archive.db, "journal", "entry_id <= ?", last)
     ours = dict(archive.db.execute("SELECT entry_id, nonce FROM journal"))
     for entry_id, nonce in other.db.execute("SELECT entry_id, nonce FROM journal").fetchall():
         if ours.get(entry_id) == nonce:
             for table in ("sealed", "former_leaves"):
-                _copy(archive, other, table, "entry_id = ?", int(entry_id or 0))
+                copy_rows(other.db, archive.db, table, "entry_id = ?", int(entry_id or 0))
 
 
 def _bring_back_paths(archive: Archive, other: Evidence) -> None:
@@ -76,7 +68,7 @@ def _bring_back_paths(archive: Archive, other: Evidence) -> None:
 
 
 def _copy_paths(archive: Archive, other: Evidence, source_id: int) -> None:
-    _copy(archive, other, "imported_paths", "source_id = ?", source_id)
+    copy_rows(other.db, archive.db, "imported_paths", "source_id = ?", source_id)
     archive.db.executemany(
         "INSERT INTO paths (path, source_id, place, records, missing) VALUES (?1, ?2, ?3, ?4,"
         f" iif(EXISTS (SELECT 1 FROM paths WHERE path = ?1), {REPLACED}, max(?5, {GONE})))",
@@ -95,9 +87,9 @@ def _bring_back(archive: Archive, other: Evidence, source_id: int) -> None:
         if archive.tombstones.of(session_id).permanent:
             return
         for table in ("sources", "generations", "frames"):
-            _copy(archive, other, table, "source_id = ?", source_id)
+            copy_rows(other.db, archive.db, table, "source_id = ?", source_id)
         generations = "SELECT generation_id FROM generations WHERE source_id = ?"
-        _copy(archive, other, "runs", f"generation_id IN ({generations})", source_id)
+        copy_rows(other.db, archive.db, "runs", f"generation_id IN ({generations})", source_id)
         _copy_paths(archive, other, source_id)
         db.execute(
             "UPDATE sources SET session_id = ?, origin = ? WHERE source_id = ?",

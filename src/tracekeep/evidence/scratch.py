@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tracekeep.evidence.archive import Archive, Label
-from tracekeep.evidence.frames import pack
+from tracekeep.evidence.frames import pack_records
 from tracekeep.evidence.store import Evidence
 
 
@@ -32,4 +32,4 @@ def add_source(
     archive.db.execute(query, (path.encode(), source.source_id))
     for record_id, content in records:
         archive.set_next_record_id(record_id)
-        source = archive.append(source, pack(content + b"\n", [len(content)]))
+        source = archive.append(source, pack_records([content]))

@@ -4,10 +4,11 @@ A writer leaves a stamp with the file's signature, and the time of the last full
 """
 
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
 
+from tracekeep.database import is_blank
 from tracekeep.evidence.signatures import signature
 from tracekeep.folder import EVIDENCE_FILE, EVIDENCE_STAMP
 
@@ -24,41 +25,32 @@ def distrust(folder: Path) -> None:
         stamp.truncate(stamp.write(f"{_DISTRUSTED} {time.time_ns()}"))
 
 
-class Stamp:
-    """Held by the writer. On leaving it writes the stamp, unless the archive is in doubt."""
+@contextmanager
+def checked(folder: Path, check: Callable[[], None], *, force: bool, hurry: bool) -> Iterator[None]:
+    """Held by the writer. It calls `check` if damage was seen or, unless in a `hurry`, one is due.
 
-    def __init__(self, folder: Path) -> None:
-        self._path, self._archive = folder / EVIDENCE_STAMP, folder / EVIDENCE_FILE
-        self._found = self._read()
-        left_as, _, checked_at = self._found.partition("\n")
-        self._checked_at: float | None = None
-        if not self._archive.exists():
-            self._checked_at = time.time()
-        elif left_as == signature(self._archive.stat()) and checked_at.isdecimal():
-            self._checked_at = int(checked_at)
-
-    @property
-    def is_distrusted(self) -> bool:
-        """Whether damage was seen."""
-        return self._found.startswith(_DISTRUSTED)
-
-    @property
-    def is_due(self) -> bool:
-        return self._checked_at is None or abs(time.time() - self._checked_at) > _CHECK_SECONDS
-
-    def note_check(self) -> None:
-        self._found, self._checked_at = self._read(), time.time()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        if self._checked_at is not None and self._read() == self._found:
+    On leaving it writes the stamp, unless the archive has been distrusted meanwhile.
+    """
+    path, archive = folder / EVIDENCE_STAMP, folder / EVIDENCE_FILE
+    found, checked_at = _read(path), None
+    left_as, _, noted_at = found.partition("\n")
+    if not archive.exists():
+        checked_at = time.time()
+    elif left_as == signature(archive.stat()) and noted_at.isdecimal():
+        checked_at = int(noted_at)
+    is_due = checked_at is None or abs(time.time() - checked_at) > _CHECK_SECONDS
+    if (force or found.startswith(_DISTRUSTED) or (is_due and not hurry)) and not is_blank(archive):
+        check()
+        found, checked_at = _read(path), time.time()
+    try:
+        yield
+    finally:
+        if checked_at is not None and _read(path) == found:
             with suppress(OSError):  # If it is missing or torn, the next sync is only slower.
-                stamp = f"{signature(self._archive.stat())}\n{self._checked_at:.0f}"
-                self._path.write_text(stamp)
+                path.write_text(f"{signature(archive.stat())}\n{checked_at:.0f}")
 
-    def _read(self) -> str:
-        with suppress(OSError):
-            return self._path.read_text(errors="replace")
-        return ""
+
+def _read(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(errors="replace")
+    return ""

@@ -145,6 +145,11 @@ class StoredFrame(NamedTuple):
             start = end + 1
         return extents
 
+    def split(self, content: bytes | bytearray) -> list[bytes]:
+        """Each Record's part of the frame's bytes. A hole is empty."""
+        view = memoryview(content)
+        return [bytes(view[start:end]) for start, end in self.extents()]
+
 
 _SOURCES = """
 SELECT source_id, sources.runtime, session_id, key, kind, framing, name, started_at, revision,
@@ -221,6 +226,9 @@ class Evidence:
 
     def source(self, source_id: int) -> Source:
         return self.sources("source_id = ?", source_id)[0]
+
+    def source_ids(self) -> set[int]:
+        return {source_id for (source_id,) in self.db.execute("SELECT source_id FROM sources")}
 
     def sources_of(self, session_id: int | None) -> list[Source]:
         return self.sources("session_id = ?", session_id)
@@ -354,11 +362,15 @@ class Evidence:
         before = frame.sizes[first - frame.first_record_id : index]
         return Location(number, position + len(before), start + sum(before) + len(before))
 
+    def run_frame(self, run: Run) -> tuple[StoredFrame, range]:
+        """The run's frame, and the indexes of the run's Records in it."""
+        frame = self.frame(run.first_record_id)
+        first = run.first_record_id - frame.first_record_id
+        return frame, range(first, first + run.records)
+
     def fingerprints(self, generation_id: int) -> Iterator[bytes]:
-        for run in self.runs(generation_id):
-            frame = self.frame(run.first_record_id)
-            first = run.first_record_id - frame.first_record_id
-            yield from map(frame.fingerprint, range(first, first + run.records))
+        for frame, indexes in map(self.run_frame, self.runs(generation_id)):
+            yield from map(frame.fingerprint, indexes)
 
     def _unpacked(self, frame: StoredFrame) -> Iterator[bytes]:
         query = "SELECT data FROM frames WHERE first_record_id = ?"
@@ -424,8 +436,7 @@ class Evidence:
 
     def records(self, frame: StoredFrame) -> list[bytes]:
         """The bytes of each of the frame's Records. A hole is empty."""
-        content = memoryview(self.content(frame))
-        return [bytes(content[start:end]) for start, end in frame.extents()]
+        return frame.split(self.content(frame))
 
     def record(self, record_id: int) -> bytes | None:
         """A Record's bytes; None if it was erased."""

@@ -191,6 +191,22 @@ def totals_before_removal(evidence: Evidence, session_id: int | None) -> bytes:
     return totals[OURS][1] or min(map(totals.__getitem__, holders or {OURS}))[1]
 
 
+def kept_facts(evidence: Evidence, session_id: int) -> tuple[str | None, bytes | None]:
+    """A Session's working directory and encoded lineage, if they outlived their Records."""
+    query = """SELECT (SELECT working_directory FROM sessions WHERE session_id = ?1),
+        (SELECT data FROM kept_lineage WHERE session_id = ?1)"""
+    directory, lineage = evidence.db.execute(query, (session_id,)).get
+    return directory, lineage
+
+
+def forgotten_history(evidence: Evidence) -> Callable[[str], bool] | None:
+    """A test of whether a key of history or of a family was forgotten. None if no key was."""
+    if not evidence.db.execute("SELECT EXISTS (SELECT 1 FROM forgotten_marks)").get:
+        return None
+    query = "SELECT 1 FROM forgotten_marks WHERE mark = ?"
+    return lambda key: bool(evidence.db.execute(query, (key,)).get)
+
+
 def from_format_1(rows: Callable[..., Iterable[Any]]) -> dict[int, Tombstone]:
     """Release 0.1.0's tombstones by Session. `rows` takes a table's name and some columns."""
     found: dict[int, Tombstone] = defaultdict(Tombstone)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from tracekeep.errors import NotFoundError
-from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence.files import MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import Evidence, Presence, Run, Source
-from tracekeep.evidence.tombstones import totals_before_removal
+from tracekeep.evidence.tombstones import kept_facts, totals_before_removal
 from tracekeep.folder import printable
 from tracekeep.index.lines import DAMAGED, ERASED, OVERSIZED, Feeder, Oddity, attempt, finish
 from tracekeep.index.prices import StoredRates
@@ -128,7 +127,7 @@ class _ArchivedSession:
     def _restore_kept_facts(self, session_id: int) -> None:
         """Start from the facts that the archive kept when their Records were erased."""
         timeline = self.projector.timeline
-        directory, lineage = for_sync.kept_facts(self.evidence, session_id)
+        directory, lineage = kept_facts(self.evidence, session_id)
         timeline.header.working_directory = directory
         if totals := totals_before_removal(self.evidence, session_id):
             timeline.header.totals = msgspec.msgpack.decode(totals, type=dict[str, Usage])
@@ -213,8 +212,8 @@ class _ArchivedSession:
         self, source: Source, run: Run, skip: int, feeder: Feeder | None, seen: set[bytes]
     ) -> None:
         """Add the Records from the `skip`th on. With a `feeder`, read those not `seen` before."""
-        frame = self.evidence.frame(run.first_record_id)
-        first = run.first_record_id - frame.first_record_id + skip
+        frame, indexes = self.evidence.run_frame(run)
+        first = indexes.start + skip
         sizes, fingerprints, holes = frame.sizes, frame.fingerprints, frame.holes
         oversized = feeder is not None and sizes[0] > MAX_RECORD_BYTES
         content = memoryview(b"")
@@ -226,7 +225,7 @@ class _ArchivedSession:
         record_id, position = run.first_record_id + skip, run.position + skip
         start = run.start + sum(sizes[first - skip : first]) + skip
         begin = frame.extents()[first][0] if first else 0
-        for index in range(first, first - skip + run.records):
+        for index in indexes[skip:]:
             size = held = sizes[index]
             offset = index * FINGERPRINT_BYTES
             fingerprint = fingerprints[offset : offset + FINGERPRINT_BYTES]

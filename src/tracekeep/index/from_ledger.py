@@ -50,10 +50,8 @@ class LedgerFeed:
         self.sequence, leaf_hash = self.db.execute(
             "SELECT sequence, leaf_hash FROM _ledger_progress"
         ).get
-        if (
-            self.sequence and ledger.leaf_hash_at(self.sequence) != leaf_hash
-        ):  # It is another ledger.
-            self._drop_everything()
+        if self.sequence and ledger.leaf_hash_at(self.sequence) != leaf_hash:
+            self._drop_everything()  # It is another ledger.
         self._apply_erasures()
 
     def read_again(self) -> None:

@@ -150,12 +150,6 @@ class _Family:
     def _entries(self, member: _Member) -> Iterator[HistoryEntry]:
         return history_of(self.db, member.session_id)
 
-    def _unforgotten(self, member: _Member) -> Iterator[HistoryEntry]:
-        """Without copies of what was erased from another Session, which would look like its own."""
-        return (
-            entry for entry in self._entries(member) if not self._is_forgotten_copy(member, entry)
-        )
-
     def _is_forgotten_copy(self, member: _Member, entry: HistoryEntry) -> bool:
         forgotten = self.was_forgotten
         return bool(
@@ -204,7 +198,9 @@ class _Family:
     def _settle(self, member: _Member, has_successors: bool) -> None:
         header, last_shared = member.header, None
         if self.owners:
-            for entry in self._unforgotten(member):
+            for entry in self._entries(member):
+                if self._is_forgotten_copy(member, entry):  # It would look like the member's own.
+                    continue
                 if header.copied_no_more and entry.step > header.copied_through:
                     break
                 if entry.key in self.owners:
@@ -231,12 +227,10 @@ class _Family:
 
     def _forgotten_through(self, member: _Member, shared: int) -> int:
         """The last step that is a copy of a forgotten Session's history."""
-        lost, known = (
-            partial(self._is_forgotten_copy, member),
-            max(shared, member.header.copied_through),
-        )
         if self.was_forgotten is None:
             return 0
+        lost = partial(self._is_forgotten_copy, member)
+        known = max(shared, member.header.copied_through)
         entries = takewhile(lambda e: e.step <= known or lost(e), self._entries(member))
         return max((e.step for e in entries if e.step > shared and lost(e)), default=0)
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect, store_files, use_wal
-from tracekeep.errors import StoreError
+from tracekeep.database import connect, use_wal
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.schema import PAGE_SIZE, SCHEMA, VERSION
 
@@ -21,14 +20,6 @@ def open_index(folder: Path) -> apsw.Connection:
         db.close(force=True)
         raise
     return db
-
-
-def delete_index(folder: Path, name: str = INDEX_FILE) -> None:
-    try:
-        for file in store_files(folder / name):
-            file.unlink(missing_ok=True)
-    except OSError as error:  # On Windows, while a server or an agent has it open.
-        raise StoreError(f"cannot replace {folder / name}: {error.strerror}") from error
 
 
 def is_derived_from(db: apsw.Connection, store_id: str, revision: int) -> bool:

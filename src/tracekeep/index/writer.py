@@ -6,8 +6,8 @@ from typing import Any
 import apsw
 
 from tracekeep.compression import decompress
-from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.tombstones import forgotten_history
 from tracekeep.index import lineage
 from tracekeep.index.prices import Prices, StoredRates, price_version
 from tracekeep.index.relations import OWN
@@ -182,7 +182,7 @@ class IndexWriter:
     def settle(self) -> None:
         """Bring what spans Sessions up to date. Call it before each commit."""
         self._search.flush()
-        was_forgotten = for_sync.forgotten_history(self.evidence)
+        was_forgotten = forgotten_history(self.evidence)
         self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
         # An id with a scope is shown whole only if another Session has the same id in another.
         self.db.executemany(

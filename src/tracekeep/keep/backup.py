@@ -287,29 +287,15 @@ def is_backup(folder: Path) -> bool:
     """Whether `backup` made it, and nothing that can be read has been added to it since."""
     if (stamp := _read_stamp(folder)) is None:
         return False
-    with suppress(DamagedError):
-        if _archive_state(folder) not in [each.rpartition(" ")[0] for each in stamp.states]:
-            return False
-    with suppress(DamagedError):
-        return _ledger_state(folder) in [each.rpartition(" ")[2] for each in stamp.states]
-    return True
+    now, stamped = _state_of(folder).rpartition(" "), [s.rpartition(" ") for s in stamp.states]
+    return all(now[store] in ("?", *(each[store] for each in stamped)) for store in (0, 2))
 
 
 def _state_of(folder: Path) -> str:
-    """`?` stands for a store that cannot be read."""
+    """The archive's state and, after the last space, the ledger's. `?` if one cannot be read."""
     archive = ledger = "?"
-    with suppress(DamagedError):
-        archive = _archive_state(folder)
-    with suppress(DamagedError):
-        ledger = _ledger_state(folder)
+    with suppress(DamagedError), Evidence(folder) as evidence:
+        archive = f"{evidence.header.revision} {metadata_state(evidence).last_updated_at}"
+    with suppress(DamagedError), LedgerReader(folder) as reader:
+        ledger = str(reader.last_sequence)
     return f"{archive} {ledger}"
-
-
-def _archive_state(folder: Path) -> str:
-    with Evidence(folder) as evidence:
-        return f"{evidence.header.revision} {metadata_state(evidence).last_updated_at}"
-
-
-def _ledger_state(folder: Path) -> str:
-    with LedgerReader(folder) as ledger:
-        return str(ledger.last_sequence)

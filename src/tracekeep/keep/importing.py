@@ -109,10 +109,8 @@ class _Import:
         lost_archive = missing.archive_is_missing(folder) and self.other.exists
         if backup_with_ledger is None:
             missing.refuse_without_ledger(folder)
-        if lost_archive:
-            first_unused = missing.give_up_archive(folder)
-        elif missing.archive_is_behind(folder):
-            first_unused = missing.give_up_index(folder)
+        if lost_archive or missing.archive_is_behind(folder):
+            first_unused = missing.give_up(folder, archive=lost_archive)
         with open_archive(folder, self.tracker) as evidence:
             missing.skip_record_ids(evidence, first_unused)
             is_empty = not (
@@ -185,9 +183,8 @@ class _Import:
         held = origins.sources_held_by(evidence, origin)
         with closing(IndexReader(self.folder)) as index:
             plan = Plan(evidence, index)
-            add_forgotten(
-                plan, (s for s in held if EVERYWHERE in changed or s.session_id in changed)
-            )
+            affected = (s for s in held if EVERYWHERE in changed or s.session_id in changed)
+            add_forgotten(plan, affected, leaving={})
             add_metadata(plan, self.other, origin)
             if plan or plan.shared_records:
                 self.report.forgotten = report = ForgetReport(dry_run=False)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 _MAX_FALSE_STARTS = 200
 _UNFIT = object()
-_FILLER = re.compile(r"[\s\0\ufeff]*")
+_NOT_FILLER = re.compile(r"[^\s\0\ufeff]").search
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -39,7 +39,8 @@ def recover(line: bytes | memoryview) -> tuple[list[dict[str, Any]], bool]:
     # objects follow it to the end of the line.
     doubtful: list[dict[str, Any]] = []
     false_starts = position = 0
-    while (position := _skip_filler(text, position)) < len(text):
+    while start := _NOT_FILLER(text, position):
+        position = start.start()
         try:
             value, end = _decoder.raw_decode(text, position)
         except json.JSONDecodeError:
@@ -97,11 +98,6 @@ def _fits(value: Any, decode: Callable[[Any], object]) -> bool:
     except msgspec.ValidationError as error:
         return "missing required field" in str(error)  # One of those beside it.
     return True
-
-
-def _skip_filler(text: str, position: int) -> int:
-    filler = _FILLER.match(text, position)
-    return filler.end() if filler else position
 
 
 def _without_surrogates(value: Any) -> Any:

@@ -125,8 +125,7 @@ class CycleReader(Reader):
             self._delegated(line, item)
         elif line.label == "error":
             item.role = roles.NOTICE
-            if timeline.running:
-                timeline.end_loop(FAILED)
+            timeline.end_running_loop(FAILED)
 
     def _delegated(self, line: _Fields, item: Item) -> None:
         if line.child_session_id is not None:

@@ -1,7 +1,6 @@
 """The part of a runtime that turns a Session's lines into facts, and what readers share."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -57,16 +56,6 @@ def use_saved_output(timeline: Timeline, output: Item, name: str, side_files: Si
     if whole := side_files(name):
         output.text = whole[1].decode(errors="replace")
         timeline.add_record_to(output.item_id, whole[0])
-
-
-@contextmanager
-def in_background(timeline: Timeline) -> Iterator[None]:
-    """Add calls without turning the Loop's final answer into commentary."""
-    answer, timeline.answer = timeline.answer, None
-    try:
-        yield
-    finally:
-        timeline.answer = answer
 
 
 def usage_beyond(total: Usage, counted: Usage) -> Usage:

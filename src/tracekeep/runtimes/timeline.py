@@ -181,6 +181,10 @@ class Timeline(Struct):
             if outcome not in (None, COMPLETED):
                 self.retract_answer()
 
+    def end_running_loop(self, outcome: str | None) -> None:
+        if self.running:
+            self.end_loop(outcome)
+
     def reopen_loop(self) -> None:
         """The Loop's end was undone, as by a retry or a hook."""
         if self.loop is not None:
@@ -197,13 +201,17 @@ class Timeline(Struct):
         self.loop = self.answer = None
 
     @contextmanager
-    def outside_loop(self) -> Iterator[None]:
-        """Add Items to the Session itself, while the Loop goes on."""
-        loop, self.loop = self.loop, None
+    def using(self, **fields: Any) -> Iterator[None]:
+        """Set fields for a while. With `loop=None`, Items join the Session itself. With
+        `answer=None`, calls do not turn the Loop's final answer into commentary."""
+        before = {name: getattr(self, name) for name in fields}
+        for name, value in fields.items():
+            setattr(self, name, value)
         try:
             yield
         finally:
-            self.loop = loop
+            for name, value in before.items():
+                setattr(self, name, value)
 
     def dissolve_loop(self) -> None:
         """The agent did no work in the latest Loop: its Items belong to the Session."""

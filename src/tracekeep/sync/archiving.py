@@ -16,10 +16,9 @@ from tracekeep.folder import printable
 from tracekeep.runtimes.base import OUTPUT
 from tracekeep.sync.claims import Skipped, identify
 from tracekeep.sync.discovery import Scan
-from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.places import Places, is_within
 from tracekeep.sync.report import FileProblem, KeptOut, Tracker
-from tracekeep.sync.workers import Lost, Workers
+from tracekeep.sync.workers import PARALLEL_FROM_BYTES, TASK_BYTES, Lost, Workers, grouped
 
 _COMMIT_BYTES = 128 << 20
 _REPLY_BYTES = 1 << 20
@@ -98,7 +97,6 @@ class Archiving:
         self.workers, self.tracker, self.places = workers, tracker, places
         self.archive = Archive(evidence)
         self.capture = Capture(self.archive)
-        self.remember = self.capture.remember_root
         self._committed = 0
         self.times: dict[str, int | None] = {}
 

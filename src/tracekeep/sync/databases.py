@@ -58,17 +58,6 @@ def _uri(path: str) -> str:
 
 
 @contextmanager
-def opened(path: str) -> Iterator["ForeignDatabase"]:
-    """SQLite's errors leave here as OSError, like those of any file that cannot be read."""
-    with _as_file_errors():
-        database = ForeignDatabase(path)
-    try:
-        yield database
-    finally:
-        database.db.close(force=True)
-
-
-@contextmanager
 def _as_file_errors() -> Iterator[None]:
     try:
         yield
@@ -77,6 +66,9 @@ def _as_file_errors() -> Iterator[None]:
 
 
 class ForeignDatabase:
+    """SQLite's errors leave here as OSError, like those of any file that cannot be read."""
+
+    @_as_file_errors()
     def __init__(self, path: str) -> None:
         self.path = path
         # Even a read-only connection would create the log and its index. Where they are absent
@@ -94,6 +86,9 @@ class ForeignDatabase:
         if not shared:
             self.db.pragma("locking_mode", "exclusive")  # Keeps the log's index in memory.
         self._tables: list[_Queries] = []
+
+    def close(self) -> None:
+        self.db.close(force=True)
 
     def select(self, tables: Sequence[Table]) -> bool:
         """Read these tables, and never another. Return whether the database has them."""
@@ -177,7 +172,7 @@ def capture_database(
     name, owners = printable(os.path.basename(path)), folder_owners(path, places)
     # Two runtimes may have one schema, so the folder decides first, and then the name.
     asked = sorted(runtimes().values(), key=lambda r: (r not in owners, not r.is_database(name)))
-    with opened(path) as database:
+    with closing(ForeignDatabase(path)) as database:
         runtime = next((each for each in asked if database.select(each.tables)), None)
         if runtime is None:
             capture.pass_over(path, signature, FOREIGN)

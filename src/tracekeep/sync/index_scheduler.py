@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import apsw
 
-from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
-from tracekeep.evidence.losses import has_set_aside
+from tracekeep.evidence.losses import has_set_aside, is_accounted_for
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.index.from_archive import LOST_RECORDS, Task, project, source_row
 from tracekeep.index.from_ledger import LedgerFeed
@@ -18,10 +17,9 @@ from tracekeep.index.rows import BatchBuilder, SourceRow
 from tracekeep.index.writer import IndexWriter
 from tracekeep.model.ids import LEDGER, is_ledger_session
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.jobs import PARALLEL_FROM_BYTES, TASK_BYTES, grouped
 from tracekeep.sync.ledger_access import following
 from tracekeep.sync.report import Tracker
-from tracekeep.sync.workers import Lost, Workers
+from tracekeep.sync.workers import PARALLEL_FROM_BYTES, TASK_BYTES, Lost, Workers, grouped
 
 _COMMIT_SECONDS = 2.0
 # A Record this large takes several times its size to read, so it is read with no worker running.
@@ -141,7 +139,7 @@ class Scheduler:
 
     def _drop_removed(self) -> None:
         """Drop the Sources that the archive no longer has. They go with their whole Session."""
-        kept = for_sync.source_ids(self.evidence)
+        kept = self.evidence.source_ids()
         indexed = self.db.execute("SELECT source_id, session_id FROM _sources")
         removed = {s: each for s, each in indexed if s not in kept and not is_ledger_session(s)}
         if has_set_aside(self.evidence.path.parent):
@@ -154,7 +152,7 @@ class Scheduler:
         """Whether damage took the Source, which was neither forgotten nor captured again."""
         query = "SELECT runtime, key FROM _sessions WHERE session_id = ?"
         identity = self.db.execute(query, (session_id,)).get
-        return bool(identity) and not for_sync.is_accounted_for(self.evidence, source_id, *identity)
+        return bool(identity) and not is_accounted_for(self.evidence, source_id, *identity)
 
     def _indexed_row(self, source: Source) -> SourceRow | None:
         """The Source's row from when it was last projected."""

@@ -6,16 +6,16 @@ from pathlib import Path
 import apsw
 import zstandard
 
-from tracekeep.database import CHECKSUM_BYTES, copy_as_it_is, is_damaged, store_errors, transaction
+from tracekeep import database
+from tracekeep.database import delete_store, store_errors, transaction
 from tracekeep.errors import DamagedError
-from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence import losses
 from tracekeep.evidence.signatures import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.prices import price_version
 from tracekeep.index.schema import VERSION
-from tracekeep.index.store import delete_index, is_derived_from, open_index, start_afresh
+from tracekeep.index.store import is_derived_from, open_index, start_afresh
 from tracekeep.model.ids import LEDGER
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.ledger_access import following
@@ -36,21 +36,21 @@ def check_index(folder: Path, evidence: Evidence, tracker: Tracker) -> None:
     store_id, revision = evidence.header.store_id, evidence.header.revision
     touched = path.exists() and stamp.exists() and stamp.read_text() != signature(path.stat())
     if not losses.is_damaged(evidence):
-        delete_index(folder, losses.EARLIER_INDEX)
-    if path.exists() and not (touched and is_damaged(path)):
+        delete_store(folder / losses.EARLIER_INDEX)
+    if path.exists() and not (touched and database.is_damaged(path)):
         with suppress(DamagedError), store_errors(path), closing(open_index(folder)) as db:
             stamp.unlink(missing_ok=True)
             if is_derived_from(db, store_id, revision):
                 return
             if db.pragma("user_version") not in (0, VERSION) and losses.is_damaged(evidence):
-                copy_as_it_is(path, folder / losses.EARLIER_INDEX)
-            if db.reserve_bytes() == CHECKSUM_BYTES:
+                database.copy_as_it_is(path, folder / losses.EARLIER_INDEX)
+            if db.reserve_bytes() == database.CHECKSUM_BYTES:
                 with transaction(db):
                     start_afresh(db, store_id)
                 tracker.report.rebuilt = bool(revision)
                 return
     with store_errors(path):
-        delete_index(folder)
+        delete_store(folder / INDEX_FILE)
         stamp.unlink(missing_ok=True)
         with closing(open_index(folder)) as db, transaction(db):
             start_afresh(db, store_id)
@@ -67,7 +67,7 @@ def update_index(
         if isinstance(error, DamagedError) and error.path != folder / INDEX_FILE:
             raise
         workers.stop()
-        delete_index(folder)
+        delete_store(folder / INDEX_FILE)
         check_index(folder, evidence, tracker)
         _update(folder, evidence, workers, tracker, rebuild=False)
 
@@ -120,7 +120,7 @@ def _update(
 
 def _has_lost_sources(db: apsw.Connection, evidence: Evidence) -> bool:
     indexed = db.execute("SELECT count(*) FROM _sources WHERE runtime != ?", (LEDGER,)).get
-    return bool(indexed != len(for_sync.source_ids(evidence)))
+    return bool(indexed != len(evidence.source_ids()))
 
 
 def _ledger_is_ahead(folder: Path, db: apsw.Connection, tracker: Tracker) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect, is_blank, store_files
+from tracekeep.database import connect, delete_store, is_blank
 from tracekeep.errors import DamagedError, MissingStoreError, StoreError
 from tracekeep.evidence import journal
 from tracekeep.evidence.store import Evidence
@@ -18,11 +18,6 @@ from tracekeep.folder import (
     LEDGER_URL_FILE,
 )
 from tracekeep.model.ids import FIRST_LEDGER_RECORD
-
-_WAYS_ON_FROM_BEHIND = (
-    "First save the index's text, with `tracekeep export --all -o DIR/`. Then "
-    "`tracekeep import BACKUP` or `tracekeep sync --start-over` goes on from what it has."
-)
 
 
 def archive_is_missing(folder: Path) -> bool:
@@ -65,7 +60,9 @@ def refuse_if_behind(folder: Path) -> None:
     if archive_is_behind(folder):
         raise StoreError(
             f"{folder / EVIDENCE_FILE} lacks history that the index has, so nothing was changed. "
-            f"It is an older copy, or its log was damaged. {_WAYS_ON_FROM_BEHIND}"
+            "It is an older copy, or its log was damaged. "
+            "First save the index's text, with `tracekeep export --all -o DIR/`. Then "
+            "`tracekeep import BACKUP` or `tracekeep sync --start-over` goes on from what it has."
         )
 
 
@@ -83,18 +80,13 @@ def refuse_without_ledger(folder: Path) -> None:
         raise MissingStoreError(folder / LEDGER_FILE, FORMAT.if_missing)
 
 
-def give_up_archive(folder: Path) -> int:
-    """Clear the way for another. Return the first Record id that the lost one had not used."""
-    for file in (*store_files(folder / EVIDENCE_FILE), folder / EVIDENCE_STAMP):
-        file.unlink(missing_ok=True)
-    return give_up_index(folder)
-
-
-def give_up_index(folder: Path) -> int:
-    """Delete the index. Return the first Record id that it had not seen."""
+def give_up(folder: Path, *, archive: bool) -> int:
+    """Delete the index, and what is left of a lost `archive`. Return the first unused Record id."""
+    if archive:
+        delete_store(folder / EVIDENCE_FILE)
+        (folder / EVIDENCE_STAMP).unlink(missing_ok=True)
     unused = first_unused_record_id(folder)
-    for file in store_files(folder / INDEX_FILE):
-        file.unlink(missing_ok=True)
+    delete_store(folder / INDEX_FILE)
     return unused
 
 
@@ -116,8 +108,7 @@ def give_up_ledger(folder: Path) -> None:
     """Clear the way for another. The key is kept apart, since it must sign no second history."""
     from tracekeep.ledger.signing import keyfile
 
-    for file in store_files(folder / LEDGER_FILE):
-        file.unlink(missing_ok=True)
+    delete_store(folder / LEDGER_FILE)
     key = folder / keyfile.FILE_NAME
     if signers := keyfile.load_signers(key):
         former = key.with_name(f"former.{key.name}")

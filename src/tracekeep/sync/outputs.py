@@ -10,15 +10,12 @@ from itertools import chain, islice
 from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
 from tracekeep.evidence.files import Ending, cut_records, is_whole_json, open_decoded
-from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import Source
 from tracekeep.runtimes.base import OUTPUT
 from tracekeep.sync.claims import claims_by_line
 
 # The byte offset of a line, and how many lines follow one another from there.
 Span = tuple[int, int]
-
-_ERASED = bytes(FINGERPRINT_BYTES)
 
 
 def split_by_session(seen: FoundFile) -> dict[Label, list[Span]]:
@@ -102,10 +99,5 @@ def _capture(
 
 
 def _begin_alike(capture: Capture, source: Source, lines: _Lines) -> bool:
-    archived = capture.evidence.fingerprints(source.generation_id)
-    pairs = zip(archived, (sha256(line).digest() for line in lines), strict=False)
-    return all(
-        ours == theirs
-        or (ours == _ERASED and capture.archive.explains_hole(source.session_id, theirs))
-        for ours, theirs in pairs
-    )
+    fingerprints = (sha256(line).digest() for line in lines)
+    return capture.archive.begin_alike(source.session_id, source.generation_id, fingerprints)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import connect, copy_as_it_is, is_blank, remove_logs, store_files
+from tracekeep import database
+from tracekeep.database import connect, delete_store, is_blank, store_files
 from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import BusyError, DamagedError, StoreError
 from tracekeep.evidence import mending
@@ -16,7 +17,7 @@ from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables
 from tracekeep.evidence.files import READ_ERRORS, ROWS, UNCUT, file_of, open_decoded
 from tracekeep.evidence.losses import SET_ASIDE
-from tracekeep.evidence.stamp import Stamp
+from tracekeep.evidence.stamp import checked
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import EVIDENCE_FILE
 from tracekeep.runtimes.registry import runtimes
@@ -26,17 +27,15 @@ from tracekeep.sync.report import Tracker
 @contextmanager
 def open_archive(folder: Path, tracker: Tracker, *, check: bool = False) -> Iterator[Evidence]:
     """The caller holds the writer's lock."""
-    with Stamp(folder) as stamp:
-        is_due = check or stamp.is_distrusted or (stamp.is_due and not tracker.has_deadline)
-        if is_due and not is_blank(folder / EVIDENCE_FILE):
-            tracker.begin("checking")
-            _check(folder, tracker)
-            stamp.note_check()
-        with Evidence(folder, write=True) as evidence:
-            yield evidence
+    with (
+        checked(folder, lambda: _check(folder, tracker), force=check, hurry=tracker.has_deadline),
+        Evidence(folder, write=True) as evidence,
+    ):
+        yield evidence
 
 
 def _check(folder: Path, tracker: Tracker) -> None:
+    tracker.begin("checking")
     is_usable = False
     with suppress(DamagedError), Evidence(folder) as evidence:
         is_usable = not evidence.exists or (evidence.is_current and has_sound_tables(evidence))
@@ -57,13 +56,12 @@ def _replace_with_a_copy(folder: Path) -> Copied:
             _empty_the_log(path)
             aside = folder / SET_ASIDE.replace("*", time.strftime("%Y%m%d-%H%M%S"))
             if not (copied.has_every_source and is_blank(store_files(path)[0])):
-                copy_as_it_is(path, aside)
+                database.copy_as_it_is(path, aside)
             # Readers that have the old file open keep its log, and never see the new one's.
-            remove_logs(path)
+            database.remove_logs(path)
             put_in_place(draft, path)
             if copied.has_every_source:  # It was kept only in case of a kill just now.
-                for file in store_files(aside):
-                    file.unlink(missing_ok=True)
+                delete_store(aside)
     except OSError as error:
         raise StoreError(f"cannot replace {path}: {error.strerror}") from error
     return copied
@@ -96,12 +94,12 @@ def mend_from_files(evidence: Evidence, tracker: Tracker) -> None:
 
 def _records_in(path: str, source: Source) -> Iterator[bytes]:
     if source.framing == ROWS:
-        from tracekeep.sync.databases import opened
+        from tracekeep.sync.databases import ForeignDatabase
 
         runtime = runtimes().get(source.runtime)
-        with opened(path) as database:
-            if runtime and database.select(runtime.tables):
-                for row in database.rows(source.key or ""):
+        with closing(ForeignDatabase(path)) as foreign:
+            if runtime and foreign.select(runtime.tables):
+                for row in foreign.rows(source.key or ""):
                     yield from row.forms
         return
     with open_decoded(path) as stream:

@@ -70,12 +70,8 @@ class Tracker:
         self.for_questions = True
         self._progress = progress
         self._started = time.monotonic()
-        self._deadline = None if seconds is None else self._started + seconds
+        self._seconds, self.has_deadline = seconds or 0, seconds is not None
         self._phase, self._done, self._total = "", 0, 0
-
-    @property
-    def has_deadline(self) -> bool:
-        return self._deadline is not None
 
     def begin(self, phase: str, total: int = 0) -> None:
         self._phase, self._done, self._total = phase, 0, total
@@ -88,9 +84,7 @@ class Tracker:
 
     def out_of_time(self, share: float = 1.0) -> bool:
         """Whether that share of the time allowed has passed. If so, the report is incomplete."""
-        if self._deadline is None:
-            return False
-        late = time.monotonic() - self._started > (self._deadline - self._started) * share
+        late = self.has_deadline and time.monotonic() - self._started > self._seconds * share
         self.report.complete &= not late
         return late
 

@@ -9,7 +9,6 @@ from typing import ParamSpec, TypeVar
 
 from tracekeep import drafts, lock
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
-from tracekeep.evidence import for_index as for_sync
 from tracekeep.evidence import journal, stamp
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
@@ -115,7 +114,7 @@ def sync(
         if remember:
             for path in filter(os.path.isdir, given):
                 if not is_within(path, [*standard, *evidence.roots()]):
-                    archiving.remember(path)
+                    archiving.archive.add_root(path)
         roots = given or [*standard, *evidence.roots()]
         tracker.report.looked_in = [printable(archiving.archive.redact(root)) for root in roots]
         for name, cause in unloadable().items():
@@ -182,10 +181,8 @@ def start_over(folder: Path, tracker: Tracker) -> list[str]:
         if not any(lost.values()):
             raise InvalidInputError(f"no store of {folder} is missing, so none is begun anew")
         first_unused = 1
-        if lost[EVIDENCE_FILE]:
-            first_unused = missing.give_up_archive(folder)
-        elif lost[INDEX_FILE]:
-            first_unused = missing.give_up_index(folder)
+        if lost[EVIDENCE_FILE] or lost[INDEX_FILE]:
+            first_unused = missing.give_up(folder, archive=lost[EVIDENCE_FILE])
         with open_archive(folder, tracker) as evidence:
             missing.skip_record_ids(evidence, first_unused)
             if lost[LEDGER_FILE]:
@@ -211,4 +208,4 @@ def remove_folder(folder: Path, path: StrPath) -> None:
                 f"{printable(root)} is not a remembered folder; `status` lists them"
             )
     with editing(folder) as evidence:
-        for_sync.remove_root(evidence, Archive(evidence).redact(root))
+        Archive(evidence).remove_root(root)

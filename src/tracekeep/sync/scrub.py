@@ -8,14 +8,14 @@ from pathlib import Path
 
 import apsw
 
-from tracekeep.database import rewrite, store_errors, store_size
+from tracekeep.database import delete_store, rewrite, store_errors, store_size
 from tracekeep.errors import StoreError
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import EARLIER_INDEX
 from tracekeep.evidence.store import Evidence
 from tracekeep.figures import size
 from tracekeep.folder import EVIDENCE_FILE, FINDINGS_FILE, INDEX_FILE, LEDGER_FILE
-from tracekeep.index.store import delete_index, open_index
+from tracekeep.index.store import open_index
 
 # Merging the search terms first grows the index and its log by up to this share of it.
 _MERGING_SHARE = 0.5
@@ -63,7 +63,7 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
         index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
         index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.
         rewrite(index)
-    delete_index(folder, EARLIER_INDEX)
+    delete_store(folder / EARLIER_INDEX)
     (archive := Archive(evidence)).scrub()
     # Last, when no question can still be reading what was erased. It has hashes of secrets.
     (folder / FINDINGS_FILE).unlink(missing_ok=True)

@@ -18,8 +18,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.ledger.signing.merkle import Frontier, leaf_hash
 from tracekeep.ledger.storage import location
 from tracekeep.model.names import OWN_CYCLES, SEALS
-from tracekeep.sync import ledger_access as ledger_link
-from tracekeep.sync.jobs import in_batches
+from tracekeep.sync import ledger_access
 from tracekeep.sync.report import Tracker
 from tracekeep.sync.workers import Workers
 
@@ -42,7 +41,7 @@ def seal(
     except TracekeepError as error:
         if isinstance(error, DamagedError) and error.path == evidence.path:
             raise
-        ledger_link.report(folder, tracker, error, "archived, but not yet sealed: ")
+        ledger_access.report(folder, tracker, error, "archived, but not yet sealed: ")
 
 
 def digests(folder: Path, first_record_ids: list[int]) -> Iterator[list[str]]:
@@ -52,7 +51,7 @@ def digests(folder: Path, first_record_ids: list[int]) -> Iterator[list[str]]:
 
 def _with_digests(folder: Path, workers: Workers, leaves: list[seals.Leaf]) -> list[seals.Leaf]:
     ids = [leaf.first_record_id for leaf in leaves]
-    found = chain.from_iterable(in_batches(workers, digests, (folder,), ids, _FRAMES_IN_A_JOB))
+    found = chain.from_iterable(workers.in_batches(digests, (folder,), ids, _FRAMES_IN_A_JOB))
     return [msgspec.structs.replace(leaf, digest=d) for leaf, d in zip(leaves, found, strict=True)]
 
 
@@ -108,7 +107,7 @@ def _record(agent: str, entry: journal.Entry) -> dict[str, Any]:
 def _log(folder: Path, waiting: list[journal.Entry]) -> None:
     from tracekeep.ledger import Ledger
 
-    ledger_link.refuse_if_silent(folder)
+    ledger_access.refuse_if_silent(folder)
     if location.is_attached(folder):  # Its ledger.url may have been copied from another host.
         location.settle_seals_agent(folder, has_sealed=location.has_frozen_file(folder))
     agent = location.seals_agent(folder)

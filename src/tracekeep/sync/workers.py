@@ -21,6 +21,14 @@ from tracekeep.errors import DamagedError, TracekeepError
 from tracekeep.runtimes.faults import cause_of
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+JOB_BYTES = 4 << 20
+JOB_TASKS = 200
+# With less than this to do, starting workers costs more than it saves.
+PARALLEL_FROM_BYTES = 12 << 20
+# What a task costs besides its bytes.
+TASK_BYTES = 8 << 10
 
 # One process writes, and more workers than this only wait for it.
 MOST_WORKERS = 4
@@ -46,6 +54,20 @@ class Lost(NamedTuple):
 
     reason: str
     damage: DamagedError | None = None
+
+
+def grouped(tasks: Iterable[T], size_of: Callable[[T], int], alone: bool) -> Iterator[Job[T]]:
+    """Jobs of a few megabytes each, in order. When retrying, each task goes `alone`."""
+    group: list[T] = []
+    size = 0
+    for task in tasks:
+        if group and (alone or size >= JOB_BYTES or len(group) >= JOB_TASKS):
+            yield Job(group)
+            group, size = [], 0
+        group.append(task)
+        size += size_of(task)
+    if group:
+        yield Job(group)
 
 
 def worker_count() -> int:
@@ -110,11 +132,22 @@ class Workers:
             if not sent:
                 return
             job = sent[0]
-            yield (
-                job,
-                _received(job) if job.request else _guarded(function, (*arguments, job.tasks)),
-            )
+            replies = _received(job) if job.request else _guarded(function, (*arguments, job.tasks))
+            yield job, replies
             sent.popleft()
+
+    def in_batches(
+        self,
+        function: Callable[..., Iterator[R]],
+        arguments: tuple[Any, ...],
+        ids: list[int],
+        size: int,
+    ) -> Iterator[R]:
+        """The one reply to each batch of ids, in order. A batch that is lost is run here."""
+        jobs = (Job(ids[at : at + size]) for at in range(0, len(ids), size))
+        for job, replies in self.run(function, arguments, jobs):
+            reply, *_ = replies
+            yield next(function(*arguments, job.tasks)) if isinstance(reply, Lost) else reply
 
     def _supervise(self) -> None:
         """Keep one worker supplied with jobs, and replace it if it dies."""

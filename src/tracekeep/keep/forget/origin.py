@@ -1,6 +1,6 @@
 """Planning to erase imported history: what its origin has forgotten, or all of an origin's."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 
 from tracekeep.evidence import origins
@@ -10,11 +10,6 @@ from tracekeep.evidence.tombstones import OURS, Tombstones
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.keep.forget.removal import tombstone_of
 from tracekeep.query.sessions import Session, sessions_by_id
-
-
-def add_forgotten(plan: Plan, sources: Iterable[Source]) -> None:
-    """Plan to erase whatever in these Sources all of its holders have forgotten."""
-    _add(plan, sources, lambda _: None)
 
 
 def add_departure(plan: Plan, origin: str, sessions: list[Session]) -> None:
@@ -30,7 +25,7 @@ def add_departure(plan: Plan, origin: str, sessions: list[Session]) -> None:
                 plan.shared_sessions.add(session.session_id)
         for holder, sources in by_holder.items():
             plan.tombstones[holder, session.session_id].update(tombstone_of(plan, session, sources))
-    _add(plan, leaving, leaving.get)
+    add_forgotten(plan, leaving, leaving)
 
 
 def _holder_for(evidence: Evidence, source: Source, origin: str) -> str | None:
@@ -48,14 +43,15 @@ def add_loose_files(plan: Plan, origin: str) -> None:
     ]
     for frame in plan.evidence.frames(sources):
         plan.tombstones[origin, None].fingerprints.update(map(frame.fingerprint, frame.unerased))
-    _add(plan, sources, lambda _: origin)
+    add_forgotten(plan, sources, dict.fromkeys(sources, origin))
 
 
-def _add(plan: Plan, sources: Iterable[Source], leaving: Callable[[Source], str | None]) -> None:
+def add_forgotten(plan: Plan, sources: Iterable[Source], leaving: dict[Source, str]) -> None:
+    """Plan to erase what all holders have forgotten. One that is `leaving` a Source forgets it."""
     evidence, session_ids = plan.evidence, set()
     tombstones_of = cache(partial(Tombstones, evidence))
     for source in sources:
-        found = origins.ForgottenByHolders(evidence, source, tombstones_of, leaving(source))
+        found = origins.ForgottenByHolders(evidence, source, tombstones_of, leaving.get(source))
         if found.is_all:
             plan.sources[source.source_id] = source
             session_ids.add(source.session_id)

@@ -44,9 +44,6 @@ class Plan:
         parts = self.sessions, self.sources, self.records, self.tails, self.metadata
         return any((*parts, self.withdrawals, self.indexed_sessions))
 
-    def sources_of_records(self) -> dict[int, Source]:
-        return sources_of(self.evidence, self.records)
-
     def add_records(self, record_ids: set[int]) -> set[bytes]:
         """Erase them, under tombstones of our own. Return their fingerprints."""
         self.records |= record_ids
@@ -93,37 +90,32 @@ class Plan:
     def _keep_families(self, archive: Archive) -> None:
         """Keep enough lineage that no relative takes over the erased model calls, or loses any."""
         index, going = self.index, {session.session_id for session in self.sessions}
-        sources = {*self.sources.values(), *self.sources_of_records().values()}
+        sources = {*self.sources.values(), *sources_of(self.evidence, self.records).values()}
         for session_id, key in {(s.session_id, s.key) for s in sources}:
             if session_id is None or key is None:
                 continue
-            marks = [
-                mark.key
-                for mark in self._counted_marks(session_id)
-                if session_id in going
-                or mark.record_id in self.records
-                or self._loses_its_source(mark.record_id)
-            ]
+            history = self._counted_history(session_id)
+            keys = [e.key for e in history if session_id in going or self._erases(e.record_id)]
             # Another origin may yet bring the same history, which is then the Session's own.
             if session_id not in going or (OURS, session_id) not in self.tombstones:
-                marks += [lineage.owned(key, mark) for mark in marks]
+                keys += [lineage.owned(key, each) for each in keys]
             if session_id not in going:
                 erasure.keep_lineage(archive, session_id, lineage.kept_lineage(index, session_id))
-            erasure.keep_uncounted(archive, marks + lineage.family_keys_of(index, session_id))
+            erasure.keep_uncounted(archive, keys + lineage.family_keys_of(index, session_id))
 
-    def _loses_its_source(self, record_id: int) -> bool:
+    def _erases(self, record_id: int) -> bool:
         query = "SELECT source_id FROM _records WHERE record_id = ?"
-        return bool(self.sources) and self.index.execute(query, (record_id,)).get in self.sources
+        source_id = self.index.execute(query, (record_id,)).get if self.sources else None
+        return record_id in self.records or source_id in self.sources
 
-    def _counted_marks(self, session_id: int) -> list[lineage.HistoryEntry]:
+    def _counted_history(self, session_id: int) -> list[lineage.HistoryEntry]:
         """The history whose model calls this Session stands for."""
         copied = self.index.execute(
             "SELECT coalesce(max(step), 0) FROM _model_calls"
             " WHERE session_id = ? AND inherited = ?",
             (session_id, DUPLICATE),
         ).get
-        marks = lineage.history_of(self.index, session_id)
-        return [mark for mark in marks if mark.step > copied]
+        return [each for each in lineage.history_of(self.index, session_id) if each.step > copied]
 
 
 def sources_of(evidence: Evidence, record_ids: set[int]) -> dict[int, Source]:

@@ -84,7 +84,7 @@ def add_plan(
     """Call it before the plan is carried out. No path in the report shows the `secret`."""
     evidence, index = plan.evidence, plan.index
     going = {session.session_id for session in plan.sessions}
-    changed = set(plan.sources_of_records().values())
+    changed = set(sources_of(evidence, plan.records).values())
     report.sessions += plan.sessions
     report.records += refs(evidence, plan.records, secret)
     report.unfinished_lines += len(plan.tails)
@@ -172,8 +172,8 @@ def _is_damaged(evidence: Evidence, session_id: int | None) -> bool:
 
 def _sharing_history(index: IndexReader, session_id: int) -> list[int]:
     others = lineage.family(index, session_id) - {session_id}
-    own = {mark.key for mark in lineage.history_of(index, session_id)} if others else set()
-    return [o for o in others if any(mark.key in own for mark in lineage.history_of(index, o))]
+    own = {entry.key for entry in lineage.history_of(index, session_id)} if others else set()
+    return [o for o in others if any(entry.key in own for entry in lineage.history_of(index, o))]
 
 
 def _repeats(plan: Plan, record_id: int) -> set[int]:

@@ -38,12 +38,8 @@ def forget(folder: Path, selection: Selection, tracker: Tracker, *, dry_run: boo
 
 class _Forgetting:
     def __init__(self, folder: Path, selection: Selection, tracker: Tracker, dry_run: bool) -> None:
-        self.folder, self.selection, self.tracker, self.dry_run = (
-            folder,
-            selection,
-            tracker,
-            dry_run,
-        )
+        self.folder, self.selection, self.tracker = folder, selection, tracker
+        self.dry_run = dry_run
         self.secret = secret.Secret.of(selection.secret) if selection.secret else None
         self.report = ForgetReport(dry_run)
         # A second try after damage must not choose again what the first has erased.

@@ -19,7 +19,6 @@ from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE, id_range
 from tracekeep.query.connection import IndexReader
 from tracekeep.secrets.matching import Matcher, hash_secret
 from tracekeep.secrets.spellings import from_base64
-from tracekeep.sync.jobs import in_batches
 from tracekeep.sync.workers import Workers
 
 _FRAMES_IN_A_JOB = 16
@@ -90,7 +89,7 @@ def _in_archive(evidence: Evidence, workers: Workers, secret: Matcher, since: in
     if sum(source.size for source in changed) >= _PARALLEL_FROM_BYTES:
         workers.start()
     arguments, ids = (evidence.path.parent, secret), evidence.frame_ids(changed)
-    return set().union(*in_batches(workers, in_frames, arguments, ids, _FRAMES_IN_A_JOB))
+    return set().union(*workers.in_batches(in_frames, arguments, ids, _FRAMES_IN_A_JOB))
 
 
 def _in_index(index: IndexReader, secret: Secret) -> Iterator[tuple[int, list[int]]]:

@@ -76,10 +76,11 @@ def add_selection(plan: Plan, in_ledger: LedgerErasure, selection: Selection) ->
         _add_origin(plan, sessions, selection, _origin_named(evidence, selection.origin))
     named = {r for r in selection.records if isinstance(r, int) and r < FIRST_LEDGER_RECORD}
     equals = erasure.with_equals(evidence, named)
-    versions, texts = other_versions(evidence, sources_of(evidence, equals))
-    plan.add_records(equals | versions | _mentions(plan))
-    for session_id, text in texts:
-        plan.tombstones[OURS, session_id].texts.add(hash_text(text))
+    plan.add_records(equals | _mentions(plan))
+    for versions in other_versions(evidence, sources_of(evidence, equals)):
+        plan.add_records(versions.record_ids)
+        if versions.texts:
+            plan.tombstones[OURS, versions.session_id].texts.update(map(hash_text, versions.texts))
     in_ledger.add_named(set(selection.records) - named)
     in_ledger.add_published()
     in_ledger.add_content(selection.content)

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,26 +19,23 @@ from tracekeep.runtimes.registry import runtimes
 _MOST_ENTRIES_KEPT_OUT = 200
 
 
-def other_versions(
-    evidence: Evidence, named: dict[int, Source]
-) -> tuple[set[int], set[tuple[int, bytes]]]:
-    """The Records that write these again, and (Session, bytes) that any later such would hold."""
+class Versions(NamedTuple):
+    session_id: int
+    record_ids: set[int]
+    # Bytes that any later version would hold.
+    texts: set[bytes]
+
+
+def other_versions(evidence: Evidence, named: dict[int, Source]) -> Iterator[Versions]:
+    """For each Session of these Records, their other versions."""
     by_session: dict[int, dict[int, Source]] = defaultdict(dict)
     for record_id, source in named.items():
         if source.session_id is not None and source.framing != WHOLE:
             by_session[source.session_id][record_id] = source
-    found: set[int] = set()
-    texts_by_session: set[tuple[int, bytes]] = set()
-    for session_id, records in by_session.items():
-        versions, texts = _in_session(evidence, session_id, records)
-        found |= versions
-        texts_by_session.update((session_id, text) for text in texts)
-    return found, texts_by_session
+    return (_in_session(evidence, *each) for each in by_session.items())
 
 
-def _in_session(
-    evidence: Evidence, session_id: int, named: dict[int, Source]
-) -> tuple[set[int], set[bytes]]:
+def _in_session(evidence: Evidence, session_id: int, named: dict[int, Source]) -> Versions:
     """A Record of many entries, such as a whole history, takes along only those it alone holds."""
     texts: set[bytes] = set()
     among_many: list[set[bytes]] = []
@@ -57,7 +54,7 @@ def _in_session(
             found.add(record_id)
         elif record_id not in named:
             among_many = [each for each in among_many if not any(t in record for t in each)]
-    return found, texts.union(*among_many)
+    return Versions(session_id, found, texts.union(*among_many))
 
 
 def _entries_in(source: Source, record: bytes) -> list[Entry]:

@@ -111,8 +111,7 @@ class ClaudeReader(State):
         stopped = line.subtype == "stop_hook_summary" and not (self.sent_back or line.hook_errors)
         if stopped or line.subtype == "turn_duration":
             self.follow_response()
-            if timeline.running:
-                timeline.end_loop(None if timeline.answer is None else COMPLETED)
+            timeline.end_running_loop(None if timeline.answer is None else COMPLETED)
             return
         if line.subtype in ("compact_boundary", "local_command"):
             timeline.leave_ended_loop()

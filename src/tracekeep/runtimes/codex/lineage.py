@@ -57,7 +57,7 @@ class Lineage(Struct):
         timeline.add_family_key(native_id)
         timeline.copied()
         self.replaying = True
-        with timeline.outside_loop():
+        with timeline.using(loop=None):
             timeline.add(roles.CONTEXT, native_id, rule).variant = "session_reference"
 
     def admits(self, timeline: Timeline, thread_id: str | None) -> bool:

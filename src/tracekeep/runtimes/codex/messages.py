@@ -173,10 +173,7 @@ class MessageReader(Reader):
 
     def _open_for(self, copy: Copy | None) -> None:
         """With no turn events, an input starts a Loop, at its first copy."""
-        timeline = self.timeline
-        now = timeline.step, timeline.record_id
-        if copy is not None:
-            timeline.step, timeline.record_id = copy.step, copy.record_id
-        self.turns.open(timeline, "codex.user_message", None)
-        timeline.step, timeline.record_id = now
+        first = copy or self.timeline
+        with self.timeline.using(step=first.step, record_id=first.record_id):
+            self.turns.open(self.timeline, "codex.user_message", None)
         self.unpaired.waiting.clear()

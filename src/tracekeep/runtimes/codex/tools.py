@@ -15,7 +15,6 @@ from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex import output_text
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Payload
 from tracekeep.runtimes.content import text_and_images, unquoted
-from tracekeep.runtimes.reader import in_background
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _SHELL_TOOLS = ("exec_command", "shell_command", "shell", "local_shell", "container.exec")
@@ -115,7 +114,7 @@ class Tools(Struct):
     ) -> int:
         self.script_reported = True
         # An event can come long after its Loop's answer, and is no sign of further work.
-        with in_background(timeline):
+        with timeline.using(answer=None):
             return timeline.call(
                 call_id, name, arguments, "codex.tool_event", fragments=fragments, directory=folder
             ).item_id

@@ -1,7 +1,6 @@
 """Codex's turns as Loops, and what rewinds do to them."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec import Struct
 
@@ -75,18 +74,10 @@ class Turns(Struct):
     def inside(self, timeline: Timeline, turn_id: str | None) -> AbstractContextManager[None]:
         """Add facts to the turn that an event names, even if later ones have started."""
         loop = self.past.get(turn_id or "")
-        return _IN_THE_LATEST if loop is None else self._back_in(timeline, loop)
-
-    @staticmethod
-    @contextmanager
-    def _back_in(timeline: Timeline, loop: Loop) -> Iterator[None]:
-        now = timeline.loop, timeline.step, timeline.answer
-        timeline.loop, timeline.step, timeline.answer = loop, loop.step, None
+        if loop is None:
+            return _IN_THE_LATEST
         timeline.facts.loops[loop.loop_id] = loop
-        try:
-            yield
-        finally:
-            timeline.loop, timeline.step, timeline.answer = now
+        return timeline.using(loop=loop, step=loop.step, answer=None)
 
     def rewind_to(self, timeline: Timeline, ordinal: int) -> None:
         self.drop(timeline, sum(start >= ordinal for start, _ in self.path))

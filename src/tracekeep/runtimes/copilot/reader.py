@@ -12,7 +12,7 @@ from tracekeep.runtimes.base import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, text_and_images
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
-from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, in_background, usage_since
+from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, usage_since
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"})
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,9})>\s*\Z").search
@@ -108,12 +108,8 @@ class CopilotReader(Reader):
 
     def _outside_ended_loop(self, role: str, text: str, rule: str, category: str | None) -> None:
         """The Loop is not left, because its usage is still to be reported."""
-        timeline = self.timeline
-        if timeline.running:
-            timeline.add(role, text, rule).variant = category
-        else:
-            with timeline.outside_loop():
-                timeline.add(role, text, rule).variant = category
+        with self.timeline.using(loop=self.timeline.loop if self.timeline.running else None):
+            self.timeline.add(role, text, rule).variant = category
 
     def _user(self, event: Event, inner: bool) -> None:
         timeline, data, rule = self.timeline, event.data, "copilot.user_message"
@@ -155,7 +151,7 @@ class CopilotReader(Reader):
             self._call(call.tool_call_id, call.name, call.arguments, inner)
 
     def _call(self, call_id: str | None, name: str | None, arguments: Any, inner: bool) -> None:
-        with in_background(self.timeline) if inner else nullcontext():
+        with self.timeline.using(answer=None) if inner else nullcontext():
             self.timeline.use_tool(call_id, name, arguments, "copilot.tool_request", _TOOLS)
 
     def _tool(self, kind: str, data: Data) -> None:

@@ -126,8 +126,7 @@ class GeminiReader(Reader):
             loop.outcome == COMPLETED or (loop.outcome == INTERRUPTED and loop.model)
         )
         if loop is not None and step >= loop.step and not answered:
-            if timeline.running:
-                timeline.end_loop(FAILED)
+            timeline.end_running_loop(FAILED)
         else:
             timeline.rewind(step - 1)
 
@@ -261,8 +260,7 @@ class GeminiReader(Reader):
                 timeline.dissolve_loop()
                 self.copying = True
         elif text.startswith(_BROKEN_OFF):
-            if timeline.running:  # A cancellation would have ended it already.
-                timeline.end_loop(FAILED)
+            timeline.end_running_loop(FAILED)  # A cancellation would have ended it already.
             timeline.add(roles.NOTICE, text, "marker", True)
         elif text.startswith(_BINARY_RECEIVED):
             timeline.add(roles.NOTICE, text, "marker", True)
@@ -288,9 +286,7 @@ class GeminiReader(Reader):
         elif kind == "error" and text.startswith("[API Error") and timeline.running:
             timeline.end_loop(FAILED)
         elif loop is not None and loop.outcome == COMPLETED:
-            if text:
-                with timeline.outside_loop():
-                    timeline.add(roles.NOTICE, text, f"gemini.{kind}")
-            return
+            loop = None  # The notice belongs to the Session.
         if text:
-            timeline.add(roles.NOTICE, text, f"gemini.{kind}")
+            with timeline.using(loop=loop):
+                timeline.add(roles.NOTICE, text, f"gemini.{kind}")

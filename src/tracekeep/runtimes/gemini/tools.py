@@ -72,8 +72,7 @@ class Calls(Struct):
             return
         item = timeline.output(call_id, text, "gemini.tool_result")
         remember(self.outputs, call_id, -item.item_id)
-        if timeline.running:
-            timeline.end_loop(INTERRUPTED)
+        timeline.end_running_loop(INTERRUPTED)
 
     def _output(
         self, timeline: Timeline, call_id: str, parts: list[Part], sides: SideFiles

@@ -179,8 +179,7 @@ class OpenCodeReader(Reader):
             name = string_at(data.error, "name")
             detail = string_at(data.error.get("data"), "message") if name else readable(data.error)
             timeline.add(roles.NOTICE, ": ".join(filter(None, (name, detail))), "opencode.error")
-            if timeline.running:
-                timeline.end_loop(INTERRUPTED if name == "MessageAbortedError" else FAILED)
+            timeline.end_running_loop(INTERRUPTED if name == "MessageAbortedError" else FAILED)
         elif data.finish not in (None, "tool-calls", "unknown") and not (compacting or calls):
             timeline.end_loop(_OUTCOMES.get(data.finish or ""))
 
