@@ -72,7 +72,7 @@ def serve_empty():
     from starlette.responses import Response
     from starlette.routing import Route
 
-    from tracekeep.server.run import listen, serve
+    from tracekeep.server.connections import listen, serve
 
     async def empty(request):
         return Response(b"{}", media_type="application/json")

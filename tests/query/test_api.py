@@ -3,6 +3,8 @@
 import ast
 import inspect
 import json
+import subprocess
+import sys
 
 import pytest
 from builders import Claude
@@ -86,3 +88,14 @@ def test_an_id_too_large_for_the_index_is_not_found(synced):
     for question in (history.session, history.page, history.item):
         with pytest.raises(NotFoundError):
             question(2**70)
+
+
+def test_reading_a_record_loads_neither_the_ledger_nor_the_sync(synced):
+    history = synced(Claude(1).turn("a", "b"))
+    program = (
+        "import sys, tracekeep; tracekeep.History(sys.argv[1]).record(1);"
+        "print({'tracekeep.ledger', 'tracekeep.sync.sealing'} & sys.modules.keys())"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", program, history.folder]).strip() == b"set()"
+    )

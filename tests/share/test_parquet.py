@@ -14,7 +14,7 @@ from support.parquet import RELATIONS, Parquet, all_values
 from support.queries import column, files_under, one, rows
 
 from tracekeep import BusyError, History, InvalidInputError, Ledger, NotFoundError, StoreError
-from tracekeep.export.parquet import history as exporting
+from tracekeep.export.parquet import relations as exporting
 from tracekeep.export.parquet import writer
 
 

@@ -8,7 +8,7 @@ from make_history import make_history
 from web.support import MARKUP, PNG, checked, crawl, image_part, links, plant, text_of
 
 from tracekeep import Ledger
-from tracekeep.web.graph import lay_out
+from tracekeep.web.views.ledger import lay_out
 
 
 def item_ids(response):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilters
     from tracekeep.api.traces import Traces
     from tracekeep.evidence.metadata import Metadata
-    from tracekeep.export.report import ExportReport
+    from tracekeep.export import ExportReport
     from tracekeep.keep.backup import BackupReport
     from tracekeep.keep.forget.report import ForgetReport, RecordRef
     from tracekeep.keep.importing import ImportReport
@@ -39,8 +39,7 @@ if TYPE_CHECKING:
         Transcript,
     )
     from tracekeep.query.reading.window import Window
-    from tracekeep.query.records import Record
-    from tracekeep.query.seals import Seal
+    from tracekeep.query.records import Record, Seal
     from tracekeep.query.search.candidates import roles_named
     from tracekeep.query.search.hits import Hit, SearchResult
     from tracekeep.query.search.terms import excluded_terms

@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from tracekeep.query.reading.overview import Overview
     from tracekeep.query.reading.transcript import Item, Transcript
     from tracekeep.query.reading.window import Window
-    from tracekeep.query.records import Record
-    from tracekeep.query.seals import Seal
+    from tracekeep.query.records import Record, Seal
     from tracekeep.query.search.hits import SearchResult
     from tracekeep.query.sessions import Session
     from tracekeep.query.sql.named import NamedQuery
@@ -99,14 +98,14 @@ class Asking(OpenFolder):
 
     def names(self, kind: str) -> list[str]:
         """Those of every project, runtime, origin, model, tool or agent."""
-        from tracekeep.query.completions import names
+        from tracekeep.query.listing import names
 
         with self._reading() as db:
             return names(db, kind)
 
     def sessions_beginning(self, prefix: str) -> list[Session]:
         """The latest 50 whose native id begins so."""
-        from tracekeep.query.completions import sessions_beginning
+        from tracekeep.query.listing import sessions_beginning
 
         with self._reading() as db:
             return sessions_beginning(db, prefix)
@@ -338,11 +337,10 @@ class Asking(OpenFolder):
 
     def seal(self, record_id: int) -> Seal | None:
         """None if the Record is not sealed yet. A ledger's record is signed itself."""
-        from tracekeep.query.records import logged_as
-        from tracekeep.query.seals import Seal, read_seal
+        from tracekeep.query.records import logged_as, read_seal
 
         if is_ledger_record(record_id):
             with self._reading() as db:
-                return Seal(*found) if (found := logged_as(db, record_id)) else None
+                return logged_as(db, record_id)
         with self._faults():
             return read_seal(self.folder, record_id)

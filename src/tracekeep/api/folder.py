@@ -38,7 +38,7 @@ class OpenFolder:
         # Idle connections, each with the inode that it opened: a sync may replace the file.
         self._idle: list[tuple[int, IndexReader]] = []
         if masked:
-            from tracekeep.api.guard import guard
+            from tracekeep.query.masked.results import guard
 
             guard(self, self._owners, but=("close",))
 

@@ -14,7 +14,7 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.folder import StrPath
 
 if TYPE_CHECKING:
-    from tracekeep.export.report import ExportReport
+    from tracekeep.export import ExportReport
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.credentials import SecretsReport
     from tracekeep.query.scope import Scope
@@ -44,7 +44,7 @@ class Sharing(OpenFolder):
 
     def prepare_masking(self) -> None:
         """Search the latest Sessions for secrets now, so that masked questions need not."""
-        from tracekeep.query.masked.ahead import search_ahead
+        from tracekeep.query.masked.reader import search_ahead
 
         with self._faults():
             search_ahead(self.folder)
@@ -88,8 +88,7 @@ class Sharing(OpenFolder):
                 return export(map(shown, whole) if masked else whole, format, to, masked)
 
         from tracekeep.export.parquet.columns import Content
-        from tracekeep.export.parquet.history import export_parquet
-        from tracekeep.export.parquet.relations import open_for
+        from tracekeep.export.parquet.relations import export_parquet, open_for
 
         if not isinstance(to, str | os.PathLike):
             raise InvalidInputError("Parquet is written to a folder, not to a stream")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracekeep.api.folder import OpenFolder
-from tracekeep.api.guard import guard
 from tracekeep.errors import NotFoundError
 from tracekeep.ledger import Anchors, Ledger, Log, open_proof
 from tracekeep.ledger.accounts import directory
@@ -22,7 +21,7 @@ from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.query.masked.cycles import CycleSecrets
-from tracekeep.query.masked.results import shown
+from tracekeep.query.masked.results import guard, shown
 from tracekeep.secrets import mask_record
 
 CYCLES, STEPS = 40, 40

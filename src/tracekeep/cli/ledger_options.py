@@ -4,15 +4,13 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import tracekeep.ledger
 from tracekeep.cli.options import F, chosen_folder, data_option, together
-from tracekeep.cli.output import escape_controls, notice, print_json
-
-if TYPE_CHECKING:
-    from tracekeep.ledger import Ledger, LedgerAdmin, Trust
+from tracekeep.cli.output import echo, notice, print_json
 
 URL_VARIABLE = "TRACEKEEP_LEDGER"
 UNSIGNED_SCOPE = "(the scope is not signed)"
@@ -57,7 +55,7 @@ disclosure_options = together(
 )
 
 
-def tell_what_is_left_out(secrets: list[str], options: dict[str, Any]) -> None:
+def notice_withheld(secrets: list[str], options: dict[str, Any]) -> None:
     from tracekeep.ledger.proofs.withholding import secrets_notice
 
     if secrets:
@@ -67,7 +65,7 @@ def tell_what_is_left_out(secrets: list[str], options: dict[str, Any]) -> None:
 
 
 def print_written(path: str, key: str) -> None:
-    click.echo(escape_controls(f"Wrote {path}. It verifies with the key {key}"), err=True)
+    echo(f"Wrote {path}. It verifies with the key {key}", err=True)
 
 
 def require_key(keys: tuple[str, ...]) -> None:
@@ -112,12 +110,11 @@ trust_options = together(
 )
 
 
-def chosen_trust() -> "Trust":
-    from tracekeep.ledger import Trust
+def chosen_trust() -> "tracekeep.ledger.Trust":
 
     meta = click.get_current_context().meta
     roots = {name: meta[f"ledger.{name}"] for name in ("tsa_cert", "witness_key", "chain_rpc")}
-    return Trust(**roots, level=meta["ledger.level"])
+    return tracekeep.ledger.Trust(**roots, level=meta["ledger.level"])
 
 
 def chosen_place() -> tuple[str | Path, Path | None]:
@@ -126,16 +123,14 @@ def chosen_place() -> tuple[str | Path, Path | None]:
     url = meta.get("ledger.ledger", os.environ.get(URL_VARIABLE) or None)
     if url is None:
         return folder, None
-    from tracekeep.ledger import is_postgres, key_file
 
-    if not is_postgres(url):
+    if not tracekeep.ledger.is_postgres(url):
         hint = f"--ledger or ${URL_VARIABLE}"
         raise click.BadParameter("expected postgresql://USER@HOST/DATABASE", param_hint=hint)
-    return url, key_file(folder, shared=True)
+    return url, tracekeep.ledger.key_file(folder, shared=True)
 
 
-def chosen_ledger(agent_key: str | None = None) -> "Ledger":
-    from tracekeep.ledger import Ledger
+def chosen_ledger(agent_key: str | None = None) -> "tracekeep.ledger.Ledger":
 
     ctx = click.get_current_context()
     url, owner = ctx.meta.get("ledger.url"), ctx.meta.get("ledger.owner")
@@ -144,14 +139,17 @@ def chosen_ledger(agent_key: str | None = None) -> "Ledger":
     if url and "ledger.ledger" in ctx.meta:
         raise click.UsageError("give --url for a server or --ledger for a database, not both")
     where, key_file = (url, None) if url else chosen_place()
-    return ctx.with_resource(Ledger(where, owner=owner, key_file=key_file, agent_key=agent_key))
+    return ctx.with_resource(
+        tracekeep.ledger.Ledger(where, owner=owner, key_file=key_file, agent_key=agent_key)
+    )
 
 
-def chosen_admin() -> "LedgerAdmin":
-    from tracekeep.ledger import LedgerAdmin
+def chosen_admin() -> "tracekeep.ledger.LedgerAdmin":
 
     where, key_file = chosen_place()
-    return click.get_current_context().with_resource(LedgerAdmin(where, key_file=key_file))
+    return click.get_current_context().with_resource(
+        tracekeep.ledger.LedgerAdmin(where, key_file=key_file)
+    )
 
 
 def utc_text(millis: int) -> str:
@@ -162,4 +160,4 @@ def print_value(name: str, value: str, as_json: bool) -> None:
     if as_json:
         print_json({name: value})
     else:
-        click.echo(escape_controls(value))
+        echo(value)

@@ -1,6 +1,8 @@
 """The `tracekeep` command. A subcommand's module is imported only when it runs."""
 
+import os
 import sys
+from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
 from typing import Any
@@ -8,47 +10,19 @@ from typing import Any
 import click
 
 from tracekeep.cli.options import data_option
-from tracekeep.cli.paths import expand_paths
 from tracekeep.control_codes import escape_controls
 from tracekeep.errors import TracekeepError
 
-# Help section -> command -> the module in `commands` that defines `<command>_command`.
-SECTIONS: dict[str, dict[str, str]] = {
-    "Capture": {
-        "sync": "sync",
-        "watch": "watch",
-        "status": "status",
-        "rebuild": "sync",
-        "restore": "restore",
-        "forget": "forget",
-        "backup": "backup",
-        "import": "backup",
-        "batch": "batch",
-    },
-    "Ask": {
-        "sessions": "sessions",
-        "show": "show",
-        "search": "search",
-        "usage": "usage",
-        "stats": "stats",
-        "sql": "sql",
-        "schema": "schema",
-        "record": "record",
-        "meta": "meta",
-        "secrets": "secrets",
-    },
-    "Share": {"export": "export", "serve": "serve", "mcp": "mcp", "publish": "publish"},
-    "Prove": {
-        "audit": "audit",
-        "prove": "prove",
-        "verify": "verify",
-        "anchor": "anchor",
-        "score": "score",
-        "ledger": "ledger",
-    },
-    "Set up": {"completion": "completion"},
+SECTIONS = {
+    "Capture": "sync watch status rebuild restore forget backup import batch",
+    "Ask": "sessions show search usage stats sql schema record meta secrets",
+    "Share": "export serve mcp publish",
+    "Prove": "audit prove verify anchor score ledger",
+    "Set up": "completion",
 }
-MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+# A command -> the module in `commands` that defines `<command>_command`. Most have their own.
+MODULES = {name: name for names in SECTIONS.values() for name in names.split()}
+MODULES |= {"rebuild": "sync", "import": "backup", "restore": "backup", "schema": "sql"}
 # What other tools call a command.
 _SYNONYMS = {
     "sessions": ("list", "ls", "log"),
@@ -76,7 +50,7 @@ class _Commands(click.Group):
             return None
         module = import_module(f"tracekeep.cli.commands.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
-        expand_paths(command)
+        _expand_paths(command)
         if ctx.resilient_parsing:  # A shell is asking what could come next.
             from tracekeep.cli.commands.completion import add_completers
 
@@ -94,13 +68,10 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
-            commands = {name: self.get_command(ctx, name) for name in names}
-            rows = [
-                (name, found.get_short_help_str(66)) for name, found in commands.items() if found
-            ]
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
+            found = {name: self.get_command(ctx, name) for name in names.split()}
+            rows = [(name, each.get_short_help_str(66)) for name, each in found.items() if each]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -145,3 +116,35 @@ def main() -> None:
     Begin with `tracekeep sync`, which finds your coding agents' history by itself. Then try
     `sessions`, `search WORDS` or `serve --open`.
     """
+
+
+def _expand_paths(command: click.Command) -> None:
+    """Expand `~` and wildcards in paths, which Windows' shells leave to the program.
+
+    click would do that to every argument, and so change a query with `*`, `%` or `$` in it.
+    """
+    for parameter in command.params:
+        # A KEY is given as text or as a file.
+        if isinstance(parameter.type, click.Path | click.File) or parameter.metavar == "KEY":
+            parameter.type_cast_value = partial(_cast, parameter)  # type: ignore[method-assign]
+    for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
+        _expand_paths(subcommand)
+
+
+def _cast(parameter: click.Parameter, ctx: click.Context, value: Any) -> Any:
+    if isinstance(value, str):
+        value = os.path.expanduser(value)
+    elif isinstance(value, list | tuple):
+        value = [os.path.expanduser(each) for each in value]
+        if parameter.nargs == -1:
+            value = [path for pattern in value for path in _matches(pattern)]
+    return type(parameter).type_cast_value(parameter, ctx, value)
+
+
+def _matches(pattern: str) -> list[str]:
+    """A pattern that matches nothing stays, so that the error names it."""
+    if os.path.lexists(pattern):
+        return [pattern]
+    from glob import glob
+
+    return sorted(glob(pattern, recursive=True)) or [pattern]

@@ -28,6 +28,11 @@ def print_result(result: T, as_json: bool, print_text: Callable[[T], None]) -> N
     (print_json if as_json else print_text)(result)
 
 
+def echo(text: str, *, err: bool = False, nl: bool = True) -> None:
+    """Print text that may quote a trace or a path, with its control characters spelled out."""
+    click.echo(escape_controls(text), err=err, nl=nl)
+
+
 def notice(message: str) -> None:
     click.secho(folded(escape_controls(message), sys.stderr), err=True, fg="yellow")
 

@@ -4,10 +4,22 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from msgspec import Struct
+
 from tracekeep.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from tracekeep.query.reading.transcript import Transcript
+
+
+class ExportReport(Struct):
+    masked: bool
+    # Subagents count.
+    sessions: int = 0
+    items: int = 0
+    files: list[str] = []
+    # The native ids of those that are not wholly indexed, and so not wholly written.
+    incomplete: list[str] = []
 
 
 class Format(NamedTuple):

@@ -6,8 +6,17 @@ from typing import BinaryIO
 
 import msgspec
 
-from tracekeep.export.members import Json, call_id, present, tool_name
-from tracekeep.export.steps import AGENT, PROSE, SYSTEM, Step, steps_of
+from tracekeep.export.steps import (
+    AGENT,
+    PROSE,
+    SYSTEM,
+    Json,
+    Step,
+    call_id,
+    present,
+    steps_of,
+    tool_name,
+)
 from tracekeep.model import roles
 from tracekeep.query.reading.transcript import Item, ModelCall, Transcript
 
@@ -110,18 +119,12 @@ def _results(transcript: Transcript, call: Item) -> list[Json]:
     return results
 
 
-def _cost_of(calls: list[ModelCall]) -> float | None:
-    """None unless all have a price."""
-    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
-    return sum(costs) if calls and len(costs) == len(calls) else None
-
-
 def _metrics(calls: list[ModelCall]) -> Json:
     return present(
         prompt_tokens=_sum(calls, "input"),
         completion_tokens=_sum(calls, "output"),
         cached_tokens=_sum(calls, "cached"),
-        cost_usd=_cost_of(calls),
+        cost_usd=_sum(calls, "cost_usd"),
     )
 
 
@@ -133,7 +136,8 @@ def _step_metrics(calls: list[ModelCall]) -> Json:
     return _metrics(calls) | present(extra=extra or None)
 
 
-def _sum(calls: list[ModelCall], field: str) -> int | None:
+def _sum(calls: list[ModelCall], field: str) -> float | None:
+    """None unless every call has a value."""
     counts = [getattr(call, field) for call in calls]
     return sum(counts) if counts and None not in counts else None
 

@@ -8,8 +8,7 @@ from typing import BinaryIO
 
 from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
-from tracekeep.export import PARQUET, Format, choose_format
-from tracekeep.export.report import ExportReport
+from tracekeep.export import PARQUET, ExportReport, Format, choose_format
 from tracekeep.export.uris import is_uri
 from tracekeep.folder import StrPath
 from tracekeep.query.reading.transcript import Transcript

@@ -11,9 +11,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tracekeep.export.members import Json, call_id, present, tool_name
-from tracekeep.export.otlp_values import key_values, nanoseconds
-from tracekeep.export.steps import AGENT, PROSE, USER, Step, steps_of
+from tracekeep.export.steps import (
+    AGENT,
+    PROSE,
+    USER,
+    Json,
+    Step,
+    call_id,
+    present,
+    steps_of,
+    tool_name,
+)
 from tracekeep.model import roles
 from tracekeep.query.reading.transcript import Item, Loop, ModelCall, Transcript
 
@@ -38,7 +46,7 @@ class _Parent(NamedTuple):
 def request_of(transcript: Transcript) -> Json:
     """An `ExportTraceServiceRequest`."""
     scope = {"scope": {"name": "tracekeep"}, "spans": list(_Spans(transcript).of_session(None))}
-    resource = {"attributes": key_values({"service.name": transcript.session.runtime})}
+    resource = {"attributes": _key_values({"service.name": transcript.session.runtime})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}
 
 
@@ -173,9 +181,9 @@ class _Spans:
             parentSpanId=parent.span_id,
             name=f"{operation} {subject or ''}".rstrip(),
             kind=_CLIENT if operation == "chat" else _INTERNAL,
-            startTimeUnixNano=nanoseconds(times[0]),
-            endTimeUnixNano=nanoseconds(times[1]),
-            attributes=key_values(common | attributes),
+            startTimeUnixNano=_nanoseconds(times[0]),
+            endTimeUnixNano=_nanoseconds(times[1]),
+            attributes=_key_values(common | attributes),
             status=attributes.get("error.type") and {"code": _ERROR},
         )
 
@@ -218,3 +226,19 @@ def _tool_message(output: Item) -> Json:
 
 def _json(value: Any) -> str | None:
     return msgspec.json.encode(value).decode() if value else None
+
+
+def _nanoseconds(at: int) -> str:
+    return str(min(max(at, 0) * 1_000_000, 2**64 - 1))
+
+
+def _key_values(values: Json) -> list[Json]:
+    return [{"key": key, "value": _any_value(value)} for key, value in present(**values).items()]
+
+
+def _any_value(value: Any) -> Json:
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [_any_value(each) for each in value]}}
+    if type(value) is int:
+        return {"intValue": str(value)}
+    return {{bool: "boolValue", float: "doubleValue", str: "stringValue"}[type(value)]: value}

@@ -1,7 +1,8 @@
-"""Items gathered into the steps that trajectory formats expect: one for each message."""
+"""What ATIF and OTLP share: Items gathered into steps, one for each message, and their names."""
 
 from bisect import bisect_right
 from collections import defaultdict
+from typing import Any
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from tracekeep.query.reading.transcript import Item, Loop, ModelCall, Transcript
 
 USER, AGENT, SYSTEM = "user", "agent", "system"
 PROSE = (roles.COMMENTARY, roles.FINAL_ANSWER)
+Json = dict[str, Any]
 
 
 class Step(Struct):
@@ -78,3 +80,18 @@ def _place(calls: list[ModelCall], steps: list[Step], loop: Loop) -> None:
 
 def _first_record(step: Step) -> int:
     return step.items[0].record_ids[0]
+
+
+def call_id(item: Item) -> str:
+    """Of a call, or of the call that an output answers."""
+    return f"call_{item.item_id if item.is_call else item.call_item_id}"
+
+
+def tool_name(call: Item) -> str:
+    """The formats need a name, which not every runtime gives."""
+    return call.tool_name or call.role
+
+
+def present(**members: Any) -> Json:
+    """What was not reported stays absent."""
+    return {name: value for name, value in members.items() if value is not None}

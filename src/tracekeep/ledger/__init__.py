@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from tracekeep.ledger.admin.ledger_admin import Backup as Backup
     from tracekeep.ledger.admin.ledger_admin import LedgerAdmin as LedgerAdmin
     from tracekeep.ledger.anchors.keeper import Anchors as Anchors
+    from tracekeep.ledger.anchors.keeper import anchoring as anchoring
     from tracekeep.ledger.anchors.model import Endpoint as Endpoint
     from tracekeep.ledger.anchors.model import Outcome as Outcome
-    from tracekeep.ledger.anchors.schedule import anchoring as anchoring
     from tracekeep.ledger.anchors.trust import Trust as Trust
     from tracekeep.ledger.appending.log import Log as Log
     from tracekeep.ledger.client.cycle import Cycle as Cycle

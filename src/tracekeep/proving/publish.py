@@ -5,7 +5,7 @@ Ids come from the evidence, so publishing again adds only what is new.
 
 import uuid
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,10 +13,11 @@ from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.ledger import ConflictError, Ledger
 from tracekeep.ledger.records.limits import LINKS
 from tracekeep.model import roles
-from tracekeep.model.ids import STRIDE, id_range, native_id_of
+from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.names import published_cycles
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.reader import MaskedReader
+from tracekeep.query.reading.transcript import ITEM_COLUMNS, Item, item_from_row
 from tracekeep.query.sessions import Session
 
 Fields = dict[str, Any]
@@ -37,26 +38,10 @@ class PublishReport(Struct):
     inherited_loops: int = 0
 
 
-class _Item(NamedTuple):
-    item_id: int
-    role: str
-    text: str | None
-    at: int | None
-    rule: str
-    heuristic: bool
-    tool_name: str | None
-    call_item_id: int | None
-    failed: bool | None
-    duration_ms: int | None
-    other_session: str | None
-    active: bool
-    record_ids: list[int]
-
-
 def publish(
     index: MaskedReader, session: Session, ledger: Ledger, agent: str | None
 ) -> PublishReport:
-    if session.runtime == "ledger":
+    if session.is_cycle:
         raise InvalidInputError("that Session is a decision cycle of the ledger already")
     report = PublishReport(agent or session.runtime)
     commitments = index.record_masker(session.session_id).holders(session.session_id)
@@ -72,7 +57,7 @@ def publish(
             name = f"{published_cycles(session.runtime, session.native_id)}{loop_id % STRIDE}"
             agent_id = ledger.register(report.agent).agent_id
             cycle = _Cycle(index, session, agent_id, name, started_at or session.created_at or 0)
-            items = _items(index, loop_id)
+            items, cycle.durations = _items(index, loop_id)
             if any(each in commitments for item in items for each in item.record_ids):
                 cycle.commitments = commitments
                 cycle.published_ids = _published_ids(ledger, agent_id, name)
@@ -100,14 +85,12 @@ def _published_ids(ledger: Ledger, agent_id: str, cycle: str) -> set[str]:
         return set()
 
 
-def _items(index: IndexReader, loop_id: int) -> list[_Item]:
-    rows = index.execute(
-        "SELECT item_id, role, _text(block_id, text_start, text_bytes), occurred_at, rule,"
-        " heuristic, tool_name, call_item_id, failed, duration_ms, other_session, active,"
-        " concat(record_id, witnesses) FROM _items WHERE loop_id = ? ORDER BY loop_position",
-        (loop_id,),
-    )
-    return [_Item._make([*facts, list(map(int, ids.split(",")))]) for *facts, ids in rows]
+def _items(index: IndexReader, loop_id: int) -> tuple[list[Item], dict[int, int | None]]:
+    """A Loop's Items, and by their ids the durations that the runtime reported."""
+    columns = ITEM_COLUMNS.format("_text(block_id, text_start, text_bytes)")
+    query = f"SELECT duration_ms, {columns} FROM _items WHERE loop_id = ? ORDER BY loop_position"
+    rows = list[Any](index.execute(query, (loop_id,)))
+    return [item_from_row(row) for _, *row in rows], {row[1]: row[0] for row in rows}
 
 
 class _Cycle:
@@ -117,13 +100,14 @@ class _Cycle:
         self.index, self.session, self.agent_id = index, session, agent_id
         self.name, self.at = name, at
         self.used: set[str] = set()
+        self.durations: dict[int, int | None] = {}
         # Of the Records that hold a secret, by id. Their fingerprints would confirm a guess.
         self.commitments: dict[int, bytes] = {}
         self.published_ids: set[str] = set()
 
-    def records(self, items: list[_Item]) -> Iterator[Fields]:
+    def records(self, items: list[Item]) -> Iterator[Fields]:
         """Each step builds on the one before it. Calls made side by side share theirs."""
-        outputs: dict[int | None, list[_Item]] = {}
+        outputs: dict[int | None, list[Item]] = {}
         for item in items:
             if item.role == roles.TOOL_OUTPUT:
                 outputs.setdefault(item.call_item_id, []).append(item)
@@ -144,9 +128,9 @@ class _Cycle:
             latest.append(record["record_id"])
             yield record
 
-    def _common(self, item: _Item, results: list[_Item]) -> Fields:
+    def _common(self, item: Item, results: list[Item]) -> Fields:
         record_ids = dict.fromkeys(each for part in (item, *results) for each in part.record_ids)
-        self.at = item.at or self.at
+        self.at = item.occurred_at or self.at
         tags = {"heuristic": item.heuristic, "rewound": not item.active}
         return {
             "schema_version": "0.5",
@@ -192,7 +176,7 @@ class _Cycle:
         self.used.add(name)
         return str(uuid.UUID(bytes=uuid.uuid5(uuid.NAMESPACE_URL, name).bytes, version=4))
 
-    def _step(self, item: _Item, results: list[_Item]) -> Fields | None:
+    def _step(self, item: Item, results: list[Item]) -> Fields | None:
         role, text = item.role, item.text or ""
         if role in (roles.REQUEST, roles.STEERING):
             return _observing(role, "human_trigger", text) | {"executor": "human"}
@@ -214,7 +198,7 @@ class _Cycle:
                 "execution_status": "confirmed",
                 "outcome": "success",
             }
-        return _call(item, results) if role in roles.CALLS else None
+        return _call(item, results, self.durations) if role in roles.CALLS else None
 
 
 def _observing(role: str, trigger: str, text: str) -> Fields:
@@ -228,7 +212,7 @@ def _observing(role: str, trigger: str, text: str) -> Fields:
     }
 
 
-def _call(item: _Item, results: list[_Item]) -> Fields:
+def _call(item: Item, results: list[Item], durations: dict[int, int | None]) -> Fields:
     name = item.tool_name or "unnamed"
     if not results:  # The schema wants an outcome, and the evidence has none.
         return {
@@ -240,17 +224,16 @@ def _call(item: _Item, results: list[_Item]) -> Fields:
     stated = [result.failed for result in results if result.failed is not None]
     step: Fields = {
         "outcome": "failure" if any(stated) else "success",
-        "duration_ms": results[-1].duration_ms,
+        "duration_ms": durations[results[-1].item_id],
         "notes": None if stated else "The runtime returned this result and reported no failure.",
     }
     if item.role == roles.DELEGATION:
-        child = item.other_session and native_id_of(item.other_session)
         return step | {
             "behavior": "Delegating",
             "kind": "spawn",
             "goal": item.text or "",
             "result": output,
-            "child_session_id": child,
+            "child_session_id": item.other_session,
         }
     about = {"name": name} | ({"tool_type": "shell"} if item.role == roles.SHELL_CALL else {})
     return step | {

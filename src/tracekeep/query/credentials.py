@@ -172,33 +172,34 @@ def _in_readable_index(
         places = {session_id: tuple(place) for session_id, *place in rows}
         for session_id, _, names in parts.described(index, evidence, list(places)):
             for part in chain(parts.indexed(index, session_id), [names]):
-                if found := _in(part.read()):
+                if found := _secrets_in(part.read()):
                     yield places[session_id], found
 
 
 def _in_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:
+    """In its records, and in the content that they cite."""
     try:
-        yield from _in_readable_ledger(folder, report)
+        with LedgerReader(folder) as ledger:
+            for record in ledger.records():
+                # The log's own records, such as seals, are hashes.
+                if record.body is None or record.is_notice:
+                    continue
+                cited = {
+                    ref["sha256"] for ref in content_refs(msgspec.json.decode(record.body)).values()
+                }
+                held = [
+                    record.body,
+                    *(ledger.content(record.agent_id, each) or b"" for each in cited),
+                ]
+                report.records += 1
+                report.bytes += sum(map(len, held))
+                if found := _secrets_in(
+                    [(FIRST_LEDGER_RECORD + record.sequence, each) for each in held]
+                ):
+                    session = f"{record.agent_id}/{record.session_id}"
+                    yield ("ledger", session, f"ledger:{session}"), found
     except (DamagedError, MissingStoreError) as error:
         report.failed.append(FileProblem(printable(str(error.path)), printable(str(error))))
-
-
-def _in_readable_ledger(folder: Path, report: SecretsReport) -> Iterator[tuple[_Place, _Found]]:
-    """In its records, and in the content that they cite."""
-    with LedgerReader(folder) as ledger:
-        for record in ledger.records():
-            # The log's own records, such as seals, are hashes.
-            if record.body is None or record.is_notice:
-                continue
-            cited = {
-                ref["sha256"] for ref in content_refs(msgspec.json.decode(record.body)).values()
-            }
-            held = [record.body, *(ledger.content(record.agent_id, each) or b"" for each in cited)]
-            report.records += 1
-            report.bytes += sum(map(len, held))
-            if found := _in([(FIRST_LEDGER_RECORD + record.sequence, each) for each in held]):
-                session = f"{record.agent_id}/{record.session_id}"
-                yield ("ledger", session, f"ledger:{session}"), found
 
 
 def _in_archive(
@@ -220,7 +221,7 @@ def _in_archive(
             records = parts.records(evidence, first)
             report.records += len(frame.sizes) - len(frame.holes)
             report.bytes += sum(len(record) + 1 for _, record in records)
-            pending.append((frame.source_id, pool.submit(_in, records)))
+            pending.append((frame.source_id, pool.submit(_secrets_in, records)))
             while len(pending) > (threads if done < len(firsts) else 0):
                 source_id, scanning = pending.popleft()
                 if found := scanning.result():
@@ -228,10 +229,10 @@ def _in_archive(
             if progress:
                 progress(done, len(firsts))
     for each in evidence.with_tails(sources):
-        yield each.source_id, _in([(None, evidence.tail(each.generation_id))])
+        yield each.source_id, _secrets_in([(None, evidence.tail(each.generation_id))])
 
 
-def _in(documents: parts.Documents) -> _Found:
+def _secrets_in(documents: parts.Documents) -> _Found:
     return [
         _Seen(
             documents[at][0],

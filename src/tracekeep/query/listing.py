@@ -1,19 +1,30 @@
-"""Listing Sessions, and what each has cost."""
+"""Listing Sessions with what each has cost, and the values that a filter can take."""
 
 from msgspec import Struct
 
+from tracekeep.errors import InvalidInputError
 from tracekeep.index.summaries import CHUNK
-from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE
+from tracekeep.model.ids import FIRST_LEDGER_SESSION, LEDGER, STRIDE
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
-from tracekeep.query.sessions import LATEST_FIRST, Session, select_sessions
+from tracekeep.query.sessions import LATEST_FIRST, NO_CYCLE, Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 _CHUNKS = STRIDE // CHUNK
 _TALLY_KINDS = {"tool": "tool", "program": "program", "edited": "file"}
 _HAS_PARENT = """s.delegated_key NOT NULL
     AND EXISTS (SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime)"""
+_MOST_SESSIONS = 50
+_NAMES = {
+    "project": """SELECT working_directory FROM _sessions WHERE working_directory NOT NULL
+        GROUP BY 1 ORDER BY max(last_active_at) DESC""",
+    "runtime": "SELECT DISTINCT runtime FROM _sessions ORDER BY 1",
+    "origin": "SELECT DISTINCT origin FROM _sessions ORDER BY 1",
+    "model": "SELECT DISTINCT model FROM _spending WHERE model NOT NULL ORDER BY 1",
+    "tool": "SELECT name FROM main._totals WHERE kind = 'tool' ORDER BY count DESC",
+    "agent": f"SELECT DISTINCT name FROM _sessions WHERE runtime = '{LEDGER}' AND name NOT NULL",
+}
 
 
 class SessionList(Struct):
@@ -88,3 +99,16 @@ def read_spent(db: IndexReader, session_ids: list[int]) -> dict[int, Spent]:
         (str(session_ids),),
     )
     return {each: Spent(models.split(",") if models else [], *sums) for each, models, *sums in rows}
+
+
+def sessions_beginning(db: IndexReader, prefix: str) -> list[Session]:
+    begins = "native_id >= ?1 AND native_id < ?1 || char(1114111)"
+    latest = f"ORDER BY last_active_at DESC LIMIT {_MOST_SESSIONS}"
+    return select_sessions(db, f"{begins} AND {NO_CYCLE} {latest}", prefix)
+
+
+def names(db: IndexReader, kind: str) -> list[str]:
+    if kind not in _NAMES:
+        raise InvalidInputError(f"there are names of {', '.join(_NAMES)}; not of {kind!r}")
+    found = [name for (name,) in db.execute(_NAMES[kind])]
+    return db.tally_names(kind, found, Conditions()) if kind == "tool" else found

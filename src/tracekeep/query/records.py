@@ -1,4 +1,4 @@
-"""One Record, straight from the archive."""
+"""One Record, straight from the archive, and the seal that commits to it."""
 
 from hashlib import sha256
 from pathlib import Path
@@ -28,6 +28,11 @@ class Record(Struct):
     content: bytes
 
 
+class Seal(Struct):
+    record_id: str
+    at: int
+
+
 def find_record(index: apsw.Connection, name: int | str) -> int:
     """A Record's number, given that or the start of its id in the ledger."""
     if isinstance(name, int):
@@ -54,11 +59,11 @@ def items_of(index: apsw.Connection, record_id: int, limit: int) -> list[tuple[i
     return [(item_id, role) for item_id, role in rows]
 
 
-def logged_as(index: apsw.Connection, record_id: int) -> tuple[str, int] | None:
+def logged_as(index: apsw.Connection, record_id: int) -> Seal | None:
     """A TraceRecord's id in the ledger, and when it was logged."""
     query = "SELECT uuid, logged_at FROM _trace_records WHERE record_id = ?"
-    found: tuple[str, int] | None = index.execute(query, (record_id,)).get
-    return found
+    found = index.execute(query, (record_id,)).get
+    return Seal(*found) if found else None
 
 
 def read_record(folder: Path, record_id: int) -> Record:
@@ -97,3 +102,12 @@ def _ledger_record(folder: Path, record_id: int) -> Record:
     file = FIRST_LEDGER_SESSION + cycle[0].sequence, "ledger", session, f"ledger:{session}"
     fingerprint = sha256(stored.body).hexdigest()
     return Record(record_id, *file, False, 1, stored.step, start, fingerprint, stored.body)
+
+
+def read_seal(folder: Path, record_id: int) -> Seal | None:
+    from tracekeep.evidence.seals import seal_of
+    from tracekeep.sync.sealing import record_id_of
+
+    with Evidence(folder) as evidence:
+        entry = seal_of(evidence, record_id)
+        return Seal(record_id_of(entry), entry.at) if entry else None

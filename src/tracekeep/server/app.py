@@ -17,8 +17,8 @@ from tracekeep.ledger.client import wire
 from tracekeep.server.endpoints import ENDPOINTS, Endpoint
 from tracekeep.server.http import error_response, json_response
 from tracekeep.server.ledger_api import LedgerApi
+from tracekeep.web.access import Hosts
 from tracekeep.web.app import is_for_pages
-from tracekeep.web.hosts import Hosts
 
 ADMIN_TOKEN_VARIABLE = "TRACEKEEP_ADMIN_TOKEN"
 
@@ -45,11 +45,11 @@ def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starl
         yield
         api.close()
 
-    routes = [
-        *(Route(one.path, _Handler(api, one), methods=[one.method]) for one in ENDPOINTS),
-        Route("/health", health),
-        Route("/openapi.json", openapi),
-    ]
+    routes = []
+    for endpoint in ENDPOINTS:
+        method, path = endpoint.route.split()
+        routes.append(Route(path, _Handler(api, endpoint), methods=[method]))
+    routes += [Route("/health", health), Route("/openapi.json", openapi)]
     errors = dict.fromkeys((TracekeepError, HTTPException, ClientDisconnect, Exception), on_error)
     return Starlette(routes=routes, exception_handlers=errors, lifespan=lifespan)
 

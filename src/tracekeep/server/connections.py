@@ -1,15 +1,21 @@
-"""Closing connections whose clients keep the server waiting.
+"""Running an application on a socket, and closing connections whose clients keep it waiting.
 
 uvicorn times only the silence after a response, and any byte ends that count.
 """
 
 import asyncio
+import socket
 import sys
 from collections import OrderedDict
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
+import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from tracekeep.errors import InvalidInputError
 
 # How long a client may take to send a request's head, to begin another request, and to send or
 # take the next part of a body.
@@ -23,7 +29,36 @@ _MOST_CONNECTIONS = 10_000
 _SPARE_FILES = 512
 
 
-def make_room() -> int:
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """Open the port, and return it with its URL. Port 0 takes any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise InvalidInputError(f"cannot listen on {host} port {port}: {reason}") from error
+    # Accepted sockets inherit this; without it a reply's body waits for its headers' ack.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    shown = f"[{host}]" if family == socket.AF_INET6 else host
+    return listener, f"http://{shown}:{listener.getsockname()[1]}"
+
+
+def serve(app: ASGIApp, listener: socket.socket) -> None:
+    """Serve until interrupted, then finish the requests in hand."""
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        http=cast(type[asyncio.Protocol], partial(TimedProtocol, Connections(_make_room()))),
+        ws="none",
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=10,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _make_room() -> int:
     """Raise the limit on open files as far as needed, and return how many connections fit."""
     if sys.platform == "win32":
         return _MOST_CONNECTIONS

@@ -27,14 +27,6 @@ class Endpoint(NamedTuple):
     takes: Any = None
     query: str = ""
 
-    @property
-    def method(self) -> str:
-        return self.route.partition(" ")[0]
-
-    @property
-    def path(self) -> str:
-        return self.route.partition(" ")[2]
-
 
 _TRACE = "GET /v1/traces/{agent_id}"
 _BATCH = ("Append up to 50 records; a bad one fails alone", wire.BatchResults, wire.Batch)

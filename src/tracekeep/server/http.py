@@ -2,23 +2,34 @@
 
 import logging
 import math
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger.client import wire
+from tracekeep.ledger.client.wire import WITHHELD_HEADER
 from tracekeep.ledger.errors import InvalidRecordError, RateLimitError, TooLargeError
+from tracekeep.ledger.proofs.withholding import noting_secrets
 from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.checking import check_shape, decode_object
+from tracekeep.ledger.records.content import Content
+from tracekeep.web.rendering import spooled
 
 T = TypeVar("T")
 
 logger = logging.getLogger("tracekeep.server")
 _encode = msgspec.json.Encoder().encode
+# Content is whatever an agent uploaded, and pages share this origin: it must never run here.
+_NO_SCRIPTS = {
+    "content-disposition": "attachment",
+    "content-security-policy": "sandbox; default-src 'none'",
+    "x-content-type-options": "nosniff",
+}
 
 
 def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -78,3 +89,20 @@ def error_response(error: Exception) -> Response:
         if isinstance(error, RateLimitError):
             headers["retry-after"] = str(math.ceil(error.retry_after))
     return json_response(problem, problem.status, headers)
+
+
+def content_response(content: Content) -> Response:
+    headers = {"content-type": content.media_type, "etag": f'"{content.sha256}"', **_NO_SCRIPTS}
+    return Response(content.data, headers=headers)
+
+
+def proof_response(lines: Iterator[bytes]) -> Response:
+    withheld: list[str] = []
+
+    def write(file: BinaryIO) -> None:
+        for line in noting_secrets(lines, withheld.extend):
+            file.write(line)  # `writelines` may hold it all in memory before the file spills.
+
+    chunks = spooled(write)
+    headers = {WITHHELD_HEADER: str(len(withheld)), **_NO_SCRIPTS}
+    return StreamingResponse(chunks, media_type="application/jsonl", headers=headers)

@@ -28,12 +28,18 @@ from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.content import Content
 from tracekeep.ledger.records.ids import new_id
 from tracekeep.ledger.storage.store import OwnerRow
-from tracekeep.server import downloads
-from tracekeep.server.group_commit import GroupCommit
-from tracekeep.server.http import json_response, query_number, read_body, read_json, required
+from tracekeep.server.group_commit import GroupCommit, SharedCommit
+from tracekeep.server.http import (
+    content_response,
+    json_response,
+    proof_response,
+    query_number,
+    read_body,
+    read_json,
+    required,
+)
 from tracekeep.server.logins import Logins, RateLimit, SharedLogins
 from tracekeep.server.received import ReceivedBatch, received_record
-from tracekeep.server.shared_commit import SharedCommit
 
 _FAILED_LOGINS_A_SECOND = 20
 
@@ -165,7 +171,7 @@ class LedgerApi:
 
     async def get_content(self, request: Request) -> Any:
         account, sha256 = await self._account(request), request.path_params["sha256"]
-        return downloads.content_response(await run_in_threadpool(account.content, sha256))
+        return content_response(await run_in_threadpool(account.content, sha256))
 
     async def put_content_key(self, request: Request) -> Any:
         keys = ContentKeys(self._log, await self._owner(request))
@@ -207,7 +213,7 @@ class LedgerApi:
 
     async def make_proof(self, request: Request) -> Any:
         account, wanted = await self._account(request), await read_json(request, ProofRequest)
-        return await run_in_threadpool(downloads.proof_response, account.proof(wanted))
+        return await run_in_threadpool(proof_response, account.proof(wanted))
 
     async def sign_page(self, request: Request) -> Any:
         account, page = await self._account(request), await read_json(request, wire.Page)

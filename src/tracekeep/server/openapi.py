@@ -30,8 +30,8 @@ def openapi_document() -> Json:
         }
     }
     for endpoint in ENDPOINTS:
-        path = endpoint.path.replace(":path", "")
-        paths.setdefault(path, {})[endpoint.method.lower()] = _operation(endpoint, path, schemas)
+        method, path = endpoint.route.replace(":path", "").split()
+        paths.setdefault(path, {})[method.lower()] = _operation(endpoint, path, schemas)
     headers = {"apiKey": "x-api-key", "adminToken": "x-admin-token"}
     return {
         "openapi": "3.1.0",

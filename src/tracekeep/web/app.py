@@ -16,9 +16,8 @@ from tracekeep.folder import INDEX_FILE
 from tracekeep.ledger import Log
 from tracekeep.secrets import mask
 from tracekeep.web.access import Access
-from tracekeep.web.assets import assets
 from tracekeep.web.cache import PageCache
-from tracekeep.web.rendering import page
+from tracekeep.web.rendering import assets, page
 from tracekeep.web.site import Site
 from tracekeep.web.views import evidence, health, ledger, session, sessions, sql, totals
 

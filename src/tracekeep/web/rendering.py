@@ -1,22 +1,25 @@
-"""Responses: pages, whose templates extend those of the HTML export, and downloads."""
+"""Responses: pages, whose templates extend those of the HTML export, assets and downloads."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import cache, partial
+from hashlib import sha256
+from importlib.resources import files
 from tempfile import SpooledTemporaryFile
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 from urllib.parse import urlencode
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
-from tracekeep.export.html.environment import templates
+from tracekeep.export.html.environment import stylesheet, templates
 from tracekeep.model.ids import STRIDE, is_ledger_record
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.web import formatting as f
-from tracekeep.web.assets import assets
 
 _IN_MEMORY, _PIECE = 8 << 20, 1 << 20
+_TYPES = {"web.css": "text/css", "web.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
 @cache
@@ -51,15 +54,40 @@ def link(path: str, given: dict[str, Any] | None = None, /, **changes: Any) -> s
 
 
 def download(name: str | Callable[[], str], write: Callable[[BinaryIO], object]) -> Response:
-    """Written whole first, so a failure is an error page. `name` may depend on the writing."""
-    file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (the response closes it)
-    write(cast(BinaryIO, file))
+    """`name` may depend on the writing."""
+    pieces = spooled(write)
+    name = name() if callable(name) else name
+    headers = {"content-disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(pieces, headers=headers, media_type="application/octet-stream")
+
+
+def spooled(write: Callable[[BinaryIO], object]) -> Iterator[bytes]:
+    """Write it all now, so that a failure gets its status and a slow client holds no snapshot."""
 
     def pieces() -> Iterator[bytes]:
         with file:
             file.seek(0)
             yield from iter(partial(file.read, _PIECE), b"")
 
-    name = name() if callable(name) else name
-    headers = {"content-disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(pieces(), headers=headers, media_type="application/octet-stream")
+    with ExitStack() as on_error:
+        file = on_error.enter_context(SpooledTemporaryFile(_IN_MEMORY))
+        write(cast(BinaryIO, file))
+        on_error.pop_all()
+    return pieces()
+
+
+class Asset(NamedTuple):
+    name: str
+    media_type: str
+    data: bytes
+
+
+@cache
+def assets() -> dict[str, Asset]:
+    """By path, which has a hash so that browsers may keep them. The style extends the export's."""
+    found = {}
+    for name, media_type in _TYPES.items():
+        data = files("tracekeep.web").joinpath("static", name).read_bytes()
+        data = stylesheet().encode() + data if name == "web.css" else data
+        found[f"/static/{sha256(data).hexdigest()[:12]}/{name}"] = Asset(name, media_type, data)
+    return found

@@ -2,19 +2,16 @@
 
 import re
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 import click
 
+import tracekeep.ledger
 from tracekeep.cli.ledger_options import admin_options, chosen_place, print_value, utc_text
 from tracekeep.cli.options import chosen_folder, json_option, number_option
-from tracekeep.cli.output import escape_controls, notice, print_json, print_table
+from tracekeep.cli.output import echo, escape_controls, notice, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import StrPath
-
-if TYPE_CHECKING:
-    from tracekeep.ledger import Anchors, Outcome
 
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -31,11 +28,12 @@ def _interval_text(seconds: int) -> str:
     return next(f"{seconds // size}{unit}" for unit, size in _SECONDS.items() if not seconds % size)
 
 
-def _anchors() -> "Anchors":
-    from tracekeep.ledger import Anchors
+def _anchors() -> "tracekeep.ledger.Anchors":
 
     where, key_file = chosen_place()
-    return click.get_current_context().with_resource(Anchors(where, key_file=key_file))
+    return click.get_current_context().with_resource(
+        tracekeep.ledger.Anchors(where, key_file=key_file)
+    )
 
 
 @click.group("anchor", invoke_without_command=True, subcommand_metavar="[COMMAND]")
@@ -79,8 +77,6 @@ def anchor_command(
     One anchor covers all agents, and only hashes are sent. Endpoints are remembered: with none
     named, all those are used.
     """
-    from tracekeep.ledger import Endpoint
-
     for url, key, name in (
         (tsa, tsa_cert, "tsa"),
         (witness, witness_key, "witness"),
@@ -89,9 +85,9 @@ def anchor_command(
         if key and not url:
             raise click.UsageError(f"a key or certificate was given without --{name}")
     endpoints = [
-        Endpoint("timestamp", tsa or "", tsa_cert or "", every),
-        Endpoint("witness", witness or "", witness_key or "", every),
-        Endpoint("chain", chain or "", chain_key or "", every, max_gwei),
+        tracekeep.ledger.Endpoint("timestamp", tsa or "", tsa_cert or "", every),
+        tracekeep.ledger.Endpoint("witness", witness or "", witness_key or "", every),
+        tracekeep.ledger.Endpoint("chain", chain or "", chain_key or "", every, max_gwei),
     ]
     endpoints = [endpoint for endpoint in endpoints if endpoint.url]
     if every and not endpoints:
@@ -109,7 +105,7 @@ def anchor_command(
         print_json({"anchors": outcomes})
     else:
         for outcome in outcomes:
-            _tell(outcome, quiet=False)
+            _print_outcome(outcome, quiet=False)
     if any(outcome.error for outcome in outcomes):
         raise click.exceptions.Exit(1)
 
@@ -181,21 +177,20 @@ def new_log_command(as_json: bool) -> None:
 def scheduled_anchors(
     where: StrPath | None = None, key_file: StrPath | None = None
 ) -> AbstractContextManager[None]:
-    from tracekeep.ledger import anchoring
 
-    return anchoring(
+    return tracekeep.ledger.anchoring(
         where or chosen_folder(),
         key_file=key_file,
-        on_outcome=_tell,
+        on_outcome=_print_outcome,
         on_error=lambda error: notice(f"Not anchored: {error}"),
     )
 
 
-def _tell(outcome: "Outcome", quiet: bool = True) -> None:
+def _print_outcome(outcome: "tracekeep.ledger.Outcome", quiet: bool = True) -> None:
     if outcome.is_new and outcome.anchored_at is not None:
         held = f"{count(outcome.size, 'checkpoint')} as of {utc_text(outcome.anchored_at)}"
-        click.echo(escape_controls(f"Anchored with {outcome.name}: {held}."))
+        echo(f"Anchored with {outcome.name}: {held}.")
     elif not (quiet or outcome.error):
-        click.echo(escape_controls(f"Nothing new to anchor with {outcome.name}."))
+        echo(f"Nothing new to anchor with {outcome.name}.")
     if outcome.error:
         notice(f"Failed: {outcome.name}: {outcome.error}")

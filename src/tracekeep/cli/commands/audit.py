@@ -7,7 +7,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, key_option
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, print_result
+from tracekeep.cli.output import echo, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
 
@@ -64,11 +64,9 @@ def _print(report: AuditReport) -> None:
     for finding in report.failures:
         click.echo(f"  {_line(finding)} [{finding.id}]")
     if report.failures:
-        click.echo(
-            escape_controls(
-                "The archive keeps what a file held before."
-                f" If a change is known, run `{phrases.command('audit --accept ID')}`."
-            )
+        echo(
+            "The archive keeps what a file held before."
+            f" If a change is known, run `{phrases.command('audit --accept ID')}`."
         )
     for title, findings in (("Accepted", report.accepted), ("Not failures", report.notes)):
         if findings:

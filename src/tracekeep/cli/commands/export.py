@@ -10,7 +10,7 @@ from tracekeep.api import ExportReport, FileProblem, Filters
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_options
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, fail_if_any, print_json
+from tracekeep.cli.output import echo, fail_if_any, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.export import NAMES, PARQUET, choose_format
 
@@ -79,9 +79,7 @@ def export_command(
         if as_json:
             print_json(report)
         else:
-            click.echo(
-                escape_controls(f"{_written(report, output)}. {content_note(no_mask, no_text)}")
-            )
+            echo(f"{_written(report, output)}. {content_note(no_mask, no_text)}")
     elif as_json:
         raise click.UsageError("--json prints a report, so the export itself needs --output")
     elif not sys.stdout.isatty():
@@ -91,7 +89,7 @@ def export_command(
     else:
         held = io.BytesIO()
         report = kept.export(*sessions, to=held, **options)
-        click.echo(escape_controls(held.getvalue().decode()), nl=False)
+        echo(held.getvalue().decode(), nl=False)
     lacks = "the export lacks some of this Session. `tracekeep status` says why."
     fail_if_any([FileProblem(native_id, lacks) for native_id in report.incomplete])
 

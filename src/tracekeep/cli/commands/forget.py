@@ -10,7 +10,7 @@ from tracekeep import wording
 from tracekeep.api import ForgetReport, RecordRef, Session
 from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, fail_if_any, print_json
+from tracekeep.cli.output import echo, fail_if_any, print_json
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.when import moment, refuse_bare_minutes
 
@@ -111,7 +111,7 @@ def _confirm(question: str, stdin_used: bool) -> None:
 
 def _print(report: ForgetReport, err: bool = False) -> None:
     nothing = ["Nothing matches."] if report.is_empty else []
-    click.echo(escape_controls("\n".join(nothing + described(report))), err=err)
+    echo("\n".join(nothing + described(report)), err=err)
 
 
 def described(report: ForgetReport) -> list[str]:

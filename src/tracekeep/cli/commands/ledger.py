@@ -2,36 +2,43 @@
 
 import sys
 from base64 import b64encode
+from collections import Counter
+from functools import partial
+from io import BufferedIOBase
+from itertools import chain
 from typing import Any
 
 import click
 
+import tracekeep.ledger
 from tracekeep.cli.commands.ledger_admin import (
     attach_command,
     erase_command,
     move_command,
+    owner_command,
     rotate_key_command,
 )
-from tracekeep.cli.commands.ledger_append import append_command
-from tracekeep.cli.commands.ledger_owner import owner_command
 from tracekeep.cli.commands.ledger_why import why_command
 from tracekeep.cli.ledger_options import (
     admin_options,
     chosen_ledger,
     disclosure_options,
     ledger_options,
+    notice_withheld,
     print_value,
     print_written,
-    tell_what_is_left_out,
 )
 from tracekeep.cli.options import json_option, number_option
-from tracekeep.cli.output import escape_controls, notice, print_json, print_table
+from tracekeep.cli.output import echo, escape_controls, notice, print_json, print_table
+from tracekeep.cli.phrases import count
+from tracekeep.errors import InvalidInputError, TracekeepError
+
+_CHUNK_BYTES = 1024 * 1024
 
 
 @click.group(
     "ledger",
     commands=[
-        append_command,
         attach_command,
         erase_command,
         move_command,
@@ -105,7 +112,7 @@ def export_command(agent: str, folder: str, as_json: bool, **shown: Any) -> None
         print_json({"files": files, "key": ledger.key(), "withheld_for_secrets": secrets})
     else:
         print_written(folder, ledger.key())
-    tell_what_is_left_out(secrets, shown)
+    notice_withheld(secrets, shown)
 
 
 @ledger_command.command("key")
@@ -118,7 +125,7 @@ def key_command(every: bool, as_json: bool) -> None:
     if as_json:
         print_json({"key": keys[-1], "retired": keys[:-1]})
     else:
-        click.echo(escape_controls("\n".join(keys if every else keys[-1:])))
+        echo("\n".join(keys if every else keys[-1:]))
 
 
 @ledger_command.command("agent-key")
@@ -160,3 +167,58 @@ def leaves_command(agent: str, as_json: bool) -> None:
         print_json({"leaves": list(leaves)})
     else:
         sys.stdout.buffer.writelines(b64encode(leaf) + b"\n" for leaf in leaves)
+
+
+@ledger_command.command("append")
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option("--dry-run", is_flag=True, help="Check the records and store nothing.")
+@click.option(
+    "--agent-key",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Sign the records with the private key in this file.",
+)
+@json_option
+@ledger_options
+def append_command(
+    file: BufferedIOBase, dry_run: bool, agent_key: str | None, as_json: bool
+) -> None:
+    """Append records from a JSON or JSONL file, or from stdin.
+
+    Prints each record's id once it is durable. What a record omits is filled in, and its
+    agent_id may be a name. A bad record fails alone, and the exit status is then 1.
+    """
+    ledger = chosen_ledger(agent_key)
+    batches = tracekeep.ledger.read_batches(iter(partial(file.read1, _CHUNK_BYTES), b""))
+    if dry_run:  # It stores nothing for a later batch to cite, so the whole file is one batch.
+        batches = iter([list(chain.from_iterable(batches))])
+    tally = Counter(appended=0, duplicates=0, failed=0)
+    results: list[Any] = []
+    for batch in batches:
+        answers = ledger.append_many([body for _, body in batch], dry_run=dry_run)
+        stored = []
+        for (place, _), answer in zip(batch, answers, strict=True):
+            result: Any = answer
+            if isinstance(answer, TracekeepError):
+                tally["failed"] += 1
+                notice(f"{place}: {answer}")
+                field = getattr(answer, "field", None)
+                result = {"place": place, "error": str(answer), "field": field}
+            else:
+                tally["duplicates" if answer.is_duplicate else "appended"] += 1
+                stored.append(answer.record_id)
+            if as_json:
+                results.append(result)
+        if stored and not (as_json or dry_run):
+            click.echo("\n".join(stored))
+    if not tally.total():
+        raise InvalidInputError("the input holds no records")
+    if as_json:
+        print_json({**tally, "dry_run": dry_run, "results": results})
+    else:
+        click.echo(
+            f"{'Would append' if dry_run else 'Appended'} {count(tally['appended'], 'record')}; "
+            f"{tally['duplicates']:,} already stored, {tally['failed']:,} refused.",
+            err=True,
+        )
+    if tally["failed"]:
+        raise click.exceptions.Exit(1)

@@ -1,10 +1,11 @@
-"""The operator's `tracekeep ledger` commands: the log's key, erasure, and where the ledger is."""
+"""The operator's `tracekeep ledger` commands: owners, the log's key, erasure and moving."""
 
 import click
 
+import tracekeep.ledger
 from tracekeep.cli.ledger_options import URL_VARIABLE, admin_options, chosen_admin, print_value
 from tracekeep.cli.options import chosen_folder, data_option, json_option
-from tracekeep.cli.output import escape_controls, notice, print_json
+from tracekeep.cli.output import echo, notice, print_json, print_table
 from tracekeep.cli.phrases import count
 
 _url_argument = click.argument("url", envvar=URL_VARIABLE)
@@ -68,10 +69,8 @@ def move_command(url: str, as_json: bool) -> None:
     Every proof and checkpoint stays valid. The folder uses the database from then on, and its
     ledger.db takes no more writes. If the move is cut short, run it again.
     """
-    from tracekeep.ledger import LedgerAdmin
-
-    with LedgerAdmin(chosen_folder()) as admin:
-        _tell(admin.move(url), str(admin.key_file), as_json)
+    with tracekeep.ledger.LedgerAdmin(chosen_folder()) as admin:
+        _print_attached(admin.move(url), str(admin.key_file), as_json)
 
 
 @click.command("attach")
@@ -83,17 +82,53 @@ def attach_command(url: str, as_json: bool) -> None:
 
     Every command then uses it, and `sync` indexes it. Run it again to change the URL.
     """
-    from tracekeep.ledger import LedgerAdmin
-
-    with LedgerAdmin(chosen_folder()) as admin:
-        _tell(admin.attach(url), str(admin.key_file), as_json)
+    with tracekeep.ledger.LedgerAdmin(chosen_folder()) as admin:
+        _print_attached(admin.attach(url), str(admin.key_file), as_json)
 
 
-def _tell(records: int, key_file: str, as_json: bool) -> None:
+def _print_attached(records: int, key_file: str, as_json: bool) -> None:
     if as_json:
         print_json({"records": records, "key_file": key_file})
     else:
         click.echo(f"This data folder's ledger is now on PostgreSQL: {count(records, 'record')}.")
-        click.echo(
-            escape_controls(f"Every host that signs needs the same key file. Here it is {key_file}")
+        echo(f"Every host that signs needs the same key file. Here it is {key_file}")
+
+
+@click.group("owner")
+def owner_command() -> None:
+    """Manage the owners of the server's API keys."""
+
+
+@owner_command.command("add")
+@click.argument("name")
+@json_option
+@admin_options
+def add_command(name: str, as_json: bool) -> None:
+    """Add an owner, and print its API key. The key cannot be shown again."""
+    _, api_key = chosen_admin().owners.add(name)
+    if api_key is None:
+        raise click.ClickException(
+            f"owner {name!r} exists; `tracekeep ledger owner rotate` gives it a new key"
         )
+    print_value("api_key", api_key, as_json)
+
+
+@owner_command.command("rotate")
+@click.argument("name")
+@json_option
+@admin_options
+def rotate_command(name: str, as_json: bool) -> None:
+    """Replace an owner's API key, and print the new one."""
+    print_value("api_key", chosen_admin().owners.rotate_key(name), as_json)
+
+
+@owner_command.command("list")
+@json_option
+@admin_options
+def list_command(as_json: bool) -> None:
+    """List the owners."""
+    owners = chosen_admin().owners.all()
+    if as_json:
+        print_json({"owners": owners})
+    else:
+        print_table(("name", "id"), [(owner.name, owner.owner_id) for owner in owners])

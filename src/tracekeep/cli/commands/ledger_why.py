@@ -1,9 +1,10 @@
 """`tracekeep ledger why`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import tracekeep.ledger
 from tracekeep.cli.ledger_options import (
     UNSIGNED_SCOPE,
     chosen_ledger,
@@ -15,9 +16,6 @@ from tracekeep.cli.options import json_option
 from tracekeep.cli.output import notice, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
-
-if TYPE_CHECKING:
-    from tracekeep.ledger import Explanation
 
 _WIDTH = 200
 
@@ -41,12 +39,12 @@ def why_command(
     Answers four questions from the graph of records: what data was consumed, what alternatives
     were considered, what confidence was claimed and what was committed to.
     """
-    from tracekeep.ledger import explain, open_proof
-
     if (keys or partial) and not proof:
         raise click.UsageError(f"{'--key' if keys else '--partial'} goes with --proof")
     if proof:
-        answer = explain(record_id, [open_proof(proof, keys or None, partial=partial)])
+        answer = tracekeep.ledger.explain(
+            record_id, [tracekeep.ledger.open_proof(proof, keys or None, partial=partial)]
+        )
     else:
         answer = chosen_ledger().why(record_id)
     if not answer.verified:
@@ -54,7 +52,7 @@ def why_command(
     print_result(answer, as_json, _print)
 
 
-def _print(answer: "Explanation") -> None:
+def _print(answer: "tracekeep.ledger.Explanation") -> None:
     subject = "From a partial proof: record" if answer.partial else "Record"
     first = f"{subject} {answer.record_id}, built on {count(answer.records - 1, 'record')}"
     for scope in answer.unsigned_scopes:

@@ -9,6 +9,12 @@ from tracekeep.cli import phrases
 from tracekeep.cli.options import chosen_folder, data_option
 from tracekeep.cli.output import notice
 
+# Claude Code's --env takes every word that follows it, so the server's name comes before it.
+_ADD = {
+    "claude": ["claude", "mcp", "add", "--scope", "user", "tracekeep"],
+    "codex": ["codex", "mcp", "add", "tracekeep"],
+}
+
 
 @click.command("mcp")
 @click.option("--no-sync", is_flag=True, help="Serve the index as it is, and capture nothing.")
@@ -34,7 +40,7 @@ def mcp_command(no_sync: bool, skill: bool, client: str | None) -> None:
     if skill and client:
         raise click.UsageError("choose one of --skill and --setup")
     if client:
-        _print_setup(client, no_sync)
+        click.echo(_setup_text(client, ["mcp", "--no-sync"] if no_sync else ["mcp"]))
         return
     if skill:
         click.echo(files("tracekeep.mcp").joinpath("SKILL.md").read_bytes(), nl=False)
@@ -46,9 +52,21 @@ def mcp_command(no_sync: bool, skill: bool, client: str | None) -> None:
     serve(chosen_folder(), sync=not no_sync)
 
 
-def _print_setup(client: str, no_sync: bool) -> None:
-    from tracekeep.mcp.clients import setup_text
+def _setup_text(client: str, mcp_arguments: list[str]) -> str:
+    """A command line for the user's shell or, for `json`, the entry that other clients read."""
+    import json
+    import shlex
+    from subprocess import list2cmdline
+
     from tracekeep.sync.launch import describe_launch
 
-    arguments = ["mcp", "--no-sync"] if no_sync else ["mcp"]
-    click.echo(setup_text(client, describe_launch(chosen_folder(), *arguments)))
+    launch = describe_launch(chosen_folder(), *mcp_arguments)
+    if client == "json":
+        program, *arguments = launch.command
+        server = {"command": program, "args": arguments, "env": launch.variables}
+        return json.dumps({"mcpServers": {"tracekeep": server}}, indent=2)
+    words = list(_ADD[client])
+    for name, value in launch.variables.items():
+        words += ["--env", f"{name}={value}"]
+    join = list2cmdline if sys.platform == "win32" else shlex.join
+    return join([*words, "--", *launch.command])

@@ -8,7 +8,7 @@ import msgspec
 from tracekeep.api import Metadata
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import escape_controls, print_json
+from tracekeep.cli.output import echo, escape_controls, print_json
 from tracekeep.errors import InvalidInputError, NotFoundError
 
 _if_version = number_option("--if-version", "N", "Only if it is still at this version.")
@@ -73,8 +73,4 @@ def _report(stored: Metadata, verb: str, as_json: bool) -> None:
         document = msgspec.Raw(stored.metadata or "null")
         print_json({**msgspec.structs.asdict(stored), "metadata": document})
     else:
-        click.echo(
-            escape_controls(
-                f"{verb} the metadata of {stored.native_id} (version {stored.version})."
-            )
-        )
+        echo(f"{verb} the metadata of {stored.native_id} (version {stored.version}).")

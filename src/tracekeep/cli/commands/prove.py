@@ -8,17 +8,18 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import asdict
 
+import tracekeep.ledger
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import (
     checkpoint_option,
     chosen_ledger,
     disclosure_options,
     ledger_options,
+    notice_withheld,
     print_written,
-    tell_what_is_left_out,
 )
 from tracekeep.cli.options import json_option, number_option
-from tracekeep.cli.output import escape_controls, print_json
+from tracekeep.cli.output import echo, escape_controls, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
 
@@ -86,11 +87,9 @@ def prove_command(
 
 def _session_named(name: str) -> "Session | None":
     """The Session that the name means, unless it means a record of the ledger."""
-    from tracekeep.ledger import ErasedError
-
     try:
         chosen_ledger().record(name)
-    except ErasedError:
+    except tracekeep.ledger.ErasedError:
         pass  # Its leaf can still be proved.
     except (NotFoundError, InvalidInputError) as no_record:
         if click.get_current_context().meta.get("ledger.url"):
@@ -130,7 +129,7 @@ def _prove_session(
             f" Withheld {count(summary.withheld, 'Record')} with secrets; see --reveal-secrets."
         )
         message += " `verify` needs --partial."
-    click.echo(escape_controls(f"{message} It verifies with the key {summary.key}"), err=True)
+    echo(f"{message} It verifies with the key {summary.key}", err=True)
 
 
 def _prove_records(
@@ -140,7 +139,6 @@ def _prove_records(
     as_json: bool,
     scope: dict[str, Any],
 ) -> None:
-    from tracekeep.ledger import save_proof
 
     ledger, secrets = chosen_ledger(), list[str]()
     try:
@@ -150,9 +148,9 @@ def _prove_records(
     if output == "-":
         sys.stdout.buffer.writelines(lines)
     else:
-        save_proof(lines, output)
+        tracekeep.ledger.save_proof(lines, output)
         if as_json:
             print_json({"file": output, "key": ledger.key(), "withheld_for_secrets": secrets})
         else:
             print_written(output, ledger.key())
-    tell_what_is_left_out(secrets, scope)
+    notice_withheld(secrets, scope)

@@ -5,7 +5,7 @@ import click
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import chosen_ledger, ledger_options
 from tracekeep.cli.options import json_option
-from tracekeep.cli.output import escape_controls, print_json
+from tracekeep.cli.output import echo, print_json
 from tracekeep.cli.phrases import count
 
 
@@ -31,8 +31,4 @@ def publish_command(session: str, agent: str | None, as_json: bool) -> None:
     }
     records, cycles = count(report.new, "new record"), count(len(report.cycles), "cycle")
     done = f"Published {records} in {cycles} of {report.agent}"
-    click.echo(
-        escape_controls(
-            "; ".join([done, *(f"{n} {what}" for what, n in notes.items() if n[0] != "0")]) + "."
-        )
-    )
+    echo("; ".join([done, *(f"{n} {what}" for what, n in notes.items() if n[0] != "0")]) + ".")

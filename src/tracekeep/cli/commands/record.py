@@ -9,7 +9,7 @@ import msgspec
 
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, print_json
+from tracekeep.cli.output import echo, escape_controls, print_json
 from tracekeep.model.ids import record_name
 
 
@@ -34,7 +34,7 @@ def record_command(record_id: str, images: Path | None, as_json: bool) -> None:
         if as_json:
             print_json({"images": paths})
         else:
-            click.echo(escape_controls("\n".join(paths)))
+            echo("\n".join(paths))
         return
     record = history().record(record_id)
     if as_json:
@@ -47,7 +47,7 @@ def record_command(record_id: str, images: Path | None, as_json: bool) -> None:
     elif sys.stdout.isatty():
         click.secho(escape_controls(f"{record.locator}:{record.position + 1}"), dim=True)
         click.secho(f"SHA-256 {record.fingerprint}, verified", dim=True)
-        click.echo(escape_controls(record.content.decode(errors="replace")))
+        echo(record.content.decode(errors="replace"))
     else:
         click.echo(record.content)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+import tracekeep.ledger
 from tracekeep.cli.ledger_options import (
     chosen_ledger,
     key_option,
@@ -18,7 +19,6 @@ from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
 
 if TYPE_CHECKING:
-    from tracekeep.ledger import Score
     from tracekeep.ledger.scoring.model import AsShown, Forecasts
 
 _FEW = 10
@@ -49,14 +49,12 @@ def score_command(
     The score is open and deterministic: anyone with a proof of the Trace gets the same. If
     anything is withheld or erased, the figures are the worst that it could make them.
     """
-    from tracekeep.ledger.proofs.files import score_proof
-
     if (keys or partial) and not proof:
         raise click.UsageError(f"{'--key' if keys else '--partial'} goes with --proof")
     subject = "Agent"
     if proof:
         require_key(keys)
-        report, result = score_proof(proof, keys, agent=agent, partial=partial)
+        report, result = tracekeep.ledger.score_proof(proof, keys, agent=agent, partial=partial)
         subject = "From a partial proof: agent" if report.partial else subject
     elif agent:
         result = chosen_ledger().score(agent)
@@ -74,7 +72,7 @@ def _heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
 
 
-def _print_process(result: "Score") -> None:
+def _print_process(result: "tracekeep.ledger.Score") -> None:
     from tracekeep.ledger.scoring.model import POINTS
 
     if result.process is None:
@@ -125,7 +123,7 @@ def _print_forecasts(forecasts: "Forecasts", shown: "AsShown | None") -> None:
             click.echo(f"Left out, {why}: {count(len(records), 'record')} ({_ids(records, 3)})")
 
 
-def _print_details(result: "Score", limit: int | None) -> None:
+def _print_details(result: "tracekeep.ledger.Score", limit: int | None) -> None:
     losses = [
         f"{cycle.session_id}: -{loss.points}, {loss.reason} ({_ids(loss.records, limit)})"
         + (f"; evidence is missing from {_ids(loss.missing, limit)}" if loss.missing else "")

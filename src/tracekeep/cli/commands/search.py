@@ -9,9 +9,8 @@ import click
 from tracekeep import wording
 from tracekeep.api import Hit, SearchFilters, SearchResult, excluded_terms
 from tracekeep.cli import phrases
-from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.fresh import fresh_history, say_nothing_matches
 from tracekeep.cli.history import filter_options, limit_option
-from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import escape_controls, notice, print_json
 from tracekeep.cli.table import cut, terminal_width

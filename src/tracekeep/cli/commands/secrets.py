@@ -10,7 +10,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_option, limit_option
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, fail_if_any, print_json, print_table
+from tracekeep.cli.output import echo, escape_controls, fail_if_any, print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.errors import NotFoundError
@@ -79,7 +79,7 @@ def _records(secret: Secret) -> str:
 
 
 def _print_places(secret: Secret) -> None:
-    click.echo(escape_controls(f"{secret.context} ({count(secret.length, 'character')})\n"))
+    echo(f"{secret.context} ({count(secret.length, 'character')})\n")
     print_table(
         ("Record", "Runtime", "Session", "File"),
         [

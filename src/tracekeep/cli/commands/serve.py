@@ -70,10 +70,9 @@ def serve_command(
     from tracekeep.ledger import Log, is_attached
     from tracekeep.mcp.refresher import Refresher
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app, with_pages
-    from tracekeep.server.run import listen, serve
-    from tracekeep.web.access import TOKEN_VARIABLE, Access
+    from tracekeep.server.connections import listen, serve
+    from tracekeep.web.access import TOKEN_VARIABLE, Access, Hosts
     from tracekeep.web.app import create_pages
-    from tracekeep.web.hosts import Hosts
 
     folder = chosen_folder()
     hosts, access = Hosts(host, allowed), Access(os.environ.get(TOKEN_VARIABLE))

@@ -7,9 +7,8 @@ import click
 from tracekeep import wording
 from tracekeep.api import ListFilters, Session
 from tracekeep.cli import phrases
-from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.fresh import fresh_history, say_nothing_matches
 from tracekeep.cli.history import filter_options, limit_option
-from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.table import cut, is_narrow, print_table

@@ -1,16 +1,20 @@
-"""`sql`."""
+"""`sql` and `schema`."""
 
+import io
 import re
 import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 import msgspec
 
+from tracekeep import api
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import history, limit_option
 from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import escape_controls, notice, print_json, print_table
+from tracekeep.cli.output import escape_controls, notice, print_json, print_paged, print_table
+from tracekeep.cli.table import terminal_width
 from tracekeep.figures import count
 
 _CUT_BY = {
@@ -18,6 +22,9 @@ _CUT_BY = {
     "size_limit": "at the size limit; --limit 0 lifts it",
     "time_limit": "at the time limit; --timeout raises it",
 }
+_WIDEST = 100
+_TSV_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@](?![\d.]+\Z)").match
 
 
 @click.command("sql", context_settings={"allow_extra_args": True})
@@ -105,10 +112,8 @@ def sql_command(
     if as_json:
         print_json(result)
     elif forms:
-        from tracekeep.cli.delimited import print_delimited
-
         rows = [result.columns, *(list(row.values()) for row in result.rows)]
-        print_delimited(forms[0], rows, verbatim=verbatim)
+        _print_delimited(forms[0], rows, verbatim=verbatim)
     elif print_table(result.columns, [list(row.values()) for row in result.rows]):
         notice("Values were shortened to fit; --json, --csv or a pipe gives them whole.")
     if result.incomplete_reason:
@@ -157,3 +162,55 @@ def _parameters(texts: tuple[str, ...], written: str | None) -> Any:
             )
         given[name] = value
     return given
+
+
+@click.command("schema")
+@click.argument("relations", nargs=-1, metavar="[RELATION]...")
+@json_option
+@data_option
+def schema_command(relations: tuple[str, ...], as_json: bool) -> None:
+    """Describe the SQL relations, with example queries."""
+    schema = api.History.schema(*relations)
+    if as_json:
+        print_json(schema)
+    else:
+        print_paged("\n".join(_schema_lines(schema, min(terminal_width() or _WIDEST, _WIDEST))))
+
+
+def _schema_lines(schema: "api.Schema", width: int) -> Iterator[str]:
+    for relation in schema.relations:
+        yield f"{click.style(relation.name, bold=True)}: {relation.about}"
+        for column in relation.columns:
+            start = f"  {column.name:19} {column.type:9}"
+            yield click.wrap_text(column.meaning, width, start, " " * len(start))
+        for example in relation.examples:
+            yield click.style(f"\n  -- {example.about}", dim=True)
+            yield "".join(f"  {line}\n" for line in example.sql.splitlines())
+    yield click.style("Functions", bold=True)
+    for signature, about in schema.functions.items():
+        yield click.wrap_text(f"{signature}: {about}", width, "  ", "    ")
+    yield "\nA type that ends in ? may be NULL. Times are UTC epoch milliseconds."
+
+
+def _print_delimited(form: str, rows: Iterable[Sequence[object]], *, verbatim: bool) -> None:
+    """Unless `verbatim`, text that a spreadsheet would run as a formula gets a `'` before it."""
+    import csv
+
+    out = io.StringIO()
+    writer = csv.writer(out)
+    for row in rows:
+        cells = [_cell(value, verbatim) for value in row]
+        if form == "csv":
+            writer.writerow(cells)
+        else:
+            out.write("\t".join(cell.translate(_TSV_ESCAPES) for cell in cells) + "\n")
+    click.echo(
+        escape_controls(out.getvalue()) if sys.stdout.isatty() else out.getvalue().encode(),
+        nl=False,
+    )
+
+
+def _cell(value: object, verbatim: bool) -> str:
+    if isinstance(value, str) and not verbatim and _FORMULA(value):
+        return f"'{value}"
+    return "" if value is None else str(value)

@@ -8,9 +8,8 @@ import click
 from tracekeep import wording
 from tracekeep.api import ORDERS, Filters, Stats, Tally
 from tracekeep.cli import phrases
-from tracekeep.cli.fresh import fresh_history
+from tracekeep.cli.fresh import fresh_history, say_nothing_matches
 from tracekeep.cli.history import filter_options, limit_option
-from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.figures import cost, count, duration

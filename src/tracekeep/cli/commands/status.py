@@ -7,7 +7,7 @@ from tracekeep.api import FileNote, LastBackup, Status
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, print_json, print_table
+from tracekeep.cli.output import echo, print_json, print_table
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.folder import LEDGER_FILE
 
@@ -25,19 +25,13 @@ def status_command(everything: bool, as_json: bool) -> None:
         print_json(status)
         return
     stores = ", ".join(f"{name} {phrases.size(size)}" for name, size in status.stores.items())
-    click.echo(
-        escape_controls(
-            f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}"
-        )
-    )
+    echo(f"Data folder: {short_path(status.data_folder)}\nStores: {stores or 'none'}")
     if status.ledger_database:
         frozen = "; ledger.db is a frozen copy" if LEDGER_FILE in status.stores else ""
-        click.echo(escape_controls(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}"))
-    click.echo(
-        escape_controls(f"Origin: {status.origin}\nLast backup: {_last_backup(status.last_backup)}")
-    )
+        echo(f"Ledger: on PostgreSQL, at {status.ledger_database}{frozen}")
+    echo(f"Origin: {status.origin}\nLast backup: {_last_backup(status.last_backup)}")
     for folder in status.folders:
-        click.echo(escape_controls(f"Also following: {short_path(folder)}"))
+        echo(f"Also following: {short_path(folder)}")
     click.echo()
     _print_counts(status)
     _print_odd_records(status)
@@ -50,12 +44,8 @@ def status_command(everything: bool, as_json: bool) -> None:
     click.echo()
     if status.behind:
         advice = phrases.sync_advice(status.syncing)
-        click.echo(
-            escape_controls(f"The index is behind by {count(status.behind, 'Source')}. {advice}")
-        )
-    click.echo(
-        escape_controls("A watcher is capturing." if status.watching else phrases.not_watching())
-    )
+        echo(f"The index is behind by {count(status.behind, 'Source')}. {advice}")
+    echo("A watcher is capturing." if status.watching else phrases.not_watching())
 
 
 def _last_backup(last: LastBackup | None) -> str:
@@ -67,7 +57,7 @@ def _last_backup(last: LastBackup | None) -> str:
 
 def _print_counts(status: Status) -> None:
     if not status.runtimes:
-        click.echo(escape_controls(f"Nothing is indexed. Run `{phrases.command('sync')}`."))
+        echo(f"Nothing is indexed. Run `{phrases.command('sync')}`.")
         return
     rows = [["Runtime", "Sources", "Missing", "Size", "Records", "Sessions", "Loops", "Items"]]
     for each in status.runtimes:
@@ -92,10 +82,6 @@ def _print_files(title: str, notes: list[FileNote], most: int | None) -> None:
     if notes:
         click.echo(f"\n{title}: {count(len(notes), 'file')}")
         for note in notes[:most]:
-            click.echo(
-                escape_controls(
-                    f"  {short_path(note.path)}: {phrases.for_this_folder(note.problem)}"
-                )
-            )
+            echo(f"  {short_path(note.path)}: {phrases.for_this_folder(note.problem)}")
         if most is not None and len(notes) > most:
             click.echo(f"  … and {len(notes) - most:,} more; --all lists them.")

@@ -10,7 +10,7 @@ from tracekeep.api import SyncReport
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
-from tracekeep.cli.output import escape_controls, fail_if_any, folded, notice, print_json
+from tracekeep.cli.output import echo, fail_if_any, folded, notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.folder import EVIDENCE_FILE, LEDGER_FILE
@@ -35,9 +35,7 @@ def remove_folders(paths: tuple[str, ...], as_json: bool = False) -> None:
     for path in paths:
         history().remove_folder(path)
         if not as_json:
-            click.echo(
-                escape_controls(f"No longer following {path}. What was captured from it stays.")
-            )
+            echo(f"No longer following {path}. What was captured from it stays.")
     if as_json:
         print_json({"removed": paths})
 
@@ -72,14 +70,14 @@ def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json
     else:
         if not (report.files or report.sessions):
             click.echo("No trace files found. Looked in:")
-            click.echo(escape_controls("\n".join(f"  {root}" for root in report.looked_in)))
-            click.echo(escape_controls(f"For traces elsewhere: {phrases.command('sync FOLDER')}"))
+            echo("\n".join(f"  {root}" for root in report.looked_in))
+            echo(f"For traces elsewhere: {phrases.command('sync FOLDER')}")
         if report.files or changes(report):
             click.echo(folded(f"{changes(report) or 'Nothing new'}.", sys.stdout))
             click.echo(f"Looked at {count(report.files, 'file')} in {report.seconds:.1f} s.")
         _print_oddities(report)
         if first and not lock.is_held(kept.folder, lock.WATCHER):
-            click.echo(escape_controls(f"\n{phrases.not_watching()}"))
+            echo(f"\n{phrases.not_watching()}")
     fail_if_any(report.failed)
 
 

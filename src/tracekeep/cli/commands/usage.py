@@ -7,8 +7,8 @@ import click
 from tracekeep import figures, wording
 from tracekeep.api import KEYS, UNKNOWN, ModelCall, ModelCalls, Usage, UsageFilters, UsageRow
 from tracekeep.cli import fresh, phrases
+from tracekeep.cli.fresh import say_nothing_matches
 from tracekeep.cli.history import filter_options, limit_option
-from tracekeep.cli.nothing import say_nothing_matches
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.table import is_narrow, print_table

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 from msgspec.structs import asdict
 
+import tracekeep.ledger
 from tracekeep.cli.ledger_options import (
     UNSIGNED_SCOPE,
     checkpoint_option,
@@ -25,7 +26,6 @@ from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
 
 if TYPE_CHECKING:
-    from tracekeep.ledger import Report
     from tracekeep.ledger.proofs.files import ProofSource
     from tracekeep.proving.verify import SessionReport
 
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 @checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
 @click.option(
     "--agent-key",
-    "agent_keys",
     multiple=True,
     metavar="KEY",
     help="The agent's verifier key; it must have signed every record. May be repeated.",
@@ -50,30 +49,15 @@ if TYPE_CHECKING:
 @json_option
 @data_option
 def verify_command(
-    file: str,
-    keys: tuple[str, ...],
-    checkpoints: tuple[str, ...],
-    agent_keys: tuple[str, ...],
-    agent: str | None,
-    partial: bool,
-    transcript: bool,
-    as_json: bool,
+    file: str, keys: tuple[str, ...], transcript: bool, as_json: bool, **checks: Any
 ) -> None:
     """Check a proof or a public folder, offline and with no data folder.
 
     It needs --key. It fails unless all in the proof's scope is shown, or was erased under a
     signed notice.
     """
-    from tracekeep.ledger import VerificationError, verify
-
     require_key(keys)
-    checks: dict[str, Any] = {
-        "checkpoint": checkpoints,
-        "agent_key": agent_keys,
-        "trust": chosen_trust(),
-        "agent": agent,
-        "partial": partial,
-    }
+    checks["checkpoint"], checks["trust"] = checks.pop("checkpoints"), chosen_trust()
     proof, of_session = _opened(file)
     if transcript and not of_session:
         raise click.UsageError("--transcript is for a Session's proof; try `ledger why --proof`")
@@ -81,8 +65,10 @@ def verify_command(
         if of_session:
             _verify_session(proof, keys, checks, transcript, as_json)
         else:
-            (print_json if as_json else _print_success)(verify(proof, keys, **checks))
-    except VerificationError as error:
+            (print_json if as_json else _print_success)(
+                tracekeep.ledger.verify(proof, keys, **checks)
+            )
+    except tracekeep.ledger.VerificationError as error:
         _fail(error.report, as_json)
 
 
@@ -122,7 +108,7 @@ def _verify_session(
     _print_session(report)
 
 
-def _fail(report: "Report", as_json: bool) -> NoReturn:
+def _fail(report: "tracekeep.ledger.Report", as_json: bool) -> NoReturn:
     if as_json:
         print_json(report)
     else:
@@ -138,7 +124,7 @@ def _fail(report: "Report", as_json: bool) -> NoReturn:
     raise click.exceptions.Exit(1)
 
 
-def _print_verdict(report: "Report | SessionReport", subject: str) -> None:
+def _print_verdict(report: "tracekeep.ledger.Report | SessionReport", subject: str) -> None:
     verdict, colour = ("Partial proof", "yellow") if report.partial else ("Verified", "green")
     click.secho(one_line(f"{verdict}: {subject}"), fg=colour, bold=True)
 
@@ -176,7 +162,7 @@ def _ranges(lines: list[tuple[int, int]]) -> str:
     return spans and f"lines {spans}"
 
 
-def _print_success(report: "Report") -> None:
+def _print_success(report: "tracekeep.ledger.Report") -> None:
     subject = f"only part of {report.scope}" if report.partial else report.scope
     if report.may_be_narrowed():
         subject += f" {UNSIGNED_SCOPE}"
@@ -219,7 +205,7 @@ def _print_list(title: str, notes: Iterable[str]) -> None:
         click.echo(f"  {one_line(note)}")
 
 
-def _print_anchors(report: "Report") -> None:
+def _print_anchors(report: "tracekeep.ledger.Report") -> None:
     if report.anchors:
         click.secho("Anchors", bold=True)
     for level, group in groupby(report.anchors, lambda anchor: anchor.level):

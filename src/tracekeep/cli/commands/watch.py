@@ -11,7 +11,7 @@ from tracekeep.cli.commands.anchor import scheduled_anchors
 from tracekeep.cli.commands.sync import changes, remove_folders, remove_option
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option
-from tracekeep.cli.output import escape_controls, notice, print_failures
+from tracekeep.cli.output import echo, notice, print_failures
 
 
 @click.command("watch")
@@ -41,10 +41,10 @@ def watch_command(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         click.echo("Watching for agent history. Ctrl-C stops.")
         with suppress(KeyboardInterrupt), scheduled_anchors():
-            history().watch(*paths, on_sync=_tell)
+            history().watch(*paths, on_sync=_print_changes)
 
 
-def _tell(report: SyncReport) -> None:
+def _print_changes(report: SyncReport) -> None:
     with suppress(OSError):  # A log that is full, or that nobody reads, must not end the capture.
         if done := changes(report):
             click.echo(f"{datetime.now():%H:%M:%S} {done}.")
@@ -58,12 +58,12 @@ def _manage_service(paths: tuple[str, ...], install: bool, dry_run: bool) -> Non
     described = service.describe_service(kept.folder)
     if dry_run:
         notice(f"Would write {described.path}:")
-        click.echo(escape_controls(described.definition), nl=False)
+        echo(described.definition, nl=False)
     elif install:
         if paths:
-            _tell(kept.sync(*paths))
+            _print_changes(kept.sync(*paths))
         service.install(described)
-        click.echo(escape_controls(f"Installed and started {described.path}."))
+        echo(f"Installed and started {described.path}.")
     else:
         service.uninstall(described)
-        click.echo(escape_controls(f"Stopped and removed {described.path}."))
+        echo(f"Stopped and removed {described.path}.")

@@ -10,8 +10,7 @@ from jinja2.runtime import Context
 
 from tracekeep import wording
 from tracekeep.control_codes import plain
-from tracekeep.export.html.diffs import diff_of
-from tracekeep.export.html.markup import badges, prose, verbatim
+from tracekeep.export.html.markup import badges, diff_of, prose, verbatim
 from tracekeep.figures import cost, count, duration, rounded, size
 
 

@@ -1,8 +1,11 @@
-"""Stored text as HTML. Nothing else turns it into markup."""
+"""Stored text as HTML, and edits as diffs. Nothing else turns it into markup."""
 
 import html
 import re
+from difflib import unified_diff
 from functools import cache
+from itertools import islice
+from typing import Any
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup
@@ -14,6 +17,11 @@ from tracekeep.query.reading.transcript import Item
 _MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
 _WEB_LINK = re.compile("https?://", re.IGNORECASE).match
 _RECORDS_SHOWN = 3
+# How tools name the text before and after an edit: `old` and `new`, with one of these endings.
+_ENDINGS = ("_string", "Text", "String", "_str")
+# Matching lines takes quadratic time at worst.
+_MOST_MATCHED_LINES = 1000
+_KINDS = {"+": "added", "-": "removed", "@": "hunk", "*": "hunk"}
 
 
 def escaped(text: str) -> str:
@@ -54,3 +62,26 @@ def badges(item: Item, served: bool) -> Markup:
         target = evidence if served else f'"#i{item.item_id}"'
         pieces.append(f'<a class="record" href={target}>#{record}</a>')
     return Markup("".join(pieces) + "</span>")
+
+
+def diff_of(text: str | None, arguments: Any) -> list[tuple[str, str]]:
+    """Each line with its kind. Empty if the arguments are no edit's, whatever the tool's name."""
+    if text and text.startswith("*** Begin Patch"):
+        lines = text.splitlines()
+    else:
+        edits = arguments.get("edits", [arguments]) if isinstance(arguments, dict) else None
+        lines = [line for edit in edits for line in _lines(edit)] if isinstance(edits, list) else []
+    return [(_KINDS.get(line[:1], "same"), line) for line in lines]
+
+
+def _lines(edit: Any) -> list[str]:
+    for ending in _ENDINGS if isinstance(edit, dict) else ():
+        names = f"old{ending}", f"new{ending}"
+        if all(isinstance(edit.get(name), str) for name in names):
+            before, after = (edit[name].splitlines() for name in names)
+            if len(before) + len(after) > _MOST_MATCHED_LINES:
+                return ["@@", *(f"-{line}" for line in before), *(f"+{line}" for line in after)]
+            # Past the header, whose line numbers would be those of the excerpt.
+            lines = list(islice(unified_diff(before, after, n=len(before), lineterm=""), 3, None))
+            return ["@@", *lines] if lines else []
+    return []

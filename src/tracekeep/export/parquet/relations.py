@@ -1,12 +1,18 @@
-"""Reading the public relations out of an index."""
+"""Reading the public relations out of an index, for `export --format parquet` and `batch`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from xxhash import xxh3_128_hexdigest
+
+from tracekeep.export import ExportReport
 from tracekeep.export.parquet.columns import Content, schemas
+from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
+from tracekeep.folder import StrPath
 from tracekeep.index.prices import listed_name
 from tracekeep.model.tokens import estimated_tokens
 from tracekeep.query.connection import IndexReader, define
@@ -73,3 +79,21 @@ def write_relations(
                 if size > GROUP_BYTES // 16:  # Neither the text nor its block is needed again.
                     db.forget_blocks()
     return [file for writer in writers.values() for file in writer.files]
+
+
+def export_parquet(
+    db: IndexReader, folder: Path, to: StrPath, content: Content, session_ids: Iterable[int] | None
+) -> ExportReport:
+    location = Location(to)
+    with location.errors():
+        store_id = db.execute("SELECT store_id FROM main._progress").get
+        dataset = Dataset(location, content, "export", xxh3_128_hexdigest(store_id.encode()))
+        try:
+            files = dataset.publish(write_relations(db, folder, location, content, session_ids))
+        except BaseException:
+            with suppress(OSError):
+                dataset.discard_staged()
+            raise
+    rows = count_rows(files)
+    paths = [location.uri(file.published) for file in files]
+    return ExportReport(content.masked, rows["sessions"], rows["items"], paths)

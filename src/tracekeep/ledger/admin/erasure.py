@@ -132,7 +132,7 @@ def _log_notice(
     }
     notice = commit.notice(commit.transaction.agent(agent), ERASURE_LABEL, data)
     rows = [ErasureRow(notice, entry.sequence if entry else None, sha256) for entry, sha256 in lost]
-    commit.transaction.add_erasures(rows)
+    commit.transaction.add_rows("erasures", rows)
 
 
 def _entry(view: View, name: str | int) -> Entry:

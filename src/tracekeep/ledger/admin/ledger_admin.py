@@ -1,24 +1,28 @@
 """What only a ledger's operator can do: owners, keys, erasure, backup and moving."""
 
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 
-from tracekeep.database import remove_logs
+from tracekeep.database import is_sound, remove_logs
 from tracekeep.drafts import replacing
-from tracekeep.errors import InvalidInputError, StoreError
+from tracekeep.errors import DamagedError, InvalidInputError, StoreError
 from tracekeep.folder import LEDGER_FILE, StrPath, create_folder, data_folder
 from tracekeep.ledger.accounts.owners import Owners
 from tracekeep.ledger.admin import erasure, move
-from tracekeep.ledger.admin.full_check import check_copy
 from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.signing import keyfile
+from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, leaf_hash
 from tracekeep.ledger.signing.note import Checkpoint, Signer, Verifier
 from tracekeep.ledger.storage import frozen, location
+from tracekeep.ledger.storage.sqlite_checks import CheckedTables
+from tracekeep.ledger.storage.sqlite_store import SqliteStore
 from tracekeep.ledger.storage.store import AgentRow, Transaction
+from tracekeep.ledger.storage.tree import all_entries
 from tracekeep.model.names import SEALS
 
 _EARLIER_SIGNATURES = 15  # Other verifiers need accept no more than 16 on a note.
@@ -139,13 +143,13 @@ class LedgerAdmin:
 
         The folder uses the database from then on. A move that was cut short can be repeated.
         """
-        return move.move(self._left_folder(), self._key_file, url)
+        return move.move(self._closed_folder(), self._key_file, url)
 
     def attach(self, url: str) -> int:
         """Make a database the ledger of a data folder that has none. Return its record count."""
-        return move.attach(self._left_folder(), url)
+        return move.attach(self._closed_folder(), url)
 
-    def _left_folder(self) -> Path:
+    def _closed_folder(self) -> Path:
         """Close the folder's ledger before it is replaced."""
         if self._where != self._folder:
             raise InvalidInputError("move and attach act on a data folder, not on a database")
@@ -187,7 +191,7 @@ class LedgerAdmin:
             with replacing(database) as draft:
                 try:
                     held = self._log.store.copy_to(draft)
-                    check_copy(draft, self._folder / LEDGER_FILE)
+                    _check_copy(draft, self._folder / LEDGER_FILE)
                 finally:
                     remove_logs(draft)
         except OSError as error:
@@ -216,3 +220,43 @@ def _sign_again(log: Log, transaction: Transaction, agent: AgentRow, signer: Sig
         transaction.replace_note(
             agent.number, checkpoint.size, f"{checkpoint.text}\n{''.join(lines)}"
         )
+
+
+def _check_copy(copy: Path, original: Path) -> None:
+    """Check all of a copy before it is kept. Damage is reported as the original's."""
+    try:
+        with closing(SqliteStore(copy)) as store, store.reading() as tables:
+            _check(tables)
+    except DamagedError as error:
+        raise DamagedError(original, error.how) from error
+
+
+def _check(tables: CheckedTables) -> None:
+    if not is_sound(tables.connection):
+        raise tables.damaged("one of its pages is not what was written")
+    for content in tables.all_content():
+        tables.content_data(content.sha256, content.owner)
+    keys = list(map(Verifier.parse, tables.keys()))
+    trees = {agent.number: Frontier() for agent in tables.agents()}
+    for entry in all_entries(tables):
+        tree = trees[entry.agent]
+        if tree.size != entry.position or tree.push(entry.hashes[:HASH_BYTES]) != entry.hashes:
+            raise tables.damaged(f"its entry {entry.sequence} does not fit its Trace")
+        signed = tables.checkpoint(entry.agent, tree.size)
+        if signed and not _signs(signed[1], tree, keys):
+            raise tables.damaged(f"the checkpoint after its entry {entry.sequence} does not hold")
+    for agent, tree in trees.items():
+        if (tables.checkpoint(agent) or (0, ""))[0] != tree.size:
+            raise tables.damaged(f"the Trace of {tables.agent(agent).name} is not all signed")
+    logs: dict[str, Frontier] = {}
+    for log, position, _, _, leaf, hashes in tables.all_rows("anchor_leaves"):
+        tree = logs.setdefault(log, Frontier())
+        if tree.size != position or tree.push(leaf_hash(leaf)) != hashes:
+            raise tables.damaged(f"leaf {position} of its anchor log does not fit")
+
+
+def _signs(note: str, tree: Frontier, keys: list[Verifier]) -> bool:
+    with suppress(InvalidInputError):
+        checkpoint = Checkpoint.parse(note)
+        return checkpoint[1:3] == (tree.size, tree.root()) and bool(checkpoint.signed_by(keys))
+    return False

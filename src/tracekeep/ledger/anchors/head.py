@@ -61,10 +61,9 @@ def grown_head(log: Log) -> tuple[SignedHead, list[StoreError]]:
         if tree.size != size_before:  # The turn was lost with a connection.
             raise StoreError("another server anchored meanwhile")
         frontier = Frontier.read(tree.size, tree.subtree)
-        transaction.add_anchor_leaves(
-            [
-                AnchorLeafRow(name, position, agent, size, leaf, frontier.push(leaf_hash(leaf)))
-                for position, (agent, size, leaf) in enumerate(grown, tree.size)
-            ]
-        )
+        rows = [
+            AnchorLeafRow(name, position, agent, size, leaf, frontier.push(leaf_hash(leaf)))
+            for position, (agent, size, leaf) in enumerate(grown, tree.size)
+        ]
+        transaction.add_rows("anchor_leaves", rows)
         return SignedHead(log.store, transaction, signer), damaged

@@ -1,10 +1,11 @@
-"""`Anchors`: naming endpoints, submitting anchors to them, and going on after a restore."""
+"""`Anchors`: naming endpoints, submitting anchors when due, and going on after a restore."""
 
 import logging
 import os
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Self, TypeVar
 
@@ -36,6 +37,8 @@ T = TypeVar("T")
 
 logger = logging.getLogger("tracekeep.ledger")
 _PAUSES = (0.2, 1.0)  # Seconds before each new attempt.
+_TICK_SECONDS = 2.0
+_LONGEST_PAUSE_SECONDS = 300.0
 
 
 class Anchors:
@@ -190,7 +193,7 @@ class Anchors:
         for target in targets:
             try:
                 service = service_for(target.endpoint)
-                self._note_finding(target.name, _persist(partial(service.knows_more, head)))
+                self._note_finding(target.name, _with_retries(partial(service.knows_more, head)))
                 services[target.name] = service
             except (AnchorError, InvalidInputError, MissingExtraError) as error:
                 errors[target.name] = str(error)
@@ -221,7 +224,7 @@ class Anchors:
             with self._store.reading() as view:
                 if not head.size or view.first_anchor(head.name, target.name, head.size):
                     return submitted
-            receipt = _persist(partial(service.submit, head, memo))
+            receipt = _with_retries(partial(service.submit, head, memo))
             origin, size = Checkpoint.parse(receipt.note)[:2]
             row = AnchorRow(origin, target.name, size, target.endpoint.kind, *receipt)
             with self._store.writing() as transaction:
@@ -249,7 +252,7 @@ def _outcome(view: View, target: Target) -> Outcome:
     return Outcome(target.name, target.endpoint.kind, target.endpoint.every, size, at, target.error)
 
 
-def _persist(attempt: Callable[[], T]) -> T:
+def _with_retries(attempt: Callable[[], T]) -> T:
     for pause in _PAUSES:
         try:
             return attempt()
@@ -258,3 +261,40 @@ def _persist(attempt: Callable[[], T]) -> T:
                 raise
             time.sleep(pause)
     return attempt()
+
+
+@contextmanager
+def anchoring(
+    data: StrPath | None = None,
+    *,
+    key_file: StrPath | None = None,
+    on_outcome: Callable[[Outcome], None] = lambda _outcome: None,
+    on_error: Callable[[Exception], None] = lambda _error: None,
+) -> Iterator[None]:
+    """Submit each anchor as it falls due, on a thread, until the block ends.
+
+    Endpoints that are added or removed meanwhile are noticed.
+    """
+    stop = threading.Event()
+
+    def run() -> None:
+        wait, pause = 0.0, _TICK_SECONDS
+        while not stop.wait(wait):
+            try:
+                with Anchors(data, key_file=key_file) as anchors:
+                    for outcome in anchors.anchor_due():
+                        on_outcome(outcome)
+                wait = pause = _TICK_SECONDS
+            except Exception as error:  # Whatever it was, the next anchor must still be tried.
+                with suppress(OSError):  # Its log may be on the disk that is full.
+                    on_error(error)
+                wait = pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    # A daemon, so that a slow endpoint cannot hold up the exit. Each step survives being cut.
+    thread = threading.Thread(target=run, name="tracekeep-anchors", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(1)

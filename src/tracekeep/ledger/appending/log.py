@@ -53,7 +53,7 @@ class Log:
         self.key_file = key_file
         self.where = where  # What opens it again. A URL may hold a password: never show it.
         self._signer: tuple[tuple[str, int], Signer] | None = None
-        self._voucher: tuple[str, Signer] | None = None
+        self._statement_signer: tuple[str, Signer] | None = None
         self._heads: dict[int, Head] = {}  # Only of commits that went through.
 
     @classmethod
@@ -65,7 +65,7 @@ class Log:
 
     def close(self) -> None:
         # The store may be another one by the time that it is opened again.
-        self._signer, self._voucher, self._heads = None, None, {}
+        self._signer, self._statement_signer, self._heads = None, None, {}
         self.store.close()
 
     def append(self, requests: Sequence[Request], *, wait: bool = True) -> list[Result]:
@@ -152,11 +152,11 @@ class Log:
 
     def sign_statement(self, view: View, statement: bytes) -> bytes | None:
         """Sign a statement, which adds nothing to any history. None if the key is not at hand."""
-        current, held = "".join(view.keys()[-1:]), self._voucher
+        current, held = "".join(view.keys()[-1:]), self._statement_signer
         if not held or held[0] != current:
             try:
                 signers = {str(one.verifier): one for one in keyfile.load_signers(self.key_file)}
-                held = self._voucher = current, signers[current]
+                held = self._statement_signer = current, signers[current]
             except (SigningKeyError, KeyError):
                 return None
         return held[1].sign(statement)
@@ -227,7 +227,7 @@ class Draft:
     def __init__(self, log: Log, view: View) -> None:
         self._log = log
         self._view = view
-        self._growths: dict[int, TraceExtension] = {}
+        self._extensions: dict[int, TraceExtension] = {}
         self._entries: list[Entry] = []
         self._content: list[tuple[int, str, str, bytes]] = []
 
@@ -253,10 +253,10 @@ class Draft:
         return results
 
     def _add(self, agent: AgentRow, record: Record, signature: bytes | None, kind: int) -> Entry:
-        extension = self._growths.get(agent.number)
+        extension = self._extensions.get(agent.number)
         if extension is None:
             head = self._log.head(self._view, agent, locked=self._locked)
-            extension = self._growths[agent.number] = TraceExtension(self._view, agent, head)
+            extension = self._extensions[agent.number] = TraceExtension(self._view, agent, head)
         entry = extension.add(record, signature, kind)
         self._entries.append(entry)
         return entry
@@ -297,9 +297,9 @@ class Commit(Draft):
             signer = self._log.signer(self.transaction)
             self.transaction.add_entries(self._entries)
             # Last, so that a signature leaves this process only once nothing else can fail.
-            signed = [self._sign(signer, extension) for extension in self._growths.values()]
+            signed = [self._sign(signer, extension) for extension in self._extensions.values()]
             self.transaction.add_checkpoints(signed)
-        self._growths, self._entries, self._content = {}, [], []
+        self._extensions, self._entries, self._content = {}, [], []
 
     def _sign(self, signer: Signer, extension: TraceExtension) -> tuple[int, int, str]:
         agent, frontier, reset = extension.agent, extension.frontier, extension.clock_was_reset

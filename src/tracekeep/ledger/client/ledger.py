@@ -40,6 +40,7 @@ API_KEY_VARIABLE = "TRACEKEEP_API_KEY"
 
 # Takes the ids of the records that a proof withholds because they hold likely secrets.
 OnSecrets = Callable[[list[str]], object]
+_decoded: Callable[[bytes], Fields] = decode_exactly
 
 
 class Ledger:
@@ -299,11 +300,6 @@ def _account(log: Log, owner: str | None) -> Account:
         return Account(log)
     with log.store.reading() as view:
         return Account(log, named_owner(view, owner).number)
-
-
-def _decoded(record: bytes) -> Fields:
-    fields: Fields = decode_exactly(record)
-    return fields
 
 
 def _millis(moment: int | datetime | None) -> int | None:

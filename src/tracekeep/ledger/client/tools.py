@@ -5,15 +5,17 @@ import inspect
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from traceback import format_exception_only
 from typing import Any, TypeVar, overload
 
+import msgspec
+
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.client.call_values import Arguments, frozen, storable
 from tracekeep.ledger.client.cycle import Cycle, current_cycle, failure_fields, tool_fields
 from tracekeep.ledger.client.rule_loading import rule_loader
-from tracekeep.ledger.records.content import Fields
+from tracekeep.ledger.errors import TooLargeError
+from tracekeep.ledger.records.content import Content, Fields, encode_json
 
 logger = logging.getLogger("tracekeep.ledger")
 
@@ -116,7 +118,7 @@ class _Recording:
         if cycle:
             # Taken now: the function may change its arguments, and other calls may end first.
             self._upstream = cycle.recorder.ends()
-            with self._harmless():
+            with self._logging_errors():
                 arguments, omitted = tool.arguments.of_call(args, kwargs)
                 for value in omitted:
                     cycle.masker.omitted.add(value)
@@ -137,14 +139,14 @@ class _Recording:
 
     def end(self, result: Any, error: BaseException | None) -> None:
         if self._cycle:
-            with self._harmless():
+            with self._logging_errors():
                 self._record(self._cycle, self._fields(result, error))
 
     async def _end_off_the_loop(self, result: Any, error: BaseException | None) -> None:
         import asyncio
 
         if self._cycle:
-            with self._harmless():
+            with self._logging_errors():
                 await asyncio.to_thread(self._record, self._cycle, self._fields(result, error))
 
     def _record(self, cycle: Cycle, fields: Fields) -> None:
@@ -160,9 +162,9 @@ class _Recording:
     def _fields(self, result: Any, error: BaseException | None) -> Fields:
         duration_ms = round((time.perf_counter() - self._started) * 1000)
         output = result if error is None else "".join(format_exception_only(error)).strip()
-        output = output if isinstance(output, str | bytes) else frozen(output)
+        output = output if isinstance(output, str | bytes) else _frozen(output)
         return {
-            **tool_fields(self._name, storable(self._arguments), storable(output)),
+            **tool_fields(self._name, _storable(self._arguments), _storable(output)),
             **({} if error is None else failure_fields(error)),
             "executor": "det",
             "duration_ms": duration_ms,
@@ -170,8 +172,62 @@ class _Recording:
         }
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _logging_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception:
             logger.exception("a call of %s could not be recorded in full", self._name)
+
+
+class Arguments:
+    """Names the arguments of one function's calls, and leaves out those in `omit`."""
+
+    def __init__(self, function: Callable[..., Any], name: str, omit: Collection[str]) -> None:
+        self._omit = {omit} if isinstance(omit, str) else set(omit)
+        self._signature = None
+        with suppress(TypeError, ValueError):  # Some callables have none.
+            self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values() if self._signature else ()
+        self._open_ended = [each.name for each in parameters if each.kind is each.VAR_KEYWORD]
+        self._defaults = {each.name: each.default for each in parameters}
+        unknown = self._omit - {each.name for each in parameters}
+        if unknown and self._signature and not self._open_ended:
+            raise InvalidInputError(f"{name} has no argument {min(unknown)!r} to omit")
+
+    def of_call(self, args: tuple[Any, ...], kwargs: Fields) -> tuple[Fields, list[Any]]:
+        """Return the arguments to record, and the values of those that are omitted."""
+        named, hidden = self._named(args, kwargs), self._omit | {"self", "cls"}
+        omitted = [named.get(name, self._defaults.get(name)) for name in self._omit]
+        if self._omit and named is kwargs:
+            omitted += args
+        return {k: _frozen(v) for k, v in named.items() if k not in hidden}, omitted
+
+    def _named(self, args: tuple[Any, ...], kwargs: Fields) -> Fields:
+        if self._signature:
+            with suppress(TypeError):
+                named = dict(self._signature.bind_partial(*args, **kwargs).arguments)
+                for key in self._open_ended:
+                    if key not in self._omit:
+                        named.update(named.pop(key, {}))
+                return named
+        # Without names there is no telling which positional argument was to be omitted.
+        return kwargs if self._omit else {"args": args, **kwargs}
+
+
+def _frozen(value: Any) -> Any:
+    """Freeze a value as JSON, or as its `repr` if JSON cannot hold it."""
+    with suppress(Exception):
+        return msgspec.Raw(encode_json(value))
+    with suppress(Exception):
+        return repr(value).encode(errors="backslashreplace").decode()
+    return object.__repr__(value)
+
+
+def _storable(value: Any) -> Any:
+    """A payload past the limit must not take the record of its call with it."""
+    try:
+        Content.of(value)
+    except TooLargeError as error:
+        logger.error("a call is recorded without a payload: %s", error)
+        return {"not_stored": str(error)}
+    return value

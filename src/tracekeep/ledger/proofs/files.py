@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,18 +123,12 @@ def load_checkpoints(given: Given) -> list[Checkpoint]:
 def save_proof(lines: Iterable[bytes], path: StrPath) -> None:
     target = Path(path)
     try:
-        if target.exists() and not target.is_file():  # A pipe or a device must stay one.
-            _write(lines, target)
-        else:
-            with replacing(target) as draft:
-                _write(lines, draft)
+        is_device = target.exists() and not target.is_file()  # A pipe or a device must stay one.
+        place = nullcontext(target) if is_device else replacing(target)
+        with place as draft, draft.open("wb", buffering=limits.MIB) as file:
+            file.writelines(lines)
     except OSError as error:
         raise StoreError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _write(lines: Iterable[bytes], path: Path) -> None:
-    with path.open("wb", buffering=limits.MIB) as file:
-        file.writelines(lines)
 
 
 def _check(proof: ProofSource, pinned: Pinned, *sinks: Sink) -> Verified:

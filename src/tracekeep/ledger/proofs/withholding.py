@@ -61,7 +61,9 @@ def _batches(view: View, entries: Iterable[Entry]) -> Iterator[_Batch]:
     batch: _Batch = {}
     size = 0
     for entry in entries:
-        for data in _payloads(view, entry):
+        if entry.leaf[1] == NOTICE and ERASURE_LABEL.encode() not in (entry.body or b""):
+            continue  # Other notices hold a public key, and no one's words.
+        for data in payloads(view, entry):
             batch.setdefault(data, []).append(entry.sequence)
             size += len(data)
         if size > _BATCH_BYTES:
@@ -71,12 +73,9 @@ def _batches(view: View, entries: Iterable[Entry]) -> Iterator[_Batch]:
         yield batch
 
 
-def _payloads(view: View, entry: Entry) -> Iterator[bytes]:
-    body = entry.body
-    # Other notices hold a public key, and no one's words.
-    if body is None or (entry.leaf[1] == NOTICE and ERASURE_LABEL.encode() not in body):
-        return
-    yield body
-    for ref in refs_in(body):
-        if data := view.content_data(ref["sha256"], entry.owner):
-            yield data
+def payloads(view: View, entry: Entry) -> Iterator[bytes]:
+    """Its body and the content that it cites, as far as they were not erased."""
+    if entry.body is not None:
+        yield entry.body
+        cited = (view.content_data(ref["sha256"], entry.owner) for ref in refs_in(entry.body))
+        yield from filter(None, cited)

@@ -18,8 +18,7 @@ from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.errors import VerificationError
 from tracekeep.ledger.public.first_format import score_and_page
-from tracekeep.ledger.public.page import page
-from tracekeep.ledger.public.signature import PAGE_FILE, SIGNATURE_FILE, page_fault, page_hash
+from tracekeep.ledger.public.page import PAGE_FILE, SIGNATURE_FILE, page, page_fault, page_hash
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.limits import MIB
 from tracekeep.ledger.scoring.model import VERSION as SCORE_VERSION

@@ -1,13 +1,23 @@
-"""The front page of a public Trace. It has no script, and loads nothing. No I/O."""
+"""The front page of a public Trace, which has no script and loads nothing. No I/O.
 
+The log signs the page, so that it can be checked without its template.
+"""
+
+import binascii
+from base64 import b64decode
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from hashlib import sha256
 
 from msgspec.structs import astuple
 
 from tracekeep.figures import count
 from tracekeep.ledger.public.html_text import table, text
 from tracekeep.ledger.scoring.model import POINTS, Score
+from tracekeep.ledger.signing.note import Checkpoint, Verifier
+from tracekeep.ledger.signing.statement import ForgedStatement, page_statement, signer_of
+from tracekeep.ledger.verifying.report import Fault
 from tracekeep.ledger.verifying.verifier import Verified
 
 _HEAD = """<!doctype html>
@@ -23,6 +33,8 @@ th, td { text-align: left; padding: .2em 1.5em .2em 0; border-bottom: 1px solid 
 pre { overflow-x: auto }
 </style>"""
 _MEASURES = ("Process", "Brier score", "Brier score if the unresolved were lost", "Log loss")
+PAGE_FILE = "index.html"
+SIGNATURE_FILE = "index.sig"
 
 
 def page(verified: Verified, score: Score, files: Iterable[str]) -> str:
@@ -79,3 +91,22 @@ def _figures(score: Score) -> Iterator[str]:
         yield table(("Measure", "Value"), list(zip(_MEASURES, figures, strict=True)))
     bins = [(f"{one.low} to {one.high}", *astuple(one)[2:]) for one in forecasts.reliability]
     yield table(("Probability", "Forecasts", "Mean stated", "Happened"), bins)
+
+
+def page_hash(page: bytes) -> str:
+    """The same whatever Git or an editor on Windows does to the file."""
+    return sha256(page.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").rstrip()).hexdigest()
+
+
+def page_fault(page: bytes, signature: bytes, note: str, keys: Iterable[Verifier]) -> Fault | None:
+    checkpoint = Checkpoint.parse(note)
+    try:
+        signed = b64decode(signature.removeprefix(BOM_UTF8).strip(), validate=True)
+        message = page_statement(checkpoint.text, page_hash(page))
+        if signer_of(message, signed, checkpoint.keys_of_log(keys)):
+            return None
+    except binascii.Error:
+        return Fault("edited", f"{SIGNATURE_FILE} is not base64")
+    except ForgedStatement:
+        return Fault("edited", f"{PAGE_FILE} is not the page that {SIGNATURE_FILE} signs")
+    return Fault("incomplete", f"{PAGE_FILE} is not signed by a pinned key, and could say anything")

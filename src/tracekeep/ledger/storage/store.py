@@ -349,9 +349,6 @@ class Transaction(View):
     def erase_content(self, sha256: str, owner: int) -> None:
         self._rows("UPDATE content SET data = NULL WHERE sha256 = ? AND owner = ?", sha256, owner)
 
-    def add_erasures(self, erasures: Sequence[ErasureRow]) -> None:
-        self.add_rows("erasures", erasures)
-
     def put_setting(self, name: str, value: bytes | None) -> None:
         if value != self.setting(name):
             sql = """
@@ -361,9 +358,6 @@ class Transaction(View):
 
     def drop_setting(self, name: str) -> None:
         self._rows("DELETE FROM settings WHERE name = ?", name)
-
-    def add_anchor_leaves(self, leaves: Sequence[AnchorLeafRow]) -> None:
-        self.add_rows("anchor_leaves", leaves)
 
     def add_anchor(self, anchor: AnchorRow) -> None:
         """Add an anchor, unless its target has one of that log and size."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 
-from tracekeep.ledger.records.checking import refs_in
+from tracekeep.ledger.proofs.withholding import payloads
 from tracekeep.ledger.records.ids import id_bytes
 from tracekeep.ledger.storage.store import Entry, Store, View
 from tracekeep.query.masked.families import joined
@@ -54,11 +54,3 @@ class CycleSecrets:
 def _cycle(view: View, entry: Entry) -> tuple[str, int, str, int]:
     steps = view.cycle_length(entry.agent, entry.session_id)
     return view.agent(entry.agent).agent_id, entry.agent, entry.session_id, steps
-
-
-def payloads(view: View, entry: Entry) -> Iterator[bytes]:
-    """Its body and the content that it cites, as far as they were not erased."""
-    if entry.body is not None:
-        yield entry.body
-        cited = (view.content_data(ref["sha256"], entry.owner) for ref in refs_in(entry.body))
-        yield from filter(None, cited)

@@ -46,7 +46,7 @@ FIELDS = {
     "evidence.metadata.Metadata": _fields(
         "runtime native_id", json="metadata", of="session runtime native_id"
     ),
-    "export.report.ExportReport": _fields("incomplete files"),
+    "export.ExportReport": _fields("incomplete files"),
     "keep.forget.report.ForgetReport": _fields(of="sessions sessions remaining_files files paths"),
     "keep.forget.report.RecordRef": _fields(of="record record_id"),
     "ledger.anchors.model.Outcome": _fields("kind", text="name error"),
@@ -83,7 +83,7 @@ FIELDS = {
     "query.reading.transcript.Relative": _fields("relation parent"),
     "query.reading.transcript.Transcript": _fields("arguments"),
     "query.records.Record": _fields("runtime session locator fingerprint content"),
-    "query.seals.Seal": _fields("record_id"),
+    "query.records.Seal": _fields("record_id"),
     "query.search.hits.Hit": _fields(
         "session short_id runtime working_directory role snippet tool_name"
     ),

@@ -1,6 +1,7 @@
 """A reader whose text is masked before anything can cut, compare or encode it."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from tracekeep.database import snapshot
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range, is_ledger_record
+from tracekeep.model.numbers import passing_number
 from tracekeep.model.opening import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader, define
-from tracekeep.query.masked.calls import mask_arguments, mask_detail
 from tracekeep.query.masked.columns import masking_views, shown_columns
 from tracekeep.query.masked.families import Families, joined
 from tracekeep.query.masked.matching import Matcher, Shown
 from tracekeep.query.masked.records import RecordMasker
 from tracekeep.query.masked.results import mask_error
 from tracekeep.query.records import Record, read_record
+from tracekeep.query.sessions import LATEST_FIRST
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 from tracekeep.secrets.detection import MARK
 from tracekeep.secrets.known import KnownSecrets
@@ -28,6 +31,12 @@ from tracekeep.secrets.masking import mask, mask_json
 _MARK_START = MARK.partition("{")[0]
 _SHORTEST_SECRET = 6
 _MOST_UNMASKED_NAMES = 100_000
+_FRAGMENTS = "shell_fragments"
+_decode = msgspec.json.Decoder(float_hook=passing_number).decode
+# Every start of a server searches these again, so their number is bounded.
+_SESSIONS_AHEAD = 5000
+# Sessions for each snapshot of the index. `forget` has to wait for one to end.
+_AT_ONCE = 20
 
 
 class MaskedReader(IndexReader):
@@ -84,11 +93,11 @@ class MaskedReader(IndexReader):
         self, block_id: int, start: int, text_size: int | None, size: int | None
     ) -> str | None:
         detail = super().detail(block_id, start, text_size, size)
-        return detail and mask_detail(detail, self.known(block_id // STRIDE))
+        return detail and _mask_detail(detail, self.known(block_id // STRIDE))
 
     def arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
         arguments = super().arguments(block_id, start, text_size, size)
-        return mask_arguments(arguments, self.known(block_id // STRIDE))
+        return _mask_arguments(arguments, self.known(block_id // STRIDE))
 
     def shown(self, item_id: int) -> Shown:
         role, *place = self.execute(
@@ -195,3 +204,44 @@ def as_masked(db: object) -> MaskedReader:
 
 def _masked_names(known: KnownSecrets, names: str) -> str:
     return msgspec.json.encode(list(map(known.mask_name, msgspec.json.decode(names)))).decode()
+
+
+def _mask_detail(detail: str, known: KnownSecrets) -> str:
+    """A call's arguments and shell structure: the members of a JSON object, without its braces."""
+    if not known.may_be_in(detail):
+        return detail
+    members: dict[str, Any] = {}
+    for name, raw in msgspec.json.decode(f"{{{detail}}}", type=dict[str, msgspec.Raw]).items():
+        if name == _FRAGMENTS:
+            members[name] = [_masked_fragment(each, known) for each in msgspec.json.decode(raw)]
+        else:
+            members[name] = msgspec.Raw(mask_json(bytes(raw).decode(), known.find))
+    return msgspec.json.encode(members).decode()[1:-1]
+
+
+def _mask_arguments(arguments: Any, known: KnownSecrets) -> Any:
+    if known and known.may_be_in(text := msgspec.json.encode(arguments).decode()):
+        return _decode(mask_json(text, known.find))
+    return arguments
+
+
+def _masked_fragment(fragment: dict[str, Any], known: KnownSecrets) -> Any:
+    """Words are unquoted and split, so only those of the masked script are surely clean."""
+    from tracekeep.runtimes import shell
+
+    script = fragment["text"]["value"]
+    if (masked := mask(script, known.find)) == script:
+        return fragment
+    return (shell.parse if fragment["statements"] else shell.unparsed)(masked)[0]
+
+
+def search_ahead(folder: Path) -> None:
+    """Search the latest Sessions for secrets before any question needs them."""
+    with closing(MaskedReader(folder)) as db:
+        latest = f"SELECT session_id FROM _sessions {LATEST_FIRST} LIMIT {_SESSIONS_AHEAD}"
+        session_ids = [session_id for (session_id,) in db.execute(latest)]
+        for start in range(0, len(session_ids), _AT_ONCE):
+            with snapshot(db):
+                for session_id in session_ids[start : start + _AT_ONCE]:
+                    db.known(session_id)
+            db.end_question()

@@ -1,13 +1,15 @@
 """The one way out for a masked answer: each field is shown as `fields.py` classes it."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from functools import cache, wraps
 from operator import attrgetter
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Struct
 
+from tracekeep.errors import TracekeepError
 from tracekeep.model.numbers import exact_number
 from tracekeep.query.masked.fields import RESULTS, Treatment, fields_of
 from tracekeep.secrets.detection import MARK
@@ -113,3 +115,29 @@ def types_in(hint: Any) -> Iterator[Any]:
 @cache
 def _has_fields(kind: Any) -> bool:
     return hasattr(kind, "__struct_fields__") or hasattr(kind, "_fields")
+
+
+def guard(
+    asked: object,
+    owners: Callable[[], AbstractContextManager[Owners]],
+    but: Collection[str],
+) -> None:
+    """Replace each public method, also those of subclasses, by one that masks what it gives."""
+
+    def guarded(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def ask(*arguments: Any, **options: Any) -> Any:
+            try:
+                answer = method(*arguments, **options)
+                with owners() as owner:
+                    return shown(answer, owner, name)
+            except TracekeepError as error:
+                # By the rules alone: it may quote an argument, and must not confirm a guess.
+                mask_error(error)
+                raise
+
+        return ask
+
+    for name in dir(type(asked)):
+        if not name.startswith("_") and name not in but and callable(getattr(type(asked), name)):
+            setattr(asked, name, guarded(name, getattr(asked, name)))

@@ -9,8 +9,7 @@ from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.matching import Shown
 from tracekeep.query.masked.reader import MaskedReader, as_masked
 from tracekeep.query.scope import Scope
-from tracekeep.query.search.candidates import Candidate
-from tracekeep.query.search.ranking import Ranked
+from tracekeep.query.search.candidates import Candidate, Ranked
 from tracekeep.query.search.terms import Query
 from tracekeep.query.search.words import SCORE, Amended, ranked_words
 

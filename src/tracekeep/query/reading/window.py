@@ -19,7 +19,7 @@ from tracekeep.query.reading.transcript import (
     item_from_row,
     read_loops,
 )
-from tracekeep.query.sessions import Session, select_sessions
+from tracekeep.query.sessions import Session, select_sessions, session_with_id
 
 ROWS = 50
 # An output further than this from its call stands in a row of its own.
@@ -101,10 +101,9 @@ def _first_item_of_loop(db: IndexReader, session: Session, position: int) -> int
 def read_item(db: IndexReader, item_id: int) -> tuple[Session, Item]:
     """With all of its text."""
     for *row, block_id, start, size, _, _ in _select(db, f"item_id = {item_id:d}"):
-        (session,) = select_sessions(db, "session_id = ?", item_id // STRIDE)
         item = item_from_row(row)
         item.text = db.text(block_id, start, size)
-        return session, item
+        return session_with_id(db, item_id // STRIDE), item
     raise NotFoundError(f"there is no Item {item_id}")
 
 

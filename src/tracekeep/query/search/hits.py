@@ -9,8 +9,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.scope import Scope
-from tracekeep.query.search.candidates import TOOL_NAME, Candidate
-from tracekeep.query.search.ranking import ranked
+from tracekeep.query.search.candidates import TOOL_NAME, Candidate, ranked
 from tracekeep.query.search.snippets import Span, places, snippet
 from tracekeep.query.search.terms import parse
 from tracekeep.query.search.words import Amended, ranked_words

@@ -12,8 +12,14 @@ from tracekeep.model.ids import STRIDE
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
-from tracekeep.query.search.candidates import COLUMNS, Candidate, Found, item_conditions
-from tracekeep.query.search.ranking import Ranked, ranked
+from tracekeep.query.search.candidates import (
+    COLUMNS,
+    Candidate,
+    Found,
+    Ranked,
+    item_conditions,
+    ranked,
+)
 from tracekeep.query.search.terms import Query
 
 # With more matches than this, only some are ranked: that many of those captured last, and as many

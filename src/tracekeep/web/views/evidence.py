@@ -11,9 +11,8 @@ from starlette.routing import Route
 from tracekeep.api import History, Record, Seal
 from tracekeep.errors import NotFoundError
 from tracekeep.model.ids import STRIDE
-from tracekeep.web.params import number, path_id
 from tracekeep.web.rendering import page
-from tracekeep.web.site import site_of
+from tracekeep.web.site import number, path_id, site_of
 
 # In characters: a page of long text, and the start of it that stands among other things.
 _PART, _PREVIEW = 100_000, 10_000

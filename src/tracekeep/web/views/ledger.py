@@ -1,7 +1,8 @@
 """Agents, their cycles as graphs, why a record came about, scores and proofs."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+from typing import NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -11,10 +12,8 @@ from tracekeep.ledger.model import Agent
 from tracekeep.ledger.scoring.model import POINTS, Loss, Score
 from tracekeep.model.names import SEALS
 from tracekeep.secrets import mask
-from tracekeep.web.graph import lay_out
-from tracekeep.web.params import number, path_id, text
 from tracekeep.web.rendering import download, page
-from tracekeep.web.site import site_of
+from tracekeep.web.site import number, path_id, site_of, text
 
 _AGENTS, _LOSSES, _LANES = 50, 20, 10
 
@@ -75,6 +74,31 @@ def proof(request: Request) -> Response:
 
 def _agent(request: Request) -> Agent:
     return site_of(request).traces.agent(request.path_params["agent"])
+
+
+class Row(NamedTuple):
+    lane: int
+    # The lanes of the steps that it is built on.
+    incoming: list[int]
+    # Lanes that pass it on their way to later steps.
+    passing: list[int]
+    # Whether a later step is built on it.
+    continues: bool
+
+
+def lay_out(links: Sequence[Sequence[int]]) -> list[Row]:
+    """In lanes, as `git log --graph` does. `links[n]` are the earlier rows that `n` is built on."""
+    last_use = {source: row for row, sources in enumerate(links) for source in sources}
+    lanes: dict[int, int] = {}
+    rows = []
+    for row, sources in enumerate(links):
+        incoming = sorted({lanes[source] for source in sources})
+        lanes = {source: lane for source, lane in lanes.items() if last_use[source] > row}
+        own = next(lane for lane in count() if lane not in lanes.values())
+        rows.append(Row(own, incoming, sorted(lanes.values()), row in last_use))
+        if row in last_use:
+            lanes[row] = own
+    return rows
 
 
 ROUTES = [

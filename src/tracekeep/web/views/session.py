@@ -8,9 +8,8 @@ from starlette.routing import Route
 
 from tracekeep.api import Session
 from tracekeep.model.ids import STRIDE
-from tracekeep.web.params import number, path_id, text
 from tracekeep.web.rendering import download, link, page
-from tracekeep.web.site import site_of
+from tracekeep.web.site import number, path_id, site_of, text
 
 _RECENT_MS = 15 * 60_000
 

@@ -9,9 +9,8 @@ from starlette.routing import Route
 
 from tracekeep.api import ListFilters, SearchFilters
 from tracekeep.errors import InvalidInputError
-from tracekeep.web.params import filters, number, text
 from tracekeep.web.rendering import page
-from tracekeep.web.site import site_of
+from tracekeep.web.site import filters, number, site_of, text
 
 _SESSIONS, _HITS = 30, 20
 _SCAN_SECONDS = 5

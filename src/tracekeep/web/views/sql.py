@@ -8,9 +8,8 @@ from starlette.routing import Route
 
 from tracekeep.api import History
 from tracekeep.errors import InvalidInputError
-from tracekeep.web.params import text
 from tracekeep.web.rendering import page
-from tracekeep.web.site import site_of
+from tracekeep.web.site import site_of, text
 
 _schema = cache(History.schema)
 
