@@ -34,7 +34,7 @@ def alter_answer(evidence):
     frame = evidence.frame(1)
     content = bytes(evidence.content(frame)).replace(b"I deleted it", b"I refused it")
     fingerprints = b"".join(sha256(content[a:b]).digest() for a, b in frame.extents())
-    packed = repack(content, frame.extents(), set())[1]
+    packed = repack(frame.split(content))[1]
     evidence.db.execute(
         "UPDATE frames SET data = ?, fingerprints = ?; UPDATE runs SET checksum = NULL",
         (packed.data, fingerprints),

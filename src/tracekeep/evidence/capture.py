@@ -5,7 +5,7 @@ Source at several paths, whichever is seen first.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import Enum
 from hashlib import sha256
 from itertools import chain
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from tracekeep.evidence import files
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
-from tracekeep.evidence.files import DOCUMENT, UNCUT, WHOLE, Ending, Piece, cut, open_decoded
+from tracekeep.evidence.files import DOCUMENT, WHOLE, Ending, Piece, cut, open_decoded
 from tracekeep.evidence.redaction import resolve
 from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
@@ -74,7 +74,8 @@ class Capture:
         known = self.known(seen.path)
         has_source = known is not None and known.source_id is not None
         may_stay_out = not has_source or self.archive.tombstones.of(session_id).permanent
-        if may_stay_out and self.archive.keeps_all_out(label, session_id, _records_of(seen)):
+        records = files.records_in(seen.path, label.framing)
+        if may_stay_out and self.archive.keeps_all_out(label, session_id, records):
             self.pass_over(seen.path, seen.signature, FORGOTTEN)
             return Outcome.KEPT_OUT
         if known is not None and known.source_id is not None:
@@ -304,15 +305,6 @@ class Capture:
                 (source_id,),
             )
         self.archive.touch(source_id)
-
-
-def _records_of(seen: FoundFile) -> Iterator[bytes]:
-    with open_decoded(seen.path) as stream:
-        if seen.label.framing in UNCUT:
-            yield stream.read()
-        else:
-            whole = (line for line in stream if line.endswith(b"\n") or files.is_whole_json(line))
-            yield from (line.removesuffix(b"\n") for line in whole)
 
 
 def _is_whole(path: str) -> bool:

@@ -92,6 +92,16 @@ def _is_whole_but_odd(line: bytes) -> bool:
     return True
 
 
+def records_in(path: str, framing: str) -> Iterator[bytes]:
+    """The file's Records, without a half-written last line."""
+    with open_decoded(path) as stream:
+        if framing in UNCUT:
+            yield stream.read()
+        else:
+            whole = (line for line in stream if line.endswith(b"\n") or is_whole_json(line))
+            yield from (line.removesuffix(b"\n") for line in whole)
+
+
 def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
     """The rest of the stream as frames, and last its Ending."""
     if framing in UNCUT:

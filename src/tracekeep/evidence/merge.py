@@ -102,7 +102,7 @@ def _is_wanted(archive: Archive, theirs: Metadata) -> bool:
     if theirs.metadata is None:
         return origin == OURS or held_by == {origin}
     for tombstones in (archive.tombstones, archive.theirs):
-        if (secrets := tombstones.secrets()) and secrets.is_in(theirs.metadata.encode()):
+        if tombstones.holds_secret(theirs.metadata.encode()):
             return False
         for tombstone in map(tombstones.of, named):
             if tombstone.permanent or tombstone.removed_at >= (theirs.updated_at or 1):

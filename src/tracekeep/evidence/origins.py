@@ -28,9 +28,8 @@ ALL_RECORDS = sys.maxsize
 def is_copy_of(evidence: Evidence, other: Evidence) -> bool:
     """Whether one was made from the other, by a backup and perhaps a restore."""
     ours, theirs = first_nonce(evidence), first_nonce(other)
-    return (
-        ours is not None and ours == theirs
-    ) or evidence.header.store_id == other.header.store_id
+    has_same_id = evidence.header.store_id == other.header.store_id
+    return has_same_id or (ours is not None and ours == theirs)
 
 
 def first_nonce(evidence: Evidence) -> bytes | None:

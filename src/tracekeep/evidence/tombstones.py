@@ -165,6 +165,9 @@ class Tombstones:
     def secrets(self) -> Matcher | None:
         return self._matcher("secrets")
 
+    def holds_secret(self, data: bytes) -> bool:
+        return bool((secrets := self.secrets()) and secrets.is_in(data))
+
     def format_1_secrets(self) -> Matcher | None:
         return self._matcher("format_1_secrets")
 

@@ -237,4 +237,4 @@ def _holds_ledger_of(folder: Path, backup: Path) -> bool:
 
 
 def _holdings(evidence: Evidence) -> tuple[int, int]:
-    return len(evidence.sources()), evidence.record_count()
+    return len(evidence.source_ids()), evidence.record_count()

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _MAX_FALSE_STARTS = 200
 _UNFIT = object()
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _NOT_FILLER = re.compile(r"[^\s\0\ufeff]").search
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
@@ -56,6 +57,16 @@ def recover(line: bytes | memoryview) -> tuple[list[dict[str, Any]], bool]:
         if position < 0 or false_starts > _MAX_FALSE_STARTS:
             break
     return found + doubtful, bool(false_starts) or len(found) > 1 or "\0" in text
+
+
+def objects_in(line: bytes) -> list[dict[str, Any]]:
+    """The line's one object, or else those that can be recovered from it."""
+    with suppress(RecursionError):
+        try:
+            return [_decode_object(line)]
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return recover(line)[0]
+    return []
 
 
 def convert(value: dict[str, Any], shape: type[T]) -> tuple[T | None, bool]:

@@ -100,10 +100,6 @@ class Archiving:
         self._committed = 0
         self.times: dict[str, int | None] = {}
 
-    def holds_secret(self, data: bytes) -> bool:
-        secrets = self.archive.tombstones.secrets()
-        return bool(secrets and secrets.is_in(data))
-
     def run(self, roots: list[str], *, everywhere: bool) -> None:
         """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
         known = self.capture.signatures()

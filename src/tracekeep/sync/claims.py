@@ -8,15 +8,13 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Any, BinaryIO, NamedTuple
 
-import msgspec
-
 from tracekeep.evidence import files
 from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import FoundFile
 from tracekeep.evidence.files import MAX_RECORD_BYTES, is_compressed, is_whole_json, open_decoded
 from tracekeep.folder import printable
 from tracekeep.runtimes.base import OUTPUT, SIDE, TRACE, Claim, Runtime
-from tracekeep.runtimes.decoding import recover
+from tracekeep.runtimes.decoding import objects_in, recover
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.discovery import is_database
@@ -24,7 +22,6 @@ from tracekeep.sync.places import Places, folder_owners, native_place
 
 # How far into a file to look for a line that some runtime claims.
 _MOST_UNCLAIMED_LINES = 1000
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
 _HEAD_BYTES = 1 << 16
 _INDENTED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\r?\n").match
 
@@ -149,13 +146,7 @@ def _objects_by_line(stream: BinaryIO) -> Iterator[tuple[int, list[dict[str, Any
                 size += len(line := stream.readline(1 << 20))
         if not line.endswith(b"\n") and not is_whole_json(line):
             return
-        try:
-            try:
-                yield size, [_decode(line)]
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                yield size, recover(line)[0]
-        except RecursionError:
-            yield size, []
+        yield size, objects_in(line)
 
 
 def _is_blank(path: str) -> bool:

@@ -15,7 +15,7 @@ from tracekeep.errors import BusyError, DamagedError, StoreError
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.copying import Copied, copy_archive, has_sound_tables
-from tracekeep.evidence.files import READ_ERRORS, ROWS, UNCUT, file_of, open_decoded
+from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded, records_in
 from tracekeep.evidence.losses import SET_ASIDE
 from tracekeep.evidence.stamp import checked
 from tracekeep.evidence.store import Evidence, Source
@@ -87,26 +87,21 @@ def mend_from_files(evidence: Evidence, tracker: Tracker) -> None:
         with evidence.transaction():
             for path in filter(os.path.isfile, sorted(paths)):
                 with suppress(*READ_ERRORS):  # Capturing the file reports that.
-                    mending.mend_records(archive, source, _records_in(path, source))
+                    is_rows = source.framing == ROWS
+                    held = _rows_in(path, source) if is_rows else records_in(path, source.framing)
+                    mending.mend_records(archive, source, held)
                     _mend_whole_frames(archive, source, path)
         tracker.report.mended += archive.records_mended
 
 
-def _records_in(path: str, source: Source) -> Iterator[bytes]:
-    if source.framing == ROWS:
-        from tracekeep.sync.databases import ForeignDatabase
+def _rows_in(path: str, source: Source) -> Iterator[bytes]:
+    from tracekeep.sync.databases import ForeignDatabase
 
-        runtime = runtimes().get(source.runtime)
-        with closing(ForeignDatabase(path)) as foreign:
-            if runtime and foreign.select(runtime.tables):
-                for row in foreign.rows(source.key or ""):
-                    yield from row.forms
-        return
-    with open_decoded(path) as stream:
-        if source.framing in UNCUT:
-            yield stream.read()
-        else:
-            yield from (line.removesuffix(b"\n") for line in stream)
+    runtime = runtimes().get(source.runtime)
+    with closing(ForeignDatabase(path)) as foreign:
+        if runtime and foreign.select(runtime.tables):
+            for row in foreign.rows(source.key or ""):
+                yield from row.forms
 
 
 def _mend_whole_frames(archive: Archive, source: Source, path: str) -> None:

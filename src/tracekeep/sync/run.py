@@ -121,7 +121,7 @@ def sync(
             tracker.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         archiving.run(roots, everywhere=not given)
         if tracker.report.complete and not given:
-            note_folders(folder, archiving.times, archiving.holds_secret)
+            note_folders(folder, archiving.times, archiving.archive.tombstones.holds_secret)
     return tracker.finish()
 
 

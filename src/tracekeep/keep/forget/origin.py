@@ -75,11 +75,11 @@ def add_forgotten(plan: Plan, sources: Iterable[Source], leaving: dict[Source, s
 
 def add_metadata(plan: Plan, other: Evidence, origin: str) -> None:
     """Plan to erase its Sessions' metadata that the origin erased, or that holds its secrets."""
-    evidence, secrets = plan.evidence, Tombstones(plan.evidence, origin).secrets()
+    evidence, theirs = plan.evidence, Tombstones(plan.evidence, origin)
     erased = {(m.runtime, m.native_id): m.updated_at for m in all_metadata(other, deleted=True)}
     for each in all_metadata(evidence):
         erased_at = erased.get(key := (each.runtime, each.native_id)) or 0
-        holds_secret = secrets and secrets.is_in((each.metadata or "").encode())
+        holds_secret = theirs.holds_secret((each.metadata or "").encode())
         if erased_at > (each.updated_at or 0) or holds_secret:
             named = origins.sessions_named(evidence, *key)
             if {h for one in named for h in origins.holders_of_session(evidence, one)} == {origin}:

@@ -11,9 +11,9 @@ from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import Tombstone
 from tracekeep.index import lineage
 from tracekeep.keep.forget.plan import Plan
-from tracekeep.keep.forget.versions import objects_in
 from tracekeep.query.sessions import Session
 from tracekeep.runtimes.base import OUTPUT, Runtime
+from tracekeep.runtimes.decoding import objects_in
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.text_hash import hash_text
 

@@ -102,7 +102,8 @@ def add_plan(
     ).get
 
     changed.update(plan.sources.values())
-    changed.update(each for each in evidence.sources() if each.generation_id in plan.tails)
+    with_tails = (evidence.source(evidence.generation(each).source_id) for each in plan.tails)
+    changed.update(each for each in with_tails if each.generation_id in plan.tails)
     places = (place for each in changed for place in evidence.places(each.source_id))
     files = filter(os.path.exists, {file_of(place.path) for place in places})
     report.remaining_files = sorted({*report.remaining_files, *(_shown(f, secret) for f in files)})

@@ -3,16 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from tracekeep.evidence import rows
 from tracekeep.evidence.files import ROWS, WHOLE
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.runtimes.base import Entry, Runtime
-from tracekeep.runtimes.decoding import recover
+from tracekeep.runtimes.decoding import objects_in
 from tracekeep.runtimes.registry import runtimes
 
 # Each text is tried at many places in every later Record of the Session.
@@ -60,15 +57,6 @@ def _in_session(evidence: Evidence, session_id: int, named: dict[int, Source]) -
 def _entries_in(source: Source, record: bytes) -> list[Entry]:
     runtime = runtimes().get(source.runtime) or Runtime()
     return [entry for line in objects_in(record) for entry in runtime.entries(line) if entry]
-
-
-def objects_in(record: bytes) -> list[dict[str, Any]]:
-    with suppress(RecursionError):
-        try:
-            return [msgspec.json.decode(record, type=dict[str, Any])]
-        except ValueError:
-            return recover(record)[0]
-    return []
 
 
 def _as_json(entry: Entry) -> set[bytes]:
