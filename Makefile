@@ -13,7 +13,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The lines that no test in its own process reaches. Workers and servers are not followed.
+# The lines that no test reaches, apart from the tests against services.
 coverage: .venv/installed
 	$(BIN)/pytest --numprocesses auto --cov=tracekeep --cov-report=term-missing:skip-covered
 

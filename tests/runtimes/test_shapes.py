@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from builders import OpenCode, Pi
+from msgspec import Struct
 from support.damage import flip_frame
 from support.queries import column, files_under, rows
 
@@ -220,3 +221,49 @@ def test_a_file_of_an_unknown_runtime_is_not_taken_for_pis(history, tmp_path):
         0,
         ["not a trace of a known runtime"],
     )
+
+
+def test_an_item_that_cites_no_record_is_a_fault_and_costs_no_record(history, home, monkeypatch):
+    def finish(self):
+        for _, text in self.latest.values():
+            self.timeline.add("human.request", text, "made_up")
+
+    write(home, "pairs", "a", "One", "Two")
+    monkeypatch.setattr(registry.runtimes()["pairs"].reader(), "finish", finish)
+    (failure,) = history.sync().failed
+    assert "UncitedItemError" in failure.problem
+    assert history.forget(secret="One more").records == [] and len(archived(history)) == 3
+
+
+def test_a_reader_needs_no_times_and_no_generator(synced, home, monkeypatch):
+    class Row(Struct):
+        id: str = ""
+        row: dict[str, str | None] = {}
+        blobs: dict[str, bytes | None] = {}
+
+    write(home, "pairs", "a", "One")
+    reader = registry.runtimes()["pairs"].reader()
+    deferring = reader.finish
+
+    def finish(self):
+        for add in deferring(self):
+            add()
+
+    monkeypatch.setattr(reader, "line_type", Row)
+    monkeypatch.setattr(reader, "finish", finish)
+    assert said(synced()) == [("pairs", "a", "One")]
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_rows_are_restored_as_a_database_with_no_help(
+    installed, synced, home, tmp_path, monkeypatch
+):
+    write(home, "pairs", "a", "One")
+    history = synced()
+    monkeypatch.delattr(sys.modules["made_up_runtimes"].MadeUp, "native_place")
+    if not installed:
+        shutil.rmtree(tmp_path / "site")
+        registry._installed.cache_clear()
+    report = history.restore(all=True, to=tmp_path / "out")
+    assert report.failed == []
+    assert select(report.written[0].path, "SELECT value FROM pairs") == [(None,), (b"One",)]

@@ -183,9 +183,12 @@ class _ArchivedSession:
             yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
             if fault and (runs := evidence.runs(source.generation_id)):
                 projector.set_status(runs[0].first_record_id, source.source_id, fault)
+        last_record_id = projector.timeline.record_id
+        if projector.reader.folds:  # It must say which Record each of its Items comes from.
+            projector.timeline.record_id = 0
         for count, oddity in enumerate(finish(projector.reader), 1):
             if oddity:
-                record_id = projector.timeline.record_id
+                record_id = projector.timeline.record_id or last_record_id
                 held_by = evidence.frame(record_id) if record_id else self.sources[0]
                 projector.set_status(record_id, held_by.source_id, oddity)
             if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:

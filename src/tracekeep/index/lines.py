@@ -46,7 +46,7 @@ def attempt(action: Callable[[], None]) -> Oddity | None:
 def finish(reader: Reader) -> Iterator[Oddity | None]:
     """Call each function that a reader's `finish` yields. That method itself can fail too."""
     try:
-        yield from map(attempt, reader.finish())
+        yield from map(attempt, reader.finish() or ())
     except Exception as error:
         yield _oddity_of(error)
 
@@ -85,6 +85,7 @@ class Feeder:
     def __init__(self, reader: Reader, side_files: SideFiles, *, in_history: bool) -> None:
         self._reader, self._timeline, self._side_files = reader, reader.timeline, side_files
         self._decode = msgspec.json.Decoder(reader.line_type).decode
+        self._has_time = hasattr(reader.line_type, "timestamp")
         self._stride = 1 if in_history else 0
 
     def feed(self, record_id: int, content: memoryview) -> Oddity | None:
@@ -113,7 +114,7 @@ class Feeder:
         timeline = self._timeline
         timeline.step += self._stride
         try:
-            if line.timestamp is not None:
+            if self._has_time and line.timestamp is not None:
                 timeline.set_time(line.timestamp)
             return _unknown(self._reader.read(line, self._side_files))
         except Exception as error:

@@ -191,7 +191,7 @@ class _Restorer(Struct):
         try:
             draft.touch(0o600, exist_ok=False)
             with draft.open("wb") as out:
-                if source.framing == ROWS and source.runtime in runtimes():
+                if source.framing == ROWS:
                     out.write(_export(evidence, source, self.choice, file))
                 else:
                     file.holes = write_generation(evidence, generation_id, out, partial=partial)
@@ -270,7 +270,8 @@ def _export(evidence: Evidence, source: Source, choice: Choice, file: RestoredFi
     if len(kept) < len(log):
         file.generation, file.generations = 1 if choice.generation == 1 else 2, 2
     rows = kept if choice.generation == 1 else log
-    exported = runtimes()[source.runtime].export(source.key or "", rows)
+    runtime = runtimes().get(source.runtime)
+    exported = runtime.export(source.key or "", rows) if runtime else None
     return _as_database(rows) if exported is None else exported
 
 

@@ -172,7 +172,7 @@ class Runtime:
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         """Where under its home the runtime would look for the Session's trace."""
-        raise NotImplementedError
+        return f"unplaced/{native_id}.{'sqlite' if self.tables else 'jsonl'}"
 
 
 def _load(reader: str) -> "type[Reader]":

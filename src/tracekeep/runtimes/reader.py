@@ -38,9 +38,9 @@ class Reader(Struct):
         """
         raise NotImplementedError
 
-    def finish(self) -> Iterator[Callable[[], None]]:
-        """Yield calls that add the facts that were held back. One that fails stops no other."""
-        yield from ()
+    def finish(self) -> Iterator[Callable[[], None]] | None:
+        """Add the facts that were held back, or yield calls that do, which then fail alone."""
+        return None
 
 
 def add_injected(timeline: Timeline, marker: Marker, text: str) -> Item:
