@@ -8,7 +8,7 @@ import pytest
 from builders import Claude, Pi
 from make_history import make_history
 
-from tracekeep.model.tokens import estimated_tokens
+from tracekeep.model.text import estimated_tokens
 
 
 def texts(sections):

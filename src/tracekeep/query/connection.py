@@ -12,7 +12,7 @@ from tracekeep.errors import InvalidInputError, NoIndexError
 from tracekeep.folder import INDEX_FILE
 from tracekeep.index.schema import VERSION
 from tracekeep.model.numbers import passing_number
-from tracekeep.model.tokens import estimated_tokens
+from tracekeep.model.text import estimated_tokens
 from tracekeep.query.conditions import Conditions
 
 _BYTES_KEPT = 16 << 20

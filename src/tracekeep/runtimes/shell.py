@@ -8,7 +8,7 @@ import tree_sitter_bash
 from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
-from tracekeep.model.tokens import estimated_tokens
+from tracekeep.model.text import estimated_tokens
 from tracekeep.runtimes.base import wordset
 
 MAX_STATEMENTS = 512

@@ -27,7 +27,7 @@ from tracekeep.model.facts import (
     Usage,
 )
 from tracekeep.model.ids import STRIDE
-from tracekeep.model.opening import first_words
+from tracekeep.model.text import first_words
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes import calls, shell
 

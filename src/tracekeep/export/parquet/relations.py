@@ -14,7 +14,7 @@ from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
 from tracekeep.folder import StrPath
 from tracekeep.index.prices import listed_name
-from tracekeep.model.tokens import estimated_tokens
+from tracekeep.model.text import estimated_tokens
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.opening import open_reader
 from tracekeep.query.sql.running import add_metadata

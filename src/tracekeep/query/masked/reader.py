@@ -13,7 +13,7 @@ from tracekeep.database import snapshot
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range, is_ledger_record
 from tracekeep.model.numbers import passing_number
-from tracekeep.model.opening import first_words
+from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.masked.columns import masking_views, shown_columns

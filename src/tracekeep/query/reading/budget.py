@@ -6,7 +6,7 @@ from typing import Any
 from tracekeep.errors import InvalidInputError
 from tracekeep.model import roles
 from tracekeep.model.ids import id_range
-from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
+from tracekeep.model.text import BYTES_A_TOKEN, estimated_tokens
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import (

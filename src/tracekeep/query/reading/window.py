@@ -9,7 +9,7 @@ from msgspec import Struct
 from tracekeep.errors import NotFoundError
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
-from tracekeep.model.tokens import BYTES_A_TOKEN, estimated_tokens
+from tracekeep.model.text import BYTES_A_TOKEN, estimated_tokens
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.reading.transcript import (
     ITEM_COLUMNS,

@@ -10,7 +10,7 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.index.summaries import COUNTS, spending, tallies
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
-from tracekeep.model.opening import first_words
+from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
