@@ -21,6 +21,7 @@ from tracekeep.model.facts import Usage
 from tracekeep.model.ids import native_id_of
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.runtimes.timeline import UNCITED
 
 LOST_RECORDS = "the archive has lost some of its Records"
 BATCH_BYTES = 4 << 20
@@ -185,10 +186,11 @@ class _ArchivedSession:
                 projector.set_status(runs[0].first_record_id, source.source_id, fault)
         last_record_id = projector.timeline.record_id
         if projector.reader.folds:  # It must say which Record each of its Items comes from.
-            projector.timeline.record_id = 0
+            projector.timeline.record_id = UNCITED
         for count, oddity in enumerate(finish(projector.reader), 1):
             if oddity:
-                record_id = projector.timeline.record_id or last_record_id
+                cited = projector.timeline.record_id
+                record_id = last_record_id if cited == UNCITED else cited
                 held_by = evidence.frame(record_id) if record_id else self.sources[0]
                 projector.set_status(record_id, held_by.source_id, oddity)
             if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:

@@ -6,7 +6,6 @@ installed. Only a model or a date that the index has not seen imports the librar
 """
 
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -128,7 +127,6 @@ def listed_name(model: str) -> str | None:
     return None if info is None else info.id
 
 
-@lru_cache(1024)
 def _model_info(model: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 

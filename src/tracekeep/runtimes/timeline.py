@@ -48,6 +48,10 @@ def remember(memory: dict[K, V], key: K, value: V, reach: int = REACH) -> None:
             del memory[old]
 
 
+# The `record_id` that a reader which `folds` starts `finish` with.
+UNCITED = -1
+
+
 class UncitedItemError(Exception):
     """A reader that `folds` added an Item without setting `record_id`."""
 
@@ -232,7 +236,7 @@ class Timeline(Struct):
 
     def add(self, role: str, text: str | None, rule: str, heuristic: bool = False) -> Item:
         """Add an Item to the current Loop. Set any other fields on the result."""
-        if not self.record_id:
+        if self.record_id == UNCITED:
             raise UncitedItemError
         session_id, loop = self.session_id, self.loop
         item_id = session_id * STRIDE + self.item_count
