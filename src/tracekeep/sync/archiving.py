@@ -128,6 +128,8 @@ class Archiving:
             gone = [each for path in gone for each in self.capture.gone(path)]
             if lost := self._capture(changed, alone=False):
                 self._capture(lost, alone=True)
+            if not known:  # Workers would idle while this commits, and will soon price calls.
+                self.workers.preload("genai_prices")
             for file in databases:
                 self._database(file)
             report.missing += self.capture.count_missing(gone)

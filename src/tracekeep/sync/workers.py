@@ -14,6 +14,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from importlib import import_module
 from queue import Empty, Queue, SimpleQueue
 from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 
@@ -95,6 +96,13 @@ class Workers:
         for _ in range(worker_count() - len(self._threads)):
             self._threads.append(threading.Thread(target=self._supervise, daemon=True))
             self._threads[-1].start()
+
+    def preload(self, module: str) -> None:
+        """Have the workers import a slow module now. Nobody waits for them."""
+        for _ in self._threads:
+            job = Job([module])
+            job.request = pickle.dumps((_import, (job.tasks,)))
+            self._jobs.put(job)
 
     def stop(self) -> None:
         self._closing = True
@@ -182,6 +190,12 @@ class Workers:
         )
         self._processes.append(process)
         return process
+
+
+def _import(modules: list[str]) -> Iterator[Any]:
+    for module in modules:
+        import_module(module)
+    yield from ()
 
 
 def _guarded(function: Callable[..., Iterator[Any]], arguments: tuple[Any, ...]) -> Iterator[Any]:
