@@ -15,7 +15,7 @@ lint: .venv/installed
 
 # The lines that no test reaches, apart from the tests against services.
 coverage: .venv/installed
-	$(BIN)/pytest --numprocesses auto --cov=tracekeep --cov-report=term-missing:skip-covered
+	$(BIN)/pytest --numprocesses auto --cov --cov-report=term-missing:skip-covered
 
 demo: .venv/installed
 	rm -rf .demo

@@ -1,3 +1,4 @@
+import errno
 import os
 
 import pytest
@@ -100,3 +101,22 @@ def test_workers_give_the_same_index_as_one_process(history, home, tmp_path, mon
     with History(tmp_path / "alone") as alone:
         alone.sync()
         assert contents(alone) == contents(history)
+
+
+@pytest.mark.parametrize("call", ["scandir", "stat"])
+def test_what_cannot_be_read_fails_alone_and_is_not_missing(call, synced, home, monkeypatch):
+    path = Claude(1, cwd="/work/a").turn("One", "1").write(home)
+    history, real = synced(), getattr(os, call)
+    broken = str(path.parent if call == "scandir" else path)
+
+    def failing(where, **options):
+        if str(where) == broken:
+            raise OSError(errno.EIO, "Input/output error")
+        return real(where, **options)
+
+    Claude(2, cwd="/work/b").turn("Two", "2").write(home)
+    with monkeypatch.context() as patched:
+        patched.setattr(os, call, failing)
+        report = history.sync()
+    assert [(each.path, each.problem) for each in report.failed] == [(broken, "Input/output error")]
+    assert (report.new, report.missing) == (1, 0)

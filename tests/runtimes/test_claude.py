@@ -213,3 +213,23 @@ def test_a_result_that_is_written_before_its_call_is_paired_with_it(synced):
     trace.lines.append(call)
     found = timeline(synced(trace), columns="tool_name, exit_code", where="role = 'tool.output'")
     assert found == [("Bash", 2)]
+
+
+def notification(task, status):
+    tags = f"<task-id>{task}</task-id><status>{status}</status>"
+    return f"<task-notification>{tags}</task-notification>"
+
+
+def test_the_end_of_a_background_task_is_an_output_of_its_call(synced):
+    trace = Claude(1).ask("Go")
+    trace.use("Bash", "Started", notes={"backgroundTaskId": "b1"}, command="make").answer("Waiting")
+    trace.user(notification("b1", "failed")).user(notification("unseen", "completed"))
+    found = timeline(synced(trace), columns="role, tool_name, failed", where="text LIKE '<task%'")
+    assert found == [("tool.output", "Bash", 1), ("runtime.notice", None, None)]
+
+
+def test_a_fetch_with_an_http_error_failed(synced):
+    trace = Claude(1).ask("Go")
+    for code in (200, 404):
+        trace.use("WebFetch", "page", notes={"code": code}, url="https://example.com")
+    assert timeline(synced(trace), columns="failed", where="role = 'tool.output'") == [(0,), (1,)]
