@@ -1,4 +1,4 @@
-"""A text's rough size in tokens, the same for every model, and its first words."""
+"""A text's words, and its rough size in tokens, which is the same for every model."""
 
 BYTES_A_TOKEN = 4
 OPENING_LENGTH = 200
@@ -13,3 +13,7 @@ def estimated_tokens(text: str) -> int:
 def first_words(text: str, length: int = OPENING_LENGTH) -> str:
     """On one line. Only the start of a long text is looked at."""
     return " ".join(text[: 4 * length].split())[:length]
+
+
+def wordset(text: str) -> frozenset[str]:
+    return frozenset(text.split())

@@ -30,10 +30,6 @@ Entry = list[tuple[str, str]]
 _SHORTEST_UNIQUE_TEXT = 16
 
 
-def wordset(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 def members(value: Any, *names: str) -> Entry:
     """Those of an object's members that are strings, and not empty."""
     found = [(name, value.get(name)) for name in names] if isinstance(value, dict) else []

@@ -8,8 +8,7 @@ import tree_sitter_bash
 from msgspec import Struct
 from tree_sitter import Language, Node, Parser
 
-from tracekeep.model.text import estimated_tokens
-from tracekeep.runtimes.base import wordset
+from tracekeep.model.text import estimated_tokens, wordset
 
 MAX_STATEMENTS = 512
 MAX_FRAGMENTS = 16

@@ -5,6 +5,7 @@ from functools import reduce
 from pathlib import PurePath
 from typing import Any, ClassVar
 
+from tracekeep.model.text import wordset
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import (
     LOG,
@@ -15,7 +16,6 @@ from tracekeep.runtimes.base import (
     Runtime,
     is_uuid,
     listed,
-    wordset,
 )
 
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch

@@ -4,7 +4,8 @@ from typing import Any
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, Parent
-from tracekeep.runtimes.base import LOG, wordset
+from tracekeep.model.text import wordset
+from tracekeep.runtimes.base import LOG
 from tracekeep.runtimes.calls import readable
 from tracekeep.runtimes.claude import agent_key
 from tracekeep.runtimes.claude.inputs import read_attachment, read_input

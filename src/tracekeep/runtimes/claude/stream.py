@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Count, Usage
-from tracekeep.runtimes.base import wordset
+from tracekeep.model.text import wordset
 from tracekeep.runtimes.claude.lines import (
     INTERRUPTION,
     SUMMARY,

@@ -10,8 +10,8 @@ from msgspec import Struct, field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, ExitCode
+from tracekeep.model.text import wordset
 from tracekeep.runtimes import shell
-from tracekeep.runtimes.base import wordset
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Tokens
 from tracekeep.runtimes.content import text_and_images

@@ -4,7 +4,8 @@ from msgspec import Struct, field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Usage
-from tracekeep.runtimes.base import LOG, wordset
+from tracekeep.model.text import wordset
+from tracekeep.runtimes.base import LOG
 from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.codex.lines import Line, Payload, TokenInfo
 from tracekeep.runtimes.codex.messages import MessageReader

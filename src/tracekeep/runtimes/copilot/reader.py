@@ -8,7 +8,7 @@ from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
-from tracekeep.runtimes.base import wordset
+from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, text_and_images
 from tracekeep.runtimes.copilot.lines import Data, Event, Result

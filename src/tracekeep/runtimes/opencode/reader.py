@@ -9,7 +9,7 @@ from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
-from tracekeep.runtimes.base import wordset
+from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.opencode.latest import Latest, Version
