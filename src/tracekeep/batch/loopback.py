@@ -31,12 +31,9 @@ def on_loopback() -> Iterator[None]:
     constants, node = map(import_module, ("ray._private.ray_constants", "ray._private.node"))
     with ExitStack() as undo:
         undo.callback(_reread_environment)
-        for name, value in {**_SETTINGS, "RAY_AUTH_TOKEN": secrets.token_hex(32)}.items():
-            if name in os.environ:
-                undo.callback(os.environ.__setitem__, name, os.environ[name])
-            else:
-                undo.callback(os.environ.pop, name, None)
-            os.environ[name] = value
+        undo.callback(os.environ.update, dict(os.environ))
+        undo.callback(os.environ.clear)  # Also of what Ray itself sets.
+        os.environ.update(_SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
         _reread_environment()
         # With the dashboard and usage reports both off, Ray still starts the dashboard's process,
         # which then probes the clouds' metadata addresses. No option prevents that. If a release
