@@ -140,7 +140,7 @@ class BatchBuilder:
             batch.first_changed_items.append(min(i.call_item_id or i.item_id for i in facts.items))
         for call in facts.model_calls.values():
             cost = self._prices.cost(call.occurred_at, call.model, call.usage)
-            batch.model_calls.append((*astuple(call)[:-1], *astuple(call.usage), cost))
+            batch.model_calls.append((*astuple(call)[:-2], *astuple(call.usage), cost))
         if facts.model_calls:
             batch.first_changed_calls.append(min(facts.model_calls))
         batch.dropped_loops += facts.dropped_loops

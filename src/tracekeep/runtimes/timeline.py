@@ -17,13 +17,17 @@ from tracekeep.model import roles
 from tracekeep.model.facts import (
     COMPLETED,
     EDIT,
+    PLAIN_BILLING,
+    REFUSED,
     Amendment,
+    Billing,
     Facts,
     Header,
     Item,
     Loop,
     ModelCall,
     Parent,
+    SessionFact,
     Usage,
 )
 from tracekeep.model.ids import STRIDE
@@ -100,6 +104,13 @@ class Timeline(Struct):
         """This line names the Session. The first such line is its proof."""
         if self.header.rule is None:
             self.header.identity_record_id, self.header.rule = self.record_id, rule
+
+    def state(self, kind: str, value: object) -> None:
+        """This line states a fact of the Session, such as its branch. Only a change is kept."""
+        if value and isinstance(value, str) and self.header.stated.get(kind) != value:
+            self.header.stated[kind] = value
+            fact = SessionFact(self.session_id, self.step, self.record_id, self.at, kind, value)
+            self.facts.session_facts.append(fact)
 
     def own_line(self, at: int | None) -> None:
         """This line cannot be a copy, so the Session existed at its time."""
@@ -362,6 +373,16 @@ class Timeline(Struct):
         item.call_item_id = self.call_item(native_id)
         return item
 
+    def refuse(self, output: Item, feedback: str | None, rule: str) -> None:
+        """A person did not allow the call. That is no failure, and what they typed is steering."""
+        output.variant, output.failed = REFUSED, None
+        self.steer(feedback, rule)
+
+    def steer(self, text: str | None, rule: str) -> None:
+        """Add what a person typed into a tool's result, such as the answer to a question."""
+        if text and not text.isspace():
+            self.add(roles.STEERING, text, rule).has_images = False
+
     def call_item(self, native_id: str | None) -> int | None:
         return abs(self.tool_calls.get(native_id or "", 0)) or None
 
@@ -371,10 +392,15 @@ class Timeline(Struct):
     # Model calls
 
     def count(
-        self, native_id: str | None, model: str | None, usage: Usage, in_loop: bool = True
+        self,
+        native_id: str | None,
+        model: str | None,
+        usage: Usage,
+        in_loop: bool = True,
+        billing: Billing = PLAIN_BILLING,
     ) -> int | None:
         """Count a response. A later sample with the same id replaces the earlier one."""
-        if not (usage.input or usage.output):
+        if not (usage.input or usage.output or billing.web_searches or billing.charged_usd):
             return None
         if usage.input < (usage.cached or 0) + (usage.cache_write or 0):
             usage = Usage(usage.input, usage.output, reasoning=usage.reasoning)
@@ -389,7 +415,15 @@ class Timeline(Struct):
                 remember(self.responses, native_id, known, REACH // 10)
         call_id, loop_id, step = known
         self.facts.model_calls[call_id] = ModelCall(
-            call_id, self.session_id, loop_id, step, self.record_id, self.at, model or None, usage
+            call_id,
+            self.session_id,
+            loop_id,
+            step,
+            self.record_id,
+            self.at,
+            model or None,
+            usage,
+            billing,
         )
         return call_id
 
