@@ -7,6 +7,7 @@ import pytest
 
 _CORPORA = Path(__file__).parents[3].resolve() / "shared" / "corpus"
 PUBLIC = _CORPORA / "public" / "home"
+CASES = _CORPORA / "cases"
 RECORDED = Path(os.environ.get("RECORDED_TRACES", _CORPORA / "recorded")).resolve()
 
 
@@ -16,6 +17,7 @@ def _needs(folder, what):
 
 needs_public = _needs(PUBLIC, "the published traces")
 needs_recorded = _needs(RECORDED, "the recorded traces")
+needs_cases = _needs(CASES, "the cases")
 # Runs a test twice, with its argument `real` False and True.
 made_up_and_real = pytest.mark.parametrize(
     "real",
