@@ -78,7 +78,7 @@ def shortened(text: str, length: int) -> str:
 
 def title(session: Session) -> str:
     # A cycle's name is its agent's, which all of that agent's cycles share.
-    words = session.short_id if session.is_cycle else session.name or session.opening
+    words = session.short_id if session.is_cycle else session.title
     return shortened(words or f"Session {session.short_id}", _TITLE_LENGTH)
 
 
@@ -88,7 +88,7 @@ def relation(session: Session) -> str:
 
 def about(session: Session) -> str:
     """For a line that has the Session's id already."""
-    words = shortened(session.name or session.opening or "", 100)
+    words = shortened(session.title or "", 100)
     return f"{kind}: {words}" if (kind := relation(session)) else words
 
 

@@ -13,7 +13,18 @@ from msgspec.structs import astuple
 from tracekeep.compression import compress, decompress
 from tracekeep.index.lines import READER_FAULT, Oddity
 from tracekeep.index.rows import BatchBuilder, SessionRow
+from tracekeep.model.facts import (
+    BRANCH,
+    COMMIT,
+    NAME,
+    PERMISSION_MODE,
+    PULL_REQUEST,
+    REMOTE,
+    REPOSITORY,
+    TITLE,
+)
 from tracekeep.model.ids import id_range
+from tracekeep.model.remotes import without_credential
 from tracekeep.runtimes.reader import Reader
 from tracekeep.runtimes.timeline import Timeline
 
@@ -99,6 +110,9 @@ class Projector:
         if self._session_id is not None:
             if facts.history and header.first_time is None:
                 _, _, _, header.first_time = facts.history[0]
+            for fact in facts.session_facts:
+                if fact.kind in (REMOTE, PULL_REQUEST):
+                    fact.value = without_credential(fact.value)
             state.next_block_id = self._rows.add(
                 self._session_id, self._runtime, facts, state.next_block_id
             )
@@ -112,7 +126,7 @@ class Projector:
         """
         self.flush()
         timeline, header, batch = self.timeline, self.timeline.header, self._rows.batch
-        is_named = header.identity_record_id is not None
+        is_named, stated = header.identity_record_id is not None, header.stated
         session = SessionRow(
             timeline.session_id,
             self._runtime,
@@ -120,9 +134,15 @@ class Projector:
             native_id,
             header.identity_record_id if is_named else named_by_path,
             header.rule if is_named else "path",
-            header.name,
+            stated.get(NAME, header.name),
+            stated.get(TITLE),
             header.working_directory,
             header.opening,
+            stated.get(BRANCH),
+            stated.get(COMMIT),
+            without_credential(stated.get(REMOTE, "")) or None,
+            stated.get(REPOSITORY),
+            stated.get(PERMISSION_MODE),
             header.last_time,
             timeline.loop_count,
             timeline.item_count,

@@ -1,9 +1,17 @@
 """The public SQL relations, as views of the index's private tables."""
 
+from tracekeep.model.facts import PULL_REQUEST, REFUSED
 from tracekeep.model.ids import LEDGER, STRIDE
 
 # A table's `inherited`: the original is in the index too, or the copy is all there is.
 OWN, DUPLICATE, ONLY_COPY = 0, 1, 2
+
+# Of a row of `_sessions`, which for its pull requests must be named `s`.
+SESSION_TITLE = "coalesce(name, generated_title, opening)"
+PULL_REQUESTS = f"""(SELECT json_group_array(DISTINCT value) FROM _session_facts
+    WHERE session_id = s.session_id AND kind = '{PULL_REQUEST}')"""
+# Of a row of `_items`.
+IS_REFUSED = f"variant IS '{REFUSED}'"
 
 _STRENGTH = "iif({}, 'heuristic', 'structural')"
 _BOOLEAN = "json(CASE {} WHEN 1 THEN 'true' WHEN 0 THEN 'false' END)"
@@ -38,6 +46,7 @@ _CALL_VALUE = """'{' || concat_ws(',',
     _detail(block_id, text_start, text_bytes, detail_bytes)) || '}'"""
 _OUTPUT_MEMBERS = f"""'call_item_id', call_item_id, 'text', json({_BLOB}), 'exit_code', exit_code,
     'failed', {_BOOLEAN.format("failed")}, 'duration_ms', duration_ms,
+    'refused', json(iif({IS_REFUSED}, 'true', NULL)),
     'runtime_truncated', {_BOOLEAN.format("truncated")}, 'runtime_output_tokens', output_tokens"""
 _VALUE = f"""CASE role
     WHEN 'tool.output' THEN {_present(_OUTPUT_MEMBERS)}
@@ -72,8 +81,11 @@ RELATIONS = {
             (SELECT json_group_array(source_id) FROM _sources WHERE session_id = s.session_id)
                 AS source_ids,
             {_parent("forked")} AS forked_from, {_parent("delegated")} AS delegated_from,
-            rule, last_active_at, origin
+            rule, last_active_at, origin, {SESSION_TITLE} AS title, project, branch, git_commit,
+            remote, {PULL_REQUESTS} AS pull_requests, permission_mode
         FROM _sessions AS s""",
+    "session_facts": "SELECT session_id, position AS session_position, kind, value, record_id,"
+    " occurred_at FROM _session_facts",
     "loops": f"""
         SELECT loop_id, session_id, loop_id % {STRIDE} AS session_position, native_id,
             start_record_id,
@@ -96,7 +108,8 @@ RELATIONS = {
             coalesce(tool_name, (SELECT tool_name FROM _items WHERE item_id = i.call_item_id))
                 AS tool_name,
             failed, exit_code, call_item_id, rule, inherited > 0 AS inherited, active,
-            {_STRENGTH.format("heuristic")} AS evidence_strength, duration_ms, programs, files
+            {_STRENGTH.format("heuristic")} AS evidence_strength, duration_ms, programs, files,
+            {IS_REFUSED} AS refused
         FROM _items AS i""",
     "blobs": f"""
         SELECT item_id AS blob_id, {_TEXT} AS text, text_bytes AS full_bytes,

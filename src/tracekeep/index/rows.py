@@ -50,8 +50,14 @@ class SessionRow(NamedTuple):
     identity_record_id: int | None
     rule: str | None
     name: str | None
+    generated_title: str | None
     working_directory: str | None
     opening: str | None
+    branch: str | None
+    git_commit: str | None
+    remote: str | None
+    repository: str | None
+    permission_mode: str | None
     last_active_at: int | None
     loops: int
     items: int
@@ -92,6 +98,7 @@ class Batch(Struct):
     history: list[Row] = []
     family_keys: list[Row] = []
     sessions: list[SessionRow] = []
+    session_facts: list[Row] = []
     states: list[Row] = []
     sources: list[SourceRow] = []
     bytes_read: int = 0
@@ -146,6 +153,7 @@ class BatchBuilder:
         batch.dropped_loops += facts.dropped_loops
         batch.loops += [astuple(loop)[: len(LOOP_COLUMNS)] for loop in facts.loops.values()]
         batch.witnesses += facts.witnesses
+        batch.session_facts += map(astuple, facts.session_facts)
         if facts.history:
             batch.history.append((session_id, compress(msgspec.msgpack.encode(facts.history))))
         batch.family_keys += [(f"{runtime} {key}", session_id) for key in facts.family_keys]

@@ -65,8 +65,17 @@ CREATE TABLE _sessions (
     identity_record_id INTEGER,
     rule TEXT,
     name TEXT,
+    generated_title TEXT,
     working_directory TEXT,
     opening TEXT,
+    -- The latest of its `_session_facts`.
+    branch TEXT,
+    git_commit TEXT,
+    remote TEXT,
+    repository TEXT,
+    permission_mode TEXT,
+    -- See `projects.py`.
+    project TEXT,
     created_at INTEGER,
     last_active_at INTEGER,
     loops INTEGER NOT NULL,
@@ -88,6 +97,19 @@ CREATE INDEX _sessions_by_native_id ON _sessions (native_id);
 CREATE INDEX _sessions_by_launcher ON _sessions (delegated_key) WHERE delegated_key NOT NULL;
 CREATE INDEX _sessions_by_original ON _sessions (forked_key) WHERE forked_key NOT NULL;
 CREATE INDEX _sessions_by_activity ON _sessions (last_active_at);
+CREATE INDEX _sessions_by_place ON _sessions (working_directory, repository, remote, project);
+
+CREATE TABLE _session_facts (
+    session_id INTEGER NOT NULL,
+    step INTEGER NOT NULL,
+    record_id INTEGER NOT NULL,
+    occurred_at INTEGER,
+    kind TEXT NOT NULL,
+    value TEXT NOT NULL,
+    -- 0, 1, 2… within the Session, in reading order.
+    position INTEGER NOT NULL,
+    PRIMARY KEY (session_id, position)
+) WITHOUT ROWID;
 
 CREATE TABLE _loops (
     loop_id INTEGER PRIMARY KEY,
@@ -147,6 +169,7 @@ CREATE INDEX _items_by_session ON _items (session_id);
 CREATE INDEX _items_by_loop ON _items (loop_id);
 -- On an expression: SQLite builds no index for a query's join on a column that leads another.
 CREATE INDEX _items_that_failed ON _items (+call_item_id) WHERE failed;
+CREATE INDEX _items_refused ON _items (occurred_at) WHERE variant = 'refused';
 
 -- The text of consecutive Items of one Session, as one zstd frame.
 CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);

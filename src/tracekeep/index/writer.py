@@ -9,6 +9,7 @@ from tracekeep.compression import decompress
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import forgotten_history
 from tracekeep.index import lineage
+from tracekeep.index.openings import Openings
 from tracekeep.index.prices import Prices, StoredRates, price_version
 from tracekeep.index.relations import OWN
 from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
@@ -32,9 +33,11 @@ _SEGMENT_BYTES = 8 << 20
 _ITEMS = f"INSERT INTO _items {_values(len(ITEM_COLUMNS), f',{OWN},1')}"
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
 _CALLS = f"REPLACE INTO _model_calls {_values(14, f',{OWN}')}"
+_FACTS = """INSERT INTO _session_facts VALUES (?1, ?2, ?3, ?4, ?5, ?6,
+    coalesce((SELECT max(position) + 1 FROM _session_facts WHERE session_id = ?1), 0))"""
 _HAS_ROWS = "SELECT " + " OR ".join(
     f"EXISTS (SELECT 1 FROM {table} WHERE session_id = ?1)"
-    for table in ("_sessions", "_items", "_loops", "_model_calls", "_history")
+    for table in ("_sessions", "_items", "_loops", "_model_calls", "_history", "_session_facts")
 )
 _ADD_RECORD_TO_ITEMS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
@@ -86,6 +89,7 @@ class IndexWriter:
         self.forgotten_copies: dict[int, str] = {}
         self._search = _SearchWriter(db)
         self._summaries = Summaries(db)
+        self._openings = Openings(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
 
@@ -122,6 +126,7 @@ class IndexWriter:
         write("INSERT INTO _history VALUES (?, ?)", batch.history)
         write("INSERT OR IGNORE INTO _family_keys VALUES (?, ?)", batch.family_keys)
         write(_upsert("_sessions", SessionRow._fields), batch.sessions)
+        write(_FACTS, batch.session_facts)
         write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
         self.add_sources(batch.sources)
         self._unlinked.update(row.session_id for row in batch.sessions)
@@ -163,7 +168,7 @@ class IndexWriter:
         self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
         for table in ("_items", "_blocks", "_loops", "_model_calls"):
             db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
-        for table in ("_states", "_history", "_family_keys"):
+        for table in ("_states", "_history", "_family_keys", "_session_facts"):
             db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
         deleted = db.execute(
             "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)
@@ -184,6 +189,7 @@ class IndexWriter:
         self._search.flush()
         was_forgotten = forgotten_history(self.evidence)
         self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
+        self._openings.update()
         # An id with a scope is shown whole only if another Session has the same id in another.
         self.db.executemany(
             "UPDATE _sessions AS own SET native_id = iif((SELECT count(*) FROM _sessions"

@@ -6,8 +6,10 @@ from typing import Any
 
 import apsw
 from msgspec import Struct
+from msgspec.json import decode
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.index.relations import PULL_REQUESTS, SESSION_TITLE
 from tracekeep.model.ids import LEDGER, is_ledger_session
 
 # Names the Session that was active last.
@@ -24,9 +26,18 @@ class Session(Struct):
     # For a decision cycle, its agent's name and its id.
     short_id: str
     name: str | None
-    # The first words of its first input.
+    # The first words of its own first input.
     opening: str | None
+    # Its name, else the title that its runtime generated, else its opening.
+    title: str | None
     working_directory: str | None
+    # The main folder of its repository, alike for all worktrees, subfolders and clones.
+    project: str | None
+    # The latest that its Records state. The remote is without any credential.
+    branch: str | None
+    git_commit: str | None
+    remote: str | None
+    permission_mode: str | None
     created_at: int | None
     last_active_at: int | None
     loops: int
@@ -34,6 +45,7 @@ class Session(Struct):
     # The parents' native ids, whether or not those are indexed.
     forked_from: str | None
     delegated_from: str | None
+    pull_requests: list[str]
     # Whether every file of it is gone, so that the archive has the only copy.
     missing: bool
     # The machine or person that it first came from.
@@ -52,8 +64,9 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
         f"""SELECT session_id, runtime, native_id,
             (SELECT max(native_id) FROM _sessions WHERE native_id < s.native_id),
             (SELECT min(native_id) FROM _sessions WHERE native_id > s.native_id),
-            name, opening, working_directory, created_at, last_active_at, loops, items, forked_key,
-            delegated_key, (SELECT min(missing) FROM _sources WHERE session_id = s.session_id),
+            name, opening, {SESSION_TITLE}, working_directory, project, branch, git_commit, remote,
+            permission_mode, created_at, last_active_at, loops, items, forked_key, delegated_key,
+            {PULL_REQUESTS}, (SELECT min(missing) FROM _sources WHERE session_id = s.session_id),
             origin,
             EXISTS (SELECT 1 FROM _sources WHERE session_id = s.session_id AND problem NOT NULL)
         FROM _sessions AS s WHERE {where}""",
@@ -63,6 +76,7 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
     for session_id, runtime, native_id, before, after, name, *rest, missing, origin, lacks in rows:
         cycle = is_ledger_session(session_id) and f"{name}/{native_id.partition('/')[2]}"
         short = cycle or _short(native_id, before, after)
+        rest[-1] = decode(rest[-1])
         rest += [bool(missing), origin, bool(lacks)]
         sessions.append(Session(session_id, runtime, native_id, short, name, *rest))
     return sessions

@@ -9,7 +9,7 @@ from tracekeep.query.sql.schema import Column, describe
 
 # Its columns read as NULL: there is nothing to write.
 _SEARCH = "item_search"
-_FLAGS = frozenset(("active", "erased", "failed", "inherited", "missing"))
+_FLAGS = frozenset(("active", "erased", "failed", "inherited", "missing", "refused"))
 _NUMBERS = {"INTEGER": pa.int64(), "REAL": pa.float64()}
 
 # Without text, numbers are written, and these. Their values are tracekeep's own words, and
@@ -18,6 +18,7 @@ _WITHOUT_CONTENT = {
     "sources": ("runtime", "kind"),
     "records": ("status",),
     "sessions": ("runtime",),
+    "session_facts": ("kind",),
     "loops": ("evidence_strength", "outcome"),
     "items": ("role", "evidence_strength"),
     "model_calls": ("model",),

@@ -103,6 +103,10 @@ def _in_index(index: IndexReader, secret: Secret) -> Iterator[tuple[int, list[in
     for session_id, text in index.execute(f"{query} FROM _sessions WHERE runtime != 'ledger'"):
         if secret.as_word.is_in(text.encode()):
             yield session_id, []
+    query = "SELECT session_id, record_id, value FROM _session_facts WHERE session_id < ?"
+    for session_id, record_id, text in index.execute(query, (FIRST_LEDGER_SESSION,)):
+        if secret.as_word.is_in(text.encode()):
+            yield session_id, [record_id]
 
 
 def _in_block(

@@ -90,6 +90,7 @@ FIELDS = {
     "query.search.hits.SearchResult": _fields("incomplete_reason"),
     "query.sessions.Session": _fields(
         "runtime native_id short_id name opening working_directory origin "
+        "title project branch git_commit remote permission_mode pull_requests "
         "forked_from delegated_from",
         of="session runtime native_id",
     ),

@@ -131,7 +131,9 @@ def described(
     That part's state also differs whenever another of the Session's parts does.
     """
     rows = index.execute(
-        """SELECT session_id, s.key, s.runtime, native_id, name, working_directory,
+        """SELECT session_id, s.key, s.runtime, native_id, name, working_directory, project,
+            (SELECT group_concat(fact.value, char(10)) FROM main._session_facts AS fact
+                WHERE fact.session_id = s.session_id),
             group_concat(concat_ws(char(10), locator, source.origin, problem), char(10)),
             group_concat(concat_ws(' ', source_id, revision, reader, extent, records, size))
         FROM json_each(?) CROSS JOIN main._sessions AS s ON s.session_id = value

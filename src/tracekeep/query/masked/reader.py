@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from tracekeep.database import snapshot
-from tracekeep.model import roles
-from tracekeep.model.ids import STRIDE, id_range, is_ledger_record
+from tracekeep.index.openings import opening_item
+from tracekeep.model.ids import STRIDE, is_ledger_record
 from tracekeep.model.numbers import passing_number
 from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
@@ -185,13 +185,7 @@ class MaskedReader(IndexReader):
         """Made anew from the masked request: the stored one may end inside a secret."""
         if not (known := self.known(session_id)):
             return stored
-        item_id = self.execute(
-            "SELECT item_id FROM main._items WHERE item_id BETWEEN ? AND ?"
-            " AND role IN (?, ?, ?) AND tool_name IS NULL AND text_bytes NOT NULL"
-            " ORDER BY item_id LIMIT 1",
-            (*id_range(session_id), roles.REQUEST, roles.STEERING, roles.DELEGATION),
-        ).get
-        if item_id is None:
+        if (item_id := opening_item(self, session_id)) is None:
             return None
         item = self.shown(item_id)
         return first_words(item.text) if item.changed else mask(stored, known.find)
