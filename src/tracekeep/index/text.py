@@ -5,21 +5,10 @@ import re
 from functools import lru_cache
 
 from tracekeep.control_codes import TERMINAL_CODE
+from tracekeep.index.scripts import may_change, pieces, spaced
 from tracekeep.model import roles
 
-# Chinese, Japanese and Korean. Each character is indexed as a word and a query becomes a phrase,
-# so that a word is found although no spaces surround it.
-CJK = (
-    "\u3005-\u3007\u3040-\u30ff\u3130-\u318f\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
-    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
-)
-_CJK_TEXT = f"[{CJK}]+"
-# Long texts are spaced in pieces to save memory: with one emoji, Python uses 4 bytes a character.
-_PIECE = 1 << 16
-# A quick test for CJK: in UTF-8 it starts with a byte from 0xE3 to 0xF0, and little else does.
-_OTHER_BYTES = bytes(byte for byte in range(256) if not 0xE3 <= byte <= 0xF0)
-_CJK_START = re.compile(rb"[\xe3-\xed]|\xef[\xa4-\xab\xbd\xbe]|\xf0[\xa0-\xbf]").search
-
+_ASCII = bytes(range(128))
 _ROLES_WITH_PARTS = frozenset((*roles.CONVERSATION, roles.DELEGATION, roles.SHELL_CALL))
 # Separates identifiers, so that no phrase spans two. The tokenizer takes this character for a word.
 _SEPARATOR = " \ue000 ".encode()
@@ -36,21 +25,13 @@ _AFTER_ESCAPE = re.compile(rb"\\(?:[nrt]|u001b\[[0-9;]*m)([A-Za-z0-9]+)").findal
 _UNICODE_ESCAPES = re.compile(rb"\\u(?!00[0-7])[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*").findall
 
 
-def spaced(text: str) -> str:
-    """Put spaces around each CJK character."""
-    if text.isascii():  # Also spares most commands the time to compile the pattern.
-        return text
-    return re.sub(_CJK_TEXT, lambda found: found[0].replace("", " "), text)
-
-
 def search_forms(text: str, encoded: bytes, role: str) -> tuple[bytes | None, bytes | None]:
     """Return the normalised text (None if unchanged) and extra search terms (None if none)."""
     normalised = None
-    if len(encoded) != len(text) and encoded.translate(None, _OTHER_BYTES) and _CJK_START(encoded):
-        pieces = io.BytesIO()
-        for start in range(0, len(text), _PIECE):
-            pieces.write(spaced(text[start : start + _PIECE]).encode())
-        normalised = pieces.getvalue()
+    if len(encoded) != len(text) and may_change(encoded.translate(None, _ASCII).decode()):
+        written = io.BytesIO()
+        written.writelines(spaced(piece).encode() for piece in pieces(text))
+        normalised = written.getvalue() or b" "
     if b"\x1b" in encoded:
         normalised = _COLOURS.sub(b"", normalised or encoded) or b" "
     terms = _escaped_words(encoded) if b"\\" in encoded else []

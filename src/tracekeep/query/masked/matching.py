@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import apsw
 
-from tracekeep.index.text import CJK, search_forms
+from tracekeep.index.scripts import UNSPACED, unmarked
+from tracekeep.index.text import search_forms
 from tracekeep.secrets.masking import MARKS
 
 # A private-use character is a word to the tokenizer, so no phrase leads across it.
 _GAP = "\ue002"
-_LETTERS = rf"[^\W_{CJK}]*+"
+# With the vowel signs of Indic scripts, which `\w` leaves out.
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
 # A word that touches `[masked:…]` goes with it: the index has the two as one word.
-_MASKED_WORDS = rf"(?:(?<![^\W_{CJK}]){_LETTERS})?{MARKS.pattern}{_LETTERS}"
+_MASKED_WORDS = rf"(?:(?<!{_LETTER}){_LETTER}*+)?{MARKS.pattern}{_LETTER}*+"
 
 
 class Shown(NamedTuple):
@@ -20,6 +22,10 @@ class Shown(NamedTuple):
     text: str
     # Whether anything in it is masked.
     changed: bool
+
+
+def without_masks(text: str) -> str:
+    return re.sub(_MASKED_WORDS, f" {_GAP} ", unmarked(text))
 
 
 class Matcher:
@@ -34,7 +40,7 @@ class Matcher:
 
     def matches(self, item: Shown, expression: str) -> bool:
         if item is not self._held:
-            text = re.sub(_MASKED_WORDS, f" {_GAP} ", item.text) if item.changed else item.text
+            text = without_masks(item.text) if item.changed else item.text
             words, parts = search_forms(text, encoded := text.encode(), item.role)
             self._db.execute(
                 "INSERT INTO item_search (item_search) VALUES ('delete-all');"

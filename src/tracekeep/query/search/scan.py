@@ -1,6 +1,7 @@
 """Finding Items by a substring or a regular expression, by reading their text."""
 
 import time
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -10,6 +11,7 @@ from tracekeep.model.ids import id_range
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import COLUMNS, Candidate, Found, item_conditions
+from tracekeep.query.search.respelling import Respelled
 from tracekeep.query.search.snippets import Span
 from tracekeep.query.search.words import MOST_RANKED
 
@@ -19,15 +21,16 @@ _MARKING_SECONDS = 1.0
 
 
 class Substring:
-    """Matches whatever the case."""
+    """Matches whatever the case, and whether letters are composed or decomposed."""
 
     def __init__(self, text: str) -> None:
         self._needle = _lower(text)
         self._bytes = self._needle.encode()
         # A text that matches has one of these, if there are any.
         self.needles = [self]
-        # Only these two have a lower case in ASCII from outside it: İ and the Kelvin sign.
-        self._strays = [stray.encode() for stray in "\u0130\u212a" if _lower(stray) in self._needle]
+        # Only these have a lower case in ASCII from outside it: İ and the Kelvin sign.
+        strays = ("\u0130", "I\u0307", "\u212a")
+        self._strays = [stray.encode() for stray in strays if _lower(stray) in self._needle]
 
     def may_be_in(self, block: bytes) -> bool:
         if not self._needle.isascii():
@@ -40,16 +43,17 @@ class Substring:
         return self._needle in _lower(text)
 
     def places(self, text: str) -> list[Span]:
-        plain, found, end = _lower(text), list[Span](), 0
-        while len(found) < _MOST_MARKED and (start := plain.find(self._needle, end)) >= 0:
+        plain, found, end = Respelled(text, _lower), list[Span](), 0
+        while len(found) < _MOST_MARKED and (start := plain.text.find(self._needle, end)) >= 0:
             end = start + len(self._needle)
-            found.append((start, end, 0))
+            found.append((*plain.original_span(start, end), 0))
         return found
 
 
 def _lower(text: str) -> str:
-    """Each character stays in its place, and is lowered the same wherever it stands."""
-    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+    """Each letter is lowered the same wherever it stands."""
+    composed = unicodedata.normalize("NFC", text)
+    return composed.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
 
 
 class Regex:

@@ -5,35 +5,42 @@ import unicodedata
 from functools import lru_cache
 from itertools import islice
 
-from tracekeep.index.text import spaced
+from tracekeep.index.scripts import is_mark, spaced, unmarked
+from tracekeep.query.search.respelling import Respelled
 from tracekeep.query.search.terms import Term
 
 # A match's start and end, and the number of its term.
 Span = tuple[int, int, int]
 
 _MOST_MATCHES = 50
-_WORD = re.compile(r"[^\W_]+").findall
 _ESCAPE_ENDS = re.compile(r"(?:\\[nrt]|\[[0-9;]*m)$").search
 _SPACE = re.compile(r"\s+").sub
 
 
 @lru_cache(4096)
-def _plain(character: str) -> str:
-    base, *accents = list(unicodedata.normalize("NFD", character))
-    return (base if all(map(unicodedata.combining, accents)) else character).lower()[0]
+def _plain(letter: str) -> str:
+    return unicodedata.normalize("NFD", letter)[0]
 
 
 def folded(text: str) -> str:
-    """In lower case and without accents, each character in its place."""
+    """As the index has it: in lower case, and without accents or optional marks."""
     if text.isascii():
         return text.lower()
-    return re.sub(r"[^\0-\x7f]", lambda found: _plain(found[0]), text).lower()
+    text = re.sub("[\xc0-\u024f\u1e00-\u1eff]", lambda found: _plain(found[0]), unmarked(text))
+    return text.lower().replace("\u03c2", "\u03c3")
+
+
+def _is_in_words(character: str) -> bool:
+    return character.isalnum() or is_mark(character)
+
+
+def words_of(text: str) -> list[str]:
+    return "".join(each if _is_in_words(each) else " " for each in spaced(folded(text))).split()
 
 
 @lru_cache(256)
 def _pattern(term: Term) -> re.Pattern[str]:
-    words = _WORD(spaced(folded(unicodedata.normalize("NFC", term.text)))) or [term.text]
-    return re.compile(r"[\W_]*".join(map(re.escape, words)))
+    return re.compile(r"[\W_]*".join(map(re.escape, words_of(term.text) or [term.text])))
 
 
 def _is_edge(text: str, at: int) -> bool:
@@ -41,20 +48,23 @@ def _is_edge(text: str, at: int) -> bool:
     pair = text[max(at - 1, 0) : at + 1]
     if _ESCAPE_ENDS(text, max(at - 12, 0), at):
         return True
-    if len(pair) < 2 or not pair.isalnum() or not pair.isascii():
+    if len(pair) < 2 or not all(map(_is_in_words, pair)):
         return True
+    if not pair.isascii():
+        return spaced(pair) != unmarked(pair) or "\ufe00" <= pair[0] <= "\ufe0f"
     hump = pair[1].isupper() and (pair[0].islower() or text[at + 1 : at + 2].islower())
     return hump or pair[0].isdigit() != pair[1].isdigit()
 
 
 def places(text: str, terms: list[Term]) -> list[Span]:
     """The first matches of each term, in order."""
-    plain, found = folded(text), list[Span]()
+    plain, found = Respelled(text, folded), list[Span]()
     for number, term in enumerate(terms):
+        matches = (plain.original_span(*each.span()) for each in _pattern(term).finditer(plain.text))
         spans = (
-            (*each.span(), number)
-            for each in _pattern(term).finditer(plain)
-            if _is_edge(text, each.start()) and (term.prefix or _is_edge(text, each.end()))
+            (start, end, number)
+            for start, end in matches
+            if _is_edge(text, start) and (term.prefix or _is_edge(text, end))
         )
         found += islice(spans, _MOST_MATCHES)
     return sorted(found)

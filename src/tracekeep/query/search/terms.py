@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.text import parts_of, spaced
+from tracekeep.index.scripts import is_mark, spaced, unmarked
+from tracekeep.index.text import parts_of
 
 _TERM = re.compile(r'"([^"]*)"(\*?)(?!\S)|(\S+)')
 _HAS_WORD = re.compile(r"[^\W_]").search
@@ -26,7 +27,7 @@ class Term(NamedTuple):
         return [part.decode() for part in parts_of(self.text.encode())] if whole else []
 
     def is_plain(self) -> bool:
-        return self.text.replace(" ", "").isalnum()
+        return all(each.isalnum() or each == " " or is_mark(each) for each in unmarked(self.text))
 
     def expression(self) -> str:
         star, words = "*" if self.prefix else "", spaced(self.text).replace('"', " ")
@@ -48,9 +49,9 @@ class Query(NamedTuple):
 
     def is_spelled_in(self, text: str) -> bool:
         """Whether a text that has the words has their punctuation too."""
-        text = text.lower()
+        text = unmarked(text).lower()
         return all(
-            any(term.is_plain() or term.text.lower() in text for term in group)
+            any(term.is_plain() or unmarked(term.text).lower() in text for term in group)
             for group in self.groups
         )
 

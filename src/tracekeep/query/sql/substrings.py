@@ -4,13 +4,15 @@ The index is of words, and a literal may begin and end inside one. Its end is a 
 beginning is looked up among the index's words.
 """
 
+import shlex
 from contextlib import closing
 from typing import Any
 
 import apsw
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.text import spaced
+from tracekeep.index.schema import TOKENIZER
+from tracekeep.index.scripts import spaced
 
 _MOST_WORDS = 5000
 
@@ -18,7 +20,8 @@ _MOST_WORDS = 5000
 def literal_match(index_path: str, literal: str) -> str:
     # The caller's connection is in the middle of a statement, and may create nothing.
     with closing(apsw.Connection(index_path, flags=apsw.SQLITE_OPEN_READONLY)) as db:
-        tokenize = db.fts5_tokenizer("unicode61", ["remove_diacritics", "2"])
+        name, *arguments = shlex.split(TOKENIZER)
+        tokenize = db.fts5_tokenizer(name, arguments)
         text = spaced(literal).encode()
         tokens: list[Any] = list(tokenize(text, apsw.FTS5_TOKENIZE_QUERY, None))
         if not tokens:
