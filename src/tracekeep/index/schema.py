@@ -9,7 +9,10 @@ from tracekeep.index.relations import RELATIONS
 _PROJECTION = 1
 PAGE_SIZE = 8192
 
-_TABLES = """
+# Marks are parts of words: many scripts write their vowels with them.
+TOKENIZER = "unicode61 remove_diacritics 2 categories 'L* N* Co Mn Mc'"
+
+_TABLES = f"""
 CREATE TABLE _progress (
     store_id TEXT NOT NULL,
     -- 0 until all of the archive has been projected once. Before that it answers no question.
@@ -175,7 +178,7 @@ CREATE INDEX _items_refused ON _items (occurred_at) WHERE variant = 'refused';
 CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
 CREATE VIRTUAL TABLE item_search USING fts5(
-    text, parts, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
+    text, parts, content = '', contentless_delete = 1, tokenize = "{TOKENIZER}"
 );
 -- Fewer and larger merges than the defaults make.
 INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 16777216);

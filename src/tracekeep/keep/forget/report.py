@@ -13,7 +13,7 @@ from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import printable
 from tracekeep.index import lineage
 from tracekeep.index.relations import DUPLICATE
-from tracekeep.index.text import spaced
+from tracekeep.index.scripts import spaced
 from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.plan import Plan, sources_of
 from tracekeep.keep.forget.secret import Secret

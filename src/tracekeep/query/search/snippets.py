@@ -60,7 +60,9 @@ def places(text: str, terms: list[Term]) -> list[Span]:
     """The first matches of each term, in order."""
     plain, found = Respelled(text, folded), list[Span]()
     for number, term in enumerate(terms):
-        matches = (plain.original_span(*each.span()) for each in _pattern(term).finditer(plain.text))
+        matches = (
+            plain.original_span(*each.span()) for each in _pattern(term).finditer(plain.text)
+        )
         spans = (
             (start, end, number)
             for start, end in matches
