@@ -12,6 +12,8 @@ LEDGER_URL_FILE = "ledger.url"
 INDEX_FILE = "index.db"
 # Where masking has found secrets. It is no store: questions write it, and it may be deleted.
 FINDINGS_FILE = "findings.db"
+# The user's own prices for model calls.
+PRICES_FILE = "prices.toml"
 # These show that the stores were in use, so that one that has gone is not begun anew in silence.
 EVIDENCE_STAMP = "evidence.stamp"
 LEDGER_STAMP = "ledger.stamp"

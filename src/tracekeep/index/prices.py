@@ -1,47 +1,32 @@
-"""What a model call cost, by genai-prices.
+"""What a model call cost at list prices.
 
-Importing that library and asking it about each call would take longer than the rest of a sync. So
+Importing genai-prices and asking it about each call would take longer than the rest of a sync. So
 each model's rates are read from it once, and kept in the index until another version is
-installed. Only a model or a date that the index has not seen imports the library.
+installed. Only a model, terms or a date that the index has not seen import the library.
 """
 
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
-from tracekeep.model.facts import Usage
+from tracekeep.index.pricing.rates import UNPRICED, Cost, Rates
+from tracekeep.model.facts import Billing, Usage
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
-
-_QUARTER_HOUR_MS = 900_000
-_DAY_MS = 86_400_000
 _FOREVER_MS = 2**62
 # A call with no time is priced as of the latest change of price.
-_FAR_FUTURE = 4_000_000_000_000
+FAR_FUTURE = 4_000_000_000_000
 
 
-class _Tier(Struct, array_like=True):
-    """Dollars a token, for requests with more input than `above`."""
+class _Schedule(Struct, array_like=True):
+    """A model's rates for the `period`th span of `period_ms`, within which they cannot change."""
 
-    above: int
-    request: float
-    input: float
-    cached: float
-    cache_write: float
-    cache_write_1h: float
-    output: float
-
-
-class _Rates(Struct, array_like=True):
-    """A model's price for the `period`th span of `period_ms`, within which it cannot change."""
-
+    terms: int
     period_ms: int
     period: int
-    # Highest first. Empty if the model has no known price.
-    tiers: list[_Tier]
+    rates: Rates
 
 
 class StoredRates(NamedTuple):
@@ -51,9 +36,7 @@ class StoredRates(NamedTuple):
     encoded: bytes
 
 
-_decode_rates = msgspec.msgpack.Decoder(_Rates).decode
-# By the id of the library's price, which is held so that its id stays its own.
-_worked_out: "dict[int, tuple[ModelPrice, list[_Tier]]]" = {}
+_decode_schedule = msgspec.msgpack.Decoder(_Schedule).decode
 
 
 def price_version() -> str:
@@ -62,99 +45,52 @@ def price_version() -> str:
     return version("genai-prices")
 
 
+def listed_name(model: str) -> str | None:
+    """What the price list calls the model, if it has it."""
+    from tracekeep.index.pricing.names import find
+
+    listed = find(model, None)
+    return None if listed is None else listed.model.id
+
+
+@lru_cache(256)
+def _terms(provider: str | None, speed: str | None, service_tier: str | None) -> int:
+    """A hash, so that these words leave the index with the last call that has them."""
+    return xxh3_64_intdigest(ascii((provider, speed, service_tier)).encode())
+
+
 class Prices:
     def __init__(self, known: list[StoredRates]) -> None:
-        self._period_ms: dict[str, int] = {}
-        self._tiers: dict[tuple[str, int], list[_Tier]] = {}
+        self._period_ms: dict[tuple[str, int], int] = {}
+        self._rates: dict[tuple[str, int, int], Rates] = {}
         self._new: list[StoredRates] = []
         for model, encoded in known:
-            self._add(model, _decode_rates(encoded))
+            self._add(model, _decode_schedule(encoded))
 
-    def cost(self, at: int | None, model: str | None, usage: Usage) -> float | None:
-        """Dollars; None if the model has no known price."""
+    def cost(self, at: int | None, model: str | None, usage: Usage, billing: Billing) -> Cost:
+        if billing.charged_usd is not None:
+            return Cost(billing.charged_usd)
         if model is None:
-            return None
-        moment = _FAR_FUTURE if at is None else at
-        tiers = self._tiers.get((model, moment // self._period_ms.get(model, _FOREVER_MS)))
-        if tiers is None:
-            rates = _look_up(model, moment)
-            self._new.append(StoredRates(model, msgspec.msgpack.encode(rates)))
-            tiers = self._add(model, rates)
-        if not tiers:
-            return None
-        for tier in tiers:
-            if usage.input > tier.above:
-                break
-        read, written = usage.cached or 0, usage.cache_write or 0
-        for_an_hour = min(usage.cache_write_1h or 0, written)
-        return (
-            tier.request
-            + (usage.input - read - written) * tier.input
-            + read * tier.cached
-            + (written - for_an_hour) * tier.cache_write
-            + for_an_hour * tier.cache_write_1h
-            + usage.output * tier.output
-        )
+            return UNPRICED
+        moment = FAR_FUTURE if at is None else at
+        terms = _terms(billing.provider, billing.speed, billing.service_tier)
+        period = moment // self._period_ms.get((model, terms), _FOREVER_MS)
+        rates = self._rates.get((model, terms, period))
+        if rates is None:
+            from tracekeep.index.pricing.price_list import look_up
+
+            rates, period_ms = look_up(model, billing, moment)
+            period_ms = period_ms or _FOREVER_MS
+            schedule = _Schedule(terms, period_ms, moment // period_ms, rates)
+            self._new.append(StoredRates(model, msgspec.msgpack.encode(schedule)))
+            self._add(model, schedule)
+        return rates.cost(usage, billing)
 
     def take_new_rates(self) -> list[StoredRates]:
         """The rates that were looked up since the last call, for the index to keep."""
         new, self._new = self._new, []
         return new
 
-    def _add(self, model: str, rates: _Rates) -> list[_Tier]:
-        self._period_ms[model], self._tiers[model, rates.period] = rates.period_ms, rates.tiers
-        return rates.tiers
-
-
-def _look_up(model: str, moment: int) -> _Rates:
-    from genai_prices.types import StartDateConstraint
-
-    if (info := _model_info(model)) is None:
-        return _Rates(_FOREVER_MS, 0, [])
-    period_ms = _FOREVER_MS
-    if isinstance(info.prices, list):
-        by_date = all(isinstance(p.constraint, StartDateConstraint | None) for p in info.prices)
-        period_ms = _DAY_MS if by_date else _QUARTER_HOUR_MS
-    price = info.get_prices(datetime.fromtimestamp(moment // 1000, UTC))
-    if id(price) not in _worked_out:
-        _worked_out[id(price)] = price, _tiers(price)
-    return _Rates(period_ms, moment // period_ms, _worked_out[id(price)][1])
-
-
-def listed_name(model: str) -> str | None:
-    """What the price list calls the model, if it has it."""
-    info = _model_info(model)
-    return None if info is None else info.id
-
-
-def _model_info(model: str) -> "ModelInfo | None":
-    from genai_prices.data_snapshot import get_snapshot
-
-    # Gateways and clouds put their own name first: `anthropic/claude-…`, `us.anthropic.claude-…`.
-    for name in (model, model.rpartition("/")[2], model.rpartition("anthropic.")[2]):
-        try:
-            return get_snapshot().find_provider_model(name, None, None, None)[1]
-        except LookupError:
-            continue
-    return None
-
-
-def _tiers(price: "ModelPrice") -> list[_Tier]:
-    """The rates of each tier, highest first: the library's own price for one more token."""
-    from genai_prices import types
-
-    def tier(above: int) -> _Tier:
-        base = price.calc_price(types.Usage(input_tokens=above + 1))["total_price"]
-
-        def more(*kinds: str) -> float:
-            tokens = {f"{kind}_tokens": 1 for kind in kinds}
-            bigger = types.Usage(input_tokens=above + (1 if "output" in kinds else 2), **tokens)
-            return float(price.calc_price(bigger)["total_price"] - base)
-
-        request = float(price.calc_price(types.Usage(input_tokens=0))["total_price"])
-        cache = more("cache_read"), more("cache_write"), more("cache_write", "cache_write_1h")
-        return _Tier(above, request, more(), *cache, more("output"))
-
-    tiered = [rate for rate in vars(price).values() if isinstance(rate, types.TieredPrices)]
-    starts = {0, *(each.start for rate in tiered for each in rate.tiers)}
-    return [tier(above) for above in sorted(starts, reverse=True)]
+    def _add(self, model: str, schedule: _Schedule) -> None:
+        self._period_ms[model, schedule.terms] = schedule.period_ms
+        self._rates[model, schedule.terms, schedule.period] = schedule.rates

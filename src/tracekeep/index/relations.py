@@ -117,7 +117,8 @@ RELATIONS = {
         FROM _items WHERE text_bytes NOT NULL""",
     "model_calls": f"""
         SELECT session_id, loop_id, record_id, occurred_at, model, input, cached, cache_write,
-            output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited
+            output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited, lower_bound,
+            provider, speed, service_tier, web_searches, charged_usd, is_total
         FROM _model_calls WHERE inherited != {DUPLICATE}""",
     "trace_records": f"""
         SELECT record_id, uuid, agent_id, agent, cycle,

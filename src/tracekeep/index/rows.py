@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from tracekeep.compression import compress, compress_parts
 from tracekeep.index.prices import Prices, StoredRates
+from tracekeep.index.pricing.stored import call_row
 from tracekeep.index.text import search_forms
 from tracekeep.model.facts import Amendment, Facts, Item, Loop
 
@@ -145,9 +146,7 @@ class BatchBuilder:
         self._close_block()
         if facts.items:  # An output changes the sums of its call.
             batch.first_changed_items.append(min(i.call_item_id or i.item_id for i in facts.items))
-        for call in facts.model_calls.values():
-            cost = self._prices.cost(call.occurred_at, call.model, call.usage)
-            batch.model_calls.append((*astuple(call)[:-2], *astuple(call.usage), cost))
+        batch.model_calls += [call_row(call, self._prices) for call in facts.model_calls.values()]
         if facts.model_calls:
             batch.first_changed_calls.append(min(facts.model_calls))
         batch.dropped_loops += facts.dropped_loops

@@ -23,7 +23,9 @@ CREATE TABLE _progress (
     begun INTEGER NOT NULL DEFAULT 0,
     finished INTEGER NOT NULL DEFAULT 0,
     -- The version of genai-prices that priced the calls.
-    price_version TEXT
+    price_version TEXT,
+    -- A hash of the user's own prices, if any were applied.
+    own_prices INTEGER
 );
 
 CREATE TABLE _sources (
@@ -200,7 +202,15 @@ CREATE TABLE _model_calls (
     cache_write INTEGER,
     cache_write_1h INTEGER,
     reasoning INTEGER,
+    provider TEXT,
+    speed TEXT,
+    service_tier TEXT,
+    web_searches INTEGER NOT NULL,
+    charged_usd REAL,
+    is_total INTEGER NOT NULL,
+    undercounted INTEGER NOT NULL,
     cost_usd REAL,
+    lower_bound INTEGER NOT NULL,
     inherited INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX _model_calls_by_session ON _model_calls (session_id);
@@ -220,7 +230,8 @@ CREATE TABLE _spending (
     output INTEGER NOT NULL,
     reasoning INTEGER,
     cost_usd REAL,
-    unpriced_calls INTEGER NOT NULL
+    unpriced_calls INTEGER NOT NULL,
+    lower_bound_calls INTEGER NOT NULL
 );
 CREATE INDEX _spending_by_chunk ON _spending (chunk);
 CREATE TABLE _tallies (

@@ -29,7 +29,7 @@ def spending(where: str = "1") -> str:
     return f"""WITH {_SPANS}
     SELECT call_id / {CHUNK}, occurred_at / {QUARTER_MS}, loop_id, model, count(*), sum(input),
         sum(cached), sum(cache_write), sum(cache_write_1h), sum(output), sum(reasoning),
-        sum(cost_usd), count(*) - count(cost_usd)
+        sum(cost_usd), count(*) - count(cost_usd), sum(lower_bound)
     FROM spans CROSS JOIN _model_calls ON call_id BETWEEN low AND high
     WHERE inherited != {DUPLICATE} AND {where} GROUP BY 1, 2, 3, 4"""
 

@@ -10,11 +10,11 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import forgotten_history
 from tracekeep.index import lineage
 from tracekeep.index.openings import Openings
-from tracekeep.index.prices import Prices, StoredRates, price_version
+from tracekeep.index.prices import StoredRates
+from tracekeep.index.pricing.stored import CALL_COLUMNS, KEEP_RATES, StoredCosts
 from tracekeep.index.relations import OWN
 from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
 from tracekeep.index.summaries import Summaries
-from tracekeep.model.facts import Usage
 from tracekeep.model.ids import id_range, native_id_of
 
 
@@ -32,7 +32,7 @@ def _upsert(table: str, columns: tuple[str, ...]) -> str:
 _SEGMENT_BYTES = 8 << 20
 _ITEMS = f"INSERT INTO _items {_values(len(ITEM_COLUMNS), f',{OWN},1')}"
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
-_CALLS = f"REPLACE INTO _model_calls {_values(14, f',{OWN}')}"
+_CALLS = f"REPLACE INTO _model_calls {_values(CALL_COLUMNS, f',{OWN}')}"
 _FACTS = """INSERT INTO _session_facts VALUES (?1, ?2, ?3, ?4, ?5, ?6,
     coalesce((SELECT max(position) + 1 FROM _session_facts WHERE session_id = ?1), 0))"""
 _HAS_ROWS = "SELECT " + " OR ".join(
@@ -44,8 +44,6 @@ UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
 WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
     AND NOT instr(concat(',', record_id, witnesses, ','), concat(',', ?4, ','))
 """
-_COST = "cost(occurred_at, model, input, output, cached, cache_write, cache_write_1h)"
-_RATES = "INSERT OR IGNORE INTO _prices VALUES (?, ?)"
 
 
 class _SearchWriter:
@@ -89,21 +87,14 @@ class IndexWriter:
         self.forgotten_copies: dict[int, str] = {}
         self._search = _SearchWriter(db)
         self._summaries = Summaries(db)
+        self._costs = StoredCosts(db, evidence.path.parent)
         self._openings = Openings(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
 
     def current_rates(self) -> list[StoredRates]:
-        """The rates that the index keeps. A new version of the price list prices all calls anew."""
-        db, version = self.db, price_version()
-        if db.execute("SELECT price_version FROM _progress").get != version:
-            prices = Prices([])
-            cost: Any = lambda at, model, *tokens: prices.cost(at, model, Usage(*tokens))  # noqa: E731
-            db.create_scalar_function("cost", cost)
-            db.execute(f"UPDATE _model_calls SET cost_usd = {_COST}; DELETE FROM _prices")
-            db.executemany(_RATES, prices.take_new_rates())
-            db.execute("UPDATE _progress SET price_version = ?", (version,))
-        return list(map(StoredRates._make, db.execute("SELECT model, schedule FROM _prices")))
+        """The rates that the index keeps. A change of prices first prices all calls anew."""
+        return self._costs.update()
 
     def apply(self, batch: Batch) -> None:
         write = self.db.executemany
@@ -119,8 +110,8 @@ class IndexWriter:
         self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
         if self._for_questions:
             self._search.add(batch)
-        write(_CALLS, batch.model_calls)
-        write(_RATES, batch.rates)
+        write(_CALLS, self._costs.at_own_prices(batch.model_calls))
+        write(KEEP_RATES, batch.rates)
         self._summaries.touch(items=batch.first_changed_items, calls=batch.first_changed_calls)
         self._amend(batch)
         write("INSERT INTO _history VALUES (?, ?)", batch.history)

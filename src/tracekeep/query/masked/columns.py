@@ -42,7 +42,7 @@ _TOKENS = "input cached cache_write cache_write_1h output reasoning cost_usd"
 
 COLUMNS: dict[str, dict[str, str]] = {
     "_progress": {
-        **_plain("whole readers begun finished price_version"),
+        **_plain("whole readers begun finished price_version own_prices"),
         "store_id": HIDDEN,  # It salts the ids that `secrets` gives.
     },
     "_sources": {
@@ -106,10 +106,12 @@ COLUMNS: dict[str, dict[str, str]] = {
     "_blocks": {**_plain("block_id"), "data": HIDDEN},
     "_model_calls": {
         **_plain(f"call_id session_id loop_id step record_id occurred_at inherited {_TOKENS}"),
+        **_plain("web_searches charged_usd is_total undercounted lower_bound"),
+        **dict.fromkeys(("provider", "speed", "service_tier"), _text()),
         "model": _text(),
     },
     "_spending": {
-        **_plain(f"chunk quarter loop_id calls unpriced_calls {_TOKENS}"),
+        **_plain(f"chunk quarter loop_id calls unpriced_calls lower_bound_calls {_TOKENS}"),
         "model": _text(SESSION_OF_CHUNK),
     },
     "_tallies": {**_plain(f"chunk quarter kind {_COUNTS}"), "name": _text(SESSION_OF_CHUNK)},
