@@ -13,6 +13,7 @@ from tracekeep.index.rows import BatchBuilder, Row, SourceRow
 from tracekeep.index.writer import IndexWriter
 from tracekeep.ledger import LedgerReader, StoredRecord, content_value
 from tracekeep.ledger.records.content import SPILLABLE, SPILLED, ref_slots
+from tracekeep.model.facts import NAME
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, LEDGER, cycle_key
 from tracekeep.model.names import OWN_CYCLES, SEALS
 from tracekeep.model.numbers import exact_number
@@ -180,7 +181,6 @@ class LedgerFeed:
         )
         self.rows.batch.sources.append(source)
         if is_session:
-            header.name = records[-1].agent_name
             projector.finish(key, origin, save=state.records >= _SAVED_FROM_RECORDS)
             self.sessions.add(session_id)
 
@@ -191,6 +191,7 @@ class LedgerFeed:
         timeline.record_id, timeline.step = record.record_id, timeline.step + 1
         record.occurred_at = timeline.at = fields["client_ts_utc"]
         timeline.header.last_time = max(fields["client_ts_utc"], timeline.header.last_time or 0)
+        timeline.state(NAME, stored.agent_name)
         try:
             return read_line(projector.reader, self._with_content(stored, fields), lambda _: None)
         except RecursionError:

@@ -12,6 +12,7 @@ from tracekeep.index import lineage
 from tracekeep.index.openings import Openings
 from tracekeep.index.prices import StoredRates
 from tracekeep.index.pricing.stored import CALL_COLUMNS, KEEP_RATES, StoredCosts
+from tracekeep.index.projects import Projects
 from tracekeep.index.relations import OWN
 from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
 from tracekeep.index.summaries import Summaries
@@ -89,6 +90,7 @@ class IndexWriter:
         self._summaries = Summaries(db)
         self._costs = StoredCosts(db, evidence.path.parent)
         self._openings = Openings(db)
+        self._projects = Projects(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
 
@@ -181,6 +183,7 @@ class IndexWriter:
         was_forgotten = forgotten_history(self.evidence)
         self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
         self._openings.update()
+        self._projects.update()
         # An id with a scope is shown whole only if another Session has the same id in another.
         self.db.executemany(
             "UPDATE _sessions AS own SET native_id = iif((SELECT count(*) FROM _sessions"

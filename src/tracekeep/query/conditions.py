@@ -1,6 +1,9 @@
 """Building the WHERE of a statement."""
 
+from collections.abc import Iterable
 from typing import Any
+
+from msgspec.json import encode
 
 
 class Conditions:
@@ -17,8 +20,13 @@ class Conditions:
             for each in bindings
         ]
 
-    def among(self, column: str, ids: list[int]) -> None:
-        self.add(f"{column} IN (SELECT value FROM json_each(?))", str(ids))
+    def among(self, column: str, values: Iterable[int | str]) -> None:
+        self.add(f"{column} IN (SELECT value FROM json_each(?))", self.listed(values))
+
+    @staticmethod
+    def listed(values: Iterable[int | str]) -> str:
+        """As one binding, for `json_each`."""
+        return encode(list(values)).decode()
 
     def within(self, column: str, span: tuple[int | None, int | None]) -> None:
         for comparison, edge in zip((">=", "<"), span, strict=True):

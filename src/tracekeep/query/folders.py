@@ -2,17 +2,27 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Callable
 from functools import cache
 from unicodedata import normalize
 
-_EXTENDED = re.compile(r"^//[?.]/(unc/)?", re.I)
-_OF_WINDOWS = re.compile(r"[A-Za-z]:(?:/|$)|//[^/]").match
-# On macOS these are links into `/private`.
-_PRIVATE = re.compile(r"^/private(?=/(?:tmp|var|etc)(?:/|$))")
+from tracekeep.model.places import of_windows, slashed, spelling
 
 _Identity = tuple[int, int]
+
+
+def as_path(project: str) -> str | None:
+    """The whole path that it is, with slashes. None if it is only a name or a part of a path."""
+    if project.startswith(("~", "./", "../", ".\\", "..\\")) or project in (".", ".."):
+        project = os.path.abspath(os.path.expanduser(project))
+    path = slashed(project)
+    return path if path.startswith("/") or of_windows(path) else None
+
+
+def is_folder(path: str) -> Callable[[str], bool]:
+    """A test of whether a working folder is this very one."""
+    spellings = {spelling(path), spelling(_real(path))}
+    return lambda directory: spelling(slashed(directory)) in spellings
 
 
 def in_project(project: str, *, whole_names: bool) -> Callable[[str], bool]:
@@ -20,34 +30,23 @@ def in_project(project: str, *, whole_names: bool) -> Callable[[str], bool]:
 
     With `whole_names`, a part must be whole names of folders.
     """
-    if project.startswith(("~", "./", "../", ".\\", "..\\")) or project in (".", ".."):
-        project = os.path.abspath(os.path.expanduser(project))
-    path = _slashed(project)
+    whole = as_path(project)
+    path = whole or slashed(project)
     if project.startswith("//"):  # A Windows share, or elsewhere just a doubled slash.
         readings = _Folder(path), _Folder(f"/{path.lstrip('/')}")
         return lambda directory: any(each.holds(directory) for each in readings)
-    if path.startswith("/") or _OF_WINDOWS(path):
+    if whole:
         return _Folder(path).holds
     name = normalize("NFC", path and posixpath.normpath(path))
 
     def has_name(directory: str) -> bool:
-        directory = normalize("NFC", _slashed(directory))
+        directory = normalize("NFC", slashed(directory))
         if not whole_names:
             return name.lower() in directory.lower()
-        wanted = name.lower() if _OF_WINDOWS(directory) else name
-        return f"/{wanted}/" in f"/{_spelling(directory)}/" or f"/{name}/" in f"/{directory}/"
+        wanted = name.lower() if of_windows(directory) else name
+        return f"/{wanted}/" in f"/{spelling(directory)}/" or f"/{name}/" in f"/{directory}/"
 
     return has_name
-
-
-def _slashed(path: str) -> str:
-    return _EXTENDED.sub(lambda prefix: "//" if prefix[1] else "", path.replace("\\", "/"))
-
-
-def _spelling(path: str) -> str:
-    """The same for paths that are one folder on the system that they seem to be of."""
-    path = posixpath.normpath(normalize("NFC", path))
-    return (path.lower() if _OF_WINDOWS(path) else _PRIVATE.sub("", path)).rstrip("/")
 
 
 class _Folder:
@@ -55,10 +54,10 @@ class _Folder:
         self._identity_of = cache(_identity_of)
         self._real = cache(_real)
         self._identity = self._identity_of(path)
-        self._spellings = {_spelling(path), _spelling(self._real(path))}
+        self._spellings = {spelling(path), spelling(self._real(path))}
 
     def holds(self, directory: str) -> bool:
-        path = _slashed(directory)
+        path = slashed(directory)
         return self._is_above(path) or self._is_above(self._real(path))
 
     def _is_above(self, path: str) -> bool:
@@ -66,7 +65,7 @@ class _Folder:
         path = posixpath.normpath(path)
         while path:
             identity = self._identity and self._identity_of(path)
-            if identity == self._identity if identity else _spelling(path) in self._spellings:
+            if identity == self._identity if identity else spelling(path) in self._spellings:
                 return True
             parent = posixpath.dirname(path)
             path = parent if parent != path else ""
@@ -88,6 +87,6 @@ def _identity_of(path: str) -> _Identity | None:
 
 def _real(path: str) -> str:
     try:
-        return _slashed(os.path.realpath(path)) if _is_local(path) else path
+        return slashed(os.path.realpath(path)) if _is_local(path) else path
     except (OSError, UnicodeError):
         return path

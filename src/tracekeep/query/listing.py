@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.summaries import CHUNK
+from tracekeep.model.facts import BRANCH
 from tracekeep.model.ids import FIRST_LEDGER_SESSION, LEDGER, STRIDE
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
@@ -17,8 +18,10 @@ _HAS_PARENT = """s.delegated_key NOT NULL
     AND EXISTS (SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime)"""
 _MOST_SESSIONS = 50
 _NAMES = {
-    "project": """SELECT working_directory FROM _sessions WHERE working_directory NOT NULL
+    "project": """SELECT project FROM _sessions WHERE project NOT NULL
         GROUP BY 1 ORDER BY max(last_active_at) DESC""",
+    "branch": f"""SELECT value FROM _session_facts WHERE kind = '{BRANCH}'
+        GROUP BY 1 ORDER BY max(occurred_at) DESC""",
     "runtime": "SELECT DISTINCT runtime FROM _sessions ORDER BY 1",
     "origin": "SELECT DISTINCT origin FROM _sessions ORDER BY 1",
     "model": "SELECT DISTINCT model FROM _spending WHERE model NOT NULL ORDER BY 1",

@@ -5,14 +5,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import apsw
-import msgspec
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.summaries import FULL_PATH
+from tracekeep.model.facts import BRANCH
 from tracekeep.model.ids import LEDGER
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.sessions import find_session, with_subagents
 from tracekeep.when import moment
+
+# Those that were on it at any time, and their subagents that do not say where they were.
+_ON_BRANCH = f"""s.session_id IN (WITH RECURSIVE found (session_id) AS (
+    SELECT session_id FROM _session_facts WHERE kind = '{BRANCH}' AND value = ?
+    UNION SELECT child.session_id FROM found JOIN _sessions AS parent USING (session_id)
+        JOIN _sessions AS child ON child.delegated_key = parent.key
+        AND child.runtime = parent.runtime WHERE child.branch IS NULL)
+    SELECT * FROM found)"""
 
 
 def narrow(
@@ -27,13 +35,9 @@ def narrow(
     if runtime is not None:
         where.add("s.runtime = ?", runtime.lower())
     if project is not None:
-        from tracekeep.query.folders import in_project
+        from tracekeep.query.projects import keep_folder, keep_project
 
-        query = "SELECT DISTINCT working_directory FROM _sessions WHERE working_directory NOT NULL"
-        directories = (directory for (directory,) in db.execute(query))
-        chosen = list(filter(in_project(project, whole_names=whole_names), directories))
-        listed = msgspec.json.encode(chosen).decode()
-        where.add("s.working_directory IN (SELECT value FROM json_each(?))", listed)
+        (keep_folder if whole_names else keep_project)(db, where, project)
 
 
 class Scope:
@@ -48,6 +52,8 @@ class Scope:
         if "runtime" in given:
             _check_runtime(db, given["runtime"])
         narrow(db, where, given.get("runtime"), given.get("project"))
+        if "branch" in given:
+            where.add(_ON_BRANCH, given["branch"].removeprefix("refs/heads/"))
         if "origin" in given:
             known = db.execute("SELECT DISTINCT origin FROM _sessions")
             check_origin(given["origin"], {origin for (origin,) in known})

@@ -52,7 +52,7 @@ def _print_cycles(cycles: list[Session]) -> None:
 def _print_sessions(sessions: list[Session]) -> None:
     rows, narrow = [], is_narrow()
     for each in sessions:
-        at, project = wording.local_time(each.last_active_at), last_parts(each.working_directory)
+        at, project = wording.local_time(each.last_active_at), last_parts(each.project)
         # What a Session is about tells it from the others, so that gets the room.
         facts = [at[:10], cut(project, 14)] if narrow else [at, project, str(each.loops)]
         rows.append([each.short_id, each.runtime, *facts, wording.about(each)])

@@ -25,7 +25,7 @@ KEYS = {
     "week": f"date({_LOCAL}, '-6 days', 'weekday 1')",
     "month": f"strftime('%Y-%m', {_LOCAL})",
     "model": "model",
-    "project": _OF_SESSION.format("working_directory", "_sessions"),
+    "project": _OF_SESSION.format("project", "_sessions"),
     "runtime": _OF_SESSION.format("runtime", "_sessions"),
     "origin": _OF_SESSION.format("origin", "_sessions"),
     # The Session that launched it, at any depth.
@@ -177,8 +177,8 @@ def _total(rows: list[Any]) -> UsageRow:
 def _folder_named(db: apsw.Connection, name: str) -> str:
     """A project's folder, given whole or by a last part that only it has."""
     where = Conditions()
-    where.add("substr(replace(working_directory, '\\', '/'), -length(?1)) = ?1", f"/{name}")
-    query = f"SELECT DISTINCT working_directory FROM _sessions WHERE {where} LIMIT 5"
+    where.add("substr(replace(project, '\\', '/'), -length(?1)) = ?1", f"/{name}")
+    query = f"SELECT DISTINCT project FROM _sessions WHERE {where} LIMIT 5"
     folders: list[str] = [folder for (folder,) in db.execute(query, where.bindings)]
     if len(folders) > 1:
         raise InvalidInputError(f"{name!r} names several folders: {', '.join(folders)}")
