@@ -21,11 +21,11 @@ def rounded(number: float) -> str:
     return f"{number:,.1f}B"
 
 
-def cost(usd: float | None, unpriced_calls: int = 0) -> str:
-    """A `+` says that some calls have no price."""
+def cost(usd: float | None, short_calls: int = 0) -> str:
+    """A `+` says that some calls have no price, or only a lower bound."""
     if usd is None:
         return "unpriced"
-    return f"${usd:,.{4 if 0 < usd < 0.01 else 2}f}{'+' if unpriced_calls else ''}"
+    return f"${usd:,.{4 if 0 < usd < 0.01 else 2}f}{'+' if short_calls else ''}"
 
 
 def duration(milliseconds: float | None) -> str:

@@ -95,12 +95,13 @@ def about(session: Session) -> str:
 def facts(transcript: Transcript) -> dict[str, str]:
     session, calls = transcript.session, transcript.model_calls
     costs = [call.cost_usd for call in calls]
+    low = sum(call.lower_bound for call in calls)
     found = {
         "Runtime": session.runtime,
         "Began": utc_time(session.created_at),
         "Model": ", ".join(dict.fromkeys(call.model for call in calls if call.model)),
         "Tokens": calls and tokens(sum(c.input for c in calls), sum(c.output for c in calls)),
-        "Cost": calls and cost(None if None in costs else sum(filter(None, costs))),
+        "Cost": calls and cost(None if None in costs else sum(filter(None, costs)), low),
         "Folder": session.working_directory,
         "Session": session.native_id,
         "Forked from": session.forked_from,
@@ -123,7 +124,7 @@ def loop_facts(loop: Loop) -> list[str]:
     found = (
         loop.model,
         counted and tokens(loop.input_tokens or 0, loop.output_tokens or 0),
-        counted and cost(loop.cost_usd),
+        counted and cost(loop.cost_usd, loop.lower_bound),
         loop.inherited and "inherited",
         not loop.active and "rewound",
     )

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tracekeep.proving.sessions.prover import ProofSummary
     from tracekeep.query.credentials import Secret, SecretsReport
     from tracekeep.query.images import Image
-    from tracekeep.query.listing import SessionList, Spent
+    from tracekeep.query.listing import SessionList
     from tracekeep.query.reading.overview import Overview, Stretch
     from tracekeep.query.reading.transcript import (
         Item,
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from tracekeep.query.sql.running import SqlResult
     from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import FileNote, LastBackup, Status
+    from tracekeep.query.totals.spent import Spent
     from tracekeep.query.totals.stats import ORDERS, Stats, Tally
     from tracekeep.query.totals.usage import (
         KEYS,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.images import Image
-    from tracekeep.query.listing import SessionList, Spent
+    from tracekeep.query.listing import SessionList
     from tracekeep.query.reading.excerpt import LoopChoice
     from tracekeep.query.reading.overview import Overview
     from tracekeep.query.reading.transcript import Item, Transcript
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tracekeep.query.sql.running import Parameters, SqlResult
     from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import Status
+    from tracekeep.query.totals.spent import Spent
     from tracekeep.query.totals.stats import Stats
     from tracekeep.query.totals.usage import ModelCalls, Usage, UsageRow
     from tracekeep.sync.freshness import Freshness
@@ -45,11 +46,14 @@ class Asking(OpenFolder):
     _checked_at = float("-inf")
 
     def freshness(self) -> Freshness:
-        """Whether there is history that the index lacks."""
+        """Whether there is history, or a change of prices, that the index lacks."""
+        from tracekeep.query.totals.pricing import read_price_state
         from tracekeep.sync.freshness import read_freshness
 
         with self._reading() as db:
-            return read_freshness(self.folder, db)
+            state = read_freshness(self.folder, db)
+            state.behind |= read_price_state(self.folder, db).changed
+            return state
 
     def catch_up(
         self, seconds: float | None = None, *, progress: Progress | None = None
@@ -59,7 +63,7 @@ class Asking(OpenFolder):
         from tracekeep.sync.run import catch_up
 
         self.close()
-        return catch_up(self.folder, Tracker(progress, seconds))
+        return self._repriced(catch_up(self.folder, Tracker(progress, seconds)))
 
     def status(self) -> Status:
         """What is kept, and what was not understood."""
@@ -91,7 +95,7 @@ class Asking(OpenFolder):
 
     def spent(self, *session_ids: int) -> dict[int, Spent]:
         """The tokens and cost of each Session's own model calls, if it has any."""
-        from tracekeep.query.listing import read_spent
+        from tracekeep.query.totals.spent import read_spent
 
         with self._reading() as db:
             return read_spent(db, list(session_ids))

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Self
 from zstandard import ZstdError
 
 from tracekeep.database import store_errors
-from tracekeep.errors import DamagedError, InvalidInputError, NoIndexError, StoreError
-from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, StrPath, data_folder
+from tracekeep.errors import BusyError, DamagedError, InvalidInputError, NoIndexError, StoreError
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, PRICES_FILE, StrPath, data_folder, printable
 
 if TYPE_CHECKING:
     from tracekeep.query.connection import IndexReader
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tracekeep.query.masked.results import Owners
     from tracekeep.query.scope import Scope
     from tracekeep.secrets.known import KnownSecrets
+    from tracekeep.sync.report import SyncReport
 
 
 def scope_of(kind: type, filters: Mapping[str, object]) -> Scope:
@@ -86,6 +87,34 @@ class OpenFolder:
             raise NoIndexError(
                 f"{path} is damaged. Run `tracekeep rebuild`: nothing is lost."
             ) from error
+
+    def apply_prices(self) -> None:
+        """Price all calls anew if `prices.toml` has changed. A sync does this too.
+
+        Raise `InvalidInputError` if the file cannot be used. If the index cannot be written just
+        now, it stays behind, as `freshness` tells.
+        """
+        from tracekeep.query.totals.pricing import read_price_state
+
+        with self._reading() as db:
+            state = read_price_state(self.folder, db)
+        if state.changed:
+            from tracekeep.keep.prices import reprice
+
+            with suppress(BusyError, StoreError):
+                reprice(self.folder)
+        if state.problem:
+            raise InvalidInputError(state.problem)
+
+    def _repriced(self, report: SyncReport) -> SyncReport:
+        from tracekeep.sync.report import FileProblem
+
+        try:
+            with suppress(StoreError):  # The sync has said what there is to say of the stores.
+                self.apply_prices()
+        except InvalidInputError as error:
+            report.failed.append(FileProblem(printable(str(self.folder / PRICES_FILE)), str(error)))
+        return report
 
     @contextmanager
     def _reading(self) -> Iterator[IndexReader]:

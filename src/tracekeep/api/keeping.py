@@ -34,7 +34,7 @@ class Keeping(OpenFolder):
         from tracekeep.sync.run import sync
 
         self.close()
-        return sync(self.folder, paths, Tracker(progress))
+        return self._repriced(sync(self.folder, paths, Tracker(progress)))
 
     def watch(
         self,

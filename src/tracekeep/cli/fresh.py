@@ -8,13 +8,22 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import click
+
 from tracekeep.api import History
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import given_folder
 from tracekeep.cli.output import notice, print_failures
 from tracekeep.cli.phrases import command
-from tracekeep.errors import BusyError, DamagedError, MissingStoreError, NoIndexError, StoreError
+from tracekeep.errors import (
+    BusyError,
+    DamagedError,
+    InvalidInputError,
+    MissingStoreError,
+    NoIndexError,
+    StoreError,
+)
 from tracekeep.model.ids import LEDGER
 from tracekeep.when import moment
 from tracekeep.wording import local_time
@@ -35,6 +44,7 @@ def fresh_history(*, may_sync: bool) -> History:
     kept = history()
     may_sync = may_sync and on_terminal() and not os.environ.get("TRACEKEEP_NO_SYNC")
     try:
+        _apply_prices(kept)
         state = kept.freshness()
     except NoIndexError:
         # A mistyped --data must not become one more copy of all history.
@@ -65,6 +75,16 @@ def fresh_history(*, may_sync: bool) -> History:
             f"`{command('status')}` says which, and why."
         )
     return kept
+
+
+def _apply_prices(kept: History) -> None:
+    """Also in a pipe, since it reads no trace. A fault in the file stops only `usage`."""
+    try:
+        kept.apply_prices()
+    except InvalidInputError as error:
+        if click.get_current_context().command.name == "usage":
+            raise
+        notice(f"Costs are at list prices: {error}")
 
 
 def _build(kept: History) -> None:

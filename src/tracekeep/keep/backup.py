@@ -33,9 +33,11 @@ from tracekeep.folder import (
     INDEX_FILE,
     LAST_BACKUP_FILE,
     LEDGER_FILE,
+    PRICES_FILE,
     create_folder,
     printable,
 )
+from tracekeep.keep.prices import copy_prices
 from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.ledger.signing import keyfile
 from tracekeep.query.status import LastBackup
@@ -117,6 +119,7 @@ class _Backup:
             self._check_archive_is_ours()
         else:
             self._copy_archive(last_logged)
+        copy_prices(self.folder, self.draft)
         if self._is_worse(audit):
             self._put_beside()
         else:
@@ -249,7 +252,7 @@ class _Backup:
         drafts = self._finished_drafts()
         self._stamp_target()
         # An index there could hold what has been forgotten since.
-        outdated = store_files(self.target / INDEX_FILE)
+        outdated = [*store_files(self.target / INDEX_FILE), self.target / PRICES_FILE]
         if (self.draft / LEDGER_FILE).exists():
             outdated += store_files(self.target / _DAMAGED_LEDGER)
             outdated += [] if self.report.holds_key else [self.target / keyfile.FILE_NAME]

@@ -26,6 +26,7 @@ from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.origin import add_forgotten, add_metadata
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.keep.forget.report import ForgetReport, add_erased, add_plan, refs
+from tracekeep.keep.prices import copy_prices
 from tracekeep.ledger import LedgerAdmin, LedgerReader
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.storage.location import SEALS_FILE_NAME, attached_url
@@ -77,6 +78,8 @@ def import_archive(
         if history_alone or origin is not None:
             importing.merge(origin)
         else:
+            if is_blank(folder / EVIDENCE_FILE):  # A restore, not a merge.
+                copy_prices(path.parent, folder)
             importing.restore_or_merge(given if has_ledger and is_backup(given) else None)
         report.failed += [FileProblem(*loss) for loss in losses(other, path)]
     if copied.is_salvaged:

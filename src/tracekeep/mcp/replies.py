@@ -92,7 +92,8 @@ def transcript_lines(transcript: Transcript) -> Iterator[str]:
     for section in transcript.sections:
         if loop := section.loop:
             facts = (wording.outcome(loop), wording.local_time(loop.started_at), loop.model)
-            yield _line(f"# loop={loop.position}", *facts, loop.cost_usd and cost(loop.cost_usd))
+            spent = loop.cost_usd and cost(loop.cost_usd, loop.lower_bound)
+            yield _line(f"# loop={loop.position}", *facts, spent)
         for item in section.items:
             yield item_line(item) + (f"\n{item.text}" if item.text else "")
     for relative in transcript.relatives[:20]:

@@ -161,6 +161,8 @@ class Tools:
         advice = [
             not usage.complete and "The total has more rows: raise limit, or set since and until.",
             bool(usage.unpriced_models) and "The cost leaves out calls to unpriced models.",
+            bool(low := usage.total.lower_bound_calls)
+            and f"The cost is a lower bound: {low} of the calls may have been billed more.",
         ]
         return Reply("\n".join(lines), " ".join(each for each in advice if each))
 

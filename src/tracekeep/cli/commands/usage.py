@@ -1,5 +1,6 @@
 """`usage`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,7 @@ from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.table import is_narrow, print_table
+from tracekeep.folder import PRICES_FILE
 
 _COLUMNS = ["Input", "Cached", "Cache write", "Output", "Cost"]
 _BAR_WIDTH = 10
@@ -39,11 +41,21 @@ _BAR_WIDTH = 10
 def usage_command(by: str, records: str | None, as_json: bool, **filters: Any) -> None:
     """Add up tokens and what they cost.
 
-    Costs are at list prices, and days are local. Input includes what was cached.
+    Costs are at list prices, or at your own from prices.toml in the data folder. One that ends in
+    + is a lower bound. Days are local, and input includes what was cached.
 
     \b
       tracekeep usage --by project --since 30d
       tracekeep usage --records yesterday -n 10
+
+    An entry of prices.toml gives dollars for a million tokens:
+
+    \b
+      [[price]]
+      model = "house-model*"
+      input = 3
+      cached = 0.3
+      output = 15
     """
     kept = fresh.fresh_history(may_sync=not as_json)
     found: Usage | ModelCalls
@@ -58,6 +70,7 @@ def usage_command(by: str, records: str | None, as_json: bool, **filters: Any) -
         say_nothing_matches("No model call matches.", kept, filters)
     elif isinstance(found, Usage):
         _print_usage(found)
+        _say_what_is_lacking(found, kept.folder / PRICES_FILE)
     else:
         _print_calls(found)
     if not found.complete:
@@ -86,10 +99,19 @@ def _print_usage(usage: Usage) -> None:
                 del line[3:5]
     right, last = range(1, lines[0].index("Cost") + 1), len(lines[0]) - 1
     print_table(lines[0], lines[1:], right, paths=[last] if about == "Folder" else ())
+
+
+def _say_what_is_lacking(usage: Usage, prices: Path) -> None:
     if usage.unpriced_models:
         names = ", ".join(name or "no model named" for name in usage.unpriced_models)
         calls = phrases.count(usage.total.unpriced_calls, "call")
         notice(f"The cost leaves out {calls} with no known price: {names}.")
+        notice(f"You can give prices in {prices}; `{phrases.command('usage --help')}` shows how.")
+    if low := usage.total.lower_bound_calls:
+        notice(
+            f"The cost of {phrases.count(low, 'call')} is a lower bound, since a count or a rate "
+            "is not known. --records marks each with a +."
+        )
 
 
 def _about(row: UsageRow) -> str:
@@ -103,7 +125,8 @@ def _label(row: UsageRow, by: str) -> str:
 
 
 def _figures(row: UsageRow) -> list[str]:
-    return [f"{row.calls:,}", *_tokens(row), figures.cost(row.cost_usd, row.unpriced_calls)]
+    cost = figures.cost(row.cost_usd, row.unpriced_calls + row.lower_bound_calls)
+    return [f"{row.calls:,}", *_tokens(row), cost]
 
 
 def _tokens(row: UsageRow | ModelCall) -> list[str]:
@@ -121,6 +144,7 @@ def _print_calls(found: ModelCalls) -> None:
     lines: list[list[Any]] = [["Record", "Session", "Time", "Model", *_COLUMNS]]
     for call in found.calls:
         cost = "unpriced" if call.cost_usd is None else f"${call.cost_usd:,.4f}"
+        cost += "+" if call.lower_bound else ""
         at = wording.local_time(call.occurred_at)
         lines.append([f"#{call.record_id}", call.short_id, at, call.model, *_tokens(call), cost])
     if is_narrow():

@@ -109,6 +109,7 @@ FIELDS = {
     ),
     "query.totals.stats.CostlyLoop": _fields("session short_id outcome model request"),
     "query.totals.stats.Tally": _fields("name"),
+    "query.totals.spent.Spent": _fields("models"),
     "query.totals.usage.ModelCall": _fields("session short_id model"),
     "query.totals.usage.Usage": _fields("by unpriced_models"),
     "query.totals.usage.UsageRow": _fields("key"),

@@ -8,9 +8,9 @@ from msgspec import Struct
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.listing import Spent, read_spent
 from tracekeep.query.reading.transcript import Relative
 from tracekeep.query.sessions import Session, sessions_by_id
+from tracekeep.query.totals.spent import Spent, read_spent
 
 _STRETCHES = 64
 _LOOPS = 16

@@ -66,6 +66,8 @@ class Loop(Struct):
     output_tokens: int | None
     # None if any of its model calls has no price.
     cost_usd: float | None
+    # Whether the provider may have billed more.
+    lower_bound: bool = False
 
 
 class ModelCall(Struct):
@@ -79,6 +81,10 @@ class ModelCall(Struct):
     cache_write: int | None
     reasoning: int | None
     cost_usd: float | None
+    lower_bound: bool = False
+
+    def __post_init__(self) -> None:
+        self.lower_bound = bool(self.lower_bound)
 
 
 class Section(Struct):
@@ -231,14 +237,15 @@ def read_loops(
     rows = db.execute(
         f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome,
             l.model, l.inherited, active, sum(input), sum(output),
-            iif(count(cost_usd) = count(*), sum(cost_usd), NULL)
+            iif(count(cost_usd) = count(*), sum(cost_usd), NULL), max(lower_bound)
         FROM _loops AS l
         LEFT JOIN _model_calls AS c ON c.loop_id = l.loop_id AND c.inherited != {DUPLICATE}
         WHERE {where} GROUP BY l.loop_id""",
         where.bindings,
     )
     loops = []
-    for step, loop_id, start, end, ended, outcome, model, inherited, active, *usage in rows:
+    for step, loop_id, start, end, ended, outcome, model, inherited, active, *usage, low in rows:
+        usage += [bool(low)]
         facts = start, end, bool(ended), outcome, model, bool(inherited), bool(active)
         loops.append((step, Loop(loop_id, loop_id % STRIDE, *facts, *usage)))
     return loops

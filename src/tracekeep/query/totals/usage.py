@@ -41,7 +41,8 @@ KEYS = {
 PERIODS = ("day", "week", "month")
 # Names the row of calls that have no key: no time, no model or no folder.
 UNKNOWN = "unknown"
-_SUMMED = "calls input cached cache_write cache_write_1h output reasoning cost_usd unpriced_calls"
+_SUMMED = """calls input cached cache_write cache_write_1h output reasoning cost_usd unpriced_calls
+    lower_bound_calls"""
 
 
 class UsageRow(Struct):
@@ -59,6 +60,8 @@ class UsageRow(Struct):
     # Of the calls that have a price. None if none has.
     cost_usd: float | None
     unpriced_calls: int
+    # Priced calls for which the provider may have billed more.
+    lower_bound_calls: int
     # In a report by session.
     session: Session | None = None
 
@@ -87,6 +90,8 @@ class ModelCall(Struct):
     output: int
     reasoning: int | None
     cost_usd: float | None
+    # Whether the provider may have billed more.
+    lower_bound: bool
 
 
 class ModelCalls(Struct):
@@ -167,7 +172,7 @@ def read_usage(db: apsw.Connection, by: str, scope: Scope, limit: int) -> Usage:
 
 def _total(rows: list[Any]) -> UsageRow:
     if not rows:
-        return UsageRow(None, 0, 0, None, None, None, 0, None, None, 0)
+        return UsageRow(None, 0, 0, None, None, None, 0, None, None, 0, 0)
     columns = ([each for each in column if each is not None] for column in zip(*rows, strict=True))
     next(columns)
     sums: list[Any] = [sum(column) if column else None for column in columns]
@@ -201,7 +206,7 @@ def read_calls(
         where.add(f"coalesce({expression}, '{UNKNOWN}') = ?", wanted)
     rows: list[Any] = db.execute(
         f"""SELECT record_id, owner, loop_id % {STRIDE}, occurred_at, model, input, cached,
-            cache_write, cache_write_1h, output, reasoning, cost_usd
+            cache_write, cache_write_1h, output, reasoning, cost_usd, lower_bound
         FROM (SELECT *, session_id AS owner, occurred_at / {QUARTER_MS} AS quarter
             FROM _model_calls)
         WHERE {where} ORDER BY cost_usd DESC, input + output DESC, call_id LIMIT ?""",
@@ -214,4 +219,6 @@ def read_calls(
         ModelCall(record_id, sessions[owner].native_id, sessions[owner].short_id, *rest)
         for record_id, owner, *rest in rows[: limit or None]
     ]
+    for call in calls:
+        call.lower_bound = bool(call.lower_bound)
     return ModelCalls(calls, len(calls) == len(rows))

@@ -25,6 +25,7 @@ def usage(request: Request) -> Response:
         offset, by = number(request, "offset") or 0, text(request, "by")
         if by not in (None, *PERIODS):
             raise InvalidInputError(f"a chart is by day, week or month, not by {by!r:.40}")
+        history.apply_prices()
         report = history.usage("day", **chosen)
         sessions = range(offset, offset + _SESSIONS + 1)  # One more tells whether there are more.
         pages = {"model": range(_ROWS), "project": range(_ROWS), "session": sessions}
@@ -52,12 +53,14 @@ class Column(Struct):
     output: int = 0
     cost_usd: float | None = None
     unpriced_calls: int = 0
+    lower_bound_calls: int = 0
 
     def add(self, row: UsageRow) -> None:
         self.calls += row.calls
         self.input += row.input
         self.output += row.output
         self.unpriced_calls += row.unpriced_calls
+        self.lower_bound_calls += row.lower_bound_calls
         if row.cost_usd is not None:
             self.cost_usd = (self.cost_usd or 0) + row.cost_usd
 
