@@ -41,6 +41,8 @@ class FoundFile(NamedTuple):
     accumulates: bool = False
     # Whether only a file of the same name can be a copy, as in a folder with a file for each event.
     by_name: bool = False
+    # Whether it may be the migrated form of a Source that started earlier.
+    supersedes: bool = False
 
 
 class _Known(NamedTuple):
@@ -194,7 +196,10 @@ class Capture:
             self._vacate(seen.path)
             self.db.execute("DELETE FROM journal WHERE entry_id > ?", (last_entry,))
             return None
-        if others or seen.accumulates:  # Keep the Source, and make the file a new one.
+        is_migrated = seen.supersedes and label.started_at != source.started_at
+        if (
+            others or seen.accumulates or is_migrated
+        ):  # Keep the Source, and make the file a new one.
             self._vacate(seen.path)
             return None
         self.db.execute(

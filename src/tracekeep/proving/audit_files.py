@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -12,10 +13,12 @@ from tracekeep.evidence import journal
 from tracekeep.evidence.compare import shared_prefix
 from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
+from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Place, Source
 from tracekeep.folder import printable
 from tracekeep.proving import findings
 from tracekeep.proving.findings import AuditReport, Finding
+from tracekeep.runtimes.base import Lines
 from tracekeep.runtimes.registry import runtimes
 
 _FORGOTTEN = bytes(FINGERPRINT_BYTES)
@@ -23,6 +26,7 @@ _MEANING = {
     findings.EDITED: "sealed history was edited",
     findings.CUT: "sealed history was cut",
     findings.CHANGED: "it changed, as its runtime may do; the cause is unknown",
+    findings.MIGRATED: "its runtime migrated it to a newer layout; the archive has the earlier one",
 }
 
 
@@ -38,6 +42,11 @@ def refuse_if_tampered(folder: Path, session_id: int) -> None:
                     f"{found.path}, line {found.line}: {found.message}."
                     f" If that change is known, run `tracekeep audit --accept {found.id}` first."
                 )
+
+
+def _lines_of_file(path: str) -> Iterator[bytes]:
+    with open_decoded(path) as stream:
+        yield from stream
 
 
 def _first_difference(before: Iterable[bytes], after: Iterator[bytes]) -> tuple[int, bool] | None:
@@ -104,8 +113,27 @@ class FileAudit:
         later = self.evidence.fingerprints(after) if after else iter(())
         if found := _first_difference(self.evidence.fingerprints(before), later):
             position, ended = found
-            if not (after and not ended and self._only_went_on(before, after, position)):
+            lines = partial(self._lines, after or 0)
+            if after and (migration := self._migration(source, path, before, lines)):
+                yield migration
+            elif not (after and not ended and self._only_went_on(before, after, position)):
                 yield self._change(source, path, before, position, cut=ended)
+
+    def _lines(self, generation_id: int) -> Iterator[bytes | None]:
+        return (record for _, record in records_of(self.evidence, generation_id, partial=True))
+
+    def _migration(self, source: Source, path: str, before: int, after: Lines) -> Finding | None:
+        """If the file looks migrated by its runtime: that, or an edit that came with it."""
+        runtime, found = runtimes().get(source.runtime), None
+        if runtime is not None and runtime.is_append_only(source.kind, source.framing):
+            with suppress(DamagedError):  # The archive's own audit reports that.
+                found = runtime.check_migration(partial(self._lines, before), after)
+        if found is None:
+            return None
+        if found.differs_at is not None:
+            return self._change(source, path, before, found.differs_at, found.is_cut)
+        kind = findings.MIGRATED
+        return Finding(f"{before}.0", kind, printable(path), None, _MEANING[kind])
 
     def _only_went_on(self, before: int, after: int, position: int) -> bool:
         """Whether a last line that had no newline yet merely grew, which is an append."""
@@ -129,6 +157,10 @@ class FileAudit:
         try:
             shared = shared_prefix(self.evidence, source, place.path, sample=False)
             if shared.records >= place.records:
+                return
+            lines = partial(_lines_of_file, place.path)
+            if migration := self._migration(source, place.path, source.generation_id, lines):
+                yield migration
                 return
             sealed = self._record_at(source.generation_id, shared.records)
             if sealed is None:  # A forgotten line, which `restore` leaves out.

@@ -16,6 +16,8 @@ UNREADABLE = "unreadable"
 CLOCK = "clock"
 # Listed too: a forgotten secret was in a name that a seal covered.
 RESEALED = "resealed"
+# Listed too: a runtime rewrote its file in a newer layout, and it says what it said before.
+MIGRATED = "migrated"
 
 FAILURES = (EDITED, CUT, ARCHIVE, LEDGER)
 

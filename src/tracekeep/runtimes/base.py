@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
@@ -26,6 +26,8 @@ is_uuid = UUID.fullmatch
 
 # An entry of history, as the JSON members that any copy of it has. Its id is first.
 Entry = list[tuple[str, str]]
+# Reads a file's lines anew each time that it is called. A forgotten line is None.
+Lines = Callable[[], Iterator[bytes | None]]
 # A shorter text, such as "yes", is likely to be said again.
 _SHORTEST_UNIQUE_TEXT = 16
 
@@ -59,6 +61,17 @@ class Claim(NamedTuple):
     name: str | None = None
     # For `claim_path`: whether the file is one JSON object, and not lines.
     document: bool = False
+    # Whether the runtime may have migrated it from a file with an earlier `started_at`. That one
+    # then stays a Source of the Session, since a migration may drop history.
+    supersedes: bool = False
+
+
+class Migrated(NamedTuple):
+    """A file looks as if its runtime had rewritten it in a newer layout."""
+
+    # The first of its lines, from 0, that the migration does not explain.
+    differs_at: int | None
+    is_cut: bool = False
 
 
 class Runtime:
@@ -118,6 +131,10 @@ class Runtime:
     def is_append_only(self, kind: str, framing: str) -> bool:
         """Whether the runtime only adds to such a Source, so that any other change is suspect."""
         return kind == TRACE and framing == "lines" and not self.rewrites_traces
+
+    def check_migration(self, before: Lines, after: Lines) -> Migrated | None:
+        """Compare two versions of such a Source, if the change looks like its own migration."""
+        return None
 
     def companions(self, path: PurePath) -> list[PurePath]:
         """The files and folders to take along, if they exist, when this file is synced alone."""

@@ -109,7 +109,7 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
     label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
     place = native_place(runtime, str(claims.decoded), places)
     by_name = claim.document and claim.name is not None
-    return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name)
+    return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name, claim.supersedes)
 
 
 def claims_by_line(path: str) -> Iterator[tuple[int, list[Claimed]]]:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, TRACE, Claim, Runtime, is_uuid
+from tracekeep.runtimes.base import LOG, OUTPUT, TRACE, Claim, Lines, Migrated, Runtime, is_uuid
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_state", "compacted")
 _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
@@ -14,7 +14,7 @@ _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
 
 class Codex(Runtime):
     name = "codex"
-    version = 5
+    version = 6
     home = ".codex"
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
     home_variables: ClassVar = {"CODEX_HOME": ""}
@@ -42,7 +42,16 @@ class Codex(Runtime):
         if not native_id or not isinstance(native_id, str):
             named = _ID_IN_NAME(path.name)  # The header is lost.
             native_id = named[1] if named else None
-        return Claim(native_id, started_at=epoch_ms(line.get("timestamp")))
+        started_at = epoch_ms(line.get("timestamp"))
+        if started_at and payload.get("history_mode") == "paginated":
+            # A migrated file keeps its times, and must be read after the one that it was.
+            return Claim(native_id, started_at=started_at + 1, supersedes=True)
+        return Claim(native_id, started_at=started_at)
+
+    def check_migration(self, before: Lines, after: Lines) -> Migrated | None:
+        from tracekeep.runtimes.codex.migration_check import check
+
+        return check(before, after)
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         moment = datetime.fromtimestamp(created_at // 1000, UTC)

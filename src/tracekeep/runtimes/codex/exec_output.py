@@ -9,11 +9,13 @@ from typing import Any
 from msgspec import Struct, field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, ExitCode
+from tracekeep.model.facts import COMPLETED, FAILED, Billing, ExitCode
 from tracekeep.model.text import wordset
 from tracekeep.runtimes import shell
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Tokens
+from tracekeep.runtimes.codex.output_text import is_refusal
+from tracekeep.runtimes.codex.usage import is_search
 from tracekeep.runtimes.content import text_and_images
 from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, usage_since
 
@@ -41,6 +43,7 @@ class Entry(Struct, gc=False):
     tool: str | None = None
     arguments: Any = None
     query: str | None = None
+    action: Any = None
     prompt: str | None = None
     receiver_thread_ids: list[str] | None = None
     result: Any = None
@@ -72,6 +75,7 @@ class ExecReader(Reader):
 
     turns: list[_Turn] = field(default_factory=list)
     new_file: bool = True
+    searches: int = 0
 
     def begin_source(self, name: str, kind: str) -> None:
         self.new_file = True
@@ -110,7 +114,9 @@ class ExecReader(Reader):
         elif kind == "turn.completed":
             if event.usage is not None and (total := event.usage.usage()):
                 before = timeline.header.totals.get("", NO_USAGE)
-                timeline.count(None, None, usage_since(total, before))
+                billing = Billing(web_searches=self.searches, is_total=True)
+                timeline.count(None, None, usage_since(total, before), billing=billing)
+                self.searches = 0
                 timeline.header.totals[""] = total
             timeline.end_loop(COMPLETED)
         elif kind == "turn.failed":
@@ -141,6 +147,7 @@ class ExecReader(Reader):
         elif done or entry.type != "web_search":  # A search's query comes with its end.
             call_id = self._begin(entry)
         if not done or entry.type == "web_search":
+            self.searches += done and (is_search(entry.action) if entry.action else True)
             return
         if entry.tool == "spawn_agent":
             for child in entry.receiver_thread_ids or ():
@@ -148,8 +155,11 @@ class ExecReader(Reader):
         result = entry.result.get("content") if isinstance(entry.result, dict) else entry.result
         text = entry.aggregated_output or string_at(entry.error, "message") or result
         item = timeline.output(entry.id, text_and_images(text)[0], _RULE)
-        item.exit_code = entry.exit_code
         item.failed = FAILED_BY_STATUS.get(entry.status or "")
+        if is_refusal(item.text or "") and item.failed and entry.exit_code in (None, -1):
+            timeline.refuse(item, None, _RULE)
+        else:
+            item.exit_code = entry.exit_code
 
     def _begin(self, entry: Entry) -> int:
         name, arguments, fragments = entry.type, entry.arguments, None

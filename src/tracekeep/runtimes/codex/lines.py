@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tracekeep.model.facts import Count, ExitCode, Usage
 
@@ -55,6 +55,7 @@ class Payload(Struct, gc=False):
     images: list[Any] | None = None
     local_images: list[Any] | None = None
     summary: Any = None
+    text: Any = None
     item: "Payload | None" = None
     # Tools
     name: str | None = None
@@ -80,13 +81,28 @@ class Payload(Struct, gc=False):
     server: str | None = None
     tool: str | None = None
     result: Any = None
+    revised_prompt: str | None = None
+    revised_prompt_of_item: str | None = field(default=None, name="revisedPrompt")
     # Usage
     info: TokenInfo | None = None
     usage: Tokens | None = None
     turn_token_usage: Tokens | None = None
     response_id: str | None = None
     compaction_response_id: str | None = None
+    service_tier: str | None = None
+    model_provider: str | None = None
+    model_provider_id: str | None = None
     # Turns
+    thread_settings: "Payload | None" = None
+    approval_policy: Any = None
+    sandbox_policy: Any = None
+    permission_profile: Any = None
+    started_at: Any = None
+    duration_ms: Any = None
+    last_agent_message: Any = None
+    user_facing_hint: str | None = None
+    goal: Any = None
+    goal_turn_id: str | None = field(default=None, name="turnId")
     model: str | None = None
     effort: str | None = None
     model_context_window: Count | None = None
@@ -95,6 +111,8 @@ class Payload(Struct, gc=False):
     num_turns: Count = 0
     # Sessions and subagents
     timestamp: str | float | None = None
+    git: Any = None
+    history_mode: Any = None
     forked_from_id: str | None = None
     parent_thread_id: str | None = None
     parent_session_id: str | None = None

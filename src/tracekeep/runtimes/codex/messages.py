@@ -7,12 +7,14 @@ from msgspec import Struct, field
 from tracekeep.model import roles
 from tracekeep.model.facts import Item
 from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.codex.commands import Commands
+from tracekeep.runtimes.codex.inputs import AGENT, PERSON, RUNTIME, unwrap
 from tracekeep.runtimes.codex.lineage import Lineage
 from tracekeep.runtimes.codex.lines import Line, Payload
 from tracekeep.runtimes.codex.subagents import Subagents
 from tracekeep.runtimes.codex.turns import Turns
-from tracekeep.runtimes.content import text_and_images
-from tracekeep.runtimes.markers import marker_of
+from tracekeep.runtimes.content import text_and_images, unquoted
+from tracekeep.runtimes.markers import marker_of, tagged
 from tracekeep.runtimes.reader import Reader, add_injected
 
 _MOST_WAITING = 16
@@ -36,10 +38,10 @@ class Copy(Struct):
 class Unpaired(Struct):
     waiting: list[Copy] = []
 
-    def wait(self, speaker: str, by_event: bool, item: Item) -> None:
+    def wait(self, speaker: str, by_event: bool, item: Item, text: str) -> None:
         del self.waiting[: 1 - _MOST_WAITING]
         place = item.item_id, item.step, item.record_id, item.loop_id
-        self.waiting.append(Copy(speaker, by_event, item.text or "", *place))
+        self.waiting.append(Copy(speaker, by_event, text, *place))
 
     def take(self, speaker: str, by_event: bool, text: str) -> Copy | None:
         """The other copy of this message, if it came first. An equal one is preferred."""
@@ -57,6 +59,11 @@ def _overlap(one: str, other: str) -> bool:
     return shorter == longer or (len(shorter.encode()) >= _SHORTEST_PART and shorter in longer)
 
 
+def _skills_named(parts: list[object]) -> str:
+    skills = (string_at(part, "name") for part in parts if string_at(part, "type") == "skill")
+    return " ".join(f"${name}" for name in skills if name)
+
+
 class MessageReader(Reader):
     """The part of the reader that takes messages, with all that they depend on."""
 
@@ -64,7 +71,26 @@ class MessageReader(Reader):
     lineage: Lineage = field(default_factory=Lineage)
     subagents: Subagents = field(default_factory=Subagents)
     unpaired: Unpaired = field(default_factory=Unpaired)
+    commands: Commands = field(default_factory=Commands)
     summary_item: int | None = None
+
+    def work(self) -> None:
+        """The agent acts, perhaps on a slash command."""
+        self.ask_command()
+        self.turns.work(self.timeline)
+
+    def ask_command(self) -> None:
+        if self.commands.waits is not None:
+            (text, record_id, at), self.commands.waits = self.commands.waits, None
+            with self.timeline.using(record_id=record_id, at=at):
+                self._input(text, images=False, rule="codex.command")
+
+    def relayed(self, output: object) -> bool:
+        """Take another thread's message, which apps deliver as the output of no call."""
+        text = text_and_images(output)[0]
+        if is_relayed := unwrap(text).speaker == AGENT:
+            self._input(text, images=False)
+        return is_relayed
 
     def message_item(self, line: Line, payload: Payload) -> None:
         if payload.role != "assistant":
@@ -73,7 +99,13 @@ class MessageReader(Reader):
         text = text_and_images(payload.content)[0]
         if line.metadata is not None and line.metadata.compaction_output:
             item = self.timeline.add(roles.COMPACTION_SUMMARY, text, "codex.compaction")
-            self.summary_item, self.turns.compacted = item.item_id, True
+            self.summary_item, self.turns.is_chore = item.item_id, True
+        elif text.startswith('{"author":"/') and isinstance(sent := unquoted(text), dict):
+            # Some releases write a message between agents as the recipient's own prose.
+            names = {name: string_at(sent, name) for name in ("author", "recipient")}
+            letter = Payload(content=sent.get("content"), **names)  # type: ignore[arg-type]
+            self.turns.worked = True
+            self.subagents.message(self.timeline, letter)
         elif text:
             self.timeline.add_history_entry(f"{zlib.crc32(text.encode())} {len(text)}")
             self._prose(text, payload.phase, by_event=False)
@@ -85,14 +117,22 @@ class MessageReader(Reader):
         if isinstance(event.content, list):
             parts = [part for part in event.content if string_at(part, "type") in _TYPED_PARTS]
             text, images = text_and_images(parts)
+            text = text or _skills_named(event.content)
         else:
             text = text_and_images(event.message)[0]
             images = bool(event.images or event.local_images)
-        if event.kind in (None, "plain") and (text or images):
+        if event.kind not in (None, "plain") or not (text or images):
+            return
+        if self.commands.reviewing:
+            if self.commands.waits:  # The prompt is Codex's own, and is shown twice.
+                self.ask_command()
+                self.timeline.add(roles.CONTEXT, text, "codex.review").variant = "internal"
+        elif (marker_of(text) or ("", None))[0] != roles.SUBAGENT_REPORT:
+            self.commands.waits = None
             self._input(text, images)
 
     def compaction(self, payload: Payload) -> None:
-        self.turns.compacted = True
+        self.turns.is_chore = True
         if self.summary_item is not None:
             self.timeline.add_record_to(self.summary_item)
         elif text := text_and_images(payload.summary or payload.message)[0]:
@@ -106,7 +146,8 @@ class MessageReader(Reader):
         for part in content if isinstance(content, list) else [content]:
             text, image = text_and_images([part or ""])
             images |= image
-            if marker := marker_of(text):
+            if (marker := marker_of(text)) and unwrap(text).context is None:
+                self._shell_command(text)
                 item = add_injected(timeline, marker, text)
                 if item.role == roles.SUBAGENT_REPORT:
                     item.other_session = self.subagents.notified_by(text)
@@ -115,25 +156,43 @@ class MessageReader(Reader):
         text = "\n".join(plain)
         if not text and not images:
             return
-        if payload.role != "user":
+        if unwrap(text).speaker == RUNTIME:
+            self._prompt_of_runtime(text, by_event=False)
+        elif payload.role != "user":
             timeline.add(roles.INSTRUCTIONS, text, "codex.developer_message").variant = "project"
         elif copy := self.unpaired.take("user", False, text):
-            self._merge(copy, text)
+            self._merge(copy, text, unwrap(text).text)
         else:
             # Only an event of the interface proves that a person wrote it.
             item = timeline.add(roles.UNKNOWN, text, "codex.user_message")
             item.has_images = images
             if self.lineage.guardian:
                 item.role, item.variant = roles.CONTEXT, "internal"
-            self.unpaired.wait("user", False, item)
+            self.unpaired.wait("user", False, item, text)
             if not has_events:
                 self._input(text, images, heuristic=True)
 
-    def _merge(self, event: Copy, text: str) -> None:
+    def _shell_command(self, text: str) -> None:
+        """A command that a person ran with `!` has a turn of its own, if none was running."""
+        timeline = self.timeline
+        is_alone = timeline.running and timeline.loop is not None and not timeline.loop.begun
+        command = text.startswith("<user_shell_command>") and tagged(text, "command")
+        if is_alone and command:
+            timeline.ask(f"!{command}", "codex.command")
+
+    def _prompt_of_runtime(self, text: str, by_event: bool) -> None:
+        """A prompt from a hook or a schedule, which no person typed."""
+        if copy := self.unpaired.take(RUNTIME, by_event, text):
+            self.timeline.add_record_to(copy.item_id)
+        else:
+            item = add_injected(self.timeline, (roles.NOTICE, None), text)
+            self.unpaired.wait(RUNTIME, by_event, item, text)
+
+    def _merge(self, event: Copy, written: str, text: str) -> None:
         """The response item came second: it supplies the text and time."""
         self.timeline.add_record_to(event.item_id)
         self.timeline.amend(event.item_id, occurred_at=self.timeline.at)
-        if text != event.text:
+        if written != event.text:
             self.timeline.amend(event.item_id, text=text)
 
     def _prose(self, text: str, phase: str | None, by_event: bool) -> None:
@@ -141,35 +200,46 @@ class MessageReader(Reader):
             return
         copy = self.unpaired.take("agent", by_event, text)
         if copy is None:
-            self.turns.work(self.timeline)
+            self.work()
             final = None if phase is None else phase == "final_answer"
             item = self.timeline.say(text, "codex.agent_message", final)
             if final:
                 self.timeline.answer = None  # The runtime said so: nothing later retracts it.
-            self.unpaired.wait("agent", by_event, item)
+            self.unpaired.wait("agent", by_event, item, text)
         elif by_event:
             self.timeline.add_record_to(copy.item_id)
         else:
-            self._merge(copy, text)
+            self._merge(copy, text, text)
 
-    def _input(self, text: str, images: bool, heuristic: bool = False) -> None:
+    def _input(
+        self, written: str, images: bool, heuristic: bool = False, rule: str = "codex.user_message"
+    ) -> None:
         timeline = self.timeline
-        copy = self.unpaired.take("user", True, text)
+        text, speaker, context = unwrap(written)
+        if speaker == RUNTIME:
+            if marker_of(written) is None:  # Otherwise its other copy is read by its marker.
+                self._prompt_of_runtime(written, by_event=True)
+            return
+        copy = self.unpaired.take("user", True, written)
         answered = not timeline.running or timeline.answer is not None
         if timeline.loop is None or (answered and not self.turns.stated):
             self._open_for(copy)
         self.turns.worked = True
-        delegated = timeline.header.delegated_from is not None and not self.lineage.replaying
+        delegated = speaker != PERSON or (self.lineage.is_subagent and not self.lineage.replaying)
         if copy is None:
-            item = timeline.ask(text, "codex.user_message", images, delegated)
-            self.unpaired.wait("user", True, item)
+            item = timeline.ask(text, rule, images, delegated)
+            self.unpaired.wait("user", True, item, written)
         else:
             role = timeline.input_role(text, delegated)
             timeline.add_record_to(copy.item_id)
             timeline.amend(copy.item_id, role=role, heuristic=heuristic, variant=None)
+            if text != written:
+                timeline.amend(copy.item_id, text=text)
             if (loop := timeline.loop) and loop.loop_id != copy.loop_id:  # It came before the Loop.
                 timeline.amend(copy.item_id, loop_id=loop.loop_id, loop_position=loop.items)
                 loop.items += 1
+        if context:
+            add_injected(timeline, (roles.CONTEXT, None), context)
 
     def _open_for(self, copy: Copy | None) -> None:
         """With no turn events, an input starts a Loop, at its first copy."""

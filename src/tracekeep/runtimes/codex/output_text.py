@@ -22,6 +22,12 @@ _TRUNCATED = "Warning: truncated output"
 _TOKENS_BEFORE_CUT = re.compile(rf"{_TRUNCATED} \(original token count: (\d{{1,9}})\)").match
 _TRUNCATED_ON_DISK = "... command output truncated for persistence ..."
 _SANDBOX_FAILURE = re.compile(r"failed in sandbox(?:[^\n]*?exit code: (-?\d{1,9})\b)?").match
+# A policy's refusal ends in "by user approval settings", and is no person's.
+is_refusal = re.compile(
+    r"(?:Script error:\s+)?(?:(?:exec command |patch )?rejected by user\s*$"
+    r"|user (?:rejected|cancelled) MCP tool call"
+    r"|[^\n]{0,2000}?Rejected\(\\?\"(?:exec command |patch )?rejected by user\\?\")"
+).match
 _FAILURES = ("Script failed", "apply_patch verification failed")
 
 
@@ -32,6 +38,7 @@ class Output(Struct, gc=False):
     failed: bool | None = None
     # The script or patch itself failed, whatever the commands in it did.
     broke: bool = False
+    refused: bool = False
     duration_ms: int | None = None
     tokens: int | None = None
     truncated: bool | None = None
@@ -81,6 +88,9 @@ def parse(written: Any) -> Output:
         if text:
             texts.append(text)
     found.text = "\n".join(texts) or header
+    # A command that ran may have printed the same words.
+    if found.exit_code is None and not exit_codes and (found.broke or "Script" not in header):
+        found.refused = bool(texts and "Chunk ID" not in header and is_refusal(texts[-1]))
     if found.tokens is None:
         found.tokens = uncut_tokens
     if len(exit_codes) == 1:

@@ -1,19 +1,20 @@
 """Reads a Codex Session."""
 
-from msgspec import Struct, field
+from msgspec import field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Usage
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.base import LOG
 from tracekeep.runtimes.calls import string_at
-from tracekeep.runtimes.codex.lines import Line, Payload, TokenInfo
+from tracekeep.runtimes.codex.lines import Line, Payload
 from tracekeep.runtimes.codex.messages import MessageReader
+from tracekeep.runtimes.codex.migration import Migration, stated_turn
+from tracekeep.runtimes.codex.settings import state_git, state_permissions
 from tracekeep.runtimes.codex.tools import Tools
-from tracekeep.runtimes.codex.turns import Turns
+from tracekeep.runtimes.codex.usage import Counter, is_search
 from tracekeep.runtimes.content import text_and_images
-from tracekeep.runtimes.reader import NO_USAGE, SideFiles, usage_since
-from tracekeep.runtimes.timeline import Timeline
+from tracekeep.runtimes.reader import SideFiles
 
 _CALLS = wordset("""
     function_call custom_tool_call local_shell_call web_search_call image_generation_call
@@ -31,55 +32,18 @@ _TOOL_ENDINGS = {
 # Bookkeeping, and events that only repeat a response item.
 _SILENT = wordset("""
     additional_tools agent_reasoning agent_reasoning_raw_content collab_agent_interaction_end
-    collab_close_end collab_resume_end collab_waiting_end compaction configuration_update
-    context_compacted dynamic_tool_call_request dynamic_tool_call_response entered_review_mode
-    exited_review_mode ghost_snapshot image_generation_end inter_agent_communication_metadata
-    view_image_tool_call world_state ContextCompaction DynamicToolCall EnteredReviewMode
-    ExitedReviewMode ImageGeneration ImageView Plan Reasoning
+    collab_close_end collab_resume_end collab_waiting_end compaction compaction_summary
+    compaction_trigger configuration_update context_compacted context_compaction
+    dynamic_tool_call_request dynamic_tool_call_response dynamic_tools_updated ghost_snapshot
+    guardian_assessment hook_completed hook_started id_allocation
+    inter_agent_communication_metadata item_started plan_update retained_context
+    security_risk_score session_configured thread_queue_changed turn_diff undo_started
+    view_image_tool_call world_state ContextCompaction DynamicToolCall FunctionCallOutput HookPrompt
+    ImageView Plan Reasoning Sleep Extension/clock.sleep
 """)
-
-
-class Counter(Struct):
-    """Counts each response once, from whichever form of usage a release writes."""
-
-    # A release that writes a record for each response repeats it in `token_count`.
-    has_records: bool = False
-    turn_total: tuple[str | None, Usage] | None = None
-    # (response id, call id) of the latest response, which a compaction may turn out to own.
-    latest: tuple[str | None, int] | None = None
-
-    def record(self, timeline: Timeline, payload: Payload, model: str | None) -> None:
-        self.has_records = True
-        usage = payload.usage.usage() if payload.usage else None
-        if payload.turn_token_usage and (so_far := payload.turn_token_usage.usage()):
-            same_turn = self.turn_total is not None and self.turn_total[0] == payload.turn_id
-            before = self.turn_total[1] if self.turn_total and same_turn else NO_USAGE
-            usage = usage or usage_since(so_far, before)
-            self.turn_total = (payload.turn_id, so_far)
-        if usage is not None:
-            response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
-            timeline.add_history_entry(f"{response} {usage.input} {usage.output}")
-            call_id = timeline.count(response, payload.model or model, usage)
-            self.latest = (payload.response_id, call_id) if call_id is not None else None
-
-    def token_count(self, timeline: Timeline, info: TokenInfo, turns: Turns) -> None:
-        total = info.total_token_usage.usage() if info.total_token_usage else None
-        before = timeline.header.totals.get("", NO_USAGE)
-        timeline.header.totals[""] = total or before
-        if self.has_records:
-            return
-        # A fork that copied nothing still starts from its parent's last count.
-        if turns.taken_over or (total == before and total != NO_USAGE):
-            return
-        last = info.last_token_usage.usage() if info.last_token_usage else None
-        usage = last or (total and usage_since(total, before))
-        if usage is not None and timeline.count(None, turns.model, usage) is not None:
-            reached = total or usage
-            timeline.add_history_entry(f"{reached.input} {reached.output} {usage.input}")
-
-    def compacted(self, timeline: Timeline, response_id: str | None) -> None:
-        if response_id and self.latest is not None and self.latest[0] == response_id:
-            timeline.count_outside_loop(self.latest[1])
+_NOTICES = ("error", "warning", "stream_error", "guardian_warning")
+_SEARCHES = ("web_search_end", "WebSearch", "Extension/web.search")
+_IMAGES = ("image_generation_end", "ImageGeneration", "Extension/image_gen.generation")
 
 
 class CodexReader(MessageReader):
@@ -87,6 +51,7 @@ class CodexReader(MessageReader):
 
     tools: Tools = field(default_factory=Tools)
     counter: Counter = field(default_factory=Counter)
+    migration: Migration = field(default_factory=Migration)
     in_name_index: bool = False
     # Whether the lines repeat a turn that was read from another file.
     repeating: bool = False
@@ -94,6 +59,7 @@ class CodexReader(MessageReader):
     def begin_source(self, name: str, kind: str) -> None:
         self.in_name_index = kind == LOG
         self.turns.ordinal, self.repeating = -1, False
+        self.migration.repeats_until = None
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         kind, payload, turns = line.type, line.payload, self.turns
@@ -101,8 +67,11 @@ class CodexReader(MessageReader):
         if payload is None:
             return self._bare(line)
         if kind == "session_meta":
-            self.lineage.header(self.timeline, turns, payload)
-        elif turns.ordinal < self.lineage.own_from or (
+            self._header(payload)
+        elif self.migration.repeats(self.timeline.at):
+            if payload.type == "task_started":
+                turns.renumber(self.timeline.step_of(f"turn {payload.turn_id}"))
+        elif self.lineage.passes_over(self.timeline, turns.ordinal) or (
             self.repeating and not self._is_new_turn(payload)
         ):
             pass
@@ -119,9 +88,22 @@ class CodexReader(MessageReader):
             self.compaction(payload)
         elif kind == "inter_agent_communication":
             self.subagents.message(self.timeline, payload)
+        elif kind == "realtime_item":
+            if spoken := text_and_images(payload.text)[0]:
+                self.timeline.add(roles.CONTEXT, f"{payload.role}: {spoken}", "codex.realtime")
         elif kind not in _SILENT:
             return kind or ""
         return None
+
+    def _header(self, meta: Payload) -> None:
+        is_own = meta.id in (None, self.timeline.key)
+        if is_own and self.migration.header(meta):
+            return
+        self.lineage.header(self.timeline, self.turns, meta)
+        if is_own:
+            state_git(self.timeline, meta.git)
+            self.counter.configure(meta)
+            self.turns.model = self.turns.model or meta.model
 
     def _bare(self, line: Line) -> str | None:
         if self.in_name_index or line.record_type:
@@ -160,9 +142,18 @@ class CodexReader(MessageReader):
         if payload.turn_id and not self.timeline.running and not self._was_read(payload.turn_id):
             self._start(payload, "codex.turn_context")
         self.turns.configure(self.timeline, payload)
+        self.counter.configure(payload)
+        if not self.lineage.replaying:
+            state_permissions(self.timeline, payload)
 
     def _end(self, event: Payload, outcome: str) -> None:
         timeline = self.timeline
+        event.turn_id = stated_turn(event.turn_id)
+        if self.commands.waits and outcome == COMPLETED and not self.turns.worked:
+            self.turns.is_chore |= self.commands.reviewing  # The review's own turn follows.
+        else:
+            self.ask_command()
+            self.commands.reviewing = False
         if event.turn_id:
             timeline.add_history_entry(f"{event.turn_id} {event.type}")
             self.lineage.turn_ended(timeline, event.turn_id)
@@ -176,16 +167,21 @@ class CodexReader(MessageReader):
 
     def _response(self, payload: Payload, line: Line) -> str | None:
         timeline, kind = self.timeline, payload.type
-        if kind in _OUTPUTS:
+        if kind in _OUTPUTS and not payload.call_id and self.relayed(payload.output):
+            pass
+        elif kind in _OUTPUTS:
             timeline.add_history_entry(f"{payload.call_id} output")
             self.tools.output(timeline, payload)
         elif kind in _CALLS:
-            self.turns.work(timeline)
+            self.work()
+            self.counter.searches += kind == "web_search_call" and is_search(payload.action)
             if payload.call_id:
                 timeline.add_history_entry(payload.call_id)
+                if not self.turns.stated:
+                    self.lineage.old_call(timeline, payload.call_id)
             self.tools.call(timeline, payload)
         elif kind == "reasoning":
-            self.turns.work(timeline)
+            self.work()
             full = text_and_images(payload.content)[0]
             text = full or text_and_images(payload.summary)[0]
             timeline.reason(text, "full" if full else "summary", "codex.reasoning")
@@ -209,21 +205,33 @@ class CodexReader(MessageReader):
         timeline, kind = self.timeline, event.type
         if kind == "token_count":
             if event.info is not None:
-                self.counter.token_count(timeline, event.info, self.turns)
+                is_migrated = self.migration.is_evident
+                self.counter.token_count(timeline, event.info, self.turns, is_migrated)
                 self.turns.set_window(timeline, event.info.model_context_window)
         elif kind == "item_completed" and event.item is not None:
-            if self.lineage.admits(timeline, event.thread_id):
+            self.migration.item(event.item)
+            # A migration gives the Session's own id to the items that it replays too.
+            if self.lineage.lost_ancestor or self.lineage.admits(timeline, event.thread_id):
                 return self._completed(event.item, event.turn_id)
         elif kind in ("task_started", "turn_started"):
-            self._start(event, "codex.task_started")
+            if not self.migration.made_up_start(event):
+                self._start(event, "codex.task_started")
         elif kind in ("task_complete", "turn_complete"):
-            self._end(event, COMPLETED)
+            if not self.migration.made_up_end(event):
+                self._end(event, COMPLETED)
         elif kind == "turn_aborted":
             self._end(event, FAILED if event.reason == "error" else INTERRUPTED)
         elif kind == "thread_rolled_back":
             self.turns.drop(timeline, event.num_turns)
         elif kind == "thread_settings_applied":
-            self.lineage.admits(timeline, event.thread_id)
+            if self.lineage.admits(timeline, event.thread_id) and event.thread_settings:
+                self.counter.configure(event.thread_settings, is_whole=True)
+                self.turns.model = self.turns.model or event.thread_settings.model
+        elif kind == "thread_goal_updated":
+            self.commands.goal(timeline, event)
+        elif kind == "undo_completed":
+            said = "Undo failed." if event.success is False else "Undo completed."
+            timeline.add(roles.NOTICE, text_and_images(event.message)[0] or said, "codex.undo")
         elif kind == "thread_name_updated":
             if event.thread_id in (None, timeline.key):
                 timeline.header.name = event.thread_name or None
@@ -234,6 +242,8 @@ class CodexReader(MessageReader):
     def _completed(self, event: Payload, turn_id: str | None) -> str | None:
         """An event that newer releases wrap in `item_completed` and older ones write bare."""
         timeline, kind = self.timeline, event.type
+        if kind == "Extension":
+            kind = f"Extension/{event.kind}"
         if kind in _TOOL_ENDINGS:
             with self.turns.inside(timeline, turn_id):
                 _TOOL_ENDINGS[kind](self.tools, timeline, event)
@@ -248,12 +258,29 @@ class CodexReader(MessageReader):
         elif kind == "CollabAgentToolCall":
             if event.tool == "spawn_agent" and event.receiver_thread_ids:
                 self.subagents.spawned(timeline, event.id, event.receiver_thread_ids[0])
-        elif kind in ("web_search_end", "WebSearch"):
-            # The model's own searches are response items; those of a script are only events.
-            if (event.call_id or event.id or "").startswith("exec-"):
-                timeline.call(None, "web_search", event.action or event.query, "codex.tool_event")
-        elif kind in ("error", "warning", "stream_error"):
+        elif kind in _SEARCHES:
+            self._searched(event)
+        elif kind in _IMAGES:
+            prompt = event.revised_prompt or event.revised_prompt_of_item
+            self._script_call(event, "image_generation", prompt)
+        elif kind in ("entered_review_mode", "EnteredReviewMode"):
+            self.commands.review(timeline, event.user_facing_hint)
+        elif kind in ("exited_review_mode", "ExitedReviewMode"):
+            self.ask_command()
+            self.commands.reviewing = False
+        elif kind in _NOTICES:
             timeline.add(roles.NOTICE, text_and_images(event.message)[0], "codex.error")
         elif kind not in _SILENT:
             return f"event_msg/{kind}"
         return None
+
+    def _searched(self, event: Payload) -> None:
+        self._script_call(event, "web_search", event.action or event.query)
+        # The provider's own tool has such ids, and its searches are counted by their calls.
+        if not (event.call_id or event.id or "ws_").startswith("ws_"):
+            self.counter.searches += is_search(event.action)
+
+    def _script_call(self, event: Payload, name: str, arguments: object) -> None:
+        """The model's own calls are response items; those of a script are only events."""
+        if (event.call_id or event.id or "").startswith("exec-"):
+            self.timeline.call(None, name, arguments, "codex.tool_event")

@@ -10,9 +10,11 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from tracekeep.model.facts import REFUSED
 from tracekeep.runtimes import shell
 from tracekeep.runtimes.calls import json_list, readable, string_at
 from tracekeep.runtimes.codex import output_text
+from tracekeep.runtimes.codex.inputs import answers_in
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Payload
 from tracekeep.runtimes.content import text_and_images, unquoted
 from tracekeep.runtimes.timeline import Timeline, remember
@@ -20,6 +22,7 @@ from tracekeep.runtimes.timeline import Timeline, remember
 _SHELL_TOOLS = ("exec_command", "shell_command", "shell", "local_shell", "container.exec")
 _STARTED_BY_AGENT = (None, "agent", "unified_exec_startup")
 _OUTPUTS_REMEMBERED = 2000
+_REFUSAL = {"variant": REFUSED, "failed": None, "exit_code": None}
 
 
 class Tools(Struct):
@@ -27,6 +30,8 @@ class Tools(Struct):
     outputs: dict[str, tuple[int, list[str] | None]] = {}
     # Whether tools that the running script called have reported their own endings.
     script_reported: bool = False
+    # The calls that asked a person something, and have no output yet.
+    questions: set[str] = set()
 
     def call(self, timeline: Timeline, payload: Payload) -> None:
         kind = payload.type or ""
@@ -40,6 +45,8 @@ class Tools(Struct):
             directory = string_at(arguments, "workdir")
         elif name == "spawn_agent":
             task = string_at(arguments, "message") or readable(arguments)
+        elif name == "request_user_input" and payload.call_id:
+            self.questions.add(payload.call_id)
         self.script_reported = False
         call_id, rule = payload.call_id or payload.id, "codex.call"
         timeline.call(
@@ -55,6 +62,8 @@ class Tools(Struct):
             timeline.add_record_to(item_id)
             facts = {name: getattr(found, name) for name in lacking}
             timeline.amend(item_id, truncated=found.truncated, output_tokens=found.tokens, **facts)
+            if found.refused:
+                timeline.amend(item_id, **_REFUSAL)
             return
         item = timeline.output(call_id, found.text, "codex.output")
         item.duration_ms, item.output_tokens = found.duration_ms, found.tokens
@@ -63,6 +72,11 @@ class Tools(Struct):
             item.failed = found.broke or None
         else:
             item.failed, item.exit_code = found.failed, found.exit_code
+        if found.refused:
+            timeline.refuse(item, None, "codex.output")
+        if call_id in self.questions:
+            self.questions.remove(call_id)
+            timeline.steer(answers_in(found.text), "codex.answer")
         if found.child and item.call_item_id is not None:
             timeline.amend(item.call_item_id, other_session=found.child)
         remember(self.outputs, call_id, (item.item_id, None), _OUTPUTS_REMEMBERED)
@@ -134,6 +148,9 @@ class Tools(Struct):
             "text": text or None,
             "duration_ms": took and took.secs * 1000 + took.nanos // 1_000_000,
         }
+        # A policy declines too, and then says why.
+        is_refused = bool(output_text.is_refusal(text) if text else event.status == "declined")
+        is_refused &= event.status == "declined" or (bool(failed) and event.exit_code is None)
         if known := self.outputs.get(call_id or ""):
             item_id = known[0]
             timeline.add_record_to(item_id)
@@ -142,6 +159,8 @@ class Tools(Struct):
             lacking = [name for name, each in facts.items() if each is None]
             remember(self.outputs, call_id or "", (item_id, lacking), _OUTPUTS_REMEMBERED)
         timeline.amend(item_id, **{name: each for name, each in facts.items() if each is not None})
+        if is_refused:
+            timeline.amend(item_id, **_REFUSAL)
 
 
 def _fragments(command: Any) -> list[shell.Fragment] | None:

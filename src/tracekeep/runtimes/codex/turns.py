@@ -1,5 +1,6 @@
 """Codex's turns as Loops, and what rewinds do to them."""
 
+from bisect import bisect_left
 from contextlib import AbstractContextManager, nullcontext
 
 from msgspec import Struct
@@ -22,8 +23,8 @@ class Turns(Struct):
     model: str | None = None
     effort: str | None = None
     context_window: int | None = None
-    # Whether the current turn has compacted, and whether it has done anything else.
-    compacted: bool = False
+    # Whether the current turn has compacted or announced a review, and whether it has done more.
+    is_chore: bool = False
     worked: bool = False
     # Earlier Loops by native id, for events that come late.
     past: dict[str, Loop] = {}
@@ -35,7 +36,7 @@ class Turns(Struct):
         loop = timeline.open_loop(rule, turn_id, heuristic=turn_id is None)
         loop.model, loop.effort, loop.context_window = self.model, self.effort, self.context_window
         self.stated |= turn_id is not None
-        self.compacted = self.worked = False
+        self.is_chore = self.worked = False
         self.path.append((self.ordinal, timeline.step))
         return loop
 
@@ -65,7 +66,7 @@ class Turns(Struct):
     def end(self, timeline: Timeline, turn_id: str | None, outcome: str) -> None:
         late = turn_id in self.past
         with self.inside(timeline, turn_id):
-            if not late and timeline.loop is not None and self.compacted and not self.worked:
+            if not late and timeline.loop is not None and self.is_chore and not self.worked:
                 timeline.dissolve_loop()  # A manual compaction only looks like a turn.
                 del self.path[-1:]
             else:
@@ -78,6 +79,12 @@ class Turns(Struct):
             return _IN_THE_LATEST
         timeline.facts.loops[loop.loop_id] = loop
         return timeline.using(loop=loop, step=loop.step, answer=None)
+
+    def renumber(self, step: int | None) -> None:
+        """A migration gave this line's number to the start of the Loop at that step."""
+        index = bisect_left(self.path, step or 0, key=lambda start: start[1])
+        if index < len(self.path) and self.path[index][1] == step:
+            self.path[index] = (self.ordinal, self.path[index][1])
 
     def rewind_to(self, timeline: Timeline, ordinal: int) -> None:
         self.drop(timeline, sum(start >= ordinal for start, _ in self.path))

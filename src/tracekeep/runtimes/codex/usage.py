@@ -1,0 +1,95 @@
+"""A Session's model calls, and what its lines say of how they were billed."""
+
+from msgspec import Struct
+
+from tracekeep.model.facts import Billing, Usage
+from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.codex.lines import Payload, TokenInfo
+from tracekeep.runtimes.codex.turns import Turns
+from tracekeep.runtimes.reader import NO_USAGE, usage_beyond, usage_since
+from tracekeep.runtimes.timeline import Timeline
+
+# Codex's fast mode is the provider's priority tier.
+_TIERS = {"fast": "priority", "default": None}
+
+
+def is_search(action: object) -> bool:
+    """Opening a page, or finding text in one, is not billed as a search."""
+    return string_at(action, "type") == "search"
+
+
+class Counter(Struct):
+    """Counts each response once, from whichever form of usage a release writes."""
+
+    # A release that writes a record for each response repeats it in `token_count`.
+    has_records: bool = False
+    turn_total: tuple[str | None, Usage] | None = None
+    # (response id, call id) of the latest response, which a compaction may turn out to own.
+    latest: tuple[str | None, int] | None = None
+    # The records since the latest running total.
+    recorded: list[Usage] = []
+    provider: str | None = None
+    service_tier: str | None = None
+    # The searches since the latest response was counted.
+    searches: int = 0
+
+    def configure(self, settings: Payload, *, is_whole: bool = False) -> None:
+        """In settings that are whole, no tier means the standard one."""
+        self.provider = settings.model_provider_id or settings.model_provider or self.provider
+        if settings.service_tier or is_whole:
+            self.service_tier = settings.service_tier
+
+    def _billing(self, tier: str | None = None, is_total: bool = False) -> Billing:
+        tier = tier or self.service_tier
+        searches, self.searches = self.searches, 0
+        return Billing(self.provider, None, _TIERS.get(tier or "", tier), searches, None, is_total)
+
+    def record(self, timeline: Timeline, payload: Payload, model: str | None) -> None:
+        self.has_records = True
+        usage = payload.usage.usage() if payload.usage else None
+        if payload.turn_token_usage and (so_far := payload.turn_token_usage.usage()):
+            same_turn = self.turn_total is not None and self.turn_total[0] == payload.turn_id
+            before = self.turn_total[1] if self.turn_total and same_turn else NO_USAGE
+            usage = usage or usage_since(so_far, before)
+            self.turn_total = (payload.turn_id, so_far)
+        if usage is not None:
+            response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
+            timeline.add_history_entry(f"{response} {usage.input} {usage.output}")
+            billing = self._billing(payload.service_tier)
+            call_id = timeline.count(response, payload.model or model, usage, billing=billing)
+            self.latest = (payload.response_id, call_id) if call_id is not None else None
+            self.recorded = [*self.recorded[-99:], usage]
+
+    def token_count(
+        self, timeline: Timeline, info: TokenInfo, turns: Turns, is_migrated: bool
+    ) -> None:
+        total = info.total_token_usage.usage() if info.total_token_usage else None
+        last = info.last_token_usage.usage() if info.last_token_usage else None
+        before = timeline.header.totals.get("", NO_USAGE)
+        timeline.header.totals[""] = total or before
+        # A fork that copied nothing still starts from its parent's last count.
+        if turns.taken_over or (total == before and total != NO_USAGE):
+            return
+        # A fork's first total may hold its parent's calls.
+        if is_migrated and total and last and (before.input or not timeline.header.forked_from):
+            self._dropped(timeline, turns, total, [before, *(self.recorded or [last])])
+        self.recorded = []
+        if self.has_records:
+            return
+        usage = last or (total and usage_since(total, before))
+        if usage is not None and (usage.input or usage.output):
+            timeline.count(None, turns.model, usage, billing=self._billing())
+            reached = total or usage
+            timeline.add_history_entry(f"{reached.input} {reached.output} {usage.input}")
+
+    def _dropped(self, timeline: Timeline, turns: Turns, total: Usage, known: list[Usage]) -> None:
+        """Count the calls whose lines a migration dropped, which the running total still holds."""
+        for usage in known:
+            total = usage_beyond(total, usage)
+        if total.input and total.output:
+            billing = self._billing(is_total=True)
+            timeline.count(None, turns.model, total, in_loop=False, billing=billing)
+
+    def compacted(self, timeline: Timeline, response_id: str | None) -> None:
+        if response_id and self.latest is not None and self.latest[0] == response_id:
+            timeline.count_outside_loop(self.latest[1])
