@@ -59,9 +59,21 @@ def read_line(reader: Reader, fields: dict[str, Any], side_files: SideFiles) -> 
         except msgspec.ValidationError:
             line, odd = decoding.convert(fields, reader.line_type)
         found = None if line is None else _unknown(reader.read(line, side_files))
+        if odd:
+            _doubt_counts(reader, fields)
     except Exception as error:
         return _oddity_of(error)
     return found or ((PARTIAL, None) if odd else None)
+
+
+def _doubt_counts(reader: Reader, fields: dict[str, Any]) -> None:
+    """A call that was counted without one of its counts may have cost more."""
+    timeline = reader.timeline
+    if decoding.has_bad_count(fields):
+        for call in reversed(timeline.facts.model_calls.values()):
+            if call.record_id != timeline.record_id:
+                break
+            call.billing = msgspec.structs.replace(call.billing, lower_bound=True)
 
 
 def _unknown(kind: str | None) -> Oddity | None:
@@ -130,6 +142,8 @@ class Feeder:
             line, odd = decoding.convert(value, self._reader.line_type)
             self._timeline.at = None
             found += [None if line is None else self._read(line), (PARTIAL, None) if odd else None]
+            if odd:
+                _doubt_counts(self._reader, value)
             times.append(self._timeline.at)
         self._timeline.at = next(filter(None, times), None)
         # A Record has one status, and no other may hide a fault.

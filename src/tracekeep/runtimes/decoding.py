@@ -1,4 +1,4 @@
-"""Recovering JSON objects from a line that did not decode as it stood."""
+"""Recovering what can be read of a line that did not decode as it stood."""
 
 import json
 import re
@@ -9,12 +9,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tracekeep.model.facts import Count
+
 T = TypeVar("T")
 
 _MAX_FALSE_STARTS = 200
 _UNFIT = object()
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _NOT_FILLER = re.compile(r"[^\s\0\ufeff]").search
+_USAGE_KEY = re.compile("(?i)usage|tokens").search
+_COUNT_KEY = re.compile("(?i)tokens$|^(cache.*|read|write|reasoning|thoughts|tool)$").search
+_as_count = partial(msgspec.convert, type=Count | None, strict=False)
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -81,6 +86,19 @@ def convert(value: dict[str, Any], shape: type[T]) -> tuple[T | None, bool]:
     with suppress(msgspec.ValidationError):
         return decode(_fitting(value, decode)), True
     return None, True
+
+
+def has_bad_count(value: Any, in_usage: bool = False) -> bool:
+    """Whether something that stands for a number of tokens is none."""
+    if isinstance(value, list):
+        return any(has_bad_count(each, in_usage) for each in value)
+    for key, member in value.items() if isinstance(value, dict) else ():
+        if isinstance(member, dict | list):
+            if has_bad_count(member, in_usage or bool(_USAGE_KEY(key))):
+                return True
+        elif in_usage and _COUNT_KEY(key) and not _fits(member, _as_count):
+            return True
+    return False
 
 
 def _fitting(value: Any, decode: Callable[[Any], object]) -> Any:

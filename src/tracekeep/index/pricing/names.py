@@ -24,7 +24,9 @@ _PROVIDERS = {
 _RESOLD = ("anthropic", "openai", "google", "x-ai")
 _OF_BEDROCK = re.compile(r"(^|[./])anthropic\.claude")
 # A setting that a runtime has added to the name.
-_SETTINGS = re.compile(r"(\[\w+\]|-(1m|thinking|minimal|low|medium|x?high|fast))+$")
+_SETTINGS = re.compile(
+    r"(\[\w+\]|-(1m|thinking|minimal|low|medium|x?high|fast)|:(thinking|floor|exacto))+$"
+)
 _HAS_SETTINGS = re.compile(r"claude|gpt-|gemini")
 _RELEASE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{3,8})(?![a-z\d])|-v\d:\d$")
 _SAME_MODEL = re.compile(
@@ -56,13 +58,14 @@ def find(model: str, provider: str | None) -> Listed | None:
     if seller is not None and (listed := _find_at(model, seller)):
         return listed
     listed = _find_at(model, None)
-    is_host = seller is not None and seller.id not in _RESOLD
-    return None if listed and is_host and listed.provider not in _RESOLD else listed
+    if listed is None or seller is None or seller.id in _RESOLD:
+        return listed
+    return listed if listed.provider in _RESOLD and "gpt-oss" not in model else None
 
 
 def _provider_named(name: str) -> types.Provider | None:
     name = name.lower()
-    name = next((known for word, known in _PROVIDERS.items() if word in name), name)
+    name = next((known for start, known in _PROVIDERS.items() if name.startswith(start)), name)
     return data_snapshot.find_provider_by_id(data_snapshot.get_snapshot().providers, name)
 
 

@@ -1,5 +1,6 @@
 """Reading a model's rates from genai-prices, which is slow to import."""
 
+import re
 from datetime import UTC, datetime, time
 
 from genai_prices import types
@@ -27,9 +28,8 @@ def look_up(model: str, billing: Billing, moment: int) -> tuple[Rates, int | Non
     if (listed := find(model, billing.provider)) is None:
         return Rates([]), None
     terms = special_terms(billing) | ({"fast"} if listed.is_fast else set())
-    if listed.model.id.endswith("-fast"):
-        terms.discard("fast")
     info = listed.model
+    terms -= {re.split("[-:]", info.id)[-1]}  # An entry such as `x-fast` is for those terms.
     changes = [each.constraint for each in info.prices] if isinstance(info.prices, list) else []
     changes += [each.constraint for each in info.price_variants or () if terms]
     by_date = all(isinstance(each, types.StartDateConstraint | None) for each in changes)
