@@ -53,6 +53,7 @@ def notes(item: Item, shows_images: bool = False, under: Loop | None = None) -> 
     """`under` is a Loop whose heading is shown. What that says is not repeated."""
     found = (
         item.failed and "failed",
+        item.refused and "refused",
         item.exit_code and f"exit {item.exit_code}",
         item.has_images and not shows_images and "images not shown",
         item.role == roles.REASONING and item.text is None and "withheld",
@@ -92,6 +93,19 @@ def about(session: Session) -> str:
     return f"{kind}: {words}" if (kind := relation(session)) else words
 
 
+def work_facts(session: Session) -> dict[str, str]:
+    """Its repository, and what it was allowed to do."""
+    found = {
+        "Project": session.project != session.working_directory and session.project,
+        "Branch": session.branch,
+        "Commit": session.git_commit,
+        "Remote": session.remote,
+        "Pull requests": ", ".join(session.pull_requests),
+        "Permission mode": session.permission_mode,
+    }
+    return {name: value for name, value in found.items() if value}
+
+
 def facts(transcript: Transcript) -> dict[str, str]:
     session, calls = transcript.session, transcript.model_calls
     costs = [call.cost_usd for call in calls]
@@ -103,6 +117,7 @@ def facts(transcript: Transcript) -> dict[str, str]:
         "Tokens": calls and tokens(sum(c.input for c in calls), sum(c.output for c in calls)),
         "Cost": calls and cost(None if None in costs else sum(filter(None, costs)), low),
         "Folder": session.working_directory,
+        **work_facts(session),
         "Session": session.native_id,
         "Forked from": session.forked_from,
         "Launched by": session.delegated_from,
@@ -111,7 +126,9 @@ def facts(transcript: Transcript) -> dict[str, str]:
 
 
 def outcome(loop: Loop) -> str:
-    return loop.outcome or ("ended" if loop.ended else "no end seen")
+    if loop.outcome or loop.answered:
+        return loop.outcome or "answered"
+    return "ended" if loop.ended else "no end seen"
 
 
 def loop_times(loop: Loop) -> list[str]:

@@ -45,7 +45,14 @@ def _trajectory(transcript: Transcript) -> Json:
         subagent_trajectories=[_trajectory(each) for each in transcript.subagents] or None,
         extra=present(
             name=session.name,
+            title=session.title,
             working_directory=session.working_directory,
+            project=session.project,
+            branch=session.branch,
+            git_commit=session.git_commit,
+            remote=session.remote,
+            pull_requests=session.pull_requests or None,
+            permission_mode=session.permission_mode,
             forked_from=session.forked_from,
             delegated_from=session.delegated_from,
         ),
@@ -104,6 +111,7 @@ def _results(transcript: Transcript, call: Item) -> list[Json]:
             extra=present(
                 record_ids=output.record_ids,
                 failed=output.failed,
+                refused=output.refused or None,
                 exit_code=output.exit_code,
                 duration_ms=transcript.durations.get(output.item_id),
             ),

@@ -104,6 +104,9 @@ class _Spans:
             "tracekeep.loop": loop.position,
             "tracekeep.outcome": loop.outcome,
             "tracekeep.rewound": not loop.active or None,
+            "tracekeep.title": self.transcript.session.title,
+            "tracekeep.project": self.transcript.session.project,
+            "vcs.ref.head.name": self.transcript.session.branch,
             "tracekeep.working_directory": self.transcript.session.working_directory,
         }
         times = start, max(self.now, loop.ended_at or 0)
@@ -155,6 +158,7 @@ class _Spans:
             "gen_ai.tool.call.arguments": _json(self._arguments(call)),
             "gen_ai.tool.call.result": "\n".join(o.text for o in outputs if o.text) or None,
             "process.exit.code": outputs[-1].exit_code if outputs else None,
+            "tracekeep.refused": any(output.refused for output in outputs) or None,
             "tracekeep.record_ids": [i for item in (call, *outputs) for i in item.record_ids],
         }
         return self._span("execute_tool", tool, parent, name, (start, end), attributes)

@@ -2,6 +2,7 @@
 
 from tracekeep.model.facts import PULL_REQUEST, REFUSED
 from tracekeep.model.ids import LEDGER, STRIDE
+from tracekeep.model.roles import FINAL_ANSWER
 
 # A table's `inherited`: the original is in the index too, or the copy is all there is.
 OWN, DUPLICATE, ONLY_COPY = 0, 1, 2
@@ -12,6 +13,9 @@ PULL_REQUESTS = f"""(SELECT json_group_array(DISTINCT value) FROM _session_facts
     WHERE session_id = s.session_id AND kind = '{PULL_REQUEST}')"""
 # Of a row of `_items`.
 IS_REFUSED = f"variant IS '{REFUSED}'"
+# Of a row of `_loops` that is named `l`.
+IS_ANSWERED = f"""EXISTS (SELECT 1 FROM main._items
+    WHERE loop_id = l.loop_id AND role = '{FINAL_ANSWER}')"""
 
 _STRENGTH = "iif({}, 'heuristic', 'structural')"
 _BOOLEAN = "json(CASE {} WHEN 1 THEN 'true' WHEN 0 THEN 'false' END)"

@@ -175,6 +175,7 @@ CREATE INDEX _items_by_loop ON _items (loop_id);
 -- On an expression: SQLite builds no index for a query's join on a column that leads another.
 CREATE INDEX _items_that_failed ON _items (+call_item_id) WHERE failed;
 CREATE INDEX _items_refused ON _items (occurred_at) WHERE variant = 'refused';
+CREATE INDEX _items_that_answer ON _items (loop_id) WHERE role = 'agent.final_answer';
 
 -- The text of consecutive Items of one Session, as one zstd frame.
 CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);

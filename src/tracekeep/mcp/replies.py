@@ -89,6 +89,8 @@ def item_line(item: Item) -> str:
 
 def transcript_lines(transcript: Transcript) -> Iterator[str]:
     yield session_line(transcript.session)
+    if work := wording.work_facts(transcript.session):
+        yield _line(*(f"{name}: {value}" for name, value in work.items()))
     for section in transcript.sections:
         if loop := section.loop:
             facts = (wording.outcome(loop), wording.local_time(loop.started_at), loop.model)

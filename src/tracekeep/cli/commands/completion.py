@@ -55,7 +55,7 @@ def _indexed(kind: str) -> Completer:
 def _session_ids(kept: History, typed: str) -> Completions:
     return {
         each.short_id if len(typed) <= len(each.short_id) else each.native_id: (
-            f"{each.runtime} {each.name or each.opening or ''}"
+            f"{each.runtime} {each.title or ''}"
         )
         for each in kept.sessions_beginning(typed)
     }
@@ -79,7 +79,7 @@ def _relations(_kept: History, _typed: str) -> Completions:
 # By a parameter's name, in whichever command has it, or else by "command parameter".
 _COMPLETERS: dict[str, Completer] = {
     **dict.fromkeys(("session", "sessions", "prove subject"), _session_ids),
-    **{kind: _indexed(kind) for kind in ("runtime", "origin", "model", "tool", "agent")},
+    **{kind: _indexed(kind) for kind in ("runtime", "origin", "branch", "model", "tool", "agent")},
     "project": _projects,
     "role": _fixed(("conversation", "human", "call", "shell", "output", *roles.ALL)),
     "sql query": _named_queries,

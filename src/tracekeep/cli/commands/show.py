@@ -136,8 +136,10 @@ def _section_lines(sections: list[Section], full: bool, focus: int | None) -> It
 def _heading(session: Session) -> Iterator[str]:
     yield click.style(escape_controls(f"{session.runtime} Session {session.native_id}"), bold=True)
     facts = {
-        "Name": session.name,
+        "Name" if session.name else "Title": session.name
+        or (session.title and wording.title(session)),
         "Folder": session.working_directory,
+        **wording.work_facts(session),
         "Began": wording.local_time(session.created_at),
         "Forked from": session.forked_from,
         "Launched by": session.delegated_from,

@@ -39,18 +39,25 @@ def stats_command(as_json: bool, **options: Any) -> None:
     if not stats.loops and not stats.tool_calls:
         say_nothing_matches("Nothing matches.", kept, options)
         return
+    refused = f" ({stats.refused:,} refused)" if stats.refused else ""
     click.echo(
         f"{count(stats.loops, 'Loop')} in {count(stats.sessions, 'Session')}: "
         f"{stats.completed:,} completed, {stats.interrupted:,} interrupted, "
-        f"{stats.failed:,} failed\n"
-        f"{count(stats.tool_calls, 'tool call')}, {count(stats.steering, 'steering message')}, "
-        f"{count(stats.compactions, 'compaction')}"
+        f"{stats.failed:,} failed{_without_outcome(stats)}\n"
+        f"{count(stats.tool_calls, 'tool call')}{refused}, "
+        f"{count(stats.steering, 'steering message')}, {count(stats.compactions, 'compaction')}"
     )
     _print_tallies("Tool", stats.tools)
     _print_tallies("Program", stats.programs)
     rows = [[f"{f.count:,}", f.failed, phrases.short_path(f.name)] for f in stats.files]
     _print(["Edits", "Failed", "File"], rows, right=(0, 1), paths=(2,))
     _print_loops(stats)
+
+
+def _without_outcome(stats: Stats) -> str:
+    if not (rest := stats.answered + stats.unanswered):
+        return ""
+    return f", {rest:,} with no stated outcome ({stats.answered:,} of them answered)"
 
 
 def _print_tallies(title: str, tallies: list[Tally]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tracekeep.index.relations import DUPLICATE
+from tracekeep.index.relations import DUPLICATE, IS_ANSWERED, IS_REFUSED
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range, native_id_of
 from tracekeep.query.conditions import Conditions
@@ -14,8 +14,9 @@ from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.sessions import Session, children
 
 # In the order of an Item's fields, with a place for what reads its text.
-ITEM_COLUMNS = """item_id, loop_id, occurred_at, role, {}, record_id, witnesses, rule, heuristic,
-    has_images, tool_name, call_item_id, failed, exit_code, other_session, inherited, active"""
+ITEM_COLUMNS = f"""item_id, loop_id, occurred_at, role, {{}}, record_id, witnesses, rule, heuristic,
+    has_images, tool_name, call_item_id, failed, exit_code, other_session, inherited, active,
+    {IS_REFUSED}"""
 
 
 class Item(Struct):
@@ -36,6 +37,8 @@ class Item(Struct):
     other_session: str | None
     inherited: bool
     active: bool
+    # Whether it is an output that says that the call was not allowed. That is no failure.
+    refused: bool
     # About how many tokens of its text a budget left out.
     tokens_cut: int = 0
 
@@ -59,6 +62,8 @@ class Loop(Struct):
     ended_at: int | None
     ended: bool
     outcome: str | None
+    # Whether it has a final answer, which many runtimes give without stating an outcome.
+    answered: bool
     model: str | None
     inherited: bool
     active: bool
@@ -236,7 +241,7 @@ def read_loops(
         where.among("l.loop_id", list(filter(None, only)))
     rows = db.execute(
         f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome,
-            l.model, l.inherited, active, sum(input), sum(output),
+            {IS_ANSWERED}, l.model, l.inherited, active, sum(input), sum(output),
             iif(count(cost_usd) = count(*), sum(cost_usd), NULL), max(lower_bound)
         FROM _loops AS l
         LEFT JOIN _model_calls AS c ON c.loop_id = l.loop_id AND c.inherited != {DUPLICATE}
@@ -244,9 +249,22 @@ def read_loops(
         where.bindings,
     )
     loops = []
-    for step, loop_id, start, end, ended, outcome, model, inherited, active, *usage, low in rows:
+    for (
+        step,
+        loop_id,
+        start,
+        end,
+        ended,
+        outcome,
+        answer,
+        model,
+        inherited,
+        active,
+        *usage,
+        low,
+    ) in rows:
         usage += [bool(low)]
-        facts = start, end, bool(ended), outcome, model, bool(inherited), bool(active)
+        facts = start, end, bool(ended), outcome, bool(answer), model, bool(inherited), bool(active)
         loops.append((step, Loop(loop_id, loop_id % STRIDE, *facts, *usage)))
     return loops
 
@@ -266,6 +284,7 @@ def item_from_row(row: list[Any]) -> Item:
     item = Item(*row)
     item.heuristic, item.has_images = bool(item.heuristic), bool(item.has_images)
     item.inherited, item.active = bool(item.inherited), bool(item.active)
+    item.refused = bool(item.refused)
     item.failed = None if item.failed is None else bool(item.failed)
     item.other_session = item.other_session and native_id_of(item.other_session)
     return item

@@ -6,9 +6,10 @@ import apsw
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.relations import DUPLICATE
+from tracekeep.index.relations import DUPLICATE, IS_ANSWERED
 from tracekeep.index.summaries import COUNTS, spending, tallies
 from tracekeep.model import roles
+from tracekeep.model.facts import REFUSED
 from tracekeep.model.ids import STRIDE
 from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
@@ -57,9 +58,14 @@ class Stats(Struct):
     completed: int
     interrupted: int
     failed: int
+    # The Loops whose runtime states no outcome: with a final answer, and without.
+    answered: int
+    unanswered: int
     steering: int
     compactions: int
     tool_calls: int
+    # Calls that were not allowed. They are no failures.
+    refused: int
     tools: list[Tally]
     programs: list[Tally]
     # By calls that edit them.
@@ -84,6 +90,7 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
         items.get(roles.STEERING, 0),
         items.get(roles.COMPACTION_SUMMARY, 0),
         counted["all"][0][1] or 0,
+        _refused(db, scope),
         *(each[: limit or None] for each in lists),
         not limit or all(len(each) <= limit for each in lists),
     ]
@@ -133,8 +140,19 @@ def _loops(db: apsw.Connection, scope: Scope) -> Any:
         f"count(*) FILTER (WHERE outcome = '{name}')"
         for name in ("completed", "interrupted", "failed")
     )
-    query = f"SELECT count(DISTINCT session_id), count(*), {outcomes} FROM _loops WHERE {where}"
-    return db.execute(query, where.bindings).get
+    query = f"""SELECT count(DISTINCT session_id), count(*), {outcomes},
+        count(*) FILTER (WHERE outcome IS NULL AND {IS_ANSWERED}) FROM _loops AS l WHERE {where}"""
+    sessions, loops, *counted = db.execute(query, where.bindings).get
+    return sessions, loops, *counted, loops - sum(counted)
+
+
+def _refused(db: apsw.Connection, scope: Scope) -> int:
+    where = Conditions()
+    where.add(f"variant = '{REFUSED}' AND inherited != {DUPLICATE}")
+    where.of_sessions("+session_id", scope.sessions(db))
+    where.within("occurred_at", scope.span())
+    calls = "count(DISTINCT coalesce(call_item_id, item_id))"
+    return int(db.execute(f"SELECT {calls} FROM main._items WHERE {where}", where.bindings).get)
 
 
 def _costliest(db: IndexReader, scope: Scope, limit: int) -> list[CostlyLoop]:
