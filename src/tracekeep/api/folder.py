@@ -114,6 +114,7 @@ class OpenFolder:
                 self.apply_prices()
         except InvalidInputError as error:
             report.failed.append(FileProblem(printable(str(self.folder / PRICES_FILE)), str(error)))
+        self.close()  # A sync leaves no store open.
         return report
 
     @contextmanager
