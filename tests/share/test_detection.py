@@ -35,6 +35,7 @@ CASES = [
     ("$ head id\n{}\n$ ls", "\n".join(KEY_LINES[:4]), "private-key"),
     ("$ tail id\n{}\n$ ls", "\n".join(KEY_LINES[3:]), "private-key-end"),
     ("postgres://app:{}@db.internal/shop", noise(12), "generic-credential-uri"),
+    ("https://{}@git.example.com/ann/shop.git", noise(32), "url-token"),
     ("nats://app:{}@example.com", "hunter2", "url-password"),
     ("-H 'Authorization: Bearer {}'", noise(40), "authorization"),
     ("curl -s -u {} localhost", "admin:" + noise(10), "curl-auth-user"),

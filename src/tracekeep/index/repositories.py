@@ -74,6 +74,7 @@ class _Grouping:
         for top in set(self.top_of.values()):
             if not self.folders[top].worktree_of and not is_shared(top):
                 self.named[last_name(top)].append(top)
+        self._lend_remotes()
 
     def _add(self, place: Place, path: str) -> str:
         key, tree = _key(path), worktree_of(_key(path))
@@ -137,6 +138,22 @@ class _Grouping:
         for top, remotes in found.items():
             self.folders[top].remotes = self.folders[top].remotes or remotes
 
+    def _namesakes(self, top: str, name: str) -> list[str]:
+        """The repositories that a worktree may be of. Those in other people's homes are not."""
+        home = home_of(top)
+        near = [each for each in self.named[name] if home_of(each) == home]
+        return near or [each for each in self.named[name] if home_of(each) is None]
+
+    def _lend_remotes(self) -> None:
+        """A worktree's remote is that of its repository, where perhaps no Session states one."""
+        lent = defaultdict[str, set[str]](set)
+        for key, folder in self.folders.items():
+            if folder.worktree_of and len(mains := self._namesakes(key, folder.worktree_of)) == 1:
+                lent[mains[0]] |= folder.remotes
+        for top, remotes in lent.items():
+            if not self.folders[top].remotes and len({self.moved[each] for each in remotes}) == 1:
+                self.folders[top].remotes = remotes
+
     def _identity(self, top: str) -> str:
         """What the Sessions of this folder that state no remote belong to."""
         folder = self.folders[top]
@@ -147,11 +164,8 @@ class _Grouping:
             return remotes.pop()
         if folder.worktree_of is None or folder.remotes:
             return f"folder {top}"
-        namesakes, home = self.named[folder.worktree_of], home_of(top)
-        near = [each for each in namesakes if home_of(each) == home]
-        near = near or [each for each in namesakes if home_of(each) is None]
-        found = {self._identity(each) for each in near}
-        return found.pop() if len(found) == 1 else f"worktrees {home} {folder.worktree_of}"
+        found = {self._identity(each) for each in self._namesakes(top, folder.worktree_of)}
+        return found.pop() if len(found) == 1 else f"worktrees {home_of(top)} {folder.worktree_of}"
 
     def projects(self) -> dict[Place, str | None]:
         identities, tops = dict[Place, str](), defaultdict[str, set[str]](set)

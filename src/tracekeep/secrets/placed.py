@@ -31,6 +31,7 @@ _DSN_USER = re.compile(
     rb"""(?:^|[\s"'`=(]|\d:|[^ -~])\+?[A-Za-z][\w-]*:(?!\d+:)(\S{4,})\Z"""
 ).search
 _ECHO = re.compile(rb"""(?:echo(?: -n)?|printf ["']?%s\S*) +(?=\S+ *\Z)""").search
+_IS_HEX = re.compile(rb"[0-9a-f]+").fullmatch
 _LONGEST_BEFORE = 160
 _IPV6 = re.compile(rb"[0-9a-f*]{1,4}:[0-9a-f*:]").match
 
@@ -64,6 +65,8 @@ def judged(plain: Plain, rule: str, start: int, end: int) -> Iterator[Value]:
 def _is_real(rule: str, text: bytes) -> bool:
     if rule in ("url-password", "netrc-password", "aws-access-key-id"):
         return not is_placeholder(text)
+    if rule == "url-token":
+        return bool(_IS_HEX(text)) or may_be_token(text)
     return rule.startswith("private-key") or may_be_token(text)
 
 

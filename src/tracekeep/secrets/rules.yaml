@@ -52,6 +52,11 @@ rules:
     pattern: '[a-z0-9]://[^\s:/@"''<>]*:([^\s/"<>]+)@[A-Za-z0-9\[]'
     confidence: medium
 
+  - id: tracekeep.url-token
+    name: A token in place of the user in a URL, as in a git remote
+    pattern: 'https?://([A-Za-z0-9_=+.-]{16,})(?::x-oauth-basic|:)?@[A-Za-z0-9\[]'
+    confidence: medium
+
   # The rest match no credential, but a place where `placed.py` or `names.py` looks for one. They
   # are short, since the scanner reads all earlier text again for a match that overlaps another.
   - id: tracekeep.url-password.at
