@@ -45,7 +45,7 @@ class Claude(Trace):
     def ask(self, text):
         return self.user(text, promptId=self.new_id(), promptSource="typed")
 
-    def reply(self, *blocks, stop=None, message_id=None, **fields):
+    def reply(self, *blocks, stop=None, message_id=None, tokens=None, **fields):
         """One response, a line for each block, with the output count rising."""
         message_id = message_id or f"msg_{self.random.getrandbits(96):x}"
         for position, block in enumerate(blocks, 1):
@@ -54,6 +54,7 @@ class Claude(Trace):
                 "cache_read_input_tokens": 1000,
                 "cache_creation_input_tokens": 100,
                 "output_tokens": 20 * position // len(blocks),
+                **(tokens or {}),
             }
             block = {"type": "text", "text": block} if isinstance(block, str) else block
             message = {"id": message_id, "model": self.model, "content": [block]}
@@ -80,6 +81,19 @@ class Claude(Trace):
 
     def answer(self, text):
         return self.reply(text, stop="end_turn")
+
+    def command(self, name, arguments="", local=False, **fields):
+        """A slash command. One that the runtime carries out itself is `local`."""
+        tags = [
+            f"<command-message>{name}</command-message>",
+            f"<command-name>/{name}</command-name>",
+        ]
+        tags = tags[::-1] if local else tags
+        return self.user("\n".join([*tags, f"<command-args>{arguments}</command-args>"]), **fields)
+
+    def compact(self, summary):
+        self.entry("system", subtype="compact_boundary", parentUuid=None)
+        return self.user(summary, isCompactSummary=True)
 
     def steer(self, text):
         attachment = {"type": "queued_command", "prompt": text, "commandMode": "prompt"}

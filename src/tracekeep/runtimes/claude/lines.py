@@ -23,7 +23,11 @@ class OutputDetails(Struct, gc=False):
     thinking_tokens: Count | None = None
 
 
-class Tokens(Struct, gc=False):
+class ServerTools(Struct, gc=False):
+    web_search_requests: Count | None = None
+
+
+class Counts(Struct, gc=False):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -41,6 +45,20 @@ class Tokens(Struct, gc=False):
             self.output_tokens_details.thinking_tokens if self.output_tokens_details else None
         )
         return Usage(whole_input, self.output_tokens, cached, written, for_an_hour, thinking)
+
+
+class Iteration(Counts, gc=False):
+    """One of the requests that the server made for a response."""
+
+    type: str | None = None
+    model: str | None = None
+
+
+class Tokens(Counts, gc=False):
+    iterations: list[Iteration] | None = None
+    server_tool_use: ServerTools | None = None
+    service_tier: str | None = None
+    speed: str | None = None
 
 
 class Block(Struct, gc=False):
@@ -80,6 +98,12 @@ class ToolResult(Struct, gc=False, rename="camel"):
     total_tokens: Any = None
     truncated: Any = None
     code: Any = None
+    search_count: Any = None
+    git_operation: Any = None
+    answers: Any = None
+    annotations: Any = None
+    response: Any = None
+    results: Raw = Raw()
     # These repeat the output, and are decoded only where that is empty.
     stdout: Raw = Raw()
     stderr: Raw = Raw()
@@ -111,6 +135,9 @@ class Attachment(Struct, gc=False, rename="camel"):
     added_blocks: Any = None
     display_path: Any = None
     filename: Any = None
+    messages: Any = None
+    memories: Any = None
+    context: Any = None
     command_mode: str | None = None
     origin: Origin | None = None
     is_meta: bool | None = None
@@ -127,6 +154,13 @@ class TurnPosition(Struct, gc=False, rename="camel"):
 
 class ForkedFrom(Struct, gc=False, rename="camel"):
     session_id: str | None = None
+
+
+class Worktree(Struct, gc=False, rename="camel"):
+    original_cwd: str | None = None
+    original_head_commit: str | None = None
+    worktree_path: str | None = None
+    worktree_branch: str | None = None
 
 
 class Line(Struct, gc=False, rename="camel"):
@@ -167,3 +201,14 @@ class Line(Struct, gc=False, rename="camel"):
     reason: str | None = None
     hook_errors: list[Any] | None = None
     custom_title: str | None = None
+    ai_title: str | None = None
+    summary: Any = None
+    leaf_uuid: str | None = None
+    git_branch: str | None = None
+    permission_mode: str | None = None
+    pr_url: str | None = None
+    relocated_cwd: str | None = None
+    worktree_session: Worktree | None = None
+    prompt_id: str | None = None
+    tool_denial_kind: str | None = None
+    user_feedback: Any = None

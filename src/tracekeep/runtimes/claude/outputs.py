@@ -5,17 +5,21 @@ import re
 from msgspec import Struct
 
 from tracekeep.model import roles
-from tracekeep.model.facts import Item
+from tracekeep.model.facts import Billing, Item
 from tracekeep.runtimes.claude import agent_key
+from tracekeep.runtimes.claude.decisions import read_answers, read_error
 from tracekeep.runtimes.claude.lines import Block, Line, ToolResult
+from tracekeep.runtimes.claude.session_facts import read_git_operation
 from tracekeep.runtimes.content import decoded, text_and_images, whole_number
 from tracekeep.runtimes.markers import tagged
-from tracekeep.runtimes.reader import SideFiles, use_saved_output
+from tracekeep.runtimes.reader import NO_USAGE, SideFiles, use_saved_output
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (\d{1,9})\b").match
 _SAVED_TO = re.compile(r"<persisted-output>\n[^\n]*[/\\]tool-results[/\\]([^\s/\\]+)").match
 _TASKS_REMEMBERED = 1000
+# The tools whose results say more than their text.
+_FOLLOWED = ("Skill", "AskUserQuestion", "WebSearch")
 
 
 class Outputs(Struct):
@@ -24,6 +28,12 @@ class Outputs(Struct):
     tasks: dict[str, str] = {}
     # Some releases write a result before its call: call id -> (item id, exit code, subagent).
     early: dict[str, tuple[int, int | None, str | None]] = {}
+    # A call's id -> its tool, if that is one of `_FOLLOWED`.
+    followed: dict[str, str] = {}
+
+    def follow(self, call: Block) -> None:
+        if call.name in _FOLLOWED and call.id:
+            remember(self.followed, call.id, call.name, _TASKS_REMEMBERED)
 
     def result(self, timeline: Timeline, line: Line, block: Block, side_files: SideFiles) -> None:
         text, images = text_and_images(block.content)
@@ -40,10 +50,25 @@ class Outputs(Struct):
         if isinstance(line.tool_use_result, ToolResult):
             _add_notes(line, line.tool_use_result, item)
             child = self._started(line, line.tool_use_result, call_id)
+            if isinstance(line.tool_use_result.git_operation, dict):
+                read_git_operation(timeline, line.tool_use_result.git_operation)
+        if block.is_error:
+            read_error(timeline, line, item)
+        elif self.followed.get(call_id or "") == "AskUserQuestion":
+            read_answers(timeline, line, text)
         if item.call_item_id is None and call_id:
             remember(self.early, call_id, (item.item_id, exit_code, child), _TASKS_REMEMBERED)
         elif item.call_item_id is not None and child:
             timeline.amend(item.call_item_id, other_session=child)
+
+    def count_searches(self, timeline: Timeline, line: Line, block: Block) -> None:
+        """WebSearch asks a model to search. Only its result shows that, and not the tokens."""
+        if self.followed.get(block.tool_use_id or "") != "WebSearch" or block.is_error:
+            return
+        if searches := _searches(line, block):
+            model = timeline.loop.model if timeline.loop else None
+            billing = Billing(web_searches=searches, lower_bound=True)
+            timeline.count(block.tool_use_id, model, NO_USAGE, billing=billing)
 
     def pair_early(self, timeline: Timeline, call_id: str, call: Item) -> None:
         output_id, exit_code, call.other_session = self.early.pop(call_id)
@@ -73,6 +98,17 @@ class Outputs(Struct):
         else:
             item = timeline.add(roles.NOTICE, text, rule)
         item.heuristic = heuristic
+
+
+def _searches(line: Line, block: Block) -> int:
+    notes = line.tool_use_result
+    if isinstance(notes, ToolResult):
+        if (stated := whole_number(notes.search_count)) is not None:
+            return stated
+        if isinstance(results := decoded(notes.results), list):
+            return sum(isinstance(each, dict) for each in results)  # The rest is the model's prose.
+    text = text_and_images(block.content)[0]
+    return text.count("\nLinks: [") + text.count("\nNo links found.")
 
 
 def _add_notes(line: Line, notes: ToolResult, output: Item) -> None:

@@ -2,23 +2,30 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, Parent
+from tracekeep.model.facts import BRANCH, COMPLETED, PERMISSION_MODE, Parent
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.base import LOG
 from tracekeep.runtimes.calls import readable
 from tracekeep.runtimes.claude import agent_key
-from tracekeep.runtimes.claude.inputs import read_attachment, read_input
+from tracekeep.runtimes.claude.attachments import read_attachment
+from tracekeep.runtimes.claude.billing import billing_of
+from tracekeep.runtimes.claude.inputs import read_input
 from tracekeep.runtimes.claude.lines import Line, Message
 from tracekeep.runtimes.claude.replies import read_reply
 from tracekeep.runtimes.claude.state import State
 from tracekeep.runtimes.reader import SideFiles
 
 _BOOKKEEPING = wordset("""
-    agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route
-    api-request-shape atis-latch attribution-snapshot bridge-session call-started cost-state
-    file-history-delta file-history-snapshot last-prompt mode permission-mode pr-link progress
-    summary tag tools-used worktree-state
+    agent-color agent-name agent-setting api-request api-request-blob api-request-route
+    api-request-shape artifact-autoreact-ledger artifact-comment-monitor atis-latch
+    attribution-snapshot bridge-session call-started content-replacement continued-in cost-state
+    dev-mods ended-by-model file-history-delta file-history-snapshot frame-link history-suppression
+    isolation-latch last-prompt marble-origami-commit marble-origami-reset marble-origami-snapshot
+    memory-mode mode observer-ref progress session-owner speculation-accept tag task-summary
+    tools-used
 """)
 
 
@@ -26,6 +33,7 @@ class ClaudeReader(State):
     line_type = Line
 
     in_log: bool = False
+    branch: str | None = None
     # The model that the log's open request was sent to.
     logged_model: str | None = None
 
@@ -69,10 +77,19 @@ class ClaudeReader(State):
             # A fork copies from the start or from a compaction; neither has a parent.
             timeline.add_family_key(uuid)
         if not timeline.enter(uuid):
+            self.note_repeat(uuid)
             return False
         timeline.add_history_entry(uuid)
         if header.working_directory is None:
             header.working_directory = line.cwd
+        if line.git_branch != self.branch and line.git_branch:
+            self.branch = line.git_branch
+            if self.branch != "HEAD":  # No branch is checked out.
+                timeline.state(BRANCH, self.branch)
+        if line.permission_mode:
+            timeline.state(PERMISSION_MODE, line.permission_mode)
+        if uuid in self.session_facts.summaries:
+            self.session_facts.take_summary(timeline, uuid)
         if line.forked_from is not None and line.forked_from.session_id:
             timeline.copied()
             header.named_through = timeline.step
@@ -91,8 +108,6 @@ class ClaudeReader(State):
             self._system(line)
         elif kind == "queue-operation":
             self.queue.operate(timeline, line)
-        elif kind == "custom-title":
-            timeline.header.name = line.custom_title or None
         elif kind == "fork-context-ref" and line.parent_session_id:
             rule = "claude.fork_context_ref"
             timeline.header.forked_from = Parent(line.parent_session_id, timeline.record_id, rule)
@@ -103,7 +118,7 @@ class ClaudeReader(State):
             child = line.agent_id or line.task_id
             item = timeline.add(role, text, "claude.workflow_journal")
             item.other_session = child and agent_key(child, timeline.key)
-        else:
+        elif not self.session_facts.read(timeline, line):
             return kind
         return None
 
@@ -114,6 +129,9 @@ class ClaudeReader(State):
             self.follow_response()
             timeline.end_running_loop(None if timeline.answer is None else COMPLETED)
             return
+        self.compacted |= line.subtype == "compact_boundary"
+        if line.subtype in ("compact_boundary", "scheduled_task_fire"):
+            self.command = None
         if line.subtype in ("compact_boundary", "local_command"):
             timeline.leave_ended_loop()
         if text := line.content if isinstance(line.content, str) else _error_text(line.error):
@@ -130,8 +148,10 @@ class ClaudeReader(State):
         came = attachment.came
         usage = came.usage.usage() if came and came.usage else None
         # A branch gets a copy of its parent's log, whose lines still name the parent.
-        if came and usage and line.session_id == timeline.key:
-            timeline.count(line.uuid or came.request_id, self.logged_model, usage, in_loop=False)
+        if came and came.usage and usage and line.session_id == timeline.key:
+            # Searches are counted at the tool's result.
+            billing = replace(billing_of(came.usage, None), web_searches=0)
+            timeline.count(line.uuid or came.request_id, self.logged_model, usage, False, billing)
         return None
 
 

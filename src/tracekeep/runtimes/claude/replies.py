@@ -2,13 +2,13 @@
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED
+from tracekeep.runtimes.claude.billing import billing_of, is_one_request, requests_in
 from tracekeep.runtimes.claude.lines import SYNTHETIC, TOOLS, Block, Line, Message
 from tracekeep.runtimes.claude.state import State
 from tracekeep.runtimes.content import text_and_images
-from tracekeep.runtimes.timeline import remember
+from tracekeep.runtimes.undercounts import characters_in, is_undercount
 
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
-_SKILL_CALLS_REMEMBERED = 100
 
 
 def read_reply(state: State, line: Line, message: Message) -> None:
@@ -20,7 +20,9 @@ def read_reply(state: State, line: Line, message: Message) -> None:
     if loop is not None and loop.outcome == FAILED:
         timeline.reopen_loop()
     elif loop is None or not (message.id == state.response or inline or timeline.running):
-        state.open_loop(line, "claude.unprompted_reply")
+        state.open_unprompted(line)
+    if message.id != state.response or message.id is None:
+        state.shown = 0
     state.response, state.sent_back = message.id, False
     state.copied_response = line.request_session_id not in (None, line.session_id)
     state.follow_response()
@@ -32,12 +34,16 @@ def read_reply(state: State, line: Line, message: Message) -> None:
         if kind in _TOOL_USES:
             _call(state, block)
         elif kind == "text" and block.text and not block.text.isspace():
+            state.shown += len(block.text)
             if inline:
                 timeline.add(roles.SUBAGENT_ACTIVITY, block.text, "claude.inline_subagent")
             else:
                 timeline.say(block.text, "claude.assistant_text", final)
         elif kind in ("thinking", "redacted_thinking"):
+            state.shown += len(block.thinking or "")
             timeline.reason(block.thinking, "full", "claude.thinking")
+        elif kind == "compaction" and isinstance(block.content, str):
+            timeline.add(roles.COMPACTION_SUMMARY, block.content, "claude.server_compaction")
         elif block.tool_use_id:
             text = text_and_images(block.content)[0]
             timeline.output(block.tool_use_id, text, "claude.server_tool_result")
@@ -51,18 +57,26 @@ def _call(state: State, block: Block) -> None:
     call = state.timeline.use_tool(block.id, block.name, block.input, "claude.tool_use", TOOLS)
     if block.id in state.outputs.early:
         state.outputs.pair_early(state.timeline, block.id, call)
-    if block.name == "Skill" and block.id:
-        remember(state.skill_calls, block.id, True, _SKILL_CALLS_REMEMBERED)
+    state.outputs.follow(block)
+    state.shown += characters_in(block.input)
 
 
 def _count(state: State, line: Line, message: Message, inline: bool) -> None:
     timeline, loop = state.timeline, state.timeline.loop
     if loop is not None and loop.model is None and message.model and not inline:
         loop.model, loop.effort = message.model, line.effort
-    if message.usage is not None and (usage := message.usage.usage()):
-        # Gateways and mocks give one id to many responses, but not across Loops or requests.
-        response = message.id and f"{message.id} {timeline.loop_count} {line.request_id or ''}"
-        timeline.count(response, message.model, usage)
+    tokens = message.usage
+    if tokens is None or (usage := tokens.usage()) is None:
+        return
+    # Gateways and mocks give one id to many responses, but not across Loops or requests.
+    response = message.id and f"{message.id} {timeline.loop_count} {line.request_id or ''}"
+    billing = billing_of(tokens, message.id, is_undercount(usage.output, state.shown))
+    if is_one_request(tokens):
+        timeline.count(response, message.model, usage, True, billing)
+        return
+    for each in requests_in(tokens, message.model, usage, billing):
+        key = response and response + each.part
+        timeline.count(key, each.model, each.usage, each.in_loop, each.billing)
 
 
 def _stand_in(state: State, line: Line, message: Message) -> None:

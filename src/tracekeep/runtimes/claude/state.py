@@ -4,6 +4,8 @@ from msgspec import Struct, field
 
 from tracekeep.runtimes.claude.lines import Line
 from tracekeep.runtimes.claude.outputs import Outputs
+from tracekeep.runtimes.claude.session_facts import SessionFacts
+from tracekeep.runtimes.claude.speakers import is_from_agent, is_from_program
 from tracekeep.runtimes.markers import marker_of
 from tracekeep.runtimes.reader import Reader
 from tracekeep.runtimes.timeline import Timeline, remember
@@ -40,7 +42,8 @@ class Queue(Struct):
 
     def _absorb(self, timeline: Timeline, prompt: Waiting) -> None:
         text = prompt.text
-        if text and timeline.running and not prompt.delivered and marker_of(text) is None:
+        injected = marker_of(text) or is_from_agent(text) or is_from_program(text)
+        if text and timeline.running and not prompt.delivered and not injected:
             item = timeline.add(timeline.input_role(text), text, "claude.queue_operation", True)
             timeline.add_record_to(item.item_id, prompt.record_id)
             self.removed[text] = item.item_id
@@ -59,25 +62,42 @@ class Queue(Struct):
         return False
 
 
+class Command(Struct):
+    """A slash command that may or may not set the agent to work."""
+
+    text: str
+    record_id: int
+    at: int | None
+    prompt_id: str | None
+    # Whether it printed its own output, and gave the agent no prompt after that.
+    answered: bool = False
+
+
 class State(Reader):
+    session_facts: SessionFacts = field(default_factory=SessionFacts)
+    command: Command | None = None
     outputs: Outputs = field(default_factory=Outputs)
     queue: Queue = field(default_factory=Queue)
     # The response that the last assistant line was part of, and whether it was a copy.
     response: str | None = None
     copied_response: bool = False
+    # How many characters that response has shown so far.
+    shown: int = 0
     # Where the latest Loop began, and whether a hook has just refused its end.
     turn: tuple[int, int] | None = None
     loop_step: int = 0
     sent_back: bool = False
     # Lines that branch off before the current Loop: uuid -> (step branched from, first step).
     strays: dict[str, tuple[int, int]] = field(default_factory=dict)
-    skill_calls: dict[str, bool] = field(default_factory=dict)
+    # After a compaction, old lines may be appended again: uuid -> the step of the repeat.
+    compacted: bool = False
+    repeats: dict[str, int] = field(default_factory=dict)
 
     def open_loop(self, line: Line, rule: str, heuristic: bool = False) -> None:
         self.loop_step = self.timeline.open_loop(rule, heuristic=heuristic).step
         self.strays.clear()
         self.queue.removed.clear()
-        self.copied_response = False
+        self.copied_response, self.command = False, None
         if line.uuid:
             self.timeline.add_family_key(line.uuid)
 
@@ -93,6 +113,16 @@ class State(Reader):
         if not timeline.running or answered or new_turn:
             self.open_loop(line, rule, heuristic=answered and not new_turn)
         self.turn = turn or self.turn
+
+    def open_unprompted(self, line: Line) -> None:
+        """The agent sets to work without a prompt, unless the latest command was one."""
+        timeline, command = self.timeline, self.command
+        if command is None or command.answered:
+            self.open_loop(line, "claude.unprompted_reply")
+            return
+        with timeline.using(record_id=command.record_id, at=command.at):
+            self.open_loop(line, "claude.slash_command")
+            timeline.ask(command.text, "claude.slash_command").heuristic = True
 
     def stop(self, line: Line, outcome: str | None) -> None:
         if self.timeline.running and not self.is_inline_subagent(line):
@@ -111,6 +141,13 @@ class State(Reader):
         """The first releases wrote a subagent into its parent's file, under no id of its own."""
         return bool(line.is_sidechain) and self.timeline.header.delegated_from is None
 
+    def note_repeat(self, uuid: str) -> None:
+        if self.compacted:
+            remember(self.repeats, uuid, self.timeline.step)
+
+    def _step_of(self, uuid: str) -> int | None:
+        return self.repeats.get(uuid) or self.timeline.step_of(uuid)
+
     def note_branch(self, line: Line, uuid: str) -> None:
         parent = line.parent_uuid
         if parent is None:
@@ -118,12 +155,12 @@ class State(Reader):
                 self.strays[uuid] = (0, self.timeline.step)
         elif parent in self.strays:
             remember(self.strays, uuid, self.strays[parent], _STRAYS_REMEMBERED)
-        elif (step := self.timeline.step_of(parent)) is not None and step < self.loop_step:
+        elif (step := self._step_of(parent)) is not None and step < self.loop_step:
             remember(self.strays, uuid, (step, self.timeline.step), _STRAYS_REMEMBERED)
 
     def resume_branch(self, line: Line) -> None:
         """The agent goes on with a branch that a prompt had seemed to abandon."""
         timeline = self.timeline
-        step = timeline.step_of(line.parent_uuid or "") or self.loop_step
+        step = self._step_of(line.parent_uuid or "") or self.loop_step
         if step < self.loop_step and any(a <= step <= b for a, b in timeline.abandoned()):
             timeline.rewind(step)

@@ -7,6 +7,12 @@ from msgspec import Struct, field
 from tracekeep.model.facts import Count, ExitCode, Usage
 
 
+class Cost(Struct, gc=False, rename="camel"):
+    total: float | None = None
+    # Otherwise it is Pi's own estimate.
+    total_from_provider: bool | None = None
+
+
 class Tokens(Struct, gc=False, rename="camel"):
     input: Count | None = None
     output: Count | None = None
@@ -14,6 +20,11 @@ class Tokens(Struct, gc=False, rename="camel"):
     cache_write: Count | None = None
     cache_write_1h: Count | None = field(default=None, name="cacheWrite1h")
     reasoning: Count | None = None
+    cost: Cost | None = None
+
+    def charged(self) -> float | None:
+        total = self.cost.total if self.cost and self.cost.total_from_provider else None
+        return total if total is not None and 0 <= total < 2**40 else None
 
     def usage(self) -> Usage | None:
         if self.input is None or self.output is None:
@@ -31,12 +42,15 @@ class Tokens(Struct, gc=False, rename="camel"):
 class Message(Struct, gc=False, rename="camel"):
     role: str = ""
     content: Any = None
+    provider: str | None = None
     model: str | None = None
+    response_model: str | None = None
     thinking_level: str | None = None
     usage: Tokens | None = None
     stop_reason: str | None = None
     error_message: str | None = None
     tool_call_id: str | None = None
+    tool_name: str | None = None
     is_error: bool | None = None
     duration_ms: Any = None
     details: Any = None
@@ -59,6 +73,7 @@ class Entry(Struct, gc=False, rename="camel"):
     parent_session: str | None = None
     branched_from: str | None = None
     name: str | None = None
+    provider: str | None = None
     model_id: str | None = None
     model: str | None = None
     thinking_level: str | None = None

@@ -4,13 +4,16 @@ import re
 from typing import Any
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, NAME, Billing, Parent
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
+from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.markers import Marker, marker_of
 from tracekeep.runtimes.pi import id_in_name
+from tracekeep.runtimes.pi.decisions import read_decision
 from tracekeep.runtimes.pi.lines import Entry, Message, Tokens
 from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
+from tracekeep.runtimes.undercounts import characters_in, is_undercount
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {})
 _OUTCOMES = {"stop": COMPLETED, "aborted": INTERRUPTED, "error": FAILED, "length": FAILED}
@@ -21,6 +24,16 @@ _SECTIONS: dict[str, Marker] = {
 }
 _EXIT_CODE = re.compile(r"Command exited with code (\d{1,9})\s*\Z").search
 _SKILL_END = "</skill>"
+_SKILL_NAME = re.compile(r'<skill name="([^"]*)"').match
+# Files named with `@`, and what editors and extensions put around a prompt.
+_ENCLOSURES = Enclosures(
+    {
+        "<file name=": (roles.CONTEXT, "file"),
+        "<ide_opened_file>": (roles.CONTEXT, None),
+        "<ide_selection>": (roles.CONTEXT, None),
+        "<system-reminder>": (roles.NOTICE, None),
+    }
+)
 
 
 class PiReader(Reader):
@@ -29,6 +42,7 @@ class PiReader(Reader):
     file_name: str = ""
     # When a fork was made: entries recorded before that are its parent's.
     forked_at: int | None = None
+    provider: str | None = None
     model: str | None = None
     effort: str | None = None
     # The latest entry, which the next one names as its parent unless the user went back.
@@ -49,7 +63,7 @@ class PiReader(Reader):
         elif kind in ("compaction", "branch_summary"):
             self._leave_ended_loop()
             timeline.add(roles.COMPACTION_SUMMARY, line.summary, f"pi.{kind}")
-            self._count(line.usage, line.model or self.model, in_loop=False)
+            self._count_outside_loop(line)
             if line.system_message is not None:
                 self._system(line.system_message)
         elif kind == "context_edit":
@@ -59,13 +73,15 @@ class PiReader(Reader):
         elif kind == "custom_message":
             self._custom(line.custom_type, line.content)
         elif kind == "model_change":
-            self.model = line.model_id or self.model
+            self.provider, self.model = line.provider, line.model_id or self.model
         elif kind == "thinking_level_change":
             self.effort = line.thinking_level
         elif kind == "session_info":
-            timeline.header.name = line.name or None
+            timeline.state(NAME, line.name)
+            if not line.name:
+                timeline.header.stated.pop(NAME, None)
         elif line.usage is not None:
-            self._count(line.usage, line.model or self.model, in_loop=False)
+            self._count_outside_loop(line)
         elif kind not in ("custom", "label"):
             return kind
         return None
@@ -77,7 +93,7 @@ class PiReader(Reader):
         timeline.identify("pi.header")
         timeline.own_line(timeline.at)
         header.working_directory = line.cwd
-        self.model, self.effort = line.model_id, line.thinking_level
+        self.provider, self.model, self.effort = line.provider, line.model_id, line.thinking_level
         # A parent is named by its path. If that holds no id, the file's name links the two,
         # and shared history must confirm it.
         if id_in_name(self.file_name) is None:
@@ -145,10 +161,16 @@ class PiReader(Reader):
     def _user(self, text: str, images: bool) -> None:
         timeline = self.timeline
         self._open_unless_running("pi.user_message")
-        if text.startswith('<skill name="') and _SKILL_END in text:
+        enclosures, prompt = _ENCLOSURES.part(text)
+        # A file that is given alone is the prompt.
+        if prompt or images or not text.startswith("<file name="):
+            text = prompt
+            for enclosure in enclosures:
+                add_injected(timeline, *enclosure)
+        if (named := _SKILL_NAME(text)) and _SKILL_END in text:
             skill, _, text = text.rpartition(_SKILL_END)
             add_injected(timeline, (roles.INSTRUCTIONS, "skill"), skill + _SKILL_END)
-            text = text.strip()
+            text = text.strip() or f"/skill:{named[1]}"
         elif marker := marker_of(text):
             add_injected(timeline, marker, text)
             return
@@ -162,24 +184,30 @@ class PiReader(Reader):
         self._open_unless_running("pi.unprompted_reply")
         assert timeline.loop is not None
         self.model = timeline.loop.model = message.model or self.model or None
+        self.provider = message.provider or self.provider
         timeline.loop.effort = message.thinking_level or self.effort
         content = message.content
         parts = content if isinstance(content, list) else [{"text": content}]
-        texts = []
+        texts, shown = [], 0
         for part in parts:
             if (thinking := string_at(part, "thinking")) is not None:
                 timeline.reason(None if part.get("redacted") else thinking, "full", "pi.thinking")
+                shown += 0 if part.get("redacted") else len(thinking)
             elif (text := string_at(part, "text")) and not text.isspace():
                 texts.append(text)
+                shown += len(text)
         if texts:
             timeline.say("\n".join(texts), "pi.assistant_text", message.stop_reason == "stop")
         for part in parts:
             if string_at(part, "type") == "toolCall":
                 call_id, name = string_at(part, "id"), string_at(part, "name")
                 timeline.use_tool(call_id, name, part.get("arguments"), "pi.tool_call", _TOOLS)
+                shown += characters_in(part.get("arguments"))
         if message.error_message:
             timeline.add(roles.NOTICE, message.error_message, "pi.error")
-        self._count(message.usage, self.model, in_loop=True)
+        # A router names the model that it chose, but not that its free variant was asked for.
+        served = None if (self.model or "").endswith(":free") else message.response_model
+        self._count(message.usage, self.provider, served or self.model, shown=shown)
         if message.stop_reason in _OUTCOMES:
             timeline.end_loop(_OUTCOMES[message.stop_reason])
             self.failed_by_error = timeline.loop.outcome == FAILED
@@ -195,8 +223,9 @@ class PiReader(Reader):
         cut = message.details.get("truncation") if isinstance(message.details, dict) else None
         if isinstance(cut, dict) and isinstance(cut.get("truncated"), bool):
             item.truncated = cut["truncated"]
+        read_decision(self.timeline, message, item)
         # A tool that asked a model itself reports what that used.
-        self._count(message.usage, message.model, in_loop=True)
+        self._count(message.usage, message.provider, message.model)
 
     def _system(self, message: Message) -> None:
         timeline, rule = self.timeline, "pi.system"
@@ -222,6 +251,21 @@ class PiReader(Reader):
             item = self.timeline.add(roles.UNKNOWN, text, f"pi.custom_message/{custom_type}")
             item.has_images = images
 
-    def _count(self, tokens: Tokens | None, model: str | None, in_loop: bool) -> None:
+    def _count_outside_loop(self, line: Entry) -> None:
+        provider = line.provider or (self.provider if line.model in (None, self.model) else None)
+        self._count(line.usage, provider, line.model or self.model, in_loop=False)
+
+    def _count(
+        self,
+        tokens: Tokens | None,
+        provider: str | None,
+        model: str | None,
+        in_loop: bool = True,
+        shown: int = 0,
+    ) -> None:
+        """`shown` is how many characters the response has."""
         if tokens is not None and (usage := tokens.usage()):
-            self.timeline.count(None, model, usage, in_loop)
+            charged = tokens.charged()
+            too_low = charged is None and is_undercount(usage.output, shown)
+            billing = Billing(provider or None, charged_usd=charged, lower_bound=too_low)
+            self.timeline.count(None, model, usage, in_loop, billing)
