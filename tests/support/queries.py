@@ -68,7 +68,11 @@ def contents(history):
     }
 
     def plain(name, value):
-        if name in ("semantic", "end", "forked_from", "delegated_from", "record_ids") and value:
+        if (
+            name
+            in ("semantic", "end", "forked_from", "delegated_from", "imported_from", "record_ids")
+            and value
+        ):
             value = json.loads(value)
         if name == "record_ids":
             return sorted(record[each] for each in value)

@@ -14,6 +14,9 @@ from tracekeep.batch.mirror import Mirror
 from tracekeep.batch.receipts import Group
 from tracekeep.evidence.files import file_of
 from tracekeep.evidence.store import Evidence, Source
+from tracekeep.index.side_files import project_folder, subject
+from tracekeep.runtimes.registry import runtimes
+from tracekeep.runtimes.sides import IMPORTED_FROM
 
 # The keys that link relatives, and the keys of the Sessions that rows name, as `RUNTIME KEY`.
 _KEYS = """
@@ -22,6 +25,7 @@ UNION ALL SELECT session_id, runtime || ' ' || delegated_key FROM main._sessions
     WHERE delegated_key NOT NULL
 UNION ALL SELECT session_id, runtime || ' ' || other_session
     FROM main._items JOIN main._sessions USING (session_id) WHERE other_session NOT NULL"""
+_ORIGINALS = f"SELECT source_id, value FROM main._statements WHERE kind = '{IMPORTED_FROM}'"
 
 
 def find_groups(
@@ -31,6 +35,12 @@ def find_groups(
     session_keys = defaultdict(list)
     for session_id, key in index.execute(_KEYS):
         session_keys[session_id].append(key)
+    stated = defaultdict(set)
+    for source_id, about in index.execute("SELECT source_id, subject FROM main._statements"):
+        stated[source_id].add(about)
+    # An import joins its original by the key that a side file names.
+    for source_id, key in index.execute(_ORIGINALS):
+        stated[source_id].update(subject(name, key) for name in runtimes())
     sources, links = defaultdict(list), defaultdict[str, set[int]](set)
     for source in evidence.sources():
         for place in evidence.places(source.source_id):
@@ -38,6 +48,12 @@ def find_groups(
             sources[name].append(source)
             keys = (*_own_keys(source), *session_keys.pop(source.session_id, ()))
             links[name].update(xxh3_64_intdigest(key.encode()) >> 1 for key in keys)
+            links[name].update(stated[source.source_id])
+            if source.key is not None:
+                links[name].add(subject(source.runtime, source.key))
+            if parent := getattr(runtimes().get(source.runtime), "project_parent", None):
+                project = project_folder(name, parent)
+                links[name].update([subject(source.runtime, "", str(project))] if project else [])
     # A bundle is never split again, so that regrouping comes to an end.
     bundle_links = [{k for file in bundle for k in links[file.name]} for bundle in part.bundles]
     groups = []

@@ -8,15 +8,26 @@ from typing import NamedTuple
 import msgspec
 
 from tracekeep.errors import NotFoundError
-from tracekeep.evidence.files import MAX_RECORD_BYTES
+from tracekeep.evidence.files import LINES, MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.store import Evidence, Presence, Run, Source
 from tracekeep.evidence.tombstones import kept_facts, totals_before_removal
 from tracekeep.folder import printable
-from tracekeep.index.lines import DAMAGED, ERASED, OVERSIZED, Feeder, Oddity, attempt, finish
+from tracekeep.index import side_files
+from tracekeep.index.lines import (
+    DAMAGED,
+    ERASED,
+    OTHER_SESSION,
+    OVERSIZED,
+    Feeder,
+    Oddity,
+    attempt,
+    finish,
+)
 from tracekeep.index.prices import StoredRates
 from tracekeep.index.projector import Projector, Record, SavedState, load_state
 from tracekeep.index.rows import Batch, BatchBuilder, SourceRow
+from tracekeep.index.strangers import TWO_SESSIONS, Strangers, openings
 from tracekeep.model.facts import Usage
 from tracekeep.model.ids import native_id_of
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
@@ -53,8 +64,12 @@ class _State(SavedState, msgspec.Struct):
     # In reading order.
     read: list[_Extent] = []
     sides: list[_Extent] = []
-    # Side files that a line referred to before they were captured.
+    # The side files that a line referred to, whether or not they were captured.
     wanted: set[str] = set()
+    # Of the Source that was read last.
+    strangers: Strangers = msgspec.field(default_factory=Strangers)
+    # The names of the project folders that the Sources were in.
+    folders: list[str] = []
 
 
 def project(
@@ -107,6 +122,9 @@ class _ArchivedSession:
         self.session_id = first.session_id
         if (runtime := runtimes().get(first.runtime)) is None:
             raise NotFoundError(f"no reader of {first.runtime} is installed")
+        self.runtime = runtime
+        self.folders = side_files.project_folders(evidence, runtime, task.sources)
+        self.folder_names = sorted({folder.name for folder in self.folders.values()})
         kinds = _kinds_to_read({source.kind for source in task.sources})
         # What is not read is only listed as Records.
         self.sides = [source for source in task.sources if source.kind not in kinds]
@@ -119,6 +137,7 @@ class _ArchivedSession:
         self.projector = Projector(
             rows, first.runtime, reader, self.session_id, first.key or "", self.state
         )
+        self.state.folders = self.projector.timeline.project_folders = self.folder_names
         if self.state is saved:
             self.projector.problems.update(task.problems)
         elif self.session_id is not None:
@@ -153,7 +172,9 @@ class _ArchivedSession:
 
     def _only_grew(self, saved: _State) -> bool:
         """Whether the Sources are what was read before, and only more after that."""
-        now, sides = [_extent(source) for source in self.lines], set(map(_extent, self.sides))
+        now = [_extent(source) for source in self.lines]
+        if saved.folders != self.folder_names:
+            return False
         if not saved.read and now:  # Another reader may be needed, and nothing is lost.
             return False
         if saved.read:
@@ -162,13 +183,16 @@ class _ArchivedSession:
                 return False
             if now[len(whole)]._replace(records=last.records) != last:
                 return False
-        arrived = any(source.name in saved.wanted for source in self.sides)
-        return not arrived and sides.issuperset(saved.sides)
+        before, present = set(saved.sides), {source.source_id for source in self.sides}
+        if any(each.name in saved.wanted and _extent(each) not in before for each in self.sides):
+            return False
+        return present.issuperset(each.source_id for each in before)
 
     def project(self) -> Iterator[Batch]:
         """Add the Session's rows, and yield each batch that they fill."""
         projector, evidence = self.projector, self.evidence
-        done = {each.source_id: each.records for each in (*self.state.read, *self.state.sides)}
+        unchanged = set(self.state.sides).intersection(map(_extent, self.sides))
+        done = {each.source_id: each.records for each in (*self.state.read, *unchanged)}
         new = [source.source_id for source in self.sources if source.source_id not in done]
         self.rows.batch.cleared_sources += new
         for source in self.sides:
@@ -178,12 +202,15 @@ class _ArchivedSession:
         for position, source in enumerate(self.lines):
             fault = None
             if source.source_id not in done:
+                self.state.strangers = Strangers()
                 fault = attempt(partial(projector.reader.begin_source, source.name, source.kind))
             elif done[source.source_id] == source.records:
                 continue
             yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
             if fault and (runs := evidence.runs(source.generation_id)):
                 projector.set_status(runs[0].first_record_id, source.source_id, fault)
+        for source in self.sources:
+            self._add_statements(source)
         last_record_id = projector.timeline.record_id
         if projector.reader.folds:  # It must say which Record each of its Items comes from.
             projector.timeline.record_id = UNCITED
@@ -197,6 +224,15 @@ class _ArchivedSession:
                 projector.flush()
                 yield self.rows.take()
         self._finish()
+
+    def _add_statements(self, source: Source) -> None:
+        """Replace what the Source states, if it is a side file that the runtime can read."""
+        if read := self.runtime.side_reader(source.name):
+            rows = side_files.statements(self.evidence, self.runtime, source, read)
+            self.rows.batch.restated_sources.append(source.source_id)
+            if fault := attempt(lambda: self.rows.batch.statements.extend(rows)):
+                first = self.evidence.runs(source.generation_id)[0].first_record_id
+                self.projector.set_status(first, source.source_id, fault)
 
     def _read(self, source: Source, start: int, earlier: list[Source]) -> Iterator[Batch]:
         # A line that an earlier file of the Session also has was written twice, and happened once.
@@ -221,9 +257,12 @@ class _ArchivedSession:
         first = indexes.start + skip
         sizes, fingerprints, holes = frame.sizes, frame.fingerprints, frame.holes
         oversized = feeder is not None and sizes[0] > MAX_RECORD_BYTES
-        content = memoryview(b"")
+        content, marks, strangers = memoryview(b""), [], self.state.strangers
         if feeder is not None and not oversized:
-            content = memoryview(self.evidence.content(frame, run.checksum))
+            data = self.evidence.content(frame, run.checksum)
+            content = memoryview(data)
+            if source.key is not None and (source.kind, source.framing) == (TRACE, LINES):
+                marks = openings(self.runtime, data)
         add, timeline, source_id = self.projector.add, self.projector.timeline, source.source_id
         if frame.lost:
             self.projector.problems[source_id] = LOST_RECORDS
@@ -235,13 +274,21 @@ class _ArchivedSession:
             offset = index * FINGERPRINT_BYTES
             fingerprint = fingerprints[offset : offset + FINGERPRINT_BYTES]
             oddity: Oddity | None = None
-            at = None
+            at, may_open = None, False
+            while marks and marks[-1] < begin + (0 if index in holes else size):
+                may_open = marks.pop() >= begin
             if index in holes:
                 oddity, held = (DAMAGED if index in frame.lost else ERASED, None), 0
             elif oversized:
                 oddity = OVERSIZED, None
             elif feeder is None:
                 pass
+            elif (may_open or strangers.has_appeared) and strangers.wrote(
+                self.runtime, timeline.key, bytes(content[begin : begin + size]), position
+            ):
+                oddity = OTHER_SESSION, None
+                problem = TWO_SESSIONS.format(line=position + 1)
+                self.projector.problems.setdefault(source_id, problem)
             elif seen and fingerprint[:8] in seen:
                 at = feeder.time_of(content[begin : begin + size])
             else:
@@ -255,8 +302,8 @@ class _ArchivedSession:
 
     def _side_file(self, name: str) -> tuple[int, bytes] | None:
         matches = [side for side in self.sides if side.name == name and side.records]
+        self.state.wanted.add(name)
         if not matches:
-            self.state.wanted.add(name)
             return None
         source = max(matches, key=lambda side: side.size)
         if source.size > MAX_RECORD_BYTES:
@@ -273,6 +320,10 @@ class _ArchivedSession:
             self.rows.batch.sources.append(source_row(self.evidence, source, problem))
         if self.session_id is None:
             return
+        subjects = [side_files.subject(self.runtime.name, timeline.key), *self.folders]
+        self.rows.batch.subjects += [(self.session_id, each) for each in subjects]
+        if imported := timeline.header.imported_through:
+            self.rows.batch.imports.append((self.session_id, imported))
         timeline.add_family_key(timeline.key)
         if timeline.header.forked_from is not None:
             timeline.add_family_key(timeline.header.forked_from.key)

@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from tracekeep.compression import decompress
+from tracekeep.index import imports
 from tracekeep.index.relations import DUPLICATE, ONLY_COPY, OWN
 from tracekeep.model.facts import Header, Parent
 from tracekeep.model.ids import id_range
@@ -63,20 +64,20 @@ def owned(key: str, entry: str) -> str:
     return f"{key} owns {entry}"
 
 
-def _header(db: apsw.Connection, session_id: int) -> Header:
+def header_of(db: apsw.Connection, session_id: int) -> Header:
     stored = db.execute("SELECT header FROM _states WHERE session_id = ?", (session_id,)).get
     return msgspec.msgpack.decode(stored, type=Header) if stored else Header()
 
 
 def reported_totals(db: apsw.Connection, session_id: int) -> bytes:
     """The running totals in its header, encoded, to outlive the Records that reported them."""
-    totals = _header(db, session_id).totals
+    totals = header_of(db, session_id).totals
     return msgspec.msgpack.encode(totals) if totals else b""
 
 
 def kept_lineage(db: apsw.Connection, session_id: int) -> bytes:
     """What places the Session in its family, to outlive the Records that say it."""
-    began = _header(db, session_id).own_time
+    began = header_of(db, session_id).own_time
     return msgspec.msgpack.encode(
         [began, [k.partition(" ")[2] for k in family_keys_of(db, session_id)]]
     )
@@ -109,6 +110,7 @@ def link(
     Return the ids and keys of those that have a copy of forgotten history.
     """
     waiting, forgotten_copies = set(changed), dict[int, str]()
+    waiting |= imports.find_originals(db, waiting)
     while waiting:
         ids = family(db, waiting.pop())
         waiting -= ids
@@ -208,6 +210,8 @@ class _Family:
                 elif entry.step > header.copied_through:
                     break
         shared = last_shared.step if last_shared else 0
+        if header.imported_through:
+            shared = max(shared, imports.duplicated_through(self.db, member.session_id))
         uncounted = max(shared, self._forgotten_through(member, shared))
         if uncounted > shared:
             self.forgotten_copies[member.session_id] = member.key

@@ -23,6 +23,7 @@ TOO_DEEP = "too_deep"
 ERASED = "erased"
 DAMAGED = "damaged"
 READER_FAULT = "reader_fault"
+OTHER_SESSION = "other_session"
 
 # A status, with the kind of an unknown line or the cause of a fault.
 Oddity = tuple[str, str | None]

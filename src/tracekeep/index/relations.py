@@ -22,12 +22,15 @@ _BOOLEAN = "json(CASE {} WHEN 1 THEN 'true' WHEN 0 THEN 'false' END)"
 
 
 def _parent(link: str) -> str:
+    """A parent that is not indexed is unresolved, and has no `session_id`."""
+    members = f"""'session_id', parent.session_id, 'record_id', s.{link}_record_id,
+        'rule', s.{link}_rule, 'evidence_strength', {_STRENGTH.format(f"s.{link}_heuristic")},
+        'native_id', coalesce(parent.native_id, s.{link}_key),
+        'unresolved', json(iif(parent.session_id IS NULL, 'true', NULL))"""
     return f"""(
-        SELECT json_object(
-            'session_id', parent.session_id, 'record_id', s.{link}_record_id, 'rule', s.{link}_rule,
-            'evidence_strength', {_STRENGTH.format(f"s.{link}_heuristic")})
-        FROM _sessions AS parent WHERE parent.key = s.{link}_key AND parent.runtime = s.runtime
-            AND parent.session_id != s.session_id)"""
+        SELECT {_present(members)} FROM (SELECT 1) LEFT JOIN _sessions AS parent
+            ON parent.key = s.{link}_key AND parent.runtime = s.runtime
+        WHERE s.{link}_key != s.key)"""
 
 
 def _present(members: str) -> str:
@@ -39,6 +42,10 @@ def _sum_if_all(column: str) -> str:
     return f"'{column}', iif(count({column}) = count(*), sum({column}), NULL)"
 
 
+_IMPORTED_FROM = f"""(
+    SELECT json_object('session_id', original_id, 'record_id', record_id,
+        'evidence_strength', {_STRENGTH.format("heuristic")})
+    FROM _imports WHERE session_id = s.session_id AND original_id NOT NULL)"""
 _BLOB = "iif(text_bytes IS NULL, NULL, json_object('blob_id', item_id))"
 _OTHER_SESSION = """iif(other_session IS NULL, NULL, (
     SELECT other.session_id FROM _sessions AS other JOIN _sessions AS own USING (runtime)
@@ -86,7 +93,8 @@ RELATIONS = {
                 AS source_ids,
             {_parent("forked")} AS forked_from, {_parent("delegated")} AS delegated_from,
             rule, last_active_at, origin, {SESSION_TITLE} AS title, project, branch, git_commit,
-            remote, {PULL_REQUESTS} AS pull_requests, permission_mode
+            remote, {PULL_REQUESTS} AS pull_requests, permission_mode,
+            {_IMPORTED_FROM} AS imported_from
         FROM _sessions AS s""",
     "session_facts": "SELECT session_id, position AS session_position, kind, value, record_id,"
     " occurred_at FROM _session_facts",

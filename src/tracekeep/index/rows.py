@@ -100,6 +100,11 @@ class Batch(Struct):
     family_keys: list[Row] = []
     sessions: list[SessionRow] = []
     session_facts: list[Row] = []
+    # See `side_facts.py`: the Sources whose statements go, and rows of three tables.
+    restated_sources: list[int] = []
+    statements: list[Row] = []
+    subjects: list[tuple[int, int]] = []
+    imports: list[tuple[int, int]] = []
     states: list[Row] = []
     sources: list[SourceRow] = []
     bytes_read: int = 0

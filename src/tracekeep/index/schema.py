@@ -116,6 +116,33 @@ CREATE TABLE _session_facts (
     PRIMARY KEY (session_id, position)
 ) WITHOUT ROWID;
 
+-- What side files state, and the Sessions that each subject stands for: see `side_facts.py`.
+CREATE TABLE _statements (
+    source_id INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    subject INTEGER NOT NULL,
+    record_id INTEGER NOT NULL,
+    occurred_at INTEGER,
+    kind TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (source_id, position)
+) WITHOUT ROWID;
+CREATE INDEX _statements_by_subject ON _statements (subject);
+CREATE TABLE _subjects (
+    session_id INTEGER NOT NULL, subject INTEGER NOT NULL, PRIMARY KEY (session_id, subject)
+) WITHOUT ROWID;
+CREATE INDEX _subjects_by_subject ON _subjects (subject);
+
+-- Sessions that began as a retelling of another runtime's: see `imports.py`.
+CREATE TABLE _imports (
+    session_id INTEGER PRIMARY KEY,
+    imported_through INTEGER NOT NULL,
+    original_id INTEGER,
+    record_id INTEGER,
+    heuristic INTEGER,
+    duplicated_through INTEGER NOT NULL DEFAULT 0
+);
+
 CREATE TABLE _loops (
     loop_id INTEGER PRIMARY KEY,
     session_id INTEGER NOT NULL,

@@ -15,6 +15,7 @@ from tracekeep.index.pricing.stored import CALL_COLUMNS, KEEP_RATES, StoredCosts
 from tracekeep.index.projects import Projects
 from tracekeep.index.relations import OWN
 from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
+from tracekeep.index.side_facts import SideFacts
 from tracekeep.index.summaries import Summaries
 from tracekeep.model.ids import id_range, native_id_of
 
@@ -89,6 +90,7 @@ class IndexWriter:
         self._search = _SearchWriter(db)
         self._summaries = Summaries(db)
         self._costs = StoredCosts(db, evidence.path.parent)
+        self._side_facts = SideFacts(db)
         self._openings = Openings(db)
         self._projects = Projects(db)
         self._unlinked: set[int] = set()
@@ -121,6 +123,8 @@ class IndexWriter:
         write(_upsert("_sessions", SessionRow._fields), batch.sessions)
         write(_FACTS, batch.session_facts)
         write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
+        write("REPLACE INTO _imports (session_id, imported_through) VALUES (?, ?)", batch.imports)
+        self._side_facts.add(batch)
         self.add_sources(batch.sources)
         self._unlinked.update(row.session_id for row in batch.sessions)
         self._renamed.update(row.native_id for row in batch.sessions if row.key != row.native_id)
@@ -161,7 +165,14 @@ class IndexWriter:
         self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
         for table in ("_items", "_blocks", "_loops", "_model_calls"):
             db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
-        for table in ("_states", "_history", "_family_keys", "_session_facts"):
+        for table in (
+            "_states",
+            "_history",
+            "_family_keys",
+            "_session_facts",
+            "_subjects",
+            "_imports",
+        ):
             db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
         deleted = db.execute(
             "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)
@@ -169,6 +180,7 @@ class IndexWriter:
         self._renamed.update(native_id_of(key) for (key,) in deleted)
 
     def clear_sources(self, source_ids: list[int]) -> None:
+        self._side_facts.withdraw(source_ids)
         records = "FROM _records WHERE source_id = ?"
         for statement in (
             f"DELETE FROM _oddities WHERE record_id IN (SELECT record_id {records})",
@@ -180,6 +192,7 @@ class IndexWriter:
     def settle(self) -> None:
         """Bring what spans Sessions up to date. Call it before each commit."""
         self._search.flush()
+        self._unlinked |= self._side_facts.update(self._unlinked)
         was_forgotten = forgotten_history(self.evidence)
         self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
         self._openings.update()

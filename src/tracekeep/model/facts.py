@@ -170,6 +170,8 @@ class Header(Struct):
     named_through: int | None = None
     # Whether `copied_through` is all that was copied: later history that is shared is coincidence.
     copied_no_more: bool = False
+    # The steps up to this one retell a Session of another runtime, which was imported.
+    imported_through: int = 0
     # The subagents that it started, by key, for those whose own Records do not say so.
     launched: dict[str, Parent] = {}
     # The latest running totals that its runtime reported, by model or under "". A Session that was

@@ -12,6 +12,7 @@ from tracekeep.runtimes.tables import Table
 
 if TYPE_CHECKING:
     from tracekeep.runtimes.reader import Reader
+    from tracekeep.runtimes.sides import SideReader
 
 # The kinds of Source.
 TRACE = "trace"  # A Session's history.
@@ -100,6 +101,14 @@ class Runtime:
     tables: ClassVar[tuple[Table, ...]] = ()
     # A kind of Source -> its reader as `module:Class`, which is imported only when needed.
     readers: ClassVar[Mapping[str, str]] = {}
+    # A side file's name -> what reads its `Statement`s, as `module:function`.
+    side_readers: ClassVar[Mapping[str, str]] = {}
+    # The name of the folder that has a folder for each project, if side files or names tell which.
+    project_parent: ClassVar[str | None] = None
+    # Each line that opens a Session has one of these. They find a second Session in a trace.
+    opening_marks: ClassVar[tuple[bytes, ...]] = ()
+    # Whether a fork repeats its ancestors' headers after its own.
+    replays_headers: ClassVar[bool] = False
     # Whether it may change lines that it has written.
     rewrites_traces: ClassVar[bool] = False
     # The member of a line that holds its id, if it has one that is unique in its Session.
@@ -172,6 +181,15 @@ class Runtime:
     def identifiers(self, line: dict[str, Any]) -> Entry:
         """The members that distinguish a line from any later work of its Session."""
         return [member for entry in self.entries(line) for member in entry]
+
+    def sessions_named(self, line: dict[str, Any], key: str) -> list[str]:
+        """In the trace of `key`: whose the line says it is, and then any whom that one replays."""
+        claim = self.claim_line(line, PurePath())
+        return [claim.key] if claim and claim.key and claim.kind == TRACE else []
+
+    def side_reader(self, name: str) -> "SideReader | None":
+        reader = self.side_readers.get(name.rpartition("/")[2])
+        return None if reader is None else cast("SideReader", _load(reader))
 
     def reader(self) -> "type[Reader]":
         return _load(self.readers[TRACE])

@@ -65,6 +65,8 @@ class Timeline(Struct):
     key: str
     header: Header = field(default_factory=Header)
     facts: Facts = field(default_factory=Facts)
+    # The names of the project folders that its files are in: see `Runtime.project_parent`.
+    project_folders: list[str] = []
     # The line being read.
     step: int = 0
     record_id: int = 0

@@ -83,6 +83,15 @@ COLUMNS: dict[str, dict[str, str]] = {
         **_plain("session_id step record_id occurred_at kind position"),
         "value": _text(),
     },
+    "_statements": {
+        **_plain("source_id position record_id occurred_at kind"),
+        "subject": HIDDEN,
+        "value": HIDDEN,  # It is shown as a fact, once it has a Session to be masked by.
+    },
+    "_subjects": {**_plain("session_id"), "subject": HIDDEN},
+    "_imports": _plain(
+        "session_id imported_through original_id record_id heuristic duplicated_through"
+    ),
     "_loops": {
         **_plain("loop_id session_id step start_record_id started_at heuristic end_record_id"),
         **_plain("ended_at outcome context_window inherited active"),

@@ -24,10 +24,11 @@ def _is_entry(line: dict[str, Any]) -> bool:
 
 class Antigravity(Runtime):
     name = "antigravity"
-    version = 2
+    version = 3
     home = ".gemini/antigravity-cli"
     other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
     folders = ("brain",)
+    side_readers: ClassVar = {"history.jsonl": f"{__name__}.sides:prompt_history"}
     readers: ClassVar = {TRACE: f"{__name__}.reader:AntigravityReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(f"brain/*/.system_generated/logs/{name}" for name in _KINDS)

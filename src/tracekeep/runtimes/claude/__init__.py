@@ -45,6 +45,8 @@ class ClaudeCode(Runtime):
     entry_id = "uuid"
     folders = ("projects",)
     subagent_folder = "subagents"
+    side_readers: ClassVar = {"custom-title.json": f"{__name__}.sides:custom_title"}
+    opening_marks = (b'"parentUuid":null', b'"parentUuid": null')
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:ClaudeReader",
         OUTPUT: f"{__name__}.stream:StreamReader",
@@ -88,6 +90,12 @@ class ClaudeCode(Runtime):
             agent = named[1]
         key = agent_key(agent, session) if agent and isinstance(agent, str) else session
         return Claim(key, started_at=epoch_ms(line.get("timestamp")))
+
+    def sessions_named(self, line: dict[str, Any], key: str) -> list[str]:
+        # Some releases go on in the same file under a new id, and a compaction has no parent.
+        if line.get("logicalParentUuid"):
+            return []
+        return [key] if line.get("sessionId") == key else super().sessions_named(line, key)
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         name = native_id if is_uuid(native_id) else f"agent-{native_id}"

@@ -6,10 +6,22 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, OUTPUT, TRACE, Claim, Lines, Migrated, Runtime, is_uuid
+from tracekeep.runtimes.base import (
+    LOG,
+    OUTPUT,
+    TRACE,
+    Claim,
+    Lines,
+    Migrated,
+    Runtime,
+    is_uuid,
+    members,
+)
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_state", "compacted")
 _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
+_IMPORTS = "external_agent_session_imports.json"
+_PARENTS = ("forked_from_id", "parent_thread_id", "parent_session_id")
 
 
 class Codex(Runtime):
@@ -18,7 +30,13 @@ class Codex(Runtime):
     home = ".codex"
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
     home_variables: ClassVar = {"CODEX_HOME": ""}
-    folders = ("sessions", "archived_sessions", "session_index.jsonl")
+    folders = ("sessions", "archived_sessions", "session_index.jsonl", _IMPORTS)
+    side_readers: ClassVar = {
+        "session_index.jsonl": f"{__name__}.sides:thread_names",
+        _IMPORTS: f"{__name__}.sides:imports",
+    }
+    opening_marks = (b'"session_meta"',)
+    replays_headers = True
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:CodexReader",
         OUTPUT: f"{__name__}.exec_output:ExecReader",
@@ -28,6 +46,8 @@ class Codex(Runtime):
     forks_need_parents = True
 
     def claim_path(self, path: PurePath) -> Claim | None:
+        if path.name == _IMPORTS:
+            return Claim(None, LOG, document=True)
         return Claim(None, LOG) if path.name == "session_index.jsonl" else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
@@ -52,6 +72,14 @@ class Codex(Runtime):
         from tracekeep.runtimes.codex.migration_check import check
 
         return check(before, after)
+
+    def sessions_named(self, line: dict[str, Any], key: str) -> list[str]:
+        named, meta = super().sessions_named(line, key), line.get("payload")
+        spawn = meta
+        for name in ("source", "subagent", "thread_spawn"):
+            spawn = spawn.get(name) if isinstance(spawn, dict) else None
+        parents = members(meta, *_PARENTS) + members(spawn, *_PARENTS)
+        return named and named + [parent for _, parent in parents]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         moment = datetime.fromtimestamp(created_at // 1000, UTC)

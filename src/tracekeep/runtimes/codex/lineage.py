@@ -119,6 +119,8 @@ class Lineage(Struct):
             timeline.header.copied_through = timeline.step - (0 if self.replaying else 1)
 
     def turn_ended(self, timeline: Timeline, turn_id: str) -> None:
+        if turn_id == f"external-import-turn-{timeline.loop_count}":  # All so far were imported.
+            timeline.header.imported_through = timeline.step
         if self._can_compare(timeline, turn_id):
             timeline.copied()
 

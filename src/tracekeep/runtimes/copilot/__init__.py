@@ -17,6 +17,8 @@ class Copilot(Runtime):
     home_variables: ClassVar = {"XDG_STATE_HOME": ".copilot", "COPILOT_HOME": ""}
     entry_id = "id"
     folders = ("session-state",)
+    side_readers: ClassVar = {"workspace.yaml": f"{__name__}.sides:workspace"}
+    opening_marks = (b'"session.start"',)
     readers: ClassVar = {TRACE: f"{__name__}.reader:CopilotReader"}
     rewrites_traces = True  # A rewind cuts the file short.
     layout = (

@@ -4,7 +4,14 @@ import re
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from tracekeep.runtimes.base import TRACE, UUID, Claim, Runtime, listed, members
+from tracekeep.runtimes.base import SIDE, TRACE, UUID, Claim, Runtime, listed, members
+
+# The only file that spells out a project folder's path.
+_TRUSTED = ".workspace-trusted"
+
+
+def project_name(directory: str) -> str:
+    return re.sub("[^A-Za-z0-9]+", "-", directory).strip("-")
 
 
 def _is_message(line: dict[str, Any]) -> bool:
@@ -16,16 +23,23 @@ def _is_message(line: dict[str, Any]) -> bool:
 
 class Cursor(Runtime):
     name = "cursor"
-    version = 2
+    version = 3
     home = ".cursor"
     home_variables: ClassVar = {"CURSOR_DATA_DIR": ""}
     folders = ("projects",)
+    side_readers: ClassVar = {_TRUSTED: f"{__name__}.sides:trusted_workspace"}
+    project_parent = "projects"
     readers: ClassVar = {TRACE: f"{__name__}.reader:CursorReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     untimed_kinds = (TRACE,)
-    layout = tuple(
-        f"projects/*/agent-transcripts/{depth}*.jsonl" for depth in ("", "*/", "*/subagents/")
+    layout = (
+        *(f"projects/*/agent-transcripts/{depth}*.jsonl" for depth in ("", "*/", "*/subagents/")),
+        f"projects/*/{_TRUSTED}",
     )
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        is_trust = path.name == _TRUSTED and path.parts[-3:-2] == ("projects",)
+        return Claim(None, SIDE) if is_trust else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         if not _is_message(line):
@@ -46,5 +60,5 @@ class Cursor(Runtime):
         return "Cursor's, but only a file's name tells its Session: name it ID.jsonl, by its UUID"
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
-        project = re.sub("[^A-Za-z0-9]+", "-", directory).strip("-") or "unknown"
+        project = project_name(directory) or "unknown"
         return f"projects/{project}/agent-transcripts/{native_id}/{native_id}.jsonl"

@@ -1,5 +1,6 @@
 """Gemini CLI: where its files are, and whose they are."""
 
+import re
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import PurePath
@@ -18,14 +19,20 @@ from tracekeep.runtimes.base import (
     unique_text,
 )
 
+# A file is named for the minute in which it began and the start of its Session's id.
+_FILE_NAME = re.compile(r"session-(\d{4}-\d\d-\d\dT[\d-]{5,8})-([\w-]+)").match
+
 
 class Gemini(Runtime):
     name = "gemini"
-    version = 2
+    version = 3
     home = ".gemini"
     macos_homes = (".cache/.gemini",)  # Its sandbox lets it write nowhere else.
     home_variables: ClassVar = {"GEMINI_CLI_HOME": ".gemini"}
     folders = ("tmp",)
+    side_readers: ClassVar = {".project_root": f"{__name__}.sides:project_root"}
+    project_parent = "tmp"
+    opening_marks = (b'"startTime"',)
     readers: ClassVar = {TRACE: f"{__name__}.reader:GeminiReader"}
     layout = (
         "tmp/*/.project_root",
@@ -47,18 +54,25 @@ class Gemini(Runtime):
         return None
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
-        key = head.get("sessionId")
-        if not key or not isinstance(key, str) or "projectHash" not in head:
+        if not _is_header(head):
             return None
-        return Claim(key, started_at=epoch_ms(head.get("startTime")))
+        return Claim(_stated_id(head) or _made_id(head), started_at=epoch_ms(head.get("startTime")))
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         claim = self.claim_document(line)
-        if claim is None:
-            return Claim(None) if line.get("type") == "gemini" else None
+        if claim is None:  # The header is lost.
+            is_message = line.get("type") == "gemini" or (
+                line.get("type") == "user" and path.parent.name == "chats" and "content" in line
+            )
+            return Claim(_id_in_name(path)) if is_message else None
+        if _stated_id(line) is None:
+            claim = claim._replace(key=_id_in_name(path) or claim.key)
         if line.get("kind") == "subagent" and is_uuid(path.parent.name):
             return claim._replace(name=f"{path.parent.name}/{path.name}")  # That is its parent.
         return claim
+
+    def sessions_named(self, line: dict[str, Any], key: str) -> list[str]:
+        return [_stated_id(line) or key] if _is_header(line) else []
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         messages = [line] if "type" in line else listed(line, "messages")
@@ -69,6 +83,30 @@ class Gemini(Runtime):
         project = sha256(directory.encode()).hexdigest()
         moment = datetime.fromtimestamp(created_at // 1000, UTC)
         return f"tmp/{project}/chats/session-{moment:%Y-%m-%dT%H-%M}-{native_id[:8]}.jsonl"
+
+
+def _is_header(line: dict[str, Any]) -> bool:
+    if "projectHash" in line:
+        return "sessionId" in line or "startTime" in line
+    return {"sessionId", "startTime", "lastUpdated"} <= line.keys() and "type" not in line
+
+
+def _stated_id(header: dict[str, Any]) -> str | None:
+    key = header.get("sessionId")
+    return key if isinstance(key, str) and key.strip() else None
+
+
+def _id_in_name(path: PurePath) -> str | None:
+    if named := _FILE_NAME(path.name):
+        return f"{named[2]}@{named[1]}"
+    return path.stem if is_uuid(path.stem) and "chats" in path.parts else None
+
+
+def _made_id(header: dict[str, Any]) -> str:
+    """The same in any copy, since a project does not begin two Sessions in one millisecond."""
+    return sha256(ascii([header.get("projectHash"), header.get("startTime")]).encode()).hexdigest()[
+        :16
+    ]
 
 
 def _message(message: Any) -> Entry:

@@ -43,6 +43,7 @@ class Pi(Runtime):
     other_variables = (_SESSIONS_VARIABLE,)
     entry_id = "id"
     folders = ("sessions",)
+    opening_marks = (b'"session"',)
     readers: ClassVar = {TRACE: f"{__name__}.reader:PiReader"}
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
