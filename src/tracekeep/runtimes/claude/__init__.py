@@ -37,7 +37,7 @@ def agent_key(agent_id: str, parent: str | None) -> str:
 
 class ClaudeCode(Runtime):
     name = "claude"
-    version = 3
+    version = 4
     home = ".claude"
     other_homes = (".config/claude",)  # Some releases of 2025 followed the XDG layout.
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig",)

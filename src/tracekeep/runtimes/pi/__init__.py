@@ -37,7 +37,7 @@ def _folder_in_settings(home: Path) -> str | None:
 
 class Pi(Runtime):
     name = "pi"
-    version = 2
+    version = 3
     home = ".pi/agent"
     home_variables: ClassVar = {"PI_CODING_AGENT_DIR": ""}
     other_variables = (_SESSIONS_VARIABLE,)
