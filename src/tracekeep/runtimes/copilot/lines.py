@@ -1,10 +1,14 @@
-"""The fields of Copilot CLI's events that are in use. The decoder skips the rest."""
+"""The fields of Copilot CLI's events and rows that are in use. The decoder skips the rest."""
 
 from typing import Any
 
 from msgspec import Struct, field
 
 from tracekeep.model.facts import Count, Usage
+
+
+class Credits(Struct, gc=False, rename="camel"):
+    total_nano_aiu: float | None = None
 
 
 class Tokens(Struct, gc=False, rename="camel"):
@@ -14,6 +18,7 @@ class Tokens(Struct, gc=False, rename="camel"):
     cache_write_tokens: Count | None = None
     reasoning_tokens: Count | None = None
     model: str | None = None
+    copilot_usage: Credits | None = None
 
     def usage(self) -> Usage | None:
         if self.input_tokens is None or self.output_tokens is None:
@@ -22,8 +27,12 @@ class Tokens(Struct, gc=False, rename="camel"):
         return Usage(self.input_tokens, self.output_tokens, *cache, None, self.reasoning_tokens)
 
 
-class Metrics(Struct, gc=False):
+class Metrics(Credits, gc=False, rename="camel"):
     usage: Tokens = field(default_factory=Tokens)
+    requests: Any = None
+
+    def is_of_several(self) -> bool:
+        return not isinstance(self.requests, dict) or self.requests.get("count") != 1
 
 
 class ToolRequest(Struct, gc=False, rename="camel"):
@@ -34,6 +43,9 @@ class ToolRequest(Struct, gc=False, rename="camel"):
 
 class Result(Struct, gc=False):
     content: Any = None
+    # Of a request for permission.
+    kind: str | None = None
+    feedback: str | None = None
 
 
 class Data(Struct, gc=False, rename="camel"):
@@ -65,6 +77,37 @@ class Data(Struct, gc=False, rename="camel"):
     agent_name: str | None = None
     new_mode: str | None = None
     up_to_event_id: str | None = None
+    title: str | None = None
+    name: str | None = None
+    trigger: Any = None
+    mode: Any = None
+    allow_all_permissions: bool | None = None
+    is_autopilot_continuation: bool | None = None
+    # A change of folder has these here. A start has them in its `context`.
+    git_root: str | None = None
+    repository: Any = None
+    repository_host: str | None = None
+    branch: str | None = None
+    head_commit: str | None = None
+
+
+class Row(Struct, gc=False):
+    """A row of any table of `session-store.db`."""
+
+    created_at: str | float | None = None
+    model: str | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    total_nano_aiu: float | None = None
+    initiator: str | None = None
+    cwd: str | None = None
+    branch: str | None = None
+    summary: str | None = None
+    ref_type: str | None = None
+    ref_value: str | None = None
 
 
 class Event(Struct, gc=False, rename="camel"):
@@ -73,3 +116,7 @@ class Event(Struct, gc=False, rename="camel"):
     timestamp: str | float | None = None
     agent_id: str | None = None
     data: Data = field(default_factory=Data)
+    # Whether it was copied to the start of a new file.
+    checkpoint: bool | None = None
+    table: str | None = None
+    row: Row | None = None

@@ -7,26 +7,47 @@ from typing import Any
 from msgspec import field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, PERMISSION_MODE, TITLE, Item
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, text_and_images
+from tracekeep.runtimes.copilot.facts import state_git, state_row
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
-from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, usage_since
+from tracekeep.runtimes.copilot.usage import Meter
+from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.timeline import remember
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"})
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,9})>\s*\Z").search
+_ANSWER = re.compile(r"User (?:responded|selected): ?(.*)", re.S).match
+_REFUSAL = re.compile(r"The user rejected this tool call\.?(?:.*?[Ff]eedback: (.*))?", re.S).match
+_WRAPPER = re.compile(
+    r"\s*<(current_datetime|reminder|system[_-]reminder|system_notification|skill-context"
+    r"|ide_selection|ide_opened_file)(?:\s[^>]*)?>.*?</\1>\s*",
+    re.S,
+).match
 _SILENT = wordset("""
-    assistant.intent assistant.turn_start assistant.usage hook.end hook.start permission.completed
-    permission.requested session.auto_mode_resolved session.compaction_start session.context_changed
-    session.idle session.permissions_changed session.plan_changed session.resume
-    session.title_changed session.truncation session.usage_checkpoint session.workspace_file_changed
-    subagent.deselected subagent.selected
+    assistant.fusion_phase_completed assistant.fusion_phase_failed assistant.intent
+    assistant.turn_start assistant.usage external_tool.completed external_tool.requested hook.end
+    hook.start human_response.recorded mcp.oauth_recovery_completed permission.assentDetected
+    permission.carriedForward permission.contextualAuthorization permission.messageAuthorization
+    permission.messageAuthorizationDegraded permission.messageAuthorizationRead permission.requested
+    session.auto_mode_resolved session.autopilot_objective_changed session.binary_asset
+    session.canvas.recorded session.canvas.removed session.compaction_start
+    session.completion_receipt session.context_cleared session.fusion_completed
+    session.fusion_resolved session.fusion_route_failed session.idle session.mode_notice_delivered
+    session.model_deselected session.permission_recovery session.plan_changed
+    session.remote_steerable_changed session.schedule_cancelled session.schedule_created
+    session.schedule_rearmed session.session_limits_changed session.truncation
+    session.usage_checkpoint session.workspace_file_changed subagent.configured subagent.deselected
+    subagent.selected tool_search.activated
 """)
 # Events that are one piece of text.
 _TEXTS = {
     "system.message": (roles.INSTRUCTIONS, None),
     "skill.invoked": (roles.INSTRUCTIONS, "skill"),
+    "instruction.update": (roles.INSTRUCTIONS, None),
+    "session.handoff": (roles.CONTEXT, None),
     "system.notification": (roles.NOTICE, None),
     "session.info": (roles.NOTICE, None),
     "session.warning": (roles.NOTICE, None),
@@ -39,20 +60,46 @@ class CopilotReader(Reader):
 
     model: str | None = None
     effort: str | None = None
-    # For each model: the output of the replies since the last shutdown.
-    replied: dict[str, int] = field(default_factory=dict)
-    loops_reported: int = 0
+    meter: Meter = field(default_factory=Meter)
+    # The times of the latest event, and of the latest rotation of the file.
+    read_until: int = 0
+    rotated_at: int | None = None
+    # A call that a person did not allow -> what they typed.
+    refusals: dict[str, str | None] = field(default_factory=dict)
+    # The calls that ask a person something, while they wait for the answer.
+    questions: set[str] = field(default_factory=set)
+    # The slash command whose expansion is about to be sent.
+    command: str | None = None
 
     def read(self, line: Event, side_files: SideFiles) -> str | None:
         timeline, kind, data = self.timeline, line.type, line.data
+        if line.table is not None:
+            if line.row is not None and line.table == "assistant_usage_events":
+                self.meter.add_request(timeline, line.id or "", line.row)
+            elif line.row is not None:
+                state_row(timeline, line.table, line.row)
+            return None
+        if kind == "session.journal_link":
+            self.rotated_at = timeline.at if self.read_until else None
+            return None
         if line.id is not None and not timeline.enter(line.id):
             return None
+        if line.checkpoint and self.rotated_at is not None:
+            # Only a copy from a file that is missing is news.
+            if not self.read_until < (timeline.at or 0) < self.rotated_at:
+                return None
+        self.read_until = max(self.read_until, timeline.at or 0)
+        self.meter.reach(timeline)
         inner = bool(line.agent_id or data.parent_tool_call_id)
         if kind == "session.start":
             timeline.identify("copilot.session_start")
             timeline.own_line(timeline.at)
             header = timeline.header
-            header.working_directory = header.working_directory or string_at(data.context, "cwd")
+            cwd = string_at(data.context, "cwd")
+            if not timeline.loop_count:  # It outranks the store, which has only the latest.
+                header.working_directory = cwd or header.working_directory
+            header.working_directory = header.working_directory or cwd
+            state_git(timeline, data)
         elif kind == "user.message":
             self._user(line, inner)
         elif kind == "assistant.message":
@@ -78,6 +125,7 @@ class CopilotReader(Reader):
         if kind == "assistant.turn_end":  # It ends one response, and the Loop if that had no call.
             if not inner and timeline.running and timeline.answer is not None:
                 timeline.end_loop(COMPLETED)
+            self.meter.look_ahead(timeline)
         elif kind in ("abort", "session.error"):
             if data.message:
                 timeline.add(roles.NOTICE, readable(data.message), "copilot.error")
@@ -96,14 +144,27 @@ class CopilotReader(Reader):
             if step := timeline.step_of(data.up_to_event_id or ""):
                 timeline.rewind(step - 1)
         elif kind == "session.shutdown":
-            self._shutdown(data)
+            self.meter.add_totals(timeline, data.model_metrics or {})
+        elif kind in ("session.resume", "session.context_changed"):
+            state_git(timeline, data)
+        elif kind == "session.title_changed":
+            timeline.state(TITLE, data.title)
+        elif kind == "session.permissions_changed":
+            by_flag = {True: "allow-all", False: "manual", None: None}[data.allow_all_permissions]
+            timeline.state(PERMISSION_MODE, data.mode or by_flag)
+        elif kind == "permission.completed":
+            result = data.result if isinstance(data.result, Result) else Result()
+            if data.tool_call_id and result.kind == "denied-interactively-by-user":
+                remember(self.refusals, data.tool_call_id, result.feedback)
         else:
             return False
         return True
 
     def _text(self, kind: str, data: Data) -> None:
         role, category = _TEXTS[kind]
-        if text := text_and_images(data.content or data.message or data.new_mode)[0]:
+        if kind == "skill.invoked" and data.trigger == "user-invoked" and not self.timeline.running:
+            self.command = f"/{data.name} {readable(data.arguments or '')}".strip()
+        if text := text_and_images(data.content or data.message or data.new_mode or data.summary)[0]:
             self._outside_ended_loop(role, text, f"copilot.{kind}", category)
 
     def _outside_ended_loop(self, role: str, text: str, rule: str, category: str | None) -> None:
@@ -118,7 +179,11 @@ class CopilotReader(Reader):
             if call := timeline.call_item(event.agent_id):
                 timeline.add_record_to(call)
             return
-        injected = isinstance(data.source, str) and data.source not in ("", "user")
+        source = data.source if isinstance(data.source, str) else ""
+        wrappers, typed = _unwrap(text)
+        injected = source not in ("", "user") or data.is_autopilot_continuation
+        injected = injected or (wrappers and not typed)
+        command, self.command = self.command, None
         if data.delivery == "steering":
             timeline.keep_running(rule)
         elif not (injected and timeline.running):
@@ -126,15 +191,22 @@ class CopilotReader(Reader):
                 timeline.add_family_key(event.id)
             timeline.open_loop(rule).effort = self.effort
         images = has_image(data.attachments, "mimeType")
-        if injected and text:
+        if source.startswith("agent-") and text:
+            timeline.ask(text, rule, images, delegated=True)
+        elif injected and text:
+            if command:
+                timeline.ask(command, "copilot.slash_command")
             timeline.add(roles.CONTEXT, text, rule)
         elif text or images:  # In autopilot, an empty message sends the agent on.
-            timeline.ask(text, rule, images)
+            for wrapper in wrappers:
+                timeline.add(roles.CONTEXT, wrapper, "marker", True)
+            timeline.ask(typed, rule, images)
 
     def _assistant(self, data: Data, inner: bool) -> None:
         timeline, rule = self.timeline, "copilot.assistant_message"
         model = data.model or self.model or ""
-        self.replied[model] = self.replied.get(model, 0) + (data.output_tokens or 0)
+        replied = self.meter.replied
+        replied[model] = replied.get(model, 0) + (data.output_tokens or 0)
         if not inner:
             if not timeline.running:  # A notification woke it.
                 timeline.open_loop("copilot.reply").effort = self.effort
@@ -151,6 +223,8 @@ class CopilotReader(Reader):
             self._call(call.tool_call_id, call.name, call.arguments, inner)
 
     def _call(self, call_id: str | None, name: str | None, arguments: Any, inner: bool) -> None:
+        if call_id and name == "ask_user":
+            self.questions.add(call_id)
         with self.timeline.using(answer=None) if inner else nullcontext():
             self.timeline.use_tool(call_id, name, arguments, "copilot.tool_request", _TOOLS)
 
@@ -173,25 +247,31 @@ class CopilotReader(Reader):
                 item.exit_code = int(footer[1])
             if data.success is not None:
                 item.failed = not data.success or bool(item.exit_code)
+            self._hear(item, data)
+
+    def _hear(self, output: Item, data: Data) -> None:
+        """Add what a person said by refusing the call or by answering it."""
+        timeline, call_id, text = self.timeline, data.tool_call_id or "", output.text or ""
+        refusal = None if data.success else _REFUSAL(text)
+        if refusal or call_id in self.refusals or string_at(data.error, "code") == "rejected":
+            feedback = self.refusals.pop(call_id, None) or (refusal[1] if refusal else None)
+            timeline.refuse(output, feedback, "copilot.refusal")
+        elif call_id in self.questions and (answer := _ANSWER(text)):
+            timeline.steer(answer[1], "copilot.answer")
+        self.questions.discard(call_id)
 
     def _compaction(self, data: Data) -> None:
         if data.summary_content:
             text, rule = data.summary_content, "copilot.compaction"
             self._outside_ended_loop(roles.COMPACTION_SUMMARY, text, rule, None)
-        tokens = data.compaction_tokens_used
-        if tokens is not None and (usage := tokens.usage()):
-            self.timeline.count(None, tokens.model or self.model, usage, in_loop=False)
+        if tokens := data.compaction_tokens_used:
+            self.meter.add_compaction(self.timeline, tokens, tokens.model or self.model)
 
-    def _shutdown(self, data: Data) -> None:
-        """Input tokens are reported only here, as totals. They are a Loop's if it ran alone."""
-        timeline, reported = self.timeline, self.timeline.header.totals
-        alone = timeline.loop_count == self.loops_reported + 1
-        for model, metrics in (data.model_metrics or {}).items():
-            if total := metrics.usage.usage():
-                # Some releases carry the totals over a resume, and some start them again.
-                afresh = total.output == self.replied.get(model)
-                earlier = NO_USAGE if afresh else reported.get(model, NO_USAGE)
-                timeline.count(None, model, usage_since(total, earlier), alone)
-                reported[model] = total
-        self.replied.clear()
-        self.loops_reported = timeline.loop_count
+
+def _unwrap(text: str) -> tuple[list[str], str]:
+    """The blocks that a host put before a prompt, and the prompt."""
+    wrappers, start = [], 0
+    while wrapper := _WRAPPER(text, start):
+        wrappers.append(wrapper[0].strip())
+        start = wrapper.end()
+    return wrappers, text[start:]

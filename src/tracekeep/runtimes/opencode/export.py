@@ -1,4 +1,4 @@
-"""A Session's rows as the JSON of `opencode export`, which `opencode import` takes."""
+"""A Session's rows as the JSON of `opencode export`, which the same release can import."""
 
 import json
 from collections import defaultdict
@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from tracekeep.errors import InvalidInputError
+from tracekeep.runtimes.base import listed
 from tracekeep.runtimes.decoding import integer
 
 # The Session's columns, each with its place in the export if that has another name.
@@ -19,7 +20,16 @@ _COLUMNS = """
     revert permission time_created=time.created time_updated=time.updated
     time_compacting=time.compacting time_archived=time.archived
 """
-_JSON_COLUMNS = ("model", "metadata", "summary_diffs", "revert", "permission")
+_SECOND_COLUMNS = """
+    id parent_id=parentID project_id=projectID title agent model metadata permission=permissions
+    directory=location.directory fork_session_id=fork.sessionID fork_boundary=fork.boundary revert
+    cost tokens_input=tokens.input tokens_output=tokens.output tokens_reasoning=tokens.reasoning
+    tokens_cache_read=tokens.cache.read tokens_cache_write=tokens.cache.write idle_outcome=outcome
+    time_created=time.created time_updated=time.updated time_idle=time.idle
+    time_viewed=time.viewed time_archived=time.archived
+"""
+_SUMS = ("input", "output", "reasoning", "cache_read", "cache_write")
+_JSON_COLUMNS = ("model", "metadata", "summary_diffs", "revert", "permission", "fork_boundary")
 _REPLY_PARTS = ("step-start", "step-finish", "reasoning", "tool")
 
 
@@ -34,9 +44,15 @@ def export(key: str, records: Iterable[bytes]) -> bytes:
 def _document(key: str, records: Iterable[bytes]) -> dict[str, Any]:
     """A row that was forgotten gets a blank stand-in, if the rows that remain need it."""
     tables: dict[str, dict[str, Any]] = defaultdict(dict)
+    deleted = False
     for record in records:
         version = json.loads(record.decode(errors="replace"), parse_int=integer)
-        tables[version["table"]][version["id"]] = version.get("row")
+        if version["table"] == "session_v2":  # Its frozen copy outlives a deleted Session.
+            deleted = "row" not in version
+        if "row" in version or not deleted:
+            tables[version["table"]][version["id"]] = version.get("row")
+    if tables["session_v2"] or (tables["session_message"] and not tables["session"]):
+        return _second_document(key, tables)
     parts = defaultdict(list)
     for row in sorted(_sound(tables["part"]), key=lambda row: str(row["id"])):
         parts[row.get("message_id")].append(row)
@@ -45,7 +61,22 @@ def _document(key: str, records: Iterable[bytes]) -> dict[str, Any]:
     rows.sort(key=lambda row: (_created(row), str(row["id"])))
     messages = [{"info": _entity(r), "parts": list(map(_part, parts[r["id"]]))} for r in rows]
     session = next(filter(None, tables["session"].values()), None) or _blank_session(key, rows)
-    return {"info": _info(session), "messages": messages}
+    return {"info": _info(session, _COLUMNS), "messages": messages}
+
+
+def _second_document(key: str, tables: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """OpenCode 2's export."""
+    parts = defaultdict(list)
+    for row in sorted(_sound(tables["session_part"]), key=lambda row: _number(row, "ordinal")):
+        parts[row.get("message_id")].append(row["data"])
+    rows = sorted(_sound(tables["session_message"]), key=lambda row: _number(row, "seq"))
+    messages = [{**row["data"], "id": row["id"], "type": row.get("type")} for row in rows]
+    for message in messages:
+        if own := parts.get(message["id"]):
+            message["content"] = own + listed(message, "content")
+    session = next(filter(None, tables["session_v2"].values()), None) or _blank_session(key, rows)
+    required = dict.fromkeys(("cost", *(f"tokens_{name}" for name in _SUMS)), 0)
+    return {"info": _info(required | session, _SECOND_COLUMNS), "messages": messages}
 
 
 def _sound(rows: dict[str, Any]) -> Iterable[dict[str, Any]]:
@@ -61,7 +92,11 @@ def _part(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _created(row: dict[str, Any]) -> int:
-    return whole if isinstance(whole := row.get("time_created"), int) else 0
+    return _number(row, "time_created")
+
+
+def _number(row: dict[str, Any], column: str) -> int:
+    return whole if isinstance(whole := row.get(column), int) else 0
 
 
 def _blank_session(key: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
@@ -83,9 +118,9 @@ def _blank_message(parts: list[dict[str, Any]]) -> dict[str, Any]:
     return {**first, "id": first.get("message_id"), "data": data}
 
 
-def _info(session: dict[str, Any]) -> dict[str, Any]:
+def _info(session: dict[str, Any], columns: str) -> dict[str, Any]:
     info: dict[str, Any] = {}
-    for column, _, place in (each.partition("=") for each in _COLUMNS.split()):
+    for column, _, place in (each.partition("=") for each in columns.split()):
         if (value := session.get(column)) is None:
             continue
         if column in _JSON_COLUMNS and isinstance(value, str):

@@ -36,25 +36,35 @@ class Times(Struct, gc=False):
     start: float | None = None
     end: float | None = None
     updated: float | None = None
+    ran: float | None = None
+    streamed: float | None = None
 
 
 class Notes(Struct, gc=False, rename="camel"):
-    """What a tool noted beside its output. Each fills it in its own way."""
+    """What a tool or a message noted beside its text. Each fills it in its own way."""
 
     exit: Any = None
     truncated: Any = None
     session_id: Any = None
+    subagent_id: Any = field(default=None, name="sessionID")
+    child_id: Any = field(default=None, name="childID")
+    answers: Any = None
+    provider_executed: Any = None
+    service_tier: Any = None
 
 
 class Attachment(Struct, gc=False):
     mime: str = ""
+    name: str | None = None
+    text: str | None = None
 
 
 class State(Struct, gc=False):
     status: str = ""
     input: Any = None
     output: str | None = None
-    error: str | None = None
+    content: list[Attachment] | None = None
+    error: Any = None
     metadata: Notes | None = None
     time: Times | None = None
     attachments: list[Attachment] | None = None
@@ -68,12 +78,13 @@ class Data(Struct, gc=False):
     tokens: Tokens | None = None
     role: str | None = None
     model_id: str | None = field(default=None, name="modelID")
+    provider_id: str | None = field(default=None, name="providerID")
     path: Any = None
     variant: str | None = None
     finish: str | None = None
     error: Any = None
     mode: str | None = None
-    # `true` on a compaction's reply. On a prompt it holds diffs, which are not read.
+    # `true` on a compaction's reply, or in OpenCode 2 its text. A prompt's diffs are not read.
     summary: Raw = Raw()
     type: str | None = None
     text: str | None = None
@@ -84,16 +95,37 @@ class Data(Struct, gc=False):
     prompt: str | None = None
     tool: str | None = None
     state: State | None = None
-    files: list[str] | None = None
+    files: list[str | Attachment] | None = None
+    metadata: Notes | None = None
+    # Only OpenCode 2 has these.
+    model: Any = None
+    content: "list[Data] | None" = None
+    name: str | None = None
+    executed: bool | None = None
+    native: Notes | None = None
+    snapshot: Any = None
+    command: str | None = None
+    output: Any = None
+    outcome: str | None = None
+    reason: Any = None
+    agent: Any = None
+    location: Any = None
 
 
 class Row(Struct, gc=False):
     message_id: str = ""
     time_created: float | None = None
-    data: Data | None = None
+    data: Data | str | None = None
     parent_id: str | None = None
     directory: str | None = None
     revert: Any = None
+    title: str | None = None
+    fork_session_id: str | None = None
+    type: str | None = None
+    seq: float | None = None
+    ordinal: float | None = None
+    worktree: str | None = None
+    vcs: str | None = None
 
 
 class Info(Struct, gc=False):
@@ -101,10 +133,15 @@ class Info(Struct, gc=False):
     directory: str | None = None
     revert: Any = None
     time: Times = field(default_factory=Times)
+    title: str | None = None
+    fork: Any = None
+    location: Any = None
 
 
-class Message(Struct, gc=False):
-    info: Data = field(default_factory=Data)
+class Message(Data, gc=False):
+    """In an export. OpenCode 2's has no `info`, and is itself the message."""
+
+    info: Data | None = None
     parts: list[Data] = []
 
 
