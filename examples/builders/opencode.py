@@ -27,6 +27,7 @@ class OpenCode(Trace):
 
     runtime = "opencode"
     model = "claude-sonnet-4-5"
+    provider = "anthropic"
     title = "New session"
 
     def __init__(self, seed, cwd="/work/shop", start=None, parent=None):
@@ -55,7 +56,8 @@ class OpenCode(Trace):
 
     def reply(self, part, finish):
         tokens = {"input": 10, "output": 20, "cache": {"read": 1000, "write": 100}}
-        self.message("assistant", part, modelID=self.model, finish=finish, tokens=tokens)
+        model = {"modelID": self.model, "providerID": self.provider}
+        self.message("assistant", part, finish=finish, tokens=tokens, **model)
         self.lines[-1]["info"]["time"]["completed"] = self.tick()
         return self
 
