@@ -62,14 +62,16 @@ class Copilot(Trace):
         return self.event("session.shutdown", modelMetrics={self.model: metrics})
 
     def rotate(self, same_ids=True):
-        """Begin a new file with a link to the old one, and copies of the start and the last turn."""
+        """Begin a new file with a link to the old one, and copies of the start and last turn."""
         self.rotated.append(self.data())
         old, self.lines = self.lines, []
         previous = f"events.{len(self.rotated)}.jsonl"
         self.event("session.journal_link", sessionId=self.id, previousFile=previous)
         start = next(line for line in old if line["type"] == "session.start")
         for line in (start, *old[-3:]):
-            self.lines.append(line | {"checkpoint": True, "id": line["id"] if same_ids else self.new_id()})
+            self.lines.append(
+                line | {"checkpoint": True, "id": line["id"] if same_ids else self.new_id()}
+            )
         return self
 
     def write(self, home):

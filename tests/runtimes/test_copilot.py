@@ -47,7 +47,9 @@ def test_the_store_and_a_total_count_once(store_first, lost, history, home, tmp_
     trace.turn("One", "1").turn("Two", "2", "ls")
     del trace.requests[:lost]
     steps = [lambda: trace.write_store(home), lambda: trace.write(home)]
-    for step in [*steps, trace.shut_down, steps[1]] if store_first else [trace.shut_down, *steps[::-1]]:
+    for step in (
+        [*steps, trace.shut_down, steps[1]] if store_first else [trace.shut_down, *steps[::-1]]
+    ):
         step()
         history.sync()
     assert totals(history) == (3, 3330, 0.06)

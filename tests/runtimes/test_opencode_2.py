@@ -30,12 +30,16 @@ def output(history):
 
 
 def call(trace, tool, **state):
-    return trace.reply({"type": "tool", "tool": tool, "state": {"input": {}, **state}}, "tool-calls")
+    return trace.reply(
+        {"type": "tool", "tool": tool, "state": {"input": {}, **state}}, "tool-calls"
+    )
 
 
 @needs_recorded
 @pytest.mark.parametrize("script", SCENARIOS, ids=lambda path: path.parent.name)
-def test_a_recorded_scenario_agrees_with_its_script_and_so_do_its_exports(script, history, tmp_path):
+def test_a_recorded_scenario_agrees_with_its_script_and_so_do_its_exports(
+    script, history, tmp_path
+):
     expected = json.loads(script.read_text(encoding="utf-8"))
     report = history.sync(script.parent / "home")
     assert (report.failed, report.odd_records) == ([], {})

@@ -13,6 +13,7 @@ from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, text_and_images
 from tracekeep.runtimes.copilot.facts import state_git, state_row
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
+from tracekeep.runtimes.copilot.tables import USAGE
 from tracekeep.runtimes.copilot.usage import Meter
 from tracekeep.runtimes.reader import Reader, SideFiles
 from tracekeep.runtimes.timeline import remember
@@ -74,7 +75,7 @@ class CopilotReader(Reader):
     def read(self, line: Event, side_files: SideFiles) -> str | None:
         timeline, kind, data = self.timeline, line.type, line.data
         if line.table is not None:
-            if line.row is not None and line.table == "assistant_usage_events":
+            if line.row is not None and line.table == USAGE:
                 self.meter.add_request(timeline, line.id or "", line.row)
             elif line.row is not None:
                 state_row(timeline, line.table, line.row)
@@ -84,10 +85,8 @@ class CopilotReader(Reader):
             return None
         if line.id is not None and not timeline.enter(line.id):
             return None
-        if line.checkpoint and self.rotated_at is not None:
-            # Only a copy from a file that is missing is news.
-            if not self.read_until < (timeline.at or 0) < self.rotated_at:
-                return None
+        if line.checkpoint and self._was_read_before_rotation():
+            return None
         self.read_until = max(self.read_until, timeline.at or 0)
         self.meter.reach(timeline)
         inner = bool(line.agent_id or data.parent_tool_call_id)
@@ -118,6 +117,11 @@ class CopilotReader(Reader):
         if line.id is not None and timeline.loop_count:
             timeline.add_history_entry(line.id)
         return None
+
+    def _was_read_before_rotation(self) -> bool:
+        """A copied event is news only if it comes from a file that is missing."""
+        at = self.timeline.at or 0
+        return self.rotated_at is not None and not self.read_until < at < self.rotated_at
 
     def _of_the_session(self, kind: str, data: Data, inner: bool) -> bool:
         """Return whether the kind is known."""
@@ -164,7 +168,9 @@ class CopilotReader(Reader):
         role, category = _TEXTS[kind]
         if kind == "skill.invoked" and data.trigger == "user-invoked" and not self.timeline.running:
             self.command = f"/{data.name} {readable(data.arguments or '')}".strip()
-        if text := text_and_images(data.content or data.message or data.new_mode or data.summary)[0]:
+        if text := text_and_images(data.content or data.message or data.new_mode or data.summary)[
+            0
+        ]:
             self._outside_ended_loop(role, text, f"copilot.{kind}", category)
 
     def _outside_ended_loop(self, role: str, text: str, rule: str, category: str | None) -> None:
@@ -182,7 +188,7 @@ class CopilotReader(Reader):
         source = data.source if isinstance(data.source, str) else ""
         wrappers, typed = _unwrap(text)
         injected = source not in ("", "user") or data.is_autopilot_continuation
-        injected = injected or (wrappers and not typed)
+        injected = injected or bool(wrappers and not typed)
         command, self.command = self.command, None
         if data.delivery == "steering":
             timeline.keep_running(rule)

@@ -168,7 +168,9 @@ class OpenCodeReader(Reader):
         typed = [part for part in typed if not part.data.ignored]
         images = [part for part in parts if part.data.mime.startswith("image/")]
         self.user_shell = any(part.data.text == _USER_SHELL for part in parts)
-        busy = self.awaits_idle or at < self.busy_until + (_BETWEEN_CALLS_MS if timeline.running else 0)
+        busy = self.awaits_idle or at < self.busy_until + (
+            _BETWEEN_CALLS_MS if timeline.running else 0
+        )
         if not (typed or images or self.user_shell):
             timeline.leave_ended_loop()
         elif not busy:
@@ -324,7 +326,7 @@ class OpenCodeReader(Reader):
     def _count(
         self, tokens: Tokens | None, message: Data, compacting: bool, searches: int = 0
     ) -> bool:
-        usage = tokens and tokens.usage()
+        usage = tokens.usage() if tokens else None
         if usage is None:
             return False
         stated = message.native.service_tier if message.native else None
