@@ -7,6 +7,7 @@ from builders.copilot import Copilot
 from builders.cursor import Cursor
 from builders.gemini import Gemini
 from builders.opencode import OpenCode
+from builders.opencode2 import OpenCode2
 from builders.output import ClaudeStream, CodexExec
 from builders.pi import Pi
 from builders.trace import Trace
@@ -21,6 +22,7 @@ __all__ = [
     "Cursor",
     "Gemini",
     "OpenCode",
+    "OpenCode2",
     "Pi",
     "Trace",
 ]

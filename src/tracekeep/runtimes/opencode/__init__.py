@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, listed, members
-from tracekeep.runtimes.tables import Table
+from tracekeep.runtimes.opencode.tables import TABLES
 
 
 class OpenCode(Runtime):
     name = "opencode"
-    version = 2
+    version = 3
     home = ".local/share/opencode"  # On macOS and Windows too.
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     other_variables = ("OPENCODE_DB",)
@@ -19,12 +19,7 @@ class OpenCode(Runtime):
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
     header_pattern = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True
-    tables = (
-        Table("session", "id", "time_updated"),
-        Table("message", "session_id", "time_updated", "data"),
-        Table("part", "session_id", "time_updated", "data"),
-        Table("session_message", "session_id", "time_updated", "data", required=False),
-    )
+    tables = TABLES
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         homes, found = self.homes(user_home, environment), super().places(user_home, environment)
@@ -49,8 +44,9 @@ class OpenCode(Runtime):
         return self.claim_document(line)
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
-        """A row, or the parts of an export."""
-        parts = [part for message in listed(line, "messages") for part in listed(message, "parts")]
+        """A row, or the parts of an export. In OpenCode 2's, a message has no parts."""
+        messages = listed(line, "messages")
+        parts = [part for message in messages for part in listed(message, "parts") or [message]]
         return [members(each, "id") for each in (line, *parts)]
 
     def export(self, key: str, rows: Iterable[bytes]) -> bytes:
