@@ -17,7 +17,7 @@ from tracekeep.database import (
     store_errors,
     store_files,
 )
-from tracekeep.drafts import Drafts, put_in_place, replacing
+from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence import journal, losses, seals, stamp
 from tracekeep.evidence.archive import Archive, now_ms
@@ -94,8 +94,11 @@ def backup(folder: Path, target: Path, include_key: bool | None, audit: Audit) -
     last = LastBackup("", now_ms(), whole=not report.failed)
     with suppress(DamagedError), Evidence(folder) as evidence:
         last.folder = Archive(evidence).redact(report.folder)
-    with suppress(OSError), replacing(folder / LAST_BACKUP_FILE, durable=False) as draft:
+    with suppress(OSError), Drafts(folder) as drafts:
+        draft = drafts.at(folder, ".last-backup-")
+        draft.touch(0o600)
         draft.write_bytes(msgspec.json.encode(last))
+        put_in_place(draft, folder / LAST_BACKUP_FILE, durable=False)
     return report
 
 
