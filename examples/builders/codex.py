@@ -1,3 +1,4 @@
+import copy
 import json
 
 from builders.trace import Trace
@@ -88,3 +89,46 @@ class Codex(Trace):
         fork.lines += [{**line, "timestamp": fork.tick()} for line in self.copied_lines()]
         fork.responses = self.responses
         return fork
+
+    def subagent(self, seed, inherits=False):
+        """A subagent of the older kind, which may replay its parent's lines."""
+        source = {"subagent": {"thread_spawn": {"parent_thread_id": self.id}}}
+        child = self.fork(seed) if inherits else self.later(seed)
+        child.lines[0]["payload"]["source"] = source
+        return child
+
+    def migrated(self, without=range(0)):
+        """As `codex migrate-rollouts` leaves it, less the lines that Codex would drop."""
+        new = copy.deepcopy(self)
+        head, *rest = (line for n, line in enumerate(new.lines) if n not in without)
+        new.lines, turn = [head], None
+        for number, line in enumerate(rest):
+            event = line["payload"] if line["type"] == "event_msg" else {}
+            kind = event.get("type")
+            if kind == "task_started":
+                turn = event["turn_id"]
+            elif kind == "user_message" and (turn or "rollout-").startswith("rollout-"):
+                bounds = [("task_complete", turn), ("task_started", f"rollout-{number}")]
+                new.lines += [
+                    {**line, "payload": {"type": k, "turn_id": t}} for k, t in bounds if t
+                ]
+                turn = bounds[1][1]
+            if kind in ("user_message", "agent_message"):
+                item = {
+                    "type": kind.title().replace("_", ""),
+                    "id": f"item-{number}",
+                    "content": [{"type": "text", "text": event["message"]}],
+                    "phase": event.get("phase"),
+                }
+                names = {"thread_id": self.id, "turn_id": turn}
+                line["payload"] = {"type": "item_completed", **names, "item": item}
+            if line["type"] != "session_meta" and kind != "thread_rolled_back":
+                new.lines.append(line)
+        head["payload"]["history_mode"] = "paginated"
+        if "source" in head["payload"]:
+            head["payload"]["subagent_history_start_ordinal"] = len(new.lines)
+        new.lines = [
+            {"timestamp": line["timestamp"], "ordinal": ordinal, **line}
+            for ordinal, line in enumerate(new.lines)
+        ]
+        return new

@@ -191,6 +191,10 @@ class Runtime:
         reader = self.side_readers.get(name.rpartition("/")[2])
         return None if reader is None else cast("SideReader", _load(reader))
 
+    def migrated_forms(self, line: dict[str, Any]) -> set[bytes]:
+        """Bytes by which `forget` knows a line with no id, once the runtime has migrated it."""
+        return set()
+
     def reader(self) -> "type[Reader]":
         return _load(self.readers[TRACE])
 

@@ -38,7 +38,9 @@ def _in_session(evidence: Evidence, session_id: int, named: dict[int, Source]) -
     among_many: list[set[bytes]] = []
     for record_id, source in named.items():
         record = evidence.record(record_id) or b""
-        entries = _entries_in(source, record)
+        runtime, lines = runtimes().get(source.runtime) or Runtime(), list(objects_in(record))
+        entries = [entry for line in lines for entry in runtime.entries(line) if entry]
+        texts.update(*map(runtime.migrated_forms, lines))
         if source.framing == ROWS and record:
             texts.add(rows.identity(record))
         if len(entries) == 1:
@@ -52,11 +54,6 @@ def _in_session(evidence: Evidence, session_id: int, named: dict[int, Source]) -
         elif record_id not in named:
             among_many = [each for each in among_many if not any(t in record for t in each)]
     return Versions(session_id, found, texts.union(*among_many))
-
-
-def _entries_in(source: Source, record: bytes) -> list[Entry]:
-    runtime = runtimes().get(source.runtime) or Runtime()
-    return [entry for line in objects_in(record) for entry in runtime.entries(line) if entry]
 
 
 def _as_json(entry: Entry) -> set[bytes]:

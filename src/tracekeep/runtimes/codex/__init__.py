@@ -11,6 +11,7 @@ from tracekeep.runtimes.base import (
     OUTPUT,
     TRACE,
     Claim,
+    Entry,
     Lines,
     Migrated,
     Runtime,
@@ -80,6 +81,13 @@ class Codex(Runtime):
             spawn = spawn.get(name) if isinstance(spawn, dict) else None
         parents = members(meta, *_PARENTS) + members(spawn, *_PARENTS)
         return named and named + [parent for _, parent in parents]
+
+    def identifiers(self, line: dict[str, Any]) -> Entry:
+        return members(line, "timestamp")  # All that a migration keeps of every line.
+
+    def migrated_forms(self, line: dict[str, Any]) -> set[bytes]:
+        times = [] if "ordinal" in line else members(line, "timestamp")
+        return {f'{{"timestamp":"{at}","ordinal":'.encode(errors="replace") for _, at in times}
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         moment = datetime.fromtimestamp(created_at // 1000, UTC)

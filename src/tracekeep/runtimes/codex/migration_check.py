@@ -65,6 +65,7 @@ class _Line(NamedTuple):
     # The payload's type, or else the envelope's.
     kind: str | None
     payload: Json
+    is_numbered: bool = False
 
 
 _UNREADABLE = _Line(None, None, None, {})
@@ -72,36 +73,58 @@ _UNREADABLE = _Line(None, None, None, {})
 
 def check(before: Lines, after: Lines) -> Migrated | None:
     """None if the change does not even look like a migration."""
-    if not _changes_layout(next(_parsed(before), None), next(_parsed(after), None)):
+    if _is_in_new_layout(before) or not _is_in_new_layout(after):
         return None
     droppable = _Droppable(before)
-    comparison = _Comparison(droppable.has_rewinds)
-    later = enumerate(_parsed(after))
-    position, new = next(later)
+    comparison = _Comparison(droppable)
+    later = _Later(after)
+    # A forgotten line, in either version, may be the copy of any one line in the other.
     holes, has_begun = 0, False
     for index, old in enumerate(_parsed(before)):
-        if old is None:  # Forgotten, so that any one line may be its copy.
+        if old is None:
             holes += 1
             continue
         if index and _is_always_dropped(old):
             continue
         is_before_context = 0 < index < droppable.compacted and not has_begun
         may_lack = index in droppable.rewound or is_before_context or _is_incomplete(old)
-        while position >= 0 and new is not None and not comparison.same(old, new):
-            if not _is_added(new):
-                if may_lack or not holes:
+        is_same = False
+        while (new := later.line) is not None and not (is_same := comparison.same(old, new)):
+            if not (_is_added(new) and (new.time == old.time or not may_lack)):
+                if may_lack or holes <= later.holes:
                     break
                 holes -= 1
-            elif may_lack and new.time != old.time:
-                break
-            position, new = next(later, (-position - 1, _UNREADABLE))
-        if position >= 0 and (new is None or comparison.same(old, new)):
+            later.advance()
+        if is_same:
             comparison.passed(old)
-            holes, has_begun = 0, index > 0
-            position, new = next(later, (-position - 1, _UNREADABLE))
+            holes, later.holes, has_begun = 0, 0, index > 0
+            later.advance()
         elif not may_lack:
-            return Migrated(abs(position), is_cut=position < 0)
+            if not later.holes:
+                return Migrated(later.position, is_cut=new is None)
+            later.holes -= 1
     return Migrated(None)
+
+
+class _Later:
+    """A place in the later version. Its `line` is None at the end."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines = _parsed(lines)
+        self.line: _Line | None = None
+        self.position = -1
+        # The forgotten lines that it has passed.
+        self.holes = 0
+        self.advance()
+
+    def advance(self) -> None:
+        self.position += 1
+        for line in self._lines:
+            if line is not None:
+                self.line = line
+                return
+            self.position, self.holes = self.position + 1, self.holes + 1
+        self.line = None
 
 
 def _parsed(lines: Lines) -> Iterator[_Line | None]:
@@ -116,13 +139,15 @@ def _line(record: bytes) -> _Line:
         return _UNREADABLE
     envelope = string_at(objects[0], "type")
     kind = string_at(payload, "type") if envelope in ("event_msg", "response_item") else envelope
-    return _Line(objects[0].get("timestamp"), envelope, _NEW_NAMES.get(kind or "", kind), payload)
+    kind = _NEW_NAMES.get(kind or "", kind)
+    return _Line(objects[0].get("timestamp"), envelope, kind, payload, "ordinal" in objects[0])
 
 
-def _changes_layout(old: _Line | None, new: _Line | None) -> bool:
-    if old is None or new is None or not old.kind == new.kind == "session_meta":
-        return False
-    return bool(old.payload.get("history_mode") != PAGINATED == new.payload.get("history_mode"))
+def _is_in_new_layout(lines: Lines) -> bool:
+    first = next(filter(None, _parsed(lines)), _UNREADABLE)
+    if first.kind == "session_meta":
+        return first.payload.get("history_mode") == PAGINATED
+    return first.is_numbered  # The header was forgotten.
 
 
 class _Droppable:
@@ -133,11 +158,13 @@ class _Droppable:
         self.has_rewinds = False
         # A subagent's file may start anywhere up to this line.
         self.compacted = 0
+        self.header_time: Any = None
         starts: list[int] = []
         prelude, is_subagent = None, False
         for index, line in enumerate(_parsed(before)):
             kind, payload = (line.kind, line.payload) if line else (None, {})
-            if index == 0:
+            if index == 0 and line:
+                self.header_time = line.time
                 source = payload.get("source")
                 is_subagent = isinstance(source, dict) and "subagent" in source
             elif kind == "compacted" and is_subagent:
@@ -180,8 +207,10 @@ def _is_added(line: _Line) -> bool:
 
 
 class _Comparison:
-    def __init__(self, has_rewinds: bool) -> None:
-        self._has_rewinds = has_rewinds
+    def __init__(self, droppable: _Droppable) -> None:
+        self._has_rewinds = droppable.has_rewinds
+        # A subagent's file that is cut down has its header's time on every line.
+        self._new_time = droppable.header_time if droppable.compacted else None
         # An item of reasoning repeats the texts of the events just before it.
         self._thoughts: set[int] = set()
 
@@ -190,7 +219,7 @@ class _Comparison:
             self._thoughts.add(hash(text))
 
     def same(self, old: _Line, new: _Line) -> bool:
-        if (old.time, old.envelope) != (new.time, new.envelope):
+        if old.envelope != new.envelope or new.time not in (old.time, self._new_time or old.time):
             return False
         if old.envelope == "event_msg" and old.kind in _ITEMS:
             item = new.payload.get("item")

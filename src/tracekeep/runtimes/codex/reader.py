@@ -3,7 +3,7 @@
 from msgspec import field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, NAME
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.base import LOG
 from tracekeep.runtimes.calls import string_at
@@ -68,7 +68,7 @@ class CodexReader(MessageReader):
             return self._bare(line)
         if kind == "session_meta":
             self._header(payload)
-        elif self.migration.repeats(self.timeline.at):
+        elif self.migration.repeats(self.timeline, payload):
             if payload.type == "task_started":
                 turns.renumber(self.timeline.step_of(f"turn {payload.turn_id}"))
         elif self.lineage.passes_over(self.timeline, turns.ordinal) or (
@@ -97,7 +97,7 @@ class CodexReader(MessageReader):
 
     def _header(self, meta: Payload) -> None:
         is_own = meta.id in (None, self.timeline.key)
-        if is_own and self.migration.header(meta):
+        if is_own and self.migration.header(meta, self.timeline.at):
             return
         self.lineage.header(self.timeline, self.turns, meta)
         if is_own:
@@ -234,7 +234,7 @@ class CodexReader(MessageReader):
             timeline.add(roles.NOTICE, text_and_images(event.message)[0] or said, "codex.undo")
         elif kind == "thread_name_updated":
             if event.thread_id in (None, timeline.key):
-                timeline.header.name = event.thread_name or None
+                timeline.state(NAME, event.thread_name)
         else:
             return self._completed(event, event.turn_id)
         return None
