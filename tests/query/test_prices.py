@@ -75,6 +75,7 @@ def test_costs_agree_with_the_librarys_own_calculation():
         ("claude-opus-5", {"service_tier": "batch"}, (0.375, False)),
         ("claude-opus-5", {"web_searches": 3}, (0.78, False)),
         ("gpt-5.5", {"provider": "openai-codex", "service_tier": "priority"}, (2, False)),
+        ("gpt-5.6-sol", {"service_tier": "priority"}, (1.6, False)),
         ("gpt-5.5", {"service_tier": "flex"}, (0.4, False)),
         ("gpt-5.5", {"charged_usd": 0.1}, (0.1, False)),
         ("house-model", {"charged_usd": 0.1}, (0.1, False)),

@@ -17,6 +17,8 @@ _PUBLISHED = {
     ("claude-opus-4-7", "fast"): 6,
     ("gemini-3.7-flash", "priority"): 1.8,
     ("gemini-3.8-flash", "priority"): 1.8,
+    # Before their ordinary prices changed.
+    **{(f"gpt-5.6-{size}", "priority"): 2 for size in ("sol", "terra", "luna")},
 }
 _worked_out: dict[str, list[Tier]] = {}
 
