@@ -55,12 +55,14 @@ def test_a_slash_command_that_sets_the_agent_to_work_is_the_request(read):
     trace.user("Work towards the goal", isMeta=True).answer("Green")
     trace.command("cost", local=True).user("<local-command-stdout>$1</local-command-stdout>")
     trace.answer("Unprompted").command("poll", promptSource="system").answer("Nothing new")
+    trace.command("exit", local=True).user("Continue from where you left off.", isMeta=True)
+    trace.answer("Back")
     history = read(trace)
     assert people(history) == [
         ("human.request", "/fix the <b> tag"),
         ("human.request", "/goal green"),
     ]
-    assert one(history, "SELECT count(*) FROM loops") == 4
+    assert one(history, "SELECT count(*) FROM loops") == 5
 
 
 @pytest.mark.parametrize("fields", [{}, {"promptSource": "typed"}])

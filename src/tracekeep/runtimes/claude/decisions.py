@@ -16,7 +16,7 @@ _REFUSALS = (
 _BY_A_PERSON = "user-rejected"
 _STOPPED = "this call was stopped while running, not refused"
 _FEEDBACK = re.compile(r"[Tt]he user said:\s|provided the following reason for the rejection:")
-_AFTERWORD = re.compile(r"\n+(?:Note: The user's next message may|<system-reminder>)")
+_AFTERWORD = re.compile(r"\n(?:Note: The user's next message may|<system-reminder>)")
 # The runtime's own words, for a person who wants to talk before answering.
 _CLARIFYING = ("The user wants to clarify these questions", "The user has indicated they have")
 _ANSWERS_SO_FAR = re.compile(r"^ +(?:Answer|User notes): (.+)", re.M).findall

@@ -134,6 +134,8 @@ def _meta(state: State, line: Line, text: str, images: bool) -> None:
         state.send_back()
     elif text.startswith(("<local-command-caveat>", "Caveat: The messages below")):
         state.timeline.leave_ended_loop()
+    elif text.startswith("Continue from where you left off"):  # The Session was resumed.
+        state.command = None
     elif state.command is not None:
         is_its_prompt = line.prompt_id == state.command.prompt_id and not _is_automatic(line)
         state.command.answered = not is_its_prompt
