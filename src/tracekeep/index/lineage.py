@@ -18,17 +18,23 @@ from msgspec.structs import astuple
 from tracekeep.compression import decompress
 from tracekeep.index import imports
 from tracekeep.index.relations import DUPLICATE, ONLY_COPY, OWN
+from tracekeep.model import roles
 from tracekeep.model.facts import Header, Parent
 from tracekeep.model.ids import id_range
 
 _NEVER = 2**62
 _WasForgotten = Callable[[str], bool] | None
-_KEY_AND_HEADER = """SELECT key, header FROM _sessions JOIN _states USING (session_id)
-WHERE session_id = ?"""
+_KEY_AND_HEADER = """SELECT key, header, delegated_key NOT NULL
+FROM _sessions JOIN _states USING (session_id) WHERE session_id = ?"""
 _SET_PARENTS = """UPDATE _sessions SET created_at = ?, was_copied = was_copied OR ?,
     forked_key = ?, forked_record_id = ?, forked_rule = ?, forked_heuristic = ?,
     delegated_key = ?, delegated_record_id = ?, delegated_rule = ?, delegated_heuristic = ?
 WHERE session_id = ? RETURNING was_copied"""
+# A subagent whose own Records do not say that it is one seems to be asked by a person at first.
+_AS_LAUNCHED = f"""UPDATE _items SET role = '{roles.DELEGATION}', rule = rule || '+launched'
+WHERE loop_id = ? AND role = '{roles.REQUEST}'"""
+_AS_READ = f"""UPDATE _items SET role = '{roles.REQUEST}', rule = replace(rule, '+launched', '')
+WHERE loop_id = ? AND rule GLOB '*+launched'"""
 
 
 class HistoryEntry(NamedTuple):
@@ -42,6 +48,7 @@ class _Member(NamedTuple):
     session_id: int
     key: str
     header: Header
+    had_launcher: bool
 
 
 _decode_entries = msgspec.msgpack.Decoder(list[HistoryEntry]).decode
@@ -115,9 +122,9 @@ def link(
         ids = family(db, waiting.pop())
         waiting -= ids
         members = [
-            _Member(each, key, msgspec.msgpack.decode(header, type=Header))
+            _Member(each, key, msgspec.msgpack.decode(header, type=Header), had_launcher)
             for each in ids
-            for key, header in db.execute(_KEY_AND_HEADER, (each,))
+            for key, header, had_launcher in db.execute(_KEY_AND_HEADER, (each,))
         ]
         # Some keys, such as a short answer's checksum, mean something only within a family.
         has_losses = was_forgotten and any(
@@ -225,6 +232,8 @@ class _Family:
             self._flag("items", member.session_id, shared, copied)
             self._flag("loops", member.session_id, shared, copied)
             self._flag("model_calls", member.session_id, uncounted, copied)
+        if header.delegated_from is None and (launcher or member.had_launcher):
+            self.db.execute(_AS_LAUNCHED if launcher else _AS_READ, id_range(member.session_id)[:1])
         if has_successors:
             for entry in self._entries(member):
                 self.owners.setdefault(entry.key, (member, entry.step > copied))

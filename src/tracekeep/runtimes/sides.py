@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-# Two kinds of statement that no reader makes through `Timeline.state`.
+# Kinds of statement, besides those of `SessionFact`.
 WORKING_DIRECTORY = "working_directory"
 IMPORTED_FROM = "imported_from"  # The key of another runtime's Session.
 

@@ -6,16 +6,25 @@ from typing import Any
 from msgspec import Struct
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.model.facts import BRANCH, COMPLETED, FAILED, INTERRUPTED, Parent
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.calls import Tools, readable
+from tracekeep.runtimes.calls import Tools, readable, string_at
+from tracekeep.runtimes.cursor import project_name
+from tracekeep.runtimes.cursor.prompts import split_prompt
 from tracekeep.runtimes.markers import tagged
 from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.sides import WORKING_DIRECTORY
 
 _TOOLS = Tools({"Shell": "command"}, {"Task": "prompt", "Subagent": "prompt"}, "working_directory")
 _OUTCOMES = {"success": COMPLETED, "aborted": INTERRUPTED, "error": FAILED}
 # Cursor writes this in place of reasoning.
 _WITHHELD = "[REDACTED]"
+_PATH_ARGUMENTS = ("path", "file_path", "working_directory", "target_directory")
+_FOLDER_ENDS = re.compile(r"(?<=[^/\\])(?:[/\\]|\Z)").finditer
+_is_absolute = re.compile(r"/|[A-Za-z]:[/\\]").match
+_LONGEST_PATH = 1000
+_WORKSPACE = re.compile(r"^Workspace Path: (.+)", re.M).search
+_BRANCH = re.compile(r"^(?:## (?!HEAD |No commits)|On branch )(\S+?)(?:\.\.\.|\s|$)", re.M).search
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _TIME = re.compile(
     r"\w+, ([A-Z][a-z]{2})\w* (\d\d?), (\d{4}), (\d\d?):(\d\d)\s([AP])M"
@@ -69,20 +78,43 @@ class CursorReader(Reader):
 
     def _user(self, blocks: list[Block]) -> None:
         timeline = self.timeline
-        text = "\n".join(block.text for block in blocks if block.text)
-        before, _, rest = text.partition("<user_query>")
-        query, wrapped, after = rest.rpartition("</user_query>")
-        around = before + after if wrapped else ""
+        typed, notice, around = split_prompt("\n".join(each.text for each in blocks if each.text))
         if written := tagged(around, "timestamp"):
             timeline.set_time(_time(written))
             timeline.own_line(timeline.at)
             around = around.replace(f"<timestamp>{written}</timestamp>", "")
-        timeline.open_loop("cursor.user")
         images = "<image_files>" in around or any(block.type == "image" for block in blocks)
-        typed = query.strip() if wrapped else text
-        timeline.ask(typed, "cursor.user", images, bool(self.parent)).heuristic = True
+        if typed or images:
+            timeline.open_loop("cursor.user")
+            timeline.ask(typed, "cursor.user", images, bool(self.parent)).heuristic = True
+        elif notice:
+            timeline.open_loop("cursor.notification", heuristic=True)
+            timeline.add(roles.NOTICE, notice, "marker", True)
+        else:
+            timeline.leave_ended_loop()
         if around.strip():
             timeline.add(roles.CONTEXT, around.strip(), "marker", True)
+        if workspace := _WORKSPACE(tagged(around, "user_info") or ""):
+            self._work_in(workspace[1].strip())
+        if branch := _BRANCH(tagged(around, "git_status") or ""):
+            timeline.state(BRANCH, branch[1])
+
+    def _work_in(self, directory: str) -> None:
+        if self.timeline.header.working_directory is None and _is_absolute(directory):
+            self.timeline.header.working_directory = directory
+            self.timeline.state(WORKING_DIRECTORY, directory)
+
+    def _look_for_directory(self, arguments: Any) -> None:
+        """A project folder's name lacks its path's punctuation, which a call's path can supply."""
+        names = {name.lower() for name in self.timeline.project_folders}
+        for argument in _PATH_ARGUMENTS:
+            path = string_at(arguments, argument) or ""
+            folders = (
+                path[: end.start()] for end in _FOLDER_ENDS(path) if end.start() < _LONGEST_PATH
+            )
+            fitting = [each for each in folders if project_name(each).lower() in names]
+            if len(fitting) == 1:
+                self._work_in(fitting[0])
 
     def _assistant(self, blocks: list[Block]) -> None:
         timeline = self.timeline
@@ -90,6 +122,8 @@ class CursorReader(Reader):
         for block in blocks:
             if block.type == "tool_use":
                 timeline.use_tool(None, block.name, block.input, "cursor.tool_use", _TOOLS)
+                if timeline.header.working_directory is None:
+                    self._look_for_directory(block.input)
             elif text := (block.text or "").strip():
                 if text.endswith(_WITHHELD):
                     timeline.reason(None, "full", "cursor.redacted")

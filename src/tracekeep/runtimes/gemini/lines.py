@@ -33,6 +33,7 @@ class FunctionCall(Struct, gc=False):
 
 class FunctionResponse(Struct, gc=False):
     id: str | None = None
+    name: str | None = None
     # The same output is written up to four times, and decoded once.
     response: Raw = Raw()
     parts: "list[Part]" = []
@@ -70,6 +71,10 @@ class ToolCall(FunctionCall, gc=False, rename="camel"):
     result_display: Raw = Raw()
     agent_id: str | None = None
 
+    @property
+    def is_web_search(self) -> bool:
+        return self.name == "google_web_search" and self.status == "success"
+
 
 class Thought(Struct, gc=False):
     subject: str | None = None
@@ -96,6 +101,7 @@ class Line(Struct, gc=False, rename="camel"):
     session_id: str | None = None
     start_time: str | float | None = None
     kind: str | None = None
+    summary: str | None = None
     directories: list[str] | None = None
     messages: "list[Line] | None" = None
     set: "Line | None" = field(default=None, name="$set")

@@ -6,7 +6,7 @@ import zlib
 from msgspec import field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Parent
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, TITLE, Billing, Parent
 from tracekeep.model.ids import STRIDE
 from tracekeep.runtimes.gemini.lines import Line, Part, parts_of, text_of
 from tracekeep.runtimes.gemini.tools import Calls
@@ -27,6 +27,10 @@ _INJECTED: dict[str, Marker] = {
     "You have stopped calling tools without finishing": (roles.NOTICE, None),
 }
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _INJECTED))})").match
+# Where such text ends, if what a person typed can follow it in the same part.
+_WRAPPER = re.compile(
+    r"\s*(?:<(session_context|hook_context)>.*?</\1>|Here is [^\n]*\n```json\n.*?\n```)", re.S
+).match
 _STEERING = "User steering update:"
 _REFERENCED_FILES = "--- Content from referenced files ---"
 # Replies that the runtime writes itself.
@@ -67,6 +71,7 @@ class GeminiReader(Reader):
         if line.type is not None:
             return self._message(line, side_files)
         if line.set is not None:
+            self.timeline.state(TITLE, line.set.summary)
             self.restarted = self.restarted or line.set.session_id is not None
             return self._all(line.set.messages, side_files)
         if line.patch is not None:
@@ -75,7 +80,7 @@ class GeminiReader(Reader):
             self._dropped(self.request in line.patch.remove_ids)
         elif line.rewind_to is not None:
             self._rewind(line.rewind_to)
-        elif line.session_id is not None:
+        elif line.session_id is not None or line.start_time is not None:
             self._header(line)
             return self._all(line.messages, side_files)
         else:
@@ -84,9 +89,10 @@ class GeminiReader(Reader):
 
     def _header(self, line: Line) -> None:
         timeline, header = self.timeline, self.timeline.header
-        timeline.identify("gemini.header")
+        timeline.identify("gemini.header" if line.session_id == timeline.key else "gemini.no_id")
         timeline.set_time(line.start_time)
         timeline.own_line(timeline.at)
+        timeline.state(TITLE, line.summary)
         if line.directories and line.kind == "subagent":
             header.working_directory = header.working_directory or line.directories[0]
         self.delegated = self.delegated or line.kind == "subagent"
@@ -192,10 +198,8 @@ class GeminiReader(Reader):
             return
         typed, referenced, files = text.partition(_REFERENCED_FILES)
         if _OPENING(text):
-            injected = [part.text for part in parts if part.text and _OPENING(part.text)]
-            for each in injected:
-                self._injected(each)
-            typed = text_of([part for part in parts if part.text not in injected])
+            rest = "".join(self._unwrapped(text_of([part])) for part in parts)
+            typed, referenced, files = rest.partition(_REFERENCED_FILES)
         elif "<hook_context>" in typed:
             typed, tag, context = typed.partition("<hook_context>")
             referenced, files = tag, context + referenced + files
@@ -212,6 +216,14 @@ class GeminiReader(Reader):
         if referenced:
             category = "file" if referenced == _REFERENCED_FILES else None
             add_injected(timeline, (roles.CONTEXT, category), referenced + files)
+
+    def _unwrapped(self, text: str) -> str:
+        """Add the runtime's own text at the start of a part, and return what is left."""
+        while _OPENING(text):
+            end = wrapper.end() if (wrapper := _WRAPPER(text)) else len(text)
+            self._injected(text[:end])
+            text = text[end:]
+        return text
 
     def _injected(self, text: str) -> None:
         timeline, opening = self.timeline, _OPENING(text)
@@ -272,7 +284,8 @@ class GeminiReader(Reader):
         """Tokens and calls, which any version of a message may add."""
         timeline = self.timeline
         if message.tokens is not None and (usage := message.tokens.usage()):
-            timeline.count(message.id, message.model, usage)
+            searches = sum(call.is_web_search for call in message.tool_calls or ())
+            timeline.count(message.id, message.model, usage, billing=Billing(web_searches=searches))
         for position, call in enumerate(message.tool_calls or ()):
             self.calls.update(timeline, call, call.id or f"{message.id}/{position}", side_files)
         for part in parts:

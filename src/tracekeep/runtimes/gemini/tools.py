@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from tracekeep.model.facts import COMPLETED, INTERRUPTED, Item
+from tracekeep.model.facts import COMPLETED, INTERRUPTED, REFUSED, Item
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import decoded
+from tracekeep.runtimes.decoding import objects_in
 from tracekeep.runtimes.gemini.lines import FunctionCall, Part, ToolCall, parts_of, text_of
 from tracekeep.runtimes.reader import SideFiles, use_saved_output
 from tracekeep.runtimes.timeline import Timeline, remember
@@ -19,6 +20,11 @@ _TOOLS = Tools(
 )
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})\n(?:[A-Z][\w ]+: .*\n?)*\Z", re.M).search
 _SAVED_TO = re.compile(r"Output too large\..*[/\\]tool-outputs.*[/\\]([^\s/\\]+)$", re.M).match
+_DENIED = re.compile(r"\[Operation Cancelled\] Reason: User (?:denied|did not allow)").match
+_PLAN_REJECTED = re.compile(
+    r"Plan rejected\. (?:User feedback: (.*?)(?:\n\nThe plan is stored at: .*)?\Z|No feedback)",
+    re.S,
+).match
 
 
 class Calls(Struct):
@@ -45,9 +51,10 @@ class Calls(Struct):
         elif known is not None:
             timeline.add_record_to(abs(known))
         else:
-            item = self._output(timeline, call_id, parts_of(call.result), sides)
+            item = self._output(timeline, call_id, call.name, parts_of(call.result), sides)
             item.text = item.text or _displayed(call.result_display)
-            item.failed = bool(item.failed) or call.status == "error"
+            if item.variant != REFUSED:
+                item.failed = bool(item.failed) or call.status == "error"
             if call.name == "complete_task" and not item.failed and timeline.loop is not None:
                 timeline.say(_answer(call.args), "gemini.complete_task", True)
                 timeline.end_loop(COMPLETED)
@@ -59,7 +66,7 @@ class Calls(Struct):
         if call_id in self.outputs:
             timeline.add_record_to(abs(self.outputs[call_id]))
         else:
-            self._output(timeline, call_id, [part], sides)
+            self._output(timeline, call_id, part.function_response.name, [part], sides)
 
     def _cancelled(self, timeline: Timeline, call: ToolCall, call_id: str) -> None:
         """A cancelled call's output comes later, and only as the screen showed it."""
@@ -72,10 +79,17 @@ class Calls(Struct):
             return
         item = timeline.output(call_id, text, "gemini.tool_result")
         remember(self.outputs, call_id, -item.item_id)
+        if _DENIED(said[1]):
+            timeline.refuse(item, None, "gemini.denied")
         timeline.end_running_loop(INTERRUPTED)
 
     def _output(
-        self, timeline: Timeline, call_id: str, parts: list[Part], sides: SideFiles
+        self,
+        timeline: Timeline,
+        call_id: str,
+        name: str | None,
+        parts: list[Part],
+        sides: SideFiles,
     ) -> Item:
         text, failed, images = _result(parts, call_id)
         item = timeline.output(call_id, text, "gemini.tool_result")
@@ -89,7 +103,21 @@ class Calls(Struct):
         item.failed = failed or bool(item.exit_code) or None
         if call_id:
             remember(self.outputs, call_id, item.item_id)
+        _add_reaction(timeline, item, name)
         return item
+
+
+def _add_reaction(timeline: Timeline, output: Item, tool: str | None) -> None:
+    """Add what a person said through a call's result."""
+    text = output.text or ""
+    if output.failed and _DENIED(text):
+        timeline.refuse(output, None, "gemini.denied")
+    elif tool == "exit_plan_mode" and (rejected := _PLAN_REJECTED(text)):
+        timeline.refuse(output, rejected[1], "gemini.plan_feedback")
+    elif tool == "ask_user":
+        for result in objects_in(text.encode()):
+            if isinstance(answers := result.get("answers"), dict):
+                timeline.steer("\n".join(map(readable, answers.values())), "gemini.answer")
 
 
 def _result(parts: list[Part], call_id: str) -> tuple[str, bool, bool]:
