@@ -7,6 +7,7 @@ The answer depends only on the set of places, so the order of indexing cannot ma
 3. Folders with one remote are one project. So are a worktree and the one repository of its name.
 """
 
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -18,6 +19,7 @@ from tracekeep.model.places import (
     is_shared,
     is_shelf,
     last_name,
+    of_windows,
     slashed,
     spelling,
     worktree_of,
@@ -207,12 +209,13 @@ def _key(path: str) -> str:
 
 
 def _cut(path: str, key: str, shorter: str) -> str:
-    """A path, up to where its key was cut."""
-    for _ in range(key.count("/") - shorter.count("/")):
-        path = re.sub(r"[/\\]+[^/\\]+[/\\]*$", "", path)
-    dropped = len("/".join(key.split("/")[: shorter.count("/") + 1])) - len(shorter)
-    trimmed = path.rstrip("/\\") if shorter and not shorter.endswith(":") else path
-    return trimmed[: len(trimmed) - dropped]
+    """A path as its trace spells it, without the end that was taken off its key."""
+    if shorter == key:
+        return path.rstrip("/\\") if "/" in key else path
+    rest_of_name, *lost = key[len(shorter) :].split("/")
+    kept = posixpath.normpath(slashed(path)).rsplit("/", len(lost))[0]
+    kept = kept[: len(kept) - len(rest_of_name)]
+    return kept.replace("/", "\\") if "\\" in path and of_windows(kept) else kept
 
 
 def _bare(name: str) -> str:
