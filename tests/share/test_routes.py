@@ -81,7 +81,7 @@ def test_every_route_masks_the_same(seed, synced, masked, home, tmp_path):
     sessions = [f"{each.runtime}:{each.native_id}" for each in history.sessions(limit=0).sessions]
     assert len(sessions) == len(traces)
     quiet = [name for name, answer in answers(history).items() if not pieces_in(answer, passwords)]
-    assert quiet == ["sql records", "sql session_facts", "sql trace_records", "sql trace_edges"]
+    assert quiet == ["sql records", "sql trace_records", "sql trace_edges"]
 
     routes = {
         f"{format} export": exported(history, format, tmp_path / format) for format in FORMATS
