@@ -1,22 +1,28 @@
 """GitHub Copilot CLI: where its files are, and whose they are."""
 
+import re
 from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, TRACE, Claim, Runtime, is_uuid
+from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, is_uuid
+from tracekeep.runtimes.copilot.tables import TABLES
 
 _EVENTS = ("session.", "user.", "assistant.", "tool.")
+_STORE = "session-store.db"
+# A file that has grown too long is given a number, and a new one links to it.
+_is_journal = re.compile(r"events(\.\d+)?\.jsonl").fullmatch
 
 
 class Copilot(Runtime):
     name = "copilot"
-    version = 3
+    version = 4
     home = ".copilot"
     # Early releases followed the first of these.
     home_variables: ClassVar = {"XDG_STATE_HOME": ".copilot", "COPILOT_HOME": ""}
     entry_id = "id"
-    folders = ("session-state",)
+    folders = ("session-state", _STORE)
+    tables = TABLES
     side_readers: ClassVar = {"workspace.yaml": f"{__name__}.sides:workspace"}
     opening_marks = (b'"session.start"',)
     readers: ClassVar = {TRACE: f"{__name__}.reader:CopilotReader"}
@@ -24,8 +30,16 @@ class Copilot(Runtime):
     layout = (
         "session-state/*.jsonl",
         "session-state/*/events.jsonl",
+        "session-state/*/events.*.jsonl",
         "session-state/*/workspace.yaml",
+        _STORE,
     )
+
+    def is_database(self, name: str) -> bool:
+        return name == _STORE
+
+    def claim_unknown(self, path: PurePath) -> Claim | None:
+        return None if path.suffix == ".json" else Claim(None)
 
     def claim_path(self, path: PurePath) -> Claim | None:
         parts = path.parts
@@ -37,12 +51,17 @@ class Copilot(Runtime):
         kind, data = line.get("type"), line.get("data")
         if not isinstance(kind, str) or not isinstance(data, dict) or not kind.startswith(_EVENTS):
             return None
-        if kind == "session.start" and isinstance(key := data.get("sessionId"), str):
-            return Claim(key or None, started_at=epoch_ms(line.get("timestamp")))
+        key, at = data.get("sessionId"), epoch_ms(line.get("timestamp"))
+        if kind in ("session.start", "session.journal_link") and isinstance(key, str):
+            return Claim(key or None, started_at=at)
         if "parentId" not in line:
             return None
-        named = path.parent.name if path.name == "events.jsonl" else path.stem
-        return Claim(named if is_uuid(named) else None)  # The header is lost.
+        named = path.parent.name if _is_journal(path.name) else path.stem
+        return Claim(named if is_uuid(named) else None, started_at=at)  # The header is lost.
+
+    def entries(self, line: dict[str, Any]) -> list[Entry]:
+        """A row's id is a small number, which a later row may have too."""
+        return [] if "table" in line else super().entries(line)
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"session-state/{native_id}/events.jsonl"

@@ -15,18 +15,19 @@ from tracekeep.runtimes.copilot.facts import state_git, state_row
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
 from tracekeep.runtimes.copilot.tables import USAGE
 from tracekeep.runtimes.copilot.usage import Meter
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.enclosures import Enclosures
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 from tracekeep.runtimes.timeline import remember
 
 _TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"})
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,9})>\s*\Z").search
 _ANSWER = re.compile(r"User (?:responded|selected): ?(.*)", re.S).match
 _REFUSAL = re.compile(r"The user rejected this tool call\.?(?:.*?[Ff]eedback: (.*))?", re.S).match
-_WRAPPER = re.compile(
-    r"\s*<(current_datetime|reminder|system[_-]reminder|system_notification|skill-context"
-    r"|ide_selection|ide_opened_file)(?:\s[^>]*)?>.*?</\1>\s*",
-    re.S,
-).match
+_CONTEXT_TAGS = """
+    <current_datetime> <reminder> <system_reminder> <system-reminder> <system_notification>
+    <skill-context <ide_selection> <ide_opened_file>
+"""
+_ENCLOSURES = Enclosures(dict.fromkeys(_CONTEXT_TAGS.split(), (roles.CONTEXT, None)))
 _SILENT = wordset("""
     assistant.fusion_phase_completed assistant.fusion_phase_failed assistant.intent
     assistant.turn_start assistant.usage external_tool.completed external_tool.requested hook.end
@@ -186,7 +187,7 @@ class CopilotReader(Reader):
                 timeline.add_record_to(call)
             return
         source = data.source if isinstance(data.source, str) else ""
-        wrappers, typed = _unwrap(text)
+        wrappers, typed = _ENCLOSURES.part(text)
         injected = source not in ("", "user") or data.is_autopilot_continuation
         injected = injected or bool(wrappers and not typed)
         command, self.command = self.command, None
@@ -204,8 +205,8 @@ class CopilotReader(Reader):
                 timeline.ask(command, "copilot.slash_command")
             timeline.add(roles.CONTEXT, text, rule)
         elif text or images:  # In autopilot, an empty message sends the agent on.
-            for wrapper in wrappers:
-                timeline.add(roles.CONTEXT, wrapper, "marker", True)
+            for marker, wrapper in wrappers:
+                add_injected(timeline, marker, wrapper)
             timeline.ask(typed, rule, images)
 
     def _assistant(self, data: Data, inner: bool) -> None:
@@ -272,12 +273,3 @@ class CopilotReader(Reader):
             self._outside_ended_loop(roles.COMPACTION_SUMMARY, text, rule, None)
         if tokens := data.compaction_tokens_used:
             self.meter.add_compaction(self.timeline, tokens, tokens.model or self.model)
-
-
-def _unwrap(text: str) -> tuple[list[str], str]:
-    """The blocks that a host put before a prompt, and the prompt."""
-    wrappers, start = [], 0
-    while wrapper := _WRAPPER(text, start):
-        wrappers.append(wrapper[0].strip())
-        start = wrapper.end()
-    return wrappers, text[start:]

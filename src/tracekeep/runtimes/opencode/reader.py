@@ -12,10 +12,11 @@ from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, REPOSITORY, TITLE, Billing, Parent
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
+from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.opencode.latest import Latest, Version
 from tracekeep.runtimes.opencode.lines import Data, Line, Notes, State, Times, Tokens
 from tracekeep.runtimes.opencode.results import add_result, error_message, text_of
-from tracekeep.runtimes.reader import Reader, SideFiles
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 
 _DELEGATIONS = {"task": "prompt", "subagent": "prompt"}
 _TOOLS = Tools({"bash": "command", "shell": "command"}, _DELEGATIONS, "workdir")
@@ -29,7 +30,7 @@ _MESSAGES = {None} | wordset("""
     system user
 """)
 _is_placeholder = re.compile(r"(?:New|Child) session(?: - \d{4}-.*)?").fullmatch
-_EDITOR_NOTE = re.compile(r"\s*<system-reminder>.*?</system-reminder>\s*", re.S).match
+_ENCLOSURES = Enclosures({"<system-reminder>": (roles.CONTEXT, None)})
 _USER_SHELL = "The following tool was executed by the user"
 # One model call follows another at once. A longer pause means that the agent was stopped.
 _BETWEEN_CALLS_MS = 1000
@@ -179,9 +180,11 @@ class OpenCodeReader(Reader):
         if typed or images:
             timeline.keep_running("opencode.user")
             text = "\n".join(part.data.text or part.data.prompt or "" for part in typed)
-            while (note := _EDITOR_NOTE(text)) and note.end() < len(text):
-                timeline.add(roles.CONTEXT, note[0].strip(), "marker", True)
-                text = text[note.end() :]
+            notes, prompt = _ENCLOSURES.part(text)
+            if prompt:
+                text = prompt
+                for marker, note in notes:
+                    add_injected(timeline, marker, note)
             delegated = timeline.header.delegated_from is not None
             item = timeline.ask(text, "opencode.user", bool(images), delegated)
             for part in typed + images:
