@@ -98,6 +98,18 @@ class Archive:
             self.db.execute("INSERT INTO sessions (runtime, key) VALUES (?, ?)", name)
         return found or self.db.last_insert_rowid()
 
+    def has_session(self, runtime: str, key: str) -> bool:
+        """Also if it was forgotten."""
+        query = "SELECT 1 FROM sessions WHERE runtime = ? AND key = ?"
+        return bool(self.db.execute(query, (runtime, self.redact(printable(key)))).get)
+
+    def tie(self, source: Source, session_id: int | None, started_at: int | None) -> Source:
+        """Give a Source to the Session that has turned out to be its own."""
+        query = "UPDATE sources SET session_id = ?, started_at = ? WHERE source_id = ?"
+        self.db.execute(query, (session_id, started_at, source.source_id))
+        self.touch(source.source_id)
+        return source._replace(session_id=session_id)
+
     def add_root(self, path: str) -> None:
         self.db.execute("INSERT OR IGNORE INTO roots VALUES (?)", (self.stored(path),))
 

@@ -5,6 +5,7 @@ Source at several paths, whichever is seen first.
 """
 
 import os
+import re
 from collections.abc import Iterable
 from enum import Enum
 from hashlib import sha256
@@ -22,6 +23,7 @@ from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 FORGOTTEN = "forgotten"
 # A Session in a file of several has the path `FILE#KEY`, and a signature that starts with this.
 SHARED_FILE = "rows "
+_SET_ASIDE = re.compile(r"\.superseded-[\w.:-]+").fullmatch
 
 
 class Outcome(Enum):
@@ -171,11 +173,7 @@ class Capture:
             self._vacate(seen.path)
             return None
         if source.session_id != session_id:  # It has named its Session at last.
-            self.db.execute(
-                "UPDATE sources SET session_id = ?, started_at = ? WHERE source_id = ?",
-                (session_id, label.started_at, source.source_id),
-            )
-            source = source._replace(session_id=session_id)
+            source = self.archive.tie(source, session_id, label.started_at)
         sample = _only_grew(known.signature, seen.signature) and not files.is_compressed(seen.path)
         shared = self._shared(seen, source, sample)
         if shared.records == source.records:
@@ -196,10 +194,15 @@ class Capture:
             self._vacate(seen.path)
             self.db.execute("DELETE FROM journal WHERE entry_id > ?", (last_entry,))
             return None
+        if self._was_set_aside(seen.path, source, known):  # A move, and so no edit to note.
+            where = f"path = ? AND missing < {REPLACED}"
+            self.db.execute(f"DELETE FROM paths WHERE {where}", (self.archive.stored(seen.path),))
+            # It is read before the file that took its place.
+            self.archive.tie(source, session_id, source.started_at and source.started_at - 1)
+            return None
         is_migrated = seen.supersedes and label.started_at != source.started_at
-        if (
-            others or seen.accumulates or is_migrated
-        ):  # Keep the Source, and make the file a new one.
+        # Keep the Source, and make the file a new one.
+        if others or seen.accumulates or is_migrated:
             self._vacate(seen.path)
             return None
         self.db.execute(
@@ -208,6 +211,16 @@ class Capture:
         )
         self._extend(seen, self.archive.add_generation(source, *shared[:2]), shared)
         return Outcome.REWRITTEN
+
+    def _was_set_aside(self, path: str, source: Source, known: _Known) -> bool:
+        """Whether all that the path held is now where its runtime puts a file that it replaces."""
+        places = self.evidence.places(source.source_id)
+        return any(
+            at.missing == PRESENT
+            and at.records >= known.records
+            and _SET_ASIDE(resolve(at.path).removeprefix(path))
+            for at in places
+        )
 
     def _join(self, seen: FoundFile, source: Source) -> Outcome | None:
         """Make the file one more path of `source`, if either begins with the other."""

@@ -11,7 +11,7 @@ import msgspec
 
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture, FoundFile, Outcome
-from tracekeep.evidence.files import ROWS, cut_records
+from tracekeep.evidence.files import ROWS, WHOLE, cut_records
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.store import PRESENT, Source
 
@@ -65,7 +65,8 @@ def capture_rows(
     archive = capture.archive
     session_id = archive.session(seen.label.runtime, seen.label.key)
     known = capture.known(seen.path)
-    logs = [each for each in archive.candidates(seen.label, session_id) if each.framing == ROWS]
+    wanted = seen.label._replace(framing=WHOLE) if seen.by_name else seen.label
+    logs = [each for each in archive.candidates(wanted, session_id) if each.framing == ROWS]
     logs.sort(key=lambda each: known is None or each.source_id != known.source_id)
     if not logs and archive.tombstones.of(session_id).removed_at:
         if known is not None and known.signature == seen.signature:

@@ -68,13 +68,17 @@ class KnownFiles:
     def sizes_and_times(self) -> Iterator[tuple[bytes, int, int, bool]]:
         """Each file's path, size, time and whether it is JSONL, the latest first.
 
+        Files that are only kept are not among them, since they change no answer.
         SQLite takes the signatures apart, because `FileState` would slow every question.
         """
         return self._db.execute(
             """SELECT path, CAST(signature AS INTEGER),
                 CAST(substr(signature, instr(signature, ' ')) AS INTEGER),
                 substr(path, -6) = CAST('.jsonl' AS BLOB)
-            FROM paths WHERE missing = 0 AND signature NOT NULL ORDER BY rowid DESC"""
+            FROM paths WHERE missing = 0 AND signature NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM sources AS s
+                    WHERE s.source_id = paths.source_id AND kind = 'kept')
+            ORDER BY rowid DESC"""
         )
 
 

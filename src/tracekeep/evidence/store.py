@@ -269,6 +269,11 @@ class Evidence:
             for path, place, records, at, origin in rows
         ]
 
+    def signature_of(self, path: str) -> str | None:
+        query = f"SELECT signature FROM paths WHERE path = ? AND missing = {PRESENT}"
+        found: str | None = self.db.execute(query, (os.fsencode(path),)).get
+        return found
+
     def file_problems(self, *, skipped: bool) -> dict[str, str]:
         """By path: why files were skipped or, if not `skipped`, why they could not be read."""
         query = """SELECT path, problem FROM paths

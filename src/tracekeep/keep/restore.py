@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -17,12 +18,14 @@ from tracekeep.database import store_errors
 from tracekeep.drafts import Drafts, put_in_place
 from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, StoreError, TracekeepError
 from tracekeep.evidence.copying import copy_archive
-from tracekeep.evidence.files import DOCUMENT, ROWS
+from tracekeep.evidence.files import DOCUMENT, ROWS, file_of
 from tracekeep.evidence.generations import records_of, write_generation
 from tracekeep.evidence.losses import set_aside
 from tracekeep.evidence.rows import is_deletion
+from tracekeep.evidence.signatures import database_signature
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, INDEX_FILE, create_folder, printable
+from tracekeep.keep.databases import as_database
 from tracekeep.model.ids import is_ledger_session
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import (
@@ -32,7 +35,7 @@ from tracekeep.query.sessions import (
     with_ancestors,
     with_subagents,
 )
-from tracekeep.runtimes.base import ABRIDGED, OUTPUT, TRACE
+from tracekeep.runtimes.base import ABRIDGED, KEPT, OUTPUT, TRACE, Runtime
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.tables import RowVersion, quoted
@@ -58,6 +61,8 @@ class RestoreReport(Struct):
     failed: list[FileProblem] = []
     # Whether the archive was damaged, and was repaired first as far as it could be.
     repaired: bool = False
+    # What resuming may need, and the files that were written do not give.
+    incomplete: list[FileProblem] = []
 
 
 class Choice(NamedTuple):
@@ -127,6 +132,7 @@ class _Restorer(Struct):
                 sessions = _needed_to_resume(index, names)
             sources = evidence.sources() if names is None else self._sources(evidence, sessions)
             _check_generation(evidence, sources, self.choice.generation)
+            self._note_what_is_lacking(sources, sessions)
             for source, path in self._destinations(evidence, sources, sessions):
                 try:
                     self._write(evidence, source, path, drafts)
@@ -141,6 +147,22 @@ class _Restorer(Struct):
 
     def _fail(self, what: Path | str, problem: str) -> None:
         self.report.failed.append(FileProblem(printable(str(what)), printable(problem)))
+
+    def _note_what_is_lacking(self, sources: list[Source], sessions: list[Session]) -> None:
+        names: dict[int | None, list[str]] = defaultdict(list)
+        for source in sources:
+            if source.kind == KEPT:
+                names[source.session_id].append(source.name)
+        notes = self.report.incomplete
+        for session in sessions:
+            runtime = runtimes().get(session.runtime) or Runtime()
+            needed, kept = runtime.resumes_from, names[session.session_id]
+            if needed and not any(fnmatchcase(name, each) for name in kept for each in needed):
+                problem = f"it may not resume: the archive has no {needed[0]} of it"
+                notes.append(FileProblem(session.native_id, problem))
+        shared = {each.name.rpartition("#")[0] for each in sources if _is_of_shared_database(each)}
+        for name in sorted(shared):
+            notes.append(FileProblem(name, "its rows are in `unplaced`, and are not put back in it"))
 
     def _sources(self, evidence: Evidence, sessions: list[Session]) -> list[Source]:
         sources, problem = [], f"{evidence.path} does not have it; `tracekeep status` may say why"
@@ -198,12 +220,20 @@ class _Restorer(Struct):
             if not path.exists():
                 put_in_place(draft, path, durable=False)
                 self.report.written.append(file)
-            elif filecmp.cmp(draft, path, shallow=False):
+            elif filecmp.cmp(draft, path, shallow=False) or _is_unchanged(evidence, source, path):
                 self.report.already_there.append(file)
             else:
                 raise TracekeepError("a different file is there, and was left as it is")
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _is_unchanged(evidence: Evidence, source: Source, path: Path) -> bool:
+    """Whether this is the very database that was archived. One made anew has other bytes."""
+    if source.framing != ROWS:
+        return False
+    is_original = any(file_of(at.path) == str(path) for at in evidence.places(source.source_id))
+    return is_original and evidence.signature_of(str(path)) == database_signature(str(path))
 
 
 def _needed_to_resume(index: apsw.Connection, names: Sequence[str] | None) -> list[Session]:
@@ -230,6 +260,9 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
     paths = evidence.places(source.source_id)
     places = [path.place for path in paths if path.place and path.records == source.records]
     places = places or [path.place for path in paths if path.place][:1]
+    if _is_of_shared_database(source):
+        database, _, key = source.name.rpartition("#")
+        places = [f"unplaced/{_one_name(key or 'shared')}.{_one_name(database)}"]
     if not places and runtime and session and source.kind != OUTPUT:  # It was captured elsewhere.
         name, directory = _one_name(session.native_id), session.working_directory or ""
         trace = PurePath(runtime.native_place(name, directory, session.created_at or 0))
@@ -238,13 +271,22 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
             trace = trace.with_suffix(".json")
         if source.kind == ABRIDGED:
             places = [trace.with_name(_one_name(source.name)).as_posix()]
+        elif ".superseded-" in parts[-1]:
+            places = [trace.with_name(_one_name(parts[-1])).as_posix()]
         elif runtime.subagent_folder in parts[:-1] or source.kind != TRACE or "/" in source.name:
             places = [_beside(trace, parts, source.key).as_posix()]
         else:
             places = [trace.as_posix()]
-    home = runtime.home if runtime else source.runtime
-    places = places or [f"unplaced/{source.name}"]
-    return [list(map(_one_name, f"{home}/{place}".split("/"))) for place in dict.fromkeys(places)]
+    whole = (
+        f"{runtime.home_of(place) if runtime else source.runtime}/{place}"
+        for place in dict.fromkeys(places or [f"unplaced/{source.name}"])
+    )
+    return [list(map(_one_name, each.split("/"))) for each in whole]
+
+
+def _is_of_shared_database(source: Source) -> bool:
+    """Whether it has rows that no reader knows, from a database of many Sessions."""
+    return source.kind == KEPT and source.framing == ROWS and "#" in source.name
 
 
 def _beside(trace: PurePath, parts: tuple[str, ...], key: str | None) -> PurePath:
@@ -271,20 +313,5 @@ def _export(evidence: Evidence, source: Source, choice: Choice, file: RestoredFi
         file.generation, file.generations = 1 if choice.generation == 1 else 2, 2
     rows = kept if choice.generation == 1 else log
     runtime = runtimes().get(source.runtime)
-    exported = runtime.export(source.key or "", rows) if runtime else None
-    return _as_database(rows) if exported is None else exported
-
-
-def _as_database(records: list[bytes]) -> bytes:
-    """An SQLite file with the latest version of each row. Its columns have no declared types."""
-    tables: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-    for record in records:
-        version = msgspec.json.decode(record, type=RowVersion)
-        tables[version.table][version.id] = version.values()
-    with closing(apsw.Connection(":memory:")) as db:
-        for table, rows in tables.items():
-            if columns := list(dict.fromkeys(name for row in rows.values() for name in row)):
-                db.execute(f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, columns))})")
-                insert = f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' for _ in columns)})"
-                db.executemany(insert, ([*map(row.get, columns)] for row in rows.values() if row))
-        return db.serialize("main") or b""
+    exported = runtime.export(source.key or "", rows) if runtime and source.kind != KEPT else None
+    return as_database(rows) if exported is None else exported

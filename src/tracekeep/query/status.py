@@ -20,6 +20,7 @@ from tracekeep.folder import (
     printable,
 )
 from tracekeep.query.connection import IndexReader
+from tracekeep.sync.freshness import noted_left_out
 from tracekeep.sync.missing import refuse_if_behind
 
 
@@ -84,6 +85,8 @@ class Status(Struct):
     # The origin of what is captured here.
     origin: str = ""
     last_backup: LastBackup | None = None
+    # What runtimes keep that may be history and is not archived, as the last sync found it.
+    left_out: list[FileNote] = []
 
 
 def read_status(folder: Path) -> Status:
@@ -112,6 +115,9 @@ def read_status(folder: Path) -> Status:
             noted = (folder / LAST_BACKUP_FILE).read_bytes()
             status.last_backup = msgspec.json.decode(noted, type=LastBackup)
         _add_files(status, evidence)
+        for path, (size, is_named) in noted_left_out(folder).items():
+            if is_named:
+                status.left_out.append(FileNote(path, f"{size:,} bytes" if size else "a link"))
         try:
             with closing(IndexReader(folder)) as db, db:
                 _add_index(status, db)

@@ -5,6 +5,7 @@ are BLOBs, `blobs` names them: with null if `row` has the exact bytes, and else 
 """
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,24 @@ from msgspec import Raw, Struct
 
 # Keeps sums of times exact in a float.
 _MODULUS = 1_000_000_007
+# Of a database that is kept whole: its rows have each `sql` that made it, and its `user_version`.
+SCHEMA_TABLE = "sqlite_master"
+
+# Not `tokens_used`, `input_tokens` or `token_budget`, which are counts.
+_is_credential = re.compile(
+    r"(.*_)?(secrets?|passwords?|passwd|passphrase|credentials?|cookies?|authorization|bearer|jwt"
+    r"|(api|private|access|secret|signing|encryption)_?keys?)(_.*)?"
+    r"|(.*_)?(token|o?auth|(access|refresh|auth)_?tokens?)(_(json|data|value|hash|enc.*))?"
+).fullmatch
+
+
+def words_of(name: str) -> str:
+    """A table's or column's name in snake case."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W]+", "_", name).lower()
+
+
+def is_credential_column(name: str) -> bool:
+    return bool(_is_credential(words_of(name)))
 
 
 class Table(Struct, frozen=True):
@@ -66,11 +85,11 @@ class Table(Struct, frozen=True):
                 value = f"iif(json_valid({text}), json({text}), {text})"
             members += [quoted(column, "'"), value]
             blobs.append(f"iif({is_blob}, {name}, NULL)")
-        row_id = f"CAST({self.id_column} AS TEXT)"
+        row_id, table = f"CAST({self.id_column} AS TEXT)", quoted(self.name, "'")
         return (
-            f"SELECT {row_id}, CAST(json_object('table', '{self.name}', 'id', {row_id}, 'changed',"
+            f"SELECT {row_id}, CAST(json_object('table', {table}, 'id', {row_id}, 'changed',"
             f" {self._changed()}, 'row', json_object({', '.join(members)})) AS BLOB),"
-            f" {', '.join(blobs)} FROM {self.name}"
+            f" {', '.join(blobs)} FROM {quoted(self.name)}"
             f" WHERE ({self.condition()}) AND {row_id} NOT NULL ORDER BY {self.order}"
         )
 

@@ -13,11 +13,13 @@ from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import SESSION
 from tracekeep.folder import printable
-from tracekeep.runtimes.base import OUTPUT
+from tracekeep.runtimes.base import KEPT, OUTPUT
+from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.claims import Skipped, identify
-from tracekeep.sync.discovery import Scan
+from tracekeep.sync.discovery import Scan, is_database
 from tracekeep.sync.places import Places, is_within
 from tracekeep.sync.report import FileProblem, KeptOut, Tracker
+from tracekeep.sync.tying import Ties
 from tracekeep.sync.workers import PARALLEL_FROM_BYTES, TASK_BYTES, Lost, Workers, grouped
 
 _COMMIT_BYTES = 128 << 20
@@ -54,7 +56,7 @@ def read_files(places: Places, files: list[_File]) -> Iterator[list[_Part]]:
         try:
             found = identify(file.path, file.signature, places)
             reply.append(_Part(file, found, []))
-            if file.is_new and isinstance(found, FoundFile):
+            if file.is_new and isinstance(found, FoundFile) and found.label.kind != KEPT:
                 with open_decoded(file.path) as stream:
                     for piece in cut(stream, found.label.framing):
                         if size >= _REPLY_BYTES:
@@ -99,13 +101,17 @@ class Archiving:
         self.capture = Capture(self.archive)
         self._committed = 0
         self.times: dict[str, int | None] = {}
+        self.left_out: dict[str, int] = {}
+        self._ties = Ties(self.capture, ())
+        self._waiting: list[FoundFile] = []
 
     def run(self, roots: list[str], *, everywhere: bool) -> None:
         """Capture what changed under the roots. Note what has gone there, or `everywhere`."""
         known = self.capture.signatures()
         scan, report = Scan(roots, known, self.places), self.tracker.report
-        report.files = len(scan.files)
-        self.times = scan.times
+        report.files += len(scan.files)
+        self.times |= scan.times
+        self.left_out |= scan.left_out
         unseen = known.keys() - scan.files.keys() - scan.failures.keys()
         gone = sorted(p for p in unseen if (everywhere or is_within(p, roots)) and _has_gone(p))
         changed = [
@@ -130,10 +136,34 @@ class Archiving:
                 self._capture(lost, alone=True)
             if not known:  # Workers would idle while this commits, and will soon price calls.
                 self.workers.preload("genai_prices")
-            for file in databases:
-                self._database(file)
+            self._keep_the_rest(databases, [file.path for file in changed], scan.files)
             report.missing += self.capture.count_missing(gone)
         report.records, report.bytes = self.archive.records_added, self.archive.bytes_added
+
+    def _keep_the_rest(self, databases: list[_File], changed: list[str], every: Iterable[str]) -> None:
+        """What no reader knows comes last, when the Sessions that it may belong to are known."""
+        waiting, self._waiting = self._waiting, []
+        traces = (path for path in chain(changed, every) if path.endswith(".jsonl"))
+        self._ties = Ties(self.capture, traces)
+        for file in sorted(databases, key=lambda each: not is_database(each.path)):
+            self._database(file)
+        for seen in waiting:
+            if self.tracker.out_of_time(0.4):
+                return
+            self._keep(seen)
+            self._commit_now_and_then()
+        if self.tracker.report.new:
+            Ties(self.capture, changed).tie_the_rest()
+
+    def _keep(self, seen: FoundFile) -> None:
+        label, known = seen.label, self.capture.known(seen.path)
+        key = known and known.source_id and self.archive.evidence.source(known.source_id).key
+        key = key or self._ties.key_of(runtimes()[label.runtime], seen.path, label.name)
+        try:
+            self._tally(seen.path, self.capture.file(seen._replace(label=label._replace(key=key))))
+        except READ_ERRORS as failure:
+            self._fail(seen.path, _problem(failure))
+        self.tracker.advance(FileState.of(seen.signature).size)
 
     def _capture(self, files: list[_File], alone: bool) -> list[_File]:
         """Return the files whose job was lost."""
@@ -161,10 +191,11 @@ class Archiving:
             self._committed = self.archive.bytes_added
 
     def _database(self, file: _File, is_retry: bool = False) -> None:
-        from tracekeep.sync.databases import FOREIGN, OvertakenError, capture_database
+        from tracekeep.sync.databases import FOREIGN, capture_database
+        from tracekeep.sync.foreign import OvertakenError
 
         try:
-            for result, size in capture_database(self.capture, *file[:2], self.places):
+            for result, size in capture_database(self.capture, *file[:2], self.places, self._ties):
                 self._tally(file.path, result)
                 if result == Outcome.FOREIGN:
                     self.tracker.report.skipped.append(FileProblem(printable(file.path), FOREIGN))
@@ -198,6 +229,8 @@ class Archiving:
         elif isinstance(found, Skipped):
             self.capture.pass_over(file.path, file.signature, found.reason)
             self.tracker.report.skipped.append(FileProblem(printable(file.path), found.reason))
+        elif found.label.kind == KEPT:
+            self._waiting.append(found)
         else:
             result = Outcome.UNCHANGED
             try:

@@ -13,12 +13,13 @@ from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import FoundFile
 from tracekeep.evidence.files import MAX_RECORD_BYTES, is_compressed, is_whole_json, open_decoded
 from tracekeep.folder import printable
-from tracekeep.runtimes.base import OUTPUT, SIDE, TRACE, Claim, Runtime
+from tracekeep.runtimes.base import KEPT, OUTPUT, SIDE, TRACE, Claim, Runtime
 from tracekeep.runtimes.decoding import objects_in, recover
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.discovery import is_database
-from tracekeep.sync.places import Places, folder_owners, native_place
+from tracekeep.sync.discovery import is_database, is_only_kept
+from tracekeep.sync.keeping import Fate, fate_of, holds_traces, ids_in
+from tracekeep.sync.places import Places, Spot, folder_owners, native_place, spot_in_home, spot_of
 
 # How far into a file to look for a line that some runtime claims.
 _MOST_UNCLAIMED_LINES = 1000
@@ -96,9 +97,17 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
     if is_database(path):  # It may hold credentials, so it is never kept as a mere file.
         damaged = "damaged: it does not start as a database does"
         return Skipped("empty" if _is_blank(path) else damaged)
+    spot = spot_of(path, places)
+    if spot and is_only_kept(path, spot):
+        return _kept(path, signature, spot)
     claims = _Claims(path)
     found = claims.best(folder_owners(str(claims.decoded), places))
     claims.raise_faults()
+    if found is None or (found[1].key is None and found[1].kind == TRACE):
+        spot = spot or spot_in_home(path, places)
+        is_kept = spot is not None and fate_of(spot) is Fate.KEPT and not _is_blank(path)
+        if spot and is_kept and not _may_become_a_trace(path, spot):
+            return _kept(path, signature, spot)
     if found is None or (found[1].key is None and found[1].kind != SIDE and _is_blank(path)):
         return Skipped(_why_not(path))
     runtime, claim = found
@@ -110,6 +119,25 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
     place = native_place(runtime, str(claims.decoded), places)
     by_name = claim.document and claim.name is not None
     return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name, claim.supersedes)
+
+
+def _kept(path: str, signature: str, spot: Spot) -> FoundFile:
+    """Its Session is found later, by the writer."""
+    place = spot.place[:-4] if is_compressed(path) else spot.place
+    framing = files.LINES if place.endswith((".jsonl", ".ndjson")) else files.WHOLE
+    label = Label(spot.runtime.name, None, KEPT, framing, printable(place), None)
+    return FoundFile(path, signature, place, label, by_name=True)
+
+
+def _may_become_a_trace(path: str, spot: Spot) -> bool:
+    """One that is named like a trace may be half written, or of a release that we cannot read."""
+    name = os.path.basename(path)
+    if not holds_traces(spot):
+        return False
+    if spot.runtime.layout:
+        return True
+    is_lines = ".jsonl" in name
+    return is_lines and bool(ids_in(spot.runtime, name) or name.startswith("agent-"))
 
 
 def claims_by_line(path: str) -> Iterator[tuple[int, list[Claimed]]]:

@@ -35,7 +35,9 @@ class _Note(Struct):
     # What decided the standard places.
     home: bytes
     variables: dict[str, bytes]
-    times: dict[bytes, int | None]
+    times: dict[bytes, int | None] | None
+    # By redacted path: the bytes of what was left out, and whether it is worth naming.
+    left_out: dict[str, tuple[int, bool]] = {}
 
 
 def follows(folder: Path) -> tuple[bool, bool]:
@@ -50,14 +52,19 @@ def follows(folder: Path) -> tuple[bool, bool]:
 
 
 def note_folders(
-    folder: Path, times: dict[str, int | None], holds_secret: Callable[[bytes], bool]
+    folder: Path,
+    times: dict[str, int | None],
+    left_out: dict[str, tuple[int, bool]],
+    holds_secret: Callable[[bytes], bool],
 ) -> None:
     """Keep the times that roots and folders had before a sync took all that was in them."""
     from tracekeep.runtimes.registry import runtimes
 
     names = [name for runtime in runtimes().values() for name in runtime.variables()]
-    note = _Note(_home(), _values(names), {os.fsencode(path): at for path, at in times.items()})
-    data = msgspec.msgpack.encode(note)
+    encoded = {os.fsencode(path): at for path, at in times.items()}
+    data = msgspec.msgpack.encode(_Note(_home(), _values(names), encoded, left_out))
+    if holds_secret(data):
+        data = msgspec.msgpack.encode(_Note(b"", {}, None, left_out))
     with suppress(OSError):  # Without it the check is only slower.
         (folder / FOLDERS_STAMP).write_bytes(b"" if holds_secret(data) else data)
 
@@ -70,12 +77,20 @@ def _values(names: Iterable[str]) -> dict[str, bytes]:
     return {name: os.fsencode(os.environ.get(name, "")) for name in names}
 
 
-def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
+def _note(folder: Path) -> _Note:
     with suppress(OSError, msgspec.DecodeError):
-        note = msgspec.msgpack.decode((folder / FOLDERS_STAMP).read_bytes(), type=_Note)
-        if note.home == _home() and note.variables == _values(note.variables):
-            return note.times
-    return None
+        return msgspec.msgpack.decode((folder / FOLDERS_STAMP).read_bytes(), type=_Note)
+    return _Note(b"", {}, None)
+
+
+def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
+    note = _note(folder)
+    is_current = note.home == _home() and note.variables == _values(note.variables)
+    return note.times if is_current else None
+
+
+def noted_left_out(folder: Path) -> dict[str, tuple[int, bool]]:
+    return _note(folder).left_out
 
 
 def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
@@ -137,10 +152,10 @@ def _has_news(known: KnownFiles, folder: Path) -> bool:
 def _scan_finds_news(known: KnownFiles, paths: list[bytes], *, standard: bool) -> bool:
     from tracekeep.evidence.redaction import resolve
     from tracekeep.sync.discovery import Scan
-    from tracekeep.sync.places import standard_places
+    from tracekeep.sync.places import roots_of, standard_places
 
     places = standard_places()
-    roots = [place for each in places.values() for place in each if standard]
+    roots = roots_of(places) if standard else []
     noted = {resolve(os.fsdecode(path)): signature for path, signature in known.signatures()}
     found = Scan([*roots, *map(resolve, map(os.fsdecode, paths))], noted, places).files
     # A file that could not be read has no signature, and a sync has said so.

@@ -1,25 +1,65 @@
-"""Where runtimes keep their files, and which of the files there are worth a look."""
+"""Where runtimes keep their files."""
 
 import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from tracekeep.runtimes.base import Runtime
 from tracekeep.runtimes.registry import runtimes
 
-# A runtime's name -> its folders on this machine.
-Places = dict[str, list[str]]
-# What is left of a runtime's layout at some depth: patterns, as their parts.
-Layout = list[list[str]]
+# A runtime's name -> each of its real paths on this machine -> that path's place under its home.
+# The place of a home itself is empty.
+Places = dict[str, dict[str, str]]
+
+
+class Spot(NamedTuple):
+    """A path as its runtime knows it."""
+
+    runtime: Runtime
+    place: str
+
+    def child(self, name: str) -> "Spot":
+        return Spot(self.runtime, f"{self.place}/{name}" if self.place else name)
 
 
 def standard_places() -> Places:
-    """Where each installed runtime keeps traces on this machine, whether or not any are there."""
-    return {
-        name: list(dict.fromkeys(map(os.path.realpath, runtime.places(Path.home(), os.environ))))
-        for name, runtime in runtimes().items()
-    }
+    """Where each installed runtime keeps history on this machine, whether or not any is there."""
+    return {name: _places_of(runtime, Path.home()) for name, runtime in runtimes().items()}
+
+
+def _places_of(runtime: Runtime, user_home: Path) -> dict[str, str]:
+    homes, found = runtime.homes(user_home, os.environ), {}
+    for path in runtime.places(user_home, os.environ):
+        named = (each for each in runtime.folders if path.as_posix().endswith(f"/{each}"))
+        place = next(named, path.name if path.parent in homes else runtime.folders[0])
+        found[os.path.realpath(path)] = place
+    for home in filter(os.path.isdir, homes):
+        found.setdefault(os.path.realpath(home), "")
+        for pattern in runtime.session_data:
+            if pattern.partition("/")[0] not in runtime.folders:
+                for path in sorted(home.glob(pattern)):
+                    if _is_what_it_seems(path):
+                        found[os.path.realpath(path)] = path.relative_to(home).as_posix()
+    for apps in runtime.app_homes(user_home, os.environ):
+        found.update((os.path.realpath(apps / each), each) for each in runtime.app_folders)
+    return found
+
+
+def _is_what_it_seems(path: Path) -> bool:
+    """All in such a place is kept, so a link there counts only if it leads to its namesake."""
+    return not path.is_symlink() or os.path.realpath(path).endswith(path.name)
+
+
+def roots_of(places: Places) -> list[str]:
+    """The folders and files that a sync looks in."""
+    return [path for each in places.values() for path, place in each.items() if place]
+
+
+def homes_of(places: Places) -> dict[str, Runtime]:
+    homes = ((name, path) for name in places for path, place in places[name].items() if not place)
+    return {path: runtimes()[name] for name, path in homes}
 
 
 def is_within(path: str, roots: Iterable[str]) -> bool:
@@ -27,32 +67,43 @@ def is_within(path: str, roots: Iterable[str]) -> bool:
 
 
 def native_place(runtime: Runtime, path: str, places: Places) -> str | None:
-    """The path under the runtime's home: this machine's, or a copy of another's."""
-    _, in_a_home, under_home = path.replace(os.sep, "/").rpartition(f"/{runtime.home}/")
-    if in_a_home and f"{under_home}/".startswith(tuple(f"{name}/" for name in runtime.folders)):
+    """The path under the runtime's home, if in a folder of history: ours, or a copy of one."""
+    portable = path.replace(os.sep, "/")
+    for folder in runtime.app_folders:
+        if (start := f"{portable}/".find(f"/{folder}/")) >= 0:
+            return portable[start + 1 :]
+    _, in_a_home, under_home = portable.rpartition(f"/{runtime.home}/")
+    if in_a_home and _is_history(runtime, under_home):
         return under_home
-    for place in places.get(runtime.name, ()):
-        if path.startswith(place) and is_within(path, [place]):
-            name = os.path.basename(place)
-            folder = name if name in runtime.folders else runtime.folders[0]
-            return folder + path[len(place) :].replace(os.sep, "/")
+    for root, place in places.get(runtime.name, {}).items():
+        if place and path.startswith(root) and is_within(path, [root]):
+            return place + portable[len(root) :]
     return None
+
+
+def _is_history(runtime: Runtime, place: str) -> bool:
+    top = place.partition("/")[0]
+    return f"{place}/".startswith(tuple(f"{name}/" for name in runtime.folders)) or any(
+        fnmatchcase(top, pattern) for pattern in runtime.session_data
+    )
 
 
 def folder_owners(path: str, places: Places) -> list[Runtime]:
     return [each for each in runtimes().values() if native_place(each, path, places)]
 
 
-def layout_at(path: str, places: Places) -> Layout | None:
-    """What a runtime keeps at or below the path. None where no runtime's layout applies."""
+def spot_of(path: str, places: Places) -> Spot | None:
+    """None unless the path is in a runtime's folders of history."""
     for runtime in runtimes().values():
-        if runtime.layout and (place := native_place(runtime, path, places)):
-            layout = [pattern.split("/") for pattern in runtime.layout]
-            for name in place.split("/"):
-                layout = below(layout, name)
-            return layout
+        if place := native_place(runtime, path, places):
+            return Spot(runtime, place)
     return None
 
 
-def below(layout: Layout, name: str) -> Layout:
-    return [parts[1:] for parts in layout if parts and fnmatchcase(name, parts[0])]
+def spot_in_home(path: str, places: Places) -> Spot | None:
+    """The same for a path anywhere in one of this machine's homes."""
+    homes = homes_of(places)
+    home = max((each for each in homes if is_within(path, [each])), key=len, default=None)
+    if home is None:
+        return None
+    return Spot(homes[home], path[len(home) + 1 :].replace(os.sep, "/"))

@@ -28,6 +28,15 @@ class KeptOut(Struct):
     lines: int | None = None
 
 
+class LeftOut(Struct):
+    """A file or folder of a runtime's that may hold history, and is not archived."""
+
+    path: str
+    bytes: int
+    # Whether it has appeared or grown since the sync before.
+    grew: bool = True
+
+
 class SyncReport(Struct):
     looked_in: list[str] = []
     # Files found, and what became of those that had changed.
@@ -59,6 +68,8 @@ class SyncReport(Struct):
     forgotten_copies: list[str] = []
     # Decision cycles that left the index, because the ledger is not the one that they came from.
     dropped_cycles: int = 0
+    # Looked for only by a sync of the standard places.
+    left_out: list[LeftOut] = []
 
 
 class Tracker:

@@ -24,11 +24,12 @@ from tracekeep.folder import (
 from tracekeep.runtimes.registry import unloadable
 from tracekeep.sync import missing
 from tracekeep.sync.archiving import Archiving
-from tracekeep.sync.freshness import follows, note_folders
+from tracekeep.sync.freshness import follows, note_folders, noted_left_out
+from tracekeep.sync.left_out import Survey
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
-from tracekeep.sync.places import is_within, standard_places
+from tracekeep.sync.places import is_within, roots_of, standard_places
 from tracekeep.sync.repair import mend_from_files, open_archive
-from tracekeep.sync.report import FileProblem, SyncReport, Tracker
+from tracekeep.sync.report import FileProblem, LeftOut, SyncReport, Tracker
 from tracekeep.sync.scrub import scrub_if_needed
 from tracekeep.sync.sealing import seal
 from tracekeep.sync.workers import Workers
@@ -102,13 +103,15 @@ def sync(
     remember: bool = True,
 ) -> SyncReport:
     """Sync these files and folders or, with none, the standard places and the remembered ones."""
-    given = [os.path.realpath(os.path.expanduser(path)) for path in paths]
+    # Paths that an earlier sync found may lead through a link, and keep their names.
+    absolute = os.path.realpath if remember else os.path.abspath
+    given = [absolute(os.path.expanduser(path)) for path in paths]
     if remember:
         for path in given:
             if not os.path.exists(path):
                 raise NotFoundError(f"there is no file or folder {printable(path)}")
     places = standard_places()
-    standard = [place for each in places.values() for place in each]
+    standard = roots_of(places)
     with writing(folder, tracker, wait=wait) as (evidence, workers):
         archiving = Archiving(evidence, workers, tracker, places)
         if remember:
@@ -121,8 +124,25 @@ def sync(
             tracker.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         archiving.run(roots, everywhere=not given)
         if tracker.report.complete and not given:
-            note_folders(folder, archiving.times, archiving.archive.tombstones.holds_secret)
+            _look_around(folder, archiving, evidence.roots())
     return tracker.finish()
+
+
+def _look_around(folder: Path, archiving: Archiving, remembered: list[str]) -> None:
+    """Archive what else the runtimes' homes have of their Sessions, and name the rest."""
+    archive, report = archiving.archive, archiving.tracker.report
+    survey = Survey(archiving.places, [os.path.realpath(folder), *remembered], archive.has_session)
+    times = dict(archiving.times)
+    if survey.of_sessions:
+        archiving.run(survey.of_sessions, everywhere=False)
+    before, now = noted_left_out(folder), {}
+    for path, size in sorted((archiving.left_out | survey.left_out).items()):
+        shown, is_sure = printable(archive.redact(path)), path not in survey.doubtful
+        old_size, was_named = before.get(shown, (-1 if is_sure else size, is_sure))
+        now[shown] = size, was_named or size > old_size
+        if now[shown][1]:
+            report.left_out.append(LeftOut(shown, size, size > old_size))
+    note_folders(folder, times, now, archive.tombstones.holds_secret)
 
 
 @again_after_damage
@@ -142,12 +162,7 @@ def capture_known(evidence: Evidence, workers: Workers, tracker: Tracker) -> Non
     places = standard_places()
     archiving = Archiving(evidence, workers, tracker, places)
     known = list(archiving.capture.signatures())
-    used = [
-        place
-        for each in places.values()
-        for place in each
-        if any(is_within(k, [place]) for k in known)
-    ]
+    used = [place for place in roots_of(places) if any(is_within(k, [place]) for k in known)]
     roots = [*used, *evidence.roots()]
     archiving.run(roots + [path for path in known if not is_within(path, roots)], everywhere=False)
 

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from tracekeep.evidence.signatures import database_signature, modified_at
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, StrPath, printable
 from tracekeep.sync.changes import Changes, Events, logger
-from tracekeep.sync.discovery import is_database, may_be_trace
-from tracekeep.sync.places import standard_places
+from tracekeep.sync.discovery import may_be_database, may_be_trace
+from tracekeep.sync.places import roots_of, standard_places
 from tracekeep.sync.report import FileProblem, SyncReport, Tracker
 from tracekeep.sync.run import sync
 
@@ -76,8 +76,8 @@ class _Watcher:
             self.events.follow(roots)
             self.roots, self.next_full_sync = roots, 0
         reported, found = self.changes.wait(roots, self.places)
-        named = (db if is_database(db := path.removesuffix("-wal")) else path for path in reported)
-        self.pending.update(found, filter(self._matters, named))
+        named = (db if may_be_database(db := path.removesuffix("-wal")) else path for path in reported)
+        self.pending.update(found, self._that_matter(named))
         self._poll_databases(roots)
 
     def _roots(self) -> dict[str, int]:
@@ -88,25 +88,29 @@ class _Watcher:
             # The last known ones will do: a sync says what is wrong with the archive.
             with suppress(Exception), Evidence(self.folder) as evidence:
                 self.remembered = (changed, evidence.roots())
-        standard = (place for places in self.places.values() for place in places)
         found = {}
-        for root in (*standard, *self.files, *self.remembered[1]):
+        for root in (*roots_of(self.places), *self.files, *self.remembered[1]):
             with suppress(OSError):
                 found[root] = os.stat(root).st_ino
         return found
 
     def _poll_databases(self, roots: Iterable[str]) -> None:
         """Rows go to a log beside the database, which a watch on the file does not cover."""
-        for path in filter(is_database, roots):
+        for path in filter(may_be_database, roots):
             with suppress(OSError):
                 now = database_signature(path)
                 if self.databases.setdefault(path, now) != now:
                     self.databases[path] = now
                     self.pending.add(path)
 
+    def _that_matter(self, paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            if os.path.realpath(path) != path:  # Only a scan decides whether to follow a link.
+                self.next_full_sync = 0
+            elif self._matters(path):
+                yield path
+
     def _matters(self, path: str) -> bool:
-        if os.path.islink(path):
-            return False
         if os.path.isfile(path):
             return path in self.files or may_be_trace(path, self.places)
         # Whatever has gone may have been a folder of traces, except our own stores' logs.

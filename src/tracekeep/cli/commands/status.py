@@ -39,6 +39,7 @@ def status_command(everything: bool, as_json: bool) -> None:
     _print_files("Damaged", status.damaged, most)
     _print_files("Failed", status.failed, most)
     _print_files("Skipped, and not archived", status.skipped, most)
+    _print_files("Left out, though it may be history", status.left_out, most)
     _print_files("Archived, but yielding no Items", status.without_items, most)
     _print_files("Archived, but unfinished", status.unfinished, most)
     click.echo()

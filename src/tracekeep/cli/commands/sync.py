@@ -139,6 +139,12 @@ def _print_oddities(report: SyncReport) -> None:
     status = f"`{phrases.command('status')}`"
     if (unlisted := len(report.skipped) - _MOST_LISTED) > 0:
         notice(f"{count(unlisted, 'more file')} skipped: see {status}.")
+    grown = [each for each in report.left_out if each.grew]
+    for left in grown[:_MOST_LISTED]:
+        where = f"{phrases.short_path(left.path)} ({phrases.size(left.bytes)})"
+        notice(f"Left out, though it may be history: {where}")
+    if (unlisted := len(grown) - _MOST_LISTED) > 0:
+        notice(f"{unlisted:,} more left out: see {status}.")
     kinds = {kind: number for kind, number in report.odd_records.items() if kind != "erased"}
     if odd := [count(number, f"{kind} Record") for kind, number in kinds.items()]:
         notice(f"Kept, but damaged or not fully understood: {', '.join(odd)}.\nSee {status}.")
