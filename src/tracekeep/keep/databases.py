@@ -36,7 +36,9 @@ def as_database(records: list[bytes]) -> bytes:
 def _define(db: apsw.Connection, schema: list[dict[str, Any]]) -> None:
     db.authorizer = _only_definitions
     statements = [str(row["sql"]) for row in schema if "sql" in row]
-    for sql in sorted(filter(_is_definition, statements), key=lambda each: "TABLE" not in each[:12]):
+    for sql in sorted(
+        filter(_is_definition, statements), key=lambda each: "TABLE" not in each[:12]
+    ):
         db.execute(sql)
     db.authorizer = None
     for row in schema:

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import apsw
-import msgspec
 from msgspec import Struct
 
 from tracekeep.database import store_errors
@@ -38,7 +37,6 @@ from tracekeep.query.sessions import (
 from tracekeep.runtimes.base import ABRIDGED, KEPT, OUTPUT, TRACE, Runtime
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.runtimes.tables import RowVersion, quoted
 from tracekeep.sync.report import FileProblem, Tracker
 from tracekeep.sync.run import repair
 
@@ -162,7 +160,9 @@ class _Restorer(Struct):
                 notes.append(FileProblem(session.native_id, problem))
         shared = {each.name.rpartition("#")[0] for each in sources if _is_of_shared_database(each)}
         for name in sorted(shared):
-            notes.append(FileProblem(name, "its rows are in `unplaced`, and are not put back in it"))
+            notes.append(
+                FileProblem(name, "its rows are in `unplaced`, and are not put back in it")
+            )
 
     def _sources(self, evidence: Evidence, sessions: list[Session]) -> list[Source]:
         sources, problem = [], f"{evidence.path} does not have it; `tracekeep status` may say why"

@@ -140,7 +140,9 @@ class Archiving:
             report.missing += self.capture.count_missing(gone)
         report.records, report.bytes = self.archive.records_added, self.archive.bytes_added
 
-    def _keep_the_rest(self, databases: list[_File], changed: list[str], every: Iterable[str]) -> None:
+    def _keep_the_rest(
+        self, databases: list[_File], changed: list[str], every: Iterable[str]
+    ) -> None:
         """What no reader knows comes last, when the Sessions that it may belong to are known."""
         waiting, self._waiting = self._waiting, []
         traces = (path for path in chain(changed, every) if path.endswith(".jsonl"))

@@ -5,24 +5,17 @@ Each Session in it is a Source, at the path `DATABASE#KEY`.
 
 import os
 import random
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import apsw
-import msgspec
 
 from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
 from tracekeep.evidence.files import ROWS
-from tracekeep.evidence.rows import Row, capture_rows
-from tracekeep.evidence.signatures import database_signature
+from tracekeep.evidence.rows import capture_rows
 from tracekeep.folder import printable
 from tracekeep.runtimes.base import TRACE
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.runtimes.tables import Table, with_blobs
 from tracekeep.sync.discovery import is_database
 from tracekeep.sync.foreign import ForeignDatabase
 from tracekeep.sync.keeping import Fate, fate_of
@@ -60,7 +53,9 @@ def capture_database(
         # A copy elsewhere may be older, which rows without times cannot show.
         if not runtime or runtime in owners:
             others = OtherTables(capture, database, spot)
-            for outcome in others.capture(held, partial(ties.key_of, spot.runtime, path, spot.place)):
+            for outcome in others.capture(
+                held, partial(ties.key_of, spot.runtime, path, spot.place)
+            ):
                 yield outcome, 0
             if others.left_out:
                 problem = f"only its tables that may hold settings: {', '.join(others.left_out)}"

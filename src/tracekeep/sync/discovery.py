@@ -11,7 +11,20 @@ from tracekeep.evidence.files import is_sqlite
 from tracekeep.evidence.signatures import database_signature, modified_at, signature
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.keeping import DATABASE_SUFFIXES, LARGEST_KEPT_BYTES, Fate, fate_of, fits_layout, holds_traces, ids_in, is_credential, is_private, is_ruled_out, is_session_data, names_a_session
+from tracekeep.sync.keeping import (
+    DATABASE_SUFFIXES,
+    LARGEST_KEPT_BYTES,
+    Fate,
+    fate_of,
+    fits_layout,
+    holds_traces,
+    ids_in,
+    is_credential,
+    is_private,
+    is_ruled_out,
+    is_session_data,
+    names_a_session,
+)
 from tracekeep.sync.places import Places, Spot, is_within, roots_of, spot_in_home, spot_of
 
 _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
@@ -90,7 +103,9 @@ class Scan:
             return []
         if entry.is_dir(follow_symlinks=False):
             # A project's folder is entered whatever it is called.
-            may_be_project = not folder.spot or (holds_traces(folder.spot) and not names_a_session(folder.spot))
+            may_be_project = not folder.spot or (
+                holds_traces(folder.spot) and not names_a_session(folder.spot)
+            )
             is_never = spot and not may_be_project and fate_of(spot) is Fate.NEVER
             return [] if is_never else [_Folder(entry.path, spot, folder.linked_at)]
         if entry.is_symlink():
@@ -102,7 +117,9 @@ class Scan:
             elif spot and (fate := fate_of(spot)) is not Fate.NEVER:
                 # A link may lead anywhere, so only the names below it say whose a file is.
                 below = spot.place[folder.linked_at :]
-                is_sure = not folder.linked_at or ids_in(spot.runtime, below) or is_session_data(spot)
+                is_sure = (
+                    not folder.linked_at or ids_in(spot.runtime, below) or is_session_data(spot)
+                )
                 self._other_file(entry, bool(fate is Fate.KEPT and is_sure))
         return []
 

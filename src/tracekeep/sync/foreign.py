@@ -1,9 +1,8 @@
 """Reading a runtime's own SQLite database, without changing it or making it wait."""
 
 import os
-import random
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,16 +10,9 @@ from typing import Any, NamedTuple
 import apsw
 import msgspec
 
-from tracekeep.evidence.archive import Label
-from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
-from tracekeep.evidence.files import ROWS
-from tracekeep.evidence.rows import Row, capture_rows
+from tracekeep.evidence.rows import Row
 from tracekeep.evidence.signatures import database_signature
-from tracekeep.folder import printable
-from tracekeep.runtimes.base import TRACE
-from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.tables import Table, is_credential_column, quoted, with_blobs
-from tracekeep.sync.places import Places, folder_owners
 
 _BUSY_MS = 2000
 _NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"

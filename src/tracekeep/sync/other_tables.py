@@ -83,7 +83,9 @@ class OtherTables:
         row_id = "_rowid_"  # VACUUM may renumber these, so a primary key comes first.
         if primary and set(primary) <= set(columns):
             row_id = " || ',' || ".join(f"quote({quoted(each)})" for each in primary)
-        return _Plan(name, columns, f"coalesce(CAST({key or 'NULL'} AS TEXT), '')", row_id, has_rowid)
+        return _Plan(
+            name, columns, f"coalesce(CAST({key or 'NULL'} AS TEXT), '')", row_id, has_rowid
+        )
 
     def _session_in(self, table: str) -> str | None:
         """The column that names a row's Session: by its name, or else by what it holds."""
@@ -164,7 +166,9 @@ class OtherTables:
             yield from self._database.rows_of(table, plan.columns, row_ids[plan.name] or key)
 
     def _schema(self) -> Iterator[Row]:
-        query = "SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'index') AND sql NOT NULL"
+        query = (
+            "SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'index') AND sql NOT NULL"
+        )
         rows = {name: {"sql": sql} for name, sql in self._database.query(query)}
         [(version,)] = self._database.query("PRAGMA user_version")
         for name, row in {**rows, "": {"user_version": version}}.items():

@@ -95,7 +95,7 @@ def mend_from_files(evidence: Evidence, tracker: Tracker) -> None:
 
 
 def _rows_in(path: str, source: Source) -> Iterator[bytes]:
-    from tracekeep.sync.databases import ForeignDatabase
+    from tracekeep.sync.foreign import ForeignDatabase
 
     runtime = runtimes().get(source.runtime)
     with closing(ForeignDatabase(path)) as foreign:

@@ -25,8 +25,8 @@ from tracekeep.runtimes.registry import unloadable
 from tracekeep.sync import missing
 from tracekeep.sync.archiving import Archiving
 from tracekeep.sync.freshness import follows, note_folders, noted_left_out
-from tracekeep.sync.left_out import Survey
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
+from tracekeep.sync.left_out import Survey
 from tracekeep.sync.places import is_within, roots_of, standard_places
 from tracekeep.sync.repair import mend_from_files, open_archive
 from tracekeep.sync.report import FileProblem, LeftOut, SyncReport, Tracker

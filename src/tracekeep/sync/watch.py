@@ -76,7 +76,9 @@ class _Watcher:
             self.events.follow(roots)
             self.roots, self.next_full_sync = roots, 0
         reported, found = self.changes.wait(roots, self.places)
-        named = (db if may_be_database(db := path.removesuffix("-wal")) else path for path in reported)
+        named = (
+            db if may_be_database(db := path.removesuffix("-wal")) else path for path in reported
+        )
         self.pending.update(found, self._that_matter(named))
         self._poll_databases(roots)
 
