@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 TRACE = "trace"  # A Session's history.
 LOG = "log"  # JSON beside a trace, which the reader is given before it.
 SIDE = "side"  # Any other file that is kept: one Record, which a reader can ask for.
+KEPT = "kept"  # What no reader knows: archived and restored, and not read.
 # These two are read only while their Session has no trace.
 OUTPUT = "output"  # What the runtime printed as it ran.
 ABRIDGED = "abridged"  # A trace whose long texts are cut.
@@ -25,12 +26,21 @@ ABRIDGED = "abridged"  # A trace whose long texts are cut.
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 is_uuid = UUID.fullmatch
 
+_APP_DATA, _APP_DATA_VARIABLE = {
+    "darwin": ("Library/Application Support", ""),
+    "win32": ("AppData/Roaming", "APPDATA"),
+}.get(sys.platform, (".config", "XDG_CONFIG_HOME"))
+
 # An entry of history, as the JSON members that any copy of it has. Its id is first.
 Entry = list[tuple[str, str]]
 # Reads a file's lines anew each time that it is called. A forgotten line is None.
 Lines = Callable[[], Iterator[bytes | None]]
 # A shorter text, such as "yes", is likely to be said again.
 _SHORTEST_UNIQUE_TEXT = 16
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
 
 
 def members(value: Any, *names: str) -> Entry:
@@ -91,13 +101,27 @@ class Runtime:
     other_variables: ClassVar[tuple[str, ...]] = ()  # Any more that `places` looks at.
     # What holds traces in there.
     folders: ClassVar[tuple[str, ...]]
-    # If those hold much else: a pattern for each kind of file to take, from the home down.
+    # If those hold much else: a pattern for each kind of file to claim, from the home down.
     layout: ClassVar[tuple[str, ...]] = ()
+    # What else it keeps of its Sessions, in files or databases: names in the home, or patterns in
+    # `folders`. A file in those that has a Session's id in its path needs no mention.
+    session_data: ClassVar[tuple[str, ...]] = ()
+    # Its credentials, settings and caches, from the home down. They are neither kept nor named.
+    not_history: ClassVar[tuple[str, ...]] = ()
+    not_history_tables: ClassVar[tuple[str, ...]] = ()
+    # Where a desktop app keeps its Sessions, under the system's folder for applications' data.
+    app_folders: ClassVar[tuple[str, ...]] = ()
+    # Finds a Session's id in a path.
+    id_pattern: ClassVar[re.Pattern[str]] = UUID
+    # Finds near a trace's end another name of its Session, which `alias_in` finds in a place.
+    alias_pattern: ClassVar[bytes | None] = None
+    # If it resumes from something other than the trace: patterns, of which one place must match.
+    resumes_from: ClassVar[tuple[str, ...]] = ()
     # Matches near the start of a trace that users save under a name of their own.
     header_pattern: ClassVar[bytes | None] = None
     # In a trace that is one JSON object, the member that lists the history.
     history_member: ClassVar[str] = "messages"
-    # If it keeps Sessions in SQLite: the only tables that may be read, that of Sessions first.
+    # If it keeps Sessions in SQLite: the tables that its reader is given, that of Sessions first.
     tables: ClassVar[tuple[Table, ...]] = ()
     # A kind of Source -> its reader as `module:Class`, which is imported only when needed.
     readers: ClassVar[Mapping[str, str]] = {}
@@ -132,6 +156,31 @@ class Runtime:
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """The folders and files in which traces may be found on this machine."""
         return [home / name for home in self.homes(user_home, environment) for name in self.folders]
+
+    def app_homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        """The folders on this machine in which its `app_folders` may be."""
+        if not self.app_folders:
+            return []
+        moved = environment.get(_APP_DATA_VARIABLE)
+        packaged = (
+            home
+            for app in {each.partition("/")[0] for each in self.app_folders}
+            for home in user_home.glob(f"AppData/Local/Packages/{app}_*/LocalCache/Roaming")
+        )
+        return [user_home / _APP_DATA, *([Path(moved)] if moved else []), *packaged]
+
+    def home_of(self, place: str) -> str:
+        """The folder, from the user's home, under which `restore` puts a place."""
+        is_an_apps = place.startswith(tuple(f"{each}/" for each in self.app_folders))
+        return _APP_DATA if is_an_apps else self.home
+
+    def owners_of(self, path: PurePath) -> list[str]:
+        """The Sessions that a kept file may belong to, if its path does not name them."""
+        return []
+
+    def alias_in(self, place: str) -> str | None:
+        """The alias of the Session that a kept file is named after, if it is."""
+        return None
 
     def variables(self) -> list[str]:
         """The environment variables that `places` looks at."""

@@ -36,8 +36,8 @@ class Ties:
         return self._aliases.get((runtime.name, alias))
 
     def tie_the_rest(self) -> None:
-        for source in self._capture.evidence.sources("session_id IS NULL AND kind = ?", KEPT):
-            if runtime := runtimes().get(source.runtime):
+        for source in self._capture.evidence.sources_without_session():
+            if source.kind == KEPT and (runtime := runtimes().get(source.runtime)):
                 path = self._capture.evidence.path_of(source.source_id)
                 if key := self.key_of(runtime, path, source.name):
                     self._archive.tie(source, self._archive.session(runtime.name, key), None)

@@ -138,6 +138,8 @@ def restore_command(
             notice(f"{file.path} has {holes} left by {cause}: line {lines}{more}")
         if file.generations > 1 and choice["generation"] is None:
             notice(f"{file.path} was rewritten; --generation picks one of its {file.generations}.")
+    for note in report.incomplete:
+        notice(f"{note.path}: {note.problem}.")
     for failure in report.failed:
         notice(f"Not restored: {failure.path}: {for_this_folder(failure.problem)}")
     if report.failed:

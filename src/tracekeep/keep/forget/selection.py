@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tracekeep.errors import InvalidInputError
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
+from tracekeep.evidence.files import WHOLE
 from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.origins import holders_of_session, known_origins
 from tracekeep.evidence.store import Evidence
@@ -20,6 +21,7 @@ from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import narrow
 from tracekeep.query.sessions import LAST, Session, find_session, select_sessions, with_subagents
+from tracekeep.runtimes.base import KEPT, LOG
 from tracekeep.secrets.matching import Matcher
 from tracekeep.text_hash import hash_text
 from tracekeep.when import When, moment
@@ -163,7 +165,8 @@ def _add_origin(plan: Plan, sessions: list[Session], selection: Selection, name:
 
 def _mentions(plan: Plan) -> set[int]:
     """Lines about the Sessions in files that belong to none, such as a list of titles."""
-    logs = (each for each in plan.evidence.sources_without_session() if each.kind == "log")
+    loose = plan.evidence.sources_without_session()
+    logs = (each for each in loose if each.kind in (LOG, KEPT) and each.framing != WHOLE)
     frames = list(plan.evidence.frames(each for each in logs if each.source_id not in plan.sources))
     names = [session.native_id.encode() for session in plan.sessions if frames]
     matcher = Matcher(hash_text(b'"%b"' % name, anchors=[name[-4:]]) for name in names)

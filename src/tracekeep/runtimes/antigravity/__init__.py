@@ -12,6 +12,7 @@ from tracekeep.runtimes.base import (
     is_uuid,
     members,
     unique_text,
+    words,
 )
 
 _KINDS = {"transcript_full.jsonl": TRACE, "transcript.jsonl": ABRIDGED}
@@ -29,6 +30,12 @@ class Antigravity(Runtime):
     other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
     folders = ("brain",)
     side_readers: ClassVar = {"history.jsonl": f"{__name__}.sides:prompt_history"}
+    session_data = ("conversations", "annotations", "history.jsonl", "conversation_summaries.db")
+    not_history = words("""
+        bin log cli.log crashes updater builtin plugins skills mcp* implicit code_tracker playground
+        scratch installation_id keybindings.json *.pbtxt user_settings.pb
+    """)
+    resumes_from = ("conversations/*.db", "conversations/*.pb")
     readers: ClassVar = {TRACE: f"{__name__}.reader:AntigravityReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     layout = tuple(f"brain/*/.system_generated/logs/{name}" for name in _KINDS)

@@ -1,8 +1,10 @@
 """Claude Code: where its files are, and whose they are."""
 
+import glob
 import re
+from contextlib import suppress
 from functools import reduce
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.text import wordset
@@ -16,6 +18,7 @@ from tracekeep.runtimes.base import (
     Runtime,
     is_uuid,
     listed,
+    words,
 )
 
 _AGENT_FILE = re.compile(r"agent-([\w-]+)\.(?:jsonl|meta\.json)").fullmatch
@@ -25,6 +28,9 @@ _PRINTED = wordset("""
     system assistant user result stream_event tool_progress tool_use_summary rate_limit_event
     prompt_suggestion
 """)
+_COWORK = "Claude/local-agent-mode-sessions"
+_IN_COWORK = re.compile(rf"(.*/{_COWORK}/.*?/local_[\w-]+)(?:\.json|/.*)").fullmatch
+_PLAN = re.compile(r"plans/([\w-]+?)(?:-agent-\w+)?\.md").fullmatch
 _LONGEST_PROJECT_NAME = 200
 _UNIQUE_AGENT_ID_LENGTH = 16
 
@@ -47,6 +53,19 @@ class ClaudeCode(Runtime):
     subagent_folder = "subagents"
     side_readers: ClassVar = {"custom-title.json": f"{__name__}.sides:custom_title"}
     opening_marks = (b'"parentUuid":null', b'"parentUuid": null')
+    session_data = words(f"""
+        file-history plans tasks todos teams uploads history.jsonl
+        {_COWORK}/*/*/local_* {_COWORK}/*/*/agent/local_*
+    """)
+    not_history = words(f"""
+        session-env shell-snapshots backups ide daemon* sessions debug logs telemetry statsig
+        plugins skills agents commands hooks rules output-styles themes workflows chrome local
+        downloads usage-data worktrees *.md *.sh keybindings.json policy-limits.json .last-*
+        projects/*/sessions-index.json tasks/*/.highwatermark
+        {_COWORK}/skills-plugin {_COWORK}/*/*/rpm {_COWORK}/*/*/cowork_plugins {_COWORK}/*/*/debug
+    """)
+    app_folders = (_COWORK,)
+    alias_pattern = rb'"slug": ?"([\w-]+)"'
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:ClaudeReader",
         OUTPUT: f"{__name__}.stream:StreamReader",
@@ -55,7 +74,21 @@ class ClaudeCode(Runtime):
 
     def companions(self, path: PurePath) -> list[PurePath]:
         """A Session's subagents and side files are in a folder of its name."""
-        return [path.with_suffix("")] if path.suffix == ".jsonl" else []
+        if path.suffix != ".jsonl":
+            return []
+        set_aside = Path(path.parent).glob(f"{glob.escape(path.name)}.superseded-*")
+        return [path.with_suffix(""), *set_aside]
+
+    def owners_of(self, path: PurePath) -> list[str]:
+        """Cowork has ids of its own, and notes Claude Code's beside each Session's folder."""
+        if task := _IN_COWORK(path.as_posix()):
+            with suppress(OSError), open(f"{task[1]}.json", "rb") as note:
+                found = re.findall(rb'"cliSessionId":\s*"([\w-]+)"', note.read(1 << 20))
+                return [each.decode() for each in found]
+        return []
+
+    def alias_in(self, place: str) -> str | None:
+        return plan[1] if (plan := _PLAN(place)) else None
 
     def claim_path(self, path: PurePath) -> Claim | None:
         folders, name = ["", "", *path.parts[:-1]], path.name  # A relative path may have none.
@@ -89,7 +122,10 @@ class ClaudeCode(Runtime):
         elif not agent and (named := _AGENT_FILE(path.name)):
             agent = named[1]
         key = agent_key(agent, session) if agent and isinstance(agent, str) else session
-        return Claim(key, started_at=epoch_ms(line.get("timestamp")))
+        started_at = epoch_ms(line.get("timestamp"))
+        if started_at and ".superseded-" in path.name:  # Read before the file that replaced it.
+            started_at -= 1
+        return Claim(key, started_at=started_at)
 
     def sessions_named(self, line: dict[str, Any], key: str) -> list[str]:
         # Some releases go on in the same file under a new id, and a compaction has no parent.

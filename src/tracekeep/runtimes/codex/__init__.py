@@ -17,6 +17,7 @@ from tracekeep.runtimes.base import (
     Runtime,
     is_uuid,
     members,
+    words,
 )
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_state", "compacted")
@@ -38,6 +39,16 @@ class Codex(Runtime):
     }
     opening_marks = (b'"session_meta"',)
     replays_headers = True
+    session_data = words("""
+        history.jsonl state_*.sqlite goals_*.sqlite queue_*.sqlite memories_*.sqlite
+        attachments generated_images
+    """)
+    not_history = words("""
+        shell_snapshots log logs_*.sqlite thread_history_*.sqlite tmp .tmp .sandbox* packages bin
+        skills plugins prompts rules agents themes vendor_imports worktrees *.md *.toml
+        version.json installation_id .codex-global-state.json* *-locks
+    """)
+    not_history_tables = ("backfill_state", "jobs")
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:CodexReader",
         OUTPUT: f"{__name__}.exec_output:ExecReader",

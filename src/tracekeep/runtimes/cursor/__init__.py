@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from tracekeep.runtimes.base import SIDE, TRACE, UUID, Claim, Runtime, listed, members
+from tracekeep.runtimes.base import SIDE, TRACE, UUID, Claim, Runtime, listed, members, words
 
 # The only file that spells out a project folder's path.
 _TRUSTED = ".workspace-trusted"
@@ -29,6 +29,20 @@ class Cursor(Runtime):
     folders = ("projects",)
     side_readers: ClassVar = {_TRUSTED: f"{__name__}.sides:trusted_workspace"}
     project_parent = "projects"
+    session_data = (
+        "chats",
+        "acp-sessions",
+        "plans",
+        "projects/*/agent-transcripts",
+        "projects/*/agent-tools",
+        "projects/*/assets",
+    )
+    not_history = words("""
+        extensions plugins skills skills-cursor rules commands agents hooks worktrees ai-tracking
+        browser-logs *.json projects/*/mcp* projects/*/terminals projects/*/worker.*
+        projects/*/repo.json
+    """)
+    resumes_from = ("chats/*/store.db", "acp-sessions/*/store.db")
     readers: ClassVar = {TRACE: f"{__name__}.reader:CursorReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     untimed_kinds = (TRACE,)

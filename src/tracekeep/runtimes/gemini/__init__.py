@@ -17,6 +17,7 @@ from tracekeep.runtimes.base import (
     listed,
     members,
     unique_text,
+    words,
 )
 
 # A file is named for the minute in which it began and the start of its Session's id.
@@ -33,6 +34,12 @@ class Gemini(Runtime):
     side_readers: ClassVar = {".project_root": f"{__name__}.sides:project_root"}
     project_parent = "tmp"
     opening_marks = (b'"startTime"',)
+    session_data = ("tmp/*/chats", "tmp/*/checkpoint*", "tmp/*/plans", "tmp/*/tool-outputs")
+    not_history = words("""
+        tmp/bin tmp/*/shell_history tmp/*/logs.json tmp/*/logs tmp/*/otel history/*/.project_root
+        extensions commands skills agents policies config bin antigravity-browser-profile *.md
+        projects.json state.json trusted*.json installation_id
+    """)
     readers: ClassVar = {TRACE: f"{__name__}.reader:GeminiReader"}
     layout = (
         "tmp/*/.project_root",

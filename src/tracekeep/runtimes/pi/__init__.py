@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import TRACE, Claim, Runtime
+from tracekeep.runtimes.base import TRACE, Claim, Runtime, words
 
 _SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 _FILE_NAME = re.compile(r"\d{4}-[\d-]+T[\d-]+Z_([\w-]+)\.jsonl").fullmatch
@@ -44,6 +44,9 @@ class Pi(Runtime):
     entry_id = "id"
     folders = ("sessions",)
     opening_marks = (b'"session"',)
+    not_history = words("""
+        bin tools npm git extensions skills prompts themes *.md *.log models*.json
+    """)
     readers: ClassVar = {TRACE: f"{__name__}.reader:PiReader"}
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
