@@ -134,7 +134,7 @@ class Projector:
             native_id,
             header.identity_record_id if is_named else named_by_path,
             header.rule if is_named else "path",
-            stated.get(NAME, header.name),
+            stated.get(NAME),
             stated.get(TITLE),
             header.working_directory,
             header.opening,

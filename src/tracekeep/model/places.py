@@ -75,7 +75,7 @@ def is_shelf(folder: str) -> bool:
 
 def worktree_of(folder: str) -> Worktree | None:
     """The worktree that the folder is, or lies in."""
-    if (found := _WITHIN.match(folder)) and not is_shared(found[1]):
+    if (found := _WITHIN.match(folder)) and not is_shared(found[1].rstrip("/")):
         return Worktree(found[0], found[1], None)
     for pattern in _ELSEWHERE:
         found = pattern.match(folder)
