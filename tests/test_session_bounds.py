@@ -80,3 +80,12 @@ def test_an_import_counts_while_its_original_is_absent(synced):
     assert rows(history, OWN_REQUESTS) == [("alpha",), ("alpha",), ("own",)]
     synced(original).forget(original.id)
     assert rows(history, OWN_REQUESTS) == [("alpha",), ("alpha",), ("own",)]
+
+
+def test_show_and_the_api_say_that_a_parent_is_unresolved(synced, cli):
+    parent = Codex(1).turn("alpha", "a")
+    fork = parent.fork(2).turn("beta", "b")
+    assert synced(fork).session(fork.id).unresolved_parents == [parent.id]
+    assert f"Forked from: {parent.id} (unresolved: not indexed)" in cli("show", fork.id).output
+    assert synced(parent).session(fork.id).unresolved_parents == []
+    assert "unresolved" not in cli("show", fork.id).output

@@ -106,6 +106,17 @@ def work_facts(session: Session) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
+def parents(session: Session) -> dict[str, str]:
+    named = {"Forked from": session.forked_from, "Launched by": session.delegated_from}
+    return {
+        link: f"{parent} (unresolved: not indexed)"
+        if parent in session.unresolved_parents
+        else parent
+        for link, parent in named.items()
+        if parent
+    }
+
+
 def facts(transcript: Transcript) -> dict[str, str]:
     session, calls = transcript.session, transcript.model_calls
     costs = [call.cost_usd for call in calls]
@@ -119,8 +130,7 @@ def facts(transcript: Transcript) -> dict[str, str]:
         "Folder": session.working_directory,
         **work_facts(session),
         "Session": session.native_id,
-        "Forked from": session.forked_from,
-        "Launched by": session.delegated_from,
+        **parents(session),
     }
     return {name: str(value) for name, value in found.items() if value}
 

@@ -2,7 +2,7 @@ import json
 from itertools import permutations
 
 import pytest
-from builders import Claude, Codex, Copilot, Cursor, Gemini
+from builders import Antigravity, Claude, Codex, Copilot, Cursor, Gemini
 from support.queries import contents, one, rows
 
 from tracekeep import History
@@ -106,3 +106,26 @@ def test_claude_s_title_file_can_change(synced, home):
     for name in ("First", "The second"):
         path.write_text(json.dumps({"customTitle": name}))
         assert synced().session(trace.id).name == name
+
+
+def test_antigravity_s_list_of_prompts_names_folders_and_is_forgotten(synced, home):
+    first, second = Antigravity(1).turn("alpha", "a"), Antigravity(2).turn("beta", "b")
+    put(
+        home,
+        ".gemini/antigravity-cli/history.jsonl",
+        {"display": "alpha", "workspace": "/work/a"},
+        {"display": "more", "workspace": "/work/a", "conversationId": first.id},
+        {"display": "alpha", "workspace": "/work/b", "conversationId": second.id},
+    )
+    history = synced(first, second)
+    assert [history.session(s.id).working_directory for s in (first, second)] == [
+        "/work/a",
+        "/work/b",
+    ]
+    history.forget(first.id)
+    statuses = "SELECT status FROM records JOIN sources USING (source_id) WHERE kind = 'log'"
+    assert rows(history, f"{statuses} ORDER BY source_position") == [
+        ("erased",),
+        ("erased",),
+        ("ok",),
+    ]

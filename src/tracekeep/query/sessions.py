@@ -16,6 +16,10 @@ from tracekeep.model.ids import LEDGER, is_ledger_session
 LAST = "last"
 LATEST_FIRST = "ORDER BY last_active_at DESC, session_id DESC"
 NO_CYCLE = f"runtime != '{LEDGER}'"
+_UNRESOLVED = """iif(coalesce(forked_key, delegated_key) IS NULL, '[]', (
+    SELECT json_group_array(DISTINCT value) FROM json_each(json_array(forked_key, delegated_key))
+        AS named WHERE value NOT NULL AND NOT EXISTS (
+        SELECT 1 FROM _sessions AS p WHERE p.key = named.value AND p.runtime = s.runtime)))"""
 
 
 class Session(Struct):
@@ -45,6 +49,8 @@ class Session(Struct):
     # The parents' native ids, whether or not those are indexed.
     forked_from: str | None
     delegated_from: str | None
+    # Those of the two that are not indexed.
+    unresolved_parents: list[str]
     pull_requests: list[str]
     # Whether every file of it is gone, so that the archive has the only copy.
     missing: bool
@@ -66,7 +72,8 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
             (SELECT min(native_id) FROM _sessions WHERE native_id > s.native_id),
             name, opening, {SESSION_TITLE}, working_directory, project, branch, git_commit, remote,
             permission_mode, created_at, last_active_at, loops, items, forked_key, delegated_key,
-            {PULL_REQUESTS}, (SELECT min(missing) FROM _sources WHERE session_id = s.session_id),
+            {_UNRESOLVED}, {PULL_REQUESTS},
+            (SELECT min(missing) FROM _sources WHERE session_id = s.session_id),
             origin,
             EXISTS (SELECT 1 FROM _sources WHERE session_id = s.session_id AND problem NOT NULL)
         FROM _sessions AS s WHERE {where}""",
@@ -76,7 +83,7 @@ def select_sessions(db: apsw.Connection, where: str, *bindings: Any) -> list[Ses
     for session_id, runtime, native_id, before, after, name, *rest, missing, origin, lacks in rows:
         cycle = is_ledger_session(session_id) and f"{name}/{native_id.partition('/')[2]}"
         short = cycle or _short(native_id, before, after)
-        rest[-1] = decode(rest[-1])
+        rest[-2:] = map(decode, rest[-2:])
         rest += [bool(missing), origin, bool(lacks)]
         sessions.append(Session(session_id, runtime, native_id, short, name, *rest))
     return sessions

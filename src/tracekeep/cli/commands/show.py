@@ -141,8 +141,7 @@ def _heading(session: Session) -> Iterator[str]:
         "Folder": session.working_directory,
         **wording.work_facts(session),
         "Began": wording.local_time(session.created_at),
-        "Forked from": session.forked_from,
-        "Launched by": session.delegated_from,
+        **wording.parents(session),
         "Files": "gone; this is from the archive" if session.missing else None,
     }
     yield from (escape_controls(f"{name}: {value}") for name, value in facts.items() if value)

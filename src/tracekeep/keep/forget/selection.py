@@ -6,13 +6,12 @@ from typing import NamedTuple
 from tracekeep.errors import InvalidInputError
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
-from tracekeep.evidence.files import WHOLE
-from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.origins import holders_of_session, known_origins
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import OURS, Tombstone
 from tracekeep.keep.forget import origin
 from tracekeep.keep.forget.ledger import LedgerErasure
+from tracekeep.keep.forget.mentions import mentions
 from tracekeep.keep.forget.plan import Plan, sources_of
 from tracekeep.keep.forget.removal import tombstone_of
 from tracekeep.keep.forget.versions import other_versions
@@ -21,8 +20,6 @@ from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import narrow
 from tracekeep.query.sessions import LAST, Session, find_session, select_sessions, with_subagents
-from tracekeep.runtimes.base import KEPT, LOG
-from tracekeep.secrets.matching import Matcher
 from tracekeep.text_hash import hash_text
 from tracekeep.when import When, moment
 
@@ -78,7 +75,7 @@ def add_selection(plan: Plan, in_ledger: LedgerErasure, selection: Selection) ->
         _add_origin(plan, sessions, selection, _origin_named(evidence, selection.origin))
     named = {r for r in selection.records if isinstance(r, int) and r < FIRST_LEDGER_RECORD}
     equals = erasure.with_equals(evidence, named)
-    plan.add_records(equals | _mentions(plan))
+    plan.add_records(equals | mentions(plan))
     for versions in other_versions(evidence, sources_of(evidence, equals)):
         plan.add_records(versions.record_ids)
         if versions.texts:
@@ -161,13 +158,3 @@ def _add_origin(plan: Plan, sessions: list[Session], selection: Selection, name:
     if selection.project is None and selection.older_than is None:
         origin.add_loose_files(plan, name)
     _add_sessions(plan, ours, permanent=False)
-
-
-def _mentions(plan: Plan) -> set[int]:
-    """Lines about the Sessions in files that belong to none, such as a list of titles."""
-    loose = plan.evidence.sources_without_session()
-    logs = (each for each in loose if each.kind in (LOG, KEPT) and each.framing != WHOLE)
-    frames = list(plan.evidence.frames(each for each in logs if each.source_id not in plan.sources))
-    names = [session.native_id.encode() for session in plan.sessions if frames]
-    matcher = Matcher(hash_text(b'"%b"' % name, anchors=[name[-4:]]) for name in names)
-    return records_holding(plan.evidence, matcher, frames) if matcher else set()

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from tracekeep.runtimes.base import (
     ABRIDGED,
+    LOG,
     TRACE,
     Claim,
     Entry,
@@ -16,6 +17,8 @@ from tracekeep.runtimes.base import (
 )
 
 _KINDS = {"transcript_full.jsonl": TRACE, "transcript.jsonl": ABRIDGED}
+# Only this list of prompts says where each Session ran.
+_PROMPTS = "history.jsonl"
 _LOGS = (".system_generated", "logs")
 
 
@@ -28,8 +31,8 @@ class Antigravity(Runtime):
     version = 3
     home = ".gemini/antigravity-cli"
     other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
-    folders = ("brain",)
-    side_readers: ClassVar = {"history.jsonl": f"{__name__}.sides:prompt_history"}
+    folders = ("brain", _PROMPTS)
+    side_readers: ClassVar = {_PROMPTS: f"{__name__}.sides:prompt_history"}
     session_data = ("conversations", "annotations", "history.jsonl", "conversation_summaries.db")
     not_history = words("""
         bin log cli.log crashes updater builtin plugins skills mcp* implicit code_tracker playground
@@ -38,7 +41,11 @@ class Antigravity(Runtime):
     resumes_from = ("conversations/*.db", "conversations/*.pb")
     readers: ClassVar = {TRACE: f"{__name__}.reader:AntigravityReader"}
     rewrites_traces = True  # Nothing promises otherwise.
-    layout = tuple(f"brain/*/.system_generated/logs/{name}" for name in _KINDS)
+    layout = (*(f"brain/*/.system_generated/logs/{name}" for name in _KINDS), _PROMPTS)
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        is_own = path.name == _PROMPTS and path.parent.name.startswith("antigravity")
+        return Claim(None, LOG) if is_own else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         # No line names its Session: only the folder does.

@@ -1,0 +1,47 @@
+"""Lines about Sessions in files that belong to none, such as a list of titles or of prompts."""
+
+from collections.abc import Iterator
+
+from tracekeep.evidence.files import WHOLE
+from tracekeep.evidence.finding import records_holding
+from tracekeep.evidence.store import Source
+from tracekeep.keep.forget.plan import Plan
+from tracekeep.model import roles
+from tracekeep.runtimes.base import KEPT, LOG
+from tracekeep.runtimes.decoding import objects_in
+from tracekeep.secrets.matching import Matcher
+from tracekeep.text_hash import hash_text
+
+_TYPED = f"SELECT text FROM items WHERE session_id = ? AND role IN {roles.REQUEST, roles.STEERING}"
+
+
+def mentions(plan: Plan) -> set[int]:
+    """The Records that name the plan's Sessions, or repeat their prompts and name no Session."""
+    shared = plan.evidence.sources_without_session() if plan.sessions else []
+    lists = (each for each in shared if each.kind in (LOG, KEPT) and each.framing != WHOLE)
+    logs = [each for each in lists if each.source_id not in plan.sources]
+    if not logs:
+        return set()
+    names = [session.native_id.encode() for session in plan.sessions]
+    matcher = Matcher(hash_text(b'"%b"' % name, anchors=[name[-4:]]) for name in names)
+    found = set(records_holding(plan.evidence, matcher, list(plan.evidence.frames(logs))))
+    for runtime in {each.runtime for each in logs}:
+        sessions = [(each.session_id,) for each in plan.sessions if each.runtime == runtime]
+        unnamed = list(
+            _unnamed(plan, [each for each in logs if each.runtime == runtime and sessions])
+        )
+        if unnamed:
+            typed = {text for (text,) in plan.index.executemany(_TYPED, sessions) if text}
+            found.update(record_id for record_id, texts in unnamed if not typed.isdisjoint(texts))
+    return found
+
+
+def _unnamed(plan: Plan, logs: list[Source]) -> Iterator[tuple[int, list[str]]]:
+    """The Records that state nothing of any Session, each with its texts."""
+    query = "SELECT record_id FROM _statements WHERE source_id = ?"
+    named = {each for log in logs for (each,) in plan.index.execute(query, (log.source_id,))}
+    for frame in plan.evidence.frames(logs):
+        for record_id, record in enumerate(plan.evidence.records(frame), frame.first_record_id):
+            if record and record_id not in named:
+                values = (value for line in objects_in(record) for value in line.values())
+                yield record_id, [value.strip() for value in values if isinstance(value, str)]
