@@ -25,11 +25,14 @@ def rewound():
     return trace.event("thread_rolled_back", num_turns=1).turn("Two", "2"), dropped
 
 
-def compacted_subagent():
+def compacted_subagent(inherits=False):
     """Codex keeps it from its compaction on, with its header's time on every line."""
-    child = Codex(1).subagent(2).turn("Read it all", "Read", command="ls").ask("Go on")
+    child = Codex(1).turn("Go", "Done").subagent(2, inherits)
+    child.turn("Read it all", "Read", command="ls").ask("Go on")
     dropped = range(1, len(child.lines))
-    child.add("compacted", message="Summary").add("turn_context", model=child.model)
+    child.add("compacted", message="Summary").add(
+        "turn_context", model=child.model, turn_id=child.turn_id
+    )
     migrated = child.count().answer("Done").migrated(without=dropped)
     for line in migrated.lines:
         line["timestamp"] = child.lines[0]["timestamp"]
@@ -82,6 +85,11 @@ def test_a_subagent_that_is_cut_down_keeps_its_tokens(synced_before, synced):
     assert findings(history) == ["migrated"] * synced_before
 
 
+def test_a_cost_that_cannot_be_told_from_the_parents_is_a_lower_bound(synced):
+    history = synced(compacted_subagent(inherits=True)[1])
+    assert column(history, "SELECT sum(lower_bound) FROM model_calls") == [1]
+
+
 def test_made_up_turns_state_no_outcome(synced):
     assert outcomes(synced(family()[-1].migrated())) == [None, None]
 
@@ -108,9 +116,10 @@ def _replace(old, new):
         (_replace(b"/work/shop", b"/work/other"), "edited"),
         (lambda lines: [line for line in lines if b'"One"' not in line], "edited"),
         (lambda lines: [*lines[:4], *lines[3:]], "edited"),
+        (_replace(b'"thread_id":"', b'"thread_id":"0'), "edited"),
         (lambda lines: lines[:-1], "cut"),
     ],
-    ids=["event", "message", "tokens", "model", "header", "dropped", "inserted", "cut"],
+    ids=["event", "message", "tokens", "model", "header", "dropped", "inserted", "disowned", "cut"],
 )
 def test_an_edit_in_a_migration_is_reported(change, kind, synced, home):
     trace, dropped = rewound()

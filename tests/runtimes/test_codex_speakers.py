@@ -143,3 +143,9 @@ def test_git_and_permissions_are_facts(synced):
         ("permission_mode", "on-request, read-only"),
         ("remote", "https://example.com/shop"),
     ]
+
+
+def test_a_review_that_never_ended_hides_no_later_request(synced):
+    trace = Codex(1).event("entered_review_mode", user_facing_hint="main").start()
+    history = synced(trace.event("user_message", message="Review it.").turn("Go on", "Done"))
+    assert said(history) == [("human.request", "/review main"), ("human.request", "Go on")]

@@ -98,6 +98,11 @@ class Lineage(Struct):
         with timeline.using(loop=None):
             timeline.add(roles.CONTEXT, native_id, rule).variant = "session_reference"
 
+    @property
+    def is_past_its_replay(self) -> bool:
+        """Whether this is a subagent's own line, among those that a migration calls handed on."""
+        return self.replay_ends is not None and not self.replaying
+
     def old_call(self, timeline: Timeline, call_id: str) -> None:
         """Early forks name their origin only in its header, which a migration drops."""
         if not self.has_called and _is_providers_id(call_id):

@@ -43,6 +43,9 @@ class Unpaired(Struct):
         place = item.item_id, item.step, item.record_id, item.loop_id
         self.waiting.append(Copy(speaker, by_event, text, *place))
 
+    def has_item(self, speaker: str, text: str) -> bool:
+        return any((w.speaker, w.by_event, w.text) == (speaker, False, text) for w in self.waiting)
+
     def take(self, speaker: str, by_event: bool, text: str) -> Copy | None:
         """The other copy of this message, if it came first. An equal one is preferred."""
         others = [w for w in self.waiting if w.by_event != by_event and w.speaker == speaker]
@@ -123,12 +126,12 @@ class MessageReader(Reader):
             images = bool(event.images or event.local_images)
         if event.kind not in (None, "plain") or not (text or images):
             return
-        if self.commands.reviewing:
+        if self.commands.reviewing and not self.unpaired.has_item("user", text):
             if self.commands.waits:  # The prompt is Codex's own, and is shown twice.
                 self.ask_command()
                 self.timeline.add(roles.CONTEXT, text, "codex.review").variant = "internal"
         elif (marker_of(text) or ("", None))[0] != roles.SUBAGENT_REPORT:
-            self.commands.waits = None
+            self.commands.waits, self.commands.reviewing = None, False
             self._input(text, images)
 
     def compaction(self, payload: Payload) -> None:

@@ -39,6 +39,7 @@ _ITEMS = {
     "sub_agent_activity": ("SubAgentActivity", "kind agent_thread_id agent_path"),
     "dynamic_tool_call_response": ("DynamicToolCall", "tool arguments content_items success error"),
 }
+_PARTS = wordset("Text text image local_image audio local_audio")
 # Settings gain and lose members from release to release. These must stay.
 _SETTINGS = {
     "session_meta": wordset("""
@@ -158,13 +159,13 @@ class _Droppable:
         self.has_rewinds = False
         # A subagent's file may start anywhere up to this line.
         self.compacted = 0
-        self.header_time: Any = None
+        self.header = _UNREADABLE
         starts: list[int] = []
         prelude, is_subagent = None, False
         for index, line in enumerate(_parsed(before)):
             kind, payload = (line.kind, line.payload) if line else (None, {})
             if index == 0 and line:
-                self.header_time = line.time
+                self.header = line
                 source = payload.get("source")
                 is_subagent = isinstance(source, dict) and "subagent" in source
             elif kind == "compacted" and is_subagent:
@@ -209,8 +210,9 @@ def _is_added(line: _Line) -> bool:
 class _Comparison:
     def __init__(self, droppable: _Droppable) -> None:
         self._has_rewinds = droppable.has_rewinds
+        self._thread_id = droppable.header.payload.get("id")
         # A subagent's file that is cut down has its header's time on every line.
-        self._new_time = droppable.header_time if droppable.compacted else None
+        self._new_time = droppable.header.time if droppable.compacted else None
         # An item of reasoning repeats the texts of the events just before it.
         self._thoughts: set[int] = set()
 
@@ -221,8 +223,11 @@ class _Comparison:
     def same(self, old: _Line, new: _Line) -> bool:
         if old.envelope != new.envelope or new.time not in (old.time, self._new_time or old.time):
             return False
+        is_item = new.kind == "item_completed"
+        if is_item and self._thread_id not in (None, new.payload.get("thread_id")):
+            return False
         if old.envelope == "event_msg" and old.kind in _ITEMS:
-            item = new.payload.get("item")
+            item = new.payload.get("item") if is_item else None
             return isinstance(item, dict) and self._became(old.kind, old.payload, item)
         if old.kind != new.kind:
             return False
@@ -267,14 +272,16 @@ def _same_message(event: Json, item: Json) -> bool:
     attached = (listed(event, name) for name in ("images", "local_images", "audio", "local_audio"))
     names = ("text", "image_url", "audio_url", "path")
     parts = [string_at(part, name) for part in listed(item, "content") for name in names]
+    if any(string_at(part, "type") not in _PARTS for part in listed(item, "content")):
+        return False
     return [*filter(None, parts)] == [*([] if is_blank else [text]), *chain(*attached)]
 
 
 def _same_command(event: Json, item: Json) -> bool:
     # Some releases keep an output only once.
     streams = {name for name in ("stdout", "stderr", "formatted_output") if item.get(name)}
-    is_same_status = event.get("status") in (None, item.get("status"))
-    return _agree(event, item, streams) and is_same_status and _folder(event) == _folder(item)
+    stated = {name for name in ("status", "source", "process_id") if event.get(name)}
+    return _agree(event, item, streams | stated) and _folder(event) == _folder(item)
 
 
 def _folder(command: Json) -> str:

@@ -133,6 +133,7 @@ class CodexReader(MessageReader):
             timeline.add_history_entry(turn_id)
             self.lineage.turn_started(timeline, turn_id)
         self.unpaired.waiting.clear()
+        self.commands.reviewing &= self.commands.waits is not None  # A crash may have ended it.
         self.turns.open(timeline, rule, turn_id)
         self.turns.stated = True
         self.turns.configure(timeline, payload)
@@ -205,7 +206,7 @@ class CodexReader(MessageReader):
         timeline, kind = self.timeline, event.type
         if kind == "token_count":
             if event.info is not None:
-                is_migrated = self.migration.is_evident
+                is_migrated = self.migration.is_evident or self.lineage.is_past_its_replay
                 self.counter.token_count(timeline, event.info, self.turns, is_migrated)
                 self.turns.set_window(timeline, event.info.model_context_window)
         elif kind == "item_completed" and event.item is not None:

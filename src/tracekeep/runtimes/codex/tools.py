@@ -69,10 +69,10 @@ class Tools(Struct):
         item.duration_ms, item.output_tokens = found.duration_ms, found.tokens
         item.truncated, item.has_images = found.truncated, found.images or None
         if self.script_reported:  # One failed command is one failure, not the script's as well.
-            item.failed = found.broke or None
+            item.failed = (found.broke and not found.refused) or None
         else:
             item.failed, item.exit_code = found.failed, found.exit_code
-        if found.refused:
+        if found.refused and not self.script_reported:
             timeline.refuse(item, None, "codex.output")
         if call_id in self.questions:
             self.questions.remove(call_id)

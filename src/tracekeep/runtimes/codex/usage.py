@@ -32,6 +32,8 @@ class Counter(Struct):
     service_tier: str | None = None
     # The searches since the latest response was counted.
     searches: int = 0
+    # Whether calls were dropped that cannot be counted, and no later call says so yet.
+    lacks_calls: bool = False
 
     def configure(self, settings: Payload, *, is_whole: bool = False) -> None:
         """In settings that are whole, no tier means the standard one."""
@@ -41,8 +43,15 @@ class Counter(Struct):
 
     def _billing(self, tier: str | None = None, is_total: bool = False) -> Billing:
         tier = tier or self.service_tier
-        searches, self.searches = self.searches, 0
-        return Billing(self.provider, None, _TIERS.get(tier or "", tier), searches, None, is_total)
+        billing = Billing(
+            self.provider,
+            service_tier=_TIERS.get(tier or "", tier),
+            web_searches=self.searches,
+            is_total=is_total,
+            lower_bound=self.lacks_calls,
+        )
+        self.searches, self.lacks_calls = 0, False
+        return billing
 
     def record(self, timeline: Timeline, payload: Payload, model: str | None) -> None:
         self.has_records = True
@@ -70,9 +79,8 @@ class Counter(Struct):
         # A fork that copied nothing still starts from its parent's last count.
         if turns.taken_over or (total == before and total != NO_USAGE):
             return
-        # A fork's first total may hold its parent's calls.
-        if is_migrated and total and last and (before.input or not timeline.header.forked_from):
-            self._dropped(timeline, turns, total, [before, *(self.recorded or [last])])
+        if is_migrated and total and last:
+            self._dropped(timeline, turns, usage_beyond(total, before), self.recorded or [last])
         self.recorded = []
         if self.has_records:
             return
@@ -84,9 +92,14 @@ class Counter(Struct):
 
     def _dropped(self, timeline: Timeline, turns: Turns, total: Usage, known: list[Usage]) -> None:
         """Count the calls whose lines a migration dropped, which the running total still holds."""
+        is_first = total.input == timeline.header.totals[""].input
         for usage in known:
             total = usage_beyond(total, usage)
-        if total.input and total.output:
+        if not (total.input and total.output):
+            return
+        if is_first and timeline.header.forked_from:  # Some of them may be its parent's.
+            self.lacks_calls = timeline.header.delegated_from is not None
+        else:
             billing = self._billing(is_total=True)
             timeline.count(None, turns.model, total, in_loop=False, billing=billing)
 
