@@ -25,7 +25,8 @@ WORDS = [
 
 
 def found(history, query, **options):
-    return sorted(hit.snippet for hit in history.search(query, limit=0, **options).hits)
+    hits = history.search(query, limit=0, **options).hits
+    return sorted(hit.snippet for hit in hits if hit.match == "exact")
 
 
 def tokens(text):
@@ -49,7 +50,9 @@ def test_search_equals_a_scan_of_every_item(synced):
     ).rows
 
     def check(query, holds, role=None, **mode):
-        hits = history.search(query, limit=0, role=role, **mode).hits
+        hits = history.search(query, limit=0, role=role, **mode or {"exact": True}).hits
+        ranked = history.search(query, limit=0, role=role, **mode).hits
+        assert {h.item_id for h in ranked if h.match == "exact"} == {h.item_id for h in hits}
         expected = {
             i["item_id"] for i in items if holds(i["text"]) and i["role"].startswith(role or "")
         }
@@ -154,13 +157,13 @@ def test_a_very_common_word_ranks_recent_matches_and_old_conversation(synced, cl
     for number in range(40):
         trace.run("make", f"noise {number}")
     history = synced(trace)
-    result = history.search("noise", limit=1)
+    result = history.search("noise", limit=1, exact=True)
     assert (result.hits[0].role, result.complete, result.incomplete_reason) == (
         "human.request",
         False,
         "common",
     )
-    assert "only recent matches" in cli("search", "noise", "-n", 1).stderr
+    assert "only recent matches" in cli("search", "noise", "--exact", "-n", 1).stderr
     assert len(found(history, "noise")) == 41
 
 

@@ -38,6 +38,7 @@ class _Search(click.Command):
 
 @click.command("search", cls=_Search)
 @click.argument("words", nargs=-1, metavar="QUERY")
+@click.option("--exact", is_flag=True, help="Only Items that have all the words, as written.")
 @click.option("--substring", is_flag=True, help="Find these very characters, in any case.")
 @click.option("--regex", is_flag=True, help="Find a regular expression.")
 @filter_options(SearchFilters)
@@ -53,12 +54,13 @@ class _Search(click.Command):
 @json_option
 @data_option
 def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Find words in conversation, commands and tool output.
+    """Find what comes closest to a question, or to a few words.
 
-    All words must match. Punctuation is taken literally; "double quotes" make a phrase, a final *
-    a prefix, and OR and NOT between two terms are operators.
+    Covers titles, conversation, commands and tool output. Punctuation is taken literally. "Double
+    quotes" make a phrase, a final * a prefix, and OR and NOT between two terms are operators.
 
     \b
+      tracekeep search why was the deploy so slow
       tracekeep search lock timeout --project . --since 7d
       tracekeep search '"connection refused"' --failed
       tracekeep search --substring -- --force
@@ -66,8 +68,8 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
     if not words:
         raise click.UsageError(_without_a_query(options))
     query, scans = " ".join(words), options["substring"] + options["regex"]
-    if scans > 1:
-        raise click.UsageError("choose --substring or --regex")
+    if scans + options["exact"] > 1:
+        raise click.UsageError("choose --exact, --substring or --regex")
     kept = fresh_history(may_sync=not as_json)
     found = kept.search(query, **options)
     if not scans and (excluded := excluded_terms(query)):
@@ -76,6 +78,8 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
     if as_json:
         print_json(found)
         return
+    if found.weak:
+        notice(wording.WEAK_HITS)
     if found.hits:
         _print_hits(found)
     if found.incomplete_reason:

@@ -30,7 +30,7 @@ _TIERS = (
 )
 _TIER = {role: tier for tier, named in enumerate(_TIERS) for role in named}
 # A text is boilerplate from this many Items on.
-_REPEATED = 3
+REPEATED = 3
 # A Session's hits beyond this many wait for the other Sessions' of the same tier.
 _TURN = 3
 
@@ -100,10 +100,10 @@ def ranked(candidates: list[Candidate], collapse: bool) -> Ranked:
     hits: list[tuple[int, bool, int, Candidate, int]] = []
     for level, _, _, _, _, each in best_first:
         same = copies.get(each[2:4], 1)
-        if same >= _REPEATED:
+        if same >= REPEATED:
             copies[each[2:4]] = 0
         if same:
             late = taken[each.session_id] >= _TURN
-            hits.append((level, late, len(hits), each, same - 1 if same >= _REPEATED else 0))
+            hits.append((level, late, len(hits), each, same - 1 if same >= REPEATED else 0))
             taken[each.session_id] += 1
     return [hit[3:] for hit in sorted(hits)]

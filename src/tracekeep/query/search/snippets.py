@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
@@ -39,8 +40,21 @@ def words_of(text: str) -> list[str]:
 
 
 @lru_cache(256)
-def _pattern(term: Term) -> re.Pattern[str]:
-    return re.compile(r"[\W_]*".join(map(re.escape, words_of(term.text) or [term.text])))
+def _words(term: Term) -> list[str]:
+    return words_of(term.text) or [term.text]
+
+
+def _occurrences(plain: str, term: Term) -> Iterator[tuple[int, int]]:
+    first, *rest = words = _words(term)
+    if first not in plain:
+        return
+    if rest:
+        pattern = r"[\W_]*".join(map(re.escape, words))
+        yield from (each.span() for each in re.finditer(pattern, plain))
+        return
+    end = 0
+    while (start := plain.find(first, end)) >= 0:  # Quicker than compiling a pattern for each form.
+        yield start, (end := start + len(first))
 
 
 def _is_edge(text: str, at: int) -> bool:
@@ -56,20 +70,19 @@ def _is_edge(text: str, at: int) -> bool:
     return hump or pair[0].isdigit() != pair[1].isdigit()
 
 
-def places(text: str, terms: list[Term]) -> list[Span]:
-    """The first matches of each term, in order."""
+def places(text: str, groups: list[list[Term]]) -> list[Span]:
+    """The first matches of each term, in order. The terms of a group have the same number."""
     plain, found = Respelled(text, folded), list[Span]()
-    for number, term in enumerate(terms):
-        matches = (
-            plain.original_span(*each.span()) for each in _pattern(term).finditer(plain.text)
-        )
-        spans = (
-            (start, end, number)
-            for start, end in matches
-            if _is_edge(text, start) and (term.prefix or _is_edge(text, end))
-        )
-        found += islice(spans, _MOST_MATCHES)
-    return sorted(found)
+    for number, group in enumerate(groups):
+        for term in group:
+            matches = (plain.original_span(*each) for each in _occurrences(plain.text, term))
+            spans = (
+                (start, end, number)
+                for start, end in matches
+                if _is_edge(text, start) and (term.prefix or _is_edge(text, end))
+            )
+            found += islice(spans, _MOST_MATCHES)
+    return sorted(found, key=lambda span: (span[0], -span[1]))
 
 
 def snippet(text: str, found: list[Span], length: int) -> tuple[str, list[tuple[int, int]]]:

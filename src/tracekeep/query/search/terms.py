@@ -20,6 +20,7 @@ class Term(NamedTuple):
     text: str
     # Whether the last word may go on.
     prefix: bool = False
+    quoted: bool = False
 
     def parts(self) -> list[str]:
         """Its parts, if it is one identifier."""
@@ -40,9 +41,14 @@ class Query(NamedTuple):
     # One term of each group must match, and none of the excluded.
     groups: list[list[Term]]
     excluded: list[Term]
+    # Whether it has OR, NOT or a prefix. Then only exact matches will do.
+    has_operators: bool = False
 
     def wanted(self) -> list[Term]:
         return [term for group in self.groups for term in group]
+
+    def each_alone(self) -> list[list[Term]]:
+        return [[term] for term in self.wanted()]
 
     def has_punctuation(self) -> bool:
         return not all(term.is_plain() for term in self.wanted())
@@ -57,11 +63,23 @@ class Query(NamedTuple):
 
     def expression(self) -> str:
         """As the full-text index takes it."""
-        wanted = " AND ".join(map(_any_of, self.groups))
-        return f"({wanted}) NOT {_any_of(self.excluded)}" if self.excluded else wanted
+        wanted = " AND ".join(map(any_of, self.groups))
+        return f"({wanted}) NOT {any_of(self.excluded)}" if self.excluded else wanted
+
+    def as_phrase(self) -> str:
+        """The expression for all of its words, side by side."""
+        if self.has_operators or len(self.groups) == 1:
+            return self.expression()
+        return Term(" ".join(term.text for term in self.wanted())).expression()
+
+    def required(self) -> str:
+        """The expression that even a close match must meet. Empty if there is none."""
+        if self.has_operators:
+            return self.expression()
+        return Query([group for group in self.groups if group[0].quoted], []).expression()
 
 
-def _any_of(terms: list[Term]) -> str:
+def any_of(terms: list[Term]) -> str:
     return f"({' OR '.join(term.expression() for term in terms)})"
 
 
@@ -95,9 +113,10 @@ def parse(query: str) -> Query:
             latest = parsed.excluded
         elif operator is None:
             parsed.groups.append(latest := [])
-        latest.append(Term(quoted or bare.rstrip("*"), bool(star) or bare.endswith("*")))
+        latest.append(Term(quoted or bare.rstrip("*"), bool(star) or bare.endswith("*"), not bare))
         operator = None
-    return parsed
+    is_plain = all(len(group) == 1 and not group[0].prefix for group in parsed.groups)
+    return parsed._replace(has_operators=bool(parsed.excluded) or not is_plain)
 
 
 def excluded_terms(query: str) -> list[str]:

@@ -45,7 +45,7 @@ def ranked_words(
     db: IndexReader, query: Query, scope: Scope, wanted: int, amended: Amended
 ) -> tuple[Ranked, str | None]:
     """The matches in order, and why there may be others."""
-    literal = _with_punctuation(db, query, scope, wanted, amended.unspelled)
+    literal = with_punctuation(db, query, scope, wanted, amended.unspelled)
     candidates, cut_by = _find_words(db, query, scope, wanted, literal)
     if scores := amended.scores:
         candidates = [each._replace(score=scores.get(each[0], each.score)) for each in candidates]
@@ -64,7 +64,7 @@ def _conditions(db: apsw.Connection, scope: Scope) -> Conditions:
     return where
 
 
-def _with_punctuation(
+def with_punctuation(
     db: IndexReader, query: Query, scope: Scope, wanted: int, unspelled: set[int]
 ) -> set[int]:
     """The latest matches that have the query's punctuation too, which only their text can tell."""

@@ -1,0 +1,103 @@
+"""Ranked search, with the hits and the order that the masked text would give.
+
+The full-text index has the stored text. All that a hit's rank rests on is compared with its masked
+text, and if a secret had a part in it, the ranking is made again without that part.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+from tracekeep.index.title_search import TITLE
+from tracekeep.model import roles
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.masked.matching import Shown
+from tracekeep.query.masked.reader import as_masked
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.postings import Lookup, Postings
+from tracekeep.query.search.ranking import Match, Ranking
+from tracekeep.query.search.terms import Query
+
+# A word in no more places than this is checked in all of them: each would show in its weight.
+_RARE = 8
+
+
+def ranking_as_shown(
+    db: IndexReader, query: Query, scope: Scope, wanted: int, others: Sequence[Sequence[int]]
+) -> tuple[Ranking, list[Match]]:
+    """The `wanted` hits, and one more if there is one."""
+    review = _Review(db, scope)
+    # NOT is applied to masked text: a hit that a secret excluded would reveal the secret.
+    ranking = Ranking(review, query._replace(excluded=[]), scope, wanted, others)
+    while True:
+        kept, is_amended = list[Match](), False
+        for match in ranking.matches():
+            if 0 < wanted < len(kept):
+                break
+            if review.amend(ranking, match) | review.exclude(ranking, match, query):
+                is_amended = True
+            else:
+                kept.append(match)
+        if not is_amended:
+            return ranking, kept
+
+
+class _Review(Lookup):
+    def __init__(self, db: IndexReader, scope: Scope) -> None:
+        super().__init__(db, scope)
+        self._masked = as_masked(db)
+        self._item, self._title = cache(self._masked.shown), cache(self._read_title)
+        self._checked: set[tuple[int, bool]] = set()
+
+    def confirm(self, postings: Postings) -> None:
+        """A word that only secrets have must count as one that is nowhere, whatever the filters."""
+        is_rare, expression = postings.count <= _RARE, postings.expression
+        for table, is_title in (("item_search", False), ("item_search_titles", True)):
+            for (row_id,) in self.db.execute(f"SELECT rowid FROM {table}(?)", (expression,)):
+                if not self._hide(postings, row_id, is_title) and not is_rare:
+                    return
+
+    def amend(self, ranking: Ranking, match: Match) -> bool:
+        """Take the secrets' part out of its rank. Return whether they had any."""
+        is_amended = False
+        for mention in match.grounds:
+            entry, is_title = mention.entry, mention.is_title
+            row_id = entry.session_id if is_title else entry.item_id
+            if (row_id, is_title) in self._checked or not self._masked.known(entry.session_id):
+                continue
+            self._checked.add((row_id, is_title))
+            for postings in ranking.postings():
+                if row_id in (postings.titles if is_title else postings.items):
+                    is_amended |= self._hide(postings, row_id, is_title)
+            is_spelled = not is_title and row_id in ranking.spelled
+            if is_spelled and not ranking.query.is_spelled_in(self._item(row_id).text):
+                ranking.spelled.remove(row_id)
+                is_amended = True
+        return is_amended
+
+    def exclude(self, ranking: Ranking, match: Match, query: Query) -> bool:
+        entry = match.mention.entry
+        for term in query.excluded:
+            is_title = match.mention.is_title
+            shown = self._title(entry.session_id) if is_title else self._item(entry.item_id)
+            if self._masked.matcher.matches(shown, term.expression()):
+                ranking.banned.add(entry.item_id)
+                return True
+        return False
+
+    def _hide(self, postings: Postings, row_id: int, is_title: bool) -> bool:
+        """Take it out if it matches only by a secret, and say whether that is so."""
+        if not self._masked.known(row_id if is_title else row_id // STRIDE):
+            return False
+        shown = self._title(row_id) if is_title else self._item(row_id)
+        if not shown.changed or self._masked.matcher.matches(shown, postings.expression):
+            return False
+        (postings.hide_title if is_title else postings.hide_item)(row_id)
+        return True
+
+    def _read_title(self, session_id: int) -> Shown:
+        stored, masked = (
+            self.db.execute(f"SELECT {TITLE} FROM {table} WHERE session_id = ?", (session_id,)).get
+            for table in ("main._sessions", "_sessions")
+        )
+        return Shown(roles.REQUEST, masked or "", masked != stored)

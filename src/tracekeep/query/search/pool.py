@@ -1,0 +1,87 @@
+"""The Loops that are worth scoring, and their Items that match."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from tracekeep.model import roles
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.candidates import REPEATED, item_conditions
+
+# What a runtime says in every Session, as opposed to a summary of this one's work.
+BOILERPLATE = frozenset(roles.RUNTIME) - {roles.COMPACTION_SUMMARY}
+_AT_ONCE = 128
+
+
+class Entry(NamedTuple):
+    item_id: int
+    session_id: int
+    # An Item outside any Loop is a Loop of its own here, under its negated id.
+    loop_id: int
+    role: str
+    digest: int
+    size: int
+    occurred_at: int
+    active: int
+
+
+class Pool:
+    def __init__(self, db: IndexReader, scope: Scope, *, collapse: bool) -> None:
+        self._db, self._collapse = db, collapse
+        self._where = item_conditions(scope)
+        self.entries: dict[int, Entry] = {}
+        # The Items that were seen to have each role and text.
+        self.copies: Counter[tuple[str, int]] = Counter()
+        self._seen: set[int] = set()
+        # Whether any match was left unread.
+        self.is_cut = False
+
+    def take_best(self, best_first: Iterable[int], texts: float, patience: float) -> bool:
+        """Take Items until that many different texts of work are found, and say if they were.
+
+        Repeats and boilerplate do not count, but no more than `patience` Items are read.
+        """
+        waiting = (item_id for item_id in best_first if item_id not in self._seen)
+        while batch := list(islice(waiting, _AT_ONCE)):
+            if texts <= 0 or patience <= 0:
+                self.is_cut = True
+                break
+            for entry in self._read(batch):
+                copies = self.copies[entry[3:5]]
+                patience -= 1
+                if copies < REPEATED or not self._collapse:
+                    if texts <= 0:
+                        self.is_cut = True
+                        continue
+                    self.entries[entry.item_id] = entry
+                    texts -= not copies and entry.role not in BOILERPLATE
+                self.copies[entry[3:5]] += 1
+                self._seen.add(entry.item_id)
+        return texts <= 0
+
+    def fill_loops(self, matching: list[int]) -> None:
+        """Add those of the matching Items, which are in order, that lie in the Loops taken."""
+        loop_ids = list({entry.loop_id for entry in self.entries.values() if entry.loop_id > 0})
+        edge = "(SELECT {}(item_id) FROM main._items WHERE loop_id = value)"
+        others: set[int] = set()
+        for first, last in self._db.execute(
+            f"SELECT {edge.format('min')}, {edge.format('max')} FROM json_each(?)", (str(loop_ids),)
+        ):
+            others.update(matching[bisect_left(matching, first) : bisect_right(matching, last)])
+        for entry in self._read(sorted(others - self.entries.keys())):
+            self.entries[entry.item_id] = entry
+            self.copies[entry[3:5]] += entry.item_id not in self._seen
+
+    def _read(self, item_ids: list[int]) -> list[Entry]:
+        """Those that pass the filters, in the same order."""
+        rows = self._db.execute(
+            f"""SELECT item_id, session_id, coalesce(loop_id, -item_id), role, digest, text_bytes,
+                coalesce(occurred_at, 0), active
+            FROM json_each(?) CROSS JOIN _items AS i ON item_id = value
+            WHERE text_bytes NOT NULL AND {self._where}""",
+            (str(item_ids), *self._where.bindings),
+        )
+        return list(map(Entry._make, rows))

@@ -1,0 +1,88 @@
+"""The Items and titles that match an expression, as plain ids."""
+
+from typing import Any
+
+import msgspec
+
+from tracekeep.index.text import TALK
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.words import SCORE
+
+# A word in more Items than this says little in calls and output, so only conversation is listed.
+_MOST_LISTED = 4000
+_ITEM_FILTERS = ("role", "tool", "failed")
+_decode_ids = msgspec.json.Decoder(list[int]).decode
+
+
+class Postings:
+    """A masked search takes out those that match only by a secret."""
+
+    def __init__(self, expression: str) -> None:
+        self.expression = expression
+        # How many Items and titles match, whatever the filters.
+        self.count = 0
+        self.items: set[int] = set()
+        # Those of the Items that are conversation.
+        self.talk: set[int] = set()
+        # The Sessions whose titles match.
+        self.titles: set[int] = set()
+
+    def hide_item(self, item_id: int) -> None:
+        self.count -= 1
+        self.items.discard(item_id)
+        self.talk.discard(item_id)
+
+    def hide_title(self, session_id: int) -> None:
+        self.count -= 1
+        self.titles.discard(session_id)
+
+
+class Lookup:
+    """Asks the full-text index, within the Sessions of a scope."""
+
+    def __init__(self, db: IndexReader, scope: Scope) -> None:
+        self.db, self._within = db, Conditions()
+        self._sessions: set[int] | None = None
+        if sessions := scope.sessions(db):
+            chosen = f"SELECT json_group_array(session_id) FROM _sessions AS s WHERE {sessions}"
+            self._sessions = set(_decode_ids(db.execute(chosen, sessions.bindings).get))
+            self._within.among(f"rowid / {STRIDE}", list(self._sessions))
+        self._lists_all = bool(sessions) or any(map(scope.filters.get, _ITEM_FILTERS))
+
+    def postings(self, expression: str, *, whole: bool = False) -> Postings:
+        """Unless `whole`, a very common word has only its Items of conversation."""
+        found = Postings(expression)
+        found.count = self.db.execute("SELECT count(*) FROM item_search(?)", (expression,)).get
+        if found.count:
+            found.talk = set(self._ids(_in_talk(expression)))
+            is_listed = whole or self._lists_all or found.count <= _MOST_LISTED
+            found.items = set(self._ids(expression)) if is_listed else found.talk
+        titles = "SELECT json_group_array(rowid) FROM item_search_titles(?)"
+        found.titles = set(_decode_ids(self.db.execute(titles, (expression,)).get))
+        found.count += len(found.titles)
+        if self._sessions is not None:
+            found.titles &= self._sessions
+        return found
+
+    def strengths(self, expression: str, *, talk: bool) -> dict[int, float]:
+        """Each matching Item's BM25, the best first. Higher is better."""
+        rows: Any = self.db.execute(
+            f"SELECT rowid, -{SCORE} FROM item_search(?) WHERE {self._within}"
+            " ORDER BY 2 DESC, 1 DESC",
+            (_in_talk(expression) if talk else expression, *self._within.bindings),
+        )
+        return dict(rows)
+
+    def _ids(self, expression: str) -> list[int]:
+        query = f"SELECT json_group_array(rowid) FROM item_search(?) WHERE {self._within}"
+        return _decode_ids(self.db.execute(query, (expression, *self._within.bindings)).get)
+
+    def confirm(self, postings: Postings) -> None:
+        """For a masked search to take out what would show in a word's weight or its correction."""
+
+
+def _in_talk(expression: str) -> str:
+    return f'({expression}) AND "{TALK}"'

@@ -1,0 +1,289 @@
+"""Ranked search: the Items that come closest to a query, exact or not.
+
+1. Each word becomes a clue, with the ids of the Items that have it.
+2. The Items with the weightiest clues name the Loops that are worth scoring.
+3. Each of those is scored whole. Its best Item is a hit, and so is any that is exact.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from tracekeep.index.openings import opening_item
+from tracekeep.query.scope import Scope
+from tracekeep.query.search.candidates import REPEATED
+from tracekeep.query.search.clues import clues_of
+from tracekeep.query.search.forms import is_unspaced
+from tracekeep.query.search.fusion import fused
+from tracekeep.query.search.pool import BOILERPLATE, Pool
+from tracekeep.query.search.postings import Lookup, Postings
+from tracekeep.query.search.scoring import (
+    TITLE_VOICE,
+    Mention,
+    loop_score,
+    mention_score,
+    voice_of,
+)
+from tracekeep.query.search.terms import Query, Term
+from tracekeep.query.search.words import with_punctuation
+
+# How many different texts are taken from each list. Pages within this many hits agree.
+_POOL = 60
+# How many Items are read for each text that is wanted, among close matches and exact ones.
+_PATIENCE, _EXACT_PATIENCE = 20, 400
+# Each further hit of a Session counts this much less, so that no Session takes the page.
+_NEXT_IN_SESSION = 0.6
+# With more terms than this, a long text may have them all by chance.
+_FEW_TERMS, _SHORT_TEXT = 2, 1000
+# The share of the query's weight under which a match is weak, and a lone term's parts are none.
+_WEAK, _LEAST_OF_A_TERM = 0.5, 0.7
+# Hits are ordered by these first.
+_SPELLED, _VERBATIM, _SAID, _ALL_WORDS, _CLOSE, _REPEATED_TEXT = range(6)
+
+
+class Match(NamedTuple):
+    tier: int
+    score: float
+    mention: Mention
+    exact: bool
+    # All that its Loop's score rests on.
+    grounds: list[Mention]
+    repeats: int = 0
+
+
+class Ranking:
+    """`others` are further rankings to fuse with this one: Items' ids, the best first."""
+
+    def __init__(
+        self,
+        lookup: Lookup,
+        query: Query,
+        scope: Scope,
+        wanted: int,
+        others: Sequence[Sequence[int]] = (),
+    ) -> None:
+        self._db, self.query, self._scope, self._wanted = lookup.db, query, scope, wanted
+        self._others = others
+        self.clues = clues_of(query, lookup)
+        whole = cache(partial(lookup.postings, whole=True))
+        self.exact = whole(query.expression())
+        self._strengths = cache(partial(lookup.strengths, query.expression()))
+        self._verbatim = whole(query.as_phrase()) if self.exact.count else self.exact
+        self._required = whole(required) if (required := query.required()) else None
+        self.spelled: set[int] = set()
+        if self._verbatim.items:
+            self.spelled = with_punctuation(self._db, query, scope, wanted, set())
+        self._item_count = int(self._db.execute("SELECT total(items) + 1 FROM main._sessions").get)
+        # Items that a masked search has ruled out.
+        self.banned: set[int] = set()
+        self.is_cut = False
+
+    def postings(self) -> set[Postings]:
+        lists = [self.exact, self._verbatim, *(clue.postings for clue in self.clues)]
+        return {*lists, self._required} if self._required else set(lists)
+
+    def terms(self) -> list[list[Term]]:
+        """What to highlight."""
+        return [clue.terms for clue in self.clues if clue.postings.count]
+
+    def is_weak(self, match: Match) -> bool:
+        if match.exact:
+            return False
+        weights = self._weights()
+        found = {clue for mention in match.grounds for clue in mention.clues}
+        return sum(weights[clue] for clue in found) < _WEAK * sum(weights)
+
+    def matches(self) -> list[Match]:
+        weights = self._weights()
+        pool = Pool(self._db, self._scope, collapse=bool(self._wanted))
+        strengths = self._take_exact(pool)
+        openings = self._take_close(pool, weights)
+        self.is_cut = pool.is_cut
+        loops: dict[int, list[Mention]] = defaultdict(list)
+        for mention in self._mentions(pool, openings):
+            loops[mention.entry.loop_id].append(mention)
+        found = [
+            each for loop in loops.values() for each in self._of_loop(loop, weights, strengths)
+        ]
+        if self._others:
+            found = self._fuse(found, pool)
+        return _in_order(found, pool.copies if self._wanted else Counter())
+
+    def _weights(self) -> list[float]:
+        return [clue.weight(self._item_count) for clue in self.clues]
+
+    def _pool_size(self) -> float:
+        return _POOL * (self._wanted // _POOL + 1) if self._wanted else math.inf
+
+    def _take_exact(self, pool: Pool) -> dict[int, float]:
+        """Return how strongly each has the words, from 0 to 1."""
+        size, exact = self._pool_size(), self.exact
+        strengths: dict[int, float] = {}
+
+        def take(item_ids: Iterable[int]) -> bool:
+            allowed = (i for i in item_ids if i in exact.items and i not in self.banned)
+            return pool.take_best(allowed, size, size * _EXACT_PATIENCE)
+
+        take(sorted(self.spelled, reverse=True))
+        for talk in (True, False) if exact.items else ():
+            strengths = self._strengths(talk=talk)
+            if self._verbatim is not exact:
+                take(filter(self._verbatim.items.__contains__, strengths))
+            if take(strengths):
+                pool.is_cut |= len(strengths) < len(exact.items)
+                break
+        if self._verbatim is not exact and not self._verbatim.talk:
+            take(sorted(self._verbatim.items, reverse=True))
+        if any(len(group) > 1 for group in self.query.groups):
+            return {}  # BM25 would tell which side of an OR matched, even in a secret.
+        best = next(iter(strengths.values()), 0) or 1
+        return {each: strengths[each] / best for each in pool.entries if each in strengths}
+
+    def _take_close(self, pool: Pool, weights: list[float]) -> set[int]:
+        """Return the Items that stand for their Sessions' titles."""
+        size, lists = self._pool_size(), [clue.postings for clue in self.clues]
+        titled = _weightiest([each.titles for each in lists], weights)
+        titled.sort(key=lambda session_id: session_id not in self.exact.titles)
+        pool.is_cut |= len(titled) > size
+        first_items = (
+            opening_item(self._db, each) for each in titled[: int(min(size, len(titled)))]
+        )
+        openings = [item_id for item_id in first_items if item_id is not None]
+        pool.take_best(openings, math.inf, math.inf)
+        if self._required is not self.exact:
+            for texts, sets in (
+                (size, [each.talk for each in lists]),
+                (size / 2, [each.items - each.talk for each in lists]),
+            ):
+                if self._required:
+                    sets = [each & self._required.items for each in sets]
+                pool.take_best(_weightiest(sets, weights), texts, texts * _PATIENCE)
+        for ranking in self._others:
+            pool.take_best(ranking, math.inf, math.inf)
+        pool.fill_loops(sorted(set[int]().union(*(each.items for each in lists))))
+        return set(openings)
+
+    def _mentions(self, pool: Pool, openings: set[int]) -> Iterator[Mention]:
+        clues: dict[int, list[int]] = defaultdict(list)
+        taken = set(pool.entries)
+        exact = taken & self.exact.items
+        for number, clue in enumerate(self.clues):
+            for item_id in (taken & clue.postings.items) | exact:
+                clues[item_id].append(number)
+        for item_id, entry in pool.entries.items():
+            if item_id in clues:
+                yield Mention(entry, clues[item_id], voice_of(entry))
+            if item_id in openings:
+                has = (entry.session_id in clue.postings.titles for clue in self.clues)
+                numbers = [number for number, has_it in enumerate(has) if has_it]
+                yield Mention(entry, numbers, TITLE_VOICE, is_title=True)
+
+    def _of_loop(
+        self, mentions: list[Mention], weights: list[float], strengths: dict[int, float]
+    ) -> Iterator[Match]:
+        scored = [(mention_score(each, weights), each) for each in mentions]
+        scored.sort(key=lambda pair: -pair[0])
+        best = scored[0][0]
+        score = loop_score(mentions, best, weights)
+        shown: set[int] = set()
+        for own, mention in scored:
+            item_id = mention.entry.item_id
+            exact = _has(self.exact, mention)
+            if item_id in shown or not (exact or (not shown and self._is_close(mention))):
+                continue
+            if self._may_show(mention):
+                shown.add(item_id)
+                strength = 1 + strengths.get(item_id, 0.5) if exact else 1
+                tier = self._tier(mention, exact)
+                yield Match(tier, score * own / best * strength, mention, exact, mentions)
+
+    def _may_show(self, mention: Mention) -> bool:
+        is_allowed = self._required is None or _has(self._required, mention)
+        return is_allowed and mention.entry.item_id not in self.banned
+
+    def _is_close(self, mention: Mention) -> bool:
+        """One part of an id or a path is no match for it."""
+        if len(self.query.groups) > 1 or is_unspaced(self.query.groups[0][0].text):
+            return True
+        return sum(self.clues[clue].share for clue in mention.clues) >= _LEAST_OF_A_TERM
+
+    def _tier(self, mention: Mention, exact: bool) -> int:
+        entry = mention.entry
+        is_short = len(self.query.groups) <= _FEW_TERMS or self.query.has_operators
+        is_verbatim = exact and _has(self._verbatim, mention)
+        if entry.role in BOILERPLATE and not (is_verbatim and not is_short):
+            return _ALL_WORDS if exact and len(self.query.groups) == 1 else _REPEATED_TEXT
+        if is_verbatim and entry.item_id in self.spelled and not mention.is_title:
+            return _SPELLED
+        if is_verbatim and not is_short:
+            return _VERBATIM
+        if not exact or not (is_short or mention.is_title or entry.size <= _SHORT_TEXT):
+            return _CLOSE
+        return _SAID if entry.role in roles.CONVERSATION else _ALL_WORDS
+
+    def _fuse(self, found: list[Match], pool: Pool) -> list[Match]:
+        """Close hits are scored by their Loops' places in all rankings."""
+        by_words = sorted(found, key=_best_first)
+        rankings = [[each.mention.entry.loop_id for each in by_words]]
+        best: dict[int, Match] = {}
+        for each in by_words:
+            best.setdefault(each.mention.entry.loop_id, each)
+        for ranking in self._others:
+            entries = [pool.entries[each] for each in ranking if each in pool.entries]
+            mentions = [Mention(entry, [], 0) for entry in entries]
+            rankings.append([])
+            for mention in filter(self._may_show, mentions):
+                rankings[-1].append(loop_id := mention.entry.loop_id)
+                if loop_id not in best or best[loop_id].tier > _CLOSE:
+                    best[loop_id] = Match(_CLOSE, 1, mention, False, [mention])
+                    by_words.append(best[loop_id])
+        scores = fused(rankings)
+
+        def rescored(match: Match) -> Match:
+            loop_id = match.mention.entry.loop_id
+            return match._replace(score=scores[loop_id] * match.score / best[loop_id].score)
+
+        return [rescored(each) if each.tier == _CLOSE else each for each in by_words]
+
+
+def _has(postings: Postings, mention: Mention) -> bool:
+    if mention.is_title:
+        return mention.entry.session_id in postings.titles
+    return mention.entry.item_id in postings.items
+
+
+def _weightiest(sets: list[set[int]], weights: list[float]) -> list[int]:
+    """All the ids, by the sum of the weights of the sets that have them."""
+    sums: dict[int, float] = {}
+    for ids, weight in zip(sets, weights, strict=True):
+        shared = {each: sums[each] + weight for each in sums.keys() & ids}
+        sums |= dict.fromkeys(ids, weight)
+        sums |= shared
+    return sorted(sums, key=sums.__getitem__, reverse=True)
+
+
+def _best_first(match: Match) -> tuple[float, ...]:
+    return match.tier, -match.score, -match.mention.entry.occurred_at, -match.mention.entry.item_id
+
+
+def _in_order(found: list[Match], copies: Counter[tuple[str, int]]) -> list[Match]:
+    """Repeats count once, Sessions take turns, and boilerplate has one place before the end."""
+    in_session: Counter[int] = Counter()
+    texts: set[tuple[str, int]] = set()
+    ordered, has_boilerplate = [], False
+    for match in sorted(found, key=_best_first):
+        entry, tier = match.mention.entry, match.tier
+        same = 1 if match.mention.is_title else copies[text := entry[3:5]]
+        if same >= REPEATED:
+            if text in texts:
+                continue
+            texts.add(text)
+        if entry.role in BOILERPLATE:
+            tier, has_boilerplate = _REPEATED_TEXT if has_boilerplate else tier, True
+        score = match.score * _NEXT_IN_SESSION ** min(in_session[entry.session_id], 100)
+        in_session[entry.session_id] += 1
+        repeats = same - 1 if same >= REPEATED else 0
+        ordered.append(match._replace(tier=tier, score=score, repeats=repeats))
+    return sorted(ordered, key=_best_first)
