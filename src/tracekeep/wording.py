@@ -67,9 +67,12 @@ def tokens_cut(item: Item) -> str:
     return f"{item.tokens_cut:,} tokens cut" if item.tokens_cut else ""
 
 
+WEAK_HITS = "These are weak matches: none has most of the query. Try other or rarer words."
+
+
 def hit_facts(hit: Hit) -> list[str]:
     found = (hit.role, hit.tool_name, hit.failed and "failed", not hit.active and "rewound")
-    return [fact for fact in found if fact]
+    return [fact for fact in (*found, hit.in_title and "title", hit.match) if fact]
 
 
 def shortened(text: str, length: int) -> str:

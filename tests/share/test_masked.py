@@ -133,7 +133,7 @@ def test_a_right_guess_looks_like_a_wrong_one(leaky, history, masked):
 
 
 def test_a_masked_record_is_json_without_its_fingerprint(leaky, history, masked):
-    (hit,) = masked.search("Deployed").hits
+    (hit,) = masked.search("Deployed", exact=True).hits
     record = masked.record(hit.record_ids[0])
     assert (
         json.loads(record.content)["message"]["content"][0]["text"]

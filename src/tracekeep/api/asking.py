@@ -183,6 +183,7 @@ class Asking(OpenFolder):
         self,
         query: str,
         *,
+        exact: bool = False,
         substring: bool = False,
         regex: bool = False,
         limit: int = 20,
@@ -190,16 +191,17 @@ class Asking(OpenFolder):
         timeout: float = 10,
         **filters: Unpack[SearchFilters],
     ) -> SearchResult:
-        """Items that have the query's words, the best first and grouped by Session.
+        """The Items that come closest to the query, the best first and grouped by Session.
 
+        With `exact`, only those that have all its words as they are written.
         With `substring` or `regex` the text itself is read, for at most `timeout` seconds. A
         `limit` of 0 gives every match, repeats too.
         """
         from tracekeep.query.search.hits import search
 
-        if substring and regex:
-            raise InvalidInputError("a query is a substring or a regular expression, not both")
-        mode = "substring" if substring else "regex" if regex else "words"
+        if exact + substring + regex > 1:
+            raise InvalidInputError("choose one of exact, substring and regex")
+        mode = "substring" if substring else "regex" if regex else "exact" if exact else "ranked"
         scope = scope_of(SearchFilters, filters)
         with self._asking(limit=limit, offset=offset, timeout=timeout) as db:
             return search(db, query, scope, mode=mode, limit=limit, offset=offset, timeout=timeout)

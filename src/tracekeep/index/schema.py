@@ -215,6 +215,10 @@ INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 16777216);
 INSERT INTO item_search (item_search, rank) VALUES ('pgsz', 8100);
 INSERT INTO item_search (item_search, rank) VALUES ('automerge', 16);
 INSERT INTO item_search (item_search, rank) VALUES ('crisismerge', 64);
+-- The same for titles, by Session: see `title_search.py`.
+CREATE VIRTUAL TABLE item_search_titles USING fts5(
+    text, parts, content = '', contentless_delete = 1, tokenize = "{TOKENIZER}"
+);
 
 CREATE TABLE _model_calls (
     call_id INTEGER PRIMARY KEY,

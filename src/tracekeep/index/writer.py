@@ -17,6 +17,7 @@ from tracekeep.index.relations import OWN
 from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
 from tracekeep.index.side_facts import SideFacts
 from tracekeep.index.summaries import Summaries
+from tracekeep.index.title_search import TitleSearch
 from tracekeep.model.ids import id_range, native_id_of
 
 
@@ -92,6 +93,7 @@ class IndexWriter:
         self._costs = StoredCosts(db, evidence.path.parent)
         self._side_facts = SideFacts(db)
         self._openings = Openings(db)
+        self._titles = TitleSearch(db)
         self._projects = Projects(db)
         self._unlinked: set[int] = set()
         self._renamed: set[str] = set()
@@ -196,6 +198,7 @@ class IndexWriter:
         was_forgotten = forgotten_history(self.evidence)
         self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
         self._openings.update()
+        self._titles.update()
         self._projects.update()
         # An id with a scope is shown whole only if another Session has the same id in another.
         self.db.executemany(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
+from tracekeep import wording
 from tracekeep.api import History, ListFilters, SearchFilters, UsageFilters
 from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError
@@ -35,19 +36,20 @@ class Tools:
     def search(
         self,
         query: str = "",
-        mode: Literal["words", "substring", "regex"] = "words",
+        mode: Literal["words", "exact", "substring", "regex"] = "words",
         limit: Annotated[int, Field(ge=1, le=40)] = 10,
         offset: Offset = 0,
         **filters: Unpack[SearchFilters],
     ) -> Reply:
         """Search past agent sessions: conversation, reasoning, commands and tool output.
 
-        All words must match; punctuation is literal. Also "a phrase", a OR b, a NOT b, prefix*.
+        Ask in plain words; hits are ranked. Exact: "a phrase", a OR b, a NOT b, prefix*.
         With no query, lists the latest sessions.
         """
         if not query.strip():
             return self._sessions(filters, limit, offset)
         how: dict[str, Any] = {
+            "exact": mode == "exact",
             "substring": mode == "substring",
             "regex": mode == "regex",
             **filters,
@@ -63,6 +65,7 @@ class Tools:
             "Open a hit with read(session, around=ITEM)."
             if lines
             else f"Nothing {'more ' if offset else ''}matches.",
+            found.weak and wording.WEAK_HITS,
             _PARTIAL.get(found.incomplete_reason or ""),
             not found.complete and len(found.hits) == limit and f"More: offset={offset + limit}.",
         ]

@@ -158,4 +158,4 @@ def _search_snippet(text: Any, query: Any, length: int, literal: Any = None) -> 
     text = str(text)
     if isinstance(literal, str) and literal and (start := text.find(literal)) >= 0:
         return snippet(text, [(start, start + len(literal), 0)], int(length))[0]
-    return snippet(text, places(text, parse(str(query)).wanted()), int(length))[0]
+    return snippet(text, places(text, parse(str(query)).each_alone()), int(length))[0]

@@ -60,7 +60,8 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
     with store_errors(folder / INDEX_FILE), closing(open_index(folder)) as index:
         index.execute(_DROP_UNUSED_PRICES)
         # A deleted term stays in the search index until its segment is merged.
-        index.execute("INSERT INTO item_search (item_search) VALUES ('optimize')")
+        for table in ("item_search", "item_search_titles"):
+            index.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
         index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.
         rewrite(index)
     delete_store(folder / EARLIER_INDEX)

@@ -85,7 +85,7 @@ FIELDS = {
     "query.records.Record": _fields("runtime session locator fingerprint content"),
     "query.records.Seal": _fields("record_id"),
     "query.search.hits.Hit": _fields(
-        "session short_id runtime working_directory role snippet tool_name"
+        "session short_id runtime working_directory role snippet tool_name match"
     ),
     "query.search.hits.SearchResult": _fields("incomplete_reason"),
     "query.sessions.Session": _fields(

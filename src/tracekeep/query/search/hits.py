@@ -175,7 +175,9 @@ def _hit(
     what = occurred_at, role, excerpt, records
     state = bool(active), tool, None if failed is None else bool(failed)
     match = "exact" if found.exact else "close"
-    return Hit(found.item_id, *whose, loop, *what, *state, matches, found.repeats, match, found.in_title)
+    return Hit(
+        found.item_id, *whose, loop, *what, *state, matches, found.repeats, match, found.in_title
+    )
 
 
 def _title_records(db: IndexReader, session: Session) -> list[int]:

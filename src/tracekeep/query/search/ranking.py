@@ -12,6 +12,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from tracekeep.index.openings import opening_item
+from tracekeep.model import roles
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import REPEATED
 from tracekeep.query.search.clues import clues_of

@@ -28,7 +28,7 @@ class Vocabulary:
     def stem_of(self, word: str) -> str:
         """Of an English word."""
         stems = list(self._porter(word.encode(), apsw.FTS5_TOKENIZE_QUERY, None))
-        return str(stems[0][2]) if stems else word
+        return str(stems[0][-1]) if stems else word
 
     def among(self, guesses: Iterable[str]) -> list[str]:
         """Both lists are in order, so a look-up skips all guesses before the index's next word."""
