@@ -269,6 +269,8 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
         parts = PurePath(paths[0].path).parts
         if source.framing == DOCUMENT:
             trace = trace.with_suffix(".json")
+        elif source.framing == ROWS and trace.suffix == ".jsonl":  # Rows kept beside a trace.
+            trace = PurePath("unplaced", f"{name}.sqlite")
         if source.kind == ABRIDGED:
             places = [trace.with_name(_one_name(source.name)).as_posix()]
         elif ".superseded-" in parts[-1]:

@@ -53,7 +53,7 @@ class Copilot(Runtime):
             return None
         key, at = data.get("sessionId"), epoch_ms(line.get("timestamp"))
         if kind in ("session.start", "session.journal_link") and isinstance(key, str):
-            return Claim(key or None, started_at=at)
+            return Claim(key or None, started_at=at, continues=kind != "session.start")
         if "parentId" not in line:
             return None
         named = path.parent.name if _is_journal(path.name) else path.stem
