@@ -3,12 +3,15 @@
 import json
 import os
 import sqlite3
+from base64 import b64encode
 from contextlib import closing
 
 import pytest
 from builders import Antigravity, Claude, Codex, Copilot, Cursor, Gemini, OpenCode, Pi
+from support.credentials import github_token
 from support.queries import column
 
+from tracekeep import History
 from tracekeep.runtimes.registry import runtimes
 
 SECRET = "planted-login-7f3a9c"
@@ -225,3 +228,21 @@ def test_unknown_tables_are_kept_by_session(builder, place, synced, home, tmp_pa
     history.forget(trace.id)
     rest = b"".join(restored(synced(), tmp_path / "rest").values())
     assert (b"of-nobody" in rest, b"its-" in rest) == (True, False)
+
+
+def test_a_credential_in_what_is_kept_is_masked_and_can_be_forgotten(synced, home, tmp_path):
+    trace, tokens = Antigravity(1).turn("Go", "Done"), [github_token(1), github_token(2)]
+    folder, blob = home / ".gemini/antigravity-cli", b"\x0a\xff\x28%b\x00" % tokens[0].encode()
+    put(folder / "brain" / trace.id / "task.md", f"Use {tokens[1]}")
+    script = f"CREATE TABLE steps (payload); INSERT INTO steps VALUES (x'{blob.hex()}')"
+    run_sql(folder / "conversations" / f"{trace.id}.db", script)
+    history = synced(trace)
+    with History(masked=True) as masked:
+        ids = column(history, "SELECT record_id FROM records")
+        shown = " ".join(str(masked.record(each).content) for each in ids)
+    assert "steps" in shown
+    assert not any(each in shown for each in (*tokens, b64encode(blob).decode()))
+    for token in tokens:
+        history.forget(secret=token)
+    left = b"".join(restored(history, tmp_path / "out").values())
+    assert not any(each.encode() in left for each in tokens)

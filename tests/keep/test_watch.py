@@ -51,6 +51,15 @@ def test_it_follows_new_runtimes_new_lines_new_folders_and_deletions(
     wait_until(reports, lambda: history.search("third").hits)
 
 
+def test_it_follows_files_that_are_only_kept(reports, history, home):
+    trace = Claude(1).turn("first", "1")
+    (folder := home / ".claude/file-history" / trace.id).mkdir(parents=True)
+    trace.write(home)
+    wait_until(reports, lambda: history.search("first").hits)
+    (folder / "a@v1").write_text("before the edit")
+    wait_until(reports, lambda: history.sql("SELECT 1 FROM sources WHERE kind = 'kept'").rows)
+
+
 def test_an_idle_watcher_does_not_sync_and_only_one_runs(reports, history, cli):
     assert history.status().watching
     assert "A watcher is capturing" in cli("status").stdout

@@ -154,7 +154,7 @@ def test_a_blob_that_was_archived_as_text_is_not_captured_again(synced, history,
     path = trace.write(home)
     select(path, "UPDATE part SET data = CAST(data AS BLOB)")
     with monkeypatch.context() as first_release:
-        first_release.setattr("tracekeep.sync.foreign.with_blobs", lambda record, _: record)
+        first_release.setattr("tracekeep.sync.foreign.with_blobs", lambda record, *_: record)
         before = archived(synced())
     select(path, "UPDATE session SET time_updated = time_updated + 1")
     assert (history.sync().records, archived(history)[:-1]) == (1, before)
@@ -164,7 +164,7 @@ def test_a_blob_that_was_archived_as_text_is_mended(synced, history, home, monke
     path = OpenCode(1).turn("One", "1").write(home)
     select(path, "UPDATE part SET data = CAST(data AS BLOB)")
     with monkeypatch.context() as first_release:
-        first_release.setattr("tracekeep.sync.foreign.with_blobs", lambda record, _: record)
+        first_release.setattr("tracekeep.sync.foreign.with_blobs", lambda record, *_: record)
         before = archived(synced())
     (key,) = column(history, "SELECT native_id FROM sessions")
     flip_frame(history.folder, key)

@@ -17,6 +17,7 @@ _MODULUS = 1_000_000_007
 # Of a database that is kept whole: its rows have each `sql` that made it, and its `user_version`.
 SCHEMA_TABLE = "sqlite_master"
 
+_TEXT_RUN = re.compile(rb"[^\0-\x1f]{4,}")
 # Not `tokens_used`, `input_tokens` or `token_budget`, which are counts.
 _is_credential = re.compile(
     r"(.*_)?(secrets?|passwords?|passwd|passphrase|credentials?|cookies?|authorization|bearer|jwt"
@@ -136,8 +137,11 @@ class RowVersion(Struct, omit_defaults=True):
         return values
 
 
-def with_blobs(record: bytes, blobs: dict[str, bytes]) -> bytes:
-    """The Record, with these columns exact. Text stays text, so that secrets in it are found."""
+def with_blobs(record: bytes, blobs: dict[str, bytes], readable: bool = False) -> bytes:
+    """The Record, with these columns exact. Text stays text, so that secrets in it are found.
+
+    If `readable`, so does the text within a binary value, beside its exact bytes.
+    """
     version = msgspec.json.decode(record, type=RowVersion)
     assert version.row is not None
     for name, blob in blobs.items():
@@ -146,7 +150,8 @@ def with_blobs(record: bytes, blobs: dict[str, bytes]) -> bytes:
             if blob.decode() == str(_value(version.row[name])):
                 version.blobs[name] = None
             continue
-        version.row[name] = Raw(b"null")
+        text = b"\n".join(_TEXT_RUN.findall(blob)).decode(errors="ignore") if readable else None
+        version.row[name] = Raw(msgspec.json.encode(text))
     return msgspec.json.encode(version)
 
 

@@ -136,7 +136,7 @@ class Archiving:
                 self._capture(lost, alone=True)
             if not known:  # Workers would idle while this commits, and will soon price calls.
                 self.workers.preload("genai_prices")
-            self._keep_the_rest(databases, [file.path for file in changed], scan.files)
+            self._keep_the_rest(databases, [file.path for file in changed], reversed(known))
             report.missing += self.capture.count_missing(gone)
         report.records, report.bytes = self.archive.records_added, self.archive.bytes_added
 
@@ -149,13 +149,13 @@ class Archiving:
         self._ties = Ties(self.capture, traces)
         for file in sorted(databases, key=lambda each: not is_database(each.path)):
             self._database(file)
+        if self.tracker.report.new:
+            Ties(self.capture, changed).tie_the_rest()
         for seen in waiting:
             if self.tracker.out_of_time(0.4):
                 return
             self._keep(seen)
             self._commit_now_and_then()
-        if self.tracker.report.new:
-            Ties(self.capture, changed).tie_the_rest()
 
     def _keep(self, seen: FoundFile) -> None:
         label, known = seen.label, self.capture.known(seen.path)

@@ -17,7 +17,7 @@ from tracekeep.runtimes.base import KEPT, OUTPUT, SIDE, TRACE, Claim, Runtime
 from tracekeep.runtimes.decoding import objects_in, recover
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
-from tracekeep.sync.discovery import is_database, is_only_kept
+from tracekeep.sync.discovery import is_only_kept, may_be_database
 from tracekeep.sync.keeping import Fate, fate_of, holds_traces, ids_in
 from tracekeep.sync.places import Places, Spot, folder_owners, native_place, spot_in_home, spot_of
 
@@ -94,7 +94,7 @@ class _Claims:
 
 
 def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
-    if is_database(path):  # It may hold credentials, so it is never kept as a mere file.
+    if may_be_database(path):  # It may hold credentials, so it is never kept as a mere file.
         damaged = "damaged: it does not start as a database does"
         return Skipped("empty" if _is_blank(path) else damaged)
     spot = spot_of(path, places)

@@ -131,7 +131,9 @@ class ForeignDatabase:
             for table, columns, *_ in self._tables:
                 yield from self.rows_of(table, columns, key)
 
-    def rows_of(self, table: Table, columns: list[str], key: str) -> Iterator[Row]:
+    def rows_of(
+        self, table: Table, columns: list[str], key: str, *, readable: bool = False
+    ) -> Iterator[Row]:
         with self._reading():
             cursor = self.db.execute(_rows_query(table, tuple(columns)), (key,))
             no_blobs = (None,) * len(columns)
@@ -144,7 +146,7 @@ class ForeignDatabase:
                     else:
                         values = zip(columns, row[2:], strict=True)
                         blobs = {name: each for name, each in values if each is not None}
-                        yield Row(table.name, row[0], with_blobs(row[1], blobs), row[1])
+                        yield Row(table.name, row[0], with_blobs(row[1], blobs, readable), row[1])
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -163,7 +163,9 @@ class OtherTables:
                 id_column=f"({plan.row_id})",
                 order="_rowid_" if plan.has_rowid else "1",
             )
-            yield from self._database.rows_of(table, plan.columns, row_ids[plan.name] or key)
+            yield from self._database.rows_of(
+                table, plan.columns, row_ids[plan.name] or key, readable=True
+            )
 
     def _schema(self) -> Iterator[Row]:
         query = (

@@ -124,8 +124,8 @@ class _Watcher:
         full = now >= self.next_full_sync or len(due) > _MOST_PATHS
         if not (full or due) or not self._may_try("", now):
             return None
+        self.places = standard_places()  # A runtime makes some folders only as it needs them.
         if full:
-            self.places = standard_places()
             due.difference_update(self.files)  # A full sync does not know of them.
         try:
             paths = [] if full else sorted(due)
