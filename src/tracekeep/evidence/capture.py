@@ -43,8 +43,6 @@ class FoundFile(NamedTuple):
     accumulates: bool = False
     # Whether only a file of the same name can be a copy, as in a folder with a file for each event.
     by_name: bool = False
-    # Whether it goes on from an earlier file, which may have had its path.
-    continues: bool = False
     # Whether it may be the migrated form of a Source that started earlier.
     supersedes: bool = False
 
@@ -171,8 +169,7 @@ class Capture:
         """A path that held `source` has changed. None if it now holds something else."""
         label = seen.label
         alike = (source.runtime, source.kind, source.framing) == (label.runtime, *label[2:4])
-        is_next = seen.continues and label.started_at != source.started_at
-        if is_next or not alike or source.session_id not in (None, session_id):
+        if not alike or source.session_id not in (None, session_id):
             self._vacate(seen.path)
             return None
         if source.session_id != session_id:  # It has named its Session at last.

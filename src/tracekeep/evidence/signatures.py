@@ -15,6 +15,9 @@ from tracekeep.database import open_store, store_errors
 from tracekeep.evidence.schema import FORMAT
 from tracekeep.folder import EVIDENCE_FILE
 
+# Raise it when more tables are captured, so that databases that have not changed are read again.
+_TABLES_EDITION = 2
+
 
 class FileState(NamedTuple):
     """What a signature holds."""
@@ -39,8 +42,8 @@ def database_signature(path: str) -> str:
     try:
         log = os.stat(f"{path}-wal")
     except FileNotFoundError:
-        return signature(os.stat(path))
-    return f"{signature(os.stat(path))} {log.st_size} {log.st_mtime_ns}"
+        return f"{signature(os.stat(path))} {_TABLES_EDITION}"
+    return f"{signature(os.stat(path))} {log.st_size} {log.st_mtime_ns} {_TABLES_EDITION}"
 
 
 def modified_at(path: str | bytes) -> int | None:

@@ -72,10 +72,8 @@ class Claim(NamedTuple):
     name: str | None = None
     # For `claim_path`: whether the file is one JSON object, and not lines.
     document: bool = False
-    # Whether it goes on from an earlier file of the Session, which may have had its path.
-    continues: bool = False
-    # Whether the runtime may have migrated it from a file with an earlier `started_at`. That one
-    # then stays a Source of the Session, since a migration may drop history.
+    # Whether it may have replaced a file with an earlier `started_at`, in a migration or a
+    # rotation. That one then stays a Source of the Session, since it may have more history.
     supersedes: bool = False
 
 

@@ -53,15 +53,15 @@ class Copilot(Runtime):
             return None
         key, at = data.get("sessionId"), epoch_ms(line.get("timestamp"))
         if kind in ("session.start", "session.journal_link") and isinstance(key, str):
-            return Claim(key or None, started_at=at, continues=kind != "session.start")
+            return Claim(key or None, started_at=at, supersedes=kind != "session.start")
         if "parentId" not in line:
             return None
         named = path.parent.name if _is_journal(path.name) else path.stem
         return Claim(named if is_uuid(named) else None, started_at=at)  # The header is lost.
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
-        """A row's id is a small number, which a later row may have too."""
-        return [] if "table" in line else super().entries(line)
+        """Most rows' ids are small numbers, which a later row may have too."""
+        return [] if line.get("table") not in (None, "sessions") else super().entries(line)
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"session-state/{native_id}/events.jsonl"
