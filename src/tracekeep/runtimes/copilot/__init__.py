@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, is_uuid
+from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, is_uuid, words
 from tracekeep.runtimes.copilot.tables import TABLES
 
 _EVENTS = ("session.", "user.", "assistant.", "tool.")
@@ -25,6 +25,9 @@ class Copilot(Runtime):
     tables = TABLES
     side_readers: ClassVar = {"workspace.yaml": f"{__name__}.sides:workspace"}
     opening_marks = (b'"session.start"',)
+    not_history = words("""
+        logs pkg ide agents skills hooks installed-plugins mcp-* *.md command-history-state.json
+    """)
     readers: ClassVar = {TRACE: f"{__name__}.reader:CopilotReader"}
     rewrites_traces = True  # A rewind cuts the file short.
     layout = (

@@ -1,11 +1,12 @@
 """OpenCode: where its database is, what may be read of it, and whose an export is."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, listed, members
+from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, listed, members, words
 from tracekeep.runtimes.opencode.tables import TABLES
 
 
@@ -16,6 +17,11 @@ class OpenCode(Runtime):
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     other_variables = ("OPENCODE_DB",)
     folders = ("opencode.db", "exports")
+    session_data = ("storage", "tool-output", "plans")
+    not_history = words("""
+        bin log snapshot worktree repos storage/migration storage/session_share
+    """)
+    id_pattern = re.compile(r"ses_[0-9A-Za-z]+")
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
     header_pattern = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True
