@@ -29,9 +29,10 @@ class Clue(NamedTuple):
     postings: Postings
     # Below 1 for a guess, or for one of several parts.
     trust: float
-    # The number of the query's term that it stands for, and how much of that term it is.
-    term: int
-    share: float
+    # How much of one of the query's terms it is.
+    share: float = 1
+    # Whether every exact match has it. One side of an OR may be missing.
+    is_implied: bool = True
 
     def weight(self, item_count: int) -> float:
         count = min(max(self.postings.count, 1), item_count)
@@ -46,11 +47,11 @@ def clues_of(query: Query, lookup: Lookup) -> list[Clue]:
     clues: list[Clue] = []
     with closing(Vocabulary(lookup.db.filename)) as vocabulary:
         finder = _Finder(lookup, vocabulary)
-        for number, group in enumerate(filter(longest.__contains__, groups)):
+        for group in filter(longest.__contains__, groups):
             if query.has_operators or group[0].quoted:
-                clues.append(finder.clue(group, number))
+                clues += (finder.as_written(term, alone=len(group) == 1) for term in group)
             else:
-                clues += finder.loosely(group[0].text, number)
+                clues += finder.loosely(group[0].text)
     return clues
 
 
@@ -64,24 +65,30 @@ class _Finder:
         self._lookup, self._vocabulary = lookup, vocabulary
         self._corrections_left, self._parts_left = _MOST_CORRECTED, _MOST_CLUES
 
-    def clue(self, terms: Iterable[Term], number: int, trust: float = 1, share: float = 1) -> Clue:
-        distinct = list(dict.fromkeys(terms))
-        postings = self._lookup.postings(any_of(distinct))
-        self._lookup.confirm(postings)
-        return Clue(distinct, postings, trust, number, share)
+    def as_written(self, term: Term, *, alone: bool) -> Clue:
+        return Clue([term], self._postings([term], whole=not alone), 1, is_implied=alone)
 
-    def loosely(self, text: str, number: int, share: float = 1) -> list[Clue]:
+    def _clue(self, terms: list[Term], trust: float, share: float) -> Clue:
+        distinct = list(dict.fromkeys(terms))
+        return Clue(distinct, self._postings(distinct), trust, share)
+
+    def _postings(self, terms: list[Term], *, whole: bool = False) -> Postings:
+        postings = self._lookup.postings(any_of(terms), whole=whole)
+        self._lookup.confirm(postings)
+        return postings
+
+    def loosely(self, text: str, share: float = 1) -> list[Clue]:
         """The word in any form. If it is nowhere, then what it may be a slip for, or its parts."""
         words = words_of(text := text.removesuffix("'s"))
         if len(words) == 1 and text.isascii():
             text = "".join(filter(str.isalnum, text))
         # Parts of one term come together, so each says less than a word of its own would.
         trust = math.sqrt(share)
-        found = self.clue([Term(text), *self._forms(words)], number, trust, share)
+        found = self._clue([Term(text), *self._forms(words)], trust, share)
         if found.postings.count:
             return [found]
         if len(words) == 1 and not forms.is_hash(words[0]) and (guesses := self._guesses(words[0])):
-            guessed = self.clue(guesses, number, trust * _GUESS, share)
+            guessed = self._clue(guesses, trust * _GUESS, share)
             if guessed.postings.count:
                 return [guessed]
         parts = [] if forms.is_hash("".join(words)) else forms.smaller_parts(text)
@@ -89,7 +96,7 @@ class _Finder:
         if not (parts := parts[: self._parts_left]):
             return [found]
         self._parts_left -= len(parts)
-        return [clue for part in parts for clue in self.loosely(part, number, share / len(parts))]
+        return [clue for part in parts for clue in self.loosely(part, share / len(parts))]
 
     def _forms(self, words: list[str]) -> list[Term]:
         if not words or forms.is_unspaced("".join(words)):

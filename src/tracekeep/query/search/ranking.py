@@ -171,7 +171,7 @@ class Ranking:
         taken = set(pool.entries)
         exact = taken & self.exact.items
         for number, clue in enumerate(self.clues):
-            for item_id in (taken & clue.postings.items) | exact:
+            for item_id in (taken & clue.postings.items) | (exact if clue.is_implied else set()):
                 clues[item_id].append(number)
         for item_id, entry in pool.entries.items():
             if item_id in clues:
