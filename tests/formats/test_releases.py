@@ -31,7 +31,7 @@ def opened(release, tmp_path):
 def test_the_archive_gives_back_every_byte(opened, release, tmp_path):
     assert opened.restore(all=True, to=tmp_path / "out").failed == []
     assert files_under(tmp_path / "out") == files_under(release / "restored") != {}
-    (rewritten,) = opened.search("second draft").sessions
+    (rewritten,) = opened.search("second draft", exact=True).sessions
     opened.restore(rewritten.native_id, to=tmp_path / "first", generation=1)
     (content,) = files_under(tmp_path / "first").values()
     assert b"The first draft." in content
