@@ -112,6 +112,26 @@ def test_a_session_deleted_after_the_upgrade_stays_whole(synced, home, tmp_path)
     assert json.loads(export.read_bytes())["messages"] == new.lines
 
 
+def test_an_attachment_that_is_stored_apart_is_restored_in_its_message(synced, home, tmp_path):
+    digest, image = "5" * 64, {"mime": "image/png", "source": {"type": "inline"}}
+    trace = OpenCode2(1).message("user", text="See", files=[image | {"uri": f"media:{digest}"}])
+    with closing(trace.connect(home)) as db, db:
+        db.executescript("CREATE TABLE blob (hash, data); CREATE TABLE blob_ref (session_id, hash)")
+        db.execute("INSERT INTO blob VALUES (?, x'89504e47')", [digest])
+        db.execute("INSERT INTO blob_ref VALUES (?, ?)", [trace.id, digest])
+    synced(trace).restore(all=True, to=tmp_path / "out")
+    (export,) = (tmp_path / "out").rglob("*.json")
+    assert json.loads(export.read_bytes())["messages"][0]["files"] == [image | {"data": "iVBORw=="}]
+
+
+def test_a_forgotten_session_does_not_come_back_with_the_upgrade(synced):
+    old = OpenCode(1).turn("One", "1")
+    synced(old).forget(project="shop")
+    new = OpenCode2.upgraded(old)
+    assert said(synced(new)) == []
+    assert requests(synced(new.turn("Two", "2"))) == ["Two"]
+
+
 def test_other_speakers_are_not_the_person(synced):
     trace = OpenCode2(1).ask("<system-reminder>Note: a.py is open</system-reminder>\nFix it")
     trace.answer("Asked").message("synthetic", text="Fixed", metadata={"childID": "ses_child"})

@@ -1,6 +1,7 @@
 """A Session's rows as the JSON of `opencode export`, which the same release can import."""
 
 import json
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,6 +9,7 @@ from typing import Any
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.runtimes.base import listed
+from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.decoding import integer
 
 # The Session's columns, each with its place in the export if that has another name.
@@ -28,6 +30,7 @@ _SECOND_COLUMNS = """
     time_created=time.created time_updated=time.updated time_idle=time.idle
     time_viewed=time.viewed time_archived=time.archived
 """
+_HASH_DIGITS = 64
 _SUMS = ("input", "output", "reasoning", "cache_read", "cache_write")
 _JSON_COLUMNS = ("model", "metadata", "summary_diffs", "revert", "permission", "fork_boundary")
 _REPLY_PARTS = ("step-start", "step-finish", "reasoning", "tool")
@@ -45,14 +48,17 @@ def _document(key: str, records: Iterable[bytes]) -> dict[str, Any]:
     """A row that was forgotten gets a blank stand-in, if the rows that remain need it."""
     tables: dict[str, dict[str, Any]] = defaultdict(dict)
     deleted = False
+    files: dict[str, str] = {}
     for record in records:
         version = json.loads(record.decode(errors="replace"), parse_int=integer)
         if version["table"] == "session_v2":  # Its frozen copy outlives a deleted Session.
             deleted = "row" not in version
-        if "row" in version or not deleted:
+        if version["table"] == "blob" and "row" in version:
+            files[version["id"]] = _base64_of(version)
+        elif "row" in version or not deleted:
             tables[version["table"]][version["id"]] = version.get("row")
     if tables["session_v2"] or (tables["session_message"] and not tables["session"]):
-        return _second_document(key, tables)
+        return _second_document(key, tables, files)
     parts = defaultdict(list)
     for row in sorted(_sound(tables["part"]), key=lambda row: str(row["id"])):
         parts[row.get("message_id")].append(row)
@@ -64,7 +70,9 @@ def _document(key: str, records: Iterable[bytes]) -> dict[str, Any]:
     return {"info": _info(session, _COLUMNS), "messages": messages}
 
 
-def _second_document(key: str, tables: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _second_document(
+    key: str, tables: dict[str, dict[str, Any]], files: dict[str, str]
+) -> dict[str, Any]:
     """OpenCode 2's export."""
     parts = defaultdict(list)
     for row in sorted(_sound(tables["session_part"]), key=lambda row: _number(row, "ordinal")):
@@ -74,9 +82,31 @@ def _second_document(key: str, tables: dict[str, dict[str, Any]]) -> dict[str, A
     for message in messages:
         if own := parts.get(message["id"]):
             message["content"] = own + listed(message, "content")
+        _put_back(files, message)
     session = next(filter(None, tables["session_v2"].values()), None) or _blank_session(key, rows)
     required = dict.fromkeys(("cost", *(f"tokens_{name}" for name in _SUMS)), 0)
     return {"info": _info(required | session, _SECOND_COLUMNS), "messages": messages}
+
+
+def _base64_of(version: dict[str, Any]) -> str:
+    exact = version.get("blobs", {}).get("data")
+    return str(exact or b64encode(str(version["row"].get("data")).encode()).decode())
+
+
+def _put_back(files: dict[str, str], message: dict[str, Any]) -> None:
+    """A row may name an attachment by its hash. An export holds the bytes."""
+    for attached in listed(message, "files"):
+        if data := files.get(_hash_in(attached)):
+            del attached["uri"]
+            attached["data"] = data
+    for part in listed(message, "content"):
+        for result in listed(part.get("state") if isinstance(part, dict) else None, "content"):
+            if data := files.get(_hash_in(result)):
+                result["uri"] = f"data:{result.get('mime')};base64,{data}"
+
+
+def _hash_in(file: Any) -> str:
+    return (string_at(file, "uri") or "")[-_HASH_DIGITS:]
 
 
 def _sound(rows: dict[str, Any]) -> Iterable[dict[str, Any]]:

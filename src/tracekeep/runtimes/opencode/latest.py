@@ -137,7 +137,8 @@ class Latest(Struct):
     def in_order(self) -> list[Message]:
         """Each message once, with its parts."""
         old, new = list(self._old_messages()), list(self._new_messages())
-        if self.in_second:
+        has_copies = not self.messages.keys().isdisjoint(self.new_messages)
+        if self.in_second or (self.info is None and has_copies):  # Its row may be forgotten.
             new = _without_copies(old, new, self.info_changed)
         elif old:
             new = []

@@ -26,6 +26,13 @@ TABLES = (
     LayoutTable("session_v2", "id", "time_updated", beside=_SECOND),
     LayoutTable("session_message", *_ROWS),
     LayoutTable("session_part", *_ROWS, id_column="message_id || '/' || ordinal", beside=_SECOND),
+    LayoutTable(
+        "blob",
+        "hash",
+        id_column="hash",
+        where="hash IN (SELECT hash FROM blob_ref WHERE session_id = ?1)",
+        beside=_SECOND,
+    ),
     _project("session"),
     _project("session_v2"),
 )
