@@ -246,3 +246,12 @@ def test_a_credential_in_what_is_kept_is_masked_and_can_be_forgotten(synced, hom
         history.forget(secret=token)
     left = b"".join(restored(history, tmp_path / "out").values())
     assert not any(each.encode() in left for each in tokens)
+
+
+def test_forgetting_takes_a_loose_file_that_the_session_names(synced, home, tmp_path):
+    folder = home / ".codex/attachments"
+    named, other = (put(folder / f"pasted-text-{n}.txt", f"paste {n}") for n in (1, 2))
+    history = synced(trace := Codex(1).turn(f"Read {named}.", "Done"))
+    history.forget(trace.id)
+    left = restored(synced(), tmp_path / "out").values()
+    assert list(filter(None, left)) == [other.read_bytes()]

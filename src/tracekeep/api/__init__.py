@@ -60,7 +60,7 @@ if TYPE_CHECKING:
         UsageRow,
     )
     from tracekeep.sync.freshness import Freshness
-    from tracekeep.sync.report import FileProblem, LeftOut, Progress, SyncReport
+    from tracekeep.sync.report import FileProblem, Progress, SyncReport, Unarchived
 else:
     __getattr__ = lazy_names(globals())
     __all__ = [*globals()["__all__"], "History"]

@@ -28,7 +28,7 @@ class KeptOut(Struct):
     lines: int | None = None
 
 
-class LeftOut(Struct):
+class Unarchived(Struct):
     """A file or folder of a runtime's that may hold history, and is not archived."""
 
     path: str
@@ -69,7 +69,7 @@ class SyncReport(Struct):
     # Decision cycles that left the index, because the ledger is not the one that they came from.
     dropped_cycles: int = 0
     # Looked for only by a sync of the standard places.
-    left_out: list[LeftOut] = []
+    left_out: list[Unarchived] = []
 
 
 class Tracker:

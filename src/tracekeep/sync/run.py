@@ -29,7 +29,7 @@ from tracekeep.sync.indexing import check_index, stamp_index, update_index
 from tracekeep.sync.left_out import Survey
 from tracekeep.sync.places import is_within, roots_of, standard_places
 from tracekeep.sync.repair import mend_from_files, open_archive
-from tracekeep.sync.report import FileProblem, LeftOut, SyncReport, Tracker
+from tracekeep.sync.report import FileProblem, SyncReport, Tracker, Unarchived
 from tracekeep.sync.scrub import scrub_if_needed
 from tracekeep.sync.sealing import seal
 from tracekeep.sync.workers import Workers
@@ -141,7 +141,7 @@ def _look_around(folder: Path, archiving: Archiving, remembered: list[str]) -> N
         old_size, was_named = before.get(shown, (-1 if is_sure else size, is_sure))
         now[shown] = size, was_named or size > old_size
         if now[shown][1]:
-            report.left_out.append(LeftOut(shown, size, size > old_size))
+            report.left_out.append(Unarchived(shown, size, size > old_size))
     note_folders(folder, times, now, archive.tombstones.holds_secret)
 
 

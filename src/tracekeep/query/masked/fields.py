@@ -113,7 +113,7 @@ FIELDS = {
     "query.totals.usage.ModelCall": _fields("session short_id model"),
     "query.totals.usage.Usage": _fields("by unpriced_models"),
     "query.totals.usage.UsageRow": _fields("key"),
-    "sync.report.LeftOut": _fields(text="path", of="path path"),
+    "sync.report.Unarchived": _fields(text="path", of="path path"),
     "sync.report.FileProblem": _fields(text="path problem", of="path path"),
 }
 
