@@ -5,11 +5,13 @@ text, and if a secret had a part in it, the ranking is made again without that p
 """
 
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache
 
 from tracekeep.index.title_search import TITLE
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
+from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.matching import Shown
 from tracekeep.query.masked.reader import as_masked
@@ -49,13 +51,16 @@ class _Review(Lookup):
         self._item, self._title = cache(self._masked.shown), cache(self._read_title)
         self._checked: set[tuple[int, bool]] = set()
 
-    def confirm(self, postings: Postings) -> None:
+    def postings(self, expression: str, *, whole: bool = False) -> Postings:
         """A word that only secrets have must count as one that is nowhere, whatever the filters."""
-        is_rare, expression = postings.count <= _RARE, postings.expression
+        found = super().postings(expression, whole=whole)
+        is_rare = found.count <= _RARE
         for table, is_title in (("item_search", False), ("item_search_titles", True)):
-            for (row_id,) in self.db.execute(f"SELECT rowid FROM {table}(?)", (expression,)):
-                if not self._hide(postings, row_id, is_title) and not is_rare:
-                    return
+            with closing(self.db.execute(f"SELECT rowid FROM {table}(?)", (expression,))) as rows:
+                for (row_id,) in rows:
+                    if not self._hide(found, row_id, is_title) and not is_rare:
+                        break
+        return found
 
     def amend(self, ranking: Ranking, match: Match) -> bool:
         """Take the secrets' part out of its rank. Return whether they had any."""
@@ -67,8 +72,11 @@ class _Review(Lookup):
                 continue
             self._checked.add((row_id, is_title))
             for postings in ranking.postings():
-                if row_id in (postings.titles if is_title else postings.items):
-                    is_amended |= self._hide(postings, row_id, is_title)
+                is_listed = row_id in (postings.titles if is_title else postings.items)
+                if is_listed and self._hide(postings, row_id, is_title):
+                    is_amended = True
+                    for copy in self._copies(postings, entry.digest) if match.repeats else ():
+                        self._hide(postings, copy, is_title=False)
             is_spelled = not is_title and row_id in ranking.spelled
             if is_spelled and not ranking.query.is_spelled_in(self._item(row_id).text):
                 ranking.spelled.remove(row_id)
@@ -94,6 +102,14 @@ class _Review(Lookup):
             return False
         (postings.hide_title if is_title else postings.hide_item)(row_id)
         return True
+
+    def _copies(self, postings: Postings, digest: int) -> list[int]:
+        """Otherwise each would stand for the text in turn, and cost a ranking of its own."""
+        where = Conditions()
+        where.among("item_id", list(postings.items))
+        where.add("digest = ?", digest)
+        rows = self.db.execute(f"SELECT item_id FROM main._items WHERE {where}", where.bindings)
+        return [item_id for (item_id,) in rows]
 
     def _read_title(self, session_id: int) -> Shown:
         stored, masked = (

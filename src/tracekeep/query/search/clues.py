@@ -47,10 +47,10 @@ def clues_of(query: Query, lookup: Lookup) -> list[Clue]:
     clues: list[Clue] = []
     with closing(Vocabulary(lookup.db.filename)) as vocabulary:
         finder = _Finder(lookup, vocabulary)
-        for group in filter(longest.__contains__, groups):
+        for group in groups:
             if query.has_operators or group[0].quoted:
                 clues += (finder.as_written(term, alone=len(group) == 1) for term in group)
-            else:
+            elif group in longest:
                 clues += finder.loosely(group[0].text)
     return clues
 
@@ -66,16 +66,12 @@ class _Finder:
         self._corrections_left, self._parts_left = _MOST_CORRECTED, _MOST_CLUES
 
     def as_written(self, term: Term, *, alone: bool) -> Clue:
-        return Clue([term], self._postings([term], whole=not alone), 1, is_implied=alone)
+        postings = self._lookup.postings(term.expression(), whole=not alone)
+        return Clue([term], postings, 1, is_implied=alone)
 
     def _clue(self, terms: list[Term], trust: float, share: float) -> Clue:
         distinct = list(dict.fromkeys(terms))
-        return Clue(distinct, self._postings(distinct), trust, share)
-
-    def _postings(self, terms: list[Term], *, whole: bool = False) -> Postings:
-        postings = self._lookup.postings(any_of(terms), whole=whole)
-        self._lookup.confirm(postings)
-        return postings
+        return Clue(distinct, self._lookup.postings(any_of(distinct)), trust, share)
 
     def loosely(self, text: str, share: float = 1) -> list[Clue]:
         """The word in any form. If it is nowhere, then what it may be a slip for, or its parts."""

@@ -80,9 +80,6 @@ class Lookup:
         query = f"SELECT json_group_array(rowid) FROM item_search(?) WHERE {self._within}"
         return _decode_ids(self.db.execute(query, (expression, *self._within.bindings)).get)
 
-    def confirm(self, postings: Postings) -> None:
-        """For a masked search to take out what would show in a word's weight or its correction."""
-
 
 def _in_talk(expression: str) -> str:
     return f'({expression}) AND "{TALK}"'

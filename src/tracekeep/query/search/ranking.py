@@ -122,6 +122,8 @@ class Ranking:
         """Return how strongly each has the words, from 0 to 1."""
         size, exact = self._pool_size(), self.exact
         strengths: dict[int, float] = {}
+        if sides := [clue.postings.items for clue in self.clues if not clue.is_implied]:
+            exact.items &= set[int]().union(*sides)  # Masking may have emptied one side of an OR.
 
         def take(item_ids: Iterable[int]) -> bool:
             allowed = (i for i in item_ids if i in exact.items and i not in self.banned)
