@@ -149,6 +149,9 @@ def damaged_trace(builder, seed, random, real=False):
     start = 0 if builder is OpenCode else 1
     if real and real_files(builder):
         trace.lines[start:] = objects_in(random.choice(real_files(builder)))[start:][:150]
+        for holder, key in [slot for line in trace.lines[start:] for slot in slots(line)]:
+            if key == "sessionId":  # Else the file would hold two Sessions, and be reported.
+                holder[key] = trace.id
     trace.lines[start:] = mutated(trace.lines[start:], random)
     damaged = len(trace.lines)
     trace.turn("Still there?", f"Survivor {seed}")

@@ -9,7 +9,7 @@ import zstandard
 from tracekeep import database
 from tracekeep.database import delete_store, store_errors, transaction
 from tracekeep.errors import DamagedError
-from tracekeep.evidence import losses
+from tracekeep.evidence import losses, unnamed
 from tracekeep.evidence.signatures import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
@@ -17,6 +17,7 @@ from tracekeep.index.prices import price_version
 from tracekeep.index.schema import VERSION
 from tracekeep.index.store import is_derived_from, open_index, start_afresh
 from tracekeep.model.ids import LEDGER
+from tracekeep.runtimes.base import TRACE
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.ledger_access import following
 from tracekeep.sync.report import Tracker
@@ -42,8 +43,11 @@ def check_index(folder: Path, evidence: Evidence, tracker: Tracker) -> None:
             stamp.unlink(missing_ok=True)
             if is_derived_from(db, store_id, revision):
                 return
-            if db.pragma("user_version") not in (0, VERSION) and losses.is_damaged(evidence):
-                database.copy_as_it_is(path, folder / losses.EARLIER_INDEX)
+            if db.pragma("user_version") not in (0, VERSION):  # Another release made it.
+                if losses.is_damaged(evidence):
+                    database.copy_as_it_is(path, folder / losses.EARLIER_INDEX)
+                else:
+                    unnamed.look_again(evidence, TRACE)
             if db.reserve_bytes() == database.CHECKSUM_BYTES:
                 with transaction(db):
                     start_afresh(db, store_id)
