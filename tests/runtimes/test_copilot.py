@@ -134,3 +134,13 @@ def test_the_title_git_and_the_permission_mode_are_facts(synced):
         ("permission_mode", "allow-all"),
         ("branch", "main"),
     ]
+
+
+def test_a_forgotten_sessions_rows_stay_out_and_its_later_ones_count(synced, home):
+    trace = Copilot(1).turn("One", "1")
+    trace.write_store(home)
+    synced(trace).forget(project="shop")
+    Copilot(2).write_store(home)
+    assert totals(synced())[0] == 0
+    trace.turn("Two", "2").write_store(home)
+    assert totals(synced(trace))[:2] == (1, 1110)

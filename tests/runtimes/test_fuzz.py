@@ -20,6 +20,7 @@ from builders import (
     Cursor,
     Gemini,
     OpenCode,
+    OpenCode2,
     Pi,
 )
 from ledger.test_records import MINIMAL, minimal
@@ -215,14 +216,14 @@ def faults_among(oddities):
     return {cause for status, cause in filter(None, oddities) if status == READER_FAULT}
 
 
-@pytest.mark.parametrize("builder", [*OF_LINES, OpenCode])
+@pytest.mark.parametrize("builder", [*OF_LINES, OpenCode, OpenCode2])
 @pytest.mark.parametrize("round_", ROUNDS)
 def test_no_value_in_any_place_is_a_readers_fault(builder, round_):
     random, trace = Random(f"{builder.__name__} {round_}"), built(builder, round_)
     runtime = runtimes()[trace.runtime]
     printed = builder in (ClaudeStream, CodexExec)
     reader_type = runtime.output_reader() if printed else runtime.reader()
-    sound = [json.loads(trace.data())] if builder is OpenCode else trace.lines
+    sound = [json.loads(trace.data())] if issubclass(builder, OpenCode) else trace.lines
     oddities = []
     for lines in retyped(sound, random, times=3):
         reader = reader_type(Timeline(1, trace.id))
