@@ -47,7 +47,7 @@ def may_change(text: str) -> bool:
 
 def unmarked(text: str) -> str:
     """Composed, in letters' plain shapes, and without optional marks."""
-    if text.isascii():  # Also spares most commands the time to compile the patterns.
+    if not may_change(text):  # Also spares most commands the time to compile the patterns.
         return text
     text = re.sub(f"[{_SHAPES}]+", lambda found: unicodedata.normalize("NFKC", found[0]), text)
     text = unicodedata.normalize("NFC", text).replace(_ALEF_WASLA, _ALEF)
@@ -57,7 +57,7 @@ def unmarked(text: str) -> str:
 
 def spaced(text: str) -> str:
     """Unmarked, and with spaces around each character of a script that has none."""
-    if text.isascii():
+    if not may_change(text):
         return text
     return re.sub(f"[{UNSPACED}]+", lambda found: found[0].replace("", " "), unmarked(text))
 

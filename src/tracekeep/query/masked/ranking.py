@@ -79,7 +79,7 @@ class _Review(Lookup):
                         self._hide(postings, copy, is_title=False)
             is_spelled = not is_title and row_id in ranking.spelled
             if is_spelled and not ranking.query.is_spelled_in(self._item(row_id).text):
-                ranking.spelled.remove(row_id)
+                ranking.unspelled.add(row_id)
                 is_amended = True
         return is_amended
 

@@ -9,6 +9,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from tracekeep.index.openings import opening_item
@@ -70,12 +71,12 @@ class Ranking:
         self.clues = clues_of(query, lookup)
         whole = cache(partial(lookup.postings, whole=True))
         self.exact = whole(query.expression())
-        self._strengths = cache(partial(lookup.strengths, query.expression()))
+        self._strengths = cache(lookup.strengths)
         self._verbatim = whole(query.as_phrase()) if self.exact.count else self.exact
         self._required = whole(required) if (required := query.required()) else None
+        # Items that have the query's punctuation too, and those that have it only in a secret.
         self.spelled: set[int] = set()
-        if self._verbatim.items:
-            self.spelled = with_punctuation(self._db, query, scope, wanted, set())
+        self.unspelled: set[int] = set()
         self._item_count = int(self._db.execute("SELECT total(items) + 1 FROM main._sessions").get)
         # Items that a masked search has ruled out.
         self.banned: set[int] = set()
@@ -99,7 +100,7 @@ class Ranking:
     def matches(self) -> list[Match]:
         weights = self._weights()
         pool = Pool(self._db, self._scope, collapse=bool(self._wanted))
-        strengths = self._take_exact(pool)
+        strengths = self._take_exact(pool, weights)
         openings = self._take_close(pool, weights)
         self.is_cut = pool.is_cut
         loops: dict[int, list[Mention]] = defaultdict(list)
@@ -118,31 +119,50 @@ class Ranking:
     def _pool_size(self) -> float:
         return _POOL * (self._wanted // _POOL + 1) if self._wanted else math.inf
 
-    def _take_exact(self, pool: Pool) -> dict[int, float]:
+    def _take_exact(self, pool: Pool, weights: list[float]) -> dict[int, float]:
         """Return how strongly each has the words, from 0 to 1."""
-        size, exact = self._pool_size(), self.exact
         strengths: dict[int, float] = {}
-        if sides := [clue.postings.items for clue in self.clues if not clue.is_implied]:
-            exact.items &= set[int]().union(*sides)  # Masking may have emptied one side of an OR.
-
-        def take(item_ids: Iterable[int]) -> bool:
-            allowed = (i for i in item_ids if i in exact.items and i not in self.banned)
-            return pool.take_best(allowed, size, size * _EXACT_PATIENCE)
-
-        take(sorted(self.spelled, reverse=True))
-        for talk in (True, False) if exact.items else ():
-            strengths = self._strengths(talk=talk)
-            if self._verbatim is not exact:
-                take(filter(self._verbatim.items.__contains__, strengths))
-            if take(strengths):
-                pool.is_cut |= len(strengths) < len(exact.items)
-                break
-        if self._verbatim is not exact and not self._verbatim.talk:
-            take(sorted(self._verbatim.items, reverse=True))
-        if any(len(group) > 1 for group in self.query.groups):
-            return {}  # BM25 would tell which side of an OR matched, even in a secret.
+        if sides := [clue.postings for clue in self.clues if not clue.is_implied]:
+            # Each side of an OR is ranked alone: the whole's BM25 would count a side in a secret.
+            for side in sides:
+                self._take_strongest(pool, side)
+            self._take(pool, _weightiest([clue.postings.items for clue in self.clues], weights))
+        else:
+            if self._verbatim is not self.exact:
+                self._take_strongest(pool, self._verbatim)
+            strengths = self._take_strongest(pool, self.exact)
+        if self.query.has_punctuation():
+            self._find_spelled(pool)
         best = next(iter(strengths.values()), 0) or 1
         return {each: strengths[each] / best for each in pool.entries if each in strengths}
+
+    def _take_strongest(self, pool: Pool, postings: Postings) -> dict[int, float]:
+        """From conversation, and from all the rest if that has too few."""
+        strengths: dict[int, float] = {}
+        for talk, item_ids in ((True, postings.talk), (False, postings.items)):
+            if item_ids and (talk or item_ids != postings.talk):
+                strengths = self._strengths(postings.expression, talk=talk)
+                if self._take(pool, filter(item_ids.__contains__, strengths)):
+                    pool.is_cut |= len(item_ids) < len(postings.items)
+                    break
+        return strengths
+
+    def _take(self, pool: Pool, best_first: Iterable[int]) -> bool:
+        size = self._pool_size()
+        allowed = (each for each in best_first if each in self.exact.items)
+        return pool.take_best(
+            filterfalse(self.banned.__contains__, allowed), size, size * _EXACT_PATIENCE
+        )
+
+    def _find_spelled(self, pool: Pool) -> None:
+        """The index has words alone, so `C++` finds any `c`. Only the text can tell."""
+        db, query, verbatim = self._db, self.query, self._verbatim.items - self.unspelled
+        taken = sorted(verbatim.intersection(pool.entries))
+        self.spelled = {each for each in taken if query.is_spelled_in(db.exact_item_text(each))}
+        if len(self.spelled) < _POOL // 3 and len(taken) < len(verbatim) and pool.is_cut:
+            others = with_punctuation(db, query, self._scope, _POOL // 10, self.unspelled)
+            self.spelled |= others & verbatim
+            pool.take_best(sorted(self.spelled), math.inf, math.inf)
 
     def _take_close(self, pool: Pool, weights: list[float]) -> set[int]:
         """Return the Items that stand for their Sessions' titles."""
