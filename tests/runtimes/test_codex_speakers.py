@@ -149,3 +149,18 @@ def test_a_review_that_never_ended_hides_no_later_request(synced):
     trace = Codex(1).event("entered_review_mode", user_facing_hint="main").start()
     history = synced(trace.event("user_message", message="Review it.").turn("Go on", "Done"))
     assert said(history) == [("human.request", "/review main"), ("human.request", "Go on")]
+
+
+def test_a_refusal_in_exec_output_is_no_failure(history, tmp_path):
+    command = {"id": "item_0", "type": "command_execution", "command": "rm -r build"}
+    ending = {"status": "declined", "aggregated_output": "exec command rejected by user"}
+    events = [
+        {"type": "thread.started", "thread_id": Codex(1).id},
+        {"type": "turn.started"},
+        {"type": "item.completed", "item": command | ending},
+    ]
+    path = tmp_path / "run.jsonl"
+    path.write_text("".join(f"{json.dumps(event)}\n" for event in events), encoding="utf-8")
+    history.sync(path)
+    query = "SELECT failed, variant FROM _items WHERE role = 'tool.output'"
+    assert rows(history, query) == [(None, "refused")]
