@@ -110,13 +110,15 @@ def test_only_the_runtimes_that_never_rewrite_say_so():
         assert not any(runtimes()[name].is_append_only(kind, framing) for name in builtin)
 
 
-def test_what_else_lies_in_a_runtimes_folder_is_left_alone(synced, home):
+def test_what_else_lies_in_a_runtimes_folder_is_kept_and_not_read(synced, home):
     for trace in (traces := [Antigravity(1), Copilot(1), Cursor(1), Gemini(1)]):
         path = trace.turn("Ask", "Done").write(home)
         (path.parent / "other" / "deep").mkdir(parents=True)
         (path.parent / "other" / "deep" / "chunk.jsonl").write_bytes(trace.data()[5:])
     report = synced().sync()
-    assert (report.files, report.skipped) == (len(traces), [])
+    assert (report.files, report.skipped) == (2 * len(traces), [])
+    kinds = column(synced(), "SELECT kind FROM sources ORDER BY kind")
+    assert kinds == ["kept"] * len(traces) + ["trace"] * len(traces)
 
 
 # Gemini CLI
