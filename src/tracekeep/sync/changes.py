@@ -130,7 +130,9 @@ class Changes:
             self._unreported = self._not_among(self._reported, changed - scan.databases)
         self._files, self._reported = scan.files, set()
         self._subscription = self._events.subscription
-        self._polled_at, self._cost = time.monotonic(), time.thread_time() - started
+        # The first poll also compiles patterns, and so says little of what the next will cost.
+        self._cost = time.thread_time() - started if self._polled_at else 0.0
+        self._polled_at = time.monotonic()
         return changed
 
     @staticmethod
