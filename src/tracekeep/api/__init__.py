@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from tracekeep.proving.publish import PublishReport
     from tracekeep.proving.sessions.prover import ProofSummary
     from tracekeep.query.credentials import Secret, SecretsReport
+    from tracekeep.query.digest.changes import Commit
+    from tracekeep.query.digest.endings import Unfinished
+    from tracekeep.query.digest.report import Digest, DigestDay, DigestProject, Totals, Work
     from tracekeep.query.images import Image
     from tracekeep.query.listing import SessionList
     from tracekeep.query.reading.overview import Overview, Stretch

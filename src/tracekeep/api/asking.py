@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from tracekeep.query.connection import IndexReader
+    from tracekeep.query.digest.report import Digest
     from tracekeep.query.images import Image
     from tracekeep.query.listing import SessionList
     from tracekeep.query.reading.excerpt import LoopChoice
@@ -248,6 +249,17 @@ class Asking(OpenFolder):
 
         with self._asking(limit=limit) as db:
             return read_stats(db, scope_of(Filters, filters), sort, limit)
+
+    def digest(self, *, limit: int = 0, **filters: Unpack[Filters]) -> Digest:
+        """What got done, by project and local day. Each Session counts with its subagents.
+
+        Without `since`, `until` or `session`, it covers today and the six days before. A `limit`
+        keeps the latest entries, each of which is one Session on one day.
+        """
+        from tracekeep.query.digest.report import read_digest
+
+        with self._asking(limit=limit) as db:
+            return read_digest(db, scope_of(Filters, filters), limit)
 
     def _asking(self, **bounds: float) -> AbstractContextManager[IndexReader]:
         for name, bound in bounds.items():

@@ -72,6 +72,13 @@ FIELDS = {
     "proving.sessions.prover.ProofSummary": _fields("scope key"),
     "query.credentials.Occurrence": _fields("runtime session locator"),
     "query.credentials.Secret": _fields("id rule hint context", text="value"),
+    "query.digest.changes.Commit": _fields("hash subject"),
+    "query.digest.endings.Unfinished": _fields("reason request steps"),
+    "query.digest.report.DigestDay": _fields("day"),
+    "query.digest.report.DigestProject": _fields("project"),
+    "query.digest.report.Work": _fields(
+        "session short_id runtime title branch outcomes answer files"
+    ),
     "query.images.Image": _fields("kind data"),
     "query.listing.Spent": _fields("models"),
     "query.reading.overview.LoopLine": _fields("outcome request"),

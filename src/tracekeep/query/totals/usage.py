@@ -105,6 +105,14 @@ def _key(by: str) -> str:
     return KEYS[by]
 
 
+def launchers(db: apsw.Connection, sessions: Conditions) -> dict[int, int]:
+    """For each subagent among the Sessions, `s`, the Session that it counts with."""
+    subagents = f"""SELECT session_id AS owner FROM _sessions AS s
+        WHERE delegated_key NOT NULL AND {sessions}"""
+    query = f"SELECT owner, {KEYS['session']} FROM ({subagents})"
+    return dict(list[Any](db.execute(query, sessions.bindings)))
+
+
 def _of_model(scope: Scope) -> Conditions:
     where = Conditions()
     if (model := scope.filters.get("model")) is not None:

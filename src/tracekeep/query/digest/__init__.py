@@ -1,0 +1,1 @@
+"""What got done, by project and day."""

@@ -1,0 +1,213 @@
+"""The digest: each Session's work on each day, with its subagents', grouped by project."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import date, timedelta
+from typing import Any
+
+from msgspec import Struct
+
+from tracekeep.index.relations import DUPLICATE, IS_ANSWERED
+from tracekeep.index.summaries import QUARTER_MS, spending
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.digest.activity import Stretch, active_ms, day_of, stretches
+from tracekeep.query.digest.changes import Commit, commits_made, files_changed
+from tracekeep.query.digest.endings import (
+    ANSWERED,
+    UNANSWERED,
+    Unfinished,
+    answer_of,
+    left_unfinished,
+)
+from tracekeep.query.scope import Scope
+from tracekeep.query.sessions import Session, sessions_by_id
+from tracekeep.query.totals.sums import SESSION_OF_CHUNK, summed
+from tracekeep.query.totals.usage import launchers
+
+_DEFAULT_DAYS = 7
+
+
+class Totals(Struct):
+    sessions: int
+    # Without subagents' Loops.
+    loops: int
+    files: int
+    commits: int
+    unfinished: int
+    active_ms: int
+    # As in `usage`: of the calls that have a price, and None if none has.
+    cost_usd: float | None
+    unpriced_calls: int
+    lower_bound_calls: int
+
+
+class Work(Struct):
+    """What one Session and its subagents did on one day."""
+
+    session: str
+    short_id: str
+    runtime: str
+    title: str | None
+    branch: str | None
+    # How many of its own Loops ended in each way. A Loop counts on its last day.
+    outcomes: dict[str, int]
+    # The first words of the day's last Loop's answer.
+    answer: str | None
+    files: list[str]
+    commits: list[Commit]
+    unfinished: Unfinished | None
+    total: Totals
+
+
+class DigestDay(Struct):
+    # A local date, or None for work whose runtime records no time.
+    day: str | None
+    sessions: list[Work]
+    total: Totals
+
+
+class DigestProject(Struct):
+    project: str | None
+    days: list[DigestDay]
+    total: Totals
+
+
+class Digest(Struct):
+    since: int | None
+    until: int | None
+    # The one that was active last is first. Days and Sessions are in order of time.
+    projects: list[DigestProject]
+    # Every total also counts the work that a limit left out.
+    total: Totals
+    complete: bool
+
+
+class _Entry(Struct):
+    """What is gathered for one `Work`."""
+
+    session_id: int
+    day: str | None
+    last_at: int = 0
+    worked: list[Stretch] = []
+    outcomes: dict[int, str] = {}
+    files: dict[str, None] = {}
+    commits: list[Commit] = []
+    # Each is a cost, and numbers of unpriced calls and of lower bounds.
+    spent: list[Any] = []
+    unfinished: Unfinished | None = None
+
+
+def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
+    if not scope.filters.keys() & {"since", "until", "session"}:
+        scope = Scope({**scope.filters, "since": date.today() - timedelta(_DEFAULT_DAYS - 1)})
+    # An age would otherwise mean a later moment to each query.
+    since, until = scope.span()
+    scope = Scope({**scope.filters, "since": since, "until": until})
+    entries = sorted(_gather(db, scope), key=lambda each: (each.last_at, each.session_id))
+    sessions = sessions_by_id(db, (entry.session_id for entry in entries))
+    shown = {(entry.session_id, entry.day) for entry in entries[-limit:]}
+    by_project: dict[str | None, list[_Entry]] = defaultdict(list)
+    for entry in entries:
+        by_project[sessions[entry.session_id].project].append(entry)
+    projects = []
+    for project, own in sorted(by_project.items(), key=lambda pair: -pair[1][-1].last_at):
+        by_day: dict[str | None, list[_Entry]] = defaultdict(list)
+        for entry in own:
+            by_day[entry.day].append(entry)
+        days = []
+        for day, daily in by_day.items():
+            listed = [each for each in daily if (each.session_id, day) in shown]
+            if work := [_work(db, each, sessions[each.session_id]) for each in listed]:
+                days.append(DigestDay(day, work, _total(daily)))
+        if days:
+            projects.append(DigestProject(project, days, _total(own)))
+    return Digest(since, until, projects, _total(entries), len(shown) == len(entries))
+
+
+def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
+    chosen, span = scope.sessions(db), scope.span()
+    active = scope.sessions(db)
+    active.within("s.last_active_at", (span[0], None))
+    items = Conditions()
+    items.of_sessions("i.session_id", active)
+    items.add(f"i.inherited != {DUPLICATE}")
+    items.within("i.occurred_at", span)
+    parents = launchers(db, chosen)
+    entries: dict[tuple[int, str | None], _Entry] = {}
+
+    def entry_of(session_id: int, at: int | None) -> _Entry:
+        key = parents.get(session_id, session_id), day_of(at)
+        entry = entries.get(key) or entries.setdefault(key, _Entry(*key))
+        entry.last_at = max(entry.last_at, at or 0)
+        return entry
+
+    last_days: dict[int, _Entry] = {}
+    for stretch in stretches(db, items):
+        entry = entry_of(stretch.loop_id // STRIDE, stretch.start)
+        entry.worked.append(stretch)
+        if entry.session_id == stretch.loop_id // STRIDE:
+            last_days[stretch.loop_id] = entry
+    for loop_id, outcome, is_active in _outcomes(db, last_days):
+        entry = last_days[loop_id]
+        entry.outcomes[loop_id] = outcome
+        if is_active:
+            entry.unfinished = left_unfinished(db, loop_id, outcome)
+    for session_id, at, path in files_changed(db, items):
+        entry_of(session_id, at).files[path] = None
+    for session_id, at, commit in commits_made(db, items):
+        entry_of(session_id, at).commits.append(commit)
+    for session_id, at, *spent in _spent(db, scope):
+        entry_of(session_id, at).spent.append(spent)
+    return entries.values()
+
+
+def _outcomes(db: IndexReader, loop_ids: Iterable[int]) -> list[Any]:
+    return db.execute(
+        f"""SELECT loop_id, coalesce(outcome, iif({IS_ANSWERED}, '{ANSWERED}', '{UNANSWERED}')),
+            active
+        FROM main._loops AS l WHERE loop_id IN (SELECT value FROM json_each(?)) ORDER BY 1""",
+        (Conditions.listed(loop_ids),),
+    ).fetchall()
+
+
+def _spent(db: IndexReader, scope: Scope) -> list[Any]:
+    source, bindings = summed(db, "main._spending", spending, scope)
+    return db.execute(
+        f"""SELECT {SESSION_OF_CHUNK}, quarter * {QUARTER_MS}, sum(cost_usd), sum(unpriced_calls),
+            sum(lower_bound_calls) FROM ({source}) GROUP BY 1, 2""",
+        bindings,
+    ).fetchall()
+
+
+def _work(db: IndexReader, entry: _Entry, session: Session) -> Work:
+    return Work(
+        session.native_id,
+        session.short_id,
+        session.runtime,
+        session.title,
+        session.branch,
+        dict(Counter(entry.outcomes.values())),
+        answer_of(db, max(entry.outcomes)) if entry.outcomes else None,
+        list(entry.files),
+        entry.commits,
+        entry.unfinished,
+        _total([entry]),
+    )
+
+
+def _total(entries: list[_Entry]) -> Totals:
+    spent = [each for entry in entries for each in entry.spent]
+    costs = [usd for usd, _, _ in spent if usd is not None]
+    return Totals(
+        sessions=len({entry.session_id for entry in entries}),
+        loops=sum(len(entry.outcomes) for entry in entries),
+        files=len({path for entry in entries for path in entry.files}),
+        commits=sum(len(entry.commits) for entry in entries),
+        unfinished=sum(entry.unfinished is not None for entry in entries),
+        active_ms=active_ms(each for entry in entries for each in entry.worked),
+        cost_usd=sum(costs) if costs else None,
+        unpriced_calls=sum(unpriced for _, unpriced, _ in spent),
+        lower_bound_calls=sum(low for _, _, low in spent),
+    )
