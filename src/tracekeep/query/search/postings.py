@@ -13,6 +13,8 @@ from tracekeep.query.search.words import SCORE
 
 # A word in more Items than this says little in calls and output, so only conversation is listed.
 _MOST_LISTED = 4000
+# Its count is then estimated, since counting would take as long as listing.
+_ITEMS_FOR_EACH_OF_TALK = 6
 _ITEM_FILTERS = ("role", "tool", "failed")
 _decode_ids = msgspec.json.Decoder(list[int]).decode
 
@@ -55,11 +57,17 @@ class Lookup:
     def postings(self, expression: str, *, whole: bool = False) -> Postings:
         """Unless `whole`, a very common word has only its Items of conversation."""
         found = Postings(expression)
-        found.count = self.db.execute("SELECT count(*) FROM item_search(?)", (expression,)).get
-        if found.count:
-            found.talk = set(self._ids(_in_talk(expression)))
-            is_listed = whole or self._lists_all or found.count <= _MOST_LISTED
-            found.items = set(self._ids(expression)) if is_listed else found.talk
+        if whole or self._lists_all:
+            found.items = set(self._ids(expression))
+            found.count = self._count(expression) if self._within else len(found.items)
+            found.talk = set(self._ids(_in_talk(expression))) if found.items else set()
+        else:
+            found.talk = found.items = set(self._ids(_in_talk(expression)))
+            found.count = len(found.talk) * _ITEMS_FOR_EACH_OF_TALK
+            if found.count <= _MOST_LISTED:
+                some = self._ids(expression, _MOST_LISTED + 1)
+                found.count = len(some)
+                found.items = set(some) if len(some) <= _MOST_LISTED else found.talk
         titles = "SELECT json_group_array(rowid) FROM item_search_titles(?)"
         found.titles = set(_decode_ids(self.db.execute(titles, (expression,)).get))
         found.count += len(found.titles)
@@ -76,9 +84,13 @@ class Lookup:
         )
         return dict(rows)
 
-    def _ids(self, expression: str) -> list[int]:
-        query = f"SELECT json_group_array(rowid) FROM item_search(?) WHERE {self._within}"
-        return _decode_ids(self.db.execute(query, (expression, *self._within.bindings)).get)
+    def _count(self, expression: str) -> int:
+        return int(self.db.execute("SELECT count(*) FROM item_search(?)", (expression,)).get)
+
+    def _ids(self, expression: str, most: int = -1) -> list[int]:
+        ids = f"SELECT rowid AS id FROM item_search(?) WHERE {self._within} LIMIT ?"
+        bindings = (expression, *self._within.bindings, most)
+        return _decode_ids(self.db.execute(f"SELECT json_group_array(id) FROM ({ids})", bindings).get)
 
 
 def _in_talk(expression: str) -> str:

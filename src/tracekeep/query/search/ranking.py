@@ -26,6 +26,7 @@ from tracekeep.query.search.scoring import (
     Mention,
     loop_score,
     mention_score,
+    share_of_best_possible,
     voice_of,
 )
 from tracekeep.query.search.terms import Query, Term
@@ -39,8 +40,10 @@ _PATIENCE, _EXACT_PATIENCE = 20, 400
 _NEXT_IN_SESSION = 0.6
 # With more terms than this, a long text may have them all by chance.
 _FEW_TERMS, _SHORT_TEXT = 2, 1000
-# The share of the query's weight under which a match is weak, and a lone term's parts are none.
-_WEAK, _LEAST_OF_A_TERM = 0.5, 0.7
+# Under this share of the best possible score, a match is weak.
+_WEAK = 1 / 3
+# How many of a lone term's parts make a match.
+_LEAST_OF_A_TERM = 0.7
 # Hits are ordered by these first.
 _SPELLED, _VERBATIM, _SAID, _ALL_WORDS, _CLOSE, _REPEATED_TEXT = range(6)
 
@@ -72,7 +75,12 @@ class Ranking:
         whole = cache(partial(lookup.postings, whole=True))
         self.exact = whole(query.expression())
         self._strengths = cache(lookup.strengths)
-        self._verbatim = whole(query.as_phrase()) if self.exact.count else self.exact
+        # With few terms, or with operators, to have them all is telling enough.
+        self._is_short = len(query.groups) <= _FEW_TERMS or query.has_operators
+        self._verbatim = self._cluster = self.exact
+        if self.exact.count:
+            self._verbatim = whole(query.as_phrase())
+            self._cluster = self.exact if self._is_short else whole(query.as_cluster())
         self._required = whole(required) if (required := query.required()) else None
         # Items that have the query's punctuation too, and those that have it only in a secret.
         self.spelled: set[int] = set()
@@ -83,7 +91,7 @@ class Ranking:
         self.is_cut = False
 
     def postings(self) -> set[Postings]:
-        lists = [self.exact, self._verbatim, *(clue.postings for clue in self.clues)]
+        lists = [self.exact, self._verbatim, self._cluster, *(clue.postings for clue in self.clues)]
         return {*lists, self._required} if self._required else set(lists)
 
     def terms(self) -> list[list[Term]]:
@@ -91,11 +99,12 @@ class Ranking:
         return [clue.terms for clue in self.clues if clue.postings.count]
 
     def is_weak(self, match: Match) -> bool:
-        if match.exact:
+        if match.exact or len(match.mention.clues) == len(self.clues):
             return False
         weights = self._weights()
         found = {clue for mention in match.grounds for clue in mention.clues}
-        return sum(weights[clue] for clue in found) < _WEAK * sum(weights)
+        lacks_half = 2 * sum(weights[clue] for clue in found) <= sum(weights)
+        return lacks_half or share_of_best_possible(match.grounds, weights) < _WEAK
 
     def matches(self) -> list[Match]:
         weights = self._weights()
@@ -128,9 +137,8 @@ class Ranking:
                 self._take_strongest(pool, side)
             self._take(pool, _weightiest([clue.postings.items for clue in self.clues], weights))
         else:
-            if self._verbatim is not self.exact:
-                self._take_strongest(pool, self._verbatim)
-            strengths = self._take_strongest(pool, self.exact)
+            for postings in dict.fromkeys([self._verbatim, self._cluster, self.exact]):
+                strengths = self._take_strongest(pool, postings)
         if self.query.has_punctuation():
             self._find_spelled(pool)
         best = next(iter(strengths.values()), 0) or 1
@@ -234,7 +242,7 @@ class Ranking:
 
     def _tier(self, mention: Mention, exact: bool) -> int:
         entry = mention.entry
-        is_short = len(self.query.groups) <= _FEW_TERMS or self.query.has_operators
+        is_short = self._is_short
         is_verbatim = exact and _has(self._verbatim, mention)
         if entry.role in BOILERPLATE and not (is_verbatim and not is_short):
             return _ALL_WORDS if exact and len(self.query.groups) == 1 else _REPEATED_TEXT
@@ -242,7 +250,7 @@ class Ranking:
             return _SPELLED
         if is_verbatim and not is_short:
             return _VERBATIM
-        if not exact or not (is_short or mention.is_title or entry.size <= _SHORT_TEXT):
+        if not exact or not (_has(self._cluster, mention) or entry.size <= _SHORT_TEXT):
             return _CLOSE
         return _SAID if entry.role in roles.CONVERSATION else _ALL_WORDS
 

@@ -19,12 +19,12 @@ _VOICE = {
 _BOILERPLATE_VOICE = 0.02
 TITLE_VOICE = 3.0
 # A text of this many bytes counts half: a long one has many words by chance.
-_HALVING_SIZE = 2500
+_HALVING_SIZE = 1500
 _REWOUND = 0.5
 # The weight at which a word has half of its worth in a Loop, and in a single Item.
-_LOOP_SATURATION, _ITEM_SATURATION = 1.2, 0.3
+_LOOP_SATURATION, _ITEM_SATURATION = 1.2, 0.2
 # Words that meet in one Item say more than the same words spread over a Loop.
-_TOGETHER = 0.7
+_TOGETHER = 1.0
 
 
 class Mention(NamedTuple):
@@ -57,3 +57,8 @@ def loop_score(mentions: Iterable[Mention], best: float, weights: list[float]) -
         for weight, voice in zip(weights, voices, strict=True)
     )
     return spread + _TOGETHER * best
+
+
+def share_of_best_possible(mentions: list[Mention], weights: list[float]) -> float:
+    best = max(mention_score(mention, weights) for mention in mentions)
+    return loop_score(mentions, best, weights) / ((1 + _TOGETHER) * sum(weights))

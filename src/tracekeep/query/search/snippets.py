@@ -39,15 +39,13 @@ def words_of(text: str) -> list[str]:
     return "".join(each if _is_in_words(each) else " " for each in spaced(folded(text))).split()
 
 
-@lru_cache(256)
+@lru_cache(1024)
 def _words(term: Term) -> list[str]:
     return words_of(term.text) or [term.text]
 
 
 def _occurrences(plain: str, term: Term) -> Iterator[tuple[int, int]]:
     first, *rest = words = _words(term)
-    if first not in plain:
-        return
     if rest:
         pattern = r"[\W_]*".join(map(re.escape, words))
         yield from (each.span() for each in re.finditer(pattern, plain))
@@ -60,9 +58,9 @@ def _occurrences(plain: str, term: Term) -> Iterator[tuple[int, int]]:
 def _is_edge(text: str, at: int) -> bool:
     """Whether a word, or a part of an identifier, may begin or end here."""
     pair = text[max(at - 1, 0) : at + 1]
-    if _ESCAPE_ENDS(text, max(at - 12, 0), at):
+    if len(pair) < 2 or not (_is_in_words(pair[0]) and _is_in_words(pair[1])):
         return True
-    if len(pair) < 2 or not all(map(_is_in_words, pair)):
+    if _ESCAPE_ENDS(text, max(at - 12, 0), at):
         return True
     if not pair.isascii():
         return spaced(pair) != unmarked(pair) or "\ufe00" <= pair[0] <= "\ufe0f"
@@ -74,7 +72,7 @@ def places(text: str, groups: list[list[Term]]) -> list[Span]:
     """The first matches of each term, in order. The terms of a group have the same number."""
     plain, found = Respelled(text, folded), list[Span]()
     for number, group in enumerate(groups):
-        for term in group:
+        for term in (each for each in group if _words(each)[0] in plain.text):
             matches = (plain.original_span(*each) for each in _occurrences(plain.text, term))
             spans = (
                 (start, end, number)

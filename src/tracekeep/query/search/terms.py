@@ -10,6 +10,8 @@ from tracekeep.index.text import parts_of
 _TERM = re.compile(r'"([^"]*)"(\*?)(?!\S)|(\S+)')
 _HAS_WORD = re.compile(r"[^\W_]").search
 _MOST_TERMS = 200
+# How many words each term of a cluster may take up.
+_NEAR = 3
 # The index follows a list for each word of a phrase, and no time limit covers that.
 _LONGEST_QUERY = 10_000
 
@@ -30,11 +32,14 @@ class Term(NamedTuple):
     def is_plain(self) -> bool:
         return all(each.isalnum() or each == " " or is_mark(each) for each in unmarked(self.text))
 
+    def phrase(self) -> str:
+        words = spaced(self.text).replace('"', " ")
+        return f'"{words}"*' if self.prefix else f'"{words}"'
+
     def expression(self) -> str:
-        star, words = "*" if self.prefix else "", spaced(self.text).replace('"', " ")
         if parts := self.parts():  # `userName` is in `getUserName`.
-            return f'("{words}"{star} OR parts: "{" ".join(parts)}"{star})'
-        return f'"{words}"{star}'
+            return f"({self.phrase()} OR parts: {Term(' '.join(parts), self.prefix).phrase()})"
+        return self.phrase()
 
 
 class Query(NamedTuple):
@@ -71,6 +76,13 @@ class Query(NamedTuple):
         if self.has_operators or len(self.groups) == 1:
             return self.expression()
         return Term(" ".join(term.text for term in self.wanted())).expression()
+
+    def as_cluster(self) -> str:
+        """The expression for all of its terms within a line or so of each other, in any order."""
+        if self.has_operators or len(self.groups) == 1:
+            return self.expression()
+        phrases = " ".join(term.phrase() for term in self.wanted())
+        return f"NEAR({phrases}, {_NEAR * len(self.groups)})"
 
     def required(self) -> str:
         """The expression that even a close match must meet. Empty if there is none."""
