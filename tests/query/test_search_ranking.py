@@ -22,8 +22,7 @@ def first_session(history, query, **options):
 
 
 def titled(trace, title):
-    trace.lines.append({"type": "ai-title", "aiTitle": title, "sessionId": trace.id})
-    return trace
+    return trace.note("ai-title", aiTitle=title)
 
 
 @pytest.fixture
@@ -141,14 +140,20 @@ def test_titles_are_searched_as_they_change(synced, others):
 
 def test_a_masked_search_tells_no_right_guess_from_a_wrong_one(synced, others):
     password = "marmaladeQx"
-    leak = titled(Claude(1), f"Use {password}")
+    leak = Claude(1)
     leak.turn(f"Deploy with DB_PASSWORD={password}7!", "Done", "env", f"DB_PASSWORD={password}7!")
     leak.turn("And again", "Done", "env", f"db_password={password}7!")
     leak = titled(leak, f"Use {password}7!")
     history = synced(leak, Pi(2).turn("Deploy it", "Done"), *others)
 
     def asked(source, guess):
-        queries = (guess, guess[:6], f"deploy {guess}7", f"deploying invoices {guess}", f"use {guess}")
+        queries = (
+            guess,
+            guess[:6],
+            f"deploy {guess}7",
+            f"deploying invoices {guess}",
+            f"use {guess}",
+        )
         results = map(source.search, queries)
         return [([(h.item_id, h.match, h.marks) for h in r.hits], r.weak) for r in results]
 

@@ -90,7 +90,9 @@ class Lookup:
     def _ids(self, expression: str, most: int = -1) -> list[int]:
         ids = f"SELECT rowid AS id FROM item_search(?) WHERE {self._within} LIMIT ?"
         bindings = (expression, *self._within.bindings, most)
-        return _decode_ids(self.db.execute(f"SELECT json_group_array(id) FROM ({ids})", bindings).get)
+        return _decode_ids(
+            self.db.execute(f"SELECT json_group_array(id) FROM ({ids})", bindings).get
+        )
 
 
 def _in_talk(expression: str) -> str:
