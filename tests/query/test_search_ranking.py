@@ -118,8 +118,8 @@ def test_an_old_session_is_found_behind_many_newer_matches(synced):
 
 
 def test_what_runtimes_repeat_never_crowds_out_work(synced):
-    rules = "<system-reminder>Why was a command slow to exit? Rule {}.</system-reminder>"
-    noisy = [Claude(n).turn(rules.format(n), "Done") for n in range(2, 30)]
+    rules = "Rule {}: ask why the exit of a command was so slow."
+    noisy = [Claude(n).user(rules.format(n), isMeta=True).turn("Go", "Done") for n in range(2, 30)]
     work = Claude(1).turn("Exiting takes a second", "The flush was slow.")
     result = synced(work, *noisy).search("why was the exit of a command so slow")
     assert result.sessions[0].native_id == work.id
@@ -131,7 +131,7 @@ def test_titles_are_searched_as_they_change(synced, others):
     history = synced(trace, *others)
     (hit,) = history.search("reconciliation").hits
     assert (hit.snippet, hit.match, hit.in_title) == ("Ledger reconciliation", "exact", True)
-    assert "reconciliation" in history.record(hit.record_ids[0]).content
+    assert b"reconciliation" in history.record(hit.record_ids[0]).content
     assert shown(history.search("reconcilation ledgers")) == [("close", "Ledger reconciliation")]
     history = synced(titled(trace, "Payroll export"), *others)
     assert history.search("reconciliation").hits == []

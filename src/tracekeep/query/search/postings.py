@@ -1,5 +1,6 @@
 """The Items and titles that match an expression, as plain ids."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -83,6 +84,10 @@ class Lookup:
             (_in_talk(expression) if talk else expression, *self._within.bindings),
         )
         return dict(rows)
+
+    def within_sessions(self, item_ids: Iterable[int]) -> list[int]:
+        chosen = self._sessions
+        return [each for each in item_ids if chosen is None or each // STRIDE in chosen]
 
     def _count(self, expression: str) -> int:
         return int(self.db.execute("SELECT count(*) FROM item_search(?)", (expression,)).get)

@@ -70,7 +70,7 @@ class Ranking:
         others: Sequence[Sequence[int]] = (),
     ) -> None:
         self._db, self.query, self._scope, self._wanted = lookup.db, query, scope, wanted
-        self._others = others
+        self._others = list(map(lookup.within_sessions, others))
         self.clues = clues_of(query, lookup)
         whole = cache(partial(lookup.postings, whole=True))
         self.exact = whole(query.expression())
@@ -245,7 +245,7 @@ class Ranking:
         is_short = self._is_short
         is_verbatim = exact and _has(self._verbatim, mention)
         if entry.role in BOILERPLATE and not (is_verbatim and not is_short):
-            return _ALL_WORDS if exact and len(self.query.groups) == 1 else _REPEATED_TEXT
+            return _ALL_WORDS if is_verbatim else _REPEATED_TEXT
         if is_verbatim and entry.item_id in self.spelled and not mention.is_title:
             return _SPELLED
         if is_verbatim and not is_short:
