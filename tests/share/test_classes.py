@@ -29,9 +29,9 @@ def test_a_new_column_table_or_view_reads_as_null_until_it_is_classed(synced, mo
     with closing(apsw.Connection(str(history.folder / "index.db"))) as db:
         db.execute(
             """ALTER TABLE _sessions ADD title TEXT DEFAULT 'words';
-            CREATE TABLE _commits AS SELECT session_id, 'words' AS message FROM _sessions;
+            CREATE TABLE _remarks AS SELECT session_id, 'words' AS message FROM _sessions;
             DROP VIEW sessions;
-            CREATE VIEW sessions AS SELECT title AS name, (SELECT message FROM _commits) AS rule
+            CREATE VIEW sessions AS SELECT title AS name, (SELECT message FROM _remarks) AS rule
             FROM _sessions"""
         )
     query = "SELECT name, rule FROM sessions"
@@ -39,7 +39,7 @@ def test_a_new_column_table_or_view_reads_as_null_until_it_is_classed(synced, mo
     with History(masked=True) as masked:
         assert masked.sql(query).rows == [{"name": None, "rule": None}]
         with pytest.raises(InvalidInputError, match="no such table"):
-            masked.sql("SELECT message FROM _commits")
+            masked.sql("SELECT message FROM _remarks")
         monkeypatch.setitem(
             columns.COLUMNS["_sessions"], "title", columns.COLUMNS["_sessions"]["name"]
         )

@@ -1,5 +1,6 @@
 """The public SQL relations, as views of the index's private tables."""
 
+from tracekeep.index.edit_relations import COMMITS, EDITS
 from tracekeep.model.facts import PULL_REQUEST, REFUSED
 from tracekeep.model.ids import LEDGER, STRIDE
 from tracekeep.model.roles import FINAL_ANSWER
@@ -132,6 +133,8 @@ RELATIONS = {
             output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited, lower_bound,
             provider, speed, service_tier, web_searches, charged_usd, is_total
         FROM _model_calls WHERE inherited != {DUPLICATE}""",
+    "edits": EDITS,
+    "commits": COMMITS,
     "trace_records": f"""
         SELECT record_id, uuid, agent_id, agent, cycle,
             (SELECT session_id FROM _sessions WHERE key = agent_id || '/' || cycle

@@ -87,6 +87,9 @@ class Batch(Struct):
     # By item id: the results of `search_forms`.
     normalised_texts: dict[int, bytes] = {}
     extra_terms: dict[int, bytes] = {}
+    # By call: all of its rows, in place of any that it had.
+    edits: dict[int, list[Row]] = {}
+    commits: dict[int, list[Row]] = {}
     model_calls: list[Row] = []
     rates: list[StoredRates] = []
     # The ids from which each Session's running sums are out of date.
@@ -154,6 +157,8 @@ class BatchBuilder:
         batch.model_calls += [call_row(call, self._prices) for call in facts.model_calls.values()]
         if facts.model_calls:
             batch.first_changed_calls.append(min(facts.model_calls))
+        batch.edits |= {call: [*map(astuple, rows)] for call, rows in facts.edits.items()}
+        batch.commits |= {call: [*map(astuple, rows)] for call, rows in facts.commits.items()}
         batch.dropped_loops += facts.dropped_loops
         batch.loops += [astuple(loop)[: len(LOOP_COLUMNS)] for loop in facts.loops.values()]
         batch.witnesses += facts.witnesses

@@ -2,6 +2,7 @@
 
 import zlib
 
+from tracekeep.index import edit_relations
 from tracekeep.index.relations import RELATIONS
 
 # Raise it when what is derived changes in a way that neither the schema nor a runtime's version
@@ -333,5 +334,5 @@ CREATE INDEX _trace_edges_by_upstream ON _trace_edges (upstream_record_id);
 """
 
 _VIEWS = [f"CREATE VIEW {name} AS {query};" for name, query in RELATIONS.items()]
-SCHEMA = "".join([_TABLES, *_VIEWS])
+SCHEMA = "".join([_TABLES, edit_relations.TABLES, *_VIEWS])
 VERSION = zlib.crc32(f"{_PROJECTION}{SCHEMA}".encode()) >> 1

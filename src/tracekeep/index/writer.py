@@ -116,6 +116,10 @@ class IndexWriter:
         self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
         if self._for_questions:
             self._search.add(batch)
+        for table, by_call in (("_edits", batch.edits), ("_commits", batch.commits)):
+            write(f"DELETE FROM {table} WHERE item_id = ?", zip(by_call))
+            if rows := [row for rows in by_call.values() for row in rows]:
+                write(f"INSERT INTO {table} {_values(len(rows[0]))}", rows)
         write(_CALLS, self._costs.at_own_prices(batch.model_calls))
         write(KEEP_RATES, batch.rates)
         self._summaries.touch(items=batch.first_changed_items, calls=batch.first_changed_calls)
@@ -167,6 +171,8 @@ class IndexWriter:
         self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
         for table in ("_items", "_blocks", "_loops", "_model_calls"):
             db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
+        for table in ("_edits", "_commits"):
+            db.execute(f"DELETE FROM {table} WHERE item_id BETWEEN ? AND ?", ids)
         for table in (
             "_states",
             "_history",

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from tracekeep.model.edits import Edit
+
 # Bounded, so that no sum of a runtime's numbers can overflow SQLite's integers.
 Count = Annotated[int, Meta(ge=0, lt=2**40)]
 ExitCode = Annotated[int, Meta(gt=-(2**40), lt=2**40)]
@@ -15,7 +17,7 @@ ExitCode = Annotated[int, Meta(gt=-(2**40), lt=2**40)]
 COMPLETED = "completed"
 INTERRUPTED = "interrupted"
 FAILED = "failed"
-# The variant of a call that changes the files that it names.
+# The variant of a call that has an `EditFact`.
 EDIT = "edit"
 # The variant of an output that says that a person did not allow the call.
 REFUSED = "refused"
@@ -138,6 +140,41 @@ class SessionFact(Struct, gc=False):
     value: str
 
 
+class EditFact(Struct, gc=False, array_like=True):
+    """One of a call's edits, without its content."""
+
+    item_id: int
+    position: int
+    file: str
+    new_file: str | None
+    # In lower case: the last part of its path after the edit, and before a move.
+    name: str
+    old_name: str | None
+    kind: str
+    lines_added: int | None
+    lines_removed: int | None
+    exact: bool
+    # How the call states it, and what in the call makes it.
+    form: str
+    rule: str
+    # Whether it was made if the call passed, and if the call ran and failed. None is unknown.
+    if_passed: bool | None
+    if_failed: bool | None
+    output_id: int | None = None
+
+
+class CommitFact(Struct, gc=False):
+    """A commit that a call made, as its output shows it."""
+
+    item_id: int
+    position: int
+    hash: str
+    branch: str | None
+    subject: str | None
+    action: str
+    output_id: int
+
+
 class Parent(Struct, frozen=True):
     """A link that a Record states. `key` names the other Session, indexed or not."""
 
@@ -197,6 +234,11 @@ class Facts(Struct):
     dropped_loops: list[int] = []
     model_calls: dict[int, ModelCall] = {}
     session_facts: list[SessionFact] = []
+    # By call: all of its rows, in place of any that it had.
+    edits: dict[int, list[EditFact]] = {}
+    commits: dict[int, list[CommitFact]] = {}
+    # (item id, position, the edit with its content) for each new `EditFact`.
+    edited: list[tuple[int, int, Edit]] = []
     amendments: list[Amendment] = []
     # (first item id, last item id, step or None for any, record id)
     witnesses: list[tuple[int, int, int | None, int]] = []

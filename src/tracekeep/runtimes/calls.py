@@ -1,6 +1,7 @@
 """What a tool call's arguments say: readable text, shell structure and files."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -29,6 +30,8 @@ class Tools(NamedTuple):
     delegations: dict[str, str]
     # The argument that says where a command runs.
     directory: str = ""
+    # A tool's name -> how its arguments state an edit: see `edits/forms.py`.
+    editors: Mapping[str, str] = {}
 
 
 def readable(value: Any) -> str:

@@ -4,7 +4,6 @@ A Timeline is plain data, so reading can stop after any line and go on in a late
 that changes what an earlier one meant amends that fact by its id.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -16,7 +15,6 @@ from msgspec.structs import replace
 from tracekeep.model import roles
 from tracekeep.model.facts import (
     COMPLETED,
-    EDIT,
     PLAIN_BILLING,
     REFUSED,
     Amendment,
@@ -34,6 +32,8 @@ from tracekeep.model.ids import STRIDE
 from tracekeep.model.text import first_words
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes import calls, shell
+from tracekeep.runtimes.edits import forms
+from tracekeep.runtimes.edits.tracker import Tracker
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -41,7 +41,6 @@ V = TypeVar("V")
 # How many entries, calls or responses a later line can reach back over. Bounds a reader's memory.
 REACH = 50_000
 _MOST_ITEMS_IN_A_LINE = 1000
-_is_editing_tool = re.compile("edit|write|patch|replace|create", re.I).search
 
 
 def remember(memory: dict[K, V], key: K, value: V, reach: int = REACH) -> None:
@@ -86,10 +85,14 @@ class Timeline(Struct):
     responses: dict[str, tuple[int, int | None, int]] = {}
     # (step, the earlier step that it continues from)
     rewinds: list[tuple[int, int]] = []
+    # Where calls now run, if the runtime says so as it goes.
+    folder: str | None = None
+    edits: Tracker = field(default_factory=Tracker)
 
     def take(self) -> Facts:
         """Hand over the facts found since the last call."""
         facts, self.facts = self.facts, Facts()
+        self.edits.settle(facts, self.session_id * STRIDE + self.item_count)
         if self.loop is not None:
             facts.loops[self.loop.loop_id] = self.loop
         return facts
@@ -332,8 +335,12 @@ class Timeline(Struct):
         fragments: list[shell.Fragment] | None = None,
         directory: str | None = None,
         task: str | None = None,
+        form: str | None = None,
     ) -> Item:
-        """Add a call: a shell call if it has `fragments`, a delegation if it has a `task`."""
+        """Add a call: a shell call if it has `fragments`, a delegation if it has a `task`.
+
+        If the tool edits files, `form` says how its arguments state that.
+        """
         self.retract_answer()
         if self.loop is not None:
             self.loop.begun = True
@@ -347,10 +354,9 @@ class Timeline(Struct):
         item.tool_name = name
         if task is None:
             calls.describe(item, arguments, directory, fragments)
-            if _is_editing_tool(name or "") or (
-                item.files and "*** Begin Patch" in (item.text or "")
-            ):
-                item.variant = EDIT
+            if form := forms.SHELL if fragments else form or forms.of_any_runtime(name):
+                folder = self.folder or self.header.working_directory
+                self.edits.begin(self.facts, item, form, arguments, fragments, (folder, directory))
         if native_id:
             remember(self.tool_calls, native_id, -item.item_id if fragments else item.item_id)
         return item
@@ -363,7 +369,8 @@ class Timeline(Struct):
         parse = shell.unparsed if (name or "").lower() == "powershell" else shell.parse
         task = calls.string_at(arguments, tools.delegations.get(name or "", ""))
         if not script:
-            return self.call(native_id, name, arguments, rule, task=task)
+            form = tools.editors.get(name or "")
+            return self.call(native_id, name, arguments, rule, task=task, form=form)
         code, folder = parse(script), calls.string_at(arguments, tools.directory)
         return self.call(
             native_id, name, arguments, rule, fragments=code, directory=folder, task=task

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from tracekeep.model.text import wordset
 from tracekeep.query.sql.schema import Column, describe
 
 # Its columns read as NULL: there is nothing to write.
 _SEARCH = "item_search"
-_FLAGS = frozenset(("active", "erased", "failed", "inherited", "missing", "refused"))
+_FLAGS = wordset("active erased exact failed inherited missing refused succeeded")
 _NUMBERS = {"INTEGER": pa.int64(), "REAL": pa.float64()}
 
 # Without text, numbers are written, and these. Their values are tracekeep's own words, and
@@ -21,6 +22,8 @@ _WITHOUT_CONTENT = {
     "session_facts": ("kind",),
     "loops": ("evidence_strength", "outcome"),
     "items": ("role", "evidence_strength"),
+    "edits": ("kind", "outcome", "rule"),
+    "commits": ("action",),
     "model_calls": ("model",),
     "session_metadata": ("runtime",),
     "trace_records": ("behavior",),

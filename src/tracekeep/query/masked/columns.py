@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import apsw
 
+from tracekeep.model.ids import STRIDE
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 # A treatment is SQL, in which `{}` stands for the column.
@@ -37,6 +38,7 @@ def _json(session: str = "session_id") -> str:
 
 
 _OF_CYCLE = "_session_of_cycle(agent_id, cycle)"
+_OF_ITEM = f"item_id / {STRIDE}"
 _COUNTS = "count judged failed timed duration_ms"
 _TOKENS = "input cached cache_write cache_write_1h output reasoning cost_usd"
 
@@ -111,6 +113,17 @@ COLUMNS: dict[str, dict[str, str]] = {
         "tool_name": _text(),
         "programs": _texts(),
         "files": _texts(),
+    },
+    "_edits": {
+        **_plain("item_id position kind lines_added lines_removed exact form rule"),
+        **_plain("if_passed if_failed output_id"),
+        **dict.fromkeys(("file", "new_file"), _text(_OF_ITEM)),
+        # In lower case, a secret would not be recognised.
+        **dict.fromkeys(("name", "old_name"), HIDDEN),
+    },
+    "_commits": {
+        **_plain("item_id position action output_id"),
+        **dict.fromkeys(("hash", "branch", "subject"), _text(_OF_ITEM)),
     },
     "_blocks": {**_plain("block_id"), "data": HIDDEN},
     "_model_calls": {

@@ -10,9 +10,15 @@ from tracekeep.model.facts import TITLE, Item
 from tracekeep.runtimes.base import ABRIDGED, LOG, is_uuid
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import has_image, unquoted
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 
-_TOOLS = Tools({"run_command": "CommandLine"}, {}, "Cwd")
+_EDITORS = {
+    "write_to_file": forms.WRITE,
+    "replace_file_content": forms.REPLACE,
+    "multi_replace_file_content": forms.REPLACE,
+}
+_TOOLS = Tools({"run_command": "CommandLine"}, {}, "Cwd", _EDITORS)
 _SYSTEM = {
     "KNOWLEDGE_ARTIFACTS": roles.CONTEXT,
     "KNOWLEDGE_GENERATION": roles.CONTEXT,

@@ -6,8 +6,21 @@ from msgspec import Raw, Struct, field
 
 from tracekeep.model.facts import Count, Usage
 from tracekeep.runtimes.calls import Tools
+from tracekeep.runtimes.edits import forms
 
-TOOLS = Tools({"Bash": "command", "PowerShell": "command"}, {"Agent": "prompt", "Task": "prompt"})
+_EDITORS = {
+    "Write": forms.WRITE,
+    "mcp__acp__Write": forms.WRITE,
+    "Edit": forms.REPLACE,
+    "MultiEdit": forms.REPLACE,
+    "mcp__acp__Edit": forms.REPLACE,
+    "NotebookEdit": forms.NOTEBOOK,
+}
+TOOLS = Tools(
+    {"Bash": "command", "PowerShell": "command"},
+    {"Agent": "prompt", "Task": "prompt"},
+    editors=_EDITORS,
+)
 # The model of a reply that the runtime wrote itself.
 SYNTHETIC = "<synthetic>"
 # How the runtime's words begin when a person stopped it, and after a compaction.

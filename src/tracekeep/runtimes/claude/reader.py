@@ -82,6 +82,7 @@ class ClaudeReader(State):
         timeline.add_history_entry(uuid)
         if header.working_directory is None:
             header.working_directory = line.cwd
+        timeline.folder = line.cwd or timeline.folder
         if line.git_branch != self.branch and line.git_branch:
             self.branch = line.git_branch
             if self.branch != "HEAD":  # No branch is checked out.

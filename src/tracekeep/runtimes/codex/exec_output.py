@@ -17,6 +17,7 @@ from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Tokens
 from tracekeep.runtimes.codex.output_text import is_refusal
 from tracekeep.runtimes.codex.usage import is_search
 from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, usage_since
 
 _RULE = "codex.exec"
@@ -169,7 +170,10 @@ class ExecReader(Reader):
             name = f"{entry.server}.{entry.tool}" if entry.server else entry.tool
         task = entry.prompt if entry.tool == "spawn_agent" else None
         arguments = arguments or entry.changes or entry.query or entry.prompt
-        item = self.timeline.call(entry.id, name, arguments, _RULE, fragments=fragments, task=task)
+        form = forms.PATCH if entry.changes else None
+        item = self.timeline.call(
+            entry.id, name, arguments, _RULE, fragments=fragments, task=task, form=form
+        )
         if entry.changes:
             item.files = json_list([*filter(None, (string_at(c, "path") for c in entry.changes))])
         return item.item_id

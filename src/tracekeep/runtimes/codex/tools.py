@@ -17,9 +17,12 @@ from tracekeep.runtimes.codex import output_text
 from tracekeep.runtimes.codex.inputs import answers_in
 from tracekeep.runtimes.codex.lines import FAILED_BY_STATUS, Payload
 from tracekeep.runtimes.content import text_and_images, unquoted
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.timeline import Timeline, remember
 
 _SHELL_TOOLS = ("exec_command", "shell_command", "shell", "local_shell", "container.exec")
+# A call of a shell tool has no script if its words are `apply_patch` and a patch.
+_EDITORS = {"exec": forms.JAVASCRIPT} | dict.fromkeys(("apply_patch", *_SHELL_TOOLS), forms.PATCH)
 _STARTED_BY_AGENT = (None, "agent", "unified_exec_startup")
 _OUTPUTS_REMEMBERED = 2000
 _REFUSAL = {"variant": REFUSED, "failed": None, "exit_code": None}
@@ -50,7 +53,14 @@ class Tools(Struct):
         self.script_reported = False
         call_id, rule = payload.call_id or payload.id, "codex.call"
         timeline.call(
-            call_id, name, arguments, rule, fragments=fragments, directory=directory, task=task
+            call_id,
+            name,
+            arguments,
+            rule,
+            fragments=fragments,
+            directory=directory,
+            task=task,
+            form=_EDITORS.get(name),
         )
 
     def output(self, timeline: Timeline, payload: Payload) -> None:
@@ -130,7 +140,13 @@ class Tools(Struct):
         # An event can come long after its Loop's answer, and is no sign of further work.
         with timeline.using(answer=None):
             return timeline.call(
-                call_id, name, arguments, "codex.tool_event", fragments=fragments, directory=folder
+                call_id,
+                name,
+                arguments,
+                "codex.tool_event",
+                fragments=fragments,
+                directory=folder,
+                form=_EDITORS.get(name),
             ).item_id
 
     def _ended(

@@ -15,11 +15,19 @@ from tracekeep.runtimes.copilot.facts import state_git, state_row
 from tracekeep.runtimes.copilot.lines import Data, Event, Result
 from tracekeep.runtimes.copilot.tables import USAGE
 from tracekeep.runtimes.copilot.usage import Meter
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 from tracekeep.runtimes.timeline import remember
 
-_TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"})
+_EDITORS = {
+    "create": forms.WRITE,
+    "edit": forms.REPLACE,
+    "str_replace": forms.REPLACE,
+    "str_replace_editor": forms.EDITOR,
+    "apply_patch": forms.PATCH,
+}
+_TOOLS = Tools({"bash": "command", "powershell": "command"}, {"task": "prompt"}, editors=_EDITORS)
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,9})>\s*\Z").search
 _ANSWER = re.compile(r"User (?:responded|selected): ?(.*)", re.S).match
 _REFUSAL = re.compile(r"The user rejected this tool call\.?(?:.*?[Ff]eedback: (.*))?", re.S).match

@@ -11,11 +11,23 @@ from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.cursor import project_name
 from tracekeep.runtimes.cursor.prompts import split_prompt
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.markers import tagged
 from tracekeep.runtimes.reader import Reader, SideFiles
 from tracekeep.runtimes.sides import WORKING_DIRECTORY
 
-_TOOLS = Tools({"Shell": "command"}, {"Task": "prompt", "Subagent": "prompt"}, "working_directory")
+_EDITORS = {
+    "Write": forms.WRITE,
+    "StrReplace": forms.REPLACE,
+    "MultiStrReplace": forms.REPLACE,
+    "Edit": forms.REPLACE,
+    "ApplyPatch": forms.PATCH,
+    "EditNotebook": forms.NOTEBOOK,
+    "Delete": forms.REMOVE,
+}
+_TOOLS = Tools(
+    {"Shell": "command"}, {"Task": "prompt", "Subagent": "prompt"}, "working_directory", _EDITORS
+)
 _OUTCOMES = {"success": COMPLETED, "aborted": INTERRUPTED, "error": FAILED}
 # Cursor writes this in place of reasoning.
 _WITHHELD = "[REDACTED]"

@@ -9,6 +9,7 @@ from tracekeep.model.facts import COMPLETED, INTERRUPTED, REFUSED, Item
 from tracekeep.runtimes.calls import Tools, readable, string_at
 from tracekeep.runtimes.content import decoded
 from tracekeep.runtimes.decoding import objects_in
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.gemini.lines import FunctionCall, Part, ToolCall, parts_of, text_of
 from tracekeep.runtimes.reader import SideFiles, use_saved_output
 from tracekeep.runtimes.timeline import Timeline, remember
@@ -17,6 +18,7 @@ _TOOLS = Tools(
     {"run_shell_command": "command"},
     {"invoke_agent": "prompt", "delegate_to_agent": "objective"},
     "dir_path",
+    {"write_file": forms.WRITE, "replace": forms.REPLACE, "edit": forms.REPLACE},
 )
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})\n(?:[A-Z][\w ]+: .*\n?)*\Z", re.M).search
 _SAVED_TO = re.compile(r"Output too large\..*[/\\]tool-outputs.*[/\\]([^\s/\\]+)$", re.M).match

@@ -12,6 +12,7 @@ from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, REPOSITORY, TITLE, Billing, Parent
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import Tools, readable, string_at
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.opencode.latest import Latest, Version
 from tracekeep.runtimes.opencode.lines import Data, Line, Notes, State, Times, Tokens
@@ -19,7 +20,14 @@ from tracekeep.runtimes.opencode.results import add_result, error_message, text_
 from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 
 _DELEGATIONS = {"task": "prompt", "subagent": "prompt"}
-_TOOLS = Tools({"bash": "command", "shell": "command"}, _DELEGATIONS, "workdir")
+_EDITORS = {
+    "write": forms.WRITE,
+    "edit": forms.REPLACE,
+    "multiedit": forms.REPLACE,
+    "patch": forms.PATCH,
+    "apply_patch": forms.PATCH,
+}
+_TOOLS = Tools({"bash": "command", "shell": "command"}, _DELEGATIONS, "workdir", _EDITORS)
 _OUTCOMES = {"stop": COMPLETED, "length": FAILED, "error": FAILED, "content-filter": FAILED}
 _IDLE_OUTCOMES = {"succeeded": COMPLETED, "failed": FAILED, "interrupted": INTERRUPTED}
 _PARTS = {None} | wordset("""

@@ -7,6 +7,7 @@ from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, NAME, Billing, Parent
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
+from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.markers import Marker, marker_of
 from tracekeep.runtimes.pi import id_in_name
@@ -15,7 +16,8 @@ from tracekeep.runtimes.pi.lines import Entry, Message, Tokens
 from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
 from tracekeep.runtimes.undercounts import characters_in, is_undercount
 
-_TOOLS = Tools({"bash": "command", "powershell": "command"}, {})
+_EDITORS = {"write": forms.WRITE, "edit": forms.REPLACE, "apply_patch": forms.PATCH}
+_TOOLS = Tools({"bash": "command", "powershell": "command"}, {}, editors=_EDITORS)
 _OUTCOMES = {"stop": COMPLETED, "aborted": INTERRUPTED, "error": FAILED, "length": FAILED}
 _SECTIONS: dict[str, Marker] = {
     "cwd": (roles.CONTEXT, "environment"),

@@ -1,0 +1,1 @@
+"""The edits and commits that calls make."""
