@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from tracekeep.figures import cost, duration
 from tracekeep.model import roles
+from tracekeep.model.facts import COMPLETED
 
 if TYPE_CHECKING:
+    from tracekeep.query.reading.outline import Outline
     from tracekeep.query.reading.transcript import Item, Loop, Section, Transcript
     from tracekeep.query.search.hits import Hit
     from tracekeep.query.sessions import Session
@@ -159,6 +161,28 @@ def loop_facts(loop: Loop) -> list[str]:
         not loop.active and "rewound",
     )
     return [fact for fact in found if fact]
+
+
+def loop_warnings(loop: Loop) -> list[str]:
+    """All that a heading says within a budget."""
+    found = (_unusual(loop.outcome), loop.inherited and "inherited", not loop.active and "rewound")
+    return [fact for fact in found if fact]
+
+
+def _unusual(outcome: str | None) -> str | None:
+    return None if outcome == COMPLETED else outcome
+
+
+def outline_lines(outline: Outline) -> list[str]:
+    """Each request's Loop, short id and first words."""
+    lines = []
+    for each in outline.requests:
+        is_steering = each.role == roles.STEERING
+        note = "steering" if is_steering else _unusual(each.outcome)
+        note = note if each.active else "rewound"
+        loop = "-" if each.loop is None else each.loop
+        lines.append(f"{loop:>3} {each.ref} {f'({note}) ' if note else ''}{each.text}")
+    return lines
 
 
 def local_time(at: int | None) -> str:

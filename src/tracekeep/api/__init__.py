@@ -8,7 +8,7 @@ Methods and exported names load their modules on first use, so a command pays fo
 
 from typing import TYPE_CHECKING
 
-from tracekeep.api.asking import Asking
+from tracekeep.api.handing_on import HandingOn
 from tracekeep.api.keeping import Keeping
 from tracekeep.api.proving import Proving
 from tracekeep.api.sharing import Sharing
@@ -23,15 +23,18 @@ if TYPE_CHECKING:
     from tracekeep.keep.forget.report import ForgetReport, RecordRef
     from tracekeep.keep.importing import ImportReport
     from tracekeep.keep.restore import RestoreReport
+    from tracekeep.keep.resume import Resumption
     from tracekeep.proving.findings import AuditReport, Finding
     from tracekeep.proving.publish import PublishReport
     from tracekeep.proving.sessions.prover import ProofSummary
+    from tracekeep.query.brief.model import Brief
     from tracekeep.query.credentials import Secret, SecretsReport
     from tracekeep.query.digest.changes import Commit
     from tracekeep.query.digest.endings import Unfinished
     from tracekeep.query.digest.report import Digest, DigestDay, DigestProject, Totals, Work
     from tracekeep.query.images import Image
     from tracekeep.query.listing import SessionList
+    from tracekeep.query.reading.outline import Outline
     from tracekeep.query.reading.overview import Overview, Stretch
     from tracekeep.query.reading.transcript import (
         Item,
@@ -69,7 +72,7 @@ else:
     __all__ = [*globals()["__all__"], "History"]
 
 
-class History(Keeping, Asking, Sharing, Proving):
+class History(Keeping, HandingOn, Sharing, Proving):
     """The agent history in one data folder. Threads may share it.
 
     A Session is named by a unique prefix of its native id or, except to `forget`, as "last". A

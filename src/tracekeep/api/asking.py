@@ -11,6 +11,7 @@ from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilt
 from tracekeep.api.folder import OpenFolder, scope_of
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.model.ids import is_ledger_record, record_name
+from tracekeep.model.item_refs import item_id_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -127,7 +128,7 @@ class Asking(OpenFolder):
         session: str,
         *,
         loops: LoopChoice | None = None,
-        around: int | None = None,
+        around: int | str | None = None,
         context: int = 5,
         tree: bool = False,
         budget: int | None = None,
@@ -135,16 +136,20 @@ class Asking(OpenFolder):
         """A Session's Items, Loop by Loop.
 
         `loops` chooses some by position (`2`, `[0, 3]`, `"2-5,last"`); `around` is an Item's id,
-        shown with `context` Items on each side. `tree` adds its forks' and subagents' Items. A
+        shown with `context` Items on each side. A hit's `ref` as `session` means the same.
+        `tree` adds its forks' and subagents' Items. A
         `budget` of tokens shortens and drops Items, and `left_out` then says which.
         """
         from tracekeep.query.reading.budget import read_within
         from tracekeep.query.reading.excerpt import chosen_items
+        from tracekeep.query.reading.naming import find_place
         from tracekeep.query.reading.transcript import read_transcript
-        from tracekeep.query.sessions import find_session
 
         with self._asking(context=context) as db:
-            found = find_session(db, session)
+            found, named = find_place(db, session)
+            if around is None and loops is None:
+                around = named
+            around = None if around is None else item_id_of(around)
             chosen = chosen_items(db, found, loops, around, context)
             if budget is None:
                 return read_transcript(db, found, chosen, tree=tree)
@@ -173,12 +178,12 @@ class Asking(OpenFolder):
             shown = (each.loop.position for each in window.transcript.sections if each.loop)
             return window, read_overview(db, session, next(shown, 0))
 
-    def item(self, item_id: int) -> tuple[Session, Item]:
+    def item(self, item_id: int | str) -> tuple[Session, Item]:
         """An Item with all of its text, and its Session."""
         from tracekeep.query.reading.window import read_item
 
         with self._reading() as db:
-            return read_item(db, item_id)
+            return read_item(db, item_id_of(item_id))
 
     def search(
         self,

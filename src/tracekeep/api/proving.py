@@ -42,21 +42,23 @@ class Proving(OpenFolder):
         to: StrPath | BinaryIO,
         *,
         loop: int | None = None,
-        item: int | None = None,
+        item: int | str | None = None,
         reveal_secrets: bool = False,
         checkpoint: Given = (),
     ) -> ProofSummary:
         """Write a proof of a Session's raw Records, or of those of one Loop or Item."""
         from tracekeep.evidence.store import Evidence
         from tracekeep.ledger import Ledger, save_proof
+        from tracekeep.model.item_refs import item_id_of
         from tracekeep.proving.audit_files import refuse_if_tampered
         from tracekeep.proving.sessions.prover import ProofSummary, SessionProver, chosen_records
         from tracekeep.query.masked.reader import as_masked
-        from tracekeep.query.sessions import find_session
+        from tracekeep.query.reading.naming import find_place
 
         self._allow_exact_text(reveal_secrets)
         with self._sharing(masked=not reveal_secrets) as index:
-            found = find_session(index, session)
+            found, named = find_place(index, session)
+            item = named if item is None else item_id_of(item)
             if found.is_cycle:
                 raise InvalidInputError("that is a decision cycle, which `Ledger.prove` proves")
             refuse_if_tampered(self.folder, found.session_id)

@@ -15,7 +15,7 @@ from tracekeep.errors import TracekeepError
 
 SECTIONS = {
     "Capture": "sync watch status rebuild restore forget backup import batch",
-    "Ask": "sessions show search usage stats sql schema record meta secrets",
+    "Ask": "sessions show resume search usage stats sql schema record meta secrets",
     "Share": "export serve mcp publish",
     "Prove": "audit prove verify anchor score ledger",
     "Set up": "completion",
@@ -29,6 +29,7 @@ _SYNONYMS = {
     "search": ("find", "grep"),
     "usage": ("cost",),
     "show": ("view", "cat"),
+    "resume": ("continue",),
     "sql": ("query",),
     "sync": ("init", "index"),
     "serve": ("web", "ui"),

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from tracekeep.errors import InvalidInputError
 from tracekeep.folder import data_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,6 +37,20 @@ def number_option(
     """`names` are the option's spellings, with spaces between."""
     kind = _Number(least, whole=whole)
     return click.option(*names.split(), type=kind, metavar=metavar, help=about, **more)
+
+
+def item_option(name: str, about: str) -> Callable[[F], F]:
+    """It takes an Item's short id, or its `item_id`."""
+
+    def item_id(text: str) -> int:
+        from tracekeep.model.item_refs import item_id_of
+
+        try:
+            return item_id_of(text)
+        except InvalidInputError as error:
+            raise ValueError(error) from error
+
+    return click.option(name, type=item_id, metavar="ITEM", help=about)
 
 
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:

@@ -70,6 +70,8 @@ class Choice(NamedTuple):
     generation: int | None = None
     # Whether a file that has lost Records is written without them.
     partial: bool = False
+    # The runtime's home that the target stands for, if not for the user's. Only that is written.
+    home: str = ""
 
 
 def restore(
@@ -177,6 +179,7 @@ class _Restorer(Struct):
     ) -> Iterator[tuple[Source, Path]]:
         by_id: dict[int | None, Session] = {each.session_id: each for each in sessions}
         taken: set[Path] = set()
+        home = PurePath(self.choice.home).parts
 
         def priority(source: Source) -> tuple[bool, int, bool, int]:
             """A place goes to the runtime's own file before a copy, and to one that exists."""
@@ -190,7 +193,9 @@ class _Restorer(Struct):
                 self._fail(source.name, f"its place is unknown: {fault}")
                 places = _places(evidence, source, None)
             for place in places:
-                path = self.target.joinpath(*place)
+                if tuple(place[: len(home)]) != home:
+                    continue
+                path = self.target.joinpath(*place[len(home) :])
                 if path in taken and (source.key or "/") in source.name:  # A Session's later file.
                     path = path.with_name(_one_name(source.name))
                 if path in taken:
@@ -199,7 +204,7 @@ class _Restorer(Struct):
                 yield source, path
 
     def _write(self, evidence: Evidence, source: Source, path: Path, drafts: Drafts) -> None:
-        (number, partial), every = self.choice, evidence.generations(source.source_id)
+        (number, partial, _), every = self.choice, evidence.generations(source.source_id)
         chosen = [each for each in every if each.generation_id == source.generation_id]
         if number and len(every) > 1:
             chosen = [each for each in every if each.number == number]

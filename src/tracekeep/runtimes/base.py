@@ -115,6 +115,10 @@ class Runtime:
     id_pattern: ClassVar[re.Pattern[str]] = UUID
     # Finds near a trace's end another name of its Session, which `alias_in` finds in a place.
     alias_pattern: ClassVar[bytes | None] = None
+    # The program and arguments that go on with a Session, whose id is put after them.
+    resume_command: ClassVar[tuple[str, ...]] = ()
+    # Whether it resumes only what is in its database, so that an `export` must be imported first.
+    resumes_from_rows: ClassVar[bool] = False
     # If it resumes from something other than the trace: patterns, of which one place must match.
     resumes_from: ClassVar[tuple[str, ...]] = ()
     # Matches near the start of a trace that users save under a name of their own.
@@ -152,6 +156,15 @@ class Runtime:
             for name, inside in self.home_variables.items()
             if (moved := environment.get(name))
         ]
+
+    def own_home(self, user_home: Path, environment: Mapping[str, str]) -> Path:
+        """The one that it would use now. A variable for all programs counts if it is in use."""
+        for name, inside in reversed(list(self.home_variables.items())):
+            moved = Path(os.path.expanduser(environment.get(name, "")), inside)
+            is_general = name.startswith("XDG_") and not self.home.startswith(".local/")
+            if environment.get(name) and (moved.is_dir() or not is_general):
+                return moved
+        return user_home / self.home
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """The folders and files in which traces may be found on this machine."""
@@ -253,6 +266,10 @@ class Runtime:
     def export(self, key: str, rows: Iterable[bytes]) -> bytes | None:
         """A Session's archived rows as a file that it can import. None for an SQLite database."""
         return None
+
+    def import_command(self, exported: dict[str, Any]) -> tuple[str, ...]:
+        """What takes such an export back. The file's path is put after it."""
+        return ()
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         """Where under its home the runtime would look for the Session's trace."""

@@ -18,10 +18,11 @@ from tracekeep.cli.ledger_options import (
     notice_withheld,
     print_written,
 )
-from tracekeep.cli.options import json_option, number_option
+from tracekeep.cli.options import item_option, json_option, number_option
 from tracekeep.cli.output import echo, escape_controls, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.errors import InvalidInputError, NoIndexError, NotFoundError
+from tracekeep.model.item_refs import id_in_ref
 
 if TYPE_CHECKING:
     from tracekeep.api import Session
@@ -45,7 +46,7 @@ def _moment(text: str) -> int | datetime:
     help="The file to write, or - for standard output.",
 )
 @number_option("--loop", "N", "Of a Session, only this Loop.")
-@number_option("--item", "ID", "Of a Session, only this Item.")
+@item_option("--item", "Of a Session, only this Item. Its short id also does as SUBJECT.")
 @click.option("--upstream", is_flag=True, help="Also prove all that the record is built on.")
 @click.option("--agent", metavar="AGENT", help="Prove this agent's Trace, or a part of it.")
 @click.option("--cycle", "session_id", metavar="SESSION_ID", help="Only this cycle.")
@@ -73,6 +74,9 @@ def prove_command(
     if as_json and output == "-":
         raise click.UsageError("--json needs a file for the proof")
     part = {name: scope.pop(name) for name in ("loop", "item")}
+    if subject and (item_id := id_in_ref(subject)):
+        named, _ = history().item(item_id)
+        subject, part["item"] = f"{named.runtime}:{named.native_id}", item_id
     session = _session_named(subject) if subject else None
     if session is not None and not session.is_cycle:
         part["reveal_secrets"] = scope.pop("reveal_secrets")

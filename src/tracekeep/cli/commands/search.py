@@ -112,15 +112,13 @@ def _print_hits(found: SearchResult) -> None:
         lines.append(f"{click.style(escape_controls(session.short_id), fg='cyan')}  {title}")
         for hit in hits:
             repeats = f"and {hit.repeats:,} more like it" if hit.repeats else ""
-            facts = [wording.local_time(hit.occurred_at), *wording.hit_facts(hit), repeats]
-            facts += [f"#{hit.record_ids[0]}", f"--around {hit.item_id}"]
+            facts = [hit.ref, wording.local_time(hit.occurred_at), *wording.hit_facts(hit), repeats]
             lines.append(
                 click.style(escape_controls("  " + "  ".join(filter(None, facts))), dim=True)
             )
             lines += (f"    {line}" for line in _snippet_lines(hit, width))
         lines.append("")
-    best = found.hits[0]
-    show = phrases.command(f"show {phrases.quoted(best.short_id)} --around {best.item_id}")
+    show = phrases.command(f"show {found.hits[0].ref}")
     click.echo("\n".join([*lines, click.style(escape_controls(f"In context: {show}"), dim=True)]))
 
 

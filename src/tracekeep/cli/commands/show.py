@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from tracekeep import wording
-from tracekeep.api import Item, LeftOut, Loop, Relative, Section, Session, Transcript
+from tracekeep.api import Item, LeftOut, Loop, Outline, Relative, Section, Session, Transcript
 from tracekeep.cli.fresh import fresh_history
-from tracekeep.cli.options import data_option, json_option, number_option
-from tracekeep.cli.output import escape_controls, print_json, print_paged
+from tracekeep.cli.options import data_option, item_option, json_option, number_option
+from tracekeep.cli.output import escape_controls, print_json, print_paged, print_result
 from tracekeep.figures import clipped, count
 from tracekeep.model import roles
-from tracekeep.model.ids import STRIDE
+from tracekeep.model.item_refs import id_in_digits, id_in_ref
 
 # Lines shown of what is not conversation, and characters shown of a line.
 _SHORT_LINES = 8
@@ -28,15 +28,6 @@ _COLOURS = {
 }
 
 
-def _item_id(text: str) -> int:
-    if not text.isdecimal() or int(text) < STRIDE:
-        raise ValueError(
-            f"{text} is no Item's id, which `search` prints after --around. A #number is a "
-            "Record, for `tracekeep record`."
-        )
-    return int(text)
-
-
 @click.command("show")
 @click.argument("session")
 @click.option(
@@ -46,13 +37,10 @@ def _item_id(text: str) -> int:
     metavar="LOOPS",
     help="Only these: 0 is the first; or 2-5, 7- or last.",
 )
-@click.option(
-    "--around",
-    type=_item_id,
-    metavar="ITEM",
-    help="Only this Item, whole, and its context. `search` gives its id.",
-)
+@item_option("--around", "Only this Item, whole, and its context.")
 @number_option("-C --context", "N", "Items on each side of it. Default: 5.", default=5)
+@click.option("--brief", is_flag=True, help="A masked hand-off for a new agent, in 2,000 tokens.")
+@click.option("--outline", is_flag=True, help="Only its requests, a line for each.")
 @click.option("--tree", is_flag=True, help="Go on into its subagents and forks.")
 @number_option(
     "--budget", "TOKENS", "Fit about this many tokens, and say what was left out.", least=300
@@ -60,21 +48,43 @@ def _item_id(text: str) -> int:
 @click.option("--full", is_flag=True, help="Show all text, the runtime's instructions included.")
 @json_option
 @data_option
-def show_command(session: str, full: bool, as_json: bool, **choice: Any) -> None:
+def show_command(
+    session: str, full: bool, brief: bool, outline: bool, as_json: bool, **choice: Any
+) -> None:
     """Read a Session, Loop by Loop.
 
-    SESSION is its id, the start of it, or `last`. A Loop is one run of the agent, and an Item one
-    message, call or output. Each #number is a Record: a raw line, for `tracekeep record`.
+    SESSION is its id, the start of it, or `last`. A hit's id, such as i12.345, shows that Item in
+    its context. A Loop is one run of the agent, and an Item one message, call or output.
+    Each #number is a Record: a raw line, for `tracekeep record`.
     """
     if choice["loops"] is not None and choice["around"] is not None:
         raise click.UsageError("choose --loop or --around")
+    if (brief or outline) and (full or choice["tree"] or choice["around"]):
+        raise click.UsageError("--brief and --outline take no --full, --tree or --around")
+    if brief and (outline or choice["loops"] is not None):
+        raise click.UsageError("--brief takes no --outline or --loop")
     kept = fresh_history(may_sync=not as_json)
-    transcript = kept.show(session, **choice)
-    if as_json:
-        print_json(transcript)
+    if brief:
+        found = kept.brief(session, **({"budget": choice["budget"]} if choice["budget"] else {}))
+        print_result(found, as_json, lambda each: click.echo(each.markdown()))
+    elif outline:
+        listed = kept.outline(session, loops=choice["loops"], budget=choice["budget"])
+        print_result(listed, as_json, _print_outline)
+    elif as_json:
+        print_json(kept.show(session, **choice))
     else:
-        tight = choice["budget"] is not None
-        print_paged("\n".join(transcript_lines(transcript, full or tight, choice["around"], tight)))
+        transcript, tight = kept.show(session, **choice), choice["budget"] is not None
+        focus = choice["around"] or id_in_ref(session) or id_in_digits(session)
+        print_paged("\n".join(transcript_lines(transcript, full or tight, focus, tight)))
+
+
+def _print_outline(outline: Outline) -> None:
+    session = outline.session
+    lines = [f"{session.runtime} Session {session.short_id}: {count(session.loops, 'Loop')}"]
+    lines += wording.outline_lines(outline)
+    if outline.left_out:
+        lines.append(f"{outline.left_out:,} more; go on with --loop {outline.next_loop or 0}-")
+    print_paged(escape_controls("\n".join(lines)))
 
 
 def transcript_lines(
@@ -90,12 +100,12 @@ def transcript_lines(
         yield escape_controls(f"{'  ' * min(each.depth - 1, 20)}└ {_relative(each)}")
     if len(listed) < len(relatives):
         yield f"Subagents and forks not listed here: {len(relatives) - len(listed):,}"
-    yield from _section_lines(transcript.sections, full, focus)
+    yield from _section_lines(transcript.sections, full, focus, tight)
     for branch in transcript.branches:
         indent = "" if tight else click.style("│ " * min(branch.depth, 8), dim=True)
         title = f"{_relative(branch)} (of {branch.parent})"
         yield f"\n{indent}{click.style(escape_controls(title), bold=True)}"
-        for line in _section_lines(branch.sections, full, None):
+        for line in _section_lines(branch.sections, full, None, tight):
             yield indent + line.replace("\n", f"\n{indent}")
     if transcript.left_out:
         yield "\n" + click.style(_left_out(transcript.left_out), fg="yellow")
@@ -114,13 +124,17 @@ def _left_out(left_out: LeftOut) -> str:
         parts.append(count(left_out.loops, "whole Loop"))
     if left_out.shortened:
         parts.append(f"the middle of {count(left_out.shortened, 'Item')}")
-    return f"Left out, about {left_out.tokens:,} tokens: {', '.join(parts)}. --loop shows a part."
+    advice = "See --loop, --outline and --brief."
+    return f"Left out, about {left_out.tokens:,} tokens: {', '.join(parts)}. {advice}"
 
 
-def _section_lines(sections: list[Section], full: bool, focus: int | None) -> Iterator[str]:
+def _section_lines(
+    sections: list[Section], full: bool, focus: int | None, tight: bool
+) -> Iterator[str]:
     for section in sections:
         if section.loop is not None:
-            yield "\n" + click.style(escape_controls(_loop_title(section.loop)), bold=True)
+            title = _loop_title(section.loop, tight)
+            yield "\n" + click.style(escape_controls(title), bold=True)
         folded = {i.item_id for i in section.items if i.role in _FOLDED and not full} - {focus}
         if folded:
             yield click.style(
@@ -147,8 +161,9 @@ def _heading(session: Session) -> Iterator[str]:
     yield from (escape_controls(f"{name}: {value}") for name, value in facts.items() if value)
 
 
-def _loop_title(loop: Loop) -> str:
+def _loop_title(loop: Loop, tight: bool) -> str:
     facts = [wording.local_time(loop.started_at), wording.outcome(loop), *wording.loop_facts(loop)]
+    facts = wording.loop_warnings(loop) if tight else facts
     return " · ".join(filter(None, [f"── Loop {loop.position}", *facts]))
 
 

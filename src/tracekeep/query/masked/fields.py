@@ -49,6 +49,10 @@ FIELDS = {
     "export.ExportReport": _fields("incomplete files"),
     "keep.forget.report.ForgetReport": _fields(of="sessions sessions remaining_files files paths"),
     "keep.forget.report.RecordRef": _fields(of="record record_id"),
+    "keep.resume.Resumption": _fields(
+        text="folder command first restored notes problems",
+        of="session session.runtime session.native_id",
+    ),
     "ledger.anchors.model.Outcome": _fields("kind", text="name error"),
     "ledger.model.Agent": _fields(
         "agent_id public_key agent_wallet_address", text="name owner description website tags"
@@ -70,6 +74,8 @@ FIELDS = {
     "proving.findings.Finding": _fields(of="path path"),
     "proving.publish.PublishReport": _fields("agent cycles"),
     "proving.sessions.prover.ProofSummary": _fields("scope key"),
+    "query.brief.model.Entry": _fields("text ref label"),
+    "query.brief.model.Part": _fields("kind"),
     "query.credentials.Occurrence": _fields("runtime session locator"),
     "query.credentials.Secret": _fields("id rule hint context", text="value"),
     "query.digest.changes.Commit": _fields("hash subject"),
@@ -81,6 +87,7 @@ FIELDS = {
     ),
     "query.images.Image": _fields("kind data"),
     "query.listing.Spent": _fields("models"),
+    "query.reading.outline.Request": _fields("ref outcome role text"),
     "query.reading.overview.LoopLine": _fields("outcome request"),
     "query.reading.transcript.Branch": _fields("relation parent"),
     "query.reading.transcript.Item": _fields("role text rule tool_name other_session"),
@@ -92,7 +99,7 @@ FIELDS = {
     "query.records.Record": _fields("runtime session locator fingerprint content"),
     "query.records.Seal": _fields("record_id"),
     "query.search.hits.Hit": _fields(
-        "session short_id runtime working_directory role snippet tool_name match"
+        "session short_id runtime working_directory role snippet tool_name match ref"
     ),
     "query.search.hits.SearchResult": _fields("incomplete_reason"),
     "query.sessions.Session": _fields(

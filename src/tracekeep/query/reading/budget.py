@@ -20,7 +20,9 @@ from tracekeep.query.reading.transcript import (
 from tracekeep.query.sessions import Session
 
 # What is printed besides text: for a Session, a Loop and an Item, and to say what was left out.
-_SESSION_TOKENS, _LOOP_TOKENS, _ITEM_TOKENS, _NOTE_TOKENS = 90, 35, 20, 60
+_SESSION_TOKENS, _LOOP_TOKENS, _ITEM_TOKENS, _NOTE_TOKENS = 90, 10, 20, 60
+# A message has no tool or subagent to name.
+_MESSAGE_TOKENS = 10
 SMALLEST_BUDGET = 300
 
 _ASKING = (roles.REQUEST, roles.DELEGATION)
@@ -37,14 +39,18 @@ _CUTS = (
     ((roles.COMMENTARY,), 0),
     (roles.CONVERSATION, 400),
     (roles.CONVERSATION, 100),
+    ((roles.FINAL_ANSWER,), 40),
+    ((roles.FINAL_ANSWER,), 0),
+    (roles.CONVERSATION, 40),
 )
 
 
 class _Entry:
-    __slots__ = ("branch", "item", "kept", "section", "size")
+    __slots__ = ("branch", "item", "kept", "label", "section", "size")
 
     def __init__(self, branch: int, section: Section, item: Item) -> None:
         self.branch, self.section, self.item = branch, id(section), item
+        self.label = _MESSAGE_TOKENS if item.role in roles.CONVERSATION else _ITEM_TOKENS
         # Its tokens, and how many of them stay. None if the Item goes.
         self.size = _tokens(item.text or "")
         self.kept: int | None = self.size
@@ -52,6 +58,11 @@ class _Entry:
 
 def _tokens(text: str) -> int:
     return estimated_tokens(text) + (text.count("\n") + 1) // 2  # Lines are indented.
+
+
+def check_budget(budget: int) -> None:
+    if budget < SMALLEST_BUDGET:
+        raise InvalidInputError(f"a budget must be {SMALLEST_BUDGET} tokens or more")
 
 
 def read_within(
@@ -63,12 +74,11 @@ def read_within(
     focus: int | None,
 ) -> Transcript:
     """The `focus` Item is the last to lose anything."""
-    if budget < SMALLEST_BUDGET:
-        raise InvalidInputError(f"a budget must be {SMALLEST_BUDGET} tokens or more")
+    check_budget(budget)
     left_out = LeftOut()
 
     def narrowed(each: Session, chosen: Conditions) -> Conditions:
-        most = budget // _ITEM_TOKENS + 1
+        most = budget // _MESSAGE_TOKENS + 1
         if each.items <= most or focus is not None:
             return chosen
         return _most_useful(db, each, chosen, most, each is session, left_out)
@@ -92,7 +102,8 @@ def _most_useful(
     if len(ids) < most:
         return chosen
     first_request = f"SELECT min(item_id) {items} AND role IN {_ASKING}"
-    ids += filter(None, [db.execute(first_request, bindings).get])
+    last_answer = f"SELECT max(item_id) {items} AND role = '{roles.FINAL_ANSWER}'"
+    ids += filter(None, [db.execute(each, bindings).get for each in (first_request, last_answer)])
     kept = Conditions()
     kept.among("item_id", ids)
     rest = f"SELECT role, count(*), total(text_bytes) {items} AND NOT {kept} GROUP BY 1"
@@ -121,15 +132,19 @@ def _fit(transcript: Transcript, budget: int, focus: int | None, left_out: LeftO
     if centre is None:
         own = [entry for entry in entries if not entry.branch]
         asked = next((n for n, e in enumerate(own) if e.item.role in _ASKING), 0)
-        order = [*entries[len(own) :][::-1], *own[:asked], *own[asked + 1 :], *own[asked:][:1]]
+        answers = [each for each in own[asked + 1 :] if each.item.role == roles.FINAL_ANSWER]
+        spared = [*answers[-1:], *own[asked:][:1]]
+        order = [*entries[len(own) :][::-1], *(each for each in own if each not in spared), *spared]
     else:
         order = [entries[n] for n in sorted(range(len(entries)), key=lambda n: -abs(n - centre))]
+        spared = order[-1:]
     for named, most in _CUTS:
-        for entry in order[: -1 if centre is not None else None]:
+        for entry in order[: len(order) - len(spared)]:
             if room.left < 0 and entry.kept is not None and entry.item.role in named:
                 room.keep(entry, min(entry.kept, most) if most else None)
-    if centre is not None and room.left < 0:
-        room.keep(order[-1], min(order[-1].size, budget // 2))
+    for entry in spared:
+        if room.left < 0:
+            room.keep(entry, min(entry.size, budget // (2 if centre is not None else 6)))
     for entry in order[:-1]:
         if room.left < 0:
             room.keep(entry, None)
@@ -142,7 +157,7 @@ class _Room:
     def __init__(self, entries: list[_Entry], budget: int) -> None:
         self._sections = Counter(entry.section for entry in entries)
         self._branches = Counter(entry.branch for entry in entries if entry.branch)
-        self.left = budget - sum(entry.size + _ITEM_TOKENS for entry in entries)
+        self.left = budget - sum(entry.size + entry.label for entry in entries)
         self.left -= len(self._sections) * _LOOP_TOKENS + len(self._branches) * _SESSION_TOKENS
 
     def keep(self, entry: _Entry, tokens: int | None) -> None:
@@ -153,7 +168,7 @@ class _Room:
         if tokens is None:
             self._sections[entry.section] -= 1
             self._branches[entry.branch] -= 1
-            self.left += _ITEM_TOKENS + (0 if self._sections[entry.section] else _LOOP_TOKENS)
+            self.left += entry.label + (0 if self._sections[entry.section] else _LOOP_TOKENS)
             self.left += 0 if self._branches[entry.branch] else _SESSION_TOKENS
 
 
@@ -171,7 +186,7 @@ def _apply(
             left_out.items[item.role] = left_out.items.get(item.role, 0) + 1
             left_out.tokens += whole
         elif entry.kept < entry.size:
-            item.text = _shortened(item.text or "", entry.kept)
+            item.text = shortened(item.text or "", entry.kept)
             item.tokens_cut = max(whole - estimated_tokens(item.text), 1)
             left_out.shortened += 1
             left_out.tokens += item.tokens_cut
@@ -185,7 +200,7 @@ def _apply(
         transcript.left_out = left_out
 
 
-def _shortened(text: str, tokens: int) -> str:
+def shortened(text: str, tokens: int) -> str:
     """Its start and its end, where an error or a conclusion usually is."""
     length = min(4 * tokens, len(text) - 1)
     while True:

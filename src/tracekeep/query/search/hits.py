@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.model.ids import STRIDE
+from tracekeep.model.item_refs import item_ref
 from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import TOOL_NAME, Ranked, ranked
@@ -43,6 +44,11 @@ class Hit(Struct):
     match: str = "exact"
     # Whether the snippet is the Session's title. The Item is then its first request.
     in_title: bool = False
+    # The Item's short id, which `show` takes alone.
+    ref: str = ""
+
+    def __post_init__(self) -> None:
+        self.ref = item_ref(self.item_id)
 
 
 class SearchResult(Struct):

@@ -32,6 +32,7 @@ class Antigravity(Runtime):
     home = ".gemini/antigravity-cli"
     other_homes = (".gemini/antigravity", ".gemini/antigravity-ide")  # The app's, the editor's.
     folders = ("brain", _PROMPTS)
+    resume_command = ("agy", "--conversation")
     side_readers: ClassVar = {_PROMPTS: f"{__name__}.sides:prompt_history"}
     session_data = ("conversations", "annotations", "history.jsonl", "conversation_summaries.db")
     not_history = words("""

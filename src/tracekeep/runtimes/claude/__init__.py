@@ -50,6 +50,7 @@ class ClaudeCode(Runtime):
     home_variables: ClassVar = {"XDG_CONFIG_HOME": "claude", "CLAUDE_CONFIG_DIR": ""}
     entry_id = "uuid"
     folders = ("projects",)
+    resume_command = ("claude", "--resume")
     subagent_folder = "subagents"
     side_readers: ClassVar = {"custom-title.json": f"{__name__}.sides:custom_title"}
     opening_marks = (b'"parentUuid":null', b'"parentUuid": null')

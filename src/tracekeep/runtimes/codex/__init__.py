@@ -56,6 +56,7 @@ class Codex(Runtime):
     header_pattern = rb'"type": ?"thread\.started"'
     untimed_kinds = (OUTPUT,)
     forks_need_parents = True
+    resume_command = ("codex", "resume")
 
     def claim_path(self, path: PurePath) -> Claim | None:
         if path.name == _IMPORTS:

@@ -23,6 +23,7 @@ class Copilot(Runtime):
     entry_id = "id"
     folders = ("session-state", _STORE)
     tables = TABLES
+    resume_command = ("copilot", "--resume")
     side_readers: ClassVar = {"workspace.yaml": f"{__name__}.sides:workspace"}
     opening_marks = (b'"session.start"',)
     not_history = words("""

@@ -27,6 +27,7 @@ class Cursor(Runtime):
     home = ".cursor"
     home_variables: ClassVar = {"CURSOR_DATA_DIR": ""}
     folders = ("projects",)
+    resume_command = ("cursor-agent", "--resume")
     side_readers: ClassVar = {_TRUSTED: f"{__name__}.sides:trusted_workspace"}
     project_parent = "projects"
     session_data = (

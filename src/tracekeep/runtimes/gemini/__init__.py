@@ -31,6 +31,7 @@ class Gemini(Runtime):
     macos_homes = (".cache/.gemini",)  # Its sandbox lets it write nowhere else.
     home_variables: ClassVar = {"GEMINI_CLI_HOME": ".gemini"}
     folders = ("tmp",)
+    resume_command = ("gemini", "--resume")
     side_readers: ClassVar = {".project_root": f"{__name__}.sides:project_root"}
     project_parent = "tmp"
     opening_marks = (b'"startTime"',)

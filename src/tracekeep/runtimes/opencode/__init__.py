@@ -26,6 +26,8 @@ class OpenCode(Runtime):
     header_pattern = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True
     tables = TABLES
+    resume_command = ("opencode", "--session")
+    resumes_from_rows = True
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         homes, found = self.homes(user_home, environment), super().places(user_home, environment)
@@ -59,6 +61,10 @@ class OpenCode(Runtime):
         from tracekeep.runtimes.opencode.export import export
 
         return export(key, rows)
+
+    def import_command(self, exported: dict[str, Any]) -> tuple[str, ...]:
+        is_second = "location" in exported["info"]
+        return ("opencode", "session", "import") if is_second else ("opencode", "import")
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"exports/{native_id}.json"

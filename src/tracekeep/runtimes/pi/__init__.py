@@ -43,6 +43,7 @@ class Pi(Runtime):
     other_variables = (_SESSIONS_VARIABLE,)
     entry_id = "id"
     folders = ("sessions",)
+    resume_command = ("pi", "--session")
     opening_marks = (b'"session"',)
     not_history = words("""
         bin tools npm git extensions skills prompts themes *.md *.log models*.json

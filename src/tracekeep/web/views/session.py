@@ -6,8 +6,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from tracekeep.api import Session
+from tracekeep.api import History, Session
 from tracekeep.model.ids import STRIDE
+from tracekeep.model.item_refs import id_in_ref
 from tracekeep.web.rendering import download, link, page
 from tracekeep.web.site import number, path_id, site_of, text
 
@@ -24,10 +25,18 @@ def session(request: Request) -> Response:
 
 def named(request: Request) -> Response:
     """A link that anyone can make from what the commands print."""
-    found = site_of(request).history.session(request.path_params["name"])
+    history, name = site_of(request).history, request.path_params["name"]
+    if item_id := id_in_ref(name):
+        return to_item(history, item_id)
+    found = history.session(name)
     loop = number(request, "loop")
     anchor = "" if loop is None else f"#l{found.session_id * STRIDE + loop}"
     return RedirectResponse(link(f"/sessions/{found.session_id}", loop=loop) + anchor)
+
+
+def to_item(history: History, item_id: int) -> Response:
+    found, _ = history.item(item_id)
+    return RedirectResponse(link(f"/sessions/{found.session_id}", item=item_id) + f"#i{item_id}")
 
 
 def proof(request: Request) -> Response:

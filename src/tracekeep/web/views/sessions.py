@@ -1,5 +1,6 @@
 """The front page: the Sessions or, with a query, what search finds."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from tracekeep.api import ListFilters, SearchFilters
-from tracekeep.errors import InvalidInputError
+from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.model.item_refs import id_in_ref
 from tracekeep.web.rendering import page
 from tracekeep.web.site import filters, number, site_of, text
+from tracekeep.web.views.session import to_item
 
 _SESSIONS, _HITS = 30, 20
 _SCAN_SECONDS = 5
@@ -20,6 +23,9 @@ def front(request: Request) -> Response:
     try:
         offset = number(request, "offset") or 0
         query = text(request, "q")
+        if item_id := id_in_ref(query or ""):
+            with suppress(NotFoundError):  # Then it is only a word.
+                return to_item(site_of(request).history, item_id)
         found = _hits(request, query, offset) if query else _sessions(request, offset)
     except InvalidInputError as error:
         return page(request, "sessions.html", 400, problem=str(error))

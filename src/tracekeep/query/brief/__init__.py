@@ -1,0 +1,1 @@
+"""A hand-off: what a new agent needs of a Session, within a budget."""

@@ -1,0 +1,216 @@
+"""What goes into a brief. However long the Session is, few of its texts are read."""
+
+import os
+import re
+from collections import Counter
+from typing import Any
+
+from tracekeep.control_codes import plain
+from tracekeep.model import roles
+from tracekeep.model.facts import FAILED, INTERRUPTED, REFUSED
+from tracekeep.model.ids import id_range
+from tracekeep.model.item_refs import item_ref
+from tracekeep.model.text import first_words
+from tracekeep.query.brief.fitting import fitted
+from tracekeep.query.brief.model import Brief, Entry, Part
+from tracekeep.query.conditions import Conditions
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.digest.changes import files_changed
+from tracekeep.query.reading.budget import check_budget, shortened
+from tracekeep.query.reading.outline import IS_INPUT, line_within
+from tracekeep.query.sessions import Session, with_subagents
+
+_FIRST_INPUTS, _LAST_INPUTS, _FAILURES, _FILES, _LAST_CALLS = 100, 400, 12, 200, 3
+# In bytes. A greeting or a "go on" is shorter, and a goal that is shorter needs the next request.
+_SAYS_SOMETHING, _WHOLE_GOAL = 16, 60
+_PLAN_TOOLS = ("todowrite", "todo_write", "write_todos", "update_plan", "update_todo")
+# English only. In any language, steering and what follows an interrupt or a refusal count too.
+_CORRECTS = re.compile(
+    r"^\W*(no|nope|wait|stop|actually|but|hm+|not)\b(?!\s+(worries|problem))"
+    r"|\b(don'?t|do not|never|always|instead|rather than|wrong|incorrect|revert|undo|i (said|meant"
+    r"|told|asked)|(should|must)(n'?t| not)|not what|why did you|you (forgot|missed|broke|didn'?t)"
+    r"|still (not|fails|failing|broken|doesn'?t)|no need)\b",
+    re.I,
+)
+_TELLS_WHY = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such|cannot", re.I)
+
+
+def read_brief(db: IndexReader, session: Session, budget: int) -> Brief:
+    check_budget(budget)
+    own = _Own(db, session, budget)
+    inputs = own.ids(IS_INPUT)
+    goal = _goal(own, inputs)
+    later = [each for each in inputs if each > max(goal, default=0)]
+    summary = own.ids(f"role = '{roles.COMPACTION_SUMMARY}' AND text_bytes", latest=1)
+    parts = [
+        Part("goal", [own.entry(each) for each in goal]),
+        Part("summary", [own.entry(each) for each in summary]),
+        *_later_inputs(own, later[:-1]),
+        _files(db, session),
+        _failures(own),
+        _last_state(own, later[-1] if later else None),
+    ]
+    return fitted(session, parts, budget)
+
+
+class _Own:
+    """The Session's Items that no rewind took back."""
+
+    def __init__(self, db: IndexReader, session: Session, budget: int) -> None:
+        self.db, self.span, self._budget = db, id_range(session.session_id), budget
+
+    def rows(self, columns: str, where: str, latest: int = -1) -> list[Any]:
+        """The latest first. `main` is not masked, so ask it for no text."""
+        return self.db.execute(
+            f"""SELECT {columns} FROM main._items AS i WHERE item_id BETWEEN ? AND ? AND active
+                AND {where} ORDER BY item_id DESC LIMIT {latest}""",
+            self.span,
+        ).fetchall()
+
+    def ids(self, where: str, latest: int = -1) -> list[int]:
+        return [item_id for (item_id,) in reversed(self.rows("item_id", where, latest))]
+
+    def text(self, item_id: int) -> str:
+        """It is masked whole and only then cut, so that no cut leaves half a secret."""
+        text = self.db.item_text(item_id) or ""
+        return plain(shortened(text, self._budget) if len(text) > 4 * self._budget else text)
+
+    def entry(self, item_id: int, label: str = "") -> Entry:
+        return Entry(self.text(item_id).strip(), item_ref(item_id), label)
+
+
+def _goal(own: _Own, inputs: list[int]) -> list[int]:
+    goal, size = [], 0
+    for item_id in inputs[:5]:
+        if (length := len(own.text(item_id).encode())) >= _SAYS_SOMETHING:
+            goal.append(item_id)
+            size += length
+        if size >= _WHOLE_GOAL or len(goal) == 2:
+            break
+    return goal or inputs[:1]
+
+
+def _later_inputs(own: _Own, inputs: list[int]) -> tuple[Part, Part]:
+    read = inputs[:_FIRST_INPUTS] + inputs[_FIRST_INPUTS:][-_LAST_INPUTS:]
+    corrections, others = Part("corrections", []), Part("requests", [], len(inputs) - len(read))
+    stopped, seen = _after_a_stop(own), set()
+    for item_id in reversed(read):
+        text = " ".join(own.text(item_id).split())
+        if text in seen:
+            continue
+        seen.add(text)
+        # Further on, such words are mostly in a pasted log or a long prompt.
+        corrects = _CORRECTS.search(text[:300].replace("\u2019", "'"))
+        says_something = len(text.encode()) >= _SAYS_SOMETHING
+        if (corrects and " " in text) or (says_something and item_id in stopped):
+            corrections.entries.append(Entry(text, item_ref(item_id)))
+        elif says_something:
+            others.entries.append(Entry(text, item_ref(item_id)))
+    # What is worded as a correction outlasts what only came at such a moment.
+    corrections.entries.sort(key=lambda entry: not _CORRECTS.search(entry.text[:300]))
+    return corrections, others
+
+
+def _after_a_stop(own: _Own) -> set[int]:
+    """The inputs that came while the agent worked, or after the person had stopped it."""
+    found, was_stopped = set(), False
+    interrupted = f"(SELECT outcome = '{INTERRUPTED}' FROM main._loops WHERE loop_id = i.loop_id)"
+    rows = own.rows(f"item_id, role, {interrupted}", f"({IS_INPUT} OR variant = '{REFUSED}')")
+    for item_id, role, is_interrupted in reversed(rows):
+        is_refusal = role == roles.TOOL_OUTPUT
+        if not is_refusal and (was_stopped or role == roles.STEERING):
+            found.add(item_id)
+        was_stopped = is_refusal or bool(is_interrupted)
+    return found
+
+
+def _changed_files(db: IndexReader, session: Session) -> list[tuple[str, int]]:
+    """Each path that it or a subagent edited, and how often. The latest is first."""
+    calls = Conditions()
+    calls.among("i.session_id", [each.session_id for each in with_subagents(db, [session])])
+    edits = sorted(files_changed(db, calls), key=lambda edit: edit[1] or 0)
+    return list(Counter(path for _, _, path in reversed(edits)).items())
+
+
+def _files(db: IndexReader, session: Session) -> Part:
+    files = _changed_files(db, session)
+    folder = (session.working_directory or os.sep).rstrip("/\\")
+    entries = []
+    for path, edits in files[:_FILES]:
+        is_inside = folder and path.startswith((f"{folder}/", f"{folder}\\"))
+        shown = first_words(path[len(folder) + 1 :] if is_inside else path, 1000)
+        entries.append(Entry(shown, label=f"{edits:,} edits" if edits > 1 else ""))
+    return Part("files", entries, len(files) - len(entries))
+
+
+def _failures(own: _Own) -> Part:
+    """Calls whose last run failed, and Loops that did. Calls with the same text count as one."""
+    rows: list[Any] = own.db.execute(
+        """WITH failures AS MATERIALIZED (
+            SELECT max(o.item_id) AS output_id, c.item_id AS call_id, c.digest, c.role,
+                count(DISTINCT c.item_id) AS times
+            FROM main._items AS o JOIN main._items AS c ON c.item_id = o.call_item_id
+            WHERE o.failed AND +o.call_item_id BETWEEN ?1 AND ?2 AND o.active
+            GROUP BY coalesce(c.digest, c.item_id)),
+        last_runs AS MATERIALIZED (
+            SELECT max(item_id) FROM main._items WHERE item_id BETWEEN ?1 AND ?2 AND active
+                AND tool_name NOT NULL AND call_item_id IS NULL
+                AND digest IN (SELECT digest FROM failures) GROUP BY digest)
+        SELECT output_id, call_id, role, times FROM failures
+        WHERE call_id IN last_runs OR digest IS NULL
+        ORDER BY role = ?3 DESC, output_id DESC""",
+        (*own.span, roles.SHELL_CALL),
+    ).fetchall()
+    entries = []
+    for output_id, call_id, role, times in rows[:_FAILURES]:
+        call, why = _call(own, call_id, role), _cause(own.text(output_id))
+        label = f"{times:,} times" if times > 1 else ""
+        entries.append(Entry(f"{call} → {why}", item_ref(output_id), label))
+    return Part("failures", entries, len(rows) - len(entries))
+
+
+def _call(own: _Own, item_id: int, role: str) -> str:
+    text = line_within(own.text(item_id), 25)
+    if role == roles.SHELL_CALL:
+        return f"`{text}`"
+    tool = own.db.execute("SELECT tool_name FROM _items WHERE item_id = ?", (item_id,)).get
+    return f"{line_within(tool or 'call', 15)} {text}"
+
+
+def _cause(output: str) -> str:
+    """The last lines that name a fault, or else the end."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    telling = [line for line in lines if _TELLS_WHY.search(line[:300])]
+    return " / ".join(line_within(line, 30) for line in (telling or lines)[-2:]) or "no output"
+
+
+def _last_state(own: _Own, request: int | None) -> Part:
+    """The last request and answer, the agent's plan, and what it did after that answer."""
+    answer = own.ids(f"role = '{roles.FINAL_ANSWER}' AND text_bytes", latest=1)
+    since = f"item_id > {max([*answer, request or 0])}"
+    is_open = (
+        not answer or (request or 0) > answer[0] or own.ids(f"{since} AND tool_name NOT NULL", 1)
+    )
+    entries = [own.entry(request, "last request")] if request else []
+    if is_open:
+        said = own.ids(f"{since} AND role = '{roles.COMMENTARY}' AND text_bytes", latest=1)
+        entries += [own.entry(each, "the agent's last words") for each in said]
+    entries += [own.entry(each, "an earlier answer" if is_open else "answer") for each in answer]
+    plan = own.ids(f"role = '{roles.TOOL_CALL}' AND lower(tool_name) IN {_PLAN_TOOLS}", latest=1)
+    entries += [own.entry(each, "the agent's latest plan") for each in plan]
+    if is_open:
+        calls = own.rows("item_id, role", f"{since} AND role IN {roles.CALLS}", _LAST_CALLS)
+        text = "\n".join(_call(own, *call) for call in reversed(calls))
+        for item_id in own.ids("1", latest=1):
+            label = f"{_ending(own)}{'; its last calls' if calls else ''}"
+            entries.insert(1, Entry(text, item_ref(item_id), label))
+    return Part("last", entries)
+
+
+def _ending(own: _Own) -> str:
+    outcome = own.db.execute(
+        """SELECT outcome FROM _loops WHERE loop_id BETWEEN ? AND ? AND active
+        ORDER BY loop_id DESC LIMIT 1""",
+        own.span,
+    ).get
+    return f"{outcome} before an answer" if outcome in (FAILED, INTERRUPTED) else "no answer yet"
