@@ -69,7 +69,7 @@ def tokens_cut(item: Item) -> str:
     return f"{item.tokens_cut:,} tokens cut" if item.tokens_cut else ""
 
 
-WEAK_HITS = "These are weak matches: none has most of the query. Try other or rarer words."
+WEAK_HITS = "These are only weak matches. Try other or rarer words."
 
 
 def hit_facts(hit: Hit) -> list[str]:

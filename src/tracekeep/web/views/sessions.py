@@ -42,7 +42,8 @@ def _sessions(request: Request, offset: int) -> dict[str, Any]:
 
 def _hits(request: Request, query: str, offset: int) -> dict[str, Any]:
     mode, chosen = text(request, "mode"), filters(request, SearchFilters)
-    chosen |= {"substring": mode == "substring", "regex": mode == "regex", "timeout": _SCAN_SECONDS}
+    chosen |= {each: mode == each for each in ("exact", "substring", "regex")}
+    chosen["timeout"] = _SCAN_SECONDS
     search = partial(site_of(request).history.search, limit=_HITS, offset=offset, **chosen)
     result = search(query=query)
     # While it is being typed, the last word is only the start of one.
