@@ -5,6 +5,7 @@ import re
 # Not compiled here, since every command imports this and most never need them.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _COLOURS = r"\x1b\[[0-9;]*[mK]"
+_MARKUP = r"[\\`*_\[\]<>&|~$]"
 # What follows the escape character in any code for a terminal: a colour, or a move of the cursor.
 TERMINAL_CODE = r"\[[0-9;?]*[A-Za-z]"
 
@@ -24,3 +25,8 @@ def one_line(text: str) -> str:
 def plain(text: str) -> str:
     """The same, for a document, where a terminal's colours are only noise."""
     return escape_controls(re.sub(_COLOURS, "", text) if "\x1b" in text else text)
+
+
+def markdown_text(text: str) -> str:
+    """On one line, with nothing that Markdown would take for markup inside a line."""
+    return re.sub(_MARKUP, r"\\\g<0>", " ".join(plain(text).split()))

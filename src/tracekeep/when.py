@@ -19,6 +19,8 @@ _UNIT_SECONDS = {
 # The year comes first, so no spelling can be read in two ways.
 _CALENDAR = r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[t ]+(\d\d?)(:.*))?)?)?"
 
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
 
 def moment(when: When, *, end: bool = False) -> int:
     """Epoch milliseconds. With no zone a time is local, and a period is its start or its `end`."""
@@ -39,14 +41,16 @@ def moment(when: When, *, end: bool = False) -> int:
         return round(edge.timestamp() * 1000)
     except (ValueError, OverflowError, OSError):
         raise InvalidInputError(
-            f"{when!r} is not a time. Give an age such as 7d or 12h, today, yesterday, a date with "
-            "the year first such as 2026-03-01 or 2026-03, or a time such as 2026-03-01T14:30."
+            f"{when!r} is not a time. Give an age such as 7d or 12h, today, yesterday, monday, "
+            "last week, a date with the year first such as 2026-03-01 or 2026-03, or a time such "
+            "as 2026-03-01T14:30."
         ) from None
 
 
 def period_name(by: str, when: str) -> str:
     """What `usage` calls the day, week or month that has this time."""
-    if by != "month" and re.fullmatch(r"\d{4}([-/.]\d\d?)?", when.strip()):
+    longer = r"\d{4}([-/.]\d\d?)?|(?!past).*(month|year)" + ("|(?!past).*week" * (by == "day"))
+    if by != "month" and re.fullmatch(longer, when.strip().lower()):
         raise InvalidInputError(f"{when!r} is more than a {by}. Add up by month, or give a date.")
     first = period_start(by, date.fromtimestamp(moment(when) // 1000))
     return first.isoformat()[: 7 if by == "month" else None]
@@ -69,7 +73,8 @@ def _age(text: str) -> int | None:
     """In seconds."""
     if text.lower() == "now":
         return 0
-    if not (found := re.fullmatch(r"(\d{1,6}) ?([A-Za-z]+)(?: ago)?", text)):
+    text = re.sub(r"(?i)^(?:an? |(?:past|last) (?=hour)|past (?=\D))", "1 ", text)
+    if not (found := re.fullmatch(r"(?i)(?:last |past )?(\d{1,6}) ?([a-z]+)(?: ago)?", text)):
         return None
     if found[2] == "M":
         refuse_bare_minutes(text)
@@ -79,11 +84,33 @@ def _age(text: str) -> int | None:
     return None
 
 
+def _named_period(text: str) -> tuple[date, date] | None:
+    """Such as `yesterday`, `last week`, or `monday`: the latest one, which may be today."""
+    today = date.today()
+    if not (found := re.fullmatch(r"(?:(this|last)[ _-]+)?([a-z]{3,})", text)):
+        return None
+    is_last, name = found[1] == "last", found[2]
+    if name == "year":
+        return _period(str(today.year - is_last))
+    if name in ("week", "month"):
+        first = period_start(name, today)
+        if is_last:
+            return period_start(name, first - timedelta(days=1)), first
+        return first, period_start(name, first + timedelta(days=7 if name == "week" else 31))
+    if text in ("today", "yesterday"):
+        days_ago = int(text == "yesterday")
+    elif weekdays := [number for number, day in enumerate(_WEEKDAYS) if day.startswith(name)]:
+        days_ago = (today.weekday() - weekdays[0]) % 7 or 7 * is_last
+    else:
+        return None
+    return today - timedelta(days_ago), today - timedelta(days_ago - 1)
+
+
 def _period(text: str) -> tuple[date, date]:
     """Where a year, month, day or instant begins, and where the next one does."""
-    if text in ("today", "yesterday"):
-        first = date.today() - timedelta(days=text == "yesterday")
-    elif found := re.fullmatch(_CALENDAR, text):
+    if named := _named_period(text):
+        return named
+    if found := re.fullmatch(_CALENDAR, text):
         year, month, day, hour, rest = found.groups()
         first = date(int(year), int(month or 1), int(day or 1))
         if hour:

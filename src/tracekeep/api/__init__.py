@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from tracekeep.query.sql.running import SqlResult
     from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import FileNote, LastBackup, Status
+    from tracekeep.query.totals.risk import Risk, RiskyCall, UnguardedSession
     from tracekeep.query.totals.spent import Spent
     from tracekeep.query.totals.stats import ORDERS, Stats, Tally
     from tracekeep.query.totals.usage import (
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
         Usage,
         UsageRow,
     )
+    from tracekeep.query.totals.waste import Waste, WastefulSession
     from tracekeep.sync.freshness import Freshness
     from tracekeep.sync.report import FileProblem, Progress, SyncReport, Unarchived
 else:

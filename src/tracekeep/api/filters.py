@@ -25,7 +25,7 @@ class Filters(TypedDict, total=False):
     runtime: Annotated[_Text, About("NAME", "Such as claude or codex.")]
     project: Annotated[_Text, About("NAME", "A project's name, or a folder (. for this one).")]
     branch: Annotated[_Text, About("NAME", "Sessions that were on this git branch.")]
-    since: Annotated[When | None, About("WHEN", "An age (7d, 12h), today, yesterday or a date.")]
+    since: Annotated[When | None, About("WHEN", "An age (7d), today, monday, last week or a date.")]
     until: Annotated[When | None, About("WHEN", "The same. A date or month counts to its end.")]
     origin: Annotated[_Text, About("NAME", "The machine or person that it came from.")]
     session: Annotated[_Text, About("ID", "One Session, with its subagents.")]

@@ -124,7 +124,7 @@ def _cause(kept: History, filters: Mapping[str, Any]) -> str | None:
     if filters.get("model") is not None and not kept.usage("model", model=filters["model"]).rows:
         return f"No model has that name; `{command('usage --by model')}` lists them."
     if (tool := filters.get("tool")) is not None:
-        names = [each.name for each in kept.stats(limit=0).tools]
+        names = kept.names("tool")
         if tool.lower() not in map(str.lower, names):
             return f"No tool has that name; `{command('stats')}` lists them."
     if filters.get("since") is not None:

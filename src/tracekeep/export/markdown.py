@@ -8,12 +8,11 @@ from typing import Any, BinaryIO
 from markdown_it import MarkdownIt
 
 from tracekeep import wording
-from tracekeep.control_codes import plain
+from tracekeep.control_codes import markdown_text, plain
 from tracekeep.model import roles
 from tracekeep.query.reading.transcript import Item, Transcript
 
 _FOLDED_FROM_LINES = 12
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|~$]")
 _MAY_BE_LIVE = re.compile(r"<|!\[|\]:|\]\(").search
 _SAFE_LINK = re.compile(r"https?://|[^:]*$", re.IGNORECASE).match
 
@@ -25,15 +24,15 @@ def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
 
 
 def _blocks(transcript: Transcript) -> Iterator[str]:
-    yield f"# {_line(wording.title(transcript.session))}"
+    yield f"# {markdown_text(wording.title(transcript.session))}"
     yield "\n".join(
-        f"- **{name}:** {_line(value)}" for name, value in wording.facts(transcript).items()
+        f"- **{name}:** {markdown_text(value)}" for name, value in wording.facts(transcript).items()
     )
     for section in transcript.sections:
         if loop := section.loop:
             yield f"## Loop {loop.position}"
             facts = [wording.outcome(loop), *wording.loop_times(loop), *wording.loop_facts(loop)]
-            yield _line(" · ".join(facts))
+            yield markdown_text(" · ".join(facts))
         for item in section.items:
             if not transcript.is_paired(item):
                 for each in (item, *transcript.outputs.get(item.item_id, ())):
@@ -42,8 +41,8 @@ def _blocks(transcript: Transcript) -> Iterator[str]:
 
 def _item(item: Item) -> Iterator[str]:
     records = " ".join(f"`#{record_id}`" for record_id in item.record_ids)
-    notes = "".join(f" · {_line(note)}" for note in wording.notes(item))
-    yield f"**{_line(wording.label(item))}**{notes} {records}"
+    notes = "".join(f" · {markdown_text(note)}" for note in wording.notes(item))
+    yield f"**{markdown_text(wording.label(item))}**{notes} {records}"
     text = plain(item.text or "").strip("\n")
     if not text:
         return
@@ -57,10 +56,6 @@ def _item(item: Item) -> Iterator[str]:
         yield block
     else:
         yield f"<details><summary>{lines:,} lines</summary>\n\n{block}\n\n</details>"
-
-
-def _line(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(plain(text).split()))
 
 
 @cache

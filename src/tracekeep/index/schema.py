@@ -13,6 +13,10 @@ PAGE_SIZE = 8192
 # Marks are parts of words: many scripts write their vowels with them.
 TOKENIZER = "unicode61 remove_diacritics 2 categories 'L* N* Co Mn Mc'"
 
+# The few rows in which `stats` looks for waste. A query must repeat these words to use an index.
+HUGE_OUTPUT = "text_bytes >= 40000 AND role = 'tool.output'"
+POORLY_CACHED = "input >= 2048 AND coalesce(cached, 0) * 5 < input * 4"
+
 _TABLES = f"""
 CREATE TABLE _progress (
     store_id TEXT NOT NULL,
@@ -195,6 +199,7 @@ CREATE TABLE _items (
     other_session TEXT,
     programs TEXT,
     files TEXT,
+    risks TEXT,
     inherited INTEGER NOT NULL DEFAULT 0,
     active INTEGER NOT NULL DEFAULT 1
 );
@@ -203,6 +208,9 @@ CREATE INDEX _items_by_loop ON _items (loop_id);
 -- On an expression: SQLite builds no index for a query's join on a column that leads another.
 CREATE INDEX _items_that_failed ON _items (+call_item_id) WHERE failed;
 CREATE INDEX _items_refused ON _items (occurred_at) WHERE variant = 'refused';
+CREATE INDEX _items_with_risks ON _items (occurred_at) WHERE risks NOT NULL;
+CREATE INDEX _items_rewound ON _items (occurred_at) WHERE NOT active;
+CREATE INDEX _items_huge ON _items (occurred_at) WHERE {HUGE_OUTPUT};
 CREATE INDEX _items_that_answer ON _items (loop_id) WHERE role = 'agent.final_answer';
 
 -- The text of consecutive Items of one Session, as one zstd frame.
@@ -247,6 +255,7 @@ CREATE TABLE _model_calls (
     inherited INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX _model_calls_by_session ON _model_calls (session_id);
+CREATE INDEX _model_calls_poorly_cached ON _model_calls (occurred_at) WHERE {POORLY_CACHED};
 CREATE INDEX _model_calls_by_loop ON _model_calls (loop_id);
 
 -- Sums for each chunk of ids and quarter of an hour: see `summaries.py`.

@@ -64,6 +64,8 @@ class Item(Struct, gc=False):
     # JSON arrays: the programs that a command runs, the files that a call names.
     programs: str | None = None
     files: str | None = None
+    # The kinds of risk that a call has, with spaces between: see `risks.py`.
+    risks: str | None = None
 
 
 class Loop(Struct, gc=False):

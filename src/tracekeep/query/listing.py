@@ -3,16 +3,14 @@
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.summaries import CHUNK
 from tracekeep.model.facts import BRANCH
-from tracekeep.model.ids import FIRST_LEDGER_SESSION, LEDGER, STRIDE
+from tracekeep.model.ids import FIRST_LEDGER_SESSION, LEDGER
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
 from tracekeep.query.sessions import LATEST_FIRST, NO_CYCLE, Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
-_CHUNKS = STRIDE // CHUNK
 _TALLY_KINDS = {"tool": "tool", "program": "program", "edited": "file"}
 _HAS_PARENT = """s.delegated_key NOT NULL
     AND EXISTS (SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime)"""
@@ -36,16 +34,6 @@ class SessionList(Struct):
     complete: bool
     # The ledger's decision cycles that fit too, and are listed only as the runtime "ledger".
     cycles: int = 0
-
-
-class Spent(Struct):
-    """By a Session's own model calls."""
-
-    models: list[str]
-    input: int
-    output: int
-    # None unless all have a price.
-    cost_usd: float | None
 
 
 def list_sessions(
@@ -91,17 +79,6 @@ def _count(db: IndexReader, where: Conditions, also: str = "") -> int:
     clauses = " AND ".join(str(each) for each in (where, also) if each)
     query = "SELECT count(*) FROM _sessions AS s" + (f" WHERE {clauses}" if clauses else "")
     return int(db.execute(query, where.bindings).get)
-
-
-def read_spent(db: IndexReader, session_ids: list[int]) -> dict[int, Spent]:
-    rows = db.execute(
-        f"""SELECT value, group_concat(DISTINCT model), sum(input), sum(output),
-            iif(sum(unpriced_calls), NULL, sum(cost_usd))
-        FROM json_each(?) CROSS JOIN _spending
-            ON chunk BETWEEN value * {_CHUNKS} AND (value + 1) * {_CHUNKS} - 1 GROUP BY value""",
-        (str(session_ids),),
-    )
-    return {each: Spent(models.split(",") if models else [], *sums) for each, models, *sums in rows}
 
 
 def sessions_beginning(db: IndexReader, prefix: str) -> list[Session]:

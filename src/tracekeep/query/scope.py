@@ -65,6 +65,13 @@ class Scope:
             where.among("s.session_id", _touching(db, given["file"]))
         return where
 
+    def rows(self, db: apsw.Connection) -> Conditions:
+        """Conditions on Items or model calls, for a query that another index leads."""
+        where = Conditions()
+        where.of_sessions("+session_id", self.sessions(db))
+        where.within("occurred_at", self.span())
+        return where
+
     def span(self) -> tuple[int | None, int | None]:
         """From when, and before when."""
         given = self.filters

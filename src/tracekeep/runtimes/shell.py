@@ -17,7 +17,7 @@ MAX_SCRIPT_BYTES = 1 << 20
 
 SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh"})
 # Programs that run another, each with its options that take a separate value.
-_WRAPPERS = {
+WRAPPERS = {
     "nice": {"-n", "--adjustment"},
     "timeout": {"-s", "--signal", "-k", "--kill-after"},
     "env": {"-u", "--unset", "-C", "--chdir"},
@@ -153,7 +153,7 @@ def _wrapped(wrapper: str, argv: list[str]) -> list[str]:
             return []
         if not word.startswith("-") and not (wrapper == "env" and _ASSIGNMENT(word)):
             break
-        position += 2 if word in _WRAPPERS[wrapper] else 1
+        position += 2 if word in WRAPPERS[wrapper] else 1
     return argv[position + (wrapper == "timeout") :]
 
 
@@ -256,7 +256,7 @@ class _Walk:
             statement.invocations.append(Invocation(program, argv))
             if program in SHELLS and (quoted := script_of([program, *argv])):
                 self.scripts += filter(None, [_literal(quoted)])
-            words = _wrapped(program, argv) if program in _WRAPPERS else []
+            words = _wrapped(program, argv) if program in WRAPPERS else []
 
     def _substitutions(self, node: Node, parent: int) -> None:
         if node.type in ("command_substitution", "process_substitution", "subshell"):

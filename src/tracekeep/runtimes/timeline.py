@@ -34,6 +34,7 @@ from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes import calls, shell
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.tracker import Tracker
+from tracekeep.runtimes.risks.rules import risks_of
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -357,6 +358,8 @@ class Timeline(Struct):
             if form := forms.SHELL if fragments else form or forms.of_any_runtime(name):
                 folder = self.folder or self.header.working_directory
                 self.edits.begin(self.facts, item, form, arguments, fragments, (folder, directory))
+            folders = self.header.working_directory, directory or self.folder
+            item.risks = risks_of(item, fragments, *folders)
         if native_id:
             remember(self.tool_calls, native_id, -item.item_id if fragments else item.item_id)
         return item

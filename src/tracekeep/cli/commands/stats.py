@@ -9,6 +9,7 @@ from tracekeep import wording
 from tracekeep.api import ORDERS, Filters, Stats, Tally
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history, say_nothing_matches
+from tracekeep.cli.hazards import print_risk, print_waste
 from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import print_json, print_table
@@ -27,7 +28,7 @@ from tracekeep.figures import cost, count, duration
 @json_option
 @data_option
 def stats_command(as_json: bool, **options: Any) -> None:
-    """Count tools, programs, edits and interruptions.
+    """Count tools, programs, edits, interruptions, waste and risk.
 
     `--sort failures` shows what fails most, and `--sort time` what takes longest.
     """
@@ -52,6 +53,8 @@ def stats_command(as_json: bool, **options: Any) -> None:
     rows = [[f"{f.count:,}", f.failed, phrases.short_path(f.name)] for f in stats.files]
     _print(["Edits", "Failed", "File"], rows, right=(0, 1), paths=(2,))
     _print_loops(stats)
+    print_waste(stats.waste)
+    print_risk(stats.risk)
 
 
 def _without_outcome(stats: Stats) -> str:
@@ -73,7 +76,8 @@ def _print_tallies(title: str, tallies: list[Tally]) -> None:
 def _print_loops(stats: Stats) -> None:
     rows = []
     for each in stats.costliest_loops:
-        spent, began = cost(each.cost_usd, each.unpriced_calls), wording.local_time(each.started_at)
+        spent = cost(each.cost_usd, each.unpriced_calls + each.lower_bound_calls)
+        began = wording.local_time(each.started_at)
         rows.append([spent, f"{each.calls:,}", each.loop, each.short_id, began, each.request])
     _print(["Cost", "Calls", "Loop", "Session", "Began", "Request"], rows, right=range(3))
 

@@ -74,7 +74,11 @@ def commits_made(db: IndexReader, calls: Conditions) -> Iterator[tuple[int, int 
             (digits, first_words(subject)) for digits, subject in _ANNOUNCED.findall(output)
         ]
         if not (made or result.failed or re.search("(nothing|no changes) .*to commit", output)):
-            made = [(None, _subject(words)) for words in commands if _is_quiet(words)]
+            # A pipe such as `| tail -1` hides both git's first line and its exit code.
+            is_summed_up = re.search(r"\d files? changed|create mode \d", output)
+            made = [
+                (None, _subject(words)) for words in commands if is_summed_up or _is_quiet(words)
+            ]
         for digits, subject in made:
             yield session_id, at, Commit(digits, subject, item_id)
 
@@ -92,6 +96,7 @@ def _committing(db: IndexReader, place: Any) -> list[list[str]]:
         for statement in fragment["statements"]
         for invocation in statement["invocations"]
         if invocation["program"] == "git" and _COMMITS(" ".join(invocation["argv"]))
+        if {"--dry-run", "--no-commit", "--abort"}.isdisjoint(invocation["argv"])
     ]
 
 

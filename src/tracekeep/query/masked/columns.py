@@ -106,7 +106,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **_plain("item_id session_id loop_id loop_position step occurred_at record_id role"),
         **_plain("heuristic block_id text_start text_bytes detail_bytes witnesses has_images"),
         **_plain("call_item_id failed exit_code duration_ms truncated output_tokens"),
-        **_plain("other_session inherited active"),
+        **_plain("other_session risks inherited active"),
         **_plain("digest"),  # Search only compares it. No relation may show it.
         "rule": _text(),
         "variant": _text(),

@@ -86,7 +86,6 @@ FIELDS = {
         "session short_id runtime title branch outcomes answer files"
     ),
     "query.images.Image": _fields("kind data"),
-    "query.listing.Spent": _fields("models"),
     "query.reading.outline.Request": _fields("ref outcome role text"),
     "query.reading.overview.LoopLine": _fields("outcome request"),
     "query.reading.transcript.Branch": _fields("relation parent"),
@@ -121,6 +120,11 @@ FIELDS = {
     "query.status.Status": _fields(
         "stores", text="data_folder folders ledger_database origin", of="places origin folders"
     ),
+    "query.totals.risk.Risk": _fields("counts"),
+    "query.totals.risk.RiskyCall": _fields("kinds session short_id command"),
+    "query.totals.risk.UnguardedSession": _fields("session short_id title runtime permission_mode"),
+    "query.totals.waste.Waste": _fields("kind estimate"),
+    "query.totals.waste.WastefulSession": _fields("session short_id title"),
     "query.totals.stats.CostlyLoop": _fields("session short_id outcome model request"),
     "query.totals.stats.Tally": _fields("name"),
     "query.totals.spent.Spent": _fields("models"),

@@ -1,4 +1,4 @@
-"""How agents worked: tools, programs, edits, interruptions and the costliest Loops."""
+"""How agents worked: tools, programs, edits, interruptions, the costliest Loops, waste and risk."""
 
 from typing import Any
 
@@ -16,7 +16,9 @@ from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
 from tracekeep.query.sessions import sessions_by_id
+from tracekeep.query.totals.risk import Risk, read_risk
 from tracekeep.query.totals.sums import summed
+from tracekeep.query.totals.waste import Waste, read_waste
 
 _REQUEST_LENGTH = 100
 ORDERS = {"count": "count", "failures": "failed", "time": "duration_ms"}
@@ -46,6 +48,8 @@ class CostlyLoop(Struct):
     # Of the calls that have a price.
     cost_usd: float | None
     unpriced_calls: int
+    # Priced calls for which the provider may have billed more.
+    lower_bound_calls: int
     # The first words of its first input.
     request: str | None
     start_record_id: int
@@ -71,6 +75,8 @@ class Stats(Struct):
     # By calls that edit them.
     files: list[Tally]
     costliest_loops: list[CostlyLoop]
+    waste: list[Waste]
+    risk: Risk
     # False if a limit cut one of the lists.
     complete: bool
 
@@ -85,6 +91,8 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
     ]
     lists.append(_costliest(db, scope, wanted))
     items = {name: count for name, count, *_ in counted["role"]}
+    waste, risk = read_waste(db, scope, limit), read_risk(db, scope, limit)
+    has_all = risk.complete and all(len(each.sessions) == each.total_sessions for each in waste)
     numbers: list[Any] = [
         *_loops(db, scope),
         items.get(roles.STEERING, 0),
@@ -92,7 +100,9 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
         counted["all"][0][1] or 0,
         _refused(db, scope),
         *(each[: limit or None] for each in lists),
-        not limit or all(len(each) <= limit for each in lists),
+        waste,
+        risk,
+        has_all and (not limit or all(len(each) <= limit for each in lists)),
     ]
     return Stats(*numbers)
 
@@ -147,10 +157,8 @@ def _loops(db: apsw.Connection, scope: Scope) -> Any:
 
 
 def _refused(db: apsw.Connection, scope: Scope) -> int:
-    where = Conditions()
+    where = scope.rows(db)
     where.add(f"variant = '{REFUSED}' AND inherited != {DUPLICATE}")
-    where.of_sessions("+session_id", scope.sessions(db))
-    where.within("occurred_at", scope.span())
     calls = "count(DISTINCT coalesce(call_item_id, item_id))"
     return int(db.execute(f"SELECT {calls} FROM main._items WHERE {where}", where.bindings).get)
 
@@ -159,10 +167,11 @@ def _costliest(db: IndexReader, scope: Scope, limit: int) -> list[CostlyLoop]:
     source, bindings = summed(db, "_spending", spending, scope)
     rows: list[Any] = db.execute(
         f"""SELECT session_id, loop_id % {STRIDE}, started_at, outcome, model, calls, input, output,
-            cost, unpriced, (SELECT min(item_id) FROM _items WHERE loop_id = l.loop_id
+            cost, unpriced, low, (SELECT min(item_id) FROM _items WHERE loop_id = l.loop_id
                 AND role IN {roles.REQUEST, roles.DELEGATION}), start_record_id
         FROM (SELECT loop_id, sum(calls) AS calls, sum(input) AS input, sum(output) AS output,
-                sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced
+                sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced,
+                sum(lower_bound_calls) AS low
             FROM ({source}) WHERE loop_id NOT NULL GROUP BY 1
             ORDER BY cost DESC, sum(input + output) DESC, 1 LIMIT ?)
         CROSS JOIN _loops AS l USING (loop_id) ORDER BY cost DESC, input + output DESC, loop_id""",
