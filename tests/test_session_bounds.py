@@ -6,10 +6,11 @@ from itertools import permutations
 
 import pytest
 from builders import Claude, Codex, Copilot, Gemini, Pi
-from support.queries import contents, one, rows
+from support.queries import column, contents, one, rows
 
 from tracekeep import History
 
+IMPORTS = ".codex/external_agent_session_imports.json"
 OWN_REQUESTS = "SELECT text FROM items WHERE role = 'human.request' AND NOT inherited ORDER BY 1"
 
 
@@ -41,8 +42,8 @@ def test_a_parent_is_unresolved_until_it_is_indexed(synced):
     assert rows(synced(parent), link) == [(parent.id, None, 1)]
 
 
-def imported(*requests):
-    trace = Codex(9, start=datetime(2026, 12, 1, tzinfo=UTC))
+def imported(*requests, day=1):
+    trace = Codex(8 + day, start=datetime(2026, 12, day, tzinfo=UTC))
     for number, request in enumerate(requests, 1):
         turn = f"external-import-turn-{number}"
         trace.event("task_started", turn_id=turn).event("user_message", message=request)
@@ -57,7 +58,7 @@ def test_an_imported_session_counts_once_in_any_order(strength, tmp_path, home):
     copy = imported("alpha", "beta")
     paths = [original.write(home), copy.write(home)]
     if strength == "structural":
-        paths.append(home / ".codex/external_agent_session_imports.json")
+        paths.append(home / IMPORTS)
         entry = {"source_path": str(paths[0]), "imported_thread_id": copy.id}
         paths[-1].write_text(json.dumps({"records": [entry]}, indent=2))
     results = []
@@ -80,6 +81,24 @@ def test_an_import_counts_while_its_original_is_absent(synced):
     assert rows(history, OWN_REQUESTS) == [("alpha",), ("alpha",), ("own",)]
     synced(original).forget(original.id)
     assert rows(history, OWN_REQUESTS) == [("alpha",), ("alpha",), ("own",)]
+
+
+@pytest.mark.parametrize(("originals", "times"), [("", 1), ("xx", 1), ("xy", 2)])
+def test_imports_of_one_absent_original_count_once(originals, times, tmp_path, home):
+    copies = imported("alpha"), imported("alpha", "beta", day=2)
+    paths = [*(each.write(home) for each in copies), home / IMPORTS]
+    entries = [
+        {"source_path": f"{name}.jsonl", "imported_thread_id": copy.id}
+        for name, copy in zip(originals, copies, strict=False)
+    ]
+    paths[-1].write_text(json.dumps({"records": entries}))
+    for number, order in enumerate(permutations(paths)):
+        with History(tmp_path / str(number)) as history:
+            for path in order:
+                history.sync(path)
+            assert column(history, OWN_REQUESTS) == ["alpha"] * times + ["beta", "own", "own"]
+            history.forget(copies[0].id)
+            assert column(history, OWN_REQUESTS) == ["alpha", "beta", "own"]
 
 
 def test_show_and_the_api_say_that_a_parent_is_unresolved(synced, cli):

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -38,6 +39,35 @@ def test_the_result_is_that_of_a_sync_however_the_files_are_cut(
     assert (len(parents(parquet)), len(parents(parquet, "delegated_from"))) == (8, 2)
     assert files_under(fleet) == before
     assert list(scratch.iterdir()) == list((out / "_tracekeep/staging").iterdir()) == []
+
+
+def test_kept_files_meet_their_sessions(tmp_path, out, like_a_sync):
+    folder, trace, thread = tmp_path / "in", Claude(1).turn("a", "b"), Codex(2).turn("c", "d")
+    trace.lines[-1]["slug"] = "fix-it"
+    trace.write(folder), thread.write(folder)
+    kept = (f"file-history/{trace.id}/a@v1", "plans/fix-it.md", "history.jsonl")
+    for place in (*kept, f"todos/{trace.id}/.env"):
+        (path := folder / ".claude" / place).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("text\n")
+    with closing(sqlite3.connect(folder / ".codex/state_5.sqlite")) as db:
+        db.executescript(f"CREATE TABLE threads (id); INSERT INTO threads VALUES ('{thread.id}')")
+    assert batch(folder, out, 1).files == 6
+    owned = "SELECT count(*), count(session_id) FROM sources WHERE kind = 'kept'"
+    assert rows(like_a_sync(folder, out), owned) == [(4, 3)]
+
+
+def test_own_prices_apply_and_a_change_of_them_redoes_all(tmp_path, out, cli):
+    folder, data = tmp_path / "in", tmp_path / "own"
+    Claude(1).turn("a", "b").write(folder)
+    data.mkdir()
+    for rate in (1, 2):
+        entry = f'[[price]]\nmodel = "*"\ninput = 0\noutput = {rate}e6'
+        (data / "prices.toml").write_text(entry)
+        cli("batch", folder, out, "--data", data)
+        assert one(Parquet(out), "SELECT cost_usd / output FROM model_calls") == rate
+    (data / "prices.toml").write_text("nonsense")
+    with pytest.raises(InvalidInputError, match=r"prices\.toml"):
+        batch(folder, out, data=data)
 
 
 @needs_recorded

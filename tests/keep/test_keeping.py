@@ -135,14 +135,25 @@ def test_what_is_left_out_is_named_when_it_appears_or_grows(synced, home, cli):
     assert len(json.loads(cli("status", "--json").stdout)["left_out"]) == 2
 
 
-def test_a_transcript_that_is_set_aside_is_no_tampering(synced, home, tmp_path):
+@pytest.mark.parametrize("aside_is_newer", [False, True])
+def test_a_transcript_that_is_set_aside_is_no_tampering(aside_is_newer, synced, home, tmp_path):
     history = synced(old := Claude(1).turn("One", "1").turn("Two", "2"))
     path = old.write(home)
     aside = path.rename(f"{path}.superseded-1794304868000")
     Claude(1).turn("One", "1").turn("Three", "3").write(home)
+    os.utime(path if aside_is_newer else aside, (1, 1))
+    assert history.audit().failures == []
     assert synced().audit().failures == []
     files = restored(history, tmp_path / "out", old.id)
     assert files == {each.relative_to(home).as_posix(): each.read_bytes() for each in (path, aside)}
+
+
+def test_an_edit_is_not_excused_by_a_file_that_looks_set_aside(synced, home):
+    history = synced(trace := Claude(1).turn("One", "1"))
+    path = trace.write(home)
+    for each in (f"{path}.superseded-1794304868000", path):
+        path.parent.joinpath(each).write_bytes(trace.data().replace(b"One", b"Two"))
+    assert [each.kind for each in history.audit().failures] == ["edited"]
 
 
 def test_coworks_folder_goes_back_to_the_app(synced, home, tmp_path):

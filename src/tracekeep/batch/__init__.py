@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from tracekeep.batch.report import BatchReport
 from tracekeep.errors import InvalidInputError, lacking_extra
-from tracekeep.folder import StrPath
+from tracekeep.folder import PRICES_FILE, StrPath, data_folder
 from tracekeep.sync.report import Progress
 
 __all__ = ["BatchReport", "index_traces"]
@@ -25,12 +25,14 @@ def index_traces(
     part_bytes: int | None = None,
     masked: bool = True,
     text: bool = True,
+    data: StrPath | None = None,
     progress: Progress | None = None,
 ) -> BatchReport:
     """Make `output` hold the relations of the traces under `input`, redoing only what it lacks.
 
     Both are folders or URIs of pyarrow's filesystems. The work runs on the Ray that this process is
-    connected to, else at `address` or `RAY_ADDRESS`, else on `cpus` cores of this machine.
+    connected to, else at `address` or `RAY_ADDRESS`, else on `cpus` cores of this machine. Of the
+    data folder, `data`, only `prices.toml` is read.
     """
     if find_spec("ray") is None or find_spec("pyarrow") is None:
         raise lacking_extra("ray", "`batch`")
@@ -42,9 +44,12 @@ def index_traces(
     from tracekeep.batch.job import Job, recipe
     from tracekeep.export.parquet.columns import Content
     from tracekeep.export.parquet.location import Location
+    from tracekeep.index.pricing.own import read_own_prices
     from tracekeep.sync.report import Tracker
 
     content = Content(text, masked or not text)
-    job = Job(Location(input), Location(output), content, recipe(content))
+    folder = data_folder(data)
+    prices = (folder / PRICES_FILE).read_bytes() if read_own_prices(folder).entries else b""
+    job = Job(Location(input), Location(output), content, prices, recipe(content, prices))
     with Cluster(address, cpus) as cluster:
         return drive(job, cluster, part_bytes, Tracker(progress))

@@ -15,8 +15,10 @@ from tracekeep.batch.receipts import Group
 from tracekeep.evidence.files import file_of
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.index.side_files import project_folder, subject
+from tracekeep.runtimes.base import KEPT, TRACE
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.sides import IMPORTED_FROM
+from tracekeep.sync.tying import aliases_of, possible_owners
 
 # The keys that link relatives, and the keys of the Sessions that rows name, as `RUNTIME KEY`.
 _KEYS = """
@@ -46,7 +48,8 @@ def find_groups(
         for place in evidence.places(source.source_id):
             name = mirror.name_of(file_of(place.path))
             sources[name].append(source)
-            keys = (*_own_keys(source), *session_keys.pop(source.session_id, ()))
+            keys = [*_own_keys(source), *session_keys.pop(source.session_id, ())]
+            keys += _keys_of_ties(source, file_of(place.path))
             links[name].update(xxh3_64_intdigest(key.encode()) >> 1 for key in keys)
             links[name].update(stated[source.source_id])
             if source.key is not None:
@@ -79,6 +82,18 @@ def _own_keys(source: Source) -> Iterator[str]:
     yield f"{source.runtime} {source.key}"
     if "@" in source.key:  # How a scoped id is shown depends on who else has its first part.
         yield f"{source.runtime} {source.key.partition('@')[0]}@"
+
+
+def _keys_of_ties(source: Source, path: str) -> Iterator[str]:
+    """Those by which a kept file is given to its Session."""
+    runtime = runtimes()[source.runtime]
+    if source.kind == KEPT:
+        yield from (f"{runtime.name} {key}" for key in possible_owners(runtime, path, source.name))
+        if alias := runtime.alias_in(source.name):
+            yield f"{runtime.name} alias {alias}"
+    elif source.kind == TRACE:
+        for alias in aliases_of(runtime, source.key or "", path):
+            yield f"{runtime.name} alias {alias}"
 
 
 def _connected(sets: list[set[int]]) -> Iterator[list[int]]:

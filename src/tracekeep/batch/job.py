@@ -20,6 +20,8 @@ class Job(NamedTuple):
     input: Location
     output: Location
     content: Content
+    # The user's own `prices.toml`. Empty if there is none.
+    prices: bytes
     recipe: str
 
 
@@ -49,18 +51,18 @@ class Part(NamedTuple):
 
 
 @cache
-def recipe(content: Content) -> str:
+def recipe(content: Content, prices: bytes) -> str:
     """Changes with anything that could make other rows of the same files."""
     readers = sorted((name, runtime.version) for name, runtime in runtimes().items())
     columns = [(name, schema.names) for name, schema in schemas(content.text).items()]
     return xxh3_64_hexdigest(
-        repr((content, VERSION, readers, columns, *map(version, _LIBRARIES))).encode()
+        repr((content, prices, VERSION, readers, columns, *map(version, _LIBRARIES))).encode()
     )
 
 
 def check_worker(job: Job, _task: object = None) -> None:
     """Refuse to work on a machine that would make other rows, or put them elsewhere."""
-    if recipe(job.content) != job.recipe:
+    if recipe(job.content, job.prices) != job.recipe:
         raise InvalidInputError(
             f"a worker has other versions of {', '.join(_LIBRARIES)} or a runtime's plug-in"
         )

@@ -17,7 +17,7 @@ from tracekeep.export.parquet.dataset import REQUESTS_AT_ONCE
 from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import PRIVATE, is_ours
 from tracekeep.folder import printable
-from tracekeep.sync.discovery import is_database, is_named_like_a_trace
+from tracekeep.sync.discovery import is_worth_fetching, may_be_database
 
 # An SQLite database's latest rows may be in this file beside it.
 LOG_SUFFIX = "-wal"
@@ -33,7 +33,7 @@ class _Folder(NamedTuple):
 
 
 def list_files(location: Location, fail: Callable[[str, str], None]) -> Iterator[InputFile]:
-    """Those whose names may be a trace's. An output among them may hold traces beside its own."""
+    """Those that a sync may take. An output among them may hold traces beside its own."""
     read = _on_disk if location.is_local else _in_store
     waiting = [""]
     with location.errors(), ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
@@ -54,8 +54,8 @@ def _traces(location: Location, files: list[InputFile]) -> Iterator[InputFile]:
     for file in files:
         if is_ours(basename(file.name)):
             continue
-        if is_named_like_a_trace(path := os.path.normpath(location.path(file.name))):
-            log = logs.get(file.name + LOG_SUFFIX) if is_database(path) else None
+        if is_worth_fetching(path := os.path.normpath(location.path(file.name)), file.size):
+            log = logs.get(file.name + LOG_SUFFIX) if may_be_database(path) else None
             yield file._replace(signature=f"{file.signature} {log}") if log else file
 
 
@@ -74,7 +74,7 @@ def _on_disk(location: Location, folder: str) -> _Folder:
         try:
             is_folder = entry.is_dir(follow_symlinks=False)
             if printable(name) != name:
-                if is_folder or is_named_like_a_trace(entry.path):
+                if is_folder or is_worth_fetching(entry.path, 0):
                     found.problems[printable(name)] = "its name is not UTF-8"
             elif is_folder:
                 found.folders.append(name)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tracekeep.batch.listing import LOG_SUFFIX
 from tracekeep.export.parquet.location import Location
-from tracekeep.sync.discovery import is_database, may_be_trace
+from tracekeep.sync.discovery import may_be_database, may_be_trace
 
 _PIECE_BYTES = 8 << 20
 
@@ -33,7 +33,7 @@ class Mirror:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._copy(name, path)
-            if is_database(str(path)):
+            if may_be_database(str(path)):
                 with suppress(FileNotFoundError):
                     self._copy(name + LOG_SUFFIX, Path(f"{path}{LOG_SUFFIX}"))
         except (OSError, ValueError, pa.ArrowException) as error:

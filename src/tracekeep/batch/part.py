@@ -16,6 +16,7 @@ from tracekeep.evidence import scratch
 from tracekeep.evidence.files import file_of
 from tracekeep.evidence.store import Evidence
 from tracekeep.export.parquet.relations import open_for, write_relations
+from tracekeep.folder import PRICES_FILE
 from tracekeep.index.store import open_index
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.sync.archiving import Archiving
@@ -55,6 +56,7 @@ def index_part(job: Job, part: Part) -> Indexed | TooFewIds:
 
 def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
     mirror = Mirror(job.input, folder)
+    (folder / PRICES_FILE).write_bytes(job.prices)
     failed = {file.name: problem for file in part.files if (problem := mirror.fetch(file.name))}
     with Evidence(folder, write=True) as evidence:
         # Which worker read a file says nothing of where it came from.

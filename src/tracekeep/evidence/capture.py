@@ -5,7 +5,6 @@ Source at several paths, whichever is seen first.
 """
 
 import os
-import re
 from collections.abc import Iterable
 from enum import Enum
 from hashlib import sha256
@@ -17,13 +16,13 @@ from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
 from tracekeep.evidence.files import DOCUMENT, WHOLE, Ending, Piece, cut, open_decoded
 from tracekeep.evidence.redaction import resolve
+from tracekeep.evidence.set_aside import is_set_aside_from
 from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import GONE, PRESENT, REPLACED, Source
 
 FORGOTTEN = "forgotten"
 # A Session in a file of several has the path `FILE#KEY`, and a signature that starts with this.
 SHARED_FILE = "rows "
-_SET_ASIDE = re.compile(r"\.superseded-[\w.:-]+").fullmatch
 
 
 class Outcome(Enum):
@@ -218,7 +217,7 @@ class Capture:
         return any(
             at.missing == PRESENT
             and at.records >= known.records
-            and _SET_ASIDE(resolve(at.path).removeprefix(path))
+            and is_set_aside_from(resolve(at.path), path)
             for at in places
         )
 

@@ -14,6 +14,7 @@ from tracekeep.evidence.compare import shared_prefix
 from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
 from tracekeep.evidence.generations import records_of
+from tracekeep.evidence.set_aside import set_aside_from
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Place, Source
 from tracekeep.folder import printable
 from tracekeep.proving import findings
@@ -156,7 +157,7 @@ class FileAudit:
         self.report.files += 1
         try:
             shared = shared_prefix(self.evidence, source, place.path, sample=False)
-            if shared.records >= place.records:
+            if shared.records >= place.records or self._is_set_aside(source, place):
                 return
             lines = partial(_lines_of_file, place.path)
             if migration := self._migration(source, place.path, source.generation_id, lines):
@@ -179,6 +180,13 @@ class FileAudit:
             yield self._change(
                 source, place.path, source.generation_id, shared.records, sealed.startswith(rest)
             )
+
+    def _is_set_aside(self, source: Source, place: Place) -> bool:
+        """Whether the runtime has moved all that was sealed, and no sync has seen that yet."""
+        return any(
+            shared_prefix(self.evidence, source, path, sample=False).records >= place.records
+            for path in set_aside_from(place.path)
+        )
 
     def _beyond_a_hole(self, source: Source, place: Place) -> Iterator[Finding]:
         sealed = islice(self.evidence.fingerprints(source.generation_id), place.records)

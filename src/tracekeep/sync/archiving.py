@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import NamedTuple
 
+from tracekeep.evidence import set_aside
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture, FoundFile, Outcome
 from tracekeep.evidence.files import READ_ERRORS, Ending, Piece, cut, open_decoded
@@ -123,6 +124,8 @@ class Archiving:
             return
         # Oldest first, so that ids roughly follow time.
         changed.sort(key=lambda file: (file.state.modified_ns, file.path))
+        # Whatever its time, a file that was set aside is known before the one in its place.
+        changed.sort(key=lambda file: set_aside.MARK not in file.path)
         self.tracker.begin("archiving", sum(file.state.size for file in changed))
         databases = [file for file in changed if file.path in scan.databases]
         changed = [file for file in changed if file.path not in scan.databases]

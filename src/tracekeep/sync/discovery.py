@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
+from tracekeep.evidence import set_aside
 from tracekeep.evidence.files import is_sqlite
 from tracekeep.evidence.signatures import database_signature, modified_at, signature
 from tracekeep.runtimes.faults import RuntimeFaultError
@@ -31,7 +32,7 @@ _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
 # Exports and saved output. Most such files are something else, so their start must match.
 _SAVED_SUFFIXES = (".json", ".ndjson", ".log", ".txt", ".out")
 _HEADER_BYTES = 8192
-_SET_ASIDE = ".jsonl.superseded-"
+_SET_ASIDE = f".jsonl{set_aside.MARK}"
 
 
 class _Folder(NamedTuple):
@@ -126,7 +127,7 @@ class Scan:
     def _other_file(self, entry: os.DirEntry[str], is_kept: bool) -> None:
         with suppress(FileNotFoundError):
             size = entry.stat().st_size
-            if is_kept and (size <= LARGEST_KEPT_BYTES or may_be_database(entry.name)):
+            if is_kept and _has_room(entry.name, size):
                 self._file(entry.path, may_be_database=True)
             elif size:
                 self.left_out[entry.path] = size
@@ -187,9 +188,18 @@ def may_be_trace(path: str, places: Places) -> bool:
     return _fits(path, spot) or bool(spot and fate_of(spot) is Fate.KEPT)
 
 
-def is_named_like_a_trace(path: str) -> bool:
-    """Whether a file on another machine is worth fetching. It is not opened."""
-    return _fits(path, spot_of(path, {}), unread=True)
+def is_worth_fetching(path: str, size: int) -> bool:
+    """The same for a file on another machine, which is not opened."""
+    spot = spot_of(path, {})
+    if spot and is_ruled_out(spot):
+        return False
+    is_kept = spot is not None and fate_of(spot) is Fate.KEPT and _has_room(path, size)
+    return is_kept or _fits(path, spot, unread=True)
+
+
+def _has_room(path: str, size: int) -> bool:
+    """For a file that no reader knows. A database is kept as rows."""
+    return size <= LARGEST_KEPT_BYTES or may_be_database(path)
 
 
 def is_only_kept(path: str, spot: Spot) -> bool:

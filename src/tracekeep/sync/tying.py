@@ -26,7 +26,7 @@ class Ties:
         self._aliases: dict[tuple[str, str], str] = {}
 
     def key_of(self, runtime: Runtime, path: str, place: str) -> str | None:
-        for key in (*runtime.owners_of(PurePath(path)), *ids_in(runtime, place)):
+        for key in possible_owners(runtime, path, place):
             if self._archive.has_session(runtime.name, key):
                 return key
         if (alias := runtime.alias_in(place)) is None:
@@ -49,10 +49,20 @@ class Ties:
                 continue
             source = self._capture.evidence.source(known.source_id)
             runtime, key = runtimes().get(source.runtime), source.key or ""
-            # A subagent has its parent's alias, and an id of another form.
-            if runtime and runtime.alias_pattern and runtime.id_pattern.fullmatch(key):
-                for alias in set(re.findall(runtime.alias_pattern, _tail(path))):
-                    yield (runtime.name, os.fsdecode(alias)), key
+            for alias in aliases_of(runtime, key, path) if runtime else ():
+                yield (source.runtime, alias), key
+
+
+def possible_owners(runtime: Runtime, path: str, place: str) -> list[str]:
+    """The keys of the Sessions that a kept file may belong to, the likeliest first."""
+    return [*runtime.owners_of(PurePath(path)), *ids_in(runtime, place)]
+
+
+def aliases_of(runtime: Runtime, key: str, trace: str) -> set[str]:
+    # A subagent has its parent's alias, and an id of another form.
+    if runtime.alias_pattern and runtime.id_pattern.fullmatch(key):
+        return set(map(os.fsdecode, re.findall(runtime.alias_pattern, _tail(trace))))
+    return set()
 
 
 def _tail(path: str) -> bytes:

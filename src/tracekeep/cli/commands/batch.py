@@ -4,7 +4,7 @@ import click
 
 from tracekeep.cli import phrases
 from tracekeep.cli.commands.export import content_note, no_mask_option, no_text_option
-from tracekeep.cli.options import json_option, number_option
+from tracekeep.cli.options import data_option, given_folder, json_option, number_option
 from tracekeep.cli.output import notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
@@ -25,6 +25,7 @@ _MOST_LISTED = 10
 @no_mask_option
 @no_text_option
 @json_option
+@data_option
 def batch_command(
     input: str,
     output: str,
@@ -37,8 +38,9 @@ def batch_command(
 ) -> None:
     """Index a fleet's traces into Parquet, on Ray.
 
-    INPUT and OUTPUT are folders, or URIs such as s3://bucket/traces. Nothing is archived, and no
-    data folder is used. Run it again to finish a run, or to follow changes in INPUT.
+    INPUT and OUTPUT are folders, or URIs such as s3://bucket/traces. Nothing is archived, and of
+    the data folder only prices.toml is read. Run it again to finish a run, or to follow changes in
+    INPUT.
     """
     from tracekeep.batch import index_traces
 
@@ -53,6 +55,7 @@ def batch_command(
             part_bytes=part_size and part_size << 20,
             masked=not no_mask,
             text=not no_text,
+            data=given_folder(),
             progress=progress,
         )
     if as_json:
