@@ -4,6 +4,7 @@ import json
 
 import pytest
 from builders import Claude, Pi
+from support.remains import files_holding
 
 from tracekeep import History, InvalidInputError
 from tracekeep.query.connection import IndexReader
@@ -136,6 +137,17 @@ def test_titles_are_searched_as_they_change(synced, others):
     history = synced(titled(trace, "Payroll export"), *others)
     assert history.search("reconciliation").hits == []
     assert first_session(history, "payroll") == trace.id
+
+
+@pytest.mark.parametrize("whole_session", [False, True])
+def test_a_forgotten_title_leaves_no_word_behind(whole_session, synced):
+    word = "quetzalcoatlus"
+    trace = titled(Claude(1).turn("Have a look", "Done"), f"About {word}")
+    history = synced(trace, titled(Claude(2).turn("Go", "Done"), "Another title"))
+    assert history.search(word[:-1]).hits
+    history.forget(trace.id) if whole_session else history.forget(secret=word)
+    assert history.search(word[:-1]).hits == []
+    assert not files_holding(history.folder, word)
 
 
 def test_a_masked_search_tells_no_right_guess_from_a_wrong_one(synced, others):
