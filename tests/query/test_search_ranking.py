@@ -139,6 +139,11 @@ def test_titles_are_searched_as_they_change(synced, others):
     assert first_session(history, "payroll") == trace.id
 
 
+def test_titles_are_found_though_their_sessions_open_alike(synced):
+    traces = [titled(Claude(n).turn("Continue", "Done"), f"Payroll part {n}") for n in range(6)]
+    assert len(synced(*traces).search("payroll").sessions) == 6
+
+
 @pytest.mark.parametrize("whole_session", [False, True])
 def test_a_forgotten_title_leaves_no_word_behind(whole_session, synced):
     word = "quetzalcoatlus"

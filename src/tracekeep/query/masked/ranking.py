@@ -16,8 +16,9 @@ from tracekeep.query.connection import IndexReader
 from tracekeep.query.masked.matching import Shown
 from tracekeep.query.masked.reader import as_masked
 from tracekeep.query.scope import Scope
+from tracekeep.query.search.order import Match
 from tracekeep.query.search.postings import Lookup, Postings
-from tracekeep.query.search.ranking import Match, Ranking
+from tracekeep.query.search.ranking import Ranking
 from tracekeep.query.search.terms import Query
 
 # A word in no more places than this is checked in all of them: each would show in its weight.

@@ -27,6 +27,11 @@ class Entry(NamedTuple):
     occurred_at: int
     active: int
 
+    @property
+    def text_key(self) -> tuple[str, int]:
+        """Repeats have the same."""
+        return self.role, self.digest
+
 
 class Pool:
     def __init__(self, db: IndexReader, scope: Scope, *, collapse: bool) -> None:
@@ -50,7 +55,7 @@ class Pool:
                 self.is_cut = True
                 break
             for entry in self._read(batch):
-                copies = self.copies[entry[3:5]]
+                copies = self.copies[entry.text_key]
                 patience -= 1
                 if copies < REPEATED or not self._collapse:
                     if texts <= 0:
@@ -58,7 +63,7 @@ class Pool:
                         continue
                     self.entries[entry.item_id] = entry
                     texts -= not copies and entry.role not in BOILERPLATE
-                self.copies[entry[3:5]] += 1
+                self.copies[entry.text_key] += 1
                 self._seen.add(entry.item_id)
         return texts <= 0
 
@@ -71,9 +76,14 @@ class Pool:
             f"SELECT {edge.format('min')}, {edge.format('max')} FROM json_each(?)", (str(loop_ids),)
         ):
             others.update(matching[bisect_left(matching, first) : bisect_right(matching, last)])
-        for entry in self._read(sorted(others - self.entries.keys())):
+        self.take_all(sorted(others))
+
+    def take_all(self, item_ids: Iterable[int]) -> None:
+        """Repeats too."""
+        for entry in self._read([each for each in item_ids if each not in self.entries]):
             self.entries[entry.item_id] = entry
-            self.copies[entry[3:5]] += entry.item_id not in self._seen
+            self.copies[entry.text_key] += entry.item_id not in self._seen
+            self._seen.add(entry.item_id)
 
     def _read(self, item_ids: list[int]) -> list[Entry]:
         """Those that pass the filters, in the same order."""

@@ -10,15 +10,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import filterfalse
-from typing import NamedTuple
 
 from tracekeep.index.openings import opening_item
 from tracekeep.model import roles
 from tracekeep.query.scope import Scope
-from tracekeep.query.search.candidates import REPEATED
 from tracekeep.query.search.clues import clues_of
 from tracekeep.query.search.forms import is_unspaced
 from tracekeep.query.search.fusion import fused
+from tracekeep.query.search.order import Match, Tier, best_first, in_order
 from tracekeep.query.search.pool import BOILERPLATE, Pool
 from tracekeep.query.search.postings import Lookup, Postings
 from tracekeep.query.search.scoring import (
@@ -36,26 +35,12 @@ from tracekeep.query.search.words import with_punctuation
 _POOL = 60
 # How many Items are read for each text that is wanted, among close matches and exact ones.
 _PATIENCE, _EXACT_PATIENCE = 20, 400
-# Each further hit of a Session counts this much less, so that no Session takes the page.
-_NEXT_IN_SESSION = 0.6
 # With more terms than this, a long text may have them all by chance.
 _FEW_TERMS, _SHORT_TEXT = 2, 1000
 # Under this share of the best possible score, a match is weak.
 _WEAK = 1 / 3
 # How many of a lone term's parts make a match.
 _LEAST_OF_A_TERM = 0.7
-# Hits are ordered by these first.
-_SPELLED, _VERBATIM, _SAID, _ALL_WORDS, _CLOSE, _REPEATED_TEXT = range(6)
-
-
-class Match(NamedTuple):
-    tier: int
-    score: float
-    mention: Mention
-    exact: bool
-    # All that its Loop's score rests on.
-    grounds: list[Mention]
-    repeats: int = 0
 
 
 class Ranking:
@@ -120,7 +105,7 @@ class Ranking:
         ]
         if self._others:
             found = self._fuse(found, pool)
-        return _in_order(found, pool.copies if self._wanted else Counter())
+        return in_order(found, pool.copies if self._wanted else Counter())
 
     def _weights(self) -> list[float]:
         return [clue.weight(self._item_count) for clue in self.clues]
@@ -155,9 +140,9 @@ class Ranking:
                     break
         return strengths
 
-    def _take(self, pool: Pool, best_first: Iterable[int]) -> bool:
+    def _take(self, pool: Pool, item_ids: Iterable[int]) -> bool:
         size = self._pool_size()
-        allowed = (each for each in best_first if each in self.exact.items)
+        allowed = (each for each in item_ids if each in self.exact.items)
         return pool.take_best(
             filterfalse(self.banned.__contains__, allowed), size, size * _EXACT_PATIENCE
         )
@@ -170,7 +155,7 @@ class Ranking:
         if len(self.spelled) < _POOL // 3 and len(taken) < len(verbatim) and pool.is_cut:
             others = with_punctuation(db, query, self._scope, _POOL // 10, self.unspelled)
             self.spelled |= others & verbatim
-            pool.take_best(sorted(self.spelled), math.inf, math.inf)
+            pool.take_all(sorted(self.spelled))
 
     def _take_close(self, pool: Pool, weights: list[float]) -> set[int]:
         """Return the Items that stand for their Sessions' titles."""
@@ -182,7 +167,7 @@ class Ranking:
             opening_item(self._db, each) for each in titled[: int(min(size, len(titled)))]
         )
         openings = [item_id for item_id in first_items if item_id is not None]
-        pool.take_best(openings, math.inf, math.inf)
+        pool.take_all(openings)
         if self._required is not self.exact:
             for texts, sets in (
                 (size, [each.talk for each in lists]),
@@ -192,7 +177,7 @@ class Ranking:
                     sets = [each & self._required.items for each in sets]
                 pool.take_best(_weightiest(sets, weights), texts, texts * _PATIENCE)
         for ranking in self._others:
-            pool.take_best(ranking, math.inf, math.inf)
+            pool.take_all(ranking)
         pool.fill_loops(sorted(set[int]().union(*(each.items for each in lists))))
         return set(openings)
 
@@ -240,23 +225,23 @@ class Ranking:
             return True
         return sum(self.clues[clue].share for clue in mention.clues) >= _LEAST_OF_A_TERM
 
-    def _tier(self, mention: Mention, exact: bool) -> int:
+    def _tier(self, mention: Mention, exact: bool) -> Tier:
         entry = mention.entry
         is_short = self._is_short
         is_verbatim = exact and _has(self._verbatim, mention)
         if entry.role in BOILERPLATE and not (is_verbatim and not is_short):
-            return _ALL_WORDS if is_verbatim else _REPEATED_TEXT
+            return Tier.ALL_WORDS if is_verbatim else Tier.REPEATED_TEXT
         if is_verbatim and entry.item_id in self.spelled and not mention.is_title:
-            return _SPELLED
+            return Tier.SPELLED
         if is_verbatim and not is_short:
-            return _VERBATIM
+            return Tier.VERBATIM
         if not exact or not (_has(self._cluster, mention) or entry.size <= _SHORT_TEXT):
-            return _CLOSE
-        return _SAID if entry.role in roles.CONVERSATION else _ALL_WORDS
+            return Tier.CLOSE
+        return Tier.SAID if entry.role in roles.CONVERSATION else Tier.ALL_WORDS
 
     def _fuse(self, found: list[Match], pool: Pool) -> list[Match]:
         """Close hits are scored by their Loops' places in all rankings."""
-        by_words = sorted(found, key=_best_first)
+        by_words = sorted(found, key=best_first)
         rankings = [[each.mention.entry.loop_id for each in by_words]]
         best: dict[int, Match] = {}
         for each in by_words:
@@ -267,8 +252,8 @@ class Ranking:
             rankings.append([])
             for mention in filter(self._may_show, mentions):
                 rankings[-1].append(loop_id := mention.entry.loop_id)
-                if loop_id not in best or best[loop_id].tier > _CLOSE:
-                    best[loop_id] = Match(_CLOSE, 1, mention, False, [mention])
+                if loop_id not in best or best[loop_id].tier > Tier.CLOSE:
+                    best[loop_id] = Match(Tier.CLOSE, 1, mention, False, [mention])
                     by_words.append(best[loop_id])
         scores = fused(rankings)
 
@@ -276,7 +261,7 @@ class Ranking:
             loop_id = match.mention.entry.loop_id
             return match._replace(score=scores[loop_id] * match.score / best[loop_id].score)
 
-        return [rescored(each) if each.tier == _CLOSE else each for each in by_words]
+        return [rescored(each) if each.tier == Tier.CLOSE else each for each in by_words]
 
 
 def _has(postings: Postings, mention: Mention) -> bool:
@@ -293,28 +278,3 @@ def _weightiest(sets: list[set[int]], weights: list[float]) -> list[int]:
         sums |= dict.fromkeys(ids, weight)
         sums |= shared
     return sorted(sums, key=sums.__getitem__, reverse=True)
-
-
-def _best_first(match: Match) -> tuple[float, ...]:
-    return match.tier, -match.score, -match.mention.entry.occurred_at, -match.mention.entry.item_id
-
-
-def _in_order(found: list[Match], copies: Counter[tuple[str, int]]) -> list[Match]:
-    """Repeats count once, Sessions take turns, and boilerplate has one place before the end."""
-    in_session: Counter[int] = Counter()
-    texts: set[tuple[str, int]] = set()
-    ordered, has_boilerplate = [], False
-    for match in sorted(found, key=_best_first):
-        entry, tier = match.mention.entry, match.tier
-        same = 1 if match.mention.is_title else copies[text := entry[3:5]]
-        if same >= REPEATED:
-            if text in texts:
-                continue
-            texts.add(text)
-        if entry.role in BOILERPLATE:
-            tier, has_boilerplate = _REPEATED_TEXT if has_boilerplate else tier, True
-        score = match.score * _NEXT_IN_SESSION ** min(in_session[entry.session_id], 100)
-        in_session[entry.session_id] += 1
-        repeats = same - 1 if same >= REPEATED else 0
-        ordered.append(match._replace(tier=tier, score=score, repeats=repeats))
-    return sorted(ordered, key=_best_first)
