@@ -12,6 +12,10 @@ LEDGER_URL_FILE = "ledger.url"
 INDEX_FILE = "index.db"
 # Where masking has found secrets. It is no store: questions write it, and it may be deleted.
 FINDINGS_FILE = "findings.db"
+# If it is there, search goes by meaning too, with the model that it names.
+SEMANTIC_FILE = "semantic.json"
+# That model's vectors. They are derived, and may be deleted.
+VECTORS_FILE = "vectors.db"
 # The user's own prices for model calls.
 PRICES_FILE = "prices.toml"
 # These show that the stores were in use, so that one that has gone is not begun anew in silence.

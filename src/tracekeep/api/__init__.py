@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from tracekeep.api.handing_on import HandingOn
 from tracekeep.api.keeping import Keeping
 from tracekeep.api.proving import Proving
+from tracekeep.api.semantic import Semantic
 from tracekeep.api.sharing import Sharing
 from tracekeep.lazy import lazy_names
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from tracekeep.query.digest.report import Digest, DigestDay, DigestProject, Totals, Work
     from tracekeep.query.images import Image
     from tracekeep.query.listing import SessionList
+    from tracekeep.query.meaning.status import SemanticStatus
     from tracekeep.query.reading.outline import Outline
     from tracekeep.query.reading.overview import Overview, Stretch
     from tracekeep.query.reading.transcript import (
@@ -74,7 +76,7 @@ else:
     __all__ = [*globals()["__all__"], "History"]
 
 
-class History(Keeping, HandingOn, Sharing, Proving):
+class History(Keeping, HandingOn, Semantic, Sharing, Proving):
     """The agent history in one data folder. Threads may share it.
 
     A Session is named by a unique prefix of its native id or, except to `forget`, as "last". A

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilters
 from tracekeep.api.folder import OpenFolder, scope_of
 from tracekeep.errors import InvalidInputError, TracekeepError
+from tracekeep.folder import SEMANTIC_FILE
 from tracekeep.model.ids import is_ledger_record, record_name
 from tracekeep.model.item_refs import item_id_of
 
@@ -210,6 +211,10 @@ class Asking(OpenFolder):
         mode = "substring" if substring else "regex" if regex else "exact" if exact else "ranked"
         scope = scope_of(SearchFilters, filters)
         with self._asking(limit=limit, offset=offset, timeout=timeout) as db:
+            if mode == "ranked" and (self.folder / SEMANTIC_FILE).exists():
+                from tracekeep.query.meaning.ranking import search_with_meaning
+
+                return search_with_meaning(db, self.folder, query, scope, limit, offset)
             return search(db, query, scope, mode=mode, limit=limit, offset=offset, timeout=timeout)
 
     def usage(self, by: str = "day", *, limit: int = 0, **filters: Unpack[UsageFilters]) -> Usage:

@@ -18,7 +18,7 @@ SECTIONS = {
     "Ask": "sessions show resume search digest usage stats sql schema record meta secrets",
     "Share": "export serve mcp publish",
     "Prove": "audit prove verify anchor score ledger",
-    "Set up": "completion",
+    "Set up": "semantic completion",
 }
 # A command -> the module in `commands` that defines `<command>_command`. Most have their own.
 MODULES = {name: name for names in SECTIONS.values() for name in names.split()}

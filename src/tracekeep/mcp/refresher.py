@@ -4,9 +4,11 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 from typing import Self
 
 from tracekeep.api import History
+from tracekeep.api.embedder import keep_embedding
 from tracekeep.errors import NoIndexError, TracekeepError
 from tracekeep.figures import count
 from tracekeep.secrets import mask
@@ -45,15 +47,18 @@ class Refresher:
         self._problem: str | None = None
         self._incomplete = 0
         self._ahead: subprocess.Popen[bytes] | None = None
+        self._embedding = ExitStack()
 
     def __enter__(self) -> Self:
         self._thread.start()
+        self._embedding.enter_context(keep_embedding(self._history.folder))
         return self
 
     def __exit__(self, *_error: object) -> None:
         self._stopping.set()
         self._wanted.set()
         self._thread.join()
+        self._embedding.close()
         if self._ahead is not None:
             self._ahead.terminate()
             self._ahead.wait()

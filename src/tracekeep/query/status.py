@@ -17,9 +17,11 @@ from tracekeep.folder import (
     LAST_BACKUP_FILE,
     LEDGER_FILE,
     LEDGER_URL_FILE,
+    VECTORS_FILE,
     printable,
 )
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.meaning.status import SemanticStatus, read_semantic_status
 from tracekeep.sync.freshness import noted_left_out
 from tracekeep.sync.missing import refuse_if_behind
 
@@ -87,6 +89,8 @@ class Status(Struct):
     last_backup: LastBackup | None = None
     # What runtimes keep that may be history and is not archived, as the last sync found it.
     left_out: list[FileNote] = []
+    # None while search by meaning is off.
+    semantic: SemanticStatus | None = None
 
 
 def read_status(folder: Path) -> Status:
@@ -94,7 +98,7 @@ def read_status(folder: Path) -> Status:
         name: sum(
             path.stat().st_size for path in (folder / name, folder / f"{name}-wal") if path.exists()
         )
-        for name in (EVIDENCE_FILE, LEDGER_FILE, INDEX_FILE)
+        for name in (EVIDENCE_FILE, LEDGER_FILE, INDEX_FILE, VECTORS_FILE)
         if (folder / name).exists()
     }
     with Evidence(folder) as evidence:
@@ -106,6 +110,8 @@ def read_status(folder: Path) -> Status:
 
             status.ledger_database = name_of(folder)
         status.origin = evidence.origin
+        if (semantic := read_semantic_status(folder)).on:
+            status.semantic = semantic
         status.damaged = [FileNote(*loss) for loss in losses(evidence)]
         try:
             refuse_if_behind(folder)

@@ -16,6 +16,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.figures import size
 from tracekeep.folder import EVIDENCE_FILE, FINDINGS_FILE, INDEX_FILE, LEDGER_FILE
 from tracekeep.index.store import open_index
+from tracekeep.meaning.store import scrub_vectors
 
 # Merging the search terms first grows the index and its log by up to this share of it.
 _MERGING_SHARE = 0.5
@@ -64,6 +65,7 @@ def scrub_if_needed(folder: Path, evidence: Evidence) -> None:
             index.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
         index.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)  # So that the log starts anew.
         rewrite(index)
+        scrub_vectors(folder, index)
     delete_store(folder / EARLIER_INDEX)
     (archive := Archive(evidence)).scrub()
     # Last, when no question can still be reading what was erased. It has hashes of secrets.

@@ -5,6 +5,7 @@ import click
 from tracekeep import wording
 from tracekeep.api import FileNote, LastBackup, Status
 from tracekeep.cli import phrases
+from tracekeep.cli.commands.semantic import describe_semantic
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import echo, print_json, print_table
@@ -46,6 +47,8 @@ def status_command(everything: bool, as_json: bool) -> None:
     if status.behind:
         advice = phrases.sync_advice(status.syncing)
         echo(f"The index is behind by {count(status.behind, 'Source')}. {advice}")
+    if status.semantic:
+        echo(describe_semantic(status.semantic))
     echo("A watcher is capturing." if status.watching else phrases.not_watching())
 
 

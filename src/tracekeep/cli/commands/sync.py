@@ -7,6 +7,7 @@ import click
 
 from tracekeep import lock
 from tracekeep.api import SyncReport
+from tracekeep.api.embedder import start_embedding
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option
@@ -65,6 +66,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json
             notice(f"Began a new {store}.{_NEW_KEY if store == LEDGER_FILE else ''}")
     with progress_bar() as progress:
         report = kept.sync(*paths, progress=progress)
+    start_embedding(kept.folder)
     if as_json:
         print_json(report)
     else:

@@ -7,6 +7,7 @@ from datetime import datetime
 import click
 
 from tracekeep.api import SyncReport
+from tracekeep.api.embedder import keep_embedding
 from tracekeep.cli.commands.anchor import scheduled_anchors
 from tracekeep.cli.commands.sync import changes, remove_folders, remove_option
 from tracekeep.cli.history import history
@@ -40,8 +41,9 @@ def watch_command(
     else:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         click.echo("Watching for agent history. Ctrl-C stops.")
-        with suppress(KeyboardInterrupt), scheduled_anchors():
-            history().watch(*paths, on_sync=_print_changes)
+        kept = history()
+        with suppress(KeyboardInterrupt), scheduled_anchors(), keep_embedding(kept.folder):
+            kept.watch(*paths, on_sync=_print_changes)
 
 
 def _print_changes(report: SyncReport) -> None:

@@ -38,6 +38,10 @@ _PUBLISHED = published_cycles("", "").rstrip("/") + "/"
 _known = lru_cache(1024)(KnownSecrets)
 
 
+def members_of(index: apsw.Connection, session_id: int) -> list[int]:
+    return [each for (each,) in index.execute(_MEMBERS, (session_id,))]
+
+
 def joined(several: Iterable[KnownSecrets]) -> KnownSecrets:
     return _known(frozenset(chain.from_iterable(each.found_values for each in several)))
 
@@ -93,7 +97,7 @@ class Families:
         if session_id is None:
             return NOTHING
         if (known := self._families.get(session_id)) is None:
-            members = [each for (each,) in self._index.execute(_MEMBERS, (session_id,))]
+            members = members_of(self._index, session_id)
             try:
                 known = _known(frozenset(self._of_members(members)))
             finally:

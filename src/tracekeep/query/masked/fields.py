@@ -87,6 +87,7 @@ FIELDS = {
     ),
     "query.images.Image": _fields("kind data"),
     "query.reading.outline.Request": _fields("ref outcome role text"),
+    "query.meaning.status.SemanticStatus": _fields(text="model problem"),
     "query.reading.overview.LoopLine": _fields("outcome request"),
     "query.reading.transcript.Branch": _fields("relation parent"),
     "query.reading.transcript.Item": _fields("role text rule tool_name other_session"),

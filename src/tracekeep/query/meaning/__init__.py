@@ -1,0 +1,1 @@
+"""Finding Items by what they mean."""
