@@ -111,6 +111,10 @@ def test_credentials_settings_and_caches_are_neither_kept_nor_named(synced, home
         f".claude/projects/p/{trace.id}/.env",
         f".claude/projects/p/{trace.id}/cache/blob",
         f".claude/new/{trace.id}/oauth_token.json",
+        f".claude/projects/p/{trace.id}/sessionToken.json",
+        f".claude/projects/p/{trace.id}/client_secret_12.apps.json",
+        f".claude/projects/p/{trace.id}/auth.json.tmp12",
+        f".claude/projects/p/{trace.id}/.config/gh/hosts.yml",
         ".codex/auth.json",
         ".codex/sessions/credentials.jsonl",
         ".cursor/projects/p/mcp-auth.json",
@@ -120,6 +124,28 @@ def test_credentials_settings_and_caches_are_neither_kept_nor_named(synced, home
     history = synced(trace)
     assert len(restored(history, tmp_path / "out")) == 1
     assert (history.sync().left_out, history.status().left_out) == ([], [])
+
+
+@pytest.mark.parametrize("folder", ["projects/p", "not-yet-invented"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("bridge.json", json.dumps({"remote": {"accessToken": SECRET}})),
+        ("hosts.yml", f"example.com:\n  oauth_token: {SECRET}\n"),
+    ],
+)
+def test_a_login_of_any_name_is_left_out_and_named(folder, name, text, synced, home, tmp_path):
+    trace = Claude(1).turn("Go", "Done")
+    login = put(home / ".claude" / folder / trace.id / name, text)
+    counts = put(login.with_name("usage.json"), '{"input_tokens": "12", "api_key": null}')
+    history = synced(trace)
+    assert set(restored(history, tmp_path / "out").values()) == {trace.data(), counts.read_bytes()}
+    assert len(history.status().left_out) == 1
+
+
+def test_a_saved_chat_is_kept_whatever_it_is_called(synced, home, tmp_path):
+    put(home / (place := ".gemini/tmp/shop/checkpoint-auth.json"), "[]")
+    assert place in restored(synced(), tmp_path / "out")
 
 
 def test_what_is_left_out_is_named_when_it_appears_or_grows(synced, home, cli):
@@ -216,7 +242,12 @@ def test_a_sessions_own_database_is_made_again(synced, home, tmp_path):
 
 @pytest.mark.parametrize(
     ("builder", "place"),
-    [(Codex, ".codex/state_5.sqlite"), (OpenCode, ".local/share/opencode/opencode.db")],
+    [
+        (Codex, ".codex/state_5.sqlite"),
+        (OpenCode, ".local/share/opencode/opencode.db"),
+        (Claude, ".claude/not-yet-invented.db"),
+        (Pi, ".pi/agent/new/store.sqlite"),
+    ],
 )
 def test_unknown_tables_are_kept_by_session(builder, place, synced, home, tmp_path):
     trace = builder(1).turn("Go", "Done")
@@ -230,10 +261,16 @@ def test_unknown_tables_are_kept_by_session(builder, place, synced, home, tmp_pa
         CREATE TABLE "loose one" (text); INSERT INTO "loose one" VALUES ('of-nobody');
         CREATE TABLE oauth_state (a); INSERT INTO oauth_state VALUES ('{SECRET}');
         CREATE TABLE hosts (url, refreshToken); INSERT INTO hosts VALUES ('x', '{SECRET}');
+        CREATE TABLE link (session_id, data, more); INSERT INTO link VALUES
+            ('{trace.id}', '{{"a": "its-link", "apiKey": "{SECRET}"}}',
+            CAST('{{"a": {{"type": "oauth", "refresh": "{SECRET}"}}}}' AS BLOB));
+        CREATE TABLE server (name, headers); INSERT INTO server VALUES ('x', '{SECRET}');
         CREATE TABLE kv (key, value); INSERT INTO kv VALUES ('login', '{SECRET}');""",
     )
     own = b"".join(restored(synced(), tmp_path / "own", trace.id).values())
     assert all(each in own for each in (b"its-own", b"its-remark", b"its-event", b"tokens_used"))
+    assert b"its-link" in own
+    assert (history.sync().missing, history.status().left_out) == (0, [])
     assert SECRET.encode() not in b"".join(restored(history, tmp_path / "all").values())
     assert "kv" in history.status().skipped[0].problem
     history.forget(trace.id)

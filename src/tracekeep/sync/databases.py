@@ -19,7 +19,7 @@ from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.discovery import is_database
 from tracekeep.sync.foreign import ForeignDatabase
 from tracekeep.sync.keeping import Fate, fate_of
-from tracekeep.sync.other_tables import OtherTables
+from tracekeep.sync.other_tables import OtherTables, has_rows_of_a_session
 from tracekeep.sync.places import Places, Spot, folder_owners, spot_in_home, spot_of
 from tracekeep.sync.tying import Ties
 
@@ -41,7 +41,7 @@ def capture_database(
     with closing(ForeignDatabase(path)) as database:
         if runtime := next((each for each in asked if database.select(each.tables)), None):
             spot = Spot(runtime, name)
-        elif spot is None or not (fate_of(spot) is Fate.KEPT or spot.runtime.is_database(name)):
+        elif spot is None or not _is_history(capture, database, spot, name):
             capture.pass_over(path, signature, FOREIGN)
             yield Outcome.FOREIGN, 0
             return
@@ -62,6 +62,13 @@ def capture_database(
         for _ in range(capture.count_missing(capture.vacate_all(held))):
             yield Outcome.MISSING, 0
         capture.note(path, signature, problem and printable(problem))
+
+
+def _is_history(capture: Capture, database: ForeignDatabase, spot: Spot, name: str) -> bool:
+    fate, is_session = fate_of(spot), partial(capture.archive.has_session, spot.runtime.name)
+    if fate is Fate.KEPT or spot.runtime.is_database(name):
+        return True
+    return fate is Fate.LEFT_OUT and has_rows_of_a_session(database, is_session)
 
 
 def _known_tables(

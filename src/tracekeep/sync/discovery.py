@@ -26,6 +26,7 @@ from tracekeep.sync.keeping import (
     is_session_data,
     names_a_session,
 )
+from tracekeep.sync.logins import is_login_file
 from tracekeep.sync.places import Places, Spot, is_within, roots_of, spot_in_home, spot_of
 
 _TRACE_SUFFIXES = (".jsonl", ".jsonl.zst")
@@ -127,7 +128,7 @@ class Scan:
     def _other_file(self, entry: os.DirEntry[str], is_kept: bool) -> None:
         with suppress(FileNotFoundError):
             size = entry.stat().st_size
-            if is_kept and _has_room(entry.name, size):
+            if is_kept and _has_room(entry.name, size) and not is_login_file(entry.path, size):
                 self._file(entry.path, may_be_database=True)
             elif size:
                 self.left_out[entry.path] = size

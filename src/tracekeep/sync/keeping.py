@@ -18,15 +18,17 @@ DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".vscdb")
 _is_credential = re.compile(
     r"""\.env(\..*)? | .*\.(env|pem|key|p12|pfx|jks|keychain(-db)?) | id_(rsa|dsa|ecdsa|ed25519).*
     | \.(ssh|aws|azure|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|claude\.json.*)
-    | (.*[._-])? (credentials?|creds|secrets?|o?auth|tokens?|cookies?|accounts?|(api)?keys?|
-        passwords?|keyring)
-        (\.(jsonl?|ya?ml|toml|txt|db|sqlite3?|enc|bin|dat))? (\.(bak|backup|old).*)?""",
+    | client_secret_.*\.json
+    | (.*[._-] | .*(?-i:[a-z](?=[A-Z])))?
+        (credentials?|creds|secrets?|o?auth|tokens?|cookies?|accounts?|(api)?keys?|passwords?|keyring)
+        (\.(jsonl?|ya?ml|toml|txt|db|sqlite3?|enc|bin|dat))?
+        (~ | \.(bak|backup|old|orig|new|te?mp|\d).*)?""",
     re.I | re.X,
 ).fullmatch
 _is_setting_or_cache = re.compile(
     r"""(.*[._-])? (settings|config|preferences|mcp) ([._-]local)? \.(json[c5]?|toml|ya?ml|ini) .*
     | (.*[._-])? caches? (\.\w+)? | .*\.(lock|pid|sock|tmp|pyc) | .*-(wal|shm|journal)
-    | \.(git|venv|DS_Store) | node_modules | __pycache__ | Thumbs\.db""",
+    | \.(git|venv|config|DS_Store) | node_modules | __pycache__ | Thumbs\.db""",
     re.I | re.X,
 ).fullmatch
 
@@ -93,6 +95,10 @@ def fate_of(spot: Spot) -> Fate:
     runtime, names = spot.runtime, _innermost(spot).split("/")
     # A project may be called `auth` or `cache`, so only names from a Session's own down count.
     first = next((i for i, name in enumerate(names) if runtime.id_pattern.search(name)), -1)
-    if is_ruled_out(spot) or any(map(is_private, names[first if holds_traces(spot) else 0 :])):
+    start = first % len(names) if holds_traces(spot) else 0
+    # So may a saved chat, and the runtime knows what such a file is whatever it is called.
+    if holds_traces(spot) and _matcher(runtime.session_data, r"\Z").match("/".join(names)):
+        start = len(names)
+    if is_ruled_out(spot) or any(map(is_private, names[start:])):
         return Fate.NEVER
     return Fate.KEPT if is_session_data(spot) or names_a_session(spot) else Fate.LEFT_OUT

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 
+from tracekeep.sync.foreign import ForeignDatabase
 from tracekeep.sync.keeping import (
     DATABASE_SUFFIXES,
     LARGEST_KEPT_BYTES,
@@ -11,6 +13,8 @@ from tracekeep.sync.keeping import (
     fate_of,
     ids_in,
 )
+from tracekeep.sync.logins import is_login_file
+from tracekeep.sync.other_tables import has_rows_of_a_session
 from tracekeep.sync.places import Places, Spot, homes_of, roots_of
 
 # Of each unknown folder. People keep whole repositories in these homes.
@@ -24,7 +28,7 @@ class Survey:
     def __init__(
         self, places: Places, skipped: Collection[str], is_session: Callable[[str, str], bool]
     ) -> None:
-        # Files that have the id of an archived Session in their path, and so are archived too.
+        # Files that name an archived Session in their path or rows, and so are archived too.
         self.of_sessions: list[str] = []
         # Path -> bytes.
         self.left_out: dict[str, int] = {}
@@ -55,11 +59,19 @@ class Survey:
                 elif entry.is_file():
                     yield entry.path, entry.stat().st_size, spot
 
+    def _is_of_a_session(self, path: str, size: int, spot: Spot) -> bool:
+        is_session = partial(self._is_session, spot.runtime.name)
+        if size <= LARGEST_KEPT_BYTES and any(map(is_session, ids_in(spot.runtime, spot.place))):
+            return not is_login_file(path, size)
+        if path.endswith(DATABASE_SUFFIXES):
+            with suppress(OSError), closing(ForeignDatabase(path)) as database:
+                return has_rows_of_a_session(database, is_session)
+        return False
+
     def _measure(self, entry: os.DirEntry[str], top: Spot) -> None:
-        runtime, total, others = top.runtime, 0, 0
+        total, others = 0, 0
         for path, size, spot in self._files(entry, top):
-            ids = ids_in(runtime, spot.place)
-            if size <= LARGEST_KEPT_BYTES and any(self._is_session(runtime.name, i) for i in ids):
+            if self._is_of_a_session(path, size, spot):
                 self.of_sessions.append(path)
                 continue
             total, others = total + size, others + 1

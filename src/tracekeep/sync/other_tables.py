@@ -23,6 +23,7 @@ from tracekeep.runtimes.base import KEPT
 from tracekeep.runtimes.tables import SCHEMA_TABLE, Table, is_credential_column, quoted, words_of
 from tracekeep.sync.foreign import ForeignDatabase
 from tracekeep.sync.keeping import ids_in, names_a_session
+from tracekeep.sync.logins import without_logins
 from tracekeep.sync.places import Spot
 
 # After the `#` in the path of such a Source, which sets it apart from the Session's known rows.
@@ -39,6 +40,8 @@ _SESSION = r"(session|thread|conversation|chat)"
 _is_session_column = re.compile(rf"{_SESSION}(_?id|_uuid)?").fullmatch
 _is_session_table = re.compile(rf"{_SESSION}s?(_v?\d+)?").fullmatch
 _SAMPLED_ROWS = 20
+# In a table of no Session, any row of such a column may be a login.
+_OPEN_COLUMNS = frozenset(("value", "key", "headers", "env", "environment"))
 
 
 class _Plan(NamedTuple):
@@ -49,6 +52,25 @@ class _Plan(NamedTuple):
     # SQL for what tells a row from the others.
     row_id: str
     has_rowid: bool
+
+
+def _names_sessions(table: str, column: str) -> bool:
+    name = words_of(column)
+    return bool(_is_session_column(name) or (name == "id" and _is_session_table(words_of(table))))
+
+
+def has_rows_of_a_session(database: ForeignDatabase, is_session: Callable[[str], bool]) -> bool:
+    """Whether the first or latest rows of some table of history name an archived Session."""
+    for table, has_rowid in database.table_names().items():
+        if _is_private(words_of(table)) or _is_bookkeeping(words_of(table)):
+            continue
+        for column in (each for each in database.columns(table) if _names_sessions(table, each)):
+            for order in ("", "ORDER BY _rowid_ DESC") if has_rowid else ("",):
+                query = f"SELECT {quoted(column)} FROM {quoted(table)} {order}"
+                rows = list(database.query(f"{query} LIMIT {_SAMPLED_ROWS}"))
+                if any(isinstance(key, str) and is_session(key) for (key,) in rows):
+                    return True
+    return False
 
 
 class OtherTables:
@@ -74,7 +96,7 @@ class OtherTables:
         if key is None and not self._is_one_sessions:
             if columns != every or _is_bookkeeping(words):
                 return None
-            if "value" in map(words_of, every):  # Any row of it may be a login.
+            if not _OPEN_COLUMNS.isdisjoint(map(words_of, every)):
                 self.left_out.append(name)
                 return None
         primary = self._database.primary_key(name)
@@ -89,11 +111,11 @@ class OtherTables:
 
     def _session_in(self, table: str) -> str | None:
         """The column that names a row's Session: by its name, or else by what it holds."""
-        words = {words_of(column): column for column in self._columns[table]}
-        for name, column in words.items():
-            if _is_session_column(name) or (name == "id" and _is_session_table(words_of(table))):
+        for column in self._columns[table]:
+            if _names_sessions(table, column):
                 return quoted(column)
-        for name, column in words.items():
+        for column in self._columns[table]:
+            name = words_of(column)
             if name.endswith("id") or re.search(_SESSION, name):
                 query = f"SELECT {quoted(column)} FROM {quoted(table)} LIMIT {_SAMPLED_ROWS}"
                 values = [value for (value,) in self._database.query(query)]
@@ -163,9 +185,9 @@ class OtherTables:
                 id_column=f"({plan.row_id})",
                 order="_rowid_" if plan.has_rowid else "1",
             )
-            yield from self._database.rows_of(
-                table, plan.columns, row_ids[plan.name] or key, readable=True
-            )
+            chosen = row_ids[plan.name] or key
+            rows = self._database.rows_of(table, plan.columns, chosen, readable=True)
+            yield from map(without_logins, rows)
 
     def _schema(self) -> Iterator[Row]:
         query = (
