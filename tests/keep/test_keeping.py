@@ -303,3 +303,52 @@ def test_forgetting_takes_a_loose_file_that_the_session_names(synced, home, tmp_
     history.forget(trace.id)
     left = restored(synced(), tmp_path / "out").values()
     assert list(filter(None, left)) == [other.read_bytes()]
+
+
+def test_a_forgotten_sessions_later_prompts_stay_out_of_the_prompt_history(synced, home, tmp_path):
+    history = synced(trace := Claude(1).turn("Go", "Done"))
+    lines = [json.dumps({"display": "Go", "sessionId": each}) for each in (trace.id, OTHER_ID)]
+    put(home / ".claude/history.jsonl", "\n".join(lines) + "\n")
+    history.forget(trace.id)
+    assert list(restored(synced(), tmp_path / "out").values()) == [f"{lines[1]}\n".encode()]
+
+
+def test_a_list_of_prompts_is_kept_and_forgotten_entry_by_entry(synced, home, tmp_path):
+    trace, place = Gemini(1).turn("Go", "Done"), ".gemini/tmp/shop/logs.json"
+    entries = [{"sessionId": each, "message": "Gö\n"} for each in (trace.id, OTHER_ID)]
+    put(home / ".gemini/tmp/other/logs.json", "[]")
+    path = put(home / place, json.dumps(entries[:1], indent=2))
+    history = synced(trace)
+    put(path, json.dumps(entries, indent=2))
+    report = history.sync()
+    assert (report.records, report.failed, report.skipped, report.left_out) == (1, [], [], [])
+    assert restored(history, tmp_path / "all")[place] == path.read_bytes()
+    assert history.restore(to=home, all=True).failed == history.audit().failures == []
+
+    put(path, "[{")
+    assert "half written" in history.sync().failed[0].problem
+    history.forget(trace.id)
+    put(path, json.dumps([*entries, {"sessionId": trace.id, "message": "More"}]))
+    assert json.loads(restored(synced(), tmp_path / "rest")[place]) == entries[1:]
+
+
+@pytest.mark.parametrize("forgotten", [0, 1])
+def test_forgetting_takes_a_session_from_the_list_of_imports(forgotten, synced, home, tmp_path):
+    pair = Claude(1).turn("Go", "Done"), Codex(2).turn("Go", "Done")
+    own = {"source_path": f"/secret/{pair[0].id}.jsonl", "imported_thread_id": pair[1].id}
+    other = {"source_path": "/plain/x.jsonl", "imported_thread_id": OTHER_ID}
+    place = ".codex/external_agent_session_imports.json"
+    put(home / place, json.dumps({"version": 1, "records": [own, other]}))
+    synced(*pair).forget(pair[forgotten].id)
+    left = restored(synced(), tmp_path / "out")[place]
+    assert json.loads(left) == {"version": 1, "records": [other]}
+
+
+def test_forgetting_takes_a_saved_copy_of_the_conversation(synced, home, tmp_path):
+    said = ['Why is the "total" wrong?', "It is rounded twice,\nin two places."]
+    for name, texts in (("own", said), ("other", [said[0], "Another Session's answer"])):
+        chat = [{"parts": [{"text": each}]} for each in texts]
+        path = put(home / f".gemini/tmp/shop/checkpoint-{name}.json", json.dumps(chat))
+    synced(trace := Gemini(1).turn(*said)).forget(trace.id)
+    left = restored(synced(), tmp_path / "out").values()
+    assert list(filter(None, left)) == [path.read_bytes()]

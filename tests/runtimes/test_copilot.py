@@ -66,7 +66,11 @@ def test_a_session_that_never_shut_down_has_the_stores_usage(synced, home, tmp_p
     history = synced(trace)
     assert totals(history)[:2] == (2, 2220)
 
-    assert history.restore(all=True, to=tmp_path / "out").failed == []
+    report = history.restore(all=True, to=tmp_path / "out")
+    assert report.failed == []
+    assert [(each.path, "not put back" in each.problem) for each in report.incomplete] == [
+        ("session-store.db", True)
+    ]
     assert (tmp_path / "out" / trace.place()).read_bytes() == trace.data()
     (store,) = (tmp_path / "out").rglob("*.sqlite")
     with closing(sqlite3.connect(store)) as db:

@@ -19,9 +19,11 @@ from tracekeep.errors import DamagedError, NoIndexError, NotFoundError, StoreErr
 from tracekeep.evidence.copying import copy_archive
 from tracekeep.evidence.files import DOCUMENT, ROWS, file_of
 from tracekeep.evidence.generations import records_of, write_generation
+from tracekeep.evidence.lists import as_list, is_list
 from tracekeep.evidence.losses import set_aside
 from tracekeep.evidence.rows import is_deletion
-from tracekeep.evidence.signatures import database_signature
+from tracekeep.evidence.set_aside import MARK
+from tracekeep.evidence.signatures import database_signature, signature
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, INDEX_FILE, create_folder, printable
 from tracekeep.keep.databases import as_database
@@ -134,6 +136,7 @@ class _Restorer(Struct):
             _check_generation(evidence, sources, self.choice.generation)
             self._note_what_is_lacking(sources, sessions)
             for source, path in self._destinations(evidence, sources, sessions):
+                self._note_if_unplaced(source, path)
                 try:
                     self._write(evidence, source, path, drafts)
                 except OSError as error:
@@ -153,18 +156,19 @@ class _Restorer(Struct):
         for source in sources:
             if source.kind == KEPT:
                 names[source.session_id].append(source.name)
-        notes = self.report.incomplete
         for session in sessions:
             runtime = runtimes().get(session.runtime) or Runtime()
             needed, kept = runtime.resumes_from, names[session.session_id]
             if needed and not any(fnmatchcase(name, each) for name in kept for each in needed):
                 problem = f"it may not resume: the archive has no {needed[0]} of it"
-                notes.append(FileProblem(session.native_id, problem))
-        shared = {each.name.rpartition("#")[0] for each in sources if _is_of_shared_database(each)}
-        for name in sorted(shared):
-            notes.append(
-                FileProblem(name, "its rows are in `unplaced`, and are not put back in it")
-            )
+                self.report.incomplete.append(FileProblem(session.native_id, problem))
+
+    def _note_if_unplaced(self, source: Source, path: Path) -> None:
+        if source.framing == ROWS and path.parent.name == "unplaced" and not is_list(source):
+            database = source.name.partition("#")[0]
+            note = FileProblem(database, "its rows are in `unplaced`, and are not put back in it")
+            if note not in self.report.incomplete:
+                self.report.incomplete.append(note)
 
     def _sources(self, evidence: Evidence, sessions: list[Session]) -> list[Source]:
         sources, problem = [], f"{evidence.path} does not have it; `tracekeep status` may say why"
@@ -234,11 +238,12 @@ class _Restorer(Struct):
 
 
 def _is_unchanged(evidence: Evidence, source: Source, path: Path) -> bool:
-    """Whether this is the very database that was archived. One made anew has other bytes."""
+    """Whether this is the very file whose rows were archived. One made anew has other bytes."""
     if source.framing != ROWS:
         return False
     is_original = any(file_of(at.path) == str(path) for at in evidence.places(source.source_id))
-    return is_original and evidence.signature_of(str(path)) == database_signature(str(path))
+    now = signature(path.stat()) if is_list(source) else database_signature(str(path))
+    return is_original and evidence.signature_of(str(path)) == now
 
 
 def _needed_to_resume(index: apsw.Connection, names: Sequence[str] | None) -> list[Session]:
@@ -278,7 +283,7 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
             trace = PurePath("unplaced", f"{name}.sqlite")
         if source.kind == ABRIDGED:
             places = [trace.with_name(_one_name(source.name)).as_posix()]
-        elif ".superseded-" in parts[-1]:
+        elif MARK in parts[-1]:
             places = [trace.with_name(_one_name(parts[-1])).as_posix()]
         elif runtime.subagent_folder in parts[:-1] or source.kind != TRACE or "/" in source.name:
             places = [_beside(trace, parts, source.key).as_posix()]
@@ -315,6 +320,8 @@ def _export(evidence: Evidence, source: Source, choice: Choice, file: RestoredFi
     records = [record for _, record in held]
     file.holes = [line for line, record in enumerate(records, 1) if record is None]
     log = list(filter(None, records))
+    if is_list(source):
+        return as_list(log)
     kept = [record for record in log if not is_deletion(record)]
     if len(kept) < len(log):
         file.generation, file.generations = 1 if choice.generation == 1 else 2, 2

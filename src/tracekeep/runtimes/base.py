@@ -75,6 +75,8 @@ class Claim(NamedTuple):
     # Whether it may have replaced a file with an earlier `started_at`, in a migration or a
     # rotation. That one then stays a Source of the Session, since it may have more history.
     supersedes: bool = False
+    # For `claim_path`: whether it is a JSON file that lists entries of many Sessions.
+    is_list: bool = False
 
 
 class Migrated(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tracekeep.evidence import set_aside
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture, FoundFile, Outcome
-from tracekeep.evidence.files import READ_ERRORS, Ending, Piece, cut, open_decoded
+from tracekeep.evidence.files import READ_ERRORS, ROWS, Ending, Piece, cut, open_decoded
 from tracekeep.evidence.frames import Frame
 from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import Evidence
@@ -161,14 +161,21 @@ class Archiving:
             self._commit_now_and_then()
 
     def _keep(self, seen: FoundFile) -> None:
-        label, known = seen.label, self.capture.known(seen.path)
-        key = known and known.source_id and self.archive.evidence.source(known.source_id).key
-        key = key or self._ties.key_of(runtimes()[label.runtime], seen.path, label.name)
         try:
-            self._tally(seen.path, self.capture.file(seen._replace(label=label._replace(key=key))))
+            self._tally(seen.path, self._take_kept(seen))
         except READ_ERRORS as failure:
             self._fail(seen.path, _problem(failure))
         self.tracker.advance(FileState.of(seen.signature).size)
+
+    def _take_kept(self, seen: FoundFile) -> Outcome:
+        label, known = seen.label, self.capture.known(seen.path)
+        if label.framing == ROWS:
+            from tracekeep.evidence.lists import capture_list
+
+            return capture_list(self.capture, seen)
+        key = known and known.source_id and self.archive.evidence.source(known.source_id).key
+        key = key or self._ties.key_of(runtimes()[label.runtime], seen.path, label.name)
+        return self.capture.file(seen._replace(label=label._replace(key=key)))
 
     def _capture(self, files: list[_File], alone: bool) -> list[_File]:
         """Return the files whose job was lost."""

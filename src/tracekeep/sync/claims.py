@@ -112,13 +112,16 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
         return Skipped(_why_not(path))
     runtime, claim = found
     name = printable(claim.name or claims.decoded.name)
-    framing = (
-        files.WHOLE if claim.kind == SIDE else files.DOCUMENT if claim.document else files.LINES
-    )
-    label = Label(runtime.name, claim.key, claim.kind, framing, name, claim.started_at)
+    label = Label(runtime.name, claim.key, claim.kind, _framing(claim), name, claim.started_at)
     place = native_place(runtime, str(claims.decoded), places)
     by_name = claim.document and claim.name is not None
     return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name, claim.supersedes)
+
+
+def _framing(claim: Claim) -> str:
+    if claim.is_list:
+        return files.ROWS
+    return files.WHOLE if claim.kind == SIDE else files.DOCUMENT if claim.document else files.LINES
 
 
 def _kept(path: str, signature: str, spot: Spot) -> FoundFile:

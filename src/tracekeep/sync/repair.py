@@ -95,8 +95,12 @@ def mend_from_files(evidence: Evidence, tracker: Tracker) -> None:
 
 
 def _rows_in(path: str, source: Source) -> Iterator[bytes]:
+    from tracekeep.evidence.lists import entries_in, is_list
     from tracekeep.sync.foreign import ForeignDatabase
 
+    if is_list(source):
+        yield from (row.record for row in entries_in(path))
+        return
     runtime = runtimes().get(source.runtime)
     with closing(ForeignDatabase(path)) as foreign:
         if runtime and foreign.select(runtime.tables):

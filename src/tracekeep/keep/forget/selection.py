@@ -11,7 +11,7 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import OURS, Tombstone
 from tracekeep.keep.forget import origin
 from tracekeep.keep.forget.ledger import LedgerErasure
-from tracekeep.keep.forget.mentions import mentions
+from tracekeep.keep.forget.mentions import mentions, names_of
 from tracekeep.keep.forget.plan import Plan, sources_of
 from tracekeep.keep.forget.removal import tombstone_of
 from tracekeep.keep.forget.versions import other_versions
@@ -126,7 +126,10 @@ def undecided_sessions(index: IndexReader, selection: Selection) -> list[Session
 
 def _add_sessions(plan: Plan, sessions: list[Session], *, permanent: bool) -> None:
     plan.sessions += sessions
-    for session in (each for each in sessions if each.session_id < FIRST_LEDGER_SESSION):
+    archived = [each for each in sessions if each.session_id < FIRST_LEDGER_SESSION]
+    if permanent and archived:  # A list of prompts may have lines that no sync has seen yet.
+        plan.tombstones[OURS, None].texts |= names_of(archived)
+    for session in archived:
         sources = plan.evidence.sources_of(session.session_id)
         plan.sources.update((source.source_id, source) for source in sources)
         if permanent or not sources:  # If damage took its Sources, its old lines are unknown.

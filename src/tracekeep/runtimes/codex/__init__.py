@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import (
+    KEPT,
     LOG,
     OUTPUT,
     TRACE,
@@ -60,7 +61,7 @@ class Codex(Runtime):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         if path.name == _IMPORTS:
-            return Claim(None, LOG, document=True)
+            return Claim(None, KEPT, is_list=True)
         return Claim(None, LOG) if path.name == "session_index.jsonl" else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from tracekeep.model.facts import NAME
-from tracekeep.runtimes.base import listed
 from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.decoding import objects_in
 from tracekeep.runtimes.sides import IMPORTED_FROM, Statement
@@ -17,8 +16,7 @@ def thread_names(record: bytes) -> Iterator[Statement]:
 
 
 def imports(record: bytes) -> Iterator[Statement]:
-    for document in objects_in(record):
-        for entry in listed(document, "records"):
-            path, key = string_at(entry, "source_path"), string_at(entry, "imported_thread_id")
-            if path and key:  # The file is named for its Session, and may be from any system.
-                yield Statement(IMPORTED_FROM, PureWindowsPath(path).stem, key)
+    for entry in (line.get("row") for line in objects_in(record)):
+        path, key = string_at(entry, "source_path"), string_at(entry, "imported_thread_id")
+        if path and key:  # The file is named for its Session, and may be from any system.
+            yield Statement(IMPORTED_FROM, PureWindowsPath(path).stem, key)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import (
+    KEPT,
     SIDE,
     TRACE,
     Claim,
@@ -37,13 +38,14 @@ class Gemini(Runtime):
     opening_marks = (b'"startTime"',)
     session_data = ("tmp/*/chats", "tmp/*/checkpoint*", "tmp/*/plans", "tmp/*/tool-outputs")
     not_history = words("""
-        tmp/bin tmp/*/shell_history tmp/*/logs.json tmp/*/logs tmp/*/otel history/*/.project_root
+        tmp/bin tmp/*/shell_history tmp/*/logs tmp/*/otel history/*/.project_root
         extensions commands skills agents policies config bin antigravity-browser-profile *.md
         projects.json state.json trusted*.json installation_id
     """)
     readers: ClassVar = {TRACE: f"{__name__}.reader:GeminiReader"}
     layout = (
         "tmp/*/.project_root",
+        "tmp/*/logs.json",
         "tmp/*/chats/*.json",
         "tmp/*/chats/*.jsonl",
         "tmp/*/chats/*.jsonl.zst",
@@ -57,6 +59,8 @@ class Gemini(Runtime):
         parts = path.parts
         if parts[-1] == ".project_root" and parts[-3:-2] == ("tmp",):
             return Claim(None, SIDE)  # Without it, the runtime does not know the folder's project.
+        if parts[-1] == "logs.json" and parts[-4:-2] == (self.home, "tmp"):  # Every prompt typed.
+            return Claim(None, KEPT, name="/".join(parts[-3:]), is_list=True)
         if parts[-3:-2] == ("tool-outputs",) and is_uuid(key := parts[-2].removeprefix("session-")):
             return Claim(key, SIDE)
         return None
