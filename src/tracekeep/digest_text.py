@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tracekeep.control_codes import markdown_text
 from tracekeep.figures import cost, count, duration
+from tracekeep.model.places import slashed
 from tracekeep.wording import local_time, shortened
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def lines(digest: Digest) -> Iterator[tuple[int, str]]:
             for work in day.sessions:
                 title = shortened(work.title or "Untitled", 100)
                 yield SESSION, f"{title} ({work.runtime} {work.short_id})"
-                yield from ((DETAIL, line) for line in _details(work, project.project) if line)
+                yield from ((DETAIL, line) for line in _details(work) if line)
 
 
 def markdown(digest: Digest) -> str:
@@ -60,13 +61,14 @@ def _effort(total: Totals) -> Iterator[str]:
         yield cost(total.cost_usd, total.unpriced_calls + total.lower_bound_calls)
 
 
-def _details(work: Work, project: str | None) -> Iterator[str]:
+def _details(work: Work) -> Iterator[str]:
     outcomes = [f"{count(number, 'Loop')} {name}" for name, number in work.outcomes.items()]
     yield ", ".join([*outcomes, *_effort(work.total), *[f"on {work.branch}"] * bool(work.branch)])
     if work.answer:
         yield f"Answer: {shortened(work.answer, 160)}"
     if work.files:
-        names = [_within(project, path) for path in work.files[:_MOST_FILES]]
+        folder = f"{slashed(work.working_directory)}/" if work.working_directory else ""
+        names = [path.removeprefix(folder) for path in work.files[:_MOST_FILES]]
         rest = len(work.files) - len(names)
         yield f"Changed: {', '.join(names)}{f' and {rest:,} more' if rest else ''}"
     for commit in work.commits:
@@ -76,8 +78,3 @@ def _details(work: Work, project: str | None) -> Iterator[str]:
     if left := work.unfinished:
         yield f"Unfinished ({left.reason}): {shortened(left.request or f'Loop {left.loop}', 160)}"
         yield from (f"To do: {step}" for step in left.steps)
-
-
-def _within(project: str | None, path: str) -> str:
-    is_within = project and path.startswith((f"{project}/", f"{project}\\"))
-    return path[len(project or "") + 1 :] if is_within else path

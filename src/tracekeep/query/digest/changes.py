@@ -12,9 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.json import decode
 
-from tracekeep.index.summaries import FULL_PATH
 from tracekeep.model import roles
-from tracekeep.model.facts import EDIT
 from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
@@ -41,19 +39,15 @@ def files_changed(db: IndexReader, calls: Conditions) -> Iterator[tuple[int, int
     """The Session, time and whole path of each edit that succeeded."""
     # Some runtimes record no outputs, so a missing one says nothing there.
     has_outputs = f"""EXISTS (SELECT 1 FROM main._items
-        WHERE session_id = shown.session_id AND role = '{roles.TOOL_OUTPUT}')"""
+        WHERE session_id = edits.session_id AND role = '{roles.TOOL_OUTPUT}')"""
     edits: list[Any] = db.execute(
-        f"""SELECT item_id, {has_outputs}, session_id, occurred_at, {FULL_PATH}
-        FROM _items AS shown CROSS JOIN _sessions USING (session_id), json_each(files)
-        WHERE item_id IN (SELECT item_id FROM main._items AS i
-            WHERE variant = '{EDIT}' AND files NOT NULL AND {calls}) ORDER BY item_id""",
+        f"""SELECT session_id, occurred_at, file, new_file FROM edits
+        WHERE item_id IN (SELECT item_id FROM main._edits JOIN main._items AS i USING (item_id)
+            WHERE {calls}) AND coalesce(succeeded, NOT {has_outputs}) ORDER BY item_id, position""",
         calls.bindings,
     ).fetchall()
-    results = results_of(db, (edit[0] for edit in edits))
-    for item_id, expects_output, session_id, at, path in edits:
-        result = results.get(item_id)
-        if not (result.failed or result.refused if result else expects_output):
-            yield session_id, at, path
+    for session_id, at, *paths in edits:
+        yield from ((session_id, at, path) for path in paths if path)
 
 
 def commits_made(db: IndexReader, calls: Conditions) -> Iterator[tuple[int, int | None, Commit]]:

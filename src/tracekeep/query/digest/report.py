@@ -50,6 +50,7 @@ class Work(Struct):
     short_id: str
     runtime: str
     title: str | None
+    working_directory: str | None
     branch: str | None
     # How many of its own Loops ended in each way. A Loop counts on its last day.
     outcomes: dict[str, int]
@@ -187,6 +188,7 @@ def _work(db: IndexReader, entry: _Entry, session: Session) -> Work:
         session.short_id,
         session.runtime,
         session.title,
+        session.working_directory,
         session.branch,
         dict(Counter(entry.outcomes.values())),
         answer_of(db, max(entry.outcomes)) if entry.outcomes else None,

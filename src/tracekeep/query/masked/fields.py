@@ -83,7 +83,7 @@ FIELDS = {
     "query.digest.report.DigestDay": _fields("day"),
     "query.digest.report.DigestProject": _fields("project"),
     "query.digest.report.Work": _fields(
-        "session short_id runtime title branch outcomes answer files"
+        "session short_id runtime title working_directory branch outcomes answer files"
     ),
     "query.images.Image": _fields("kind data"),
     "query.reading.outline.Request": _fields("ref outcome role text"),
