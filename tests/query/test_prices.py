@@ -2,11 +2,12 @@
 
 import json
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import genai_prices
 import pytest
-from builders import Claude, Gemini, Pi
+from builders import Claude, Codex, Gemini, Pi
 from genai_prices.data_snapshot import get_snapshot
 from support.queries import column, rows
 
@@ -120,6 +121,19 @@ def test_a_bad_count_leaves_the_line_and_a_lower_bound(builder, key, bad, histor
     history.sync()
     assert column(history, "SELECT text FROM items") == ["Ask", "Done", "Again", "Well"]
     assert rows(history, "SELECT output, lower_bound FROM model_calls") == [(20, 1), (20, 0)]
+
+
+@pytest.mark.parametrize("also_input", [False, True])
+@pytest.mark.parametrize("builder", [Claude, Codex, Pi, Gemini])
+def test_a_response_with_a_bad_output_count_is_a_lower_bound(builder, also_input, history, home):
+    path = builder(1).turn("Ask", "Done").write(home)
+    keys = "input|output" if also_input else "output"
+    path.write_text(re.sub(rf'("(?:{keys})(?:_tokens)?": ?)\d+', r'\1"many"', path.read_text()))
+    history.sync()
+    total = history.usage().total
+    thoughts = 5 if builder is Gemini else 0  # It counts those apart from the output.
+    assert (total.calls, total.output, total.lower_bound_calls) == (1, thoughts, 1)
+    assert also_input or total.cost_usd > 0
 
 
 def test_a_lower_bound_shows_wherever_a_cost_does(synced, cli):

@@ -129,3 +129,9 @@ def test_antigravity_s_list_of_prompts_names_folders_and_is_forgotten(synced, ho
         ("erased",),
         ("ok",),
     ]
+
+
+def test_a_codex_thread_can_lose_its_name(synced):
+    trace = Codex(1).turn("Go", "Done").event("thread_name_updated", thread_name="Named")
+    assert synced(trace).session("last").name == "Named"
+    assert synced(trace.event("thread_name_updated")).session("last").name is None

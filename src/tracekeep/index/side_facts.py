@@ -84,7 +84,7 @@ class SideFacts:
         db, header = self._db, header_of(self._db, session_id)
         own = list(map(_Fact._make, db.execute(_FACTS, (session_id,))))
         latest = {fact.kind: fact for fact in own}
-        values: dict[str, str | None] = {NAME: header.name, **header.stated}
+        values: dict[str, str | None] = {**header.stated}
         values[WORKING_DIRECTORY] = header.working_directory
         added = []
         for fact in self._stated(session_id):

@@ -100,6 +100,10 @@ class Usage(Struct, gc=False, frozen=True):
     reasoning: int | None = None
 
 
+class PartialUsage(Usage, gc=False, frozen=True):
+    """A response's counts, with 0 for an input or output that is absent or cannot be read."""
+
+
 class Billing(Struct, gc=False, frozen=True):
     """What a trace says of a call's price, besides its model and tokens."""
 
@@ -191,7 +195,6 @@ class Header(Struct):
 
     identity_record_id: int | None = None
     rule: str | None = None
-    name: str | None = None
     working_directory: str | None = None
     # The first words of the first input, to recognise the Session by.
     opening: str | None = None

@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from tracekeep.model.facts import Item, Usage
+from tracekeep.model.facts import Item, PartialUsage, Usage
 from tracekeep.runtimes.markers import Marker
 from tracekeep.runtimes.timeline import Timeline
 
 # A side file's name -> its Record's id and its bytes, if it was captured.
 SideFiles = Callable[[str], tuple[int, bytes] | None]
 NO_USAGE = Usage(0, 0)
+UNKNOWN_USAGE = PartialUsage(0, 0)
+_NEEDED_COUNTS = ("input", "output", "input_tokens", "output_tokens")
 
 
 class Reader(Struct):
@@ -56,6 +58,15 @@ def use_saved_output(timeline: Timeline, output: Item, name: str, side_files: Si
     if whole := side_files(name):
         output.text = whole[1].decode(errors="replace")
         timeline.add_record_to(output.item_id, whole[0])
+
+
+def known_usage(tokens: Any) -> Usage:
+    """A response's `tokens.usage()` or, if that lacks its input or output, what there is of it."""
+    whole: Usage | None = tokens.usage()
+    if whole is not None:
+        return whole
+    zeros = {name: 0 for name in _NEEDED_COUNTS if getattr(tokens, name, 0) is None}
+    return PartialUsage(*astuple(replace(tokens, **zeros).usage()))
 
 
 def usage_beyond(total: Usage, counted: Usage) -> Usage:

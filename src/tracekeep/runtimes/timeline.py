@@ -25,6 +25,7 @@ from tracekeep.model.facts import (
     Loop,
     ModelCall,
     Parent,
+    PartialUsage,
     SessionFact,
     Usage,
 )
@@ -112,8 +113,13 @@ class Timeline(Struct):
             self.header.identity_record_id, self.header.rule = self.record_id, rule
 
     def state(self, kind: str, value: object) -> None:
-        """This line states a fact of the Session, such as its branch. Only a change is kept."""
-        if value and isinstance(value, str) and self.header.stated.get(kind) != value:
+        """This line states a fact of the Session, such as its branch. Only a change is kept.
+
+        An empty text takes the fact back. Anything but a text is ignored.
+        """
+        if value == "":
+            self.header.stated.pop(kind, None)
+        elif isinstance(value, str) and self.header.stated.get(kind) != value:
             self.header.stated[kind] = value
             fact = SessionFact(self.session_id, self.step, self.record_id, self.at, kind, value)
             self.facts.session_facts.append(fact)
@@ -411,14 +417,18 @@ class Timeline(Struct):
         in_loop: bool = True,
         billing: Billing = PLAIN_BILLING,
     ) -> int | None:
-        """Count a response. A later sample with the same id replaces the earlier one."""
-        if not (usage.input or usage.output or billing.web_searches or billing.charged_usd):
+        """Count a response. A later sample with the same id replaces the earlier one, if whole."""
+        known = self.responses.get(native_id) if native_id else None
+        if isinstance(usage, PartialUsage):
+            if known is not None:
+                return known[0]
+            billing = replace(billing, lower_bound=True)
+        elif not (usage.input or usage.output or billing.web_searches or billing.charged_usd):
             return None
         if usage.input < (usage.cached or 0) + (usage.cache_write or 0):
             usage = Usage(usage.input, usage.output, reasoning=usage.reasoning)
         if (usage.reasoning or 0) > usage.output:
             usage = replace(usage, reasoning=None)
-        known = self.responses.get(native_id) if native_id else None
         if known is None:
             loop_id = self.loop.loop_id if in_loop and self.loop is not None else None
             known = (self.session_id * STRIDE + self.response_count, loop_id, self.step)

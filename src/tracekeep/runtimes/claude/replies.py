@@ -6,6 +6,7 @@ from tracekeep.runtimes.claude.billing import billing_of, is_one_request, reques
 from tracekeep.runtimes.claude.lines import SYNTHETIC, TOOLS, Block, Line, Message
 from tracekeep.runtimes.claude.state import State
 from tracekeep.runtimes.content import text_and_images
+from tracekeep.runtimes.reader import known_usage
 from tracekeep.runtimes.undercounts import characters_in, is_undercount
 
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
@@ -66,8 +67,9 @@ def _count(state: State, line: Line, message: Message, inline: bool) -> None:
     if loop is not None and loop.model is None and message.model and not inline:
         loop.model, loop.effort = message.model, line.effort
     tokens = message.usage
-    if tokens is None or (usage := tokens.usage()) is None:
+    if tokens is None:
         return
+    usage = known_usage(tokens)
     # Gateways and mocks give one id to many responses, but not across Loops or requests.
     response = message.id and f"{message.id} {timeline.loop_count} {line.request_id or ''}"
     billing = billing_of(tokens, message.id, is_undercount(usage.output, state.shown))

@@ -31,9 +31,7 @@ class SessionFacts(Struct):
         elif kind == "permission-mode":
             timeline.state(facts.PERMISSION_MODE, line.permission_mode)
         elif kind == "custom-title":
-            timeline.state(facts.NAME, line.custom_title)
-            if not line.custom_title:
-                timeline.header.stated.pop(facts.NAME, None)
+            timeline.state(facts.NAME, line.custom_title or "")
         elif kind == "pr-link":
             timeline.state(facts.PULL_REQUEST, line.pr_url)
         elif kind == "summary":

@@ -18,7 +18,7 @@ from tracekeep.runtimes.codex.output_text import is_refusal
 from tracekeep.runtimes.codex.usage import is_search
 from tracekeep.runtimes.content import text_and_images
 from tracekeep.runtimes.edits import forms
-from tracekeep.runtimes.reader import NO_USAGE, Reader, SideFiles, usage_since
+from tracekeep.runtimes.reader import NO_USAGE, UNKNOWN_USAGE, Reader, SideFiles, usage_since
 
 _RULE = "codex.exec"
 _EVENTS = wordset("""
@@ -119,6 +119,8 @@ class ExecReader(Reader):
                 timeline.count(None, None, usage_since(total, before), billing=billing)
                 self.searches = 0
                 timeline.header.totals[""] = total
+            elif event.usage is not None:
+                timeline.count(None, None, UNKNOWN_USAGE)
             timeline.end_loop(COMPLETED)
         elif kind == "turn.failed":
             timeline.end_loop(FAILED)

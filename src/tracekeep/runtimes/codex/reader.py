@@ -235,7 +235,7 @@ class CodexReader(MessageReader):
             timeline.add(roles.NOTICE, text_and_images(event.message)[0] or said, "codex.undo")
         elif kind == "thread_name_updated":
             if event.thread_id in (None, timeline.key):
-                timeline.state(NAME, event.thread_name)
+                timeline.state(NAME, event.thread_name or "")
         else:
             return self._completed(event, event.turn_id)
         return None

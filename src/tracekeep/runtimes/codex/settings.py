@@ -20,7 +20,7 @@ def state_permissions(timeline: Timeline, context: Payload) -> None:
     profile = _name(context.permission_profile)
     sandbox = _name(context.sandbox_policy) or _SANDBOX_OF_PROFILE.get(profile or "", profile)
     words = filter(None, (_name(context.approval_policy), sandbox))
-    timeline.state(PERMISSION_MODE, ", ".join(words))
+    timeline.state(PERMISSION_MODE, ", ".join(words) or None)
 
 
 def _name(policy: object) -> str | None:

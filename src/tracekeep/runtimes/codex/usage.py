@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from tracekeep.model.facts import Billing, Usage
+from tracekeep.model.facts import Billing, PartialUsage, Usage
 from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.codex.lines import Payload, TokenInfo
 from tracekeep.runtimes.codex.turns import Turns
-from tracekeep.runtimes.reader import NO_USAGE, usage_beyond, usage_since
+from tracekeep.runtimes.reader import NO_USAGE, known_usage, usage_beyond, usage_since
 from tracekeep.runtimes.timeline import Timeline
 
 # Codex's fast mode is the provider's priority tier.
@@ -61,6 +61,8 @@ class Counter(Struct):
             before = self.turn_total[1] if self.turn_total and same_turn else NO_USAGE
             usage = usage or usage_since(so_far, before)
             self.turn_total = (payload.turn_id, so_far)
+        if usage is None and payload.usage:
+            usage = known_usage(payload.usage)
         if usage is not None:
             response = payload.response_id and f"{payload.response_id} {payload.turn_id}"
             timeline.add_history_entry(f"{response} {usage.input} {usage.output}")
@@ -85,7 +87,9 @@ class Counter(Struct):
         if self.has_records:
             return
         usage = last or (total and usage_since(total, before))
-        if usage is not None and (usage.input or usage.output):
+        if usage is None and info.last_token_usage:
+            usage = known_usage(info.last_token_usage)
+        if usage is not None and (usage.input or usage.output or isinstance(usage, PartialUsage)):
             timeline.count(None, turns.model, usage, billing=self._billing())
             reached = total or usage
             timeline.add_history_entry(f"{reached.input} {reached.output} {usage.input}")

@@ -9,7 +9,13 @@ from msgspec.structs import astuple
 from tracekeep.model.facts import Amendment, Billing, Usage
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.copilot.lines import Metrics, Row, Tokens
-from tracekeep.runtimes.reader import NO_USAGE, usage_beyond, usage_since
+from tracekeep.runtimes.reader import (
+    NO_USAGE,
+    UNKNOWN_USAGE,
+    known_usage,
+    usage_beyond,
+    usage_since,
+)
 from tracekeep.runtimes.timeline import Timeline
 
 # A credit is a cent, and is counted in billionths.
@@ -47,8 +53,9 @@ class Meter(Struct):
 
     def add_request(self, timeline: Timeline, row_id: str, row: Row) -> None:
         cache = row.cache_read_tokens, row.cache_write_tokens
-        sizes = row.input_tokens or 0, row.output_tokens or 0
-        usage = Usage(*sizes, *cache, None, row.reasoning_tokens)
+        usage = known_usage(
+            Tokens(row.input_tokens, row.output_tokens, *cache, row.reasoning_tokens)
+        )
         billing = Billing(charged_usd=_dollars(row.total_nano_aiu))
         key = f"{row_id} {row.created_at}"  # A store that is made anew uses its ids again.
         is_revised = key in timeline.responses
@@ -101,6 +108,8 @@ class Meter(Struct):
         for model, metrics in totals.items():
             total = metrics.usage.usage()
             if total is None:
+                if model not in self.counted:
+                    timeline.count(None, model, UNKNOWN_USAGE, alone)
                 continue
             # Some releases carry the totals over a resume, and some start them again.
             afresh = total.output == self.replied.get(model)

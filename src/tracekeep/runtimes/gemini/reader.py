@@ -11,7 +11,7 @@ from tracekeep.model.ids import STRIDE
 from tracekeep.runtimes.gemini.lines import Line, Part, parts_of, text_of
 from tracekeep.runtimes.gemini.tools import Calls
 from tracekeep.runtimes.markers import Marker, tagged
-from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected, known_usage
 from tracekeep.runtimes.timeline import remember
 
 # How the runtime's own text in a user's message starts.
@@ -283,7 +283,8 @@ class GeminiReader(Reader):
     def _usage_and_calls(self, message: Line, parts: list[Part], side_files: SideFiles) -> None:
         """Tokens and calls, which any version of a message may add."""
         timeline = self.timeline
-        if message.tokens is not None and (usage := message.tokens.usage()):
+        if message.tokens is not None:
+            usage = known_usage(message.tokens)
             searches = sum(call.is_web_search for call in message.tool_calls or ())
             timeline.count(message.id, message.model, usage, billing=Billing(web_searches=searches))
         for position, call in enumerate(message.tool_calls or ()):

@@ -17,7 +17,7 @@ from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.opencode.latest import Latest, Version
 from tracekeep.runtimes.opencode.lines import Data, Line, Notes, State, Times, Tokens
 from tracekeep.runtimes.opencode.results import add_result, error_message, text_of
-from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected, known_usage
 
 _DELEGATIONS = {"task": "prompt", "subagent": "prompt"}
 _EDITORS = {
@@ -337,9 +337,9 @@ class OpenCodeReader(Reader):
     def _count(
         self, tokens: Tokens | None, message: Data, compacting: bool, searches: int = 0
     ) -> bool:
-        usage = tokens.usage() if tokens else None
-        if usage is None:
+        if tokens is None:
             return False
+        usage = known_usage(tokens)
         stated = message.native.service_tier if message.native else None
         tier = stated if isinstance(stated, str) else None
         billing = Billing(message.provider_id, service_tier=tier, web_searches=searches)

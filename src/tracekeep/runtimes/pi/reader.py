@@ -13,7 +13,7 @@ from tracekeep.runtimes.markers import Marker, marker_of
 from tracekeep.runtimes.pi import id_in_name
 from tracekeep.runtimes.pi.decisions import read_decision
 from tracekeep.runtimes.pi.lines import Entry, Message, Tokens
-from tracekeep.runtimes.reader import Reader, SideFiles, add_injected
+from tracekeep.runtimes.reader import Reader, SideFiles, add_injected, known_usage
 from tracekeep.runtimes.undercounts import characters_in, is_undercount
 
 _EDITORS = {"write": forms.WRITE, "edit": forms.REPLACE, "apply_patch": forms.PATCH}
@@ -79,9 +79,7 @@ class PiReader(Reader):
         elif kind == "thinking_level_change":
             self.effort = line.thinking_level
         elif kind == "session_info":
-            timeline.state(NAME, line.name)
-            if not line.name:
-                timeline.header.stated.pop(NAME, None)
+            timeline.state(NAME, line.name or "")
         elif line.usage is not None:
             self._count_outside_loop(line)
         elif kind not in ("custom", "label"):
@@ -266,8 +264,8 @@ class PiReader(Reader):
         shown: int = 0,
     ) -> None:
         """`shown` is how many characters the response has."""
-        if tokens is not None and (usage := tokens.usage()):
-            charged = tokens.charged()
+        if tokens is not None:
+            usage, charged = known_usage(tokens), tokens.charged()
             too_low = charged is None and is_undercount(usage.output, shown)
             billing = Billing(provider or None, charged_usd=charged, lower_bound=too_low)
             self.timeline.count(None, model, usage, in_loop, billing)
