@@ -67,6 +67,7 @@ def test_other_words_find_it_with_its_evidence(embedded):
     result = embedded.search("sluggish")
     (hit,) = result.hits
     assert (hit.snippet, hit.match, result.weak) == (SLOW, "close", False)
+    assert result.note is None
     assert SLOW.encode() in embedded.record(hit.record_ids[0]).content
     assert found(embedded, "Anmeldung kaputt") == [LOGIN]
     assert found(embedded, "thumbnail") == []
@@ -132,6 +133,7 @@ def test_only_new_text_is_embedded(embedded, synced, slow, texts):
     synced(slow.turn("Now resize each photo", "Done."), slow.fork("copy"))
     assert found(embedded, "thumbnail") == []
     assert found(embedded, "resize") != []
+    assert "of the history so far" in embedded.search("resize").note
     assert embedded.semantic_status().behind
     embedded.embed()
     (embedded.folder / "index.db").unlink()
@@ -212,6 +214,8 @@ def test_words_work_whatever_is_lost_and_on_mends_it(embedded, model, cli, name,
     load_model.cache_clear()
     assert found(embedded, "checkout phones") == [SLOW]
     assert found(embedded, "sluggish") == []
+    is_off = (name, fault) == ("semantic.json", "missing")
+    assert ("`tracekeep semantic " in cli("search", "sluggish").stderr) != is_off
     assert "All is embedded" not in cli("semantic", "status").output
     write_model(Path(model))
     cli("semantic", "on", "--model", model)
@@ -228,6 +232,7 @@ def test_without_the_extra(embedded, slow, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert found(embedded, "checkout phones") == [SLOW]
     assert "tracekeep[semantic]" in embedded.semantic_status().problem
+    assert "tracekeep[semantic]" in embedded.search("sluggish").note
     with pytest.raises(MissingExtraError):
         embedded.semantic_on()
     before = stored(embedded)

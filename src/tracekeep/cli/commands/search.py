@@ -78,6 +78,8 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
     if as_json:
         print_json(found)
         return
+    if found.note:
+        notice(phrases.for_this_folder(found.note))
     if found.weak:
         notice(wording.WEAK_HITS)
     if found.hits:

@@ -101,7 +101,7 @@ FIELDS = {
     "query.search.hits.Hit": _fields(
         "session short_id runtime working_directory role snippet tool_name match ref"
     ),
-    "query.search.hits.SearchResult": _fields("incomplete_reason"),
+    "query.search.hits.SearchResult": _fields("incomplete_reason", text="note"),
     "query.sessions.Session": _fields(
         "runtime native_id short_id name opening working_directory origin "
         "title project branch git_commit remote permission_mode pull_requests "

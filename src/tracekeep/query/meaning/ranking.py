@@ -33,6 +33,7 @@ def search_with_meaning(
     meant = by_meaning(db, folder, query, scope)
     others = [list(meant.closeness)] if meant.closeness else []
     found = search(db, query, scope, limit=limit, offset=offset, others=others)
+    found.note = meant.note
     if found.weak:
         strong = {each // STRIDE for each, score in meant.closeness.items() if score >= _STRONG}
         found.weak = not any(each.session_id in strong for each in found.sessions)

@@ -63,6 +63,8 @@ class SearchResult(Struct):
     sessions: list[Session]
     # Whether even the best hit has only a small part of the query.
     weak: bool = False
+    # While search by meaning is on: why it was not used, or covers only part of the history.
+    note: str | None = None
 
 
 class _Found(NamedTuple):
