@@ -21,12 +21,15 @@ def test_a_brief_has_what_the_next_agent_needs(synced):
     trace.ask("No, don't touch the invoices.").run("pytest", "ok")
     trace.use("Edit", "ok", file_path="/work/shop/price.py", old_string="a", new_string="b")
     trace.use("Edit", "no match", failed=True, file_path="/work/shop/not.py", old_string="a")
+    trace.run("cd /work/shop && grep absent price.py", "", 1)
     trace.steer("Keep the old column for now")
     helper = trace.delegate("Fix the cart", "Fixed")
     helper.use("Write", "ok", file_path="/work/shop/cart.py", content="x")
     trace.answer("Prices are cents.").compact("Cents are done; the migration is not.")
     trace.turn("yes", "Good.").turn("Now update the README too", "Updated.")
-    trace.ask("Write the migration").run("make migrate", "starting\nError: locked\nbye", 2)
+    trace.ask("Write the migration").run(
+        "cd /work/shop && make migrate", "starting\nError: locked\nbye", 2
+    )
     trace.interrupt()
     brief = synced(trace, helper).brief(trace.id)
     found = texts(brief)

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import sys
@@ -12,6 +13,8 @@ from support.waiting import eventually
 from tracekeep import lock
 from tracekeep.mcp.refresher import Refresher
 from tracekeep.mcp.server import build_server
+from tracekeep.model.item_refs import item_id_of
+from tracekeep.model.text import estimated_tokens
 
 
 @pytest.fixture
@@ -38,10 +41,10 @@ def data_of(reply):
 def test_from_a_search_to_its_evidence(synced, call):
     trace = Claude(1).turn("Why the timeout?", "The pool was too small.", "pytest", "1 failed", 1)
     synced(trace)
-    session, item = re.search(
-        r"session=(\S+).*item=(\d+)", call("search", query="pool"), re.S
-    ).groups()
-    read = call("read", session=session, around=int(item))
+    session, item = re.search(r"session=(\S+).*\n  (\S+)", call("search", query="pool")).groups()
+    read = call("read", around=item)
+    by_number = call("read", session=session, around=item_id_of(item))
+    assert data_of(read) == data_of(by_number) == data_of(call("read", session=item))
     assert "Why the timeout?" in read and "failed | exit 1" in read
     evidence = call("evidence", record_id=int(re.findall(r"record=(\d+)", read)[-1]))
     assert "verified" in evidence and '"text":"The pool was too small."' in evidence
@@ -64,7 +67,42 @@ def test_from_a_search_to_its_evidence(synced, call):
     assert "exit_code INTEGER?" in call("schema") and "SELECT" in call(
         "schema", relations=["items"]
     )
-    assert call("search", query="absent") == "Nothing matches."
+    assert call("search", query="absent").startswith("Nothing matches. Try other words")
+    assert "Try it without project" in call("search", query="pool", project="elsewhere")
+    assert "without quotes" in call("search", query='"small pool"')
+
+
+def test_a_hit_comes_with_its_request_and_answer_in_few_tokens(synced, call):
+    trace = Claude(1).ask("Why is checkout slow? " + "Some detail. " * 300)
+    for number in range(40):
+        trace.run(f"step {number}", ("deadlock " if number == 20 else "fine ") * 2000)
+    synced(trace.answer("The pool was too small. " + "More on that. " * 300))
+    found = call("search", query="deadlock")
+    read = call("read", around=re.search(r'around="(.*?)"', found)[1])
+    assert all(each in read for each in ("checkout slow", "deadlock", "pool was too small"))
+    assert estimated_tokens(found + read) < 1500
+
+
+def test_outlines_briefs_digests_and_named_queries(synced, call):
+    trace = Claude(1).turn("Why the timeout?", "The pool.", "pytest", "1 failed", 1)
+    synced(trace.turn("Make it larger", "It is."))
+    outline = data_of(call("read", session=trace.id, view="outline")).splitlines()[2:]
+    assert [line.split(maxsplit=2)[2] for line in outline] == ["Why the timeout?", "Make it larger"]
+    assert "`pytest` → " in call("read", item=outline[1].split()[1], view="brief")
+    assert "answer: It is." in call("digest", since="2001")
+    assert "Try an earlier since" in call("digest", since="2999")
+    assert "failed-commands(" in call("schema") and "pytest" in call("sql", query="failed-commands")
+    assert "There are: " in call("sql", query="failures", error=True)
+    assert "give a session" in call("read", error=True)
+    for by in ("session", "day"):
+        rows = map(json.loads, data_of(call("usage", by=by)).splitlines())
+        assert len({len(row) for row in rows}) == 1
+
+
+def test_the_definitions_are_short(masked):
+    tools = anyio.run(build_server(masked).list_tools)
+    sent = [[tool.name, tool.description, tool.input_schema] for tool in tools]
+    assert estimated_tokens(json.dumps(sent, separators=(",", ":"))) < 1600
 
 
 def test_no_tool_gives_a_secret(leaky, call, leaks):
@@ -73,6 +111,9 @@ def test_no_tool_gives_a_secret(leaky, call, leaks):
         call("search", query="deploy"),
         call("search", query=leaky.password),
         call("read", session=leaky.id),
+        call("read", session=leaky.id, view="brief"),
+        call("read", session=leaky.id, view="outline"),
+        call("digest", since="2001"),
         call("usage", by="project"),
         call("sql", query="SELECT hex(text), semantic, files, programs FROM items"),
         call("sql", query="SELECT * FROM _blocks", error=True),
@@ -89,15 +130,15 @@ def test_replies_are_bounded_and_say_how_to_go_on(synced, call):
     synced(trace)
     read = call("read", session=trace.id, budget=8000)
     assert "Left out" in read
-    item, offset, whole = int(re.search(r"tool.output item=(\d+)", read)[1]), 0, ""
+    item, offset, whole = re.search(r"tool.output (\S+)", read)[1], 0, ""
     while offset is not None:
-        reply = call("read", session=trace.id, item=item, offset=offset)
+        reply = call("read", item=item, offset=offset)
         whole += data_of(reply).partition("\n")[2]
         offset = (more := re.search(r"offset=(\d+)\)\.$", reply)) and int(more[1])
     assert whole == output
     pages = [call("search", query="took", limit=20, offset=offset) for offset in (0, 20)]
     assert pages[0].endswith("More: offset=20.") and "More" not in pages[1]
-    assert len(set(re.findall(r"item=\d+", "".join(pages)))) == 30
+    assert len(set(re.findall(r"\n  i\d+\.\d+", "".join(pages)))) == 30
     assert "use substr()" in call("sql", query="SELECT text FROM items")
     assert "(size_limit)" in call(
         "sql", query="SELECT a.semantic FROM items AS a, items", limit=1000
@@ -157,6 +198,7 @@ def test_on_stdio_it_syncs_by_itself_and_waits_for_no_writer(synced, home):
                 "sql",
                 "schema",
                 "usage",
+                "digest",
                 "evidence",
             ]
             assert all(tool.annotations.read_only_hint and tool.description for tool in tools)
@@ -177,7 +219,8 @@ def test_the_skill_names_every_tool(cli):
     skill = cli("mcp", "--skill").stdout
     assert skill.startswith("---\nname: tracekeep\ndescription: ")
     assert all(
-        f"`{name}" in skill for name in ("search", "read", "sql", "schema", "usage", "evidence")
+        f"`{name}" in skill
+        for name in ("search", "read", "sql", "schema", "usage", "digest", "evidence")
     )
 
 

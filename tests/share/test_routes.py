@@ -34,6 +34,7 @@ def answers(history):
         "sessions": sessions,
         "show": [history.show(name, tree=True) for name in names],
         "budget": [history.show(name, budget=400) for name in names],
+        "outline": [history.outline(name) for name in names],
         "search": [history.search(word, limit=0) for word in ("try", "tried", "saw", "and")],
         "regex": history.search("saw.+|tried", regex=True, limit=0),
         "usage": [history.usage(by) for by in ("model", "project", "origin", "session")],
@@ -50,6 +51,7 @@ def replies(masked):
     return {
         "search": [tools.search(limit=40), tools.search("tried"), tools.search("saw", "substring")],
         "read": [tools.read(f"{each.runtime}:{each.native_id}") for each in sessions],
+        "brief": [tools.read(f"{e.runtime}:{e.native_id}", view="brief") for e in sessions],
         "sql": tools.sql("SELECT hex(text), programs, files FROM items WHERE text LIKE './%'"),
         "usage": [tools.usage(by) for by in ("model", "project", "session")],
         "evidence": list(map(tools.evidence, column(masked, "SELECT record_id FROM records"))),

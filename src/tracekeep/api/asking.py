@@ -131,6 +131,7 @@ class Asking(OpenFolder):
         loops: LoopChoice | None = None,
         around: int | str | None = None,
         context: int = 5,
+        framed: bool = False,
         tree: bool = False,
         budget: int | None = None,
     ) -> Transcript:
@@ -138,6 +139,7 @@ class Asking(OpenFolder):
 
         `loops` chooses some by position (`2`, `[0, 3]`, `"2-5,last"`); `around` is an Item's id,
         shown with `context` Items on each side. A hit's `ref` as `session` means the same.
+        `framed` adds the request and the answer of that Item's Loop.
         `tree` adds its forks' and subagents' Items. A
         `budget` of tokens shortens and drops Items, and `left_out` then says which.
         """
@@ -151,10 +153,10 @@ class Asking(OpenFolder):
             if around is None and loops is None:
                 around = named
             around = None if around is None else item_id_of(around)
-            chosen = chosen_items(db, found, loops, around, context)
+            chosen = chosen_items(db, found, loops, around, context, framed=framed)
             if budget is None:
                 return read_transcript(db, found, chosen, tree=tree)
-            return read_within(db, found, chosen, tree, budget, around)
+            return read_within(db, found, chosen, tree, budget, around, framed=framed)
 
     def page(
         self,

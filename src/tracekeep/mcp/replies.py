@@ -7,13 +7,27 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tracekeep import wording
-from tracekeep.api import Hit, Item, Schema, Session, Transcript, UsageRow
+from tracekeep.api import (
+    Digest,
+    Hit,
+    Item,
+    NamedQuery,
+    Outline,
+    Schema,
+    Session,
+    Totals,
+    Transcript,
+    UsageRow,
+    Work,
+)
 from tracekeep.control_codes import plain
-from tracekeep.figures import cost
+from tracekeep.figures import cost, count, duration, last_parts
+from tracekeep.model.item_refs import item_ref
 
 # About 10,000 tokens, from which clients begin to warn or to cut.
 MOST_BYTES = 32_000
 _LONGEST_LINE = 300
+_MOST_LISTED = 5
 
 
 class Reply(NamedTuple):
@@ -69,49 +83,94 @@ def _line(*facts: object) -> str:
 
 
 def session_line(session: Session) -> str:
-    active, title = wording.local_time(session.last_active_at), wording.title(session)
-    facts = (session.runtime, active, session.working_directory, f"{session.loops} loops", title)
-    return _line(f"session={session.short_id}", *facts)
+    day, title = wording.local_time(session.last_active_at)[:10], wording.title(session)
+    place = last_parts(session.project or session.working_directory, 2)
+    return _line(f"session={session.short_id}", session.runtime, day, place, title)
 
 
 def hit_line(hit: Hit) -> str:
-    place = (f"  item={hit.item_id}", hit.loop is not None and f"loop={hit.loop}")
-    repeats = hit.repeats and f"repeated {hit.repeats} more times"
-    return _line(*place, *wording.hit_facts(hit), repeats, hit.snippet)
+    repeats = hit.repeats and f"{hit.repeats} repeats"
+    return "  " + _line(hit.ref, *wording.hit_facts(hit), repeats, hit.snippet)
 
 
 def item_line(item: Item) -> str:
     records = ",".join(map(str, item.record_ids[:3]))
-    name = f"## {item.role} item={item.item_id} record={records}"
+    name = f"## {item.role} {item_ref(item.item_id)} record={records}"
     notes = (*wording.notes(item), wording.tokens_cut(item))
     return _line(name, item.tool_name, item.other_session, *notes)
 
 
-def transcript_lines(transcript: Transcript) -> Iterator[str]:
-    yield session_line(transcript.session)
-    if work := wording.work_facts(transcript.session):
-        yield _line(*(f"{name}: {value}" for name, value in work.items()))
+def outline_reply(outline: Outline) -> Reply:
+    lines = [session_line(outline.session), "loop, item, request:", *wording.outline_lines(outline)]
+    more = f'{outline.left_out:,} more: go on with loops="{outline.next_loop or 0}-".'
+    return Reply("\n".join(lines), more if outline.left_out else "")
+
+
+def transcript_lines(transcript: Transcript, is_excerpt: bool) -> Iterator[str]:
+    session, relatives = transcript.session, transcript.relatives
+    yield session_line(session)
+    work = {"Folder": session.working_directory, "Loops": session.loops, "Branch": session.branch}
+    work |= {} if is_excerpt else wording.work_facts(session)
+    yield _line(*(f"{name}: {value}" for name, value in work.items() if value))
     for section in transcript.sections:
         if loop := section.loop:
-            facts = (wording.outcome(loop), wording.local_time(loop.started_at), loop.model)
-            spent = loop.cost_usd and cost(loop.cost_usd, loop.lower_bound)
-            yield _line(f"# loop={loop.position}", *facts, spent)
+            facts = [wording.outcome(loop), wording.local_time(loop.started_at), loop.model]
+            facts += [cost(loop.cost_usd, loop.lower_bound)] if loop.cost_usd else []
+            shown = wording.loop_warnings(loop) if transcript.left_out else facts
+            yield _line(f"# loop={loop.position}", *shown)
         for item in section.items:
             yield item_line(item) + (f"\n{item.text}" if item.text else "")
-    for relative in transcript.relatives[:20]:
+    listed = [] if is_excerpt else relatives[:20]
+    for relative in listed:
         yield f"# {relative.relation}: {session_line(relative.session)}"
-    if len(transcript.relatives) > 20:
-        yield f"# and {len(transcript.relatives) - 20} more forks and subagents"
+    if len(relatives) > len(listed):
+        yield f"# {len(relatives) - len(listed)} forks and subagents are not listed"
+
+
+def digest_lines(digest: Digest) -> Iterator[str]:
+    yield _line("In all", *_totals(digest.total))
+    for project in digest.projects:
+        yield _line(f"# {project.project or 'no project'}", *_totals(project.total))
+        for day in project.days:
+            for work in day.sessions:
+                title = wording.shortened(work.title or "", 90)
+                yield _line(f"session={work.short_id}", day.day, work.runtime, title)
+                yield from (f"  {_line(each)}" for each in _work_facts(work) if each)
+
+
+def _totals(total: Totals) -> list[str]:
+    spent = cost(total.cost_usd, total.unpriced_calls + total.lower_bound_calls)
+    counts = count(total.sessions, "session"), count(total.commits, "commit")
+    return [*counts, f"active {duration(total.active_ms)}", spent]
+
+
+def _work_facts(work: Work) -> list[str | None]:
+    files = ", ".join(map(last_parts, work.files[:_MOST_LISTED]))
+    commits = "; ".join(each.subject or each.hash or "?" for each in work.commits[:_MOST_LISTED])
+    left = work.unfinished
+    rest = left and ("; ".join(left.steps) or left.request or "")
+    return [
+        work.answer and f"answer: {work.answer}",
+        files and f"{count(len(work.files), 'file')}: {files}",
+        commits and f"{count(len(work.commits), 'commit')}: {commits}",
+        f"unfinished ({left.reason}): {rest}" if left else None,
+    ]
+
+
+def named_query_lines(queries: list[NamedQuery]) -> Iterator[str]:
+    yield "Named queries, which sql takes in place of a SELECT:"
+    for each in queries:
+        yield "  " + plain(_line(f"{each.name}({', '.join(each.parameters)})", each.about))
 
 
 def row_line(values: Iterable[Any]) -> str:
     return msgspec.json.encode(list(values)).decode()
 
 
-def usage_line(key: str | None, row: UsageRow) -> str:
+def usage_line(key: str | None, row: UsageRow, titled: bool) -> str:
     usd = None if row.cost_usd is None else round(row.cost_usd, 4)
     counts = (row.calls, row.input, row.cached, row.cache_write, row.output)
-    title = [wording.title(row.session)] if row.session else []
+    title = [row.session and wording.title(row.session)] if titled else []
     return row_line([key, *counts, usd, row.unpriced_calls, *title])
 
 

@@ -1,5 +1,6 @@
 """The tools. Their docstrings and annotations are what the model reads."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from typing import Annotated, Any, Literal, Unpack
@@ -7,12 +8,14 @@ from typing import Annotated, Any, Literal, Unpack
 from pydantic import Field
 
 from tracekeep import wording
-from tracekeep.api import History, ListFilters, SearchFilters, UsageFilters
+from tracekeep.api import Filters, History, ListFilters, SearchFilters, UsageFilters
 from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError
 from tracekeep.figures import clipped
 from tracekeep.mcp import replies
+from tracekeep.mcp.advice import after_no_hits, without
 from tracekeep.mcp.replies import Reply
+from tracekeep.model.item_refs import id_in_ref, item_id_of, item_ref
 
 _SECONDS = 10
 _LONGEST_VALUE = 2000
@@ -24,10 +27,13 @@ _PARTIAL = {
 
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 Id = Annotated[int, Field(ge=0, lt=2**63)]
+ItemName = str | Id | None
+# In tokens. With a page of hits, a read around one of them stays under 1,500.
+_BUDGETS = {"around": 750, "transcript": 4000, "outline": 2000, "brief": 2000}
 
 
 class Tools:
-    NAMES = ("search", "read", "sql", "schema", "usage", "evidence")
+    NAMES = ("search", "read", "sql", "schema", "usage", "digest", "evidence")
 
     def __init__(self, history: History) -> None:
         assert history.masked
@@ -37,7 +43,7 @@ class Tools:
         self,
         query: str = "",
         mode: Literal["words", "exact", "substring", "regex"] = "words",
-        limit: Annotated[int, Field(ge=1, le=40)] = 10,
+        limit: Annotated[int, Field(ge=1, le=40)] = 6,
         offset: Offset = 0,
         **filters: Unpack[SearchFilters],
     ) -> Reply:
@@ -62,9 +68,11 @@ class Tools:
             )
             lines += [replies.session_line(each), *map(replies.hit_line, hits)]
         advice = [
-            "Open a hit with read(session, around=ITEM)."
+            f'Next: read(around="{found.hits[0].ref}"), or another hit.'
             if lines
-            else f"Nothing {'more ' if offset else ''}matches.",
+            else "Nothing more matches."
+            if offset
+            else f"Nothing matches. {after_no_hits(self._history, query, mode, filters)}",
             found.weak and wording.WEAK_HITS,
             _PARTIAL.get(found.incomplete_reason or ""),
             not found.complete and len(found.hits) == limit and f"More: offset={offset + limit}.",
@@ -77,34 +85,55 @@ class Tools:
             raise InvalidInputError(f"{min(of_items)} needs a query")
         found = self._history.sessions(limit=limit, offset=offset, **given)
         more = "" if found.complete else f" More: offset={offset + limit}."
+        more = more if found.total else f" {without(given)}"
         lines = map(replies.session_line, found.sessions)
         return Reply("\n".join(lines), f"Sessions that match: {found.total:,}.{more}")
 
     def read(
         self,
-        session: Annotated[str, Field(description="Its id, or the start of it.")],
+        session: Annotated[str, Field(description="Its id, or the start of it.")] = "",
         loops: Annotated[str | int | None, Field(description="Such as 2, 2-5 or last.")] = None,
-        around: Annotated[Id | None, Field(description="An item, with its neighbours.")] = None,
-        item: Annotated[Id | None, Field(description="One item's whole text, by offset.")] = None,
+        around: Annotated[
+            ItemName, Field(description="A hit's id: it, with its request and answer.")
+        ] = None,
+        item: Annotated[ItemName, Field(description="One item's whole text, by offset.")] = None,
+        view: Literal["transcript", "outline", "brief"] = "transcript",
         offset: Offset = 0,
-        budget: Annotated[int, Field(ge=300, le=8000, description="In tokens.")] = 4000,
+        budget: Annotated[int | None, Field(ge=300, le=8000, description="In tokens.")] = None,
     ) -> Reply:
-        """Read a session, some of its loops (one loop is one request and its work) or an item.
+        """Read around a hit, or a session or some of its loops (a loop is one request's work).
 
-        To fit the budget, tool output is shortened first and conversation last.
+        An item's id, such as i12.345, needs no session. "outline" lists the requests. "brief" is a
+        hand-off: goal, corrections, files changed, failures and last state.
         """
+        named = around if item is None else item
+        if not session and named is None:
+            raise InvalidInputError("give a session, or an item's id as around or item")
+        name = session or item_ref(item_id_of(named or 0))
+        if view == "brief":
+            if loops is not None:
+                raise InvalidInputError("a brief is of a whole session, and takes no loops")
+            brief = self._history.brief(name, budget=budget or _BUDGETS[view])
+            return Reply(brief.markdown(), "read(item=ID) gives all of an entry.")
+        if view == "outline":
+            outline = self._history.outline(name, loops=loops, budget=budget or _BUDGETS[view])
+            return replies.outline_reply(outline)
         if item is not None:
-            (found,) = self._history.show(session, around=item, context=0).items()
-            call = f"read(session, item={item}"
+            (found,) = self._history.show(name, around=item, context=0).items()
+            call = f'read(item="{item_ref(found.item_id)}"'
             return replies.page(found.text or "", offset, replies.item_line(found), call)
-        transcript = self._history.show(session, loops=loops, around=around, budget=budget)
+        is_around = around is not None or (loops is None and id_in_ref(name) is not None)
+        budget = budget or _BUDGETS["around" if is_around else view]
+        transcript = self._history.show(
+            name, loops=loops, around=around, framed=True, budget=budget
+        )
         advice = ""
         if left := transcript.left_out:
             advice = (
-                f"Left out: about {left.tokens:,} tokens; {sum(left.items.values()):,} items "
-                f"dropped, {left.shortened:,} shortened. Go on with loops, around or item."
+                f"Left out: about {left.tokens:,} tokens. Go on with item, loops, a larger budget "
+                'or view="outline".'
             )
-        return Reply("\n".join(replies.transcript_lines(transcript)), advice)
+        return Reply("\n".join(replies.transcript_lines(transcript, is_around)), advice)
 
     def sql(
         self,
@@ -114,8 +143,10 @@ class Tools:
     ) -> Reply:
         """Run one SQLite SELECT over sessions, loops, items, model_calls and more: see schema.
 
-        `parameters` binds :names. The reply has the column names, then a JSON array for each row.
+        `query` may be a named query's name. `parameters` binds :names.
         """
+        if re.fullmatch(r"[\w-]+", query.strip()):
+            query = self._history.named_query(query.strip()).sql
         result = self._history.sql(
             query, parameters, limit=limit, max_bytes=64 << 20, timeout=_SECONDS
         )
@@ -139,9 +170,12 @@ class Tools:
         return Reply("\n".join(lines), " ".join(advice))
 
     def schema(self, relations: list[str] | None = None) -> Reply:
-        """Describe the SQL relations' columns. Name some to get example queries too."""
+        """Describe the SQL relations' columns, and the named queries. Name some for examples."""
         described = self._history.schema(*dict.fromkeys(relations or ()))
-        return Reply("", "\n".join(replies.schema_lines(described, examples=bool(relations))))
+        lines = list(replies.schema_lines(described, examples=bool(relations)))
+        if not relations:
+            lines += replies.named_query_lines(self._history.named_queries())
+        return Reply("", "\n".join(replies.fitting(lines)))
 
     def usage(
         self,
@@ -153,21 +187,32 @@ class Tools:
     ) -> Reply:
         """Tokens and cost at list prices: the latest periods, or else the costliest rows.
 
-        `input` includes cached tokens. A session counts with its subagents.
+        `input` includes cached tokens. A session counts with its subagents. Filters as in search.
         """
-        usage = self._history.usage(by, limit=limit, **filters)
+        usage, titled = self._history.usage(by, limit=limit, **filters), by == "session"
         lines = [
-            replies.row_line([by, *_USAGE_COLUMNS]),
-            replies.usage_line("total", usage.total),
-            *(replies.usage_line(row.key, row) for row in usage.rows),
+            replies.row_line([by, *_USAGE_COLUMNS, *(["title"] if titled else [])]),
+            replies.usage_line("total", usage.total, titled),
+            *(replies.usage_line(row.key, row, titled) for row in usage.rows),
         ]
         advice = [
+            not usage.rows and f"No model call matches. {without(filters)}".strip(),
             not usage.complete and "The total has more rows: raise limit, or set since and until.",
             bool(usage.unpriced_models) and "The cost leaves out calls to unpriced models.",
             bool(low := usage.total.lower_bound_calls)
             and f"The cost is a lower bound: {low} of the calls may have been billed more.",
         ]
         return Reply("\n".join(lines), " ".join(each for each in advice if each))
+
+    def digest(
+        self, limit: Annotated[int, Field(ge=1, le=100)] = 20, **filters: Unpack[Filters]
+    ) -> Reply:
+        """What got done and what is unfinished, by project and day. By default, the last 7 days."""
+        digest = self._history.digest(limit=limit, **filters)
+        if not digest.projects:
+            return Reply("", "No work matches. Try an earlier since, or fewer filters.")
+        more = "" if digest.complete else "Earlier work is only in the totals: raise limit."
+        return Reply("\n".join(replies.digest_lines(digest)), more)
 
     def evidence(self, record_id: Id, offset: Offset = 0) -> Reply:
         """The raw line of a trace file behind a fact, checked against its stored fingerprint."""

@@ -19,7 +19,7 @@ _SHARES = {
     "last": 5,
 }
 # In tokens. Fewer entries that can be understood are worth more than many stubs.
-_SHORTEST = {"corrections": 45, "requests": 25, "files": 40, "failures": 60}
+_SHORTEST = {"corrections": 40, "requests": 25, "files": 40, "failures": 70}
 _SHORTEST_PROSE = 20
 _LONGEST_LINE = 160
 _TITLE = 11
@@ -75,7 +75,11 @@ def _within(part: Part, room: int) -> Part:
 
 
 def _cut(kind: str, text: str, tokens: int) -> str:
-    return line_within(text, tokens) if kind == "requests" else shortened(text, tokens)
+    return (
+        line_within(text, tokens)
+        if kind in ("corrections", "requests")
+        else shortened(text, tokens)
+    )
 
 
 def _place(entry: Entry) -> int:

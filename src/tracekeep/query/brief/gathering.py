@@ -1,6 +1,6 @@
 """What goes into a brief. However long the Session is, few of its texts are read."""
 
-import os
+import json
 import re
 from collections import Counter
 from typing import Any
@@ -21,9 +21,24 @@ from tracekeep.query.reading.outline import IS_INPUT, line_within
 from tracekeep.query.sessions import Session, with_subagents
 
 _FIRST_INPUTS, _LAST_INPUTS, _FAILURES, _FILES, _LAST_CALLS = 100, 400, 12, 200, 3
-# In bytes. A greeting or a "go on" is shorter, and a goal that is shorter needs the next request.
+# In bytes. A greeting or a "go on" is shorter, and so is a goal that does not explain itself.
 _SAYS_SOMETHING, _WHOLE_GOAL = 16, 60
 _PLAN_TOOLS = ("todowrite", "todo_write", "write_todos", "update_plan", "update_todo")
+# When a command of only these fails, something was not there. No work failed.
+_ONLY_LOOK = (
+    "cd",
+    "ls",
+    "cat",
+    "grep",
+    "rg",
+    "find",
+    "head",
+    "tail",
+    "which",
+    "wc",
+    "test",
+    "echo",
+)
 # English only. In any language, steering and what follows an interrupt or a refusal count too.
 _CORRECTS = re.compile(
     r"^\W*(no|nope|wait|stop|actually|but|hm+|not)\b(?!\s+(worries|problem))"
@@ -40,15 +55,15 @@ def read_brief(db: IndexReader, session: Session, budget: int) -> Brief:
     own = _Own(db, session, budget)
     inputs = own.ids(IS_INPUT)
     goal = _goal(own, inputs)
-    later = [each for each in inputs if each > max(goal, default=0)]
+    later = [each for each in inputs if goal is not None and each > goal]
     summary = own.ids(f"role = '{roles.COMPACTION_SUMMARY}' AND text_bytes", latest=1)
     parts = [
-        Part("goal", [own.entry(each) for each in goal]),
+        _goal_part(own, goal, later),
         Part("summary", [own.entry(each) for each in summary]),
         *_later_inputs(own, later[:-1]),
-        _files(db, session),
+        _files(own, _changed_files(db, session)),
         _failures(own),
-        _last_state(own, later[-1] if later else None),
+        _last_state(own, later[-1] if later else None, later[-2] if len(later) > 1 else 0),
     ]
     return fitted(session, parts, budget)
 
@@ -58,6 +73,7 @@ class _Own:
 
     def __init__(self, db: IndexReader, session: Session, budget: int) -> None:
         self.db, self.span, self._budget = db, id_range(session.session_id), budget
+        self.folder = (session.working_directory or "").rstrip("/\\")
 
     def rows(self, columns: str, where: str, latest: int = -1) -> list[Any]:
         """The latest first. `main` is not masked, so ask it for no text."""
@@ -75,19 +91,29 @@ class _Own:
         text = self.db.item_text(item_id) or ""
         return plain(shortened(text, self._budget) if len(text) > 4 * self._budget else text)
 
+    def from_its_folder(self, text: str) -> str:
+        """The heading names the folder, so paths and commands need not."""
+        if not self.folder:
+            return text
+        folder = re.escape(self.folder)
+        return re.sub(rf"^cd {folder} && |(?<![^\s'\"]){folder}[/\\](?=\S)", "", text)
+
     def entry(self, item_id: int, label: str = "") -> Entry:
         return Entry(self.text(item_id).strip(), item_ref(item_id), label)
 
 
-def _goal(own: _Own, inputs: list[int]) -> list[int]:
-    goal, size = [], 0
-    for item_id in inputs[:5]:
-        if (length := len(own.text(item_id).encode())) >= _SAYS_SOMETHING:
-            goal.append(item_id)
-            size += length
-        if size >= _WHOLE_GOAL or len(goal) == 2:
-            break
-    return goal or inputs[:1]
+def _goal(own: _Own, inputs: list[int]) -> int | None:
+    said = (each for each in inputs[:5] if len(own.text(each).encode()) >= _SAYS_SOMETHING)
+    return next(said, inputs[0] if inputs else None)
+
+
+def _goal_part(own: _Own, goal: int | None, later: list[int]) -> Part:
+    """A link or a command says little by itself, so the agent's answer to it is added."""
+    entries = [] if goal is None else [own.entry(goal)]
+    if entries and later and len(entries[0].text.encode()) < _WHOLE_GOAL:
+        answers = f"role = '{roles.FINAL_ANSWER}' AND item_id BETWEEN {goal} AND {later[0]}"
+        entries += [own.entry(each, "the first answer") for each in own.ids(answers, latest=1)]
+    return Part("goal", entries)
 
 
 def _later_inputs(own: _Own, inputs: list[int]) -> tuple[Part, Part]:
@@ -106,8 +132,10 @@ def _later_inputs(own: _Own, inputs: list[int]) -> tuple[Part, Part]:
             corrections.entries.append(Entry(text, item_ref(item_id)))
         elif says_something:
             others.entries.append(Entry(text, item_ref(item_id)))
-    # What is worded as a correction outlasts what only came at such a moment.
-    corrections.entries.sort(key=lambda entry: not _CORRECTS.search(entry.text[:300]))
+    # What is worded as a correction outlasts questions, and what only came at such a moment.
+    corrections.entries.sort(
+        key=lambda e: (e.text.endswith("?"), not _CORRECTS.search(e.text[:300]))
+    )
     return corrections, others
 
 
@@ -132,13 +160,10 @@ def _changed_files(db: IndexReader, session: Session) -> list[tuple[str, int]]:
     return list(Counter(path for _, _, path in reversed(edits)).items())
 
 
-def _files(db: IndexReader, session: Session) -> Part:
-    files = _changed_files(db, session)
-    folder = (session.working_directory or os.sep).rstrip("/\\")
+def _files(own: _Own, files: list[tuple[str, int]]) -> Part:
     entries = []
     for path, edits in files[:_FILES]:
-        is_inside = folder and path.startswith((f"{folder}/", f"{folder}\\"))
-        shown = first_words(path[len(folder) + 1 :] if is_inside else path, 1000)
+        shown = first_words(own.from_its_folder(path), 1000)
         entries.append(Entry(shown, label=f"{edits:,} edits" if edits > 1 else ""))
     return Part("files", entries, len(files) - len(entries))
 
@@ -151,6 +176,8 @@ def _failures(own: _Own) -> Part:
                 count(DISTINCT c.item_id) AS times
             FROM main._items AS o JOIN main._items AS c ON c.item_id = o.call_item_id
             WHERE o.failed AND +o.call_item_id BETWEEN ?1 AND ?2 AND o.active
+                AND (c.programs IS NULL OR EXISTS (SELECT 1 FROM json_each(c.programs)
+                    WHERE value NOT IN (SELECT value FROM json_each(?3))))
             GROUP BY coalesce(c.digest, c.item_id)),
         last_runs AS MATERIALIZED (
             SELECT max(item_id) FROM main._items WHERE item_id BETWEEN ?1 AND ?2 AND active
@@ -158,19 +185,21 @@ def _failures(own: _Own) -> Part:
                 AND digest IN (SELECT digest FROM failures) GROUP BY digest)
         SELECT output_id, call_id, role, times FROM failures
         WHERE call_id IN last_runs OR digest IS NULL
-        ORDER BY role = ?3 DESC, output_id DESC""",
-        (*own.span, roles.SHELL_CALL),
+        ORDER BY output_id DESC""",
+        (*own.span, json.dumps(_ONLY_LOOK)),
     ).fetchall()
     entries = []
-    for output_id, call_id, role, times in rows[:_FAILURES]:
-        call, why = _call(own, call_id, role), _cause(own.text(output_id))
+    # Of the latest, commands come first: a file tool's mistake is mostly mended at once.
+    latest = sorted(rows[:_FAILURES], key=lambda row: row[2] != roles.SHELL_CALL)
+    for output_id, call_id, role, times in latest:
+        call, why = _call(own, call_id, role), _cause(own.from_its_folder(own.text(output_id)))
         label = f"{times:,} times" if times > 1 else ""
         entries.append(Entry(f"{call} → {why}", item_ref(output_id), label))
     return Part("failures", entries, len(rows) - len(entries))
 
 
 def _call(own: _Own, item_id: int, role: str) -> str:
-    text = line_within(own.text(item_id), 25)
+    text = line_within(own.from_its_folder(own.text(item_id)), 25)
     if role == roles.SHELL_CALL:
         return f"`{text}`"
     tool = own.db.execute("SELECT tool_name FROM _items WHERE item_id = ?", (item_id,)).get
@@ -184,7 +213,7 @@ def _cause(output: str) -> str:
     return " / ".join(line_within(line, 30) for line in (telling or lines)[-2:]) or "no output"
 
 
-def _last_state(own: _Own, request: int | None) -> Part:
+def _last_state(own: _Own, request: int | None, recent: int) -> Part:
     """The last request and answer, the agent's plan, and what it did after that answer."""
     answer = own.ids(f"role = '{roles.FINAL_ANSWER}' AND text_bytes", latest=1)
     since = f"item_id > {max([*answer, request or 0])}"
@@ -196,7 +225,9 @@ def _last_state(own: _Own, request: int | None) -> Part:
         said = own.ids(f"{since} AND role = '{roles.COMMENTARY}' AND text_bytes", latest=1)
         entries += [own.entry(each, "the agent's last words") for each in said]
     entries += [own.entry(each, "an earlier answer" if is_open else "answer") for each in answer]
-    plan = own.ids(f"role = '{roles.TOOL_CALL}' AND lower(tool_name) IN {_PLAN_TOOLS}", latest=1)
+    # A plan from before the last two requests was made for other work.
+    plans = f"role = '{roles.TOOL_CALL}' AND lower(tool_name) IN {_PLAN_TOOLS}"
+    plan = own.ids(f"{plans} AND item_id > {recent}", 1)
     entries += [own.entry(each, "the agent's latest plan") for each in plan]
     if is_open:
         calls = own.rows("item_id, role", f"{since} AND role IN {roles.CALLS}", _LAST_CALLS)

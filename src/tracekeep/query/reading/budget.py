@@ -9,6 +9,7 @@ from tracekeep.model.ids import id_range
 from tracekeep.model.text import BYTES_A_TOKEN, estimated_tokens
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.reading.excerpt import frame_of
 from tracekeep.query.reading.transcript import (
     Branch,
     Item,
@@ -72,8 +73,10 @@ def read_within(
     tree: bool,
     budget: int,
     focus: int | None,
+    *,
+    framed: bool = False,
 ) -> Transcript:
-    """The `focus` Item is the last to lose anything."""
+    """The `focus` Item is the last to lose anything, with its request and answer if `framed`."""
     check_budget(budget)
     left_out = LeftOut()
 
@@ -84,7 +87,8 @@ def read_within(
         return _most_useful(db, each, chosen, most, each is session, left_out)
 
     transcript = read_transcript(db, session, chosen, tree=tree, narrowed=narrowed)
-    _fit(transcript, budget, focus, left_out)
+    frame = frame_of(db, focus) if framed and focus is not None else []
+    _fit(transcript, budget, focus, frame, left_out)
     return transcript
 
 
@@ -118,7 +122,9 @@ def _most_useful(
     return kept
 
 
-def _fit(transcript: Transcript, budget: int, focus: int | None, left_out: LeftOut) -> None:
+def _fit(
+    transcript: Transcript, budget: int, focus: int | None, frame: list[int], left_out: LeftOut
+) -> None:
     parts: list[Transcript | Branch] = [transcript, *transcript.branches]
     entries = [
         _Entry(number, section, item)
@@ -137,14 +143,20 @@ def _fit(transcript: Transcript, budget: int, focus: int | None, left_out: LeftO
         order = [*entries[len(own) :][::-1], *(each for each in own if each not in spared), *spared]
     else:
         order = [entries[n] for n in sorted(range(len(entries)), key=lambda n: -abs(n - centre))]
-        spared = order[-1:]
+        spared = [each for each in entries if each.item.item_id in frame and each is not order[-1]]
+        spared += order[-1:]
+        order = [*(each for each in order if each not in spared), *spared]
     for named, most in _CUTS:
         for entry in order[: len(order) - len(spared)]:
             if room.left < 0 and entry.kept is not None and entry.item.role in named:
                 room.keep(entry, min(entry.kept, most) if most else None)
+    share = budget // 6 if centre is None else budget // 2
+    if len(spared) > 1 and centre is not None:
+        share = room.even_share(spared)
     for entry in spared:
         if room.left < 0:
-            room.keep(entry, min(entry.size, budget // (2 if centre is not None else 6)))
+            needed = share if centre is not None else max(share, entry.size + room.left)
+            room.keep(entry, min(entry.size, needed))
     for entry in order[:-1]:
         if room.left < 0:
             room.keep(entry, None)
@@ -159,6 +171,14 @@ class _Room:
         self._branches = Counter(entry.branch for entry in entries if entry.branch)
         self.left = budget - sum(entry.size + entry.label for entry in entries)
         self.left -= len(self._sections) * _LOOP_TOKENS + len(self._branches) * _SESSION_TOKENS
+
+    def even_share(self, entries: list[_Entry]) -> int:
+        """The size to which the longer of these must be cut for all to fit."""
+        sizes = sorted(entry.size for entry in entries)
+        room = self.left + sum(sizes)
+        while len(sizes) > 1 and sizes[0] * len(sizes) <= room:
+            room -= sizes.pop(0)
+        return max(room // len(sizes), 1)
 
     def keep(self, entry: _Entry, tokens: int | None) -> None:
         if entry.kept is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import apsw
 
 from tracekeep.errors import InvalidInputError, NotFoundError
+from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.sessions import Session
@@ -44,6 +45,8 @@ def chosen_items(
     loops: LoopChoice | None,
     around: int | None,
     context: int,
+    *,
+    framed: bool = False,
 ) -> Conditions:
     """Conditions on `_items`."""
     where, (first, last) = Conditions(), id_range(session.session_id)
@@ -55,7 +58,23 @@ def chosen_items(
         known = "SELECT 1 FROM _items WHERE item_id = ?"
         if not (first <= around <= last and db.execute(known, (around,)).get):
             raise NotFoundError(f"{session.short_id} has no Item {around}")
-        where.add(
-            "item_id BETWEEN ? AND ?", max(around - context, first), min(around + context, last)
-        )
+        near = max(around - context, first), min(around + context, last)
+        if framed:
+            ids = "SELECT item_id FROM main._items WHERE item_id BETWEEN ? AND ?"
+            found = [item_id for (item_id,) in db.execute(ids, near)]
+            where.among("item_id", [*found, *frame_of(db, around)])
+        else:
+            where.add("item_id BETWEEN ? AND ?", *near)
     return where
+
+
+def frame_of(db: apsw.Connection, item_id: int) -> list[int]:
+    """The request of the Item's Loop, and its answer or else the agent's last words in it."""
+    found = db.execute(
+        f"""SELECT min(item_id) FILTER (WHERE role IN {(roles.REQUEST, roles.DELEGATION)}),
+            coalesce(max(item_id) FILTER (WHERE role = '{roles.FINAL_ANSWER}'),
+                max(item_id) FILTER (WHERE role = '{roles.COMMENTARY}'))
+        FROM main._items WHERE loop_id = (SELECT loop_id FROM main._items WHERE item_id = ?)""",
+        (item_id,),
+    ).get
+    return [each for each in found if each]
