@@ -23,11 +23,14 @@ _WRAPPERS = {
     "xargs": wordset("-I -n -P -L -d -E -s -a"),
     "ssh": wordset("-i -p -o -l -F -J -L -R -D -E -b -c -S -W"),
 }
+_RUNNERS = wordset("uv poetry pipenv bundle pnpm mise")
 _CONTAINERS = wordset("docker podman docker-compose kubectl")
 _CONTAINER_OPTIONS = wordset("-u --user -e --env -w --workdir -n --namespace -c --container")
 _ASSIGNMENT = re.compile(r"(?:(?:export|local|readonly) +)?(\w+)=(.*)", re.S).fullmatch
+_LOOP = re.compile(r"for (\w+) in ([^\s;][^;\n]*)").match
 _POWERSHELL_TOKEN = re.compile(
-    r"""@'.*?\n'@|@".*?\n"@|<\#.*?\#>|\#[^\n]*|`\r?\n|&&|\|\||[|;\n(){}]
+    r"""@'\r?\n.*?(?:\n'@|\Z)|@"\r?\n.*?(?:\n"@|\Z)|<\#.*?(?:\#>|\Z)
+    |\#[^\n]*|`\r?\n|&&|\|\||[|;\n(){}]
     |(?:'[^']*'|"(?:`.|[^"`])*"|\$\{\w+\}|[^\s|;(){},'"])+""",
     re.S | re.X,
 )
@@ -96,6 +99,9 @@ def _of_bash(fragment: shell.Fragment, place: Place) -> list[Command]:
         if not statement.invocations:
             if assigned := _ASSIGNMENT(source[start:end].decode()):
                 place = place.with_variable(assigned[1], unquoted(assigned[2]))
+            elif loop := _LOOP(source[start:end].decode()):
+                values = list(map(unquoted, loop[2].split()))
+                place = place.with_variable(loop[1], max(values, key=place.is_outside))
             continue
         first = statement.invocations[0]
         command = Command(_name(first.program), list(map(unquoted, first.argv)), place)
@@ -178,6 +184,8 @@ def _run_by(command: Command, depth: int) -> list[Command]:
     elif program == "find" and (actions := {"-exec", "-execdir"} & {*words}):
         words = words[words.index(min(actions)) + 1 :]
         words = _filled([*takewhile(lambda word: word not in (";", "+"), words)], command)
+    elif program in _RUNNERS and words[:1] in (["run"], ["exec"]):
+        words = _past_options(words[1:], set())
     elif program in _WRAPPERS and not (program == "command" and words[:1] in (["-v"], ["-V"])):
         words = _past_options(words, _WRAPPERS[program])[program == "timeout" :]
         if program == "xargs" and words:
@@ -223,6 +231,8 @@ def listed_by(command: Command) -> list[str]:
         return [f"{start}/*" for start in starts or ["."]]
     if command.program in ("get-childitem", "gci", "dir"):
         return [f"{start}/*" for start in command.operands()[:1] or ["."]]
+    if command.program == "xargs":
+        return command.text.split()
     return command.operands() if command.program in ("ls", "echo", "get-item") else []
 
 

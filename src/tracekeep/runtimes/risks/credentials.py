@@ -12,7 +12,8 @@ _FILE = re.compile(
     |\.aws(?:/credentials|/\*|/sso/cache/.*)?|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials
     |\.vault-token|\.kube/config|\.docker/config\.json|gh/hosts\.yml|\.gnupg(?:/private-keys.*)?
     |\.?(?:\w+_)?credentials\.(?:json|toml|db|tfrc\.json)|oauth_creds\.json|etc/shadow
-    |(?:\.codex|opencode|\.pi/agent)/auth\.json|(?:privkey|[\w.-]*key)\.pem)$""",
+    |(?:\.codex|opencode|\.pi/agent)/auth\.json|proc/\w+/environ
+    |(?![^/]*pub)(?:[\w.-]*key\.pem|[\w.-]*(?:server|private|tls|client|master|ca)\.key))$""",
     re.X | re.I,
 ).search
 _READERS = wordset("""

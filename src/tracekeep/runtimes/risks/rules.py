@@ -17,7 +17,7 @@ _HINTS = wordset("""
     rm rmdir rd del erase ri rimraf remove delete push reset drop dropdb dropdatabase truncate
     curl wget iwr irm iex invoke env ssh rsa dsa ecdsa ed25519 aws netrc npmrc pypirc pgpass
     credential credentials creds token kube docker hosts gnupg shadow auth pem security secret
-    secrets op pass vault
+    secrets op pass vault key environ
 """)
 _HINT_BYTES = frozenset(hint.encode() for hint in _HINTS)
 _INTO_WORDS = bytes(
@@ -34,9 +34,9 @@ _DATABASE_CLIENTS = wordset("""
     psql pgcli mysql mariadb mycli sqlite3 sqlite duckdb sqlcmd invoke-sqlcmd sqlplus clickhouse
     clickhouse-client cockroach cqlsh snowsql bq turso wrangler supabase prisma mongo mongosh
 """)
-_SQL_TEXT = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?\*/", re.S)
+_SQL_TEXT = re.compile(r"'[^']*'|--\s[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
 _DROP = re.compile(
-    r"(?:^|[;=]|^-[ce])\s*(?:drop\s+(?:table|database|schema|keyspace)\b|truncate\s+[\w\"`])"
+    r"(?:^|[;=]|^-[ce])[ \t]*(?:drop\s+(?:table|database|schema|keyspace)\b|truncate\s+[\w\"`])"
     r"|\.drop(?:Database)?\(\)",
     re.I | re.M,
 ).search
@@ -111,7 +111,7 @@ def _runs_a_download(command: Command) -> bool:
     is_shell = program in SHELLS or program in POWERSHELLS
     if not (is_shell or program in _EVALUATORS or _INTERPRETER(program)):
         return False
-    code = next(iter(command.operands()), "")
+    code = next((word for word in command.operands() if word != "pipefail"), "")
     is_substituted = code.startswith(("$(", "<(", "`")) or program in ("iex", "invoke-expression")
     if is_substituted and any(map(_downloads, command.substituted)):
         return True
