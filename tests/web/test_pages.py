@@ -52,6 +52,10 @@ def test_reading_the_example_history(home, history, serve, cli, tmp_path):
     assert "No Session fits" in served.get("/", since="2026-04-01").text
     assert '<mark class="hit">handsh</mark>ake' in served.get("/", q="handsh").text
 
+    ref = re.search(r'badge">(i\d+\.\d+)<', served.get("/", q="handshake").text)[1]
+    opened = served.get(f"/s/{ref}")
+    assert "handshake" in opened.text and served.get("/", q=ref).url == opened.url
+
     page = served.get(f"/s/{main.id[:8]}")
     assert "<strong>timeout</strong>" in page.text
     assert '<span class="added">+client = shared_client()</span>' in page.text

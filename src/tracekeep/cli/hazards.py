@@ -7,6 +7,7 @@ from tracekeep.api import Risk, RiskyCall, Waste
 from tracekeep.cli import phrases
 from tracekeep.cli.output import echo, print_table
 from tracekeep.figures import cost, count
+from tracekeep.model.item_refs import item_ref
 
 
 def print_waste(kinds: list[Waste]) -> None:
@@ -31,12 +32,17 @@ def print_risk(risk: Risk) -> None:
         kinds = ", ".join(f"{_words(kind)} {n:,}" for kind, n in risk.counts.items() if n)
         _heading(f"Risk, {count(risk.total_calls, 'call')}: {kinds}")
         rows = [
-            [wording.local_time(c.occurred_at), c.short_id, c.item_id, _kinds(c), c.command]
+            [
+                wording.local_time(c.occurred_at),
+                c.short_id,
+                item_ref(c.item_id),
+                _kinds(c),
+                c.command,
+            ]
             for c in risk.calls
         ]
         print_table(["When", "Session", "Item", "Risk", "Command"], rows)
-        latest = risk.calls[0]
-        show = f"show {phrases.quoted(latest.short_id)} --around {latest.item_id}"
+        show = f"show {item_ref(risk.calls[0].item_id)}"
         echo(f"To read one: {phrases.command(show)}")
     if risk.permissions_off:
         _heading(f"Risk, permissions off: {count(risk.total_permissions_off, 'Session')}")

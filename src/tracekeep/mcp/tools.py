@@ -29,7 +29,7 @@ Offset = Annotated[int, Field(ge=0, le=10**9)]
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 ItemName = str | Id | None
 # In tokens. With a page of hits, a read around one of them stays under 1,500.
-_BUDGETS = {"around": 750, "transcript": 4000, "outline": 2000, "brief": 2000}
+_BUDGETS = {"around": 650, "transcript": 4000, "outline": 2000, "brief": 2000}
 
 
 class Tools:

@@ -16,6 +16,7 @@ from tracekeep.query.brief.model import Brief, Entry, Part
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.digest.changes import files_changed
+from tracekeep.query.digest.endings import PLANNING_TOOLS
 from tracekeep.query.reading.budget import check_budget, shortened
 from tracekeep.query.reading.outline import IS_INPUT, line_within
 from tracekeep.query.sessions import Session, with_subagents
@@ -23,7 +24,6 @@ from tracekeep.query.sessions import Session, with_subagents
 _FIRST_INPUTS, _LAST_INPUTS, _FAILURES, _FILES, _LAST_CALLS = 100, 400, 12, 200, 3
 # In bytes. A greeting or a "go on" is shorter, and so is a goal that does not explain itself.
 _SAYS_SOMETHING, _WHOLE_GOAL = 16, 60
-_PLAN_TOOLS = ("todowrite", "todo_write", "write_todos", "update_plan", "update_todo")
 # When a command of only these fails, something was not there. No work failed.
 _ONLY_LOOK = (
     "cd",
@@ -125,25 +125,31 @@ def _later_inputs(own: _Own, inputs: list[int]) -> tuple[Part, Part]:
         if text in seen:
             continue
         seen.add(text)
-        # Further on, such words are mostly in a pasted log or a long prompt.
-        corrects = _CORRECTS.search(text[:300].replace("\u2019", "'"))
+        corrects = _is_worded_as_correction(text)
         says_something = len(text.encode()) >= _SAYS_SOMETHING
-        if (corrects and " " in text) or (says_something and item_id in stopped):
+        if corrects or (says_something and item_id in stopped):
             corrections.entries.append(Entry(text, item_ref(item_id)))
         elif says_something:
             others.entries.append(Entry(text, item_ref(item_id)))
-    # What is worded as a correction outlasts questions, and what only came at such a moment.
-    corrections.entries.sort(
-        key=lambda e: (e.text.endswith("?"), not _CORRECTS.search(e.text[:300]))
-    )
+    # What is worded as a correction outlasts what only came at such a moment.
+    corrections.entries.sort(key=lambda entry: not _is_worded_as_correction(entry.text))
     return corrections, others
+
+
+def _is_worded_as_correction(text: str) -> bool:
+    # Further on, such words are mostly in a pasted log or a long prompt.
+    found = _CORRECTS.search(text[:300].replace("\u2019", "'"))
+    is_question = text.endswith("?") and "." not in text
+    return found is not None and " " in text and (found.start() == 0 or not is_question)
 
 
 def _after_a_stop(own: _Own) -> set[int]:
     """The inputs that came while the agent worked, or after the person had stopped it."""
     found, was_stopped = set(), False
     interrupted = f"(SELECT outcome = '{INTERRUPTED}' FROM main._loops WHERE loop_id = i.loop_id)"
-    rows = own.rows(f"item_id, role, {interrupted}", f"({IS_INPUT} OR variant = '{REFUSED}')")
+    # An answer to the agent's question is steering too, and corrects nothing.
+    where = f"({IS_INPUT} AND rule NOT GLOB '*.answer' OR variant = '{REFUSED}')"
+    rows = own.rows(f"item_id, role, {interrupted}", where)
     for item_id, role, is_interrupted in reversed(rows):
         is_refusal = role == roles.TOOL_OUTPUT
         if not is_refusal and (was_stopped or role == roles.STEERING):
@@ -226,7 +232,7 @@ def _last_state(own: _Own, request: int | None, recent: int) -> Part:
         entries += [own.entry(each, "the agent's last words") for each in said]
     entries += [own.entry(each, "an earlier answer" if is_open else "answer") for each in answer]
     # A plan from before the last two requests was made for other work.
-    plans = f"role = '{roles.TOOL_CALL}' AND lower(tool_name) IN {_PLAN_TOOLS}"
+    plans = f"role = '{roles.TOOL_CALL}' AND lower(tool_name) IN {PLANNING_TOOLS}"
     plan = own.ids(f"{plans} AND item_id > {recent}", 1)
     entries += [own.entry(each, "the agent's latest plan") for each in plan]
     if is_open:

@@ -11,7 +11,7 @@ from tracekeep.model.text import first_words
 from tracekeep.query.connection import IndexReader
 
 ANSWERED, UNANSWERED = "answered", "unanswered"
-_PLANNING_TOOLS = ("todowrite", "todo_write", "write_todos", "update_plan")
+PLANNING_TOOLS = ("todowrite", "todo_write", "write_todos", "update_plan")
 
 
 class Unfinished(Struct):
@@ -50,7 +50,7 @@ def _steps_left(db: IndexReader, loop_id: int) -> list[str]:
     """Only a plan of this Loop counts: agents often leave an earlier one as it was."""
     place = db.execute(
         f"""SELECT block_id, text_start, text_bytes, detail_bytes FROM main._items
-        WHERE loop_id = ? AND lower(tool_name) IN {_PLANNING_TOOLS} AND detail_bytes AND active
+        WHERE loop_id = ? AND lower(tool_name) IN {PLANNING_TOOLS} AND detail_bytes AND active
         ORDER BY item_id DESC LIMIT 1""",
         (loop_id,),
     ).get
