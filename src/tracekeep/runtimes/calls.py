@@ -11,7 +11,6 @@ from tracekeep.runtimes.shell import Fragment
 
 _PATH_ARGUMENTS = "file_path path notebook_path filePath absolute_path AbsolutePath TargetFile"
 _FILE_ARGUMENTS = _PATH_ARGUMENTS.split()
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _BASE64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{1024,}={0,2}").fullmatch
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -67,8 +66,6 @@ def describe(
     elif isinstance(arguments, dict):
         paths = [arguments[name] for name in _FILE_ARGUMENTS if name in arguments]
         call.files = json_list([path for path in paths if isinstance(path, str)])
-    if call.text and "*** Begin Patch" in call.text:
-        call.files = json_list(_PATCHED_FILE.findall(call.text))
 
 
 def json_list(names: list[str]) -> str | None:

@@ -9,7 +9,7 @@ from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.patches import hunks_of, patched
 
 _NOTEBOOK_PATH = ("notebook_path", "target_notebook")
-_PATH = ("file_path", "path", "filePath", "TargetFile", "target_file", *_NOTEBOOK_PATH)
+_PATH = ("file_path", "path", "filePath", "TargetFile", "AbsolutePath", *_NOTEBOOK_PATH)
 _TEXT = ("content", "contents", "file_text", "CodeContent", "text")
 _OLD = ("old_string", "oldString", "oldText", "old_str", "old_text", "TargetContent")
 _NEW = ("new_string", "newString", "newText", "new_str", "new_text", "ReplacementContent")
@@ -25,6 +25,10 @@ def _string(arguments: Any, names: tuple[str, ...]) -> str | None:
             if isinstance(value := arguments.get(name), str):
                 return value
     return None
+
+
+def path_in(arguments: Any) -> str | None:
+    return _string(arguments, _PATH)
 
 
 def _is_set(arguments: dict[str, Any], names: tuple[str, ...]) -> bool:
@@ -100,7 +104,7 @@ def stated_edits(form: str, arguments: Any) -> list[Edit]:
     if form == forms.RENAME:
         old, new = _string(arguments, ("source", *_PATH)), _string(arguments, ("destination",))
         return [Edit(old, MOVE, new)] if old and new else []
-    path = _string(arguments, _PATH)
+    path = path_in(arguments)
     edit = _OF_ONE_FILE[form](path, arguments) if path else None
     return [] if edit is None else [edit]
 

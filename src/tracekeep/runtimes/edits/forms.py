@@ -9,8 +9,10 @@ EDITOR = "editor"  # A `command` that is `create`, `str_replace`, `insert` or `a
 NOTEBOOK = "notebook"  # A path and the new source of one cell.
 REMOVE = "remove"  # A path.
 RENAME = "rename"  # A source and a destination.
+POWERSHELL = "powershell"
 SHELL = "shell"  # A shell script.
 JAVASCRIPT = "javascript"  # A script that calls the runtime's other tools.
+SCRIPTS = (SHELL, POWERSHELL, JAVASCRIPT)
 
 # The tools of well-known MCP servers, which any runtime may have.
 _SERVED = {

@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from tracekeep.model.edits import Edit
 from tracekeep.model.places import home_of, of_windows, slashed
 
 # A path that no folder is put before. `$` begins a folder that only the shell knew.
@@ -34,3 +35,10 @@ def resolved(path: str, folder: str | None) -> str:
     if "/." in path or "//" in path or path.startswith(".") or path.endswith("/"):
         path = posixpath.normpath(path)
     return path[0].upper() + path[1:] if path[1:3] == ":/" else path
+
+
+def place(edit: Edit, folder: str | None) -> Edit:
+    """Resolve the edit's paths, and return it."""
+    edit.path = resolved(edit.path, folder)
+    edit.new_path = edit.new_path and resolved(edit.new_path, folder)
+    return edit

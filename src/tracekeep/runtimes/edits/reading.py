@@ -1,26 +1,28 @@
-"""From a call to its edits. The index and later questions both use this, so no content is kept
-twice."""
+"""From a call to its edits. The index and questions share this, so no content is kept twice."""
 
 from typing import Any
 
 from tracekeep.model.edits import Edit
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.arguments import stated_edits
-from tracekeep.runtimes.edits.paths import resolved
+from tracekeep.runtimes.edits.javascript import javascript_plan
+from tracekeep.runtimes.edits.paths import place
 from tracekeep.runtimes.edits.plans import Attempt, Plan
+from tracekeep.runtimes.edits.powershell import powershell_plan
+from tracekeep.runtimes.edits.scripts import script_plan
 
 
 def edits_in(form: str, arguments: Any, script: str | None, folder: str | None) -> list[Edit]:
     """A call's edits, in order. Only their paths depend on the folder."""
-    return [attempt.edit for attempt in plan_of(form, arguments, script, folder).attempts]
+    return [place(each.edit, folder) for each in plan_of(form, arguments, script).attempts]
 
 
-def plan_of(form: str, arguments: Any, script: str | None, folder: str | None) -> Plan:
-    if form in (forms.SHELL, forms.JAVASCRIPT):
-        return Plan()
-    plan = Plan([Attempt(edit, form) for edit in stated_edits(form, arguments)])
-    for attempt in plan.attempts:
-        edit = attempt.edit
-        edit.path = resolved(edit.path, folder)
-        edit.new_path = edit.new_path and resolved(edit.new_path, folder)
-    return plan
+def plan_of(form: str, arguments: Any, script: str | None) -> Plan:
+    """Its paths are from the folder that the call began in."""
+    if form not in forms.SCRIPTS:
+        return Plan([Attempt(edit, form) for edit in stated_edits(form, arguments)])
+    # As the index keeps it, so that it reads the same later.
+    script = (script or "").replace("\0", "\ufffd")
+    if form == forms.JAVASCRIPT:
+        return javascript_plan(script)
+    return (script_plan if form == forms.SHELL else powershell_plan)(script)

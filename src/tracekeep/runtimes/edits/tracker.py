@@ -1,4 +1,4 @@
-"""Follows each call that edits from its arguments to its result.
+"""Follows each call that edits or commits from its arguments to its result.
 
 Whether an output failed or was refused is left to the index, which has its Item as amended.
 """
@@ -9,98 +9,216 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tracekeep.model.edits import CHANGE, CREATE, DELETE, MOVE, Edit
-from tracekeep.model.facts import EDIT, EditFact, Facts, Item
+from tracekeep.model.edits import CREATE, DELETE, MOVE, Edit
+from tracekeep.model.facts import EDIT, REFUSED, CommitFact, EditFact, Facts, Item
 from tracekeep.model.places import last_name
-from tracekeep.runtimes.edits.paths import resolved
+from tracekeep.model.text import wordset
+from tracekeep.runtimes.calls import json_list
+from tracekeep.runtimes.edits import forms, plans, results
+from tracekeep.runtimes.edits.arguments import path_in
+from tracekeep.runtimes.edits.git import Commit, commits_shown
+from tracekeep.runtimes.edits.paths import place, resolved
+from tracekeep.runtimes.edits.plans import Attempt, Plan
 from tracekeep.runtimes.edits.reading import plan_of
-from tracekeep.runtimes.shell import Fragment
 
-# How many Items after its call a result may come. Bounds a reader's memory.
-_REACH = 10_000
-_says_overwritten = re.compile(r"The file .* has been updated|Successfully overwrote").match
+# How many Items after its call a result may come, and how many files are known to exist. These
+# bound a reader's memory.
+_REACH = 2000
+_MOST_FILES = 2000
+_READING_TOOLS = wordset("Read read read_file ReadFile view view_file")
+# The arguments by which a later call asks for more output of a command that still runs.
+_PROCESS_ARGUMENTS = wordset("session_id cell_id bash_id shell_id task_id shellId CommandId")
+_says_running = re.compile(
+    r"(?:running (?:in background )?with (?:session |cell )?ID|Background command ID):? ([\w-]+)"
+).search
+_MAY_OVERWRITE = (forms.WRITE, plans.HEREDOC, plans.ECHO, plans.FILE_COMMAND)
 
 
-class _Call(Struct, gc=False):
+class _Call(Struct, gc=False, omit_defaults=True):
+    # As its arguments state them, and as its latest output leaves them.
+    stated: list[EditFact]
     edits: list[EditFact]
-    output_id: int | None = None
+    # Without its attempts. None if it makes no commit.
+    plan: Plan | None
+    output_id: int = 0
+    # By output.
+    commits: dict[int, list[Commit]] = {}
+    # The positions of a script's edits that the runtime has reported as calls of their own.
+    reported: list[int] = []
 
 
 class Tracker(Struct):
-    # By item id, in order.
+    # All three are by the item id of a call, in order.
     calls: dict[int, _Call] = {}
+    # The process that it left running, or that it asks about.
+    processes: dict[int, str] = {}
+    reads: dict[int, str] = {}
+    # The files that were read or written, so that writing one again is no creation.
+    files: dict[str, None] = {}
+    # The latest call of a script that calls other tools.
+    script_id: int = 0
 
     def begin(
-        self,
-        facts: Facts,
-        call: Item,
-        form: str,
-        arguments: Any,
-        fragments: list[Fragment] | None,
-        folders: tuple[str | None, str | None],
+        self, facts: Facts, call: Item, form: str | None, arguments: Any, folder: str | None
     ) -> None:
-        """`folders` are the Session's and the call's own, which may be relative to it."""
-        folder = resolved(folders[1], folders[0]) if folders[1] else folders[0]
-        plan, edits = plan_of(form, arguments, call.text, folder), []
-        if not plan.attempts:
+        call_id = call.item_id
+        form = form or forms.of_any_runtime(call.tool_name)
+        if form is None:
+            self._note_other(call, arguments, folder)
             return
-        call.variant = EDIT
-        for position, attempt in enumerate(plan.attempts):
-            edit = attempt.edit
-            facts.edited.append((call.item_id, position, edit))
-            edits.append(
-                EditFact(
-                    call.item_id,
-                    position,
-                    edit.path,
-                    edit.new_path,
-                    last_name(edit.new_path or edit.path),
-                    edit.new_path and last_name(edit.path),
-                    edit.kind,
-                    *_line_counts(edit),
-                    edit.exact,
-                    form,
-                    attempt.rule,
-                    attempt.if_passed,
-                    attempt.if_failed,
-                )
+        if form == forms.JAVASCRIPT:
+            self.script_id = call_id
+        plan = plan_of(form, arguments, call.text)
+        if plan.attempts and call.files is None:
+            named = [
+                path for each in plan.attempts for path in (each.edit.path, each.edit.new_path)
+            ]
+            call.files = json_list(list(dict.fromkeys(filter(None, named))))
+        for attempt in plan.attempts:
+            place(attempt.edit, folder)
+        edits = [_fact(call_id, at, form, each) for at, each in enumerate(plan.attempts)]
+        if edits:
+            call.variant, facts.edits[call_id] = EDIT, edits
+            facts.edited += [(call_id, at, each.edit) for at, each in enumerate(plan.attempts)]
+        if edits or plan.commits:
+            self.calls[call_id] = _Call(
+                edits, edits, replace(plan, attempts=[]) if plan.commits else None
             )
-        facts.edits[call.item_id] = edits
-        self.calls[call.item_id] = _Call(edits)
+
+    def _note_other(self, call: Item, arguments: Any, folder: str | None) -> None:
+        if call.tool_name in _READING_TOOLS:
+            if path := path_in(arguments):
+                self.reads[call.item_id] = resolved(path, folder)
+        elif isinstance(arguments, dict):
+            for name in sorted(_PROCESS_ARGUMENTS.intersection(arguments)):
+                self.processes[call.item_id] = str(arguments[name])[:100]
+
+    def runs_on(self, call_id: int | None, process: str) -> None:
+        """The call's output came before its command had ended."""
+        if call_id in self.calls:
+            self.processes[call_id] = process
+
+    def reported(self, facts: Facts, call_id: int) -> int | None:
+        """The runtime says that the script made this call, which thus replaces what the script
+        was read to do. Return the script's id if it has no edit left."""
+        script, inner = self.calls.get(self.script_id), self.calls.get(call_id)
+        if script is None or inner is None or call_id > self.script_id + _REACH:
+            return None
+        for edit in inner.stated:
+            same = [each.position for each in script.stated if each.name == edit.name]
+            script.reported += [each for each in same if each not in script.reported][:1]
+        if inner.plan is not None:
+            script.plan, script.commits = None, {}
+            facts.commits[self.script_id] = []
+        _emit(facts, self.script_id, script)
+        return self.script_id if len(script.reported) == len(script.stated) else None
 
     def settle(self, facts: Facts, next_item_id: int) -> None:
         """Add what the outputs among these facts say of their calls."""
-        if not self.calls:
-            return
         answered = {call.output_id: call_id for call_id, call in self.calls.items()}
         for change in facts.amendments:
             if change.table == "items":
                 call_id = change.values.get("call_item_id")
                 if call_id is None and "text" in change.values:
                     call_id = answered.get(change.row_id)
-                if call_id is not None:
+                if call_id in self.calls:
                     self._answer(facts, call_id, change.row_id, change.values.get("text"))
         for item in facts.items:
-            if item.call_item_id is not None and item.call_item_id in self.calls:
-                self._answer(facts, item.call_item_id, item.item_id, item.text)
-        for call_id in [each for each in self.calls if each < next_item_id - _REACH]:
-            del self.calls[call_id]
+            if item.call_item_id is not None and item.item_id <= item.call_item_id + _REACH:
+                self._read_output(facts, item, item.call_item_id)
+        for memory in (self.calls, self.processes, self.reads):
+            for call_id in [each for each in memory if each < next_item_id - _REACH]:
+                del memory[call_id]
 
-    def _answer(self, facts: Facts, call_id: int, output_id: int, text: str | None) -> None:
-        call = self.calls.get(call_id)
-        if call is None or output_id < (call.output_id or 0) or output_id > call_id + _REACH:
+    def _read_output(self, facts: Facts, output: Item, call_id: int) -> None:
+        passed = not output.failed and output.variant != REFUSED and output.item_id > call_id
+        if call := self.calls.get(call_id):
+            if not call.output_id and output.item_id > call_id:
+                self._note_files(call, output.text or "", passed)
+            self._answer(facts, call_id, output.item_id, output.text)
+        elif (path := self.reads.pop(call_id, None)) and passed:
+            self._note_file(path)
+        elif process := self.processes.get(call_id):
+            began = [at for at, each in self.processes.items() if each == process]
+            began = [
+                at for at in began if at in self.calls and output.item_id - _REACH <= at < call_id
+            ]
+            if began:
+                self._answer(
+                    facts, max(began), output.item_id, output.text, output.exit_code is None
+                )
+
+    def _note_files(self, call: _Call, text: str, passed: bool) -> None:
+        call.stated = [replace(edit) for edit in call.stated]
+        for edit in call.stated:
+            was_there = edit.file in self.files and not results.says_created(text)
+            if was_there and edit.kind == CREATE and edit.rule in _MAY_OVERWRITE:
+                results.overwrites(edit)
+            if passed and edit.if_passed:
+                self.files.pop(edit.file, None)
+                if edit.kind != DELETE:
+                    self._note_file(edit.new_file or edit.file)
+
+    def _note_file(self, path: str) -> None:
+        self.files[path] = None
+        if len(self.files) > _MOST_FILES:
+            del self.files[next(iter(self.files))]
+
+    def _answer(
+        self, facts: Facts, call_id: int, output_id: int, text: str | None, is_running: bool = False
+    ) -> None:
+        call = self.calls[call_id]
+        if output_id < call.output_id:
             return
-        call.output_id = output_id
         # The text of an output that came before its call is gone if reading stopped between them.
         text = text if text and output_id > call_id else ""
-        facts.edits[call_id] = [_answered(edit, output_id, text) for edit in call.edits]
+        is_script = call.plan is not None or call.stated[0].form in forms.SCRIPTS
+        if is_script and (running := _says_running(text[:2000])):
+            self.processes[call_id], is_running = running[1], True
+        call.output_id = output_id
+        call.edits = results.judged(call.stated, text, is_running)
+        for edit in call.edits:
+            edit.output_id = output_id
+        if call.plan is not None:
+            call.commits[output_id] = commits_shown(call.plan, _unwrapped(text))
+        _emit(facts, call_id, call)
 
 
-def _answered(edit: EditFact, output_id: int, text: str) -> EditFact:
-    edit = replace(edit, output_id=output_id)
-    if edit.kind == CREATE and _says_overwritten(text):
-        edit.kind, edit.lines_removed = CHANGE, None
-    return edit
+def _emit(facts: Facts, call_id: int, call: _Call) -> None:
+    if call.stated:
+        facts.edits[call_id] = [each for each in call.edits if each.position not in call.reported]
+    if call.plan is not None:
+        made: dict[str, CommitFact] = {}
+        for output_id, commits in call.commits.items():
+            for each in commits:
+                made.setdefault(each.hash[:7], CommitFact(call_id, len(made), *each, output_id))
+        facts.commits[call_id] = list(made.values())
+
+
+def _unwrapped(text: str) -> str:
+    """A script often prints a command's result as JSON."""
+    if '"output":' not in text:
+        return text
+    return re.sub(r'"output": ?"|\\n', "\n", text).replace('\\"', '"')
+
+
+def _fact(call_id: int, position: int, form: str, attempt: Attempt) -> EditFact:
+    edit = attempt.edit
+    return EditFact(
+        call_id,
+        position,
+        edit.path,
+        edit.new_path,
+        last_name(edit.new_path or edit.path),
+        edit.new_path and last_name(edit.path),
+        edit.kind,
+        *_line_counts(edit),
+        edit.exact,
+        form,
+        attempt.rule,
+        attempt.if_passed,
+        attempt.if_failed,
+    )
 
 
 def _line_counts(edit: Edit) -> tuple[int | None, int | None]:
