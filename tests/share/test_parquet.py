@@ -43,11 +43,14 @@ def assert_same(out, history, relations=RELATIONS):
         assert found == expected, name
 
 
-def test_every_relation_is_written_whole_and_typed(traces, history, cli, out):
+def test_every_relation_is_written_whole_and_typed(traces, home, history, cli, out):
+    traces[0].turn("Commit.", "Done.", "git commit -am Tidy", "[main 1a2b3c4] Tidy")
+    traces[0].write(home)
+    history.sync()
     report = json.loads(cli("export", "-f", "parquet", "-o", out, "--no-mask", "--json").stdout)
     assert_same(out, history)
     parquet = Parquet(out)
-    assert all(one(parquet, f"SELECT count(*) FROM {name}") for name in {*RELATIONS} - {"commits"})
+    assert all(one(parquet, f"SELECT count(*) FROM {name}") for name in RELATIONS)
     assert (report["sessions"], report["items"]) == (6, one(history, "SELECT count(*) FROM items"))
     calls = parquet.types["model_calls"]
     assert [calls[name] for name in ("input", "cost_usd", "inherited", "occurred_at", "model")] == [

@@ -66,6 +66,8 @@ def edits_where(condition: str, schema: str = "main.") -> str:
         LEFT JOIN {schema}_items AS o ON o.item_id = e.output_id WHERE {condition}"""
 
 
+# Of `_edits AS e` and its call, `i`: the file as the edit leaves it.
+EDITED_PATH = _from_root("coalesce(e.new_file, e.file)", "")
 EDITS = edits_where("1", "")
 COMMITS = f"""
     SELECT {_OF_CALL}, c.hash, c.branch, c.subject, c.action, c.output_id AS output_item_id,

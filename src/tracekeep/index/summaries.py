@@ -9,6 +9,7 @@ from typing import Any
 
 import apsw
 
+from tracekeep.index.edit_relations import EDITED_PATH
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
 from tracekeep.model.facts import EDIT
@@ -49,7 +50,7 @@ def tallies(where: str = "1") -> str:
         GROUP BY 1 HAVING NOT min({output})),
     facts AS MATERIALIZED (
         SELECT item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
-            role, tool_name, programs, iif(variant = '{EDIT}', files, NULL) AS edited,
+            role, tool_name, programs, item_id, variant,
             bad, coalesce(reported, iif(ended_at >= occurred_at, ended_at - occurred_at, NULL))
                 AS took
         FROM results CROSS JOIN _items USING (item_id)
@@ -62,16 +63,16 @@ def tallies(where: str = "1") -> str:
             iif(role IN {roles.CALLS}, coalesce(tool_name, ''), role) AS name, bad, took FROM facts
         UNION ALL SELECT chunk, quarter, 'program', value, bad, took
             FROM facts, json_each(programs) WHERE programs NOT NULL
-        UNION ALL SELECT chunk, quarter, 'file', {FULL_PATH}, bad, took
-            FROM facts LEFT JOIN _sessions USING (session_id), json_each(edited)
-            WHERE edited NOT NULL)
+        UNION ALL SELECT chunk, quarter, 'file', {EDITED_PATH}, bad, took
+            FROM facts AS i CROSS JOIN _edits AS e USING (item_id) WHERE variant = '{EDIT}'
+            GROUP BY item_id, 4)
     GROUP BY 1, 2, 3, 4"""
 
 
 # Amendments, lineage and new prices all change rows in place.
 _TRIGGERS = """
 CREATE TEMP TRIGGER IF NOT EXISTS item_changed
-AFTER UPDATE OF role, occurred_at, tool_name, call_item_id, failed, duration_ms, programs, files,
+AFTER UPDATE OF role, occurred_at, tool_name, call_item_id, failed, duration_ms, programs, variant,
     inherited ON main._items
 BEGIN
     SELECT touch_item(min(new.item_id, coalesce(new.call_item_id, new.item_id),

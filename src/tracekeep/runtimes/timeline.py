@@ -34,6 +34,7 @@ from tracekeep.model.text import first_words
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes import calls, shell
 from tracekeep.runtimes.edits import forms
+from tracekeep.runtimes.edits.paths import resolved
 from tracekeep.runtimes.edits.tracker import Tracker
 from tracekeep.runtimes.risks.rules import risks_of
 
@@ -361,9 +362,11 @@ class Timeline(Struct):
         item.tool_name = name
         if task is None:
             calls.describe(item, arguments, directory, fragments)
-            if form := forms.SHELL if fragments else form or forms.of_any_runtime(name):
-                folder = self.folder or self.header.working_directory
-                self.edits.begin(self.facts, item, form, arguments, fragments, (folder, directory))
+            folder = self.folder or self.header.working_directory
+            folder = resolved(directory, folder) if directory else folder
+            if fragments:
+                form = forms.SHELL if fragments[0].statements else forms.POWERSHELL
+            self.edits.begin(self.facts, item, form, arguments, folder)
             folders = self.header.working_directory, directory or self.folder
             item.risks = risks_of(item, fragments, *folders)
         if native_id:

@@ -18,6 +18,7 @@ _HEADER_FACT = re.compile(
     r"|Wall time:? (\d{1,9}(?:\.\d+)?) seconds|Original token count: (\d{1,9}))",
     re.M,
 )
+_RUNNING = re.compile(r" running with (?:session|cell) ID (\S+)").search
 _TRUNCATED = "Warning: truncated output"
 _TOKENS_BEFORE_CUT = re.compile(rf"{_TRUNCATED} \(original token count: (\d{{1,9}})\)").match
 _TRUNCATED_ON_DISK = "... command output truncated for persistence ..."
@@ -43,6 +44,8 @@ class Output(Struct, gc=False):
     tokens: int | None = None
     truncated: bool | None = None
     child: str | None = None
+    # The id of the command or script, if it still runs.
+    process: str | None = None
 
 
 class _Wrapper(Struct, gc=False):
@@ -105,6 +108,8 @@ def parse(written: Any) -> Output:
 
 
 def _read_header(header: str, found: Output) -> None:
+    if running := _RUNNING(header):
+        found.process = running[1]
     for exit_code, seconds, tokens in _HEADER_FACT.findall(f"\n{header}"):
         if exit_code:
             found.exit_code = int(exit_code)

@@ -144,6 +144,7 @@ class CodexReader(MessageReader):
             self._start(payload, "codex.turn_context")
         self.turns.configure(self.timeline, payload)
         self.counter.configure(payload)
+        self.timeline.folder = payload.cwd or self.timeline.folder
         if not self.lineage.replaying:
             state_permissions(self.timeline, payload)
 

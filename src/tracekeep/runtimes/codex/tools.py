@@ -82,6 +82,8 @@ class Tools(Struct):
             item.failed = (found.broke and not found.refused) or None
         else:
             item.failed, item.exit_code = found.failed, found.exit_code
+        if found.process:
+            timeline.edits.runs_on(item.call_item_id, found.process)
         if found.refused and not self.script_reported:
             timeline.refuse(item, None, "codex.output")
         if call_id in self.questions:
@@ -139,7 +141,7 @@ class Tools(Struct):
         self.script_reported = True
         # An event can come long after its Loop's answer, and is no sign of further work.
         with timeline.using(answer=None):
-            return timeline.call(
+            item_id = timeline.call(
                 call_id,
                 name,
                 arguments,
@@ -148,6 +150,9 @@ class Tools(Struct):
                 directory=folder,
                 form=_EDITORS.get(name),
             ).item_id
+        if script_id := timeline.edits.reported(timeline.facts, item_id):
+            timeline.amend(script_id, variant=None)
+        return item_id
 
     def _ended(
         self,
