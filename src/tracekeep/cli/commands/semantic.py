@@ -1,5 +1,6 @@
 """`semantic`."""
 
+import time
 from contextlib import suppress
 
 import click
@@ -77,6 +78,9 @@ def off_command(as_json: bool) -> None:
 
 def _embed(kept: History) -> SemanticStatus:
     with progress_bar(in_bytes=False) as progress:
+        while (status := kept.semantic_status(check_model=False)).working:
+            progress("embedding", int(status.embedded * 1000), 1000)  # Another process is at it.
+            time.sleep(0.3)
         return kept.embed(progress=progress)
 
 
