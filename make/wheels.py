@@ -26,8 +26,9 @@ PYTHONS = ("3.11", "3.14")
 OLDEST_MACOS = "14.0"
 # What has no wheels, by platform and Python. README.md states the same.
 LACKING = {
-    **{("macOS, Intel", python): {"ray"} for python in PYTHONS},
-    ("Windows, Arm", "3.11"): {"base", "chain", "otlp", "parquet", "postgres", "ray", "timestamp"},
+    ("macOS, Intel", "3.11"): {"ray"},
+    ("macOS, Intel", "3.14"): {"ray", "semantic"},
+    ("Windows, Arm", "3.11"): {"base", "chain", "otlp", "parquet", "postgres", "ray", "semantic", "timestamp"},
     ("Windows, Arm", "3.14"): {"parquet", "postgres", "ray", "timestamp"},
 }
 

@@ -73,6 +73,7 @@ class Tools:
             else "Nothing more matches."
             if offset
             else f"Nothing matches. {after_no_hits(self._history, query, mode, filters)}",
+            found.note,
             found.weak and wording.WEAK_HITS,
             _PARTIAL.get(found.incomplete_reason or ""),
             not found.complete and len(found.hits) == limit and f"More: offset={offset + limit}.",
