@@ -28,7 +28,16 @@ OLDEST_MACOS = "14.0"
 LACKING = {
     ("macOS, Intel", "3.11"): {"ray"},
     ("macOS, Intel", "3.14"): {"ray", "semantic"},
-    ("Windows, Arm", "3.11"): {"base", "chain", "otlp", "parquet", "postgres", "ray", "semantic", "timestamp"},
+    ("Windows, Arm", "3.11"): {
+        "base",
+        "chain",
+        "otlp",
+        "parquet",
+        "postgres",
+        "ray",
+        "semantic",
+        "timestamp",
+    },
     ("Windows, Arm", "3.14"): {"parquet", "postgres", "ray", "timestamp"},
 }
 
