@@ -119,6 +119,7 @@ def test_credentials_settings_and_caches_are_neither_kept_nor_named(synced, home
         ".codex/sessions/credentials.jsonl",
         ".cursor/projects/p/mcp-auth.json",
         ".gemini/oauth_creds.json",
+        ".local/share/opencode/storage/share/ses_1.json",
     ):
         put(home / place, f'{{"key": "{SECRET}"}}\n')
     history = synced(trace)
@@ -143,8 +144,16 @@ def test_a_login_of_any_name_is_left_out_and_named(folder, name, text, synced, h
     assert len(history.status().left_out) == 1
 
 
-def test_a_saved_chat_is_kept_whatever_it_is_called(synced, home, tmp_path):
-    put(home / (place := ".gemini/tmp/shop/checkpoint-auth.json"), "[]")
+@pytest.mark.parametrize(
+    "place",
+    [
+        ".gemini/tmp/shop/checkpoint-auth.json",
+        ".copilot/history-session-state/session_1.json",
+        ".local/share/opencode/project/shop/storage/session/info/1.json",
+    ],
+)
+def test_saved_and_early_chats_are_kept_whatever_they_are_called(place, synced, home, tmp_path):
+    put(home / place, "[]")
     assert place in restored(synced(), tmp_path / "out")
 
 

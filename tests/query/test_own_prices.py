@@ -10,6 +10,7 @@ from support.queries import column
 from tracekeep import History
 from tracekeep.index.prices import Prices
 from tracekeep.index.pricing.own import read_own_prices
+from tracekeep.index.pricing.rates import UNPRICED
 from tracekeep.model.facts import Billing, Usage
 
 COSTS = "SELECT round(cost_usd * 1e6) FROM model_calls ORDER BY occurred_at"
@@ -118,3 +119,9 @@ def test_a_backup_carries_the_file(synced, tmp_path):
     (history.folder / "prices.toml").unlink()
     history.backup(tmp_path / "backup")
     assert not (tmp_path / "backup" / "prices.toml").exists()
+
+
+def test_calls_that_name_no_model_are_priced_as_usage_names_them(tmp_path):
+    (tmp_path / "prices.toml").write_text('[[price]]\nmodel = "unknown"\ninput = 2\noutput = 1\n')
+    cost = read_own_prices(tmp_path).cost(None, None, Usage(1_000_000, 0), Billing(), UNPRICED)
+    assert cost.usd == pytest.approx(2)

@@ -82,7 +82,9 @@ def test_costs_agree_with_the_librarys_own_calculation():
         ("house-model", {"charged_usd": 0.1}, (0.1, False)),
         ("us.anthropic.claude-opus-4-7-v1:0", {}, (0.825, False)),
         ("claude-opus-5[1m]", {"provider": "house-proxy"}, (0.75, False)),
+        ("claude-opus-5", {"region": "us", "speed": "fast", "web_searches": 1}, (1.66, False)),
         # The list has no rate for these.
+        ("claude-opus-5", {"region": "moon"}, (0.75, True)),
         ("claude-sonnet-4-5", {"speed": "fast"}, (0.45, True)),
         ("claude-sonnet-4-5", {"service_tier": "flex"}, (0.225, True)),
         ("claude-sonnet-4-5", {"lower_bound": True}, (0.45, True)),

@@ -23,6 +23,7 @@ def test_a_name_comes_before_a_generated_title_and_that_before_the_request(synce
     trace.note("custom-title", customTitle="Mine").note("ai-title", aiTitle="Later")
     assert rows(synced(trace), query) == [("Mine", "Mine")]
     assert "Mine" in cli("sessions").stdout
+    assert rows(synced(trace.note("custom-title", customTitle=" ")), query) == [(None, "Later")]
 
 
 def test_forks_and_subagents_are_titled_by_their_own_request(synced):

@@ -173,6 +173,12 @@ def test_counts_that_include_the_advisor_do_not_count_it_twice(synced):
     assert calls(history) == [(Claude.model, 1010, 15), ("o", 100, 5)]
 
 
+@pytest.mark.parametrize(("geo", "region"), [("us", "us"), ("not_available", None), ("", None)])
+def test_the_region_is_kept(geo, region, read):
+    trace = Claude(1).ask("Go").reply("A", tokens={"inference_geo": geo})
+    assert calls(read(trace), "region") == [(region,)]
+
+
 def test_speed_tier_provider_and_searches_are_kept(read):
     tokens = {"speed": "fast", "service_tier": "priority"}
     tokens["server_tool_use"] = {"web_search_requests": 3}

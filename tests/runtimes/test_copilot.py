@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 from builders import Copilot
 from support.queries import column, contents, one, rows
@@ -37,6 +38,15 @@ def test_rotated_files_are_one_history(order, same_ids, synced, history, home, c
     history.restore(all=True, to=tmp_path / "out")
     written = {path.name: path.read_bytes() for path in home.rglob("*.jsonl")}
     assert {p.name: p.read_bytes() for p in (tmp_path / "out").rglob("events*")} == written
+
+
+def test_rotated_files_that_were_archived_with_one_date_keep_their_order(synced):
+    trace = Copilot(1).turn("Ask 0", "Done").turn("Ask 1", "Done")
+    history = synced(trace.rotate(True).turn("Ask 2", "Done"))
+    with closing(apsw.Connection(str(history.folder / "evidence.db"))) as db:
+        db.execute("UPDATE sources SET started_at = 1")
+    history.rebuild()
+    assert inputs(history) == [("human.request", f"Ask {number}") for number in range(3)]
 
 
 @pytest.mark.parametrize("store_first", [True, False])

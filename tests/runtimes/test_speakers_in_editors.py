@@ -100,7 +100,9 @@ def test_cursor_s_folder_is_known_only_if_a_path_confirms_it(synced, path, folde
 
 def test_antigravity_s_title_messages_answers_and_refusals(synced):
     trace, child = Antigravity(1).ask("alpha"), Antigravity(2).id
-    trace.step("SYSTEM", "CHECKPOINT", content="{{ CHECKPOINT 0 }}\n# USER Objective:\nCart\n\nx")
+    trace.step(
+        "SYSTEM", "CHECKPOINT", content="{{ CHECKPOINT 0 }}\n# USER Objective:\n### Cart\n\nx"
+    )
     trace.use("invoke_subagent", f'"conversationId": "{child}"', Subagents=[{"Prompt": "go"}])
     sent = f"[Message] timestamp=0 sender={child} priority=HIGH content=done\n</SYSTEM_MESSAGE>"
     trace.step("SYSTEM", "SYSTEM_MESSAGE", content=sent).use(

@@ -1,8 +1,9 @@
 """Feeding the projector from the archive: a Session's Sources, whole or from where a sync ended."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from tracekeep.errors import NotFoundError
 from tracekeep.evidence.files import LINES, MAX_RECORD_BYTES
 from tracekeep.evidence.frames import FINGERPRINT_BYTES
+from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.store import Evidence, Presence, Run, Source
 from tracekeep.evidence.tombstones import kept_facts, totals_before_removal
 from tracekeep.folder import printable
@@ -31,6 +33,8 @@ from tracekeep.index.strangers import TWO_SESSIONS, Strangers, openings
 from tracekeep.model.facts import Usage
 from tracekeep.model.ids import native_id_of
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
+from tracekeep.runtimes.decoding import objects_in
+from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.timeline import UNCITED
 
@@ -161,14 +165,27 @@ class _ArchivedSession:
         if len(sources) == 1:
             return sources
 
-        def begun(source: Source) -> tuple[bool, int, int]:
-            return source.kind == TRACE, source.started_at or 0, source.records
+        def begun(source: Source) -> tuple[bool, int]:
+            return source.kind == TRACE, source.started_at or 0
+
+        def by_content(source: Source) -> tuple[tuple[bool, int], int, int, list[bytes]]:
+            fingerprints = list(self.evidence.fingerprints(source.generation_id))
+            return begun(source), self._superseded_at(source), source.records, fingerprints
 
         tied = len({begun(source) for source in sources}) < len(sources)
-        fingerprints = self.evidence.fingerprints
-        return sorted(
-            sources, key=lambda s: (begun(s), list(fingerprints(s.generation_id)) if tied else [])
-        )
+        return sorted(sources, key=by_content) if tied else sorted(sources, key=begun)
+
+    def _superseded_at(self, source: Source) -> int:
+        """When it took another file's place. Release 0.1.0 gave it the date of that file."""
+        runtime = runtimes().get(source.runtime)
+        if runtime is None or (source.kind, source.framing) != (TRACE, LINES):
+            return 0
+        _, record = next(records_of(self.evidence, source.generation_id, partial=True), (b"", b""))
+        with suppress(RuntimeFaultError):
+            for line in objects_in(record or b""):
+                if (claim := runtime.claim_line(line, PurePath(source.name))) and claim.supersedes:
+                    return claim.started_at or 0
+        return 0
 
     def _only_grew(self, saved: _State) -> bool:
         """Whether the Sources are what was read before, and only more after that."""

@@ -84,7 +84,7 @@ class Prices:
             schedule = _Schedule(terms, period_ms, moment // period_ms, rates)
             self._new.append(StoredRates(model, msgspec.msgpack.encode(schedule)))
             self._add(model, schedule)
-        return rates.cost(usage, billing)
+        return (rates.in_region(billing.region) if billing.region else rates).cost(usage, billing)
 
     def take_new_rates(self) -> list[StoredRates]:
         """The rates that were looked up since the last call, for the index to keep."""

@@ -131,7 +131,7 @@ RELATIONS = {
     "model_calls": f"""
         SELECT session_id, loop_id, record_id, occurred_at, model, input, cached, cache_write,
             output, reasoning, cost_usd, cache_write_1h, inherited > 0 AS inherited, lower_bound,
-            provider, speed, service_tier, web_searches, charged_usd, is_total
+            provider, speed, service_tier, web_searches, charged_usd, is_total, region
         FROM _model_calls WHERE inherited != {DUPLICATE}""",
     "edits": EDITS,
     "commits": COMMITS,

@@ -250,6 +250,7 @@ CREATE TABLE _model_calls (
     charged_usd REAL,
     is_total INTEGER NOT NULL,
     undercounted INTEGER NOT NULL,
+    region TEXT,
     cost_usd REAL,
     lower_bound INTEGER NOT NULL,
     inherited INTEGER NOT NULL DEFAULT 0

@@ -118,6 +118,8 @@ class Billing(Struct, gc=False, frozen=True):
     is_total: bool = False
     # Whether the runtime's counts are known to be too low.
     lower_bound: bool = False
+    # Where the request had to be served, if not just anywhere.
+    region: str | None = None
 
 
 PLAIN_BILLING = Billing()

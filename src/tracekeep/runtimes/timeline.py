@@ -116,9 +116,9 @@ class Timeline(Struct):
     def state(self, kind: str, value: object) -> None:
         """This line states a fact of the Session, such as its branch. Only a change is kept.
 
-        An empty text takes the fact back. Anything but a text is ignored.
+        A blank text takes the fact back. Anything but a text is ignored.
         """
-        if value == "":
+        if isinstance(value, str) and not value.strip():
             self.header.stated.pop(kind, None)
         elif isinstance(value, str) and self.header.stated.get(kind) != value:
             self.header.stated[kind] = value

@@ -16,7 +16,7 @@ _DEPTH = 3
 _DATA_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".conf", ".cfg")
 _NAMES = (
     r"(?:access|refresh|id|o?auth|bearer|session|api|github|gh)_?token"
-    r"|(?:api|private|secret_?access)_?key|client_?secret|password|authorization"
+    r"|(?:api|private|secret_?access)_?key|secret|password|authorization"
 )
 _is_login_member = re.compile(rf"(?:.*_)?(?:{_NAMES})").fullmatch
 # What a member that says `"type": "oauth"` or the like calls its secrets.

@@ -18,6 +18,8 @@ from tracekeep.model.facts import Billing, Usage
 # The upper bound keeps out `inf` and `nan`.
 _Amount = Annotated[float, Meta(ge=0, le=1e9)]
 _MILLION = 1_000_000
+# What `usage --by model` calls a model that the trace does not name.
+_UNNAMED = "unknown"
 
 
 class Entry(Struct, forbid_unknown_fields=True):
@@ -104,7 +106,8 @@ class OwnPrices:
         is_charged = billing.charged_usd is not None
         key = model, billing.provider, billing.speed, billing.service_tier, is_charged
         if key not in self._named:
-            self._named[key] = [each for each in self.entries if each.names(model or "", billing)]
+            name = model or _UNNAMED
+            self._named[key] = [each for each in self.entries if each.names(name, billing)]
         for entry in self._named[key]:
             if entry.holds_at(FAR_FUTURE if at is None else at):
                 return entry.cost(usage, billing, listed)

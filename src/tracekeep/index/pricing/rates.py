@@ -9,6 +9,8 @@ from tracekeep.model.facts import Billing, Usage
 _ORDINARY = frozenset(("", "auto", "default", "normal", "on_demand", "standard"))
 # Anthropic, OpenAI and Google charge half for these, or more for cached input.
 _DISCOUNTED = frozenset(("batch", "flex"))
+# Anthropic's surcharge on all tokens of a request that must stay in a region. The list has none.
+_REGION_FACTORS = {"us": 1.1}
 
 
 class Cost(NamedTuple):
@@ -41,6 +43,10 @@ class Rates(Struct, array_like=True):
     # What tokens cost, as a multiple of the tiers' rates.
     factor: float = 1
     lower_bound: bool = False
+
+    def in_region(self, region: str) -> "Rates":
+        factor = _REGION_FACTORS.get(region)
+        return Rates(self.tiers, self.factor * (factor or 1), self.lower_bound or factor is None)
 
     def cost(self, usage: Usage, billing: Billing) -> Cost:
         if not self.tiers:

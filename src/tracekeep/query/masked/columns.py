@@ -129,7 +129,7 @@ COLUMNS: dict[str, dict[str, str]] = {
     "_model_calls": {
         **_plain(f"call_id session_id loop_id step record_id occurred_at inherited {_TOKENS}"),
         **_plain("web_searches charged_usd is_total undercounted lower_bound"),
-        **dict.fromkeys(("provider", "speed", "service_tier"), _text()),
+        **dict.fromkeys(("provider", "speed", "service_tier", "region"), _text()),
         "model": _text(),
     },
     "_spending": {

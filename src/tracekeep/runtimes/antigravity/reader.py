@@ -91,7 +91,7 @@ class AntigravityReader(Reader):
             pass
         elif kind == "CHECKPOINT":  # The first, which follows the first answer, names the Session.
             if TITLE not in timeline.header.stated and (named := _OBJECTIVE(line.content or "")):
-                timeline.state(TITLE, named[1].strip())
+                timeline.state(TITLE, re.sub(r"^#+ ", "", named[1].strip()))
         elif kind == "SYSTEM_MESSAGE":
             self._message(line.content or "")
         elif kind == "USER_INPUT" and line.source == "USER_EXPLICIT":

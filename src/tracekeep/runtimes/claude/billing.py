@@ -13,6 +13,7 @@ from tracekeep.runtimes.reader import usage_beyond
 _PROVIDERS = {"msg_bdrk_": "amazon-bedrock", "msg_vrtx_": "google-vertex"}
 _MARK_LENGTH = len("msg_bdrk_")
 _STANDARD = (None, "standard")
+_ANYWHERE = (None, "", "global", "not_available")
 _FALLBACK = "fallback_message"
 
 
@@ -31,9 +32,10 @@ def billing_of(tokens: Tokens, response_id: str | None, lower_bound: bool = Fals
     speed = None if tokens.speed in _STANDARD else tokens.speed
     tier = None if tokens.service_tier in _STANDARD else tokens.service_tier
     searches = tokens.server_tool_use.web_search_requests if tokens.server_tool_use else None
-    if not (provider or speed or tier or searches or lower_bound):
+    region = None if tokens.inference_geo in _ANYWHERE else tokens.inference_geo
+    if not (provider or speed or tier or searches or lower_bound or region):
         return PLAIN_BILLING
-    return Billing(provider, speed, tier, searches or 0, lower_bound=lower_bound)
+    return Billing(provider, speed, tier, searches or 0, lower_bound=lower_bound, region=region)
 
 
 def is_one_request(tokens: Tokens) -> bool:
@@ -61,7 +63,7 @@ def requests_in(
             usage = usage_beyond(usage, used)
         if used.output or not declined:  # Declining before any output is free.
             speed = None if step.model not in (None, model) else billing.speed
-            rates = Billing(billing.provider, speed, billing.service_tier)
+            rates = Billing(billing.provider, speed, billing.service_tier, region=billing.region)
             in_loop = step.type != "compaction"
             yield Request(f" {position}", step.model or model, used, rates, in_loop)
     yield Request("", fallback or model, usage, replace(billing, is_total=own_steps > 1))

@@ -72,6 +72,7 @@ class Tokens(Counts, gc=False):
     server_tool_use: ServerTools | None = None
     service_tier: str | None = None
     speed: str | None = None
+    inference_geo: str | None = None
 
 
 class Block(Struct, gc=False):

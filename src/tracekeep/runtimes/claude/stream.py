@@ -258,6 +258,7 @@ class StreamReader(Reader):
             printed.billing,
             speed=billing.speed or printed.billing.speed,
             service_tier=billing.service_tier or printed.billing.service_tier,
+            region=billing.region or printed.billing.region,
             web_searches=max(searches, printed.billing.web_searches),
         )
         self._count(last, printed.model, total, billing)

@@ -26,6 +26,7 @@ class Copilot(Runtime):
     resume_command = ("copilot", "--resume")
     side_readers: ClassVar = {"workspace.yaml": f"{__name__}.sides:workspace"}
     opening_marks = (b'"session.start"',)
+    session_data = ("history-session-state",)  # The Sessions of early releases.
     not_history = words("""
         logs pkg ide agents skills hooks installed-plugins mcp-* *.md command-history-state.json
     """)

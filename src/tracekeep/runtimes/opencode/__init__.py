@@ -17,9 +17,10 @@ class OpenCode(Runtime):
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     other_variables = ("OPENCODE_DB",)
     folders = ("opencode.db", "exports")
-    session_data = ("storage", "tool-output", "plans")
+    session_data = ("storage", "tool-output", "plans", "project/*/storage")
     not_history = words("""
         bin log snapshot worktree repos storage/migration storage/session_share
+        storage/share storage/session/share project/*/storage/session/share
     """)
     id_pattern = re.compile(r"ses_[0-9A-Za-z]+")
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
