@@ -1,4 +1,4 @@
-"""Lines about Sessions in files that belong to none, such as a list of titles or of prompts."""
+"""What there is of a Session in files that belong to none, such as a list of prompts."""
 
 import json
 import re
@@ -19,6 +19,8 @@ from tracekeep.text_hash import TextHash, hash_text
 
 # A shorter name, such as `output.txt`, may be any file's.
 _FILE_NAME = re.compile(rb"[/\\]([\w.@-]{15,}\w)")
+# Windows' is escaped once in JSON, and again in a call's arguments.
+_SEPARATORS = (b"/", b"\\" * 2, b"\\" * 4)
 _NAMES_A_SESSION = re.compile(rb'"session_?id": ?"[^"]', re.IGNORECASE).search
 _JSON_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S).findall
 _TEXTS = "SELECT text FROM items WHERE session_id = ? AND role IN {}"
@@ -68,8 +70,14 @@ def _named_by_the_sessions(plan: Plan, files: list[Source]) -> list[Source]:
     for frame in plan.evidence.frames(plan.sources.values()) if by_name else ():
         for record in plan.evidence.records(frame):
             for name in by_name.keys() & _FILE_NAME.findall(record):
-                named += by_name.pop(name)
+                named += [each for each in by_name[name] if _has_path_of(each, record)]
     return named
+
+
+def _has_path_of(source: Source, record: bytes) -> bool:
+    """With its folder, since any project may have a file of the same name."""
+    parts = source.name.encode().split(b"/")[-2:]
+    return any(separator.join(parts) in record for separator in _SEPARATORS)
 
 
 def _copies(plan: Plan, files: list[Source]) -> Iterator[Source]:

@@ -177,9 +177,8 @@ class CopilotReader(Reader):
         role, category = _TEXTS[kind]
         if kind == "skill.invoked" and data.trigger == "user-invoked" and not self.timeline.running:
             self.command = f"/{data.name} {readable(data.arguments or '')}".strip()
-        if text := text_and_images(data.content or data.message or data.new_mode or data.summary)[
-            0
-        ]:
+        said = data.content or data.message or data.new_mode or data.summary
+        if text := text_and_images(said)[0]:
             self._outside_ended_loop(role, text, f"copilot.{kind}", category)
 
     def _outside_ended_loop(self, role: str, text: str, rule: str, category: str | None) -> None:

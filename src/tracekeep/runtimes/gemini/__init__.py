@@ -116,9 +116,8 @@ def _id_in_name(path: PurePath) -> str | None:
 
 def _made_id(header: dict[str, Any]) -> str:
     """The same in any copy, since a project does not begin two Sessions in one millisecond."""
-    return sha256(ascii([header.get("projectHash"), header.get("startTime")]).encode()).hexdigest()[
-        :16
-    ]
+    beginning = ascii([header.get("projectHash"), header.get("startTime")])
+    return sha256(beginning.encode()).hexdigest()[:16]
 
 
 def _message(message: Any) -> Entry:
