@@ -28,6 +28,7 @@ CREATE INDEX _edits_by_old_name ON _edits (old_name) WHERE old_name NOT NULL;
 CREATE TABLE _commits (
     item_id INTEGER NOT NULL,
     position INTEGER NOT NULL,
+    -- Empty for a quiet commit, which was made if its output did not fail. It is not in `commits`.
     hash TEXT NOT NULL,
     branch TEXT,
     subject TEXT,
@@ -72,4 +73,4 @@ EDITS = edits_where("1", "")
 COMMITS = f"""
     SELECT {_OF_CALL}, c.hash, c.branch, c.subject, c.action, c.output_id AS output_item_id,
         {_MARKS}
-    FROM _commits AS c JOIN _items AS i ON i.item_id = c.item_id"""
+    FROM _commits AS c JOIN _items AS i ON i.item_id = c.item_id WHERE c.hash != ''"""

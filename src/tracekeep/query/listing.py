@@ -72,6 +72,8 @@ def list_sessions(
         where.add(f"NOT ({_HAS_PARENT})")
     page = f"{where} {LATEST_FIRST} LIMIT ? OFFSET ?"
     found = select_sessions(db, page, *where.bindings, limit or -1, offset)
+    for session in found:
+        session.file_use = scope.file_uses.get(session.session_id)
     return SessionList(found, total, offset + len(found) >= total, left_out)
 
 

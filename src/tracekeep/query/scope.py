@@ -1,16 +1,15 @@
 """Which Sessions a question is about, and which time."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import apsw
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.summaries import FULL_PATH
 from tracekeep.model.facts import BRANCH
 from tracekeep.model.ids import LEDGER
 from tracekeep.query.conditions import Conditions
+from tracekeep.query.file_uses import uses_of
 from tracekeep.query.sessions import find_session, with_subagents
 from tracekeep.when import moment
 
@@ -45,6 +44,8 @@ class Scope:
 
     def __init__(self, filters: Mapping[str, Any]) -> None:
         self.filters = {name: value for name, value in filters.items() if value is not None}
+        # After `sessions`: how each Session used the `file`.
+        self.file_uses: dict[int, str] = {}
 
     def sessions(self, db: apsw.Connection) -> Conditions:
         """Conditions on the Sessions, `s`. Time is not among them."""
@@ -62,7 +63,8 @@ class Scope:
             family = with_subagents(db, [find_session(db, given["session"])])
             where.among("s.session_id", [each.session_id for each in family])
         if "file" in given:
-            where.among("s.session_id", _touching(db, given["file"]))
+            self.file_uses = uses_of(db, given["file"])
+            where.among("s.session_id", list(self.file_uses))
         return where
 
     def rows(self, db: apsw.Connection) -> Conditions:
@@ -91,18 +93,3 @@ def _check_runtime(db: apsw.Connection, name: str) -> None:
 def check_origin(name: str, known: set[str]) -> None:
     if known and name.lower() not in map(str.lower, known):
         raise InvalidInputError(f"the origin {name!r} is not one of {', '.join(sorted(known))}")
-
-
-def _touching(db: apsw.Connection, file: str) -> list[int]:
-    """The Sessions with a call on this file, named by any number of its path's last parts."""
-    if file.startswith(("~", "./", "../")):
-        file = os.path.abspath(os.path.expanduser(file))
-    path = file.replace("\\", "/")
-    rows = db.execute(
-        f"""SELECT DISTINCT session_id FROM _items CROSS JOIN _sessions USING (session_id),
-            json_each(files)
-        WHERE files NOT NULL AND instr(files, rtrim(substr(json_quote(?1), 2), '"'))
-            AND substr('/' || replace({FULL_PATH}, '\\', '/'), -length(?2)) = ?2""",
-        (path.rpartition("/")[2], "/" + path),
-    )
-    return [session_id for (session_id,) in rows]

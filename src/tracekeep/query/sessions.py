@@ -58,6 +58,8 @@ class Session(Struct):
     origin: str
     # Whether some of it is not indexed, as `status` explains.
     incomplete: bool
+    # In a list of those that used a file: wrote, unconfirmed, inherited, tried or read.
+    file_use: str | None = None
 
     @property
     def is_cycle(self) -> bool:

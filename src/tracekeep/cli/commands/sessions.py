@@ -55,6 +55,8 @@ def _print_sessions(sessions: list[Session]) -> None:
         at, project = wording.local_time(each.last_active_at), last_parts(each.project)
         # What a Session is about tells it from the others, so that gets the room.
         facts = [at[:10], cut(project, 14)] if narrow else [at, project, str(each.loops)]
+        facts += [each.file_use] if each.file_use else []
         rows.append([each.short_id, each.runtime, *facts, wording.about(each)])
     names = ["Active", "Project"] if narrow else ["Last active", "Project", "Loops"]
+    names += ["File"] if sessions[0].file_use else []
     print_table(["Session", "Runtime", *names, "About"], rows, right=() if narrow else (4,))

@@ -105,7 +105,7 @@ FIELDS = {
     "query.sessions.Session": _fields(
         "runtime native_id short_id name opening working_directory origin "
         "title project branch git_commit remote permission_mode pull_requests "
-        "forked_from delegated_from unresolved_parents",
+        "forked_from delegated_from file_use unresolved_parents",
         of="session runtime native_id",
     ),
     "query.sql.named.NamedQuery": _fields("name parameters", text="about sql path problem"),

@@ -49,12 +49,14 @@ _LISTED = re.compile(
 )
 _COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\x1b[=>]|\r")
 _CHECKED_OUT = re.compile(r"HEAD -> ([^,]+)").match
+_is_summed_up = re.compile(r"\d files? changed|create mode \d").search
 _says_none_made = re.compile(
     r"nothing (?:added )?to commit|no changes added to commit|Aborting commit|Already up.to.date"
 ).search
 
 
 class Commit(NamedTuple):
+    # Empty if git printed none. Then the commit was made only if the call passed.
     hash: str
     branch: str | None
     subject: str | None
@@ -117,6 +119,7 @@ def _committing(run: Run) -> Committing | None:
         _subject(run) if action in ("commit", _MERGE) else None,
         not is_quiet and (action != _MERGE or "--continue" in words),
         run.is_conditional or action not in ("commit", _MERGE),
+        run.is_vital,
     )
 
 
@@ -156,14 +159,22 @@ def commits_shown(plan: Plan, output: str) -> list[Commit]:
         announced = [each for each in announced if each not in own]
         if not own and command.is_shown:
             own = _listed(plan, command, output)
+        if not own and _passed_unseen(command, output):
+            own = [Commit("", None, command.subject)]
         made += [each._replace(action=command.action) for each in own]
-    return list({each.hash[:7]: each for each in reversed(made)}.values())[::-1]
+    return made
+
+
+def _passed_unseen(command: Committing, output: str) -> bool:
+    if command.repeats or command.action == _MERGE or _says_none_made(output):
+        return False
+    # A pipe such as `| tail -1` hides both git's first line and its exit code.
+    return bool(_is_summed_up(output)) if command.announces else command.is_vital
 
 
 def _has_counts(output: str, plan: Plan) -> bool:
     """Git follows its line with the count of changes."""
-    counted = re.search(r"^ \d+ files? changed", output, re.M)
-    return bool(counted) and not plan.reads_first and not _says_none_made(output)
+    return bool(_is_summed_up(output)) and not plan.reads_first and not _says_none_made(output)
 
 
 def _has_subject(commit: Commit, subject: str | None) -> bool:

@@ -65,7 +65,7 @@ def _add_command(plan: Plan, members: dict[str, tuple[str, bool]]) -> None:
         attempt.if_passed, attempt.if_failed = attempt.is_sure or None, None
     plan.attempts += inner.attempts
     for each in inner.commits:  # Other commands' output may come first.
-        each.is_shown_only_if_made = False
+        each.is_shown_only_if_made = each.is_vital = False
     plan.commits += inner.commits
     plan.reads_first |= inner.reads_first
 

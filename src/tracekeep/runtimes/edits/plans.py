@@ -32,6 +32,8 @@ class Committing(Struct, gc=False):
     # Whether it prints a line for what it makes, and whether that may be several commits.
     announces: bool
     repeats: bool
+    # Whether the call fails if it does.
+    is_vital: bool
     # Whether a later command prints the commit at HEAD, and whether it does only if this passed.
     is_shown: bool = False
     is_shown_only_if_made: bool = False

@@ -180,7 +180,8 @@ class Tracker(Struct):
         for edit in call.edits:
             edit.output_id = output_id
         if call.plan is not None:
-            call.commits[output_id] = commits_shown(call.plan, _unwrapped(text))
+            shown = commits_shown(call.plan, _unwrapped(text))
+            call.commits[output_id] = [each for each in shown if each.hash or not is_running]
         _emit(facts, call_id, call)
 
 
@@ -188,10 +189,12 @@ def _emit(facts: Facts, call_id: int, call: _Call) -> None:
     if call.stated:
         facts.edits[call_id] = [each for each in call.edits if each.position not in call.reported]
     if call.plan is not None:
-        made: dict[str, CommitFact] = {}
+        made: dict[str | int, CommitFact] = {}
         for output_id, commits in call.commits.items():
             for each in commits:
-                made.setdefault(each.hash[:7], CommitFact(call_id, len(made), *each, output_id))
+                fact = CommitFact(call_id, len(made), *each, output_id)
+                if each.hash or len(call.commits) == 1:
+                    made.setdefault(each.hash[:7] or len(made), fact)
         facts.commits[call_id] = list(made.values())
 
 
