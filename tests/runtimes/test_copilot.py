@@ -40,11 +40,11 @@ def test_rotated_files_are_one_history(order, same_ids, synced, history, home, c
     assert {p.name: p.read_bytes() for p in (tmp_path / "out").rglob("events*")} == written
 
 
-def test_rotated_files_that_were_archived_with_one_date_keep_their_order(synced):
+def test_a_rotated_file_that_was_archived_undated_keeps_its_place(synced):
     trace = Copilot(1).turn("Ask 0", "Done").turn("Ask 1", "Done")
     history = synced(trace.rotate(True).turn("Ask 2", "Done"))
     with closing(apsw.Connection(str(history.folder / "evidence.db"))) as db:
-        db.execute("UPDATE sources SET started_at = 1")
+        db.execute("UPDATE sources SET started_at = NULL WHERE name = 'events.jsonl'")
     history.rebuild()
     assert inputs(history) == [("human.request", f"Ask {number}") for number in range(3)]
 

@@ -75,6 +75,15 @@ def test_a_project_root_names_only_its_own_folder(synced, home):
     assert one(history, "SELECT working_directory FROM sessions") is None
 
 
+def test_a_session_is_restored_with_its_own_project_root(synced, home, tmp_path):
+    trace = Gemini(1).turn("alpha", "a")
+    (trace.write(home).parent.parent / ".project_root").write_text("/work/shop")
+    put(home, ".gemini/tmp/shop-1/.project_root", "/elsewhere/shop")
+    synced().restore(trace.id, to=tmp_path / "out")
+    roots = (tmp_path / "out").rglob(".project_root")
+    assert [each.read_text() for each in roots] == ["/work/shop"]
+
+
 def test_cursor_takes_its_folder_from_the_trust_file(synced, home):
     history = synced(Cursor(1).turn("alpha", "a"))
     assert one(history, "SELECT working_directory FROM sessions") is None

@@ -165,18 +165,18 @@ class _ArchivedSession:
         if len(sources) == 1:
             return sources
 
-        def begun(source: Source) -> tuple[bool, int]:
-            return source.kind == TRACE, source.started_at or 0
-
-        def by_content(source: Source) -> tuple[tuple[bool, int], int, int, list[bytes]]:
-            fingerprints = list(self.evidence.fingerprints(source.generation_id))
-            return begun(source), self._superseded_at(source), source.records, fingerprints
+        def begun(source: Source) -> tuple[bool, int, int]:
+            started_at = source.started_at or self._superseded_at(source)
+            return source.kind == TRACE, started_at, source.records
 
         tied = len({begun(source) for source in sources}) < len(sources)
-        return sorted(sources, key=by_content) if tied else sorted(sources, key=begun)
+        fingerprints = self.evidence.fingerprints
+        return sorted(
+            sources, key=lambda s: (begun(s), list(fingerprints(s.generation_id)) if tied else [])
+        )
 
     def _superseded_at(self, source: Source) -> int:
-        """When it took another file's place. Release 0.1.0 gave it the date of that file."""
+        """When it took another file's place. Release 0.1.0 archived such a file undated."""
         runtime = runtimes().get(source.runtime)
         if runtime is None or (source.kind, source.framing) != (TRACE, LINES):
             return 0

@@ -26,6 +26,7 @@ from tracekeep.evidence.set_aside import MARK
 from tracekeep.evidence.signatures import database_signature, signature
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, INDEX_FILE, create_folder, printable
+from tracekeep.index.side_files import project_folders
 from tracekeep.keep.databases import as_database
 from tracekeep.model.ids import is_ledger_session
 from tracekeep.query.connection import IndexReader
@@ -36,7 +37,7 @@ from tracekeep.query.sessions import (
     with_ancestors,
     with_subagents,
 )
-from tracekeep.runtimes.base import ABRIDGED, KEPT, OUTPUT, TRACE, Runtime
+from tracekeep.runtimes.base import ABRIDGED, KEPT, OUTPUT, SIDE, TRACE, Runtime
 from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.report import FileProblem, Tracker
@@ -176,7 +177,7 @@ class _Restorer(Struct):
             sources += (found := evidence.sources_of(session.session_id))
             if not found and not is_ledger_session(session.session_id):
                 self._fail(session.native_id, problem)
-        return sources
+        return sources + list(_of_their_projects(evidence, sources))
 
     def _destinations(
         self, evidence: Evidence, sources: list[Source], sessions: list[Session]
@@ -235,6 +236,17 @@ class _Restorer(Struct):
                 raise TracekeepError("a different file is there, and was left as it is")
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _of_their_projects(evidence: Evidence, sources: list[Source]) -> Iterator[Source]:
+    """The side files by which a runtime tells whose project folder holds these Sources."""
+    for runtime in runtimes().values():
+        own = [each for each in sources if each.runtime == runtime.name]
+        if folders := project_folders(evidence, runtime, own).keys():
+            for side in evidence.sources_without_session():
+                is_side = (side.runtime, side.kind) == (runtime.name, SIDE)
+                if is_side and folders & project_folders(evidence, runtime, [side]).keys():
+                    yield side
 
 
 def _is_unchanged(evidence: Evidence, source: Source, path: Path) -> bool:
