@@ -32,7 +32,7 @@ def add_random_vectors(data, for_each_piece):
         for session_id, places, signs in list(
             store.execute("SELECT session_id, places, signs FROM sessions")
         ):
-            added = np.tile(np.frombuffer(places, PLACE_FIELDS), for_each_piece)
+            added = np.tile(np.frombuffer(places, PLACE_FIELDS), for_each_piece).copy()
             added["vector_id"] = ids = range(last + 1, last + 1 + len(added))
             last += len(added)
             vectors = chance.integers(-127, 128, (len(added), dimensions), np.int8)
