@@ -324,7 +324,9 @@ def test_a_forgotten_sessions_later_prompts_stay_out_of_the_prompt_history(synce
 
 def test_a_list_of_prompts_is_kept_and_forgotten_entry_by_entry(synced, home, tmp_path):
     trace, place = Gemini(1).turn("Go", "Done"), ".gemini/tmp/shop/logs.json"
-    entries = [{"sessionId": each, "message": "Gö\n"} for each in (trace.id, OTHER_ID)]
+    entries = [
+        {"sessionId": each, "message": "Half an emoji: \ud83d\n"} for each in (trace.id, OTHER_ID)
+    ]
     put(home / ".gemini/tmp/other/logs.json", "[]")
     path = put(home / place, json.dumps(entries[:1], indent=2))
     history = synced(trace)

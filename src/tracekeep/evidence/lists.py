@@ -3,13 +3,11 @@
 It is kept as rows, so that an entry is stored once and can be forgotten without the others.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
-
-import msgspec
-from msgspec import Raw
 
 from tracekeep.evidence.capture import Capture, FoundFile, Outcome
 from tracekeep.evidence.files import ROWS, open_decoded
@@ -22,48 +20,46 @@ _TOP = ""
 _ALONE = ""
 
 
-class _Entry(msgspec.Struct):
-    table: str
-    id: str
-    row: Raw
-
-
 def capture_list(capture: Capture, seen: FoundFile) -> Outcome:
     # Taken as older than the archive, it adds its entries and deletes none.
     return capture_rows(capture, seen, entries_in(seen.path), changed=-1, is_native=False)
 
 
 def entries_in(path: str) -> list[Row]:
-    """Raise `OSError` unless the file is a whole JSON list or object."""
+    """Raise `OSError` unless the file is whole JSON."""
     with open_decoded(path) as stream:
-        text = stream.read().removeprefix(b"\xef\xbb\xbf")
+        text = stream.read().decode("utf-8-sig", "replace")
     try:
-        return list(dict.fromkeys(_rows(text)))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise OSError("it is half written, or is no JSON list") from error
+        return list(dict.fromkeys(_rows(json.loads(text))))
+    except (ValueError, RecursionError) as error:
+        raise OSError("it is half written, or is not JSON") from error
 
 
-def _rows(text: bytes) -> Iterator[Row]:
-    is_bare = text.lstrip().startswith(b"[")
-    members = {_TOP: Raw(text)} if is_bare else msgspec.json.decode(text, type=dict[str, Raw])
-    for table, member in members.items():
-        has_many = bytes(member).lstrip().startswith(b"[")
-        for written in msgspec.json.decode(member, type=list[Raw]) if has_many else [member]:
-            value = msgspec.json.format(bytes(written), indent=-1)
-            row_id = sha256(value).hexdigest()[:32] if has_many else _ALONE
-            yield Row(table, row_id, msgspec.json.encode(_Entry(table, row_id, Raw(value))))
+def _rows(whole: Any) -> Iterator[Row]:
+    for table, member in (whole if isinstance(whole, dict) else {_TOP: whole}).items():
+        has_many = isinstance(member, list)
+        for entry in member if has_many else [member]:
+            row_id = sha256(_encoded(entry)).hexdigest()[:32] if has_many else _ALONE
+            yield Row(table, row_id, _encoded({"table": table, "id": row_id, "row": entry}))
+
+
+def _encoded(value: Any, indent: int | None = None) -> bytes:
+    """Not by msgspec, which refuses the half of an emoji that JavaScript may write."""
+    separators = None if indent else (",", ":")
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    return text.encode(errors="backslashreplace")
 
 
 def as_list(records: list[bytes]) -> bytes:
     """The file, with every entry that it has ever had."""
     members: dict[str, Any] = defaultdict(list)
-    for entry in (msgspec.json.decode(record, type=_Entry) for record in records):
-        if entry.id == _ALONE:
-            members[entry.table] = entry.row
-        elif isinstance(members[entry.table], list):
-            members[entry.table].append(entry.row)
-    whole = members.get(_TOP, members or [])
-    return msgspec.json.format(msgspec.json.encode(whole), indent=2)
+    for version in map(json.loads, records):
+        table, entry = version["table"], version["row"]
+        if version["id"] == _ALONE:
+            members[table] = entry
+        elif isinstance(members[table], list):
+            members[table].append(entry)
+    return _encoded(members.get(_TOP, members or []), indent=2)
 
 
 def is_list(source: Source) -> bool:
