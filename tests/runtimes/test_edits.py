@@ -2,12 +2,17 @@ import json
 import random
 import shutil
 import subprocess
+from contextlib import closing
 
 import pytest
 from builders import Antigravity, Claude, Codex, Copilot, Cursor, Gemini, OpenCode, Pi
 from support.queries import column, rows
+from support.remains import files_holding
 
+from tracekeep import History
 from tracekeep.model.edits import Edit, Replacement
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.edits import read_edits
 from tracekeep.runtimes.edits.reading import edits_in
 
 EDITS = (
@@ -307,3 +312,44 @@ def test_no_script_or_arguments_are_a_fault():
             "notebook",
         ]:
             assert all(each.path for each in edits_in(form, arguments, script, "/p"))
+
+
+@pytest.mark.parametrize(
+    ("form", "arguments", "expected"),
+    [
+        (
+            "replace",
+            {"path": "a", "edits": [{"oldText": "x", "newText": "y", "replace_all": True}]},
+            [Edit("a", replacements=[Replacement("x", "y", True)])],
+        ),
+        ("replace", {"path": "a", "old_str": "", "new_str": "y"}, [Edit("a", "create", text="y")]),
+        ("editor", {"command": "view", "path": "a"}, []),
+        ("patch", [{"path": "a", "kind": "update"}], [Edit("a", exact=False)]),
+        (
+            "write",
+            {"TargetFile": "a", "CodeContent": "x\n<truncated 9 bytes>"},
+            [Edit("a", "create", exact=False)],
+        ),
+    ],
+)
+def test_arguments(form, arguments, expected):
+    assert edits_in(form, arguments, None, None) == expected
+
+
+def test_a_secret_in_a_path_or_subject_is_masked_and_forgotten(synced):
+    secret = "vT7qLm2xRw9zKp"
+    trace = begun().run("cat settings", f"DB_PASSWORD={secret}").run(f"mv {secret}.a {secret}.b")
+    history = synced(trace.run("git commit -a", f"[{secret} 1111111] {secret}"))
+    with History(masked=True) as masked:
+        shown = str([rows(masked, f"SELECT * FROM {name}") for name in ("edits", "commits")])
+    assert shown.count("[masked:") == 4 and secret not in shown
+    history.forget(secret=secret)
+    history.close()
+    assert not files_holding(history.folder, secret) | files_holding(history.folder, secret.lower())
+
+
+def test_content_is_read_again_from_the_item(synced):
+    history = synced(begun().run(f"cd src\n{WRITE}"))
+    with closing(IndexReader(history.folder)) as db:
+        found = read_edits(db, column(history, "SELECT item_id FROM edits")[0])
+    assert found == {0: Edit("/p/src/a.py", "create", text="x = 1\n")}

@@ -77,6 +77,8 @@ def lines_of(text: str) -> list[str]:
 
 def _difference(new: list[str], old: list[str]) -> tuple[list[str], list[str]]:
     """The lines of each side that are not in a longest subsequence of both."""
+    if set(new).isdisjoint(old):
+        return new, old
     if max(len(new), len(old)) > _MOST_LINES_COMPARED:
         return [*(Counter(new) - Counter(old)).elements()], [
             *(Counter(old) - Counter(new)).elements()

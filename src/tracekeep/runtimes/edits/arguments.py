@@ -16,6 +16,8 @@ _NEW = ("new_string", "newString", "newText", "new_str", "new_text", "Replacemen
 _EVERYWHERE = ("replace_all", "replaceAll", "allow_multiple", "AllowMultiple")
 _PATCH = ("input", "patch", "patchText", "diff")
 _CHANGES = {"add": CREATE, "delete": DELETE}
+# How Antigravity's abridged transcript ends a long argument.
+_is_cut = re.compile(r"\n<truncated \d+ bytes>$").search
 _is_true = re.compile("true", re.I).fullmatch
 
 
@@ -106,7 +108,15 @@ def stated_edits(form: str, arguments: Any) -> list[Edit]:
         return [Edit(old, MOVE, new)] if old and new else []
     path = path_in(arguments)
     edit = _OF_ONE_FILE[form](path, arguments) if path else None
-    return [] if edit is None else [edit]
+    if edit is None:
+        return []
+    texts = [
+        edit.text or "",
+        *(text for each in edit.replacements for text in (each.old, each.new)),
+    ]
+    if any(text.endswith(" bytes>") and _is_cut(text[-40:]) for text in texts):
+        return [Edit(edit.path, edit.kind, exact=False)]
+    return [edit]
 
 
 def _patch(arguments: Any) -> list[Edit]:

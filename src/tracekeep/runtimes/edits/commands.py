@@ -13,6 +13,7 @@ from msgspec import Struct
 _GAP = re.compile(r"(?:[ \t\r]+|\\\n|#[^\n]*)*").match
 _OPERATOR = re.compile(r"(\d*)(<<<|<<-?|&>>?|>>|>\||[<>]&|[<>](?!\())|&&|\|[|&]?|;;?|[&()\n]").match
 _BARE = re.compile(r"""[^ \t\r\n;&|()<>'"\\$`*?{]+""").match
+_PLAIN_WORDS = re.compile(r"(?:[\w./:=@%+,-]++(?: +|(?=[\n;]|\Z)))+").match
 _IN_QUOTES = re.compile(r'[^"\\$`]+').match
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\{[^}]*\}|\(\((?:[^()]|\([^()]*\))*\)\)|[@*#?$!-])")
 _BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`?", re.S).match
@@ -95,6 +96,10 @@ class _Lexer:
         """To the script's end, or within a substitution to its closing parenthesis."""
         found, command, open_groups = [], Command(), 0
         while self._skip_gap():
+            if plain := _PLAIN_WORDS(self.script, self.at):
+                command.words += [[each] for each in plain[0].split()]
+                self.at = plain.end()
+                continue
             operator = _OPERATOR(self.script, self.at)
             if operator is None:
                 command.words.append(self._word(depth))
@@ -134,11 +139,9 @@ class _Lexer:
 
     def _read_documents(self) -> None:
         for redirect, is_quoted in self.awaited:
-            indent = r"\t*" if redirect.operator == "<<-" else ""
-            delimiter = re.escape(value_of(redirect.target, {}).text)
-            end = _line_of(self.script, self.at, delimiter, indent)
-            text = self.script[self.at : end[0]]
-            self.at = end[1]
+            indent = "\t" if redirect.operator == "<<-" else ""
+            end, after = _line_of(self.script, self.at, value_of(redirect.target, {}).text, indent)
+            text, self.at = self.script[self.at : end], after
             if text and not text.endswith("\n"):
                 text += "\n"
             if indent:
@@ -194,8 +197,12 @@ class _Lexer:
 
 def _line_of(script: str, start: int, delimiter: str, indent: str) -> tuple[int, int]:
     """Where the line that ends a here-document begins and ends. The script's end does as well."""
-    found = re.compile(rf"\n{indent}{delimiter}\r?(?:\n|\Z)").search(script, start - 1)
-    return (found.start() + 1, found.end()) if found else (len(script), len(script))
+    while start < len(script) and (found := script.find(delimiter, start)) >= 0:
+        begin = script.rfind("\n", start, found) + 1 or start
+        start = script.find("\n", found) + 1 or len(script)
+        if script[begin:start].lstrip(indent).rstrip("\r\n") == delimiter:
+            return begin, start
+    return len(script), len(script)
 
 
 def _as_expanded(document: str) -> Value:

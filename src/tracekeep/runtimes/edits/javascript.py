@@ -2,11 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
+
+import msgspec
 
 from tracekeep.runtimes.edits.patches import BEGIN_PATCH, codex_patch
 from tracekeep.runtimes.edits.paths import place
 from tracekeep.runtimes.edits.plans import APPLY_PATCH, Attempt, Plan
-from tracekeep.runtimes.edits.scripts import script_plan
+from tracekeep.runtimes.edits.scripts import may_matter, script_plan
 
 _STRING = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`"""
 _TOKEN = re.compile(
@@ -24,7 +27,7 @@ _END_PATCH = "*** End Patch"
 def javascript_plan(script: str) -> Plan:
     """Only literal strings are read. The script's status says nothing of its commands' own."""
     plan = Plan(prints_other_text=True)
-    if "tools." not in script:
+    if "tools." not in script or not may_matter(script):
         return plan
     members: dict[str, tuple[str, bool]] = {}
     # The lines of a patch that is put together from several strings.
@@ -74,6 +77,9 @@ def _value(literal: str, is_raw: bool) -> tuple[str, bool]:
     """Its text, and whether nothing is put into that as the script runs."""
     text = literal[1:-1]
     is_known = literal[0] != "`" or not _is_interpolated(text)
+    if literal[0] == '"':  # Most are JSON too, which is read far faster.
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(literal, type=str), True
     return text if is_raw else _ESCAPE.sub(_unescaped, text), is_known
 
 

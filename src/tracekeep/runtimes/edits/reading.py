@@ -5,10 +5,8 @@ from typing import Any
 from tracekeep.model.edits import Edit
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.arguments import stated_edits
-from tracekeep.runtimes.edits.javascript import javascript_plan
 from tracekeep.runtimes.edits.paths import place
 from tracekeep.runtimes.edits.plans import Attempt, Plan
-from tracekeep.runtimes.edits.powershell import powershell_plan
 from tracekeep.runtimes.edits.scripts import script_plan
 
 
@@ -24,5 +22,11 @@ def plan_of(form: str, arguments: Any, script: str | None) -> Plan:
     # As the index keeps it, so that it reads the same later.
     script = (script or "").replace("\0", "\ufffd")
     if form == forms.JAVASCRIPT:
+        from tracekeep.runtimes.edits.javascript import javascript_plan
+
         return javascript_plan(script)
-    return (script_plan if form == forms.SHELL else powershell_plan)(script)
+    if form == forms.POWERSHELL:
+        from tracekeep.runtimes.edits.powershell import powershell_plan
+
+        return powershell_plan(script)
+    return script_plan(script)

@@ -13,9 +13,11 @@ from tracekeep.runtimes.edits.plans import Attempt, Plan
 from tracekeep.runtimes.edits.runs import Run, runs_in
 
 # Most scripts have none of this, and are not read.
-_may_matter = re.compile(
-    r"<<|patch|apply|commit|cherry-pick|revert|merge|pull|rebase|git ci|rm |mv |cp |tee "
-    r"|sed [^|;]{0,40}-(?:[A-Za-z]*i|-in)|perl -|>(?<!2>)(?!&| ?/dev/)"
+may_matter = re.compile(
+    r"git(?:\.exe)?\s[^\n|;&]{0,300}?(?<=\s)"
+    r"(?:commit|ci|cherry-pick|revert|merge|pull|rebase|apply|am)(?![\w-])"
+    r"|<<|patch\b|rm\s|mv\s|cp\s|tee\s|perl -|sed [^\n|;&]{0,300}?(?<= )-(?:[A-Za-z]*i|-in)"
+    r"|>(?<![2=-]>)(?![&=]| ?/dev/)"
 ).search
 _is_open_ended = re.compile(r"[$*?{]").search
 _is_in_place = re.compile(r"-[A-Za-z0-9]*?i|--in-place").match
@@ -27,7 +29,7 @@ _PATCH_OPTIONS_WITH_VALUES = {"-p", "-i", "-d", "-F", "-o", "-r", "-z", "-B", "-
 
 def script_plan(script: str) -> Plan:
     plan = Plan()
-    if not _may_matter(script):
+    if not may_matter(script):
         return plan
     runs = runs_in(script)
     for run in runs:

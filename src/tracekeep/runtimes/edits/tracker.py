@@ -69,6 +69,8 @@ class Tracker(Struct):
         if form == forms.JAVASCRIPT:
             self.script_id = call_id
         plan = plan_of(form, arguments, call.text)
+        if not (plan.attempts or plan.commits):
+            return
         if plan.attempts and call.files is None:
             named = [
                 path for each in plan.attempts for path in (each.edit.path, each.edit.new_path)
@@ -80,10 +82,9 @@ class Tracker(Struct):
         if edits:
             call.variant, facts.edits[call_id] = EDIT, edits
             facts.edited += [(call_id, at, each.edit) for at, each in enumerate(plan.attempts)]
-        if edits or plan.commits:
-            self.calls[call_id] = _Call(
-                edits, edits, replace(plan, attempts=[]) if plan.commits else None
-            )
+        self.calls[call_id] = _Call(
+            edits, edits, replace(plan, attempts=[]) if plan.commits else None
+        )
 
     def _note_other(self, call: Item, arguments: Any, folder: str | None) -> None:
         if call.tool_name in _READING_TOOLS:
