@@ -5,11 +5,12 @@ from __future__ import annotations
 from time import gmtime, localtime, strftime
 from typing import TYPE_CHECKING, Any
 
-from tracekeep.figures import cost, duration
+from tracekeep.figures import cost, count, duration
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED
 
 if TYPE_CHECKING:
+    from tracekeep.query.blame.results import Blame
     from tracekeep.query.reading.outline import Outline
     from tracekeep.query.reading.transcript import Item, Loop, Section, Transcript
     from tracekeep.query.search.hits import Hit
@@ -221,3 +222,10 @@ def opening(section: Section) -> str:
         spoken, key=lambda item: (not item.is_input, item.role == roles.REASONING), default=None
     )
     return shortened(first.text or "", 80) if first else "No request"
+
+
+def traced_share(blame: Blame) -> str:
+    # Rounded down, so that 100% means all.
+    share = f" ({blame.traced * 100 // blame.lines}%)" if blame.lines else ""
+    lines = count(blame.lines, "added line" if blame.commits else "line")
+    return f"Traced to agents: {blame.traced:,} of {lines}{share}."

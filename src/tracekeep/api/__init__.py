@@ -8,6 +8,7 @@ Methods and exported names load their modules on first use, so a command pays fo
 
 from typing import TYPE_CHECKING
 
+from tracekeep.api.blaming import Blaming
 from tracekeep.api.handing_on import HandingOn
 from tracekeep.api.keeping import Keeping
 from tracekeep.api.proving import Proving
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from tracekeep.api.traces import Traces
     from tracekeep.evidence.metadata import Metadata
     from tracekeep.export import ExportReport
+    from tracekeep.export.blame import as_agent_trace, as_markdown
     from tracekeep.keep.backup import BackupReport
     from tracekeep.keep.forget.report import ForgetReport, RecordRef
     from tracekeep.keep.importing import ImportReport
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from tracekeep.proving.findings import AuditReport, Finding
     from tracekeep.proving.publish import PublishReport
     from tracekeep.proving.sessions.prover import ProofSummary
+    from tracekeep.query.blame.results import Blame, BlamedCommit, Contribution, LineRun
     from tracekeep.query.brief.model import Brief
     from tracekeep.query.credentials import Secret, SecretsReport
     from tracekeep.query.digest.changes import Commit
@@ -76,7 +79,7 @@ else:
     __all__ = [*globals()["__all__"], "History"]
 
 
-class History(Keeping, HandingOn, Semantic, Sharing, Proving):
+class History(Keeping, Blaming, HandingOn, Semantic, Sharing, Proving):
     """The agent history in one data folder. Threads may share it.
 
     A Session is named by a unique prefix of its native id or, except to `forget`, as "last". A

@@ -26,6 +26,7 @@ from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
 
 if TYPE_CHECKING:
+    from tracekeep.api import Transcript
     from tracekeep.ledger.proofs.files import ProofSource
     from tracekeep.proving.verify import SessionReport
 
@@ -90,15 +91,19 @@ def _opened(file: str) -> "tuple[ProofSource, bool]":
 def _verify_session(
     proof: "ProofSource", keys: tuple[str, ...], checks: dict[str, Any], read: bool, as_json: bool
 ) -> None:
-    from tracekeep.proving.verify import open_session, verify_session
+    from tracekeep.proving.verify import verify_sessions
 
-    if read:
-        report, transcript = open_session(proof, keys, **checks)
-    else:
-        report, transcript = verify_session(proof, keys, **checks), None
+    checked = verify_sessions(proof, keys, read=read, **checks)
     if as_json:
-        print_json(asdict(report) | ({"transcript": transcript} if read else {}))
+        each = [asdict(one) | ({"transcript": shown} if read else {}) for one, shown in checked]
+        partial = any(report.partial for report, _ in checked)
+        print_json({"ok": True, "partial": partial, "proofs": each} if each[1:] else each[0])
         return
+    for report, transcript in checked:
+        _print_proven(report, transcript)
+
+
+def _print_proven(report: "SessionReport", transcript: "Transcript | None") -> None:
     if transcript is not None:
         from tracekeep.cli.commands.show import transcript_lines
 

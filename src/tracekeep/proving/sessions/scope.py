@@ -16,6 +16,19 @@ from tracekeep.ledger.verifying.reader import ProofReader
 from tracekeep.ledger.verifying.verifier import withheld_for
 from tracekeep.proving.sessions import lines
 
+_CHOSEN = r"chosen Items \(proof ([0-9]{1,9}) of ([0-9]{1,9})\)"
+
+
+def chosen_items_scope(number: int, total: int, runtime: str, session: str) -> str:
+    """It is signed, so none of a file's several proofs can be taken out unnoticed."""
+    return f"chosen Items (proof {number} of {total}) of {runtime} Session {session}"
+
+
+def place_in_file(scope: str) -> tuple[int, int]:
+    """The proof's number, and how many its file has."""
+    found = re.match(_CHOSEN, scope)
+    return (int(found[1]), int(found[2])) if found else (1, 1)
+
 
 class Ranges(list[tuple[int, int]]):
     """Rising numbers, as the first and last of each range."""
@@ -55,7 +68,9 @@ class SessionScope:
         # Newer seals also demand a signature, so that removing it makes the proof partial.
         self.needs_signature = header.signature is not None
         whole = re.escape(f"{header.runtime} Session {header.session}")
-        self._is_whole = not re.fullmatch(f"(Loop|Item) [0-9]+ of {whole}", header.scope)
+        self._is_whole = not re.fullmatch(
+            f"((Loop|Item) [0-9]+|{_CHOSEN}) of {whole}", header.scope
+        )
         self.noted_as_forgotten: set[int] = set()
         self.forgotten = self.withheld = 0
         self._accounted_for = 0

@@ -82,8 +82,8 @@ def _notice(text: str) -> Item:
         "record_ids": [],
         "rule": "proof.gap",
     }
-    flags = {"heuristic": False, "has_images": False, "inherited": False, "active": True}
-    return msgspec.convert(blank | known | flags | {"tokens_cut": 0}, Item)
+    flags = dict.fromkeys(("heuristic", "has_images", "inherited", "refused"), False)
+    return msgspec.convert(blank | known | flags | {"active": True, "tokens_cut": 0}, Item)
 
 
 def _archive(archive: Archive, session: str, proven: list[ProvenLine]) -> None:

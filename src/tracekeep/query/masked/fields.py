@@ -76,6 +76,15 @@ FIELDS = {
     "proving.sessions.prover.ProofSummary": _fields("scope key"),
     "query.brief.model.Entry": _fields("text ref label"),
     "query.brief.model.Part": _fields("kind"),
+    "query.blame.results.Blame": _fields("revision notes", text="target"),
+    "query.blame.results.BlamedCommit": _fields("commit sessions", text="subject"),
+    "query.blame.results.Contribution": _fields(
+        "session short_id runtime title commits rule strength models requests"
+    ),
+    "query.blame.results.LineRun": _fields(
+        "commit session short_id subagent runtime model provider request explanation rule strength",
+        text="file",
+    ),
     "query.credentials.Occurrence": _fields("runtime session locator"),
     "query.credentials.Secret": _fields("id rule hint context", text="value"),
     "query.digest.changes.Commit": _fields("hash subject"),

@@ -1,0 +1,129 @@
+"""The archived edits that may have written a file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from tracekeep.index.edit_relations import edits_where
+from tracekeep.index.relations import DUPLICATE
+from tracekeep.model import roles
+from tracekeep.model.edits import Edit
+from tracekeep.model.ids import STRIDE
+from tracekeep.query.blame.passages import Passage, passages_of
+from tracekeep.query.blame.text import Text
+from tracekeep.query.connection import IndexReader
+from tracekeep.query.edits import read_edits
+
+_NAMED = f"""SELECT item_id, position, coalesce(new_file, file), occurred_at, succeeded, kind
+    FROM ({edits_where(f"e.name = ? AND i.inherited != {DUPLICATE}")}) WHERE succeeded IS NOT 0"""
+_HOLDING = """SELECT DISTINCT name FROM (SELECT name FROM main.item_search AS found
+    CROSS JOIN main._edits ON item_id = found.rowid WHERE item_search MATCH ? LIMIT 50)"""
+_OUTPUTS = f"""SELECT c.block_id, c.text_start, c.text_bytes, o.block_id, o.text_start, o.text_bytes
+    FROM main._items AS o JOIN main._items AS c ON c.item_id = o.call_item_id
+    WHERE o.item_id BETWEEN ? AND ? AND o.role = '{roles.TOOL_OUTPUT}' AND o.failed IS NOT 1
+        AND o.text_bytes AND c.text_bytes
+        AND NOT EXISTS (SELECT 1 FROM main._edits WHERE item_id = c.item_id)
+    ORDER BY o.item_id DESC"""
+_LINE_NUMBERS = re.compile(r"^ *L?\d+(?:→|\t|\||:)", re.MULTILINE)
+_ITEMS_BACK = 200
+_MOST_READS = 4
+# More Sessions than this that edit one file in one millisecond are copies of each other.
+_MOST_AT_ONCE = 3
+_MOST_SEARCHES = 16
+_LONGEST_PHRASE = 12
+
+
+class Candidate:
+    """An edit that did not fail. Its content is read on first use."""
+
+    def __init__(self, source: "Candidates", row: tuple[Any, ...]) -> None:
+        self._source = source
+        self.item_id: int = row[0]
+        self._position: int = row[1]
+        self.file: str = row[2]
+        self.at: int | None = row[3]
+        self.confirmed = bool(row[4])
+        self.kind: str = row[5]
+        self.session_id = self.item_id // STRIDE
+
+    @cached_property
+    def _edit(self) -> Edit:
+        return self._source.edits_of(self.item_id)[self._position]
+
+    @cached_property
+    def exact(self) -> list[Passage]:
+        return list(passages_of(self._edit))
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        """With a masked reader a secret matches nothing, or blame would confirm a guess at it."""
+        if (db := self._source.db).masked:
+            from tracekeep.query.masked.reader import as_masked
+            from tracekeep.secrets.masking import mask
+
+            if known := as_masked(db).known(self.session_id):
+                return list(passages_of(self._edit, lambda text: mask(text, known.find)))
+        return self.exact
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it states all of the file, and so also the lines that it left alone."""
+        return self._edit.text is not None and not self._edit.appends
+
+    @cached_property
+    def read_before(self) -> list[Text]:
+        """What the Session was last shown by calls that name the file."""
+        return list(islice(self._outputs(), _MOST_READS))
+
+    def _outputs(self) -> Iterator[Text]:
+        db, name = self._source.db, self.file.rpartition("/")[2]
+        first = max(self.item_id - _ITEMS_BACK, self.session_id * STRIDE)
+        for row in list[Any](db.execute(_OUTPUTS, (first, self.item_id))):
+            if name in db.exact_text(*row[:3]):
+                yield Text(_LINE_NUMBERS.sub("", db.exact_text(*row[3:])).encode())
+
+
+class Candidates:
+    def __init__(self, db: IndexReader) -> None:
+        self.db = db
+        self._named: dict[str, list[Candidate]] = {}
+        self._edits: dict[int, dict[int, Edit]] = {}
+        self._searches_left = _MOST_SEARCHES
+
+    def named(self, path: str) -> list[Candidate]:
+        """Those of every file with the same last name, the latest first."""
+        name = path.rpartition("/")[2].lower().encode(errors="replace").decode()
+        if name not in self._named:
+            found, sessions = [], defaultdict[Any, set[int]](set)
+            for row in self.db.execute(_NAMED, (name,)):
+                (at_once := sessions[row[2], row[3]]).add(row[0] // STRIDE)
+                if len(at_once) <= _MOST_AT_ONCE or row[3] is None:
+                    found.append(Candidate(self, row))
+            self._named[name] = latest_first(found)
+        return self._named[name]
+
+    def names_holding(self, line: bytes) -> list[str]:
+        """The names of files whose edits have these words. A question has only so many tries."""
+        if not self._searches_left:
+            return []
+        self._searches_left -= 1
+        phrase = phrase_of(line.decode(errors="replace"))
+        return [name for (name,) in list[Any](self.db.execute(_HOLDING, (phrase,)))]
+
+    def edits_of(self, item_id: int) -> dict[int, Edit]:
+        if item_id not in self._edits:
+            self._edits[item_id] = read_edits(self.db, item_id)
+        return self._edits[item_id]
+
+
+def latest_first(edits: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(edits, key=lambda edit: (edit.at or 0, edit.item_id), reverse=True)
+
+
+def phrase_of(text: str) -> str:
+    """Its first words, as a query of the full-text index."""
+    words = text.replace('"', " ").replace("\0", " ").split()
+    return f'"{" ".join(words[:_LONGEST_PHRASE])}"'
