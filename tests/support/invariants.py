@@ -41,6 +41,8 @@ BREACHES = {
     "an output answers a call": f"""SELECT output.item_id FROM items AS output
         LEFT JOIN items AS call ON call.item_id = output.call_item_id WHERE output.call_item_id NOT NULL
         AND (call.role IS NULL OR call.role NOT IN {roles.CALLS} OR call.session_id != output.session_id)""",
+    "an edit or a commit is of a call": f"""SELECT item_id FROM items WHERE role NOT IN {roles.CALLS}
+        AND item_id IN (SELECT item_id FROM edits UNION SELECT item_id FROM commits)""",
     "a shell call has structure": """SELECT item_id FROM items WHERE role = 'agent.tool_call.shell'
         AND coalesce(json_array_length(semantic, '$.value.shell_fragments'), 0) = 0""",
     "reasoning has text unless withheld": """SELECT item_id FROM items WHERE role = 'agent.reasoning'

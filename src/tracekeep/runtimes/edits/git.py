@@ -38,7 +38,9 @@ _is_quiet = re.compile(r"--quiet$|-[asnv]*q").match
 
 _HASH = r"[0-9a-f]{7,64}"
 # Some runtimes put a label before the output's first line.
-_START = r"(?:^|(?<=stdout: )|(?<=Output: )|(?<=Stdout: ))"
+_LABEL = re.compile(r": (?:(?<=tdout: )|(?<=Output: ))")
+# A newline is found far faster than `^`.
+_START = r"\n"
 _ANNOUNCED = re.compile(
     rf"{_START}[ \t]*\[([^\s\[\]]+|detached HEAD)(?: \([^()\n]+\))? ({_HASH})\] ?(.*)", re.M
 )
@@ -47,7 +49,7 @@ _LISTED = re.compile(
     rf"|({_HASH})(?: \(((?:HEAD|tag: ).*?)\))?(?:[ \t|:]+(.*))?$)",
     re.M,
 )
-_COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\x1b[=>]|\r")
+_COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\x1b[=>]")
 _CHECKED_OUT = re.compile(r"HEAD -> ([^,]+)").match
 _is_summed_up = re.compile(r"\d files? changed|create mode \d").search
 _says_none_made = re.compile(
@@ -99,7 +101,7 @@ def add_commits(plan: Plan, runs: list[Run]) -> None:
                 plan.commits[-1].is_shown_only_if_made = False
         elif run.program not in _SILENT and run.joint != "|" and not run.targets:
             is_label = run.program == "echo" and not _ANNOUNCED.search(
-                run.output.text if run.output else ""
+                f"\n{run.output.text}" if run.output else ""
             )
             plan.prints_other_text |= not is_label
             plan.reads_first |= not plan.commits and run.program in ("cat", "tail", "head")
@@ -140,7 +142,8 @@ def _subject(run: Run) -> str | None:
 
 def commits_shown(plan: Plan, output: str) -> list[Commit]:
     """Only those that the script's own commands made. In doubt, none."""
-    output = _COLOURS.sub("", output)
+    output = _LABEL.sub("\n", _COLOURS.sub("", output) if "\x1b" in output else output)
+    output = "\n" + output.replace("\r", "")
     announced = [
         Commit(
             found[2], None if found[1] == "detached HEAD" else found[1], found[3].strip() or None

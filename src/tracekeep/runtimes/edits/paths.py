@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from functools import lru_cache
 
 from tracekeep.model.edits import Edit
 from tracekeep.model.places import home_of, of_windows, slashed
@@ -13,6 +14,7 @@ _DRIVE_IN_BASH = re.compile(r"(?:/cygdrive)?/([A-Za-z])(?=/|$)")
 _DRIVE_IN_URI = re.compile(r"^/(?=[A-Za-z]:/)")
 
 
+@lru_cache(4096)
 def resolved(path: str, folder: str | None) -> str:
     """The path with forward slashes, and from the root if the folder is."""
     if path.startswith("file://"):
