@@ -56,6 +56,17 @@ def test_kept_files_meet_their_sessions(tmp_path, out, like_a_sync):
     assert rows(like_a_sync(folder, out), owned) == [(4, 3)]
 
 
+def test_logins_and_settings_are_not_copied_to_workers(tmp_path, out, monkeypatch):
+    folder, fetched, fetch = tmp_path / "in", [], Mirror.fetch
+    trace = Claude(1).turn("a", "b").write(folder)
+    for place in (".claude/.credentials.json", ".claude/settings.json", ".codex/auth.json"):
+        (path := folder / place).parent.mkdir(exist_ok=True)
+        path.write_text('{"token": "planted"}')
+    monkeypatch.setattr(Mirror, "fetch", lambda m, name: fetched.append(name) or fetch(m, name))
+    batch(folder, out)
+    assert fetched == [trace.relative_to(folder).as_posix()]
+
+
 def test_own_prices_apply_and_a_change_of_them_redoes_all(tmp_path, out, cli):
     folder, data = tmp_path / "in", tmp_path / "own"
     Claude(1).turn("a", "b").write(folder)

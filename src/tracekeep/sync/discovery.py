@@ -226,7 +226,10 @@ def _fits(path: str, spot: Spot | None, unread: bool = False) -> bool:
             return True
     except RuntimeFaultError:  # Identifying the file reports that, and the others go on.
         return True
-    return path.lower().endswith(_SAVED_SUFFIXES) and (unread or _starts_like_a_trace(path))
+    if not path.lower().endswith(_SAVED_SUFFIXES):
+        return False
+    # A file that cannot be looked into is copied to a worker's disk, where no login belongs.
+    return not is_private(os.path.basename(path)) if unread else _starts_like_a_trace(path)
 
 
 def _starts_like_a_trace(path: str) -> bool:
