@@ -15,7 +15,9 @@ _OPERATOR = re.compile(r"(\d*)(<<<|<<-?|&>>?|>>|>\||[<>]&|[<>](?!\())|&&|\|[|&]?
 _BARE = re.compile(r"""[^ \t\r\n;&|()<>'"\\$`*?{]+""").match
 _PLAIN_WORDS = re.compile(r"(?:[\w./:=@%+,-]++(?: +|(?=[\n;]|\Z)))+").match
 _IN_QUOTES = re.compile(r'[^"\\$`]+').match
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\{[^}]*\}|\(\((?:[^()]|\([^()]*\))*\)\)|[@*#?$!-])")
+_VARIABLE = re.compile(
+    r"\$(?:(\w+)|\{(\w+)\}|\{[^}]{0,500}\}|\(\((?:[^()]|\([^()]*\))*\)\)|[@*#?$!-])"
+)
 _BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`?", re.S).match
 _C_STRING = re.compile(r"\$'((?:\\.|[^'\\])*)'", re.S).match
 _BRACES = re.compile(r"\{[^\s{},]{0,200}(?:,|\.\.)").match

@@ -11,7 +11,8 @@ from tracekeep.runtimes.edits.paths import place
 from tracekeep.runtimes.edits.plans import APPLY_PATCH, Attempt, Plan
 from tracekeep.runtimes.edits.scripts import may_matter, script_plan
 
-_STRING = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`"""
+# One that is not closed ends with its line, or the search would begin again at each quote in it.
+_STRING = r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|`(?:[^`\\]++|\\.)*+`?"""
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|\Z)|(?:["']?\b(?P<key>cmd|command|workdir)["']?\s*:\s*)?"""
     rf"(?P<raw>String\.raw)?(?P<string>{_STRING})|(?P<close>\}})",

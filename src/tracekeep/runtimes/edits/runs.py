@@ -22,6 +22,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=").match
 _is_script_option = re.compile(r"-[a-z]*c[a-z]*").fullmatch
 _is_errexit = re.compile(r"-[a-z]*e[a-z]*|errexit").fullmatch
 _MOST_SHELLS_NESTED = 3
+_LONGEST_PATH = 4096
 
 
 class Run(Struct, gc=False):
@@ -191,7 +192,7 @@ class _Walk:
         is_known = all(each.is_known for each in run.arguments)
         if run.program == "tee" or (run.program == "cat" and texts in ([], ["-"])):
             return run.input
-        if run.program == "cat" and len(texts) == 1:
+        if run.program == "cat" and len(texts) == 1 and not run.targets:
             return self.written.get(last_name(texts[0]))
         printed = _echoed(texts) if run.program == "echo" else None
         printed = _formatted(texts) if run.program == "printf" and texts else printed
@@ -204,6 +205,8 @@ class _Walk:
                 self.pushed.append(self.folder)
             place = next((each for each in texts if each == "-" or each[:1] != "-"), "~")
             goal = self.previous_folder if place == "-" else resolved(place, self.folder)
+            if goal and len(goal) > _LONGEST_PATH:
+                goal = "$PWD"
             self.previous_folder, self.folder = self.folder, goal
         elif program == "popd" and self.pushed:
             self.folder = self.pushed.pop()
