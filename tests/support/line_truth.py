@@ -8,7 +8,24 @@ from builders import Claude, Codex
 
 from support.workshop import Workshop
 
-_WORDS = ["cart", "price", "item", "total", "user", "order", "tax", "rate", "stock", "code", "name", "limit", "page", "date", "sum", "key"]
+_WORDS = [
+    "cart",
+    "price",
+    "item",
+    "total",
+    "user",
+    "order",
+    "tax",
+    "rate",
+    "stock",
+    "code",
+    "name",
+    "limit",
+    "page",
+    "date",
+    "sum",
+    "key",
+]
 _COMMON = ("return None", "count += 1", "pass", "log.debug('done')", "result = []", "i = 0")
 
 

@@ -146,6 +146,7 @@ def _repeat(trace, passwords, chance):
     if isinstance(trace, Claude):
         trace.ask("edit").use(f"mcp__{name}", some(), **{name: some()})
         trace.use("Edit", "ok", file_path=f"/srv/{name}.txt", old_string=some(), new_string=some())
+        trace.run("git commit -a", f"[{name} 1a2b3c4] Use {name}")
         halves = [{"type": "text", "text": text} for text in (f"it is {name[:9]}", name[9:])]
         trace.user(halves).answer("edited")
         trace.note("custom-title", customTitle=trace.title).note(f"odd-{name}")
