@@ -48,6 +48,23 @@ def test_a_here_document_is_an_edit(shop, synced):
     assert authors(synced(trace).blame(shop.save("tax.py", TAX))) == [trace.id] * 3
 
 
+@pytest.mark.parametrize(
+    ("last_line", "exit_code", "counts"),
+    [
+        ("file.write_text(new)", 0, True),
+        ("file.write_text(new)", 1, False),
+        ("print(new)", 0, False),
+    ],
+)
+def test_a_script_counts_if_it_writes_and_succeeds(last_line, exit_code, counts, shop, synced):
+    script = f"file = Path('cart.py')\nnew = file.read_text() + '''{TAX}'''\n{last_line}"
+    trace = shop.agent().run(f"python3 - <<'EOF'\n{script}\nEOF", exit_code=exit_code)
+    shop.save("cart.py", shop.read("cart.py") + TAX)
+    assert (
+        authors(synced(trace).blame("cart.py")) == [None] * 2 + [trace.id if counts else None] * 3
+    )
+
+
 def test_a_line_that_a_person_changed_is_unknown(shop, synced):
     trace = shop.write(shop.agent(), "tax.py", TAX)
     shop.save("tax.py", TAX.replace(", 2)", ")"))

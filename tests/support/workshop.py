@@ -83,7 +83,7 @@ class Workshop:
             signed = zip(" -+ ", (above, old, new, below), strict=True)
             hunk = [sign + line for sign, part in signed for line in part]
             return self._patch(trace, f"*** Update File: {path}", "@@", *hunk)
-        before, after = ("\n".join([*above, *middle, *below]) for middle in (old, new))
+        before, after = ("\n".join([*above, *middle, *below, ""]) for middle in (old, new))
         change = {"file_path": f"{trace.cwd}/{path}", "old_string": before, "new_string": after}
         return self.resumed(trace).use("Edit", "Done", **change)
 

@@ -1,7 +1,7 @@
 """The archived edits that may have written a file."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -10,7 +10,8 @@ from typing import Any
 from tracekeep.index.edit_relations import edits_where
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
-from tracekeep.model.edits import Edit
+from tracekeep.model.edits import CHANGE, Edit, Hunk
+from tracekeep.model.facts import REFUSED
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.blame.passages import Passage, passages_of
 from tracekeep.query.blame.text import Text
@@ -19,8 +20,15 @@ from tracekeep.query.edits import read_edits
 
 _NAMED = f"""SELECT item_id, position, coalesce(new_file, file), occurred_at, succeeded, kind
     FROM ({edits_where(f"e.name = ? AND i.inherited != {DUPLICATE}")}) WHERE succeeded IS NOT 0"""
-_HOLDING = """SELECT DISTINCT name FROM (SELECT name FROM main.item_search AS found
-    CROSS JOIN main._edits ON item_id = found.rowid WHERE item_search MATCH ? LIMIT 50)"""
+_HOLDING = f"""SELECT i.item_id, occurred_at, name FROM main.item_search AS found
+    CROSS JOIN main._items AS i ON i.item_id = found.rowid LEFT JOIN main._edits USING (item_id)
+    WHERE item_search MATCH ? AND inherited != {DUPLICATE}
+        AND (name NOT NULL OR role = '{roles.SHELL_CALL}') ORDER BY found.rowid DESC LIMIT 50"""
+_PASSED = f"""SELECT 1 FROM main._items WHERE item_id BETWEEN ?1 AND ?1 + 50 AND +call_item_id = ?1
+    AND failed IS NOT 1 AND variant IS NOT '{REFUSED}'"""
+_WRITES = re.compile(r"\.write(?:_text|lines|FileSync|File)?\(|\b(?:sed|perl) +-\w*i").search
+# Where a string of several lines begins, ends or breaks inside a script.
+_STRING_BREAKS = re.compile(r"\"{3}|'{3}|(?<!\\)\\n")
 _OUTPUTS = f"""SELECT c.block_id, c.text_start, c.text_bytes, o.block_id, o.text_start, o.text_bytes
     FROM main._items AS o JOIN main._items AS c ON c.item_id = o.call_item_id
     WHERE o.item_id BETWEEN ? AND ? AND o.role = '{roles.TOOL_OUTPUT}' AND o.failed IS NOT 1
@@ -86,11 +94,24 @@ class Candidate:
                 yield Text(_LINE_NUMBERS.sub("", db.exact_text(*row[3:])).encode())
 
 
+class Script(Candidate):
+    """A program that names a file and writes. What it does with its strings is not known."""
+
+    @cached_property
+    def _edit(self) -> Edit:
+        lines = _STRING_BREAKS.sub("\n", self._source.db.exact_item_text(self.item_id)).split("\n")
+        # A line that it has twice is most likely in both the text to find and its replacement.
+        counts = Counter(lines)
+        signed = [("+" if counts[line] == 1 or not line.strip() else " ") + line for line in lines]
+        return Edit(self.file, hunks=[Hunk(signed)])
+
+
 class Candidates:
     def __init__(self, db: IndexReader) -> None:
         self.db = db
         self._named: dict[str, list[Candidate]] = {}
         self._edits: dict[int, dict[int, Edit]] = {}
+        self._scripts: dict[tuple[int, str], Script | None] = {}
         self._searches_left = _MOST_SEARCHES
 
     def named(self, path: str) -> list[Candidate]:
@@ -105,13 +126,29 @@ class Candidates:
             self._named[name] = latest_first(found)
         return self._named[name]
 
-    def names_holding(self, line: bytes) -> list[str]:
-        """The names of files whose edits have these words. A question has only so many tries."""
+    def holding(self, line: bytes, path: str) -> set[Candidate]:
+        """Edits of the files that had these words, and scripts with them that write `path`.
+
+        A question has only so many tries.
+        """
         if not self._searches_left:
-            return []
+            return set()
         self._searches_left -= 1
-        phrase = phrase_of(line.decode(errors="replace"))
-        return [name for (name,) in list[Any](self.db.execute(_HOLDING, (phrase,)))]
+        rows = list[Any](self.db.execute(_HOLDING, (phrase_of(line.decode(errors="replace")),)))
+        found = {each for name in {row[2] for row in rows} if name for each in self.named(name)}
+        for item_id, at, name in rows:
+            if name is None and (item_id, path) not in self._scripts:
+                self._scripts[item_id, path] = self._script(item_id, at, path)
+            if script := self._scripts.get((item_id, path)):
+                found.add(script)
+        return found
+
+    def _script(self, item_id: int, at: int | None, path: str) -> "Script | None":
+        text = self.db.exact_item_text(item_id)
+        is_named = re.search(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w-])", text)
+        if is_named and _WRITES(text) and self.db.execute(_PASSED, (item_id,)).get:
+            return Script(self, (item_id, 0, path, at, False, CHANGE))
+        return None
 
     def edits_of(self, item_id: int) -> dict[int, Edit]:
         if item_id not in self._edits:

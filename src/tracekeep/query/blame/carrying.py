@@ -25,17 +25,14 @@ def carried(
 ) -> dict[int, tuple[str, int]]:
     """For each such line among the `wanted`, its file and line before the change."""
     found: dict[int, tuple[str, int]] = {}
-    anchors = after.anchors_at(wanted)
+    anchors = after.anchors_at(wanted, reach=1)
     for each in sorted(removed, key=lambda each: each.diff.path != path):
         is_same_file = each.diff.path == path
-        if not is_same_file and anchors.isdisjoint(each.text.anchors):
-            continue
-        old_lines = each.diff.removed
         pairs = _in_place(after, each) if is_same_file else {}
-        for block in aligned(after, each.text, wanted):
+        for block in aligned(after, each.text, wanted, anchors):
             weight = sum(after.weight(line) for piece in block.pieces for line in piece.ours)
             for ours, theirs in block.pieces:
-                longest = old_lines[max(theirs, key=lambda line: len(each.text.keys[line]))]
+                longest = each.diff.removed[max(theirs, key=lambda line: len(each.text.keys[line]))]
                 if weight >= _LEAST_MOVED or (is_same_file and _is_near(each, longest, ours[0])):
                     pairs |= {line: longest for line in ours if line not in pairs}
         for line in pairs.keys() & wanted - found.keys():

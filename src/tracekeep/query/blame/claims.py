@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from tracekeep.model.edits import DELETE
-from tracekeep.query.blame.candidates import Candidate, Candidates, latest_first
-from tracekeep.query.blame.matching import Margins, Match, matches, repeated, replacements
+from tracekeep.query.blame.candidates import Candidate, Candidates, Script, latest_first
+from tracekeep.query.blame.matching import Margins, Match, Sought, matches, repeated, replacements
 from tracekeep.query.blame.passages import Passage
 from tracekeep.query.blame.places import Place, Places
 from tracekeep.query.blame.repository import Commit
@@ -18,6 +18,7 @@ from tracekeep.query.blame.text import Text
 EDIT = "edit"
 REPLACEMENT = "replacement"
 MOVED = "moved"
+SCRIPT = "script"
 NEIGHBOUR = "neighbour"
 COMMIT = "commit"
 
@@ -26,6 +27,7 @@ _WEIGHT = 16
 _WEIGHT_IN_UNSTATED_PLACE = 40
 _WEIGHT_IN_OTHER_FILE = 60
 _LINES_MOVED = 3
+_CLOSE = 3
 # Git cuts a commit's time to the second.
 _SLACK_MS = 1000
 _MOST_EDITS = 400
@@ -62,7 +64,7 @@ class Version(NamedTuple):
 
 class _Trial(NamedTuple):
     edit: Candidate
-    # The working tree that it was made in. None if it is of another file.
+    # The working tree that it was made in. None for a script, or an edit of another file.
     root: str | None
 
 
@@ -124,7 +126,7 @@ class Claims:
         return [found[edit] for edit in sorted(latest_first(found), key=self._is_late)]
 
     def _trials_elsewhere(self) -> Iterator[_Trial]:
-        """The edits of other files, which someone may have renamed or cut up before the commit."""
+        """Scripts, and edits of files that someone may have renamed or cut up since."""
         after, candidates = self._version.after, self._evidence.candidates
         tried, asked = {trial.edit for trial in self._trials}, set[int]()
         for _ in range(_SEARCHES):
@@ -133,46 +135,47 @@ class Claims:
                 return
             line = max(sorted(left), key=lambda each: min(after.weight(each), 80))
             asked.update(range(line - 5, line + 5))
-            names = candidates.names_holding(after.raw[line])
-            edits = {each for name in names for each in candidates.named(name)} - tried
+            edits = candidates.holding(after.raw[line], self._version.path) - tried
             tried |= edits
             for edit in islice(filter(self._is_in_time, latest_first(edits)), _MOST_EDITS):
                 yield _Trial(edit, None)
 
     def _try(self, trials: Iterable[_Trial]) -> None:
-        after, anchors = self._version.after, None
+        sought = None
         # Stretches too slight to count alone, of edits that others have shown to be in the file.
         slight: list[tuple[Claim, Match]] = []
         for trial in trials:
-            if anchors is None:
-                if not (left := [n for n in self._open | self._restated if after.keys[n]]):
-                    break
-                anchors = after.anchors_at(left, reach=2)
-            if not any(self._may_match(passage, anchors) for passage in trial.edit.exact):
+            edit = trial.edit
+            sought = sought or Sought(self._version.after, self._open | self._restated)
+            if not sought.keys:
+                break
+            found = list(self._matches(trial, filter(sought.may_be_in, edit.exact)))
+            if not any(sought.lines & match.lines.keys() for _, match in found):
                 continue
-            found = list(self._matches(trial))
-            if any(rule == REPLACEMENT or match.weight >= _WEIGHT for rule, match in found):
+            if edit.passages is not edit.exact:
+                found = list(self._matches(trial, filter(sought.may_be_in, edit.passages)))
+            if any(match.weight >= _WEIGHT for _, match in found):
                 least = self._least_weight(trial)
                 sure = [(r, m) for r, m in found if m.weight >= least]
-                if sure and self._take(trial, sure):
-                    anchors = None
-                    slight += [(self._claim(trial, r), m) for r, m in found if m.weight < least]
+                if sure:
+                    slight += [
+                        (self._claim(trial, r), m)
+                        for r, m in found
+                        if m.weight < least and _belongs(m, edit, sure)
+                    ]
+                    sought = None if self._take(trial, sure) else sought
         for claim, match in slight:
-            for line in self._open.intersection(match.lines):
+            for line in self._open.intersection(match.lines) - self._carried:
                 self._claims[line] = claim._replace(margins=match.lines[line])
-            self._open.difference_update(match.lines)
+                self._open.remove(line)
 
-    def _may_match(self, passage: Passage, anchors: set[bytes]) -> bool:
-        return not anchors.isdisjoint(passage.new.anchors) or (
-            passage.is_cut and passage.new.stream in self._version.after.stream
-        )
-
-    def _matches(self, trial: _Trial) -> Iterator[tuple[str, Match]]:
+    def _matches(self, trial: _Trial, passages: Iterable[Passage]) -> Iterator[tuple[str, Match]]:
         edit, (_, _, before, after, *_) = trial.edit, self._version
-        is_recent, rule = self._is_recent(edit), MOVED if trial.root is None else EDIT
+        is_recent = self._is_recent(edit)
+        rule = SCRIPT if isinstance(edit, Script) else MOVED if trial.root is None else EDIT
         # The parent's own lines are the likelier place of an edit that is older than the parent.
         prefer = self._wanted if is_recent else ()
-        for passage in edit.passages:
+        for passage in passages:
             added = passage.added
             found = list(matches(after, passage.new, added, prefer, repeats=passage.repeats))
             if edit.is_whole and any(not self._wanted.isdisjoint(m.lines) for m in found):
@@ -213,6 +216,8 @@ class Claims:
         edit, version = trial.edit, self._version
         if trial.root is None:
             weights = [version.after.weight(line) for line in match.lines if line in self._wanted]
+            if isinstance(edit, Script):
+                return self._is_recent(edit) and sum(weights) >= _WEIGHT
             if sum(weights) < _WEIGHT_IN_OTHER_FILE or sum(map(bool, weights)) < _LINES_MOVED:
                 return False
             # If the other file still has the lines, someone copied them.
@@ -292,3 +297,11 @@ class Claims:
 
     def _is_recent(self, edit: Candidate) -> bool:
         return (edit.at or 0) >= self._version.since
+
+
+def _belongs(match: Match, edit: Candidate, sure: list[tuple[str, Match]]) -> bool:
+    """A slight stretch must be all of a passage, or lie close to one that is sure."""
+    first, last = min(match.lines) - _CLOSE, max(match.lines) + _CLOSE
+    return any(first <= line <= last for _, each in sure for line in each.lines) or any(
+        match.stream == passage.new.stream for passage in edit.passages
+    )

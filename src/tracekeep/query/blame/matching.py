@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tracekeep.query.blame.passages import Passage
-from tracekeep.query.blame.text import Block, Text, aligned, blocks
+from tracekeep.query.blame.text import ANCHOR, Block, Piece, Text, aligned, blocks
 
 _MOST_REPEATS = 1000
 
@@ -26,6 +26,25 @@ class Match(NamedTuple):
     # Of the whole stretch, with the lines that the edit only names around its change.
     weight: int
     stream: bytes
+
+
+class Sought:
+    """Lines of a file, and a quick test that rules out most edits."""
+
+    def __init__(self, file: Text, lines: set[int]) -> None:
+        self._file, self.lines = file, lines
+        self.keys = {file.keys[line] for line in lines} - {b""}
+        self._long_keys = [key for key in self.keys if len(key) >= ANCHOR]
+        self._anchors = file.anchors_at(lines, reach=2)
+
+    def may_be_in(self, passage: Passage) -> bool:
+        if passage.is_cut and passage.new.stream in self._file.stream:
+            return True
+        if self._anchors.isdisjoint(passage.new.anchors):
+            return False
+        added = [passage.new.keys[line] for line in sorted(passage.added)]
+        stream = b"".join(added)
+        return not self.keys.isdisjoint(added) or any(key in stream for key in self._long_keys)
 
 
 def matches(
@@ -82,8 +101,10 @@ def repeated(text: Text, earlier: Text) -> set[int]:
     """The lines of a text that an earlier one has too."""
     pieces = [piece for block in aligned(text, earlier) for piece in block.pieces]
     found, used = {line for piece in pieces for line in piece.ours}, set[int]()
+    # Stands after the last line and before the first, for the blank lines at both ends.
+    ends = Piece(range(len(text.keys), -2, -1), range(len(earlier.keys), -2, -1))
     for step, end in ((1, -1), (-1, 0)):
-        for ours, theirs in pieces:
+        for ours, theirs in (*pieces, ends):
             free = [line for line in earlier.beside(theirs[end], step) if line not in used]
             for here, there in zip(text.beside(ours[end], step), free, strict=False):
                 found.add(here)

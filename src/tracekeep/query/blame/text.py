@@ -103,18 +103,22 @@ class Block(NamedTuple):
     stream: bytes
 
 
-def blocks(ours: Text, theirs: Text) -> list[Block]:
-    """All stretches in which the texts agree."""
+def blocks(ours: Text, theirs: Text, only: Container[bytes] | None = None) -> list[Block]:
+    """All stretches in which the texts agree, or `only` those with one of these anchors."""
     found: list[Block] = []
     # By the distance between the two streams, up to where their agreement is known.
     reached: dict[int, int] = {}
     for position, start in enumerate(theirs.starts[:-1]):
-        places = ours.anchors.get(theirs.stream[start : start + ANCHOR], ())
+        anchor = theirs.stream[start : start + ANCHOR]
+        if only is not None and anchor not in only:
+            continue
+        places = ours.anchors.get(anchor, ())
         if len(places) > _MOST_PLACES:  # A rarer line of the block reaches back to this one.
             places = places[:1]
+        key = theirs.keys[theirs.filled[position]]
         for place in places:
             shift = ours.starts[place] - start
-            if reached.get(shift, 0) > start:
+            if reached.get(shift, 0) > start or not ours.stream.startswith(key, start + shift):
                 continue
             before = list(_meetings(ours, theirs, place, position, -1))
             meetings = [*before[::-1], (place, position)]
@@ -129,14 +133,16 @@ def blocks(ours: Text, theirs: Text) -> list[Block]:
     return found
 
 
-def aligned(ours: Text, theirs: Text, prefer: Container[int] = ()) -> list[Block]:
+def aligned(
+    ours: Text, theirs: Text, prefer: Container[int] = (), only: Container[bytes] | None = None
+) -> list[Block]:
     """Blocks in which no line stands twice. Of two as long, one with a `prefer`red line wins."""
 
     def rank(block: Block) -> tuple[int, bool]:
         return -len(block.stream), not any(piece.ours[0] in prefer for piece in block.pieces)
 
     found, ours_used, theirs_used = [], set[int](), set[int]()
-    for block in sorted(blocks(ours, theirs), key=rank):
+    for block in sorted(blocks(ours, theirs, only), key=rank):
         free = [
             piece
             for piece in block.pieces
