@@ -199,6 +199,7 @@ def test_on_stdio_it_syncs_by_itself_and_waits_for_no_writer(synced, home):
                 "schema",
                 "usage",
                 "digest",
+                "blame",
                 "evidence",
             ]
             assert all(tool.annotations.read_only_hint and tool.description for tool in tools)
@@ -220,7 +221,7 @@ def test_the_skill_names_every_tool(cli):
     assert skill.startswith("---\nname: tracekeep\ndescription: ")
     assert all(
         f"`{name}" in skill
-        for name in ("search", "read", "sql", "schema", "usage", "digest", "evidence")
+        for name in ("search", "read", "sql", "schema", "usage", "digest", "blame", "evidence")
     )
 
 

@@ -14,6 +14,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.figures import clipped
 from tracekeep.mcp import replies
 from tracekeep.mcp.advice import after_no_hits, without
+from tracekeep.mcp.blame import blame_reply
 from tracekeep.mcp.replies import Reply
 from tracekeep.model.item_refs import id_in_ref, item_id_of, item_ref
 
@@ -33,7 +34,7 @@ _BUDGETS = {"around": 650, "transcript": 4000, "outline": 2000, "brief": 2000}
 
 
 class Tools:
-    NAMES = ("search", "read", "sql", "schema", "usage", "digest", "evidence")
+    NAMES = ("search", "read", "sql", "schema", "usage", "digest", "blame", "evidence")
 
     def __init__(self, history: History) -> None:
         assert history.masked
@@ -214,6 +215,23 @@ class Tools:
             return Reply("", "No work matches. Try an earlier since, or fewer filters.")
         more = "" if digest.complete else "Earlier work is only in the totals: raise limit."
         return Reply("\n".join(replies.digest_lines(digest)), more)
+
+    def blame(
+        self,
+        path: Annotated[str, Field(description="Absolute. With commit, the repository.")] = ".",
+        first: int | None = None,
+        last: int | None = None,
+        commit: Annotated[str | None, Field(description="Or a range, main..HEAD.")] = None,
+    ) -> Reply:
+        """Why is this line here? The session, request and edit behind a file's lines or a commit.
+
+        `first` alone is one line.
+        """
+        if commit is None:
+            return blame_reply(self._history.blame(path, first, first if last is None else last))
+        if first is not None or last is not None:
+            raise InvalidInputError("give lines of a file, or a commit, not both")
+        return blame_reply(self._history.blame_commit(commit, path))
 
     def evidence(self, record_id: Id, offset: Offset = 0) -> Reply:
         """The raw line of a trace file behind a fact, checked against its stored fingerprint."""
