@@ -84,7 +84,7 @@ def submit(http):
 def test_each_behavior_needs_exactly_its_required_fields(http, submit, version):
     for behavior in MINIMAL[version]:
         record = minimal(http.agent, version, behavior)
-        for field in record:
+        for field in record.keys() - {"schema_version"}:  # Without that it is a short record.
             refusal = submit({key: value for key, value in record.items() if key != field})
             assert (refusal.status_code, refusal.json()["details"]["field"]) == (400, field)
         ack = submit(record).json()

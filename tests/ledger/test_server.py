@@ -33,7 +33,7 @@ def test_only_health_and_the_description_need_no_key(server):
         assert server.url.startswith("http://127.0.0.1:")
         assert anyone.get("/health").json() == {"status": "ok"}
         document = anyone.get("/openapi.json")
-        paths = document.json()["paths"]
+        paths = {k: v for k, v in document.json()["paths"].items() if not k.startswith("/public")}
         statuses = {
             anyone.request(
                 method, re.sub("{.*?}", "x", path) + "?position=0&old_size=0"

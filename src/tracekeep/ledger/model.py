@@ -62,6 +62,7 @@ class AgentChanges(Struct, forbid_unknown_fields=True):
     tags: Annotated[list[Name], Meta(max_length=32)] | UnsetType = UNSET
     wallet: Wallet | UnsetType = UNSET
     public_key: Line | UnsetType = UNSET
+    public: bool | UnsetType = UNSET
 
 
 class Agent(Struct, frozen=True):
@@ -78,6 +79,7 @@ class Agent(Struct, frozen=True):
     tags: list[str] = []
     agent_wallet_address: str | None = None
     public_key: str | None = None
+    public: bool = False  # Whether anyone may read its Trace on the server.
 
 
 class OwnerChanges(Struct, forbid_unknown_fields=True):

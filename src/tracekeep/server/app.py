@@ -17,15 +17,19 @@ from tracekeep.ledger.client import wire
 from tracekeep.server.endpoints import ENDPOINTS, Endpoint
 from tracekeep.server.http import error_response, json_response
 from tracekeep.server.ledger_api import LedgerApi
+from tracekeep.server.public_api import DEFAULT_RATE, PublicApi, is_for_public
 from tracekeep.web.access import Hosts
 from tracekeep.web.app import is_for_pages
 
 ADMIN_TOKEN_VARIABLE = "TRACEKEEP_ADMIN_TOKEN"
 
 
-def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starlette:
-    """`rate_limit` is in requests a second for each owner."""
+def create_app(
+    log: Log, *, admin_token: str | None, rate_limit: float, public_rate_limit: float = DEFAULT_RATE
+) -> Starlette:
+    """`rate_limit` is in requests a second for each owner, and the other for each address."""
     api = LedgerApi(log, admin_token, rate_limit)
+    public = PublicApi(log, public_rate_limit)
 
     def health(request: Request) -> Response:
         with log.store.reading() as view:
@@ -43,13 +47,14 @@ def create_app(log: Log, *, admin_token: str | None, rate_limit: float) -> Starl
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         yield
+        public.close()
         api.close()
 
     routes = []
     for endpoint in ENDPOINTS:
         method, path = endpoint.route.split()
         routes.append(Route(path, _Handler(api, endpoint), methods=[method]))
-    routes += [Route("/health", health), Route("/openapi.json", openapi)]
+    routes += [Route("/health", health), Route("/openapi.json", openapi), *public.routes()]
     errors = dict.fromkeys((TracekeepError, HTTPException, ClientDisconnect, Exception), on_error)
     return Starlette(routes=routes, exception_handlers=errors, lifespan=lifespan)
 
@@ -62,7 +67,7 @@ def with_pages(api: ASGIApp, pages: ASGIApp, hosts: Hosts) -> ASGIApp:
         if scope["type"] == "http":
             if objection := hosts.objection(scope):
                 answer = json_response(wire.Problem("FORBIDDEN", 403, objection), 403)
-            elif is_for_pages(scope):
+            elif is_for_pages(scope) and not is_for_public(scope["path"]):
                 answer = pages
         await answer(scope, receive, send)
 

@@ -59,7 +59,7 @@ ENDPOINTS = (
              query="name:string"),
     Endpoint("GET /v1/agents/{agent_id}", Api.get_agent, "Get an agent", model.Agent),
     Endpoint("PATCH /v1/agents/{agent_id}", Api.update_agent,
-             "Change an agent, or register its public key", model.Agent, model.AgentChanges),
+             "Change an agent, its key or who may read it", model.Agent, model.AgentChanges),
     Endpoint("POST /v1/owners", Api.add_owner,
              "Add an owner; a new one also gets api_key", model.Owner, model.NewOwner),
     Endpoint("GET /v1/owners/me", Api.get_owner, "Get the caller", model.Owner),

@@ -40,6 +40,7 @@ from tracekeep.server.http import (
 )
 from tracekeep.server.logins import Logins, RateLimit, SharedLogins
 from tracekeep.server.received import ReceivedBatch, received_record
+from tracekeep.server.short_records import ShortRecords
 
 _FAILED_LOGINS_A_SECOND = 20
 
@@ -114,13 +115,17 @@ class LedgerApi:
 
     async def add_record(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
-        record = received_record((await read_body(request, limits.RECORD_BYTES)).strip())
-        submission = Submission(record, _signature(request))
-        return raised((await self._commits.append([(owner, submission)]))[0])
+        body = (await read_body(request, limits.RECORD_BYTES)).strip()
+        record = received_record(body, _signature(request))
+        if not isinstance(record, Submission):
+            record = await run_in_threadpool(self._short(owner).complete, record)
+        return raised((await self._commits.append([(owner, record)]))[0])
 
     async def add_batch(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
         batch = ReceivedBatch(await read_body(request, limits.REQUEST_BYTES), limits.BATCH_RECORDS)
+        if batch.short:
+            await run_in_threadpool(batch.complete, self._short(owner))
         ready = batch.requests(owner)
         return batch.results(await self._commits.append(ready) if ready else [])
 
@@ -130,6 +135,7 @@ class LedgerApi:
 
         def rehearse() -> wire.BatchResults:
             batch = ReceivedBatch(body, limits.DRY_RUN_RECORDS)
+            batch.complete(self._short(owner, dry_run=True))
             return batch.results(self._log.rehearse(batch.requests(owner), batch.promised))
 
         return await run_in_threadpool(rehearse)
@@ -228,6 +234,9 @@ class LedgerApi:
             raise
         self._requests.spend(owner.number)
         return owner
+
+    def _short(self, owner: int, *, dry_run: bool = False) -> ShortRecords:
+        return ShortRecords(Account(self._log, owner), dry_run=dry_run)
 
     async def _account(self, request: Request) -> Account:
         return Account(self._log, (await self._owner(request)).number)

@@ -67,3 +67,8 @@ class RateLimit:
         if len(self._buckets) >= _MOST_BUCKETS:
             self._buckets.clear()
         self._buckets[caller] = tokens - 1, now
+
+    def charge(self, caller: Hashable, events: int) -> None:
+        """Count what a request turned out to cost. A debt keeps the caller's next one waiting."""
+        if events and (bucket := self._buckets.get(caller)):
+            self._buckets[caller] = bucket[0] - events, bucket[1]

@@ -11,6 +11,7 @@ from tracekeep.ledger.client import wire
 from tracekeep.ledger.records import schema
 from tracekeep.server.endpoints import ENDPOINTS, RECORD, Endpoint
 from tracekeep.server.ledger_api import LedgerApi
+from tracekeep.server.public_api import PUBLIC_ENDPOINTS, PublicEndpoint
 
 _REFERENCE = "#/components/schemas/{name}"
 
@@ -32,6 +33,9 @@ def openapi_document() -> Json:
     for endpoint in ENDPOINTS:
         method, path = endpoint.route.replace(":path", "").split()
         paths.setdefault(path, {})[method.lower()] = _operation(endpoint, path, schemas)
+    for public in PUBLIC_ENDPOINTS:
+        operation = _operation(public, public.path, schemas)
+        paths[public.path] = {"get": operation | {"security": []}}
     headers = {"apiKey": "x-api-key", "adminToken": "x-admin-token"}
     return {
         "openapi": "3.1.0",
@@ -48,7 +52,7 @@ def openapi_document() -> Json:
     }
 
 
-def _operation(endpoint: Endpoint, path: str, schemas: Json) -> Json:
+def _operation(endpoint: Endpoint | PublicEndpoint, path: str, schemas: Json) -> Json:
     parameters = [_parameter(f"{name}*:string", "path") for name in re.findall(r"{(\w+)}", path)]
     parameters += [_parameter(item, "query") for item in endpoint.query.split()]
     done = {"description": "Done", "content": _content(endpoint.returns, schemas)}
@@ -58,6 +62,8 @@ def _operation(endpoint: Endpoint, path: str, schemas: Json) -> Json:
         "parameters": parameters,
         "responses": {"2XX": done, "default": refused},
     }
+    if isinstance(endpoint, PublicEndpoint):
+        return operation
     if endpoint.takes:
         operation["requestBody"] = {"required": True, "content": _content(endpoint.takes, schemas)}
     if endpoint.handler is LedgerApi.add_owner:

@@ -9,18 +9,28 @@ from tracekeep.ledger.appending.admission import Request
 from tracekeep.ledger.client import wire
 from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.model import Result, Submission, in_place
-from tracekeep.ledger.records.checking import Record, parse_record
+from tracekeep.ledger.records.checking import parse_record
+from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.documents import split_batch
+from tracekeep.ledger.records.drafts import draft_fields
 from tracekeep.ledger.records.ids import new_id
-from tracekeep.model.names import SEALS
+from tracekeep.server.short_records import ShortRecords, is_short, refuse_seals
 
 
-def received_record(body: bytes) -> Record:
-    record = parse_record(body)
-    # The log's key would vouch for a client's seal as for its own.
-    if record.fields.get("session_id") == SEALS:
-        raise InvalidRecordError(f"{SEALS} is reserved for this machine's seals", "session_id")
-    return record
+def received_record(body: bytes, signature: bytes | None) -> Submission | Fields:
+    """Return a whole record ready to append, or the fields of a short one."""
+    try:
+        record = parse_record(body)
+    except InvalidRecordError as error:
+        if not is_short(fields := draft_fields(body)):
+            raise
+        if signature:
+            reason = (
+                f"{error.reason}; a signed record must be whole, since nothing can be filled in"
+            )
+            raise InvalidRecordError(reason, error.field) from None
+        return fields
+    return Submission(refuse_seals(record), signature)
 
 
 class ReceivedBatch:
@@ -32,12 +42,24 @@ class ReceivedBatch:
         if batch.signatures and len(batch.signatures) != len(batch.records):
             raise InvalidRecordError("expected one for each record", "signatures")
         self._parsed: list[Submission | TracekeepError] = []
+        self.short: dict[int, Fields] = {}  # By place in the batch. `complete` takes them in.
         for number, record in enumerate(batch.records):
             try:
                 signature = batch.signatures[number] if batch.signatures else None
-                self._parsed.append(Submission(received_record(bytes(record)), signature))
+                received = received_record(bytes(record), signature)
+                if isinstance(received, Submission):
+                    self._parsed.append(received)
+                else:
+                    self.short[number] = received
             except InvalidInputError as error:
                 self._parsed.append(error)
+
+    def complete(self, records: ShortRecords) -> None:
+        for number, fields in self.short.items():
+            try:
+                self._parsed.insert(number, records.complete(fields))
+            except InvalidInputError as error:
+                self._parsed.insert(number, error)
 
     def requests(self, owner: int) -> list[Request]:
         return [(owner, item) for item in self._parsed if isinstance(item, Submission)]

@@ -18,6 +18,7 @@ from tracekeep.cli.commands.ledger_admin import (
     owner_command,
     rotate_key_command,
 )
+from tracekeep.cli.commands.ledger_public import public_command
 from tracekeep.cli.commands.ledger_why import why_command
 from tracekeep.cli.ledger_options import (
     admin_options,
@@ -43,6 +44,7 @@ _CHUNK_BYTES = 1024 * 1024
         erase_command,
         move_command,
         owner_command,
+        public_command,
         rotate_key_command,
         why_command,
     ],

@@ -36,6 +36,14 @@ def _port(ctx: click.Context, option: click.Parameter, port: int) -> int:
     default=10_000,
     show_default=True,
 )
+@number_option(
+    "--public-rate-limit",
+    "N",
+    "Requests a second for each address that reads public agents.",
+    least=1,
+    default=10,
+    show_default=True,
+)
 @click.option(
     "--allow-host",
     "allowed",
@@ -50,6 +58,7 @@ def serve_command(
     host: str,
     port: int,
     rate_limit: int,
+    public_rate_limit: int,
     allowed: tuple[str, ...],
     open_browser: bool,
     no_sync: bool,
@@ -61,6 +70,7 @@ def serve_command(
 
     The ledger's clients need an API key from `tracekeep ledger owner add`. If TRACEKEEP_ADMIN_TOKEN
     is set, those who know it can add owners over HTTP too. Scheduled anchors are lodged meanwhile.
+    Anyone may read the agents that `tracekeep ledger public` names, under /public.
 
     With --ledger, any number of servers share one ledger. Each needs the same key file.
     """
@@ -81,7 +91,12 @@ def serve_command(
     listener, url = listen(host, port)
     with log.committing(()) as commit:  # Fail now, not at the first record, if the key is lost.
         key = log.signer(commit.transaction).verifier
-    api = create_app(log, admin_token=os.environ.get(ADMIN_TOKEN_VARIABLE), rate_limit=rate_limit)
+    api = create_app(
+        log,
+        admin_token=os.environ.get(ADMIN_TOKEN_VARIABLE),
+        rate_limit=rate_limit,
+        public_rate_limit=public_rate_limit,
+    )
     front = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     link = f"{front}/?{urlencode({'token': access.token})}"
     click.echo(f"Serving on {url}\nThe log's key is {key}\nOpen the web view: {link}")

@@ -94,18 +94,18 @@ class Account:
             entry = directory.find_entry(view, self.owner, record_id)
             if entry.body is None:
                 raise ErasedError(f"record {id_text(entry.record_id)} was erased")
-            return _stored_form(entry, view.agent(entry.agent))
+            return stored_form(entry, view.agent(entry.agent))
 
     def session(self, agent: str, session_id: str) -> list[bytes]:
         with self._tree(agent) as tree:
             entries = tree.view.cycle(tree.agent.number, session_id)
-            return [_stored_form(entry, tree.agent) for entry in entries]
+            return [stored_form(entry, tree.agent) for entry in entries]
 
     def page(self, agent: str, before: str | None, limit: int) -> tuple[list[bytes], str | None]:
         with self._tree(agent) as tree:
             stop = tree.size if before is None else min(tree.size, self._cursor(tree, before))
             start = max(0, stop - limit)
-            records = [_stored_form(entry, tree.agent) for entry in tree.entries(start, stop)]
+            records = [stored_form(entry, tree.agent) for entry in tree.entries(start, stop)]
         return records[::-1], str(start) if start else None
 
     def put_content(self, content: Content) -> tuple[Fields, bool]:
@@ -211,7 +211,7 @@ def _checkpoint(tree: StoredTree, size: int | None) -> tuple[int, str]:
     return found
 
 
-def _stored_form(entry: Entry, agent: AgentRow) -> bytes:
+def stored_form(entry: Entry, agent: AgentRow) -> bytes:
     body = entry.body or msgspec.json.encode(
         {
             "record_id": id_text(entry.record_id),

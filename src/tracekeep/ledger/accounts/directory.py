@@ -10,6 +10,7 @@ from tracekeep.ledger.accounts.owners import LOCAL, changed_profile, checked_nam
 from tracekeep.ledger.appending.log import Commit
 from tracekeep.ledger.errors import ConflictError, InvalidRecordError
 from tracekeep.ledger.model import Agent, AgentChanges
+from tracekeep.ledger.public.listed import is_public, set_public
 from tracekeep.ledger.records.ids import id_bytes, is_uuid, new_id
 from tracekeep.ledger.signing.leaf import AGENT_KEY_LABEL
 from tracekeep.ledger.signing.note import Verifier
@@ -60,6 +61,7 @@ def describe_agent(view: View, row: AgentRow) -> Agent:
         owner=view.owner(row.owner).name,
         records=StoredTree(view, row).size,
         public_key=row.public_key,
+        public=is_public(view, row),
         **msgspec.json.decode(row.profile),
     )
 
@@ -82,6 +84,8 @@ def change_agent(commit: Commit, row: AgentRow, changes: AgentChanges) -> AgentR
         except InvalidInputError as error:
             raise InvalidRecordError(str(error), "public_key") from None
         commit.notice(row, AGENT_KEY_LABEL, {"public_key": public_key})
+    if "public" in fields:
+        set_public(commit.transaction, row, fields.pop("public"))
     if "wallet" in fields:
         fields["agent_wallet_address"] = fields.pop("wallet")["address"]
     profile = changed_profile(row.profile, fields)

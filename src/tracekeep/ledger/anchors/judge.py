@@ -12,7 +12,7 @@ from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.verifying.lines import AnchorLine
 from tracekeep.ledger.verifying.report import LEVELS, Anchored, FaultKind, Level, Report
 
-_LEVEL_OF: dict[str, Level] = {
+LEVEL_OF_KIND: dict[str, Level] = {
     "timestamp": "timestamped",
     "witness": "witnessed",
     "chain": "on-chain",
@@ -53,7 +53,7 @@ class AnchorJudge:
         except Untrusted as error:
             self._doubts[f"A {line.kind[:40]} anchor: {error}."] = None
         else:
-            anchored = Anchored(_LEVEL_OF[line.kind], *attested, line.size, line.size >= stop)
+            anchored = Anchored(LEVEL_OF_KIND[line.kind], *attested, line.size, line.size >= stop)
             self._counted[anchored] = None
             if line.leaves and line.kind == "witness":
                 self._report.only_history_at = max(self._report.only_history_at or 0, attested.time)
@@ -106,7 +106,7 @@ class AnchorJudge:
     def _attested(self, line: AnchorLine, checkpoint: Checkpoint) -> Attested:
         check = self._roots.checks.get(line.kind)
         if check is None:
-            known = line.kind in _LEVEL_OF
+            known = line.kind in LEVEL_OF_KIND
             raise Untrusted("no trust root was given for it" if known else "its kind is unknown")
         # A time holds whoever asked for it. A witness vouches for one log's being append-only.
         if line.kind == "witness" and checkpoint.origin not in self._log_names:

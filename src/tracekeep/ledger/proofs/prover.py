@@ -27,8 +27,12 @@ def proof_lines(
     owner: int | None,
     request: ProofRequest,
     sign_statement: Callable[[bytes], bytes | None],
+    with_secrets: Iterable[int] | None = None,
 ) -> Iterator[bytes]:
-    """`sign_statement` signs a statement with the log's key, if that is at hand."""
+    """`sign_statement` signs a statement with the log's key, if that is at hand.
+
+    A caller that has looked for secrets itself gives the sequences to withhold as `with_secrets`.
+    """
     withheld: dict[int, str | None]
     withheld = {find_entry(view, owner, record_id).sequence: None for record_id in request.withhold}
     target = find_entry(view, owner, request.record_id) if request.record_id else None
@@ -43,7 +47,9 @@ def proof_lines(
     def in_scope() -> Iterator[Entry]:
         yield from (entry for entry, show in choose()[2] if show)
 
-    if not request.reveal_secrets:
+    if with_secrets is not None:
+        withheld.update(dict.fromkeys(with_secrets, proof.SECRET))
+    elif not request.reveal_secrets:
         # A record that is withheld or out of scope may name a password that a shown one quotes.
         context = in_scope() if _is_whole_trace(request) else _whole_cycles(view, in_scope())
         shown = (entry for entry in in_scope() if entry.sequence not in withheld)

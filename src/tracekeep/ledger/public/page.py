@@ -20,7 +20,7 @@ from tracekeep.ledger.signing.statement import ForgedStatement, page_statement, 
 from tracekeep.ledger.verifying.report import Fault
 from tracekeep.ledger.verifying.verifier import Verified
 
-_HEAD = """<!doctype html>
+HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -38,7 +38,7 @@ SIGNATURE_FILE = "index.sig"
 
 
 def page(verified: Verified, score: Score, files: Iterable[str]) -> str:
-    parts = [_HEAD, *_opening(verified, score, files), *_figures(score)]
+    parts = [HEAD, *_opening(verified, score, files), *figures_of(score)]
     return "\n".join([*parts, "<h2>Checkpoint</h2>", f"<pre>{text(verified.checkpoint)}</pre>\n"])
 
 
@@ -65,7 +65,7 @@ def _opening(verified: Verified, score: Score, files: Iterable[str]) -> Iterator
     )
 
 
-def _figures(score: Score) -> Iterator[str]:
+def figures_of(score: Score) -> Iterator[str]:
     forecasts, shown = score.forecasts, score.as_shown
     bound = " at worst" if shown else ""
     yield f"<h2>Process: {text(score.process)} of 100{bound}</h2>"
