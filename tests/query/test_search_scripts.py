@@ -30,6 +30,14 @@ def test_optional_marks_and_shapes_are_ignored(synced):
         "ёлка": "елка",
         "ﬁlter": "filter",
         "ﾃﾞｰﾀ": "データ",
+        "Straße": "STRASSE",
+        "Łódź": "lodz",
+        "København": "kobenhavn",
+        "Œuvre": "oeuvre",
+        "\u0131l\u0131k": "ILIK",
+        "đường": "duong",
+        "کلید": "كليد",
+        "۴۰۴": "404",
     }
     history = synced(Pi(1).turn(" ".join(spellings), " ".join(spellings.values()) + " ⚠️careful"))
     for written, plain in spellings.items():
@@ -59,3 +67,15 @@ def test_marks_that_make_another_word_count(word, other, synced):
 def test_words_are_found_in_scripts_without_spaces(before, word, after, synced):
     history = synced(Pi(1).turn(before + word + after, after + before))
     assert marked(history, f'"{word}"') == marked(history, word, substring=True) == [word]
+
+
+def test_persian_words_are_found_with_or_without_their_non_joiners(synced):
+    parts = "کتاب", "خانه"
+    apart, joined = "\u200c".join(parts), "".join(parts)
+    history = synced(Pi(1).turn(f"1 {apart} 2", "Done"), Pi(2).turn(f"3 {joined} 4", "Done"))
+    for query in (apart, joined):
+        assert {hit.snippet for hit in history.search(query).hits} == {
+            f"1 {apart} 2",
+            f"3 {joined} 4",
+        }
+    assert marked(history, parts[0], exact=True) == [parts[0]]

@@ -7,7 +7,7 @@ from tracekeep.index.relations import RELATIONS
 
 # Raise it when what is derived changes in a way that neither the schema nor a runtime's version
 # shows. Indexes then rebuild themselves.
-_PROJECTION = 1
+_PROJECTION = 2
 PAGE_SIZE = 8192
 
 # Marks are parts of words: many scripts write their vowels with them.

@@ -30,8 +30,18 @@ _OPTIONAL = (
 _MARKED = "\u0386-\u03ce\u1f00-\u1ffc\u0622-\u0626\u06c0\u06c2\u06d3\u0400\u0401\u0450\u0451"
 # Ligatures, and letters in their joined, wide or narrow shapes.
 _SHAPES = "\ufb00-\ufdf9\ufe70-\ufefc\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\uff66-\uffdc"
-_ALEF, _ALEF_WASLA = "\u0627", "\u0671"
-# Latin letters, punctuation, symbols and emoji, which are most of what is not ASCII.
+# Letters that are typed as others, though Unicode has no way to take them apart.
+_TYPED_AS = {
+    **dict(zip("ØøŁłĐđĦħ\u0131", "OoLlDdHhi", strict=True)),
+    "ß": "ss", "ẞ": "SS", "Æ": "Ae", "æ": "ae", "Œ": "Oe", "œ": "oe",
+    # Alef wasla, and the kaf, yeh and digits that Arabic and Persian keyboards have for each other.
+    **dict(zip("\u0671\u06a9\u06cc\u0649", "\u0627\u0643\u064a\u064a", strict=True)),
+    **{chr(zero + digit): str(digit) for zero in (0x660, 0x6F0) for digit in range(10)},
+}
+_TYPED_OTHERWISE = f"[{''.join(_TYPED_AS)}]"
+# Persian writers put it between the parts of a word, or a space, or nothing.
+NON_JOINER = "\u200c"
+# Not the other Latin letters, punctuation, symbols and emoji, which are most of what is not ASCII.
 _MAY_CHANGE = (
     "[^\0-\xac\xae-\u02ff\u1e00-\u1eff\u2002-\u200c\u200e-\u20cf\u2190-\u2bff\ufffd"
     "\U0001f000-\U0001faff]"
@@ -42,7 +52,9 @@ _PIECE = 1 << 16
 
 def may_change(text: str) -> bool:
     """A quick test of whether `spaced` has anything to do."""
-    return not text.isascii() and re.search(_MAY_CHANGE, text) is not None
+    if text.isascii():
+        return False
+    return bool(re.search(_MAY_CHANGE, text) or re.search(_TYPED_OTHERWISE, text))
 
 
 def unmarked(text: str) -> str:
@@ -50,8 +62,9 @@ def unmarked(text: str) -> str:
     if not may_change(text):  # Also spares most commands the time to compile the patterns.
         return text
     text = re.sub(f"[{_SHAPES}]+", lambda found: unicodedata.normalize("NFKC", found[0]), text)
-    text = unicodedata.normalize("NFC", text).replace(_ALEF_WASLA, _ALEF)
+    text = unicodedata.normalize("NFC", text)
     text = re.sub(f"[{_MARKED}]+", lambda found: unicodedata.normalize("NFD", found[0]), text)
+    text = re.sub(_TYPED_OTHERWISE, lambda found: _TYPED_AS[found[0]], text)
     return re.sub(f"[{_OPTIONAL}]+", "", text)
 
 

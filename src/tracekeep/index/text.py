@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from tracekeep.control_codes import TERMINAL_CODE
-from tracekeep.index.scripts import may_change, pieces, spaced
+from tracekeep.index.scripts import NON_JOINER, may_change, pieces, spaced, unmarked
 from tracekeep.model import roles
 
 _ASCII = bytes(range(128))
@@ -35,6 +35,8 @@ def search_forms(text: str, encoded: bytes, role: str) -> tuple[bytes | None, by
     if b"\x1b" in encoded:
         normalised = _COLOURS.sub(b"", normalised or encoded) or b" "
     terms = _escaped_words(encoded) if b"\\" in encoded else []
+    if normalised and NON_JOINER in text:
+        terms += _joined_words(text)
     if role in _ROLES_WITH_PARTS:
         terms.append(_identifier_parts(encoded, role))
     return normalised, _SEPARATOR.join(terms) or None
@@ -46,6 +48,12 @@ def _escaped_words(encoded: bytes) -> list[bytes]:
     for escapes in dict.fromkeys(_UNICODE_ESCAPES(encoded)) if b"\\u" in encoded else ():
         words.append(spaced(escapes.decode("unicode_escape")).encode(errors="replace"))
     return words
+
+
+def _joined_words(text: str) -> list[bytes]:
+    """Words without their non-joiners. These are extra terms, since each part is a word too."""
+    words = re.findall(rf"\b\w++(?:{NON_JOINER}++\w++)++", unmarked(text))
+    return [spaced(word.replace(NON_JOINER, "")).encode() for word in dict.fromkeys(words)]
 
 
 def parts_of(word: bytes) -> list[bytes]:
