@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from tracekeep import lock
 from tracekeep.errors import StoreError
 
 
@@ -84,6 +83,8 @@ class Drafts:
         return path
 
     def _note(self, path: Path) -> None:
+        from tracekeep import lock  # It loads SQLite, which `replacing` does without.
+
         with suppress(StoreError, OSError):  # A read-only data folder can still be copied.
             if not self._paths:
                 self._exits.enter_context(lock.hold(self._folder, f"drafts-{self._token}.lock"))
@@ -105,6 +106,8 @@ def sweep(folder: Path) -> None:
 
 
 def _is_alive(folder: Path, token: str) -> bool:
+    from tracekeep import lock
+
     return lock.is_held(folder, f"drafts-{token}.lock")
 
 

@@ -38,11 +38,23 @@ _SYNONYMS = {
 }
 
 
-class _Commands(click.Group):
+class Program(click.Group):
+    """A top-level command, which reports an expected failure as a message."""
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         _accept_any_text()
         return super().main(*arguments, **options, windows_expand_args=False)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TracekeepError as error:
+            from tracekeep.cli.phrases import for_this_folder
+
+            raise click.ClickException(escape_controls(for_this_folder(str(error)))) from error
+
+
+class _Commands(Program):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
@@ -51,7 +63,7 @@ class _Commands(click.Group):
             return None
         module = import_module(f"tracekeep.cli.commands.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
-        _expand_paths(command)
+        expand_paths(command)
         if ctx.resilient_parsing:  # A shell is asking what could come next.
             from tracekeep.cli.commands.completion import add_completers
 
@@ -73,14 +85,6 @@ class _Commands(click.Group):
             rows = [(name, each.get_short_help_str(66)) for name, each in found.items() if each]
             with formatter.section(title):
                 formatter.write_dl(rows)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except TracekeepError as error:
-            from tracekeep.cli.phrases import for_this_folder
-
-            raise click.ClickException(escape_controls(for_this_folder(str(error)))) from error
 
 
 def _accept_any_text() -> None:
@@ -119,7 +123,7 @@ def main() -> None:
     """
 
 
-def _expand_paths(command: click.Command) -> None:
+def expand_paths(command: click.Command) -> None:
     """Expand `~` and wildcards in paths, which Windows' shells leave to the program.
 
     click would do that to every argument, and so change a query with `*`, `%` or `$` in it.
@@ -129,7 +133,7 @@ def _expand_paths(command: click.Command) -> None:
         if isinstance(parameter.type, click.Path | click.File) or parameter.metavar == "KEY":
             parameter.type_cast_value = partial(_cast, parameter)  # type: ignore[method-assign]
     for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
-        _expand_paths(subcommand)
+        expand_paths(subcommand)
 
 
 def _cast(parameter: click.Parameter, ctx: click.Context, value: Any) -> Any:

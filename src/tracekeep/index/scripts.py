@@ -33,7 +33,12 @@ _SHAPES = "\ufb00-\ufdf9\ufe70-\ufefc\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\uff
 # Letters that are typed as others, though Unicode has no way to take them apart.
 _TYPED_AS = {
     **dict(zip("ØøŁłĐđĦħ\u0131", "OoLlDdHhi", strict=True)),
-    "ß": "ss", "ẞ": "SS", "Æ": "Ae", "æ": "ae", "Œ": "Oe", "œ": "oe",
+    "ß": "ss",
+    "ẞ": "SS",
+    "Æ": "Ae",
+    "æ": "ae",
+    "Œ": "Oe",
+    "œ": "oe",
     # Alef wasla, and the kaf, yeh and digits that Arabic and Persian keyboards have for each other.
     **dict(zip("\u0671\u06a9\u06cc\u0649", "\u0627\u0643\u064a\u064a", strict=True)),
     **{chr(zero + digit): str(digit) for zero in (0x660, 0x6F0) for digit in range(10)},

@@ -20,7 +20,7 @@ from tracekeep.cli.ledger_options import (
     trust_options,
     utc_text,
 )
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.options import data_option, given_folder, json_option
 from tracekeep.cli.output import print_json
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
@@ -31,8 +31,15 @@ if TYPE_CHECKING:
     from tracekeep.proving.verify import SessionReport
 
 
+class _PathOrUrl(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from tracekeep.ledger.proofs.files import is_url
+
+        return value if is_url(value) else super().convert(value, param, ctx)
+
+
 @click.command("verify")
-@click.argument("file", type=click.Path(exists=True, allow_dash=True))
+@click.argument("file", metavar="FILE|URL", type=_PathOrUrl(exists=True, allow_dash=True))
 @key_option
 @checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
 @click.option(
@@ -52,10 +59,11 @@ if TYPE_CHECKING:
 def verify_command(
     file: str, keys: tuple[str, ...], transcript: bool, as_json: bool, **checks: Any
 ) -> None:
-    """Check a proof or a public folder, offline and with no data folder.
+    """Check a proof or a public folder offline, or a public Trace at a URL.
 
     It needs --key. It fails unless all in the proof's scope is shown, or was erased under a
-    signed notice.
+    signed notice. A URL's checkpoint is remembered in the data folder, so that a later rewrite or
+    rollback fails.
     """
     require_key(keys)
     checks["checkpoint"], checks["trust"] = checks.pop("checkpoints"), chosen_trust()
@@ -67,7 +75,7 @@ def verify_command(
             _verify_session(proof, keys, checks, transcript, as_json)
         else:
             (print_json if as_json else _print_success)(
-                tracekeep.ledger.verify(proof, keys, **checks)
+                tracekeep.ledger.verify(proof, keys, data=given_folder(), **checks)
             )
     except tracekeep.ledger.VerificationError as error:
         _fail(error.report, as_json)
@@ -75,11 +83,11 @@ def verify_command(
 
 def _opened(file: str) -> "tuple[ProofSource, bool]":
     """The proof, and whether it is of a Session's raw Records. A pipe can be read only once."""
-    from tracekeep.ledger.proofs.files import proof_lines
+    from tracekeep.ledger.proofs.files import is_url, proof_lines
     from tracekeep.ledger.verifying.reader import is_blank, type_of
     from tracekeep.proving.sessions.lines import HEADER
 
-    if os.path.isdir(file):
+    if is_url(file) or os.path.isdir(file):
         return file, False
     lines = proof_lines(sys.stdin.buffer if file == "-" else file)
     for blanks, line in enumerate(lines):

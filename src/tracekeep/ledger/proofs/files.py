@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError, StoreError
-from tracekeep.folder import StrPath
+from tracekeep.folder import StrPath, data_folder
 from tracekeep.ledger.anchors.judge import Roots
 from tracekeep.ledger.anchors.trust import Trust
 from tracekeep.ledger.records import limits
@@ -28,7 +28,7 @@ from tracekeep.ledger.verifying.verifier import (
 if TYPE_CHECKING:
     from tracekeep.ledger.scoring.model import Score
 
-# A path, the proof's bytes, or its lines.
+# A path, a URL, the proof's bytes, or its lines.
 ProofSource = StrPath | bytes | Iterable[bytes]
 
 
@@ -41,6 +41,7 @@ def verify(
     trust: Trust | None = None,
     agent: str | None = None,
     partial: bool = False,
+    data: StrPath | None = None,
 ) -> Report:
     """Check a proof offline, a line at a time. Raise `VerificationError` if it fails.
 
@@ -49,8 +50,12 @@ def verify(
     `checkpoint` the log must have only grown since. With `agent_key` the agent must have signed
     every record. `trust` says whose anchors count. `agent` is the id, or the signed name, that
     the Trace must have. A folder is checked as a public Trace.
+
+    A URL is fetched, and must extend what was accepted of that Trace before. Its checkpoint is
+    remembered in the data folder `data`, by default the usual one.
     """
-    return _check(proof, pin(key, checkpoint, agent_key, trust, agent, partial)).report
+    pinned = pin(key, checkpoint, agent_key, trust, agent, partial)
+    return _check(proof, pinned, data=data).report
 
 
 def open_proof(
@@ -131,7 +136,13 @@ def save_proof(lines: Iterable[bytes], path: StrPath) -> None:
         raise StoreError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _check(proof: ProofSource, pinned: Pinned, *sinks: Sink) -> Verified:
+def _check(
+    proof: ProofSource, pinned: Pinned, *sinks: Sink, data: StrPath | None = None
+) -> Verified:
+    if is_url(proof):
+        from tracekeep.ledger.public.following import check_url
+
+        return check_url(str(proof), pinned, data_folder(data), *sinks)
     if folder := _folder(proof):
         return _check_folder(folder, pinned, *sinks)[0]
     # A proof that is refused part of the way through must let go of its ledger's snapshot.
@@ -143,6 +154,10 @@ def _check_folder(folder: Path, pinned: Pinned, *sinks: Sink) -> "tuple[Verified
     from tracekeep.ledger.public.folder import PUBLIC_PROOF, check_folder
 
     return check_folder(folder, proof_lines(folder / PUBLIC_PROOF), pinned, *sinks)
+
+
+def is_url(proof: ProofSource) -> bool:
+    return isinstance(proof, str) and proof.lower().startswith(("http://", "https://"))
 
 
 def _folder(proof: ProofSource) -> Path | None:

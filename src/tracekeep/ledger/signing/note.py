@@ -8,9 +8,8 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from nacl import bindings, exceptions
-
 from tracekeep.errors import InvalidInputError
+from tracekeep.ledger.signing import ed25519
 
 KEY_ID_BYTES = 4
 _ED25519 = b"\x01"
@@ -69,11 +68,7 @@ class Verifier(NamedTuple):
         """Check a signature as `Signer.sign` makes it: the key's id, then 64 bytes."""
         if len(signature) != KEY_ID_BYTES + 64 or not signature.startswith(self.key_id):
             return False
-        try:
-            bindings.crypto_sign_open(signature[KEY_ID_BYTES:] + message, self.public)
-        except exceptions.BadSignatureError:
-            return False
-        return True
+        return ed25519.is_valid(self.public, message, signature[KEY_ID_BYTES:])
 
 
 class Signer:
@@ -81,7 +76,7 @@ class Signer:
 
     def __init__(self, name: str, seed: bytes | None = None) -> None:
         self._seed = seed or os.urandom(32)
-        public, self._secret = bindings.crypto_sign_seed_keypair(self._seed)
+        public, self._secret = ed25519.key_pair(self._seed)
         self.verifier = Verifier.of(name, public)
 
     @classmethod
@@ -98,7 +93,7 @@ class Signer:
         return _PRIVATE + _join_key(self.verifier, self._seed)
 
     def sign(self, message: bytes) -> bytes:
-        return self.verifier.key_id + bindings.crypto_sign(message, self._secret)[:64]
+        return self.verifier.key_id + ed25519.sign(self._secret, message)
 
     def signature_line(self, text: str) -> str:
         return f"— {self.verifier.name} {b64encode(self.sign(text.encode())).decode()}\n"

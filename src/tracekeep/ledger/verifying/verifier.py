@@ -15,7 +15,7 @@ In order:
 10. Every body and piece of content in scope is shown, or a later notice says that it was erased.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple, Protocol
@@ -86,6 +86,9 @@ class Pinned(NamedTuple):
     roots: Roots = Roots()
     agent: str | None = None  # The id, or the signed name, that the Trace must have.
     partial: bool = False  # Whether a proof passes although something in scope is not shown.
+    # Given the signed note, returns earlier checkpoints that this verifier accepted itself. Their
+    # signatures are not checked again, since their key may have been retired since.
+    recall: Callable[[str], Sequence[Checkpoint]] = lambda note: ()
 
 
 class Holdings:
@@ -128,7 +131,8 @@ class _Check:
         self, reader: ProofReader, pinned: Pinned, sinks: Sequence[Sink], report: Report
     ) -> None:
         self._reader, self._fault, self._fatal = reader, reader.fault, reader.fatal
-        self._keys, self._earlier, self._agent_keys, roots, self._agent, self._partial = pinned
+        self._keys, self._earlier, self._agent_keys = pinned.keys, pinned.earlier, pinned.agent_keys
+        self._agent, self._partial, self._recall = pinned.agent, pinned.partial, pinned.recall
         self._sinks = sinks
         self._report = report
         self._erased: set[str] = set()
@@ -142,7 +146,7 @@ class _Check:
         self._anchors: list[tuple[int | None, proof.AnchorLine]] = []
         self._last_in_scope: Leaf | None = None
         log_names = {key.name for key in pinned.keys or ()}
-        self._anchor_judge = AnchorJudge(roots, log_names, report, self._fault)
+        self._anchor_judge = AnchorJudge(pinned.roots, log_names, report, self._fault)
 
     def run(self) -> Verified:
         header = self._reader.header(proof.Header, proof.VERSION_WITH_RESETS)
@@ -183,6 +187,8 @@ class _Check:
         report.agent_id, report.tree_size = checkpoint.trace.rpartition("/")[2], checkpoint.size
         self._reader.number = None
         report.key = self._signer(checkpoint, "the proof's checkpoint")
+        given = self._earlier
+        self._earlier = [*given, *self._recall(header.checkpoint)]
         for earlier in self._earlier:
             if earlier.trace != checkpoint.trace:
                 raise self._fatal(
@@ -190,6 +196,7 @@ class _Check:
                     f"the earlier checkpoint is of {earlier.origin}, "
                     f"the proof of {checkpoint.origin}",
                 )
+        for earlier in given:
             self._signer(earlier, "the earlier checkpoint")
         self._whose(header, checkpoint)
         return checkpoint
