@@ -7,10 +7,11 @@ import msgspec
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.folder import StrPath
 from tracekeep.ledger.client.backend import Backend
-from tracekeep.ledger.errors import ConflictError, InvalidRecordError
+from tracekeep.ledger.errors import ConflictError, InvalidRecordError, UnavailableError
 from tracekeep.ledger.model import Ack, AgentChanges, Result, Submission, in_place
 from tracekeep.ledger.records import drafts, limits
 from tracekeep.ledger.records.checking import parse_record
+from tracekeep.ledger.records.content import decode_exactly
 from tracekeep.ledger.records.ids import new_id
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.leaf import agent_message
@@ -30,6 +31,11 @@ class Authors:
 
     def known_id(self, agent: str) -> str | None:
         return self._agent_ids.get(agent) or self._backend.author_id(agent, create=False)
+
+    def last_step(self, agent: str, session_id: str) -> str | None:
+        agent_id = self.known_id(agent)
+        steps = self._backend.session(agent_id, session_id) if agent_id else []
+        return str(decode_exactly(steps[-1])["record_id"]) if steps else None
 
     def forget_names(self) -> None:
         self._agent_ids.clear()
@@ -57,7 +63,12 @@ class Authors:
             except InvalidInputError as error:
                 prepared.append(error)
         ready = [item for item in prepared if isinstance(item, Submission)]
-        results = in_place(prepared, self._backend.submit(ready, dry_run=dry_run) if ready else [])
+        try:
+            answers = self._backend.submit(ready, dry_run=dry_run) if ready else []
+        except UnavailableError as error:
+            error.record_ids = [one.record.fields["record_id"] for one in ready]
+            raise
+        results = in_place(prepared, answers)
         for at, result in enumerate(results):
             if isinstance(result, ConflictError):
                 results[at] = self._as_repeat(records[at], dry_run) or result

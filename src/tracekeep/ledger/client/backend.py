@@ -1,10 +1,16 @@
 """What `Ledger` needs from below. `Account` answers from a store, `Remote` over HTTP."""
 
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from typing import Protocol
 
+from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.model import Agent, AgentChanges, ProofRequest, Result, Submission, TreeProof
 from tracekeep.ledger.records.content import Content, Fields
+
+TIMEOUT = 10.0
+# Set by a caller that does its own retrying.
+single_attempt = ContextVar("tracekeep_single_attempt", default=False)
 
 
 class Backend(Protocol):
@@ -41,3 +47,9 @@ class Backend(Protocol):
         """Sign the hash of a public page about a Trace. None if the log's key is not at hand."""
 
     def close(self) -> None: ...
+
+
+def checked_timeout(seconds: float) -> float:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < 1e6:
+        raise InvalidInputError("timeout is a number of seconds, above 0 and below a million")
+    return seconds

@@ -1,57 +1,56 @@
-"""A decision cycle: one method for each behavior, which builds its record."""
+"""A decision cycle: its block, and the three ways to record a step in it."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, Token
 from typing import Any, Self
 
-from tracekeep.ledger.client.masking import Masker
-from tracekeep.ledger.client.recorder import Appender, Recorder
+from tracekeep.errors import TracekeepError
+from tracekeep.ledger.client.backend import checked_timeout
+from tracekeep.ledger.client.endings import ending_fields, is_pause
+from tracekeep.ledger.client.masking import NOT_MASKED_YET, Masker
+from tracekeep.ledger.client.outbox import PATIENCE, Outbox
+from tracekeep.ledger.client.recorder import Awaited, Captured, Recorder, Strand, logger, mark
 from tracekeep.ledger.client.rule_loading import rule_loader
-from tracekeep.ledger.errors import InvalidRecordError
+from tracekeep.ledger.client.steps import Step, Steps, id_of
 from tracekeep.ledger.model import Ack
-from tracekeep.ledger.records import forecast_form
-from tracekeep.ledger.records.content import Content, Fields
+from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import new_id
-
-# A step, as its ack or its record id.
-Step = Ack | str
 
 current_cycle: ContextVar["Cycle | None"] = ContextVar("tracekeep_cycle", default=None)
 
-_OUTCOME_OF_STATUS = {"failed": "failure", "cancelled": "cancelled"}
-_OUTCOME_OF_RULING = {"reject": "denied", "cancel": "cancelled", "no_response": "timeout"}
 
+class Cycle(Steps[Ack]):
+    """The records of one agent under one `session_id`. Each step returns once the ledger has it.
 
-class Cycle:
-    """The records of one agent under one `session_id`. Each method returns once it is durable.
-
-    Every method also takes:
-
-    - `upstream`: the step or steps that it is built on, in place of the previous one;
-    - `confidence` (0 to 1), `alternatives` and `conclusion`, which go into `verdict`;
-    - any other field of schema 0.5, such as `model_invocation`, `sources` or `tags`.
+    `aio` has the same steps to await, and `nowait` has them return their id once they are spooled.
     """
 
-    def __init__(self, ledger: Appender, agent: str, session_id: str | None = None) -> None:
+    def __init__(
+        self, ledger: Any, outbox: Outbox, agent: str, session_id: str | None = None
+    ) -> None:
+        super().__init__(agent, self._record_and_wait)
+        self.aio: Steps[Coroutine[Any, Any, Ack]] = Steps(agent, self._record_and_await)
+        self.nowait: Steps[str] = Steps(agent, self._record_only)
         self.ledger = ledger
-        self.agent = agent
         self.session_id = new_id() if session_id is None else session_id
-        self.recorder = Recorder(ledger, agent, self.session_id, is_new=session_id is None)
+        self.recorder = Recorder(outbox, agent, self.session_id, is_new=session_id is None)
         self.masker = Masker()
         rule_loader.note_cycle()
+        self._outbox = outbox
         self._tokens: list[Token[Cycle | None]] = []
 
     def __enter__(self) -> Self:
         if outer := current_cycle.get():  # An exception that leaves this block enters that one.
             self.masker.join(outer.masker)
         self._tokens.append(current_cycle.set(self))
+        self.recorder.reopen()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._leave()
-        self._finish(error)
+        self._leave(error)
+        self._settle()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -59,195 +58,107 @@ class Cycle:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         import asyncio
 
-        self._leave()
-        await asyncio.to_thread(self._finish, error)
+        self._leave(error)
+        if not isinstance(error, GeneratorExit):  # A coroutine that is being closed cannot wait.
+            await asyncio.to_thread(self._settle)
 
-    def observing(
-        self, description: str, payload: Any = None, *, source: str = "agent", **more: Any
-    ) -> Ack:
-        """Record what set the cycle off."""
-        fields: Fields = {"trigger_source": source, "trigger_description": description}
-        if payload is not None:
-            fields["trigger_payload"] = payload
-            if not isinstance(payload, bytes):
-                fields["trigger_payload_summary"] = _opening(payload)
-        return self._step("Observing", fields, more)
+    @contextmanager
+    def within(self, step: Step) -> Iterator[None]:
+        """Make the steps and calls in a block a sub-thread of `step`, which is their parent."""
+        place = self.recorder.place()
+        strand = Strand(id_of(step), {id_of(step): None})
+        try:
+            with self.recorder.inside(strand):
+                yield
+        finally:
+            with self._outbox.lock:
+                strand.merged_into, place.ends = place.strand, [id_of(step)]
+                self.recorder.advance(place, *strand.ends)
 
-    def tool_calling(
-        self, name: str, arguments: Any = None, result: Any = None, **more: Any
-    ) -> Ack:
-        """Record a call to something outside. `outcome` is `success` unless given."""
-        return self._step("ToolCalling", tool_fields(name, arguments, result), more)
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait until the ledger has every step so far, or raise."""
+        self._outbox.flush(self._outbox.timeout if timeout is None else checked_timeout(timeout))
 
-    def planning(
-        self, goal: str, steps: Iterable[str | Mapping[str, Any]] = (), **more: Any
-    ) -> Ack:
-        numbered = [
-            {"index": index, **({"description": step} if isinstance(step, str) else step)}
-            for index, step in enumerate([steps] if isinstance(steps, str) else steps)
-        ]
-        return self._step("Planning", {"goal": goal, "steps": numbered}, more)
+    def close(self) -> None:
+        """Record that the cycle closed, as the end of its `with` block does."""
+        self.recorder.close()
+        self._settle()
 
-    def thinking(self, output: Any, *, inputs: Sequence[Any] = (), **more: Any) -> Ack:
-        """Record an analysis, with its `prompt` if there was one."""
-        fields = {"output_payload": output, "inputs": _inputs(inputs) or None}
-        return self._step("Thinking", fields, more, conclusion=output)
+    def _settle(self) -> None:
+        self._outbox.send_if_threadless()
+        self._outbox.settle(PATIENCE)
 
-    def acting(
-        self,
-        action_type: str,
-        summary: str,
-        parameters: Mapping[str, Any] | None = None,
-        *,
-        target: str = "agent",
-        status: str = "confirmed",
-        **more: Any,
-    ) -> Ack:
-        """Record a commitment, such as `order.place`."""
-        fields = {
-            "action_type": action_type,
-            "action_summary": summary,
-            "parameters": parameters and dict(parameters),
-            "target_system": target,
-            "execution_status": status,
-            "outcome": _OUTCOME_OF_STATUS.get(status, "success"),
-            "record_phase": "pre_execution" if status == "pending" else "post_execution",
-        }
-        return self._step("Acting", fields, more, conclusion=summary)
+    def _record_only(self, behavior: str, fields: Fields) -> str:
+        fields.pop("timeout", None)
+        return self.recorder.record(behavior, self._without_raised(fields))
 
-    def forecast(
-        self, question: str, probability: float, outcome: str | int | bool = True, **more: Any
-    ) -> Ack:
-        """Commit to the probability that `outcome` is the answer to a question, as an Acting.
+    def _record_and_wait(self, behavior: str, fields: Fields) -> Ack:
+        awaited = self._awaited(behavior, fields)
+        with _leaving_spooled(awaited):
+            self._outbox.send_if_threadless()
+            wait([awaited.future], awaited.timeout)
+        return awaited.ack()
 
-        The question's text identifies it in the whole Trace, so put its date in it.
-        """
-        _check_answer(question, outcome, "outcome")
-        if isinstance(probability, bool | str | None) or not 0 <= probability <= 1:
-            raise InvalidRecordError("expected a number from 0 to 1", "probability")
-        stated = {"question": question, "outcome": outcome, "probability": float(probability)}
-        summary = f"{question}: {outcome}, with probability {float(probability):g}"
-        return self.acting(forecast_form.ACTION_TYPE, summary, stated, **more)
+    async def _record_and_await(self, behavior: str, fields: Fields) -> Ack:
+        import asyncio
 
-    def resolve(self, question: str, outcome: str | int | bool, **more: Any) -> Ack:
-        """Report a question's true answer, as an Observing. Any cycle of the agent will do."""
-        _check_answer(question, outcome, "actual_outcome")
-        reported = {"question": question, "actual_outcome": outcome}
-        more = {"trigger_type": "outcome_trigger", **more}
-        return self.observing(f"{question}: {outcome}", reported, **more)
+        if self._outbox.is_masking_an_error:
+            await asyncio.to_thread(self._outbox.finish_masking)
+        awaited = self._awaited(behavior, fields)
+        answer = asyncio.wrap_future(awaited.future)
+        with _leaving_spooled(awaited):
+            try:
+                await asyncio.wait([answer], timeout=awaited.timeout)
+            finally:
+                if not answer.cancel():
+                    answer.exception()  # `ack` raises it, so asyncio need not report it.
+        return awaited.ack()
 
-    def reflecting(self, output: Any, *, inputs: Sequence[Any] = (), **more: Any) -> Ack:
-        """Record hindsight. `upstream` may name steps of any earlier cycle."""
-        fields = {"output_payload": output, "inputs": _inputs(inputs)}
-        return self._step("Reflecting", fields, more, conclusion=output)
+    def _awaited(self, behavior: str, fields: Fields) -> Awaited:
+        if (timeout := fields.pop("timeout", None)) is not None:
+            checked_timeout(timeout)
+        return self.recorder.record_awaited(behavior, self._without_raised(fields), timeout)
 
-    def attesting(
-        self, operator: str, disposition: str, *, gate: str = "approval", **more: Any
-    ) -> Ack:
-        """Record a person's ruling. A `reject` needs a `reason`."""
-        fields = {
-            "operator_id": operator,
-            "disposition": disposition,
-            "gate_kind": gate,
-            "outcome": _OUTCOME_OF_RULING.get(disposition, "success"),
-            "written_by": {"component": "tracekeep", "credential": self.agent},
-        }
-        return self._step("Attesting", fields, more, conclusion=disposition)
+    def _without_raised(self, fields: Fields) -> Fields:
+        if self._outbox.is_masking_an_error:  # The step may quote it.
+            self._outbox.finish_masking()
+        return self.masker.without_raised(fields)
 
-    def escalating(self, asked: Any, *, kind: str = "question", **more: Any) -> Ack:
-        """Record a question to a person, with its `options` if it has any."""
-        fields = {"asked": asked, "kind": kind, "outcome": "escalated"}
-        return self._step("Escalating", fields, more)
-
-    def delegating(self, goal: Any, *, kind: str = "spawn", **more: Any) -> Ack:
-        """Record work given to another agent, with its `result` if it was awaited."""
-        return self._step("Delegating", {"goal": goal, "kind": kind, "outcome": "success"}, more)
-
-    def memorizing(
-        self, target: Any, *, op: str = "add", scope: str = "project", **more: Any
-    ) -> Ack:
-        """Record a change to state that outlasts the cycle."""
-        fields = {"target": target, "op": op, "scope": scope, "outcome": "success"}
-        return self._step("Memorizing", fields, more)
-
-    def other(self, label: str, data: Mapping[str, Any] | None = None, **more: Any) -> Ack:
-        return self._step("Other", {"label": label, "data": dict(data or {})}, more)
-
-    def flush(self) -> None:
-        """Send the decorated calls that could not be recorded when they ended, or raise."""
-        self.recorder.flush()
-
-    def _step(self, behavior: str, fields: Fields, more: Fields, conclusion: Any = None) -> Ack:
-        upstream = more.pop("upstream", None)
-        claims: Fields = {
-            k: more.pop(k) for k in ("conclusion", "confidence", "alternatives") if k in more
-        }
-        if claims:
-            by = "human" if behavior == "Attesting" else "model"
-            short = None if conclusion is None else _opening(conclusion)
-            verdict: Fields = {"conclusion": short, "decided_by": by, **claims}
-            more["verdict"] = {**verdict, **more.get("verdict", {})}
-        fields = self.masker.without_raised({**fields, **more})
-        if upstream is not None:
-            steps = [upstream] if isinstance(upstream, Ack | str) else upstream
-            links = [getattr(step, "record_id", step) for step in steps]
-            fields.setdefault("upstream_record_id", links)
-        return self.recorder.record(behavior, fields)
-
-    def _leave(self) -> None:
+    def _leave(self, error: BaseException | None) -> None:
         # A generator may end its block in another context than the one where it began.
         with suppress(ValueError):
             current_cycle.reset(self._tokens.pop())
+        try:
+            if error and not (isinstance(error, SystemExit) and not error.code):
+                self._record_error(error)
+            if not self._tokens:
+                self.recorder.close(type(error).__name__ if error and is_pause(error) else None)
+        except Exception:
+            logger.exception("the end of a cycle could not be recorded")
 
-    def _finish(self, error: BaseException | None) -> None:
-        if error is None or (isinstance(error, SystemExit) and not error.code):
-            self.recorder.flush_quietly()
-            return
+    def _record_error(self, error: BaseException) -> None:
         from traceback import format_exception
 
-        (trace,) = self.masker.masked("".join(format_exception(error)))
-        fields = {"label": "error", "data": {"traceback": trace}, "executor": "det"}
-        self.recorder.record_quietly("Other", fields | failure_fields(error))
+        if "error_type" not in (ending := ending_fields(error)):
+            return
+        trace, recorder = "".join(format_exception(error)), self.recorder
+        captured = Captured(
+            lambda: mark("error", {"traceback": self.masker.masked(trace)[0]}),
+            mark("error", {"traceback": NOT_MASKED_YET}),
+            self.masker.is_quick(trace),
+        )
+        place = recorder.place()
+        draft = recorder.draft("Other", place, ending)
+        self._outbox.queue(recorder.write_captured(draft, captured))
+        recorder.advance(place, draft["record_id"])
 
 
-def tool_fields(name: str, arguments: Any, result: Any) -> Fields:
-    return {
-        "tool_meta": {"name": name},
-        "input_payload": arguments,
-        "output_payload": result,
-        "outcome": "success",
-    }
-
-
-def failure_fields(error: BaseException) -> Fields:
-    outcome = "failure" if isinstance(error, Exception) else "cancelled"
-    return {
-        "outcome": "timeout" if isinstance(error, TimeoutError) else outcome,
-        "error_type": type(error).__name__[:128],
-    }
-
-
-def _check_answer(question: object, outcome: object, outcome_field: str) -> None:
-    for field, value in (("question", question), (outcome_field, outcome)):
-        # NumPy's scalars are stored as the plain values that they stand for.
-        plain = value.tolist() if hasattr(value, "tolist") else value
-        if forecast_form.question_key(plain) is None:
-            raise InvalidRecordError("expected text, a number, true or false", field)
-
-
-def _inputs(values: Sequence[Any]) -> list[Fields]:
-    values = values if isinstance(values, list | tuple) else [values]
-    return [
-        value if isinstance(value, dict) and "input_payload" in value else {"input_payload": value}
-        for value in values
-    ]
-
-
-def _opening(value: Any) -> str:
-    """The first words of a payload, for a field that sums it up. The whole is kept as content."""
+@contextmanager
+def _leaving_spooled(awaited: Awaited) -> Iterator[None]:
+    """A step whose wait is cancelled or interrupted is still sent."""
     try:
-        text = Content.of(value).data[:1000].decode(errors="ignore")
-    except (TypeError, ValueError, RecursionError):
-        return ""  # Storing the payload itself reports the cause.
-    # Only whole words, since half of a credential is not recognised as one.
-    return text if len(text) <= 200 else re.sub(r'[^\s"\u3001\u3002\uff0c]*$', "", text[:199]) + "…"
+        yield
+    except BaseException:
+        with suppress(TracekeepError):
+            awaited.ack()
+        raise

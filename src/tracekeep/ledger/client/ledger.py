@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.folder import StrPath
+from tracekeep.folder import StrPath, data_folder
 from tracekeep.ledger.accounts.account import Account
 from tracekeep.ledger.accounts.owners import named_owner
 from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client.authors import Authors
-from tracekeep.ledger.client.backend import Backend
+from tracekeep.ledger.client.backend import TIMEOUT, Backend, checked_timeout
+from tracekeep.ledger.client.spool import Spool
 from tracekeep.ledger.model import (
     Ack,
     Agent,
@@ -28,10 +30,11 @@ from tracekeep.ledger.model import (
 from tracekeep.ledger.records import drafts, limits
 from tracekeep.ledger.records.checking import check_shape
 from tracekeep.ledger.records.content import Content, Fields, content_value, decode_exactly
-from tracekeep.ledger.storage.location import is_postgres
+from tracekeep.ledger.storage.location import folder_of, is_postgres
 
 if TYPE_CHECKING:
     from tracekeep.ledger.client.cycle import Cycle
+    from tracekeep.ledger.client.outbox import Outbox
     from tracekeep.ledger.proofs.why import Explanation
     from tracekeep.ledger.scoring.model import Score
     from tracekeep.ledger.signing.key_texts import Given
@@ -49,7 +52,8 @@ class Ledger:
     `where` is a data folder (by default the usual one), a `postgresql://` URL, or the URL of a
     server, which needs `api_key` or `TRACEKEEP_API_KEY`. Without a server, `owner` narrows the
     ledger to one owner's data and `key_file` moves the log's key. With `agent_key`, a private key
-    file, records are signed.
+    file, records are signed. `timeout` is how many seconds a step or a request may take. `spool`
+    is the folder where steps wait for the ledger, by default the data folder.
     """
 
     def __init__(
@@ -60,19 +64,59 @@ class Ledger:
         owner: str | None = None,
         key_file: StrPath | None = None,
         agent_key: StrPath | None = None,
+        timeout: float = TIMEOUT,
+        spool: StrPath | None = None,
     ) -> None:
-        self._backend: Backend
+        self._direct: Backend
+        self._timeout = checked_timeout(timeout)
         if isinstance(where, str) and "://" in where and not is_postgres(where):
             from tracekeep.ledger.client.remote import Remote
 
             if owner or key_file:
                 raise InvalidInputError("owner and key_file are for a data folder, not a server")
-            self._backend = Remote(where, api_key or os.environ.get(API_KEY_VARIABLE))
+            self._direct = remote = Remote(
+                where, api_key or os.environ.get(API_KEY_VARIABLE), timeout
+            )
+            self._spool = Spool(data_folder(spool), *remote.identity)
         elif api_key:
             raise InvalidInputError("api_key needs a server's URL, such as http://localhost:8410")
         else:
-            self._backend = _account(Log.open(where, key_file=key_file), owner)
-        self._authors = Authors(self._backend, agent_key)
+            self._direct = _account(Log.open(where, key_file=key_file), owner)
+            folder = folder_of(where)
+            # A folder's own spool goes with it when it is moved.
+            name = str(where) if is_postgres(where) else str(folder) if spool else ""
+            self._spool = Spool(data_folder(spool or folder), name, owner or "")
+        self._authors = Authors(self._direct, agent_key)
+        self._opened_outbox: Outbox | None = None
+        self._outbox_lock = threading.Lock()
+        self._recover()
+
+    @property
+    def _outbox(self) -> "Outbox":
+        from tracekeep.ledger.client.delivery import Delivery
+        from tracekeep.ledger.client.outbox import Outbox
+
+        if self._opened_outbox is None:
+            with self._outbox_lock:
+                delivery = Delivery(self._direct, self._authors, self._spool)
+                self._opened_outbox = self._opened_outbox or Outbox(
+                    self._spool, delivery, self._timeout
+                )
+        return self._opened_outbox
+
+    @property
+    def _backend(self) -> Backend:
+        """The ledger, once it has the steps that were on their way to it."""
+        self._settle()
+        return self._direct
+
+    def _settle(self) -> None:
+        if self._opened_outbox:
+            self._opened_outbox.settle(self._timeout, try_again=True)
+
+    def _recover(self) -> None:
+        if self._spool.paths():
+            self._outbox.recover()
 
     def __enter__(self) -> Self:
         return self
@@ -81,8 +125,13 @@ class Ledger:
         self.close()
 
     def close(self) -> None:
-        """Release connections. Nothing is buffered, so a process that never calls it loses none."""
-        self._backend.close()
+        """Send what is spooled if the ledger answers, and release connections.
+
+        A process that never calls it loses nothing.
+        """
+        if self._opened_outbox:
+            self._opened_outbox.close()
+        self._direct.close()
 
     # Writing
 
@@ -90,7 +139,11 @@ class Ledger:
         """Start a decision cycle, or go on with the one that has `session_id`."""
         from tracekeep.ledger.client.cycle import Cycle
 
-        return Cycle(self, agent, session_id)
+        return Cycle(self, self._outbox, agent, session_id)
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Wait until the ledger has every spooled step that no other process is sending."""
+        self._outbox.flush(self._timeout if timeout is None else checked_timeout(timeout))
 
     def append(self, record: drafts.Draft, *, dry_run: bool = False) -> Ack:
         """Fill in what a record omits and return once it is durable. A new agent is created."""
@@ -100,13 +153,13 @@ class Ledger:
         self, records: Iterable[drafts.Draft], *, dry_run: bool = False
     ) -> list[Result]:
         """Append in order. A bad record fails alone: its error stands in place of its ack."""
+        self._settle()
         return self._authors.submit(list(records), dry_run=dry_run)
 
     def last_step(self, agent: str, session_id: str) -> str | None:
         """Return the id of the record that a new step of this cycle would follow."""
-        agent_id = self._authors.known_id(agent)
-        steps = self._backend.session(agent_id, session_id) if agent_id else []
-        return _decoded(steps[-1])["record_id"] if steps else None
+        self._settle()
+        return self._authors.last_step(agent, session_id)
 
     def put_content(self, value: object, media_type: str | None = None) -> Fields:
         """Store text, bytes or a JSON value, and return the reference that records cite."""
@@ -135,7 +188,10 @@ class Ledger:
 
         From then on the ledger refuses the agent's unsigned records. Return the verifier key.
         """
-        return self._authors.use_key(agent, key_file, replace=replace)
+        self._settle()
+        key = self._authors.use_key(agent, key_file, replace=replace)
+        self._recover()  # Steps may have waited for this key.
+        return key
 
     # Reading
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("tracekeep.ledger")
 
+NOT_MASKED_YET = "[not stored: the process ended before it was masked]"
+_QUICK_BYTES = 2048
 _NOT_STORED = "[not stored: it could not be masked]"
 # Short, plain words and numbers with no credential's name among them need not wait for the rules.
 _may_hold_secret = re.compile(
@@ -59,6 +61,15 @@ class Masker:
             self._revealed.update(other._revealed)
             self._raised.update(other._raised)
             self._found.update(other._found)
+
+    def is_quick(self, *payloads: str | bytes | Raw | None) -> bool:
+        """Whether masking these takes too little time to hold up a call."""
+        if sum(len(one) for one in payloads if one is not None) > _QUICK_BYTES:
+            return False
+        if rule_loader.is_loaded:
+            return True
+        texts = (text for one in payloads for text in _Payload.of(one).texts())
+        return not (self._found or self.omitted or any(map(_may_hold_secret, texts)))
 
     def masked(self, *payloads: Any, reveal: Collection[str] = ()) -> list[Any]:
         """Return text, bytes or JSON values in the same form. What cannot be masked is dropped."""

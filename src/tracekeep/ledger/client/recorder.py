@@ -1,99 +1,214 @@
-"""Sending a cycle's steps to the ledger in order, each linked to those before it."""
+"""Putting a cycle's steps in the outbox, each linked to those before it."""
 
 import logging
-import threading
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import MappingProxyType
 
-from tracekeep.errors import StoreError
-from tracekeep.ledger.errors import UnavailableError
+from tracekeep.ledger.client.outbox import Entry, Outbox
+from tracekeep.ledger.client.spooled import Spooled
 from tracekeep.ledger.model import Ack
-from tracekeep.ledger.records import limits, schema
+from tracekeep.ledger.records import limits, marks
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import new_id, now_ms
 
 logger = logging.getLogger("tracekeep.ledger")
 
-_MOST_WAITING = 1000
+
+@dataclass(eq=False)
+class Strand:
+    """A cycle's own line of steps, or that of a sub-thread inside the record `parent`."""
+
+    parent: str | None
+    # The steps that nothing is built on yet; several after calls that ran side by side.
+    ends: dict[str, None]
+    # Called before a step is recorded in it, since its parent must be stored first.
+    on_use: Callable[[], None] = lambda: None
+    # The strand that takes its steps once it has ended.
+    merged_into: "Strand | None" = None
+
+    def live(self) -> "Strand":
+        return self.merged_into.live() if self.merged_into else self
 
 
-class Appender(Protocol):
-    """What a cycle needs of a `Ledger`."""
+@dataclass
+class Captured:
+    """Fields that need masking. `blank` stands in for them in the spool until that is done."""
 
-    def append(self, record: Fields, /) -> Ack: ...
+    masked: Callable[[], Fields]
+    blank: Fields
+    is_quick: bool
+    is_error: bool = False
 
-    def last_step(self, agent: str, session_id: str) -> str | None: ...
+
+@dataclass
+class Place:
+    """Where a step goes: in `strand`, after the steps that were its `ends` when it began."""
+
+    strand: Strand
+    ends: list[str]
+
+
+_strands: ContextVar[Mapping["Recorder", Strand]] = ContextVar(
+    "tracekeep_strands", default=MappingProxyType({})
+)
 
 
 class Recorder:
-    """Safe to share between threads."""
+    """Safe to share between threads. Only `Awaited.ack` waits for the ledger."""
 
-    def __init__(self, ledger: Appender, agent: str, session_id: str, *, is_new: bool) -> None:
-        self._ledger, self._agent, self._session_id = ledger, agent, session_id
-        self._lock = threading.RLock()
-        # The steps that nothing is built on yet; several after calls that ran side by side.
-        self._ends: list[str] = []
-        self._resumed = is_new
-        self._waiting: list[Fields] = []
+    def __init__(self, outbox: Outbox, agent: str, session_id: str, *, is_new: bool) -> None:
+        self.outbox, self._agent, self._session_id = outbox, agent, session_id
+        self._resumes = None if is_new else new_id()
+        self._root = Strand(None, {self._resumes: None} if self._resumes else {})
+        self.running: set[Strand] = set()
+        self._has_news = self._was_closed = False
+        outbox.prepare()
 
-    def ends(self) -> list[str] | None:
-        """Return the ids that the next step will link to, or None if they are not read yet."""
-        return self._ends[-limits.LINKS :] if self._resumed else None
+    def place(self) -> Place:
+        with self.outbox.lock:
+            strand = _strands.get().get(self, self._root).live()
+            strand.on_use()
+            if len(strand.ends) > limits.LINKS:
+                strand.ends = dict.fromkeys(self.joined(list(strand.ends)))
+            return Place(strand, list(strand.ends))
 
-    def record(self, behavior: str, fields: Fields) -> Ack:
-        """Record a step after those that wait. The next one is built on it alone."""
-        with self._lock:
-            self.flush()
-            ack = self._send(self._draft(behavior, fields))
-            self._ends = [ack.record_id]
-        return ack
-
-    def record_quietly(self, behavior: str, fields: Fields) -> None:
-        """Record a step and never raise. If the ledger is out of reach, a later step sends it."""
-        with self._lock:
-            if len(self._waiting) < _MOST_WAITING:
-                self._waiting.append(self._draft(behavior, fields))
-            else:
-                logger.error("dropped a %s: %d steps wait for the ledger", behavior, _MOST_WAITING)
-        self.flush_quietly()
-
-    def flush(self) -> None:
-        """Send the steps that wait, or raise."""
-        with self._lock:
-            while self._waiting:
-                try:
-                    self._send(self._waiting[0])
-                except (StoreError, UnavailableError):
-                    raise
-                except Exception as error:
-                    logger.error("a %s was refused: %s", self._waiting[0]["behavior"], error)
-                del self._waiting[0]
-
-    def flush_quietly(self) -> None:
+    @contextmanager
+    def inside(self, strand: Strand) -> Iterator[None]:
+        token = _strands.set({**_strands.get(), self: strand})
         try:
-            self.flush()
-        except (StoreError, UnavailableError) as error:
-            logger.warning("%d steps are not recorded yet: %s", len(self._waiting), error)
+            yield
+        finally:
+            with suppress(ValueError):  # A generator may end in another context than it began in.
+                _strands.reset(token)
 
-    def _draft(self, behavior: str, fields: Fields) -> Fields:
+    def joined(self, links: list[str]) -> list[str]:
+        """Return few enough links for one record, gathering any more in records of their own."""
+        while len(links) > limits.LINKS:
+            group, links = links[: limits.LINKS], links[limits.LINKS :]
+            join = self.draft("Other", None, mark(marks.JOIN) | {"upstream_record_id": group})
+            self.outbox.queue(self.outbox.write(self.spooled(join)))
+            links.append(join["record_id"])
+        return links
+
+    def draft(self, behavior: str, place: Place | None, fields: Fields) -> Fields:
         # The id and time are fixed here, so that sending a step again cannot store it twice.
-        return {
-            "schema_version": schema.LATEST,
+        draft = {
             "agent_id": self._agent,
             "session_id": self._session_id,
             "record_id": new_id(),
             "behavior": behavior,
             "client_ts_utc": now_ms(),
-            **fields,
+            "upstream_record_id": place.ends if place else [],
         }
+        if place and place.strand.parent:
+            draft["parent_record_id"] = place.strand.parent
+        return fields | draft | {k: v for k, v in fields.items() if v is not None}
 
-    def _send(self, draft: Fields) -> Ack:
-        if not self._resumed:
-            last = self._ledger.last_step(self._agent, self._session_id)
-            self._ends = [last] if last else []
-            self._resumed = True
-        if draft.get("upstream_record_id") is None:
-            draft["upstream_record_id"] = self.ends()
-        ack = self._ledger.append(draft)
-        self._ends = [end for end in self._ends if end not in draft["upstream_record_id"]]
-        self._ends.append(ack.record_id)
+    def spooled(self, draft: Fields) -> Spooled:
+        return Spooled.of(draft, self._resumes)
+
+    def advance(self, place: Place, *record_ids: str) -> None:
+        with self.outbox.lock:
+            ends = place.strand.live().ends
+            for end in place.ends:
+                ends.pop(end, None)
+            ends.update(dict.fromkeys(record_ids))
+            self._has_news = True
+
+    def record(self, behavior: str, fields: Fields) -> str:
+        """Spool a step and return its id."""
+        with self.outbox.lock:
+            place, step = self._placed(behavior, fields)
+            self.outbox.queue(self.outbox.write(step))
+            self.advance(place, step.record_id)
+        return step.record_id
+
+    def record_awaited(self, behavior: str, fields: Fields, timeout: float | None) -> "Awaited":
+        place, step = self._placed(behavior, fields)
+        with self.outbox.lock:
+            entry = self.outbox.write(step)
+            awaited = Awaited(self, place, entry, step.record_id, timeout)
+            self.outbox.queue(entry)
+        return awaited
+
+    def write_captured(
+        self, draft: Fields, captured: Captured, *, replacing: Entry | None = None
+    ) -> Entry:
+        """Spool a step at once, though its payloads may follow only when they are masked."""
+        outbox = self.outbox
+        if captured.is_quick and not outbox.is_masking:
+            return outbox.write(self.spooled(draft | captured.masked()), replacing=replacing)
+        blank = self.spooled(draft | captured.blank)
+
+        def fill_in() -> None:
+            step = blank
+            try:
+                step = self.spooled(draft | captured.masked())
+            except Exception:
+                logger.exception("a %s is recorded without its payloads", draft["behavior"])
+            outbox.rewrite(entry, step)
+
+        with outbox.lock:
+            entry = outbox.write(blank, replacing=replacing)
+            entry.is_ready = False
+            outbox.defer(fill_in, is_error=captured.is_error)
+        return entry
+
+    def close(self, paused: str | None = None) -> None:
+        """Record that the cycle closed, unless it has no step since it last did."""
+        with self.outbox.lock:
+            for strand in list(self.running):
+                strand.on_use()
+            if self._has_news or self.running:
+                with self.inside(self._root):
+                    self.record("Other", mark(marks.CLOSED, {"paused": paused} if paused else {}))
+                self._has_news, self._was_closed = False, not paused
+
+    def close_again(self) -> None:
+        """A call that outlived its cycle's block has ended."""
+        with self.outbox.lock:
+            if self._was_closed and not self.running:
+                self.close()
+
+    def reopen(self) -> None:
+        self._was_closed = False
+
+    def _placed(self, behavior: str, fields: Fields) -> tuple[Place, Spooled]:
+        place = self.place()
+        draft = self.draft(behavior, place, fields)
+        if isinstance(links := draft["upstream_record_id"], list) and len(links) > limits.LINKS:
+            self.spooled(draft | {"upstream_record_id": []})  # A bad step must leave no joins.
+            draft["upstream_record_id"] = self.joined(links)
+        return place, self.spooled(draft)
+
+
+class Awaited:
+    """A spooled step whose ack someone wants. Later steps build on it unless it is refused."""
+
+    def __init__(
+        self, recorder: Recorder, place: Place, entry: Entry, record_id: str, timeout: float | None
+    ) -> None:
+        self._recorder, self._place, self._entry = recorder, place, entry
+        self._record_id = record_id
+        self.timeout = recorder.outbox.timeout if timeout is None else timeout
+        self.future: Future[Ack] = Future()
+        self.future.set_running_or_notify_cancel()  # So that a cancelled task cannot cancel it.
+        entry.waiter = self.future
+
+    def ack(self) -> Ack:
+        """Stop waiting. Return the ack, or raise."""
+        outbox = self._recorder.outbox
+        if outbox.give_up(self._entry):
+            self._recorder.advance(self._place, self._record_id)
+            raise outbox.timed_out([self._record_id], self.timeout)
+        ack = self.future.result()
+        self._recorder.advance(self._place, self._record_id)
         return ack
+
+
+def mark(label: str, data: Fields | None = None) -> Fields:
+    return {"label": label, "data": data or {}, "executor": "det"}

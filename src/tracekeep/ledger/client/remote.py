@@ -13,7 +13,8 @@ import msgspec
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.ledger.accounts.owners import checked_name
 from tracekeep.ledger.client import wire
-from tracekeep.ledger.errors import AuthError, RateLimitError, UnavailableError
+from tracekeep.ledger.client.backend import TIMEOUT, single_attempt
+from tracekeep.ledger.errors import AuthError, LedgerTimeoutError, RateLimitError, UnavailableError
 from tracekeep.ledger.model import (
     Ack,
     Agent,
@@ -31,11 +32,12 @@ from tracekeep.ledger.records.ids import is_uuid
 T = TypeVar("T")
 
 _PAUSES = (0.05, 0.25, 1.0, 2.0)  # Seconds before each new attempt.
-_LONGEST_PAUSE = 10.0
+_PROOF_SECONDS = 90.0  # A server searches a whole Trace for secrets before it answers.
 
 
 class Remote:
-    def __init__(self, url: str, api_key: str | None) -> None:
+    def __init__(self, url: str, api_key: str | None, timeout: float = TIMEOUT) -> None:
+        self._timeout = timeout
         try:
             self._url = httpx.URL(url)
         except httpx.InvalidURL:  # Not quoted, since it may hold a password.
@@ -47,6 +49,11 @@ class Remote:
             raise AuthError("a server needs an API key: set TRACEKEEP_API_KEY, or pass api_key")
         self._client: httpx.Client | None = None
         self._process = 0
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Which ledger this writes to, and as whom."""
+        return str(_shown(self._url)).rstrip("/"), self._api_key
 
     def agents(self) -> list[Agent]:
         return self._call(wire.Agents, "GET", "agents").agents
@@ -192,19 +199,28 @@ class Remote:
             params={key: value for key, value in (query or {}).items() if value is not None},
             headers={"content-type": media_type},
         )
-        for pause in (*_PAUSES, None):
+        seconds = max(self._timeout, _PROOF_SECONDS) if stream else self._timeout
+        deadline = time.monotonic() + seconds
+        for pause in (None,) if single_attempt.get() else (*_PAUSES, None):
+            left = max(deadline - time.monotonic(), 0.001)
+            request.extensions["timeout"] = httpx.Timeout(left).as_dict()
             try:
                 response = client.send(request, stream=stream)
                 if response.is_success:
                     return response
                 failure = _failure(response)
+            except httpx.TimeoutException:
+                failure = LedgerTimeoutError(f"{_shown(self._url)} gave no answer in {seconds:g} s")
             except httpx.HTTPError as error:
                 failure = UnavailableError(
                     f"cannot reach {_shown(self._url)}: {error or repr(error)}"
                 )
             if pause is None or not isinstance(failure, UnavailableError):
                 break
-            time.sleep(min(max(pause, getattr(failure, "retry_after", 0)), _LONGEST_PAUSE))
+            pause = max(pause, getattr(failure, "retry_after", 0))
+            if time.monotonic() + pause >= deadline:
+                break
+            time.sleep(pause)
         raise failure
 
     def _connected(self) -> httpx.Client:
@@ -213,7 +229,6 @@ class Remote:
             self._client = httpx.Client(
                 base_url=self._url,
                 headers={"x-api-key": self._api_key},
-                timeout=httpx.Timeout(90, connect=5),
             )
         return self._client
 

@@ -21,6 +21,10 @@ class RuleLoader:
         self._has_cycle = True
         self._start()
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._thread is not None and not self._thread.is_alive()
+
     def wait(self) -> None:
         """Call this before a scan, which would otherwise load the rules a second time."""
         if self._thread:
@@ -39,9 +43,12 @@ class RuleLoader:
 
 def _load() -> None:
     with suppress(Exception):  # The first scan meets the same error, and reports it.
-        from tracekeep.secrets import find
+        from tracekeep.ledger.records.screening import masked, secrets_in
+        from tracekeep.secrets.known import KnownSecrets
 
-        find("any text that is long enough to be scanned")
+        # All the way through, since each stage prepares something when it is first used.
+        sample = b'{"password": "%s"}' % os.urandom(12).hex().encode()
+        masked(sample, KnownSecrets(secrets_in([sample])))
 
 
 rule_loader = RuleLoader()

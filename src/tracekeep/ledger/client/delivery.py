@@ -1,0 +1,121 @@
+"""Handing spooled steps to the ledger, and what to do about one that it does not take."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
+from tracekeep.ledger.client.authors import Authors
+from tracekeep.ledger.client.backend import Backend
+from tracekeep.ledger.client.spool import Spool, unsent_steps
+from tracekeep.ledger.client.spooled import Spooled
+from tracekeep.ledger.errors import ConflictError, InvalidRecordError, UnavailableError
+from tracekeep.ledger.model import Ack, Result
+from tracekeep.ledger.records import marks
+from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.content import Fields, decode_exactly
+
+logger = logging.getLogger("tracekeep.ledger")
+
+_MOST_RESUMED = 4096
+_KEPT_IN_STAND_IN = ("record_id", "session_id", "client_ts_utc")
+
+
+class BehindAnotherSpool(UnavailableError):
+    """A step is built on one that another process has yet to send."""
+
+
+class Delivery:
+    """For one thread at a time."""
+
+    def __init__(self, backend: Backend, authors: Authors, spool: Spool) -> None:
+        self._backend, self._authors, self._spool = backend, authors, spool
+        self._resumed: dict[str, list[str]] = {}
+
+    def must_look_back(self, step: Spooled) -> bool:
+        """Whether all earlier steps must be stored before this one's links can be known."""
+        return step.resumes is not None and step.resumes not in self._resumed
+
+    def send(self, steps: list[Spooled], own: Collection[Path]) -> list[Result]:
+        """Answer for the first step at least. `own` are the files that this process sends."""
+        drafts = [self._draft(step, own) for step in steps]
+        try:
+            results = self._submit(drafts)
+        except InvalidInputError as error:  # The request failed as a whole, as for its size.
+            return self.send(steps[:1], own) if steps[1:] else [error]
+        if isinstance(results[0], InvalidRecordError):
+            fields = steps[0].fields() | {"upstream_record_id": drafts[0]["upstream_record_id"]}
+            links = {*links_of(fields), *marks.checked_citations(fields)}
+            if any(step.record_id in links for step in self._others(own)):
+                raise BehindAnotherSpool("it is built on a step that another process has spooled")
+            results[0] = self._submit(drafts[:1])[0]  # That step may just have arrived.
+        for at, result in enumerate(results):
+            if isinstance(result, ConflictError):
+                results[at] = self._as_repeat(drafts[at]) or result
+            elif at and not isinstance(result, Ack):
+                return results[:at]  # It may have failed only because an earlier one did.
+        return results[:1] if isinstance(results[0], TracekeepError) else results
+
+    def set_aside(self, step: Spooled, error: TracekeepError, own: Collection[Path]) -> None:
+        """Keep a refused step, and store a note under its id so that later links still hold."""
+        if isinstance(error, ConflictError):
+            return  # It was stored before, and has been erased since.
+        draft = self._draft(step, own)
+        note = {name: draft[name] for name in _KEPT_IN_STAND_IN} | {
+            "schema_version": "0.5",
+            "agent_id": step.agent,
+            "behavior": "Other",
+            "executor": "det",
+            "label": marks.REFUSED,
+            # Not the reason, which may quote the step.
+            "data": {"behavior": draft["behavior"], "error": type(error).__name__},
+        }
+        for links in (draft["upstream_record_id"], []):
+            result = self._submit([note | {"upstream_record_id": links}])[0]
+            if isinstance(result, Ack | ConflictError):
+                break
+            if not isinstance(result, InvalidInputError):
+                raise result
+        self._spool.keep_refused(step, str(error))
+        logger.error("a %s was refused, and `ledger pending` lists it: %s", draft["behavior"], error)
+
+    def _submit(self, drafts: list[Fields]) -> list[Result]:
+        return self._authors.submit(list(drafts), dry_run=False)
+
+    def _draft(self, step: Spooled, own: Collection[Path]) -> Fields:
+        draft = step.draft()
+        links = draft.setdefault("upstream_record_id", [])
+        if step.resumes:
+            if self.must_look_back(step):
+                self._resumed[step.resumes] = self._before(step, own)
+                if len(self._resumed) > _MOST_RESUMED:
+                    del self._resumed[next(iter(self._resumed))]
+            at = links.index(step.resumes)
+            links[at : at + 1] = self._resumed[step.resumes]
+        return draft
+
+    def _before(self, step: Spooled, own: Collection[Path]) -> list[str]:
+        made_at = step.fields()["client_ts_utc"]
+        earlier = [
+            other.record_id
+            for other in self._others(own)
+            if (other.agent, other.session_id) == (step.agent, step.session_id)
+            and (fields := other.fields())["client_ts_utc"] < made_at
+            and marks.label_of(fields) != marks.CALL_BEGAN  # It may never be sent.
+        ]
+        last = earlier[-1] if earlier else self._authors.last_step(step.agent, step.session_id)
+        return [last] if last else []
+
+    def _others(self, own: Collection[Path]) -> list[Spooled]:
+        paths = (path for path in self._spool.paths() if path not in own)
+        return [step for path in paths for step in unsent_steps(path)]
+
+    def _as_repeat(self, draft: Fields) -> Ack | None:
+        """A step that is made again under its id differs only in its time and its links."""
+        try:
+            stored = decode_exactly(self._backend.record(draft["record_id"]))
+        except (NotFoundError, InvalidInputError):
+            return None
+        same = {name: stored.get(name) for name in ("client_ts_utc", "upstream_record_id")}
+        result = self._submit([draft | same])[0]
+        return result if isinstance(result, Ack) else None

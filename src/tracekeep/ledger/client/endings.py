@@ -1,0 +1,42 @@
+"""What an exception says about the call or the cycle that it ended."""
+
+from tracekeep.ledger.records.content import Fields
+
+# Exceptions with which a framework suspends a run, by package and class. None is imported.
+_PAUSES = {
+    ("langgraph", "GraphBubbleUp"),
+    ("langgraph", "GraphInterrupt"),
+    ("pydantic_ai", "ApprovalRequired"),
+    ("pydantic_ai", "CallDeferred"),
+    ("workflows", "WaitingForEvent"),
+    ("strands", "InterruptException"),
+    ("crewai", "HumanFeedbackPending"),
+}
+# LangGraph also hands over to a parent graph by raising.
+_HANDOVER = ("langgraph", "ParentCommand")
+
+Pauses = tuple[type[BaseException], ...]
+
+
+def is_pause(error: BaseException, others: Pauses = ()) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(is_pause(one, others) for one in error.exceptions)
+    kinds = _kinds(error)
+    return isinstance(error, others) or (bool(kinds & _PAUSES) and _HANDOVER not in kinds)
+
+
+def ending_fields(error: BaseException, pauses: Pauses = ()) -> Fields:
+    """They have an `error_type` only if something went wrong."""
+    if is_pause(error, pauses):
+        return {"outcome": "escalated"}
+    if _HANDOVER in _kinds(error):
+        return {"outcome": "success"}
+    outcome = "failure" if isinstance(error, Exception) else "cancelled"
+    return {
+        "outcome": "timeout" if isinstance(error, TimeoutError) else outcome,
+        "error_type": type(error).__name__[:128],
+    }
+
+
+def _kinds(error: BaseException) -> set[tuple[str, str]]:
+    return {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(error).__mro__}
