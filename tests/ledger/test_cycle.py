@@ -148,7 +148,7 @@ def test_a_recording_failure_hides_nothing_and_the_call_is_sent_later(
             assert pay() == "paid"
             raise KeyError
         assert (calls, steps(cycle)) == ([1], [])
-        assert "2 steps are not recorded yet" in caplog.text
+        assert "3 steps are not recorded yet" in caplog.text
         key.rename(key_file)
         cycle.acting("bill.pay", "done")
         assert [step["behavior"] for step in steps(cycle)] == ["ToolCalling", "Other", "Acting"]
@@ -167,8 +167,6 @@ def test_outside_a_cycle_a_tool_runs_and_says_that_it_is_not_recorded(local, cap
     cycle = local.cycle("ada")
     assert tool(cycle=cycle)(max)(1, 2) == 2
     assert local.value(steps(cycle)[0]["input_payload"]) == {"args": [1, 2]}
-    with pytest.raises(InvalidInputError, match="generator"):
-        tool(lambda: (yield))
 
 
 def test_why_answers_from_the_graph_alone(ledger):

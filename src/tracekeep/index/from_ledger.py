@@ -13,6 +13,7 @@ from tracekeep.index.rows import BatchBuilder, Row, SourceRow
 from tracekeep.index.writer import IndexWriter
 from tracekeep.ledger import LedgerReader, StoredRecord, content_value
 from tracekeep.ledger.records.content import SPILLABLE, SPILLED, ref_slots
+from tracekeep.ledger.records.marks import parent_of
 from tracekeep.model.facts import NAME
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION, LEDGER, cycle_key
 from tracekeep.model.names import OWN_CYCLES, SEALS
@@ -124,8 +125,8 @@ class LedgerFeed:
                 (record_id, each, "upstream", record.agent_id)
                 for each in fields.get("upstream_record_id", ())
             ]
-            if "parent_record_id" in fields:
-                edges.append((record_id, fields["parent_record_id"], "parent", record.agent_id))
+            if parent := parent_of(fields):
+                edges.append((record_id, parent, "parent", record.agent_id))
         self.db.executemany(f"REPLACE INTO _trace_records VALUES ({','.join('?' * 10)})", rows)
         self.db.executemany("DELETE FROM _trace_edges WHERE record_id = ?", zip(erased))
         self.db.executemany(_EDGE, edges)

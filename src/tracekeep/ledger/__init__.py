@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.appending.log import Log as Log
     from tracekeep.ledger.client.cycle import Cycle as Cycle
     from tracekeep.ledger.client.ledger import Ledger as Ledger
+    from tracekeep.ledger.client.pending import Pending as Pending
     from tracekeep.ledger.client.tools import tool as tool
     from tracekeep.ledger.errors import AnchorError as AnchorError
     from tracekeep.ledger.errors import AuthError as AuthError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.errors import ErasedError as ErasedError
     from tracekeep.ledger.errors import InterruptedStoreError as InterruptedStoreError
     from tracekeep.ledger.errors import InvalidRecordError as InvalidRecordError
+    from tracekeep.ledger.errors import LedgerTimeoutError as LedgerTimeoutError
     from tracekeep.ledger.errors import RateLimitError as RateLimitError
     from tracekeep.ledger.errors import SigningKeyError as SigningKeyError
     from tracekeep.ledger.errors import TooLargeError as TooLargeError

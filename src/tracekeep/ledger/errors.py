@@ -1,5 +1,6 @@
 """The ledger's errors. Each is a `TracekeepError`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, TracekeepError
@@ -71,7 +72,26 @@ class AnchorError(TracekeepError):
 
 
 class UnavailableError(TracekeepError):
-    """The server gave no usable answer. Sending the same records again is safe."""
+    """The server gave no usable answer. Sending the same records again is safe.
+
+    `record_ids` names the records that got no ack, and `record_id` the last of them.
+    """
+
+    def __init__(self, message: str, record_ids: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.record_ids = list(record_ids)
+
+    @property
+    def record_id(self) -> str | None:
+        return self.record_ids[-1] if self.record_ids else None
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        return f"{message} (record_id {self.record_id})" if self.record_id else message
+
+
+class LedgerTimeoutError(UnavailableError, TimeoutError):
+    """No ack came in time. The record may be stored all the same."""
 
 
 class RateLimitError(UnavailableError):

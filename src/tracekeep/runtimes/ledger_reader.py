@@ -30,6 +30,8 @@ _TEXT_FIELDS = {
 _TOOL_TEXT = "description input_payload"
 _COMMON_TEXT = "notes verdict tags"
 _FAILED = {"success": False, "failure": True, "denied": True, "timeout": True}
+_BOOKKEEPING = ("tracekeep.closed", "tracekeep.join")
+_NOTICES = ("tracekeep.call_began", "tracekeep.refused")
 _ENDINGS = {
     "confirmed": COMPLETED,
     "simulated": COMPLETED,
@@ -98,6 +100,8 @@ class CycleReader(Reader):
         timeline, behavior = self.timeline, line.behavior
         timeline.identify("ledger.session_id")
         timeline.own_line(timeline.at)
+        if line.label in _BOOKKEEPING:
+            return None
         if timeline.loop is None:
             timeline.open_loop("ledger.cycle")
         if line.model_invocation is not None:
@@ -119,7 +123,11 @@ class CycleReader(Reader):
             timeline.reason(text, "full", rule)
             return
         item = timeline.add(role, text, rule)
-        if behavior == "Acting":
+        if line.execution_status == "pending":  # An intent answers nothing, and ends nothing.
+            item.role = roles.COMMENTARY
+        elif line.label in _NOTICES:
+            item.role = roles.NOTICE
+        elif behavior == "Acting":
             timeline.end_loop(_ENDINGS.get(line.execution_status))
         elif behavior == "Delegating":
             self._delegated(line, item)

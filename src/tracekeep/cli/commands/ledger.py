@@ -19,6 +19,7 @@ from tracekeep.cli.commands.ledger_admin import (
     rotate_key_command,
 )
 from tracekeep.cli.commands.ledger_public import public_command
+from tracekeep.cli.commands.ledger_pending import pending_command
 from tracekeep.cli.commands.ledger_why import why_command
 from tracekeep.cli.ledger_options import (
     admin_options,
@@ -45,6 +46,7 @@ _CHUNK_BYTES = 1024 * 1024
         move_command,
         owner_command,
         public_command,
+        pending_command,
         rotate_key_command,
         why_command,
     ],
@@ -83,7 +85,9 @@ def records_command(agent: str, cycle: str | None, limit: int, as_json: bool) ->
     from itertools import islice
 
     ledger = chosen_ledger()
-    found = iter(ledger.trace(agent) if cycle is None else ledger.session(agent, cycle))
+    found = iter(
+        ledger.trace(agent) if cycle is None else ledger.session(agent, cycle, closings=True)
+    )
     records = list(islice(found, limit or None))
     complete = next(found, None) is None
     if as_json:

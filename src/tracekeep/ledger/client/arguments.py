@@ -53,5 +53,3 @@ def frozen(value: Any) -> Any:
     with suppress(Exception):
         return repr(value).encode(errors="backslashreplace").decode()
     return object.__repr__(value)
-
-

@@ -144,7 +144,9 @@ class Call:
             return output if isinstance(output, str | bytes) else frozen(output)
         more = {
             "returned": None if result is None else frozen(result),
-            "raised": None if raised is None or isinstance(error, GeneratorExit) else frozen(raised),
+            "raised": None
+            if raised is None or isinstance(error, GeneratorExit)
+            else frozen(raised),
             "more_not_stored": self._not_kept or None,
         }
         more = {name: value for name, value in more.items() if value is not None}

@@ -45,7 +45,7 @@ class Delivery:
             return self.send(steps[:1], own) if steps[1:] else [error]
         if isinstance(results[0], InvalidRecordError):
             fields = steps[0].fields() | {"upstream_record_id": drafts[0]["upstream_record_id"]}
-            links = {*links_of(fields), *marks.checked_citations(fields)}
+            links: set[str] = {*links_of(fields), *marks.checked_citations(fields)}
             if any(step.record_id in links for step in self._others(own)):
                 raise BehindAnotherSpool("it is built on a step that another process has spooled")
             results[0] = self._submit(drafts[:1])[0]  # That step may just have arrived.
@@ -70,21 +70,24 @@ class Delivery:
             # Not the reason, which may quote the step.
             "data": {"behavior": draft["behavior"], "error": type(error).__name__},
         }
-        for links in (draft["upstream_record_id"], []):
-            result = self._submit([note | {"upstream_record_id": links}])[0]
+        for linked in (draft, {}):
+            links = {"upstream_record_id": linked.get("upstream_record_id", [])}
+            result = self._submit([note | links])[0]
             if isinstance(result, Ack | ConflictError):
                 break
             if not isinstance(result, InvalidInputError):
                 raise result
         self._spool.keep_refused(step, str(error))
-        logger.error("a %s was refused, and `ledger pending` lists it: %s", draft["behavior"], error)
+        logger.error(
+            "a %s was refused, and `ledger pending` lists it: %s", draft["behavior"], error
+        )
 
     def _submit(self, drafts: list[Fields]) -> list[Result]:
         return self._authors.submit(list(drafts), dry_run=False)
 
     def _draft(self, step: Spooled, own: Collection[Path]) -> Fields:
         draft = step.draft()
-        links = draft.setdefault("upstream_record_id", [])
+        links: list[str] = draft.setdefault("upstream_record_id", [])
         if step.resumes:
             if self.must_look_back(step):
                 self._resumed[step.resumes] = self._before(step, own)

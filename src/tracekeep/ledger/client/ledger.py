@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from tracekeep.errors import InvalidInputError
+from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.folder import StrPath, data_folder
 from tracekeep.ledger.accounts.account import Account
 from tracekeep.ledger.accounts.owners import named_owner
@@ -18,6 +18,7 @@ from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client.authors import Authors
 from tracekeep.ledger.client.backend import TIMEOUT, Backend, checked_timeout
 from tracekeep.ledger.client.spool import Spool
+from tracekeep.ledger.errors import AuthError, UnavailableError
 from tracekeep.ledger.model import (
     Ack,
     Agent,
@@ -27,7 +28,7 @@ from tracekeep.ledger.model import (
     TreeProof,
     raised,
 )
-from tracekeep.ledger.records import drafts, limits
+from tracekeep.ledger.records import drafts, limits, marks
 from tracekeep.ledger.records.checking import check_shape
 from tracekeep.ledger.records.content import Content, Fields, content_value, decode_exactly
 from tracekeep.ledger.storage.location import folder_of, is_postgres
@@ -35,6 +36,7 @@ from tracekeep.ledger.storage.location import folder_of, is_postgres
 if TYPE_CHECKING:
     from tracekeep.ledger.client.cycle import Cycle
     from tracekeep.ledger.client.outbox import Outbox
+    from tracekeep.ledger.client.pending import Pending
     from tracekeep.ledger.proofs.why import Explanation
     from tracekeep.ledger.scoring.model import Score
     from tracekeep.ledger.signing.key_texts import Given
@@ -199,9 +201,13 @@ class Ledger:
         """Return a record as it was sent, with `server_ts_utc` and `sequence` added."""
         return _decoded(self._backend.record(record_id))
 
-    def session(self, agent: str, session_id: str) -> list[Fields]:
-        """Return a cycle's records, oldest first. An erased one has `erased` and no body."""
-        return list(map(_decoded, self._backend.session(agent, session_id)))
+    def session(self, agent: str, session_id: str, *, closings: bool = False) -> list[Fields]:
+        """Return a cycle's steps, oldest first. An erased one has `erased` and no body.
+
+        With `closings`, the records which say that the cycle closed are among them.
+        """
+        records = map(_decoded, self._backend.session(agent, session_id))
+        return [one for one in records if closings or marks.label_of(one) != marks.CLOSED]
 
     def trace(self, agent: str) -> Iterator[Fields]:
         """Yield all of an agent's records, newest first."""
@@ -211,6 +217,27 @@ class Ledger:
             yield from map(_decoded, records)
             if before is None:
                 return
+
+    def pending(self, agent: str | None = None) -> "Pending":
+        """List spooled steps, cycles that did not close, and Actings that are still pending."""
+        from tracekeep.ledger.client.pending import add_trace, in_spool
+
+        self._recover()
+        self._settle()
+        pending, names = in_spool(self._spool), {agent}
+        try:
+            for one in [self._direct.agent(agent)] if agent else self._direct.agents():
+                names |= {one.name, one.agent_id}
+                add_trace(pending, one.name, self.trace(one.agent_id))
+        except (UnavailableError, StoreError, AuthError) as error:
+            pending.unreachable = str(error)
+        except NotFoundError:
+            if not any(step.agent == agent for step in pending.spooled + pending.refused):
+                raise
+        if agent:
+            pending.spooled = [step for step in pending.spooled if step.agent in names]
+            pending.refused = [step for step in pending.refused if step.agent in names]
+        return pending
 
     def content(self, sha256: str) -> bytes:
         return self._backend.content(sha256).data

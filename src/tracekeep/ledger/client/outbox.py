@@ -39,6 +39,7 @@ _IDLE = 1.0
 _LONGEST_PAUSE = 2.0
 PATIENCE = 2.0  # How long an answer may take before the ledger counts as out of reach.
 
+_NOWHERE = Extent(0, 0)
 _PASSING = (UnavailableError, InterruptedStoreError)
 
 
@@ -46,7 +47,7 @@ _PASSING = (UnavailableError, InterruptedStoreError)
 class Entry:
     key: int
     file: SpoolFile | None = None
-    extent: Extent = Extent(0, 0)
+    extent: Extent = _NOWHERE
     step: Spooled | None = None  # Only if it could not be written.
     is_ready: bool = True
     is_dropped: bool = False
@@ -334,7 +335,7 @@ class Outbox:
         with self.lock:
             batch, own = self._next_batch(), [file.path for file in self._files]
         if not batch:
-            return
+            return None
         try:
             results = self._delivery.send(list(batch.values()), own)
         except AuthError as error:
@@ -348,7 +349,7 @@ class Outbox:
                     entry.waiter.set_result(result)
             first, failure = answered[0]
             if isinstance(failure, Ack):
-                return
+                return None
             if isinstance(failure, AuthError):
                 self._park(batch[first].agent, failure)
             if not isinstance(failure, InvalidInputError | ConflictError):

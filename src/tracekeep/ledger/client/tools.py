@@ -68,7 +68,7 @@ class _Tool:
             name,
             Arguments(function, name, omit),
             {reveal} if isinstance(reveal, str) else set(reveal),
-            (pauses,) if isinstance(pauses, type) else tuple(pauses),
+            tuple(pauses),
         )
         self._cycle = to
         self._warned = False

@@ -9,6 +9,7 @@ from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.records import limits, schema, shapes
 from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly
 from tracekeep.ledger.records.ids import id_bytes
+from tracekeep.ledger.records.marks import parent_of
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ def parse_record(body: bytes) -> Record:
 def links_of(fields: Fields) -> list[str]:
     """Return the ids of the records that this one is built on: upstream, then the parent."""
     upstream: list[str] = fields.get("upstream_record_id", [])
-    return [*upstream, fields["parent_record_id"]] if "parent_record_id" in fields else upstream
+    return [*upstream, parent] if (parent := parent_of(fields)) else upstream
 
 
 def refs_in(body: bytes) -> list[Fields]:

@@ -4,6 +4,7 @@ from tracekeep.figures import count
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import id_text
+from tracekeep.ledger.records.marks import CycleState
 from tracekeep.ledger.signing.leaf import NOTICE, Leaf, cycle_key, cycle_tag
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.verifying.lines import Scope
@@ -89,6 +90,7 @@ class _Cycle(Judge):
         self._steps = 0
         self._next_tag = cycle_tag(self._key, 0)
         self._may_go_on = False
+        self._state = CycleState()
 
     def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
         if leaf.cycle_tag != self._next_tag:
@@ -96,6 +98,7 @@ class _Cycle(Judge):
                 self.fault("removed", f"step {self._steps} of the cycle is missing", leaf.position)
             return False
         self._steps += 1
+        self._state.read(id_text(leaf.record_id), fields)
         self._later_leaves = self._size - leaf.position - 1
         self._next_tag = cycle_tag(self._key, self._steps)
         self._may_go_on = False
@@ -117,7 +120,9 @@ class _Cycle(Judge):
                 f"leaves after the cycle's first {self._steps} steps are not shown, "
                 "and could be more of them"
             )
-        return True, "no step of the cycle is missing, and no later leaf belongs to it"
+        if shortfall := self._state.shortfall():
+            return False, f"every step that the ledger has is here, but {shortfall}"
+        return True, "the cycle closed, no step of it is missing, and no later leaf belongs to it"
 
 
 class _Range(Judge):
