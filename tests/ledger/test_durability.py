@@ -50,7 +50,7 @@ def test_several_processes_create_and_fill_one_ledger(local, data):
     assert [writer.wait() for writer in writers] == [0] * 5
     assert sorted(stored_ids(local)) == sorted(acked) and len(acked) == 600
     assert len(local.keys()) == len(local.agents()) == 1
-    assert verify(local.proof(agent="ada", session_id="c1"), local.key()).complete
+    assert verify(local.proof(agent="ada", session_id="c1"), local.key()).records == 600
 
 
 def test_killing_embedded_writers_loses_no_acked_record(data):
@@ -140,7 +140,8 @@ def test_a_store_from_a_newer_release_is_refused(local, data):
 def test_a_store_and_a_proof_of_format_1_still_open(local, admin, data):
     key = FIXTURES / "format1.key"
     report = verify(FIXTURES / "format1.proof", key, agent_key=FIXTURES / "format1.agent-key")
-    assert (report.records, report.erased, report.agent_signed, report.complete) == (3, 1, 2, True)
+    assert (report.records, report.erased, report.agent_signed, report.ok) == (3, 1, 2, True)
+    assert "every step that the ledger has is here" in report.completeness
     data.mkdir()
     apsw.Connection(str(data / "ledger.db")).execute(
         (FIXTURES / "format1.sql").read_text("utf-8")

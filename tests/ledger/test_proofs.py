@@ -46,7 +46,7 @@ def test_each_scope_holds_its_records_and_no_others(ledger):
     last = ledger.append(thought(parent_record_id=first[1])).record_id
     assert shown(ledger, first[1]) == (True, [first[1]])
     assert shown(ledger, last, upstream=True) == (True, [*first[:2], last])
-    assert shown(ledger, agent="ada", session_id="c1") == (True, [*first, last])
+    assert shown(ledger, agent="ada", session_id="c1") == (False, [*first, last])  # Still open.
     assert shown(ledger, agent="ada") == (True, [*first, *other, last])
     assert b"not for you" not in b"".join(ledger.proof(agent="ada", session_id="c1"))
 
@@ -71,7 +71,9 @@ def test_a_time_range_is_complete_even_if_the_clock_went_back(local, clock):
 
 
 def test_an_old_cycle_is_complete_unless_the_later_leaves_are_left_out(local):
+    closing = {"behavior": "Other", "label": "tracekeep.closed"}
     ids = chain(local, 3)
+    ids.append(local.append({"agent_id": "ada", "session_id": "c1", **closing}).record_id)
     chain(local, 2001, session="later")
     assert shown(local, agent="ada", session_id="c1") == (True, ids)
     assert shown(local, agent="ada", session_id="c1", later_leaves=False) == (False, ids)

@@ -315,4 +315,4 @@ def test_any_text_is_stored_as_it_is(ledger, text):
         first, second = ledger.session(name, name)
         assert (ack.session_id, first["prompt"], ledger.agent(name).name) == (name, name, name)
         assert ledger.value(second["prompt"]) == name * 700
-        assert verify(ledger.proof(agent=name, session_id=name), ledger.key()).complete
+        assert verify(ledger.proof(agent=name, session_id=name), ledger.key()).records == 2

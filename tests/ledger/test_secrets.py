@@ -232,6 +232,7 @@ def leaky(ledger):
         ledger.append(escaped),
     ]
     cycle.resolve("Rain?", True)
+    cycle.close()
     return [ack.record_id for ack in acks], (password, TOKEN[4:], noise(64, 2))
 
 

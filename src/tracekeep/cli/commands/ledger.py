@@ -18,8 +18,8 @@ from tracekeep.cli.commands.ledger_admin import (
     owner_command,
     rotate_key_command,
 )
-from tracekeep.cli.commands.ledger_public import public_command
 from tracekeep.cli.commands.ledger_pending import pending_command
+from tracekeep.cli.commands.ledger_public import public_command
 from tracekeep.cli.commands.ledger_why import why_command
 from tracekeep.cli.ledger_options import (
     admin_options,

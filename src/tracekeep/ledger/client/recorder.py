@@ -164,8 +164,9 @@ class Recorder:
             for strand in list(self.running):
                 strand.on_use()
             if self._has_news or self.running:
-                with self.inside(self._root):
-                    self.record("Other", mark(marks.CLOSED, {"paused": paused} if paused else {}))
+                with self.inside(self._root):  # It does not advance: no step is built on it.
+                    closing = mark(marks.CLOSED, {"paused": paused} if paused else {})
+                    self.outbox.queue(self.outbox.write(self._placed("Other", closing)[1]))
                 self._has_news, self._was_closed = False, not paused
 
     def close_again(self) -> None:
