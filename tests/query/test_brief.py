@@ -105,3 +105,24 @@ def test_a_budget_goes_to_words_and_not_to_headings(synced, cli):
     synced(trace.turn("And last", "The end. " * 100))
     shown = cli("show", trace.id, "--budget", 4000).stdout
     assert shown.count("\n  Request ") == 60 and shown.count("The end.") == 100
+
+
+@pytest.mark.parametrize(
+    ("again", "output", "exit_code", "is_mended"),
+    [
+        ("make lint && make test", "test_errors passed", 0, True),
+        ("cd /work/shop && make lint | tail -5", "0 errors", 0, True),
+        ("make lint | tail -5", "1 error", 0, False),
+        ("make lint || true", "Error: unused", 0, False),
+        ("make lint && make test", "stopped", 2, False),
+        ("cd docs && make lint", "ok", 0, False),
+        ("make test; echo make lint", "ok", 0, False),
+    ],
+)
+def test_a_failure_is_left_out_once_its_command_passed(again, output, exit_code, is_mended, synced):
+    trace = Claude(1).ask("Tidy the imports of the cart")
+    trace.run("make lint 2>&1", "cart.go:9:2: os is unused\n1 issue\nERROR task failed", 1)
+    trace.run(again, output, exit_code).answer("Done.")
+    failures = texts(synced(trace).brief(trace.id)).get("failures", [])
+    failure = "`make lint 2>&1` → cart.go:9:2: os is unused / ERROR task failed"
+    assert (failure not in failures) == is_mended

@@ -137,3 +137,11 @@ def test_ages_in_words(monkeypatch):
     assert list(map(when.moment, ages)) == list(map(when.moment, ages.values()))
     with pytest.raises(InvalidInputError, match="last week"):
         when.moment("next week")
+
+
+def test_an_amended_commit_counts_once(synced):
+    trace = Claude(1).ask("Fix the cart").run("git commit -m One", "[main 1111111] One")
+    trace.run("git commit -m One", "[main 2222222] One")
+    trace.run("git commit --amend --no-edit", "[main 3333333] One").answer("Fixed.")
+    (work,) = entries(synced(trace).digest(since="2020"))
+    assert ([c.hash for c in work.commits], work.total.commits) == (["1111111", "3333333"], 2)

@@ -89,8 +89,14 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
     elif not found.hits and options["offset"]:
         notice("Nothing more matches; try a smaller --offset.")
     elif not found.hits:
-        advice = "" if scans else "--substring also looks inside words."
+        advice = "" if scans else _advice(query, exact=options["exact"])
         say_nothing_matches("Nothing matches.", kept, options, advice)
+
+
+def _advice(query: str, *, exact: bool) -> str:
+    if query.count('"') > 1 and not exact:
+        return "What is in quotes must match exactly. Without them, close matches count too."
+    return "--substring also looks inside words."
 
 
 def _without_a_query(options: dict[str, Any]) -> str:

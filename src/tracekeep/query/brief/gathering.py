@@ -13,6 +13,7 @@ from tracekeep.model.item_refs import item_ref
 from tracekeep.model.text import first_words
 from tracekeep.query.brief.fitting import fitted
 from tracekeep.query.brief.model import Brief, Entry, Part
+from tracekeep.query.brief.retries import Retries, names_a_fault
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.digest.changes import files_changed
@@ -22,6 +23,7 @@ from tracekeep.query.reading.outline import IS_INPUT, line_within
 from tracekeep.query.sessions import Session, with_subagents
 
 _FIRST_INPUTS, _LAST_INPUTS, _FAILURES, _FILES, _LAST_CALLS = 100, 400, 12, 200, 3
+_FAILURES_READ = 50
 # In bytes. A greeting or a "go on" is shorter, and so is a goal that does not explain itself.
 _SAYS_SOMETHING, _WHOLE_GOAL = 16, 60
 # When a command of only these fails, something was not there. No work failed.
@@ -47,7 +49,6 @@ _CORRECTS = re.compile(
     r"|still (not|fails|failing|broken|doesn'?t)|no need)\b",
     re.I,
 )
-_TELLS_WHY = re.compile(r"error|fail|fatal|panic|exception|denied|not found|no such|cannot", re.I)
 
 
 def read_brief(db: IndexReader, session: Session, budget: int) -> Brief:
@@ -194,14 +195,20 @@ def _failures(own: _Own) -> Part:
         ORDER BY output_id DESC""",
         (*own.span, json.dumps(_ONLY_LOOK)),
     ).fetchall()
-    entries = []
+    retries = Retries(own.db, own.span, lambda item_id: own.from_its_folder(own.text(item_id)))
+    latest, entries, mended = list[Any](), [], 0
+    for row in rows[:_FAILURES_READ]:
+        if row[2] == roles.SHELL_CALL and retries.mended(row[1]):
+            mended += 1
+        elif len(latest) < _FAILURES:
+            latest.append(row)
     # Of the latest, commands come first: a file tool's mistake is mostly mended at once.
-    latest = sorted(rows[:_FAILURES], key=lambda row: row[2] != roles.SHELL_CALL)
+    latest.sort(key=lambda row: row[2] != roles.SHELL_CALL)
     for output_id, call_id, role, times in latest:
         call, why = _call(own, call_id, role), _cause(own.from_its_folder(own.text(output_id)))
         label = f"{times:,} times" if times > 1 else ""
         entries.append(Entry(f"{call} → {why}", item_ref(output_id), label))
-    return Part("failures", entries, len(rows) - len(entries))
+    return Part("failures", entries, len(rows) - mended - len(entries))
 
 
 def _call(own: _Own, item_id: int, role: str) -> str:
@@ -215,7 +222,7 @@ def _call(own: _Own, item_id: int, role: str) -> str:
 def _cause(output: str) -> str:
     """The last lines that name a fault, or else the end."""
     lines = [line for line in output.splitlines() if line.strip()]
-    telling = [line for line in lines if _TELLS_WHY.search(line[:300])]
+    telling = [line for line in lines if names_a_fault(line[:300])]
     return " / ".join(line_within(line, 30) for line in (telling or lines)[-2:]) or "no output"
 
 

@@ -13,6 +13,7 @@ from tracekeep.model.facts import REFUSED
 from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.digest.activity import day_of
 
 
 class Commit(Struct):
@@ -37,11 +38,14 @@ def files_changed(db: IndexReader, calls: Conditions) -> Iterator[tuple[int, int
         yield from ((session_id, at, path) for path in paths if path)
 
 
-def commits_made(db: IndexReader, calls: Conditions) -> Iterator[tuple[int, int | None, Commit]]:
-    """The Session and time of each commit that git announced, or made quietly and without error."""
+def commits_made(db: IndexReader, calls: Conditions) -> list[tuple[int, int | None, Commit]]:
+    """The Session and time of each commit that git announced, or made quietly and without error.
+
+    An amendment takes the place of that day's commit with the same subject.
+    """
     rows: list[Any] = db.execute(
-        f"""SELECT c.item_id, call.session_id, call.occurred_at, hash, subject FROM _commits AS c
-        JOIN main._items AS call ON call.item_id = c.item_id
+        f"""SELECT c.item_id, call.session_id, call.occurred_at, hash, subject, action
+        FROM _commits AS c JOIN main._items AS call ON call.item_id = c.item_id
         JOIN main._items AS output ON output.item_id = c.output_id
         WHERE c.item_id IN (SELECT item_id FROM main._commits JOIN main._items AS i USING (item_id)
             WHERE {calls})
@@ -49,5 +53,14 @@ def commits_made(db: IndexReader, calls: Conditions) -> Iterator[tuple[int, int 
         ORDER BY c.item_id, position""",
         calls.bindings,
     ).fetchall()
-    for item_id, session_id, at, digits, subject in rows:
-        yield session_id, at, Commit(digits or None, subject and first_words(subject), item_id)
+    made: list[tuple[int, int | None, Commit]] = []
+    places: dict[tuple[int, str | None, str | None], int] = {}
+    for item_id, session_id, at, digits, subject, action in rows:
+        commit = Commit(digits or None, subject and first_words(subject), item_id)
+        key = session_id, day_of(at), subject
+        if action == "amend" and subject and key in places:
+            made[places[key]] = session_id, at, commit
+        else:
+            places[key] = len(made)
+            made.append((session_id, at, commit))
+    return made
