@@ -12,6 +12,7 @@ from tracekeep.api.blaming import Blaming
 from tracekeep.api.handing_on import HandingOn
 from tracekeep.api.keeping import Keeping
 from tracekeep.api.proving import Proving
+from tracekeep.api.recovering import Recovering
 from tracekeep.api.semantic import Semantic
 from tracekeep.api.sharing import Sharing
 from tracekeep.lazy import lazy_names
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from tracekeep.proving.sessions.prover import ProofSummary
     from tracekeep.query.blame.results import Blame, BlamedCommit, Contribution, LineRun
     from tracekeep.query.brief.model import Brief
+    from tracekeep.query.changes.model import Changes, FileChange, FileHistory, FileVersion
     from tracekeep.query.credentials import Secret, SecretsReport
     from tracekeep.query.digest.changes import Commit
     from tracekeep.query.digest.endings import Unfinished
@@ -79,7 +81,7 @@ else:
     __all__ = [*globals()["__all__"], "History"]
 
 
-class History(Keeping, Blaming, HandingOn, Semantic, Sharing, Proving):
+class History(Keeping, Blaming, HandingOn, Recovering, Semantic, Sharing, Proving):
     """The agent history in one data folder. Threads may share it.
 
     A Session is named by a unique prefix of its native id or, except to `forget`, as "last". A

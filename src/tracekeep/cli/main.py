@@ -15,7 +15,10 @@ from tracekeep.errors import TracekeepError
 
 SECTIONS = {
     "Capture": "sync watch status rebuild restore forget backup import batch",
-    "Ask": "sessions show resume search digest blame usage stats sql schema record meta secrets",
+    "Ask": (
+        "sessions show resume changes search digest blame "
+        "usage stats sql schema record meta secrets"
+    ),
     "Share": "export serve mcp publish",
     "Prove": "audit prove verify anchor score ledger",
     "Set up": "semantic completion",

@@ -15,6 +15,7 @@ from tracekeep.figures import clipped
 from tracekeep.mcp import replies
 from tracekeep.mcp.advice import after_no_hits, without
 from tracekeep.mcp.blame import blame_reply
+from tracekeep.mcp.changes import changes_reply
 from tracekeep.mcp.replies import Reply
 from tracekeep.model.item_refs import id_in_ref, item_id_of, item_ref
 
@@ -99,16 +100,21 @@ class Tools:
             ItemName, Field(description="A hit's id: it, with its request and answer.")
         ] = None,
         item: Annotated[ItemName, Field(description="One item's whole text, by offset.")] = None,
-        view: Literal["transcript", "outline", "brief"] = "transcript",
+        view: Literal["transcript", "outline", "brief", "changes", "before"] = "transcript",
         offset: Offset = 0,
         budget: Annotated[int | None, Field(ge=300, le=8000, description="In tokens.")] = None,
+        file: str = "",
     ) -> Reply:
         """Read around a hit, or a session or some of its loops (a loop is one request's work).
 
         An item's id, such as i12.345, needs no session. "outline" lists the requests. "brief" is a
-        hand-off: goal, corrections, files changed, failures and last state.
+        hand-off: goal, corrections, files changed, failures and last state. "changes" is the net
+        diff. file lists its versions; add item for one.
         """
         named = around if item is None else item
+        if file or view in ("changes", "before"):
+            before = view == "before"
+            return changes_reply(self._history, session, loops, file, named, offset, before=before)
         if not session and named is None:
             raise InvalidInputError("give a session, or an item's id as around or item")
         name = session or item_ref(item_id_of(named or 0))

@@ -85,6 +85,13 @@ FIELDS = {
         "commit session short_id subagent runtime model provider request explanation rule strength",
         text="file",
     ),
+    "query.changes.model.Changes": _fields("folder"),
+    "query.changes.model.FileChange": _fields(
+        "path file old_path kind certainty notes diff fragments refs"
+    ),
+    "query.changes.model.FileVersion": _fields(
+        "file ref short_id runtime source certainty note text"
+    ),
     "query.credentials.Occurrence": _fields("runtime session locator"),
     "query.credentials.Secret": _fields("id rule hint context", text="value"),
     "query.digest.changes.Commit": _fields("hash subject"),

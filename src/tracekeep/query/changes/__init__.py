@@ -1,0 +1,1 @@
+"""Getting work back: the versions of a file, and the net diff of a Session."""

@@ -1,0 +1,175 @@
+"""Getting work back, against scripted histories whose truth is known, and real `git apply`."""
+
+import random
+import subprocess
+
+import pytest
+from builders import Claude, Codex
+from support.planted import password
+
+from tracekeep import History, NotFoundError
+from tracekeep.mcp.tools import Tools
+
+ROOT = "/work/shop"
+NAMES = ["a.py", "src/b c.txt", 'q"uote\\.md', "src/é.txt", "tab\there.txt"]
+
+
+def write(trace, name, text, old=None):
+    notes = {"type": "create" if old is None else "update", "originalFile": old}
+    said = "File created" if old is None else f"The file {name} has been updated"
+    return trace.use("Write", said, notes=notes, file_path=f"{ROOT}/{name}", content=text)
+
+
+def edit(trace, name, old, new, original=None, failed=False):
+    arguments = {"file_path": f"{ROOT}/{name}", "old_string": old, "new_string": new}
+    return trace.use("Edit", "Done", failed, {"originalFile": original}, **arguments)
+
+
+def read(trace, name, text, **arguments):
+    numbered = "\n".join(f"{at}\t{line}" for at, line in enumerate(text.split("\n"), 1))
+    return trace.use("Read", numbered, file_path=f"{ROOT}/{name}", **arguments)
+
+
+def after_applying(patch, files, folder):
+    folder.mkdir()
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=folder, check=True)
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes().decode() for path in found}
+
+
+def scripted(seed, meddles):
+    """A trace, the files before and after it, and each file around each of its calls."""
+    chance, trace, truth = random.Random(seed), Claude(seed).ask("Work"), []
+
+    def word():
+        return f"w{chance.getrandbits(40):010x}"
+
+    def content():
+        end = chance.choice(["\n", "\n", "\r\n"])
+        return end.join(word() for _ in range(chance.randint(2, 14))) + chance.choice([end, ""])
+
+    files = {name: content() for name in NAMES[:3]}
+    base = dict(files)
+
+    def note(earlier):
+        truth.append((earlier, dict(files)))
+
+    for name, text in files.items():
+        read(trace, name, text)
+        note(dict(files))
+    for _ in range(20):
+        name, other = chance.sample(NAMES, 2)
+        if meddles and name in files and chance.random() < 0.3:
+            files[name] = f"{word()} {files[name]}"
+        earlier, text, roll = dict(files), files.get(name), chance.random()
+        if text is None or roll < 0.1:
+            files[name] = content()
+            write(trace, name, files[name], text)
+        elif roll < 0.6:
+            old, new, failed = chance.choice(text.split()), f"{word()} {word()}", roll < 0.2
+            edit(trace, name, old, new, chance.choice([text, None]), failed)
+            files[name] = text if failed else text.replace(old, new)
+        elif roll < 0.8:
+            read(trace, name, text)
+        elif roll < 0.9:
+            trace.run(f"mv '{name}' '{other}'")
+            files[other] = files.pop(name)
+        else:
+            trace.run(f"rm '{name}'")
+            del files[name]
+        note(earlier)
+    return trace.answer("Done"), base, files, truth
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_git_applies_the_patch_and_gets_the_same_files(synced, tmp_path, seed):
+    trace, base, end, _ = scripted(seed, meddles=False)
+    assert after_applying(synced(trace).changes(trace.id).patch(), base, tmp_path / "t") == end
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_version_called_exact_is_true_though_a_person_meddles(synced, seed):
+    trace, _, _, truth = scripted(seed, meddles=True)
+    history = synced(trace)
+    calls = [
+        each.item_id
+        for each in history.show(trace.id).items()
+        if each.role.startswith("agent.tool_call")
+    ]
+    around = dict(zip(calls, truth, strict=True))
+    versions = [each for name in NAMES[:3] for each in history.file_history(name).versions]
+    exact = [each for each in versions if each.exact]
+    assert exact
+    for each in exact:
+        text = history.file_version(each.file, each.ref, before=each.before).text
+        assert text == around[each.item_id][not each.before].get(each.file[len(ROOT) + 1 :])
+
+
+def test_an_edit_is_exact_only_once_a_whole_read_confirms_it(synced):
+    trace = edit(write(Claude(1).ask("Go"), "a.py", "one\ntwo\n"), "a.py", "two", "2")
+    read(trace, "a.py", "one", limit=1)
+    assert [e.certainty for e in synced(trace).file_history("a.py").versions] == [
+        "exact",
+        "rebuilt",
+    ]
+    later = read(trace.later(2).ask("Look"), "a.py", "one\n2\n")
+    assert [e.certainty for e in synced(later).file_history("a.py").versions] == ["exact"] * 2
+
+
+def test_an_unknown_base_is_said_and_its_edits_are_comments(synced, cli, tmp_path):
+    trace = write(edit(Claude(1).ask("Go"), "a.py", "two", "2"), "new.py", "")
+    synced(trace)
+    result = cli("changes", trace.id)
+    assert "# -two\n# +2\n" in result.stdout and "Not exact for 1 of 2" in result.stderr
+    assert after_applying(result.stdout, {}, tmp_path / "t") == {"new.py": ""}
+    assert "is not known" in cli("changes", "--file", "a.py", "--at", "i1.1", code=1).stderr
+
+
+def test_a_loop_has_its_subagents_edits(synced):
+    trace = write(Claude(1).ask("First"), "a.py", "a\n").answer("Done").ask("Second")
+    child = write(trace.delegate("Help", "Helped"), "b.py", "b\n")
+    history = synced(trace.answer("Done"), child)
+    paths = [[e.path for e in history.changes(trace.id, loops=n).files] for n in (0, "last", None)]
+    assert paths == [["a.py"], ["b.py"], ["a.py", "b.py"]]
+    with pytest.raises(NotFoundError):
+        history.changes(trace.id, "c.py")
+
+
+def test_a_backup_gives_back_what_an_edit_replaced(synced, home, cli):
+    trace = Claude(1).ask("Go")
+    call = trace.tool_use("Edit", file_path=f"{ROOT}/a.py", old_string="two", new_string="2")
+    backup = {"backupFileName": "ab@v1", "backupTime": trace.reply(call).tick()}
+    trace.note("file-history-snapshot", snapshot={"trackedFileBackups": {"a.py": backup}})
+    (folder := home / ".claude/file-history" / trace.id).mkdir(parents=True)
+    (folder / "ab@v1").write_bytes(b"one\r\ntwo")
+    first, second = synced(trace.result(call, "Done")).file_history("a.py").versions
+    assert (first.source, first.exact, second.exact) == ("backup", True, True)
+    assert cli("changes", "--file", "a.py", "--before", first.ref).stdout_bytes == b"one\r\ntwo"
+    assert cli("changes", "--file", "a.py", "--at", second.ref).stdout_bytes == b"one\r\n2"
+    assert f"--before {first.ref}" in cli("changes", "--file", "a.py").stdout
+
+
+def test_a_patch_builds_on_an_earlier_session(synced, tmp_path):
+    first = write(Claude(1).ask("Go"), "a.py", "one\ntwo\n")
+    patch = "*** Begin Patch\n*** Update File: a.py\n@@\n one\n-two\n+2\n*** End Patch"
+    second = Codex(2, start=first.later(2).now).ask("On").run(f"apply_patch <<'E'\n{patch}\nE")
+    changes = synced(first, second).changes(second.id)
+    assert [each.certainty for each in changes.files] == ["rebuilt"]
+    base = {"a.py": "one\ntwo\n"}
+    assert after_applying(changes.patch(), base, tmp_path / "t") == {"a.py": "one\n2\n"}
+
+
+def test_masked_answers_hold_no_secret_and_are_not_called_exact(synced):
+    secret = password(random.Random(0))
+    trace = write(Claude(1).ask(f"DB_PASSWORD={secret}"), "a.py", f"login {secret}\n")
+    synced(edit(trace, "b.py", "x", f"try {secret}"))
+    with History(masked=True) as masked:
+        (version,) = masked.file_history("a.py").versions
+        assert not masked.file_version("a.py", version.ref).exact
+        tools = Tools(masked)
+        replies = [tools.read(trace.id, view="changes"), tools.read(file="a.py", item=version.ref)]
+        assert version.ref in str(tools.read(file="a.py"))
+    assert all(secret not in str(each) and "[masked:" in str(each) for each in replies)
