@@ -2,6 +2,8 @@ import base64
 import json
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -293,3 +295,20 @@ def test_json_is_masked_as_it_reads_when_decoded():
 def test_an_odd_record_is_masked_too(around):
     masked = mask_record(around % aws_key_id().encode())
     assert b"[masked:aws-access-key-id]" in masked and aws_key_id().encode() not in masked
+
+
+def test_threads_that_scan_at_once_load_the_rules_once():
+    program = """
+import threading, time, kingfisher_sdk
+from tracekeep.secrets import find
+scanner = kingfisher_sdk.Scanner
+def slowly(*arguments, **options):
+    print("loading")
+    time.sleep(0.2)
+    return scanner(*arguments, **options)
+kingfisher_sdk.Scanner = slowly
+for number in range(3):
+    threading.Thread(target=find, args=(f"a text that is long enough, {number}",)).start()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("loading\n", "")

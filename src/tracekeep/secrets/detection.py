@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,8 +34,18 @@ class Finding(NamedTuple):
     end: int
 
 
+_loading = {whole: threading.Lock() for whole in (False, True)}
+
+
 @cache
 def _scanner(*, whole: bool) -> Scanner:
+    """The rules can take seconds to compile, so a thread waits for one that has begun to."""
+    with _loading[whole]:
+        return _loaded(whole)
+
+
+@cache
+def _loaded(whole: bool) -> Scanner:
     """Without the catalogue and base64 it is eight times as fast."""
     from kingfisher_sdk import Rules, Scanner
 
