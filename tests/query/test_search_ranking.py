@@ -1,6 +1,7 @@
 """Search from memory: what is close, in which order, and what a masked search keeps to itself."""
 
 import json
+import random
 
 import pytest
 from builders import Claude, Pi
@@ -194,3 +195,18 @@ def test_another_ranking_is_fused_by_loop_and_filtered(synced, others):
     assert fused("invoice", project="shop") == [("close", "Look at the invoices")]
     assert fused('"invoice"') == []
     db.close()
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_pages_neither_repeat_nor_skip_a_hit(synced, masked):
+    words, chance = ["gateway", "timeout", "retry", "socket"], random.Random(1)
+    traces = [Pi(number) for number in range(40)]
+    for number in range(280):
+        request = f"{' '.join(chance.sample(words, chance.randint(1, 2)))} {'and so ' * number}"
+        chance.choice(traces).turn(request, "Done")
+    with History(synced(*traces).folder, masked=masked) as history:
+        query = " ".join(words)
+        pages = [history.search(query, offset=offset) for offset in range(0, 300, 20)]
+        paged = sorted(hit.ref for page in pages for hit in page.hits)
+        assert paged == sorted(hit.ref for hit in history.search(query, limit=0).hits)
+        assert [page.complete for page in pages] == [False] * 13 + [True] * 2

@@ -25,24 +25,33 @@ from tracekeep.query.search.terms import Query
 _RARE = 8
 
 
-def ranking_as_shown(
-    db: IndexReader, query: Query, scope: Scope, wanted: int, others: Sequence[Sequence[int]]
-) -> tuple[Ranking, list[Match]]:
-    """The `wanted` hits, and one more if there is one."""
-    review = _Review(db, scope)
-    # NOT is applied to masked text: a hit that a secret excluded would reveal the secret.
-    ranking = Ranking(review, query._replace(excluded=[]), scope, wanted, others)
-    while True:
-        kept, is_amended = list[Match](), False
-        for match in ranking.matches():
-            if 0 < wanted < len(kept):
-                break
-            if review.amend(ranking, match) | review.exclude(ranking, match, query):
-                is_amended = True
-            else:
-                kept.append(match)
-        if not is_amended:
-            return ranking, kept
+class RankingAsShown(Ranking):
+    def __init__(
+        self,
+        db: IndexReader,
+        query: Query,
+        scope: Scope,
+        wanted: int,
+        others: Sequence[Sequence[int]],
+    ) -> None:
+        self._review, self._asked = _Review(db, scope), query
+        # NOT is applied to masked text: a hit that a secret excluded would reveal the secret.
+        super().__init__(self._review, query._replace(excluded=[]), scope, wanted, others)
+
+    def _matches(self, pool_size: float) -> list[Match]:
+        """The wanted hits, and one more if there is one."""
+        review = self._review
+        while True:
+            kept, is_amended = list[Match](), False
+            for match in super()._matches(pool_size):
+                if 0 < self._wanted < len(kept):
+                    break
+                if review.amend(self, match) | review.exclude(self, match, self._asked):
+                    is_amended = True
+                else:
+                    kept.append(match)
+            if not is_amended:
+                return kept
 
 
 class _Review(Lookup):
@@ -60,7 +69,7 @@ class _Review(Lookup):
             with closing(self.db.execute(f"SELECT rowid FROM {table}(?)", (expression,))) as rows:
                 for (row_id,) in rows:
                     if not self._hide(found, row_id, is_title) and not is_rare:
-                        break
+                        return found
         return found
 
     def amend(self, ranking: Ranking, match: Match) -> bool:

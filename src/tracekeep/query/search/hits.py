@@ -122,13 +122,14 @@ def _by_closeness(
     from tracekeep.query.search.postings import Lookup
     from tracekeep.query.search.ranking import Ranking
 
+    ranking: Ranking
     if db.masked:
-        from tracekeep.query.masked.ranking import ranking_as_shown
+        from tracekeep.query.masked.ranking import RankingAsShown
 
-        ranking, matches = ranking_as_shown(db, parse(query), scope, wanted, others)
+        ranking = RankingAsShown(db, parse(query), scope, wanted, others)
     else:
         ranking = Ranking(Lookup(db, scope), parse(query), scope, wanted, others)
-        matches = ranking.matches()
+    matches = ranking.best()
     found = [
         _Found(each.mention.entry.item_id, each.repeats, each.exact, each.mention.is_title)
         for each in matches
@@ -177,7 +178,7 @@ def _hit(
     text = (session.title if found.in_title else db.text(*place)) or ""
     records = record_ids(record_id, others)
     if found.in_title:
-        records = list(dict.fromkeys([*_title_records(db, session), *records]))
+        records = with_title_records(db, session, records)
     excerpt, matches = snippet(text, locate(text), SNIPPET_LENGTH)
     whose = session.native_id, session.short_id, session.runtime, session.working_directory
     what = occurred_at, role, excerpt, records
@@ -188,11 +189,11 @@ def _hit(
     )
 
 
-def _title_records(db: IndexReader, session: Session) -> list[int]:
-    """The Record that last gave the Session its title, if one did."""
+def with_title_records(db: IndexReader, session: Session, records: list[int]) -> list[int]:
+    """After the Record that last gave the Session its title, if one did."""
     rows = db.execute(
         "SELECT record_id FROM _session_facts WHERE session_id = ? AND value = ?"
         " ORDER BY position DESC LIMIT 1",
         (session.session_id, session.title),
     )
-    return [record_id for (record_id,) in rows]
+    return list(dict.fromkeys([*(record_id for (record_id,) in rows), *records]))

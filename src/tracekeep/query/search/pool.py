@@ -1,6 +1,5 @@
 """The Loops that are worth scoring, and their Items that match."""
 
-from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
@@ -67,16 +66,16 @@ class Pool:
                 self._seen.add(entry.item_id)
         return texts <= 0
 
-    def fill_loops(self, matching: list[int]) -> None:
-        """Add those of the matching Items, which are in order, that lie in the Loops taken."""
+    def fill_loops(self, matching: list[set[int]]) -> None:
+        """Add the Items of these sets that lie in the Loops taken."""
         loop_ids = list({entry.loop_id for entry in self.entries.values() if entry.loop_id > 0})
         edge = "(SELECT {}(item_id) FROM main._items WHERE loop_id = value)"
-        others: set[int] = set()
+        in_loops: set[int] = set()
         for first, last in self._db.execute(
             f"SELECT {edge.format('min')}, {edge.format('max')} FROM json_each(?)", (str(loop_ids),)
         ):
-            others.update(matching[bisect_left(matching, first) : bisect_right(matching, last)])
-        self.take_all(sorted(others))
+            in_loops.update(range(first, last + 1))
+        self.take_all(sorted(set[int]().union(*(in_loops & each for each in matching))))
 
     def take_all(self, item_ids: Iterable[int]) -> None:
         """Repeats too."""

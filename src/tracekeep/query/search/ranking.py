@@ -3,6 +3,7 @@
 1. Each word becomes a clue, with the ids of the Items that have it.
 2. The Items with the weightiest clues name the Loops that are worth scoring.
 3. Each of those is scored whole. Its best Item is a hit, and so is any that is exact.
+4. If more hits are wanted, twice as many Loops are scored, and their hits follow.
 """
 
 import math
@@ -31,7 +32,7 @@ from tracekeep.query.search.scoring import (
 from tracekeep.query.search.terms import Query, Term
 from tracekeep.query.search.words import with_punctuation
 
-# How many different texts are taken from each list. Pages within this many hits agree.
+# How many different texts are taken from each list at first.
 _POOL = 60
 # How many Items are read for each text that is wanted, among close matches and exact ones.
 _PATIENCE, _EXACT_PATIENCE = 20, 400
@@ -73,6 +74,7 @@ class Ranking:
         self._item_count = int(self._db.execute("SELECT total(items) + 1 FROM main._sessions").get)
         # Items that a masked search has ruled out.
         self.banned: set[int] = set()
+        self._pool_size: float = _POOL
         self.is_cut = False
 
     def postings(self) -> set[Postings]:
@@ -91,7 +93,24 @@ class Ranking:
         lacks_half = 2 * sum(weights[clue] for clue in found) <= sum(weights)
         return lacks_half or share_of_best_possible(match.grounds, weights) < _WEAK
 
-    def matches(self) -> list[Match]:
+    def best(self) -> list[Match]:
+        """At least the wanted hits, if there are so many. Wanting more never moves earlier ones."""
+        if not self._wanted:
+            return self._matches(math.inf)
+        found: dict[int, Match] = {}
+        size = _POOL
+        while True:
+            matches, earlier = self._matches(size), len(found)
+            # A larger pool may have better hits than this one's last.
+            for match in matches[: size if self.is_cut else None]:
+                found.setdefault(match.mention.entry.item_id, match)
+            is_dry = len(found) == earlier and size >= self._wanted
+            if len(found) >= self._wanted or is_dry or not self.is_cut:
+                return list(found.values())
+            size *= 2
+
+    def _matches(self, pool_size: float) -> list[Match]:
+        self._pool_size = pool_size
         weights = self._weights()
         pool = Pool(self._db, self._scope, collapse=bool(self._wanted))
         strengths = self._take_exact(pool, weights)
@@ -109,9 +128,6 @@ class Ranking:
 
     def _weights(self) -> list[float]:
         return [clue.weight(self._item_count) for clue in self.clues]
-
-    def _pool_size(self) -> float:
-        return _POOL * (self._wanted // _POOL + 1) if self._wanted else math.inf
 
     def _take_exact(self, pool: Pool, weights: list[float]) -> dict[int, float]:
         """Return how strongly each has the words, from 0 to 1."""
@@ -141,7 +157,7 @@ class Ranking:
         return strengths
 
     def _take(self, pool: Pool, item_ids: Iterable[int]) -> bool:
-        size = self._pool_size()
+        size = self._pool_size
         allowed = (each for each in item_ids if each in self.exact.items)
         return pool.take_best(
             filterfalse(self.banned.__contains__, allowed), size, size * _EXACT_PATIENCE
@@ -159,7 +175,7 @@ class Ranking:
 
     def _take_close(self, pool: Pool, weights: list[float]) -> set[int]:
         """Return the Items that stand for their Sessions' titles."""
-        size, lists = self._pool_size(), [clue.postings for clue in self.clues]
+        size, lists = self._pool_size, [clue.postings for clue in self.clues]
         titled = _weightiest([each.titles for each in lists], weights)
         titled.sort(key=lambda session_id: session_id not in self.exact.titles)
         pool.is_cut |= len(titled) > size
@@ -178,7 +194,7 @@ class Ranking:
                 pool.take_best(_weightiest(sets, weights), texts, texts * _PATIENCE)
         for ranking in self._others:
             pool.take_all(ranking)
-        pool.fill_loops(sorted(set[int]().union(*(each.items for each in lists))))
+        pool.fill_loops([each.items for each in lists])
         return set(openings)
 
     def _mentions(self, pool: Pool, openings: set[int]) -> Iterator[Mention]:
