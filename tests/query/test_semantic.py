@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import apsw
 import huggingface_hub
@@ -297,6 +298,25 @@ def test_the_default_suits_the_historys_language(
     assert ("no route" in (status.problem or "")) == bool(lacking)
 
 
+@pytest.mark.parametrize("has_history", [True, False])
+def test_a_named_model_is_a_fixed_revision_if_the_hub_has_that(
+    synced, model, slow, monkeypatch, has_history
+):
+    served = set()
+
+    def download(_repository, name, revision, **_options):
+        if revision != "main" and not has_history:
+            error = OSError("no such revision")
+            error.response = SimpleNamespace(status_code=404)
+            raise error
+        served.add(revision)
+        return os.path.join(model, "model.onnx" if name.endswith(".onnx") else name)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert synced(slow).semantic_on("multilingual").model == "multilingual"
+    assert [each != "main" for each in served] == [has_history]
+
+
 def test_on_and_off_by_command(synced, model, slow, cli):
     assert "is on" in cli("semantic", "on", "--model", model).output
     history = synced(slow)
@@ -333,3 +353,17 @@ def test_a_question_loads_no_client_of_the_hub_and_leaves_nothing_at_home(embedd
         b"1",
     ]
     assert set(home.rglob("*")) == before
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_hit_by_meaning_shows_the_piece_that_came_close(synced, model, masked):
+    long = Claude("long").turn("Note this invoice. " * 30 + f"\n\n{SLOW}, and it is bad.", "Noted.")
+    titled = Claude("titled").turn("Have a look, please", "Done.").note("ai-title", aiTitle=LOGIN)
+    history = synced(long, titled)
+    history.semantic_on(model)
+    history.embed()
+    with History(history.folder, masked=masked) as asked:
+        assert found(asked, "sluggish") == [f"…{SLOW}, and it is bad."]
+        (hit,) = asked.search("Anmeldung kaputt").hits
+        assert (hit.snippet, hit.in_title) == (LOGIN, True)
+        assert LOGIN.encode() in asked.record(hit.record_ids[0]).content

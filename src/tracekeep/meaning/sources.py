@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ _KNOWN = {
     ),
     MULTILINGUAL: _Known(
         "ibm-granite/granite-embedding-97m-multilingual-r2",
-        "main",
+        "835ad14087e140460703cf0fae09f97d469d65c2",
         "onnx/model_quint8_avx2.onnx",
         first_token=True,
     ),
@@ -55,6 +56,8 @@ def find_model(name: str, *, afresh: bool = False) -> ModelFiles:
     """With `afresh`, what the hub's cache holds is downloaded again."""
     if known := _KNOWN.get(name):
         find = _on_hub(known.repository, known.revision, afresh)
+        if find(_TOKENIZER) is None:  # A mirror of the hub may have only the latest revision.
+            find = _on_hub(known.repository, "main", afresh)
         graph, tokenizer = (_first(find, name, [each]) for each in (known.graph, _TOKENIZER))
         return ModelFiles(name, graph, tokenizer, known.first_token, english_only=name == ENGLISH)
     if os.path.isdir(folder := os.path.abspath(os.path.expanduser(name))):
@@ -102,6 +105,7 @@ def _on_hub(repository: str, revision: str, afresh: bool) -> _Finder:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import hf_hub_download
 
+    @cache
     def find(name: str) -> str | None:
         try:
             path = hf_hub_download(repository, name, revision=revision, force_download=afresh)

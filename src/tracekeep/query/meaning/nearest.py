@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracekeep.meaning.model import load_model
-from tracekeep.meaning.pieces import ROLES, pieces_of, title_of
+from tracekeep.meaning.pieces import ROLES
 from tracekeep.meaning.settings import Settings
 from tracekeep.meaning.store import OF_TITLE, Place
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.meaning.passages import Passage
 from tracekeep.query.meaning.scan import load_pieces, nearest_places
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import REPEATED, item_conditions, roles_named
@@ -47,8 +48,8 @@ def nearest_items(
     settings: Settings,
     query: str,
     scope: Scope,
-) -> dict[int, float]:
-    """Each one's closeness, the best first."""
+) -> dict[int, Passage]:
+    """By Item, the best first."""
     vector = load_model(settings).of_query(query)
     pieces = load_pieces(folder, store)
     places, cosines = nearest_places(store, pieces, _allowed(db, pieces.places, scope), vector)
@@ -62,13 +63,13 @@ def nearest_items(
     unrepeated = (each for each in nearest if copies[each.place.vector_id] < REPEATED)
     for near in _in_scope(db, unrepeated, scope):
         place = near.place
-        if copies[place.vector_id] < REPEATED and (not db.masked or _is_as_shown(db, store, place)):
+        if copies[place.vector_id] < REPEATED and (not db.masked or _is_as_shown(db, store, near)):
             found.setdefault(place.item_id, near)
             copies[place.vector_id] += 1
             if len(copies) >= _WEIGHED:
                 break
     best = _with_support(list(found.values()))[:_RANKED]
-    return {each.place.item_id: each.closeness for each in best}
+    return {each.place.item_id: _passage(store, each) for each in best}
 
 
 def _with_support(found: list[_Near]) -> list[_Near]:
@@ -127,9 +128,13 @@ def _in_scope(db: IndexReader, waiting: Iterator[_Near], scope: Scope) -> Iterat
                 yield _Near(place, closeness * (1 - _SHORTNESS * max(1 - size / _SHORT_BYTES, 0)))
 
 
-def _is_as_shown(db: IndexReader, store: apsw.Connection, place: Place) -> bool:
+def _passage(store: apsw.Connection, near: _Near) -> Passage:
+    place = near.place
+    piece_hash = store.execute("SELECT hash FROM vectors WHERE vector_id = ?", (place.vector_id,))
+    return Passage(place.item_id, near.closeness, piece_hash.get, place.kind == OF_TITLE)
+
+
+def _is_as_shown(db: IndexReader, store: apsw.Connection, near: _Near) -> bool:
     """A word may have turned out to be a secret since the piece was embedded."""
-    is_title = place.kind == OF_TITLE
-    text = title_of(db, place.item_id // STRIDE) if is_title else db.item_text(place.item_id)
-    query = "SELECT hash FROM vectors WHERE vector_id = ?"
-    return store.execute(query, (place.vector_id,)).get in pieces_of(text or "")
+    passage = _passage(store, near)
+    return passage.piece_hash in passage.pieces(db)

@@ -10,6 +10,7 @@ from tracekeep.meaning.progress import EMBEDDER, embedded_share
 from tracekeep.meaning.settings import read_settings, require_extra
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.meaning.passages import Passage, show_passage
 from tracekeep.query.meaning.status import reading_vectors
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.hits import SearchResult, search
@@ -23,7 +24,7 @@ _STRONG = 0.45
 
 class ByMeaning(NamedTuple):
     # By Item, the closest first.
-    closeness: dict[int, float]
+    passages: dict[int, Passage]
     note: str | None = None
 
 
@@ -31,12 +32,15 @@ def search_with_meaning(
     db: IndexReader, folder: Path, query: str, scope: Scope, limit: int, offset: int
 ) -> SearchResult:
     meant = by_meaning(db, folder, query, scope)
-    others = [list(meant.closeness)] if meant.closeness else []
+    others = [list(meant.passages)] if meant.passages else []
     found = search(db, query, scope, limit=limit, offset=offset, others=others)
     found.note = meant.note
-    if found.weak:
-        strong = {each // STRIDE for each, score in meant.closeness.items() if score >= _STRONG}
-        found.weak = not any(each.session_id in strong for each in found.sessions)
+    sessions = {each.session_id: each for each in found.sessions}
+    for hit in found.hits:
+        if not (hit.marks or hit.in_title) and (passage := meant.passages.get(hit.item_id)):
+            show_passage(db, hit, sessions[hit.item_id // STRIDE], passage)
+    strong = (each for each in meant.passages.values() if each.closeness >= _STRONG)
+    found.weak &= not any(each.item_id // STRIDE in sessions for each in strong)
     return found
 
 
