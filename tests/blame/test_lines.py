@@ -137,6 +137,11 @@ def test_odd_names_are_followed_through_a_rename(name, shop, synced, cli):
         shop.commit()
 
 
+def test_a_file_of_one_line_repeated_is_unknown(shop, synced):
+    trace = shop.write(shop.agent(), "rows.txt", "the same line again and again\n" * 10_000)
+    assert synced(trace).blame("rows.txt").traced == 0
+
+
 def test_crlf_in_the_working_tree_only(shop, synced):
     trace = shop.write(shop.agent(), "tax.py", TAX)
     commit = shop.commit()

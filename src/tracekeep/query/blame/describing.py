@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracekeep.figures import clipped
+from tracekeep.folder import printable
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.text import first_words
@@ -40,6 +41,8 @@ class Describer:
         self._texts: dict[int, str] = {}
 
     def runs(self, path: str, traced: Mapping[int, Traced]) -> Iterator[LineRun]:
+        path = printable(path)
+
         def answer(entry: tuple[int, int]) -> tuple[int, str | None, int | None]:
             commit, claim = traced[entry[1]]
             return entry[1] - entry[0], commit, claim and claim.edit.item_id

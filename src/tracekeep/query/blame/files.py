@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.figures import count
+from tracekeep.folder import printable
 from tracekeep.query.blame.describing import Describer, Tally
 from tracekeep.query.blame.neighbours import with_neighbours
 from tracekeep.query.blame.repository import Repository
@@ -43,7 +44,7 @@ def blame_file(db: IndexReader, file: Path, first: int | None, last: int | None)
     sessions = tally.best_first()
     is_committed = repository.is_committed(path)
     return Blame(
-        path,
+        printable(path),
         repository.head if is_committed else None,
         end - start + 1,
         sum(each.lines for each in sessions),

@@ -29,7 +29,8 @@ def with_neighbours(text: Text, traced: dict[int, Traced]) -> dict[int, Traced]:
     for lines in _runs(short):
         sides = [found[line] for line in (lines[0] - 1, lines[-1] + 1) if line in found]
         sessions = {side.claim and side.claim.edit.session_id for side in sides}
-        is_enclosed = len(sides) == 2 or all(map(text.is_blank, lines))
+        is_inside = lines[0] > 0 and lines[-1] + 1 < len(text.keys)
+        is_enclosed = len(sides) == 2 or (is_inside and all(map(text.is_blank, lines)))
         if len(sessions) == 1 and None not in sessions and is_enclosed:
             found |= dict.fromkeys(lines, _beside(sides[0]))
     return found

@@ -108,13 +108,14 @@ def blocks(ours: Text, theirs: Text, only: Container[bytes] | None = None) -> li
     found: list[Block] = []
     # By the distance between the two streams, up to where their agreement is known.
     reached: dict[int, int] = {}
+    furthest = 0
     for position, start in enumerate(theirs.starts[:-1]):
         anchor = theirs.stream[start : start + ANCHOR]
         if only is not None and anchor not in only:
             continue
         places = ours.anchors.get(anchor, ())
         if len(places) > _MOST_PLACES:  # A rarer line of the block reaches back to this one.
-            places = places[:1]
+            places = places[:1] if start >= furthest else ()
         key = theirs.keys[theirs.filled[position]]
         for place in places:
             shift = ours.starts[place] - start
@@ -125,6 +126,7 @@ def blocks(ours: Text, theirs: Text, only: Container[bytes] | None = None) -> li
             meetings += _meetings(ours, theirs, place, position, 1)
             if len(meetings) > 1:
                 first, reached[shift] = (theirs.starts[meetings[n][1]] for n in (0, -1))
+                furthest = max(furthest, reached[shift])
                 pieces = [
                     Piece(_lines(ours, a, c), _lines(theirs, b, d))
                     for (a, b), (c, d) in pairwise(meetings)
