@@ -276,26 +276,21 @@ def test_bad_models_are_refused_and_change_nothing(embedded, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("request_text", "lacking", "chosen"),
-    [
-        (SLOW, None, "english"),
-        ("Warum lädt die Seite so langsam?", None, "multilingual"),
-        ("なぜページが遅いのですか", None, "multilingual"),
-        ("なぜページが遅いのですか", "multilingual", "english"),
-    ],
+    ("request_text", "is_foreign"),
+    [(SLOW, False), ("Warum lädt die Seite so langsam?", True), ("なぜページが遅いのですか", True)],
 )
-def test_the_default_suits_the_historys_language(
-    synced, model, monkeypatch, request_text, lacking, chosen
+def test_the_default_is_english_and_names_the_model_for_other_languages(
+    synced, model, monkeypatch, request_text, is_foreign
 ):
-    def download(repository, name, **_options):
-        if lacking and lacking in repository:
-            raise OSError("no route")
+    def download(_repository, name, **_options):
         return os.path.join(model, "model.onnx" if name.endswith(".onnx") else name)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    status = synced(Claude(1).turn(request_text, "Yes.")).semantic_on()
-    assert status.model == chosen
-    assert ("no route" in (status.problem or "")) == bool(lacking)
+    history = synced(Claude(1).turn(request_text, "Yes."))
+    status = history.semantic_on()
+    assert status.model == "english"
+    assert ("--model multilingual" in (status.problem or "")) == is_foreign
+    assert history.semantic_on("english").problem is None
 
 
 @pytest.mark.parametrize("has_history", [True, False])

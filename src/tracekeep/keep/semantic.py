@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tracekeep import lock
 from tracekeep.database import delete_store
-from tracekeep.errors import NoIndexError, NotFoundError, StoreError
+from tracekeep.errors import NoIndexError, StoreError
 from tracekeep.folder import SEMANTIC_FILE, VECTORS_FILE, create_folder
 from tracekeep.meaning.languages import is_foreign
 from tracekeep.meaning.progress import EMBEDDER
@@ -19,29 +19,24 @@ _FOREIGN_SHARE = 0.2
 
 
 def switch_on(folder: Path, name: str | None) -> str | None:
-    """Without a name, the model stays as it is, or else is chosen by the history's languages.
+    """Without a name, the model stays as it is, or else is the English one.
 
-    Return a warning if the model that suits the history could not be had.
+    Return a warning if that default does not suit the history's languages.
     """
     require_extra()
-    before, warning = None, None
+    before = None
     with suppress(StoreError):
         before = read_settings(folder)
     name = name or (before.model.name if before else None)
-    if name is not None or not _has_other_languages(folder):
-        settings = _settings_for(name or ENGLISH, before)
-    else:
-        try:
-            settings = _settings_for(MULTILINGUAL, before)
-        except NotFoundError as error:
-            settings = _settings_for(ENGLISH, before)
-            warning = (
-                f"This history has other languages, but the model knows only English: {error}"
-                f"\nTo try again: `tracekeep semantic on --model {MULTILINGUAL}`"
-            )
+    settings = _settings_for(name or ENGLISH, before)
     create_folder(folder)
     write_settings(folder, settings)
-    return warning
+    if name is None and _has_other_languages(folder):
+        return (
+            "This history has other languages, but the model knows only English. "
+            f"For those, run `tracekeep semantic on --model {MULTILINGUAL}`."
+        )
+    return None
 
 
 def switch_off(folder: Path) -> None:

@@ -28,7 +28,7 @@ def semantic_command() -> None:
     "--model",
     metavar="MODEL",
     help="english, multilingual, a folder, or OWNER/NAME on the Hugging Face hub. "
-    "Default: the one in use, or else by the languages of your history.",
+    "Default: the one in use, or else english.",
 )
 @click.option("--background", is_flag=True, help="Do not wait for the history to be embedded.")
 @json_option
