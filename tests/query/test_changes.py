@@ -9,6 +9,7 @@ from support.planted import password
 
 from tracekeep import History, NotFoundError
 from tracekeep.mcp.tools import Tools
+from tracekeep.runtimes.contents import whole_read
 
 ROOT = "/work/shop"
 NAMES = ["a.py", "src/b c.txt", 'q"uote\\.md', "src/é.txt", "tab\there.txt"]
@@ -173,3 +174,88 @@ def test_masked_answers_hold_no_secret_and_are_not_called_exact(synced):
         replies = [tools.read(trace.id, view="changes"), tools.read(file="a.py", item=version.ref)]
         assert version.ref in str(tools.read(file="a.py"))
     assert all(secret not in str(each) and "[masked:" in str(each) for each in replies)
+
+
+OPENCODE = "<path>/a</path>\n<content>\n1: one\n2: two\n\n{}\n</content>"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "output", "text"),
+    [
+        ("claude", "     1→one\n     2→\n\n<system-reminder>\nBe careful", "one\n"),
+        ("claude", "1\tone\n\n<system-reminder>It was truncated", None),
+        ("claude", "2\ttwo\n3\t", None),
+        ("claude", "1\t" + "x" * 2000, None),
+        ("opencode", OPENCODE.format("(End of file - total 2 lines)"), "one\ntwo\n"),
+        ("opencode", OPENCODE.format("(Showing lines 1-2 of 9. Use offset=3 to continue.)"), None),
+        ("copilot", "1. one\n2. ", "one\n"),
+        ("pi", "one\r\n", "one\r\n"),
+        ("pi", "one\n\n[8 more lines in file. Use offset=2 to continue]", None),
+        ("gemini", "one\n", "one\n"),
+        ("gemini", "\nIMPORTANT: The file content has been truncated.\none", None),
+    ],
+)
+def test_only_a_whole_read_shows_a_file(runtime, output, text):
+    sight = whole_read(runtime, {}, output, None)
+    assert (sight and sight.text) == text
+
+
+def test_numbered_patches_add_up_without_the_whole_file(synced, tmp_path):
+    trace = Codex(1).ask("Go")
+    for hunk in ("@@ -4,3 +4,4 @@\n 4\n-5\n+a\n+b\n 6", "@@ -5,3 +5,3 @@\n a\n-b\n+c\n 6"):
+        trace.run(f"git apply <<'E'\n--- a/n.txt\n+++ b/n.txt\n{hunk}\nE")
+    changes = synced(trace).changes(trace.id)
+    assert not changes.exact
+    base = {"n.txt": "1\n2\n3\n4\n5\n6\n7\n"}
+    end = {"n.txt": "1\n2\n3\n4\na\nc\n6\n7\n"}
+    assert after_applying(changes.patch(), base, tmp_path / "t") == end
+
+
+def test_a_folder_takes_its_files_with_it(synced, tmp_path):
+    trace = write(write(Claude(1).ask("Go"), "old/a.py", "a\n"), "tmp/b.py", "b\n")
+    history = synced(trace.run("mv old new").run("rm -r tmp"))
+    assert after_applying(history.changes(trace.id).patch(), {}, tmp_path / "t") == {
+        "new/a.py": "a\n"
+    }
+    assert history.file_history("tmp/b.py").versions[-1].deleted
+    assert history.file_history("old/a.py").versions[-1].file == f"{ROOT}/new/a.py"
+
+
+def test_a_folder_of_unknown_files_is_no_edit(synced):
+    trace = Claude(1).ask("Go").run("rm -rf node_modules dist/")
+    history = synced(trace)
+    assert history.changes(trace.id).files == []
+    assert history.sql("SELECT * FROM edits").rows == []
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_exact"),
+    [
+        ("chmod +x a.py && cat a.py | head -3; git add a.py; echo x > b.py", True),
+        ("black a.py", False),
+        ("git checkout .", False),
+        ("date >> a.py", False),
+        ("cat header.txt > a.py", False),
+        ("sort -o a.py a.py; echo x >> a.py", False),
+        ("for f in *.py; do echo x >> $f; done", False),
+        ("rm *.py", False),
+    ],
+)
+def test_a_script_may_change_a_file_again_after_it_wrote_it(synced, rest, is_exact):
+    trace = Claude(1).ask("Go").run(f"cat > a.py <<'E'\nx=1\nE\n{rest}")
+    history = synced(trace)
+    last = history.file_history("a.py").versions[-1]
+    assert history.file_version("a.py", last.ref).exact == is_exact
+
+
+def test_a_whole_read_confirms_what_a_script_wrote(synced):
+    trace = Claude(1).ask("Go").run("cat > a.py <<'E'\nx = 1\nE\nblack a.py")
+    (version,) = synced(read(trace, "a.py", "x = 1\n")).file_history("a.py").versions
+    assert version.exact
+
+
+def test_a_diff_is_not_exact_if_the_session_then_saw_other_content(synced):
+    trace = write(Claude(1).ask("Go"), "a.py", "x=1\n").answer("Done").ask("Tidy").run("black .")
+    history = synced(read(trace, "a.py", "x = 1\n"))
+    assert not history.changes(trace.id).exact
+    assert history.changes(trace.id, loops=0).exact

@@ -115,7 +115,7 @@ def test_written_text_is_what_bash_writes(script, tmp_path):
         ("sed -i '' -e s/a/b/ a; sed -n 1p b; make > log", [("/p/a", "change", False)]),
         (
             "git mv a.py d/; rm b *.o $x; rm -r c",
-            [("/p/a.py", "move", True), ("/p/b", "delete", True)],
+            [("/p/a.py", "move", True), ("/p/b", "delete", True), ("/p/c", "delete", True)],
         ),
         ('cd "$(mktemp -d)"; echo 1 > a', [("$(mktemp -d)/a", "create", True)]),
     ],

@@ -1,5 +1,6 @@
 """The tables and relations of the edits and commits that calls make."""
 
+from tracekeep.model.edits import FOLDER_REMOVAL
 from tracekeep.model.facts import REFUSED
 
 TABLES = """
@@ -69,7 +70,8 @@ def edits_where(condition: str, schema: str = "main.") -> str:
 
 # Of `_edits AS e` and its call, `i`: the file as the edit leaves it.
 EDITED_PATH = _from_root("coalesce(e.new_file, e.file)", "")
-EDITS = edits_where("1", "")
+OF_FILE = f"e.rule != '{FOLDER_REMOVAL}'"
+EDITS = edits_where(OF_FILE, "")
 COMMITS = f"""
     SELECT {_OF_CALL}, c.hash, c.branch, c.subject, c.action, c.output_id AS output_item_id,
         {_MARKS}

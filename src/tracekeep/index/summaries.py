@@ -9,7 +9,7 @@ from typing import Any
 
 import apsw
 
-from tracekeep.index.edit_relations import EDITED_PATH
+from tracekeep.index.edit_relations import EDITED_PATH, OF_FILE
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.model import roles
 from tracekeep.model.facts import EDIT
@@ -64,7 +64,8 @@ def tallies(where: str = "1") -> str:
         UNION ALL SELECT chunk, quarter, 'program', value, bad, took
             FROM facts, json_each(programs) WHERE programs NOT NULL
         UNION ALL SELECT chunk, quarter, 'file', {EDITED_PATH}, bad, took
-            FROM facts AS i CROSS JOIN _edits AS e USING (item_id) WHERE variant = '{EDIT}'
+            FROM facts AS i CROSS JOIN _edits AS e USING (item_id)
+            WHERE variant = '{EDIT}' AND {OF_FILE}
             GROUP BY item_id, 4)
     GROUP BY 1, 2, 3, 4"""
 

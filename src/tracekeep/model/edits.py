@@ -3,12 +3,15 @@
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 # The kinds of edit.
 CREATE = "create"
 CHANGE = "change"
 DELETE = "delete"
 MOVE = "move"
+# The rule of an `rm -r`. It is an edit only of the files that are known to lie in its folder.
+FOLDER_REMOVAL = "folder_removal"
 
 # An exact comparison takes a step for each line of one side, on a number with a bit for each of
 # the other.
@@ -41,6 +44,13 @@ class Hunk(Struct, gc=False):
     def new(self) -> list[str]:
         return [line[1:] for line in self.lines if line[0] != "-"]
 
+    def reversed(self) -> "Hunk":
+        """The hunk that takes this one back, at about the same line."""
+        lines = [{"+": "-", "-": "+"}.get(line[0], " ") + line[1:] for line in self.lines]
+        return replace(
+            self, lines=lines, old_unended=self.new_unended, new_unended=self.old_unended
+        )
+
 
 class Edit(Struct, gc=False):
     path: str
@@ -56,6 +66,8 @@ class Edit(Struct, gc=False):
     exact: bool = True
     # The content of a file that is deleted, if the call holds it.
     old_text: str | None = None
+    # Whether its call goes on to run something that may change the file unseen.
+    is_followed: bool = False
 
     def changed_lines(self) -> tuple[list[str], list[str]]:
         """The lines that it is known to add and to remove, without those that it only repeats."""

@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from tracekeep.model.edits import Edit
-
 # Bounded, so that no sum of a runtime's numbers can overflow SQLite's integers.
 Count = Annotated[int, Meta(ge=0, lt=2**40)]
 ExitCode = Annotated[int, Meta(gt=-(2**40), lt=2**40)]
@@ -244,8 +242,6 @@ class Facts(Struct):
     # By call: all of its rows, in place of any that it had.
     edits: dict[int, list[EditFact]] = {}
     commits: dict[int, list[CommitFact]] = {}
-    # (item id, position, the edit with its content) for each new `EditFact`.
-    edited: list[tuple[int, int, Edit]] = []
     amendments: list[Amendment] = []
     # (first item id, last item id, step or None for any, record id)
     witnesses: list[tuple[int, int, int | None, int]] = []

@@ -59,13 +59,8 @@ def undone(edit: Edit, after: str, runtime: str) -> str | None:
     if edit.hunks and text is not None:
         if not all(hunk.new for hunk in edit.hunks):
             return None
-        text = _patched(text, list(map(_reversed, edit.hunks)), only_place=True)
+        text = _patched(text, [hunk.reversed() for hunk in edit.hunks], only_place=True)
     return text if applied(edit, text, runtime) == after else None
-
-
-def _reversed(hunk: Hunk) -> Hunk:
-    lines = [{"+": "-", "-": "+"}.get(line[0], " ") + line[1:] for line in hunk.lines]
-    return Hunk(lines, hunk.anchors, hunk.start, hunk.at_end, hunk.new_unended, hunk.old_unended)
 
 
 def _replaced(text: str, replacement: Replacement) -> str | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.index.edit_relations import edits_where
-from tracekeep.model.edits import DELETE, MOVE, Edit
+from tracekeep.model.edits import DELETE, FOLDER_REMOVAL, MOVE, Edit
 from tracekeep.model.facts import REFUSED
 from tracekeep.model.ids import STRIDE, id_range, is_ledger_record
 from tracekeep.model.places import spelling
@@ -51,6 +51,8 @@ class Event(Struct):
     edit: Edit | None = None
     # Whether the trace shows that the edit was made.
     is_sure: bool = True
+    # Whether it counts only for files that other events show.
+    is_of_folder: bool = False
     # For a read or a backup, `after` is what it shows.
     report: Report = Report()
 
@@ -107,6 +109,7 @@ class Gatherer:
             loop_id, at, inherited = marks
             event = Event(EDIT, item_id, position, loop_id, at, inherited, path, runtime, origin)
             event.edit, event.is_sure = self._edits(item_id)[position], bool(succeeded)
+            event.is_of_folder = rule == FOLDER_REMOVAL
             if succeeded:
                 event.report = self._report(event.edit, item_id, output_id, rule, runtime)
             yield event
@@ -221,7 +224,8 @@ def _file_by_file(events: Iterable[Event]) -> Iterator[Event]:
                 for (at, key), p in present.items()
                 if at == event.origin and key.startswith(folder)
             ]
-            parts = [_within(event, edit, path, folder.count("/")) for path in inner] or parts
+            if inner or (event.is_of_folder and (event.origin, folder[:-1]) not in present):
+                parts = [_within(event, edit, path, folder.count("/")) for path in inner]
         for part in parts:
             present.pop((part.origin, spelling(part.path)), None)
             if not (edit and edit.kind == DELETE):

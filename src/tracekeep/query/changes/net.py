@@ -1,5 +1,6 @@
 """The net change that a Session made to each file."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -25,6 +26,7 @@ _NO_BASE = "What the file held before is not known, so its edits are not in the 
 _NO_END = "What the last edits made of the file is not known, so they are not in the patch."
 _PARTS = "Only the parts of the file around the edits are known."
 _OUTSIDE = "Something else changed the file between these edits, and the diff may include that."
+_OUTDATED = "The file differed when it was next seen whole, and the diff lacks that change."
 _ELSEWHERE = "It lies outside the working tree, so it is not in the patch."
 
 
@@ -99,6 +101,8 @@ def _works(steps: list[Step], is_chosen: Callable[[Event], bool]) -> list[_Work]
         if not (event.edit and is_chosen(event)):
             if key in at and (event.edit or step.is_surprise):
                 disturbed.add(key)
+                if is_chosen(event):
+                    at[key].end = at[key].end.doubted(_OUTDATED)
             continue
         if (work := at.pop(key, None)) is None:
             works.append(work := _Work([], event.path, step.before, event.path, step.after))
@@ -115,14 +119,11 @@ def _works(steps: list[Step], is_chosen: Callable[[Event], bool]) -> list[_Work]
 
 def _by_path(works: list[_Work]) -> list[_Work]:
     """A patch names a path once. So where files took each other's places, none is a move."""
-    paths = [path for w in works for path in {spelling(w.path), spelling(w.last_path)}]
-    shared = (
-        {path for path in paths if paths.count(path) > 1} if len(set(paths)) < len(paths) else ()
-    )
+    uses = Counter(path for w in works for path in {spelling(w.path), spelling(w.last_path)})
     merged: dict[str, _Work] = {}
     alone = []
     for work in works:
-        if spelling(work.path) not in shared and spelling(work.last_path) not in shared:
+        if uses[spelling(work.path)] == uses[spelling(work.last_path)] == 1:
             alone.append(work)
             continue
         for path in (work.path, work.last_path):

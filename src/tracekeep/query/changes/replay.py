@@ -23,6 +23,7 @@ _CONTRADICTED = "The file differed when it was next seen whole, so something els
 _MISFIT = "The edit does not fit what was last known, so something else changed the file."
 _OPAQUE = "The trace does not hold exactly what the call did to the file."
 _UNSURE = "The trace does not show whether the call succeeded."
+_FOLLOWED = "It assumes that the commands after the edit, in the same call, left the file alone."
 _NEW = "It assumes that the file was new."
 _ENDINGS = "The runtime does not show how the file's lines end."
 _GARBLED = "The trace has a replacement character, which may stand for other bytes."
@@ -121,7 +122,9 @@ def _settle(file: _File, seen: State) -> None:
         agrees = file.state.same_as(seen)
         for step in steps:
             if agrees and not seen.doubt and step.event.is_sure:
-                step.before, step.after = _confirmed(step.before), _confirmed(step.after)
+                step.after = _confirmed(step.after)
+                if step.event.edit and not applying.is_whole(step.event.edit):
+                    step.before = _confirmed(step.before)
             elif not agrees and step.after.doubt:
                 step.after = replace(step.after, doubt=_CONTRADICTED)
         return
@@ -136,17 +139,18 @@ def _settle(file: _File, seen: State) -> None:
 
 
 def _confirmed(state: State) -> State:
-    return replace(state, doubt=None) if state.doubt == _CARRIED else state
+    return replace(state, doubt=None) if state.doubt in (_CARRIED, _FOLLOWED) else state
 
 
 def _make(edit: Edit, step: Step, file: _File) -> None:
     event = step.event
     doubt = _UNSURE if not event.is_sure else None if edit.exact else _OPAQUE
+    later = _FOLLOWED if edit.is_followed else None
     if edit.kind == CREATE and not step.before.is_known and not file.item_id:
         step.before = ABSENT.doubted(_NEW)
     before = step.before
     if edit.kind == DELETE:
-        step.after, file.unconfirmed = ABSENT.doubted(doubt), []
+        step.after, file.unconfirmed = ABSENT.doubted(doubt or later), []
         return
     start = "" if before.is_absent and edit.appends else before.text
     text = applying.applied(edit, start, event.runtime)
@@ -162,8 +166,9 @@ def _make(edit: Edit, step: Step, file: _File) -> None:
         step.after = State(text, doubt=_GARBLED if "\ufffd" in text else doubt)
         if not applying.is_whole(edit):
             step.after = step.after.doubted(before.doubt)
+        step.after = step.after.doubted(later)
     if applying.is_whole(edit) or event.report.after:
-        file.unconfirmed = []
+        file.unconfirmed = [step] if later else []
     else:
         file.unconfirmed.append(step)
 

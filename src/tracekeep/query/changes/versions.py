@@ -65,12 +65,12 @@ def _steps(gatherer: Gatherer, named: Named) -> list[Step]:
         for at, letter in enumerate(path)
         if letter == "/" and at
     }
-    removals = f"{_BY_NAME} AND e.kind = '{DELETE}'"
-    events += gatherer.edits(
-        removals,
+    of_folders = gatherer.edits(
+        f"{_BY_NAME} AND e.kind IN ('{DELETE}', '{MOVE}')",
         _json(set(map(last_name, folders))),
-        wanted=lambda path: spelling(path) in folders and not wanted(path),
+        wanted=lambda path: spelling(path) in folders,
     )
+    events += [each for each in of_folders if not (wanted(each.path) or wanted(each.last_path))]
     return replay(in_order(events))
 
 

@@ -51,12 +51,12 @@ def javascript_plan(script: str) -> Plan:
                 pieces = []
     if plan.attempts:
         code = _TOKEN.sub("", script)
+        is_one_call = code.count("tools.") == 1
         for attempt in plan.attempts:
+            attempt.edit.is_followed |= not is_one_call
             # A patch that fails throws, and so ends the script.
             attempt.if_passed = None if _has_branches(code) else attempt.if_passed
-            attempt.if_failed = (
-                False if attempt.if_failed is False and code.count("tools.") == 1 else None
-            )
+            attempt.if_failed = False if attempt.if_failed is False and is_one_call else None
     return plan
 
 

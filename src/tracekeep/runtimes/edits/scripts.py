@@ -3,7 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from tracekeep.model.edits import CHANGE, CREATE, DELETE, MOVE, Edit
+from msgspec.structs import replace
+
+from tracekeep.model.edits import CHANGE, CREATE, DELETE, FOLDER_REMOVAL, MOVE, Edit
+from tracekeep.model.places import last_name
+from tracekeep.model.text import wordset
 from tracekeep.runtimes.edits import plans
 from tracekeep.runtimes.edits.commands import Value
 from tracekeep.runtimes.edits.git import add_commits, git_run
@@ -25,6 +29,15 @@ _is_recursive = re.compile(r"-[A-Za-z]*[rRa]|--recursive").match
 _STRIP = re.compile(r"(?:^| )(?:-[A-Za-z]*p ?|--strip[= ])(\d{1,3})\b").search
 _ONLY_LOOKS = {"--check", "--dry-run", "--cached", "--stat", "--numstat", "--summary"}
 _PATCH_OPTIONS_WITH_VALUES = {"-p", "-i", "-d", "-F", "-o", "-r", "-z", "-B", "-V", "-D"}
+# These change no file's content, except through a redirect or as `tee`.
+_HARMLESS = {
+    "",
+    *wordset("""
+        cd pushd popd pwd mkdir touch chmod set true : exit sleep test [ echo printf cat tee head
+        tail wc ls grep rg diff nl stat date
+    """),
+    *(f"git {name}" for name in wordset("add status diff log show rev-parse")),
+}
 
 
 def script_plan(script: str) -> Plan:
@@ -32,12 +45,23 @@ def script_plan(script: str) -> Plan:
     if not may_matter(script):
         return plan
     runs = runs_in(script)
-    for run in runs:
-        for rule, edit in _written(run):
-            plan.attempts.append(_attempt(run, rule, edit))
+    # What later commands may change unseen: any file, or those of these names.
+    is_followed, overwritten = False, set[str]()
+    for run in reversed(runs):
         inner = git_run(run) or run
-        for rule, edit in _made_by_program(inner):
-            plan.attempts.append(_attempt(inner, rule, edit))
+        made = [_attempt(inner, *each) for each in _made_by_program(inner)]
+        attempts = [*(_attempt(run, *each) for each in _written(run)), *made]
+        for attempt in reversed(attempts):
+            edit = attempt.edit
+            edit.is_followed = is_followed or last_name(edit.new_path or edit.path) in overwritten
+            plan.attempts.append(attempt)
+        is_told = bool(made) and all(each.is_known for each in inner.arguments)
+        is_followed |= not (is_told or inner.program in _HARMLESS)
+        for target, _ in run.targets:
+            is_followed |= bool(_is_open_ended(last_name(target.text)))
+            if run.output is None:
+                overwritten.add(last_name(target.text))
+    plan.attempts.reverse()
     add_commits(plan, runs)
     return plan
 
@@ -82,7 +106,7 @@ def _made_by_program(run: Run) -> list[tuple[str, Edit]]:
     if program in ("sed", "gsed", "perl"):
         return _labelled(plans.IN_PLACE, [Edit(each) for each in _edited_in_place(run)], False)
     if program.removeprefix("git ") in ("rm", "mv", "cp"):
-        return _labelled(plans.FILE_COMMAND, _file_command(run), program != "cp")
+        return _file_command(run)
     return []
 
 
@@ -111,9 +135,7 @@ def _diffed(run: Run, diff: str) -> list[Edit]:
 
 
 def _reversed(edit: Edit) -> Edit:
-    for hunk in edit.hunks:
-        hunk.lines = [{"+": "-", "-": "+"}.get(line[0], " ") + line[1:] for line in hunk.lines]
-        hunk.start, hunk.old_unended, hunk.new_unended = None, hunk.new_unended, hunk.old_unended
+    edit.hunks = [replace(hunk.reversed(), start=None) for hunk in edit.hunks]
     edit.kind = {CREATE: DELETE, DELETE: CREATE}.get(edit.kind, edit.kind)
     edit.text, edit.old_text = edit.old_text, edit.text
     if edit.new_path:
@@ -138,17 +160,15 @@ def _edited_in_place(run: Run) -> list[str]:
     return [each.text for each in files if in_place and _is_a_file(each)]
 
 
-def _file_command(run: Run) -> list[Edit]:
+def _file_command(run: Run) -> list[tuple[str, Edit]]:
     options = [each.text for each in run.arguments if each.text.startswith("-")]
     operands = [each for each in run.arguments if not each.text.startswith("-")]
     if _ONLY_LOOKS.intersection(options) or "-n" in options or "-t" in options:
         return []
+    is_recursive = any(map(_is_recursive, options))
     if run.program.endswith("rm"):
-        # What `rm -r` removes is most often a folder, and only a suffix says otherwise.
-        is_recursive = any(map(_is_recursive, options))
-        files = [each.text for each in operands if _is_a_file(each)]
-        return [Edit(each, DELETE) for each in files if not is_recursive or _has_suffix(each)]
-    if len(operands) < 2 or any(map(_is_recursive, options)):
+        return list(_removals(operands, is_recursive))
+    if len(operands) < 2 or is_recursive:
         return []
     *sources, goal = operands
     edits = []
@@ -161,7 +181,16 @@ def _file_command(run: Run) -> list[Edit]:
             edits.append(
                 Edit(path, CREATE) if run.program == "cp" else Edit(source.text, MOVE, path)
             )
-    return edits
+    return _labelled(plans.FILE_COMMAND, edits, run.program != "cp")
+
+
+def _removals(operands: list[Value], is_recursive: bool) -> Iterator[tuple[str, Edit]]:
+    for text, is_known in operands:
+        # What `rm -r` removes is most often a folder, and only a suffix says otherwise.
+        is_folder = is_recursive and not _has_suffix(text)
+        path = text.rstrip("/") if is_folder else text
+        if _is_a_file(Value(path, is_known)):
+            yield FOLDER_REMOVAL if is_folder else plans.FILE_COMMAND, Edit(path, DELETE)
 
 
 def _has_suffix(path: str) -> bool:

@@ -9,11 +9,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tracekeep.model.edits import CREATE, DELETE, MOVE, Edit
+from tracekeep.model.edits import CREATE, DELETE, FOLDER_REMOVAL, MOVE, Edit
 from tracekeep.model.facts import EDIT, REFUSED, CommitFact, EditFact, Facts, Item
 from tracekeep.model.places import last_name
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import json_list
+from tracekeep.runtimes.contents import READING_TOOLS
 from tracekeep.runtimes.edits import forms, plans, results
 from tracekeep.runtimes.edits.arguments import path_in
 from tracekeep.runtimes.edits.git import Commit, commits_shown
@@ -25,7 +26,6 @@ from tracekeep.runtimes.edits.reading import plan_of
 # bound a reader's memory.
 _REACH = 2000
 _MOST_FILES = 2000
-_READING_TOOLS = wordset("Read read read_file ReadFile view view_file")
 # The arguments by which a later call asks for more output of a command that still runs.
 _PROCESS_ARGUMENTS = wordset("session_id cell_id bash_id shell_id task_id shellId CommandId")
 _says_running = re.compile(
@@ -71,23 +71,22 @@ class Tracker(Struct):
         plan = plan_of(form, arguments, call.text)
         if not (plan.attempts or plan.commits):
             return
-        if plan.attempts and call.files is None:
-            named = [
-                path for each in plan.attempts for path in (each.edit.path, each.edit.new_path)
-            ]
-            call.files = json_list(list(dict.fromkeys(filter(None, named))))
+        if of_files := [each.edit for each in plan.attempts if each.rule != FOLDER_REMOVAL]:
+            call.variant = EDIT
+            if call.files is None:
+                named = [path for edit in of_files for path in (edit.path, edit.new_path)]
+                call.files = json_list(list(dict.fromkeys(filter(None, named))))
         for attempt in plan.attempts:
             place(attempt.edit, folder)
         edits = [_fact(call_id, at, form, each) for at, each in enumerate(plan.attempts)]
         if edits:
-            call.variant, facts.edits[call_id] = EDIT, edits
-            facts.edited += [(call_id, at, each.edit) for at, each in enumerate(plan.attempts)]
+            facts.edits[call_id] = edits
         self.calls[call_id] = _Call(
             edits, edits, replace(plan, attempts=[]) if plan.commits else None
         )
 
     def _note_other(self, call: Item, arguments: Any, folder: str | None) -> None:
-        if call.tool_name in _READING_TOOLS:
+        if call.tool_name in READING_TOOLS:
             if path := path_in(arguments):
                 self.reads[call.item_id] = resolved(path, folder)
         elif isinstance(arguments, dict):
