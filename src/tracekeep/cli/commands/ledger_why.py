@@ -71,6 +71,8 @@ def _print(answer: "tracekeep.ledger.Explanation") -> None:
             click.echo("  none in the proof" if may_lack else "  none recorded")
         for finding in findings:
             source = f"  {finding.record_id[:8]} {finding.behavior}"
+            if author := answer.cited.get(finding.record_id):
+                source += f" by {one_line(author)}"
             if finding.field:
                 click.echo(f"{source} {finding.field}: {_brief(finding.value)}")
             else:

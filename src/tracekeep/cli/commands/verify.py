@@ -190,6 +190,7 @@ def _print_success(report: "tracekeep.ledger.Report") -> None:
     rows = {
         "Agent": f"{report.agent_id} ({name})",
         "Checkpoint": f"{count(report.tree_size, 'record')}, signed by {report.key}",
+        "Also shows": ", ".join(f"{key} ({name})" for key, name in report.cited_agents.items()),
         "Records": records,
         "Content": content,
         "Complete": f"{'yes' if report.complete else 'not provably'}: {report.completeness}",

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from tracekeep.ledger.errors import AuthError, ConflictError, InvalidRecordError
 from tracekeep.ledger.model import Ack, Submission
 from tracekeep.ledger.records.checking import Record, links_of, same_record
-from tracekeep.ledger.records.ids import id_text
+from tracekeep.ledger.records.ids import id_bytes, id_text
+from tracekeep.ledger.records.marks import checked_citations
 from tracekeep.ledger.signing.leaf import agent_message
 from tracekeep.ledger.signing.note import Verifier
 from tracekeep.ledger.storage.store import AgentRow, Entry, View
@@ -50,6 +51,8 @@ class Admission:
         for number, link in enumerate(record.links):
             if self._authors.get((link, agent.owner)) != agent.number:
                 raise _bad_link(record, number)
+        if "sources" in record.fields:
+            self._check_citations(agent.owner, record)
         if record.refs:
             self._check_content(agent.owner, submission)
         return agent
@@ -80,6 +83,17 @@ class Admission:
         if not same_record(first.body, record.body):
             raise ConflictError(f"record_id: {id_text(key)} is already stored with another body")
         return ack_for(record, first, is_duplicate=True)
+
+    def _check_citations(self, owner: int, record: Record) -> None:
+        for cited, stated_author in checked_citations(record.fields).items():
+            key = id_bytes(cited), owner
+            stored = (agent for _, _, agent in self._view.authors([key]))
+            author = self._authors.get(key) or next(stored, None)
+            if author is None:  # The same words whether it is missing or another owner's.
+                raise InvalidRecordError(f"it cites {cited}, which is not stored", "sources")
+            stated = stated_author and self._agent(owner, stated_author)
+            if stated_author is not None and not (stated and stated.number == author):
+                raise InvalidRecordError(f"{cited} is not of the agent that is named", "sources")
 
     def _check_content(self, owner: int, submission: Submission) -> None:
         sizes = {content.sha256: len(content.data) for content in submission.content}

@@ -1,14 +1,17 @@
 """Writing a proof: the chosen entries in order, with a subtree hash for each gap between them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
+
+from msgspec import Raw
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.accounts.directory import find_agent, find_entry
 from tracekeep.ledger.anchors.lines import anchor_lines
 from tracekeep.ledger.model import ProofRequest
 from tracekeep.ledger.proofs.withholding import holding_secrets
-from tracekeep.ledger.records.checking import decode_object, links_of, refs_in
+from tracekeep.ledger.records.checking import decode_object, links_and_citations, links_of, refs_in
+from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import id_bytes, id_text
 from tracekeep.ledger.signing.merkle import HASH_BYTES, Frontier, subtrees
 from tracekeep.ledger.storage.store import Entry, View
@@ -45,7 +48,13 @@ def proof_lines(
         return (_cycle if request.session_id else _range)(tree, request)
 
     def in_scope() -> Iterator[Entry]:
-        yield from (entry for entry, show in choose()[2] if show)
+        plan = choose()[2]
+        yield from (entry for entry, show in plan if show)
+        yield from cited(plan)
+
+    def cited(plan: Plan) -> list[Entry]:
+        is_upstream = target and request.upstream
+        return _cited(view, [entry for entry, _ in plan], withheld) if is_upstream else []
 
     if with_secrets is not None:
         withheld.update(dict.fromkeys(with_secrets, proof.SECRET))
@@ -60,20 +69,32 @@ def proof_lines(
             f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
             "that is another agent's checkpoint, or this ledger has lost records"
         )
-    checkpoint = tree.last_checkpoint()
-    version = proof.VERSION_WITH_RESETS if checkpoint.clock_was_reset else proof.VERSION
-    header = proof.Header(version, tree.note, scope, agent.name)
-    header.signature = sign_statement(header.statement(checkpoint.text))
-    yield encode_line(header)
-    every = request.exhaustive
-    # The whole anchor log shows when other agents were active, which is not an owner's to see.
-    whole_log = every and scope.kind == "trace" and owner is None
-    sizes = set(request.earlier_sizes)
-    for anchor in anchor_lines(tree, span, every=every, whole_log=whole_log):
-        sizes.add(anchor.size)
-        yield encode_line(anchor)
-    yield from _Writer(tree, request, withheld, sizes).lines(plan)
-    yield encode_line(proof.End())
+
+    def of_trace(
+        tree: StoredTree, scope: Scope, span: range, plan: Plan, sizes: set[int]
+    ) -> Iterator[bytes]:
+        checkpoint = tree.last_checkpoint()
+        version = proof.VERSION_WITH_RESETS if checkpoint.clock_was_reset else proof.VERSION
+        header = proof.Header(version, tree.note, scope, tree.agent.name)
+        header.signature = sign_statement(header.statement(checkpoint.text))
+        yield encode_line(header)
+        every = request.exhaustive
+        # The whole anchor log shows when other agents were active, which is not an owner's to see.
+        whole_log = every and scope.kind == "trace" and owner is None
+        for anchor in anchor_lines(tree, span, every=every, whole_log=whole_log):
+            sizes.add(anchor.size)
+            yield encode_line(anchor)
+        yield from _Writer(tree, request, withheld, sizes).lines(plan)
+
+    end = encode_line(proof.End())
+    yield from of_trace(tree, scope, span, plan, set(request.earlier_sizes))
+    enclosed = Scope(proof.CITED, scope.record_id, cited_by=agent.agent_id)
+    for number, entries in groupby(cited(plan), lambda entry: entry.agent):
+        other, theirs = StoredTree(view, view.agent(number)), [(entry, True) for entry in entries]
+        last = theirs[-1][0].position
+        for line in chain(of_trace(other, enclosed, range(last, last + 1), theirs, set()), [end]):
+            yield encode_line(proof.CitedLine(other.agent.agent_id, Raw(line.rstrip())))
+    yield end
 
 
 def _is_whole_trace(request: ProofRequest) -> bool:
@@ -96,18 +117,31 @@ def _record(
 
 
 def _upstream(view: View, target: Entry, withheld: Withheld) -> Plan:
-    found = {target.record_id: target}
-    queue = [target]
+    return [
+        (entry, True) for entry in sorted([target, *_reach(view, [target], withheld, links_of)])
+    ]
+
+
+def _cited(view: View, upstream: list[Entry], withheld: Withheld) -> list[Entry]:
+    """What these cite, and what that is built on or cites in turn, Trace by Trace."""
+    found = _reach(view, upstream, withheld, links_and_citations)
+    return sorted(found, key=lambda entry: (entry.agent, entry.position))
+
+
+def _reach(
+    view: View, start: list[Entry], withheld: Withheld, links: Callable[[Fields], list[str]]
+) -> Iterator[Entry]:
+    seen, queue = {entry.record_id for entry in start}, start.copy()
     while queue:
         entry = queue.pop()
         if entry.body is None or entry.sequence in withheld:
             continue  # Its links are part of what is not shown.
-        for link in map(id_bytes, links_of(decode_object(entry.body))):
-            if link not in found:
-                for linked in view.entries_with_id(link, link, entry.owner):
-                    found[link] = linked
+        for link in map(id_bytes, links(decode_object(entry.body))):
+            for linked in () if link in seen else view.entries_with_id(link, link, entry.owner):
+                if linked.sequence < entry.sequence:  # A source may name an id ahead of its use.
+                    seen.add(link)
                     queue.append(linked)
-    return [(entry, True) for entry in sorted(found.values())]
+                    yield linked
 
 
 def _cycle(tree: StoredTree, request: ProofRequest) -> tuple[Scope, range, Plan]:

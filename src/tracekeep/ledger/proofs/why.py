@@ -9,9 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError, NotFoundError
-from tracekeep.ledger.records.checking import links_of, parse_record
+from tracekeep.ledger.records.checking import links_and_citations, links_of, parse_record
 from tracekeep.ledger.records.claims import claims_in, resolve_content
 from tracekeep.ledger.records.content import Fields, decode_exactly
+from tracekeep.ledger.records.marks import checked_citations
 from tracekeep.ledger.verifying.verifier import Opened
 
 _ALTERNATIVES = ("alternatives", "options", "dissent", "counterfactual", "contingencies")
@@ -60,6 +61,8 @@ class Explanation(Struct):
     partial: bool = False  # A proof lacked something in its scope, so there may be more to say.
     # The scopes of proofs that anyone could have cut out of larger ones.
     unsigned_scopes: list[str] = []
+    # The records of other agents that it relies on, each with that agent's name.
+    cited: dict[str, str] = {}
 
 
 def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
@@ -72,6 +75,8 @@ def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
     answer.unsigned_scopes = [one.report.scope for one in proofs if one.report.may_be_narrowed()]
     for known in graph.order:
         if known in upstream:
+            if author := graph.other_author(known, target):
+                answer.cited[known] = author
             _read(known, graph.resolved(known, answer.missing), answer)
     answer.missing += [Gap(lost, "", "not in the proof") for lost in sorted(upstream - graph.ids)]
     for known in graph.downstream(target):
@@ -82,20 +87,38 @@ def explain(record_id: str, proofs: Sequence[Opened]) -> Explanation:
 
 class _Graph:
     def __init__(self, proofs: Sequence[Opened]) -> None:
-        records = {record.position: record for opened in proofs for record in opened.records}
-        self.order = [records[position].record_id for position in sorted(records)]
-        self.ids = set(self.order)
+        records = {record.record_id: record for opened in proofs for record in opened.records}
+        self.ids = set(records)
         self.fields: dict[str, Fields] = {
-            record.record_id: decode_exactly(parse_record(record.body).body)
-            for record in records.values()
+            known: decode_exactly(parse_record(record.body).body)
+            for known, record in records.items()
             if record.body is not None
         }
-        self._links = {
-            known: [link.lower() for link in links_of(fields)]
-            for known, fields in self.fields.items()
-        }
+        self._names: dict[str, str] = {}
+        for report in (opened.report for opened in proofs):
+            self._names |= {report.agent_id: report.agent_name, **report.cited_agents}
+        self._authors = {known: str(one["agent_id"]).lower() for known, one in self.fields.items()}
+        own = proofs[0].report.agent_id if proofs else ""
+
+        def place(known: str) -> tuple[bool, str, int]:
+            author = self._authors.get(known, own)
+            return author == own, author, records[known].position
+
+        self.order = sorted(records, key=place)
+        self._links = {known: self._followed(fields) for known, fields in self.fields.items()}
         self._content = {key: data for opened in proofs for key, data in opened.content.items()}
         self._erased = {key for opened in proofs for key in opened.erased}
+
+    def _followed(self, fields: Fields) -> set[str]:
+        """A source that the ledger did not check may name a record of another ledger."""
+        at_hand = self.ids.intersection(links_and_citations(fields))
+        return {*at_hand, *map(str.lower, links_of(fields)), *checked_citations(fields)}
+
+    def other_author(self, known: str, target: str) -> str | None:
+        author = self._authors.get(known)
+        if author is None or author == self._authors.get(target):
+            return None
+        return self._names.get(author) or author
 
     def find(self, prefix: str) -> str:
         found = [known for known in self.order if known.startswith(prefix.lower())]
@@ -106,10 +129,11 @@ class _Graph:
         return found[0]
 
     def upstream(self, target: str) -> set[str]:
-        reached = {target}
-        for known in reversed(self.order):  # Links only ever point back.
-            if known in reached:
-                reached.update(self._links.get(known, ()))
+        reached, queue = {target}, [target]
+        while queue:
+            new = self._links.get(queue.pop(), set()) - reached
+            reached |= new
+            queue += new
         return reached
 
     def downstream(self, target: str) -> Iterator[str]:
@@ -117,8 +141,9 @@ class _Graph:
         session_id = self.fields.get(target, {}).get("session_id")
         reached = {target}
         for known in self.order:
-            links = self._links.get(known, ())
-            if reached.intersection(links) and self.fields[known]["session_id"] == session_id:
+            if reached.isdisjoint(self._links.get(known, ())) or self.other_author(known, target):
+                continue
+            if self.fields[known]["session_id"] == session_id:
                 reached.add(known)
                 yield known
 

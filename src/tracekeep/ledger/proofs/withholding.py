@@ -8,10 +8,11 @@ from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.storage.store import Entry, View
-from tracekeep.ledger.verifying.lines import SECRET, EntryLine
+from tracekeep.ledger.verifying.lines import SECRET, CitedLine, EntryLine
 
 _BATCH_BYTES = 64 * 1024
-_WITHHELD_ENDING = f',"reason":"{SECRET}"}}\n'.encode()
+# Of a withheld entry, in the proof itself or in one that it encloses.
+_WITHHELD_ENDINGS = tuple(f',"reason":"{SECRET}"{end}\n'.encode() for end in ("}", "}}"))
 
 # The bodies and content of some records, each with the sequences of the records that have it.
 _Batch = dict[bytes, list[int]]
@@ -41,9 +42,11 @@ def noting_secrets(
     """Pass a proof on, then give `notify` the ids of the records withheld for secrets."""
     withheld = []
     for line in lines:
-        if line.endswith(_WITHHELD_ENDING):
-            leaf = msgspec.json.decode(line, type=EntryLine).leaf
-            withheld.append(id_text(Leaf.parse(leaf).record_id))
+        if line.endswith(_WITHHELD_ENDINGS):
+            entry = msgspec.json.decode(line, type=EntryLine | CitedLine)
+            if isinstance(entry, CitedLine):
+                entry = msgspec.json.decode(entry.line, type=EntryLine)
+            withheld.append(id_text(Leaf.parse(entry.leaf).record_id))
         yield line
     if withheld:
         notify(withheld)

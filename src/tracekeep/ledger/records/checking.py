@@ -9,7 +9,7 @@ from tracekeep.ledger.errors import InvalidRecordError
 from tracekeep.ledger.records import limits, schema, shapes
 from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly
 from tracekeep.ledger.records.ids import id_bytes
-from tracekeep.ledger.records.marks import parent_of
+from tracekeep.ledger.records.marks import citations, parent_of
 
 T = TypeVar("T")
 
@@ -62,6 +62,11 @@ def links_of(fields: Fields) -> list[str]:
     """Return the ids of the records that this one is built on: upstream, then the parent."""
     upstream: list[str] = fields.get("upstream_record_id", [])
     return [*upstream, parent] if (parent := parent_of(fields)) else upstream
+
+
+def links_and_citations(fields: Fields) -> list[str]:
+    """Add the records that its `sources` name, which may be of any agent or ledger."""
+    return [*links_of(fields), *(key for key, _ in citations(fields))]
 
 
 def refs_in(body: bytes) -> list[Fields]:

@@ -41,11 +41,15 @@ def citations(fields: Fields) -> list[tuple[str, Fields]]:
     return [(key.lower(), one) for key, one in named if isinstance(key, str) and is_uuid(key)]
 
 
-def checked_citations(fields: Fields) -> list[str]:
-    """Return the ids of the cited records that the ledger held when it took this one."""
+def checked_citations(fields: Fields) -> dict[str, str | None]:
+    """Return the cited records that the ledger must hold, each with its agent's id if stated."""
     if "sources" not in fields:
-        return []
-    return [key for key, one in citations(fields) if one.get("relation") == "cites"]
+        return {}
+    return {
+        key: str(one["agent_id"]).lower() if "agent_id" in one else None
+        for key, one in citations(fields)
+        if one.get("relation") == "cites"
+    }
 
 
 class CycleState:

@@ -11,6 +11,8 @@ VERSION = 1
 # Lets a verifier that knows no clock resets ask for an upgrade, and not report tampering.
 VERSION_WITH_RESETS = 2
 SCOPES = ("record", "upstream", "cycle", "range", "trace")
+# The scope of a proof that an upstream proof encloses, for records of one Trace that it cites.
+CITED = "cited"
 # The reason for which a prover withholds a record by itself.
 SECRET = "secret"
 
@@ -29,6 +31,7 @@ class Scope(Struct, omit_defaults=True):
     cycle_salt: Salt | None = None
     since: int | None = None
     until: int | None = None
+    cited_by: str | None = None  # The agent of the record that the enclosing proof is of.
 
 
 class Line(Struct, tag_field="type", omit_defaults=True, gc=False):
@@ -45,7 +48,8 @@ class Header(Line, tag="tracekeep.proof"):
     def statement(self, checkpoint_text: str) -> bytes:
         scope = self.scope
         stated = (scope.kind, scope.record_id, scope.session_id, scope.since, scope.until)
-        return statement("proof", checkpoint_text, self.agent_name, *stated)
+        citing = [scope.cited_by] if scope.kind == CITED else []
+        return statement("proof", checkpoint_text, self.agent_name, *stated, *citing)
 
 
 class EntryLine(Line, tag="entry"):
@@ -105,11 +109,18 @@ class AnchorLine(Line, tag="anchor"):
     sizes: list[Place] = []
 
 
+class CitedLine(Line, tag="cited"):
+    """One line of an enclosed proof, wrapped so that release 0.1.0 passes over it."""
+
+    agent_id: str
+    line: msgspec.Raw
+
+
 class End(Line, tag="end"):
     pass
 
 
-BodyLine = EntryLine | SubtreeLine | ContentLine | AnchorLine | End
+BodyLine = EntryLine | SubtreeLine | ContentLine | AnchorLine | CitedLine | End
 _encode = msgspec.json.Encoder().encode
 
 

@@ -24,6 +24,10 @@ FaultKind = Literal[
 ]
 Level = Literal["signed", "timestamped", "witnessed", "on-chain"]
 LEVELS: tuple[Level, ...] = get_args(Level)
+_COUNTS = (
+    *("records", "erased", "withheld", "agent_signed"),
+    *("content", "content_erased", "content_withheld"),
+)
 
 
 class Fault(Struct, frozen=True):
@@ -89,6 +93,18 @@ class Report(Struct):
     last_logged_at: int | None = None  # The log time of the last record in scope.
     clock_resets: list[ClockReset] = []  # Shown by a proof of a range or a whole Trace.
     not_checked: list[str] = []
+    cited_agents: dict[str, str] = {}  # By id, the names of others whose records are in scope.
+
+    def add_cited(self, cited: "Report") -> None:
+        """Count an enclosed proof as part of this one."""
+        for name in _COUNTS:
+            setattr(self, name, getattr(self, name) + getattr(cited, name))
+        if cited.agent_id != self.agent_id:
+            self.cited_agents[cited.agent_id] = cited.agent_name
+        if self.complete and not cited.complete:
+            self.complete, self.completeness = False, cited.completeness
+        if self.level and cited.level:
+            self.level = min(self.level, cited.level, key=LEVELS.index)
 
     def may_be_narrowed(self) -> bool:
         """Whether anyone could have cut this proof out of a larger one."""

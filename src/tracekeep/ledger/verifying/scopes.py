@@ -7,12 +7,13 @@ from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.records.marks import CycleState
 from tracekeep.ledger.signing.leaf import NOTICE, Leaf, cycle_key, cycle_tag
 from tracekeep.ledger.signing.note import Checkpoint
-from tracekeep.ledger.verifying.lines import Scope
+from tracekeep.ledger.verifying.lines import CITED, Scope
 from tracekeep.ledger.verifying.reader import ProofReader
 from tracekeep.ledger.verifying.report import ClockReset
 
 # Release 0.1 enclosed the leaves after a cycle only if there were at most this many.
 _MOST_LATER_LEAVES_OF_0_1 = 2000
+_ERASED_LINKS = "an erased record does not show what it was built on"
 
 
 class Judge:
@@ -78,8 +79,21 @@ class _Record(Judge):
             else:
                 self.fault("inserted", "this record is not upstream of the one proved", position)
         if self._last_bodiless >= 0:
-            return False, "an erased record does not show what it was built on"
+            return False, _ERASED_LINKS
         return True, "every link leads to a record in the proof"
+
+
+class _Cited(Judge):
+    """An enclosed proof. Its links may lead anywhere in the enclosing one, which checks them."""
+
+    _has_bodiless = False
+
+    def holds(self, leaf: Leaf, fields: Fields | None) -> bool:
+        self._has_bodiless |= fields is None
+        return leaf.kind != NOTICE
+
+    def finish(self) -> tuple[bool, str]:
+        return not self._has_bodiless, _ERASED_LINKS if self._has_bodiless else ""
 
 
 class _Cycle(Judge):
@@ -170,6 +184,8 @@ class _Range(Judge):
 def judge_for(scope: Scope, reader: ProofReader, checkpoint: Checkpoint, is_signed: bool) -> Judge:
     if scope.kind in ("record", "upstream"):
         return _Record(scope, reader)
+    if scope.kind == CITED:
+        return _Cited(scope, reader)
     if scope.kind == "cycle":
         return _Cycle(scope, reader, checkpoint.size, is_signed)
     return _Range(scope, reader, checkpoint.clock_was_reset)
@@ -184,6 +200,7 @@ def describe(scope: Scope) -> str:
         "record": f"record {scope.record_id}",
         "upstream": f"record {scope.record_id} and everything upstream of it",
         "cycle": f"cycle {scope.session_id}",
+        CITED: f"records that {scope.record_id} relies on",
         "trace": "the whole Trace",
     }[scope.kind]
 

@@ -13,14 +13,17 @@ In order:
 8. Each anchor is of a beginning of these lines, and counts if a trust root vouches for it.
 9. The entries are all that the scope claims.
 10. Every body and piece of content in scope is shown, or a later notice says that it was erased.
+11. An upstream proof encloses a proof of what its records cite, and each passes these checks.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
+from itertools import chain, groupby
 from typing import NamedTuple, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
@@ -34,6 +37,7 @@ from tracekeep.ledger.signing.note import Checkpoint, Verifier
 from tracekeep.ledger.signing.statement import ForgedStatement, signer_of
 from tracekeep.ledger.verifying import lines as proof
 from tracekeep.ledger.verifying import scopes
+from tracekeep.ledger.verifying.cited import Citations
 from tracekeep.ledger.verifying.coverage import Coverage
 from tracekeep.ledger.verifying.reader import UNREADABLE, ProofReader, Stop
 from tracekeep.ledger.verifying.report import FaultKind, Report
@@ -128,8 +132,16 @@ def withheld_for(reason: str | None) -> str:
 
 class _Check:
     def __init__(
-        self, reader: ProofReader, pinned: Pinned, sinks: Sequence[Sink], report: Report
+        self,
+        reader: ProofReader,
+        pinned: Pinned,
+        sinks: Sequence[Sink],
+        report: Report,
+        enclosing: "_Check | None" = None,
     ) -> None:
+        self._pinned, self._enclosing = pinned, enclosing
+        self._citations: Citations | None = enclosing._citations if enclosing else None
+        self._enclosed: list[Verified] = []
         self._reader, self._fault, self._fatal = reader, reader.fault, reader.fatal
         self._keys, self._earlier, self._agent_keys = pinned.keys, pinned.earlier, pinned.agent_keys
         self._agent, self._partial, self._recall = pinned.agent, pinned.partial, pinned.recall
@@ -150,7 +162,12 @@ class _Check:
 
     def run(self) -> Verified:
         header = self._reader.header(proof.Header, proof.VERSION_WITH_RESETS)
-        if header.scope.kind not in proof.SCOPES:
+        self._scope = header.scope
+        if self._enclosing:
+            self._enclosing._check_meant_for_this(header)
+        elif header.scope.kind == "upstream":
+            self._citations = Citations()
+        elif header.scope.kind not in proof.SCOPES:
             message = f"this release knows no scope {header.scope.kind!r:.40}; upgrade tracekeep"
             raise self._fatal("unverifiable", message)
         checkpoint = self._checkpoints(header)
@@ -235,7 +252,8 @@ class _Check:
         raise self._fatal("wrong_log", f"{which} is not of a Trace of {key.name}")
 
     def _body(self) -> None:
-        for line in self._reader.body(proof.BodyLine):
+        lines = self._reader.body(proof.BodyLine)
+        for line in lines:
             if type(line) is proof.EntryLine:
                 self._entry(line)
             elif type(line) is proof.ContentLine:
@@ -243,9 +261,37 @@ class _Check:
             elif type(line) is proof.SubtreeLine:
                 self._coverage.add(line.index << line.level, line.level, line.hash)
                 self._judge.hidden(line.index << line.level)
+            elif type(line) is proof.CitedLine:
+                self._enclosed_proofs(chain([line], lines))
             else:
                 self._anchors.append((self._reader.number, line))
                 self._coverage.want([line.size, *line.sizes])
+
+    def _enclosed_proofs(self, lines: Iterable[proof.Line]) -> None:
+        if self._citations is None or self._enclosing:
+            raise self._fatal("inserted", "only an upstream proof encloses others")
+        self._citations.is_enclosed = True
+        for agent_id, group in groupby(map(self._as_cited, lines), lambda line: line.agent_id):
+            agent_keys = self._agent_keys if agent_id == self._report.agent_id else ()
+            pinned = Pinned(self._keys, (), agent_keys, self._pinned.roots, agent_id, partial=True)
+            report = Report()
+            reader = ProofReader((bytes(line.line) for line in group), report.faults)
+            with suppress(Stop):
+                self._enclosed.append(_Check(reader, pinned, self._sinks, report, self).run())
+            for fault in report.faults:
+                where = f"in the cited Trace of {agent_id[:36]}"
+                self._fault(fault.kind, f"{where}: {replace(fault, line=None)}")
+
+    def _as_cited(self, line: proof.Line) -> proof.CitedLine:
+        if not isinstance(line, proof.CitedLine):
+            raise self._fatal("reordered", "a line of the proof follows those that it encloses")
+        return line
+
+    def _check_meant_for_this(self, enclosed: proof.Header) -> None:
+        """Two owners may use one id, so the log itself must say that these records are meant."""
+        meant = proof.Scope(proof.CITED, self._scope.record_id, cited_by=self._report.agent_id)
+        if enclosed.scope != meant:
+            raise self._fatal("inserted", "an enclosed proof was made for another record")
 
     def _entry(self, line: proof.EntryLine) -> None:
         position, report = line.position, self._report
@@ -262,6 +308,8 @@ class _Check:
         try:
             fields = None if body is None else self._record(line, leaf, body)
             in_scope = self._coverage.in_order and self._judge.holds(leaf, fields)
+            if self._citations:
+                self._citations.read(report.agent_id, leaf, fields)
         except (*UNREADABLE, AttributeError, KeyError, TypeError, ValueError):
             return self._fault("malformed", "the body is not a record", position, line.leaf)
         if in_scope:
@@ -376,10 +424,22 @@ class _Check:
         report.complete, report.completeness = self._judge.finish()
         report.scope = self._judge.description
         self._count_absent()
+        if self._citations and not self._enclosing:
+            self._add_enclosed()
+            self._citations.finish(self._reader, has_withheld=report.withheld > 0)
         report.lacks(self._reader.judge_missing(partial=self._partial))
         report.last_logged_at = self._last_in_scope.logged_at if self._last_in_scope else None
         report.clock_resets = self._judge.resets
         report.not_checked = list(self._not_checked())
+
+    def _add_enclosed(self) -> None:
+        for cited, erased, *_ in self._enclosed:
+            if self._report.name_signed and not cited.name_signed:
+                self._fault("unsigned", "the log signed this proof, but not one that it encloses")
+            self._report.add_cited(cited)
+            self._erased |= erased
+            for gap in cited.missing:
+                self._reader.missing(gap.message, None, gap.record_id)
 
     def _count_absent(self) -> None:
         report, missing = self._report, self._reader.missing
@@ -417,6 +477,8 @@ class _Check:
             yield f"The agent's signatures on {self._unchecked_signatures} records: no agent key."
         elif not self._agent_keys:
             yield "That the agent, and not the key holder, wrote the records."
+        if self._report.cited_agents and (self._agent_keys or self._earlier):
+            yield "The cited agents' signatures and growth: what was given speaks for one Trace."
         if self._clock_was_reset:
             yield "Which log times are wrong: the log's clock has gone back within this Trace."
         yield from self._reader.not_checked()
