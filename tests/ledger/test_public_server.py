@@ -63,7 +63,7 @@ def test_anyone_reads_a_public_agent_live(site, agent):
     assert site.get(f"{agent.at}/keys").json() == {"keys": [key]}
     assert site.get(f"/public/{agent.name}/checkpoint").text == site.ledger.checkpoint(agent.id)
     steps = site.get(f"{agent.at}/cycle?session_id=first").json()["records"]
-    assert steps == site.ledger.session(agent.id, "first")
+    assert steps == site.ledger.session(agent.id, "first", closings=True)
     sha256 = steps[1]["output_payload"]["sha256"]
     payload = site.get(f"{agent.at}/records/{steps[1]['record_id']}/content/{sha256}")
     assert payload.text == "Home is underpriced"

@@ -22,6 +22,7 @@ from tracekeep.errors import StoreError
 from tracekeep.folder import LEDGER_STAMP, create_folder
 from tracekeep.ledger.storage.sqlite_checks import CheckedTables
 from tracekeep.ledger.storage.sqlite_tables import FORMAT
+from tracekeep.ledger.storage.sqlite_writer import WriterTables
 from tracekeep.ledger.storage.store import WouldWait
 
 # The setting that freezes a ledger. It holds the id of the database that took its place.
@@ -40,7 +41,7 @@ class SqliteStore:
         self.path = path
         self._even_if_moved = even_if_moved
         self._write_lock = threading.RLock()
-        self._writer: CheckedTables | None = None
+        self._writer: WriterTables | None = None
         self._idle_readers: list[CheckedTables] = []
         _stores.add(self)
 
@@ -70,21 +71,24 @@ class SqliteStore:
         if not self._write_lock.acquire(wait):
             raise WouldWait
         try:
-            with store_errors(self.path):
-                tables = self._open_writer(wait)
-                try:
-                    with transaction(tables.connection):
-                        if not self._even_if_moved and tables.setting(MOVED):
-                            raise StoreError(
-                                f"{self.path} was moved to PostgreSQL, and takes no more writes. "
-                                "Start this program again; if the move was cut short, first run "
-                                "`tracekeep ledger move` again."
-                            )
-                        yield tables
-                except apsw.BusyError:
-                    if wait:
-                        raise
-                    raise WouldWait from None
+            tables = self._open_writer(wait)
+            tables.begin()
+            try:
+                if not self._even_if_moved and tables.setting(MOVED):
+                    raise StoreError(
+                        f"{self.path} was moved to PostgreSQL, and takes no more writes. "
+                        "Start this program again; if the move was cut short, first run "
+                        "`tracekeep ledger move` again."
+                    )
+                yield tables
+                tables.commit()
+            finally:
+                tables.abandon()
+        except (apsw.Error, UnicodeDecodeError) as error:
+            if isinstance(error, apsw.BusyError) and not wait:
+                raise WouldWait from None
+            with store_errors(self.path):  # Entered only now, since every append comes this way.
+                raise
         finally:
             self._write_lock.release()
 
@@ -122,8 +126,8 @@ class SqliteStore:
                 tables.connection.close()
             self._writer = None
 
-    def _open_writer(self, wait: bool) -> CheckedTables:
-        self._writer = self._writer or CheckedTables(self._connect_writer())
+    def _open_writer(self, wait: bool) -> WriterTables:
+        self._writer = self._writer or WriterTables(self._connect_writer())
         self._writer.connection.set_busy_timeout(BUSY_TIMEOUT_MS if wait else 0)
         return self._writer
 

@@ -160,10 +160,10 @@ class SqliteTables(Transaction):
         self.connection.executemany(_ADD_ENTRY, entries)
 
     def add_checkpoints(self, checkpoints: Sequence[tuple[int, int, str]]) -> None:
-        self.add_rows("checkpoints", checkpoints)
+        self.connection.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", checkpoints)
 
     def put_content(self, owner: int, sha256: str, media_type: str, data: bytes) -> None:
         sql = """
             INSERT INTO content VALUES (?1, ?2, ?3, length(?4), ?4)
             ON CONFLICT (sha256, owner) DO UPDATE SET data = ?4 WHERE data IS NULL"""
-        self._rows(sql, owner, sha256, media_type, data)
+        self.connection.execute(sql, (owner, sha256, media_type, data))
