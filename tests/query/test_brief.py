@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from builders import Claude, Pi
+from builders import Claude, Codex, Pi
 from support import credentials
 
 from tracekeep import NotFoundError
@@ -126,3 +126,23 @@ def test_a_failure_is_left_out_once_its_command_passed(again, output, exit_code,
     failures = texts(synced(trace).brief(trace.id)).get("failures", [])
     failure = "`make lint 2>&1` → cart.go:9:2: os is unused / ERROR task failed"
     assert (failure not in failures) == is_mended
+
+
+def test_a_failed_edit_is_left_out_once_its_file_was_edited(synced):
+    trace = Claude(1).ask("Tidy the imports of the cart")
+    trace.use("Edit", "ok", file_path="till.py", old_string="x", new_string="y")
+    for name in ("cart.py", "till.py"):
+        trace.use("Edit", "no match", failed=True, file_path=name, old_string="a", new_string="b")
+    trace.use("Edit", "ok", file_path="cart.py", old_string="c", new_string="b").answer("Done.")
+    (failure,) = texts(synced(trace).brief(trace.id))["failures"]
+    assert "till.py" in failure
+
+
+@pytest.mark.parametrize(("polled", "failures"), [("FAIL cart", 1), ("FAIL till", 2)])
+def test_waiting_for_a_command_that_fails_is_no_second_failure(polled, failures, synced):
+    trace = Codex(1).ask("Tidy the imports of the cart").run("go test", "ok pay\nFAIL cart", 1)
+    output = f"Chunk ID: 2b\nWall time: 1 seconds\nProcess exited with code 1\nOutput:\n{polled}"
+    poll = trace.call("write_stdin", session_id=7, chars="")
+    trace.item("function_call_output", call_id=poll, output=output).answer("It fails.")
+    found = texts(synced(trace).brief(trace.id))["failures"]
+    assert (found[0], len(found)) == ("`go test` → FAIL cart", failures)

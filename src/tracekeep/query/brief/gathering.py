@@ -24,6 +24,8 @@ from tracekeep.query.sessions import Session, with_subagents
 
 _FIRST_INPUTS, _LAST_INPUTS, _FAILURES, _FILES, _LAST_CALLS = 100, 400, 12, 200, 3
 _FAILURES_READ = 50
+# How many characters of two outputs are compared, and with how many commands'.
+_ECHO, _RUNNING_AT_ONCE = 200, 3
 # In bytes. A greeting or a "go on" is shorter, and so is a goal that does not explain itself.
 _SAYS_SOMETHING, _WHOLE_GOAL = 16, 60
 # When a command of only these fails, something was not there. No work failed.
@@ -198,7 +200,12 @@ def _failures(own: _Own) -> Part:
     retries = Retries(own.db, own.span, lambda item_id: own.from_its_folder(own.text(item_id)))
     latest, entries, mended = list[Any](), [], 0
     for row in rows[:_FAILURES_READ]:
-        if row[2] == roles.SHELL_CALL and retries.mended(row[1]):
+        output_id, call_id, role, _ = row
+        if role == roles.SHELL_CALL:
+            is_settled = retries.mended(call_id)
+        else:
+            is_settled = retries.edited_after_all(call_id) or _echoes_a_command(own, output_id)
+        if is_settled:
             mended += 1
         elif len(latest) < _FAILURES:
             latest.append(row)
@@ -209,6 +216,15 @@ def _failures(own: _Own) -> Part:
         label = f"{times:,} times" if times > 1 else ""
         entries.append(Entry(f"{call} → {why}", item_ref(output_id), label))
     return Part("failures", entries, len(rows) - mended - len(entries))
+
+
+def _echoes_a_command(own: _Own, output_id: int) -> bool:
+    """A call that waits for a slow command fails with it, and has the end of its output."""
+    of_commands = f"""failed AND item_id < {output_id}
+        AND (SELECT role FROM main._items WHERE item_id = i.call_item_id) = '{roles.SHELL_CALL}'"""
+    end = own.text(output_id).strip()[-_ECHO:]
+    commands = own.ids(of_commands, latest=_RUNNING_AT_ONCE)
+    return bool(end) and any(own.text(each).rstrip().endswith(end) for each in commands)
 
 
 def _call(own: _Own, item_id: int, role: str) -> str:

@@ -1,4 +1,4 @@
-"""Whether a command that failed was run again in other words, and passed."""
+"""Whether a call that failed was made again in other words, and passed."""
 
 import re
 from collections.abc import Callable
@@ -47,6 +47,18 @@ class Retries:
             if failed.steps <= later.steps and failed.folders() == later.folders():
                 return self._passed(later_id, later)
         return False
+
+    def edited_after_all(self, call_id: int) -> bool:
+        """Whether the call was an edit, and a later one succeeded for each of its files."""
+        return bool(
+            self._db.execute(
+                """SELECT min(EXISTS (SELECT 1 FROM edits AS later
+                    WHERE later.item_id > ?1 AND later.item_id <= ?2 AND later.file = tried.file
+                        AND later.succeeded AND later.active))
+                FROM edits AS tried WHERE item_id = ?1""",
+                (call_id, self._span[1]),
+            ).get
+        )
 
     def _commands_after(self, call_id: int) -> list[int]:
         rows = self._db.execute(
