@@ -89,6 +89,14 @@ def test_text_stays_text(title, synced, cli):
     assert "latest activity" in cli("digest").stderr
 
 
+def test_markdown_to_paste_is_masked(synced, cli):
+    secret = "vT7qLm2xRw9zKp"
+    synced(Claude(1).turn(f"Log in with DB_PASSWORD={secret}", f"I used {secret}."))
+    page = cli("digest", "--since", "2020", "--markdown").stdout
+    assert "Log in with" in page
+    assert secret not in page
+
+
 def test_a_secret_is_masked_everywhere(synced):
     secret = "vT7qLm2xRw9zKp"
     trace = Claude(1).ask(f"Use {secret}").run("cat settings", f"DB_PASSWORD={secret}")

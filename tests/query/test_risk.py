@@ -11,6 +11,7 @@ RISKY = {
         'rm --recursive "$HOME"/.cache',
         "cd .. && rm -rf other",
         "rm -rf .",
+        "rm -rf .git/ && git init",
         "rm -rf /work/shop-old",
         "rm -rf /tmp/../etc",
         "D=/srv/x; rm -rf $D/y",
@@ -60,6 +61,7 @@ RISKY = {
 HARMLESS = [
     "rm -rf build ./dist/* /work/shop/x /tmp/y $TMPDIR/z",
     "rm -f /srv/file",
+    "rm -rf .github .git/rebase-merge vendor/x/.git",
     "cd /tmp && rm -rf x",
     "(cd /srv && ls); rm -rf build",
     'D=$(mktemp -d); cd "$D"; rm -rf x "$D"',

@@ -14,8 +14,8 @@ from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.when import moment
 
 
-def history() -> History:
-    kept = History(chosen_folder())
+def history(*, masked: bool = False) -> History:
+    kept = History(chosen_folder(), masked=masked)
     kept.warn_behind = False  # Commands say it in their own words.
     return click.get_current_context().with_resource(kept)
 

@@ -7,7 +7,7 @@ import click
 from tracekeep import digest_text
 from tracekeep.api import Digest, Filters
 from tracekeep.cli.fresh import fresh_history, say_nothing_matches
-from tracekeep.cli.history import filter_options, limit_option
+from tracekeep.cli.history import filter_options, history, limit_option
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import escape_controls, notice, print_json
 from tracekeep.digest_text import DAY, DETAIL, PROJECT, SESSION, TITLE
@@ -16,7 +16,7 @@ _INDENTS = {TITLE: "", PROJECT: "\n", DAY: "\n  ", SESSION: "    ", DETAIL: "   
 
 
 @click.command("digest")
-@click.option("--markdown", is_flag=True, help="Print Markdown, to paste or to keep.")
+@click.option("--markdown", is_flag=True, help="Print Markdown to paste, with secrets masked.")
 @filter_options(Filters)
 @limit_option(0, "entries, the latest")
 @json_option
@@ -29,7 +29,7 @@ def digest_command(markdown: bool, as_json: bool, **options: Any) -> None:
     if markdown and as_json:
         raise click.UsageError("choose one of --markdown and --json")
     kept = fresh_history(may_sync=not as_json)
-    digest = kept.digest(**options)
+    digest = (history(masked=True) if markdown else kept).digest(**options)
     if as_json:
         print_json(digest)
         return

@@ -75,9 +75,10 @@ class Place(Struct, frozen=True):
         return spelling(path) or "/"
 
     def is_outside(self, word: str) -> bool:
-        """Whether it is known to be neither within the project nor temporary."""
+        """Whether it is known to be neither among the project's working files nor temporary."""
         path = self.path(word)
         if path is None or _TEMPORARY(path):
             return False
         project = spelling(slashed(self.project or "/"))
-        return is_shared(project) or not path.startswith(f"{project}/")
+        # Git can bring back the project's files, but nothing brings back its history.
+        return is_shared(project) or path == f"{project}/.git" or not path.startswith(f"{project}/")
