@@ -143,3 +143,10 @@ def test_a_proof_of_several_sessions_fails_without_one(branch, cli, tmp_path):
     for changed in (lines[:second], lines[second:], lines + lines[second:]):
         proof.write_bytes(b"".join(changed))
         assert "its 2 proofs" in cli("verify", proof, *key, code=1).output
+
+
+def test_a_commit_can_be_named_by_its_message(shop, synced):
+    trace = shop.write(shop.agent(), "tax.py", TAX)
+    commit = shop.commit("Add tax... at last")
+    shop.commit()
+    assert synced(trace).blame_commit(":/tax... at").target == commit

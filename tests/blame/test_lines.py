@@ -203,6 +203,7 @@ def test_git_runs_no_configured_program_and_writes_nothing(shop, synced, tmp_pat
     for name, value in (("filter.own.required", "true"), ("blame.ignoreRevsFile", "missing")):
         shop.git("config", name, value)
     shop.git("config", "diff.noprefix", "true")
+    shop.git("config", "core.bigFileThreshold", "1")
     shop.save("tax.py", TAX + STOCK)
 
     def files():
@@ -258,3 +259,18 @@ def test_the_later_of_two_attempts_wins(shop, synced):
     shop.now += timedelta(hours=1)
     second = shop.write(shop.agent(), "tax.py", TAX)
     assert authors(synced(first, second).blame("tax.py")) == [second.id] * 3
+
+
+@pytest.mark.parametrize(
+    "hiding", ["-diff", "--assume-unchanged", "--skip-worktree", "--force-remove"]
+)
+def test_a_change_that_git_is_told_to_overlook_is_seen(shop, synced, hiding):
+    trace = shop.write(shop.agent(), "tax.py", TAX)
+    shop.save(".gitattributes", "tax.py -diff\n" * (hiding == "-diff"))
+    shop.commit()
+    if hiding != "-diff":
+        shop.git("update-index", hiding, "tax.py")
+    shop.save("tax.py", STOCK + TAX)
+    blame = synced(trace).blame("tax.py")
+    assert authors(blame) == [None] * 3 + [trace.id] * 3
+    assert blame.revision is None

@@ -42,7 +42,7 @@ def blame_file(db: IndexReader, file: Path, first: int | None, last: int | None)
     tally = Tally(describer)
     tally.add_runs(runs)
     sessions = tally.best_first()
-    is_committed = repository.is_committed(path)
+    is_committed = repository.is_committed(path, text.content)
     return Blame(
         printable(path),
         repository.head if is_committed else None,

@@ -11,6 +11,7 @@ _SETTINGS = (
     "core.fsmonitor=",
     f"core.hooksPath={os.devnull}",
     "core.quotePath=true",
+    "core.bigFileThreshold=512m",  # Git's default. A larger file is taken as binary.
     "protocol.allow=never",
     "log.showSignature=false",
     "color.ui=false",

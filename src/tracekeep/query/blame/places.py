@@ -40,7 +40,7 @@ class Places:
         """The working tree in which `file` is the repository's `path`, if there can be one."""
         if not f"/{file}".lower().endswith(f"/{path}".lower()):
             return None
-        root = file[: -len(path)].rstrip("/")
+        root = _slashed(file[: -len(path)])
         for above in (str(self._repository.root), *self._facts(session_id)[:2]):
             above = _slashed(above or "")
             if above and root.startswith(f"{above}/"):

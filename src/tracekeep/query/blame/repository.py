@@ -53,6 +53,7 @@ class Repository:
         self.root = git.folder
         self.remotes = [url for name, url in git.config if re.fullmatch(r"remote\..*\.url", name)]
         self._commits: dict[str, Commit] = {}
+        self._at_head: dict[str, bytes | None] = {}
 
     @cached_property
     def head(self) -> str | None:
@@ -84,7 +85,8 @@ class Repository:
     def _resolved(self, names: Sequence[str]) -> dict[str, str]:
         if not names:
             return {}
-        asked = "".join(f"{name}^{{commit}}\n" for name in names)
+        # All that follows `:/` is a pattern for a commit's message.
+        asked = "".join(f"{n}\n" if n.startswith(":/") else f"{n}^{{commit}}\n" for n in names)
         answers = self.git.lines("cat-file", "--batch-check=%(objectname)", given=asked)
         return {n: a for n, a in zip(names, answers, strict=True) if _HASH.fullmatch(a)}
 
@@ -150,19 +152,24 @@ class Repository:
         options = (*_PATCH, "-M", "--ignore-space-at-eol")
         return list(file_diffs(self.git.run("diff-index", *options, self.head, "--")))
 
-    def is_committed(self, path: str) -> bool:
-        """Whether the working file has the lines that HEAD has."""
-        is_changed = any(diff.path == path for diff in self.uncommitted)
-        return not is_changed and self.head is not None and self.has(self.head, path)
+    def at_head(self, path: str) -> bytes | None:
+        """None if HEAD has no such file."""
+        if path not in self._at_head:
+            name = f"{self.head}:{path}"
+            is_there = self.head and self.git.run("ls-tree", self.head, "--", path)
+            self._at_head[path] = self.blobs([name]).get(name) if is_there else None
+        return self._at_head[path]
+
+    def is_committed(self, path: str, content: bytes) -> bool:
+        """Whether HEAD has these lines, apart from their endings."""
+        committed = self.at_head(path)
+        return committed is not None and committed.splitlines() == content.splitlines()
 
     def path_of(self, file: Path) -> str:
         """Of a file in the given folder, as git spells it even on a disk that ignores case."""
         names = os.listdir(file.parent)
         alike = (name for name in names if name.lower() == file.name.lower())
         return self._prefix + (file.name if file.name in names else next(alike, file.name))
-
-    def has(self, commit: str, path: str) -> bool:
-        return bool(self.git.run("ls-tree", commit, "--", path))
 
     def blame(
         self, commit: str, path: str, lines: Collection[int]

@@ -3,9 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
+from tracekeep.model.places import slashed
 from tracekeep.query.blame.candidates import Candidates
 from tracekeep.query.blame.carrying import Removed, carried, removed_by
 from tracekeep.query.blame.claims import Claim, Claims, Evidence, Version
@@ -36,17 +38,12 @@ class Tracer:
         repository, head = self.repository, self.repository.head
         diffs = repository.uncommitted
         own = next((diff for diff in diffs if diff.path == path), None)
-        if own:
-            old_path, kept = own.old_path, own.kept(len(text.keys))
-        elif head and repository.has(head, path):
-            old_path, kept = path, {line: line for line in lines}
-        else:
-            old_path, kept = None, {}
+        old_path = own.old_path if own else None if repository.at_head(path) is None else path
+        before = Text((old_path and repository.at_head(old_path)) or b"")
+        kept = own.kept(len(text.keys)) if own else _kept(before, text)
         earlier = {line: (old_path or "", kept[line]) for line in lines if line in kept}
         found = {}
         if new := [line for line in lines if line not in kept]:
-            name = f"{head}:{old_path}"
-            before = Text(repository.blobs([name]).get(name, b"") if old_path else b"")
             since = repository.commits([head])[head].authored_at if head else 0
             moved = carried(path, text, new, removed_by(diffs))
             found = self._written(Version(path, old_path, before, text, None, since), new, moved)
@@ -113,7 +110,8 @@ class Tracer:
         """An edit's file may be under any root, so the longest end of its path that exists."""
         key = (commit and commit.id, file)
         if key not in self._contents:
-            parts = [part for part in file.split("/") if part.isprintable() and part.strip(".")]
+            # On Windows, a part with backslashes could lead out of the tree, or to a server.
+            parts = [p for p in slashed(file).split("/") if p.isprintable() and p.strip(".")]
             paths = ["/".join(parts[start:]) for start in range(len(parts))]
             if commit:
                 found = iter(self.repository.blobs(f"{commit.id}:{p}" for p in paths).values())
@@ -121,6 +119,14 @@ class Tracer:
                 found = _contents(self.repository.root, paths)
             self._contents[key] = next(found, b"")
         return self._contents[key]
+
+
+def _kept(before: Text, after: Text) -> dict[int, int]:
+    """Where lines were. Git shows no change to a file that it is told to skip or take as binary."""
+    if before.keys == after.keys:
+        return {line: line for line in range(len(after.keys))}
+    blocks = SequenceMatcher(None, before.keys, after.keys).get_matching_blocks()
+    return {new + n: old + n for old, new, count in blocks for n in range(count)}
 
 
 def _contents(root: Path, paths: list[str]) -> Iterator[bytes]:
