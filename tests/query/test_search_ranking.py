@@ -210,3 +210,25 @@ def test_pages_neither_repeat_nor_skip_a_hit(synced, masked):
         paged = sorted(hit.ref for page in pages for hit in page.hits)
         assert paged == sorted(hit.ref for hit in history.search(query, limit=0).hits)
         assert [page.complete for page in pages] == [False] * 13 + [True] * 2
+
+
+def test_a_secret_in_very_many_items_is_still_nowhere(synced, others):
+    leak = Pi(1)
+    for number in range(350):
+        leak.turn(f"DB_PASSWORD=7-marmalade-Qx {number}", f"Tried 7-marmalade-Qx {number}")
+    with History(synced(leak, Pi(2).turn("Marmalades", "Done"), *others).folder, masked=True) as db:
+        right, wrong = (db.search(f"invoices {word}") for word in ("marmalade-Qx", "marmalade-Qy"))
+        assert (shown(right), right.weak) == (shown(wrong), wrong.weak)
+        assert ("close", "Marmalades") in shown(right)
+
+
+def test_not_goes_by_masked_text_however_much_it_rules_out(synced):
+    trace = titled(Claude(1), "Test passed")
+    for number in range(200):
+        trace.turn(f"Test {number} passed", "Done")
+    trace.turn("This test, with DB_PASSWORD=7-passed-Qx9z, broke", "Done")
+    other = titled(Claude(2).turn("It passed", "Done"), "Test plan")
+    with History(synced(trace, other).folder, masked=True) as masked:
+        result = masked.search("test NOT passed")
+    assert sorted(hit.snippet[:9] for hit in result.hits) == ["Test plan", "This test"]
+    assert result.complete

@@ -6,7 +6,7 @@ text, and if a secret had a part in it, the ranking is made again without that p
 
 from collections.abc import Sequence
 from contextlib import closing
-from functools import cache
+from functools import lru_cache
 
 from tracekeep.index.title_search import TITLE
 from tracekeep.model import roles
@@ -19,10 +19,11 @@ from tracekeep.query.scope import Scope
 from tracekeep.query.search.order import Match
 from tracekeep.query.search.postings import Lookup, Postings
 from tracekeep.query.search.ranking import Ranking
-from tracekeep.query.search.terms import Query
+from tracekeep.query.search.terms import Query, Term, any_of
 
 # A word in no more places than this is checked in all of them: each would show in its weight.
 _RARE = 8
+_TEXTS_HELD = 1024
 
 
 class RankingAsShown(Ranking):
@@ -34,19 +35,18 @@ class RankingAsShown(Ranking):
         wanted: int,
         others: Sequence[Sequence[int]],
     ) -> None:
-        self._review, self._asked = _Review(db, scope), query
+        self._review = _Review(db, scope, query.excluded)
         # NOT is applied to masked text: a hit that a secret excluded would reveal the secret.
         super().__init__(self._review, query._replace(excluded=[]), scope, wanted, others)
 
     def _matches(self, pool_size: float) -> list[Match]:
         """The wanted hits, and one more if there is one."""
-        review = self._review
         while True:
             kept, is_amended = list[Match](), False
             for match in super()._matches(pool_size):
                 if 0 < self._wanted < len(kept):
                     break
-                if review.amend(self, match) | review.exclude(self, match, self._asked):
+                if self._review.amend(self, match):
                     is_amended = True
                 else:
                     kept.append(match)
@@ -55,35 +55,40 @@ class RankingAsShown(Ranking):
 
 
 class _Review(Lookup):
-    def __init__(self, db: IndexReader, scope: Scope) -> None:
+    def __init__(self, db: IndexReader, scope: Scope, excluded: list[Term]) -> None:
         super().__init__(db, scope)
         self._masked = as_masked(db)
-        self._item, self._title = cache(self._masked.shown), cache(self._read_title)
+        self._item = lru_cache(_TEXTS_HELD)(self._masked.shown)
+        self._title = lru_cache(_TEXTS_HELD)(self._read_title)
+        self._unwanted = (
+            super().postings(any_of(excluded), whole=True) if excluded else Postings("")
+        )
         self._checked: set[tuple[int, bool]] = set()
 
     def postings(self, expression: str, *, whole: bool = False) -> Postings:
         """A word that only secrets have must count as one that is nowhere, whatever the filters."""
         found = super().postings(expression, whole=whole)
-        is_rare = found.count <= _RARE
+        is_rare, is_shown = found.count <= _RARE, False
         for table, is_title in (("item_search", False), ("item_search_titles", True)):
             with closing(self.db.execute(f"SELECT rowid FROM {table}(?)", (expression,))) as rows:
                 for (row_id,) in rows:
-                    if not self._hide(found, row_id, is_title) and not is_rare:
+                    is_shown |= not self._hide(found, row_id, is_title)
+                    if is_shown and not is_rare:
                         return found
+        if not is_shown:
+            found.count = 0  # A very common word's was only an estimate.
         return found
 
     def amend(self, ranking: Ranking, match: Match) -> bool:
         """Take the secrets' part out of its rank. Return whether they had any."""
         is_amended = False
         for mention in match.grounds:
-            entry, is_title = mention.entry, mention.is_title
-            row_id = entry.session_id if is_title else entry.item_id
+            entry, row_id, is_title = mention.entry, mention.row_id, mention.is_title
             if (row_id, is_title) in self._checked or not self._masked.known(entry.session_id):
                 continue
             self._checked.add((row_id, is_title))
             for postings in ranking.postings():
-                is_listed = row_id in (postings.titles if is_title else postings.items)
-                if is_listed and self._hide(postings, row_id, is_title):
+                if postings.has(row_id, is_title) and self._hide(postings, row_id, is_title):
                     is_amended = True
                     for copy in self._copies(postings, entry.digest) if match.repeats else ():
                         self._hide(postings, copy, is_title=False)
@@ -93,15 +98,9 @@ class _Review(Lookup):
                 is_amended = True
         return is_amended
 
-    def exclude(self, ranking: Ranking, match: Match, query: Query) -> bool:
-        entry = match.mention.entry
-        for term in query.excluded:
-            is_title = match.mention.is_title
-            shown = self._title(entry.session_id) if is_title else self._item(entry.item_id)
-            if self._masked.matcher.matches(shown, term.expression()):
-                ranking.banned.add(entry.item_id)
-                return True
-        return False
+    def excludes(self, row_id: int, is_title: bool) -> bool:
+        unwanted = self._unwanted
+        return unwanted.has(row_id, is_title) and not self._hide(unwanted, row_id, is_title)
 
     def _hide(self, postings: Postings, row_id: int, is_title: bool) -> bool:
         """Take it out if it matches only by a secret, and say whether that is so."""

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from tracekeep.model import roles
-from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
 from tracekeep.query.search.candidates import REPEATED, item_conditions
+from tracekeep.query.search.postings import Lookup
 
 # What a runtime says in every Session, as opposed to a summary of this one's work.
 BOILERPLATE = frozenset(roles.RUNTIME) - {roles.COMPACTION_SUMMARY}
@@ -33,8 +33,8 @@ class Entry(NamedTuple):
 
 
 class Pool:
-    def __init__(self, db: IndexReader, scope: Scope, *, collapse: bool) -> None:
-        self._db, self._collapse = db, collapse
+    def __init__(self, lookup: Lookup, scope: Scope, *, collapse: bool) -> None:
+        self._db, self._excludes, self._collapse = lookup.db, lookup.excludes, collapse
         self._where = item_conditions(scope)
         self.entries: dict[int, Entry] = {}
         # The Items that were seen to have each role and text.
@@ -54,6 +54,8 @@ class Pool:
                 self.is_cut = True
                 break
             for entry in self._read(batch):
+                if self._excludes(entry.item_id, False):
+                    continue
                 copies = self.copies[entry.text_key]
                 patience -= 1
                 if copies < REPEATED or not self._collapse:

@@ -33,6 +33,10 @@ class Postings:
         # The Sessions whose titles match.
         self.titles: set[int] = set()
 
+    def has(self, row_id: int, is_title: bool) -> bool:
+        """`row_id` is an Item's id, or for a title its Session's."""
+        return row_id in (self.titles if is_title else self.items)
+
     def hide_item(self, item_id: int) -> None:
         self.count -= 1
         self.items.discard(item_id)
@@ -84,6 +88,10 @@ class Lookup:
             (_in_talk(expression) if talk else expression, *self._within.bindings),
         )
         return dict(rows)
+
+    def excludes(self, row_id: int, is_title: bool) -> bool:
+        """Whether a NOT that the expressions leave out applies. Only a masked search has one."""
+        return False
 
     def within_sessions(self, item_ids: Iterable[int]) -> list[int]:
         chosen = self._sessions

@@ -10,7 +10,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import filterfalse
 
 from tracekeep.index.openings import opening_item
 from tracekeep.model import roles
@@ -56,7 +55,7 @@ class Ranking:
         others: Sequence[Sequence[int]] = (),
     ) -> None:
         self._db, self.query, self._scope, self._wanted = lookup.db, query, scope, wanted
-        self._others = list(map(lookup.within_sessions, others))
+        self._lookup, self._others = lookup, list(map(lookup.within_sessions, others))
         self.clues = clues_of(query, lookup)
         whole = cache(partial(lookup.postings, whole=True))
         self.exact = whole(query.expression())
@@ -72,8 +71,6 @@ class Ranking:
         self.spelled: set[int] = set()
         self.unspelled: set[int] = set()
         self._item_count = int(self._db.execute("SELECT total(items) + 1 FROM main._sessions").get)
-        # Items that a masked search has ruled out.
-        self.banned: set[int] = set()
         self._pool_size: float = _POOL
         self.is_cut = False
 
@@ -112,7 +109,7 @@ class Ranking:
     def _matches(self, pool_size: float) -> list[Match]:
         self._pool_size = pool_size
         weights = self._weights()
-        pool = Pool(self._db, self._scope, collapse=bool(self._wanted))
+        pool = Pool(self._lookup, self._scope, collapse=bool(self._wanted))
         strengths = self._take_exact(pool, weights)
         openings = self._take_close(pool, weights)
         self.is_cut = pool.is_cut
@@ -159,9 +156,7 @@ class Ranking:
     def _take(self, pool: Pool, item_ids: Iterable[int]) -> bool:
         size = self._pool_size
         allowed = (each for each in item_ids if each in self.exact.items)
-        return pool.take_best(
-            filterfalse(self.banned.__contains__, allowed), size, size * _EXACT_PATIENCE
-        )
+        return pool.take_best(allowed, size, size * _EXACT_PATIENCE)
 
     def _find_spelled(self, pool: Pool) -> None:
         """The index has words alone, so `C++` finds any `c`. Only the text can tell."""
@@ -233,7 +228,7 @@ class Ranking:
 
     def _may_show(self, mention: Mention) -> bool:
         is_allowed = self._required is None or _has(self._required, mention)
-        return is_allowed and mention.entry.item_id not in self.banned
+        return is_allowed and not self._lookup.excludes(mention.row_id, mention.is_title)
 
     def _is_close(self, mention: Mention) -> bool:
         """One part of an id or a path is no match for it."""
@@ -281,9 +276,7 @@ class Ranking:
 
 
 def _has(postings: Postings, mention: Mention) -> bool:
-    if mention.is_title:
-        return mention.entry.session_id in postings.titles
-    return mention.entry.item_id in postings.items
+    return postings.has(mention.row_id, mention.is_title)
 
 
 def _weightiest(sets: list[set[int]], weights: list[float]) -> list[int]:

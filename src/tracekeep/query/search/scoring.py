@@ -35,6 +35,11 @@ class Mention(NamedTuple):
     voice: float
     is_title: bool = False
 
+    @property
+    def row_id(self) -> int:
+        """In the full-text index of its kind."""
+        return self.entry.session_id if self.is_title else self.entry.item_id
+
 
 def voice_of(entry: Entry) -> float:
     voice = _VOICE.get(entry.role, _BOILERPLATE_VOICE) / (1 + entry.size / _HALVING_SIZE)
