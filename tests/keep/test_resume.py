@@ -135,3 +135,19 @@ def test_what_cannot_be_resumed_says_why(synced, tmp_path):
         team.restore(plain.id, to=tmp_path / "home")
         team.sync()
         assert team.resume(plain.id).command[-1] == plain.id
+
+
+@posix
+@pytest.mark.parametrize("name", ["作業\u3000用", "9\u202fAM", "a\u00a0b", "a\u200cb"])
+def test_a_folder_with_another_scripts_spaces_is_quoted(name, synced, tmp_path, calls, cli):
+    (folder := tmp_path / name).mkdir()
+    synced(trace := Claude(1, str(folder)).turn("Go", "Done"))
+    subprocess.run(["sh", "-c", cli("resume", "last", "--shell", "sh").stdout], check=False)
+    assert calls() == [[str(folder), "--resume", trace.id]]
+
+
+@posix
+@pytest.mark.parametrize("code", "\t\r\n\x1b\x9b\u202e")
+def test_a_folder_with_a_control_code_is_never_printed_to_paste(code, synced, cli):
+    synced(Claude(1, f"/a{code}b").turn("Go", "Done"))
+    assert "cannot be pasted" in cli("resume", "last", code=1).stderr

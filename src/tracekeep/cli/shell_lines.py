@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import PurePath
 
+from tracekeep.control_codes import escape_controls
 from tracekeep.errors import InvalidInputError
 
 SHELLS = ("sh", "powershell", "cmd")
@@ -24,7 +25,7 @@ def shell_line(folder: str | None, commands: list[list[str]], shell: str) -> str
     enter, quote = _DIALECTS[shell]
 
     def word(text: str) -> str:
-        if not text.isprintable():
+        if escape_controls(text) != text or re.search("[\t\n]", text):
             raise InvalidInputError(f"{text!r} cannot be pasted safely. --run needs no shell.")
         return text if _is_bare(text) else quote(text)
 
