@@ -168,6 +168,20 @@ def test_a_word_that_a_relative_later_shows_to_be_secret(embedded, synced):
     assert before - stored(embedded)
 
 
+def test_a_secrets_vector_goes_though_the_run_that_replaced_it_was_stopped(embedded, synced):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    trace = Claude("first").turn(f"Try {PASSWORD} there", "Done.")
+    synced(trace).embed()
+    before = stored(embedded)
+    synced(trace.turn("Go on", "Done.", "env", f"DB_PASSWORD={PASSWORD}"))
+    with pytest.raises(KeyboardInterrupt):
+        embedded.embed(progress=stop)
+    embedded.embed()
+    assert before - stored(embedded)
+
+
 @pytest.mark.parametrize("how", ["session", "record", "secret"])
 def test_forgetting_leaves_no_bytes(embedded, slow, texts, how):
     before = stored(embedded)

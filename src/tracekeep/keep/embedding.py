@@ -67,7 +67,6 @@ class _Embedding:
         self._folder, self._settings, self._store = folder, settings, store
         store.execute("UPDATE header SET model = ?", (settings.fingerprint,))
         self._epoch = vectors.header_of(store).epoch
-        self._has_unused = False
 
     def run(self, progress: Progress) -> None:
         with store_errors(self._folder / INDEX_FILE), closing(MaskedReader(self._folder)) as index:
@@ -95,7 +94,8 @@ class _Embedding:
                 done += sizes[session_id]
                 progress("embedding", min(done, total), total)
         with self._writing():
-            if (gone := held.keys() - stamps.keys()) or self._has_unused:
+            may_have_unused = vectors.header_of(self._store).index_state is None
+            if (gone := held.keys() - stamps.keys()) or may_have_unused:
                 vectors.drop_sessions(self._store, gone)
             self._store.execute("UPDATE header SET index_state = ?", (state,))
 
@@ -130,7 +130,9 @@ class _Embedding:
     ) -> None:
         with self._writing():
             used = {each.vector_id for each in places}
-            self._has_unused |= bool(vectors.vector_ids(self._store, row[0]) - used)
+            if vectors.vector_ids(self._store, row[0]) - used:
+                # Noted in the store, since they may be of a secret and this run may be killed.
+                self._store.execute("UPDATE header SET index_state = NULL")
             self._store.execute(
                 "REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?);"
                 "UPDATE header SET revision = random()",

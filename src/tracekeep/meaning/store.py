@@ -22,7 +22,7 @@ _SCHEMA = """
 CREATE TABLE header (
     -- The fingerprint of the model that made the vectors.
     model TEXT,
-    -- The state of the index that was last embedded whole.
+    -- The state of the index that was last embedded whole. NULL while vectors may be unused.
     index_state TEXT,
     -- Drawn anew by each erasure, so that text which was read before it is not stored after it.
     epoch INTEGER NOT NULL,
