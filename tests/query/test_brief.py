@@ -79,6 +79,16 @@ def test_an_outline_lists_requests_and_says_where_to_go_on(synced, cli):
     assert start.left_out == len(rest.requests) == 30 - len(start.requests) > 0
 
 
+def test_an_outline_goes_on_past_a_loop_that_fills_its_page(synced, cli):
+    trace = Claude(1).ask("Go")
+    for number in range(30):
+        trace.steer(f"Also do {number}")
+    synced(trace.answer("Done"))
+    assert "a larger --budget" in cli("show", trace.id, "--outline", "--budget", 400).stdout
+    synced(trace.turn("Next", "Done"))
+    assert "--loop 1-" in cli("show", trace.id, "--outline", "--budget", 400).stdout
+
+
 def test_a_hits_id_is_enough(synced, cli, tmp_path):
     trace = Pi(2).turn("Why the timeout?", "The pool was too small.")
     history = synced(Pi(1).turn("Other", "Things"), trace)

@@ -102,7 +102,8 @@ def item_line(item: Item) -> str:
 
 def outline_reply(outline: Outline) -> Reply:
     lines = [session_line(outline.session), "loop, item, request:", *wording.outline_lines(outline)]
-    more = f'{outline.left_out:,} more: go on with loops="{outline.next_loop or 0}-".'
+    how = f'loops="{outline.next_loop}-"' if outline.next_loop else "a larger budget"
+    more = f"{outline.left_out:,} more: go on with {how}."
     return Reply("\n".join(lines), more if outline.left_out else "")
 
 

@@ -83,7 +83,8 @@ def _print_outline(outline: Outline) -> None:
     lines = [f"{session.runtime} Session {session.short_id}: {count(session.loops, 'Loop')}"]
     lines += wording.outline_lines(outline)
     if outline.left_out:
-        lines.append(f"{outline.left_out:,} more; go on with --loop {outline.next_loop or 0}-")
+        how = f"--loop {outline.next_loop}-" if outline.next_loop else "a larger --budget"
+        lines.append(f"{outline.left_out:,} more; go on with {how}")
     print_paged(escape_controls("\n".join(lines)))
 
 

@@ -178,7 +178,7 @@ def _files(own: _Own, files: list[tuple[str, int]]) -> Part:
 
 
 def _failures(own: _Own) -> Part:
-    """Calls whose last run failed, and Loops that did. Calls with the same text count as one."""
+    """Calls whose last run failed. Calls with the same text count as one."""
     rows: list[Any] = own.db.execute(
         """WITH failures AS MATERIALIZED (
             SELECT max(o.item_id) AS output_id, c.item_id AS call_id, c.digest, c.role,

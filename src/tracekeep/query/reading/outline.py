@@ -36,7 +36,8 @@ class Request(Struct):
 class Outline(Struct):
     session: Session
     requests: list[Request]
-    # How many later ones did not fit the budget, and the Loop of the first of those.
+    # How many later ones did not fit the budget, and the Loop to go on with. That is never the
+    # first one listed, which would give the same page again.
     left_out: int = 0
     next_loop: int | None = None
 
@@ -58,7 +59,8 @@ def read_outline(
         tokens = min(max(room // len(rows) - _LINE, _SHORTEST), _LONGEST)
         most = room // (tokens + _LINE)
         if later := rows[most:]:
-            outline.left_out, outline.next_loop, rows = len(later), later[0][1], rows[:most]
+            outline.left_out, rows = len(later), rows[:most]
+            outline.next_loop = next((row[1] for row in later if row[1] != rows[0][1]), None)
     for item_id, loop, outcome, at, role, active in rows:
         text = line_within(db.item_text(item_id) or "", tokens)
         outline.requests.append(
