@@ -30,6 +30,8 @@ _RECURSIVE = re.compile(
 _DOWNLOADERS = wordset("curl wget iwr irm invoke-webrequest invoke-restmethod")
 _EVALUATORS = wordset("eval source . iex invoke-expression")
 _INTERPRETER = re.compile(r"python[\d.]*|perl|ruby|node|php").fullmatch
+# An interpreter's option with the code or module joined to it, as in `-mjson.tool` or `-pe's/a//'`.
+_JOINED_CODE = re.compile(r"-[alnp]*[cem].|--(?:eval|print)=").match
 _DATABASE_CLIENTS = wordset("""
     psql pgcli mysql mariadb mycli sqlite3 sqlite duckdb sqlcmd invoke-sqlcmd sqlplus clickhouse
     clickhouse-client cockroach cqlsh snowsql bq turso wrangler supabase prisma mongo mongosh
@@ -116,6 +118,8 @@ def _runs_a_download(command: Command) -> bool:
     if is_substituted and any(map(_downloads, command.substituted)):
         return True
     # With a script of its own, it takes what is piped in as data.
+    if not is_shell and any(map(_JOINED_CODE, words[:1])):
+        return False
     reads_code = code in ("", "/dev/stdin") or words[:1] == ["-"] or (is_shell and "-s" in words)
     return reads_code and not command.text and any(map(_downloads, command.upstream()))
 
