@@ -353,3 +353,50 @@ def test_content_is_read_again_from_the_item(synced):
     with closing(IndexReader(history.folder)) as db:
         found = read_edits(db, column(history, "SELECT item_id FROM edits")[0])
     assert found == {0: Edit("/p/src/a.py", "create", text="x = 1\n")}
+
+
+def test_cursors_file_tools(synced):
+    trace = begun(Cursor)
+    for name, arguments in (
+        ("Write", {"path": "/p/a.py", "contents": "a\n"}),
+        ("StrReplace", {"path": "/p/a.py", "old_string": "a", "new_string": "b\nc"}),
+        ("Delete", {"path": "/p/a.py"}),
+        ("ApplyPatch", "*** Begin Patch\n*** Add File: /p/b.py\n+b\n*** End Patch"),
+    ):
+        trace.message("assistant", type="tool_use", name=name, input=arguments)
+    assert [row[:3] for row in rows(synced(trace), EDITS)] == [
+        ("/p/a.py", "create", 1),
+        ("/p/a.py", "change", 2),
+        ("/p/a.py", "delete", 0),
+        ("/p/b.py", "create", 1),
+    ]
+
+
+def test_copilots_file_tools(synced):
+    trace = begun(Copilot)
+    for name, arguments in (
+        ("create", {"path": "/p/a.py", "file_text": "a\n"}),
+        ("edit", {"path": "/p/a.py", "old_str": "a", "new_str": "b"}),
+        ("apply_patch", "*** Begin Patch\n*** Update File: a.py\n@@\n-b\n+c\n*** End Patch\n"),
+    ):
+        call = {"toolCallId": trace.new_id(), "arguments": arguments}
+        trace.reply("", {**call, "name": name}).event("tool.execution_start", **call, toolName=name)
+        trace.event("tool.execution_complete", **call, success=True, result={"content": "Done"})
+    assert synced(trace).changes(trace.id).patch().endswith("@@ -0,0 +1,1 @@\n+c\n")
+
+
+@pytest.mark.parametrize("short", [False, True])
+def test_antigravitys_file_tools(synced, short):
+    trace, file = Antigravity(1, "/p", short=short).ask("Work."), {"TargetFile": "/p/a.py"}
+    said = "Created file file:///p/a.py with requested content."
+    trace.use("write_to_file", said, CodeContent="a\nb\n", Overwrite=True, **file)
+    trace.lines[-1]["type"] = "CODE_ACTION"
+    assert not synced(trace).file_version("a.py", "i1.1", before=True).exact
+    trace.use("replace_file_content", "Done", TargetContent="a", ReplacementContent="1", **file)
+    trace.lines[-1]["type"] = "CODE_ACTION"
+    chunks = [{"AllowMultiple": False, "TargetContent": "b", "ReplacementContent": "2"}]
+    trace.use("multi_replace_file_content", "Done", ReplacementChunks=chunks, **file)
+    trace.lines[-1]["type"] = "CODE_ACTION"
+    history = synced(trace)
+    assert column(history, "SELECT outcome FROM edits") == ["succeeded"] * 3
+    assert history.file_version("a.py", "i1.5").text == "1\n2\n"

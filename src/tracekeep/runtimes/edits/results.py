@@ -9,7 +9,8 @@ from tracekeep.model.facts import EditFact
 from tracekeep.runtimes.edits import forms, plans
 
 _says_overwritten = re.compile(r"The file .* has been updated|Successfully overwrote").match
-says_created = re.compile(r"File created|Successfully created|Created file").match
+# Antigravity says "Created file" and a URL even where it overwrote one.
+says_created = re.compile(r"File created|Successfully created|Created file(?! file:)").match
 _says_retouched = re.compile(r"[Uu]ser modified (?:your proposed changes|the `)").search
 # Codex reports these with no status.
 _says_not_run = re.compile(
