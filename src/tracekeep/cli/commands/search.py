@@ -72,7 +72,7 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
         raise click.UsageError("choose --exact, --substring or --regex")
     kept = fresh_history(may_sync=not as_json)
     found = kept.search(query, **options)
-    if not scans and (excluded := excluded_terms(query)):
+    if not scans and (excluded := excluded_terms(query, exact=options["exact"])):
         terms = ", ".join(excluded)
         notice(f"Left out what has: {terms}. To find the word NOT, write it in lower case.")
     if as_json:

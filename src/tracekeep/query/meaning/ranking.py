@@ -46,7 +46,7 @@ def search_with_meaning(
 
 def by_meaning(db: IndexReader, folder: Path, query: str, scope: Scope) -> ByMeaning:
     is_about_calls = "tool" in scope.filters or scope.filters.get("failed")
-    if is_about_calls or not _has_meaning(parse(query)):
+    if is_about_calls or not _has_meaning(parse(query, ranked=True)):
         return ByMeaning({})
     try:
         return _ranked(db, folder, query, scope)

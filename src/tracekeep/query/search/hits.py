@@ -122,13 +122,14 @@ def _by_closeness(
     from tracekeep.query.search.postings import Lookup
     from tracekeep.query.search.ranking import Ranking
 
+    parsed = parse(query, ranked=True)
     ranking: Ranking
     if db.masked:
         from tracekeep.query.masked.ranking import RankingAsShown
 
-        ranking = RankingAsShown(db, parse(query), scope, wanted, others)
+        ranking = RankingAsShown(db, parsed, scope, wanted, others)
     else:
-        ranking = Ranking(Lookup(db, scope), parse(query), scope, wanted, others)
+        ranking = Ranking(Lookup(db, scope), parsed, scope, wanted, others)
     matches = ranking.best()
     found = [
         _Found(each.mention.entry.item_id, each.repeats, each.exact, each.mention.is_title)

@@ -9,6 +9,11 @@ from tracekeep.index.text import parts_of
 
 _TERM = re.compile(r'"([^"]*)"(\*?)(?!\S)|(\S+)')
 _HAS_WORD = re.compile(r"[^\W_]").search
+# Pasted SQL and error messages have these, and nobody who pastes one means an operator.
+_IS_IDIOM = re.compile(
+    r"(?:NOT (?:NULL|EXISTS|EXIST|FOUND|IN|LIKE|BETWEEN|EDIT|SET|ALLOWED|SUPPORTED|IMPLEMENTED)"
+    r"|OR (?:REPLACE|IGNORE|ALTER))\b"
+).match
 _MOST_TERMS = 200
 # How many words each term of a cluster may take up.
 _NEAR = 3
@@ -95,8 +100,11 @@ def any_of(terms: list[Term]) -> str:
     return f"({' OR '.join(term.expression() for term in terms)})"
 
 
-def parse(query: str) -> Query:
-    """`OR` and `NOT` are operators only in capitals, unquoted and between two terms."""
+def parse(query: str, *, ranked: bool = False) -> Query:
+    """`OR` and `NOT` are operators only in capitals, unquoted and between two terms.
+
+    In a `ranked` search, they are plain words in idioms such as `NOT NULL`.
+    """
     if len(query) > _LONGEST_QUERY:
         raise InvalidInputError(
             f"the query has {len(query):,} characters, and {_LONGEST_QUERY:,} is the most. "
@@ -118,7 +126,8 @@ def parse(query: str) -> Query:
     parsed, operator = Query([], []), None
     latest: list[Term] = []
     for position, (quoted, star, bare) in enumerate(found):
-        if bare in ("OR", "NOT") and not operator and 0 < position < len(found) - 1:
+        may_join = bare in ("OR", "NOT") and not operator and 0 < position < len(found) - 1
+        if may_join and not (ranked and _IS_IDIOM(f"{bare} {found[position + 1][2]}")):
             operator = bare
             continue
         if operator == "NOT":
@@ -131,6 +140,6 @@ def parse(query: str) -> Query:
     return parsed._replace(has_operators=bool(parsed.excluded) or not is_plain)
 
 
-def excluded_terms(query: str) -> list[str]:
+def excluded_terms(query: str, *, exact: bool = False) -> list[str]:
     """The terms that follow a NOT."""
-    return [term.text for term in parse(query).excluded]
+    return [term.text for term in parse(query, ranked=not exact).excluded]
