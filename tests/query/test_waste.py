@@ -38,6 +38,8 @@ def test_a_failure_is_repeated_only_if_nothing_changed(synced):
         trace.run("make", "no", 2).run("ls")
     trace.use("Edit", "ok", file_path="Makefile").run("make", "no", 2)
     trace.run("make").run("make", "no", 2).run("make test", "no", 2)
+    trace.run("sed -i s/a/b/ Makefile").run("make", "no", 2)
+    trace.run("rm -r build").run("make", "no", 2)
     assert waste(synced(trace)) == {"repeated_failures": (2, 2 * USUAL_COST)}
 
 

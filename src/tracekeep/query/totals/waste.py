@@ -11,7 +11,6 @@ from msgspec import Struct
 from tracekeep.index.relations import DUPLICATE
 from tracekeep.index.schema import HUGE_OUTPUT, POORLY_CACHED
 from tracekeep.model import roles
-from tracekeep.model.facts import EDIT
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.text import BYTES_A_TOKEN
 from tracekeep.query.conditions import Conditions
@@ -123,15 +122,22 @@ def _repeated_failures(db: IndexReader, where: Conditions) -> Iterable[Any]:
     """The same command in between did not fail, so it ends a run of failures, as an edit does."""
     return db.execute(
         f"""WITH failures AS MATERIALIZED (
-            SELECT item_id, session_id, loop_id, record_id, occurred_at, inherited, digest,
+            SELECT item_id, loop_id, digest FROM main._items WHERE role = '{roles.SHELL_CALL}'
+                AND item_id IN (SELECT +call_item_id FROM main._items WHERE failed)),
+        repeated AS MATERIALIZED (
+            SELECT loop_id, digest FROM failures GROUP BY 1, 2 HAVING count(*) > 1),
+        runs AS MATERIALIZED (
+            SELECT item_id, session_id, loop_id, record_id, occurred_at, inherited,
                 lag(item_id) OVER (PARTITION BY loop_id, digest ORDER BY item_id) AS earlier
-            FROM main._items WHERE role = '{roles.SHELL_CALL}' AND loop_id NOT NULL
-                AND item_id IN (SELECT +call_item_id FROM main._items WHERE failed))
-        SELECT session_id, record_id,
-            (SELECT avg(cost_usd) FROM main._model_calls WHERE loop_id = f.loop_id AND NOT is_total)
-        FROM failures AS f WHERE earlier NOT NULL AND {where} AND NOT EXISTS (
-            SELECT 1 FROM main._items WHERE item_id > earlier AND item_id < f.item_id
-                AND (digest = f.digest OR (variant = '{EDIT}' AND files NOT NULL)))""",
+            FROM main._items WHERE loop_id IN (SELECT loop_id FROM repeated)
+                AND role = '{roles.SHELL_CALL}' AND (+loop_id, digest) IN repeated),
+        means AS MATERIALIZED (
+            SELECT loop_id, avg(cost_usd) AS usd FROM main._model_calls
+            WHERE loop_id IN (SELECT loop_id FROM repeated) AND NOT is_total GROUP BY 1)
+        SELECT session_id, record_id, usd FROM runs AS r LEFT JOIN means USING (loop_id)
+        WHERE item_id IN (SELECT item_id FROM failures)
+            AND earlier IN (SELECT item_id FROM failures) AND {where} AND NOT EXISTS (
+                SELECT 1 FROM main._edits WHERE item_id > earlier AND item_id < r.item_id)""",
         where.bindings,
     )
 
