@@ -20,6 +20,11 @@ CREATE TEMP TRIGGER IF NOT EXISTS title_removed AFTER DELETE ON main._sessions
 BEGIN SELECT touch_title(old.session_id); END"""
 
 
+def title_of(index: apsw.Connection, session_id: int, table: str = "_sessions") -> str:
+    query = f"SELECT {TITLE} FROM {table} WHERE session_id = ?"
+    return index.execute(query, (session_id,)).get or ""
+
+
 class TitleSearch:
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
@@ -33,9 +38,8 @@ class TitleSearch:
         db.executemany("DELETE FROM item_search_titles WHERE rowid = ?", zip(changed))
         rows = []
         for session_id in changed:
-            title = db.execute(f"SELECT {TITLE} FROM _sessions WHERE session_id = ?", (session_id,))
             # A cycle's name is its agent's, which all of that agent's cycles share.
-            if (text := title.get) and not is_ledger_session(session_id):
+            if (text := title_of(db, session_id)) and not is_ledger_session(session_id):
                 words, parts = search_forms(text, encoded := text.encode(), roles.REQUEST)
                 rows.append((session_id, words or encoded, parts))
         db.executemany("INSERT INTO item_search_titles (rowid, text, parts) VALUES (?, ?, ?)", rows)

@@ -13,9 +13,10 @@ from tracekeep.database import delete_store, is_damaged, snapshot, store_errors,
 from tracekeep.errors import DamagedError
 from tracekeep.folder import INDEX_FILE, VECTORS_FILE
 from tracekeep.index.openings import opening_item
+from tracekeep.index.title_search import title_of
 from tracekeep.meaning import store as vectors
 from tracekeep.meaning.model import Vector, load_model
-from tracekeep.meaning.pieces import content_of, pieces_of, spoken_items, title_of
+from tracekeep.meaning.pieces import content_of, pieces_of, spoken_items
 from tracekeep.meaning.progress import EMBEDDER, index_state, session_stamps
 from tracekeep.meaning.settings import Settings, read_settings
 from tracekeep.query.masked.families import members_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import apsw
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
-from tracekeep.index.title_search import TITLE
+from tracekeep.index.title_search import title_of
 from tracekeep.model import roles
 
 # People remember what was said. Commands and output are many times as much, and words find them.
@@ -24,11 +24,6 @@ def spoken_items(index: apsw.Connection, session_id: int) -> list[tuple[int, int
         (session_id,),
     )
     return [(item_id, digest, ROLES.index(role)) for item_id, digest, role in rows]
-
-
-def title_of(index: apsw.Connection, session_id: int, table: str = "_sessions") -> str:
-    query = f"SELECT {TITLE} FROM {table} WHERE session_id = ?"
-    return index.execute(query, (session_id,)).get or ""
 
 
 def content_of(index: apsw.Connection, session_id: int) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import lru_cache
 
-from tracekeep.index.title_search import TITLE
+from tracekeep.index.title_search import title_of
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.conditions import Conditions
@@ -43,13 +43,16 @@ class RankingAsShown(Ranking):
         """The wanted hits, and one more if there is one."""
         while True:
             kept, is_amended = list[Match](), False
+            # A Loop's hits share their grounds, which may be thousands.
+            reviewed: set[int] = set()
             for match in super()._matches(pool_size):
                 if 0 < self._wanted < len(kept):
                     break
-                if self._review.amend(self, match):
+                if id(match.grounds) not in reviewed and self._review.amend(self, match):
                     is_amended = True
                 else:
                     kept.append(match)
+                reviewed.add(id(match.grounds))
             if not is_amended:
                 return kept
 
@@ -121,8 +124,6 @@ class _Review(Lookup):
         return [item_id for (item_id,) in rows]
 
     def _read_title(self, session_id: int) -> Shown:
-        stored, masked = (
-            self.db.execute(f"SELECT {TITLE} FROM {table} WHERE session_id = ?", (session_id,)).get
-            for table in ("main._sessions", "_sessions")
-        )
-        return Shown(roles.REQUEST, masked or "", masked != stored)
+        stored = title_of(self.db, session_id, "main._sessions")
+        masked = title_of(self.db, session_id)
+        return Shown(roles.REQUEST, masked, masked != stored)

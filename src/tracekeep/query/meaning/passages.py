@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tracekeep.meaning.pieces import pieces_of, title_of
+from tracekeep.index.title_search import title_of
+from tracekeep.meaning.pieces import pieces_of
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.search.hits import SNIPPET_LENGTH, Hit, with_title_records
