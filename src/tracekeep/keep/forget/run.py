@@ -13,6 +13,7 @@ from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.keep.forget.report import ForgetReport
 from tracekeep.keep.forget.selection import Selection, add_selection, undecided_sessions, validate
+from tracekeep.ledger.client.blotting import blot_out
 from tracekeep.ledger.storage.location import name_of
 from tracekeep.query.connection import IndexReader
 from tracekeep.sync.indexing import update_index
@@ -49,6 +50,9 @@ class _Forgetting:
 
     @again_after_damage
     def run(self) -> None:
+        if self.secret and not self.dry_run:  # First, or a spooled step could bring it back.
+            for text in self.secret.texts:
+                blot_out(self.folder, text)
         with writing(self.folder, self.tracker) as (evidence, workers):
             if not self._is_erased:
                 self._erase_selection(evidence, workers)

@@ -8,7 +8,16 @@ from typing import Any
 import msgspec
 
 from tracekeep.errors import InvalidInputError
+from tracekeep.ledger.client.endings import kinds_of
 from tracekeep.ledger.records.content import Fields, encode_json
+
+# What a framework hands to a tool beside the model's arguments: the run's whole state and clients.
+_CONTEXTS = {
+    ("pydantic_ai", "RunContext"),
+    ("agents", "RunContextWrapper"),
+    ("langgraph", "ToolRuntime"),
+    ("langgraph", "Runtime"),
+}
 
 
 class Arguments:
@@ -32,7 +41,8 @@ class Arguments:
         omitted = [named.get(name, self._defaults.get(name)) for name in self._omit]
         if self._omit and named is kwargs:
             omitted += args
-        return {k: frozen(v) for k, v in named.items() if k not in hidden}, omitted
+        kept = (k for k in named if k not in hidden and _CONTEXTS.isdisjoint(kinds_of(named[k])))
+        return {name: frozen(named[name]) for name in kept}, omitted
 
     def _named(self, args: tuple[Any, ...], kwargs: Fields) -> Fields:
         if self._signature:

@@ -9,9 +9,9 @@ from tracekeep.folder import StrPath
 from tracekeep.ledger.client.backend import Backend
 from tracekeep.ledger.errors import ConflictError, InvalidRecordError, UnavailableError
 from tracekeep.ledger.model import Ack, AgentChanges, Result, Submission, in_place
-from tracekeep.ledger.records import drafts, limits, marks
+from tracekeep.ledger.records import drafts, limits
 from tracekeep.ledger.records.checking import parse_record
-from tracekeep.ledger.records.content import decode_exactly
+from tracekeep.ledger.records.content import Fields, decode_exactly
 from tracekeep.ledger.records.ids import new_id
 from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.leaf import agent_message
@@ -32,14 +32,10 @@ class Authors:
     def known_id(self, agent: str) -> str | None:
         return self._agent_ids.get(agent) or self._backend.author_id(agent, create=False)
 
-    def last_step(self, agent: str, session_id: str) -> str | None:
+    def steps(self, agent: str, session_id: str) -> list[Fields]:
         agent_id = self.known_id(agent)
         steps = self._backend.session(agent_id, session_id) if agent_id else []
-        if not steps:
-            return None
-        last = decode_exactly(steps[-1])
-        ends = last.get("upstream_record_id", []) if marks.label_of(last) == marks.CLOSED else []
-        return str(ends[0] if len(ends) == 1 else last["record_id"])
+        return list(map(decode_exactly, steps))
 
     def forget_names(self) -> None:
         self._agent_ids.clear()

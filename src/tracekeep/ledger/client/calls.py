@@ -1,7 +1,9 @@
 """Recording one call of a tool. Nothing here waits for the ledger, or raises."""
 
+import inspect
 import os
 import time
+import weakref
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from traceback import format_exception_only
@@ -10,11 +12,11 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 
 from tracekeep.ledger.client.arguments import Arguments, frozen
-from tracekeep.ledger.client.cycle import Cycle, current_cycle
+from tracekeep.ledger.client.cycle import Cycle, current_block
 from tracekeep.ledger.client.endings import Pauses, ending_fields
 from tracekeep.ledger.client.masking import NOT_MASKED_YET
 from tracekeep.ledger.client.outbox import Entry
-from tracekeep.ledger.client.recorder import Captured, Place, Strand, logger, mark
+from tracekeep.ledger.client.recorder import Captured, Place, Strand, logger
 from tracekeep.ledger.client.steps import tool_fields
 from tracekeep.ledger.errors import TooLargeError
 from tracekeep.ledger.records import limits, marks
@@ -38,10 +40,11 @@ class Call:
 
     def __init__(self, tool: Settings, cycle: Cycle, args: tuple[Any, ...], kwargs: Fields) -> None:
         self._tool, self._cycle, self._recorder = tool, cycle, cycle.recorder
-        self._block, self._process = current_cycle.get(), os.getpid()
+        self._block, self._process = current_block(), os.getpid()
         self._record_id, self._arguments = new_id(), Raw(b"null")
         self._began: Entry | None = None
         self._is_announced = False
+        self._unstarted: weakref.finalize[Any, Any] | None = None
         self._yielded: list[Any] | None = None
         self._yielded_bytes = self._not_kept = 0
         began_id = new_id()
@@ -62,7 +65,19 @@ class Call:
         self._started = time.perf_counter()
 
     def inside(self) -> AbstractContextManager[None]:
+        if self._unstarted:
+            self._unstarted.detach()
         return self._recorder.inside(self._strand)
+
+    def end_if_never_started(self, relay: object, original: object) -> None:
+        """A coroutine or generator that is closed, cancelled or dropped early runs no code."""
+
+        def abandon() -> None:
+            if inspect.iscoroutine(original):
+                original.close()  # The relay gives the warning, if nobody awaited that.
+            self.end(None, GeneratorExit())
+
+        self._unstarted = weakref.finalize(relay, abandon)
 
     def as_generator(self) -> None:
         self._yielded = []
@@ -80,6 +95,8 @@ class Call:
         recorder, place = self._recorder, self._place
         with self._logging_errors():
             fields = {} if error is None else ending_fields(error, self._tool.pauses)
+            if isinstance(error, self._tool.pauses):  # It may go on to end the block.
+                (self._block or self._cycle).pauses.add(type(error))
             fields |= {"record_id": self._record_id, "executor": "det", "duration_ms": duration_ms}
             output = self._output(result, error)
             with recorder.outbox.lock:
@@ -109,7 +126,7 @@ class Call:
 
     def _began_fields(self, arguments: Any) -> Fields:
         data = {"tool": self._tool.name, "call": self._record_id, "arguments": arguments}
-        return mark(marks.CALL_BEGAN, data)
+        return marks.mark(marks.CALL_BEGAN, data)
 
     def _beginning(self) -> Captured:
         masker, fits = self._cycle.masker, len(self._arguments) < limits.RECORD_BYTES // 2

@@ -1,5 +1,7 @@
 """A decision cycle: its block, and the three ways to record a step in it."""
 
+import sys
+import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
@@ -11,14 +13,34 @@ from tracekeep.ledger.client.backend import checked_timeout
 from tracekeep.ledger.client.endings import ending_fields, is_pause
 from tracekeep.ledger.client.masking import NOT_MASKED_YET, Masker
 from tracekeep.ledger.client.outbox import PATIENCE, Outbox
-from tracekeep.ledger.client.recorder import Awaited, Captured, Recorder, Strand, logger, mark
+from tracekeep.ledger.client.recorder import Awaited, Captured, Recorder, Strand, logger
 from tracekeep.ledger.client.rule_loading import rule_loader
 from tracekeep.ledger.client.steps import Step, Steps, id_of
 from tracekeep.ledger.model import Ack
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import new_id
+from tracekeep.ledger.records.marks import mark
 
 current_cycle: ContextVar["Cycle | None"] = ContextVar("tracekeep_cycle", default=None)
+# Every open block, and whether the main thread entered it outside an event loop.
+_open_blocks: dict["Cycle", bool] = {}
+
+
+def current_block() -> "Cycle | None":
+    """A new thread inherits no context. It joins a script's block, if there is no other."""
+    if cycle := current_cycle.get():
+        return cycle
+    blocks = list(_open_blocks.copy().items())
+    is_worker = threading.current_thread() is not threading.main_thread()
+    return blocks[0][0] if is_worker and len(blocks) == 1 and blocks[0][1] else None
+
+
+def _is_script() -> bool:
+    if asyncio := sys.modules.get("asyncio"):
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            return False
+    return threading.current_thread() is threading.main_thread()
 
 
 class Cycle(Steps[Ack]):
@@ -37,6 +59,7 @@ class Cycle(Steps[Ack]):
         self.session_id = new_id() if session_id is None else session_id
         self.recorder = Recorder(outbox, agent, self.session_id, is_new=session_id is None)
         self.masker = Masker()
+        self.pauses: set[type[BaseException]] = set()  # Those that its tools have paused with.
         rule_loader.note_cycle()
         self._outbox = outbox
         self._tokens: list[Token[Cycle | None]] = []
@@ -44,7 +67,9 @@ class Cycle(Steps[Ack]):
     def __enter__(self) -> Self:
         if outer := current_cycle.get():  # An exception that leaves this block enters that one.
             self.masker.join(outer.masker)
+            self.pauses = outer.pauses
         self._tokens.append(current_cycle.set(self))
+        _open_blocks.setdefault(self, _is_script())
         self.recorder.reopen()
         return self
 
@@ -128,11 +153,14 @@ class Cycle(Steps[Ack]):
         # A generator may end its block in another context than the one where it began.
         with suppress(ValueError):
             current_cycle.reset(self._tokens.pop())
+        if not self._tokens:
+            _open_blocks.pop(self, None)
         try:
-            if error and not (isinstance(error, SystemExit) and not error.code):
+            is_paused = error is not None and is_pause(error, tuple(self.pauses))
+            if error and not is_paused and not (isinstance(error, SystemExit) and not error.code):
                 self._record_error(error)
             if not self._tokens:
-                self.recorder.close(type(error).__name__ if error and is_pause(error) else None)
+                self.recorder.close(type(error).__name__ if is_paused else None)
         except Exception:
             logger.exception("the end of a cycle could not be recorded")
 

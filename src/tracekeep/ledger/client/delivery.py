@@ -7,11 +7,12 @@ from pathlib import Path
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.ledger.client.authors import Authors
 from tracekeep.ledger.client.backend import Backend
+from tracekeep.ledger.client.resuming import ends_of
 from tracekeep.ledger.client.spool import Spool, unsent_steps
 from tracekeep.ledger.client.spooled import Spooled
 from tracekeep.ledger.errors import ConflictError, InvalidRecordError, UnavailableError
-from tracekeep.ledger.model import Ack, Result
-from tracekeep.ledger.records import marks
+from tracekeep.ledger.model import Ack, Result, raised
+from tracekeep.ledger.records import limits, marks, schema
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.content import Fields, decode_exactly
 
@@ -97,17 +98,30 @@ class Delivery:
             links[at : at + 1] = self._resumed[step.resumes]
         return draft
 
+    def spooled_elsewhere(self, step: Spooled, own: Collection[Path]) -> list[Fields]:
+        """Return the steps of the same cycle, made no later, that other processes hold."""
+        cycle, made_at = (step.agent, step.session_id), step.fields()["client_ts_utc"]
+        theirs = (one.fields() for one in self._others(own) if (one.agent, one.session_id) == cycle)
+        return [fields for fields in theirs if fields["client_ts_utc"] <= made_at]
+
     def _before(self, step: Spooled, own: Collection[Path]) -> list[str]:
         made_at = step.fields()["client_ts_utc"]
         earlier = [
-            other.record_id
-            for other in self._others(own)
-            if (other.agent, other.session_id) == (step.agent, step.session_id)
-            and (fields := other.fields())["client_ts_utc"] < made_at
+            fields
+            for fields in self.spooled_elsewhere(step, own)
+            if fields["client_ts_utc"] < made_at  # Or two could wait for each other.
             and marks.label_of(fields) != marks.CALL_BEGAN  # It may never be sent.
         ]
-        last = earlier[-1] if earlier else self._authors.last_step(step.agent, step.session_id)
-        return [last] if last else []
+        if earlier:
+            return [earlier[-1]["record_id"]]
+        ends = ends_of(self._authors.steps(step.agent, step.session_id))
+        while len(ends) > 1:  # The step may have no room for more than one link.
+            group, ends = ends[: limits.LINKS], ends[limits.LINKS :]
+            cycle = {"agent_id": step.agent, "session_id": step.session_id}
+            join = cycle | marks.mark(marks.JOIN) | {"upstream_record_id": group}
+            join |= {"behavior": "Other", "schema_version": schema.LATEST, "client_ts_utc": made_at}
+            ends.append(raised(self._submit([join])[0]).record_id)
+        return ends
 
     def _others(self, own: Collection[Path]) -> list[Spooled]:
         paths = (path for path in self._spool.paths() if path not in own)

@@ -21,7 +21,7 @@ Pauses = tuple[type[BaseException], ...]
 def is_pause(error: BaseException, others: Pauses = ()) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return all(is_pause(one, others) for one in error.exceptions)
-    kinds = _kinds(error)
+    kinds = kinds_of(error)
     return isinstance(error, others) or (bool(kinds & _PAUSES) and _HANDOVER not in kinds)
 
 
@@ -29,7 +29,7 @@ def ending_fields(error: BaseException, pauses: Pauses = ()) -> Fields:
     """They have an `error_type` only if something went wrong."""
     if is_pause(error, pauses):
         return {"outcome": "escalated"}
-    if _HANDOVER in _kinds(error):
+    if _HANDOVER in kinds_of(error):
         return {"outcome": "success"}
     outcome = "failure" if isinstance(error, Exception) else "cancelled"
     return {
@@ -38,5 +38,7 @@ def ending_fields(error: BaseException, pauses: Pauses = ()) -> Fields:
     }
 
 
-def _kinds(error: BaseException) -> set[tuple[str, str]]:
-    return {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(error).__mro__}
+def kinds_of(value: object) -> set[tuple[str, str]]:
+    """Return the package and name of each class of a value."""
+    classes = type(value).__mro__
+    return {(str(kind.__module__).partition(".")[0], kind.__name__) for kind in classes}

@@ -17,6 +17,7 @@ from tracekeep.ledger.accounts.owners import named_owner
 from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client.authors import Authors
 from tracekeep.ledger.client.backend import TIMEOUT, Backend, checked_timeout
+from tracekeep.ledger.client.resuming import ends_of
 from tracekeep.ledger.client.spool import Spool
 from tracekeep.ledger.errors import AuthError, UnavailableError
 from tracekeep.ledger.model import (
@@ -161,7 +162,8 @@ class Ledger:
     def last_step(self, agent: str, session_id: str) -> str | None:
         """Return the id of the record that a new step of this cycle would follow."""
         self._settle()
-        return self._authors.last_step(agent, session_id)
+        ends = ends_of(self._authors.steps(agent, session_id))
+        return ends[-1] if ends else None
 
     def put_content(self, value: object, media_type: str | None = None) -> Fields:
         """Store text, bytes or a JSON value, and return the reference that records cite."""

@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from pathlib import Path
 
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger.client.backend import single_attempt
@@ -29,7 +30,7 @@ from tracekeep.ledger.errors import (
     UnavailableError,
 )
 from tracekeep.ledger.model import Ack
-from tracekeep.ledger.records import limits
+from tracekeep.ledger.records import limits, marks
 
 logger = logging.getLogger("tracekeep.ledger")
 
@@ -61,6 +62,7 @@ class Outbox:
         self.spool, self.timeout, self._delivery = spool, timeout, delivery
         self._keys = itertools.count(1)
         self._files: list[SpoolFile] = []
+        self._has_forked = False
         self._reset()
         weakref.finalize(self, _close_files, self._files)
         _outboxes.add(self)
@@ -123,6 +125,12 @@ class Outbox:
             self._jobs.append((job, is_error))
             self._start()
 
+    def mask_if_exiting(self) -> None:
+        """In an `atexit` function nothing waits for the keeper any more."""
+        main = threading.main_thread()
+        if threading.current_thread() is main and not main.is_alive():
+            self.finish_masking()
+
     @property
     def is_masking(self) -> bool:
         return bool(self._jobs)
@@ -139,16 +147,17 @@ class Outbox:
                 finally:
                     self._jobs.popleft()
 
-    def recover(self) -> None:
-        """Take up what dead processes have left, ahead of this one's steps."""
+    def recover(self) -> bool:
+        """Take up what dead processes have left, ahead of this one's steps. True if any."""
+        taken = list(self.spool.take_abandoned())
         with self.lock:
-            taken = list(self.spool.take_abandoned())
             self._files += [file for file, _ in taken]
             left = [Entry(key, file, at) for file, steps in taken for key, at in steps.items()]
             self._queue.extendleft(reversed(left))
             if left or self._parked:
                 self._hurry()
                 self._start()
+        return bool(left)
 
     def _store(self, entry: Entry, step: Spooled, done: list[int]) -> None:
         self.prepare()
@@ -332,9 +341,10 @@ class Outbox:
         return failure is None or isinstance(failure, AuthError)
 
     def _send_batch(self) -> None:
-        with self.lock:
-            batch, own = self._next_batch(), [file.path for file in self._files]
-        if not batch:
+        if not (batch := self._next_batch()):
+            return None
+        own = [file.path for file in self._files.copy()]
+        if self._is_behind_forks(next(iter(batch.values())), own):
             return None
         try:
             results = self._delivery.send(list(batch.values()), own)
@@ -364,14 +374,33 @@ class Outbox:
         """A step that someone waits for goes only once those that nobody waits for are stored."""
         batch: dict[Entry, Spooled] = {}
         size = 0
-        for entry in itertools.islice(self._queue, limits.BATCH_RECORDS):
-            if not entry.is_ready or bool(entry.waiter) != bool(self._queue[0].waiter):
-                break
+        with self.lock:
+            head = list(itertools.islice(self._queue, limits.BATCH_RECORDS))
+            is_awaited = bool(head and head[0].waiter)
+            ready = list(
+                itertools.takewhile(lambda e: e.is_ready and bool(e.waiter) == is_awaited, head)
+            )
+        for entry in ready:  # Without the lock, for which a call would have to wait.
             step = self._read(entry)
-            if batch and (size > limits.REQUEST_BYTES or self._delivery.must_look_back(step)):
+            must_lead = self._delivery.must_look_back(step) or self._waits_for_forks(step)
+            if batch and (size > limits.REQUEST_BYTES or must_lead):
                 break
             batch[entry], size = step, size + entry.extent.length
         return batch
+
+    def _waits_for_forks(self, step: Spooled) -> bool:
+        return self._has_forked and marks.label_of(step.fields()) == marks.CLOSED
+
+    def _is_behind_forks(self, step: Spooled, own: list[Path]) -> bool:
+        """Let a cycle's forks send their steps before it closes. True if dead ones left any."""
+        deadline = time.monotonic() + PATIENCE / 2
+        while self._waits_for_forks(step) and self._delivery.spooled_elsewhere(step, own):
+            if self.recover():
+                return True
+            if time.monotonic() > deadline:
+                break
+            time.sleep(_TICK / 5)
+        return False
 
     def _read(self, entry: Entry) -> Spooled:
         if entry.step:
@@ -419,6 +448,11 @@ def _close_files(files: list[SpoolFile]) -> None:
         files.pop().close()
 
 
+def _note_fork() -> None:
+    for outbox in _outboxes:
+        outbox._has_forked = True
+
+
 def _after_fork() -> None:
     for outbox in _outboxes:
         outbox._reset()
@@ -427,4 +461,4 @@ def _after_fork() -> None:
 _outboxes: "weakref.WeakSet[Outbox]" = weakref.WeakSet()
 _inherited: list[SpoolFile] = []  # Kept, so that a fork never closes its parent's connections.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_note_fork, after_in_child=_after_fork)

@@ -14,6 +14,7 @@ from tracekeep.ledger.model import Ack
 from tracekeep.ledger.records import limits, marks
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import new_id, now_ms
+from tracekeep.ledger.records.marks import mark
 
 logger = logging.getLogger("tracekeep.ledger")
 
@@ -99,7 +100,7 @@ class Recorder:
         draft = {
             "agent_id": self._agent,
             "session_id": self._session_id,
-            "record_id": new_id(),
+            "record_id": fields.get("record_id") or new_id(),
             "behavior": behavior,
             "client_ts_utc": now_ms(),
             "upstream_record_id": place.ends if place else [],
@@ -156,6 +157,7 @@ class Recorder:
             entry = outbox.write(blank, replacing=replacing)
             entry.is_ready = False
             outbox.defer(fill_in, is_error=captured.is_error)
+        outbox.mask_if_exiting()
         return entry
 
     def close(self, paused: str | None = None) -> None:
@@ -209,7 +211,3 @@ class Awaited:
         ack = self.future.result()
         self._recorder.advance(self._place, self._record_id)
         return ack
-
-
-def mark(label: str, data: Fields | None = None) -> Fields:
-    return {"label": label, "data": data or {}, "executor": "det"}

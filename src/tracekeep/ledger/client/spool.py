@@ -7,6 +7,7 @@ a hash of the ledger and credentials that it is for, so no other ever takes it u
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -42,7 +43,7 @@ _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Line).dec
 
 
 class SpoolFile:
-    """Not for two threads at once. Opening raises `BusyError` if it has a living owner."""
+    """One thread at a time may write. Opening raises `BusyError` if it has a living owner."""
 
     def __init__(self, path: Path, *, new: bool) -> None:
         self.path = path
@@ -50,27 +51,33 @@ class SpoolFile:
         with ExitStack() as exits:
             exits.enter_context(lock.hold(path.parent, _lock_of(path).name, wait=False))
             exits.callback(self._drop_unused_lock)
-            self._file = exits.enter_context(_private(path, "x+b" if new else "r+b"))
+            self._file = exits.enter_context(_private(path, "xb" if new else "r+b"))
+            self._reader = exits.enter_context(_private(path, "rb"))
+            self._size = self._file.seek(0, os.SEEK_END)
             self._exits = exits.pop_all()
+        self._reading = threading.Lock()
         self._is_torn = not new
         self.unsent: set[int] = set()
 
     def write(self, line: Line) -> Extent:
         """Once this returns, the line outlasts the process."""
-        start = self._file.seek(0, os.SEEK_END)
         data = (b"\n" if self._is_torn else b"") + _encode(line) + b"\n"
         self._is_torn, rest = True, memoryview(data)
         while rest:
-            rest = rest[self._file.write(rest) :]
-        self._is_torn = False
+            written = self._file.write(rest)
+            self._size += written
+            rest = rest[written:]
+        self._is_torn, start = False, self._size - len(data)
         if line.step:
             self.unsent.add(line.key)
         self.unsent.difference_update(line.done)
         return Extent(start, len(data))
 
     def read(self, extent: Extent) -> Spooled:
-        self._file.seek(extent.start)
-        step = _decode(self._file.read(extent.length)).step
+        with self._reading:
+            self._reader.seek(extent.start)
+            data = self._reader.read(extent.length)
+        step = _decode(data).step
         assert step
         return step
 
@@ -82,6 +89,7 @@ class SpoolFile:
                 self.write(Line(done=keys))
             else:
                 self._file.truncate(0)
+                self._size = self._file.seek(0)
 
     def sync(self) -> None:
         with suppress(OSError, ValueError):  # It may have been closed meanwhile.
@@ -91,6 +99,7 @@ class SpoolFile:
         if self._process != os.getpid():  # A fork's copy: the file is still its parent's.
             return
         self._file.close()
+        self._reader.close()
         if not self.unsent:
             with suppress(OSError):
                 self.path.unlink()

@@ -96,6 +96,8 @@ def _in_fitting_schema(draft: Fields) -> tuple[Record, list[Content]]:
         older = {**draft, "schema_version": _WITH_PARENTS}
         if draft["behavior"] == "ToolCalling":
             older.setdefault("description", draft["tool_meta"]["name"])
+        elif draft["behavior"] == "Thinking":  # 0.4 demands both, even if there were none.
+            older |= {"prompt": draft.get("prompt") or "", "inputs": draft.get("inputs") or []}
         with suppress(InvalidRecordError):
             return drafts.complete(older, _NOBODY)
     return completed

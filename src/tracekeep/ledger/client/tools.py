@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 from tracekeep.ledger.client.arguments import Arguments
 from tracekeep.ledger.client.calls import Call, Settings
-from tracekeep.ledger.client.cycle import Cycle, current_cycle
+from tracekeep.ledger.client.cycle import Cycle, current_block
 from tracekeep.ledger.client.recorder import logger
 from tracekeep.ledger.client.rule_loading import rule_loader
 
@@ -97,7 +97,7 @@ class _Tool:
         return functools.wraps(function)(chosen)
 
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        if cycle := self._cycle or current_cycle.get():
+        if cycle := self._cycle or current_block():
             return Call(self._settings, cycle, args, kwargs)
         if not self._warned:
             self._warned = True
@@ -116,14 +116,18 @@ class _Tool:
             call.end(None, error)
             raise
         # By the result, since any of these may stand behind a plain wrapper.
+        relay: object
         if inspect.iscoroutine(result):
-            return _awaiting(call, result)
-        if inspect.isgenerator(result):
-            return _relaying(call, result)
-        if inspect.isasyncgen(result):
-            return _relaying_async(lambda: (call, lambda: result))()
-        call.end(result, None)
-        return result
+            relay = _awaiting(call, result)
+        elif inspect.isgenerator(result):
+            relay = _relaying(call, result)
+        elif inspect.isasyncgen(result):
+            relay = _relaying_async(lambda: (call, lambda: result))()
+        else:
+            call.end(result, None)
+            return result
+        call.end_if_never_started(relay, result)
+        return relay
 
 
 async def _awaiting(call: Call, coroutine: Any) -> Any:

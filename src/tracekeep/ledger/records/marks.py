@@ -12,6 +12,10 @@ JOIN = "tracekeep.join"
 REFUSED = "tracekeep.refused"
 
 
+def mark(label: str, data: Fields | None = None) -> Fields:
+    return {"label": label, "data": data or {}, "executor": "det"}
+
+
 def label_of(fields: Fields) -> Any:
     return fields.get("label") if fields.get("behavior") == "Other" else None
 
