@@ -2,6 +2,8 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -209,3 +211,12 @@ def test_readers_are_limited_by_address_and_owners_are_not_held_up(data, admin):
         refused = next(answer for answer in answers if answer.status_code == 429)
         assert int(refused.headers["retry-after"]) >= 1
         assert http.get("/v1/keys", headers={"x-api-key": api_key}).status_code == 200
+
+
+def test_large_answers_that_are_asked_for_at_once_count_against_each_other(data, local):
+    local.append(thought(prompt="plain words. " * 1_600_000))
+    local.update_agent("ada", public=True)
+    with serving(data, "--public-rate-limit=1") as (_, url), ThreadPoolExecutor(4) as pool:
+        fetch = partial(httpx.get, timeout=120)
+        answers = pool.map(fetch, [f"{url}/public/ada/trace.proof"] * 4)
+        assert sorted(answer.status_code for answer in answers) == [200, 429, 429, 429]

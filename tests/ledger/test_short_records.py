@@ -1,5 +1,7 @@
 """The HTTP API takes the short record that `ledger append` takes."""
 
+import json
+
 from ledger.support import new_id, thought, whole
 
 
@@ -18,6 +20,23 @@ def test_payloads_become_content_in_a_later_schema(http):
     ack = http.post("/v1/records", json=thought(schema_version="0.5")).json()
     ref = http.get(f"/v1/records/{ack['record_id']}").json()["prompt"]
     assert http.get(f"/v1/content/{ref['sha256']}").text == "why?"
+
+
+def test_a_long_payload_is_taken_unless_the_record_is_whole(http):
+    prompt = "word " * 400_000
+    ack = http.post("/v1/records", json=thought(prompt=prompt)).json()
+    ref = http.get(f"/v1/records/{ack['record_id']}").json()["prompt"]
+    assert http.get(f"/v1/content/{ref['sha256']}").text == prompt
+    assert http.post("/v1/records", json=whole(http.agent, prompt=prompt)).status_code == 413
+
+
+def test_a_file_as_windows_saves_it_can_be_the_body(http):
+    def saved(value):
+        return (json.dumps(value, indent=2) + "\n").replace("\n", "\r\n").encode("utf-8-sig")
+
+    assert http.post("/v1/records", content=saved(thought())).json()["sequence"] == 0
+    batch = http.post("/v1/records/batch", content=saved({"records": [whole(http.agent)]}))
+    assert batch.json()["results"][0]["sequence"] == 1
 
 
 def test_sending_it_again_is_a_duplicate_and_another_body_a_conflict(http):

@@ -110,6 +110,8 @@ def test_it_follows_a_url_with_the_memory_that_tracekeep_has(small, local, data,
         command = ("verify", f"{url}/public/ada", "--key", local.key())
         assert "Verified" in small.run(*command)
         assert "Only grew" in run(*command).stdout
+        scoring = ("score", "--proof", *command[1:])
+        assert small.run(*scoring) == run(*scoring).stdout
 
 
 def test_it_says_what_to_install_for_the_rest(small, local, bet, tmp_path):

@@ -43,7 +43,9 @@ def host(tmp_path, local):
             return run("verify", f"{base}/{at}", *key, "--data", auditor, status=status).output
 
         show(local)
-        yield SimpleNamespace(show=show, check=check, root=root, kept=auditor / "checkpoints")
+        yield SimpleNamespace(
+            show=show, check=check, base=base, root=root, kept=auditor / "checkpoints"
+        )
         server.shutdown()
 
 
@@ -81,6 +83,18 @@ def test_a_rewrite_is_caught_every_time_and_at_any_address(host, local, fork):
         assert "rewritten" in host.check(at, status=1)
     kept = {path.read_text("utf-8") for path in host.kept.iterdir()}
     assert kept == {local.checkpoint("ada"), fork.checkpoint("ada")}
+
+
+def test_score_and_why_take_a_url_and_hold_it_to_the_same_history(host, local, fork):
+    (last,) = chain(local, 1)
+    host.show(local)
+    options = ("--proof", f"{host.base}/ada", "--key", local.key(), "--data", host.kept.parent)
+    assert "4 records" in run("score", *options).stdout
+    assert last in run("ledger", "why", last, *options).stdout
+    chain(fork, 2)
+    host.show(fork)
+    for command in (["score"], ["ledger", "why", last]):
+        assert "rewritten" in run(*command, *options, status=1).output
 
 
 def test_white_space_before_the_header_does_not_switch_the_check_off(host, local, fork):

@@ -11,7 +11,7 @@ from tracekeep.cli.commands.verify import verify_command
 from tracekeep.cli.main import Program, expand_paths
 from tracekeep.errors import MissingExtraError
 
-_OF_A_LEDGER = {"--url", "--owner", "--ledger", "--data"}
+_OF_A_LEDGER = {"--url", "--owner", "--ledger"}
 _FOR_ANCHORS = 'Timestamps and chains need more packages: pip install "tracekeep-verify[anchors]"'
 _FOR_SESSIONS = (
     "This needs the whole of tracekeep, as a Session's proof does: pip install tracekeep"

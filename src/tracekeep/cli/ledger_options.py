@@ -16,6 +16,13 @@ URL_VARIABLE = "TRACEKEEP_LEDGER"
 UNSIGNED_SCOPE = "(the scope is not signed)"
 
 
+class PathOrUrl(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from tracekeep.ledger.proofs.files import is_url
+
+        return value if is_url(value) else super().convert(value, param, ctx)
+
+
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
     if value is not None:
         ctx.meta[f"ledger.{option.name}"] = value

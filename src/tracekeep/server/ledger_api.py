@@ -39,7 +39,7 @@ from tracekeep.server.http import (
     required,
 )
 from tracekeep.server.logins import Logins, RateLimit, SharedLogins
-from tracekeep.server.received import ReceivedBatch, received_record
+from tracekeep.server.received import ReceivedBatch, received_alone
 from tracekeep.server.short_records import ShortRecords
 
 _FAILED_LOGINS_A_SECOND = 20
@@ -115,8 +115,7 @@ class LedgerApi:
 
     async def add_record(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
-        body = (await read_body(request, limits.RECORD_BYTES)).strip()
-        record = received_record(body, _signature(request))
+        record = received_alone(await read_body(request, limits.REQUEST_BYTES), _signature(request))
         if not isinstance(record, Submission):
             record = await run_in_threadpool(self._short(owner).complete, record)
         return raised((await self._commits.append([(owner, record)]))[0])

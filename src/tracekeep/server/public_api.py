@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
@@ -51,6 +52,7 @@ class PublicApi:
     def __init__(self, log: Log, rate_limit: float) -> None:
         self._traces = PublicTraces(log)
         self._requests = RateLimit(rate_limit, "public requests")
+        self._turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._threads = ThreadPoolExecutor(_THREADS, "ledger-public")
 
     def routes(self) -> list[Route]:
@@ -127,14 +129,16 @@ class PublicApi:
 
         async def answer(request: Request) -> Response:
             caller, request.state.streamed = _network(request), 0
-            try:
-                self._requests.spend(caller)
-                loop = asyncio.get_running_loop()
-                response = await loop.run_in_executor(self._threads, work, request)
-            except TracekeepError as error:
-                response = error_response(error)
-            size = request.state.streamed + int(response.headers.get("content-length", 0))
-            self._requests.charge(caller, size // limits.MIB)
+            # In turn, so that each request finds the cost of the last one charged.
+            async with self._turns.setdefault(caller, asyncio.Lock()):
+                try:
+                    self._requests.spend(caller)
+                    loop = asyncio.get_running_loop()
+                    response = await loop.run_in_executor(self._threads, work, request)
+                except TracekeepError as error:
+                    response = error_response(error)
+                size = request.state.streamed + int(response.headers.get("content-length", 0))
+                self._requests.charge(caller, size // limits.MIB)
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
             return response

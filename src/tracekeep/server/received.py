@@ -1,5 +1,6 @@
 """Records as clients send them, alone or in a batch, where a bad one fails alone."""
 
+from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
@@ -7,8 +8,9 @@ import msgspec
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.ledger.appending.admission import Request
 from tracekeep.ledger.client import wire
-from tracekeep.ledger.errors import InvalidRecordError
+from tracekeep.ledger.errors import InvalidRecordError, TooLargeError
 from tracekeep.ledger.model import Result, Submission, in_place
+from tracekeep.ledger.records import limits
 from tracekeep.ledger.records.checking import parse_record
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.documents import split_batch
@@ -17,7 +19,20 @@ from tracekeep.ledger.records.ids import new_id
 from tracekeep.server.short_records import ShortRecords, is_short, refuse_seals
 
 
-def received_record(body: bytes, signature: bytes | None) -> Submission | Fields:
+def received_alone(body: bytes, signature: bytes | None) -> Submission | Fields:
+    """Only a short record may be longer than a stored one, since its payloads become content."""
+    try:
+        return _received(body.removeprefix(BOM_UTF8).strip(), signature)
+    except InvalidRecordError:
+        if len(body) > limits.RECORD_BYTES:
+            raise TooLargeError(
+                f"the request body is past the limit of {limits.RECORD_BYTES:,} bytes for anything "
+                "but an unsigned short record"
+            ) from None
+        raise
+
+
+def _received(body: bytes, signature: bytes | None) -> Submission | Fields:
     """Return a whole record ready to append, or the fields of a short one."""
     try:
         record = parse_record(body)
@@ -35,7 +50,7 @@ def received_record(body: bytes, signature: bytes | None) -> Submission | Fields
 
 class ReceivedBatch:
     def __init__(self, body: bytes, most: int) -> None:
-        batch = split_batch(body)
+        batch = split_batch(body.removeprefix(BOM_UTF8))
         self._bodies, self.promised = batch.records, batch.content
         if not 1 <= len(batch.records) <= most:
             raise InvalidRecordError(f"expected 1 to {most}, got {len(batch.records)}", "records")
@@ -46,7 +61,7 @@ class ReceivedBatch:
         for number, record in enumerate(batch.records):
             try:
                 signature = batch.signatures[number] if batch.signatures else None
-                received = received_record(bytes(record), signature)
+                received = _received(bytes(record), signature)
                 if isinstance(received, Submission):
                     self._parsed.append(received)
                 else:

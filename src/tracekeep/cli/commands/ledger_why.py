@@ -7,12 +7,13 @@ import click
 import tracekeep.ledger
 from tracekeep.cli.ledger_options import (
     UNSIGNED_SCOPE,
+    PathOrUrl,
     chosen_ledger,
     key_option,
     ledger_options,
     partial_option,
 )
-from tracekeep.cli.options import json_option
+from tracekeep.cli.options import given_folder, json_option
 from tracekeep.cli.output import notice, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
@@ -24,8 +25,8 @@ _WIDTH = 200
 @click.argument("record_id")
 @click.option(
     "--proof",
-    type=click.Path(exists=True, dir_okay=False),
-    help="Answer from this proof file, with no ledger.",
+    type=PathOrUrl(exists=True),
+    help="Answer from this proof, public folder or URL, with no ledger.",
 )
 @key_option
 @partial_option
@@ -42,9 +43,10 @@ def why_command(
     if (keys or partial) and not proof:
         raise click.UsageError(f"{'--key' if keys else '--partial'} goes with --proof")
     if proof:
-        answer = tracekeep.ledger.explain(
-            record_id, [tracekeep.ledger.open_proof(proof, keys or None, partial=partial)]
+        opened = tracekeep.ledger.open_proof(
+            proof, keys or None, partial=partial, data=given_folder()
         )
+        answer = tracekeep.ledger.explain(record_id, [opened])
     else:
         answer = chosen_ledger().why(record_id)
     if not answer.verified:

@@ -7,13 +7,14 @@ import click
 
 import tracekeep.ledger
 from tracekeep.cli.ledger_options import (
+    PathOrUrl,
     chosen_ledger,
     key_option,
     ledger_options,
     partial_option,
     require_key,
 )
-from tracekeep.cli.options import json_option
+from tracekeep.cli.options import given_folder, json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
@@ -28,8 +29,8 @@ _FEW = 10
 @click.argument("agent", required=False)
 @click.option(
     "--proof",
-    type=click.Path(exists=True),
-    help="Score this proof of a whole Trace, or this public folder, with no ledger.",
+    type=PathOrUrl(exists=True),
+    help="Score this proof of a whole Trace, public folder or URL, with no ledger.",
 )
 @key_option
 @partial_option
@@ -54,7 +55,9 @@ def score_command(
     subject = "Agent"
     if proof:
         require_key(keys)
-        report, result = tracekeep.ledger.score_proof(proof, keys, agent=agent, partial=partial)
+        report, result = tracekeep.ledger.score_proof(
+            proof, keys, agent=agent, partial=partial, data=given_folder()
+        )
         subject = "From a partial proof: agent" if report.partial else subject
     elif agent:
         result = chosen_ledger().score(agent)

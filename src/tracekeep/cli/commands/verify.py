@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 import tracekeep.ledger
 from tracekeep.cli.ledger_options import (
     UNSIGNED_SCOPE,
+    PathOrUrl,
     checkpoint_option,
     chosen_trust,
     key_option,
@@ -31,15 +32,8 @@ if TYPE_CHECKING:
     from tracekeep.proving.verify import SessionReport
 
 
-class _PathOrUrl(click.Path):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from tracekeep.ledger.proofs.files import is_url
-
-        return value if is_url(value) else super().convert(value, param, ctx)
-
-
 @click.command("verify")
-@click.argument("file", metavar="FILE|URL", type=_PathOrUrl(exists=True, allow_dash=True))
+@click.argument("file", metavar="FILE|URL", type=PathOrUrl(exists=True, allow_dash=True))
 @key_option
 @checkpoint_option("An earlier checkpoint; the log must only have grown since. May be repeated.")
 @click.option(

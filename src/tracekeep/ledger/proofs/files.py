@@ -67,6 +67,7 @@ def open_proof(
     trust: Trust | None = None,
     agent: str | None = None,
     partial: bool = False,
+    data: StrPath | None = None,
 ) -> Opened:
     """Check a proof as `verify` does, and return its records and content too.
 
@@ -74,11 +75,16 @@ def open_proof(
     """
     holdings, keys = Holdings(), None if key is None else _log_keys(key)
     pinned = Pinned(keys, *_demands(checkpoint, agent_key, trust), agent, partial)
-    return holdings.opened(_check(proof, pinned, holdings))
+    return holdings.opened(_check(proof, pinned, holdings, data=data))
 
 
 def score_proof(
-    proof: ProofSource, key: Given, *, agent: str | None = None, partial: bool = False
+    proof: ProofSource,
+    key: Given,
+    *,
+    agent: str | None = None,
+    partial: bool = False,
+    data: StrPath | None = None,
 ) -> "tuple[Report, Score]":
     """Check a proof of a whole Trace, or a public folder, and score it as it is read."""
     from tracekeep.ledger.scoring.scorer import Scorer
@@ -88,7 +94,7 @@ def score_proof(
         verified, scored = _check_folder(folder, pinned)
         return verified.report, scored
     with Scorer() as scorer:
-        verified = _check(proof, pinned, scorer)
+        verified = _check(proof, pinned, scorer, data=data)
         return verified.report, scorer.finish(verified)
 
 

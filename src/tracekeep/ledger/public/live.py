@@ -7,7 +7,7 @@ that agent alone.
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -199,8 +199,12 @@ class PublicTraces:
     @contextmanager
     def _open(self, agent: str) -> Iterator[_Open]:
         with self._tree(agent) as tree:
-            known = self._known.setdefault(tree.agent.agent_id, _Known())
+            agent_id = tree.agent.agent_id
+        known = self._known.setdefault(agent_id, _Known())
+        with ExitStack() as snapshot:
+            # Begun under the lock: one older than the survey would pass for a restored ledger.
             with known.lock:
+                tree = snapshot.enter_context(self._tree(agent_id))
                 survey = known.survey = surveyed(tree, known.survey)
             yield _Open(tree, survey, known)
 
@@ -215,7 +219,7 @@ class PublicTraces:
         tree, survey, known = opened
         with known.lock:
             started, last = time.monotonic(), known.scored
-            is_recent = last and (last.survey.size == survey.size or started < last.good_until)
+            is_recent = last and (last.survey.size >= survey.size or started < last.good_until)
             if last and is_recent and last.survey.epoch is survey.epoch:
                 return last.score
             score = None
