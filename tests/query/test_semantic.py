@@ -237,6 +237,12 @@ def test_words_work_whatever_is_lost_and_on_mends_it(embedded, model, cli, name,
     assert found(embedded, "sluggish") == [SLOW]
 
 
+def test_the_status_after_forgetting_does_not_contradict_itself(embedded, slow, cli):
+    embedded.forget(slow.id)
+    assert "has changed since it was embedded" in cli("semantic", "status").output
+    assert "All is embedded" in cli("semantic", "update").output
+
+
 def test_forgetting_deletes_a_damaged_store(embedded, slow):
     (embedded.folder / "vectors.db").write_bytes(b"not a store" * 1000)
     assert embedded.forget(slow.id).failed == []

@@ -101,6 +101,8 @@ def describe_semantic(status: SemanticStatus) -> str:
         return f"{said} It is embedding, and has done {int(status.embedded * 100)}%."
     if status.behind:
         update = phrases.command("semantic update")
+        if status.embedded == 1:  # As after `forget`: the counts agree, but the texts may not.
+            return f"{said} The history has changed since it was embedded. Run `{update}`."
         return f"{said} {int(status.embedded * 100)}% is embedded. For the rest, run `{update}`."
     if not status.embedded:
         return f"{said} There is no history to embed until `{phrases.command('sync')}` has run."
