@@ -259,3 +259,25 @@ def test_a_diff_is_not_exact_if_the_session_then_saw_other_content(synced):
     history = synced(read(trace, "a.py", "x = 1\n"))
     assert not history.changes(trace.id).exact
     assert history.changes(trace.id, loops=0).exact
+
+
+def test_an_edit_that_was_rewound_is_not_exact(synced):
+    trace = Claude(1).turn("Hello", "Hello")
+    fork = trace.leaf
+    write(trace.ask("Go"), "a.py", "a\n").answer("Done").leaf = fork
+    changes = synced(write(trace.ask("No, this"), "b.py", "b\n")).changes(trace.id)
+    assert [(each.path, each.exact) for each in changes.files] == [("a.py", False), ("b.py", True)]
+
+
+@pytest.mark.parametrize(("later", "certainty"), [("a\nb\n", "rebuilt"), ("a\nc\n", "unknown")])
+def test_a_later_version_stands_in_only_if_it_has_the_edit(synced, later, certainty):
+    trace = edit(Claude(1).ask("Go").run("echo b >> a.py"), "b.py", "x", "b")
+    history = synced(read(read(trace, "a.py", later), "b.py", later))
+    for name in ("a.py", "b.py"):
+        assert history.file_history(name).versions[0].certainty == certainty
+
+
+@pytest.mark.parametrize("path", ["C:/p/a.py", "/mnt/c/p/a.py", "/p/run.bat"])
+def test_hidden_line_endings_are_not_exact_where_crlf_is_usual(synced, path):
+    trace = Claude(1).ask("Go").use("Read", "1\tone\n2\t", file_path=path)
+    assert [each.certainty for each in synced(trace).file_history(path).versions] == ["rebuilt"]

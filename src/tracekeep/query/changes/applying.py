@@ -49,6 +49,16 @@ def applied(edit: Edit, text: str | None, runtime: str) -> str | None:
     return _patched(text, edit.hunks) if edit.hunks else text
 
 
+def may_leave(edit: Edit, after: str) -> bool:
+    """Whether the text has what the edit put there."""
+    if not edit.exact:
+        return True
+    new = [each.new for each in edit.replacements[-1:]]
+    new += [line[1:] for hunk in edit.hunks for line in hunk.lines if line[0] == "+"]
+    after = with_lf(after)
+    return after.endswith(with_lf(edit.text or "")) and all(with_lf(each) in after for each in new)
+
+
 def undone(edit: Edit, after: str, runtime: str) -> str | None:
     """A text that the edit would turn into this one, if there is only one likely text."""
     if is_whole(edit) or is_opaque(edit) or any(each.everywhere for each in edit.replacements):

@@ -51,6 +51,7 @@ class Event(Struct):
     edit: Edit | None = None
     # Whether the trace shows that the edit was made.
     is_sure: bool = True
+    is_rewound: bool = False
     # Whether it counts only for files that other events show.
     is_of_folder: bool = False
     # For a read or a backup, `after` is what it shows.
@@ -99,17 +100,17 @@ class Gatherer:
     ) -> Iterator[Event]:
         """Those that may have been made, for a condition as `edits_where` takes it."""
         query = f"""SELECT item_id, position, loop_id, occurred_at, inherited, file, new_file,
-            succeeded, output_item_id, rule FROM ({edits_where(condition)})
+            succeeded, output_item_id, rule, active FROM ({edits_where(condition)})
             WHERE succeeded IS NOT 0 ORDER BY item_id, position"""
         for row in list[Any](self.db.execute(query, bindings)):
-            item_id, position, *marks, path, new_path, succeeded, output_id, rule = row
+            item_id, position, *marks, path, new_path, succeeded, output_id, rule, active = row
             if not (wanted(path) or (new_path and wanted(new_path))):
                 continue
             runtime, origin, _ = self._session(item_id)
             loop_id, at, inherited = marks
             event = Event(EDIT, item_id, position, loop_id, at, inherited, path, runtime, origin)
             event.edit, event.is_sure = self._edits(item_id)[position], bool(succeeded)
-            event.is_of_folder = rule == FOLDER_REMOVAL
+            event.is_rewound, event.is_of_folder = not active, rule == FOLDER_REMOVAL
             if succeeded:
                 event.report = self._report(event.edit, item_id, output_id, rule, runtime)
             yield event

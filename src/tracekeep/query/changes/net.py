@@ -27,6 +27,8 @@ _NO_END = "What the last edits made of the file is not known, so they are not in
 _PARTS = "Only the parts of the file around the edits are known."
 _OUTSIDE = "Something else changed the file between these edits, and the diff may include that."
 _OUTDATED = "The file differed when it was next seen whole, and the diff lacks that change."
+_REWOUND = "The user rewound to before the last edit, which may have undone it."
+_NO_FOLDER = "The Session's folder is not known, so it is not in the patch."
 _ELSEWHERE = "It lies outside the working tree, so it is not in the patch."
 
 
@@ -108,7 +110,8 @@ def _works(steps: list[Step], is_chosen: Callable[[Event], bool]) -> list[_Work]
             works.append(work := _Work([], event.path, step.before, event.path, step.after))
         work.is_mixed |= bool(work.steps) and (step.is_surprise or key in disturbed)
         work.steps.append(step)
-        work.last_path, work.end = event.last_path, step.after
+        work.last_path = event.last_path
+        work.end = step.after.doubted(_REWOUND if event.is_rewound else None)
         if last in at:  # A move took its place.
             at[last].end = ABSENT
         elif last != key and step.replaced and step.replaced.text is not None:
@@ -166,9 +169,10 @@ def _change(work: _Work, folder: str | None, masker: Masker) -> FileChange | Non
         )
     fragments = "".join(_fragment(step, masker) for step in left)
     counted = f"{hunks or ''}{fragments}".split("\n")
+    certainty = UNKNOWN if left else REBUILT if notes else EXACT
     if not is_inside:
-        diff, fragments, notes = "", diff + fragments, [_ELSEWHERE, *notes]
-    certainty = UNKNOWN if left else REBUILT if set(notes) - {_ELSEWHERE} else EXACT
+        diff, fragments = "", diff + fragments
+        notes.insert(0, _ELSEWHERE if folder else _NO_FOLDER)
     kind = DELETE if end.is_absent else CREATE if base.is_absent else MOVE if is_moved else CHANGE
     return FileChange(
         old if end.is_absent else new,

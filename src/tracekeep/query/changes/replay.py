@@ -4,6 +4,7 @@ Anything may change a file between two calls and leave no trace. So a content is
 call wrote or showed all of it, or if the edits that lead to it go on to what is next seen whole.
 """
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -27,6 +28,8 @@ _FOLLOWED = "It assumes that the commands after the edit, in the same call, left
 _NEW = "It assumes that the file was new."
 _ENDINGS = "The runtime does not show how the file's lines end."
 _GARBLED = "The trace has a replacement character, which may stand for other bytes."
+# A Windows drive as WSL shows it, and the kinds of file that have CRLF on every system.
+_may_have_crlf = re.compile(r"^/mnt/[a-z]/|\.(?:bat|cmd|ps1|sln|\w\wproj|csv)$", re.I).search
 
 
 class State(Struct, frozen=True):
@@ -105,7 +108,7 @@ def _seen(sight: Sight, known: State, path: str) -> State:
     if not sight.shows_returns and "\r\n" not in text and "\n" in text:
         if applying.has_crlf(earlier):
             text = applying.with_crlf(text)
-        if text != earlier and ("\r\n" in earlier or of_windows(path)):
+        if text != earlier and ("\r\n" in earlier or of_windows(path) or _may_have_crlf(path)):
             doubt = _ENDINGS
     if not sight.shows_end:
         text = earlier if earlier == text.removesuffix("\n") else text
@@ -130,10 +133,11 @@ def _settle(file: _File, seen: State) -> None:
         return
     text = seen.text
     for step in reversed(steps):
-        if text is None or step.after.is_known or step.event.edit is None:
+        edit = step.event.edit
+        if text is None or step.after.is_known or not (edit and applying.may_leave(edit, text)):
             return
         step.after = State(text, doubt=_BACKWARDS)
-        text = applying.undone(step.event.edit, text, step.event.runtime)
+        text = applying.undone(edit, text, step.event.runtime)
         if text is not None:
             step.before = State(text, doubt=_BACKWARDS)
 
