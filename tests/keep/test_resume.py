@@ -118,6 +118,15 @@ def test_what_is_missing_is_named(synced, cli, monkeypatch, tmp_path):
         assert "claude is not installed" in said.stderr
 
 
+@posix
+def test_no_program_of_the_current_folder_is_run(synced, calls, cli, monkeypatch, tmp_path):
+    synced(Claude(1, str(tmp_path / "bin")).turn("Go", "Done"))
+    monkeypatch.chdir(tmp_path / "bin")
+    monkeypatch.setenv("PATH", os.curdir, prepend=os.pathsep)  # As Windows has it.
+    assert "in place of the installed" in cli("resume", "last", "--run", code=1).stderr
+    assert not (tmp_path / "calls").exists()
+
+
 def test_what_cannot_be_resumed_says_why(synced, tmp_path):
     option, parent = Pi(1, id="--yolo").turn("Go", "Done"), Claude(2).ask("Go")
     orphan, plain = parent.delegate("Look", "Seen").answer("Seen"), Claude(3).turn("Go", "Done")

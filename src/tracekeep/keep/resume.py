@@ -68,8 +68,12 @@ def prepare(data: Path, db: IndexReader, asked: Session) -> Resumption:
             f"Its folder {session.working_directory} is not on this machine. Create it or clone "
             "the project there, since a runtime finds a Session by its folder."
         )
-    if shutil.which(plan.command[0]) is None:
+    if (program := shutil.which(plan.command[0])) is None:
         plan.problems.append(f"{plan.command[0]} is not installed, or not on PATH.")
+    elif not os.path.isabs(program):  # Windows looks in the current folder first.
+        plan.problems.append(
+            f"{program} in this folder would run in place of the installed {plan.command[0]}."
+        )
     return plan
 
 
@@ -160,7 +164,7 @@ def run(plan: Resumption) -> int:
 
 def _run(command: list[str], folder: str | None) -> int:
     # Found from here, so that no program in the Session's folder can stand in for it.
-    program = os.path.abspath(shutil.which(command[0]) or command[0])
+    program = shutil.which(command[0]) or command[0]
     if program.lower().endswith((".cmd", ".bat")) and _READ_BY_CMD & set("".join(command)):
         raise InvalidInputError(f"{program} is a batch file, and would misread {command[-1]!r}")
     environment = os.environ | ({"PWD": folder} if folder else {})
