@@ -149,6 +149,20 @@ def test_what_is_erased_goes_at_once_and_a_secret_uploaded_again_stays_hidden(si
     assert PASSWORD not in everything(site, agent, ["gives"], [giving.record_id], [sha256])
 
 
+@pytest.mark.parametrize("only_content", [False, True])
+def test_erasing_what_gave_a_secret_away_does_not_show_its_repeats(only_content, site, agent):
+    text = f"{GIVEN_AWAY} {agent.name}"
+    giving = site.ledger.append(thought(agent.name, "gives", prompt=text, schema_version="0.5"))
+    quoting = site.ledger.append(thought(agent.name, "quotes", prompt=f"try {PASSWORD} first"))
+    sha256 = site.ledger.record(giving.record_id)["prompt"]["sha256"]
+    with LedgerAdmin(site.data) as admin:
+        lost = ([], [sha256]) if only_content else ([giving.record_id], [])
+        admin.erase(*lost, reason=f"it shows {PASSWORD}", rewrite=False)
+        assert PASSWORD not in everything(site, agent, ["quotes"], [quoting.record_id])
+        admin.erase([quoting.record_id], rewrite=False)
+    assert not verify(site.get(f"{agent.at}/trace.proof").content, site.ledger.key()).withheld
+
+
 def private_record(site):
     text = f"confidential-{new_id()}"
     ack = site.ledger.append(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from msgspec import Struct
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.appending.log import Commit, Log
+from tracekeep.ledger.proofs.withholding import secrets_of
+from tracekeep.ledger.public.held_back import hold_back
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
@@ -77,9 +80,10 @@ def find_text(view: View, text: str) -> Matches:
 
 
 def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason: str) -> Erased:
-    if reason:  # It may quote the secret that is being erased, and a notice can never be erased.
-        from tracekeep.secrets import mask
+    from tracekeep.ledger.records.screening import masked
+    from tracekeep.secrets import mask
 
+    if reason:  # It may quote the secret that is being erased, and a notice can never be erased.
         reason = mask(reason)
     with log.committing() as commit:
         view = commit.transaction
@@ -96,6 +100,10 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
             if _quotes(view.entry(entry.sequence), view.content_data(*key) or b"")
         }
 
+        losing = (view.entry(entry.sequence) for key in erasing for entry in citing[key])
+        secrets = secrets_of(view, chain(entries.values(), losing))
+        reason = masked(reason.encode(errors="replace"), secrets).decode()
+
         losses: defaultdict[int, list[tuple[Entry | None, str | None]]] = defaultdict(list)
         for entry in entries.values():
             losses[entry.agent].append((entry, None))
@@ -111,6 +119,7 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
                 losses[agent.number].append((None, sha256))
             view.erase_content(sha256, owner)
         for number, lost in losses.items():
+            hold_back(view, number, secrets)
             for start in range(0, len(lost), _PER_NOTICE):
                 _log_notice(commit, number, lost[start : start + _PER_NOTICE], reason)
         shared = {key for key in owned - erasing if _is_held(view, key)}

@@ -1,6 +1,7 @@
 """Which records a proof withholds because they hold likely secrets, and telling its maker so."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -9,6 +10,9 @@ from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
 from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.ledger.verifying.lines import SECRET, CitedLine, EntryLine
+
+if TYPE_CHECKING:
+    from tracekeep.secrets.known import KnownSecrets
 
 _BATCH_BYTES = 64 * 1024
 # Of a withheld entry, in the proof itself or in one that it encloses.
@@ -23,12 +27,19 @@ def holding_secrets(view: View, shown: Iterable[Entry], context: Iterable[Entry]
 
     A password that one record gives beside its name is a secret in the others too.
     """
-    from tracekeep.ledger.records.screening import masked, may_hold, secrets_in
+    return holding_any(view, shown, secrets_of(view, context))
+
+
+def secrets_of(view: View, entries: Iterable[Entry]) -> "KnownSecrets":
+    from tracekeep.ledger.records.screening import secrets_in
     from tracekeep.secrets.known import KnownSecrets
 
-    known = KnownSecrets(
-        one for batch in _batches(view, context) for one in secrets_in(list(batch))
-    )
+    return KnownSecrets(one for batch in _batches(view, entries) for one in secrets_in(list(batch)))
+
+
+def holding_any(view: View, shown: Iterable[Entry], known: "KnownSecrets") -> set[int]:
+    from tracekeep.ledger.records.screening import masked, may_hold
+
     found: set[int] = set()
     for batch in _batches(view, shown) if known else ():
         if may_hold(b"\n".join(batch), known):

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tracekeep.ledger.proofs.withholding import holding_secrets
+from tracekeep.ledger.public.held_back import held_back
 from tracekeep.ledger.records.checking import decode_object
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE
 from tracekeep.ledger.storage.store import Entry
@@ -57,6 +58,8 @@ def surveyed(tree: StoredTree, earlier: Survey) -> Survey:
         )
         if holding_secrets(view, older, map(view.entry, found)):
             return surveyed(tree, Survey(epoch=object()))
+    if not earlier.size:  # Only an erasure adds to these.
+        found |= {one.sequence for one in map(tree.entry, held_back(tree)) if one.body is not None}
     cycles = dict(earlier.cycles)
     for entry in new():
         if entry.body is not None and entry.sequence not in found:
