@@ -281,3 +281,12 @@ def test_a_later_version_stands_in_only_if_it_has_the_edit(synced, later, certai
 def test_hidden_line_endings_are_not_exact_where_crlf_is_usual(synced, path):
     trace = Claude(1).ask("Go").use("Read", "1\tone\n2\t", file_path=path)
     assert [each.certainty for each in synced(trace).file_history(path).versions] == ["rebuilt"]
+
+
+@pytest.mark.parametrize("length", [1000, 6000])
+def test_a_long_file_with_every_other_line_changed_has_the_least_diff(synced, tmp_path, length):
+    old, new = ("".join(f"{word} {n}\n\n" for n in range(length)) for word in ("old", "new"))
+    trace = write(Claude(1).ask("Go"), "a.md", new, old)
+    changes = synced(trace).changes(trace.id)
+    assert (changes.files[0].lines_added, changes.files[0].lines_removed) == (length, length)
+    assert after_applying(changes.patch(), {"a.md": old}, tmp_path / "t") == {"a.md": new}

@@ -1,9 +1,9 @@
 """What a call does to a file, with as much of the content as the call holds."""
 
-from collections import Counter
-
 from msgspec import Struct
 from msgspec.structs import replace
+
+from tracekeep.model.common_lines import common_lines
 
 # The kinds of edit.
 CREATE = "create"
@@ -12,10 +12,6 @@ DELETE = "delete"
 MOVE = "move"
 # The rule of an `rm -r`. It is an edit only of the files that are known to lie in its folder.
 FOLDER_REMOVAL = "folder_removal"
-
-# An exact comparison takes a step for each line of one side, on a number with a bit for each of
-# the other.
-_MOST_LINES_COMPARED = 5000
 
 
 class Replacement(Struct, gc=False):
@@ -76,42 +72,14 @@ class Edit(Struct, gc=False):
             added += [line[1:] for line in hunk.lines if line[0] == "+"]
             removed += [line[1:] for line in hunk.lines if line[0] == "-"]
         for each in self.replacements:
-            new, old = _difference(lines_of(each.new), lines_of(each.old))
-            added += new
-            removed += old
+            old, new = lines_of(each.old), lines_of(each.new)
+            kept = dict(common_lines(old, new))
+            repeated = set(kept.values())
+            added += [line for at, line in enumerate(new) if at not in repeated]
+            removed += [line for at, line in enumerate(old) if at not in kept]
         return added, removed
 
 
 def lines_of(text: str) -> list[str]:
     """As git counts them: only a newline ends a line."""
     return text.removesuffix("\n").split("\n") if text else []
-
-
-def _difference(new: list[str], old: list[str]) -> tuple[list[str], list[str]]:
-    """The lines of each side that are not in a longest subsequence of both."""
-    if set(new).isdisjoint(old):
-        return new, old
-    if max(len(new), len(old)) > _MOST_LINES_COMPARED:
-        return [*(Counter(new) - Counter(old)).elements()], [
-            *(Counter(old) - Counter(new)).elements()
-        ]
-    # Hyyrö's bit-parallel method: `difflib` is many times slower, and its result is not minimal.
-    places: dict[str, int] = {}
-    for position, line in enumerate(old):
-        places[line] = places.get(line, 0) | 1 << position
-    rows = [row := (1 << len(old)) - 1]
-    for line in new:
-        if matched := row & places.get(line, 0):
-            row = ((row + matched) | (row - matched)) & rows[0]
-        rows.append(row)
-    added, removed, in_new, in_old = [], [], len(new), len(old)
-    while in_new and in_old:
-        if new[in_new - 1] == old[in_old - 1]:
-            in_new, in_old = in_new - 1, in_old - 1
-        elif rows[in_new] >> (in_old - 1) & 1:
-            in_old -= 1
-            removed.append(old[in_old])
-        else:
-            in_new -= 1
-            added.append(new[in_new])
-    return new[:in_new] + added[::-1], old[:in_old] + removed[::-1]

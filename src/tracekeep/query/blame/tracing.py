@@ -3,10 +3,10 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
+from tracekeep.model.common_lines import common_lines
 from tracekeep.model.places import slashed
 from tracekeep.query.blame.candidates import Candidates
 from tracekeep.query.blame.carrying import Removed, carried, removed_by
@@ -125,8 +125,7 @@ def _kept(before: Text, after: Text) -> dict[int, int]:
     """Where lines were. Git shows no change to a file that it is told to skip or take as binary."""
     if before.keys == after.keys:
         return {line: line for line in range(len(after.keys))}
-    blocks = SequenceMatcher(None, before.keys, after.keys).get_matching_blocks()
-    return {new + n: old + n for old, new, count in blocks for n in range(count)}
+    return {new: old for old, new in common_lines(before.keys, after.keys)}
 
 
 def _contents(root: Path, paths: list[str]) -> Iterator[bytes]:

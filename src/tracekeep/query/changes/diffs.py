@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 
+from tracekeep.model.common_lines import common_lines
 from tracekeep.model.edits import Hunk
 
 # A line with its newline, or a number that stands for a line that no trace shows.
 Line = str | int
 _CONTEXT = 3
 _MOST_UNSEEN_LINES = 1_000_000
-# Beyond this, lines that are very common are not matched: that would take quadratic time.
-_MOST_LINES_MATCHED = 2000
 _UNUSUAL = re.compile(r'["\\\x00-\x1f\x7f]')
 
 
@@ -46,10 +44,12 @@ def _marked(old: Sequence[Line], new: Sequence[Line]) -> list[tuple[str, Line]]:
     tail = next((at for at in range(shorter - head) if old[~at] != new[~at]), shorter - head)
     left, right = old[head : len(old) - tail], new[head : len(new) - tail]
     marked = [(" ", line) for line in old[:head]]
-    matcher = SequenceMatcher(None, left, right, autojunk=len(right) > _MOST_LINES_MATCHED)
-    for tag, start, end, new_start, new_end in matcher.get_opcodes():
-        marked += [(" " if tag == "equal" else "-", line) for line in left[start:end]]
-        marked += [("+", line) for line in right[new_start:new_end] if tag != "equal"]
+    old_at = new_at = 0
+    for in_old, in_new in [*common_lines(left, right), (len(left), len(right))]:
+        marked += [("-", line) for line in left[old_at:in_old]]
+        marked += [("+", line) for line in right[new_at:in_new]]
+        marked += [(" ", line) for line in left[in_old : in_old + 1]]
+        old_at, new_at = in_old + 1, in_new + 1
     return marked + [(" ", line) for line in old[len(old) - tail :]]
 
 
