@@ -1,5 +1,6 @@
-"""The ledger beside Tracekit: `make bench-ledger`, or name some of append, verify, scale, start.
+"""The ledger beside Tracekit: `make bench-ledger`, or name some of its parts.
 
+The parts are append, commits, verify, scale and start.
 Records are 1 KB, each linked to the one before, in cycles of ten. Every commit is durable.
 """
 
@@ -11,7 +12,9 @@ import sys
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import mean, median
@@ -102,6 +105,12 @@ def single_rates(name, url, api_key, agents):
     return {f"{name}, httpx": ordinary, f"{name}, bare sockets": 8 * 2000 / drive(url, requests)}
 
 
+def threads_rate(ledger, count):
+    work = [batches(records("bench"), count // 8, size=1) for _ in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        return count / timed(lambda: list(pool.map(partial(append_all, ledger), work)))
+
+
 def append_round(folder):
     folder.mkdir()
     theirs = tracekit("append", folder / "tracekit", 4000)
@@ -111,6 +120,7 @@ def append_round(folder):
         rates["embedded batches"] = 30_000 / timed(append_all, ledger, work)
         work = batches(records("bench"), 3000, size=1)
         rates["embedded singles"] = 3000 / timed(append_all, ledger, work)
+        rates["embedded singles, 8 threads"] = threads_rate(ledger, 4000)
 
     with LedgerAdmin(folder / "served") as admin:
         _, api_key = admin.owners.add("bench")
@@ -135,12 +145,29 @@ def bench_append(folder):
     best = max(rate for name, rate in rates.items() if name.startswith("Tracekit"))
     for name, rate in rates.items():
         line = f"{name:29}{rate:9,.0f} a second"
-        if "batches" in name:
+        if "batches" in name or name.startswith("embedded"):
             line += f"  {rate / best:5.1f}x Tracekit, {rate / PUBLISHED_RATE:.1f}x as published"
         elif name.startswith("HTTP"):
             empty = rates[name.replace("HTTP singles", "empty handler")]
             line += f"  {rate / empty:5.2f}x the empty handler"
         print(line)
+
+
+def bench_commits(folder, rounds=15):
+    """Short rounds in turns, so that a busy machine leaves each side some quiet ones."""
+    rates = {}
+    with Ledger(folder / "embedded") as ledger:
+        source = records("bench")
+        grow(ledger, source, 30_000)
+        for number in range(rounds):
+            theirs = tracekit("append", folder / str(number), 600)
+            found = {f"Tracekit, {callers} callers": rate for callers, rate in theirs.items()}
+            found["ledger, 1 caller"] = 1200 / timed(append_all, ledger, batches(source, 1200, 1))
+            found["ledger, 8 callers"] = threads_rate(ledger, 1200)
+            for name, rate in found.items():
+                rates.setdefault(name, []).append(rate)
+    for name, found in rates.items():
+        print(f"{name:21} median {median(found):7,.0f} a second, best {max(found):7,.0f}")
 
 
 def bench_verify(folder, count=100_000):
@@ -214,7 +241,7 @@ def bench_start(folder):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("append", "verify", "scale", "start"):
+    for name in sys.argv[1:] or ("append", "commits", "verify", "scale", "start"):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ.update(HOME=scratch, USERPROFILE=scratch)
             os.environ.pop("TRACEKEEP_LEDGER_KEY", None)

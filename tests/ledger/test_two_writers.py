@@ -1,11 +1,13 @@
 """A writer that has appended before still sees all that happened since."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ledger.support import new_id, thought
+from ledger.support import behind_its_back, new_id, thought
 
-from tracekeep.ledger import AuthError, Ledger, verify
+from tracekeep.errors import StoreError
+from tracekeep.ledger import AuthError, InvalidRecordError, Ledger, verify
 
 
 def test_writers_that_take_turns_keep_one_history(data, local, admin):
@@ -39,3 +41,29 @@ def test_a_commit_that_fails_leaves_no_gap(local):
         raise KeyboardInterrupt
     assert local.append(thought()).sequence == 1
     assert verify(local.proof(agent="ada"), local.key()).records == 2
+
+
+@pytest.mark.embedded_only
+def test_threads_that_append_at_once_each_get_their_own_answer(data, local):
+    local.append_many([thought("ada"), thought("broken")])
+    broken = (
+        "DELETE FROM checkpoints WHERE agent = (SELECT number FROM agents WHERE name = 'broken')"
+    )
+    behind_its_back(data, broken)
+
+    def work(number):
+        record = thought("broken" if number % 100 == 50 else "ada", record_id=new_id())
+        if number % 100 == 50:
+            with pytest.raises(StoreError, match="damaged"):
+                local.append(record)
+        elif number % 10 == 1:
+            with pytest.raises(InvalidRecordError, match="not a stored record"):
+                local.append(record | {"upstream_record_id": [new_id()]})
+        else:
+            ack = local.append(record)
+            assert (ack.record_id, ack.is_duplicate) == (record["record_id"], False)
+            assert local.record(ack.record_id)["sequence"] == ack.sequence
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(200)))
+    assert verify(local.proof(agent="ada"), local.key()).records == 179

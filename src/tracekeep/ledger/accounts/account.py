@@ -10,6 +10,7 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.accounts.owners import LOCAL, checked_name, ensure_owner
 from tracekeep.ledger.appending.log import Commit, Log
+from tracekeep.ledger.appending.together import Together
 from tracekeep.ledger.errors import ErasedError, InvalidRecordError
 from tracekeep.ledger.model import Agent, AgentChanges, ProofRequest, Result, Submission, TreeProof
 from tracekeep.ledger.records.content import Content, Fields
@@ -33,6 +34,8 @@ class Account:
     def __init__(self, log: Log, owner: int | None = None) -> None:
         self.log = log
         self.owner = owner
+        # In a shared store Traces commit side by side, and one may be locked by another host.
+        self._append = log.append if log.store.is_shared else Together(log.append).append
 
     def agents(self) -> list[Agent]:
         with self.log.store.reading() as view:
@@ -86,7 +89,7 @@ class Account:
         return [
             result
             for start in range(0, len(requests), _COMMIT_RECORDS)
-            for result in self.log.append(requests[start : start + _COMMIT_RECORDS])
+            for result in self._append(requests[start : start + _COMMIT_RECORDS])
         ]
 
     def record(self, record_id: str) -> bytes:

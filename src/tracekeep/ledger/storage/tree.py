@@ -3,6 +3,7 @@
 import hmac
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.signing.merkle import HASH_BYTES
@@ -62,7 +63,12 @@ class StoredTree:
 
 
 def cycle_salt(agent: AgentRow, session_id: str) -> bytes:
-    return hmac.digest(agent.secret, session_id.encode(), "sha256")[:16]
+    return _salt(agent.secret, session_id)
+
+
+@lru_cache(64)  # A cycle's steps mostly come one after another.
+def _salt(secret: bytes, session_id: str) -> bytes:
+    return hmac.digest(secret, session_id.encode(), "sha256")[:16]
 
 
 def all_entries(view: View, after: int = 0) -> Iterator[Entry]:
