@@ -132,17 +132,18 @@ class Call:
         masker, fits = self._cycle.masker, len(self._arguments) < limits.RECORD_BYTES // 2
         arguments = self._arguments if fits else None
 
-        def masked() -> Fields:
-            return self._began_fields(masker.masked(arguments, reveal=self._tool.reveal)[0])
+        def masked(hurry: bool) -> Fields:
+            (given,) = masker.masked(arguments, reveal=self._tool.reveal, hurry=hurry)
+            return self._began_fields(given)
 
         return Captured(masked, self._began_fields(NOT_MASKED_YET), masker.is_quick(arguments))
 
     def _ending(self, output: Any, *, is_error: bool) -> Captured:
         masker = self._cycle.masker
 
-        def masked() -> Fields:
+        def masked(hurry: bool) -> Fields:
             payloads = _storable(self._arguments), _storable(output)
-            given, result = masker.masked(*payloads, reveal=self._tool.reveal)
+            given, result = masker.masked(*payloads, reveal=self._tool.reveal, hurry=hurry)
             if is_error and isinstance(result, str):
                 masker.note_error(output, result)
             elif is_error and isinstance(result, Raw):

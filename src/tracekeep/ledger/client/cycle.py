@@ -171,7 +171,7 @@ class Cycle(Steps[Ack]):
             return
         trace, recorder = "".join(format_exception(error)), self.recorder
         captured = Captured(
-            lambda: mark("error", {"traceback": self.masker.masked(trace)[0]}),
+            lambda hurry: mark("error", {"traceback": self.masker.masked(trace, hurry=hurry)[0]}),
             mark("error", {"traceback": NOT_MASKED_YET}),
             self.masker.is_quick(trace),
         )

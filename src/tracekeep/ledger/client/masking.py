@@ -32,6 +32,13 @@ _may_hold_secret = re.compile(
 # JSON holds bytes as base64.
 _BASE64_STRING = re.compile(rb'(?<=")[A-Za-z0-9+/]{8,}+={0,2}(?=")')
 _MOST_REMEMBERED = 256
+# The rules take a closer look at each, which adds up.
+_credential_names = re.compile(CREDENTIAL_NAMES.encode()).findall
+_QUICK_CREDENTIAL_NAMES = 8
+
+
+class NotQuick(Exception):
+    """A payload holds a new secret, and preparing to find all its spellings takes milliseconds."""
 
 
 class Masker:
@@ -66,13 +73,18 @@ class Masker:
         """Whether masking these takes too little time to hold up a call."""
         if sum(len(one) for one in payloads if one is not None) > _QUICK_BYTES:
             return False
+        texts = [text for one in payloads for text in _Payload.of(one).texts()]
         if rule_loader.is_loaded:
-            return True
-        texts = (text for one in payloads for text in _Payload.of(one).texts())
+            return len(_credential_names(b" ".join(texts).lower())) <= _QUICK_CREDENTIAL_NAMES
         return not (self._found or self.omitted or any(map(_may_hold_secret, texts)))
 
-    def masked(self, *payloads: Any, reveal: Collection[str] = ()) -> list[Any]:
-        """Return text, bytes or JSON values in the same form. What cannot be masked is dropped."""
+    def masked(
+        self, *payloads: Any, reveal: Collection[str] = (), hurry: bool = False
+    ) -> list[Any]:
+        """Return text, bytes or JSON values in the same form. What cannot be masked is dropped.
+
+        With `hurry` it may raise `NotQuick`.
+        """
         try:
             encoded = [_Payload.of(one).rewritten(self.omitted.mask_bytes) for one in payloads]
             for one in encoded:
@@ -80,9 +92,11 @@ class Masker:
                     self._revealed.add(decode_exactly(one.data), reveal)
             if swaps := self._revealed.placeholders():
                 encoded = [one.rewritten(swaps[0]) for one in encoded]
-            if known := self._secrets([text for one in encoded for text in one.texts()]):
+            if known := self._secrets([text for one in encoded for text in one.texts()], hurry):
                 encoded = [one.rewritten(partial(_without_secrets, known)) for one in encoded]
             return [(one.rewritten(swaps[1]) if swaps else one).value() for one in encoded]
+        except NotQuick:
+            raise
         except Exception:
             logger.exception("a payload is left out, because it could not be masked")
             return [_NOT_STORED] * len(payloads)
@@ -108,7 +122,7 @@ class Masker:
                     )
         return masked
 
-    def _secrets(self, texts: list[bytes]) -> "KnownSecrets | None":
+    def _secrets(self, texts: list[bytes], hurry: bool) -> "KnownSecrets | None":
         """The secrets in these texts, and those that are remembered."""
         if not (self._found or any(map(_may_hold_secret, texts))):
             return None
@@ -124,6 +138,8 @@ class Masker:
         for oldest in list(remembered)[:-_MOST_REMEMBERED]:
             remembered.pop(oldest, None)
         if known is None or known.found_values != found:
+            if hurry and found:
+                raise NotQuick
             known = self._known = KnownSecrets(found)
         return known
 

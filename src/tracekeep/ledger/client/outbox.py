@@ -63,6 +63,7 @@ class Outbox:
         self._keys = itertools.count(1)
         self._files: list[SpoolFile] = []
         self._has_forked = False
+        self._users: weakref.WeakSet[object] = weakref.WeakSet()
         self._reset()
         weakref.finalize(self, _close_files, self._files)
         _outboxes.add(self)
@@ -86,15 +87,24 @@ class Outbox:
 
     # Adding
 
-    def prepare(self) -> None:
-        """Open the file now, so that no call has to."""
+    def hold(self, user: object) -> None:
+        """Open the file and keep the threads running while `user` lives, so that no call has to."""
         with self.lock:
-            if self._own is None:
-                try:
-                    self._own = self.spool.new_file()
-                    self._files.append(self._own)
-                except (OSError, TracekeepError) as error:
-                    self._warn_unspooled(error)
+            self._users.add(user)
+            self._open_own()
+            self._start()
+
+    def release(self, user: object) -> None:
+        with self.lock:
+            self._users.discard(user)
+
+    def _open_own(self) -> None:
+        if self._own is None:
+            try:
+                self._own = self.spool.new_file()
+                self._files.append(self._own)
+            except (OSError, TracekeepError) as error:
+                self._warn_unspooled(error)
 
     def write(self, step: Spooled, *, replacing: Entry | None = None) -> Entry:
         """Spool a step. Until it is queued, it is sent only if this process dies."""
@@ -160,7 +170,7 @@ class Outbox:
         return bool(left)
 
     def _store(self, entry: Entry, step: Spooled, done: list[int]) -> None:
-        self.prepare()
+        self._open_own()
         entry.step = step
         if self._own:
             try:
@@ -243,6 +253,7 @@ class Outbox:
             self._parked = [entry for entry in self._parked if entry.step]
             _close_files(self._files)
             self._own, self._used_at = None, 0
+            self._users.clear()
             self.lock.notify_all()
 
     def _warn_of_unsent(self) -> None:
@@ -278,7 +289,8 @@ class Outbox:
                 pass
 
     def _is_idle(self) -> bool:
-        return not (self._queue or self._jobs) and time.monotonic() > self._used_at + _IDLE
+        is_needed = self._queue or self._jobs or self._users
+        return not is_needed and time.monotonic() > self._used_at + _IDLE
 
     def _keep(self) -> None:
         while True:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from types import MappingProxyType
 
+from tracekeep.ledger.client.masking import NotQuick
 from tracekeep.ledger.client.outbox import Entry, Outbox
 from tracekeep.ledger.client.spooled import Spooled
 from tracekeep.ledger.model import Ack
@@ -39,7 +40,7 @@ class Strand:
 class Captured:
     """Fields that need masking. `blank` stands in for them in the spool until that is done."""
 
-    masked: Callable[[], Fields]
+    masked: Callable[[bool], Fields]  # Takes `hurry`, as `Masker.masked` does.
     blank: Fields
     is_quick: bool
     is_error: bool = False
@@ -67,7 +68,7 @@ class Recorder:
         self._root = Strand(None, {self._resumes: None} if self._resumes else {})
         self.running: set[Strand] = set()
         self._has_news = self._was_closed = False
-        outbox.prepare()
+        outbox.hold(self)
 
     def place(self) -> Place:
         with self.outbox.lock:
@@ -142,13 +143,15 @@ class Recorder:
         """Spool a step at once, though its payloads may follow only when they are masked."""
         outbox = self.outbox
         if captured.is_quick and not outbox.is_masking:
-            return outbox.write(self.spooled(draft | captured.masked()), replacing=replacing)
+            with suppress(NotQuick):
+                step = self.spooled(draft | captured.masked(True))
+                return outbox.write(step, replacing=replacing)
         blank = self.spooled(draft | captured.blank)
 
         def fill_in() -> None:
             step = blank
             try:
-                step = self.spooled(draft | captured.masked())
+                step = self.spooled(draft | captured.masked(False))
             except Exception:
                 logger.exception("a %s is recorded without its payloads", draft["behavior"])
             outbox.rewrite(entry, step)
@@ -170,6 +173,7 @@ class Recorder:
                     closing = mark(marks.CLOSED, {"paused": paused} if paused else {})
                     self.outbox.queue(self.outbox.write(self._placed("Other", closing)[1]))
                 self._has_news, self._was_closed = False, not paused
+            self.outbox.release(self)
 
     def close_again(self) -> None:
         """A call that outlived its cycle's block has ended."""
@@ -179,6 +183,7 @@ class Recorder:
 
     def reopen(self) -> None:
         self._was_closed = False
+        self.outbox.hold(self)
 
     def _placed(self, behavior: str, fields: Fields) -> tuple[Place, Spooled]:
         place = self.place()
