@@ -150,3 +150,21 @@ def test_a_commit_can_be_named_by_its_message(shop, synced):
     commit = shop.commit("Add tax... at last")
     shop.commit()
     assert synced(trace).blame_commit(":/tax... at").target == commit
+
+
+@pytest.mark.parametrize(
+    ("command", "exit_code", "counts"),
+    [
+        ("git mv old/tax.py new/tax.py", 0, True),
+        ("mv old new", 0, True),
+        ("mv old new", 1, False),
+        ("mv draft.py new/tax.py", 0, False),
+    ],
+)
+def test_a_commit_that_only_renames(command, exit_code, counts, shop, synced):
+    shop.save("old/tax.py", TAX)
+    shop.commit()
+    trace = shop.agent().run(command, exit_code=exit_code)
+    shop.git("mv", "old", "new")
+    shop.commit()
+    assert sessions(synced(trace).blame_commit("HEAD")) == [(trace.id, 0)] * counts

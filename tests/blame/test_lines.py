@@ -137,9 +137,12 @@ def test_odd_names_are_followed_through_a_rename(name, shop, synced, cli):
         shop.commit()
 
 
-def test_a_file_of_one_line_repeated_is_unknown(shop, synced):
+def test_one_line_repeated_is_evidence_only_as_the_whole_file(shop, synced):
     trace = shop.write(shop.agent(), "rows.txt", "the same line again and again\n" * 10_000)
-    assert synced(trace).blame("rows.txt").traced == 0
+    history = synced(trace)
+    assert history.blame("rows.txt").traced == 10_000
+    shop.save("rows.txt", shop.read("rows.txt") + "and one by a person\n")
+    assert history.blame("rows.txt").traced == 0
 
 
 def test_crlf_in_the_working_tree_only(shop, synced):
@@ -274,3 +277,37 @@ def test_a_change_that_git_is_told_to_overlook_is_seen(shop, synced, hiding):
     blame = synced(trace).blame("tax.py")
     assert authors(blame) == [None] * 3 + [trace.id] * 3
     assert blame.revision is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "这是一个关于税率的说明。\n我们按国家查找税率。\n",
+        "Налог зависит от страны заказа.\n",
+        "Requirements differ from country to country.\n",
+    ],
+)
+def test_prose_in_any_script_is_evidence(text, shop, synced):
+    trace = shop.write(shop.agent(), "notes.md", text)
+    shop.save("notes.md", f"{text}A person went on from here.\n")
+    assert authors(synced(trace).blame("notes.md")) == [trace.id] * text.count("\n") + [None]
+
+
+@pytest.mark.parametrize(
+    ("written", "kept", "counts"),
+    [("1.4.2\n", "1.4.2\n", True), ("1.4.2\n", "1.4.3\n", False), ("import os\n",) * 2 + (False,)],
+)
+def test_a_short_file_counts_if_it_is_just_what_was_written(written, kept, counts, shop, synced):
+    trace = shop.write(shop.agent(), "short", written)
+    shop.save("short", kept)
+    assert authors(synced(trace).blame("short")) == [trace.id if counts else None]
+
+
+@pytest.mark.parametrize("wrote_more", [False, True])
+def test_an_import_counts_beside_other_work_of_its_session(wrote_more, shop, synced):
+    shop.save("cart.py", "import decimal\nimport sys\n" + STOCK)
+    shop.commit()
+    trace = shop.replace(shop.agent(), "cart.py", "import decimal\n", "import decimal\nimport os\n")
+    if wrote_more:
+        shop.splice(trace, "cart.py", 6, 6, TAX.splitlines())
+    assert authors(synced(trace).blame("cart.py"))[1] == (trace.id if wrote_more else None)

@@ -77,6 +77,10 @@ class Candidate:
         return self.exact
 
     @property
+    def old_file(self) -> str:
+        return self._edit.path
+
+    @property
     def is_whole(self) -> bool:
         """Whether it states all of the file, and so also the lines that it left alone."""
         return self._edit.text is not None and not self._edit.appends

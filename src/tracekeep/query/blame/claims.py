@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from tracekeep.model.edits import DELETE
+from tracekeep.model.edits import DELETE, MOVE
 from tracekeep.query.blame.candidates import Candidate, Candidates, Script, latest_first
 from tracekeep.query.blame.matching import Margins, Match, Sought, matches, repeated, replacements
 from tracekeep.query.blame.passages import Passage
@@ -113,6 +113,20 @@ class Claims:
                             left -= found.keys()
         return found
 
+    def renamed(self) -> Claim | None:
+        """The edit that gave the file, or a folder above it, its new name."""
+        version, (candidates, places, _) = self._version, self._evidence
+        old, new = version.old_path or "", version.path
+        while old and new and old != new:
+            for edit in filter(self._is_in_time, candidates.named(new)):
+                if edit.kind == MOVE and self._is_recent(edit):
+                    trial = _Trial(edit, places.root_of(edit.session_id, edit.file, new))
+                    is_here = trial.root is not None and self._place(trial) is Place.HERE
+                    if is_here and f"/{edit.old_file}".endswith(f"/{old}"):
+                        return self._claim(trial, EDIT)
+            old, new = old.rpartition("/")[0], new.rpartition("/")[0]
+        return None
+
     @cached_property
     def _trials(self) -> list[_Trial]:
         """The edits of this file, the likeliest first."""
@@ -144,6 +158,8 @@ class Claims:
         sought = None
         # Stretches too slight to count alone, of edits that others have shown to be in the file.
         slight: list[tuple[Claim, Match]] = []
+        # Slight edits, such as of an import. They count if their Session wrote more of the change.
+        alone: list[tuple[_Trial, str, Match]] = []
         for trial in trials:
             edit = trial.edit
             sought = sought or Sought(self._version.after, self._open | self._restated)
@@ -164,6 +180,10 @@ class Claims:
                         if m.weight < least and _belongs(m, edit, sure)
                     ]
                     sought = None if self._take(trial, sure) else sought
+            elif trial.root is not None and self._is_recent(edit):
+                alone += [(trial, r, m) for r, m in found if _belongs(m, edit, [])]
+        authors = {claim.edit.session_id for claim in self._claims.values()}
+        slight += [(self._claim(t, r), m) for t, r, m in alone if t.edit.session_id in authors]
         for claim, match in slight:
             for line in self._open.intersection(match.lines) - self._carried:
                 self._claims[line] = claim._replace(margins=match.lines[line])
@@ -184,11 +204,19 @@ class Claims:
                     *(repeated(passage.new, each) for each in (before, *edit.read_before))
                 )
                 found = list(matches(after, passage.new, added, prefer))
+                if is_recent and self._is_all_of_file(trial, passage):
+                    found = [each._replace(weight=max(each.weight, _WEIGHT)) for each in found]
             for match in found:
                 if (is_recent or match.stream not in before.stream) and self._fits(trial, match):
                     yield rule, match
             if trial.root is not None and passage.old.stream:
                 yield from ((REPLACEMENT, each) for each in self._replaced(edit, passage))
+
+    def _is_all_of_file(self, trial: _Trial, passage: Passage) -> bool:
+        """Then the file's name is evidence too, however short its lines are."""
+        after = self._version.after
+        is_same = trial.root is not None and passage.new.stream == after.stream
+        return is_same and sum(map(after.is_boilerplate, after.filled)) * 2 < len(after.filled)
 
     def _replaced(self, edit: Candidate, passage: Passage) -> Iterator[Match]:
         """Where undoing the edit gives what the file had before, however short the change."""

@@ -31,6 +31,7 @@ class _Found(NamedTuple):
     # One for each line that was removed.
     removals: list[Claim]
     committers: dict[int, bool]
+    renames: list[Claim]
 
 
 def blame_commits(db: IndexReader, folder: Path, revision: str) -> Blame:
@@ -94,10 +95,12 @@ class _Blamer:
             tally.add_run(run)
         for edit, rule, is_strong, _ in found.removals:
             tally.add(edit.item_id, rule, is_strong=is_strong).lines_removed += 1
+        for edit, rule, is_strong, _ in found.renames:
+            tally.add(edit.item_id, rule, is_strong=is_strong)
 
     def _evidence(self, commit: Commit) -> _Found:
         evidence = self._tracer.evidence
-        found = _Found([], [], committers(self._db, evidence.places, commit))
+        found = _Found([], [], committers(self._db, evidence.places, commit), [])
         if commit.id in self.repository.cut_off:  # There is no telling what it changed.
             return found
         parent, others = next(iter(commit.parents), None), commit.parents[1:]
@@ -117,6 +120,8 @@ class _Blamer:
             found.runs.extend(self._describer.runs(path, with_neighbours(after, traced)))
             gone = claims.removed(diff.removed) if diff.removed and not merged else {}
             found.removals.extend(gone.values())
+            if not merged and (rename := claims.renamed()):
+                found.renames.append(rename)
             sure.update(
                 self._describer.top(claim.edit.item_id).native_id
                 for claim in {*written.values(), *gone.values()}
@@ -137,7 +142,7 @@ class _Blamer:
             for run in found.runs
         ]
         removals = [claim for claim, by in zip(found.removals, removers, strict=True) if by in kept]
-        return _Found(runs, removals, found.committers)
+        return found._replace(runs=runs, removals=removals)
 
     def _with_texts(self, diffs: list[FileDiff]) -> Iterator[tuple[FileDiff, Text, Text]]:
         for start in range(0, len(diffs), _FILES_AT_ONCE):

@@ -20,11 +20,11 @@ _MOST_PLACES = 24
 _COMMON_FROM = 3
 # Keys of lines that anyone would write the same way.
 _BOILERPLATE = re.compile(
-    rb"""(?:import|from[\w.]+import|\#include|using[A-Z]|use\w+::|package[\w.]+$|require|\#!/
-    |\#pragma|usestrict$|if__name__==|iferr!=nil|return(?:nil|null|None|err|true|false)+$
-    |def__init__self:|funcmain|publicstaticvoidmain|set-e|<!DOCTYPE|<\?xml|<meta(?:charset|name=view)
-    |\W*(?:Copyright|SPDX-|Licensedunder|-\*-|Codegenerated)|\W*$)""",
-    re.VERBOSE | re.IGNORECASE,
+    r"""(?:import|from[\w.]+import|\#include|using[A-Z]|use\w+::|package[\w.]+$|require|\#!/
+    |\#pragma|usestrict$|if__name__==|iferr!=nil|return(?i:nil|null|None|err|true|false)+$
+    |def__init__self:|funcmain|publicstaticvoidmain|set-e|<\?xml|<meta(?:charset|name=view)
+    |\W*(?i:!DOCTYPE|Copyright|SPDX-|Licensedunder|-\*-|Codegenerated)|\W*$)""",
+    re.VERBOSE,
 ).match
 
 
@@ -70,7 +70,10 @@ class Text:
     def weight(self, line: int) -> int:
         """How much it says about who wrote it, in characters."""
         key = self.keys[line]
-        return 0 if self._counts[key] >= _COMMON_FROM or _BOILERPLATE(key) else len(key)
+        return 0 if self._counts[key] >= _COMMON_FROM or self.is_boilerplate(line) else len(key)
+
+    def is_boilerplate(self, line: int) -> bool:
+        return bool(_BOILERPLATE(self.keys[line].decode(errors="replace")))
 
     def anchors_at(self, lines: Iterable[int], reach: int = 0) -> set[bytes]:
         """Those of the lines, and of the `reach` filled lines before each."""
