@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -213,3 +214,34 @@ def test_a_forgotten_secret_does_not_come_back_from_the_spool(data):
     with Ledger(data) as ledger:
         (began,) = ledger.session("ada", "c1")
     assert set(began["data"]["arguments"]["amount"]) == {"*"}
+
+
+def test_a_call_that_is_always_running_does_not_make_the_spool_grow(local, data):
+    @tool
+    def stream():
+        yield 1
+
+    with local.cycle("ada", "c1") as cycle:
+        first, second = stream(), stream()
+        next(first)
+        cycle.thinking("so " * 3_000_000)
+        deadline = time.monotonic() + 30
+        while len(list(data.glob("spool-*.jsonl"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        next(second)
+        first.close()
+        cycle.flush()
+        assert sum(path.stat().st_size for path in data.glob("spool-*")) < 10_000
+        second.close()
+    assert kinds(local.session("ada", "c1")) == ["Thinking", "ToolCalling", "ToolCalling"]
+
+
+def test_steps_wait_for_a_process_that_has_their_agents_key(data, tmp_path):
+    with Ledger(data) as ledger:
+        ledger.use_agent_key("ada", tmp_path / "key")
+    agent("with ledger.cycle('ada', 'c1'): pay(1)", data)
+    with Ledger(data) as ledger:
+        ledger.cycle("bob").thinking("not held up")
+        assert ledger.session("ada", "c1") == [] and len(ledger.pending().spooled) == 2
+        ledger.use_agent_key("ada", tmp_path / "key")
+        assert report_of(ledger, "c1").complete

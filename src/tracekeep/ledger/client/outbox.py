@@ -14,6 +14,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,10 @@ _TICK = 0.05  # Steps that nobody waits for gather this long, and go as one batc
 _IDLE = 1.0
 _LONGEST_PAUSE = 2.0
 PATIENCE = 2.0  # How long an answer may take before the ledger counts as out of reach.
+
+# A file is emptied only when all its steps are sent, which for a busy agent may be never.
+_FULL_BYTES = 8 * limits.MIB
+_FEW_STEPS = 200
 
 _NOWHERE = Extent(0, 0)
 _PASSING = (UnavailableError, InterruptedStoreError)
@@ -76,7 +81,7 @@ class Outbox:
         self._jobs: deque[tuple[Callable[[], None], bool]] = deque()
         self._job_lock = threading.RLock()
         self._own: SpoolFile | None = None
-        self._has_warned = self._is_dirty = self._is_hurried = False
+        self._has_warned = self._is_hurried = False
         self._threads: dict[str, threading.Thread] = {}
         self._used_at = 0.0
         self._sending_since: float | None = None
@@ -110,15 +115,19 @@ class Outbox:
         """Spool a step. Until it is queued, it is sent only if this process dies."""
         with self.lock:
             entry = Entry(next(self._keys))
+            self._open_own()
+            done = [replacing.key] if replacing and replacing.file is self._own else []
+            self._store(entry, step, self._own, *done)
             if replacing:
                 replacing.is_dropped = True
-            self._store(entry, step, [replacing.key] if replacing else [])
+                if not done:
+                    self._finish(replacing.file, [replacing.key])
             return entry
 
     def rewrite(self, entry: Entry, step: Spooled) -> None:
         with self.lock:
             if not entry.is_dropped:
-                self._store(entry, step, [])
+                self._store(entry, step, entry.file if entry.file in self._files else None)
             entry.is_ready = True
             self.lock.notify_all()
 
@@ -169,17 +178,15 @@ class Outbox:
                 self._start()
         return bool(left)
 
-    def _store(self, entry: Entry, step: Spooled, done: list[int]) -> None:
-        self._open_own()
+    def _store(self, entry: Entry, step: Spooled, file: SpoolFile | None, *done: int) -> None:
         entry.step = step
-        if self._own:
+        if file:
             try:
-                entry.extent = self._own.write(Line(entry.key, step, done))
-                entry.file, entry.step = self._own, None
+                entry.extent = file.write(Line(entry.key, step, list(done)))
+                entry.file, entry.step = file, None
             except OSError as error:
                 self._warn_unspooled(error)
-                self._own.finish(done)
-        self._is_dirty = True
+                file.finish(list(done))
         self._start()
 
     def _warn_unspooled(self, error: Exception) -> None:
@@ -247,7 +254,8 @@ class Outbox:
             for entry in self._queue:
                 if entry.waiter:
                     return  # Another thread is still using the ledger.
-            if self._own and len(self._own.unsent) > len(self._queue) + len(self._parked):
+            unsent = sum(len(file.unsent) for file in self._files)
+            if unsent > len(self._queue) + len(self._parked):
                 return  # A call is still running.
             self._queue = deque(entry for entry in self._queue if entry.step)
             self._parked = [entry for entry in self._parked if entry.step]
@@ -296,10 +304,9 @@ class Outbox:
         while True:
             is_ending = not threading.main_thread().is_alive()
             self.finish_masking()
-            if self._is_dirty and (own := self._own):
-                self._is_dirty = False
-                if own.unsent:
-                    own.sync()
+            self._replace_own_if_full()
+            for file in self._files.copy():
+                file.sync()
             if is_ending:
                 self.settle(self.timeout, try_again=True)
             with self.lock:
@@ -308,6 +315,14 @@ class Outbox:
                     del self._threads["keeper"]
                     return
             time.sleep(_TICK)
+
+    def _replace_own_if_full(self) -> None:
+        with self.lock, suppress(OSError, TracekeepError):
+            # Not in an outage, when the files would pile up and none would be deleted.
+            if self._own and self._own.size > _FULL_BYTES and len(self._queue) < _FEW_STEPS:
+                full, self._own = self._own, self.spool.new_file()
+                self._files.append(self._own)
+                self._finish(full, [])
 
     def _send(self) -> None:
         single_attempt.set(True)
@@ -423,7 +438,7 @@ class Outbox:
     def _park(self, agent: str, error: AuthError) -> None:
         """Let other agents' steps pass those of one whose key this process lacks."""
         theirs = [entry for entry in self._queue if self._read(entry).agent == agent]
-        foreign = {entry.file for entry in theirs if entry.file and entry.file is not self._own}
+        foreign = {entry.file for entry in theirs if entry.file and entry.file.is_taken_up}
         for entry in theirs:
             if entry.waiter:
                 self._answer(entry, error)
@@ -448,11 +463,14 @@ class Outbox:
                 self._queue.remove(entry)
                 keys.setdefault(entry.file, []).append(entry.key)
         for file, done in keys.items():
-            if file in self._files:
-                file.finish(done)
-                if not file.unsent and file is not self._own:
-                    self._files.remove(file)
-                    file.close()
+            self._finish(file, done)
+
+    def _finish(self, file: SpoolFile | None, keys: list[int]) -> None:
+        if file in self._files:
+            file.finish(keys)
+            if not file.unsent and file is not self._own:
+                self._files.remove(file)
+                file.close()
 
 
 def _close_files(files: list[SpoolFile]) -> None:

@@ -46,17 +46,17 @@ class SpoolFile:
     """One thread at a time may write. Opening raises `BusyError` if it has a living owner."""
 
     def __init__(self, path: Path, *, new: bool) -> None:
-        self.path = path
+        self.path, self.is_taken_up = path, not new
         self._process = os.getpid()
         with ExitStack() as exits:
             exits.enter_context(lock.hold(path.parent, _lock_of(path).name, wait=False))
             exits.callback(self._drop_unused_lock)
             self._file = exits.enter_context(_private(path, "xb" if new else "r+b"))
             self._reader = exits.enter_context(_private(path, "rb"))
-            self._size = self._file.seek(0, os.SEEK_END)
+            self.size = self._file.seek(0, os.SEEK_END)
             self._exits = exits.pop_all()
         self._reading = threading.Lock()
-        self._is_torn = not new
+        self._is_torn, self._is_dirty = not new, False
         self.unsent: set[int] = set()
 
     def write(self, line: Line) -> Extent:
@@ -65,11 +65,12 @@ class SpoolFile:
         self._is_torn, rest = True, memoryview(data)
         while rest:
             written = self._file.write(rest)
-            self._size += written
+            self.size += written
             rest = rest[written:]
-        self._is_torn, start = False, self._size - len(data)
+        self._is_torn, start = False, self.size - len(data)
         if line.step:
             self.unsent.add(line.key)
+            self._is_dirty = True
         self.unsent.difference_update(line.done)
         return Extent(start, len(data))
 
@@ -89,11 +90,13 @@ class SpoolFile:
                 self.write(Line(done=keys))
             else:
                 self._file.truncate(0)
-                self._size = self._file.seek(0)
+                self.size = self._file.seek(0)
 
     def sync(self) -> None:
-        with suppress(OSError, ValueError):  # It may have been closed meanwhile.
-            os.fsync(self._file.fileno())
+        if self._is_dirty and self.unsent:
+            self._is_dirty = False
+            with suppress(OSError, ValueError):  # It may have been closed meanwhile.
+                os.fsync(self._file.fileno())
 
     def close(self) -> None:
         if self._process != os.getpid():  # A fork's copy: the file is still its parent's.
