@@ -222,7 +222,9 @@ def test_markup_and_escapes_stay_text(home, history, serve):
     plant(home, history, MARKUP)
     served = serve()
     pages = crawl(served, "/?q=needle", "/sql?q=SELECT+text+FROM+items")
-    html = {url: page.text for url, page in pages.items() if "/proof" not in url}
+    html = {
+        url: page.text for url, page in pages.items() if "content-disposition" not in page.headers
+    }
     assert sum("&lt;script&gt;" in text for text in html.values()) > 30
     for url, text in html.items():
         assert not re.search(

@@ -24,7 +24,7 @@ _WIDTH = 160
 
 
 @click.command("blame")
-@click.argument("target", metavar="[FILE[:FROM[-TO]]|RANGE]", required=False)
+@click.argument("target", metavar="[FILE[:FROM[-TO]]|REV..REV]", required=False)
 @click.option("--commit", metavar="REV", help="A commit, or a range such as main..HEAD.")
 @click.option(
     "-C",

@@ -27,6 +27,9 @@ _REMOVERS = wordset("rm remove-item ri rmdir rd del erase")
 _RECURSIVE = re.compile(
     r"-[dfivI]*[rR][dfivIrR]*|--recursive|(?i:-rec\w*(?::\$true)?|/s)"
 ).fullmatch
+_BRACES = re.compile(r"(?<!\$)\{([^{},]*,[^{}]*)\}").search
+_MOST_ALTERNATIVES = 100
+_OVERWRITES_A_BRANCH = re.compile(r"--force(?!-if)|--mirror|--delete|-[uqvn]*[fd]|[+:].").match
 _DOWNLOADERS = wordset("curl wget iwr irm invoke-webrequest invoke-restmethod")
 _EVALUATORS = wordset("eval source . iex invoke-expression")
 _INTERPRETER = re.compile(r"python[\d.]*|perl|ruby|node|php").fullmatch
@@ -73,7 +76,16 @@ def _deletes_outside(command: Command) -> bool:
             targets = listed_by(command.source)
     else:
         return False
-    return "-whatif" not in map(str.lower, words) and any(map(command.place.is_outside, targets))
+    paths = (path for target in targets for path in _alternatives(target))
+    return "-whatif" not in map(str.lower, words) and any(map(command.place.is_outside, paths))
+
+
+def _alternatives(word: str) -> list[str]:
+    """`{a,b}/c` is `a/c` and `b/c`. Only the first braces are expanded."""
+    if not (braces := _BRACES(word)):
+        return [word]
+    before, after = word[: braces.start()], word[braces.end() :]
+    return [before + each + after for each in braces[1].split(",", _MOST_ALTERNATIVES)]
 
 
 def _git_words(command: Command, subcommand: str) -> list[str]:
@@ -86,7 +98,7 @@ def _git_words(command: Command, subcommand: str) -> list[str]:
 
 def _forces_a_push(command: Command) -> bool:
     words = _git_words(command, "push")
-    forced = any(re.match(r"--force(?!-if)|--mirror|-[uqvn]*f|\+.", word) for word in words)
+    forced = any(map(_OVERWRITES_A_BRANCH, words))
     return forced and not any(re.fullmatch("--dry-run|-[uqvf]*n[uqvf]*", word) for word in words)
 
 
