@@ -14,6 +14,7 @@ from tracekeep.model.edits import CHANGE, Edit, Hunk
 from tracekeep.model.facts import REFUSED
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.blame.passages import Passage, passages_of
+from tracekeep.query.blame.substitutions import FINDS_FILES
 from tracekeep.query.blame.text import Text
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.edits import read_edits
@@ -24,9 +25,15 @@ _HOLDING = f"""SELECT i.item_id, occurred_at, name FROM main.item_search AS foun
     CROSS JOIN main._items AS i ON i.item_id = found.rowid LEFT JOIN main._edits USING (item_id)
     WHERE item_search MATCH ? AND inherited != {DUPLICATE}
         AND (name NOT NULL OR role = '{roles.SHELL_CALL}') ORDER BY found.rowid DESC LIMIT 50"""
+_SUBSTITUTING = f"""SELECT i.item_id, occurred_at FROM main.item_search AS found
+    CROSS JOIN main._items AS i ON i.item_id = found.rowid
+    WHERE item_search MATCH ? AND occurred_at BETWEEN ? AND ? AND inherited != {DUPLICATE}
+        AND role = '{roles.SHELL_CALL}' ORDER BY found.rowid DESC LIMIT 20"""
 _PASSED = f"""SELECT 1 FROM main._items WHERE item_id BETWEEN ?1 AND ?1 + 50 AND +call_item_id = ?1
     AND failed IS NOT 1 AND variant IS NOT '{REFUSED}'"""
-_WRITES = re.compile(r"\.write(?:_text|lines|FileSync|File)?\(|\b(?:sed|perl) +-\w*i").search
+_WRITES = re.compile(
+    r"\.write(?:_text|lines|FileSync|File)?\(|\b(?:g?sed|perl)(?: +-\w+)*? +-\w*i"
+).search
 # Where a string of several lines begins, ends or breaks inside a script.
 _STRING_BREAKS = re.compile(r"\"{3}|'{3}|(?<!\\)\\n")
 _OUTPUTS = f"""SELECT c.block_id, c.text_start, c.text_bytes, o.block_id, o.text_start, o.text_bytes
@@ -117,6 +124,8 @@ class Candidates:
         self._edits: dict[int, dict[int, Edit]] = {}
         self._scripts: dict[tuple[int, str], Script | None] = {}
         self._searches_left = _MOST_SEARCHES
+        self._substituting: dict[int, int] = {}
+        self._words_sought: set[tuple[str, int]] = set()
 
     def named(self, path: str) -> list[Candidate]:
         """Those of every file with the same last name, the latest first."""
@@ -147,9 +156,29 @@ class Candidates:
                 found.add(script)
         return found
 
-    def _script(self, item_id: int, at: int | None, path: str) -> "Script | None":
+    def substituting(self, words: list[str], path: str, first: int, last: int) -> list[Script]:
+        """Scripts between two times that may have put the words in `path`, the earliest first.
+
+        Those found for other files count too, since one script often changes many.
+        """
+        sought = " OR ".join(map(phrase_of, words))
+        if (sought, last) not in self._words_sought and len(self._words_sought) < _MOST_SEARCHES:
+            self._words_sought.add((sought, last))
+            query = f"({sought}) AND (sed OR gsed OR perl OR replace OR replaceAll)"
+            self._substituting.update(self.db.execute(_SUBSTITUTING, (query, first, last)))
+        scripts = (
+            self._script(item_id, at, path, may_find=True)
+            for item_id, at in sorted(self._substituting.items(), key=lambda each: each[1])
+            if first <= at <= last
+        )
+        return list(filter(None, scripts))
+
+    def _script(
+        self, item_id: int, at: int | None, path: str, *, may_find: bool = False
+    ) -> Script | None:
         text = self.db.exact_item_text(item_id)
         is_named = re.search(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w-])", text)
+        is_named = is_named or (FINDS_FILES(text) if may_find else None)
         if is_named and _WRITES(text) and self.db.execute(_PASSED, (item_id,)).get:
             return Script(self, (item_id, 0, path, at, False, CHANGE))
         return None

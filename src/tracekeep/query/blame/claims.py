@@ -1,6 +1,8 @@
 """Deciding which edit wrote each line that one commit, or the working tree, adds to one file."""
 
 import re
+import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -12,6 +14,7 @@ from tracekeep.query.blame.matching import Margins, Match, Sought, matches, repe
 from tracekeep.query.blame.passages import Passage
 from tracekeep.query.blame.places import Place, Places
 from tracekeep.query.blame.repository import Commit
+from tracekeep.query.blame.substitutions import substituted
 from tracekeep.query.blame.text import Text
 
 # The rules.
@@ -32,6 +35,7 @@ _CLOSE = 3
 _SLACK_MS = 1000
 _MOST_EDITS = 400
 _SEARCHES = 3
+_WORDS = re.compile(r"\w+").findall
 # Files that many repositories have word for word.
 _STOCK = re.compile(
     r"(?:^|/)(?:(?:un)?licen[cs]e|copying|notice|code_of_conduct)(?:[.-][^/]*)?$"
@@ -89,6 +93,7 @@ class Claims:
         self._open = {line for line in wanted if not self._version.after.is_blank(line)}
         self._try(self._trials)
         self._try(self._trials_elsewhere())
+        self._try_substitutions()
         return self._claims
 
     def removed(self, wanted: Collection[int]) -> dict[int, Claim]:
@@ -188,6 +193,27 @@ class Claims:
             for line in self._open.intersection(match.lines) - self._carried:
                 self._claims[line] = claim._replace(margins=match.lines[line])
                 self._open.remove(line)
+
+    def _try_substitutions(self) -> None:
+        """Lines that a script's search and replace makes of what the file had."""
+        path, _, before, after, commit, since, _ = self._version
+        candidates, places, _ = self._evidence
+        left = {line for line in self._open - self._carried if after.keys[line]}
+        if not (words := _new_words(before, after, left)):
+            return
+        last = max(commit.authored_at, commit.committed_at) + _SLACK_MS if commit else sys.maxsize
+        text, makers = before.content.decode(errors="replace"), dict[bytes, Script]()
+        for script in candidates.substituting(words, path, since, last):
+            changed = substituted(candidates.db.exact_item_text(script.item_id), text)
+            if changed == text or places.of_session(script.session_id) is not Place.HERE:
+                continue
+            if candidates.db.masked:
+                changed = substituted(candidates.db.item_text(script.item_id) or "", text)
+            old, new = (set(Text(each.encode(errors="replace")).keys) for each in (text, changed))
+            text, makers = changed, makers | dict.fromkeys(new - old, script)
+        for line in left:
+            if maker := makers.get(after.keys[line]):
+                self._claims[line] = Claim(maker, SCRIPT, is_strong=False)
 
     def _matches(self, trial: _Trial, passages: Iterable[Passage]) -> Iterator[tuple[str, Match]]:
         edit, (_, _, before, after, *_) = trial.edit, self._version
@@ -325,6 +351,16 @@ class Claims:
 
     def _is_recent(self, edit: Candidate) -> bool:
         return (edit.at or 0) >= self._version.since
+
+
+def _new_words(before: Text, after: Text, lines: set[int]) -> list[str]:
+    """The commonest words of these lines that are in none of the lines that went."""
+    kept = set(after.keys)
+    gone = [raw for raw, key in zip(before.raw, before.keys, strict=False) if key not in kept]
+    old = set(_WORDS(b" ".join(gone).decode(errors="replace"))) if lines else set()
+    texts = (after.raw[line].decode(errors="replace") for line in sorted(lines) if old)
+    counts = Counter(word for text in texts for word in _WORDS(text) if word not in old)
+    return sorted(counts, key=lambda word: (-counts[word], -len(word)))[:_SEARCHES]
 
 
 def _belongs(match: Match, edit: Candidate, sure: list[tuple[str, Match]]) -> bool:
