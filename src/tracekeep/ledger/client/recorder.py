@@ -6,11 +6,13 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from types import MappingProxyType
 
 from tracekeep.ledger.client.masking import NotQuick
 from tracekeep.ledger.client.outbox import Entry, Outbox
 from tracekeep.ledger.client.spooled import Spooled
+from tracekeep.ledger.client.steps import tool_fields
 from tracekeep.ledger.model import Ack
 from tracekeep.ledger.records import limits, marks
 from tracekeep.ledger.records.content import Fields
@@ -69,6 +71,7 @@ class Recorder:
         self.running: set[Strand] = set()
         self._has_news = self._was_closed = False
         outbox.hold(self)
+        _prepare_schemas()
 
     def place(self) -> Place:
         with self.outbox.lock:
@@ -216,3 +219,11 @@ class Awaited:
         ack = self.future.result()
         self._recorder.advance(self._place, self._record_id)
         return ack
+
+
+@cache
+def _prepare_schemas() -> None:
+    """Each is built when it is first used, which would take a call past a millisecond."""
+    ids = {"agent_id": "agent", "session_id": "cycle"}
+    Spooled.of(ids | {"behavior": "Other"} | mark(marks.CALL_BEGAN))
+    Spooled.of(ids | {"behavior": "ToolCalling"} | tool_fields("tool", "", ""))
