@@ -43,6 +43,7 @@ from tracekeep.server.received import ReceivedBatch, received_alone
 from tracekeep.server.short_records import ShortRecords
 
 _FAILED_LOGINS_A_SECOND = 20
+_QUICK_BYTES = 64 * 1024  # Filling in less than this is quicker than a trip to a thread.
 
 
 class LedgerApi:
@@ -115,9 +116,14 @@ class LedgerApi:
 
     async def add_record(self, request: Request) -> Any:
         owner = (await self._owner(request)).number
-        record = received_alone(await read_body(request, limits.REQUEST_BYTES), _signature(request))
+        body = await read_body(request, limits.REQUEST_BYTES)
+        record = received_alone(body, _signature(request))
         if not isinstance(record, Submission):
-            record = await run_in_threadpool(self._short(owner).complete, record)
+            short = self._short(owner)
+            if len(body) <= _QUICK_BYTES and short.never_waits(record):
+                record = short.complete(record)
+            else:
+                record = await run_in_threadpool(short.complete, record)
         return raised((await self._commits.append([(owner, record)]))[0])
 
     async def add_batch(self, request: Request) -> Any:

@@ -32,6 +32,15 @@ class ShortRecords:
         self._account, self._dry_run = account, dry_run
         self._agent_ids: dict[str, str] = {}
 
+    def never_waits(self, given: Fields) -> bool:
+        """Whether `complete` needs no thread after all: it will only read, and from a file."""
+        agent = given.get("agent_id")
+        if self._account.log.store.is_shared or not isinstance(agent, str):
+            return False
+        if not is_uuid(agent) and (found := self._account.author_id(agent, create=False)):
+            self._agent_ids[agent] = found
+        return agent in self._agent_ids or bool(is_uuid(agent))
+
     def complete(self, given: Fields) -> Submission:
         agent = given.get("agent_id")
         if not isinstance(agent, str):

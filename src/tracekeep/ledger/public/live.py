@@ -34,8 +34,8 @@ from tracekeep.ledger.storage.store import Entry
 from tracekeep.ledger.storage.tree import StoredTree
 from tracekeep.ledger.verifying.report import LEVELS, Level
 
-# A score reads the whole Trace. One that was slow is kept for a multiple of the time that it took.
-_SLOW_SECONDS = 1
+# A score reads the whole Trace. A slow one is kept for a multiple of the CPU time that it took.
+_SLOW_SECONDS = 0.2
 _REST = 10
 
 
@@ -218,17 +218,17 @@ class PublicTraces:
         """The score of what the public sees, so that anyone can work it out again."""
         tree, survey, known = opened
         with known.lock:
-            started, last = time.monotonic(), known.scored
-            is_recent = last and (last.survey.size >= survey.size or started < last.good_until)
+            now, last = time.monotonic(), known.scored
+            is_recent = last and (last.survey.size >= survey.size or now < last.good_until)
             if last and is_recent and last.survey.epoch is survey.epoch:
                 return last.score
-            score = None
+            score, started = None, time.thread_time()
             with suppress(InvalidInputError, NotFoundError):  # It is empty, or a record is unfit.
                 lines = self._proof(opened, ProofRequest(agent=tree.agent.agent_id))
                 score = score_proof(lines, tree.view.keys(), partial=True)[1]
-            took = time.monotonic() - started
+            took = time.thread_time() - started
             rest = took * _REST if took > _SLOW_SECONDS else 0
-            known.scored = _Scored(score, survey, started + took + rest)
+            known.scored = _Scored(score, survey, time.monotonic() + rest)
             return score
 
 

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import apsw
@@ -58,7 +58,7 @@ class SqliteStore:
                 tables = CheckedTables(open_store(self.path, FORMAT, write=False))
             reusable = bool(tables.connection.filename)  # Or it stands in for a file yet to come.
         try:
-            with store_errors(self.path), tables.connection:
+            with store_errors(self.path), tables.connection if snapshot else nullcontext():
                 yield tables
         finally:
             if reusable:
