@@ -290,3 +290,14 @@ def test_a_long_file_with_every_other_line_changed_has_the_least_diff(synced, tm
     changes = synced(trace).changes(trace.id)
     assert (changes.files[0].lines_added, changes.files[0].lines_removed) == (length, length)
     assert after_applying(changes.patch(), {"a.md": old}, tmp_path / "t") == {"a.md": new}
+
+
+@pytest.mark.parametrize(
+    ("branch", "top", "inside"),
+    [("fix/login", "fix/login", ""), ("fix/login", "fix/login", "/src"), ("a/b", "login", "/src")],
+)
+def test_a_patch_starts_at_the_top_of_a_worktree(branch, top, inside, synced):
+    top = f"{ROOT}/.worktrees/{top}"
+    trace = Claude(1, top + inside).user("Work", gitBranch=branch)
+    trace.use("Write", "File created", file_path=f"{top}/src/a.py", content="a\n")
+    assert [each.path for each in synced(trace).changes(trace.id).files] == ["src/a.py"]

@@ -40,11 +40,20 @@ def below(folder: str | None, path: str) -> str | None:
 
 def folder_of(db: IndexReader, session_id: int) -> str | None:
     """The top of the working tree that the Session was in, as far as that is known."""
-    query = """SELECT working_directory, repository, project FROM main._sessions
+    query = """SELECT working_directory, branch, repository, project FROM main._sessions
         WHERE session_id = ?"""
-    folder, *tops = (each and slashed(each) for each in db.execute(query, (session_id,)).get)
+    folder, branch, *tops = (
+        each and slashed(each) for each in db.execute(query, (session_id,)).get
+    )
     if not folder:
         return None
     worktree = worktree_of(folder)
-    tops = [worktree and worktree[0], *tops]
+    tops = [worktree and _with_branch(worktree[0], folder, branch or ""), *tops]
     return str(next((top for top in tops if top and below(top, f"{folder}/x")), folder))
+
+
+def _with_branch(top: str, folder: str, branch: str) -> str:
+    """A worktree that is named for a branch such as `fix/login` lies as deep as that name."""
+    parts, depth = folder.split("/"), top.count("/") + 1
+    is_nested = branch.startswith(f"{parts[depth - 1]}/")
+    return "/".join(parts[: depth + branch.count("/")]) if is_nested else top
