@@ -5,8 +5,9 @@ import json
 import os
 import signal
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
+import apsw
 import pytest
 from ledger.support import python, run, serving
 
@@ -245,3 +246,26 @@ def test_steps_wait_for_a_process_that_has_their_agents_key(data, tmp_path):
         assert ledger.session("ada", "c1") == [] and len(ledger.pending().spooled) == 2
         ledger.use_agent_key("ada", tmp_path / "key")
         assert report_of(ledger, "c1").complete
+
+
+@pytest.mark.embedded_only
+def test_a_locked_ledger_file_holds_up_neither_a_block_nor_closing(data):
+    with Ledger(data) as ledger:
+        ledger.register("ada")
+    with closing(apsw.Connection(str(data / "ledger.db"))) as other:
+        other.execute("BEGIN IMMEDIATE")
+        started = time.monotonic()
+        with Ledger(data, timeout=0.2) as ledger, ledger.cycle("ada", "c1"):
+            tool(lambda: 1, name="one")()
+        assert time.monotonic() - started < 30  # The store itself waits for a minute.
+    with Ledger(data) as ledger:
+        assert kinds(ledger.session("ada", "c1", closings=True)) == ["ToolCalling", "closed"]
+
+
+def test_what_sending_needs_is_imported_before_a_fork_could_hang_on_it(server, tmp_path):
+    code = """
+cycle, before = ledger.cycle("ada"), set(sys.modules)
+cycle.thinking("so")
+print(*{"httpcore", "h11", "encodings.idna"} - before)
+"""
+    assert agent(code, server.url, server.new_key(), tmp_path) == ("", 0)

@@ -134,6 +134,8 @@ class Ledger:
         """
         if self._opened_outbox:
             self._opened_outbox.close()
+            if self._opened_outbox.is_stuck:  # Closing its connection would wait as long.
+                return
         self._direct.close()
 
     # Writing

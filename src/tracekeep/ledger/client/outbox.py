@@ -264,6 +264,11 @@ class Outbox:
             self._users.clear()
             self.lock.notify_all()
 
+    @property
+    def is_stuck(self) -> bool:
+        since = self._sending_since
+        return since is not None and time.monotonic() - since >= min(PATIENCE, self.timeout)
+
     def _warn_of_unsent(self) -> None:
         if unsent := len(self._queue) + len(self._parked):
             logger.warning("%d steps stay spooled until the ledger is opened again", unsent)

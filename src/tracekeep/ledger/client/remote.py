@@ -1,5 +1,6 @@
 """A `Backend` over HTTP, on a kept connection. Every request that it makes is safe to repeat."""
 
+import codecs
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -49,6 +50,9 @@ class Remote:
             raise AuthError("a server needs an API key: set TRACEKEEP_API_KEY, or pass api_key")
         self._client: httpx.Client | None = None
         self._process = 0
+        # Now, and not in the sending thread: a fork hangs on what that thread was importing.
+        self._connected()
+        codecs.lookup("idna")
 
     @property
     def identity(self) -> tuple[str, str]:
