@@ -4,19 +4,14 @@ from base64 import b64encode
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from tracekeep.errors import lacking_extra
+from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from tracekeep.export.spans import request_of
 from tracekeep.query.reading.transcript import Transcript
 
 
 def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
-    try:
-        from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
-        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-            ExportTraceServiceRequest,
-        )
-    except ImportError as error:
-        raise lacking_extra("otlp", "this format") from error
     for transcript in transcripts:
         request = request_of(transcript)
         for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:

@@ -22,6 +22,7 @@ from tracekeep.export.steps import (
     steps_of,
     tool_name,
 )
+from tracekeep.ledger.otel.otlp_json import key_values
 from tracekeep.model import roles
 from tracekeep.query.reading.transcript import Item, Loop, ModelCall, Transcript
 
@@ -212,7 +213,7 @@ def _usage(call: ModelCall) -> Json:
         "gen_ai.usage.input_tokens": call.input,
         "gen_ai.usage.output_tokens": call.output,
         "gen_ai.usage.cache_read.input_tokens": call.cached,
-        "gen_ai.usage.cache_creation.input_tokens": call.cache_write,
+        "gen_ai.usage.cache_write.input_tokens": call.cache_write,
         "gen_ai.usage.reasoning.output_tokens": call.reasoning,
         "tracekeep.cost_usd": call.cost_usd,
         "tracekeep.record_ids": [call.record_id],
@@ -237,12 +238,4 @@ def _nanoseconds(at: int) -> str:
 
 
 def _key_values(values: Json) -> list[Json]:
-    return [{"key": key, "value": _any_value(value)} for key, value in present(**values).items()]
-
-
-def _any_value(value: Any) -> Json:
-    if isinstance(value, list):
-        return {"arrayValue": {"values": [_any_value(each) for each in value]}}
-    if type(value) is int:
-        return {"intValue": str(value)}
-    return {{bool: "boolValue", float: "doubleValue", str: "stringValue"}[type(value)]: value}
+    return key_values(present(**values))

@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from tracekeep.ledger.model import Agent as Agent
     from tracekeep.ledger.model import Owner as Owner
     from tracekeep.ledger.model import TreeProof as TreeProof
+    from tracekeep.ledger.otel.files import is_otlp as is_otlp
+    from tracekeep.ledger.otel.processor import SpanProcessor as SpanProcessor
+    from tracekeep.ledger.otel.processor import instrument as instrument
     from tracekeep.ledger.proofs.files import open_proof as open_proof
     from tracekeep.ledger.proofs.files import save_proof as save_proof
     from tracekeep.ledger.proofs.files import score_proof as score_proof

@@ -30,7 +30,8 @@ _TEXT_FIELDS = {
 _TOOL_TEXT = "description input_payload"
 _COMMON_TEXT = "notes verdict tags"
 _FAILED = {"success": False, "failure": True, "denied": True, "timeout": True}
-_BOOKKEEPING = ("tracekeep.closed", "tracekeep.join")
+_BOOKKEEPING = ("tracekeep.closed", "tracekeep.join", "tracekeep.span")
+_RELINKED = "tracekeep.relinked"
 _NOTICES = ("tracekeep.call_began", "tracekeep.refused")
 _ENDINGS = {
     "confirmed": COMPLETED,
@@ -72,6 +73,7 @@ class _Fields(Struct, gc=False):
     trigger_payload: Any = UNSET
     trigger_payload_summary: Any = None
     label: Any = None
+    tags: list[str] = []
     input_payload: Any = None
     output_payload: Any = None
     result: Any = None
@@ -100,7 +102,7 @@ class CycleReader(Reader):
         timeline, behavior = self.timeline, line.behavior
         timeline.identify("ledger.session_id")
         timeline.own_line(timeline.at)
-        if line.label in _BOOKKEEPING:
+        if line.label in _BOOKKEEPING or _RELINKED in line.tags:
             return None
         if timeline.loop is None:
             timeline.open_loop("ledger.cycle")

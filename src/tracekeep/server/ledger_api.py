@@ -39,6 +39,7 @@ from tracekeep.server.http import (
     required,
 )
 from tracekeep.server.logins import Logins, RateLimit, SharedLogins
+from tracekeep.server.otlp_api import OtlpApi
 from tracekeep.server.received import ReceivedBatch, received_alone
 from tracekeep.server.short_records import ShortRecords
 
@@ -57,8 +58,10 @@ class LedgerApi:
         self._admin_token = admin_token
         self._requests = RateLimit(rate_limit, "requests")
         self._failures = RateLimit(_FAILED_LOGINS_A_SECOND, "failed logins")
+        self.spans = OtlpApi(log)
 
     def close(self) -> None:
+        self.spans.close()
         self._commits.close()
         self._logins.close()
         self._log.close()
@@ -164,6 +167,14 @@ class LedgerApi:
         before = request.query_params.get("before") or None
         records, cursor = await self._of_agent(request, Account.page, before, limit)
         return wire.TracePage(list(map(msgspec.Raw, records)), cursor)
+
+    # Spans
+
+    async def add_spans(self, request: Request) -> Any:
+        return await self.spans.receive(request, self._owner(request))
+
+    async def release_spans(self, request: Request) -> Any:
+        return await self.spans.release(request, (await self._owner(request)).number)
 
     # Content
 

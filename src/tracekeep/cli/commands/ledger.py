@@ -3,6 +3,7 @@
 import sys
 from base64 import b64encode
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 from io import BufferedIOBase
 from itertools import chain
@@ -192,9 +193,15 @@ def append_command(
 
     Prints each record's id once it is durable. What a record omits is filled in, and its
     agent_id may be a name. A bad record fails alone, and the exit status is then 1.
+
+    A file of OpenTelemetry's spans (OTLP, in JSON or binary, gzipped or not) becomes cycles.
     """
     ledger = chosen_ledger(agent_key)
-    batches = tracekeep.ledger.read_batches(iter(partial(file.read1, _CHUNK_BYTES), b""))
+    start = file.read1(_CHUNK_BYTES)
+    chunks = chain([start], iter(partial(file.read1, _CHUNK_BYTES), b""))
+    if tracekeep.ledger.is_otlp(start):
+        return _append_spans(ledger, chunks, dry_run, as_json)
+    batches = tracekeep.ledger.read_batches(chunks)
     if dry_run:  # It stores nothing for a later batch to cite, so the whole file is one batch.
         batches = iter([list(chain.from_iterable(batches))])
     tally = Counter(appended=0, duplicates=0, failed=0)
@@ -227,4 +234,22 @@ def append_command(
             err=True,
         )
     if tally["failed"]:
+        raise click.exceptions.Exit(1)
+    return None
+
+
+def _append_spans(
+    ledger: "tracekeep.ledger.Ledger", chunks: Iterable[bytes], dry_run: bool, as_json: bool
+) -> None:
+    received = ledger.spans.append(chunks, dry_run=dry_run)
+    for reason in received.reasons:
+        notice(reason)
+    if not (received.accepted or received.refused):
+        raise InvalidInputError("the input holds no spans")
+    if as_json:
+        print_json(received)
+    else:
+        took = f"{'Would take' if dry_run else 'Took'} {count(received.accepted, 'span')}"
+        click.echo(f"{took}; {received.refused:,} refused.", err=True)
+    if received.refused:
         raise click.exceptions.Exit(1)

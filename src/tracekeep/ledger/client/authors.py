@@ -37,6 +37,9 @@ class Authors:
         steps = self._backend.session(agent_id, session_id) if agent_id else []
         return list(map(decode_exactly, steps))
 
+    def signer(self, agent_id: str) -> Signer | None:
+        return self._signers.get(agent_id, self._signer)
+
     def forget_names(self) -> None:
         self._agent_ids.clear()
 
@@ -97,7 +100,7 @@ class Authors:
             and record.fields == msgspec.json.decode(draft)
         ):
             record = parse_record(draft.strip())  # Nothing was filled in: keep its bytes.
-        signer = self._signers.get(agent_id, self._signer)
+        signer = self.signer(agent_id)
         signature = signer.sign(agent_message(record.body)) if signer else None
         return Submission(record, signature, content)
 

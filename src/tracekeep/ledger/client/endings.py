@@ -25,6 +25,11 @@ def is_pause(error: BaseException, others: Pauses = ()) -> bool:
     return isinstance(error, others) or (bool(kinds & _PAUSES) and _HANDOVER not in kinds)
 
 
+def is_pause_named(qualified_name: str) -> bool:
+    """For an exception known only by its name, such as `langgraph.errors.GraphInterrupt`."""
+    return (qualified_name.partition(".")[0], qualified_name.rpartition(".")[2]) in _PAUSES
+
+
 def ending_fields(error: BaseException, pauses: Pauses = ()) -> Fields:
     """They have an `error_type` only if something went wrong."""
     if is_pause(error, pauses):

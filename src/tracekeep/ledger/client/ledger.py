@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from tracekeep.ledger.client.cycle import Cycle
     from tracekeep.ledger.client.outbox import Outbox
     from tracekeep.ledger.client.pending import Pending
+    from tracekeep.ledger.otel.inlet import Inlet
     from tracekeep.ledger.proofs.why import Explanation
     from tracekeep.ledger.scoring.model import Score
     from tracekeep.ledger.signing.key_texts import Given
@@ -160,6 +161,13 @@ class Ledger:
         """Append in order. A bad record fails alone: its error stands in place of its ack."""
         self._settle()
         return self._authors.submit(list(records), dry_run=dry_run)
+
+    @property
+    def spans(self) -> "Inlet":
+        """The way in for OpenTelemetry's spans: `ledger.spans.append(otlp)`."""
+        from tracekeep.ledger.otel.inlet import Inlet
+
+        return Inlet(self._direct, self._authors.signer, self._spool)
 
     def last_step(self, agent: str, session_id: str) -> str | None:
         """Return the id of the record that a new step of this cycle would follow."""

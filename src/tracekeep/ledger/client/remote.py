@@ -94,6 +94,13 @@ class Remote:
             one for part in _parts(submissions) for one in self._batch("records/batch", part, {})
         ]
 
+    def send_spans(self, otlp_json: bytes) -> None:
+        if partial := self._decoded(self._send("POST", "traces", otlp_json), Fields):
+            raise InvalidInputError(f"the server refused spans: {partial!r:.300}")
+
+    def release_spans(self, trace_ids: list[str]) -> None:
+        self._call(wire.TraceIds, "POST", "spans/release", wire.TraceIds(trace_ids))
+
     def record(self, record_id: str) -> bytes:
         return bytes(self._call(msgspec.Raw, "GET", f"records/{_segment(record_id)}"))
 

@@ -64,6 +64,12 @@ class Signature(Struct):
     signature: bytes | None
 
 
+class TraceIds(Struct):
+    """OpenTelemetry's, in hex."""
+
+    trace_ids: list[str]
+
+
 class ApiKey(Struct):
     api_key: str
 

@@ -10,6 +10,9 @@ CLOSED = "tracekeep.closed"
 CALL_BEGAN = "tracekeep.call_began"
 JOIN = "tracekeep.join"
 REFUSED = "tracekeep.refused"
+SPAN = "tracekeep.span"
+# The tag of an Acting that is stated again with more links, and the same result.
+RELINKED = "tracekeep.relinked"
 
 
 def mark(label: str, data: Fields | None = None) -> Fields:
@@ -28,6 +31,10 @@ def parent_source(record_id: str) -> Fields:
 def citing_source(record_id: str, agent_id: str | None) -> Fields:
     source = {"kind": "record", "ref": record_id, "relation": "cites"}
     return source | {"agent_id": agent_id} if agent_id else source
+
+
+def restating_source(record_id: str) -> Fields:
+    return {"kind": "record", "ref": record_id, "relation": "restates"}
 
 
 def parent_of(fields: Fields) -> str | None:

@@ -1,0 +1,1 @@
+"""Reasoning that comes in by OpenTelemetry: spans in, decision cycles out."""
