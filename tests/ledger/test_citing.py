@@ -84,6 +84,9 @@ def test_no_enclosed_line_can_be_dropped_changed_or_swapped(local):
     for dropped in enclosed(lines):
         assert faults([line for line in lines if line is not dropped], key)
     assert faults([*own[:-2], *enclosed(lines), *own[-2:]], key)[0][0] == "reordered"
+    newer = enclosed(lines)[0] | {"line": {"type": "newer"}}
+    report = verify(encoded([*lines[:-2], newer, *lines[-2:]]), key)
+    assert any("'newer'" in note for note in report.not_checked)
     other = local.cycle("punter").thinking("again", cites=tip).record_id
     swapped = enclosed(proof_of(local, other, upstream=True))
     assert faults([*own[:-1], *swapped, own[-1]], key)[0][0] == "inserted"

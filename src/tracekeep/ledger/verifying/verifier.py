@@ -142,6 +142,7 @@ class _Check:
         self._pinned, self._enclosing = pinned, enclosing
         self._citations: Citations | None = enclosing._citations if enclosing else None
         self._enclosed: list[Verified] = []
+        self._enclosed_unknowns: list[str] = []
         self._reader, self._fault, self._fatal = reader, reader.fault, reader.fatal
         self._keys, self._earlier, self._agent_keys = pinned.keys, pinned.earlier, pinned.agent_keys
         self._agent, self._partial, self._recall = pinned.agent, pinned.partial, pinned.recall
@@ -278,6 +279,7 @@ class _Check:
             reader = ProofReader((bytes(line.line) for line in group), report.faults)
             with suppress(Stop):
                 self._enclosed.append(_Check(reader, pinned, self._sinks, report, self).run())
+            self._enclosed_unknowns += reader.not_checked()
             for fault in report.faults:
                 where = f"in the cited Trace of {agent_id[:36]}"
                 self._fault(fault.kind, f"{where}: {replace(fault, line=None)}")
@@ -482,6 +484,7 @@ class _Check:
         if self._clock_was_reset:
             yield "Which log times are wrong: the log's clock has gone back within this Trace."
         yield from self._reader.not_checked()
+        yield from self._enclosed_unknowns
         if not self._report.name_signed:
             yield "The agent's name, and that this is the scope that was chosen: neither is signed."
         yield "That the records are true, or their times right: they are unchanged since signing."
