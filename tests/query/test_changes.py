@@ -301,3 +301,26 @@ def test_a_patch_starts_at_the_top_of_a_worktree(branch, top, inside, synced):
     trace = Claude(1, top + inside).user("Work", gitBranch=branch)
     trace.use("Write", "File created", file_path=f"{top}/src/a.py", content="a\n")
     assert [each.path for each in synced(trace).changes(trace.id).files] == ["src/a.py"]
+
+
+@pytest.mark.parametrize(
+    ("command", "after"),
+    [
+        ("sed -i 's/one/1/' a.py", "1 one\nl1\n"),
+        ("sed -i '' -e 's|^one|[&]|g' -e 's/absent/b/' a.py", "[one] one\nlone\n"),
+        ("sed -i 's/one$//g' a.py", "one \nl\n"),
+        ("sed -i '1s/one/1/' a.py", None),
+        ("sed -i 's/o*ne/1/' a.py", None),
+        ("sed -i 's/one/1/;2d' a.py", None),
+        ("sed -n -i 's/one/1/' a.py", None),
+        ("sed -i 's/one/1/' a.py; sed -i 's/l/L/' b.py", None),
+    ],
+)
+def test_a_plain_sed_is_made_again(command, after, synced):
+    trace = write(Claude(1).ask("Work"), "a.py", "one one\nlone\n").run(command)
+    history = synced(trace)
+    (edited,) = (
+        history.sql("SELECT max(item_id) FROM edits WHERE file LIKE '%a.py'").rows[0].values()
+    )
+    version = history.file_version(f"{ROOT}/a.py", edited)
+    assert (version.text, version.certainty) == (after, "rebuilt" if after else "unknown")

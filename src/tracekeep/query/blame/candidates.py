@@ -14,10 +14,10 @@ from tracekeep.model.edits import CHANGE, Edit, Hunk
 from tracekeep.model.facts import REFUSED
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.blame.passages import Passage, passages_of
-from tracekeep.query.blame.substitutions import FINDS_FILES
 from tracekeep.query.blame.text import Text
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.edits import read_edits
+from tracekeep.query.substitutions import FINDS_FILES
 
 _NAMED = f"""SELECT item_id, position, coalesce(new_file, file), occurred_at, succeeded, kind
     FROM ({edits_where(f"e.name = ? AND i.inherited != {DUPLICATE}")}) WHERE succeeded IS NOT 0"""

@@ -14,8 +14,8 @@ from tracekeep.query.blame.matching import Margins, Match, Sought, matches, repe
 from tracekeep.query.blame.passages import Passage
 from tracekeep.query.blame.places import Place, Places
 from tracekeep.query.blame.repository import Commit
-from tracekeep.query.blame.substitutions import substituted
 from tracekeep.query.blame.text import Text
+from tracekeep.query.substitutions import substituted
 
 # The rules.
 EDIT = "edit"

@@ -17,9 +17,10 @@ from tracekeep.model.ids import STRIDE, id_range, is_ledger_record
 from tracekeep.model.places import spelling
 from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.edits import read_edits
+from tracekeep.query.substitutions import is_one_plain_sed
 from tracekeep.runtimes import contents
 from tracekeep.runtimes.contents import Report, Sight
-from tracekeep.runtimes.edits import forms
+from tracekeep.runtimes.edits import forms, plans
 from tracekeep.runtimes.edits.arguments import path_in
 from tracekeep.runtimes.edits.paths import resolved
 from tracekeep.runtimes.edits.results import says_created
@@ -56,6 +57,8 @@ class Event(Struct):
     is_of_folder: bool = False
     # For a read or a backup, `after` is what it shows.
     report: Report = Report()
+    # A command whose search and replace can be made again.
+    sed: str | None = None
 
     @property
     def session_id(self) -> int:
@@ -113,6 +116,8 @@ class Gatherer:
             event.is_rewound, event.is_of_folder = not active, rule == FOLDER_REMOVAL
             if succeeded:
                 event.report = self._report(event.edit, item_id, output_id, rule, runtime)
+            if rule == plans.IN_PLACE and is_one_plain_sed(script := self._text(item_id)):
+                event.sed = script
             yield event
 
     def _report(self, edit: Edit, call_id: int, output_id: int, rule: str, runtime: str) -> Report:

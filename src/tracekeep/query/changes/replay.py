@@ -15,6 +15,7 @@ from tracekeep.model.places import of_windows, spelling
 from tracekeep.query.changes import applying
 from tracekeep.query.changes.events import Event
 from tracekeep.query.changes.model import EXACT, REBUILT, UNKNOWN
+from tracekeep.query.substitutions import substituted
 from tracekeep.runtimes.contents import Sight
 
 _UNSEEN = "No trace shows the whole file at this point."
@@ -158,6 +159,8 @@ def _make(edit: Edit, step: Step, file: _File) -> None:
         return
     start = "" if before.is_absent and edit.appends else before.text
     text = applying.applied(edit, start, event.runtime)
+    if event.sed and start is not None:
+        text = substituted(event.sed, start)
     if event.report.after:
         step.after = _seen(event.report.after, State(text or start, doubt=before.doubt), edit.path)
     elif text is None or not _has_lines(text, event.report.lines):

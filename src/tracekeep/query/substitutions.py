@@ -1,7 +1,7 @@
 """What a script searches for and replaces, by `sed -i`, `perl -i` or `.replace("old", "new")`.
 
 A pattern is read as plain text with anchors. One that means more predicts lines that the file does
-not have, and so is no evidence.
+not have, and so is no evidence for blame.
 """
 
 import re
@@ -24,6 +24,12 @@ _ANCHORS = {"^": "^", "$": "$", r"\Q": "", r"\E": ""} | dict.fromkeys(
 )
 # How a script comes by files that it does not name.
 FINDS_FILES = re.compile(r"\b(?:xargs|find|r?glob|walk)\b|\*\.\w|\$\((?:git |grep|rg)").search
+# All of an expression, with no address, group, class or repetition.
+_IS_PLAIN = re.compile(
+    r"s([/|#,@:])(?![$])\^?(?:\\[./]|(?!\1)[^\\\n*+?|^$(){}[\]])++\$?\1"
+    r"(?:\\[/&]|(?!\1)[^\\\n])*+\1g?"
+).fullmatch
+_IS_PLAIN_OPTION = re.compile(r"-[eEr]|-i(?:\.\w+)?|").fullmatch
 # Substitutions that feed each other can double a text again and again.
 _MOST_GROWTH = 10
 
@@ -46,6 +52,21 @@ def substituted(script: str, text: str) -> str:
         if len(text) + len(each.pattern.findall(text)) * len(each.new) < longest:
             text = each.made_in(text)
     return text
+
+
+def is_one_plain_sed(script: str) -> bool:
+    """Whether `substituted` does what the script does to the files that it edits in place."""
+    editors = [run for run in runs_in(script) if run.program in ("sed", "gsed", "perl")]
+    if len(editors) != 1 or editors[0].program == "perl" or editors[0].is_conditional:
+        return False
+    if not all(each.is_known for each in editors[0].arguments):
+        return False
+    words = [each.text for each in editors[0].arguments]
+    others = [word for word in words if not _IS_PLAIN_OPTION(word)]
+    count = words.count("-e") or 1
+    is_alone = len([*_of_editors(script), *_of_calls(script)]) == count
+    expressions, files = others[:count], others[count:]
+    return is_alone and all(map(_IS_PLAIN, expressions)) and not any(f[0] == "-" for f in files)
 
 
 def _of_editors(script: str) -> Iterator[Substitution]:
