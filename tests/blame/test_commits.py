@@ -168,3 +168,14 @@ def test_a_commit_that_only_renames(command, exit_code, counts, shop, synced):
     shop.git("mv", "old", "new")
     shop.commit()
     assert sessions(synced(trace).blame_commit("HEAD")) == [(trace.id, 0)] * counts
+
+
+@pytest.mark.parametrize(("folder", "counts"), [("old", True), ("old/a", True), ("a", False)])
+def test_a_commit_that_removes_a_folder(folder, counts, shop, synced):
+    shop.save("old/a/tax.py", TAX)
+    shop.commit()
+    trace = shop.agent().run(f"rm -rf {folder}")
+    shop.git("rm", "-r", "old")
+    shop.commit()
+    found = synced(trace).blame_commit("HEAD").sessions
+    assert [(each.session, each.lines_removed) for each in found] == [(trace.id, 3)] * counts

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tracekeep.model.edits import DELETE, MOVE
@@ -116,21 +117,29 @@ class Claims:
                             claim = self._claim(trial, EDIT)
                             found |= dict.fromkeys(left.intersection(match.lines), claim)
                             left -= found.keys()
+        for folder in () if after.keys else PurePosixPath(self._version.path).parents[:-1]:
+            for trial in self._done_to(str(folder), DELETE):
+                return dict.fromkeys(left, self._claim(trial, EDIT)) | found
         return found
 
     def renamed(self) -> Claim | None:
         """The edit that gave the file, or a folder above it, its new name."""
-        version, (candidates, places, _) = self._version, self._evidence
-        old, new = version.old_path or "", version.path
+        old, new = self._version.old_path or "", self._version.path
         while old and new and old != new:
-            for edit in filter(self._is_in_time, candidates.named(new)):
-                if edit.kind == MOVE and self._is_recent(edit):
-                    trial = _Trial(edit, places.root_of(edit.session_id, edit.file, new))
-                    is_here = trial.root is not None and self._place(trial) is Place.HERE
-                    if is_here and f"/{edit.old_file}".endswith(f"/{old}"):
-                        return self._claim(trial, EDIT)
+            for trial in self._done_to(new, MOVE):
+                if f"/{trial.edit.old_file}".endswith(f"/{old}"):
+                    return self._claim(trial, EDIT)
             old, new = old.rpartition("/")[0], new.rpartition("/")[0]
         return None
+
+    def _done_to(self, path: str, kind: str) -> Iterator[_Trial]:
+        """Edits of one kind to a file or folder of this repository, since the parent commit."""
+        candidates, places, _ = self._evidence
+        for edit in filter(self._is_in_time, candidates.named(path)):
+            if edit.kind == kind and self._is_recent(edit):
+                trial = _Trial(edit, places.root_of(edit.session_id, edit.file, path))
+                if trial.root is not None and self._place(trial) is Place.HERE:
+                    yield trial
 
     @cached_property
     def _trials(self) -> list[_Trial]:
