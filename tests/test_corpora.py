@@ -1,19 +1,35 @@
 """Whole histories: made-up ones always, and real ones if the corpora lie beside the project."""
 
 import json
+import shutil
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 from make_history import make_history
-from support.corpora import PUBLIC, RECORDED, needs_public, needs_recorded
+from support.corpora import MORE, PUBLIC, RECORDED, needs_public, needs_recorded
 from support.expected import check_scenario
 from support.invariants import check_invariants
 from support.queries import contents, files_under, rows
 
 from tracekeep import History
+from tracekeep.runtimes.registry import runtimes
 
-SCENARIOS = [path.parent for path in sorted(RECORDED.glob("*/*/expected.json"))]
+
+def runtime_of(scenario):
+    """A folder of recordings is named for its runtime, as `qwen-code` is for `qwen`."""
+    folder = scenario.parent.name
+    return max(
+        (each for each in runtimes() if f"{folder}-".startswith(f"{each}-")), key=len, default=None
+    )
+
+
+SCENARIOS = [
+    path.parent
+    for corpus in (RECORDED, MORE / "recorded")
+    for path in sorted(corpus.glob("*/*/expected.json"))
+    if runtime_of(path.parent)
+]
 
 
 def test_made_up_history_syncs_alike_in_any_order(history, home, tmp_path):
@@ -23,10 +39,22 @@ def test_made_up_history_syncs_alike_in_any_order(history, home, tmp_path):
 
 @needs_recorded
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_recorded_scenario_agrees_with_its_script(scenario, history, monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(scenario / "home"))
-    check_syncs_in_any_order(history, scenario / "home", tmp_path)
+def test_recorded_scenario_agrees_with_its_script(scenario, history, home, tmp_path):
+    shutil.copytree(scenario / "home", home, dirs_exist_ok=True)
+    check_syncs_in_any_order(history, home, tmp_path)
+    assert rows(history, "SELECT DISTINCT runtime FROM sources") == [(runtime_of(scenario),)]
     check_scenario(history, json.loads((scenario / "expected.json").read_text(encoding="utf-8")))
+
+
+@needs_recorded
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_each_recorded_file_goes_to_its_runtime_from_anywhere(scenario, history, tmp_path):
+    runtime = runtimes()[runtime_of(scenario)]
+    report = history.sync(shutil.copytree(scenario / "home" / runtime.home, tmp_path / "copy"))
+    assert report.failed == []
+    assert rows(history, "SELECT DISTINCT runtime FROM sources") == [(runtime.name,)]
+    expected = json.loads((scenario / "expected.json").read_text(encoding="utf-8"))
+    assert len(rows(history, "SELECT 1 FROM sessions")) == expected["session_count"]
 
 
 def test_every_made_up_file_is_a_source_and_every_line_a_record(history, home, tmp_path):

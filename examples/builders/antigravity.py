@@ -5,6 +5,7 @@ from builders.trace import Trace
 
 class Antigravity(Trace):
     runtime = "antigravity"
+    lacks = ("tokens", "folder")
 
     def __init__(self, seed, cwd="/work/shop", start=None, short=False):
         super().__init__(seed, cwd, start)

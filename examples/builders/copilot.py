@@ -16,6 +16,7 @@ class Copilot(Trace):
     """Every response uses 1,110 input and 20 output tokens, which `shut_down` reports."""
 
     runtime = "copilot"
+    lacks = ("tokens",)  # Until it shuts down.
     model = "gpt-5-mini"
     # What each response is charged, in cents.
     credits = 0

@@ -3,6 +3,7 @@ from builders.trace import Trace
 
 class Cursor(Trace):
     runtime = "cursor"
+    lacks = ("tokens", "failures", "folder")
 
     def __init__(self, seed, cwd="/work/shop", start=None, parent=None):
         super().__init__(seed, cwd, start)

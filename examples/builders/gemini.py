@@ -7,6 +7,7 @@ class Gemini(Trace):
     """Every response uses 1,110 input tokens (1,000 cached) and 20 output tokens (5 thinking)."""
 
     runtime = "gemini"
+    lacks = ("folder",)
     model = "gemini-2.5-flash"
 
     def __init__(self, seed, cwd="/work/shop", start=None, parent=None):

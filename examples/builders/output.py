@@ -9,6 +9,7 @@ class ClaudeStream(Trace):
     """Every response uses 1,110 input and 20 output tokens. Only a result has the second figure."""
 
     runtime = "claude"
+    lacks = ("history",)
     model = "claude-sonnet-4-5"
 
     def place(self):
@@ -46,6 +47,7 @@ class CodexExec(Trace):
     """Every response uses 1,110 input and 20 output tokens, reported as the Session's total."""
 
     runtime = "codex"
+    lacks = ("history",)
     responses = 0
 
     def place(self):

@@ -12,6 +12,10 @@ START = datetime(2026, 3, 2, 9, 0, tzinfo=UTC)
 class Trace:
     """Lines of one Session. A `seed` fixes the ids, and each line is a second after the last."""
 
+    # What the runtime does not give, so that the tests of all runtimes do not look for it:
+    # "tokens", "failures", a working "folder", a "home" of its own, or a whole "history".
+    lacks = ()
+
     def __init__(self, seed, cwd="/work/shop", start=None):
         self.random = random.Random(f"{type(self).__name__} {seed}")
         self.now = start or START + timedelta(minutes=zlib.crc32(str(seed).encode()) % 600)

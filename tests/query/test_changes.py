@@ -9,7 +9,7 @@ from support.planted import password
 
 from tracekeep import History, NotFoundError
 from tracekeep.mcp.tools import Tools
-from tracekeep.runtimes.contents import whole_read
+from tracekeep.runtimes.registry import contents_of
 
 ROOT = "/work/shop"
 NAMES = ["a.py", "src/b c.txt", 'q"uote\\.md', "src/é.txt", "tab\there.txt"]
@@ -196,7 +196,7 @@ OPENCODE = "<path>/a</path>\n<content>\n1: one\n2: two\n\n{}\n</content>"
     ],
 )
 def test_only_a_whole_read_shows_a_file(runtime, output, text):
-    sight = whole_read(runtime, {}, output, None)
+    sight = contents_of(runtime).whole_read({}, output, lambda: None)
     assert (sight and sight.text) == text
 
 

@@ -9,6 +9,7 @@ _CORPORA = Path(__file__).parents[3].resolve() / "shared" / "corpus"
 PUBLIC = _CORPORA / "public" / "home"
 CASES = _CORPORA / "cases"
 RECORDED = Path(os.environ.get("RECORDED_TRACES", _CORPORA / "recorded")).resolve()
+MORE = _CORPORA / "more"
 
 
 def _needs(folder, what):

@@ -6,6 +6,9 @@ from support.queries import column, one, parents
 from tracekeep.model import roles
 
 COUNTERS = ("input", "cached", "cache_write", "output", "reasoning")
+# What the recordings' manual says that a runtime does not write.
+ONLY_SUMS = ("hermes", "droid")
+NO_REASONING_COUNT = ("kimi-code", "cline", "droid")
 
 
 def check_scenario(history, expected):
@@ -22,9 +25,13 @@ def check_scenario(history, expected):
     for link in ("forked_from", "delegated_from"):
         found = {child: parent for child, (parent, _) in parents(history, link).items()}
         assert found == {native[s["key"]]: native[s[link]] for s in expected["sessions"] if s[link]}
-    assert usage(history, "1") == expected["usage_written"]
+    assert usage(history, "1") == _written(expected, expected["usage_written"])
     for session in expected["sessions"]:
         _check_session(history, expected, session, native)
+
+
+def _written(expected, tokens):
+    return tokens | {"reasoning": 0} if expected["runtime"] in NO_REASONING_COUNT else tokens
 
 
 def usage(history, where, *parameters):
@@ -36,7 +43,9 @@ def _check_session(history, expected, session, native):
     session_id = one(
         history, "SELECT session_id FROM sessions WHERE native_id = ?", native[session["key"]]
     )
-    assert usage(history, "session_id = ?", session_id) == session["usage_written"]
+    assert usage(history, "session_id = ?", session_id) == _written(
+        expected, session["usage_written"]
+    )
     items = history.sql("SELECT * FROM items WHERE session_id = ?", [session_id], limit=0).rows
     copied = [
         i["text"] for i in items if i["inherited"] and i["active"] and i["role"] == roles.REQUEST
@@ -66,7 +75,10 @@ def _check_session(history, expected, session, native):
             and call["usage_written_in"]
         ]
         written = {name: sum(call[name] for call in calls) for name in COUNTERS}
-        assert usage(history, "loop_id = ?", loop["loop_id"]) == written
+        counted = usage(history, "loop_id = ?", loop["loop_id"])
+        # A sum for a whole Session may be no Loop's.
+        is_unplaced = expected["runtime"] in ONLY_SUMS and not any(counted.values())
+        assert is_unplaced or counted == _written(expected, written)
 
 
 def _check_messages(items, truth, unwritten, delegated):

@@ -96,6 +96,21 @@ def contents(history):
     }
 
 
+def facts(history):
+    """What was said and done. Unlike `contents`, it is the same however many versions were kept."""
+    found = {
+        "sessions": "SELECT runtime, native_id, working_directory, title FROM sessions",
+        "loops": """SELECT s.native_id, session_position, outcome, l.active, l.inherited, l.usage
+            FROM loops AS l JOIN sessions AS s USING (session_id)""",
+        "items": """SELECT s.native_id, row_number() OVER (PARTITION BY session_id ORDER BY item_id),
+            loop_position, role, text, i.failed, exit_code, i.active, i.inherited, occurred_at
+            FROM items AS i JOIN sessions AS s USING (session_id)""",
+        "model_calls": """SELECT s.native_id, c.model, c.input, c.cached, c.output
+            FROM model_calls AS c JOIN sessions AS s USING (session_id)""",
+    }
+    return {name: sorted(rows(history, query), key=repr) for name, query in found.items()}
+
+
 def files_under(folder):
     return {
         path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()

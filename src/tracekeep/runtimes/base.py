@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 from tracekeep.runtimes.tables import Table
 
 if TYPE_CHECKING:
+    from tracekeep.model.edits import Edit
+    from tracekeep.runtimes.contents import Contents
     from tracekeep.runtimes.reader import Reader
     from tracekeep.runtimes.sides import SideReader
 
@@ -133,6 +135,14 @@ class Runtime:
     readers: ClassVar[Mapping[str, str]] = {}
     # A side file's name -> what reads its `Statement`s, as `module:function`.
     side_readers: ClassVar[Mapping[str, str]] = {}
+    # The tools that read a file, which is then known to exist.
+    reading_tools: ClassVar[tuple[str, ...]] = ()
+    # What its traces show of whole files, as `module:Class` of a `Contents`.
+    contents: ClassVar[str] = "tracekeep.runtimes.contents:Contents"
+    # A form of edit of its own, `RUNTIME.NAME` -> `module:function` from arguments to `Edit`s.
+    edit_forms: ClassVar[Mapping[str, str]] = {}
+    # How the paths of its logins end. An agent that reads one takes a risk.
+    login_files: ClassVar[tuple[str, ...]] = ()
     # The name of the folder that has a folder for each project, if side files or names tell which.
     project_parent: ClassVar[str | None] = None
     # Each line that opens a Session has one of these. They find a second Session in a trace.
@@ -254,6 +264,12 @@ class Runtime:
     def side_reader(self, name: str) -> "SideReader | None":
         reader = self.side_readers.get(name.rpartition("/")[2])
         return None if reader is None else cast("SideReader", _load(reader))
+
+    def file_contents(self) -> "Contents":
+        return cast("type[Contents]", _load(self.contents))()
+
+    def stated_edits(self, form: str, arguments: Any) -> "list[Edit]":
+        return cast("Callable[[Any], list[Edit]]", _load(self.edit_forms[form]))(arguments)
 
     def migrated_forms(self, line: dict[str, Any]) -> set[bytes]:
         """Bytes by which `forget` knows a line with no id, once the runtime has migrated it."""

@@ -31,6 +31,8 @@ class Tools(NamedTuple):
     directory: str = ""
     # A tool's name -> how its arguments state an edit: see `edits/forms.py`.
     editors: Mapping[str, str] = {}
+    # The arguments that name a file or list several, besides the usual ones such as `path`.
+    paths: tuple[str, ...] = ()
 
 
 def readable(value: Any) -> str:
@@ -51,7 +53,11 @@ def string_at(value: Any, key: str) -> str | None:
 
 
 def describe(
-    call: Item, arguments: Any, directory: str | None, fragments: list[Fragment] | None
+    call: Item,
+    arguments: Any,
+    directory: str | None,
+    fragments: list[Fragment] | None,
+    other_paths: tuple[str, ...] = (),
 ) -> None:
     """Fill in a call's detail, and the programs or files that it names."""
     call.detail = _encode(_Detail(arguments, directory, fragments))[1:-1] or None
@@ -65,6 +71,8 @@ def describe(
         call.programs = json_list(list(programs))
     elif isinstance(arguments, dict):
         paths = [arguments[name] for name in _FILE_ARGUMENTS if name in arguments]
+        for name in other_paths:
+            paths += named if isinstance(named := arguments.get(name), list) else [named]
         call.files = json_list([path for path in paths if isinstance(path, str)])
 
 

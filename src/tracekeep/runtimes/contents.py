@@ -1,28 +1,17 @@
 """The whole content of a file, where a tool's result or a runtime's backup shows it."""
 
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 from tracekeep.model.text import wordset
-from tracekeep.model.times import epoch_ms
-
-READING_TOOLS = wordset("Read read read_file ReadFile view view_file")
-BACKUP_FOLDER = "/file-history/"
-BACKUP_MARK = b'"backupFileName"'
+from tracekeep.runtimes.edits.arguments import path_in
 
 _RANGES = wordset("""
     offset limit start_line end_line view_range StartLine EndLine pages head tail
 """)
 # Where the runtimes that number lines cut a read, some without a word.
 _MOST_LINES = _LONGEST_LINE = 2000
-_NUMBERED = {
-    "claude": re.compile(r" *(\d+)[→\t](.*)").fullmatch,
-    "opencode": re.compile(r"(?:<content>)?(\d+)[:|](?: |$)(.*)").fullmatch,
-    "copilot": re.compile(r"(\d+)\.(?: |$)(.*)").fullmatch,
-    "antigravity": re.compile(r"(\d+):(?: |$)(.*)").fullmatch,
-}
-_says_whole = re.compile(r"\(End of file - total \d+ lines\)|shows the entire, complete").search
 _says_cut = re.compile(r"truncat|partial|offset|more lines|too (?:large|long)", re.I).search
 _is_no_content = re.compile(
     r"\s*(?:IMPORTANT: The file content has been truncated|\[File content truncated"
@@ -30,6 +19,10 @@ _is_no_content = re.compile(
     r"|Output too large|Tool output was too large|\[Line \d+ is |\[Old tool result)"
 ).match
 _ends_in_notice = re.compile(r"\n\n(?:\[|\.\.\. \()[^\n]*(?:offset|truncated)[^\n]*\s*\Z").search
+
+
+# Decodes the Record of a tool's output. That takes time, so it is done only when called.
+Line = Callable[[], Any]
 
 
 class Sight(NamedTuple):
@@ -57,106 +50,90 @@ class Backup(NamedTuple):
     made_at: int
 
 
-def _member(value: Any, *names: str) -> Any:
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+class Contents:
+    """What a runtime's traces show of files. By default they show nothing."""
 
+    # Whether an edit that deletes a text also takes away the newline after it.
+    deletes_newlines: ClassVar[bool] = False
+    # In the path of each copy that it makes of a file, and in each Record that names one.
+    backup_folder: ClassVar[str | None] = None
+    backup_mark: ClassVar[bytes] = b""
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+    def path_read(self, arguments: Any) -> str | None:
+        return path_in(arguments)
 
-
-def _claudes_result(line: Any) -> Any:
-    """A line with several results does not say whose details it has."""
-    results = [_member(each, "type") for each in _listed(_member(line, "message", "content"))]
-    if results.count("tool_result") > 1:
+    def whole_read(self, arguments: Any, output: str, line: Line) -> Sight | None:
+        """None unless a call of a reading tool is known to show all of the file."""
         return None
-    return _member(line, "toolUseResult") or _member(line, "tool_use_result")
+
+    def report(self, arguments: Any, line: Line) -> Report:
+        """What the Record of an edit's output holds."""
+        return Report()
+
+    def backups(self, line: Any) -> Iterator[Backup]:
+        """The copies that a line names. Paths may be from the Session's folder."""
+        return iter(())
 
 
-def whole_read(runtime: str, arguments: Any, output: str, line: Any) -> Sight | None:
-    """None unless the read is known to show all of the file. `line` is the output's Record."""
-    stated = _member(_claudes_result(line), "file")
-    if isinstance(text := _member(stated, "content"), str):
-        counts = {stated.get("numLines"), stated.get("totalLines"), text.count("\n") + 1}
-        is_whole = stated.get("startLine") in (0, 1) and len(counts) == 1
-        is_whole = is_whole and not stated.get("truncatedByTokenCap")
-        return Sight(text, shows_returns=False) if is_whole else None
-    has_range = any(_member(arguments, name) is not None for name in _RANGES)
-    if runtime in _NUMBERED:
-        return _without_numbers(runtime, output, has_range)
-    if runtime not in ("pi", "gemini") or has_range or not output:
-        return None
-    if _is_no_content(output) or _ends_in_notice(output[-500:]):
-        return None
-    return Sight(output, shows_returns=runtime == "pi")
+class Numbered(NamedTuple):
+    """The lines of an output that are numbered from 1, and what follows them."""
+
+    lines: list[str]
+    rest: str
+
+    def seems_whole(self, arguments: Any) -> bool:
+        """For a runtime that does not say when a read is whole."""
+        rest = self.rest.lstrip()
+        is_note = not rest or rest.startswith(("<system-reminder>", "[result-id"))
+        is_cut = has_range(arguments) or _says_cut(rest) or len(self.lines) >= _MOST_LINES
+        return is_note and not is_cut
+
+    def sight(self) -> Sight:
+        """An empty last line shows that the file ends in a newline. Without one, that is open."""
+        text, shows_end = "\n".join(self.lines), not self.lines[-1]
+        return Sight(text if shows_end else f"{text}\n", False, shows_end)
 
 
-def _without_numbers(runtime: str, output: str, has_range: bool) -> Sight | None:
+def numbered(output: str, pattern: str, *, after_heading: bool = False) -> Numbered | None:
+    """`pattern` matches a row, with groups for its number and its text."""
     lines: list[str] = []
-    rows, end = output.split("\n"), 0
+    match, rows, end = re.compile(pattern).fullmatch, output.split("\n"), 0
     for position, row in enumerate(rows):
-        found = _NUMBERED[runtime](row)
+        found = match(row)
         if found and found[1].lstrip("0") == str(len(lines) + 1):
             lines.append(found[2])
             end = position + 1
-        elif found or lines or runtime in ("claude", "copilot"):
+        elif found or lines or not after_heading:
             break
-    rest = "\n".join(rows[end:])
-    if not lines or max(map(len, lines)) >= _LONGEST_LINE or "<type>directory" in output[:1000]:
+    if not lines or max(map(len, lines)) >= _LONGEST_LINE:
         return None
-    if runtime in ("opencode", "antigravity"):
-        is_whole = bool(_says_whole(rest[:300]))
-    else:
-        is_note = not rest.strip() or rest.lstrip().startswith(("<system-reminder>", "[result-id"))
-        is_whole = is_note and not (has_range or _says_cut(rest) or len(lines) >= _MOST_LINES)
-    if not is_whole:
-        return None
-    text = "\n".join(lines)
-    if runtime == "claude" or (not lines[-1] and runtime != "opencode"):
-        return Sight(text, shows_returns=False)
-    is_split = "<file>" in output[:10] and not lines[-1]  # OpenCode's older form.
-    return Sight(text if is_split else f"{text}\n", shows_returns=False, shows_end=is_split)
+    return Numbered(lines, "\n".join(rows[end:]))
 
 
-def report_in(line: Any, arguments: Any) -> Report:
-    """From the Record of an edit's output."""
-    if isinstance(result := _claudes_result(line), dict):
-        return _claudes_report(result)
-    calls = [
-        each
-        for message in (line, *_listed(_member(line, "messages")))
-        for each in _listed(_member(message, "toolCalls"))
-        if _member(each, "args") == arguments
-    ]
-    shown = _member(calls[0], "resultDisplay") if len(calls) == 1 else None
-    old, new = _member(shown, "originalContent"), _member(shown, "newContent")
+def plain_read(arguments: Any, output: str, *, shows_returns: bool) -> Sight | None:
+    """For a runtime that gives a file's text as it is, and a notice if it gives less."""
+    if has_range(arguments) or not output:
+        return None
+    if _is_no_content(output) or _ends_in_notice(output[-500:]):
+        return None
+    return Sight(output, shows_returns)
+
+
+def has_range(arguments: Any) -> bool:
+    return any(member(arguments, name) is not None for name in _RANGES)
+
+
+def shown_change(shown: Any) -> Report:
+    """From the `resultDisplay` of Gemini CLI, and of the runtimes that descend from it."""
+    old, new = member(shown, "originalContent"), member(shown, "newContent")
     if not isinstance(new, str):
         return Report()
     before = Sight(old, shows_returns=False) if old and isinstance(old, str) else None
-    return Report(Sight(None) if _member(shown, "isNewFile") else before, Sight(new, False))
+    return Report(Sight(None) if member(shown, "isNewFile") else before, Sight(new, False))
 
 
-def _claudes_report(result: dict[str, Any]) -> Report:
-    if result.get("type") == "create":
-        return Report(Sight(None))
-    # It is null or empty where a large file's content was left out.
-    old = result.get("originalFile") or result.get("originalFileContents")
-    lines: list[tuple[int, str]] = []
-    for hunk in _listed(result.get("structuredPatch")):
-        if isinstance(start := _member(hunk, "newStart"), int):
-            kept = [each for each in map(str, _listed(hunk.get("lines"))) if each[:1] in " +"]
-            lines += enumerate((each[1:] for each in kept), start)
-    return Report(Sight(old, False) if old and isinstance(old, str) else None, None, tuple(lines))
-
-
-def backups_in(line: Any) -> Iterator[Backup]:
-    """The copies that a line of Claude Code's names. Paths may be from the Session's folder."""
-    tracked = _member(line, "snapshot", "trackedFileBackups")
-    if not isinstance(tracked, dict):
-        tracked = {str(_member(line, "trackingPath")): _member(line, "backup")}
-    for path, backup in tracked.items():
-        name, made_at = _member(backup, "backupFileName"), epoch_ms(_member(backup, "backupTime"))
-        if isinstance(name, str) and made_at:
-            yield Backup(path, name, made_at)
+def member(value: Any, *names: str) -> Any:
+    """The value that the names lead to, through nested objects, or None."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value

@@ -2,9 +2,13 @@
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING
 
 from tracekeep.runtimes.base import Runtime
 from tracekeep.runtimes.faults import blamed
+
+if TYPE_CHECKING:
+    from tracekeep.runtimes.contents import Contents
 
 _METHODS = [name for name, each in vars(Runtime).items() if callable(each) and name[0] != "_"]
 _REQUIRED = ("name", "home", "folders")
@@ -18,6 +22,17 @@ def runtimes() -> dict[str, Runtime]:
 def unloadable() -> dict[str, str]:
     """The runtimes that cannot be loaded, and why."""
     return _installed()[1]
+
+
+@cache
+def reading_tools() -> frozenset[str]:
+    return frozenset(tool for each in runtimes().values() for tool in each.reading_tools)
+
+
+@cache
+def contents_of(name: str) -> "Contents":
+    """What the runtime's traces show of files: nothing, if it is no longer installed."""
+    return (runtimes().get(name) or Runtime()).file_contents()
 
 
 @cache

@@ -344,6 +344,7 @@ class Timeline(Struct):
         directory: str | None = None,
         task: str | None = None,
         form: str | None = None,
+        paths: tuple[str, ...] = (),
     ) -> Item:
         """Add a call: a shell call if it has `fragments`, a delegation if it has a `task`.
 
@@ -361,7 +362,7 @@ class Timeline(Struct):
             item = self.add(roles.TOOL_CALL, text, rule)
         item.tool_name = name
         if task is None:
-            calls.describe(item, arguments, directory, fragments)
+            calls.describe(item, arguments, directory, fragments, paths)
             folder = self.folder or self.header.working_directory
             folder = resolved(directory, folder) if directory else folder
             if fragments:
@@ -382,7 +383,9 @@ class Timeline(Struct):
         task = calls.string_at(arguments, tools.delegations.get(name or "", ""))
         if not script:
             form = tools.editors.get(name or "")
-            return self.call(native_id, name, arguments, rule, task=task, form=form)
+            return self.call(
+                native_id, name, arguments, rule, task=task, form=form, paths=tools.paths
+            )
         code, folder = parse(script), calls.string_at(arguments, tools.directory)
         return self.call(
             native_id, name, arguments, rule, fragments=code, directory=folder, task=task

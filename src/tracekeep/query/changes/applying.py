@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tracekeep.model.edits import Edit, Hunk, Replacement, lines_of
+from tracekeep.runtimes.registry import contents_of
 
 # A patch without line numbers is tried with each of these in turn, as Codex does.
 _COMPARISONS: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
@@ -40,8 +41,7 @@ def applied(edit: Edit, text: str | None, runtime: str) -> str | None:
     if edit.text is not None:
         return text + edit.text
     for each in edit.replacements:
-        # Claude Code takes the newline away with a text that it deletes.
-        if runtime == "claude" and not each.new and not each.old.endswith("\n"):
+        if not each.new and not each.old.endswith("\n") and contents_of(runtime).deletes_newlines:
             is_line = f"{each.old}\n" in with_lf(text)
             each = Replacement(each.old + "\n" * is_line, "", each.everywhere)
         if (text := _replaced(text, each)) is None:

@@ -1,7 +1,7 @@
 """What traces hold about files: edits, whole reads and backups, in the order of time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -18,22 +18,22 @@ from tracekeep.model.places import spelling
 from tracekeep.query.connection import IndexReader, record_ids
 from tracekeep.query.edits import read_edits
 from tracekeep.query.substitutions import is_one_plain_sed
-from tracekeep.runtimes import contents
 from tracekeep.runtimes.contents import Report, Sight
 from tracekeep.runtimes.edits import forms, plans
-from tracekeep.runtimes.edits.arguments import path_in
 from tracekeep.runtimes.edits.paths import resolved
 from tracekeep.runtimes.edits.results import says_created
+from tracekeep.runtimes.registry import contents_of, reading_tools
+from tracekeep.runtimes.tables import quoted
 
 READ, BACKUP, EDIT = "read", "backup", "edit"
 _FRAMES_KEPT = 8
 _ITEM = """SELECT record_id, witnesses, block_id, text_start, text_bytes, detail_bytes
     FROM main._items WHERE item_id = ?"""
-_READS = f"""SELECT i.item_id, i.loop_id, i.occurred_at, i.inherited, (
+_READS = """SELECT i.item_id, i.loop_id, i.occurred_at, i.inherited, (
         SELECT max(o.item_id) FROM main._items AS o
         WHERE o.item_id BETWEEN i.item_id AND i.item_id + 200 AND +o.call_item_id = i.item_id)
     FROM main._items AS i WHERE i.files NOT NULL
-        AND i.tool_name IN ({", ".join(map(repr, sorted(contents.READING_TOOLS)))})"""
+        AND i.tool_name IN ({tools})"""
 _IS_WHOLE = f"""SELECT 1 FROM main._items WHERE item_id = ? AND failed IS NOT 1
     AND truncated IS NOT 1 AND has_images IS NOT 1 AND variant IS NOT '{REFUSED}'"""
 
@@ -124,9 +124,9 @@ class Gatherer:
         report = Report()
         if edit.old_text is not None:
             return Report(Sight(edit.old_text))
-        if rule in (forms.WRITE, forms.REPLACE, forms.EDITOR):
-            if runtime in ("claude", "gemini"):
-                report = contents.report_in(self._line(output_id), self._arguments(call_id))
+        if rule in (forms.WRITE, forms.REPLACE, forms.EDITOR) or forms.owner_of(rule):
+            line = partial(self._line, output_id)
+            report = contents_of(runtime).report(self._arguments(call_id), line)
             if says_created(self._text(output_id)):
                 return report._replace(before=Sight(None))
         return report
@@ -135,15 +135,18 @@ class Gatherer:
         self, condition: str, *bindings: Any, wanted: Callable[[str], bool]
     ) -> Iterator[Event]:
         """The whole reads, for a condition on the call, `i`."""
-        for row in list[Any](self.db.execute(f"{_READS} AND {condition}", bindings)):
+        query = _READS.format(
+            tools=", ".join(quoted(tool, "'") for tool in sorted(reading_tools()))
+        )
+        for row in list[Any](self.db.execute(f"{query} AND {condition}", bindings)):
             item_id, loop_id, at, inherited, output_id = row
             runtime, origin, folder = self._session(item_id)
-            arguments = self._arguments(item_id)
-            path = resolved(path_in(arguments) or "", folder)
+            contents, arguments = contents_of(runtime), self._arguments(item_id)
+            path = resolved(contents.path_read(arguments) or "", folder)
             if not (wanted(path) and self.db.execute(_IS_WHOLE, (output_id,)).get):
                 continue
-            line = self._line(output_id) if runtime == "claude" else None
-            if sight := contents.whole_read(runtime, arguments, self._text(output_id), line):
+            line = partial(self._line, output_id)
+            if sight := contents.whole_read(arguments, self._text(output_id), line):
                 seen = Event(READ, item_id, 0, loop_id, at, inherited, path, runtime, origin)
                 yield replace(seen, report=Report(after=sight))
 
@@ -151,17 +154,20 @@ class Gatherer:
         evidence, traces = self._evidence, []
         copies: dict[str, Source] = {}
         runtime, origin, folder = self._session(session_id * STRIDE)
-        for source in evidence.sources_of(session_id) if runtime == "claude" else ():
+        contents = contents_of(runtime)
+        if contents.backup_folder is None:
+            return
+        for source in evidence.sources_of(session_id):
             paths = [each.path.replace("\\", "/") for each in evidence.places(source.source_id)]
-            kept = {p.rpartition("/")[2]: source for p in paths if contents.BACKUP_FOLDER in p}
+            kept = {p.rpartition("/")[2]: source for p in paths if contents.backup_folder in p}
             copies |= kept
             traces += [] if kept else [source]
         records = (r for frame in evidence.frames(traces) for r in evidence.records(frame))
         named = {
             backup.name: backup
             for record in (records if copies else ())
-            if contents.BACKUP_MARK in record
-            for backup in contents.backups_in(_decoded(record))
+            if contents.backup_mark in record
+            for backup in contents.backups(_decoded(record))
         }
         for name, backup in named.items():
             path = resolved(backup.path, folder)

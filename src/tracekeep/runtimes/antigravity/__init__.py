@@ -40,6 +40,8 @@ class Antigravity(Runtime):
         scratch installation_id keybindings.json *.pbtxt user_settings.pb
     """)
     resumes_from = ("conversations/*.db", "conversations/*.pb")
+    reading_tools = ("view_file",)
+    contents = f"{__name__}.contents:AntigravityContents"
     readers: ClassVar = {TRACE: f"{__name__}.reader:AntigravityReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     layout = (*(f"brain/*/.system_generated/logs/{name}" for name in _KINDS), _PROMPTS)

@@ -67,6 +67,8 @@ class ClaudeCode(Runtime):
     """)
     app_folders = (_COWORK,)
     alias_pattern = rb'"slug": ?"([\w-]+)"'
+    reading_tools = ("Read",)
+    contents = f"{__name__}.contents:ClaudeContents"
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:ClaudeReader",
         OUTPUT: f"{__name__}.stream:StreamReader",

@@ -23,6 +23,7 @@ from tracekeep.runtimes.base import (
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "world_state", "compacted")
 _ID_IN_NAME = re.compile(r"rollout-.{19}-([0-9a-f-]{36})").match
+_NAMES = "session_index.jsonl"
 _IMPORTS = "external_agent_session_imports.json"
 _PARENTS = ("forked_from_id", "parent_thread_id", "parent_session_id")
 
@@ -33,9 +34,9 @@ class Codex(Runtime):
     home = ".codex"
     macos_homes = ("Library/Developer/Xcode/CodingAssistant/codex",)
     home_variables: ClassVar = {"CODEX_HOME": ""}
-    folders = ("sessions", "archived_sessions", "session_index.jsonl", _IMPORTS)
+    folders = ("sessions", "archived_sessions", _NAMES, _IMPORTS)
     side_readers: ClassVar = {
-        "session_index.jsonl": f"{__name__}.sides:thread_names",
+        _NAMES: f"{__name__}.sides:thread_names",
         _IMPORTS: f"{__name__}.sides:imports",
     }
     opening_marks = (b'"session_meta"',)
@@ -50,6 +51,7 @@ class Codex(Runtime):
         version.json installation_id .codex-global-state.json* *-locks
     """)
     not_history_tables = ("backfill_state", "jobs")
+    login_files = (".codex/auth.json",)
     readers: ClassVar = {
         TRACE: f"{__name__}.reader:CodexReader",
         OUTPUT: f"{__name__}.exec_output:ExecReader",
@@ -60,11 +62,11 @@ class Codex(Runtime):
     resume_command = ("codex", "resume")
 
     def claim_path(self, path: PurePath) -> Claim | None:
-        if path.name == _IMPORTS:
-            return Claim(None, KEPT, is_list=True)
-        return Claim(None, LOG) if path.name == "session_index.jsonl" else None
+        return Claim(None, KEPT, is_list=True) if path.name == _IMPORTS else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        if path.name == _NAMES and "thread_name" in line:  # Kimi Code has a file of that name too.
+            return Claim(None, LOG)
         kind, payload = line.get("type"), line.get("payload")
         if kind == "thread.started" and isinstance(thread := line.get("thread_id"), str):
             return Claim(thread if is_uuid(thread) else None, OUTPUT)
@@ -81,6 +83,9 @@ class Codex(Runtime):
             # A migrated file keeps its times, and must be read after the one that it was.
             return Claim(native_id, started_at=started_at + 1, supersedes=True)
         return Claim(native_id, started_at=started_at)
+
+    def claim_unknown(self, path: PurePath) -> Claim | None:
+        return Claim(None, LOG) if path.name == _NAMES else super().claim_unknown(path)
 
     def check_migration(self, before: Lines, after: Lines) -> Migrated | None:
         from tracekeep.runtimes.codex.migration_check import check

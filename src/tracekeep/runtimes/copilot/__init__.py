@@ -30,6 +30,8 @@ class Copilot(Runtime):
     not_history = words("""
         logs pkg ide agents skills hooks installed-plugins mcp-* *.md command-history-state.json
     """)
+    reading_tools = ("view",)
+    contents = f"{__name__}.contents:CopilotContents"
     readers: ClassVar = {TRACE: f"{__name__}.reader:CopilotReader"}
     rewrites_traces = True  # A rewind cuts the file short.
     layout = (

@@ -44,6 +44,7 @@ class Cursor(Runtime):
         projects/*/repo.json
     """)
     resumes_from = ("chats/*/store.db", "acp-sessions/*/store.db")
+    reading_tools = ("Read", "ReadFile")
     readers: ClassVar = {TRACE: f"{__name__}.reader:CursorReader"}
     rewrites_traces = True  # Nothing promises otherwise.
     untimed_kinds = (TRACE,)

@@ -24,6 +24,11 @@ _SERVED = {
 _of_file_server = re.compile(r"(?:file_?-?system|desktop[_-]commander)[_.-]+(\w+)$", re.I).search
 
 
+def owner_of(form: str) -> str:
+    """The runtime, if the form is one of its own, named `RUNTIME.NAME`. Else it is empty."""
+    return form.rpartition(".")[0]
+
+
 def of_any_runtime(tool: str | None) -> str | None:
     """The server's name must show that the files are local: GitHub's has such tools too."""
     found = _of_file_server(tool) if tool and len(tool) > len("filesystem") else None

@@ -8,6 +8,7 @@ from tracekeep.runtimes.edits.arguments import stated_edits
 from tracekeep.runtimes.edits.paths import place
 from tracekeep.runtimes.edits.plans import Attempt, Plan
 from tracekeep.runtimes.edits.scripts import script_plan
+from tracekeep.runtimes.registry import runtimes
 
 
 def edits_in(form: str, arguments: Any, script: str | None, folder: str | None) -> list[Edit]:
@@ -17,6 +18,10 @@ def edits_in(form: str, arguments: Any, script: str | None, folder: str | None) 
 
 def plan_of(form: str, arguments: Any, script: str | None) -> Plan:
     """Its paths are from the folder that the call began in."""
+    if owner := forms.owner_of(form):
+        runtime = runtimes().get(owner)
+        edits = runtime.stated_edits(form, arguments) if runtime else []
+        return Plan([Attempt(edit, form) for edit in edits])
     if form not in forms.SCRIPTS:
         return Plan([Attempt(edit, form) for edit in stated_edits(form, arguments)])
     # As the index keeps it, so that it reads the same later.

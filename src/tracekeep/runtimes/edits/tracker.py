@@ -14,13 +14,13 @@ from tracekeep.model.facts import EDIT, REFUSED, CommitFact, EditFact, Facts, It
 from tracekeep.model.places import last_name
 from tracekeep.model.text import wordset
 from tracekeep.runtimes.calls import json_list
-from tracekeep.runtimes.contents import READING_TOOLS
 from tracekeep.runtimes.edits import forms, plans, results
 from tracekeep.runtimes.edits.arguments import path_in
 from tracekeep.runtimes.edits.git import Commit, commits_shown
 from tracekeep.runtimes.edits.paths import place, resolved
 from tracekeep.runtimes.edits.plans import Attempt, Plan
 from tracekeep.runtimes.edits.reading import plan_of
+from tracekeep.runtimes.registry import reading_tools
 
 # How many Items after its call a result may come, and how many files are known to exist. These
 # bound a reader's memory.
@@ -86,7 +86,7 @@ class Tracker(Struct):
         )
 
     def _note_other(self, call: Item, arguments: Any, folder: str | None) -> None:
-        if call.tool_name in READING_TOOLS:
+        if call.tool_name in reading_tools():
             if path := path_in(arguments):
                 self.reads[call.item_id] = resolved(path, folder)
         elif isinstance(arguments, dict):
@@ -152,7 +152,8 @@ class Tracker(Struct):
         call.stated = [replace(edit) for edit in call.stated]
         for edit in call.stated:
             was_there = edit.file in self.files and not results.says_created(text)
-            if was_there and edit.kind == CREATE and edit.rule in _MAY_OVERWRITE:
+            may_overwrite = edit.rule in _MAY_OVERWRITE or forms.owner_of(edit.rule)
+            if was_there and edit.kind == CREATE and may_overwrite:
                 results.overwrites(edit)
             if passed and edit.if_passed:
                 self.files.pop(edit.file, None)

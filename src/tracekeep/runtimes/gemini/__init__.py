@@ -42,6 +42,8 @@ class Gemini(Runtime):
         extensions commands skills agents policies config bin antigravity-browser-profile *.md
         projects.json state.json trusted*.json installation_id
     """)
+    reading_tools = ("read_file", "ReadFile")
+    contents = f"{__name__}.contents:GeminiContents"
     readers: ClassVar = {TRACE: f"{__name__}.reader:GeminiReader"}
     layout = (
         "tmp/*/.project_root",

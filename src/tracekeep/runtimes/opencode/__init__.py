@@ -23,6 +23,9 @@ class OpenCode(Runtime):
         storage/share storage/session/share project/*/storage/session/share
     """)
     id_pattern = re.compile(r"ses_[0-9A-Za-z]+")
+    reading_tools = ("read",)
+    contents = f"{__name__}.contents:OpenCodeContents"
+    login_files = ("opencode/auth.json",)
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
     header_pattern = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True

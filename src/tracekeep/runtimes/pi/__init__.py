@@ -48,6 +48,9 @@ class Pi(Runtime):
     not_history = words("""
         bin tools npm git extensions skills prompts themes *.md *.log models*.json
     """)
+    reading_tools = ("read",)
+    contents = f"{__name__}.contents:PiContents"
+    login_files = (".pi/agent/auth.json",)
     readers: ClassVar = {TRACE: f"{__name__}.reader:PiReader"}
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:

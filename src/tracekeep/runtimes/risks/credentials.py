@@ -1,9 +1,11 @@
 """Commands and files that give out credentials."""
 
 import re
+from functools import cache
 from itertools import pairwise
 
 from tracekeep.model.text import wordset
+from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.risks.commands import Command
 
 _FILE = re.compile(
@@ -12,7 +14,7 @@ _FILE = re.compile(
     |\.aws(?:/credentials|/\*|/sso/cache/.*)?|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials
     |\.vault-token|\.kube/config|\.docker/config\.json|gh/hosts\.yml|\.gnupg(?:/private-keys.*)?
     |\.?(?:\w+_)?credentials\.(?:json|toml|db|tfrc\.json)|oauth_creds\.json|etc/shadow
-    |(?:\.codex|opencode|\.pi/agent)/auth\.json|proc/\w+/environ
+    |proc/\w+/environ
     |(?![^/]*pub)(?:[\w.-]*key\.pem|[\w.-]*(?:server|private|tls|client|master|ca)\.key))$""",
     re.X | re.I,
 ).search
@@ -37,7 +39,13 @@ _PRINTING_A_SECRET = re.compile(
 
 
 def holds_credentials(path: str) -> bool:
-    return bool(_FILE(path[-300:].replace("\\", "/").rstrip("/")))
+    path = path[-300:].replace("\\", "/").rstrip("/")
+    return bool(_FILE(path)) or f"/{path.lower()}".endswith(_runtimes_logins())
+
+
+@cache
+def _runtimes_logins() -> tuple[str, ...]:
+    return tuple(f"/{end.lower()}" for each in runtimes().values() for end in each.login_files)
 
 
 def reads_credentials(command: Command) -> bool:
