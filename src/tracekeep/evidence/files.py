@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Generator, Iterable, Iterator
 from hashlib import sha256
+from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 import msgspec
@@ -11,7 +12,7 @@ import zstandard
 from xxhash import xxh3_64
 
 from tracekeep.compression import compress
-from tracekeep.evidence.frames import Frame, Value, line_sizes, pack, pack_records, value_of
+from tracekeep.evidence.frames import Frame, Value, chunk_ends, line_sizes, pack, pack_records, value_of
 from tracekeep.evidence.redaction import resolve
 
 # Framings: how a Source is cut into Records.
@@ -157,19 +158,23 @@ def _long_record(first: bytes, stream: BinaryIO, framing: str) -> Generator[Piec
     fingerprint, checksum = sha256(), xxh3_64()
     splices, size, terminated = [], 0, False
     read = stream.read if framing == WHOLE else stream.readline
-    # Pieces are cut at fixed distances from the start, so that a Record that grows shares them.
-    piece = first + read(-len(first) % FRAME_BYTES)
+    piece, rest = first, b""
     while piece:
         terminated = framing == LINES and piece.endswith(b"\n")
         content = memoryview(piece)[: len(piece) - terminated]
         fingerprint.update(content)
         checksum.update(content)
         size += len(content)
-        for start in range(0, len(content), FRAME_BYTES):
-            value = value_of(content[start : start + FRAME_BYTES])
+        rest += content
+        piece = b"" if terminated else read(FRAME_BYTES)
+        ends = [0, *chunk_ends(rest)]
+        if not piece and ends[-1] < len(rest):
+            ends.append(len(rest))
+        for start, end in pairwise(ends):
+            value = value_of(memoryview(rest)[start:end])
             splices.append((0, value.digest))
             yield value
-        piece = b"" if terminated else read(FRAME_BYTES)
+        rest = rest[ends[-1] :]
     checksum.update(b"\n")
     yield Frame([size], fingerprint.digest(), checksum.digest(), splices, compress(b"\n"))
     return terminated

@@ -3,15 +3,22 @@
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from hashlib import sha256
+from itertools import pairwise
 from typing import NamedTuple
 
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from tracekeep.compression import compress, decompress
 
 FINGERPRINT_BYTES = 32
 SALT_BYTES = 16
 LARGE_VALUE_BYTES = 16 * 1024
+# A Record this long is stored in chunks, which its next version shares. A line is seldom written
+# again, and chunks compress less well, so a line must be longer.
+_CHUNKED_VERSION_BYTES = 64 << 10
+_CHUNKED_LINE_BYTES = 512 << 10
+_SMALLEST_CHUNK, _USUAL_CHUNK, _LARGEST_CHUNK = 4 << 10, 32 << 10, 1 << 20
+_OBJECT_END = b"},"
 
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{256}").match
 
@@ -48,7 +55,25 @@ def line_sizes(block: bytes) -> list[int]:
     return sizes
 
 
-def pack(block: bytes, sizes: list[int]) -> Iterator[Value | Frame]:
+def chunk_ends(content: bytes) -> list[int]:
+    """Where to cut, by the content alone, so that a change moves only the cuts next to it.
+
+    A cut follows a JSON object, with a chance that grows with the bytes since the last one ended.
+    What follows the last cut is left over.
+    """
+    ends, position = [0], 0
+    *pieces, _ = content.split(_OBJECT_END)
+    for piece in pieces:
+        size = len(piece) + len(_OBJECT_END)
+        position += size
+        is_drawn = xxh3_64_intdigest(piece) % _USUAL_CHUNK < size
+        if is_drawn and position - ends[-1] >= _SMALLEST_CHUNK:
+            ends += [*range(ends[-1] + _LARGEST_CHUNK, position, _LARGEST_CHUNK), position]
+    ends += range(ends[-1] + _LARGEST_CHUNK, len(content) + 1, _LARGEST_CHUNK)
+    return ends[1:]
+
+
+def pack(block: bytes, sizes: list[int], *, are_lines: bool = True) -> Iterator[Value | Frame]:
     """Pack Records of these sizes, each followed by a newline. The frame comes last."""
     view = memoryview(block)
     fingerprints = []
@@ -58,7 +83,7 @@ def pack(block: bytes, sizes: list[int]) -> Iterator[Value | Frame]:
         end = start + size
         fingerprints.append(sha256(view[start:end]).digest())
         if size > LARGE_VALUE_BYTES:
-            spans += _encoded_strings(block, start, end)
+            spans += _values_in(block, start, end, are_lines)
         start = end + 1
     kept, splices, position, offset = [], [], 0, 0
     for start, end in spans:
@@ -73,7 +98,7 @@ def pack(block: bytes, sizes: list[int]) -> Iterator[Value | Frame]:
 
 
 def pack_records(records: Sequence[bytes]) -> Iterator[Value | Frame]:
-    return pack(b"\n".join([*records, b""]), list(map(len, records)))
+    return pack(b"\n".join([*records, b""]), list(map(len, records)), are_lines=False)
 
 
 def repack(records: Sequence[bytes], erased: Container[int] = ()) -> tuple[list[Value], Frame]:
@@ -81,6 +106,15 @@ def repack(records: Sequence[bytes], erased: Container[int] = ()) -> tuple[list[
     pieces = list(pack_records([b"" if i in erased else each for i, each in enumerate(records)]))
     assert isinstance(pieces[-1], Frame)
     return [piece for piece in pieces if isinstance(piece, Value)], pieces[-1]
+
+
+def _values_in(block: bytes, start: int, end: int, is_line: bool) -> list[tuple[int, int]]:
+    """The spans of a Record to take out."""
+    if is_line or end - start < _CHUNKED_VERSION_BYTES:
+        images = list(_encoded_strings(block, start, end))
+        if images or end - start < _CHUNKED_LINE_BYTES:
+            return images
+    return list(pairwise(start + each for each in (0, *chunk_ends(block[start:end]))))
 
 
 def _encoded_strings(block: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
