@@ -28,7 +28,8 @@ ABRIDGED = "abridged"  # A trace whose long texts are cut.
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 is_uuid = UUID.fullmatch
 
-_APP_DATA, _APP_DATA_VARIABLE = {
+# This system's folder for applications' data, from the home folder, and what moves it.
+APP_DATA, APP_DATA_VARIABLE = {
     "darwin": ("Library/Application Support", ""),
     "win32": ("AppData/Roaming", "APPDATA"),
 }.get(sys.platform, (".config", "XDG_CONFIG_HOME"))
@@ -113,6 +114,9 @@ class Runtime:
     # Its credentials, settings and caches, from the home down. They are neither kept nor named.
     not_history: ClassVar[tuple[str, ...]] = ()
     not_history_tables: ClassVar[tuple[str, ...]] = ()
+    # Whether its home and databases are an editor's, and mostly hold other things. Then nothing but
+    # its `layout`, `session_data` and `tables` is looked at, kept or named.
+    shares_home: ClassVar[bool] = False
     # Where a desktop app keeps its Sessions, under the system's folder for applications' data.
     app_folders: ClassVar[tuple[str, ...]] = ()
     # Finds a Session's id in a path.
@@ -186,18 +190,18 @@ class Runtime:
         """The folders on this machine in which its `app_folders` may be."""
         if not self.app_folders:
             return []
-        moved = environment.get(_APP_DATA_VARIABLE)
+        moved = environment.get(APP_DATA_VARIABLE)
         packaged = (
             home
             for app in {each.partition("/")[0] for each in self.app_folders}
             for home in user_home.glob(f"AppData/Local/Packages/{app}_*/LocalCache/Roaming")
         )
-        return [user_home / _APP_DATA, *([Path(moved)] if moved else []), *packaged]
+        return [user_home / APP_DATA, *([Path(moved)] if moved else []), *packaged]
 
     def home_of(self, place: str) -> str:
         """The folder, from the user's home, under which `restore` puts a place."""
         is_an_apps = place.startswith(tuple(f"{each}/" for each in self.app_folders))
-        return _APP_DATA if is_an_apps else self.home
+        return APP_DATA if is_an_apps else self.home
 
     def owners_of(self, path: PurePath) -> list[str]:
         """The Sessions that a kept file may belong to, if its path does not name them."""
@@ -234,6 +238,10 @@ class Runtime:
     def is_database(self, name: str) -> bool:
         """Whether a file of this name is worth opening to look for the `tables`."""
         return False
+
+    def share_of(self, database: PurePath) -> str | None:
+        """If a Session's rows are spread over several databases: a name for this one's share."""
+        return None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         """Claim a file by one of its lines. The first claim with a key settles whose it is."""

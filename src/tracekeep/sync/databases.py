@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from pathlib import PurePath
 
 from tracekeep.evidence.archive import Label
 from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
@@ -48,10 +49,12 @@ def capture_database(
         capture.note(path, None)  # Until all of it was read, it is read again.
         held, problem = capture.sessions_in(path), None
         if runtime:
-            label = Label(runtime.name, None, TRACE, ROWS, name, None)
-            yield from _known_tables(capture, database, label, held, runtime in owners)
+            share = runtime.share_of(PurePath(path))
+            label = Label(runtime.name, None, TRACE, ROWS, share or name, None)
+            found = FoundFile(path, signature, None, label, by_name=share is not None)
+            yield from _known_tables(capture, database, found, held, runtime in owners)
         # A copy elsewhere may be older, which rows without times cannot show.
-        if not runtime or runtime in owners:
+        if (not runtime or runtime in owners) and not spot.runtime.shares_home:
             others = OtherTables(capture, database, spot)
             for outcome in others.capture(
                 held, partial(ties.key_of, spot.runtime, path, spot.place)
@@ -72,7 +75,7 @@ def _is_history(capture: Capture, database: ForeignDatabase, spot: Spot, name: s
 
 
 def _known_tables(
-    capture: Capture, database: ForeignDatabase, label: Label, held: dict[str, str], is_native: bool
+    capture: Capture, database: ForeignDatabase, found: FoundFile, held: dict[str, str], is_native: bool
 ) -> Iterator[tuple[Outcome, int]]:
     share = _SAMPLE_BYTES / max(os.path.getsize(database.path), 1)
     for key in database.keys():  # noqa: SIM118
@@ -80,7 +83,7 @@ def _known_tables(
         state = SHARED_FILE + summary.signature
         if held.pop(inner, None) == state and random.random() > share:
             continue
-        seen = FoundFile(inner, state, None, label._replace(key=key))
+        seen = found._replace(path=inner, signature=state, label=found.label._replace(key=key))
         with closing(database.rows(key)) as rows:
             result = capture_rows(capture, seen, rows, summary.changed, is_native)
         yield result, summary.size

@@ -63,7 +63,17 @@ def _innermost(spot: Spot) -> str:
     return spot.place.rpartition(f"/{spot.runtime.home}/")[2]
 
 
+@cache
+def _with_folders(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """The patterns, and those of the folders that lead to them."""
+    names = [pattern.split("/") for pattern in patterns]
+    return tuple({"/".join(each[:end]): 0 for each in names for end in range(len(each) + 1)})
+
+
 def is_ruled_out(spot: Spot) -> bool:
+    if spot.runtime.shares_home:
+        wanted = _with_folders(spot.runtime.layout + spot.runtime.session_data)
+        return not (_matcher(wanted, r"\Z").match(_innermost(spot)) or is_session_data(spot))
     return _is_under(spot.runtime.not_history, _innermost(spot)) and not fits_layout(spot)
 
 
