@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 
 from tracekeep.errors import InvalidInputError
 
@@ -22,8 +22,11 @@ _CALENDAR = r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[t ]+(\d\d?)(:.*))?)?)?"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
-def moment(when: When, *, end: bool = False) -> int:
-    """Epoch milliseconds. With no zone a time is local, and a period is its start or its `end`."""
+def moment(when: When, *, end: bool = False, zone: tzinfo | None = None) -> int:
+    """Epoch milliseconds. A period is its start or its `end`.
+
+    A time that names no zone is in `zone`, or else local.
+    """
     if isinstance(when, int):
         return when
     try:
@@ -33,12 +36,12 @@ def moment(when: When, *, end: bool = False) -> int:
             text = when.strip().lower()
             if text.isdecimal() and 11 < len(text) < 16:
                 return int(text)
-            edge = _period(text)[end]
+            edge = _period(text, datetime.now(zone).date() if zone else date.today())[end]
         else:
             edge = when if isinstance(when, datetime) else when + timedelta(days=end)
         if not isinstance(edge, datetime):
             edge = datetime.combine(edge, datetime.min.time())
-        return round(edge.timestamp() * 1000)
+        return round(edge.replace(tzinfo=edge.tzinfo or zone).timestamp() * 1000)
     except (ValueError, OverflowError, OSError):
         raise InvalidInputError(
             f"{when!r} is not a time. Give an age such as 7d or 12h, today, yesterday, monday, "
@@ -84,14 +87,13 @@ def _age(text: str) -> int | None:
     return None
 
 
-def _named_period(text: str) -> tuple[date, date] | None:
+def _named_period(text: str, today: date) -> tuple[date, date] | None:
     """Such as `yesterday`, `last week`, or `monday`: the latest one, which may be today."""
-    today = date.today()
     if not (found := re.fullmatch(r"(?:(this|last)[ _-]+)?([a-z]{3,})", text)):
         return None
     is_last, name = found[1] == "last", found[2]
     if name == "year":
-        return _period(str(today.year - is_last))
+        return _period(str(today.year - is_last), today)
     if name in ("week", "month"):
         first = period_start(name, today)
         if is_last:
@@ -106,9 +108,9 @@ def _named_period(text: str) -> tuple[date, date] | None:
     return today - timedelta(days_ago), today - timedelta(days_ago - 1)
 
 
-def _period(text: str) -> tuple[date, date]:
+def _period(text: str, today: date) -> tuple[date, date]:
     """Where a year, month, day or instant begins, and where the next one does."""
-    if named := _named_period(text):
+    if named := _named_period(text, today):
         return named
     if found := re.fullmatch(_CALENDAR, text):
         year, month, day, hour, rest = found.groups()

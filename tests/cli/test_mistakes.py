@@ -28,7 +28,7 @@ MISTAKES = [
     ("sessions -n -1", 2, "give 0 or more, not -1"),
     ("search x --timeout nan", 2, "give 0 or more"),
     ("search --force", 2, "search -- --force"),
-    ("search --failed", 2, "tracekeep sql failed-commands"),
+    ("search --failed --role user", 2, "--role needs a QUERY"),
     ("search --file a.py", 2, "tracekeep sql file-history -p file=a.py"),
     ("show 8a69 --around #3", 2, "A #number is a Record"),
     ("show 8a69 --around 3", 2, "is no Item's id"),

@@ -18,7 +18,7 @@ from tracekeep.api.sharing import Sharing
 from tracekeep.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilters
+    from tracekeep.api.filters import CallFilters, Filters, ListFilters, SearchFilters, UsageFilters
     from tracekeep.api.traces import Traces
     from tracekeep.evidence.metadata import Metadata
     from tracekeep.export import ExportReport
@@ -61,11 +61,13 @@ if TYPE_CHECKING:
     from tracekeep.query.sql.running import SqlResult
     from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import FileNote, LastBackup, Status
+    from tracekeep.query.totals.calls import ToolCall, ToolCalls
     from tracekeep.query.totals.risk import Risk, RiskyCall, UnguardedSession
     from tracekeep.query.totals.spent import Spent
     from tracekeep.query.totals.stats import ORDERS, Stats, Tally
     from tracekeep.query.totals.usage import (
         KEYS,
+        MEASURES,
         PERIODS,
         UNKNOWN,
         ModelCall,

@@ -7,7 +7,7 @@ import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, Unpack
 
-from tracekeep.api.filters import Filters, ListFilters, SearchFilters, UsageFilters
+from tracekeep.api.filters import CallFilters, Filters, ListFilters, SearchFilters, UsageFilters
 from tracekeep.api.folder import OpenFolder, scope_of
 from tracekeep.errors import InvalidInputError, TracekeepError
 from tracekeep.folder import SEMANTIC_FILE
@@ -17,6 +17,7 @@ from tracekeep.model.item_refs import item_id_of
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from contextlib import AbstractContextManager
+    from datetime import tzinfo
 
     from tracekeep.query.connection import IndexReader
     from tracekeep.query.digest.report import Digest
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from tracekeep.query.sql.running import Parameters, SqlResult
     from tracekeep.query.sql.schema import Schema
     from tracekeep.query.status import Status
+    from tracekeep.query.totals.calls import ToolCalls
     from tracekeep.query.totals.spent import Spent
     from tracekeep.query.totals.stats import Stats
     from tracekeep.query.totals.usage import ModelCalls, Usage, UsageRow
@@ -57,6 +59,13 @@ class Asking(OpenFolder):
             state = read_freshness(self.folder, db)
             state.behind |= read_price_state(self.folder, db).changed
             return state
+
+    def is_watched(self) -> bool:
+        """Whether `watch` is capturing into this folder."""
+        from tracekeep import lock
+
+        with self._faults():
+            return lock.is_held(self.folder, lock.WATCHER)
 
     def catch_up(
         self, seconds: float | None = None, *, progress: Progress | None = None
@@ -97,7 +106,7 @@ class Asking(OpenFolder):
             return list_sessions(db, scope, limit, offset, subagents=subagents, parent=parent)
 
     def spent(self, *session_ids: int) -> dict[int, Spent]:
-        """The tokens and cost of each Session's own model calls, if it has any."""
+        """The tokens and cost of each Session with its subagents, if they made any model call."""
         from tracekeep.query.totals.spent import read_spent
 
         with self._reading() as db:
@@ -219,24 +228,35 @@ class Asking(OpenFolder):
                 return search_with_meaning(db, self.folder, query, scope, limit, offset)
             return search(db, query, scope, mode=mode, limit=limit, offset=offset, timeout=timeout)
 
-    def usage(self, by: str = "day", *, limit: int = 0, **filters: Unpack[UsageFilters]) -> Usage:
+    def usage(
+        self,
+        by: str = "day",
+        *,
+        limit: int = 0,
+        zone: tzinfo | None = None,
+        **filters: Unpack[UsageFilters],
+    ) -> Usage:
         """Tokens and cost by local day, week or month, or by model, project, runtime or origin.
 
         By session, each counts with its subagents. A `limit` keeps the latest or costliest rows.
+        Days begin at midnight in `zone`, if it is given.
         """
         from tracekeep.query.totals.usage import read_usage
 
         with self._asking(limit=limit) as db:
-            return read_usage(db, by, scope_of(UsageFilters, filters), limit)
+            return read_usage(db, by, scope_of(UsageFilters, filters), limit, zone)
 
     def costliest(
-        self, pages: Mapping[str, range], **filters: Unpack[UsageFilters]
+        self, pages: Mapping[str, range], *, sort: str = "cost", **filters: Unpack[UsageFilters]
     ) -> dict[str, list[UsageRow]]:
-        """For several keys in one pass, the rows of `usage` that have these places."""
+        """For several keys in one pass, the rows of `usage` that have these places.
+
+        They are ranked by `cost`, or by `input` or `output` tokens.
+        """
         from tracekeep.query.totals.usage import read_costliest
 
         with self._asking() as db:
-            return read_costliest(db, scope_of(UsageFilters, filters), pages)
+            return read_costliest(db, scope_of(UsageFilters, filters), pages, sort)
 
     def model_calls(
         self,
@@ -255,12 +275,23 @@ class Asking(OpenFolder):
         with self._asking(limit=limit) as db:
             return read_calls(db, by, key, scope_of(UsageFilters, filters), limit)
 
-    def stats(self, *, sort: str = "count", limit: int = 10, **filters: Unpack[Filters]) -> Stats:
+    def stats(
+        self, *, sort: str = "count", limit: int = 10, offset: int = 0, **filters: Unpack[Filters]
+    ) -> Stats:
         """Tools, programs and edited files by `count`, `failures` or `time`, and how Loops went."""
         from tracekeep.query.totals.stats import read_stats
 
-        with self._asking(limit=limit) as db:
-            return read_stats(db, scope_of(Filters, filters), sort, limit)
+        with self._asking(limit=limit, offset=offset) as db:
+            return read_stats(db, scope_of(Filters, filters), sort, limit, offset)
+
+    def tool_calls(
+        self, *, limit: int = 20, offset: int = 0, **filters: Unpack[CallFilters]
+    ) -> ToolCalls:
+        """The calls that `stats` counts for a tool, a program or a file, the latest first."""
+        from tracekeep.query.totals.calls import read_tool_calls
+
+        with self._asking(limit=limit, offset=offset) as db:
+            return read_tool_calls(db, scope_of(CallFilters, filters), limit, offset)
 
     def digest(self, *, limit: int = 0, **filters: Unpack[Filters]) -> Digest:
         """What got done, by project and local day. Each Session counts with its subagents.

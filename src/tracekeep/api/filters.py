@@ -17,6 +17,7 @@ class About(NamedTuple):
 
 _Text = str | None
 _Tool = Annotated[_Text, About("NAME", "With calls to this tool.")]
+_Failed = Annotated[bool, About(None, "Calls that failed, and their output.")]
 
 
 class Filters(TypedDict, total=False):
@@ -38,6 +39,10 @@ class ListFilters(Filters, total=False):
     edited: Annotated[_Text, About("PATH", "With edits to this file, by its whole path.")]
 
 
+class CallFilters(ListFilters, total=False):
+    failed: _Failed
+
+
 class UsageFilters(Filters, total=False):
     model: Annotated[_Text, About("NAME", "All or part of a model's name.")]
 
@@ -47,7 +52,7 @@ class SearchFilters(UsageFilters, total=False):
         str | Sequence[str] | None, About("ROLE", "conversation, human, shell, output or any role.")
     ]
     tool: _Tool
-    failed: Annotated[bool, About(None, "Calls that failed, and their output.")]
+    failed: _Failed
 
 
 def filters_of(kind: type) -> dict[str, About]:

@@ -12,7 +12,15 @@ import zstandard
 from xxhash import xxh3_64
 
 from tracekeep.compression import compress
-from tracekeep.evidence.frames import Frame, Value, chunk_ends, line_sizes, pack, pack_records, value_of
+from tracekeep.evidence.frames import (
+    Frame,
+    Value,
+    chunk_ends,
+    line_sizes,
+    pack,
+    pack_records,
+    value_of,
+)
 from tracekeep.evidence.redaction import resolve
 
 # Framings: how a Source is cut into Records.

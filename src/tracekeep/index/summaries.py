@@ -37,8 +37,15 @@ def spending(where: str = "1") -> str:
 
 def tallies(where: str = "1") -> str:
     """Rows of `_tallies`, for ranges of ids that each reach to their Session's end."""
+    return f"""SELECT chunk, quarter, kind, name, count(*), count(bad), coalesce(sum(bad), 0),
+        count(took), coalesce(sum(took), 0) FROM ({tallied(where)}) GROUP BY 1, 2, 3, 4"""
+
+
+def tallied(where: str) -> str:
+    """What `tallies` adds up: a row for each Item, under each kind and name that it counts for."""
     counted = (*roles.CALLS, roles.STEERING, roles.COMPACTION_SUMMARY)
     output = f"role = '{roles.TOOL_OUTPUT}'"
+    of_item = "bad, took, item_id, occurred_at"
     # Calls meet their outputs by grouping: SQLite would join them without an index. An output may
     # be written just before its call, and so in the chunk before.
     return f"""WITH {_SPANS},
@@ -50,24 +57,20 @@ def tallies(where: str = "1") -> str:
         GROUP BY 1 HAVING NOT min({output})),
     facts AS MATERIALIZED (
         SELECT item_id / {CHUNK} AS chunk, occurred_at / {QUARTER_MS} AS quarter, session_id,
-            role, tool_name, programs, item_id, variant,
+            role, tool_name, programs, item_id, variant, occurred_at,
             bad, coalesce(reported, iif(ended_at >= occurred_at, ended_at - occurred_at, NULL))
                 AS took
         FROM results CROSS JOIN _items USING (item_id)
         WHERE inherited != {DUPLICATE} AND {where}
             AND (role != '{roles.DELEGATION}' OR tool_name NOT NULL))
-    SELECT chunk, quarter, kind, name, count(*), count(bad), coalesce(sum(bad), 0), count(took),
-        coalesce(sum(took), 0)
-    FROM (
-        SELECT chunk, quarter, iif(role IN {roles.CALLS}, 'tool', 'role') AS kind,
-            iif(role IN {roles.CALLS}, coalesce(tool_name, ''), role) AS name, bad, took FROM facts
-        UNION ALL SELECT chunk, quarter, 'program', value, bad, took
-            FROM facts, json_each(programs) WHERE programs NOT NULL
-        UNION ALL SELECT chunk, quarter, 'file', {EDITED_PATH}, bad, took
-            FROM facts AS i CROSS JOIN _edits AS e USING (item_id)
-            WHERE variant = '{EDIT}' AND {OF_FILE}
-            GROUP BY item_id, 4)
-    GROUP BY 1, 2, 3, 4"""
+    SELECT chunk, quarter, iif(role IN {roles.CALLS}, 'tool', 'role') AS kind,
+        iif(role IN {roles.CALLS}, coalesce(tool_name, ''), role) AS name, {of_item} FROM facts
+    UNION ALL SELECT chunk, quarter, 'program', value, {of_item}
+        FROM facts, json_each(programs) WHERE programs NOT NULL
+    UNION ALL SELECT chunk, quarter, 'file', {EDITED_PATH}, {of_item}
+        FROM facts AS i CROSS JOIN _edits AS e USING (item_id)
+        WHERE variant = '{EDIT}' AND {OF_FILE}
+        GROUP BY item_id, 4"""
 
 
 # Amendments, lineage and new prices all change rows in place.
@@ -107,9 +110,9 @@ class Summaries:
 
     def update(self) -> None:
         if self._calls:
-            self._replace("_spending", spending(), _spans(self._calls))
+            self._replace("_spending", spending(), spans_from(self._calls))
         if self._items:
-            spans = _spans(self._items)
+            spans = spans_from(self._items)
             self._db.execute(_ADD_TO_TOTALS, (spans, -1))
             self._replace("_tallies", tallies(), spans)
             self._db.execute(_ADD_TO_TOTALS, (spans, 1))
@@ -123,7 +126,7 @@ class Summaries:
         self._db.execute(f"INSERT INTO {table} {rows}", (spans,))
 
 
-def _spans(chunks: set[int]) -> str:
-    """For each Session, the ids from its first changed chunk to its end, as JSON."""
+def spans_from(chunks: set[int]) -> str:
+    """For each Session, the ids from the first of its chunks to its end, as JSON."""
     first = {chunk * CHUNK // STRIDE: chunk * CHUNK for chunk in sorted(chunks, reverse=True)}
     return str([[low, id_range(session)[1]] for session, low in reversed(first.items())])

@@ -44,6 +44,10 @@ class Worktree(NamedTuple):
     is_certain: bool = True
 
 
+# Before a project's folder, a filter for that project without others that lie under it.
+ALONE = "="
+
+
 def slashed(path: str) -> str:
     return _EXTENDED.sub(lambda prefix: "//" if prefix[1] else "", path.replace("\\", "/"))
 

@@ -1,5 +1,7 @@
 """Listing Sessions with what each has cost, and the values that a filter can take."""
 
+import sys
+
 from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
@@ -11,7 +13,7 @@ from tracekeep.query.scope import Scope
 from tracekeep.query.sessions import LATEST_FIRST, NO_CYCLE, Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
-_TALLY_KINDS = {"tool": "tool", "program": "program", "edited": "file"}
+TALLY_KINDS = {"tool": "tool", "program": "program", "edited": "file"}
 _HAS_PARENT = """s.delegated_key NOT NULL
     AND EXISTS (SELECT 1 FROM _sessions WHERE key = s.delegated_key AND runtime = s.runtime)"""
 _MOST_SESSIONS = 50
@@ -23,7 +25,8 @@ _NAMES = {
     "runtime": "SELECT DISTINCT runtime FROM _sessions ORDER BY 1",
     "origin": "SELECT DISTINCT origin FROM _sessions ORDER BY 1",
     "model": "SELECT DISTINCT model FROM _spending WHERE model NOT NULL ORDER BY 1",
-    "tool": "SELECT name FROM main._totals WHERE kind = 'tool' ORDER BY count DESC",
+    "tool": """SELECT name FROM (SELECT name, max(count) AS most FROM main._totals
+        WHERE kind = 'tool' GROUP BY name COLLATE NOCASE) ORDER BY most DESC""",
     "agent": f"SELECT DISTINCT name FROM _sessions WHERE runtime = '{LEDGER}' AND name NOT NULL",
 }
 
@@ -34,6 +37,8 @@ class SessionList(Struct):
     complete: bool
     # The ledger's decision cycles that fit too, and are listed only as the runtime "ledger".
     cycles: int = 0
+    # The subagents that fit too, if they were left out.
+    subagents: int = 0
 
 
 def list_sessions(
@@ -50,11 +55,11 @@ def list_sessions(
     where, (since, until) = scope.sessions(db), scope.span()
     where.within("s.last_active_at", (since, None))
     where.within("s.created_at", (None, until))
-    tallied = scope.filters.keys() & _TALLY_KINDS
+    tallied = scope.filters.keys() & TALLY_KINDS
     for name in tallied:
-        named, bindings = db.tally_is(scope.filters[name], "NOCASE" if name == "tool" else "BINARY")
-        users = f"SELECT {SESSION_OF_CHUNK} FROM main._tallies WHERE kind = ? AND {named}"
-        where.add(f"s.session_id IN ({users})", _TALLY_KINDS[name], *bindings)
+        named = tallied_as(db, name, scope.filters[name])
+        users = f"SELECT {SESSION_OF_CHUNK} FROM main._tallies WHERE {named}"
+        where.add(f"s.session_id IN ({users})", *named.bindings)
     if parent is not None:
         key = "SELECT key FROM _sessions WHERE session_id = ?"
         where.add(f"({key}) IN (s.forked_key, s.delegated_key)", parent)
@@ -65,16 +70,31 @@ def list_sessions(
         left_out = _count(db, where, f"session_id >= {FIRST_LEDGER_SESSION}")
     if left_out:  # An agent makes so many cycles that they would bury all else.
         where.add("+s.session_id < ?", FIRST_LEDGER_SESSION)
-    total = _count(db, where)
+    total, under = _count(db, where), 0
     if not (subagents or singled_out):
         # Two counts that indexes answer are quicker than one that reads every row.
-        total -= _count(db, where, _HAS_PARENT)
+        under = _count(db, where, _HAS_PARENT)
+        total -= under
         where.add(f"NOT ({_HAS_PARENT})")
     page = f"{where} {LATEST_FIRST} LIMIT ? OFFSET ?"
     found = select_sessions(db, page, *where.bindings, limit or -1, offset)
     for session in found:
         session.file_use = scope.file_uses.get(session.session_id)
-    return SessionList(found, total, offset + len(found) >= total, left_out)
+    return SessionList(found, total, offset + len(found) >= total, left_out, under)
+
+
+def tallied_as(db: IndexReader, by: str, name: str) -> Conditions:
+    """Conditions on the rows of `main._tallies`, for a filter of `TALLY_KINDS`."""
+    where = Conditions()
+    named, bindings = db.tally_is(name, "NOCASE" if by == "tool" else "BINARY")
+    where.add(f"kind = ? AND {named}", TALLY_KINDS[by], *bindings)
+    return where
+
+
+def count_sessions(db: IndexReader, scope: Scope) -> tuple[int, int]:
+    """How many `list_sessions` has, and how many cycles besides."""
+    found = list_sessions(db, scope, limit=1, offset=sys.maxsize)
+    return found.total, found.cycles
 
 
 def _count(db: IndexReader, where: Conditions, also: str = "") -> int:

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import apsw
 
-from tracekeep.model.places import slashed, spelling, worktree_of
+from tracekeep.model.places import ALONE, slashed, spelling, worktree_of
 from tracekeep.model.remotes import repository_name
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.folders import as_path, in_project, is_folder
@@ -17,6 +17,9 @@ _PLACES = "SELECT DISTINCT working_directory, project, remote FROM _sessions"
 
 def keep_project(db: apsw.Connection, where: Conditions, given: str) -> None:
     """Keep the Sessions, `s`, of the projects that this names, or else of the folders that fit."""
+    if given.startswith(ALONE):
+        where.add("coalesce(s.project, '') = ?", given.removeprefix(ALONE))
+        return
     places: list[Any] = db.execute(_PLACES).fetchall()
     path = as_path(given)
     if path is None and (named := _projects_named(given, places)):

@@ -75,7 +75,11 @@ def _is_history(capture: Capture, database: ForeignDatabase, spot: Spot, name: s
 
 
 def _known_tables(
-    capture: Capture, database: ForeignDatabase, found: FoundFile, held: dict[str, str], is_native: bool
+    capture: Capture,
+    database: ForeignDatabase,
+    found: FoundFile,
+    held: dict[str, str],
+    is_native: bool,
 ) -> Iterator[tuple[Outcome, int]]:
     share = _SAMPLE_BYTES / max(os.path.getsize(database.path), 1)
     for key in database.keys():  # noqa: SIM118

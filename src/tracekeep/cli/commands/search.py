@@ -13,7 +13,7 @@ from tracekeep.cli.fresh import fresh_history, say_nothing_matches
 from tracekeep.cli.history import filter_options, limit_option
 from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import escape_controls, notice, print_json
-from tracekeep.cli.table import cut, terminal_width
+from tracekeep.cli.table import cut, print_table, terminal_width
 from tracekeep.figures import last_parts
 
 _CUT_BY = {
@@ -58,6 +58,7 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
 
     Covers titles, conversation, commands and tool output. Punctuation is taken literally. "Double
     quotes" make a phrase, a final * a prefix, and OR and NOT between two terms are operators.
+    With no words, --failed and --tool list calls, the latest first.
 
     \b
       tracekeep search why was the deploy so slow
@@ -65,6 +66,9 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
       tracekeep search '"connection refused"' --failed
       tracekeep search --substring -- --force
     """
+    if not words and (options["failed"] or options["tool"]):
+        _list_calls(options, as_json)
+        return
     if not words:
         raise click.UsageError(_without_a_query(options))
     query, scans = " ".join(words), options["substring"] + options["regex"]
@@ -93,6 +97,27 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
         say_nothing_matches("Nothing matches.", kept, options, advice)
 
 
+def _list_calls(options: dict[str, Any], as_json: bool) -> None:
+    for name in ("role", "model", "exact", "substring", "regex"):
+        if options.pop(name):
+            raise click.UsageError(f"--{name} needs a QUERY: the words to find")
+    del options["timeout"]
+    kept = fresh_history(may_sync=not as_json)
+    found = kept.tool_calls(**options)
+    if as_json:
+        print_json(found)
+    elif not found.calls:
+        say_nothing_matches("No call matches.", kept, options)
+    else:
+        rows = [
+            [wording.local_time(c.occurred_at), c.session.short_id, c.ref, c.tool_name, c.text]
+            for c in found.calls
+        ]
+        print_table(["When", "Session", "Item", "Tool", "Call"], rows)
+        if not found.complete:
+            notice(f"Showing {len(rows):,} of {found.total:,}; --limit 0 lists all.")
+
+
 def _advice(query: str, *, exact: bool) -> str:
     if query.count('"') > 1 and not exact:
         return "What is in quotes must match exactly. Without them, close matches count too."
@@ -103,10 +128,6 @@ def _without_a_query(options: dict[str, Any]) -> str:
     if options["file"] is not None:
         calls = phrases.command(f"sql file-history -p {phrases.quoted('file=' + options['file'])}")
         return escape_controls(f"give a QUERY. For every call on that file: {calls}")
-    if options["failed"]:
-        return escape_controls(
-            f"give a QUERY. For all that failed: {phrases.command('sql failed-commands')}"
-        )
     return "give a QUERY: the words to find"
 
 

@@ -41,8 +41,9 @@ def stats_command(as_json: bool, **options: Any) -> None:
         say_nothing_matches("Nothing matches.", kept, options)
         return
     refused = f" ({stats.refused:,} refused)" if stats.refused else ""
+    cycles = f" and {count(stats.cycles, 'decision cycle')}" if stats.cycles else ""
     click.echo(
-        f"{count(stats.loops, 'Loop')} in {count(stats.sessions, 'Session')}: "
+        f"{count(stats.loops, 'Loop')} in {count(stats.sessions, 'Session')}{cycles}: "
         f"{stats.completed:,} completed, {stats.interrupted:,} interrupted, "
         f"{stats.failed:,} failed{_without_outcome(stats)}\n"
         f"{count(stats.tool_calls, 'tool call')}{refused}, "

@@ -15,7 +15,7 @@ from tracekeep.query.blame.claims import NEIGHBOUR
 from tracekeep.query.blame.results import LIKELY, STRONG, Contribution, LineRun
 from tracekeep.query.blame.tracing import Traced
 from tracekeep.query.connection import IndexReader
-from tracekeep.query.sessions import Session, session_with_id, with_subagents
+from tracekeep.query.sessions import Session, session_with_id
 from tracekeep.query.totals.spent import read_spent
 
 _TEXT_LENGTH = 400
@@ -116,9 +116,8 @@ class Describer:
         return self._family(item_id // STRIDE)[1]
 
     def cost(self, session: Session) -> float | None:
-        family = [each.session_id for each in with_subagents(self._db, [session])]
-        costs = [each.cost_usd for each in read_spent(self._db, family).values()]
-        return sum(filter(None, costs)) if costs and None not in costs else None
+        spent = read_spent(self._db, [session.session_id]).get(session.session_id)
+        return spent.cost_usd if spent and not spent.unpriced_calls else None
 
 
 class Tally:

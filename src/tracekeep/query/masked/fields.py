@@ -137,6 +137,7 @@ FIELDS = {
     "query.status.Status": _fields(
         "stores", text="data_folder folders ledger_database origin", of="places origin folders"
     ),
+    "query.totals.calls.ToolCall": _fields("ref tool_name text error"),
     "query.totals.risk.Risk": _fields("counts"),
     "query.totals.risk.RiskyCall": _fields("kinds session short_id command"),
     "query.totals.risk.UnguardedSession": _fields("session short_id title runtime permission_mode"),

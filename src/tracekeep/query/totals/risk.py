@@ -67,7 +67,7 @@ class Risk(Struct):
         return listed == (self.total_calls, self.total_permissions_off)
 
 
-def read_risk(db: IndexReader, scope: Scope, limit: int) -> Risk:
+def read_risk(db: IndexReader, scope: Scope, page: slice) -> Risk:
     where = scope.rows(db)
     calls: list[Any] = db.execute(
         f"""SELECT risks, session_id, item_id, record_id, occurred_at FROM main._items
@@ -80,9 +80,9 @@ def read_risk(db: IndexReader, scope: Scope, limit: int) -> Risk:
     return Risk(
         {kind: counts[kind] for kind in risks.ALL},
         len(calls),
-        _risky_calls(db, calls[: limit or None]),
+        _risky_calls(db, calls[page]),
         len(unguarded),
-        _unguarded_sessions(db, unguarded[: limit or None]),
+        _unguarded_sessions(db, unguarded[page]),
     )
 
 

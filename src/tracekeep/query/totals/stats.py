@@ -14,6 +14,7 @@ from tracekeep.model.ids import STRIDE
 from tracekeep.model.text import first_words
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.listing import count_sessions
 from tracekeep.query.scope import Scope
 from tracekeep.query.sessions import sessions_by_id
 from tracekeep.query.totals.risk import Risk, read_risk
@@ -22,6 +23,8 @@ from tracekeep.query.totals.waste import Waste, read_waste
 
 _REQUEST_LENGTH = 100
 ORDERS = {"count": "count", "failures": "failed", "time": "duration_ms"}
+# A limit, which is -1 for none, and an offset.
+_Page = tuple[int, int]
 
 
 class Tally(Struct):
@@ -56,7 +59,7 @@ class CostlyLoop(Struct):
 
 
 class Stats(Struct):
-    # Sessions that have any of these Loops.
+    # As `sessions` counts them: with subagents, and with the ledger's `cycles` apart.
     sessions: int
     loops: int
     completed: int
@@ -79,21 +82,25 @@ class Stats(Struct):
     risk: Risk
     # False if a limit cut one of the lists.
     complete: bool
+    cycles: int = 0
 
 
-def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
+def read_stats(db: IndexReader, scope: Scope, order: str, limit: int, offset: int = 0) -> Stats:
     if order not in ORDERS:
         raise InvalidInputError(f"stats are sorted by {', '.join(ORDERS)}; not by {order!r}")
-    wanted = limit + 1 if limit else -1
+    wanted = limit + 1 if limit else -1, offset
+    sessions, cycles = count_sessions(db, scope)
     counted = _counted(db, scope, ORDERS[order], wanted)
     lists: list[Any] = [
         _shown(db, scope, kind, counted[kind]) for kind in ("tool", "program", "file")
     ]
     lists.append(_costliest(db, scope, wanted))
     items = {name: count for name, count, *_ in counted["role"]}
-    waste, risk = read_waste(db, scope, limit), read_risk(db, scope, limit)
+    page = slice(offset, offset + limit if limit else None)
+    waste, risk = read_waste(db, scope, page), read_risk(db, scope, page)
     has_all = risk.complete and all(len(each.sessions) == each.total_sessions for each in waste)
     numbers: list[Any] = [
+        sessions,
         *_loops(db, scope),
         items.get(roles.STEERING, 0),
         items.get(roles.COMPACTION_SUMMARY, 0),
@@ -103,28 +110,34 @@ def read_stats(db: IndexReader, scope: Scope, order: str, limit: int) -> Stats:
         waste,
         risk,
         has_all and (not limit or all(len(each) <= limit for each in lists)),
+        cycles,
     ]
     return Stats(*numbers)
 
 
-def _counted(db: apsw.Connection, scope: Scope, order: str, limit: int) -> dict[str, list[Any]]:
+def _counted(db: apsw.Connection, scope: Scope, order: str, page: _Page) -> dict[str, list[Any]]:
     """The first rows of each kind of tally, and under "all" the number of calls.
 
     Their names are not masked yet, since masking all would search every Session.
     """
+    summing = ", ".join(f"sum({name}) AS {name}" for name in COUNTS)
     totals, bindings = "totals AS NOT MATERIALIZED (SELECT * FROM main._totals)", list[Any]()
     if scope.filters:
         source, bindings = summed(db, "main._tallies", tallies, scope)
-        sums = ", ".join(f"sum({name}) AS {name}" for name in COUNTS)
-        totals = f"totals AS MATERIALIZED (SELECT kind, name, {sums} FROM ({source}) GROUP BY 1, 2)"
-    limits = {"tool": limit, "program": limit, "file": limit, "role": -1}
+        by_name = f"SELECT kind, name, {summing} FROM ({source}) GROUP BY 1, 2"
+        totals = f"totals AS MATERIALIZED ({by_name})"
+    # Runtimes spell one tool in different cases. With `max`, SQLite gives the most used spelling.
+    tools = f"""(SELECT kind, name, {summing}, max(count) FROM totals WHERE kind = 'tool'
+        GROUP BY name COLLATE NOCASE)"""
+    pages = {"tool": page, "program": page, "file": page, "role": (-1, 0)}
     tops = " UNION ALL ".join(
-        f"SELECT * FROM (SELECT * FROM totals WHERE kind = '{kind}'"
-        f" ORDER BY {order} DESC, count DESC, name LIMIT {most:d})"
-        for kind, most in limits.items()
+        f"""SELECT * FROM (SELECT kind, name, {", ".join(COUNTS)}
+        FROM {tools if kind == "tool" else "totals"} WHERE kind = '{kind}'
+        ORDER BY {order} DESC, count DESC, name LIMIT {limit:d} OFFSET {offset:d})"""
+        for kind, (limit, offset) in pages.items()
     )
     calls = "SELECT 'all', '', sum(count), 0, 0, 0, 0 FROM totals WHERE kind = 'tool'"
-    found: dict[str, list[Any]] = {kind: [] for kind in (*limits, "all")}
+    found: dict[str, list[Any]] = {kind: [] for kind in (*pages, "all")}
     for kind, *row in db.execute(f"WITH {totals} {tops} UNION ALL {calls}", bindings):
         found[kind].append(row)
     return found
@@ -150,10 +163,10 @@ def _loops(db: apsw.Connection, scope: Scope) -> Any:
         f"count(*) FILTER (WHERE outcome = '{name}')"
         for name in ("completed", "interrupted", "failed")
     )
-    query = f"""SELECT count(DISTINCT session_id), count(*), {outcomes},
+    query = f"""SELECT count(*), {outcomes},
         count(*) FILTER (WHERE outcome IS NULL AND {IS_ANSWERED}) FROM _loops AS l WHERE {where}"""
-    sessions, loops, *counted = db.execute(query, where.bindings).get
-    return sessions, loops, *counted, loops - sum(counted)
+    loops, *counted = db.execute(query, where.bindings).get
+    return loops, *counted, loops - sum(counted)
 
 
 def _refused(db: apsw.Connection, scope: Scope) -> int:
@@ -163,7 +176,7 @@ def _refused(db: apsw.Connection, scope: Scope) -> int:
     return int(db.execute(f"SELECT {calls} FROM main._items WHERE {where}", where.bindings).get)
 
 
-def _costliest(db: IndexReader, scope: Scope, limit: int) -> list[CostlyLoop]:
+def _costliest(db: IndexReader, scope: Scope, page: _Page) -> list[CostlyLoop]:
     source, bindings = summed(db, "_spending", spending, scope)
     rows: list[Any] = db.execute(
         f"""SELECT session_id, loop_id % {STRIDE}, started_at, outcome, model, calls, input, output,
@@ -173,9 +186,9 @@ def _costliest(db: IndexReader, scope: Scope, limit: int) -> list[CostlyLoop]:
                 sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced,
                 sum(lower_bound_calls) AS low
             FROM ({source}) WHERE loop_id NOT NULL GROUP BY 1
-            ORDER BY cost DESC, sum(input + output) DESC, 1 LIMIT ?)
+            ORDER BY cost DESC, sum(input + output) DESC, 1 LIMIT ? OFFSET ?)
         CROSS JOIN _loops AS l USING (loop_id) ORDER BY cost DESC, input + output DESC, loop_id""",
-        (*bindings, limit),
+        (*bindings, *page),
     ).fetchall()
     sessions, loops = sessions_by_id(db, (row[0] for row in rows)), []
     for session_id, *facts, request_id, record_id in rows:

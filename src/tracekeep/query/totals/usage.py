@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Mapping
+from datetime import UTC, datetime, tzinfo
+from functools import cache
 from typing import Any
 
 import apsw
@@ -12,12 +14,14 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.index.summaries import QUARTER_MS, spending
 from tracekeep.model.ids import STRIDE
 from tracekeep.query.conditions import Conditions
+from tracekeep.query.connection import define
 from tracekeep.query.scope import Scope
 from tracekeep.query.sessions import Session, find_session, sessions_by_id
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK, summed
 from tracekeep.when import period_name
 
 _LOCAL = f"quarter * {QUARTER_MS // 1000}, 'unixepoch', 'localtime'"
+_IN_ZONE = "_wall_clock(quarter), 'unixepoch'"
 _OF_SESSION = "(SELECT {} FROM {} WHERE session_id = owner)"
 # What a row is added up by, given its `quarter`, its `model` and the Session that is its `owner`.
 KEYS = {
@@ -39,6 +43,8 @@ KEYS = {
                 AND parent.runtime = own.runtime WHERE own.session_id = id)), min(id)) FROM up))""",
 }
 PERIODS = ("day", "week", "month")
+# What the rows of any other key can be ranked by.
+MEASURES = {"cost": "cost_usd", "input": "input", "output": "output"}
 # Names the row of calls that have no key: no time, no model or no folder.
 UNKNOWN = "unknown"
 _SUMMED = """calls input cached cache_write cache_write_1h output reasoning cost_usd unpriced_calls
@@ -99,10 +105,23 @@ class ModelCalls(Struct):
     complete: bool
 
 
-def _key(by: str) -> str:
+def _key(by: str, zone: tzinfo | None = None) -> str:
     if by not in KEYS:
         raise InvalidInputError(f"usage is by {', '.join(KEYS)}; not by {by!r}")
-    return KEYS[by]
+    return KEYS[by].replace(_LOCAL, _IN_ZONE) if zone else KEYS[by]
+
+
+def _set_wall_clock(db: apsw.Connection, zone: tzinfo) -> None:
+    """SQLite knows only this machine's zone."""
+
+    @cache
+    def seconds(quarter: int | None) -> float | None:
+        if quarter is None:
+            return None
+        at = datetime.fromtimestamp(quarter * QUARTER_MS // 1000, zone)
+        return at.replace(tzinfo=UTC).timestamp()
+
+    define(db, _wall_clock=seconds)
 
 
 def launchers(db: apsw.Connection, sessions: Conditions) -> dict[int, int]:
@@ -118,7 +137,8 @@ def _of_model(scope: Scope) -> Conditions:
     if (model := scope.filters.get("model")) is not None:
         # One model's whole name is often the start of another's.
         is_whole = "EXISTS (SELECT 1 FROM _spending AS named WHERE named.model = ?)"
-        where.add(f"iif({is_whole}, model = ?, instr(lower(model), lower(?)))", model, model, model)
+        part = f"instr(lower(coalesce(model, '')), lower(?)) OR (model IS NULL AND ? = '{UNKNOWN}')"
+        where.add(f"iif({is_whole}, model = ?, {part})", *[model] * 4)
     return where
 
 
@@ -131,15 +151,23 @@ def _spending_in(db: apsw.Connection, scope: Scope) -> tuple[str, list[Any]]:
 
 
 def _ranked(
-    db: apsw.Connection, spent: tuple[str, list[Any]], pages: Mapping[str, range]
+    db: apsw.Connection,
+    spent: tuple[str, list[Any]],
+    pages: Mapping[str, range],
+    sort: str = "cost",
+    zone: tzinfo | None = None,
 ) -> dict[str, list[Any]]:
-    """For each key, the sums at these places: periods in order, else the costliest first."""
+    """For each key, the sums at these places: periods in order, else the largest first."""
+    if sort not in MEASURES:
+        raise InvalidInputError(f"usage is ranked by {', '.join(MEASURES)}; not by {sort!r:.40}")
+    if zone:
+        _set_wall_clock(db, zone)
     sums = ", ".join(f"sum({name}) AS {name}" for name in _SUMMED.split())
-    costliest = "sum(cost_usd) DESC, sum(input + output) DESC, 2"
+    largest = f"sum({MEASURES[sort]}) DESC, sum(input + output) DESC, 2"
     rankings = " UNION ALL ".join(
-        f"""SELECT * FROM (SELECT '{by}', {_key(by)}, {sums}
+        f"""SELECT * FROM (SELECT '{by}', {_key(by, zone)}, {sums}
         FROM {"owners" if len(pages) > 1 and by not in (*PERIODS, "model") else "spent"} GROUP BY 2
-        ORDER BY {"2 NULLS FIRST" if by in PERIODS else costliest}
+        ORDER BY {"2 NULLS FIRST" if by in PERIODS else largest}
         LIMIT {len(places)} OFFSET {places.start})"""
         for by, places in pages.items()
     )
@@ -161,15 +189,17 @@ def _usage_rows(db: apsw.Connection, by: str, sums: list[Any]) -> list[UsageRow]
 
 
 def read_costliest(
-    db: apsw.Connection, scope: Scope, pages: Mapping[str, range]
+    db: apsw.Connection, scope: Scope, pages: Mapping[str, range], sort: str
 ) -> dict[str, list[UsageRow]]:
-    ranked = _ranked(db, _spending_in(db, scope), pages)
+    ranked = _ranked(db, _spending_in(db, scope), pages, sort)
     return {by: _usage_rows(db, by, sums) for by, sums in ranked.items()}
 
 
-def read_usage(db: apsw.Connection, by: str, scope: Scope, limit: int) -> Usage:
+def read_usage(
+    db: apsw.Connection, by: str, scope: Scope, limit: int, zone: tzinfo | None = None
+) -> Usage:
     rows, bindings = spent = _spending_in(db, scope)
-    found = _ranked(db, spent, {by: range(sys.maxsize)})[by]
+    found = _ranked(db, spent, {by: range(sys.maxsize)}, zone=zone)[by]
     kept = found[-limit:] if by in PERIODS else found[: limit or None]
     usage = Usage(by, _usage_rows(db, by, kept), _total(found), [], len(kept) == len(found))
     if usage.total.unpriced_calls:

@@ -72,24 +72,24 @@ class _Case(NamedTuple):
     usd: float | None
 
 
-def read_waste(db: IndexReader, scope: Scope, limit: int) -> list[Waste]:
+def read_waste(db: IndexReader, scope: Scope, page: slice) -> list[Waste]:
     where = scope.rows(db)
     where.add(_OWN)
     finders = _cache_rewrites, _repeated_failures, _huge_outputs, _abandoned_branches
     return [
-        _waste(db, kind, list(map(_Case._make, find(db, where))), limit)
+        _waste(db, kind, list(map(_Case._make, find(db, where))), page)
         for kind, find in zip(ESTIMATES, finders, strict=True)
     ]
 
 
-def _waste(db: IndexReader, kind: str, cases: list[_Case], limit: int) -> Waste:
+def _waste(db: IndexReader, kind: str, cases: list[_Case], page: slice) -> Waste:
     by_session: dict[int, list[_Case]] = defaultdict(list)
     for case in cases:
         by_session[case.session_id].append(case)
     sums = {session_id: _sums(own) for session_id, own in by_session.items()}
     ranked = sorted(sums, key=lambda each: (-(sums[each][1] or 0), -sums[each][0], each))
-    sessions, listed = sessions_by_id(db, ranked[: limit or None]), []
-    for session_id in ranked[: limit or None]:
+    sessions, listed = sessions_by_id(db, ranked[page]), []
+    for session_id in ranked[page]:
         session = sessions[session_id]
         worst = max(by_session[session_id], key=lambda case: case.usd or 0)
         names = session.native_id, session.short_id, session.title
