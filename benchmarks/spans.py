@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from ledger import running
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 
@@ -34,14 +35,25 @@ def spans_of_run(number):
 
 
 def measure(media_type, batches):
-    spans = [span for _ in range(BATCH * (batches + 1) // 5) for span in spans_of_run(int.from_bytes(os.urandom(3)))]
-    warm_up, *bodies = (FORMS[media_type](spans[at : at + BATCH]) for at in range(0, len(spans), BATCH))
-    with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as (process, url):
+    spans = [
+        span
+        for _ in range(BATCH * (batches + 1) // 5)
+        for span in spans_of_run(int.from_bytes(os.urandom(3)))
+    ]
+    warm_up, *bodies = (
+        FORMS[media_type](spans[at : at + BATCH]) for at in range(0, len(spans), BATCH)
+    )
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running("-m", "tracekeep", "serve", "--data", folder, "--port", "0") as url,
+    ):
         with LedgerAdmin(folder) as admin:
             api_key = admin.owners.add("benchmark")[1]
-        with httpx.Client(base_url=url, headers={"x-api-key": api_key, "content-type": media_type}, timeout=60) as client:
+        with httpx.Client(
+            base_url=url, headers={"x-api-key": api_key, "content-type": media_type}, timeout=60
+        ) as client:
             client.post("/v1/traces", content=warm_up).raise_for_status()
-            server = psutil.Process(process.pid)
+            (server,) = psutil.Process().children()
             started, used = time.perf_counter(), sum(server.cpu_times()[:2])
             for body in bodies:
                 client.post("/v1/traces", content=body).raise_for_status()

@@ -45,7 +45,7 @@ def test_each_part_earns_its_points_and_each_loss_names_the_act(ledger):
     result = ledger.score("ada")
     assert [cycle.points for cycle in result.cycles] == [100, 90, 90, 80, 80, 80, 80]
     assert lost(result) == [{}, *({part: [act]} for part, act in zip(PARTS, acts, strict=True))]
-    assert (result.version, result.process, result.unscored_cycles) == (2, 85.714286, 1)
+    assert (result.version, result.process, result.unscored_cycles) == (3, 85.714286, 1)
 
 
 def test_padding_with_empty_records_gains_nothing(local):

@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from support.credentials import github_token
 
 from tracekeep.export import FORMATS
+from tracekeep.ledger import Ledger
 
 CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 HOSTILE = [
@@ -285,3 +286,35 @@ def test_md_is_markdown(synced, cli):
     synced(Claude(1).turn("a", "b"))
     short, full = (cli("export", "--all", "-f", name).stdout for name in ("MD", "markdown"))
     assert short == full != ""
+
+
+@pytest.mark.parametrize("name", ["otlp", "otlp-proto"])
+def test_otlp_goes_round_the_trip_into_a_ledger(family, history, tmp_path, name):
+    spans = [
+        attributes(span) for span in spans_of(exported(history, all=True, format="otlp-proto"))
+    ]
+    with Ledger(tmp_path / "other") as ledger:
+        for _ in range(2):
+            assert ledger.spans.append(exported(history, all=True, format=name)).accepted == len(
+                spans
+            )
+        assert {agent.name for agent in ledger.agents()} == {"claude", "codex", "pi"}
+        records = [one for agent in ledger.agents() for one in ledger.trace(agent.name)]
+        answers = {one.get("action_summary") for one in records}
+        assert not ledger.pending().cycles
+    assert answers >= {"Fixed.", "Done.", "Sure.", "Two."}
+    behaviors, operations = (
+        [one["behavior"] for one in records],
+        [one["gen_ai.operation.name"] for one in spans],
+    )
+    assert behaviors.count("ToolCalling") == operations.count("execute_tool")
+    assert behaviors.count("Delegating") == 1
+    calls = [one["model_invocation"] for one in records if "model_invocation" in one]
+    for field, attribute in {
+        "tokens_in": "gen_ai.usage.input_tokens",
+        "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
+        "cache_creation_tokens": "gen_ai.usage.cache_write.input_tokens",
+        "cost_usd": "tracekeep.cost_usd",
+    }.items():
+        stated = sorted(one[attribute] for one in spans if attribute in one)
+        assert stated and sorted(one[field] for one in calls if field in one) == stated

@@ -40,6 +40,8 @@ ENDPOINTS = (
              "Judge a batch and store nothing", wire.BatchResults, wire.Batch),
     Endpoint("POST /v1/traces", Api.add_spans,
              "Take OpenTelemetry's spans by OTLP/HTTP, in protobuf or JSON", BYTES, BYTES),
+    Endpoint("GET /v1/spans/waiting", Api.waiting_spans,
+             "List the traces that wait for more spans", wire.WaitingTraces),
     Endpoint("POST /v1/spans/release", Api.release_spans,
              "Write these traces without waiting for more spans", wire.TraceIds, wire.TraceIds),
     Endpoint("GET /v1/records/{record_id}", Api.get_record,

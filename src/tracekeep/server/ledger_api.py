@@ -173,6 +173,9 @@ class LedgerApi:
     async def add_spans(self, request: Request) -> Any:
         return await self.spans.receive(request, self._owner(request))
 
+    async def waiting_spans(self, request: Request) -> Any:
+        return await self.spans.waiting((await self._owner(request)).number)
+
     async def release_spans(self, request: Request) -> Any:
         return await self.spans.release(request, (await self._owner(request)).number)
 

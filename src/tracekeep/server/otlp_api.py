@@ -63,6 +63,9 @@ class OtlpApi:
         except (TracekeepError, HTTPException) as error:
             return _refusal(error, media_type)
 
+    async def waiting(self, owner: int) -> wire.WaitingTraces:
+        return wire.WaitingTraces(await run_in_threadpool(Intake(self._log, owner).waiting))
+
     async def release(self, request: Request, owner: int) -> wire.TraceIds:
         named = await read_json(request, wire.TraceIds)
         traces = {trace_id.lower() for trace_id in named.trace_ids}

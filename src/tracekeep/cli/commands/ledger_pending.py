@@ -27,7 +27,7 @@ def pending_command(agent: str | None, limit: int, as_json: bool) -> None:
     }
     if as_json:
         print_json(pending)
-    elif not (any(sections.values()) or pending.unreachable):
+    elif not (any(sections.values()) or pending.traces or pending.unreachable):
         notice("Nothing is pending.")
     for title, found in () if as_json else sections.items():
         if found:
@@ -39,6 +39,12 @@ def pending_command(agent: str | None, limit: int, as_json: bool) -> None:
             print_table(("agent", "cycle", "record", "time", "step", "why"), rows)
             if len(rows) < len(found):
                 notice("There are more; `--limit 0` lists all.")
+    if pending.traces and not as_json:
+        click.secho(f"Traces that wait for more spans: {len(pending.traces):,}", bold=True)
+        waiting = [(one.trace_id, one.spans, utc_text(one.time)) for one in pending.traces]
+        print_table(("trace", "spans", "latest"), waiting[: limit or None])
+    if pending.spooled_span_files:
+        notice(f"Files of spans that are still spooled: {pending.spooled_span_files:,}.")
     for path in pending.other_spools:
         notice(f"{path} holds steps for another ledger, owner or API key.")
     if pending.other_spools:

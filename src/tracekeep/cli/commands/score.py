@@ -18,6 +18,7 @@ from tracekeep.cli.options import given_folder, json_option
 from tracekeep.cli.output import print_json, print_table
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
+from tracekeep.ledger.records.origins import in_words
 
 if TYPE_CHECKING:
     from tracekeep.ledger.scoring.model import AsShown, Forecasts
@@ -66,6 +67,8 @@ def score_command(
     if as_json:
         return print_json(result)
     click.echo(one_line(f"{subject} {agent or result.agent_id}, {count(result.records, 'record')}"))
+    if result.origins:
+        click.echo(f"Origins, as the records state them: {in_words(result.origins)}")
     _print_process(result)
     _print_forecasts(result.forecasts, result.as_shown)
     return _print_details(result, None if every else _FEW)

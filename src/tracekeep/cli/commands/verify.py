@@ -25,6 +25,7 @@ from tracekeep.cli.options import data_option, given_folder, json_option
 from tracekeep.cli.output import print_json
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
+from tracekeep.ledger.records.origins import in_words
 
 if TYPE_CHECKING:
     from tracekeep.api import Transcript
@@ -186,6 +187,7 @@ def _print_success(report: "tracekeep.ledger.Report") -> None:
         "Checkpoint": f"{count(report.tree_size, 'record')}, signed by {report.key}",
         "Also shows": ", ".join(f"{key} ({name})" for key, name in report.cited_agents.items()),
         "Records": records,
+        "Origins": in_words(report.origins),
         "Content": content,
         "Complete": f"{'yes' if report.complete else 'not provably'}: {report.completeness}",
         "Level": report.level,

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.ledger.client.spool import Line, files_in, lines_in
+from tracekeep.ledger.client.spool import PREFIX, SPANS, Line, files_in, lines_in
 from tracekeep.ledger.client.spooled import Spooled
 
 
@@ -20,6 +20,14 @@ def blot_out(folder: Path, text: str) -> None:
     once = msgspec.json.encode(text.encode(errors="replace").decode())[1:-1]
     twice = msgspec.json.encode(once.decode())[1:-1]  # A JSON payload is a string in its line.
     spellings = re.compile(b"|".join(map(re.escape, (twice, once))))
+    for path in files_in(folder, PREFIX, SPANS, f"{SPANS}-refused"):
+        with suppress(OSError, msgspec.DecodeError), path.open("r+b", buffering=0) as file:
+            before = file.read()
+            if (after := spellings.sub(lambda found: b"*" * len(found[0]), before)) != before:
+                msgspec.json.decode(after)
+                file.seek(0)
+                file.write(after)
+                os.fsync(file.fileno())
     for path in files_in(folder):
         with suppress(OSError), path.open("r+b", buffering=0) as file:
             for line, (start, length) in lines_in(path):

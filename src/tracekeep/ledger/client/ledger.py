@@ -237,7 +237,11 @@ class Ledger:
         self._recover()
         self._settle()
         pending, names = in_spool(self._spool), {agent}
+        spans = self.spans
         try:
+            spans.flush()
+            spans.release()
+            pending.traces = [] if agent else spans.waiting()
             for one in [self._direct.agent(agent)] if agent else self._direct.agents():
                 names |= {one.name, one.agent_id}
                 add_trace(pending, one.name, self.trace(one.agent_id))
@@ -246,6 +250,7 @@ class Ledger:
         except NotFoundError:
             if not any(step.agent == agent for step in pending.spooled + pending.refused):
                 raise
+        pending.spooled_span_files = len(spans.spooled())
         if agent:
             pending.spooled = [step for step in pending.spooled if step.agent in names]
             pending.refused = [step for step in pending.refused if step.agent in names]

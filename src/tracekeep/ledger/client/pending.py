@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tracekeep.ledger.client.spool import Spool, files_in, lines_in, unsent_steps
 from tracekeep.ledger.client.spooled import Spooled
+from tracekeep.ledger.client.wire import WaitingTrace
 from tracekeep.ledger.records import marks
 from tracekeep.ledger.records.content import Fields
 from tracekeep.model.names import OWN_CYCLES
@@ -29,6 +30,8 @@ class Pending(Struct):
     refused: list[Unsettled] = []
     cycles: list[Unsettled] = []
     actings: list[Unsettled] = []
+    traces: list[WaitingTrace] = []
+    spooled_span_files: int = 0
     # The spool's files for this ledger begin with this path.
     spool: str = ""
     # Files in the same folder with steps for another ledger, owner or API key.

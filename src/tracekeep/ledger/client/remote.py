@@ -98,6 +98,9 @@ class Remote:
         if partial := self._decoded(self._send("POST", "traces", otlp_json), Fields):
             raise InvalidInputError(f"the server refused spans: {partial!r:.300}")
 
+    def waiting_spans(self) -> list[wire.WaitingTrace]:
+        return self._call(wire.WaitingTraces, "GET", "spans/waiting").traces
+
     def release_spans(self, trace_ids: list[str]) -> None:
         self._call(wire.TraceIds, "POST", "spans/release", wire.TraceIds(trace_ids))
 

@@ -25,6 +25,7 @@ from tracekeep.ledger.client.spooled import Spooled
 logger = logging.getLogger("tracekeep.ledger")
 
 PREFIX = "spool-"
+SPANS = ".spans"  # A file of spans is written once, and has no owner.
 
 
 class Line(msgspec.Struct, omit_defaults=True):

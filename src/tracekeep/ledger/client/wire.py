@@ -70,6 +70,18 @@ class TraceIds(Struct):
     trace_ids: list[str]
 
 
+class WaitingTrace(Struct):
+    """Spans that the ledger holds until the rest of their trace comes. `time` is the latest's."""
+
+    trace_id: str
+    spans: int
+    time: int
+
+
+class WaitingTraces(Struct):
+    traces: list[WaitingTrace]
+
+
 class ApiKey(Struct):
     api_key: str
 

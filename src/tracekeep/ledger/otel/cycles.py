@@ -54,9 +54,9 @@ class Stored:
                 break
             self.closings += found
 
-    def has_root(self) -> bool:
+    def is_paused(self) -> bool:
         last = self.closings and self.closings[-1].body
-        return bool(last and not decode_object(last).get("data"))
+        return bool(last and decode_object(last).get("data"))
 
     def read(self) -> None:
         for agent, session_id in dict.fromkeys((c.agent, c.session_id) for c in self.closings):
@@ -103,7 +103,7 @@ class CycleWriter:
         for one in sorted(new.values(), key=lambda one: one[0].start_time_unix_nano):
             spans.setdefault(homes.get(one[0].span_id, rest), []).append(one)
         # A root that is only plumbing still lets each paused cycle close.
-        if tree.has_root and stored.closings and not stored.has_root():
+        if tree.is_connected and stored.is_paused():
             spans = {cycle: [] for cycle in runs} | spans
         ended = max(node.end for node in tree.nodes.values())
         written = dict(stored.ids)
@@ -113,16 +113,19 @@ class CycleWriter:
                     cycle, [steps.evidence(span, content)], {content.sha256: content}, written
                 )
             for run in runs.get(cycle, ()):
-                self._add_run(cycle, run, stored, written, tree.has_root)
+                self._add_run(cycle, run, stored, written, tree.is_connected)
             closing_id = steps.closing_id(trace_id, number)
             self._add(
-                cycle, [steps.closing(closing_id, ended, has_root=tree.has_root)], {}, written
+                cycle,
+                [steps.closing(closing_id, ended, is_connected=tree.is_connected)],
+                {},
+                written,
             )
 
     def _add_run(
-        self, cycle: Cycle, run: Run, stored: Stored, written: dict[str, int], has_root: bool
+        self, cycle: Cycle, run: Run, stored: Stored, written: dict[str, int], is_connected: bool
     ) -> None:
-        built = steps.RunRecords(run, stored.acted, has_root=has_root)
+        built = steps.RunRecords(run, stored.acted, is_connected=is_connected)
         try:
             built.build()
             records = built.records

@@ -26,8 +26,9 @@ class Held(Struct, gc=False):
     owner: int
     trace_id: str
     received_at: int
-    has_root: bool  # Whether the trace's root had come by then.
+    has_root: bool  # Whether a root had come by then, or the trace had been written.
     spans: dict[str, str]  # The hash of each one's content, by the id that its record will have.
+    lacks_parent: bool = False  # Whether a span that encloses others was then found to be missing.
 
 
 def hold(
@@ -37,8 +38,11 @@ def hold(
         transaction.put_content(owner, *content)
     name = _prefix(owner, trace_id) + new_id().replace("-", "")
     hashes = {key: content.sha256 for key, content in spans.items()}
-    held = Held(name, owner, trace_id, now_ms(), has_root, hashes)
-    transaction.put_setting(name, msgspec.json.encode(held))
+    save(transaction, Held(name, owner, trace_id, now_ms(), has_root, hashes))
+
+
+def save(transaction: Transaction, held: Held) -> None:
+    transaction.put_setting(held.name, msgspec.json.encode(held))
 
 
 def held_spans(view: View, owner: int | None = None, trace_id: str = "") -> Iterator[Held]:

@@ -14,7 +14,8 @@ from tracekeep.drafts import replacing
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.accounts.account import Account
 from tracekeep.ledger.client.backend import Backend
-from tracekeep.ledger.client.spool import Spool, files_in
+from tracekeep.ledger.client.spool import SPANS, Spool, files_in
+from tracekeep.ledger.client.wire import WaitingTrace
 from tracekeep.ledger.otel import files, otlp_json
 from tracekeep.ledger.otel.cycles import Signers
 from tracekeep.ledger.otel.intake import GRACE, Intake
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("tracekeep.ledger")
 
-_SUFFIX = ".spans"
 _REQUEST_SPANS = 512
 _REQUEST_TRACES = 10_000
 _MOST_REASONS = 100
@@ -80,15 +80,19 @@ class Inlet:
         for start in range(0, len(named), _REQUEST_TRACES):
             self._target.release_spans(named[start : start + _REQUEST_TRACES])
 
+    def waiting(self) -> list[WaitingTrace]:
+        target = self._target
+        return target.waiting() if isinstance(target, Intake) else target.waiting_spans()
+
     def spool(self, masked: Sequence[Span]) -> None:
-        name = f"{self._spool.prefix}-{time.time_ns():020}-{os.urandom(4).hex()}{_SUFFIX}"
+        name = f"{self._spool.prefix}-{time.time_ns():020}-{os.urandom(4).hex()}{SPANS}"
         self._spool.folder.mkdir(0o700, parents=True, exist_ok=True)
         with replacing(self._spool.folder / name) as draft:
             draft.write_bytes(encode_span(masked))
 
     def spooled(self) -> list[Path]:
         """The files of spans that wait for this ledger, oldest first."""
-        return files_in(self._spool.folder, self._spool.prefix, _SUFFIX)
+        return files_in(self._spool.folder, self._spool.prefix, SPANS)
 
     def flush(self) -> None:
         """Send what is spooled. Two processes may at once, since a span is stored only once."""
@@ -97,7 +101,7 @@ class Inlet:
                 try:
                     self.send(_decode_spans(path.read_bytes()))
                 except (msgspec.DecodeError, InvalidInputError) as error:
-                    aside = path.rename(path.with_suffix(f"{_SUFFIX}-refused"))
+                    aside = path.rename(path.with_suffix(f"{SPANS}-refused"))
                     logger.error("the spans in %s were not taken: %s", aside, error)
                 else:
                     path.unlink()

@@ -1,14 +1,18 @@
 """Taking spans in: each is durable when `take` returns, in a cycle or waiting for its trace."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from tracekeep.errors import StoreError, TracekeepError
 from tracekeep.ledger.accounts.owners import LOCAL, ensure_owner
 from tracekeep.ledger.appending.log import Log
+from tracekeep.ledger.client.wire import WaitingTrace
 from tracekeep.ledger.otel.cycles import CycleWriter, Signers, Spans, Stored
-from tracekeep.ledger.otel.holding import Held, held_spans, hold
+from tracekeep.ledger.otel.holding import Held, held_spans, hold, save
 from tracekeep.ledger.otel.span import Span, by_trace, decode_span, encode_span
 from tracekeep.ledger.otel.steps import evidence_id
 from tracekeep.ledger.otel.tree import Tree
@@ -40,36 +44,47 @@ class Intake:
         for part in _in_parts({trace_id: len(own) for trace_id, own in traces.items()}):
             with self._writing(self._owner) as work:
                 for trace_id, own in work.unknown({key: traces[key] for key in part}).items():
-                    work.take(trace_id, own, final=False)
+                    work.take(trace_id, own)
 
     def release(self, *, grace: int = GRACE, traces: Collection[str] = ()) -> None:
         """Write the traces that have waited long enough, and those that are named."""
-        if not self._log.store.exists:
-            return
-        waiting: dict[tuple[int, str], list[Held]] = {}
-        with self._log.store.reading() as view:
-            for held in held_spans(view, self._owner):
-                waiting.setdefault((held.owner, held.trace_id), []).append(held)
-        due: dict[int, dict[str, int]] = {}
-        for (owner, trace_id), parts in waiting.items():
-            if trace_id in traces or _is_due(parts, grace):
-                due.setdefault(owner, {})[trace_id] = sum(len(part.spans) for part in parts)
-        for owner, sizes in due.items():
+        due: dict[tuple[int, bool], dict[str, int]] = {}
+        for (owner, trace_id), parts in self._held().items():
+            ages = [abs(now_ms() - part.received_at) for part in parts]  # A clock may go back.
+            is_over = trace_id in traces or min(ages) >= _WITHOUT_ROOT or max(ages) >= _LONGEST_WAIT
+            may_be_whole = any(part.has_root and not part.lacks_parent for part in parts)
+            if is_over or (may_be_whole and min(ages) >= grace):
+                due.setdefault((owner, is_over), {})[trace_id] = _size(parts)
+        for (owner, is_over), sizes in due.items():
             for trace_ids in _in_parts(sizes):
-                self._release(owner, trace_ids)
+                self._release(owner, trace_ids, is_over)
 
-    def _release(self, owner: int, trace_ids: list[str]) -> None:
+    def waiting(self) -> list[WaitingTrace]:
+        return [
+            WaitingTrace(key[1], _size(parts), max(part.received_at for part in parts))
+            for key, parts in self._held().items()
+        ]
+
+    def _held(self) -> dict[tuple[int, str], list[Held]]:
+        traces: dict[tuple[int, str], list[Held]] = {}
+        if self._log.store.exists:
+            with self._log.store.reading() as view:
+                for held in held_spans(view, self._owner):
+                    traces.setdefault((held.owner, held.trace_id), []).append(held)
+        return traces
+
+    def _release(self, owner: int, trace_ids: list[str], is_over: bool) -> None:
         """A trace that cannot be written goes on waiting, and holds up no other."""
         try:
             with self._writing(owner) as work:
                 for trace_id in trace_ids:
-                    work.take(trace_id, {}, final=True)
+                    work.release(trace_id, as_it_stands=is_over)
         except _Refused as error:
             if len(trace_ids) == 1:
                 logger.error("%s", error)
                 return
             for trace_id in trace_ids:
-                self._release(owner, [trace_id])
+                self._release(owner, [trace_id], is_over)
 
     @contextmanager
     def _writing(self, owner: int | None) -> Iterator["_Work"]:
@@ -102,32 +117,51 @@ class _Work:
             for trace_id, own in keyed.items()
         }
 
-    def take(self, trace_id: str, spans: dict[str, Span], *, final: bool) -> None:
+    def take(self, trace_id: str, spans: dict[str, Span]) -> None:
         transaction, owner = self._transaction, self._owner
         parts = list(held_spans(transaction, owner, trace_id))
-        held = {key: sha256 for part in parts for key, sha256 in part.spans.items()}
+        held = {key for part in parts for key in part.spans}
         new: Spans = {
             key: (span, Content.of(encode_span(span), JSON))
             for key, span in spans.items()
             if key not in held
         }
-        if not (new or (final and parts)):
+        if not new:
             return
         stored = Stored(transaction, owner, trace_id)
-        brings_root = any(span.is_root for span, _ in new.values())
-        rooted = sum(part.has_root for part in parts)
-        has_root = brings_root or bool(rooted) or stored.has_root()
-        if final or (has_root and rooted + len(stored.closings) < _MOST_JUDGED):
-            waiting = self._read(held) | new
+        judged = sum(part.has_root for part in parts) + len(stored.closings)
+        has_root = bool(judged) or any(span.is_root for span, _ in new.values())
+        is_judged = has_root and judged < _MOST_JUDGED
+        if not (is_judged and self._write_if(Tree.looks_whole, trace_id, parts, new, stored)):
+            hold(transaction, owner, trace_id, {key: one[1] for key, one in new.items()}, has_root)
+
+    def release(self, trace_id: str, *, as_it_stands: bool) -> None:
+        """A span whose parent is missing belongs to work that goes on, so it waits longer."""
+        parts = list(held_spans(self._transaction, self._owner, trace_id))
+        stored = Stored(self._transaction, self._owner, trace_id)
+        is_ready = (lambda tree: True) if as_it_stands else attrgetter("is_connected")
+        if parts and not self._write_if(is_ready, trace_id, parts, {}, stored):
+            for part in parts:
+                save(self._transaction, replace(part, lacks_parent=True))
+
+    def _write_if(
+        self,
+        is_ready: Callable[[Tree], bool],
+        trace_id: str,
+        parts: list[Held],
+        new: Spans,
+        stored: Stored,
+    ) -> bool:
+        spans = self._read({key: one for part in parts for key, one in part.spans.items()}) | new
+        if spans:
             stored.read()
-            tree = Tree([*stored.spans, *(span for span, _ in waiting.values())])
-            if final or tree.looks_whole():
-                if waiting:
-                    self.writer.write(trace_id, waiting, stored, tree)
-                for part in parts:
-                    transaction.drop_setting(part.name)
-                return
-        hold(transaction, owner, trace_id, {key: one[1] for key, one in new.items()}, has_root)
+            tree = Tree([*stored.spans, *(span for span, _ in spans.values())])
+            if not is_ready(tree):
+                return False
+            self.writer.write(trace_id, spans, stored, tree)
+        for part in parts:
+            self._transaction.drop_setting(part.name)
+        return True
 
     def _read(self, held: dict[str, str]) -> Spans:
         """A span that was erased while it waited stays so."""
@@ -138,10 +172,8 @@ class _Work:
         return spans
 
 
-def _is_due(parts: list[Held], grace: int) -> bool:
-    ages = [abs(now_ms() - part.received_at) for part in parts]  # The clock may have gone back.
-    patience = grace if any(part.has_root for part in parts) else _WITHOUT_ROOT
-    return min(ages) >= patience or max(ages) >= _LONGEST_WAIT
+def _size(parts: list[Held]) -> int:
+    return sum(len(part.spans) for part in parts)
 
 
 def _in_parts(sizes: dict[str, int]) -> Iterator[list[str]]:

@@ -39,8 +39,8 @@ def evidence(span: Span, content: Content) -> Fields:
     return _mark(evidence_id(span), at, marks.SPAN, {SPILLED: content.ref()})
 
 
-def closing(record_id: str, at: int, *, has_root: bool) -> Fields:
-    data = {} if has_root else {"paused": "the trace's root span has not arrived"}
+def closing(record_id: str, at: int, *, is_connected: bool) -> Fields:
+    data = {} if is_connected else {"paused": "a span that encloses others has not arrived"}
     return _mark(record_id, at, marks.CLOSED, data)
 
 
@@ -62,8 +62,8 @@ def _record(record_id: str, behavior: str, at: int) -> Fields:
 class RunRecords:
     """`acted` has the latest stored Acting of each run, by its `execution_id`."""
 
-    def __init__(self, run: Run, acted: Mapping[str, Fields], *, has_root: bool) -> None:
-        self._run, self._acted, self._has_root = run, acted, has_root
+    def __init__(self, run: Run, acted: Mapping[str, Fields], *, is_connected: bool) -> None:
+        self._run, self._acted, self._is_connected = run, acted, is_connected
         self._trace_id = run.nodes[0].span.trace_id
         self._key = run.head.span.span_id if run.head else self._trace_id
         self._ids: dict[Node, str] = {}
@@ -75,7 +75,7 @@ class RunRecords:
         turns = [node for node in steps if node.role == MODEL]
         observing = self._observing(head or next(iter(steps)), turns[:1])
         self._add_steps(steps, [observing])
-        if head or (turns and self._has_root):
+        if head or (turns and self._is_connected):
             last = head or max(steps, key=lambda step: step.end)
             # What began after the run had ended was no ground for its result.
             grounds = {step: fed for step, fed in steps.items() if step.began_in(last)}

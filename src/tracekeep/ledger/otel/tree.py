@@ -55,18 +55,17 @@ class Tree:
         latest = {span.span_id: span for span in ordered}
         nodes = sorted(map(Node, latest.values()), key=lambda node: node.order)
         self.nodes = {node.span.span_id: node for node in nodes}
-        self.has_root = any(node.span.is_root for node in nodes)
-        self.has_orphans = False
         self.runs: list[Run] = []
         self._loose: dict[str, Run] = {}
         self._placed: set[Node] = set()
         tops = []
         for node in nodes:
-            if parent := self.nodes.get(node.span.parent_span_id):
+            # Another process's work is a run of its own, whichever of the two is sent first.
+            if not node.span.is_root and (parent := self.nodes.get(node.span.parent_span_id)):
                 parent.children.append(node)
             else:
                 tops.append(node)
-                self.has_orphans |= not node.span.is_root
+        self.is_connected = bool(tops) and all(node.span.is_root for node in tops)
         for node in (*tops, *nodes):  # Spans that are each other's parents are under no top.
             if node not in self._placed:
                 self._place(node)
@@ -80,7 +79,7 @@ class Tree:
         asked = {call["id"] for turn in turns for call in turn.calls}
         answered = {call_id for turn in turns for call_id in turn.answered()}
         has_tools = len(tools) >= len(asked & answered)
-        return self.has_root and not self.has_orphans and bool(turns) and has_tools
+        return self.is_connected and bool(turns) and has_tools
 
     def _place(self, top: Node) -> None:
         waiting: list[tuple[Node, Run | None, Node | None]] = [(top, None, None)]

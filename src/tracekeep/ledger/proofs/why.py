@@ -12,7 +12,7 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.records.checking import links_and_citations, links_of, parse_record
 from tracekeep.ledger.records.claims import claims_in, resolve_content
 from tracekeep.ledger.records.content import Fields, decode_exactly
-from tracekeep.ledger.records.marks import checked_citations
+from tracekeep.ledger.records.marks import checked_citations, is_about_itself
 from tracekeep.ledger.verifying.verifier import Opened
 
 _ALTERNATIVES = ("alternatives", "options", "dissent", "counterfactual", "contingencies")
@@ -180,7 +180,9 @@ def _read(record_id: str, fields: Fields, answer: Explanation) -> None:
             del data["trigger_payload_summary"]
         answer.data.append(found("", data))
     for name in ("inputs", "sources"):
-        answer.data += [found(f"{name}[{at}]", v) for at, v in enumerate(fields.get(name, ()))]
+        for at, value in enumerate(fields.get(name, ())):
+            if not is_about_itself(value):
+                answer.data.append(found(f"{name}[{at}]", value))
     for path, claims in claims_in(fields, decode_exactly):
         for name, value in _picked(claims, _ALTERNATIVES).items():
             values = value if isinstance(value, list) else [value]

@@ -57,6 +57,7 @@ def score_and_page(verified: Verified, score: Score) -> tuple[dict[str, Any], st
     if_lost = mean([cycle.points for cycle in score.cycles] + [0] * absent)
     score = replace(score, version=1, process_if_missing_lost=if_lost)
     document = asdict(score)
+    del document["origins"]
     del document["as_shown"]
     return document, _page(verified, score)
 

@@ -86,7 +86,7 @@ def check_folder(
     try:
         layout = _FIRST_FORMAT if _format(folder) == _FIRST_FORMAT else _FORMAT
         derived = (*_DERIVED, PAGE_FILE) if layout == _FIRST_FORMAT else _DERIVED
-        with ExitStack() as stack, Scorer() as scorer:
+        with ExitStack() as stack, Scorer(by_origin=layout != _FIRST_FORMAT) as scorer:
             copies = {name: _Copy(stack, folder / name) for name in derived}
             listing = _Listing(copies[_RECORDS_FILE].expect)
             verified = verify_lines(lines, pinned, scorer, listing, *sinks)

@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 
 from tracekeep.figures import count
 from tracekeep.ledger.public.html_text import table, text
+from tracekeep.ledger.records.origins import in_words
 from tracekeep.ledger.scoring.model import POINTS, Score
 from tracekeep.ledger.signing.note import Checkpoint, Verifier
 from tracekeep.ledger.signing.statement import ForgedStatement, page_statement, signer_of
@@ -74,6 +75,8 @@ def figures_of(score: Score) -> Iterator[str]:
         f"{count(score.scored_cycles, 'cycle')}. It judges the structure of the records, not "
         "their truth.</p>"
     )
+    if score.origins:
+        yield f"<p>Origins, as the records state them: {in_words(score.origins)}.</p>"
     checks = [(check, POINTS[check], passed) for check, passed in score.passed.items()]
     yield table(("Check", "Points", "Cycles that pass"), checks)
     yield f"<h2>Brier score: {text(forecasts.brier)}{bound}</h2>"

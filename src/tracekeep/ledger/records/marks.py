@@ -13,6 +13,7 @@ REFUSED = "tracekeep.refused"
 SPAN = "tracekeep.span"
 # The tag of an Acting that is stated again with more links, and the same result.
 RELINKED = "tracekeep.relinked"
+RESTATES = "restates"  # How a source names the Acting whose place a later one takes.
 
 
 def mark(label: str, data: Fields | None = None) -> Fields:
@@ -34,7 +35,14 @@ def citing_source(record_id: str, agent_id: str | None) -> Fields:
 
 
 def restating_source(record_id: str) -> Fields:
-    return {"kind": "record", "ref": record_id, "relation": "restates"}
+    return {"kind": "record", "ref": record_id, "relation": RESTATES}
+
+
+def is_about_itself(source: Fields) -> bool:
+    """Whether a source only names the span that a record was made from, or what it restates."""
+    return source.get("kind") == "record" and (
+        "span_id" in source or source.get("relation") == RESTATES
+    )
 
 
 def parent_of(fields: Fields) -> str | None:

@@ -1,6 +1,6 @@
 """How a record got into the ledger, by its own account. No I/O."""
 
-from tracekeep.ledger.records.content import Fields
+from typing import Any
 
 SELF_REPORTED = "self-reported"  # The agent's code wrote it.
 INSTRUMENTED = "instrumented"  # It was made from a framework's span.
@@ -9,8 +9,8 @@ RUNTIME = "runtime"  # It was published from the file that a runtime wrote.
 _BY_CLASSIFIER = {"instrumented": INSTRUMENTED, "rule": RUNTIME}
 
 
-def origin_of(fields: Fields) -> str:
-    if not isinstance(stated := fields.get("classification"), dict):
+def origin_of(fields: dict[str, Any]) -> str:
+    if "classification" not in fields or not isinstance(stated := fields["classification"], dict):
         return SELF_REPORTED
     origin = _BY_CLASSIFIER.get(str(stated.get("source")), SELF_REPORTED)
     if origin == RUNTIME and all(
@@ -20,8 +20,8 @@ def origin_of(fields: Fields) -> str:
     return origin
 
 
-def is_instrumented(fields: Fields) -> bool:
-    return "classification" in fields and origin_of(fields) == INSTRUMENTED
+def is_instrumented(fields: dict[str, Any]) -> bool:
+    return origin_of(fields) == INSTRUMENTED
 
 
 def in_words(counts: dict[str, int]) -> str:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-VERSION = 2
+VERSION = 3
 # The points of each check, out of 100 for a cycle.
 POINTS = {
     "observed": 10,
@@ -97,3 +97,4 @@ class Score(Struct, kw_only=True):
     missing: list[Missing]
     cycles: list[CycleScore]
     as_shown: AsShown | None = None
+    origins: dict[str, int] = {}  # How the records that are shown say that they got there.

@@ -40,7 +40,7 @@ _MOST_NAMED = 8  # Missing records that one loss names; the score's `missing` ha
 class _Reach(Struct, frozen=True, gc=False):
     gives: int = NOTHING
     gaps: tuple[tuple[str, int], ...] = ()  # Missing records, and what each might give.
-    reasoning: tuple[int, str] = (-1, "")  # The log time and id of the last to be logged.
+    reasoning: tuple[int, str] = (-1, "")  # The time and id of the latest.
 
     def joined(self, other: "_Reach") -> "_Reach":
         if other is _EMPTY or self is _EMPTY:
@@ -64,6 +64,7 @@ class _Node(Struct, gc=False):
     gives: int
     might_give: int
     links: tuple[int, ...]
+    began_at: int | None
     before: _Reach = _EMPTY  # What it and all upstream give.
     after: _Reach = _EMPTY  # What is built on it.
     passed_on: _Reach = _EMPTY  # The part of that which comes through its own cycle.
@@ -73,9 +74,8 @@ class _Node(Struct, gc=False):
         if not (gives or might):
             return _EMPTY
         gaps = ((self.record_id, might),) if might else ()
-        return _Reach(
-            gives, gaps, (self.logged_at, self.record_id) if gives & REASONING else (-1, "")
-        )
+        known_at = self.logged_at if self.began_at is None else self.began_at
+        return _Reach(gives, gaps, (known_at, self.record_id) if gives & REASONING else (-1, ""))
 
 
 class Graph:
@@ -99,7 +99,12 @@ class Graph:
             step.gives,
             step.might_give,
             links,
+            step.began_at,
         )
+        if step.acted_at is not None and step.restates in self._places:
+            earlier = self._nodes[self._places[step.restates]]
+            if earlier.began_at is not None and earlier.session_id == session_id:
+                earlier.acted_at = None
         reach = node.own(_UPSTREAM)
         for place in links:
             linked = self._nodes[place]
@@ -153,5 +158,5 @@ def _losses(cycle: list[tuple[_Node, _Reach]]) -> Iterator[Loss]:
 def _in_time(reasoned_at: int, act: _Node) -> bool:
     assert act.acted_at is not None
     # Records that arrived together gain nothing from an act that is dated in the future.
-    together_and_postdated = reasoned_at == act.logged_at < act.acted_at
+    together_and_postdated = act.began_at is None and reasoned_at == act.logged_at < act.acted_at
     return reasoned_at <= act.acted_at and not together_and_postdated

@@ -8,10 +8,18 @@ from tracekeep.errors import InvalidInputError, StoreError
 from tracekeep.ledger.records.checking import decode_object
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.limits import MIB
+from tracekeep.ledger.records.origins import is_instrumented
 from tracekeep.ledger.scoring.forecasts import PAYLOADS_READ, ForecastBook, mean
 from tracekeep.ledger.scoring.model import POINTS, VERSION, AsShown, Missing, Score
 from tracekeep.ledger.scoring.process import Graph
-from tracekeep.ledger.scoring.steps import REASONING, UNFIT, Step, missing_step, read_step
+from tracekeep.ledger.scoring.steps import (
+    REASONING,
+    UNFIT,
+    Step,
+    as_instrumented,
+    missing_step,
+    read_step,
+)
 from tracekeep.ledger.scoring.worst_case import worst_points
 from tracekeep.ledger.signing.leaf import NOTICE_SESSION
 from tracekeep.ledger.signing.note import Checkpoint
@@ -61,9 +69,10 @@ def score(proof: Opened) -> Score:
 
 
 class Scorer:
-    """A sink for the verifier."""
+    """A sink for the verifier. Version 1 of the score did not judge records `by_origin`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, by_origin: bool = True) -> None:
+        self._by_origin = by_origin
         self._graph, self._book, self._spool = Graph(), ForecastBook(), Spool()
         # A record's content comes after it.
         self._waiting: tuple[ProvenRecord, Fields | None] | None = None
@@ -124,6 +133,7 @@ class Scorer:
             ],
             cycles=cycles,
             as_shown=as_shown,
+            origins=dict(sorted(report.origins.items())),
         )
 
     def _read_waiting(self) -> None:
@@ -138,6 +148,8 @@ class Scorer:
         try:
             known = len(self._gaps)
             step = read_step(record, fields, self._spool.get, self._absent)
+            if self._by_origin and is_instrumented(fields):
+                step = as_instrumented(step, fields)
             if len(self._gaps) > known:
                 self._lacks(step, fields["behavior"], self._gaps[known:])
             self._book.read(record.record_id, fields)

@@ -8,6 +8,7 @@ from msgspec import json
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.claims import claims_in, put_content
 from tracekeep.ledger.records.content import SPILLED, Fields, content_value, ref_slots
+from tracekeep.ledger.records.marks import RESTATES, citations
 from tracekeep.ledger.records.schema import VERSIONS
 from tracekeep.ledger.verifying.verifier import ProvenRecord
 
@@ -18,6 +19,7 @@ _ALTERNATIVES = ("alternatives", "dissent", "counterfactual", "contingencies", "
 _PROVENANCE = ("record", "trace_record")
 _DECIDING = ("Thinking", "Planning", "Acting", "Escalating", "Attesting")
 _FAILED = ("failure", "denied", "timeout", "cancelled")
+_CLOCK_ERROR = 1  # In milliseconds: that of JavaScript's spans.
 _BLANK_JSON = {"{}", "[]", "null", '""'}  # As schema 0.3 writes an empty value.
 
 
@@ -42,6 +44,8 @@ class Step(NamedTuple):
     links: list[str]
     gives: int
     might_give: int  # If what is missing were here.
+    began_at: int | None = None  # By its span's clock, if it is instrumented.
+    restates: str | None = None  # The Acting whose place it takes.
 
 
 def missing_step(record: ProvenRecord) -> Step:
@@ -80,6 +84,16 @@ def read_step(
     return Step(
         record.record_id, session_id, record.logged_at, acted_at, links, _gives(fields), might
     )
+
+
+def as_instrumented(step: Step, fields: Fields) -> Step:
+    """An exporter sends spans late and in any order, so their own clock says what came first."""
+    ended, lasted = fields["client_ts_utc"], fields.get("duration_ms", 0)
+    if type(ended) is not int or type(lasted) is not int:
+        raise TypeError("its client_ts_utc or duration_ms has the wrong type")
+    restated = (key for key, one in citations(fields) if one.get("relation") == RESTATES)
+    began_at = ended - lasted - _CLOCK_ERROR
+    return step._replace(began_at=began_at, restates=next(restated, None))
 
 
 def _links(fields: Fields) -> list[str]:

@@ -81,6 +81,7 @@ class Report(Struct):
     erased: int = 0
     withheld: int = 0
     agent_signed: int = 0
+    origins: dict[str, int] = {}  # How the agent's shown records say that they got there.
     content: int = 0
     content_erased: int = 0
     content_withheld: int = 0

@@ -30,6 +30,7 @@ from tracekeep.ledger.anchors.judge import AnchorJudge, Roots
 from tracekeep.ledger.errors import VerificationError
 from tracekeep.ledger.records.content import Fields, ref_slots
 from tracekeep.ledger.records.ids import id_bytes, id_text, is_uuid
+from tracekeep.ledger.records.origins import origin_of
 from tracekeep.ledger.signing import leaf as leaves
 from tracekeep.ledger.signing.leaf import Leaf
 from tracekeep.ledger.signing.merkle import leaf_hash
@@ -312,6 +313,9 @@ class _Check:
             in_scope = self._coverage.in_order and self._judge.holds(leaf, fields)
             if self._citations:
                 self._citations.read(report.agent_id, leaf, fields)
+            if in_scope and fields and leaf.kind == leaves.SUBMITTED:
+                origin = origin_of(fields)
+                report.origins[origin] = report.origins.get(origin, 0) + 1
         except (*UNREADABLE, AttributeError, KeyError, TypeError, ValueError):
             return self._fault("malformed", "the body is not a record", position, line.leaf)
         if in_scope:
