@@ -33,6 +33,10 @@ class Trace:
         self.now += timedelta(seconds=1)
         return self.now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
+    def tick_ms(self):
+        self.tick()
+        return int(self.now.timestamp() * 1000)
+
     def later(self, seed, **options):
         """A new Session that starts a minute after this one's last line."""
         return type(self)(seed, self.cwd, self.now + timedelta(minutes=1), **options)

@@ -203,6 +203,9 @@ class _ArchivedSession:
         before, present = set(saved.sides), {source.source_id for source in self.sides}
         if any(each.name in saved.wanted and _extent(each) not in before for each in self.sides):
             return False
+        erasures = {each.source_id: each.erasures for each in before}
+        if any(erasures.get(each.source_id, each.erasures) != each.erasures for each in self.sides):
+            return False
         return present.issuperset(each.source_id for each in before)
 
     def project(self) -> Iterator[Batch]:
@@ -216,6 +219,7 @@ class _ArchivedSession:
             if source.source_id not in done:
                 for run in evidence.runs(source.generation_id):
                     self._add_records(source, run, 0, None, set())
+        self._read_beside()
         for position, source in enumerate(self.lines):
             fault = None
             if source.source_id not in done:
@@ -226,6 +230,7 @@ class _ArchivedSession:
             yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
             if fault and (runs := evidence.runs(source.generation_id)):
                 projector.set_status(runs[0].first_record_id, source.source_id, fault)
+        self._read_beside()
         for source in self.sources:
             self._add_statements(source)
         last_record_id = projector.timeline.record_id
@@ -241,6 +246,11 @@ class _ArchivedSession:
                 projector.flush()
                 yield self.rows.take()
         self._finish()
+
+    def _read_beside(self) -> None:
+        fault = attempt(partial(self.projector.reader.read_beside, self._latest_side_file))
+        if fault and self.sides and (runs := self.evidence.runs(self.sides[0].generation_id)):
+            self.projector.set_status(runs[0].first_record_id, self.sides[0].source_id, fault)
 
     def _add_statements(self, source: Source) -> None:
         """Replace what the Source states, if it is a side file that the runtime can read."""
@@ -318,8 +328,11 @@ class _ArchivedSession:
         self.rows.batch.bytes_read += run.size
 
     def _side_file(self, name: str) -> tuple[int, bytes] | None:
-        matches = [side for side in self.sides if side.name == name and side.records]
         self.state.wanted.add(name)
+        return self._latest_side_file(name)
+
+    def _latest_side_file(self, name: str) -> tuple[int, bytes] | None:
+        matches = [side for side in self.sides if side.name == name and side.records]
         if not matches:
             return None
         source = max(matches, key=lambda side: side.size)

@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from tracekeep.compression import decompress
-from tracekeep.index import imports
+from tracekeep.index import handovers, imports
 from tracekeep.index.relations import DUPLICATE, ONLY_COPY, OWN
 from tracekeep.model import roles
 from tracekeep.model.facts import Header, Parent
@@ -110,7 +110,10 @@ def family(db: apsw.Connection, session_id: int) -> set[int]:
 
 
 def link(
-    db: apsw.Connection, changed: Iterable[int], was_forgotten: _WasForgotten
+    db: apsw.Connection,
+    changed: Iterable[int],
+    was_forgotten: _WasForgotten,
+    recount: handovers.Recount,
 ) -> dict[int, str]:
     """Settle the lineage of the Sessions that changed, and of their families.
 
@@ -132,6 +135,11 @@ def link(
         )
         settled = _Family(db, members, was_forgotten if has_losses else None)
         settled.settle()
+        headers = {member.key: member.header for member in members}
+        handovers.name_children(db, headers)
+        for member in members:
+            handovers.share_folder(db, member.session_id, member.header, headers)
+            handovers.count_own_share(member.session_id, member.header, headers, recount)
         forgotten_copies |= settled.forgotten_copies
     return forgotten_copies
 

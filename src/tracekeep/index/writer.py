@@ -202,7 +202,9 @@ class IndexWriter:
         self._search.flush()
         self._unlinked |= self._side_facts.update(self._unlinked)
         was_forgotten = forgotten_history(self.evidence)
-        self.forgotten_copies |= lineage.link(self.db, self._unlinked, was_forgotten)
+        self.forgotten_copies |= lineage.link(
+            self.db, self._unlinked, was_forgotten, self._costs.recount
+        )
         self._openings.update()
         self._titles.update()
         self._projects.update()

@@ -219,6 +219,14 @@ class Header(Struct):
     # The latest running totals that its runtime reported, by model or under "". A Session that was
     # forgotten and then resumed begins with those that it had.
     totals: dict[str, Usage] = {}
+    # Whether its total under "" began with that of `forked_from`. It is then its only model call.
+    continues_totals: bool = False
+    # Whether it runs in its parent's folder, if it names none.
+    shares_folder: bool = False
+    # (clue, item id, time) of each call that started a subagent and does not name it.
+    open_launches: list[tuple[int, int, int]] = []
+    # In such a subagent, the same clue.
+    launch_clue: int | None = None
     # The latest value of each kind of `SessionFact`.
     stated: dict[str, str] = {}
 

@@ -1,14 +1,17 @@
 """The part of a runtime that turns a Session's lines into facts, and what readers share."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from tracekeep.model.facts import Item, PartialUsage, Usage
+from tracekeep.runtimes.decoding import convert, objects_in
 from tracekeep.runtimes.markers import Marker
 from tracekeep.runtimes.timeline import Timeline
+
+T = TypeVar("T")
 
 # A side file's name -> its Record's id and its bytes, if it was captured.
 SideFiles = Callable[[str], tuple[int, bytes] | None]
@@ -31,6 +34,12 @@ class Reader(Struct):
 
     def begin_source(self, name: str, kind: str) -> None:
         """The lines that follow come from another of the Session's files."""
+
+    def read_beside(self, side_files: SideFiles) -> None:
+        """Read a side file that changes as often as the trace, which is then not read again.
+
+        Each sync calls this before and after the new lines, so it must bear repeating.
+        """
 
     def read(self, line: Any, side_files: SideFiles) -> str | None:
         """Add the line's facts to the timeline. Return the line's kind only if it is unknown.
@@ -58,6 +67,13 @@ def use_saved_output(timeline: Timeline, output: Item, name: str, side_files: Si
     if whole := side_files(name):
         output.text = whole[1].decode(errors="replace")
         timeline.add_record_to(output.item_id, whole[0])
+
+
+def side_object(side_files: SideFiles, name: str, shape: type[T]) -> tuple[int, T | None]:
+    """The Record's id and the fields of a side file that is one JSON object."""
+    record_id, content = side_files(name) or (0, b"")
+    objects = objects_in(content)
+    return record_id, convert(objects[0], shape)[0] if objects else None
 
 
 def known_usage(tokens: Any) -> Usage:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from tracekeep.model import roles
 from tracekeep.model.facts import (
@@ -52,6 +53,10 @@ def remember(memory: dict[K, V], key: K, value: V, reach: int = REACH) -> None:
     if len(memory) > 2 * reach:
         for old in list(islice(memory, reach)):
             del memory[old]
+
+
+def _hashed(clue: str) -> int:
+    return xxh3_64_intdigest(clue.strip().encode())
 
 
 # The `record_id` that a reader which `folds` starts `finish` with.
@@ -148,6 +153,16 @@ class Timeline(Struct):
         self.add_family_key(child)
         if call_item_id is not None:
             self.amend(call_item_id, other_session=child)
+
+    def launched_unnamed(self, call: Item, clue: str | None) -> None:
+        """If the call delegates: its subagent knows the clue too, such as its task or this id."""
+        if call.role == roles.DELEGATION and clue:
+            self.header.open_launches.append((_hashed(clue), call.item_id, self.at or 0))
+
+    def launched_with(self, clue: str | None) -> None:
+        """This subagent's first clue finds the call of `delegated_from` that started it."""
+        if clue and self.header.delegated_from and self.header.launch_clue is None:
+            self.header.launch_clue = _hashed(clue)
 
     def enter(self, native_id: str) -> bool:
         """Note an entry of history. Return False for a repeat, which joins its Items' Records."""

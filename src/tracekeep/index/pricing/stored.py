@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import apsw
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.prices import Prices, StoredRates, price_version
@@ -22,6 +22,10 @@ _COST = _BILLING + len(Billing.__struct_fields__)
 CALL_COLUMNS = _COST + len(Cost._fields)
 KEEP_RATES = "INSERT OR IGNORE INTO _prices VALUES (?, ?)"
 _PAGE = "SELECT * FROM _model_calls WHERE call_id > ? ORDER BY call_id LIMIT 5000"
+_OF_SESSION = "SELECT * FROM _model_calls WHERE session_id = ?"
+_RECOUNT = """UPDATE _model_calls SET (input, output, cached, cache_write, cache_write_1h,
+    reasoning, undercounted, cost_usd, lower_bound) = (?, ?, ?, ?, ?, ?, ?, ?, ?)
+WHERE call_id = ?"""
 
 
 def call_row(call: ModelCall, prices: Prices) -> _Row:
@@ -55,13 +59,27 @@ class StoredCosts:
         cost = self._own.cost
         return [(*row[:_COST], *cost(*_call(row), Cost(*row[_COST:]))) for row in rows]
 
+    def recount(self, session_id: int, usage: Usage, may_be_more: bool) -> None:
+        """Give the Session's one call these tokens, and their cost."""
+        db = self._db
+        for row in db.execute(_OF_SESSION, (session_id,)).fetchall():
+            at, model, _, billing = _call(row)
+            call = at, model, usage, replace(billing, lower_bound=may_be_more)
+            prices = Prices(self._known_rates())
+            cost = self._own.cost(*call, prices.cost(*call))
+            db.execute(_RECOUNT, (*astuple(usage), may_be_more, *cost, row[0]))
+            db.executemany(KEEP_RATES, prices.take_new_rates())
+
+    def _known_rates(self) -> list[StoredRates]:
+        return list(map(StoredRates._make, self._db.execute("SELECT model, schedule FROM _prices")))
+
     def update(self) -> list[StoredRates]:
         """Price all calls anew if any price has changed. Return the rates that the index keeps."""
         db, version, own = self._db, price_version(), self._own.digest()
         priced_by = db.execute("SELECT price_version, own_prices FROM _progress").get
         if priced_by[0] != version:
             db.execute("DELETE FROM _prices")
-        known = list(map(StoredRates._make, db.execute("SELECT model, schedule FROM _prices")))
+        known = self._known_rates()
         if priced_by == (version, own):
             return known
         prices = Prices(known)

@@ -1,0 +1,29 @@
+"""What Cline's tools show of files, and do to them."""
+
+from typing import Any
+
+from tracekeep.model.edits import Edit, Hunk
+from tracekeep.runtimes.calls import string_at
+from tracekeep.runtimes.content import whole_number
+from tracekeep.runtimes.contents import Contents, Line, Sight, numbered
+from tracekeep.runtimes.edits import forms
+from tracekeep.runtimes.edits.arguments import stated_edits
+
+
+class ClineContents(Contents):
+    def whole_read(self, arguments: Any, output: str, line: Line) -> Sight | None:
+        read = numbered(output, r" *(\d+) \| (.*)")
+        return read.sight() if read and read.seems_whole(arguments) else None
+
+
+def editor(arguments: Any) -> list[Edit]:
+    """It inserts before a line, replaces a text, or else creates the file."""
+    path, new = string_at(arguments, "path"), string_at(arguments, "new_text")
+    if not path or new is None:
+        return []
+    if before := whole_number(arguments.get("insert_line")):
+        return [
+            Edit(path, hunks=[Hunk([f"+{each}" for each in new.split("\n")], start=before - 1)])
+        ]
+    old = string_at(arguments, "old_text") or ""
+    return stated_edits(forms.REPLACE, {"path": path, "old_text": old, "new_text": new})
