@@ -17,6 +17,17 @@ class InvalidInputError(TracekeepError):
     """An argument, query or document cannot be used as given."""
 
 
+class UnknownNameError(InvalidInputError):
+    """SQL names a relation, column or function that there is not. `cause` says which."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}. `tracekeep schema` describes the relations."
+
+
 class NotFoundError(TracekeepError):
     """Nothing has that name or id."""
 

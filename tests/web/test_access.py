@@ -147,3 +147,19 @@ def test_no_page_or_download_has_a_secret(home, history, serve):
         opened = open_proof(iter(proof.content.splitlines(True)), served.key, partial=True)
         assert not any(secret.encode() in data for data in opened.content.values())
         assert opened.report.partial == ("secrets-withheld" in proof.headers["content-disposition"])
+
+
+def test_the_token_may_be_pasted_in_any_way_and_a_wrong_one_is_told(serve):
+    served = serve()
+    token, link = served.token, served.link
+    pasted = (f"  {token}\t", f'"{token}"', link, f"Open the web view: {link} ", f"{link}&q=a#b")
+    for given in (*pasted, f"{link[:-5]} {link[-5:]}"):
+        served.stranger.cookies.clear()
+        assert served.stranger.get("/ledger", params={"token": given}).status_code == 200, given
+    served.stranger.cookies.clear()
+    assert "not this server's token" not in text_of(served.stranger.get("/"))
+    for given in (token[:-1], f"{link}x", "?token=", " "):
+        refused = served.stranger.get("/", params={"token": given, "q": '"><b>'})
+        assert refused.status_code == 401 and "not this server's token" in text_of(refused)
+        assert 'name="q" value="&#34;&gt;&lt;b&gt;"' in refused.text
+        assert token[:-1] not in refused.text

@@ -246,7 +246,7 @@ def test_health_shows_what_is_missing_unknown_and_tampered_with(home, synced, se
     text = text_of(checked(served, "audit"))
     assert "Files only in the archive 1" in text and f"{gone.id}.jsonl" in text
     assert "1 Record of claude, of the kind hologram" in text
-    assert "Failed" in text and f"{edited.id}.jsonl:2" in text
+    assert "1 failure" in text and f"{edited.id}.jsonl:2" in text
 
 
 def test_the_ledger_pages(serve, cli, tmp_path):

@@ -55,7 +55,7 @@ def fresh_history(*, may_sync: bool) -> History:
     except (DamagedError, MissingStoreError) as error:  # The index may hold the last copy.
         notice(f"{phrases.for_this_folder(str(error))} This answer is from the index alone.")
         return kept
-    if state.behind and may_sync:
+    if (state.behind or state.deleted) and may_sync:
         try:
             # Not checked again: an agent at work has always written more by then.
             with suppress(BusyError):

@@ -17,6 +17,9 @@ from tracekeep.folder import EVIDENCE_FILE
 
 # Raise it when more tables are captured, so that databases that have not changed are read again.
 _TABLES_EDITION = 2
+# A whole file's signature begins with its size.
+_OF_A_FILE = "signature GLOB '[0-9]*'"
+_HASH = ord("#")
 
 
 class FileState(NamedTuple):
@@ -53,6 +56,15 @@ def modified_at(path: str | bytes) -> int | None:
         return None
 
 
+def is_absent(path: str | bytes) -> bool:
+    """A file that cannot be looked at may still be there."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 class KnownFiles:
     """What the archive knows of this machine's files. Paths are as stored, and so redacted."""
 
@@ -68,6 +80,26 @@ class KnownFiles:
     def signatures(self) -> Iterator[tuple[bytes, str | None]]:
         return self._db.execute("SELECT path, signature FROM paths WHERE missing = 0")
 
+    def vanished_sources(self) -> set[int]:
+        """The Sources whose every file has gone since a sync last looked."""
+        from tracekeep.evidence.redaction import resolve
+
+        # A Session in a file of several has the path `FILE#KEY`, and goes with that file.
+        rows = self._db.execute(
+            f"""SELECT path, source_id, {_OF_A_FILE} OR signature IS NULL FROM paths
+            WHERE missing = 0 ORDER BY path"""
+        )
+        absent: set[bytes] = set()
+        there: dict[int, bool] = {}
+        for path, source_id, is_file in rows:
+            if is_file and is_absent(resolve(os.fsdecode(path))):
+                absent.add(path)
+            ends = [len(path)] if is_file else [at for at, byte in enumerate(path) if byte == _HASH]
+            if source_id is not None:
+                is_there = absent.isdisjoint(path[:end] for end in ends)
+                there[source_id] = is_there or there.get(source_id, False)
+        return {source_id for source_id, is_there in there.items() if not is_there}
+
     def sizes_and_times(self) -> Iterator[tuple[bytes, int, int, bool]]:
         """Each file's path, size, time and whether it is JSONL, the latest first.
 
@@ -75,10 +107,10 @@ class KnownFiles:
         SQLite takes the signatures apart, because `FileState` would slow every question.
         """
         return self._db.execute(
-            """SELECT path, CAST(signature AS INTEGER),
+            f"""SELECT path, CAST(signature AS INTEGER),
                 CAST(substr(signature, instr(signature, ' ')) AS INTEGER),
                 substr(path, -6) = CAST('.jsonl' AS BLOB)
-            FROM paths WHERE missing = 0 AND signature NOT NULL
+            FROM paths WHERE missing = 0 AND {_OF_A_FILE}
                 AND NOT EXISTS (SELECT 1 FROM sources AS s
                     WHERE s.source_id = paths.source_id AND kind = 'kept')
             ORDER BY rowid DESC"""

@@ -99,7 +99,7 @@ class Refresher:
         self._incomplete = state.incomplete if state else 0
         if state and state.behind and state.syncing:
             return
-        status = 0 if state and not state.behind else self._sync()
+        status = 0 if state and not (state.behind or state.deleted) else self._sync()
         if status != _BUSY:
             self._problem = "`tracekeep sync` says why." if status else None
             self._synced_at = looked_at

@@ -10,6 +10,7 @@ from msgspec import Struct
 from tracekeep import lock
 from tracekeep.errors import NoIndexError, StoreError
 from tracekeep.evidence.losses import losses
+from tracekeep.evidence.signatures import known_files
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
     EVIDENCE_FILE,
@@ -91,6 +92,10 @@ class Status(Struct):
     left_out: list[FileNote] = []
     # None while search by meaning is off.
     semantic: SemanticStatus | None = None
+    # Sources whose files were deleted since the last sync. They count as missing.
+    newly_missing: list[int] = []
+    # The holes that `forget` left.
+    erased_records: int = 0
 
 
 def read_status(folder: Path) -> Status:
@@ -127,6 +132,7 @@ def read_status(folder: Path) -> Status:
         try:
             with closing(IndexReader(folder)) as db, db:
                 _add_index(status, db)
+                _add_vanished(status, folder, db)
                 status.behind = _behind(evidence, db)
         except NoIndexError:
             status.behind = len(evidence.sources())
@@ -141,6 +147,16 @@ def _add_files(status: Status, evidence: Evidence) -> None:
         if each.generation_id == evidence.source(each.source_id).generation_id:
             path = printable(evidence.path_of(each.source_id))
             status.unfinished.append(FileNote(path, "its last line is half written"))
+
+
+def _add_vanished(status: Status, folder: Path, db: apsw.Connection) -> None:
+    with known_files(folder) as known:
+        vanished = sorted(known.vanished_sources())
+    counts = {each.runtime: each for each in status.runtimes}
+    query = "SELECT source_id, runtime FROM _sources WHERE source_id = ? AND NOT missing"
+    for source_id, runtime in db.executemany(query, zip(vanished)):
+        counts[runtime].missing += 1
+        status.newly_missing.append(source_id)
 
 
 def _behind(evidence: Evidence, db: apsw.Connection) -> int:
@@ -165,7 +181,9 @@ def _add_index(status: Status, db: apsw.Connection) -> None:
         CROSS JOIN _sources USING (source_id)
         GROUP BY runtime, status, o.kind ORDER BY count(*) DESC"""
     )
-    status.odd_records = [OddRecords(*row) for row in rows]
+    odd = [OddRecords(*row) for row in rows]
+    status.odd_records = [each for each in odd if each.status != "erased"]
+    status.erased_records = sum(each.count for each in odd if each.status == "erased")
     rows = db.execute(
         """SELECT locator,
             iif(s.session_id IS NULL, 'it names no Session', 'its Session has no Items')

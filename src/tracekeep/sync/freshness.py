@@ -16,7 +16,7 @@ from msgspec import Struct
 from tracekeep import lock
 from tracekeep.database import connect, is_blank
 from tracekeep.errors import TracekeepError
-from tracekeep.evidence.signatures import KnownFiles, known_files, modified_at
+from tracekeep.evidence.signatures import KnownFiles, is_absent, known_files, modified_at
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
 
 FOLDERS_STAMP = "folders.stamp"
@@ -29,6 +29,8 @@ class Freshness(Struct):
     syncing: bool
     # Sources that are not wholly indexed, as `status` explains.
     incomplete: int = 0
+    # Whether a file was deleted since the last sync. Answers lack nothing, but call it present.
+    deleted: bool = False
 
 
 class _Note(Struct):
@@ -98,8 +100,10 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
         "SELECT finished, readers, sequence, (SELECT count(*) FROM _sources WHERE problem NOT NULL)"
         " FROM _progress, _ledger_progress"
     ).get
+    gone: list[bytes] = []
     with known_files(folder) as known:
-        behind = known.revision > indexed_revision or readers is None or _has_news(known, folder)
+        behind = known.revision > indexed_revision or readers is None
+        behind = behind or _has_news(known, folder, gone.append)
     # Asked in any case, so that the next sync knows of a ledger database that does not answer.
     behind |= _ledger_has_news(folder, sequence)
     locks = (lock.WRITER, lock.WATCHER)
@@ -108,7 +112,7 @@ def read_freshness(folder: Path, index: apsw.Connection) -> Freshness:
 
         incomplete += has_set_aside(folder)
     syncing = behind and any(lock.is_held(folder, name) for name in locks)
-    return Freshness(behind, syncing, incomplete)
+    return Freshness(behind, syncing, incomplete, bool(gone))
 
 
 def _ledger_has_news(folder: Path, sequence: int) -> bool:
@@ -125,7 +129,7 @@ def _ledger_has_news(folder: Path, sequence: int) -> bool:
     return not is_blank(path)  # It cannot be read, which the sync reports.
 
 
-def _has_news(known: KnownFiles, folder: Path) -> bool:
+def _has_news(known: KnownFiles, folder: Path, on_gone: Callable[[bytes], object]) -> bool:
     times = _noted_times(folder)
     remembered = known.roots()
     if times is None:
@@ -140,6 +144,8 @@ def _has_news(known: KnownFiles, folder: Path) -> bool:
         except OSError:
             if b"forgotten-" in path:  # Only a scan can find the file behind a redacted name.
                 suspects.append(path)
+            elif os.path.dirname(path) in times and is_absent(path):
+                on_gone(path)
             continue
         if now.st_mtime_ns != at or now.st_size != size:
             if os.path.dirname(path) in times or path in times:  # Else no sync looks there.

@@ -3,11 +3,12 @@
 Requests that another site aims at this server, by DNS rebinding or by script, are refused.
 """
 
+import re
 import secrets
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
-from urllib.parse import urlsplit
+from urllib.parse import unquote_plus, urlsplit
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -17,6 +18,7 @@ from tracekeep.errors import InvalidInputError
 
 TOKEN_VARIABLE = "TRACEKEEP_WEB_TOKEN"
 _SHORTEST_TOKEN = 24
+_QUOTES = "\"'`<>"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -37,6 +39,7 @@ class Access:
         """The `Set-Cookie` value, if the link has the token."""
         if (given := request.query_params.get("token")) is None:
             return None
+        given = given if _same(given, self.token) else _as_pasted(given)
         if _digest(given) in self._tickets:
             self._tickets.remove(_digest(given))
         elif not _same(given, self.token):
@@ -54,6 +57,14 @@ class Access:
         if foreign and request.headers.get("sec-fetch-dest") != "document":
             return False
         return _same(request.cookies.get(_cookie_name(request), ""), self._cookie)
+
+
+def _as_pasted(given: str) -> str:
+    """People paste the token with spaces or quotes around it, or the whole line with its link."""
+    if in_link := re.search(r"[?&]token=([^&#]*)", given):
+        # A terminal may have broken the link over two lines.
+        return unquote_plus("".join(in_link[1].split()).rstrip(_QUOTES))
+    return given.strip().strip(_QUOTES)
 
 
 def _cookie_name(request: Request) -> str:

@@ -82,7 +82,7 @@ def create_pages(
         elif cookie or access.admits(request):
             answer, site.freshness = cached, refresh()
         else:
-            answer = page(request, "locked.html", status=401)
+            answer = page(request, "locked.html", 401, refused="token" in request.query_params)
             answer.headers["www-authenticate"] = "Bearer"
         await answer(scope, receive, send_with_headers)
 

@@ -44,6 +44,8 @@ def status_command(everything: bool, as_json: bool) -> None:
     _print_files("Archived, but yielding no Items", status.without_items, most)
     _print_files("Archived, but unfinished", status.unfinished, most)
     click.echo()
+    if status.erased_records:
+        echo(f"Erased by `forget`: {count(status.erased_records, 'Record')}.")
     if status.behind:
         advice = phrases.sync_advice(status.syncing)
         echo(f"The index is behind by {count(status.behind, 'Source')}. {advice}")

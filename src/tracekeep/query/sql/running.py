@@ -12,7 +12,7 @@ import apsw.ext
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from tracekeep.errors import InvalidInputError
+from tracekeep.errors import InvalidInputError, UnknownNameError
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.opening import open_reader
 
@@ -24,7 +24,6 @@ _READING = (apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_FUNCTION, apsw.SQL
 # Full-text search asks for the first; the others describe relations.
 _HARMLESS_PRAGMAS = ("data_version", "table_info", "table_xinfo", "table_list")
 _READ_ONLY = "SQL is read-only here: only SELECT is allowed"
-_SEE_SCHEMA = ". `tracekeep schema` describes the relations."
 _BAD_BINDINGS = (apsw.BindingsError, apsw.TooBigError, apsw.MismatchError, apsw.RangeError)
 _BAD_VALUES = (*_BAD_BINDINGS, TypeError, ValueError, OverflowError)
 
@@ -78,8 +77,9 @@ def run_sql(
         except apsw.SQLError as error:
             if "cannot modify" in str(error) or "not authorized" in str(error):
                 raise InvalidInputError(_READ_ONLY) from error
-            advice = _SEE_SCHEMA if "no such" in str(error) else ""
-            raise InvalidInputError(f"{error}{advice}") from error
+            if "no such" in str(error):
+                raise UnknownNameError(str(error)) from error
+            raise InvalidInputError(str(error)) from error
         except _BAD_VALUES as error:
             raise InvalidInputError(f"the query cannot run: {error}") from error
 

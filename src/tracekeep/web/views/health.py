@@ -9,14 +9,16 @@ from tracekeep.web.rendering import page
 from tracekeep.web.site import site_of
 
 _MOST_LISTED = 20
-_MISSING = "SELECT locator, session_id FROM sources WHERE missing ORDER BY source_id DESC"
+_MISSING = """SELECT locator, session_id FROM sources
+WHERE missing OR source_id IN (SELECT value FROM json_each(?)) ORDER BY missing, source_id DESC"""
 
 
 def status(request: Request) -> Response:
     site = site_of(request)
     found = site.history.status()
     any_missing = any(each.missing for each in found.runtimes)
-    missing = site.history.sql(_MISSING, limit=_MOST_LISTED).rows if any_missing else []
+    newly = [str(found.newly_missing)]
+    missing = site.history.sql(_MISSING, newly, limit=_MOST_LISTED).rows if any_missing else []
     values = {"kept": found, "checks": site.checks, "freshness": site.freshness}
     return page(request, "health.html", 200, missing=missing, most=_MOST_LISTED, **values)
 
