@@ -154,7 +154,9 @@ def time_screens(browser, connections, ours, theirs):
                 pages, connections, tools, taken, strict=True
             ):
                 # A new address each time, which tracekeep has no page for.
-                query = urlencode({"token": TOKEN, "round": number}) if page is pages[0] else ""
+                query = (
+                    urlencode({"token": TOKEN, f"round{number}": ""}) if page is pages[0] else ""
+                )
                 page.goto(f"http://127.0.0.1:{connection.port}{path}?{query}", wait_until="commit")
                 times.append(
                     page.wait_for_function("() => window.shownAt", polling=50).json_value()

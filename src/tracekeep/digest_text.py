@@ -47,7 +47,12 @@ def _escaped(text: str) -> str:
 
 
 def _summary(total: Totals) -> str:
-    counted = {"Session": total.sessions, "file": total.files, "commit": total.commits}
+    counted = {
+        "Session": total.sessions,
+        "decision cycle": total.cycles,
+        "file": total.files,
+        "commit": total.commits,
+    }
     facts = [count(number, noun) for noun, number in counted.items() if number]
     if total.unfinished:
         facts.append(f"{total.unfinished:,} unfinished")

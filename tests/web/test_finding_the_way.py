@@ -7,7 +7,7 @@ from make_history import make_history
 from web.support import links, text_of
 
 from tracekeep import History, Ledger
-from tracekeep.web.views.totals import chart_of
+from tracekeep.web.chart import chart_of
 
 BROWSER = {"accept": "text/html,*/*;q=0.8"}
 

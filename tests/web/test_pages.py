@@ -82,7 +82,8 @@ def test_reading_the_example_history(home, history, serve, cli, tmp_path):
     assert f"${history.usage().total.cost_usd:.2f}" in usage.text
     day = served.get(links(usage, "since=2026-03-03")[0])
     assert "Add an index" in day.text and "checkout test" not in day.text
-    users = served.get(links(served.get("/stats"), "program=alembic")[0])
+    calls = served.get(links(served.get("/stats"), "program=alembic")[0])
+    users = served.get(links(calls, "program=alembic")[0])
     assert "1 Session," in text_of(users) and "Add an index" in users.text
     assert "n 5" in text_of(served.get("/sql", q="SELECT count(*) AS n FROM sessions"))
     assert len(crawl(served, each=3)) > 40
@@ -112,7 +113,7 @@ def test_bad_requests_name_their_cause(synced, serve):
         "/?offset=-1": (400, "whole number"),
         "/?q=(&mode=regex": (400, "regular expression"),
         "/?q=a&role=boss": (400, "is no role"),
-        "/usage?by=year": (400, "day, week or month"),
+        "/usage?by=year": (400, "day, week, month"),
         "/stats?sort=size": (400, "sorted by"),
         "/sql?q=DELETE+FROM+items": (400, "read-only"),
         "/sql?q=SELECT+*+FROM+_blocks": (400, "no such table"),

@@ -19,7 +19,17 @@ from tracekeep.web.access import Access
 from tracekeep.web.cache import PageCache
 from tracekeep.web.rendering import assets, page
 from tracekeep.web.site import Site
-from tracekeep.web.views import changes, evidence, health, ledger, session, sessions, sql, totals
+from tracekeep.web.views import (
+    changes,
+    evidence,
+    health,
+    ledger,
+    projects,
+    session,
+    sessions,
+    sql,
+    totals,
+)
 
 _HEADERS = {
     "content-security-policy": (
@@ -34,7 +44,7 @@ _HEADERS = {
     "x-dns-prefetch-control": "off",
 }
 _LONGEST_PATH = 2000
-_VIEWS = (sessions, session, changes, evidence, totals, sql, health, ledger)
+_VIEWS = (sessions, projects, session, changes, evidence, totals, sql, health, ledger)
 _ROUTES = [route for view in _VIEWS for route in view.ROUTES]
 _AREAS = {"static", *(route.path.split("/")[1] for route in _ROUTES)}
 _AREAS_OF_THE_API = {"v1", "health", "openapi.json"}

@@ -11,13 +11,15 @@ from pathlib import Path
 
 import apsw
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tracekeep.database import connect
 from tracekeep.folder import INDEX_FILE
+from tracekeep.web.filtering import ZONE_COOKIE
 
-_OF_THE_INDEX_ALONE = re.compile(r"/(usage|stats|sessions/\d+)?").fullmatch
+_OF_THE_INDEX_ALONE = re.compile(r"/(usage|stats|projects?|sessions/\d+)?").fullmatch
 _PAGES = 64
 # A filter such as "since 7d" moves with the clock.
 _SECONDS = 30
@@ -30,7 +32,7 @@ class PageCache:
         self._app, self._path = app, folder / INDEX_FILE
         self._opened: tuple[int, apsw.Connection] | None = None
         self._state: object = None
-        self._pages: dict[tuple[str, bytes], tuple[float, bytes]] = {}
+        self._pages: dict[tuple[str, bytes, str | None], tuple[float, bytes]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (state := self._index_state()) != self._state:
@@ -38,7 +40,8 @@ class PageCache:
         if not (state and scope["method"] == "GET" and _OF_THE_INDEX_ALONE(scope["path"])):
             return await self._app(scope, receive, send)
         # If the index changes while this page is made, it is kept where nothing looks any more.
-        pages, key, now = self._pages, (scope["path"], scope["query_string"]), time.monotonic()
+        pages, now = self._pages, time.monotonic()
+        key = scope["path"], scope["query_string"], Request(scope).cookies.get(ZONE_COOKIE)
         reload = "no-cache" in Headers(scope=scope).get("cache-control", "")
         if key in pages and now - pages[key][0] < _SECONDS and not reload:
             return await HTMLResponse(pages[key][1])(scope, receive, send)

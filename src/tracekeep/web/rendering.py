@@ -15,8 +15,10 @@ from starlette.responses import HTMLResponse, Response, StreamingResponse
 
 from tracekeep.export.html.environment import stylesheet, templates
 from tracekeep.model.ids import STRIDE, is_ledger_record
+from tracekeep.model.places import ALONE
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.web import formatting as f
+from tracekeep.web.filtering import zone_name
 
 _IN_MEMORY, _PIECE = 8 << 20, 1 << 20
 _TYPES = {"web.css": "text/css", "web.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -30,6 +32,7 @@ def _environment() -> Environment:
         "assets": {asset.name: path for path, asset in assets().items()},
         "runtimes": list(runtimes()),
         "link": link,
+        "alone": ALONE,
         "timeline_bars": f.timeline_bars,
         "stride": STRIDE,
         "is_ledger_record": is_ledger_record,
@@ -44,6 +47,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     given = {name: value for name, value in request.query_params.items() if name != "token"}
     path = request.scope["path"]
     here = partial(link, path, given)
+    values["zone"] = zone_name(request)
     html = _environment().get_template(template).render(values, given=given, here=here, path=path)
     return HTMLResponse(html.encode(errors="replace"), status)
 

@@ -9,7 +9,6 @@ from typing import Any
 from starlette.requests import Request
 
 from tracekeep.api import History, Traces
-from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
 from tracekeep.ledger import Log
 
@@ -77,12 +76,3 @@ def path_id(request: Request, name: str = "id") -> int:
     if found > _LARGEST:
         raise NotFoundError("nothing has so large an id")
     return found
-
-
-def filters(request: Request, kind: type) -> dict[str, Any]:
-    """The keyword arguments of a question that takes this kind of filters."""
-    return {
-        name: value if about.metavar else True
-        for name, about in filters_of(kind).items()
-        if (value := text(request, name))
-    }

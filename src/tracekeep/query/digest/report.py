@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tracekeep.index.relations import DUPLICATE, IS_ANSWERED
 from tracekeep.index.summaries import QUARTER_MS, spending
-from tracekeep.model.ids import STRIDE
+from tracekeep.model.ids import STRIDE, is_ledger_session
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.digest.activity import Stretch, active_ms, day_of, stretches
@@ -41,6 +41,8 @@ class Totals(Struct):
     cost_usd: float | None
     unpriced_calls: int
     lower_bound_calls: int
+    # The ledger's decision cycles, which are not among the `sessions`.
+    cycles: int = 0
 
 
 class Work(Struct):
@@ -108,7 +110,9 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
     scope = Scope({**scope.filters, "since": since, "until": until})
     entries = sorted(_gather(db, scope), key=lambda each: (each.last_at, each.session_id))
     sessions = sessions_by_id(db, (entry.session_id for entry in entries))
-    shown = {(entry.session_id, entry.day) for entry in entries[-limit:]}
+    # An agent makes so many cycles that they would fill any limit.
+    by_claim = sorted(entries, key=lambda each: not is_ledger_session(each.session_id))
+    shown = {(entry.session_id, entry.day) for entry in by_claim[-limit:]}
     by_project: dict[str | None, list[_Entry]] = defaultdict(list)
     for entry in entries:
         by_project[sessions[entry.session_id].project].append(entry)
@@ -202,8 +206,11 @@ def _work(db: IndexReader, entry: _Entry, session: Session) -> Work:
 def _total(entries: list[_Entry]) -> Totals:
     spent = [each for entry in entries for each in entry.spent]
     costs = [usd for usd, _, _ in spent if usd is not None]
+    session_ids = {entry.session_id for entry in entries}
+    cycles = sum(map(is_ledger_session, session_ids))
     return Totals(
-        sessions=len({entry.session_id for entry in entries}),
+        sessions=len(session_ids) - cycles,
+        cycles=cycles,
         loops=sum(len(entry.outcomes) for entry in entries),
         files=len({path for entry in entries for path in entry.files}),
         commits=sum(len(entry.commits) for entry in entries),

@@ -1,102 +1,88 @@
-"""Usage and statistics, as charts that lead to the Sessions behind them."""
+"""Usage and statistics, as charts that lead to what is behind them."""
 
-from datetime import date, timedelta
-from typing import NamedTuple
+from typing import Any
 
-from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tracekeep.api import PERIODS, Filters, UsageFilters, UsageRow
+from tracekeep.api import MEASURES, PERIODS, Filters, UsageFilters
+from tracekeep.api.filters import filters_of
 from tracekeep.errors import InvalidInputError
+from tracekeep.model.places import ALONE
+from tracekeep.web.chart import Column, chart_of
+from tracekeep.web.filtering import filters, one_of, refuse_unknown, zone_of
 from tracekeep.web.rendering import page
-from tracekeep.web.site import filters, number, site_of, text
-from tracekeep.when import period_start
+from tracekeep.web.site import number, site_of, text
+from tracekeep.when import moment
 
-_ROWS, _SESSIONS = 10, 20
-_COLUMNS = 60
-_DAY = timedelta(1)
+# Rows of a list beside others, and of one that has the page to itself.
+_ROWS, _PAGE = 10, 30
+_SESSIONS = 20
+_LISTS = ("tool", "program", "edited", "loops", "waste", "risk", "unguarded")
 
 
 def usage(request: Request) -> Response:
-    history, chosen = site_of(request).history, filters(request, UsageFilters)
     try:
-        offset, by = number(request, "offset") or 0, text(request, "by")
-        if by not in (None, *PERIODS):
-            raise InvalidInputError(f"a chart is by day, week or month, not by {by!r:.40}")
-        history.apply_prices()
-        report = history.usage("day", **chosen)
-        sessions = range(offset, offset + _SESSIONS + 1)  # One more tells whether there are more.
-        pages = {"model": range(_ROWS), "project": range(_ROWS), "session": sessions}
-        costliest = history.costliest(pages, **chosen)
+        refuse_unknown(request, *filters_of(UsageFilters), "by", "measure", "list", "offset")
+        return page(request, "usage.html", 200, **_usage(request))
     except InvalidInputError as error:
         return page(request, "usage.html", 400, problem=str(error))
-    values = {"report": report, "chart": chart_of(report.rows, by), "costliest": costliest}
-    return page(request, "usage.html", 200, offset=offset, size=_SESSIONS, **values)
+
+
+def _usage(request: Request) -> dict[str, Any]:
+    history, chosen = site_of(request).history, filters(request, UsageFilters)
+    offset, by = number(request, "offset") or 0, one_of(request, "by", PERIODS)
+    only, zone = one_of(request, "list", ("model", "project")), zone_of(request)
+    history.apply_prices()
+    report = history.usage("day", zone=zone, **chosen)
+    sort = one_of(request, "measure", MEASURES) or ("cost" if report.total.cost_usd else "input")
+    size = _PAGE if only else _SESSIONS
+    # One more row tells whether there are more.
+    pages = {} if only else {"model": range(_ROWS + 1), "project": range(_ROWS + 1)}
+    pages[only or "session"] = range(offset, offset + size + 1)
+    ranked = history.costliest(pages, sort=sort, **chosen)
+
+    def span(column: Column) -> dict[str, Any]:
+        """A week or a month may reach past the filters, and then counts only what is within."""
+        since, until = moment(column.first, zone=zone), moment(column.last, end=True, zone=zone)
+        return {
+            "since": text(request, "since") if chosen.get("since", since) > since else column.first,
+            "until": text(request, "until") if chosen.get("until", until) < until else column.last,
+        }
+
+    # A filter may leave only a part of a Session or a project, whose link opens the whole.
+    sessions = (row.session.session_id for row in ranked.get("session", ()) if row.session)
+    by_folder = not chosen.get("project", ALONE).startswith(ALONE)
+    others = {name: value for name, value in chosen.items() if name != "project"}
+    projects = history.usage("project", **others).rows if by_folder else []
+    return {
+        "report": report,
+        "chart": chart_of(report.rows, by),
+        "span": span,
+        "measure": MEASURES[sort],
+        "ranked": ranked,
+        "whole_sessions": history.spent(*sessions),
+        "whole_projects": {row.key: row for row in projects},
+        "only": only,
+        "offset": offset,
+        "size": size,
+        "rows": _PAGE if only else _ROWS,
+    }
 
 
 def stats(request: Request) -> Response:
     order = text(request, "sort") or "count"
     try:
-        found = site_of(request).history.stats(sort=order, limit=_ROWS, **filters(request, Filters))
+        refuse_unknown(request, *filters_of(Filters), "sort", "list", "offset")
+        only, chosen = one_of(request, "list", _LISTS), filters(request, Filters)
+        size, offset = (_PAGE, number(request, "offset") or 0) if only else (_ROWS, 0)
+        found = site_of(request).history.stats(sort=order, limit=size + 1, offset=offset, **chosen)
     except InvalidInputError as error:
         return page(request, "stats.html", 400, problem=str(error))
-    return page(request, "stats.html", stats=found, order=order)
-
-
-class Column(Struct):
-    first: date
-    last: date
-    calls: int = 0
-    input: int = 0
-    output: int = 0
-    cost_usd: float | None = None
-    unpriced_calls: int = 0
-    lower_bound_calls: int = 0
-
-    def add(self, row: UsageRow) -> None:
-        self.calls += row.calls
-        self.input += row.input
-        self.output += row.output
-        self.unpriced_calls += row.unpriced_calls
-        self.lower_bound_calls += row.lower_bound_calls
-        if row.cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0) + row.cost_usd
-
-
-class Chart(NamedTuple):
-    by: str
-    # The latest periods, idle ones too.
-    columns: list[Column]
-    # Whether they reach back to the first day.
-    complete: bool
-
-
-def chart_of(rows: list[UsageRow], by: str | None) -> Chart:
-    """Summed from days, which saves a query. With no unit, the finest in which everything fits."""
-    days = {date.fromisoformat(r.key): r for r in rows if r.key and "1970" <= r.key < "9999"}
-    if not days:
-        return Chart(by or "day", [], True)
-    for unit in [by] if by else PERIODS:
-        columns = _latest_columns(unit, min(days), max(days))
-        if complete := min(columns) <= min(days):
-            break
-    for day, row in days.items():
-        if column := columns.get(period_start(unit, day)):
-            column.add(row)
-    return Chart(unit, list(reversed(columns.values())), complete)
-
-
-def _latest_columns(unit: str, earliest: date, latest: date) -> dict[date, Column]:
-    """By their first day, the latest first."""
-    length = timedelta({"day": 1, "week": 7, "month": 31}[unit])
-    last = period_start(unit, period_start(unit, latest) + length) - _DAY
-    columns: dict[date, Column] = {}
-    while last >= earliest and len(columns) < _COLUMNS:
-        first = period_start(unit, last)
-        columns[first], last = Column(first, last), first - _DAY
-    return columns
+    return page(
+        request, "stats.html", stats=found, order=order, only=only, offset=offset, size=size
+    )
 
 
 ROUTES = [Route("/usage", usage), Route("/stats", stats)]
