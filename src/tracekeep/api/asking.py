@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tracekeep.api.filters import CallFilters, Filters, ListFilters, SearchFilters, UsageFilters
 from tracekeep.api.folder import OpenFolder, scope_of
@@ -196,6 +196,13 @@ class Asking(OpenFolder):
 
         with self._reading() as db:
             return read_item(db, item_id_of(item_id))
+
+    def arguments(self, item_id: int | str) -> Any:
+        """The arguments of a tool's call, as decoded JSON. None for any other Item."""
+        from tracekeep.query.reading.window import read_arguments
+
+        with self._reading() as db:
+            return read_arguments(db, item_id_of(item_id))
 
     def search(
         self,

@@ -14,16 +14,17 @@ if TYPE_CHECKING:
 
 
 class HandingOn(Asking):
-    def resume(self, session: str, *, run: bool = False) -> Resumption:
+    def resume(self, session: str, *, run: bool = False, restore: bool = True) -> Resumption:
         """The runtime's own command to go on with a Session, and with `run` its exit code.
 
-        If the runtime has deleted the Session's files, they are restored first.
+        If the runtime has deleted the Session's files, they are restored first. Without
+        `restore`, nothing is written, and `needs_restoring` says so.
         """
         from tracekeep.keep import resume
         from tracekeep.query.reading.naming import find_place
 
         with self._sharing(masked=False) as db:
-            plan = resume.prepare(self.folder, db, find_place(db, session)[0])
+            plan = resume.prepare(self.folder, db, find_place(db, session)[0], restore or run)
         if self.masked:
             plan.session = self.session(plan.session.session_id)
         if run:

@@ -15,6 +15,9 @@ TOKENIZER = "unicode61 remove_diacritics 2 categories 'L* N* Co Mn Mc'"
 
 # The few rows in which `stats` looks for waste. A query must repeat these words to use an index.
 HUGE_OUTPUT = "text_bytes >= 40000 AND role = 'tool.output'"
+# The few outputs that a page does not find by reading on from their calls.
+OUTPUT_REACH = 200
+STRAY_OUTPUT = f"item_id - call_item_id NOT BETWEEN 1 AND {OUTPUT_REACH}"
 POORLY_CACHED = "input >= 2048 AND coalesce(cached, 0) * 5 < input * 4"
 
 _TABLES = f"""
@@ -211,6 +214,8 @@ CREATE INDEX _items_refused ON _items (occurred_at) WHERE variant = 'refused';
 CREATE INDEX _items_with_risks ON _items (occurred_at) WHERE risks NOT NULL;
 CREATE INDEX _items_rewound ON _items (occurred_at) WHERE NOT active;
 CREATE INDEX _items_huge ON _items (occurred_at) WHERE {HUGE_OUTPUT};
+CREATE INDEX _items_astray ON _items (call_item_id) WHERE {STRAY_OUTPUT};
+CREATE INDEX _items_about_subagents ON _items (other_session) WHERE other_session NOT NULL;
 CREATE INDEX _items_that_answer ON _items (loop_id) WHERE role = 'agent.final_answer';
 
 -- The text of consecutive Items of one Session, as one zstd frame.

@@ -40,9 +40,11 @@ class Resumption(Struct):
     problems: list[str] = []
     # The runtime's, if it was run.
     exit_code: int | None = None
+    # Whether its files are not where its runtime looks, and were not put there.
+    needs_restoring: bool = False
 
 
-def prepare(data: Path, db: IndexReader, asked: Session) -> Resumption:
+def prepare(data: Path, db: IndexReader, asked: Session, may_restore: bool) -> Resumption:
     """Put the Session's files where its runtime looks, unless they are there."""
     session = _launcher(db, asked)
     runtime = runtimes().get(session.runtime)
@@ -60,7 +62,9 @@ def prepare(data: Path, db: IndexReader, asked: Session) -> Resumption:
     if session is not asked:
         plan.notes.append(f"{asked.short_id} is a subagent, so this resumes {session.short_id}.")
     if _must_restore(data, runtime, session):
-        _restore(data, runtime, plan)
+        plan.needs_restoring = not may_restore
+        if may_restore:
+            _restore(data, runtime, plan)
     if not session.working_directory:
         plan.notes.append("Its trace names no folder. Resume it in the one where it began.")
     elif not (folder and os.path.isdir(folder)):

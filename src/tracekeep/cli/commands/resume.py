@@ -5,8 +5,8 @@ import click
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import notice, print_json
-from tracekeep.cli.shell_lines import SHELLS, shell_line, users_shell
 from tracekeep.figures import count
+from tracekeep.shell_lines import SHELLS, shell_line, users_shell
 
 
 @click.command("resume")

@@ -7,14 +7,16 @@ from base64 import b64encode
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import chain
+from operator import attrgetter
 from typing import BinaryIO
 
 from tracekeep.export.html.environment import stylesheet, templates
+from tracekeep.query.reading.order import sections_in_order
 from tracekeep.query.reading.transcript import Transcript
 
 
 def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
-    transcripts, css = iter(transcripts), stylesheet()
+    transcripts, css = map(_in_order, transcripts), stylesheet()
     first = next(transcripts)
     digest = b64encode(sha256(css.encode()).digest()).decode()
     page = templates().get_template("export.html")
@@ -22,3 +24,10 @@ def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:
         first=first, transcripts=chain([first], transcripts), css=css, css_digest=digest
     ):
         out.write(piece.encode())
+
+
+def _in_order(top: Transcript) -> Transcript:
+    for each in top.family():
+        loops = {section.loop.loop_id: section.loop for section in each.sections if section.loop}
+        each.sections = sections_in_order(sorted(each.items(), key=attrgetter("item_id")), loops)
+    return top

@@ -34,7 +34,7 @@ def _fields(plain: str = "", *, of: str = "", **others: str) -> Fields:
 
 # By the name of the method: what its result holds outside any type.
 RESULTS = _fields(
-    "start_over items_of costliest names key locate",
+    "start_over arguments items_of costliest names key locate",
     report="sync catch_up rebuild restore forget backup import_archive audit accept",
 ).treatments
 

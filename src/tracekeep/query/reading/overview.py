@@ -45,12 +45,27 @@ class Overview(Struct):
     # Its ancestors, itself and its first descendants, each after its parent. Empty if it is alone.
     family: list[Relative]
     family_complete: bool
+    # For a subagent, the id of the call in its parent that launched it.
+    launched_at: int | None = None
 
 
 def read_overview(db: IndexReader, session: Session, near_loop: int) -> Overview:
     spent = read_spent(db, [session.session_id]).get(session.session_id)
     loops = _loops_near(db, session, near_loop)
-    return Overview(spent, _timeline(db, session), loops, *_family(db, session))
+    return Overview(
+        spent, _timeline(db, session), loops, *_family(db, session), _launch(db, session)
+    )
+
+
+def _launch(db: IndexReader, session: Session) -> int | None:
+    found: int | None = db.execute(
+        """SELECT min(coalesce(i.call_item_id, i.item_id)) FROM main._sessions AS s
+        CROSS JOIN main._sessions AS p ON p.runtime = s.runtime AND p.key = s.delegated_key
+        CROSS JOIN main._items AS i ON i.other_session = s.key AND +i.session_id = p.session_id
+        WHERE s.session_id = ?""",
+        (session.session_id,),
+    ).get
+    return found
 
 
 def _timeline(db: IndexReader, session: Session) -> list[Stretch]:

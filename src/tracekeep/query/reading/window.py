@@ -1,20 +1,21 @@
 """One page of a Session. Its size and its cost do not depend on the Session's length."""
 
-from itertools import groupby
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from tracekeep.errors import NotFoundError
+from tracekeep.index.relations import OWN
+from tracekeep.index.schema import OUTPUT_REACH, STRAY_OUTPUT
 from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE, id_range
 from tracekeep.model.text import BYTES_A_TOKEN, estimated_tokens
 from tracekeep.query.connection import IndexReader
+from tracekeep.query.reading.order import sections_in_order
 from tracekeep.query.reading.transcript import (
     ITEM_COLUMNS,
     Item,
-    Section,
     Transcript,
     item_from_row,
     read_loops,
@@ -22,9 +23,6 @@ from tracekeep.query.reading.transcript import (
 from tracekeep.query.sessions import Session, select_sessions, session_with_id
 
 ROWS = 50
-# An output further than this from its call stands in a row of its own.
-_REACH = 200
-_IS_ROW = f"(call_item_id IS NULL OR item_id - call_item_id NOT BETWEEN 1 AND {_REACH})"
 _ROWS_BEFORE_TARGET = 5
 # In characters: of a message, and of anything that is folded.
 _LONGEST_MESSAGE, _LONGEST_FOLDED = 12_000, 3_000
@@ -40,6 +38,8 @@ class Window(Struct):
     last: int = 0
     earlier: bool = False
     later: bool = False
+    # Whether it is a subagent's first page, which passes over what was copied from its parent.
+    skips_inherited: bool = False
 
 
 def read_window(
@@ -54,39 +54,52 @@ def read_window(
 ) -> Window:
     """The first rows, or those after, before or around an Item. A row is a call with its outputs.
 
-    An output that went well is not read, unless it is the Item asked for.
+    A subagent's first rows are its own. An output that went well is not read, unless it is
+    the Item asked for.
     """
     low, high = id_range(session.session_id)
     around = around if loop is None else _first_item_of_loop(db, session, loop)
     before = high + 1 if end else before
+    start = _first_own_item(db, session) if session.delegated_from else low
 
     def rows(start: int, stop: int, order: str = "", limit: int = ROWS) -> list[int]:
-        query = f"""SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND {_IS_ROW}
-            ORDER BY item_id {order} LIMIT ?"""
+        query = f"""SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ?
+            AND call_item_id IS NULL ORDER BY item_id {order} LIMIT ?"""
         return sorted(
             row for (row,) in db.execute(query, (max(start, low), min(stop, high), limit))
         )
 
     if before is not None:
-        chosen = rows(low, before - 1, "DESC")
-        chosen = chosen if len(chosen) == ROWS else rows(low, high)
+        chosen = rows(low, before - 1, "DESC") or rows(low, high)
     elif around is not None:
-        query = f"SELECT iif({_IS_ROW}, item_id, call_item_id) FROM _items WHERE item_id = ?"
+        query = "SELECT coalesce(call_item_id, item_id) FROM _items WHERE item_id = ?"
         if (row := db.execute(query, (around,)).get) is None or not low <= row <= high:
             raise NotFoundError(f"{session.short_id} has no Item {around}")
-        if row not in (chosen := rows(low, high)):
+        if row not in (chosen := rows(start, high)):
             chosen = rows(rows(low, row, "DESC", _ROWS_BEFORE_TARGET)[0], high)
     else:
-        chosen = rows((after or 0) + 1, high) or rows(low, high, "DESC")
+        chosen = rows(start if after is None else after + 1, high) or rows(low, high, "DESC")
     window = Window(Transcript(session, [], [], [], None))
     if chosen:
         first, last = window.first, window.last = chosen[0], chosen[-1]
         window.earlier = bool(rows(low, first - 1, "DESC", 1))
         window.later = bool(rows(last + 1, high, "", 1))
-        where = f"""item_id BETWEEN {first} AND {min(last + _REACH, high)}
-            AND iif({_IS_ROW}, item_id, call_item_id) BETWEEN {first} AND {last}"""
+        window.skips_inherited = window.earlier and first == start
+        where = f"""item_id IN (
+            SELECT item_id FROM main._items
+            WHERE item_id BETWEEN {first} AND {min(last + OUTPUT_REACH, high)}
+                AND coalesce(call_item_id, item_id) BETWEEN {first} AND {last}
+            UNION ALL SELECT item_id FROM main._items
+            WHERE {STRAY_OUTPUT} AND call_item_id BETWEEN {first} AND {last})"""
         _arrange(db, window.transcript, _read(db, window.transcript, where, around))
     return window
+
+
+def _first_own_item(db: IndexReader, session: Session) -> int:
+    low, high = id_range(session.session_id)
+    query = f"""SELECT min(item_id) FROM main._items
+        WHERE item_id BETWEEN ? AND ? AND inherited = {OWN} AND call_item_id IS NULL"""
+    return db.execute(query, (low, high)).get or low
 
 
 def _first_item_of_loop(db: IndexReader, session: Session, position: int) -> int:
@@ -107,6 +120,14 @@ def read_item(db: IndexReader, item_id: int) -> tuple[Session, Item]:
     raise NotFoundError(f"there is no Item {item_id}")
 
 
+def read_arguments(db: IndexReader, item_id: int) -> Any:
+    """None unless it is a tool's call that has some."""
+    query = """SELECT block_id, text_start, text_bytes, detail_bytes FROM _items
+        WHERE item_id = ? AND role = ? AND detail_bytes"""
+    place = db.execute(query, (item_id, roles.TOOL_CALL)).get
+    return place and db.arguments(*place)
+
+
 def _select(db: IndexReader, where: str) -> list[Any]:
     return db.execute(
         f"""SELECT {ITEM_COLUMNS.format("NULL")}, block_id, text_start, text_bytes, detail_bytes,
@@ -115,14 +136,12 @@ def _select(db: IndexReader, where: str) -> list[Any]:
 
 
 def _read(db: IndexReader, transcript: Transcript, where: str, wanted: int | None) -> list[Item]:
-    items, calls = [], set()
+    items = []
     for *row, block_id, start, size, detail_size, duration in _select(db, where):
         items.append(item := item_from_row(row))
-        if item.is_call:
-            calls.add(item.item_id)
         if duration is not None:
             transcript.durations[item.item_id] = duration
-        if item.call_item_id in calls and size and not item.failed and item.item_id != wanted:
+        if item.call_item_id and size and not item.failed and item.item_id != wanted:
             item.tokens_cut = size // BYTES_A_TOKEN + 1
             continue
         # It is masked whole and only then cut, so that no cut leaves half a secret.
@@ -136,17 +155,9 @@ def _read(db: IndexReader, transcript: Transcript, where: str, wanted: int | Non
 
 
 def _arrange(db: IndexReader, transcript: Transcript, items: list[Item]) -> None:
-    # An output stays with its call, also if it came after the end of that Loop.
-    of_calls = {item.item_id: item.loop_id for item in items if item.is_call}
     ids = [item.loop_id for item in items if item.loop_id is not None]
     loops = {loop.loop_id: loop for _, loop in read_loops(db, (min(ids), max(ids)))} if ids else {}
-    sections: dict[int, Section] = {}
-    for loop_id, group in groupby(items, lambda i: of_calls.get(i.call_item_id or 0, i.loop_id)):
-        if (section := sections.get(loop_id or 0)) is None:
-            transcript.sections.append(section := Section(loops.get(loop_id or 0), []))
-        if loop_id is not None:
-            sections[loop_id] = section
-        section.items += group
+    transcript.sections = sections_in_order(items, loops)
     if named := list({item.other_session for item in items} - {None}):
         among = "runtime = ? AND native_id IN (SELECT value FROM json_each(?))"
         found = select_sessions(
