@@ -54,6 +54,15 @@ def test_a_framework_through_the_processor(framework, data, local, tmp_path):
     assert total["cost_usd"] == pytest.approx(0.0007)
 
 
+def test_pauses_and_failures_are_no_answers(data, local, tmp_path):
+    launch([python(), SCRIPTS / "breaking_off.py"], tmp_path, TRACEKEEP_DATA=str(data))
+    endings = {
+        one.name: steps_of(local, one.name)[-1]["execution_status"] for one in local.agents()
+    }
+    assert endings == {"payer": "pending", "gated": "pending", "stranded": "failed"}
+    assert steps_of(local, "payer")[-2]["outcome"] == "escalated"
+
+
 def exporter_settings(server, api_key):
     return {
         "OTEL_EXPORTER_OTLP_ENDPOINT": server.url,

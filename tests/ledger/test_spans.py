@@ -161,7 +161,9 @@ def test_waiting_spans_outlast_a_kill_and_a_backup(data, tmp_path):
         assert [one.spans for one in ledger.pending().traces] == [4]
     assert root["traceId"] in run("ledger", "pending", "--data", data).output
     run("--data", data, "backup", tmp_path / "copy")
-    with Ledger(tmp_path / "copy", owner="ops") as ledger:
+    with Ledger(tmp_path / "copy") as copy:
+        assert [one.spans for one in copy.spans.waiting()] == [4]
+    with Ledger(data, owner="ops") as ledger:
         send(ledger, [root])
         assert graph(ledger, "ada") == FORECAST
 
@@ -274,6 +276,19 @@ def test_many_parallel_calls_all_feed_the_answer(local):
     send(local, forecast(towns=[f"town {number}" for number in range(70)]).spans)
     answer = local.why(steps_of(local, "ada")[-1]["record_id"])
     assert sum(one.behavior == "ToolCalling" for one in answer.data) == 70
+
+
+def test_without_call_ids_a_fan_follows_the_fan_before_it(local):
+    trace = Trace()
+    root = trace.agent("ada", None, 0, 9)
+    for number in range(80):
+        trace.tool(root, 1 + number % 2 * 2, 2 + number % 2 * 2, str(number))
+    local.spans.append(as_json(trace.spans))
+    *_, call, acting = steps_of(local, "ada")
+    for step, calls in ((call, 41), (acting, 80)):
+        assert (
+            sum(one.behavior == "ToolCalling" for one in local.why(step["record_id"]).data) == calls
+        )
 
 
 def test_call_ids_that_repeat_and_a_call_with_two_spans(local):

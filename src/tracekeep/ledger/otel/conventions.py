@@ -178,13 +178,14 @@ def _of_state(state: Any, role: str) -> Any:
 
 def ending(span: Span) -> tuple[Fields, str]:
     """Return a record's `outcome` and `error_type`, and the error's message."""
-    if span.status_code != ERROR and "error.type" not in span.attributes:
-        return {"outcome": "success"}, ""
     raised = next((one.attributes for one in span.events[::-1] if one.name == "exception"), {})
     kind = as_text(span.attributes.get("error.type") or raised.get("exception.type"))
+    # Frameworks give a pause the status of a success.
+    if "pydantic_ai.tool.deferral.name" in span.attributes or (kind and is_pause_named(kind)):
+        return {"outcome": "escalated"}, "Paused until it is resumed"
+    if span.status_code != ERROR and "error.type" not in span.attributes:
+        return {"outcome": "success"}, ""
     message = span.status_message or as_text(raised.get("exception.message")) or kind
-    if is_pause_named(kind):
-        return {"outcome": "escalated"}, message
     outcome = "timeout" if "timeout" in kind.lower() else "failure"
     outcome = "cancelled" if kind.endswith("CancelledError") else outcome
     return {"outcome": outcome, "error_type": kind[-128:] or "error"}, message

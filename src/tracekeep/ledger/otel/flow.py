@@ -19,15 +19,22 @@ def flow(steps: list[Node]) -> dict[Node, list[Node]]:
     fed_by: dict[Node, list[Node]] = {}
     running: list[tuple[int, int, Node]] = []
     unused: dict[Node, None] = {}
+    # Steps that begin together share one list, or a wide fan after another would be quadratic.
+    latest: list[Node] | None = None
+    spent: set[int] = set()
     for step in _sources_first(steps, named):
         # JavaScript cuts a start to the millisecond, so it can seem to precede the last end.
         began = step.start if step.start % MILLISECOND else step.start + MILLISECOND
         while running and running[0][0] <= began:
             ended = heappop(running)[2]
-            for source in fed_by[ended]:
-                unused.pop(source, None)
-            unused[ended] = None
-        fed_by[step] = [one for one in named.get(step, ()) if one in fed_by] or list(unused)
+            if id(fed_by[ended]) not in spent:
+                spent.add(id(fed_by[ended]))
+                for source in fed_by[ended]:
+                    unused.pop(source, None)
+            unused[ended], latest = None, None
+        if not (sources := [one for one in named.get(step, ()) if one in fed_by]):
+            sources = latest = list(unused) if latest is None else latest
+        fed_by[step] = sources
         heappush(running, (step.end, len(fed_by), step))
     return fed_by
 

@@ -1,6 +1,6 @@
 """The records that a run becomes. The same spans give the same records and ids. No I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
@@ -83,8 +83,12 @@ class RunRecords:
 
     def _add_steps(self, steps: dict[Node, list[Node]], given: list[str]) -> None:
         """A step that has steps inside it comes after them, since its result is built on them."""
+        shared: dict[int, list[str]] = {}
         for step, fed_by in steps.items():
-            upstream = [self._ids[source] for source in fed_by] or given
+            if id(fed_by) not in shared:
+                links = [self._ids[source] for source in fed_by]
+                shared[id(fed_by)] = self._gathered(links, step.start // MILLISECOND)
+            upstream = shared[id(fed_by)] or given
             inner = flow(step.steps) if step.steps else {}
             self._add_steps(inner, upstream)
             if step.role == MODEL:
@@ -134,8 +138,9 @@ class RunRecords:
         about, arguments = {"name": conventions.tool_name(tool.span)}, tool.arguments
         if tool.call_id:
             about["call_id"] = tool.call_id
-            if not isinstance(arguments, dict):  # LangChain drops the name of a sole argument.
-                asked = (c for turn in fed_by for c in turn.calls if c["id"] == tool.call_id)
+            # LangChain drops the name of a sole argument.
+            if not isinstance(arguments, dict) and len(fed_by) == 1:
+                asked = (c for c in fed_by[0].calls if c["id"] == tool.call_id)
                 arguments = next((call["arguments"] for call in asked), None) or arguments
         return ending | {
             "executor": "det",
@@ -155,7 +160,7 @@ class RunRecords:
         return fields | {"kind": "spawn", "goal": self._ref(goal), "delegate_agent_id": name[:256]}
 
     def _acting(self, node: Node, grounds: dict[Node, list[Node]], observing: str) -> None:
-        ending, error = conventions.ending(node.span)
+        ending, error = _ending_of_run(self._run, node)
         speakers = [step for step in grounds if step.role != TOOL]
         result = None if error else _result(self._run.head, speakers)
         spoken = result if isinstance(result, str) else _result(None, speakers) or result
@@ -196,20 +201,22 @@ class RunRecords:
         return record
 
     def _last_of(self, steps: dict[Node, list[Node]]) -> list[str]:
-        used = {source for fed_by in steps.values() for source in fed_by}
+        distinct = {id(fed_by): fed_by for fed_by in steps.values()}
+        used = {source for fed_by in distinct.values() for source in fed_by}
         return [self._ids[step] for step in steps if step not in used]
 
     def _add(self, record: Fields, upstream: list[str]) -> None:
-        while len(upstream) > limits.LINKS:
-            upstream = list(self._joined(upstream, record["client_ts_utc"] * MILLISECOND))
-        record["upstream_record_id"] = upstream
+        record["upstream_record_id"] = self._gathered(upstream, record["client_ts_utc"])
         self.records.append(record)
 
-    def _joined(self, links: list[str], at: int) -> Iterator[str]:
-        for start in range(0, len(links), limits.LINKS):
-            part = links[start : start + limits.LINKS]
-            self._add(_mark(derived_id(part), at, marks.JOIN, {}), part)
-            yield derived_id(part)
+    def _gathered(self, links: list[str], at_ms: int) -> list[str]:
+        """Join links until a record has room for them."""
+        while len(links) > limits.LINKS:
+            parts = [links[at : at + limits.LINKS] for at in range(0, len(links), limits.LINKS)]
+            links = [derived_id(part) for part in parts]
+            for record_id, part in zip(links, parts, strict=True):
+                self._add(_mark(record_id, at_ms * MILLISECOND, marks.JOIN, {}), part)
+        return links
 
     def _ref(self, value: Any) -> Fields:
         content = Content.of(value)
@@ -219,6 +226,24 @@ class RunRecords:
 
 def _source(node: Node) -> Fields:
     return marks.citing_source(evidence_id(node.span), None) | {"span_id": node.span.span_id}
+
+
+def _ending_of_run(run: Run, last: Node) -> tuple[Fields, str]:
+    """A run's own span may say that all went well, though its work broke off inside it."""
+    own = conventions.ending(last.span)
+    if own[0]["outcome"] != "success" or not run.head:
+        return own
+    spoke_at = max((step.start for step in run.steps if step.role == MODEL), default=0)
+    latest = max((step.end for step in run.steps), default=0)
+    has_result = conventions.run_output(run.head.span) is not None
+    for node in run.nodes:
+        if node.end > spoke_at:
+            ending = conventions.ending(node.span)
+            outcome = ending[0]["outcome"]
+            is_last_agent = node.role == conventions.AGENT and node.end >= latest and not has_result
+            if outcome == "escalated" or (outcome != "success" and is_last_agent):
+                return ending
+    return own
 
 
 def _asked(turns: list[Node]) -> str:
