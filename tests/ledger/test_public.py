@@ -83,7 +83,7 @@ def test_exporting_again_updates_and_withholds(local, public):
 
 def test_a_folder_verifies_after_the_template_has_changed(local, public, monkeypatch):
     before = (public / "index.html").read_text()
-    monkeypatch.setattr("tracekeep.ledger.public.page._HEAD", "<!doctype html><!-- new -->")
+    monkeypatch.setattr("tracekeep.ledger.public.page.HEAD", "<!doctype html><!-- new -->")
     assert verify(public, local.key()).complete
     local.export("ada", public)
     assert (public / "index.html").read_text() != before and verify(public, local.key()).complete

@@ -41,7 +41,7 @@ def test_only_health_and_the_description_need_no_key(server):
             for path in paths.keys() - {"/health"}
             for method in paths[path]
         }
-        assert statuses == {401} and len(paths) == 23
+        assert statuses == {401} and len(paths) == 26
         schemas = document.json()["components"]["schemas"]
         assert set(re.findall('"#/components/schemas/(.*?)"', document.text)) <= schemas.keys()
         assert anyone.get("/nowhere").json()["code"] == "NOT_FOUND"
