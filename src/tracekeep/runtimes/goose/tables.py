@@ -1,0 +1,54 @@
+"""The tables of `sessions.db`.
+
+Goose numbers each day's Sessions from 1, so other machines have the same ids, and a deleted
+Session's id is given out again. The key of such a Session is therefore `ID@SECONDS`.
+"""
+
+from tracekeep.runtimes.tables import Table, quoted
+
+_ID = "substr(?1, 1, instr(?1 || '@', '@') - 1)"
+# Extensions are saved with their variables and headers, which hold credentials.
+_SETTINGS = {"extension_data": '$."enabled_extensions.v0"', "recipe_json": "$.extensions"}
+
+
+def _key(row: str) -> str:
+    is_numbered = f"{row}.id GLOB '{'[0-9]' * 8}_[0-9]*' AND length({row}.id) < 15"
+    began = f"coalesce('@' || strftime('%s', {row}.created_at), '')"
+    return f"{row}.id || iif({is_numbered}, {began}, '')"
+
+
+def _archived(column: str) -> str:
+    name = quoted(column)
+    if column in _SETTINGS:
+        return f"iif(json_valid({name}), json_remove({name}, '{_SETTINGS[column]}'), NULL) {name}"
+    return name
+
+
+class _OfSession(Table, frozen=True):
+    def condition(self) -> str:
+        return f"{self.session_column} = {_ID}"
+
+
+class _Sessions(_OfSession, frozen=True):
+    def sessions_query(self) -> str:
+        return f"SELECT {_key('sessions')} FROM sessions WHERE id != '' ORDER BY rowid"
+
+    def rows_query(self, columns: list[str]) -> str:
+        """Each row without its settings, and with the key of its parent as `parent_key`."""
+        columns = [each for each in columns if each != "parent_key"]
+        parent = "NULL"
+        if "parent_session_id" in columns:
+            found = f"SELECT {_key('p')} FROM main.sessions p WHERE p.id = s.parent_session_id"
+            parent = f"coalesce(({found}), s.parent_session_id)"
+        selected = ", ".join([*map(_archived, columns), f"{parent} parent_key"])
+        rows = f"SELECT {selected} FROM main.sessions s WHERE s.working_dir IS s.working_dir"
+        return f"WITH sessions AS ({rows}) {Table.rows_query(self, [*columns, 'parent_key'])}"
+
+
+TABLES = (
+    _Sessions("sessions", "id", "strftime('%s', updated_at)", order="id"),
+    _OfSession("messages", "session_id", json_column="content_json", order="created_timestamp, id"),
+    _OfSession("usage_ledger", "session_id", required=False),
+    # Some releases keep a second copy of the messages for their editor protocol.
+    _OfSession("thread_messages", "session_id", required=False),
+)
