@@ -97,7 +97,13 @@ class Goose(Trace):
             db.executescript(_SCHEMA)
             db.execute(f"REPLACE INTO sessions VALUES (?{', ?' * 12})", self._session())
             messages = [
-                (m["id"], m["role"], json.dumps(m["content"]), m["created"], json.dumps(m["metadata"]))
+                (
+                    m["id"],
+                    m["role"],
+                    json.dumps(m["content"]),
+                    m["created"],
+                    json.dumps(m["metadata"]),
+                )
                 for m in self.lines
             ]
             self._save(db, "messages", messages)

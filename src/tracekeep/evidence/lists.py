@@ -39,11 +39,11 @@ def _rows(whole: Any) -> Iterator[Row]:
     for table, member in (whole if isinstance(whole, dict) else {_TOP: whole}).items():
         has_many = isinstance(member, list)
         for entry in member if has_many else [member]:
-            row_id = sha256(_encoded(entry)).hexdigest()[:32] if has_many else _ALONE
-            yield Row(table, row_id, _encoded({"table": table, "id": row_id, "row": entry}))
+            row_id = sha256(encoded(entry)).hexdigest()[:32] if has_many else _ALONE
+            yield Row(table, row_id, encoded({"table": table, "id": row_id, "row": entry}))
 
 
-def _encoded(value: Any, indent: int | None = None) -> bytes:
+def encoded(value: Any, indent: int | None = None) -> bytes:
     """Not by msgspec, which refuses the half of an emoji that JavaScript may write."""
     separators = None if indent else (",", ":")
     text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
@@ -59,7 +59,7 @@ def as_list(records: list[bytes]) -> bytes:
             members[table] = entry
         elif isinstance(members[table], list):
             members[table].append(entry)
-    return _encoded(members.get(_TOP, members or []), indent=2)
+    return encoded(members.get(_TOP, members or []), indent=2)
 
 
 def is_list(source: Source) -> bool:

@@ -119,6 +119,13 @@ def _kinds_to_read(present: set[str]) -> tuple[str, ...]:
     return (lesser[0],) if lesser and TRACE not in present else (LOG, TRACE)
 
 
+def _folders_holding(evidence: Evidence, sources: list[Source], name: str) -> list[str]:
+    """The folders whose file of this name has the Sources, first those where it still is."""
+    places = (place for source in sources for place in evidence.places(source.source_id))
+    found = sorted((at.missing, *at.path.rpartition(f"{name}#")[:2]) for at in places)
+    return [printable(path[:-1] or path) for _, path, _ in found if path.endswith(("/", "\\"))]
+
+
 class _ArchivedSession:
     def __init__(self, evidence: Evidence, task: Task, rows: BatchBuilder) -> None:
         self.evidence, self.rows, self.sources = evidence, rows, task.sources
@@ -133,6 +140,9 @@ class _ArchivedSession:
         # What is not read is only listed as Records.
         self.sides = [source for source in task.sources if source.kind not in kinds]
         self.lines = self._in_order([source for source in task.sources if source.kind in kinds])
+        if runtime.project_file:  # Lines of text repeat by chance, so only the fullest is read.
+            self.sides, self.lines = self.sides + self.lines[:-1], self.lines[-1:]
+            self.folder_names = _folders_holding(evidence, task.sources, runtime.project_file)
         reader = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
         self.saves = (large or task.saved is not None) and not reader.folds

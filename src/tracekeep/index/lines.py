@@ -97,7 +97,9 @@ def _oddity_of(error: Exception) -> Oddity:
 class Feeder:
     def __init__(self, reader: Reader, side_files: SideFiles, *, in_history: bool) -> None:
         self._reader, self._timeline, self._side_files = reader, reader.timeline, side_files
-        self._decode = msgspec.json.Decoder(reader.line_type).decode
+        self._decode: Callable[[memoryview], Any] = bytes
+        if reader.line_type is not bytes:
+            self._decode = msgspec.json.Decoder(reader.line_type).decode
         self._has_time = hasattr(reader.line_type, "timestamp")
         self._stride = 1 if in_history else 0
 

@@ -165,7 +165,7 @@ class _Restorer(Struct):
                 self.report.incomplete.append(FileProblem(session.native_id, problem))
 
     def _note_if_unplaced(self, source: Source, path: Path) -> None:
-        if source.framing == ROWS and path.parent.name == "unplaced" and not is_list(source):
+        if source.framing == ROWS and path.parent.name == "unplaced" and path.suffix != ".json":
             database = source.name.partition("#")[0]
             note = FileProblem(database, "its rows are in `unplaced`, and are not put back in it")
             if note not in self.report.incomplete:
@@ -291,6 +291,8 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
         parts = PurePath(paths[0].path).parts
         if source.framing == DOCUMENT:
             trace = trace.with_suffix(".json")
+        elif source.framing == ROWS and source.kind != KEPT and not runtime.tables:  # A document.
+            trace = PurePath("unplaced", f"{name}.json") if source.kind == TRACE else trace
         elif source.framing == ROWS and trace.suffix == ".jsonl":  # Rows kept beside a trace.
             trace = PurePath("unplaced", f"{name}.sqlite")
         if source.kind == ABRIDGED:

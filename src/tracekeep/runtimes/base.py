@@ -80,6 +80,8 @@ class Claim(NamedTuple):
     supersedes: bool = False
     # For `claim_path`: whether it is a JSON file that lists entries of many Sessions.
     is_list: bool = False
+    # Whether it is a JSON object that is archived as its `rows_in`, and restored by `export`.
+    as_rows: bool = False
 
 
 class Migrated(NamedTuple):
@@ -119,6 +121,8 @@ class Runtime:
     shares_home: ClassVar[bool] = False
     # Where a desktop app keeps its Sessions, under the system's folder for applications' data.
     app_folders: ClassVar[tuple[str, ...]] = ()
+    # If it writes into each project's folder: the name of that file, which is plain text.
+    project_file: ClassVar[str | None] = None
     # Finds a Session's id in a path.
     id_pattern: ClassVar[re.Pattern[str]] = UUID
     # Finds near a trace's end another name of its Session, which `alias_in` finds in a place.
@@ -186,6 +190,10 @@ class Runtime:
         """The folders and files in which traces may be found on this machine."""
         return [home / name for home in self.homes(user_home, environment) for name in self.folders]
 
+    def lone_files(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        """Where else on this machine a `project_file` may be."""
+        return []
+
     def app_homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """The folders on this machine in which its `app_folders` may be."""
         if not self.app_folders:
@@ -234,6 +242,18 @@ class Runtime:
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
         """Claim a file that is one JSON object. Its `history_member` may have been left empty."""
         return None
+
+    def rows_in(self, document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
+        """For a claim `as_rows`: the table, id and value of each, without any credential."""
+        raise NotImplementedError
+
+    def claim_text(self, start: bytes) -> Claim | None:
+        """Claim a `project_file` that has another name, by its first bytes."""
+        return None
+
+    def sessions_in_text(self, text: bytes) -> list[tuple[str, int]]:
+        """In a `project_file`: each Session's key, and the offset at which its lines end."""
+        raise NotImplementedError
 
     def is_database(self, name: str) -> bool:
         """Whether a file of this name is worth opening to look for the `tables`."""

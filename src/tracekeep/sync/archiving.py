@@ -253,6 +253,16 @@ class Archiving:
             self._tally(file.path, result)
 
     def _take(self, seen: FoundFile, pieces: Iterator[Piece] | None) -> Outcome:
+        if seen.label.framing == ROWS:
+            from tracekeep.sync.documents import capture_document
+
+            return capture_document(self.capture, seen)
+        if runtimes()[seen.label.runtime].project_file:
+            from tracekeep.sync.texts import capture_text
+
+            for result in capture_text(self.capture, seen):
+                self._tally(seen.path, result)
+            return Outcome.UNCHANGED
         if seen.label.kind == OUTPUT:
             from tracekeep.sync.outputs import capture_outputs, split_by_session
 

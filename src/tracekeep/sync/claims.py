@@ -24,6 +24,7 @@ from tracekeep.sync.places import Places, Spot, folder_owners, native_place, spo
 # How far into a file to look for a line that some runtime claims.
 _MOST_UNCLAIMED_LINES = 1000
 _HEAD_BYTES = 1 << 16
+_TEXT_HEAD_BYTES = 256
 _INDENTED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\r?\n").match
 
 
@@ -75,6 +76,10 @@ class _Claims:
         for head in () if self.decoded.suffix == ".jsonl" else _heads(self.path, asked):
             for runtime, claim in self.ask(asked, "claim_document", head):
                 return runtime, claim._replace(document=True)
+        if writers := [each for each in asked if each.project_file]:
+            with open_decoded(self.path) as stream:
+                for claimed in self.ask(writers, "claim_text", stream.read(_TEXT_HEAD_BYTES)):
+                    return claimed
         unnamed, unclaimed = None, 0
         for _, claims in self.by_line(asked):
             for claimed in claims:
@@ -119,7 +124,7 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
 
 
 def _framing(claim: Claim) -> str:
-    if claim.is_list:
+    if claim.is_list or claim.as_rows:
         return files.ROWS
     return files.WHOLE if claim.kind == SIDE else files.DOCUMENT if claim.document else files.LINES
 

@@ -3,7 +3,7 @@
 As in a database, each Session is a Source at the path `FILE#KEY`, and has only its own lines.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import chain, islice
 
@@ -51,7 +51,7 @@ def capture_outputs(
             yield Outcome.KEPT_OUT
         else:
             tail = _unfinished_line(seen.path, spans[-1]) if label == last else b""
-            yield _capture(capture, inner, session_id, lines, tail)
+            yield capture_lines(capture, inner, session_id, lines, Ending(tail=tail))
     capture.vacate_all(held)
     capture.note(seen.path, seen.signature)
 
@@ -77,9 +77,14 @@ def _unfinished_line(path: str, last: Span) -> bytes:
     return b"" if line.endswith(b"\n") or is_whole_json(line) else line
 
 
-def _capture(
-    capture: Capture, seen: FoundFile, session_id: int | None, lines: _Lines, tail: bytes
+def capture_lines(
+    capture: Capture,
+    seen: FoundFile,
+    session_id: int | None,
+    lines: _Lines | list[bytes],
+    ending: Ending,
 ) -> Outcome:
+    """Capture one Session's lines of a file that has several."""
     archive = capture.archive
     candidates = archive.candidates(seen.label, session_id)
     known = next((each for each in candidates if _begin_alike(capture, each, lines)), None)
@@ -91,13 +96,13 @@ def _capture(
     if len(lines) < source.records:
         return Outcome.UNCHANGED
     rest = cut_records(islice(lines, source.records, None))
-    grown = archive.append(source, chain(rest, [Ending(tail=tail)]))
+    grown = archive.append(source, chain(rest, [ending]))
     capture.place(seen, grown, grown.records)
     if known is None:
         return Outcome.NEW
     return Outcome.APPENDED if grown.records > source.records else Outcome.UNCHANGED
 
 
-def _begin_alike(capture: Capture, source: Source, lines: _Lines) -> bool:
+def _begin_alike(capture: Capture, source: Source, lines: Iterable[bytes]) -> bool:
     fingerprints = (sha256(line).digest() for line in lines)
     return capture.archive.begin_alike(source.session_id, source.generation_id, fingerprints)

@@ -21,7 +21,10 @@ def project_files(folder: Path) -> list[str]:
     """Where such files would be, whether or not any is there."""
     installed, projects = runtimes().values(), set[str]()
     # A sync mends an index that cannot be read, and then asks again.
-    with suppress(apsw.Error, TracekeepError), closing(connect(folder / INDEX_FILE, write=False)) as db:
+    with (
+        suppress(apsw.Error, TracekeepError),
+        closing(connect(folder / INDEX_FILE, write=False)) as db,
+    ):
         projects = {each for row in db.execute(_FOLDERS) for each in row if each}
     names = [each.project_file for each in installed if each.project_file]
     found = [os.path.join(each, name) for each in projects if _is_local(each) for name in names]

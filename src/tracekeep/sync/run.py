@@ -12,6 +12,7 @@ from tracekeep.errors import DamagedError, InvalidInputError, NotFoundError
 from tracekeep.evidence import journal, stamp
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import losses
+from tracekeep.evidence.signatures import modified_at
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import (
     EVIDENCE_FILE,
@@ -28,6 +29,7 @@ from tracekeep.sync.freshness import follows, note_folders, noted_left_out
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
 from tracekeep.sync.left_out import Survey
 from tracekeep.sync.places import is_within, roots_of, standard_places
+from tracekeep.sync.project_files import present, project_files
 from tracekeep.sync.repair import mend_from_files, open_archive
 from tracekeep.sync.report import FileProblem, SyncReport, Tracker, Unarchived
 from tracekeep.sync.scrub import scrub_if_needed
@@ -122,10 +124,26 @@ def sync(
         tracker.report.looked_in = [printable(archiving.archive.redact(root)) for root in roots]
         for name, cause in unloadable().items():
             tracker.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
-        archiving.run(roots, everywhere=not given)
+        possible = [] if given else project_files(folder)
+        archiving.times |= {path: modified_at(path) for path in possible}
+        archiving.run([*roots, *(found := present(possible))], everywhere=not given)
         if tracker.report.complete and not given:
             _look_around(folder, archiving, evidence.roots())
+    if not given and tracker.report.sessions and tracker.report.complete:
+        _sync_new_projects(folder, tracker, {*found, *archiving.times}, wait)
     return tracker.finish()
+
+
+def _sync_new_projects(folder: Path, tracker: Tracker, seen: set[str], wait: bool) -> None:
+    """The Sessions that were just indexed may be the first to name a project."""
+    unseen = [path for path in project_files(folder) if path not in seen]
+    if files := [path for path in present(unseen) if path not in seen]:
+        report = tracker.report
+        records, size = report.records, report.bytes
+        report.records = report.bytes = 0
+        with writing(folder, tracker, wait=wait) as (evidence, workers):
+            Archiving(evidence, workers, tracker, standard_places()).run(files, everywhere=False)
+        report.records, report.bytes = report.records + records, report.bytes + size
 
 
 def _look_around(folder: Path, archiving: Archiving, remembered: list[str]) -> None:

@@ -12,10 +12,11 @@ from tracekeep import lock
 from tracekeep.errors import BusyError, TracekeepError
 from tracekeep.evidence.signatures import database_signature, modified_at
 from tracekeep.evidence.store import Evidence
-from tracekeep.folder import EVIDENCE_FILE, StrPath, printable
+from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, StrPath, printable
 from tracekeep.sync.changes import Changes, Events, logger
 from tracekeep.sync.discovery import may_be_database, may_be_trace
 from tracekeep.sync.places import roots_of, standard_places
+from tracekeep.sync.project_files import present, project_files
 from tracekeep.sync.report import FileProblem, SyncReport, Tracker
 from tracekeep.sync.run import sync
 
@@ -84,12 +85,13 @@ class _Watcher:
 
     def _roots(self) -> dict[str, int]:
         """What there is to watch, with inodes: a folder that is made anew needs a new watch."""
-        store = self.folder / EVIDENCE_FILE
-        changed = [modified_at(f"{store}{suffix}") for suffix in ("", "-wal")]
+        stores = (self.folder / name for name in (EVIDENCE_FILE, INDEX_FILE))
+        changed = [modified_at(f"{store}{suffix}") for store in stores for suffix in ("", "-wal")]
         if changed != self.remembered[0]:
             # The last known ones will do: a sync says what is wrong with the archive.
             with suppress(Exception), Evidence(self.folder) as evidence:
-                self.remembered = (changed, evidence.roots())
+                in_projects = present(project_files(self.folder))
+                self.remembered = (changed, [*evidence.roots(), *in_projects])
         found = {}
         for root in (*roots_of(self.places), *self.files, *self.remembered[1]):
             with suppress(OSError):

@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from msgspec import field
+
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Billing, CommitFact, Item, Usage
 from tracekeep.runtimes import shell
@@ -33,19 +35,19 @@ class AiderReader(Reader):
     line_type = bytes
     folds = True
 
-    lines: list[str] = []
-    record_ids: list[int] = []
+    lines: list[str] = field(default_factory=list)
+    record_ids: list[int] = field(default_factory=list)
     model: str | None = None
     editor_model: str | None = None
     # Whether the architect has handed its plan to the editor.
     is_editing: bool = False
     # The latest reply, and what Aider has done with it.
     reply: str = ""
-    reply_ids: list[int] = []
-    new_files: set[str] = set()
+    reply_ids: list[int] = field(default_factory=list)
+    new_files: set[str] = field(default_factory=set)
     has_edited: bool = False
     # Notices that are not added yet, with their Records.
-    notices: list[tuple[str, int]] = []
+    notices: list[tuple[str, int]] = field(default_factory=list)
 
     def read(self, line: bytes, side_files: SideFiles) -> str | None:
         self.lines.append(line.decode(errors="replace").removesuffix("\r"))
@@ -67,7 +69,9 @@ class AiderReader(Reader):
 
     def _cite(self, item: Item, record_ids: list[int]) -> None:
         """An Item of many lines has a Record for each."""
-        item.witnesses = "".join(f",{each}" for each in record_ids if each != item.record_id) or None
+        item.witnesses = (
+            "".join(f",{each}" for each in record_ids if each != item.record_id) or None
+        )
 
     def _header(self, passage: Passage) -> None:
         """The time is local. Runs in which nothing was typed may come before the Session's own."""

@@ -40,7 +40,7 @@ class Tokens(Struct, gc=False, rename="camel"):
     output_tokens: Count | None = None
 
 
-class Metadata(Struct, gc=False, rename="camel"):
+class Metadata(Struct, gc=False, frozen=True, rename="camel"):
     user_visible: bool = True
     agent_visible: bool = True
     usage: Tokens | None = None

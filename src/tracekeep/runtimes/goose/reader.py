@@ -42,7 +42,7 @@ class GooseReader(Reader):
     latest: Latest = field(default_factory=Latest)
     session: Row = field(default_factory=Row)
     # The model calls that are not counted yet, in order, and their ids by their tokens.
-    waiting: dict[str, tuple[int, Row]] = {}
+    waiting: dict[str, tuple[int, Row]] = field(default_factory=dict)
     by_tokens: dict[object, deque[str]] = field(default_factory=lambda: defaultdict(deque))
     last_request: str | None = None
     # Whether only a compaction's own messages have come since its summary.

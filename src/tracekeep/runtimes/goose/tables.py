@@ -35,19 +35,25 @@ class _Sessions(_OfSession, frozen=True):
 
     def rows_query(self, columns: list[str]) -> str:
         """Each row without its settings, and with the key of its parent as `parent_key`."""
-        columns = [each for each in columns if each != "parent_key"]
+        count, columns = len(columns), [each for each in columns if each != "parent_key"]
         parent = "NULL"
         if "parent_session_id" in columns:
             found = f"SELECT {_key('p')} FROM main.sessions p WHERE p.id = s.parent_session_id"
             parent = f"coalesce(({found}), s.parent_session_id)"
         selected = ", ".join([*map(_archived, columns), f"{parent} parent_key"])
         rows = f"SELECT {selected} FROM main.sessions s WHERE s.working_dir IS s.working_dir"
-        return f"WITH sessions AS ({rows}) {Table.rows_query(self, [*columns, 'parent_key'])}"
+        wanted = ", ".join(f"c{at}" for at in range(2 + count))
+        made = ", ".join(f"c{at}" for at in range(3 + len(columns)))
+        return (
+            f"WITH sessions AS ({rows}),"
+            f" made ({made}) AS ({Table.rows_query(self, [*columns, 'parent_key'])})"
+            f" SELECT {wanted} FROM made"
+        )
 
 
 TABLES = (
     _Sessions("sessions", "id", "strftime('%s', updated_at)", order="id"),
-    _OfSession("messages", "session_id", json_column="content_json", order="created_timestamp, id"),
+    _OfSession("messages", "session_id", json_column="content_json", order="created_timestamp"),
     _OfSession("usage_ledger", "session_id", required=False),
     # Some releases keep a second copy of the messages for their editor protocol.
     _OfSession("thread_messages", "session_id", required=False),

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import msgspec
+from msgspec import field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import (
@@ -39,11 +40,11 @@ class VibeReader(Reader):
     # The Session in whose folder a subagent's is.
     parent: str = ""
     # Values are held with the ids of their Records.
-    about: dict[str, tuple[int, Any]] = {}
-    stats: list[tuple[int, Stats]] = []
-    lines: list[tuple[int, Line]] = []
+    about: dict[str, tuple[int, Any]] = field(default_factory=dict)
+    stats: list[tuple[int, Stats]] = field(default_factory=list)
+    lines: list[tuple[int, Line]] = field(default_factory=list)
     # Vibe 1's messages by position. Vibe 2 copies them into lines.
-    older: dict[str, tuple[int, Line]] = {}
+    older: dict[str, tuple[int, Line]] = field(default_factory=dict)
     steps: int = 0
 
     def begin_source(self, name: str, kind: str) -> None:
@@ -150,7 +151,9 @@ class VibeReader(Reader):
         (_, first), (record_id, last) = self.stats[0], self.stats[-1]
         # After a rewind or a compaction, a new Session goes on with its parent's total.
         is_carried = timeline.header.forked_from is not None and last.steps > self.steps
-        parts = [usage_since(new.total(), old.total()) for (_, old), (_, new) in pairwise(self.stats)]
+        parts = [
+            usage_since(new.total(), old.total()) for (_, old), (_, new) in pairwise(self.stats)
+        ]
         if not is_carried:
             parts.append(first.total())
         elif not parts and self.steps:
