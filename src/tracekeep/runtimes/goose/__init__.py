@@ -37,7 +37,7 @@ class Goose(Runtime):
     resumes_from_rows = True
 
     def is_database(self, name: str) -> bool:
-        return name == _DATABASE
+        return name == _DATABASE or bool(re.fullmatch(r"\d{8}_\d+\.sqlite", name))  # As restored.
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         """Before 1.10 each Session was a file, and only its name gave the id."""

@@ -35,14 +35,15 @@ class _Sessions(_OfSession, frozen=True):
 
     def rows_query(self, columns: list[str]) -> str:
         """Each row without its settings, and with the key of its parent as `parent_key`."""
-        count, columns = len(columns), [each for each in columns if each != "parent_key"]
+        if "parent_key" in columns:  # It was restored.
+            return Table.rows_query(self, columns)
         parent = "NULL"
         if "parent_session_id" in columns:
             found = f"SELECT {_key('p')} FROM main.sessions p WHERE p.id = s.parent_session_id"
             parent = f"coalesce(({found}), s.parent_session_id)"
         selected = ", ".join([*map(_archived, columns), f"{parent} parent_key"])
         rows = f"SELECT {selected} FROM main.sessions s WHERE s.working_dir IS s.working_dir"
-        wanted = ", ".join(f"c{at}" for at in range(2 + count))
+        wanted = ", ".join(f"c{at}" for at in range(2 + len(columns)))
         made = ", ".join(f"c{at}" for at in range(3 + len(columns)))
         return (
             f"WITH sessions AS ({rows}),"
