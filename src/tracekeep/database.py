@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apsw
 
@@ -14,6 +15,7 @@ from tracekeep.errors import BusyError, DamagedError, MissingStoreError, StoreEr
 BUSY_TIMEOUT_MS = 60_000
 # SQLite keeps a checksum in each page of a file that reserves this many bytes of it.
 CHECKSUM_BYTES = 8
+_ROWS_AT_ONCE = 64
 
 # Faults of the file or the disk, as opposed to faults of a statement.
 _DISK_FAULTS = {
@@ -117,6 +119,20 @@ def snapshot(connection: apsw.Connection) -> Iterator[None]:
     """Read one state of the database, whatever is committed meanwhile."""
     with connection:
         yield
+
+
+def insert_rows(
+    connection: apsw.Connection, insert: str, rows: Sequence[Sequence[Any]], rest: str = ""
+) -> None:
+    """Insert many rows with each statement. `rest` is SQL for values that all rows end in."""
+    if not rows:
+        return
+    values = f"({','.join('?' * len(rows[0]))}{rest})"
+    whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+    groups = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, whole, _ROWS_AT_ONCE))
+    several = f"{insert} VALUES {','.join([values] * _ROWS_AT_ONCE)}"
+    connection.executemany(several, (list(chain.from_iterable(group)) for group in groups))
+    connection.executemany(f"{insert} VALUES {values}", rows[whole:])
 
 
 def connect(path: Path, *, write: bool) -> apsw.Connection:

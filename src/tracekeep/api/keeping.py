@@ -25,16 +25,19 @@ if TYPE_CHECKING:
 
 
 class Keeping(OpenFolder):
-    def sync(self, *paths: StrPath, progress: Progress | None = None) -> SyncReport:
+    def sync(
+        self, *paths: StrPath, progress: Progress | None = None, jobs: int | None = None
+    ) -> SyncReport:
         """Archive and index these files and folders, and remember the folders.
 
-        With none: the runtimes' standard folders and the remembered ones.
+        With none: the runtimes' standard folders and the remembered ones. `jobs` is the most worker
+        processes to start: by default one for each core, within a budget of memory.
         """
         from tracekeep.sync.report import Tracker
         from tracekeep.sync.run import sync
 
         self.close()
-        return self._repriced(sync(self.folder, paths, Tracker(progress)))
+        return self._repriced(sync(self.folder, paths, Tracker(progress, jobs=jobs)))
 
     def watch(
         self,
@@ -53,13 +56,13 @@ class Keeping(OpenFolder):
 
         remove_folder(self.folder, path)
 
-    def rebuild(self, *, progress: Progress | None = None) -> SyncReport:
+    def rebuild(self, *, progress: Progress | None = None, jobs: int | None = None) -> SyncReport:
         """Derive the index anew from the archive alone."""
         from tracekeep.sync.report import Tracker
         from tracekeep.sync.run import rebuild
 
         self.close()
-        return rebuild(self.folder, Tracker(progress))
+        return rebuild(self.folder, Tracker(progress, jobs=jobs))
 
     def start_over(self) -> list[str]:
         """Go on without the archive or the ledger, if one has gone and there is no backup.

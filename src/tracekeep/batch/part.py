@@ -38,11 +38,6 @@ class TooFewIds(NamedTuple):
     needed: int
 
 
-class _NoWorkers(Workers):
-    def start(self) -> None:
-        """Ray gave this task one core."""
-
-
 def index_part(job: Job, part: Part) -> Indexed | TooFewIds:
     check_worker(job)
     thresholds = gc.get_threshold()
@@ -80,7 +75,7 @@ def _index(job: Job, part: Part, folder: Path) -> Indexed | TooFewIds:
 
 def _sync(folder: Path, evidence: Evidence, mirror: Mirror, part: Part) -> SyncReport | TooFewIds:
     """Sync without seals and search, which only a lasting data folder needs."""
-    tracker, workers = Tracker(), _NoWorkers()
+    tracker, workers = Tracker(), Workers(1)  # Ray gave this task one core.
     tracker.for_questions = False
     check_index(folder, evidence, tracker)
     Archiving(evidence, workers, tracker, {}).run([str(mirror.top)], everywhere=False)

@@ -20,6 +20,18 @@ OUTPUT_REACH = 200
 STRAY_OUTPUT = f"item_id - call_item_id NOT BETWEEN 1 AND {OUTPUT_REACH}"
 POORLY_CACHED = "input >= 2048 AND coalesce(cached, 0) * 5 < input * 4"
 
+ITEM_SEARCH = f"""
+CREATE VIRTUAL TABLE item_search USING fts5(
+    text, parts, content = '', contentless_delete = 1, tokenize = "{TOKENIZER}"
+);
+-- Fewer and larger merges than the defaults make.
+INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 16777216);
+INSERT INTO item_search (item_search, rank) VALUES ('pgsz', 8100);
+INSERT INTO item_search (item_search, rank) VALUES ('automerge', 16);
+INSERT INTO item_search (item_search, rank) VALUES ('usermerge', 16);
+INSERT INTO item_search (item_search, rank) VALUES ('crisismerge', 64);
+"""
+
 _TABLES = f"""
 CREATE TABLE _progress (
     store_id TEXT NOT NULL,
@@ -221,14 +233,7 @@ CREATE INDEX _items_that_answer ON _items (loop_id) WHERE role = 'agent.final_an
 -- The text of consecutive Items of one Session, as one zstd frame.
 CREATE TABLE _blocks (block_id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 
-CREATE VIRTUAL TABLE item_search USING fts5(
-    text, parts, content = '', contentless_delete = 1, tokenize = "{TOKENIZER}"
-);
--- Fewer and larger merges than the defaults make.
-INSERT INTO item_search (item_search, rank) VALUES ('hashsize', 16777216);
-INSERT INTO item_search (item_search, rank) VALUES ('pgsz', 8100);
-INSERT INTO item_search (item_search, rank) VALUES ('automerge', 16);
-INSERT INTO item_search (item_search, rank) VALUES ('crisismerge', 64);
+{ITEM_SEARCH}
 -- The same for titles, by Session: see `title_search.py`.
 CREATE VIRTUAL TABLE item_search_titles USING fts5(
     text, parts, content = '', contentless_delete = 1, tokenize = "{TOKENIZER}"

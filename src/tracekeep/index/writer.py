@@ -5,7 +5,7 @@ from typing import Any
 
 import apsw
 
-from tracekeep.compression import decompress
+from tracekeep.database import insert_rows
 from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import forgotten_history
 from tracekeep.index import lineage
@@ -14,7 +14,8 @@ from tracekeep.index.prices import StoredRates
 from tracekeep.index.pricing.stored import CALL_COLUMNS, KEEP_RATES, StoredCosts
 from tracekeep.index.projects import Projects
 from tracekeep.index.relations import OWN
-from tracekeep.index.rows import ITEM_COLUMNS, LOOP_COLUMNS, Batch, Block, SessionRow, SourceRow
+from tracekeep.index.rows import LOOP_COLUMNS, Batch, SessionRow, SourceRow
+from tracekeep.index.search_writer import SearchWriter
 from tracekeep.index.side_facts import SideFacts
 from tracekeep.index.summaries import Summaries
 from tracekeep.index.title_search import TitleSearch
@@ -32,8 +33,6 @@ def _upsert(table: str, columns: tuple[str, ...]) -> str:
     return f"{insert} ON CONFLICT ({columns[0]}) DO UPDATE SET {updates}"
 
 
-_SEGMENT_BYTES = 8 << 20
-_ITEMS = f"INSERT INTO _items {_values(len(ITEM_COLUMNS), f',{OWN},1')}"
 # A later sample replaces an earlier one. If that was inherited, lineage says so again.
 _CALLS = f"REPLACE INTO _model_calls {_values(CALL_COLUMNS, f',{OWN}')}"
 _FACTS = """INSERT INTO _session_facts VALUES (?1, ?2, ?3, ?4, ?5, ?6,
@@ -49,46 +48,15 @@ WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
 """
 
 
-class _SearchWriter:
-    """FTS5 writes a segment whenever another statement needs a savepoint, and many small segments
-    are slow to merge. So text waits, compressed, until there is enough for one good segment."""
-
-    def __init__(self, db: apsw.Connection) -> None:
-        self._db = db
-        self._waiting: list[tuple[list[Block], dict[int, bytes], dict[int, bytes]]] = []
-        self._size = 0
-
-    def add(self, batch: Batch) -> None:
-        self._waiting.append((batch.blocks, batch.normalised_texts, batch.extra_terms))
-        self._size += sum(block.texts[-1][2] for block in batch.blocks if block.texts)
-        if self._size >= _SEGMENT_BYTES:
-            self.flush()
-
-    def remove(self, item_ids: list[int]) -> None:
-        if item_ids:
-            self.flush()
-            self._db.executemany("DELETE FROM item_search WHERE rowid = ?", zip(item_ids))
-
-    def flush(self) -> None:
-        insert = "INSERT INTO item_search (rowid, text, parts) VALUES (?, ?, ?)"
-        for blocks, texts, terms in self._waiting:
-            for block in blocks:
-                view = memoryview(decompress(block.data))
-                rows = [
-                    (i, texts.pop(i, b"") or view[a:b], terms.get(i)) for i, a, b in block.texts
-                ]
-                self._db.executemany(insert, rows)
-        self._waiting.clear()
-        self._size = 0
-
-
 class IndexWriter:
-    def __init__(self, db: apsw.Connection, evidence: Evidence, for_questions: bool = True) -> None:
+    def __init__(
+        self, db: apsw.Connection, evidence: Evidence, for_questions: bool = True, threads: int = 1
+    ) -> None:
         self.db, self.evidence, self._for_questions = db, evidence, for_questions
         self.items_added = 0
         # The keys of the Sessions that have a copy of forgotten history, by id.
         self.forgotten_copies: dict[int, str] = {}
-        self._search = _SearchWriter(db)
+        self._search = SearchWriter(db, threads)
         self._summaries = Summaries(db)
         self._costs = StoredCosts(db, evidence.path.parent)
         self._side_facts = SideFacts(db)
@@ -107,11 +75,11 @@ class IndexWriter:
         for session_id in batch.cleared_sessions:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
-        write(f"INSERT INTO _records {_values(7)}", batch.records)
+        insert_rows(self.db, "INSERT INTO _records", batch.records)
         write("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
         write("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
         write(_upsert("_loops", LOOP_COLUMNS), batch.loops)
-        write(_ITEMS, batch.items)
+        insert_rows(self.db, "INSERT INTO _items", batch.items, rest=f",{OWN},1")
         write("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
         self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
         if self._for_questions:

@@ -129,8 +129,9 @@ class Archiving:
         self.tracker.begin("archiving", sum(file.state.size for file in changed))
         databases = [file for file in changed if file.path in scan.databases]
         changed = [file for file in changed if file.path not in scan.databases]
-        if sum(f.state.size + TASK_BYTES for f in changed if f.is_new) >= PARALLEL_FROM_BYTES:
-            self.workers.start()
+        work = sum(file.state.size + TASK_BYTES for file in changed if file.is_new)
+        if work >= PARALLEL_FROM_BYTES:
+            self.workers.start(work)
         with self.archive.evidence.transaction():
             for path, problem in scan.failures.items():
                 self._fail(path, problem)

@@ -1,5 +1,6 @@
 """Choosing the Sessions to project, sharing them among workers, and committing their rows."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ from tracekeep.sync.workers import PARALLEL_FROM_BYTES, TASK_BYTES, Lost, Worker
 _COMMIT_SECONDS = 2.0
 # A Record this large takes several times its size to read, so it is read with no worker running.
 _HEAVY_BYTES = 8 << 20
+# One thread indexes text as fast as this many workers read it.
+_WORKERS_FOR_A_THREAD = 4
 
 
 class Scheduler:
@@ -36,7 +39,8 @@ class Scheduler:
         commits: bool,
     ) -> None:
         self.db, self.evidence, self.workers, self.tracker = db, evidence, workers, tracker
-        self.writer = IndexWriter(db, evidence, tracker.for_questions)
+        threads = math.ceil(workers.most / _WORKERS_FOR_A_THREAD)
+        self.writer = IndexWriter(db, evidence, tracker.for_questions, threads)
         self._rates = self.writer.current_rates()
         # Whether the ledger could be read to its end.
         self.has_the_ledger = False
@@ -54,8 +58,8 @@ class Scheduler:
         light, heavy = list[list[Source]](), list[list[Source]]()
         for sources in groups:
             (heavy if self._is_heavy(sources) else light).append(sources)
-        if light and work + TASK_BYTES * len(groups) >= PARALLEL_FROM_BYTES:
-            self.workers.start()
+        if light and (effort := work + TASK_BYTES * len(groups)) >= PARALLEL_FROM_BYTES:
+            self.workers.start(effort)
         if lost := self._project(light, alone=False):
             self._project(lost, alone=True)
         if heavy and self.tracker.report.complete:

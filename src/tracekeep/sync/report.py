@@ -5,7 +5,10 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from tracekeep.errors import InvalidInputError
 from tracekeep.folder import printable
+
+_MOST_JOBS = 256
 
 # Called with a phase ("waiting", "checking", "archiving" or "indexing"), its bytes done and its
 # bytes in all.
@@ -73,10 +76,18 @@ class SyncReport(Struct):
 
 
 class Tracker:
-    """One sync's report, its progress and its time limit."""
+    """One sync's report, its progress, and its limits of time and of worker processes."""
 
-    def __init__(self, progress: Progress | None = None, seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        progress: Progress | None = None,
+        seconds: float | None = None,
+        jobs: int | None = None,
+    ) -> None:
         self.report = SyncReport()
+        if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
+            raise InvalidInputError(f"jobs must be from 1 to {_MOST_JOBS}, not {jobs}")
+        self.jobs = jobs
         # An index that is only exported needs no search and no running sums.
         self.for_questions = True
         self._progress = progress

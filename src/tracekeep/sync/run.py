@@ -80,7 +80,7 @@ def changing(
     """Like `writing`, for a caller that holds the writer's lock."""
     missing.refuse_if_behind(folder)
     missing.note_ledger(folder)
-    with open_archive(folder, tracker, check=rebuild) as evidence, Workers() as workers:
+    with open_archive(folder, tracker, check=rebuild) as evidence, Workers(tracker.jobs) as workers:
         drafts.sweep(folder)
         mend_from_files(evidence, tracker)
         missing.skip_record_ids(evidence, missing.first_unused_record_id(folder))

@@ -20,21 +20,20 @@ from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 
 from tracekeep.errors import DamagedError, TracekeepError
 from tracekeep.runtimes.faults import cause_of
+from tracekeep.sync.machine import default_jobs
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 JOB_BYTES = 4 << 20
 JOB_TASKS = 200
-# With less than this to do, starting workers costs more than it saves.
+# With less than this to do, starting two workers costs more than it saves.
 PARALLEL_FROM_BYTES = 12 << 20
 # What a task costs besides its bytes.
 TASK_BYTES = 8 << 10
 
-# One process writes, and more workers than this only wait for it.
-MOST_WORKERS = 4
 # Enough to keep workers busy while the writer commits. Their replies wait in memory.
-_JOBS_AHEAD = 24
+_JOBS_AHEAD = 20
 _READY = b"tracekeep worker\n"
 _PIPE_BYTES = 1 << 20
 # glibc would hand each freed buffer back to the kernel, and then fault it in again.
@@ -71,15 +70,11 @@ def grouped(tasks: Iterable[T], size_of: Callable[[T], int], alone: bool) -> Ite
         yield Job(group)
 
 
-def worker_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, MOST_WORKERS) if cores > 1 else 0
-
-
 class Workers:
-    """Runs jobs in this process until `start` is called."""
+    """Runs jobs in this process until `start` is called, and always if `most` is 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int | None = None) -> None:
+        self.most = most or default_jobs()
         self._jobs: SimpleQueue[Job[Any] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -92,8 +87,10 @@ class Workers:
     def __exit__(self, *_error: object) -> None:
         self.stop()
 
-    def start(self) -> None:
-        for _ in range(worker_count() - len(self._threads)):
+    def start(self, work_bytes: int) -> None:
+        """Start as many as that much work is worth."""
+        wanted = min(self.most, max(2 * work_bytes // PARALLEL_FROM_BYTES, 2))
+        for _ in range(wanted - len(self._threads) if wanted > 1 else 0):
             self._threads.append(threading.Thread(target=self._supervise, daemon=True))
             self._threads[-1].start()
 
@@ -129,10 +126,9 @@ class Workers:
     ) -> Iterator[tuple[Job[T], Iterator[Any]]]:
         """Each job with its replies, which may end in `Lost`. Read them all before going on."""
         upcoming, sent = iter(jobs), self._sent
+        ahead = _JOBS_AHEAD + 2 * len(self._threads)
         while True:
-            while len(sent) < (_JOBS_AHEAD if self._threads else 1) and (
-                job := next(upcoming, None)
-            ):
+            while len(sent) < (ahead if self._threads else 1) and (job := next(upcoming, None)):
                 if self._threads:
                     job.request = pickle.dumps((function, (*arguments, job.tasks)))
                     self._jobs.put(job)

@@ -10,7 +10,7 @@ from tracekeep.api import SyncReport
 from tracekeep.api.embedder import start_embedding
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
-from tracekeep.cli.options import data_option, json_option
+from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import echo, fail_if_any, folded, notice, print_json
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
@@ -27,6 +27,12 @@ _KEPT_OUT = {
 
 remove_option = click.option(
     "--remove", is_flag=True, help="Stop following these folders. What was captured stays."
+)
+_jobs_option = number_option(
+    "-j --jobs",
+    "N",
+    "Use up to N worker processes. Default: one for each core, within 1 GB of memory.",
+    least=1,
 )
 
 
@@ -47,9 +53,12 @@ def remove_folders(paths: tuple[str, ...], as_json: bool = False) -> None:
 @click.option(
     "--start-over", is_flag=True, help="Go on without an archive or a ledger that has gone."
 )
+@_jobs_option
 @json_option
 @data_option
-def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json: bool) -> None:
+def sync_command(
+    paths: tuple[str, ...], remove: bool, start_over: bool, jobs: int | None, as_json: bool
+) -> None:
     """Archive and index new agent history.
 
     With no PATH it looks in the runtimes' standard folders, and in the folders that were given
@@ -65,7 +74,7 @@ def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json
         for store in kept.start_over():
             notice(f"Began a new {store}.{_NEW_KEY if store == LEDGER_FILE else ''}")
     with progress_bar() as progress:
-        report = kept.sync(*paths, progress=progress)
+        report = kept.sync(*paths, progress=progress, jobs=jobs)
     start_embedding(kept.folder)
     if as_json:
         print_json(report)
@@ -84,15 +93,16 @@ def sync_command(paths: tuple[str, ...], remove: bool, start_over: bool, as_json
 
 
 @click.command("rebuild")
+@_jobs_option
 @json_option
 @data_option
-def rebuild_command(as_json: bool) -> None:
+def rebuild_command(jobs: int | None, as_json: bool) -> None:
     """Derive the index anew from the archive alone.
 
     The runtimes' files are not read, and queries are answered from the old index meanwhile.
     """
     with progress_bar() as progress:
-        report = history().rebuild(progress=progress)
+        report = history().rebuild(progress=progress, jobs=jobs)
     if as_json:
         print_json(report)
     else:

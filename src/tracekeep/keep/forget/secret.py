@@ -86,8 +86,8 @@ def in_frames(folder: Path, secret: Matcher, first_record_ids: list[int]) -> Ite
 
 def _in_archive(evidence: Evidence, workers: Workers, secret: Matcher, since: int) -> set[int]:
     changed = evidence.sources_changed_after(since)
-    if sum(source.size for source in changed) >= _PARALLEL_FROM_BYTES:
-        workers.start()
+    if (work := sum(source.size for source in changed)) >= _PARALLEL_FROM_BYTES:
+        workers.start(work)
     arguments, ids = (evidence.path.parent, secret), evidence.frame_ids(changed)
     return set().union(*workers.in_batches(in_frames, arguments, ids, _FRAMES_IN_A_JOB))
 

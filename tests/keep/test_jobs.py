@@ -1,0 +1,69 @@
+import random
+from contextlib import closing
+
+import apsw
+import pytest
+from builders import Claude
+from support.queries import facts
+
+from tracekeep import History, InvalidInputError
+from tracekeep.index import search_writer
+from tracekeep.sync import archiving, index_scheduler
+
+WORDS = [f"w{number}" for number in range(300)] + ["parseHttp", "größe", "缓存", "...", "a\\nb"]
+
+
+def search_index(history):
+    """Every word's place and every score, once FTS5 has checked its own tables."""
+    with closing(apsw.Connection(str(history.folder / "index.db"))) as db:
+        db.execute("INSERT INTO item_search (item_search) VALUES ('integrity-check')")
+        db.execute("CREATE VIRTUAL TABLE temp.places USING fts5vocab(main, item_search, instance)")
+        places = db.execute("SELECT * FROM places").fetchall()
+        return places, db.execute("SELECT rowid, rank FROM item_search('w1 OR w2')").fetchall()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_segments_built_apart_give_the_index_that_rows_give(seed, home, tmp_path, monkeypatch):
+    draw = random.Random(seed)
+    traces = {}
+
+    def text():
+        return " ".join(draw.choices(WORDS, k=draw.choice([1, 5, 400])))
+
+    with History(tmp_path / "rows") as plain, History(tmp_path / "apart") as apart:
+        for _ in range(25):
+            for name in draw.sample("abcdef", 2):
+                if name not in traces or draw.random() < 0.2:  # Its earlier rows are then deleted.
+                    traces[name] = Claude(name)
+                traces[name].turn(text(), text()).write(home)
+            plain.sync()
+            with monkeypatch.context() as patch:
+                patch.setattr(search_writer, "_BUILT_APART_FROM_BYTES", draw.choice([1, 1, 3000]))
+                patch.setattr(search_writer, "_SEGMENT_BYTES", 2000)
+                apart.sync()
+        places, scores = search_index(apart)
+        assert len(places) > 1000 and scores
+        assert (places, scores) == search_index(plain)
+
+
+def test_text_without_a_word_is_no_segment(synced, monkeypatch):
+    monkeypatch.setattr(search_writer, "_BUILT_APART_FROM_BYTES", 1)
+    trace = Claude("dots").ask("Wait")
+    call = trace.tool_use("Read", file_path="a")
+    synced(trace.reply(call))
+    assert synced(trace.result(call, "...")).search("...", substring=True).hits
+
+
+def test_any_number_of_jobs_gives_the_same_facts(home, tmp_path, monkeypatch, cli):
+    for module in (archiving, index_scheduler):
+        monkeypatch.setattr(module, "PARALLEL_FROM_BYTES", 1)
+    for number in range(5):
+        Claude(f"s{number}").turn(f"Ask {number}", "Done").write(home)
+    with History(tmp_path / "one") as one, History(tmp_path / "eight") as eight:
+        one.sync(jobs=1)
+        eight.sync(jobs=8)
+        assert facts(one) == facts(eight) and len(one.sessions().sessions) == 5
+        with pytest.raises(InvalidInputError, match="jobs must be from 1"):
+            one.sync(jobs=0)
+    assert "5 Sessions" in cli("sync", "--jobs", "3").stdout
+    assert "5 Sessions" in cli("rebuild", "-j", "1").stdout
