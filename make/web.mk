@@ -5,7 +5,7 @@
 test-services: test-browser
 
 test-browser: .venv/installed chromium
-	.venv/bin/pytest tests/web/in_chromium.py
+	.venv/bin/pytest tests/web/*in_chromium.py
 
 # Only CI installs a system package unasked.
 chromium:

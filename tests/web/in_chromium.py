@@ -60,7 +60,7 @@ def example(home, history, serve, page):
 
 def test_the_link_leaves_a_cookie_and_no_token(example, page):
     assert page.url == f"{example.url}/"
-    assert page.evaluate("document.cookie") == ""
+    assert page.evaluate("document.cookie") == "tracekeep-zone=Asia/Tokyo"
     assert page.reload().status == 200
     page.context.clear_cookies()
     assert page.goto(f"{example.url}/usage").status == 401
@@ -112,7 +112,7 @@ def test_a_running_session_updates_and_keeps_what_was_unfolded(home, serve, page
     )
     trace.run("seq 3", "one two three").write(home)
     page.goto(serve(sync=True).link)
-    page.get_by_text("Count.").click()
+    page.locator("#running").get_by_text("Count.").click()
     page.wait_for_function("() => document.querySelector('.picture img')?.naturalWidth === 1")
     page.locator(".call summary .gist").click()
     expect(page.get_by_text("one two three")).to_be_visible()

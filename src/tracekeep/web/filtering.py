@@ -12,7 +12,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.web.site import text
 from tracekeep.when import moment
 
-# The script sets it to the browser's time zone.
+# `zone.js` sets it to the browser's time zone.
 ZONE_COOKIE = "tracekeep-zone"
 
 

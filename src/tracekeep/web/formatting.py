@@ -54,11 +54,12 @@ def timeline_bars(stretches: list[Stretch], first: int, last: int) -> Markup:
     bars = []
     for index, each in enumerate(stretches):
         height = int(5 + 27 * (each.milliseconds / longest) ** _EXPONENT)
-        tone = "bad" if each.has_failure else "start" if each.starts_loop else ""
+        tone = "bad" if each.failed_call else "start" if each.starts_loop else ""
         here = " here" if each.stop > first and each.first <= last else ""
+        target = each.failed_call or each.first
         x = f"{index * width:.2f}%"
         bars.append(
-            f'<a href="?item={each.first}#i{each.first}" tabindex="-1" class="{tone}{here}">'
+            f'<a href="?item={target}#i{target}" tabindex="-1" class="{tone}{here}">'
             f"<title>{wording.utc_time(each.started_at)}, {duration(each.milliseconds)}</title>"
             f'<rect x="{x}" width="{width:.2f}%" height="40"/>'
             f'<rect x="{x}" y="{36 - height}" width="{width - 0.3:.2f}%" height="{height}" rx="2"/>'

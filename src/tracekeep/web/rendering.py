@@ -21,7 +21,12 @@ from tracekeep.web import formatting as f
 from tracekeep.web.filtering import zone_name
 
 _IN_MEMORY, _PIECE = 8 << 20, 1 << 20
-_TYPES = {"web.css": "text/css", "web.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {
+    "web.css": "text/css",
+    "web.js": "text/javascript",
+    "zone.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 
 
 @cache

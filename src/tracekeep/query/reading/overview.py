@@ -26,7 +26,8 @@ class Stretch(Struct):
     started_at: int | None
     milliseconds: int
     starts_loop: bool
-    has_failure: bool
+    # The first of its calls that failed.
+    failed_call: int | None
 
 
 class LoopLine(Struct):
@@ -78,7 +79,7 @@ def _timeline(db: IndexReader, session: Session) -> list[Stretch]:
     rows: list[Any] = db.execute(
         """SELECT item_id, occurred_at,
             (SELECT loop_id FROM _items WHERE item_id = min(i.item_id + ?2 - 1, ?3)),
-            EXISTS (SELECT 1 FROM _items WHERE failed
+            (SELECT min(+call_item_id) FROM _items WHERE failed
                 AND +call_item_id BETWEEN +i.item_id AND i.item_id + ?2 - 1)
         FROM json_each(?1) CROSS JOIN _items AS i ON item_id = value""",
         (str(list(range(low, end + 1, length))), length, end),
