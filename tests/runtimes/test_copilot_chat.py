@@ -60,6 +60,24 @@ def test_a_running_response_is_read_from_what_is_shown(history, home):
     assert column(history, "SELECT outcome FROM loops") == [None]
 
 
+def test_an_agent_that_keeps_no_rounds_has_each_call_once(history, home):
+    terminal = {"commandLine": {"original": "make"}, "terminalCommandState": {"exitCode": 0}}
+    shown = {
+        "vscode_get_terminal_confirmation": terminal,
+        "Run Shell Command": terminal,
+        "Ask User": {"input": '{"question": "Which?"}', "output": "User responded: The first"},
+    }
+    kind = "toolInvocationSerialized"
+    parts = [{"kind": kind, "toolId": name, "toolSpecificData": shown[name]} for name in shown]
+    edit = {"uri": {"path": "/c:/a.py"}, "edits": [[{"text": "x"}], []], "done": True}
+    parts.append({"kind": "textEditGroup", **edit})
+    CopilotChat(1).ask("Go").change(2, "response", parts).write(home)
+    history.sync()
+    where = "role IN ('agent.tool_call.shell', 'human.steering')"
+    assert timeline(history, columns="text", where=where) == [("make",), ("The first",)]
+    assert rows(history, "SELECT lines_added, succeeded, exact FROM edits") == [(1, 1, 0)]
+
+
 def test_edits_and_what_came_of_them(history, home):
     trace, path = CopilotChat(1).ask("Edit"), "/work/shop/a.py"
     change = {"filePath": path, "oldString": "x", "newString": "y"}

@@ -22,7 +22,7 @@ class Response:
     def __init__(self, timeline: Timeline, request: Cited) -> None:
         self._timeline, self._result_record = timeline, request.records.get("result", 0)
         parts = (fitted(each, Part) for each in listed(request.fields, "response"))
-        self._parts = list(zip(parts, request.part_records, strict=False))
+        self._parts = [each for each in zip(parts, request.part_records, strict=False) if each[0].tool_id not in tools.HELPERS]
         # The names and arguments of the calls that edit, as text.
         self._edited: list[str] = []
 
@@ -88,14 +88,17 @@ class Response:
             if part.kind == _INVOCATION:
                 self._call(*tools.shown_call(part), None, part)
             elif part.kind == tools.SHOWN_EDIT:
-                groups = part.edits if isinstance(part.edits, list) else []
-                edits = (each for group in groups if isinstance(group, list) for each in group)
-                code = "\n".join(string_at(each, "text") or "" for each in edits)
-                arguments = {"filePath": path_of(part.uri), "code": code}
-                timeline.use_tool(None, part.kind, arguments, "copilot-chat.edit", tools.TOOLS)
+                self._shown_edit(part)
             elif part.value:
                 self._reason(part.value)
         self._say_all(prose)
+
+    def _shown_edit(self, part: Part) -> None:
+        groups = part.edits if isinstance(part.edits, list) else []
+        edits = (each for group in groups if isinstance(group, list) for each in group)
+        code = "\n".join(string_at(each, "text") or "" for each in edits)
+        arguments = {"filePath": path_of(part.uri), "code": code}
+        self._call(part.kind, arguments, "" if part.done else None, None)
 
     def _say_all(self, prose: list[tuple[str, int]]) -> None:
         if prose:
@@ -135,6 +138,8 @@ class Response:
             output.duration_ms = whole_number(state.duration)
         elif name != tools.TERMINAL:
             output.failed = bool(is_error) or (text or "").startswith(tools.FAILURES)
+        if name == tools.QUESTION and text and text.startswith(tools.ANSWER):
+            timeline.steer(text.removeprefix(tools.ANSWER), "copilot-chat.answer")
 
 
 def _plain(tool: str | None) -> str:

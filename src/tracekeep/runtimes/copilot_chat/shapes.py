@@ -37,7 +37,6 @@ class Metadata(Tokens):
     tool_call_rounds: list[Round] = []
     tool_call_results: dict[str, Any] = {}
     resolved_model: str | None = None
-    response_id: str | None = None
     summary: Any = None
     cache_key: Any = None
 
@@ -66,8 +65,6 @@ class Request(Tokens):
     timestamp: float | None = None
     message: Any = None
     variable_data: Any = None
-    # The button that a person pressed, in place of typing.
-    confirmation: Any = None
     is_system_initiated: bool | None = None
     model_id: str | None = None
     result: Result | None = None
@@ -88,7 +85,10 @@ class Particulars(Shape):
     command: Any = None
     terminal_command_state: CommandState | None = None
     terminal_command_output: Any = None
+    cwd: Any = None
     raw_input: Any = None
+    input: Any = None
+    output: Any = None
     prompt: str | None = None
     result: Any = None
 
@@ -103,6 +103,7 @@ class Part(Shape):
     inline_reference: Any = None
     uri: Any = None
     edits: Any = None
+    done: bool | None = None
     tool_id: str | None = None
     tool_call_id: str | None = None
     invocation_message: Any = None

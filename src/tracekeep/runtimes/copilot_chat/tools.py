@@ -10,7 +10,7 @@ from tracekeep.runtimes.contents import member
 from tracekeep.runtimes.copilot_chat.shapes import Part, Particulars
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.arguments import stated_edits
-from tracekeep.runtimes.vscode import sketched
+from tracekeep.runtimes.vscode import path_of, sketched
 
 TERMINAL = "run_in_terminal"
 # Stands for the tool where a response shows an edit, and no call that made it.
@@ -24,7 +24,11 @@ EDITORS = {
     "edit_notebook_file": "copilot-chat.sketch",
     SHOWN_EDIT: "copilot-chat.sketch",
 }
-TOOLS = Tools({TERMINAL: "command"}, {"runSubagent": "prompt"}, editors=EDITORS)
+TOOLS = Tools({TERMINAL: "command"}, {"runSubagent": "prompt"}, "cwd", EDITORS)
+# The editor shows these beside the call that they serve.
+HELPERS = ("vscode_get_terminal_confirmation", "vscode_get_confirmation", "vscode_editFile_internal", "vscode_fetchWebPage_internal")
+# The tool that asks a person, and how its result then begins.
+QUESTION, ANSWER = "Ask User", "User responded: "
 # How a result begins if its call failed. Nothing else says so.
 FAILURES = (
     "ERROR while calling tool",
@@ -36,8 +40,8 @@ FAILURES = (
 
 
 def sketch(arguments: Any) -> list[Edit]:
-    code = string_at(arguments, "code") or string_at(arguments, "newCode")
-    return sketched(string_at(arguments, "filePath"), code)
+    code = member(arguments, "code") or member(arguments, "newCode")  # A text, or its lines.
+    return sketched(string_at(arguments, "filePath"), readable(code) if code else None)
 
 
 def replacements(arguments: Any) -> list[Edit]:
@@ -57,21 +61,24 @@ def shown_call(part: Part) -> tuple[str | None, Any]:
     """Its tool and, as far as they are shown, its arguments."""
     data = part.tool_specific_data or Particulars()
     if command := command_of(part, as_run=True):
-        return TERMINAL, {"command": command}
+        folder = path_of(data.cwd)
+        return TERMINAL, {"command": command, **({"cwd": folder} if folder else {})}
     if data.prompt:
         return part.tool_id, {"prompt": data.prompt}
     message = string_at(part.invocation_message, "value") or part.invocation_message
-    return part.tool_id, data.raw_input or unquoted(member(part.result_details, "input")) or message
+    uris = member(part.invocation_message, "uris")
+    if isinstance(uris, dict) and len(uris) == 1:
+        message = {"filePath": path_of(*uris.values()), "shown": message}
+    given = data.raw_input or unquoted(data.input or member(part.result_details, "input"))
+    return part.tool_id, given or message
 
 
 def shown_output(part: Part) -> str | None:
     data = part.tool_specific_data or Particulars()
     outputs = listed(part.result_details, "output")
     texts = [string_at(each, "value") for each in outputs if member(each, "isText")]
-    texts += [
-        string_at(data.terminal_command_output, "text"),
-        data.result and readable(data.result),
-    ]
+    texts.append(string_at(data.terminal_command_output, "text"))
+    texts += [readable(each) for each in (data.output, data.result) if each]
     return "\n".join(filter(None, texts)) or None
 
 
