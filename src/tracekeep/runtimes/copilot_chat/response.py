@@ -22,7 +22,11 @@ class Response:
     def __init__(self, timeline: Timeline, request: Cited) -> None:
         self._timeline, self._result_record = timeline, request.records.get("result", 0)
         parts = (fitted(each, Part) for each in listed(request.fields, "response"))
-        self._parts = [each for each in zip(parts, request.part_records, strict=False) if each[0].tool_id not in tools.HELPERS]
+        self._parts = [
+            each
+            for each in zip(parts, request.part_records, strict=False)
+            if each[0].tool_id not in tools.HELPERS
+        ]
         # The names and arguments of the calls that edit, as text.
         self._edited: list[str] = []
 

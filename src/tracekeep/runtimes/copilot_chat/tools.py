@@ -26,7 +26,12 @@ EDITORS = {
 }
 TOOLS = Tools({TERMINAL: "command"}, {"runSubagent": "prompt"}, "cwd", EDITORS)
 # The editor shows these beside the call that they serve.
-HELPERS = ("vscode_get_terminal_confirmation", "vscode_get_confirmation", "vscode_editFile_internal", "vscode_fetchWebPage_internal")
+HELPERS = (
+    "vscode_get_terminal_confirmation",
+    "vscode_get_confirmation",
+    "vscode_editFile_internal",
+    "vscode_fetchWebPage_internal",
+)
 # The tool that asks a person, and how its result then begins.
 QUESTION, ANSWER = "Ask User", "User responded: "
 # How a result begins if its call failed. Nothing else says so.
