@@ -128,3 +128,14 @@ def test_the_rest_of_the_editors_folder_is_neither_kept_nor_named(history, home)
     assert one(history, "SELECT count(*) FROM sources WHERE kind = 'kept'") == 1
     history.close()
     assert files_holding(history.folder, "not-history") == set()
+
+
+def test_changes_find_their_request_when_earlier_lines_are_lost(history, home):
+    trace = CopilotChat(1).turn("One", "Two")
+    lost = len(trace.lines)
+    trace.turn("Three", "Four").turn("Five", "Six")
+    del trace.lines[1:lost]
+    trace.write(home)
+    history.sync()
+    assert column(history, "SELECT outcome FROM loops") == ["completed"] * 2
+    assert column(history, "SELECT text FROM items") == ["Three", "Four", "Five", "Six"]

@@ -31,6 +31,7 @@ class Cited(Struct):
     # Of a request: the Record of each part of its response.
     part_records: list[int] = []
     is_removed: bool = False
+    was_changed: bool = False
 
     def set(self, name: str, value: Any, record_id: int) -> None:
         self.fields[name], self.records[name] = value, record_id
@@ -86,9 +87,18 @@ class Chat(Struct):
         else:
             index = msgspec.convert(line.k[1], int)
             if index not in self.standing:
-                self._put(index, {}, record_id)
+                self._fill_gap(index, record_id)
             self.standing[index].change(line.k[2:], line, record_id)
+            self.standing[index].was_changed = True
         return True
+
+    def _fill_gap(self, index: int, record_id: int) -> None:
+        """A line is lost: the one that added this request, or some that added earlier ones."""
+        last = self.standing.get(self.length - 1)
+        if last and index >= self.length and not (last.was_changed or "result" in last.fields):
+            self.standing[index], self.length = self.standing.pop(self.length - 1), index + 1
+        else:
+            self._put(index, {}, record_id)
 
     def _start(self, chat: dict[str, Any], record_id: int) -> None:
         for name, value in chat.items():

@@ -15,6 +15,8 @@ from tracekeep.runtimes.timeline import Timeline
 from tracekeep.runtimes.vscode import fitted, path_of
 
 _INVOCATION = "toolInvocationSerialized"
+# The editor puts an empty fence around each edit.
+_FILLER = "` \r\n\t"
 _PROSE = (None, "markdownContent", "markdownVuln", "inlineReference")
 
 
@@ -27,7 +29,9 @@ class Response:
             for each in zip(parts, request.part_records, strict=False)
             if each[0].tool_id not in tools.HELPERS
         ]
-        # The names and arguments of the calls that edit, as text.
+        prose = ((_prose(part).strip(_FILLER), at) for part, at in self._parts if not part.kind)
+        self._uncited = deque(each for each in prose if each[0])
+        # The arguments of the calls that edit, as text.
         self._edited: list[str] = []
 
     def read(self, metadata: Metadata) -> None:
@@ -47,7 +51,8 @@ class Response:
             if number == len(rounds) and not each.tool_calls:
                 self._beyond_rounds()
                 timeline.record_id = self._result_record
-            self._say(each.response or "")
+            if (item_id := self._say(each.response or "")) is not None:
+                self._cite_shown(item_id, each.response or "")
             for call in each.tool_calls:
                 arguments = unquoted(call.arguments)
                 result = metadata.tool_call_results.get(call.id or "")
@@ -59,6 +64,12 @@ class Response:
             ends = (at for at, (part, _) in enumerate(self._parts, 1) if part.kind == _INVOCATION)
             rest = self._parts[max(ends, default=len(self._parts)) :]
             self._shown([each for each in rest if each[0].kind in _PROSE])
+
+    def _cite_shown(self, item_id: int, text: str) -> None:
+        """The editor's copy of the prose is evidence too, and `forget` must find it."""
+        while self._uncited and (shown := self._uncited[0])[0] in text:
+            self._timeline.add_record_to(item_id, shown[1])
+            self._uncited.popleft()
 
     def _invocations(self) -> dict[str | None, deque[Part]]:
         """By each thing that may tell which call it shows."""
@@ -113,7 +124,7 @@ class Response:
             prose.clear()
 
     def _say(self, text: str) -> int | None:
-        if not text.strip("` \r\n\t"):  # The editor puts an empty fence around each edit.
+        if not text.strip(_FILLER):
             return None
         return self._timeline.say(text.strip(), "copilot-chat.response", None).item_id
 
