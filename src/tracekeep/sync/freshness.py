@@ -71,6 +71,16 @@ def note_folders(
         (folder / FOLDERS_STAMP).write_bytes(b"" if holds_secret(data) else data)
 
 
+def note_absent(folder: Path, paths: list[str]) -> None:
+    """Add files that no sync has looked for yet, so that any which exists is looked at."""
+    note = _note(folder)
+    times = dict.fromkeys(map(os.fsencode, paths)) | (note.times or {})
+    if note.times is not None and times != note.times:
+        note.times = times
+        with suppress(OSError):
+            (folder / FOLDERS_STAMP).write_bytes(msgspec.msgpack.encode(note))
+
+
 def _home() -> bytes:
     return os.fsencode(os.path.expanduser("~"))
 

@@ -25,7 +25,7 @@ from tracekeep.folder import (
 from tracekeep.runtimes.registry import unloadable
 from tracekeep.sync import missing
 from tracekeep.sync.archiving import Archiving
-from tracekeep.sync.freshness import follows, note_folders, noted_left_out
+from tracekeep.sync.freshness import follows, note_absent, note_folders, noted_left_out
 from tracekeep.sync.indexing import check_index, stamp_index, update_index
 from tracekeep.sync.left_out import Survey
 from tracekeep.sync.places import is_within, roots_of, standard_places
@@ -126,24 +126,24 @@ def sync(
             tracker.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         possible = [] if given else project_files(folder)
         archiving.times |= {path: modified_at(path) for path in possible}
-        archiving.run([*roots, *(found := present(possible))], everywhere=not given)
+        archiving.run([*roots, *present(possible)], everywhere=not given)
         if tracker.report.complete and not given:
             _look_around(folder, archiving, evidence.roots())
-    if not given and tracker.report.sessions and tracker.report.complete:
-        _sync_new_projects(folder, tracker, {*found, *archiving.times}, wait)
+    if tracker.report.sessions:  # They may be the first to name a project.
+        unseen = sorted(set(project_files(folder)).difference(possible))
+        note_absent(folder, unseen)
+        if not given and tracker.report.complete and (files := present(unseen)):
+            _sync_too(folder, files, tracker, wait)
     return tracker.finish()
 
 
-def _sync_new_projects(folder: Path, tracker: Tracker, seen: set[str], wait: bool) -> None:
-    """The Sessions that were just indexed may be the first to name a project."""
-    unseen = [path for path in project_files(folder) if path not in seen]
-    if files := [path for path in present(unseen) if path not in seen]:
-        report = tracker.report
-        records, size = report.records, report.bytes
-        report.records = report.bytes = 0
-        with writing(folder, tracker, wait=wait) as (evidence, workers):
-            Archiving(evidence, workers, tracker, standard_places()).run(files, everywhere=False)
-        report.records, report.bytes = report.records + records, report.bytes + size
+def _sync_too(folder: Path, files: list[str], tracker: Tracker, wait: bool) -> None:
+    report = tracker.report
+    records, size = report.records, report.bytes
+    report.records = report.bytes = 0
+    with writing(folder, tracker, wait=wait) as (evidence, workers):
+        Archiving(evidence, workers, tracker, standard_places()).run(files, everywhere=False)
+    report.records, report.bytes = report.records + records, report.bytes + size
 
 
 def _look_around(folder: Path, archiving: Archiving, remembered: list[str]) -> None:

@@ -6,6 +6,7 @@ unless an editor has trimmed them. The model's reply is as it came, and may have
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -28,8 +29,13 @@ class Passage(Struct, gc=False):
         return "\n".join(self.lines).strip()
 
 
+def _awaits_reply(passage: Passage) -> bool:
+    return passage.kind == PROMPT and not passage.text.startswith(("/", "!", "<blank>"))
+
+
 def passages(lines: list[str], record_ids: list[int]) -> Iterator[Passage]:
-    is_trimmed = not any(line.endswith("  ") for line in lines if line.startswith("> Aider v"))
+    opening = islice((line for line in lines if line.startswith(("> ", "#### "))), 3)
+    is_trimmed = not any(line.endswith("  ") for line in opening)
     current, blanks, is_open = Passage(HEADER, [], []), 0, False
     for line, record_id in zip(lines, record_ids, strict=True):
         in_reply, has_mark = current.kind == REPLY, is_trimmed or line.endswith("  ")
@@ -38,11 +44,11 @@ def passages(lines: list[str], record_ids: list[int]) -> Iterator[Passage]:
             kind, text = HEADER, line[len(_HEADER) :]
         elif line.startswith("####") and line[4:5] in " " and (blanks > 1 or not in_reply):
             # A heading that opens a reply has one blank line before it, and so has a prompt.
-            if has_mark or not blanks or current.kind != PROMPT:
+            if line.endswith("  ") or not blanks or (is_trimmed and not _awaits_reply(current)):
                 kind, text = PROMPT, line[5:].removesuffix("  ")
         elif line.startswith(">") and line[1:2] in " ":
             is_known = blanks and (_follows_reply(line) or (has_mark and not is_trimmed))
-            if is_known or not (in_reply or (blanks and current.kind == PROMPT)):
+            if is_known or current.kind == HEADER or not (in_reply or blanks):
                 kind, text, is_open = NOTICE, line[2:].rstrip(), not has_mark
         if kind == REPLY and current.kind == NOTICE and (is_open or (line and not blanks)):
             # Of a notice of several lines, only the first has `>` and only the last two spaces.

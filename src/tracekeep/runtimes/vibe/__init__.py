@@ -20,8 +20,10 @@ def _claim(folder: PurePath, name: str, kind: str) -> Claim | None:
     if named is None:
         return None
     parent = folder.parent.name == "agents" and re.fullmatch(_NAMED, folder.parent.parent.name)
-    name = f"{parent[3]}/{name}" if parent else name
-    return Claim(named[3], kind, epoch_ms(f"{named[1]}T{named[2]}"), name)
+    # The reader learns the parent and the time from the name.
+    began = f"{named[1]}T{named[2]}"
+    name = f"{parent[3]}/{began}.{name}" if parent else f"{began}.{name}"
+    return Claim(named[3], kind, epoch_ms(began), name)
 
 
 class Vibe(Runtime):

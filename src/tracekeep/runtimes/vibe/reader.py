@@ -39,6 +39,8 @@ class VibeReader(Reader):
 
     # The Session in whose folder a subagent's is.
     parent: str = ""
+    # The time in its folder's name.
+    began: str = ""
     # Values are held with the ids of their Records.
     about: dict[str, tuple[int, Any]] = field(default_factory=dict)
     stats: list[tuple[int, Stats]] = field(default_factory=list)
@@ -48,7 +50,8 @@ class VibeReader(Reader):
     steps: int = 0
 
     def begin_source(self, name: str, kind: str) -> None:
-        self.parent = name.rpartition("/")[0] or self.parent
+        parent, _, own = name.rpartition("/")
+        self.parent, self.began = parent or self.parent, own.partition(".")[0]
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         record_id, row = self.timeline.record_id, line.row
@@ -84,7 +87,7 @@ class VibeReader(Reader):
             timeline.identify("vibe.session_id")
             # Forks and continuations keep the end of the id.
             timeline.add_family_key(str(session_id)[-12:])
-        timeline.set_time(self._cite("start_time"))
+        timeline.set_time(self._cite("start_time") or self.began)
         timeline.own_line(timeline.at)
         header.working_directory = string_at(self._cite("environment"), "working_directory")
         is_named = self._cite("title_source") == "manual"
