@@ -290,7 +290,7 @@ def test_the_ledger_pages(serve, cli, tmp_path):
     assert "failing timestamp:127.0.0.1" in text_of(served.get("/ledger"))
     cli("forget", "--record", acted.record_id, "--yes")
     assert "This record was erased" in served.get(str(page.url)).text
-    assert "Rain 44?: True, with" not in served.get("/ledger/oracle").text
+    assert "for yes: Rain 44?" not in served.get("/ledger/oracle").text
     served.get("/ledger/oracle/score")
 
 

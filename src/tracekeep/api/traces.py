@@ -1,88 +1,73 @@
 """The ledger as pages show it: a bounded part at a time, and masked."""
 
+import time
 from collections.abc import Iterator
 from functools import lru_cache
+from hashlib import sha256
 from typing import Any, NamedTuple
 
-import msgspec
-
+from tracekeep.api.cycles import (
+    CycleLine,
+    CyclePage,
+    backwards,
+    cycle_line,
+    cycle_page,
+    first_logged_from,
+    read_step,
+)
 from tracekeep.api.folder import OpenFolder
-from tracekeep.errors import NotFoundError
+from tracekeep.errors import NotFoundError, StoreError
 from tracekeep.ledger import Anchors, Ledger, Log, open_proof
 from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.anchors.model import Outcome
-from tracekeep.ledger.client.ledger import OnSecrets
+from tracekeep.ledger.client.pending import Unsettled
 from tracekeep.ledger.model import Agent
 from tracekeep.ledger.proofs.why import Explanation
-from tracekeep.ledger.records.checking import links_of, refs_in
-from tracekeep.ledger.records.claims import resolve_content
-from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly, encode_json
+from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
 from tracekeep.ledger.storage.store import Entry, View
+from tracekeep.ledger.verifying.verifier import Opened
+from tracekeep.model.names import published_cycles
 from tracekeep.query.masked.cycles import CycleSecrets
 from tracekeep.query.masked.results import guard, shown
+from tracekeep.query.sessions import Session
 from tracekeep.secrets import mask_record
 
-CYCLES, STEPS = 40, 40
-_CHUNK, _MOST_SCANNED = 200, 5000
-# A page shows the start of a payload. A larger one is not read for that.
-_LARGEST_CONTENT = 1 << 20
-_HEADLINES = (
-    "action_summary trigger_description goal asked output_payload reason disposition label op"
-)
-# What the page shows by where it puts a step.
-_PLACING = ("schema_version", "agent_id", "session_id", "behavior", "upstream_record_id")
+CYCLES = 40
+_MOST_SCANNED, _SEARCHED_AT_ONCE, _SEARCH_SECONDS = 5000, 200, 2
 
 
-class Step(NamedTuple):
-    position: int
-    record_id: str
-    logged_at: int
-    # Empty if it was erased.
-    fields: Fields
-    # The ids of the records that it is built on.
-    links: list[str]
+class PendingPart(NamedTuple):
+    """Part of one list of `Ledger.pending`, the latest first."""
 
-    def headline(self) -> Any:
-        """What it says, from the first of its fields that says anything."""
-        fields = self.fields
-        if fields.get("behavior") == "ToolCalling":
-            tool = fields["tool_meta"].get("name") or fields.get("description") or "A tool"
-            given = fields["output_payload"]
-            output = given if isinstance(given, str) else encode_json(given).decode()
-            return f"{tool} → {output}"
-        said = (fields.get("verdict") or {}).get("conclusion")
-        others = (fields[name] for name in _HEADLINES.split() if fields.get(name))
-        return said or next(others, fields.get("behavior", "This record was erased."))
-
-    def details(self) -> Fields:
-        return {k: v for k, v in self.fields.items() if k not in _PLACING and v not in ([], None)}
-
-
-class CycleLine(NamedTuple):
-    name: str
-    steps: int
-    started_at: int
-    # Its last Acting or, for want of one, its latest step.
-    decision: Step
-
-
-class CyclePage(NamedTuple):
-    name: str
-    steps: list[Step]
-    chosen: Step
+    kind: str
     total: int
-    skipped: int
-    # The positions of the steps next to the page.
-    earlier: int | None
-    later: int | None
+    steps: list[Unsettled]
+
+
+class PublishedLoop(NamedTuple):
+    loop: int
+    agent: str
+    agent_id: str
+    # Of its cycle's last step.
+    position: int
+    steps: int
+    logged_at: int
+
+
+class Proof(NamedTuple):
+    lines: list[bytes]
+    # How many records it shows, and how many it withholds for likely secrets.
+    shown: int
+    withheld: int
 
 
 class Traces:
     def __init__(self, log: Log, history: OpenFolder) -> None:
         """`history` is masked, and knows the secrets of the cycles that are indexed."""
         self._where, self._key_file, self._store = log.where, log.key_file, log.store
+        self._history = history
         self._scores = lru_cache(8)(self._score)
         self._secrets = CycleSecrets(log.store, history._owners)
         # A score is masked once, before it is kept. A proof cannot be masked.
@@ -111,52 +96,103 @@ class Traces:
             entry = directory.find_entry(view, None, record_id)
             return view.agent(entry.agent).agent_id, entry.position
 
-    def cycles(self, agent: Agent, before: int | None) -> tuple[list[CycleLine], int]:
-        """The latest that began before a position, and the position to go on from."""
-        stop = agent.records if before is None else min(before, agent.records)
-        lines: list[CycleLine] = []
-        decisions: dict[str, Entry] = {}
+    def locate_cycle(self, session: Session) -> tuple[str, int]:
+        """The same for the first step of a cycle that is indexed as this Session."""
+        query = """SELECT agent_id, position FROM main._trace_records
+            WHERE record_id = (SELECT min(record_id) FROM main._records
+                JOIN main._sources USING (source_id) WHERE session_id = ?)"""
+        with self._history._reading() as index:
+            found: tuple[str, int] | None = index.execute(query, (session.session_id,)).get
+        if found is None:
+            raise NotFoundError("that Session is no decision cycle of the ledger")
+        return found
+
+    def records_before(self, agent: Agent, at: int) -> int:
+        """How many records were logged before a time."""
         with self._store.reading() as view:
-            number = directory.find_agent(view, None, agent.agent_id).number
-            for entry in _backwards(view, number, stop):
-                stop, known = entry.position, decisions.get(entry.session_id)
-                if known is None or (_is_acting(entry) and not _is_acting(known)):
-                    decisions[entry.session_id] = entry
+            return first_logged_from(view, _number(view, agent), agent.records, at)
+
+    def cycles(self, agent: Agent, before: int) -> tuple[list[CycleLine], int]:
+        """The latest that began before a position, and the position to go on from."""
+        stop = min(before, agent.records)
+        lines: list[CycleLine] = []
+        with self._store.reading() as view:
+            for entry in backwards(view, _number(view, agent), stop, _MOST_SCANNED):
+                stop = entry.position
                 if entry.step == 0:
-                    steps = view.cycle_length(number, entry.session_id)
-                    decision = _step(view, decisions[entry.session_id])
-                    lines.append(CycleLine(entry.session_id, steps, entry.logged_at, decision))
+                    lines.append(cycle_line(view, entry))
                     if len(lines) == CYCLES:
                         break
         return lines, stop
 
+    def search(self, agent: Agent, query: str, before: int) -> tuple[list[CycleLine], int]:
+        """Like `cycles`, each with its latest step that has all the words. It stops in time."""
+        words, stop = query.casefold().split(), min(before, agent.records)
+        lines: dict[str, CycleLine] = {}
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        with self._secrets.owners() as owner:
+            while stop and time.monotonic() < deadline:
+                with self._store.reading() as view:
+                    entries = list(backwards(view, _number(view, agent), stop, _SEARCHED_AT_ONCE))
+                    steps = [read_step(view, entry) for entry in entries]
+                for entry, step in zip(entries, steps, strict=True):
+                    # What is masked must not match, or a search could confirm a guess at it.
+                    is_new = entry.session_id not in lines
+                    if is_new and step.says(words) and shown(step, owner).says(words):
+                        if len(lines) == CYCLES:
+                            return list(lines.values()), stop
+                        with self._store.reading() as view:
+                            lines[entry.session_id] = cycle_line(view, entry, step)
+                    stop = entry.position
+        return list(lines.values()), stop
+
     def cycle(self, agent: Agent, position: int) -> CyclePage:
         """The page of its cycle that has the record at this position."""
         with self._store.reading() as view:
-            chosen = _entry(view, agent, position)
-            entries = view.cycle(chosen.agent, chosen.session_id)
-            start = chosen.step - chosen.step % STEPS
-            steps = [_step(view, entry) for entry in entries[start : start + STEPS]]
-        earlier = entries[start - 1].position if start else None
-        later = entries[start + STEPS].position if start + STEPS < len(entries) else None
-        step = steps[chosen.step - start]
-        return CyclePage(chosen.session_id, steps, step, len(entries), start, earlier, later)
+            return cycle_page(view, _entry(view, agent, position))
+
+    def published(self, session: Session, offset: int, limit: int) -> list[PublishedLoop]:
+        """The cycles that a Session's Loops were published as, as far as they are indexed."""
+        query = """SELECT CAST(substr(cycle, length(?1) + 1) AS INTEGER) AS loop, agent, agent_id,
+                max(position), count(*), min(logged_at)
+            FROM main._trace_records WHERE cycle >= ?1 || '0' AND cycle < ?1 || ':'
+                AND substr(cycle, length(?1) + 1) NOT GLOB '*[^0-9]*'
+            GROUP BY cycle, agent_id ORDER BY loop, agent LIMIT ?2 OFFSET ?3"""
+        prefix = published_cycles(session.runtime, session.native_id)
+        with self._history._reading() as index:
+            return list(map(PublishedLoop._make, index.execute(query, (prefix, limit, offset))))
+
+    def pending(self, agent: Agent, offset: int, limit: int) -> list[PendingPart]:
+        with self._ledger_of(agent) as ledger:
+            found = ledger.pending(agent.agent_id)
+        if found.unreachable:
+            raise StoreError(found.unreachable)
+        parts = []
+        for kind in ("actings", "cycles", "spooled", "refused"):
+            steps = sorted(getattr(found, kind), key=lambda step: step.time, reverse=True)
+            parts.append(PendingPart(kind, len(steps), steps[offset : offset + limit]))
+        return parts
 
     def why(self, agent: Agent, record_id: str) -> Explanation:
         with self._ledger_of(agent) as ledger:
             return ledger.why(record_id)
 
     def score(self, agent: Agent) -> Score:
-        return self._scores(agent.agent_id, agent.records)
+        """It is worked out again unless the Trace's proof is the same, byte for byte.
 
-    def _score(self, agent_id: str, _records: int) -> Score:
-        """Any change to a Trace, an erasure too, adds a record. So its length dates a score."""
+        Damage changes no length and no checkpoint, so nothing less would notice it.
+        """
+        digest = sha256()
+        with Ledger(self._where, key_file=self._key_file) as ledger:
+            for line in ledger.proof(agent=agent.agent_id, reveal_secrets=True):
+                digest.update(line)
+        return self._scores(agent.agent_id, digest.digest())
+
+    def _score(self, agent_id: str, _proof_digest: bytes) -> Score:
         with Ledger(self._where, key_file=self._key_file) as ledger:
             return shown(ledger.score(agent_id))
 
-    def proof(
-        self, agent: Agent, position: int | None, whole_cycle: bool, on_secrets: OnSecrets
-    ) -> Iterator[bytes]:
+    def proof(self, agent: Agent, position: int | None, whole_cycle: bool) -> Proof:
         """Of a record with its upstream, its cycle, or the Trace. Secrets' records are withheld."""
         scope: dict[str, Any] = {"agent": agent.agent_id}
         if position is not None:
@@ -171,14 +207,13 @@ class Traces:
             while True:
                 holding: list[str] = []
                 lines = list(ledger.proof(**scope, withhold=repeating, on_secrets=holding.extend))
-                if not (found := self._with_secrets(lines, ledger.keys())):
-                    on_secrets(holding + repeating)
-                    yield from lines
-                    return
+                opened = open_proof(iter(lines), ledger.keys(), partial=True)
+                if not (found := list(self._with_secrets(opened))):
+                    bodies = sum(record.body is not None for record in opened.records)
+                    return Proof(lines, bodies, len({*holding, *repeating}))
                 repeating += found
 
-    def _with_secrets(self, lines: list[bytes], keys: list[str]) -> list[str]:
-        opened, found = open_proof(iter(lines), keys, partial=True), []
+    def _with_secrets(self, opened: Opened) -> Iterator[str]:
         with self._secrets.owners() as owner:
             for record in (each for each in opened.records if each.body is not None):
                 cited = (opened.content.get(ref["sha256"]) for ref in refs_in(record.body or b""))
@@ -187,8 +222,7 @@ class Traces:
                     mask_record(data, known.find) != data
                     for data in filter(None, [record.body, *cited])
                 ):
-                    found.append(record.record_id)
-        return found
+                    yield record.record_id
 
     def _ledger_of(self, agent: Agent) -> Ledger:
         """Record ids are unique only for one owner."""
@@ -198,38 +232,11 @@ class Traces:
             return Ledger(self._where, owner=owner, key_file=self._key_file)
 
 
+def _number(view: View, agent: Agent) -> int:
+    return directory.find_agent(view, None, agent.agent_id).number
+
+
 def _entry(view: View, agent: Agent, position: int) -> Entry:
-    number = directory.find_agent(view, None, agent.agent_id).number
-    for entry in view.entries(number, position, position + 1):
+    for entry in view.entries(_number(view, agent), position, position + 1):
         return entry
     raise NotFoundError(f"the Trace of {agent.name} has no record at position {position}")
-
-
-def _backwards(view: View, agent: int, stop: int) -> Iterator[Entry]:
-    for end in range(stop, max(stop - _MOST_SCANNED, 0), -_CHUNK):
-        yield from reversed(view.entries(agent, max(end - _CHUNK, 0), end))
-
-
-def _is_acting(entry: Entry) -> bool:
-    body = entry.body or b""
-    return b"Acting" in body and msgspec.json.decode(body)["behavior"] == "Acting"
-
-
-def _step(view: View, entry: Entry) -> Step:
-    fields: Fields = decode_exactly(entry.body or b"{}")
-    links = [each.lower() for each in links_of(fields)]
-    if fields:
-        content = {
-            ref["sha256"]: data
-            for ref in content_refs(fields).values()
-            if ref["bytes"] <= _LARGEST_CONTENT
-            and (data := view.content_data(ref["sha256"], entry.owner)) is not None
-        }
-        resolve_content(fields, content, _absent)
-    if "trigger_payload" in fields:  # Its summary was cut, perhaps in the middle of a secret.
-        fields.pop("trigger_payload_summary", None)
-    return Step(entry.position, id_text(entry.record_id), entry.logged_at, fields, links)
-
-
-def _absent(_path: str, ref: Fields) -> str:
-    return f"[{ref['bytes']:,} bytes]" if ref["bytes"] > _LARGEST_CONTENT else "[erased]"

@@ -67,10 +67,10 @@ def add_trace(pending: Pending, agent: str, newest_first: Iterable[Fields]) -> N
             pending.cycles.append(_unsettled(agent, shown[0], reason))
     actings = [step for steps in cycles.values() for step in steps if "execution_status" in step]
     actings.sort(key=lambda step: step["sequence"])
-    pending.actings += [_unsettled(agent, step) for step in _unanswered(actings)]
+    pending.actings += [_unsettled(agent, step) for step in unanswered(actings)]
 
 
-def _unanswered(actings: list[Fields]) -> Iterator[Fields]:
+def unanswered(actings: list[Fields]) -> Iterator[Fields]:
     """A later Acting of the same type settles the one that it names, or else its cycle's oldest."""
     waiting: dict[str, dict[str, Fields]] = {}
     for acting in actings:

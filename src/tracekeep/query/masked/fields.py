@@ -34,15 +34,22 @@ def _fields(plain: str = "", *, of: str = "", **others: str) -> Fields:
 
 # By the name of the method: what its result holds outside any type.
 RESULTS = _fields(
-    "start_over arguments items_of costliest names key locate",
+    "start_over arguments items_of costliest names key locate locate_cycle",
     report="sync catch_up rebuild restore forget backup import_archive audit accept",
 ).treatments
 
 # By the type's module and name.
 FIELDS = {
-    "api.traces.CycleLine": _fields(text="name", of="entry decision.record_id"),
-    "api.traces.CyclePage": _fields(text="name", of="entry chosen.record_id"),
-    "api.traces.Step": _fields("record_id links", value="fields", of="entry record_id"),
+    "api.cycles.CycleLine": _fields("shortfall", text="name", of="entry decision.record_id"),
+    "api.cycles.CyclePage": _fields(
+        "shortfall origins settled", text="name", of="entry chosen.record_id"
+    ),
+    "api.cycles.Place": _fields("record_id agent_id", text="agent"),
+    "api.cycles.Step": _fields(
+        "record_id links parent cites", value="fields", of="entry record_id"
+    ),
+    "api.traces.PendingPart": _fields("kind"),
+    "api.traces.PublishedLoop": _fields("agent_id", text="agent"),
     "evidence.metadata.Metadata": _fields(
         "runtime native_id", json="metadata", of="session runtime native_id"
     ),
@@ -54,11 +61,14 @@ FIELDS = {
         of="session session.runtime session.native_id",
     ),
     "ledger.anchors.model.Outcome": _fields("kind", text="name error"),
+    "ledger.client.pending.Unsettled": _fields(
+        "record_id", text="agent session_id what reason", of="entry record_id"
+    ),
     "ledger.model.Agent": _fields(
         "agent_id public_key agent_wallet_address", text="name owner description website tags"
     ),
     "ledger.proofs.why.Explanation": _fields(
-        "record_id", text="unsigned_scopes", of="entry record_id"
+        "record_id", text="unsigned_scopes cited", of="entry record_id"
     ),
     "ledger.proofs.why.Finding": _fields(
         "record_id behavior", text="field", value="value", of="entry record_id"
@@ -70,7 +80,7 @@ FIELDS = {
     ),
     "ledger.scoring.model.Loss": _fields("check reason records missing"),
     "ledger.scoring.model.Missing": _fields("record_id state", text="field"),
-    "ledger.scoring.model.Score": _fields("agent_id root passed"),
+    "ledger.scoring.model.Score": _fields("agent_id root passed origins"),
     "proving.findings.Finding": _fields(of="path path"),
     "proving.publish.PublishReport": _fields("agent cycles"),
     "proving.sessions.prover.ProofSummary": _fields("scope key"),

@@ -1,21 +1,45 @@
 """Agents, their cycles as graphs, why a record came about, scores and proofs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from tracekeep.api.cycles import MOST_LINKS
 from tracekeep.ledger.model import Agent
+from tracekeep.ledger.records.origins import origin_of
 from tracekeep.ledger.scoring.model import POINTS, Loss, Score
-from tracekeep.model.names import SEALS
+from tracekeep.model.ids import LEDGER
+from tracekeep.model.names import SEALS, published_cycles
 from tracekeep.secrets import mask
-from tracekeep.web.rendering import download, page
+from tracekeep.web import step_wording
+from tracekeep.web.filtering import one_of, zone_of
+from tracekeep.web.proof_download import Extent, proof_download
+from tracekeep.web.rendering import page
 from tracekeep.web.site import number, path_id, site_of, text
+from tracekeep.when import moment
 
-_AGENTS, _LOSSES, _LANES = 50, 20, 10
+_AGENTS, _LISTED, _LANES = 50, 20, 10
+_PUBLISHED = re.compile(published_cycles("([^/]+)", "(.+)") + r"(\d{1,8})")
+
+
+class Source(NamedTuple):
+    """The Loop that a cycle was published from."""
+
+    runtime: str
+    native_id: str
+    loop: str
+
+
+def _source_of(cycle: str) -> Source | None:
+    return Source(*found.groups()) if (found := _PUBLISHED.fullmatch(cycle)) else None
+
+
+_ABOUT_STEPS = {"steps_say": step_wording, "source_of": _source_of, "origin_of": origin_of}
 
 
 def agents(request: Request) -> Response:
@@ -27,49 +51,85 @@ def agents(request: Request) -> Response:
 
 def located(request: Request) -> Response:
     agent_id, position = site_of(request).traces.locate(request.path_params["record"])
-    return RedirectResponse(f"/ledger/{agent_id}/{position}")
+    return RedirectResponse(_step_path(agent_id, position))
+
+
+def _step_path(agent_id: str, position: int) -> str:
+    return f"/ledger/{agent_id}/{position}#p{position}"
 
 
 def cycles(request: Request) -> Response:
-    agent = _agent(request)
-    lines, before = site_of(request).traces.cycles(agent, number(request, "before"))
-    return page(request, "cycles.html", agent=agent, cycles=lines, before=before)
+    traces, agent, before = site_of(request).traces, _agent(request), number(request, "before")
+    stop = agent.records if before is None else before
+    if until := text(request, "until"):
+        at = moment(until, end=True, zone=zone_of(request))
+        stop = min(stop, traces.records_before(agent, at))
+    query = text(request, "q")
+    lines, stop = traces.search(agent, query, stop) if query else traces.cycles(agent, stop)
+    return page(request, "cycles.html", 200, agent=agent, cycles=lines, before=stop, **_ABOUT_STEPS)
 
 
 def cycle(request: Request) -> Response:
     traces, agent = site_of(request).traces, _agent(request)
     found = traces.cycle(agent, path_id(request, "position"))
-    places = {step.record_id: row for row, step in enumerate(found.steps)}
+    on_page = {step.record_id: row for row, step in enumerate(found.steps)}
     rows = lay_out(
-        [[places[each] for each in step.links if each in places] for step in found.steps]
+        [[on_page[each] for each in step.links if each in on_page] for step in found.steps]
     )
-    why = traces.why(agent, found.chosen.record_id) if found.chosen.fields else None
-    graph = {"rows": rows, "places": places, "width": min(max(r.lane for r in rows) + 1, _LANES)}
-    return page(request, "cycle.html", 200, agent=agent, cycle=found, why=why, **graph)
+    values = {
+        "why": traces.why(agent, found.chosen.record_id) if found.chosen.fields else None,
+        "rows": rows,
+        "width": min(max(row.lane for row in rows) + 1, _LANES),
+        "on_page": on_page,
+        "places": {place.record_id: place for place in found.places},
+        "most_links": MOST_LINKS,
+    }
+    return page(request, "cycle.html", 200, agent=agent, cycle=found, **values, **_ABOUT_STEPS)
+
+
+def of_session(request: Request) -> Response:
+    """The cycles that a Session was published as, or the graph of a Session that is a cycle."""
+    site, offset = site_of(request), number(request, "offset") or 0
+    session = site.history.session(path_id(request))
+    if session.runtime == LEDGER:
+        return RedirectResponse(_step_path(*site.traces.locate_cycle(session)))
+    loops = site.traces.published(session, offset, _AGENTS + 1)
+    return page(
+        request, "published.html", session=session, loops=loops, offset=offset, size=_AGENTS
+    )
+
+
+def pending(request: Request) -> Response:
+    agent, offset = _agent(request), number(request, "offset") or 0
+    found = site_of(request).traces.pending(agent, offset, _LISTED)
+    return page(request, "pending.html", agent=agent, lists=found, offset=offset, size=_LISTED)
 
 
 def score(request: Request) -> Response:
-    agent, offset = _agent(request), number(request, "offset") or 0
+    agent, offset, check = _agent(request), number(request, "offset") or 0, one_of(request, "check", POINTS)
     found = site_of(request).traces.score(agent) if agent.records else None
-    losses = list(islice(_losses(found), offset, offset + _LOSSES + 1)) if found else []
+    losses = islice(_losses(found, check), offset, offset + _LISTED + 1) if found else ()
     values = {"agent": agent, "score": found, "losses": [(mask(n), loss) for n, loss in losses]}
-    return page(request, "score.html", 200, points=POINTS, offset=offset, size=_LOSSES, **values)
+    return page(request, "score.html", 200, points=POINTS, origins=step_wording.ORIGINS, offset=offset, size=_LISTED, **values)
 
 
-def _losses(found: Score) -> Iterator[tuple[str, Loss]]:
-    return ((each.session_id, loss) for each in reversed(found.cycles) for loss in each.losses)
+def _losses(found: Score, check: str | None) -> Iterator[tuple[str, Loss]]:
+    for each in reversed(found.cycles):
+        yield from ((each.session_id, loss) for loss in each.losses if check in (None, loss.check))
 
 
 def proof(request: Request) -> Response:
     agent, position = _agent(request), number(request, "position")
     whole_cycle = text(request, "of") == "cycle"
-    withheld: list[str] = []
-    lines = site_of(request).traces.proof(agent, position, whole_cycle, withheld.extend)
+
+    def write(file: BinaryIO) -> Extent:
+        found = site_of(request).traces.proof(agent, position, whole_cycle)
+        file.writelines(found.lines)
+        return Extent(found.shown, found.withheld)
+
     scope = "trace" if position is None else f"{'cycle' if whole_cycle else 'record'}-{position}"
-    return download(
-        lambda: f"{agent.agent_id[:8]}-{scope}{'-secrets-withheld' if withheld else ''}.proof",
-        lambda file: file.writelines(lines),
-    )
+    back = f"/ledger/{agent.agent_id}" if position is None else _step_path(agent.agent_id, position)
+    return proof_download(request, f"{agent.agent_id[:8]}-{scope}", back, write)
 
 
 def _agent(request: Request) -> Agent:
@@ -106,6 +166,8 @@ ROUTES = [
     Route("/ledger/records/{record}", located),
     Route("/ledger/{agent}", cycles),
     Route("/ledger/{agent}/score", score),
+    Route("/ledger/{agent}/pending", pending),
     Route("/ledger/{agent}/proof", proof),
     Route("/ledger/{agent}/{position:int}", cycle),
+    Route("/sessions/{id:int}/cycles", of_session),
 ]

@@ -1,6 +1,7 @@
 """A Session, a page at a time."""
 
 import time
+from typing import BinaryIO
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -9,6 +10,7 @@ from starlette.routing import Route
 from tracekeep.api import History, Session
 from tracekeep.model.ids import STRIDE
 from tracekeep.model.item_refs import id_in_ref
+from tracekeep.web.proof_download import Extent, proof_download
 from tracekeep.web.rendering import download, link, page
 from tracekeep.web.site import number, path_id, site_of, text
 
@@ -20,7 +22,9 @@ def session(request: Request) -> Response:
     end = text(request, "at") == "end"
     window, overview = site_of(request).history.page(path_id(request), end=end, **place)
     recent = time.time() * 1000 - (window.transcript.session.last_active_at or 0) < _RECENT_MS
-    return page(request, "reading.html", window=window, overview=overview, recent=recent)
+    published = site_of(request).traces.published(window.transcript.session, 0, 1)
+    values = {"recent": recent, "published": published}
+    return page(request, "reading.html", 200, window=window, overview=overview, **values)
 
 
 def named(request: Request) -> Response:
@@ -42,10 +46,13 @@ def to_item(history: History, item_id: int) -> Response:
 def proof(request: Request) -> Response:
     history, item = site_of(request).history, number(request, "item")
     found = history.session(path_id(request))
-    return download(
-        f"session-{found.session_id}.proof",
-        lambda file: history.prove(_name(found), file, item=item),
-    )
+
+    def write(file: BinaryIO) -> Extent:
+        summary = history.prove(_name(found), file, item=item)
+        return Extent(summary.records, summary.withheld)
+
+    back = f"/sessions/{found.session_id}" if item is None else f"/items/{item}"
+    return proof_download(request, f"session-{found.session_id}", back, write)
 
 
 def export(request: Request) -> Response:

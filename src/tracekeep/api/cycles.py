@@ -1,0 +1,218 @@
+"""Reading a decision cycle for a page. Nothing here is masked yet: `Traces` does that."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tracekeep.ledger.client.pending import unanswered
+from tracekeep.ledger.records import marks
+from tracekeep.ledger.records.checking import links_of
+from tracekeep.ledger.records.claims import resolve_content
+from tracekeep.ledger.records.content import Fields, content_refs, decode_exactly
+from tracekeep.ledger.records.ids import id_bytes, id_text
+from tracekeep.ledger.records.origins import origin_of
+from tracekeep.ledger.storage.store import Entry, View
+from tracekeep.model.names import OWN_CYCLES
+
+STEPS = 40
+# Of a step's links and of its citations, how many are looked up outside its cycle.
+MOST_LINKS = 8
+_CHUNK = 200
+# A page shows the start of a payload. A larger one is not read for that.
+_LARGEST_CONTENT = 1 << 20
+# What the page shows by where it puts a step.
+_PLACING = ("schema_version", "agent_id", "session_id", "behavior", "upstream_record_id")
+
+
+class Step(NamedTuple):
+    position: int
+    record_id: str
+    logged_at: int
+    # Empty if it was erased.
+    fields: Fields
+    # The ids of the records that it is built on, of the one that contains it, and of those it cites.
+    links: list[str]
+    parent: str | None
+    cites: list[str]
+
+    def details(self) -> Fields:
+        return {k: v for k, v in self.fields.items() if k not in _PLACING and v not in ([], None)}
+
+    def data(self) -> Fields:
+        """An Other record's. It is empty if it was erased, or too large to read."""
+        return data if isinstance(data := self.fields.get("data"), dict) else {}
+
+    def ending(self) -> str:
+        """If it says that a call began, the id that the call's end has or would have."""
+        began = marks.label_of(self.fields) == marks.CALL_BEGAN
+        return str(self.data().get("call")) if began else ""
+
+    def says(self, words: list[str]) -> bool:
+        """Whether its values and its cycle's name have all these case-folded words."""
+        said = "\n".join(_values([self.fields.get("session_id"), self.details()])).casefold()
+        return all(word in said for word in words)
+
+
+class Place(NamedTuple):
+    """Where a record is that a step names."""
+
+    record_id: str
+    agent_id: str
+    agent: str
+    position: int
+    # From 1. None if it is in another cycle.
+    number: int | None
+
+
+class CycleLine(NamedTuple):
+    name: str
+    steps: int
+    started_at: int
+    # The step that was searched for, or else its last Acting, or else its latest step.
+    decision: Step
+    # Why it is not known to be finished. Empty if it closed, and None if tracekeep wrote it.
+    shortfall: str | None
+
+
+class CyclePage(NamedTuple):
+    name: str
+    steps: list[Step]
+    chosen: Step
+    total: int
+    skipped: int
+    # The positions of the steps next to the page.
+    earlier: int | None
+    later: int | None
+    shortfall: str | None
+    # How many of its records say that they got here in each way.
+    origins: dict[str, int]
+    # The page's own steps, and the records that they name, as far as the ledger holds them.
+    places: list[Place]
+    # For each step of the page, how many steps contain it.
+    depths: list[int]
+    # The page's pending Actings that a later Acting of the cycle has settled.
+    settled: list[str]
+
+
+def backwards(view: View, agent: int, stop: int, most: int) -> Iterator[Entry]:
+    for end in range(stop, max(stop - most, 0), -_CHUNK):
+        yield from reversed(view.entries(agent, max(end - _CHUNK, 0), end))
+
+
+def first_logged_from(view: View, agent: int, records: int, at: int) -> int:
+    """A Trace's log times never fall."""
+    return bisect_left(range(records), at, key=lambda n: view.entries(agent, n, n + 1)[0].logged_at)
+
+
+def cycle_line(view: View, member: Entry, found: Step | None = None) -> CycleLine:
+    entries = view.cycle(member.agent, member.session_id)
+    bodies = _bodies(entries)
+
+    def weight(step: int) -> tuple[bool, bool, int]:
+        fields = bodies[step]
+        return fields.get("behavior") == "Acting", not _is_mark(fields), step
+
+    decision = found or read_step(view, entries[max(range(len(entries)), key=weight)])
+    shortfall = _shortfall(entries, bodies)
+    return CycleLine(member.session_id, len(entries), entries[0].logged_at, decision, shortfall)
+
+
+def cycle_page(view: View, chosen: Entry) -> CyclePage:
+    entries = view.cycle(chosen.agent, chosen.session_id)
+    bodies, start = _bodies(entries), chosen.step - chosen.step % STEPS
+    stop = start + STEPS
+    steps = [read_step(view, entry) for entry in entries[start:stop]]
+    depths: dict[str | None, int] = {}
+    for entry, fields in zip(entries[:stop], bodies, strict=False):
+        depths[id_text(entry.record_id)] = depths.get(_parent(fields), -1) + 1
+    actings = [fields for fields in bodies if "execution_status" in fields]
+    waiting = {fields["record_id"].lower() for fields in unanswered(actings)}
+    pending = (step.record_id for step in steps if step.fields.get("execution_status") == "pending")
+    return CyclePage(
+        name=chosen.session_id,
+        steps=steps,
+        chosen=steps[chosen.step - start],
+        total=len(entries),
+        skipped=start,
+        earlier=entries[start - 1].position if start else None,
+        later=entries[stop].position if stop < len(entries) else None,
+        shortfall=_shortfall(entries, bodies),
+        origins=dict(Counter(origin_of(each) for each in bodies if each and not _is_mark(each))),
+        places=list(_places(view, entries, steps)),
+        depths=[depths[step.record_id] for step in steps],
+        settled=[record_id for record_id in pending if record_id not in waiting],
+    )
+
+
+def read_step(view: View, entry: Entry) -> Step:
+    fields: Fields = decode_exactly(entry.body or b"{}")
+    links, parent = [each.lower() for each in links_of(fields)], _parent(fields)
+    cites = [
+        key
+        for key, source in marks.citations(fields)
+        if key not in links and not marks.is_about_itself(source)
+    ]
+    if fields:
+        content = {
+            ref["sha256"]: data
+            for ref in content_refs(fields).values()
+            if ref["bytes"] <= _LARGEST_CONTENT
+            and (data := view.content_data(ref["sha256"], entry.owner)) is not None
+        }
+        resolve_content(fields, content, _absent)
+    if "trigger_payload" in fields:  # Its summary was cut, perhaps in the middle of a secret.
+        fields.pop("trigger_payload_summary", None)
+    record_id = id_text(entry.record_id)
+    return Step(entry.position, record_id, entry.logged_at, fields, links, parent, cites)
+
+
+def _bodies(entries: list[Entry]) -> list[Fields]:
+    return [decode_exactly(entry.body or b"{}") for entry in entries]
+
+
+def _parent(fields: Fields) -> str | None:
+    return parent.lower() if (parent := marks.parent_of(fields)) else None
+
+
+def _is_mark(fields: Fields) -> bool:
+    return str(marks.label_of(fields)).startswith(OWN_CYCLES)
+
+
+def _shortfall(entries: list[Entry], bodies: list[Fields]) -> str | None:
+    if entries[0].session_id.startswith(OWN_CYCLES):
+        return None
+    state = marks.CycleState()
+    for entry, fields in zip(entries, bodies, strict=True):
+        state.read(id_text(entry.record_id), fields or None)
+    return state.shortfall() or ""
+
+
+def _places(view: View, entries: list[Entry], steps: list[Step]) -> Iterator[Place]:
+    inside = {id_text(entry.record_id): entry for entry in entries}
+    agents = {entries[0].agent: view.agent(entries[0].agent)}
+    named = {step.record_id for step in steps}
+    for step in steps:
+        named.update(step.links[-MOST_LINKS:], step.cites[:MOST_LINKS])
+        if step.ending() in inside:
+            named.add(step.ending())
+    for record_id in named:
+        own, wanted = inside.get(record_id), id_bytes(record_id)
+        for entry in [own] if own else view.entries_with_id(wanted, wanted, entries[0].owner):
+            if entry.agent not in agents:
+                agents[entry.agent] = view.agent(entry.agent)
+            agent, number = agents[entry.agent], entry.step + 1 if own else None
+            yield Place(record_id, agent.agent_id, agent.name, entry.position, number)
+
+
+def _values(value: Any) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif value is not None:
+            yield str(value)
+
+
+def _absent(_path: str, ref: Fields) -> str:
+    return f"[{ref['bytes']:,} bytes]" if ref["bytes"] > _LARGEST_CONTENT else "[erased]"

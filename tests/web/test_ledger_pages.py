@@ -1,0 +1,180 @@
+"""The ledger's pages say how each step went, and lead to all that they name."""
+
+import re
+import time
+from datetime import UTC, datetime
+
+import pytest
+from builders import Claude
+from ledger.support import behind_its_back
+from support.credentials import github_token
+from web.agents import careless_forecaster, eventful_trader
+from web.support import crawl, links, text_of
+
+from tracekeep import Ledger
+
+AS_A_BROWSER = {"accept": "text/html,*/*"}
+
+
+def step_of(served, ack):
+    """The classes and the text of a record's row."""
+    page = served.get(f"/ledger/records/{ack.record_id}")
+    found = re.search(r'<li id="p\d+" class="([^"]* chosen)">(.*?)<details', page.text, re.DOTALL)
+    return found[1].split(), " ".join(re.sub("<[^>]*>", " ", found[2]).split())
+
+
+def test_only_what_went_well_is_drawn_as_good(serve):
+    ledger = Ledger()
+    cycle = ledger.cycle("ada")
+    tones = [
+        (cycle.acting("a.b", "Done"), "completed", "confirmed"),
+        (cycle.acting("a.b", "Done", status="failed"), "failed", "failed"),
+        (cycle.acting("a.b", "Done", outcome="timeout"), "failed", "timed out"),
+        (cycle.acting("a.b", "Done", status="simulated"), "neutral", "simulated"),
+        (cycle.acting("a.b", "Done", status="cancelled"), "neutral", "cancelled"),
+        (cycle.acting("a.b", "Done", status="pending"), "interrupted", "pending"),
+        (cycle.attesting("desk", "approve"), "completed", "approved"),
+        (cycle.attesting("desk", "reject", reason="No"), "failed", "rejected"),
+        (cycle.tool_calling("fetch", {}, "503", outcome="failure"), "failed", "failed"),
+    ]
+    ledger.close()
+    served = serve()
+    for ack, tone, word in tones:
+        classes, text = step_of(served, ack)
+        assert {"completed", "failed", "neutral", "interrupted"} & set(classes) == {tone}, word
+        assert word in text
+
+
+def test_closings_calls_containment_citations_and_what_is_pending(serve):
+    with Ledger() as ledger:
+        made = eventful_trader(ledger)
+    served = serve()
+    listed = text_of(served.get("/ledger/trader"))
+    assert re.search("5 on away .* pending match/2 2 steps A call began, and its end", listed)
+    assert re.search(r"10 on home .* failed match/1 \d+ steps closed", listed)
+
+    whole = served.get(f"/ledger/records/{made.failed.record_id}")
+    text = text_of(whole)
+    assert "Cycle closed" in text and "written by the agent's own code" in text
+    assert re.search(r"2 · Call began .* research .* Ended in step 4 .* quote → .* Inside step 2", text)
+    assert "Cites a step of scout" in text
+    assert f"{served.url}/ledger/{made.tip.agent_id}/{made.tip.sequence}" in links(whole)
+    assert "settled later" in step_of(served, made.placed)[1]
+    assert "no end" in step_of(served, made.began)[1]
+    assert "may have done more" in text_of(served.get(f"/ledger/records/{made.began.record_id}"))
+
+    targets = links(served.get("/ledger/trader/pending"), "data-row")
+    assert [url[-36:] for url in targets] == [made.waiting.record_id, made.began.record_id]
+    assert "Nothing is pending" in text_of(served.get("/ledger/scout/pending"))
+    crawl(served, "/ledger", each=2)
+
+
+def test_the_score_explains_itself_and_names_what_it_leaves_out(serve):
+    with Ledger() as ledger:
+        made = careless_forecaster(ledger)
+    served = serve()
+    page = served.get("/ledger/oracle/score")
+    assert "0.014 The mean squared error" in text_of(page)
+    left_out = {"never resolved": made.unresolved} | vars(made)
+    for why in ("never resolved", "late", "replaced", "conflicting"):
+        assert re.search(rf"1 {why}\. [^.]*\. {left_out[why].record_id[:8]}", text_of(page))
+    bars = re.findall(r'class="share" href="([^"#]*).*?(\d) of 2<', page.text, re.DOTALL)
+    assert len(bars) == 6
+    for target, passed in bars:
+        assert served.get(target).text.count('class="row"') == 2 - int(passed)
+    assert "12% for yes: Will it rain" in step_of(served, made.counted)[1]
+    assert "The answer was yes: Will it rain" in step_of(served, made.conflicting)[1]
+    assert "60% for home: Who wins" in text_of(served.get("/ledger/oracle"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE entries SET body = CAST(replace(body, '0.12', '0.02') AS BLOB)",
+        "UPDATE content SET data = x'00'",
+        "DELETE FROM entries WHERE position = 2",
+    ],
+)
+def test_no_score_outlives_damage(serve, history, damage):
+    with Ledger() as ledger:
+        careless_forecaster(ledger)
+    served = serve()
+    served.get("/ledger/oracle/score")
+    behind_its_back(history.folder, damage)
+    text = text_of(served.get("/ledger/oracle/score", 500))
+    assert "damaged" in text and "Brier" not in text
+
+
+def test_a_published_session_and_its_cycles_lead_to_each_other(synced, serve):
+    trace = Claude("told").turn("First request", "First answer")
+    trace.ask("Second request").reply("Let me look first.", stop="tool_use")
+    history = synced(trace.run("ls", "a.py").answer("Second answer"), Claude("other").turn("a", "b"))
+    history.publish(trace.id)
+    with Ledger() as ledger, ledger.cycle("ada", "own") as cycle:
+        cycle.thinking("Mine")
+    history.sync()
+    served = serve()
+    session = served.get(f"/s/{trace.id}")
+    (listing,) = [url for url in links(session) if url.endswith("/cycles")]
+    _, second = links(served.get(listing), "data-row")
+    graph = served.get(second)
+    assert "<p>Let me look first.</p>" in graph.text and "<p>Second request</p>" in graph.text
+    assert "published from a runtime's trace" in text_of(graph)
+    (back,) = links(graph, "/s/")
+    assert str(served.get(back).url).startswith(f"{session.url}?loop=1")
+    assert not links(served.get(f"/s/{Claude('other').id}"), "/cycles")
+
+    (own,) = history.sessions(runtime="ledger").sessions
+    (listing,) = links(served.get(f"/sessions/{own.session_id}"), "/cycles")
+    assert "Why step 1?" in text_of(served.get(listing))
+
+
+def test_cycles_are_found_by_words_and_by_date_but_not_by_a_secret(serve):
+    secret = github_token(1)
+    with Ledger(mask=False) as ledger:
+        for number in range(90):
+            with ledger.cycle("ada", f"day/{number}") as cycle:
+                cycle.nowait.observing("Reading", {"sky": "Grüne Wolke" if number % 2 else "klar"})
+                cycle.nowait.acting("log.write", f"Entry {number}")
+        time.sleep(0.01)
+        between = datetime.now(UTC).isoformat()
+        time.sleep(0.01)
+        with ledger.cycle("ada", "last") as cycle:
+            cycle.thinking(f"Use {secret} today")
+    served = serve()
+    first = served.get("/ledger/ada", q="wolke GRÜNE")
+    rest = served.get(links(first, 'rel="next"')[0])
+    names = re.findall(r"day/(\d+)", first.text + rest.text)
+    assert names == [str(number) for number in range(89, 0, -2)]
+    assert not links(rest, 'rel="next"')
+    for query, found in (("day/17", 1), ("use today", 1), (secret[:14], 0), ("nowhere", 0)):
+        assert len(links(served.get("/ledger/ada", q=query), "data-row")) == found, query
+    assert "Entry 89" in text_of(earlier := served.get("/ledger/ada", until=between))
+    assert "today" not in text_of(earlier)
+    assert "No cycle was logged by then" in text_of(served.get("/ledger/ada", until="2001-01-01"))
+    served.get("/ledger/ada", 400, until="soon")
+
+
+def test_a_person_is_warned_before_a_proof_that_withholds(synced, serve):
+    secret = github_token(2)
+    history = synced(trace := Claude("leaky").turn(f"Use {secret}", "Done"))
+    (item,) = history.sql("SELECT item_id FROM items WHERE text LIKE 'Use %'").rows
+    with Ledger(mask=False) as ledger:
+        ledger.cycle("ada", "leaky").thinking(f"Use {secret}")
+        ledger.cycle("ada", "clean").thinking("Nothing to hide")
+    served, session = serve(), f"/sessions/{history.session(trace.id).session_id}"
+    warnings = {
+        "/ledger/ada/proof?position=0": "would show nothing",
+        "/ledger/ada/proof": "would withhold 1 of its 2 records",
+        f"{session}/proof?item={item['item_id']}": "would show nothing",
+        f"{session}/proof": "would withhold 1 of its",
+    }
+    for path, words in warnings.items():
+        warning = served.client.get(path, headers=AS_A_BROWSER)
+        assert words in text_of(warning), path
+        anyway = served.client.get(links(warning, "download")[0], headers=AS_A_BROWSER)
+        for file in (anyway, served.get(path)):
+            assert "-secrets-withheld.proof" in file.headers["content-disposition"]
+            assert secret not in file.text
+    clean = served.client.get("/ledger/ada/proof?position=1", headers=AS_A_BROWSER)
+    assert clean.headers["content-disposition"].endswith('record-1.proof"')
