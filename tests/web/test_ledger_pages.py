@@ -56,7 +56,9 @@ def test_closings_calls_containment_citations_and_what_is_pending(serve):
     whole = served.get(f"/ledger/records/{made.failed.record_id}")
     text = text_of(whole)
     assert "Cycle closed" in text and "written by the agent's own code" in text
-    assert re.search(r"2 · Call began .* research .* Ended in step 4 .* quote → .* Inside step 2", text)
+    assert re.search(
+        r"2 · Call began .* research .* Ended in step 4 .* quote → .* Inside step 2", text
+    )
     assert "Cites a step of scout" in text
     assert f"{served.url}/ledger/{made.tip.agent_id}/{made.tip.sequence}" in links(whole)
     assert "settled later" in step_of(served, made.placed)[1]
@@ -108,7 +110,9 @@ def test_no_score_outlives_damage(serve, history, damage):
 def test_a_published_session_and_its_cycles_lead_to_each_other(synced, serve):
     trace = Claude("told").turn("First request", "First answer")
     trace.ask("Second request").reply("Let me look first.", stop="tool_use")
-    history = synced(trace.run("ls", "a.py").answer("Second answer"), Claude("other").turn("a", "b"))
+    history = synced(
+        trace.run("ls", "a.py").answer("Second answer"), Claude("other").turn("a", "b")
+    )
     history.publish(trace.id)
     with Ledger() as ledger, ledger.cycle("ada", "own") as cycle:
         cycle.thinking("Mine")
@@ -131,7 +135,7 @@ def test_a_published_session_and_its_cycles_lead_to_each_other(synced, serve):
 
 def test_cycles_are_found_by_words_and_by_date_but_not_by_a_secret(serve):
     secret = github_token(1)
-    with Ledger(mask=False) as ledger:
+    with Ledger() as ledger:
         for number in range(90):
             with ledger.cycle("ada", f"day/{number}") as cycle:
                 cycle.nowait.observing("Reading", {"sky": "Grüne Wolke" if number % 2 else "klar"})
@@ -159,7 +163,7 @@ def test_a_person_is_warned_before_a_proof_that_withholds(synced, serve):
     secret = github_token(2)
     history = synced(trace := Claude("leaky").turn(f"Use {secret}", "Done"))
     (item,) = history.sql("SELECT item_id FROM items WHERE text LIKE 'Use %'").rows
-    with Ledger(mask=False) as ledger:
+    with Ledger() as ledger:
         ledger.cycle("ada", "leaky").thinking(f"Use {secret}")
         ledger.cycle("ada", "clean").thinking("Nothing to hide")
     served, session = serve(), f"/sessions/{history.session(trace.id).session_id}"

@@ -31,7 +31,7 @@ class Step(NamedTuple):
     logged_at: int
     # Empty if it was erased.
     fields: Fields
-    # The ids of the records that it is built on, of the one that contains it, and of those it cites.
+    # The ids of the records that it is built on, that contain it, and that it cites.
     links: list[str]
     parent: str | None
     cites: list[str]

@@ -106,11 +106,24 @@ def pending(request: Request) -> Response:
 
 
 def score(request: Request) -> Response:
-    agent, offset, check = _agent(request), number(request, "offset") or 0, one_of(request, "check", POINTS)
+    agent, offset, check = (
+        _agent(request),
+        number(request, "offset") or 0,
+        one_of(request, "check", POINTS),
+    )
     found = site_of(request).traces.score(agent) if agent.records else None
     losses = islice(_losses(found, check), offset, offset + _LISTED + 1) if found else ()
     values = {"agent": agent, "score": found, "losses": [(mask(n), loss) for n, loss in losses]}
-    return page(request, "score.html", 200, points=POINTS, origins=step_wording.ORIGINS, offset=offset, size=_LISTED, **values)
+    return page(
+        request,
+        "score.html",
+        200,
+        points=POINTS,
+        origins=step_wording.ORIGINS,
+        offset=offset,
+        size=_LISTED,
+        **values,
+    )
 
 
 def _losses(found: Score, check: str | None) -> Iterator[tuple[str, Loss]]:
