@@ -24,6 +24,17 @@ def test_a_stopped_turn_is_interrupted_and_kiros_words_are_not_the_agents(histor
     ]
 
 
+def test_all_lines_of_one_answer_are_final_until_more_work_follows(history, home):
+    trace, prose = Kiro(1).ask("Go"), "role IN ('agent.commentary', 'agent.final_answer')"
+    for text in ("One", "Two", "Three"):
+        trace.message("AssistantMessage", ("text", text), message_id="m1").write(home)
+        history.sync()
+    assert timeline(history, columns="role", where=prose) == [("agent.final_answer",)] * 3
+    trace.run("ls").write(home)
+    history.sync()
+    assert timeline(history, columns="role", where=prose) == [("agent.commentary",)] * 3
+
+
 def test_each_file_tool_gives_its_edit(history, home):
     trace = Kiro(1).ask("Edit")
     trace.use("write", {"command": "create", "path": "a.py", "content": "x\ny\n"}, "Created")

@@ -47,6 +47,9 @@ class KiroReader(Reader):
     model: str | None = None
     # A prompt's id -> when its turn ended, and how.
     endings: dict[str, tuple[int | None, str | None]] = field(default_factory=dict)
+    # An answer may span several lines: the message's id, and the Items of its lines so far.
+    answer_id: str | None = None
+    answer_items: list[int] = field(default_factory=list)
     denied: dict[str, bool] = field(default_factory=dict)
 
     def begin_source(self, name: str, kind: str) -> None:
@@ -88,12 +91,14 @@ class KiroReader(Reader):
         if data.message_id:
             timeline.add_history_entry(data.message_id)
         if kind == "Prompt":
+            self.answer_items = []
             text = "\n".join(filter(None, (_text(each) for each in data.content)))
             images = any(each.kind == "image" for each in data.content)
             timeline.open_loop("kiro.prompt", data.message_id).model = self.model
             timeline.ask(text, "kiro.prompt", images, timeline.header.delegated_from is not None)
         elif kind == "AssistantMessage":
             self._assistant(data)
+            self._join_answer(data.message_id)
         elif kind == "ToolResults":
             for block in data.content:
                 if block.kind == "toolResult":
@@ -129,6 +134,19 @@ class KiroReader(Reader):
                 timeline.say(text, "kiro.text", None)
         if timeline.answer is not None and all(each.kind != "toolUse" for each in data.content):
             self._end(None)
+
+    def _join_answer(self, message_id: str | None) -> None:
+        """The earlier lines of an answer are final for as long as its last one is."""
+        timeline, answer = self.timeline, self.timeline.answer
+        goes_on = answer is not None and message_id is not None and message_id == self.answer_id
+        if goes_on and self.answer_items:
+            timeline.amend(self.answer_items[-1], role=roles.FINAL_ANSWER, heuristic=True)
+        elif not goes_on:
+            for item_id in self.answer_items:
+                timeline.amend(item_id, role=roles.COMMENTARY, heuristic=False)
+            self.answer_items = []
+        self.answer_id = message_id
+        self.answer_items += [] if answer is None else [answer]
 
     def _end(self, outcome: str | None) -> None:
         timeline = self.timeline
