@@ -1,6 +1,7 @@
 import json
 
 from builders.trace import Trace
+from tracekeep.runtimes.base import APP_DATA
 
 
 class Cline(Trace):
@@ -61,3 +62,46 @@ class Cline(Trace):
         if "__" not in self.id:
             path.with_name(f"{self.id}.json").write_text(json.dumps(self.manifest, indent=2))
         return path
+
+
+class ClineTask(Trace):
+    """A task of the extension. Every response uses 1,110 input and 20 output tokens."""
+
+    runtime = "cline-vscode"
+
+    def __init__(self, seed, cwd="/work/shop", start=None):
+        super().__init__(seed, cwd, start)
+        self.id, self.sent = str(self.tick_ms()), ""
+
+    def place(self):
+        extension = f"{APP_DATA}/Code/User/globalStorage/saoudrizwan.claude-dev"
+        return f"{extension}/tasks/{self.id}/ui_messages.json"
+
+    def say(self, kind, text):
+        text = text if isinstance(text, str) else json.dumps(text)
+        self.lines.append({"ts": self.tick_ms(), "type": "say", "say": kind, "text": text})
+        return self
+
+    def ask(self, text):
+        return self.say("user_feedback" if self.lines else "task", text)
+
+    def request(self):
+        details = f"<environment_details>\n# Current Working Directory ({self.cwd}) Files\n"
+        tokens = {"tokensIn": 10, "tokensOut": 20, "cacheReads": 1000, "cacheWrites": 100}
+        self.say("api_req_started", {"request": f"{self.sent}\n\n{details}", **tokens})
+        self.sent = ""
+        return self
+
+    def use(self, kind, shown, result):
+        self.request().say(kind, shown).sent = f"[{kind}] Result:\n\n{result}"
+        return self
+
+    def run(self, command, output="", exit_code=0):
+        status = f"failed with exit code {exit_code}" if exit_code else "executed"
+        return self.use("command", command, f"Command {status}.\nOutput:\n{output}")
+
+    def answer(self, text):
+        return self.request().say("completion_result", text)
+
+    def data(self):
+        return json.dumps(self.lines).encode()

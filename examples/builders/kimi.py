@@ -78,3 +78,46 @@ class KimiCode(Trace):
         path = super().write(home)
         (path.parents[2] / "state.json").write_text(json.dumps(self.state))
         return path
+
+
+class KimiCli(Trace):
+    """The program before Kimi Code. Every response uses 1,110 input and 20 output tokens."""
+
+    runtime = "kimi-cli"
+
+    def place(self):
+        return f".kimi/sessions/0123/{self.id}/wire.jsonl"
+
+    def event(self, kind, **payload):
+        message = {"type": kind, "payload": payload}
+        self.lines.append({"timestamp": self.tick_ms() / 1000, "message": message})
+        return self
+
+    def ask(self, text):
+        return self.event("TurnBegin", user_input=text)
+
+    def count(self):
+        usage = {"input_other": 110, "output": 20, "input_cache_read": 1000}
+        return self.event("StatusUpdate", token_usage=usage)
+
+    def run(self, command, output="", exit_code=0):
+        function = {"name": "Shell", "arguments": json.dumps({"command": command})}
+        self.event("ToolCall", id=(call_id := self.new_id()), function=function).count()
+        note = f"Command failed with exit code: {exit_code}." if exit_code else ""
+        result = {"is_error": bool(exit_code), "output": output, "message": note}
+        return self.event("ToolResult", tool_call_id=call_id, return_value=result)
+
+    def answer(self, text):
+        return self.event("ContentPart", type="text", text=text).count().event("TurnEnd")
+
+    def fork(self, seed):
+        fork = self.later(seed)
+        fork.lines = self.copied_lines()
+        return fork
+
+    def write(self, home):
+        path = super().write(home)
+        prompt = f"The current working directory is `{self.cwd}`."
+        line = json.dumps({"role": "_system_prompt", "content": prompt})
+        path.with_name("context.jsonl").write_text(f"{line}\n")
+        return path

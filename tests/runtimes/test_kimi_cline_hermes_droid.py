@@ -5,12 +5,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from builders.cline import Cline
+from builders.cline import Cline, ClineTask
 from builders.droid import Droid
 from builders.hermes import Hermes
-from builders.kimi import KimiCode
+from builders.kimi import KimiCli, KimiCode
 from support.invariants import check_invariants
-from support.queries import column, facts, one, parents, rows, timeline
+from support.queries import column, facts, files_under, one, parents, rows, timeline
+from support.remains import files_holding
 
 from tracekeep import History
 from tracekeep.index.lines import Feeder
@@ -89,7 +90,7 @@ def test_a_changed_side_file_does_not_have_the_trace_read_again(builder, history
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_kimi_has_a_subagent_once_though_forks_copy_it(history, home, step):
+def test_kimi_has_a_subagent_once_though_forks_copy_it(history, home, tmp_path, step):
     first = KimiCode(1).ask("Go").delegate("Audit", "Fine").answer("Done")
     second = first.fork(2).ask("More").delegate("Lint", "Clean").answer("Done")
     third = second.fork(3).turn("Else", "Done")
@@ -102,6 +103,8 @@ def test_kimi_has_a_subagent_once_though_forks_copy_it(history, home, step):
     assert launchers == {"agent-0": first.id, "agent-1": second.id}
     own = {first.id: 40, second.id: 40, third.id: 20, "agent-0": 20, "agent-1": 20}
     assert outputs_by_session(history) == own
+    assert history.restore(all=True, to=tmp_path / "out").failed == []
+    assert files_under(tmp_path / "out") == files_under(home)
 
 
 def test_kimi_steering_undo_refusal_and_interrupt(history, home):
@@ -183,3 +186,45 @@ def test_hermes_profiles_are_found(history, home, tmp_path):
     (tmp_path / ".hermes").rename(home / ".hermes/profiles/work")
     sync(history, home, Hermes(2).turn("Two", "Done"))
     assert sorted(active(history)) == [("One", 1), ("Two", 1)]
+
+
+@pytest.mark.parametrize("builder", [Cline, ClineTask, Droid, Hermes, KimiCli, KimiCode])
+def test_a_forgotten_session_that_goes_on_keeps_only_its_new_work(builder, history, home):
+    trace = builder(1).turn("First needle", "Old answer", "ls")
+    sync(history, home, trace)
+    history.forget(project=trace.cwd)
+    trace.turn("Second", "Done").write(home)
+    history.sync()
+    assert active(history) == [("Second", 1)]
+    history.close()
+    assert files_holding(history.folder, "First needle") == set()
+
+
+def test_a_task_of_clines_extension_has_edits_refusals_and_half_an_emoji(history, home):
+    pair = "------- SEARCH\na\n=======\nb\nc\n+++++++ REPLACE"
+    edit = {"tool": "editedExistingFile", "path": "cart.py", "content": pair}
+    trace = ClineTask(1).ask("Go \ud83d").use("tool", edit, "The content was successfully saved")
+    trace.use("command", "rm xREQ_APP", "The user denied this operation.").answer("Done")
+    sync(history, home, trace)
+    assert active(history) == [("Go \ufffd", 1)]
+    edits = rows(history, "SELECT file, lines_added, lines_removed FROM edits ORDER BY item_id")
+    assert edits[0] == ("/work/shop/cart.py", 2, 1)
+    assert one(history, "SELECT count(*) FROM items WHERE failed") == 0
+
+
+def test_resume_says_that_hermes_cannot_take_a_session_back(history, home):
+    sync(history, home, trace := Hermes(1).turn("One", "Done"))
+    (home / trace.place()).unlink()
+    assert "no longer has it" in " ".join(history.resume(trace.id).problems)
+
+
+def test_what_kimi_code_took_over_from_kimi_cli_counts_once(history, home):
+    old = KimiCli(1).turn("One", "Done")
+    new = KimiCode(2, custom={"kimi_cli_session_id": old.id})
+    new.id = f"ses_{old.id}"
+    for role, text in (("user", "One"), ("assistant", "Done")):
+        message = {"role": role, "content": [{"type": "text", "text": text}]}
+        new.lines.append({"type": "context.append_message", "message": message})
+    sync(history, home, new.turn("Two", "Done"), old)
+    own = "SELECT text FROM items WHERE role = 'human.request' AND NOT inherited ORDER BY 1"
+    assert column(history, own) == ["One", "Two"]

@@ -326,7 +326,7 @@ class Capture:
 
 def _is_whole(path: str) -> bool:
     with open_decoded(path) as stream:
-        return files.is_whole_json(stream.read().rstrip())
+        return files.is_whole_json(stream.read().rstrip(), ends=(b"}", b"]"))
 
 
 def _only_grew(before: str | None, now: str) -> bool:

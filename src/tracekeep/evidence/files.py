@@ -77,9 +77,9 @@ def open_decoded(path: str, offset: int = 0) -> BinaryIO:
     return io.BufferedReader(decoded)
 
 
-def is_whole_json(line: bytes) -> bool:
+def is_whole_json(line: bytes, ends: tuple[bytes, ...] = (b"}",)) -> bool:
     """Whether a last line that has no newline is finished all the same."""
-    if not line.rstrip().endswith(b"}"):
+    if not line.rstrip().endswith(ends):
         return False
     try:
         _check_json(line)

@@ -8,12 +8,22 @@ from tracekeep.evidence.store import Evidence
 
 
 def write_generation(
-    evidence: Evidence, generation_id: int, out: BinaryIO, *, partial: bool = False
+    evidence: Evidence,
+    generation_id: int,
+    out: BinaryIO,
+    *,
+    partial: bool = False,
+    first: int | None = None,
 ) -> list[int]:
-    """Return the lines, from 1, that are left out: forgotten ones and, if `partial`, lost ones."""
+    """Return the lines, from 1, that are left out: forgotten ones and, if `partial`, lost ones.
+
+    With `first`, only that many lines are written.
+    """
     left_out, lines = [], 0
     for run in evidence.runs(generation_id):
         frame, indexes = evidence.run_frame(run)
+        if first is not None and not (indexes := indexes[: max(first - run.position, 0)]):
+            break
         lines, holes = run.position + run.records, frame.holes
         if len(frame.sizes) == 1 and not holes:
             out.writelines(evidence.pieces(frame))
@@ -26,6 +36,8 @@ def write_generation(
                 left_out.append(run.position + index - indexes.start + 1)
             else:
                 raise evidence.lost(frame.first_record_id + index)
+    if first is not None:
+        return left_out
     if evidence.generation(generation_id).unterminated and lines and lines not in left_out[-1:]:
         out.truncate(out.seek(-1, os.SEEK_CUR))
     out.write(evidence.tail(generation_id))

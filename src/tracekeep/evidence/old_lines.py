@@ -43,6 +43,27 @@ def hash_line_at(record: bytes, position: int) -> int:
     return _hash(b"%d %d" % (position, hash_line(record)))
 
 
+def hash_entries(record: bytes) -> list[int]:
+    """If the Record is a JSON list, each entry's hash."""
+    if record[:16].removeprefix(BOM_UTF8).lstrip().startswith(b"["):
+        with suppress(*_UNREADABLE):
+            return list(map(_hash_entry, _parsed(record)))
+    return []
+
+
+def _hash_entry(entry: Any) -> int:
+    """An object's first member is its id or time, and the others may change."""
+    return _hash(json.dumps([*entry.items()][:1] if isinstance(entry, dict) else entry).encode())
+
+
+def _parsed(document: bytes) -> Any:
+    return json.loads(document.decode("utf-8-sig", "replace"), strict=False)
+
+
+def _written(document: Any) -> bytes:
+    return json.dumps(document, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
+
+
 def is_old(tombstone: Tombstone, record: bytes, position: int) -> bool:
     """Whether the Session had this line, or an entry in it."""
     if tombstone.line_count and position >= tombstone.line_count:
@@ -63,11 +84,13 @@ def _ids_in(tombstone: Tombstone, data: bytes) -> Iterator[int]:
 
 
 def without_old_messages(tombstone: Tombstone, document: bytes) -> bytes | None:
-    """A trace that is one JSON object, without its old messages. None if it has no others."""
+    """A trace that is one JSON value, without its old messages. None if it has no others."""
     if hash_line(document) in tombstone.lines:
         return None
     try:
-        whole = json.loads(document.decode("utf-8-sig", "replace"), strict=False)
+        if isinstance(whole := _parsed(document), list):
+            rest = [each for each in whole if _hash_entry(each) not in tombstone.lines]
+            return document if len(rest) == len(whole) else _written(rest) if rest else None
         messages = list(whole["messages"])
     except (*_UNREADABLE, LookupError, TypeError):
         return None if _has_old_entry(tombstone, document) else document
@@ -77,5 +100,4 @@ def without_old_messages(tombstone: Tombstone, document: bytes) -> bytes | None:
     for header in (whole, *whole.values()):
         for name in _TITLES if isinstance(header, dict) else ():
             header.pop(name, None)
-    text = json.dumps(whole | {"messages": new}, indent=2, ensure_ascii=False)
-    return text.encode(errors="backslashreplace") if new else None
+    return _written(whole | {"messages": new}) if new else None

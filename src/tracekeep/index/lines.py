@@ -1,6 +1,7 @@
 """Feeding Records to a runtime's reader, and noting those that are not simply read."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from traceback import walk_tb
 from typing import Any
 
@@ -136,6 +137,9 @@ class Feeder:
             return _oddity_of(error)
 
     def _salvage(self, content: memoryview) -> Oddity | None:
+        if (entries := decoding.whole_list(content)) is not None:
+            with suppress(msgspec.ValidationError):  # Few readers take a list.
+                return self._read(self._decode(memoryview(entries)))
         objects, damaged = decoding.recover(content)
         if not objects:
             return (MALFORMED, None) if damaged else None

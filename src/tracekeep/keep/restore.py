@@ -226,7 +226,10 @@ class _Restorer(Struct):
                 if source.framing == ROWS:
                     out.write(_export(evidence, source, self.choice, file))
                 else:
-                    file.holes = write_generation(evidence, generation_id, out, partial=partial)
+                    first = None if number else _length_of_copy(evidence, source, path)
+                    file.holes = write_generation(
+                        evidence, generation_id, out, partial=partial, first=first
+                    )
             if not path.exists():
                 put_in_place(draft, path, durable=False)
                 self.report.written.append(file)
@@ -236,6 +239,15 @@ class _Restorer(Struct):
                 raise TracekeepError("a different file is there, and was left as it is")
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _length_of_copy(evidence: Evidence, source: Source, path: Path) -> int | None:
+    """How many lines the file of that place had, if another copy has more."""
+    runtime = runtimes().get(source.runtime)
+    places = evidence.places(source.source_id) if runtime and runtime.copies_traces else []
+    here = (at.records for at in places if path.as_posix().endswith(f"/{at.place}"))
+    lines = max(here, default=0)
+    return lines if 0 < lines < source.records else None
 
 
 def _of_their_projects(evidence: Evidence, sources: list[Source]) -> Iterator[Source]:
@@ -280,7 +292,12 @@ def _places(evidence: Evidence, source: Source, session: Session | None) -> list
     """Each place under a home folder where the Source was, as safe path components."""
     runtime = runtimes().get(source.runtime)
     paths = evidence.places(source.source_id)
-    places = [path.place for path in paths if path.place and path.records == source.records]
+    whole_only = not (runtime and runtime.copies_traces)
+    places = [
+        path.place
+        for path in paths
+        if path.place and (path.records == source.records or not whole_only)
+    ]
     places = places or [path.place for path in paths if path.place][:1]
     if _is_of_shared_database(source):
         database, _, key = source.name.rpartition("#")

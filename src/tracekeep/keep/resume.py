@@ -154,6 +154,11 @@ def _restore(data: Path, runtime: Runtime, plan: Resumption) -> None:
             if path.suffix == ".json":
                 command = runtime.import_command(json.loads(path.read_bytes()))
                 plan.first.append([*command, str(path)])
+        if not plan.first:
+            plan.problems.append(
+                f"{runtime.name} no longer has it, and has no command that takes it back. "
+                + _instead(session)
+            )
 
 
 def run(plan: Resumption) -> int:

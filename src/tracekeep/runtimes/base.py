@@ -165,6 +165,8 @@ class Runtime:
     untimed_kinds: ClassVar[tuple[str, ...]] = ()
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
+    # Whether a fork copies other Sessions' files, so that each copy is restored as long as it was.
+    copies_traces: ClassVar[bool] = False
     # A folder below a Session's own whose traces are restored there, and not to a `native_place`.
     subagent_folder: ClassVar[str | None] = None
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -62,6 +63,15 @@ def recover(line: bytes | memoryview) -> tuple[list[dict[str, Any]], bool]:
         if position < 0 or false_starts > _MAX_FALSE_STARTS:
             break
     return found + doubtful, bool(false_starts) or len(found) > 1 or "\0" in text
+
+
+def whole_list(document: memoryview) -> bytes | None:
+    """A JSON list as strict JSON, without a byte order mark or halves of surrogate pairs."""
+    if bytes(document[:16]).removeprefix(BOM_UTF8).lstrip().startswith(b"["):
+        with suppress(ValueError, RecursionError):
+            entries = _decoder.decode(str(document, "utf-8-sig", "replace"))
+            return msgspec.json.encode(_without_surrogates(entries))
+    return None
 
 
 def objects_in(line: bytes) -> list[dict[str, Any]]:

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.files import MAX_RECORD_BYTES, WHOLE
-from tracekeep.evidence.old_lines import hash_line, hash_line_at, hash_member, hash_name
+from tracekeep.evidence.old_lines import (
+    hash_entries,
+    hash_line,
+    hash_line_at,
+    hash_member,
+    hash_name,
+)
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import Tombstone
 from tracekeep.index import lineage
@@ -51,7 +57,7 @@ def _add_lines(
     tombstone: Tombstone, runtime: Runtime, records: Iterator[tuple[int, bytes]]
 ) -> None:
     for _, record in records:
-        tombstone.lines.add(hash_line(record))
+        tombstone.lines.update([hash_line(record), *hash_entries(record)])
         for line in objects_in(record):
             for name, value in runtime.identifiers(line):
                 tombstone.id_members.add(name)

@@ -7,10 +7,25 @@ from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, listed, members, words
+from tracekeep.runtimes.base import (
+    APP_DATA,
+    APP_DATA_VARIABLE,
+    SIDE,
+    TRACE,
+    Claim,
+    Entry,
+    Runtime,
+    listed,
+    members,
+    words,
+)
 
 MESSAGES = ".messages.json"
 COMPACTION = ".compaction.json"
+TASK_METADATA = "task_metadata.json"
+_TASK = "ui_messages.json"
+_TASK_LAYOUT = (f"tasks/*/{_TASK}", f"tasks/*/{TASK_METADATA}")
+_EXTENSION = "User/globalStorage/saoudrizwan.claude-dev"
 _SESSIONS_VARIABLE = "CLINE_SESSION_DATA_DIR"
 
 
@@ -18,21 +33,27 @@ class Cline(Runtime):
     name = "cline"
     home = ".cline/data"
     home_variables: ClassVar = {"CLINE_DIR": "data", "CLINE_DATA_DIR": ""}
-    other_variables = (_SESSIONS_VARIABLE,)
-    folders = ("sessions",)
-    layout = ("sessions/*/*.json",)
-    session_data = ("db/sessions.db", "tasks", "teams")
+    other_variables: ClassVar[tuple[str, ...]] = (_SESSIONS_VARIABLE,)
+    folders: ClassVar[tuple[str, ...]] = ("sessions", "tasks")
+    layout: ClassVar[tuple[str, ...]] = ("sessions/*/*.json", *_TASK_LAYOUT)
+    session_data: ClassVar[tuple[str, ...]] = ("db/sessions.db", "teams")
     not_history = words("""
         settings logs locks connectors workspaces checkpoints globalState.json db/connectors.db
+        puppeteer tasks/*/checkpoints
     """)
-    login_files = (".cline/data/secrets.json", ".cline/data/settings/providers.json")
-    id_pattern = re.compile(r"(?<!\d)\d{13}_[0-9a-z]{5}(?![0-9a-z])")
-    header_pattern = rb'"agent"\s*:\s*"(?:lead|subagent|teammate)"'
+    login_files: ClassVar[tuple[str, ...]] = (
+        ".cline/data/secrets.json",
+        ".cline/data/settings/providers.json",
+    )
+    id_pattern = re.compile(r"(?<!\d)\d{13}(?:_[0-9a-z]{5})?(?![0-9a-z])")
+    header_pattern: ClassVar[bytes | None] = rb'"agent"\s*:\s*"(?:lead|subagent|teammate)"'
     rewrites_traces = True
-    resume_command = ("cline", "--id")
+    resume_command: ClassVar[tuple[str, ...]] = ("cline", "--id")
     reading_tools = ("read_files",)
     contents = f"{__name__}.files:ClineContents"
-    edit_forms: ClassVar = {"cline.editor": f"{__name__}.files:editor"}
+    edit_forms: ClassVar = {
+        f"cline.{each}": f"{__name__}.files:{each}" for each in ("editor", "blocks")
+    }
     readers: ClassVar = {TRACE: f"{__name__}.reader:ClineReader"}
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
@@ -41,16 +62,29 @@ class Cline(Runtime):
         return [*super().places(user_home, environment), *others]
 
     def companions(self, path: PurePath) -> list[PurePath]:
+        if path.name == _TASK:
+            return [path.parent]
         key = path.name.removesuffix(MESSAGES)
         ends = (".json", COMPACTION) if key != path.name else ()
         return [path.with_name(key + end) for end in ends]
 
     def claim_path(self, path: PurePath) -> Claim | None:
         key = path.parent.name
+        if path.name in (_TASK, TASK_METADATA):
+            if not (key.isdigit() and self.id_pattern.fullmatch(key) and self._has_task(path)):
+                return None
+            return Claim(key, document=True) if path.name == _TASK else Claim(key, SIDE)
         if path.name not in (f"{key}.json", key + COMPACTION):
             return None
         is_own = self.id_pattern.fullmatch(key) or path.parts[-4:-2] == ("data", "sessions")
         return Claim(key, SIDE) if is_own else None
+
+    def _has_task(self, path: PurePath) -> bool:
+        """A task that was copied to any other place is taken for the extension's."""
+        return path.parts[-4:-2] == ("data", "tasks") or any(
+            path.is_relative_to(os.path.realpath(home))
+            for home in self.homes(Path.home(), os.environ)
+        )
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
         key = head.get("sessionId")
@@ -67,5 +101,44 @@ class Cline(Runtime):
         return [members(message, "id") for message in listed(line, "messages")]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        if native_id.isdigit():
+            return f"tasks/{native_id}/{_TASK}"
         root, _, agent = native_id.partition("__")
         return f"sessions/{root}/{agent or root}{MESSAGES}"
+
+
+class ClineExtension(Cline):
+    """Cline in VS Code and in the editors that descend from it, which keep its tasks."""
+
+    name = "cline-vscode"
+    home = f"{APP_DATA}/Code/{_EXTENSION}"
+    other_homes = (f".vscode-server/data/{_EXTENSION}",)
+    home_variables: ClassVar = (
+        {APP_DATA_VARIABLE: f"Code/{_EXTENSION}"} if APP_DATA_VARIABLE else {}
+    )
+    other_variables = ()
+    folders = ("tasks",)
+    layout = _TASK_LAYOUT
+    session_data = ()
+    login_files = ()
+    header_pattern = None
+    resume_command = ()
+
+    def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        homes = super().homes(user_home, environment)
+        apps = [home.parents[3] for home in homes if home.parents[2].name == "Code"]
+        editors = ("Code - Insiders", "VSCodium", "Cursor", "Windsurf")
+        others = (os.path.join(each, editor, _EXTENSION) for each in apps for editor in editors)
+        return [*map(Path, filter(os.path.isdir, others)), *homes]
+
+    def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+        return Runtime.places(self, user_home, environment)
+
+    def claim_path(self, path: PurePath) -> Claim | None:
+        return super().claim_path(path) if path.name in (_TASK, TASK_METADATA) else None
+
+    def _has_task(self, path: PurePath) -> bool:
+        return True
+
+    def claim_document(self, head: dict[str, Any]) -> Claim | None:
+        return None

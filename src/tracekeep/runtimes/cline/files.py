@@ -1,19 +1,37 @@
 """What Cline's tools show of files, and do to them."""
 
+import re
 from typing import Any
 
-from tracekeep.model.edits import Edit, Hunk
+from tracekeep.model.edits import Edit, Hunk, Replacement
 from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.contents import Contents, Line, Sight, numbered
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.arguments import stated_edits
+from tracekeep.runtimes.edits.patches import patched
+
+_BLOCK = re.compile(
+    r"^[-<]{3,} SEARCH>?\n(.*?)^={3,}\n(.*?)^[+>]{3,} REPLACE>?$", re.M | re.S
+).findall
 
 
 class ClineContents(Contents):
     def whole_read(self, arguments: Any, output: str, line: Line) -> Sight | None:
         read = numbered(output, r" *(\d+) \| (.*)")
         return read.sight() if read and read.seems_whole(arguments) else None
+
+
+def blocks(arguments: Any) -> list[Edit]:
+    """The extension shows pairs of texts, a patch or the whole new file in the same way."""
+    path, text = string_at(arguments, "path"), string_at(arguments, "content")
+    if not path or text is None:
+        return [Edit(path, exact=False)] if path else []
+    if text.startswith("*** Begin Patch"):
+        return patched(text)
+    if pairs := _BLOCK(text):
+        return [Edit(path, replacements=[Replacement(*pair) for pair in pairs])]
+    return [Edit(path, replacements=[Replacement("", text)], exact=False)]
 
 
 def editor(arguments: Any) -> list[Edit]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any, ClassVar
 
 from msgspec import field
 
@@ -20,8 +21,9 @@ from tracekeep.model.facts import (
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.blocks import Block, add_reply, as_blocks
 from tracekeep.runtimes.calls import string_at
-from tracekeep.runtimes.cline import COMPACTION, tools
+from tracekeep.runtimes.cline import COMPACTION, TASK_METADATA, tools
 from tracekeep.runtimes.cline.lines import Document, Manifest, Message
+from tracekeep.runtimes.cline.tasks import Task, models_in
 from tracekeep.runtimes.contents import member
 from tracekeep.runtimes.reader import Reader, SideFiles, known_usage, side_object
 
@@ -31,12 +33,13 @@ _says_stopped = re.compile(r"\b(?:was|[Rr]un|[Cc]ommand) (?:aborted|interrupted|
 
 
 class ClineReader(Reader):
-    line_type = Document
+    line_type: ClassVar[Any] = Document | list[Any]
     folds = True
 
     # Of several copies, the one that was written last.
     document: Document | None = None
     document_id: int = 0
+    task: tuple[Task, list[Any]] | None = None
     manifest: tuple[int, Manifest | None] = (0, None)
     compaction: tuple[int, Document | None] = (0, None)
     forked_at: int | None = None
@@ -48,15 +51,25 @@ class ClineReader(Reader):
     is_unanswered: bool = False
     was_stopped: bool = False
 
-    def read(self, line: Document, side_files: SideFiles) -> str | None:
+    def read(self, line: Document | list[Any], side_files: SideFiles) -> str | None:
         key = self.timeline.key
         self.timeline.identify("cline.messages")
-        self.document, self.document_id = line, self.timeline.record_id
+        self.document_id = self.timeline.record_id
+        if isinstance(line, list):
+            _, metadata = side_object(side_files, TASK_METADATA, dict[str, Any])
+            self.task = Task(self.timeline, models_in(metadata)), line
+            return None
+        self.document = line
         self.manifest = side_object(side_files, f"{key}.json", Manifest)
         self.compaction = side_object(side_files, key + COMPACTION, Document)
         return None
 
     def finish(self) -> Iterator[Callable[[], None]]:
+        if self.task is not None:
+            self.timeline.record_id, (task, entries) = self.document_id, self.task
+            for self.timeline.step, entry in enumerate(entries, 1):
+                yield partial(task.add, entry)
+            yield task.end
         if self.document is None:
             return
         timeline, (_, compacted) = self.timeline, self.compaction

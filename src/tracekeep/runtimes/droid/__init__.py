@@ -19,7 +19,7 @@ class Droid(Runtime):
     session_data = ("specs",)
     not_history = words("""
         auth* bin certs commands droids hooks logs plugins skills sounds telemetry temp tools
-        updates *.md host.json sessions-index.json background-*.json
+        updates state *.md host.json sessions-index.json background-*.json
     """)
     login_files = (".factory/auth.encrypted", ".factory/auth.v2.file", ".factory/auth.v2.key")
     entry_id = "id"

@@ -29,6 +29,7 @@ class Message(Struct, gc=False, rename="camel"):
     role: str = ""
     content: str | list[Block] = []
     visibility: str | None = None
+    hook_event_name: str | None = None
     model_id: str | None = None
     reasoning_effort: str | None = None
 

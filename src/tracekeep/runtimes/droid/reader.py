@@ -13,7 +13,6 @@ from tracekeep.model.facts import (
     TITLE,
     Billing,
     Parent,
-    Usage,
 )
 from tracekeep.runtimes.blocks import Block, add_reply, as_blocks
 from tracekeep.runtimes.calls import Tools
@@ -23,12 +22,10 @@ from tracekeep.runtimes.droid.lines import Line, Message, Settings
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.enclosures import Enclosures
 from tracekeep.runtimes.reader import (
-    NO_USAGE,
     Reader,
     SideFiles,
     add_injected,
     side_object,
-    usage_since,
 )
 
 _EDITORS = {
@@ -44,6 +41,7 @@ _ENCLOSURES = Enclosures(
 )
 _EXIT_CODE = re.compile(r"\[Process exited with code (\d{1,9})\]\s*\Z").search
 _says_stopped = re.compile(r"(Error: )?Request (cancelled|interrupted) by user\.?").fullmatch
+_is_named_file = re.compile(r"Contents of .+ \(lines [^)]+\):\n").match
 _FOLDER = re.compile(r"^% pwd\n(.+)$", re.M).search
 
 
@@ -52,14 +50,10 @@ class DroidReader(Reader):
 
     # In a fork, the last message that it copied, until that is read.
     last_copied: str | None = None
-    # The totals that it had when it was forgotten, if it was.
-    forgotten: Usage | None = None
     models: set[str] = field(default_factory=set)
 
     def read_beside(self, side_files: SideFiles) -> None:
         timeline, header = self.timeline, self.timeline.header
-        if self.forgotten is None:
-            self.forgotten = header.totals.get("", NO_USAGE)
         record_id, settings = side_object(side_files, timeline.key + SETTINGS, Settings)
         if settings is None or settings.token_usage is None:
             return
@@ -67,8 +61,7 @@ class DroidReader(Reader):
         # The sum of several models' calls has no one price.
         model = None if len(self.models) > 1 else next(iter(self.models), settings.model)
         with timeline.using(step=0, record_id=record_id, at=header.last_time):
-            usage = usage_since(total, self.forgotten)
-            timeline.count("total", model, usage, False, Billing(is_total=True))
+            timeline.count("total", model, total, False, Billing(is_total=True))
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         timeline, kind = self.timeline, line.type
@@ -91,8 +84,8 @@ class DroidReader(Reader):
         timeline, header = self.timeline, self.timeline.header
         timeline.identify("droid.session_start")
         header.working_directory = line.cwd or header.working_directory
-        if (title := line.session_title or line.title) != "New Session":
-            timeline.state(NAME if line.is_named else TITLE, title)
+        titles = (each for each in (line.session_title, line.title) if each != "New Session")
+        timeline.state(NAME if line.is_named else TITLE, next(filter(None, titles), None))
         if line.calling_session_id:
             caller = line.calling_session_id
             header.delegated_from = Parent(caller, timeline.record_id, "droid.calling_session")
@@ -102,7 +95,7 @@ class DroidReader(Reader):
             self.last_copied = line.forked_at_message_id
             rule = "droid.fork" if self.last_copied else "droid.continuation"
             header.forked_from = Parent(line.parent, timeline.record_id, rule)
-            header.continues_totals = not self.last_copied and self.forgotten == NO_USAGE
+            header.continues_totals = not self.last_copied
 
     def _note_history(self, line: Line) -> None:
         if line.id is not None:
@@ -124,7 +117,11 @@ class DroidReader(Reader):
             if block.type == "tool_result":
                 self._result(block)
         texts = [block.text for block in blocks if block.text]
-        if message.role != "user" or message.visibility in ("llm_only", "user_only"):
+        if (
+            message.role != "user"
+            or message.visibility in ("llm_only", "user_only")
+            or message.hook_event_name
+        ):
             for text in texts:
                 self._notice(text)
         else:
@@ -158,7 +155,7 @@ class DroidReader(Reader):
             self.timeline.header.working_directory = found[1]
 
     def _input(self, texts: list[str], images: bool) -> None:
-        timeline, prompts = self.timeline, []
+        timeline, prompts = self.timeline, list[str]()
         for text in texts:
             enclosures, prompt = _ENCLOSURES.part(text)
             for marker, enclosed in enclosures:
@@ -167,6 +164,9 @@ class DroidReader(Reader):
                 add_injected(timeline, marker, enclosed)
             if _says_stopped(prompt):
                 self._notice(prompt)
+            elif prompts and _is_named_file(prompt):
+                timeline.leave_ended_loop()
+                add_injected(timeline, (roles.CONTEXT, "file"), prompt)
             elif prompt:
                 prompts.append(prompt)
         if prompts or images:

@@ -47,6 +47,7 @@ class KimiCode(Runtime):
     login_files = (".kimi-code/credentials/kimi-code.json", ".kimi-code/config.toml")
     id_pattern = _SESSION_ID
     rewrites_traces = True  # It rewrites a file of an earlier protocol when it resumes it.
+    copies_traces = True
     resume_command = ("kimi", "--session")
     reading_tools = ("Read",)
     contents = f"{__name__}.contents:KimiContents"

@@ -14,6 +14,7 @@ from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.kimi import STATE, State
 from tracekeep.runtimes.kimi.lines import Event, Line, Message, Origin, Result, Tokens
 from tracekeep.runtimes.reader import Reader, SideFiles, side_object
+from tracekeep.runtimes.timeline import Timeline
 
 _EDITORS = {"Write": forms.WRITE, "WriteFile": forms.WRITE, "Edit": forms.REPLACE}
 _TOOLS = Tools({"Bash": "command", "Shell": "command"}, {"Agent": "prompt"}, "cwd", _EDITORS)
@@ -73,6 +74,8 @@ class KimiReader(Reader):
             return self._event(line.event)
         if line.message is not None and kind == "context.append_message":
             self._note_history(line)
+            if line.timestamp is None and timeline.key.startswith("ses_"):
+                timeline.header.imported_through = timeline.step
             self._message(line.message)
         elif line.usage is not None and kind == "usage.record":
             self._note_history(line)
@@ -92,7 +95,7 @@ class KimiReader(Reader):
             self._note_history(line)
             timeline.leave_ended_loop()
             summary = line.summary.get("content") if type(line.summary) is dict else line.summary
-            timeline.add(roles.COMPACTION_SUMMARY, _text_and_images(summary)[0], "kimi.compaction")
+            timeline.add(roles.COMPACTION_SUMMARY, parts_text(summary)[0], "kimi.compaction")
         else:
             return self._other(line)
         return None
@@ -163,7 +166,7 @@ class KimiReader(Reader):
     def _prompt(self, line: Line) -> None:
         self._open("kimi.turn_prompt", line.prompt_id)
         self.in_turn = True
-        text, images = _text_and_images(line.input)
+        text, images = parts_text(line.input)
         if text or images:
             self.prompt = text, self._input(text, images, line.origin)
 
@@ -192,7 +195,7 @@ class KimiReader(Reader):
         timeline = self.timeline
         if message.role == "assistant":  # As in a Session that was taken over from Kimi CLI.
             for part in message.content if isinstance(message.content, list) else ():
-                self._part(part)
+                add_part(timeline, part)
             for call in message.tool_calls:
                 function = call.function or call
                 self._call(call.id, function.name, unquoted(function.arguments))
@@ -201,7 +204,7 @@ class KimiReader(Reader):
         elif message.role == "tool":
             self._result(message.tool_call_id, Result(message.content, message.is_error))
         else:
-            text, images = _text_and_images(message.content)
+            text, images = parts_text(message.content)
             if self.prompt is not None and self.prompt[0] == text:
                 timeline.add_record_to(self.prompt[1])
                 self.prompt = None
@@ -211,7 +214,7 @@ class KimiReader(Reader):
     def _event(self, event: Event) -> str | None:
         timeline, kind = self.timeline, event.type
         if kind == "content.part":
-            self._part(event.part)
+            add_part(timeline, event.part)
         elif kind == "tool.call":
             self._call(event.tool_call_id, event.name, event.args)
         elif kind == "tool.result":
@@ -225,16 +228,6 @@ class KimiReader(Reader):
             timeline.end_running_loop(COMPLETED)  # Early releases write no `turn.ended`.
         return None
 
-    def _part(self, part: Any) -> None:
-        timeline = self.timeline
-        if timeline.loop is None:
-            self._open("kimi.unprompted_step")
-        if (thought := string_at(part, "think")) is not None:
-            if thought or part.get("encrypted"):
-                timeline.reason(thought, "full", "kimi.think")
-        elif (text := string_at(part, "text")) and not text.isspace():
-            timeline.say(text, "kimi.text", None)
-
     def _call(self, call_id: str | None, name: str | None, arguments: Any) -> None:
         item = self.timeline.use_tool(call_id, name, arguments, "kimi.tool_call", _TOOLS)
         if call_id and item.role == roles.DELEGATION:
@@ -242,14 +235,14 @@ class KimiReader(Reader):
 
     def _result(self, call_id: str | None, result: Result) -> None:
         timeline = self.timeline
-        text, images = _text_and_images(result.output)
+        text, images = parts_text(result.output)
         item = timeline.output(call_id, text, "kimi.tool_result")
         item.failed, item.has_images = bool(result.is_error), images or None
         item.duration_ms, item.truncated = whole_number(result.duration_ms), result.truncated
         if call_id in self.refusals:
             timeline.refuse(item, self.refusals.pop(call_id), "kimi.refusal")
-        elif item.failed and timeline.is_shell_call(call_id) and (code := _EXIT_CODE(text[-64:])):
-            item.exit_code = int(code[1])
+        elif item.failed and timeline.is_shell_call(call_id):
+            item.exit_code = exit_code_in(text)
         elif (call := self.delegations.pop(call_id or "", None)) and (
             named := _AGENT_ID(text[:400])
         ):
@@ -264,7 +257,22 @@ class KimiReader(Reader):
             timeline.amend(call_item_id, other_session=child)
 
 
-def _text_and_images(content: Any) -> tuple[str, bool]:
+def add_part(timeline: Timeline, part: Any) -> None:
+    if timeline.loop is None:
+        timeline.open_loop("kimi.unprompted_step")
+    if (thought := string_at(part, "think")) is not None:
+        if thought or part.get("encrypted"):
+            timeline.reason(thought, "full", "kimi.think")
+    elif (text := string_at(part, "text")) and not text.isspace():
+        timeline.say(text, "kimi.text", None)
+
+
+def exit_code_in(output: str) -> int | None:
+    found = _EXIT_CODE(output[-64:])
+    return int(found[1]) if found else None
+
+
+def parts_text(content: Any) -> tuple[str, bool]:
     if not isinstance(content, list):
         return text_and_images(content)
     kinds = [string_at(part, "type") or "" for part in content]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from tracekeep.model.facts import NAME, TITLE
+from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.decoding import objects_in
-from tracekeep.runtimes.sides import WORKING_DIRECTORY, Statement
+from tracekeep.runtimes.sides import IMPORTED_FROM, WORKING_DIRECTORY, Statement
 
 
 def state(record: bytes) -> Iterator[Statement]:
     for fields in objects_in(record):
+        yield Statement(IMPORTED_FROM, string_at(fields.get("custom"), "kimi_cli_session_id"))
         is_named = fields.get("isCustomTitle") or fields.get("titleKind") == "custom"
         if fields.get("title") != "New Session":
             yield Statement(NAME if is_named else TITLE, fields.get("title"))
