@@ -122,6 +122,18 @@ def test_kimi_steering_undo_refusal_and_interrupt(history, home):
     assert one(history, "SELECT count(*) FROM items WHERE failed") == 0
 
 
+def test_kimi_takes_a_prompt_during_the_last_step_for_steering(history, home):
+    trace = KimiCode(1).ask("One").step().event("content.part", part={"text": "Done"})
+    trace.event("step.end", finishReason="end_turn").steer("Also", kind="user").answer("Both")
+    sync(history, home, trace)
+    assert column(history, "SELECT role FROM items ORDER BY item_id") == [
+        "human.request",
+        "agent.commentary",
+        "human.steering",
+        "agent.final_answer",
+    ]
+
+
 def test_cline_has_a_call_for_each_command(history, home):
     results = [
         {"result": "a", "success": True},

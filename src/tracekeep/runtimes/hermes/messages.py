@@ -45,7 +45,7 @@ class Message(Struct, gc=False):
         ids = self.row.tool_call_id or " ".join(
             [string_at(each, "id") or "" for each in self.calls]
         )
-        return f"{self.row.role} {ids.strip() or self.text or self.summary}"
+        return f"{self.row.role} {ids.strip() or self.text.strip() or self.summary}"
 
 
 def _parted(text: str) -> tuple[str | None, str]:

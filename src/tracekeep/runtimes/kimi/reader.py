@@ -90,6 +90,7 @@ class KimiReader(Reader):
             timeline.end_loop(_OUTCOMES.get(line.reason or ""))
         elif kind == "turn.cancel":
             if line.target != "queued":
+                self.in_turn = False
                 timeline.end_running_loop(INTERRUPTED)
         elif kind == "context.apply_compaction":
             self._note_history(line)
@@ -176,10 +177,13 @@ class KimiReader(Reader):
         is_task = origin.name == "subagent" and timeline.header.delegated_from is not None
         is_typed = origin.kind == "user" or origin.trigger == "user-slash"
         if not (is_typed or is_task):
-            timeline.leave_ended_loop()
             role = _INJECTED.get(origin.kind, roles.NOTICE)
+            if not self.in_turn or role == roles.SUBAGENT_REPORT:
+                timeline.leave_ended_loop()
             return timeline.add(role, text, f"kimi.{origin.kind}").item_id
-        if not timeline.running:
+        if self.in_turn:  # What was typed during the last step keeps the turn going.
+            timeline.keep_running("kimi.user_message")
+        elif not timeline.running:
             self._open("kimi.user_message")
         self.prompt_steps.append(timeline.step)
         if origin.skill_name:
