@@ -46,6 +46,7 @@ class AiderReader(Reader):
     reply_ids: list[int] = field(default_factory=list)
     new_files: set[str] = field(default_factory=set)
     has_edited: bool = False
+    may_run: bool = False
     # Notices that are not added yet, with their Records.
     notices: list[tuple[str, int]] = field(default_factory=list)
 
@@ -86,6 +87,7 @@ class AiderReader(Reader):
         timeline, text = self.timeline, passage.text
         if text in ("", "<blank>") or _is_question(text):  # A notice repeats the answer.
             return
+        self.has_edited = self.may_run = False
         if self.reply and text.split() == self.reply.split():
             self.is_editing = True
             item = timeline.add(roles.CONTEXT, text, "aider.architect", True)
@@ -110,7 +112,7 @@ class AiderReader(Reader):
             self._cite(timeline.facts.items[-1], passage.record_ids)
             text = text[thinking.end() :].strip()
         self.reply, self.reply_ids = text, passage.record_ids
-        self.new_files, self.has_edited = set(), False
+        self.new_files, self.has_edited, self.may_run = set(), False, False
         if text:
             item = timeline.say(text, "aider.reply", False if was_stopped else None)
             self._cite(item, passage.record_ids)
@@ -154,7 +156,7 @@ class AiderReader(Reader):
             output.failed, call_id = False, output.item_id - 1
             made = CommitFact(call_id, 0, commit[1], None, commit[2], "commit", output.item_id)
             timeline.facts.commits[call_id] = [made]
-        elif text.startswith("Running ") and timeline.loop is not None:
+        elif self.may_run and text.startswith("Running "):
             self._shell(text.removeprefix("Running "))
         else:
             self._note(text)
@@ -168,6 +170,8 @@ class AiderReader(Reader):
             is_editors = model[1] == "Editor model"
             self.editor_model = model[2] if is_editors else None
             self.model = self.model if is_editors else model[2]
+        elif text.startswith("Run shell command"):
+            self.may_run = text.endswith((" y", " a"))
         elif text.startswith("^C"):
             timeline.end_running_loop(INTERRUPTED)
         elif _is_failure(text):
