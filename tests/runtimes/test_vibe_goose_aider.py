@@ -11,6 +11,7 @@ from builders import Claude
 from builders.aider import Aider
 from builders.goose import Goose
 from builders.vibe import Vibe
+from support.corpora import MORE
 from support.invariants import check_invariants
 from support.queries import column, facts, one, outcomes, parents, rows, timeline
 from support.remains import files_holding
@@ -265,3 +266,20 @@ def test_a_project_that_moves_takes_its_aider_sessions_along(history, tmp_path):
     with History(tmp_path / "afresh") as afresh:
         afresh.sync(new)
         assert facts(history) == facts(afresh)
+
+
+@pytest.mark.skipif(not MORE.is_dir(), reason="the published traces are not beside the project")
+def test_the_published_files(history, home):
+    for folder in (".vibe", ".local/share/goose", "projects"):
+        shutil.copytree(MORE / "public/home" / folder, home / folder)
+    synced(history, home)
+    counted = "SELECT runtime, count(*) FROM {} JOIN sessions USING (session_id) GROUP BY runtime"
+    logs = b"".join(each.read_bytes() for each in home.glob("projects/*/.aider*"))
+    sessions = "(SELECT session_id FROM sessions)"
+    assert dict(rows(history, counted.format(sessions))) == {"aider": 12, "goose": 4, "vibe": 12}
+    assert dict(rows(history, counted.format("model_calls"))) == {
+        "aider": logs.count(b"\n> Tokens: "),
+        "goose": 9,
+    }
+    applied = "SELECT count(*) FROM items WHERE rule = 'aider.edit' AND text GLOB 'Applied edit *'"
+    assert one(history, applied) == logs.count(b"\n> Applied edit to ")

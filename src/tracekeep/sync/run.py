@@ -126,7 +126,8 @@ def sync(
             tracker.fail(name, f"this runtime cannot be loaded, so its files are not read: {cause}")
         possible = [] if given else project_files(folder)
         archiving.times |= {path: modified_at(path) for path in possible}
-        archiving.run([*roots, *present(possible)], everywhere=not given)
+        in_projects = present([path for path in possible if archiving.times[path] is not None])
+        archiving.run([*roots, *in_projects], everywhere=not given)
         if tracker.report.complete and not given:
             _look_around(folder, archiving, evidence.roots())
     if tracker.report.sessions:  # They may be the first to name a project.
