@@ -185,6 +185,26 @@ def test_aider_is_found_only_in_known_projects(history, home):
     assert column(history, folders) == [str(unknown), str(unknown), str(known)]
 
 
+def test_a_link_or_a_history_without_a_prompt_is_not_archived(history, home, tmp_path):
+    (home / "shop").mkdir()
+    Claude(1, str(home / "shop")).turn("Claude", "Done").write(home)
+    target = Aider(1).turn("One", "Done").append_to(tmp_path / "elsewhere")
+    (home / "shop" / target.name).symlink_to(target)
+    Aider(2).append_to(home)
+    assert [each.problem for each in synced(history).skipped] == ["it holds no prompt yet"]
+    synced(history)
+    assert column(history, "SELECT runtime FROM sessions") == ["claude"]
+
+
+def test_vibes_private_store_is_kept_unread(history, home, tmp_path):
+    store = home / ".vibe/logs/session/unified" / Vibe(1).whole_id
+    (store / "journal").mkdir(parents=True)
+    (store / "journal/0000000000000001.jsonl").write_text('{"sequence": 1}\n')
+    (store / "meta.json").write_text('{"title": "One"}')
+    synced(history)
+    assert column(history, "SELECT kind FROM sources") == ["kept", "kept"]
+
+
 def test_a_first_run_of_aider_in_a_known_project_is_noticed(history, home):
     Claude(1, str(home / "shop")).turn("Claude", "Done").write(home)
     synced(history)
@@ -200,7 +220,7 @@ def test_aiders_sessions_are_kept_and_forgotten_one_by_one(history, home, tmp_pa
         synced(history)
     history.restore(all=True, to=tmp_path / "out")
     restored = {each.read_bytes() for each in (tmp_path / "out").rglob("*.md")}
-    assert restored == {first.data(), silent.data() + last.data()}
+    assert restored == {first.data(), silent.data(), last.data()}
     assert history.audit().ok
     history.forget(first.id)
     Aider(4).turn("Three", "Done").append_to(home)

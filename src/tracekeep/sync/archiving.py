@@ -259,10 +259,14 @@ class Archiving:
 
             return capture_document(self.capture, seen)
         if runtimes()[seen.label.runtime].project_file:
-            from tracekeep.sync.texts import capture_text
+            from tracekeep.sync.texts import NO_SESSION, capture_text
 
             for result in capture_text(self.capture, seen):
                 self._tally(seen.path, result)
+                if result == Outcome.FOREIGN:
+                    self.tracker.report.skipped.append(
+                        FileProblem(printable(seen.path), NO_SESSION)
+                    )
             return Outcome.UNCHANGED
         if seen.label.kind == OUTPUT:
             from tracekeep.sync.outputs import capture_outputs, split_by_session

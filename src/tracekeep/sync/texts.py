@@ -12,14 +12,21 @@ from tracekeep.evidence.files import Ending, open_decoded
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.outputs import capture_lines
 
+NO_SESSION = "it holds no prompt yet"
+
 
 def capture_text(capture: Capture, seen: FoundFile) -> Iterator[Outcome]:
     """For each Session that has changed: the outcome."""
     with open_decoded(seen.path) as stream:
         text = stream.read()
+    sessions = runtimes()[seen.label.runtime].sessions_in_text(text)
+    if not sessions:
+        capture.pass_over(seen.path, seen.signature, NO_SESSION)
+        yield Outcome.FOREIGN
+        return
     capture.note(seen.path, None)  # Until all of it was read, it is read again.
     held, start = capture.sessions_in(seen.path), 0
-    for key, end in runtimes()[seen.label.runtime].sessions_in_text(text):
+    for key, end in sessions:
         own, start = text[start:end], end
         path, signature = f"{seen.path}#{key}", SHARED_FILE + xxh3_64_hexdigest(own)
         if held.pop(path, None) == signature:

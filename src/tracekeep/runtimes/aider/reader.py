@@ -75,9 +75,8 @@ class AiderReader(Reader):
         )
 
     def _header(self, passage: Passage) -> None:
-        """The time is local. Runs in which nothing was typed may come before the Session's own."""
+        """The time is local."""
         timeline = self.timeline
-        timeline.header.rule = None
         timeline.identify("aider.header")
         with suppress(ValueError, OverflowError, OSError):
             timeline.set_time(datetime.fromisoformat(passage.text).timestamp() * 1000)
