@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
@@ -79,6 +80,9 @@ def create_pages(
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                if location := headers.get("location"):
+                    # The router's own name the Host, which a proxy may have replaced.
+                    headers["location"] = urlsplit(location)._replace(scheme="", netloc="").geturl()
                 if cookie:
                     headers["set-cookie"] = cookie
             await send(message)
