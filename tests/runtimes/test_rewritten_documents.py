@@ -8,6 +8,8 @@ from builders import Gemini
 from support.queries import files_under
 from support.remains import files_holding
 
+from tracekeep import History
+
 
 def stored(history):
     history.close()
@@ -32,7 +34,10 @@ def test_versions_share_their_bytes_and_forget_takes_them_all(turns, history, ho
         sizes.append(stored(history))
     assert (sizes[-1] - sizes[0]) / 5 < 100_000
     assert history.audit().ok
-    history.restore(all=True, to=tmp_path / "out")
+    history.backup(tmp_path / "backup")
+    with History(tmp_path / "other") as other:
+        other.import_archive(tmp_path / "backup")
+        other.restore(all=True, to=tmp_path / "out")
     assert files_under(tmp_path / "out") == files_under(home)
     history.forget(trace.id)
     assert stored(history) < sizes[0]
