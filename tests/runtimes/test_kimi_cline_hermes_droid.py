@@ -240,3 +240,13 @@ def test_what_kimi_code_took_over_from_kimi_cli_counts_once(history, home):
     sync(history, home, new.turn("Two", "Done"), old)
     own = "SELECT text FROM items WHERE role = 'human.request' AND NOT inherited ORDER BY 1"
     assert column(history, own) == ["One", "Two"]
+
+
+@pytest.mark.parametrize("builder", [Cline, ClineTask])
+def test_a_forgotten_record_stays_out_of_a_rewritten_file(builder, history, home):
+    sync(history, home, trace := builder(1).turn("First needle", "Done"))
+    history.forget(records=[one(history, "SELECT record_ids ->> 0 FROM items LIMIT 1")])
+    trace.turn("Second", "Done").write(home)
+    history.sync()
+    history.close()
+    assert files_holding(history.folder, "First needle") == set()

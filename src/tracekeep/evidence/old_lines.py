@@ -43,17 +43,22 @@ def hash_line_at(record: bytes, position: int) -> int:
     return _hash(b"%d %d" % (position, hash_line(record)))
 
 
-def hash_entries(record: bytes) -> list[int]:
-    """If the Record is a JSON list, each entry's hash."""
+def entry_openings(record: bytes) -> list[bytes]:
+    """If the Record is a JSON list, what each entry is known by."""
     if record[:16].removeprefix(BOM_UTF8).lstrip().startswith(b"["):
         with suppress(*_UNREADABLE):
-            return list(map(_hash_entry, _parsed(record)))
+            return list(map(_opening, _parsed(record)))
     return []
 
 
-def _hash_entry(entry: Any) -> int:
+def hash_entries(record: bytes) -> list[int]:
+    return list(map(_hash, entry_openings(record)))
+
+
+def _opening(entry: Any) -> bytes:
     """An object's first member is its id or time, and the others may change."""
-    return _hash(json.dumps([*entry.items()][:1] if isinstance(entry, dict) else entry).encode())
+    first = dict([*entry.items()][:1]) if isinstance(entry, dict) else entry
+    return json.dumps(first, separators=(",", ":")).encode().strip(b"{}")
 
 
 def _parsed(document: bytes) -> Any:
@@ -89,7 +94,7 @@ def without_old_messages(tombstone: Tombstone, document: bytes) -> bytes | None:
         return None
     try:
         if isinstance(whole := _parsed(document), list):
-            rest = [each for each in whole if _hash_entry(each) not in tombstone.lines]
+            rest = [each for each in whole if _hash(_opening(each)) not in tombstone.lines]
             return document if len(rest) == len(whole) else _written(rest) if rest else None
         messages = list(whole["messages"])
     except (*_UNREADABLE, LookupError, TypeError):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tracekeep.evidence import rows
 from tracekeep.evidence.files import ROWS, WHOLE
+from tracekeep.evidence.old_lines import entry_openings
 from tracekeep.evidence.store import Evidence, Source
 from tracekeep.runtimes.base import Entry, Runtime
 from tracekeep.runtimes.decoding import objects_in
@@ -43,6 +44,8 @@ def _in_session(evidence: Evidence, session_id: int, named: dict[int, Source]) -
         texts.update(*map(runtime.migrated_forms, lines))
         if source.framing == ROWS and record:
             texts.add(rows.identity(record))
+        openings = entry_openings(record)[-_MOST_ENTRIES_KEPT_OUT:]
+        among_many += [{each, each.replace(b'":', b'": ', 1)} for each in openings if b'":' in each]
         if len(entries) == 1:
             texts |= _as_json(entries[0])
         else:
