@@ -31,6 +31,10 @@ def links(response, marker=""):
     return [urljoin(str(response.url), target).partition("#")[0] for target in targets]
 
 
+def item_ids(response):
+    return [int(found) for found in re.findall(r' id="i(\d+)"', response.text)]
+
+
 def crawl(served, *starts, each=12):
     """Follow the pages' own links, up to `each` of a kind. Every one must answer."""
     waiting, found, kinds = [served.url + start for start in ("/", *starts)], {}, Counter()

@@ -5,14 +5,10 @@ from builders import Claude
 from hypothesis import given
 from hypothesis import strategies as st
 from make_history import make_history
-from web.support import MARKUP, PNG, checked, crawl, image_part, links, plant, text_of
+from web.support import MARKUP, PNG, checked, crawl, image_part, item_ids, links, plant, text_of
 
 from tracekeep import Ledger
 from tracekeep.web.views.ledger import lay_out
-
-
-def item_ids(response):
-    return [int(found) for found in re.findall(r' id="i(\d+)"', response.text)]
 
 
 def test_every_page_says_what_to_do_when_there_is_nothing(serve, history):

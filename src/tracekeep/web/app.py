@@ -22,6 +22,7 @@ from tracekeep.web.rendering import assets, page
 from tracekeep.web.site import Site
 from tracekeep.web.views import (
     changes,
+    continuing,
     evidence,
     health,
     ledger,
@@ -45,7 +46,7 @@ _HEADERS = {
     "x-dns-prefetch-control": "off",
 }
 _LONGEST_PATH = 2000
-_VIEWS = (sessions, projects, session, changes, evidence, totals, sql, health, ledger)
+_VIEWS = (sessions, projects, session, changes, continuing, evidence, totals, sql, health, ledger)
 _ROUTES = [route for view in _VIEWS for route in view.ROUTES]
 _AREAS = {"static", *(route.path.split("/")[1] for route in _ROUTES)}
 _AREAS_OF_THE_API = {"v1", "health", "openapi.json"}

@@ -1,23 +1,35 @@
 """The formatting that only the web view's templates use."""
 
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 from markupsafe import Markup
 
 from tracekeep import wording
-from tracekeep.api import Stretch
+from tracekeep.api import Hit, Stretch
 from tracekeep.export.html.markup import escaped
 from tracekeep.figures import clipped, duration, last_parts
 from tracekeep.ledger.records.content import encode_json
+from tracekeep.model.ids import STRIDE
 
 # Flattens the differences, so that one pause of hours leaves the other bars visible.
 _EXPONENT = 0.4
+_MOST_MARKS = 8
 
 
 def session_path(native_id: str) -> str:
     return f"/s/{quote(native_id, safe='')}"
+
+
+def hit_path(hit: Hit) -> str:
+    """It names the words as they were found, so the page need not search again to mark them."""
+    found = (hit.snippet[start:end].removesuffix("…").strip() for start, end in hit.marks)
+    marks = [("mark", each) for each in dict.fromkeys(filter(None, found))][:_MOST_MARKS]
+    path, item = f"/sessions/{hit.item_id // STRIDE}", hit.item_id
+    if hit.in_title:
+        return f"{path}?{urlencode(marks)}"
+    return f"{path}?{urlencode([('item', item), *marks])}#i{item}"
 
 
 def path_end(path: str | None, parts: int = 1) -> str:

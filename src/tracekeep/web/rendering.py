@@ -21,6 +21,7 @@ from tracekeep.web import formatting as f
 from tracekeep.web.filtering import zone_name
 
 _IN_MEMORY, _PIECE = 8 << 20, 1 << 20
+_SERVED_WITH = {"web.css": ("reading.css",), "web.js": ("live.js", "reading.js", "start.js")}
 _TYPES = {
     "web.css": "text/css",
     "web.js": "text/javascript",
@@ -42,7 +43,7 @@ def _environment() -> Environment:
         "stride": STRIDE,
         "is_ledger_record": is_ledger_record,
     }
-    filters = (f.path_end, f.when, f.highlighted, f.readable, f.session_path)
+    filters = (f.path_end, f.when, f.highlighted, f.readable, f.session_path, f.hit_path)
     environment.filters = environment.filters | {each.__name__: each for each in filters}
     return environment
 
@@ -96,7 +97,10 @@ def assets() -> dict[str, Asset]:
     """By path, which has a hash so that browsers may keep them. The style extends the export's."""
     found = {}
     for name, media_type in _TYPES.items():
-        data = files("tracekeep.web").joinpath("static", name).read_bytes()
+        pieces = (name, *_SERVED_WITH.get(name, ()))
+        data = b"".join(
+            files("tracekeep.web").joinpath("static", each).read_bytes() for each in pieces
+        )
         data = stylesheet().encode() + data if name == "web.css" else data
         found[f"/static/{sha256(data).hexdigest()[:12]}/{name}"] = Asset(name, media_type, data)
     return found

@@ -10,7 +10,7 @@ from jinja2.runtime import Context
 
 from tracekeep import wording
 from tracekeep.control_codes import plain
-from tracekeep.export.html.markup import badges, diff_of, prose, verbatim
+from tracekeep.export.html.markup import badges, code_of, coloured, diff_of, prose, verbatim
 from tracekeep.figures import cost, count, duration, rounded, size
 
 
@@ -44,9 +44,9 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    filters = (prose, verbatim, badges, rounded, cost, duration, size)
+    filters = (prose, coloured, verbatim, badges, rounded, cost, duration, size)
     environment.filters.update({each.__name__: each for each in filters}, counted=count)
-    environment.globals.update(wording=wording, diff_of=diff_of)
+    environment.globals.update(wording=wording, diff_of=diff_of, code_of=code_of)
     return environment
 
 

@@ -1,4 +1,5 @@
-// Every page works without this. It adds search as you type, live updates, local times and keys.
+// Every page works without this. It adds search as you type, local times and keys.
+// It is served as one script with live.js, reading.js and start.js.
 "use strict";
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -27,72 +28,25 @@ function showLocalTimes(root) {
 // Replacing the part of the page that changes
 
 let latest = new AbortController();
-let shown = null;
 
 async function fetchPage(url) {
   latest.abort();
   latest = new AbortController();
   const response = await fetch(url, { signal: latest.signal });
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+  return { page: new DOMParser().parseFromString(await response.text(), "text/html"), status: response.status };
 }
 
 async function show(url) {
-  const page = await fetchPage(url);
+  const { page } = await fetchPage(url);
   const fresh = page.getElementById("view");
   if (!fresh) return location.assign(url);
-  shown = fresh.outerHTML;
-  showLocalTimes(fresh);
-  view().replaceWith(fresh);
+  view().replaceWith(copyOf(fresh));
+  showLocalTimes(view());
   document.title = page.title;
   history.replaceState(null, "", url);
 }
 
-// The server's own markup for each Item. One that has not changed stays as the reader left it.
-const rendered = new WeakMap();
-const ITEMS = ".loop > [id], .between > [id]";
-const remember = (root) => all(ITEMS, root).forEach((item) => rendered.set(item, item.outerHTML));
-
-async function refresh() {
-  const fresh = (await fetchPage(location.href)).getElementById("view");
-  if (!fresh || fresh.className !== view().className || view().querySelector(".blank") && !fresh.querySelector(".blank")) {
-    return location.reload();
-  }
-  if (fresh.outerHTML === shown) return;
-  shown = fresh.outerHTML;
-  const following = innerHeight + scrollY >= document.body.scrollHeight - 40 && view().matches(".session");
-  const [focused, top] = [document.activeElement, scrollY];
-  const row = rows().indexOf(focused);
-  remember(fresh);
-  for (const item of all(ITEMS, fresh)) {
-    const old = document.getElementById(item.id);
-    if (old && rendered.get(old) === rendered.get(item)) item.replaceWith(old);
-    else if (old?.open) item.open = true;
-  }
-  showLocalTimes(fresh);
-  view().replaceWith(fresh);
-  (focused.isConnected ? focused : rows()[row])?.focus({ preventScroll: true });
-  scrollTo(0, following ? document.body.scrollHeight : top);
-  // The page has filled up, and the reader was keeping pace with it.
-  if (following && fresh.querySelector("[rel=next]")) await show("?at=end").then(followOn);
-}
-
-function followOn() {
-  remember(document);
-  scrollTo(0, document.body.scrollHeight);
-}
-
 let typing = null;
-let waited = 0;
-
-async function keepLive() {
-  const every = Number(view()?.dataset.live);
-  const busy = typing || !getSelection().isCollapsed || view()?.querySelector("input:focus");
-  if (every && ++waited >= every && !document.hidden && !busy) {
-    waited = 0;
-    await refresh().catch(() => {}); // The server may be restarting. The next round tries again.
-  }
-  setTimeout(keepLive, 1000);
-}
 
 for (const form of all("form[data-instant]")) {
   const submit = (delay) => {
@@ -115,57 +69,22 @@ for (const form of all("form[data-instant]")) {
   });
 }
 
-// Text that the page left out
-
-async function unfold(link) {
-  delete link.dataset.unfold;
-  const response = await fetch(`${link.pathname}/text`);
-  if (!response.ok) return;
-  const text = new DOMParser().parseFromString(await response.text(), "text/html");
-  const rest = link.parentElement;
-  if (rest.previousElementSibling?.matches("pre, .prose")) rest.previousElementSibling.remove();
-  rest.replaceWith(...text.body.children);
-}
-
-const unfoldWithin = (root) => all("details[open] [data-unfold=opened]", root).forEach(unfold);
-
-document.addEventListener("toggle", ({ target }) => unfoldWithin(target), true);
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("[data-unfold]");
-  if (link && !event.ctrlKey && !event.metaKey) {
-    event.preventDefault();
-    unfold(link);
-  }
-});
-
-function revealTarget() {
-  const target = location.hash && document.getElementById(location.hash.slice(1));
-  const folded = target && target.closest("details");
-  if (folded) {
-    folded.open = true;
-    folded.scrollIntoView();
-  }
-}
-
-// Some traces say that there was an image, and do not hold it.
-function explainMissing(image) {
-  image.closest?.(".picture")?.replaceWith("The trace does not hold this image.");
-}
-
-document.addEventListener("error", ({ target }) => explainMissing(target), true);
-
 // Keys
 
 const ROWS = "[data-row], .timeline .message, .timeline details > summary";
 const rows = () => all(ROWS);
+
+function focusRow(row) {
+  if (row.tabIndex < 0) row.tabIndex = -1;
+  row.focus({ preventScroll: true });
+}
 
 function move(by) {
   const found = rows();
   const at = found.indexOf(document.activeElement);
   const next = at < 0 ? found.find((row) => row.getBoundingClientRect().top >= 0) : found[at + by];
   if (!next) return;
-  if (next.tabIndex < 0) next.tabIndex = -1;
-  next.focus({ preventScroll: true });
+  focusRow(next);
   next.scrollIntoView({ block: "nearest" });
 }
 
@@ -200,14 +119,3 @@ document.addEventListener("keydown", (event) => {
   if (page) page.click();
   else KEYS[key]();
 });
-
-// Start
-
-shown = view()?.outerHTML;
-remember(document);
-showLocalTimes(document);
-revealTarget();
-unfoldWithin(document);
-all(".picture img").filter((image) => image.complete && !image.naturalWidth).forEach(explainMissing);
-addEventListener("hashchange", revealTarget);
-setTimeout(keepLive, 1000);

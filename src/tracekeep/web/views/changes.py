@@ -6,9 +6,11 @@ from starlette.routing import Route
 
 from tracekeep.api import Changes, FileChange
 from tracekeep.errors import NotFoundError
+from tracekeep.export.html.code import language_of
 from tracekeep.model.edits import lines_of
 from tracekeep.web.rendering import download, page
 from tracekeep.web.site import number, path_id, site_of, text
+from tracekeep.web.views.session import name_of
 
 _VERSIONS = 100
 _LINES = 1500
@@ -20,7 +22,7 @@ _KINDS = {"+": "added", "-": "removed", "@": "hunk", "\\": "hunk"}
 def _changes(request: Request) -> Changes:
     history = site_of(request).history
     found = history.session(path_id(request))
-    return history.changes(f"{found.runtime}:{found.native_id}", loops=text(request, "loop"))
+    return history.changes(name_of(found), loops=text(request, "loop"))
 
 
 def _lines(change: FileChange) -> list[tuple[str, str]]:
@@ -56,7 +58,8 @@ def file_history(request: Request) -> Response:
     offset, before = number(request, "offset") or 0, text(request, "before")
     if item := text(request, "at") or before:
         version = history.file_version(path, item, before=item == before)
-        return page(request, "version.html", version=version, offset=offset, size=_LETTERS)
+        values = {"version": version, "language": language_of(version.file)}
+        return page(request, "version.html", 200, offset=offset, size=_LETTERS, **values)
     try:
         found = history.file_history(path, limit=_VERSIONS, offset=offset) if path else None
     except NotFoundError:

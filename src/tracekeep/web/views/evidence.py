@@ -46,12 +46,6 @@ def item(request: Request) -> Response:
     return page(request, "evidence.html", 200, session=session, item=found, **values)
 
 
-def item_text(request: Request) -> Response:
-    """What the script puts into a call that is unfolded."""
-    _, found = site_of(request).history.item(path_id(request))
-    return page(request, "unfolded.html", item=found, size=_PART)
-
-
 def image(request: Request) -> Response:
     history, index = site_of(request).history, path_id(request, "index")
     for found in history.item_images(path_id(request))[index : index + 1]:
@@ -86,7 +80,6 @@ def _read(history: History, record_id: int, status: str | None) -> ShownRecord:
 
 ROUTES = [
     Route("/items/{id:int}", item),
-    Route("/items/{id:int}/text", item_text),
     Route("/items/{id:int}/images/{index:int}", image),
     Route("/records/{id:int}", record),
 ]
