@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, members, words
+from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, unique_text, words
 from tracekeep.runtimes.goose.tables import TABLES
 
 _DATABASE = "sessions.db"
@@ -53,9 +53,8 @@ class Goose(Runtime):
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         """A compaction writes every row again under a new number, and keeps its message's id."""
         row = line.get("row")
-        named = members(row, "message_id") if "table" in line else members(line, "id")
-        # A provider's id may be used again, and Goose's own are not.
-        return [[each] for each in named if each[1].startswith("msg_")]
+        # A local model's ids are short, and come up again.
+        return [unique_text(row, "message_id") if "table" in line else unique_text(line, "id")]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"sessions/{native_id}.jsonl"
