@@ -201,9 +201,8 @@ def test_the_owner_of_a_folder_is_asked_first(synced, home):
 def test_a_file_of_qwen_code_is_not_taken_for_claude_codes(extra, history, tmp_path):
     line = {"type": "user", "sessionId": "a", "uuid": "1", **extra}
     (path := tmp_path / "chat.jsonl").write_text(f"{json.dumps(line)}\n")
-    assert [each.problem for each in history.sync(path).skipped] == [
-        "not a trace of a known runtime"
-    ]
+    history.sync(path)
+    assert column(history, "SELECT runtime FROM sources") == ["qwen"]
 
 
 def test_a_file_of_an_unknown_runtime_is_not_taken_for_pis(history, tmp_path):

@@ -139,6 +139,8 @@ class Runtime:
     history_member: ClassVar[str] = "messages"
     # If it keeps Sessions in SQLite: the tables that its reader is given, that of Sessions first.
     tables: ClassVar[tuple[Table, ...]] = ()
+    # If those are another runtime's too: a table of its own, which tells a renamed database apart.
+    telling_table: ClassVar[str | None] = None
     # A kind of Source -> its reader as `module:Class`, which is imported only when needed.
     readers: ClassVar[Mapping[str, str]] = {}
     # A side file's name -> what reads its `Statement`s, as `module:function`.

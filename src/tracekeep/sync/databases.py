@@ -15,7 +15,7 @@ from tracekeep.evidence.capture import SHARED_FILE, Capture, FoundFile, Outcome
 from tracekeep.evidence.files import ROWS
 from tracekeep.evidence.rows import capture_rows
 from tracekeep.folder import printable
-from tracekeep.runtimes.base import TRACE
+from tracekeep.runtimes.base import TRACE, Runtime
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.discovery import is_database
 from tracekeep.sync.foreign import ForeignDatabase
@@ -35,11 +35,9 @@ def capture_database(
     """For each Source: the outcome, and its size."""
     name, owners = printable(os.path.basename(path)), folder_owners(path, places)
     spot = spot_of(path, places) or spot_in_home(path, places)
-    # Two runtimes may have one schema, so the folder decides first, and then the name.
-    asked = sorted(runtimes().values(), key=lambda r: (r not in owners, not r.is_database(name)))
-    if spot and fate_of(spot) is Fate.KEPT and not is_database(name):
-        asked = []
     with closing(ForeignDatabase(path)) as database:
+        is_only_kept = spot and fate_of(spot) is Fate.KEPT and not is_database(name)
+        asked = [] if is_only_kept else _in_order(database, name, owners)
         if runtime := next((each for each in asked if database.select(each.tables)), None):
             spot = Spot(runtime, name)
         elif spot is None or not _is_history(capture, database, spot, name):
@@ -65,6 +63,18 @@ def capture_database(
         for _ in range(capture.count_missing(capture.vacate_all(held))):
             yield Outcome.MISSING, 0
         capture.note(path, signature, problem and printable(problem))
+
+
+def _in_order(database: ForeignDatabase, name: str, owners: list[Runtime]) -> list[Runtime]:
+    """Two runtimes may have one schema. The folder decides, then the name, then a telling table."""
+    tables = database.table_names()
+
+    def rank(runtime: Runtime) -> tuple[bool, ...]:
+        table = runtime.telling_table
+        by_place = runtime not in owners, not runtime.is_database(name)
+        return *by_place, table not in tables, table is not None
+
+    return sorted(runtimes().values(), key=rank)
 
 
 def _is_history(capture: Capture, database: ForeignDatabase, spot: Spot, name: str) -> bool:

@@ -99,7 +99,8 @@ class ClaudeCode(Runtime):
             return Claim(folders[-1], SIDE)
         if folders[-1] == "tool-results" and is_uuid(folders[-2]):
             return Claim(folders[-2], SIDE)
-        if "subagents" not in folders:
+        # Qwen Code has such names too, with the Session's folder below `subagents`.
+        if "subagents" not in folders or (folders[-2] == "subagents" and is_uuid(folders[-1])):
             return None
         session = folders[-2 - folders[::-1].index("subagents")]
         if name in ("calls.jsonl.record", "journal.jsonl"):

@@ -11,14 +11,14 @@ from tracekeep.runtimes.opencode.tables import TABLES
 
 
 class OpenCode(Runtime):
-    name = "opencode"
+    name: ClassVar[str] = "opencode"
     version = 3
     home = ".local/share/opencode"  # On macOS and Windows too.
     home_variables: ClassVar = {"XDG_DATA_HOME": "opencode"}
     other_variables = ("OPENCODE_DB",)
     folders = ("opencode.db", "exports")
     session_data = ("storage", "tool-output", "plans", "project/*/storage")
-    not_history = words("""
+    not_history: ClassVar[tuple[str, ...]] = words("""
         bin log snapshot worktree repos storage/migration storage/session_share
         storage/share storage/session/share project/*/storage/session/share
     """)
@@ -35,12 +35,12 @@ class OpenCode(Runtime):
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         homes, found = self.homes(user_home, environment), super().places(user_home, environment)
-        found += [path for home in homes for path in sorted(home.glob("opencode-*.db"))]
-        moved = environment.get("OPENCODE_DB")
+        found += [path for home in homes for path in sorted(home.glob(f"{self.name}-*.db"))]
+        moved = environment.get(self.other_variables[0])
         return [*found, *([homes[-1] / moved] if moved and moved != ":memory:" else [])]
 
     def is_database(self, name: str) -> bool:
-        return name.startswith("opencode") and name.endswith(".db")
+        return name.startswith(self.name) and name.endswith(".db")
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
         info = head.get("info")
@@ -68,7 +68,7 @@ class OpenCode(Runtime):
 
     def import_command(self, exported: dict[str, Any]) -> tuple[str, ...]:
         is_second = "location" in exported["info"]
-        return ("opencode", "session", "import") if is_second else ("opencode", "import")
+        return (self.name, "session", "import") if is_second else (self.name, "import")
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"exports/{native_id}.json"

@@ -20,6 +20,7 @@ class Tokens(Struct, gc=False, rename="camel"):
     cache_write: Count | None = None
     cache_write_1h: Count | None = field(default=None, name="cacheWrite1h")
     reasoning: Count | None = None
+    reasoning_tokens: Count | None = None  # As OpenClaw spells it.
     cost: Cost | None = None
 
     def charged(self) -> float | None:
@@ -35,7 +36,7 @@ class Tokens(Struct, gc=False, rename="camel"):
             self.cache_read,
             self.cache_write,
             self.cache_write_1h,
-            self.reasoning,
+            self.reasoning_tokens if self.reasoning is None else self.reasoning,
         )
 
 
@@ -54,6 +55,7 @@ class Message(Struct, gc=False, rename="camel"):
     is_error: bool | None = None
     duration_ms: Any = None
     details: Any = None
+    provenance: Any = None
     sections: dict[str, str | None] = {}
     tools_added: list[Any] = []
     tools_removed: list[Any] = []

@@ -1,10 +1,10 @@
 """Reads a Pi Session."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, NAME, Billing, Parent
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, NAME, Billing, Item, Parent
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
 from tracekeep.runtimes.edits import forms
@@ -17,7 +17,6 @@ from tracekeep.runtimes.reader import Reader, SideFiles, add_injected, known_usa
 from tracekeep.runtimes.undercounts import characters_in, is_undercount
 
 _EDITORS = {"write": forms.WRITE, "edit": forms.REPLACE, "apply_patch": forms.PATCH}
-_TOOLS = Tools({"bash": "command", "powershell": "command"}, {}, editors=_EDITORS)
 _OUTCOMES = {"stop": COMPLETED, "aborted": INTERRUPTED, "error": FAILED, "length": FAILED}
 _SECTIONS: dict[str, Marker] = {
     "cwd": (roles.CONTEXT, "environment"),
@@ -39,7 +38,8 @@ _ENCLOSURES = Enclosures(
 
 
 class PiReader(Reader):
-    line_type = Entry
+    line_type: ClassVar[type[Entry]] = Entry
+    tools: ClassVar = Tools({"bash": "command", "powershell": "command"}, {}, editors=_EDITORS)
 
     file_name: str = ""
     # When a fork was made: entries recorded before that are its parent's.
@@ -100,11 +100,13 @@ class PiReader(Reader):
             timeline.add_family_key(self.file_name)
         if path := line.parent_session or line.branched_from:
             self.forked_at = timeline.at
-            name = re.split(r"[/\\]", path)[-1]
-            if parent := id_in_name(name):
+            if parent := self.parent_in(path):
                 header.forked_from = Parent(parent, timeline.record_id, "pi.parent_session")
             else:
-                timeline.add_family_key(name)
+                timeline.add_family_key(_file_name(path))
+
+    def parent_in(self, path: str) -> str | None:
+        return id_in_name(_file_name(path))
 
     def _enter(self, line: Entry) -> bool:
         timeline = self.timeline
@@ -201,7 +203,7 @@ class PiReader(Reader):
         for part in parts:
             if string_at(part, "type") == "toolCall":
                 call_id, name = string_at(part, "id"), string_at(part, "name")
-                timeline.use_tool(call_id, name, part.get("arguments"), "pi.tool_call", _TOOLS)
+                timeline.use_tool(call_id, name, part.get("arguments"), "pi.tool_call", self.tools)
                 shown += characters_in(part.get("arguments"))
         if message.error_message:
             timeline.add(roles.NOTICE, message.error_message, "pi.error")
@@ -223,9 +225,12 @@ class PiReader(Reader):
         cut = message.details.get("truncation") if isinstance(message.details, dict) else None
         if isinstance(cut, dict) and isinstance(cut.get("truncated"), bool):
             item.truncated = cut["truncated"]
-        read_decision(self.timeline, message, item)
+        self.read_details(message, item)
         # A tool that asked a model itself reports what that used.
         self._count(message.usage, message.provider, message.model)
+
+    def read_details(self, message: Message, output: Item) -> None:
+        read_decision(self.timeline, message, output)
 
     def _system(self, message: Message) -> None:
         timeline, rule = self.timeline, "pi.system"
@@ -269,3 +274,7 @@ class PiReader(Reader):
             too_low = charged is None and is_undercount(usage.output, shown)
             billing = Billing(provider or None, charged_usd=charged, lower_bound=too_low)
             self.timeline.count(None, model, usage, in_loop, billing)
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
