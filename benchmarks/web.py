@@ -100,7 +100,8 @@ def cases(ours, theirs):
     """A screen -> the requests that each tool needs for it, asked for as many rows."""
     messages = f"/api/v1/sessions/{theirs}/messages?limit=50"
     return {
-        "List": (["/"], ["/api/v1/sessions?limit=30"]),
+        "Front page": (["/"], None),
+        "List": (["/?subagents=0"], ["/api/v1/sessions?limit=30"]),
         "List, one runtime": (["/?runtime=codex"], ["/api/v1/sessions?limit=30&agent=codex"]),
         **{f"Search {w}": ([f"/?q={w}"], [f"/api/v1/search?q={w}&limit=20"]) for w in WORDS},
         "Long Session, start": ([f"/sessions/{ours}"], [f"/api/v1/sessions/{theirs}", messages]),
@@ -110,6 +111,8 @@ def cases(ours, theirs):
         ),
         "Usage": (["/usage"], None),
         "Statistics": (["/stats"], None),
+        "Failed calls": (["/?failed=1"], None),
+        "Projects": (["/projects"], None),
         "Health": (["/status"], None),
     }
 

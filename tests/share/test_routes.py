@@ -39,6 +39,7 @@ def answers(history):
         "regex": history.search("saw.+|tried", regex=True, limit=0),
         "usage": [history.usage(by) for by in ("model", "project", "origin", "session")],
         "calls": history.model_calls(),
+        "tool_calls": [history.tool_calls(limit=0), history.tool_calls(limit=0, failed=True)],
         "stats": [history.stats(limit=0), history.stats(limit=0, session=names[0])],
         "status": history.status(),
         "metadata": [history.metadata(name) for name in names],

@@ -23,7 +23,16 @@ def test_no_page_or_download_shows_a_familys_secret(serve, history, home):
     }
     passwords = [each for family in planted for each in family.passwords]
     assert [url for url, page in pages.items() if pieces_in(page.text, passwords)] == []
-    for kind in ("/proof", "/export", "/items/", "/usage", "/stats", "/status"):
+    for kind in (
+        "/proof",
+        "/export",
+        "/items/",
+        "/usage",
+        "/stats",
+        "/status",
+        "calls=1",
+        "/project?",
+    ):
         assert any(kind in url for url in pages), kind
     assert sum("[masked:" in page.text for page in pages.values()) > len(pages) / 2
 

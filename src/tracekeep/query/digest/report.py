@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -109,13 +110,14 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
     since, until = scope.span()
     scope = Scope({**scope.filters, "since": since, "until": until})
     entries = sorted(_gather(db, scope), key=lambda each: (each.last_at, each.session_id))
-    sessions = sessions_by_id(db, (entry.session_id for entry in entries))
     # An agent makes so many cycles that they would fill any limit.
     by_claim = sorted(entries, key=lambda each: not is_ledger_session(each.session_id))
     shown = {(entry.session_id, entry.day) for entry in by_claim[-limit:]}
+    sessions = sessions_by_id(db, (session_id for session_id, _ in shown))
+    project_of = _projects(db, {entry.session_id for entry in entries})
     by_project: dict[str | None, list[_Entry]] = defaultdict(list)
     for entry in entries:
-        by_project[sessions[entry.session_id].project].append(entry)
+        by_project[project_of[entry.session_id]].append(entry)
     projects = []
     for project, own in sorted(by_project.items(), key=lambda pair: -pair[1][-1].last_at):
         by_day: dict[str | None, list[_Entry]] = defaultdict(list)
@@ -131,10 +133,19 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
     return Digest(since, until, projects, _total(entries), len(shown) == len(entries))
 
 
+def _projects(db: IndexReader, session_ids: set[int]) -> dict[int, str | None]:
+    chosen = Conditions()
+    chosen.among("session_id", session_ids)
+    query = f"SELECT session_id, project FROM _sessions WHERE {chosen}"
+    return dict(list[Any](db.execute(query, chosen.bindings)))
+
+
 def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
     chosen, span = scope.sessions(db), scope.span()
     active = scope.sessions(db)
     active.within("s.last_active_at", (span[0], None))
+    begun = "SELECT min(coalesce(started_at, 0)) FROM main._loops WHERE session_id = s.session_id"
+    active.within(f"coalesce(({begun}), 0)", (None, span[1]))
     items = Conditions()
     items.of_sessions("i.session_id", active)
     items.add(f"i.inherited != {DUPLICATE}")
@@ -142,8 +153,11 @@ def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
     parents = launchers(db, chosen)
     entries: dict[tuple[int, str | None], _Entry] = {}
 
+    day_of_quarter = cache(lambda quarter: day_of(quarter * QUARTER_MS))
+
     def entry_of(session_id: int, at: int | None) -> _Entry:
-        key = parents.get(session_id, session_id), day_of(at)
+        day = None if at is None else day_of_quarter(at // QUARTER_MS)
+        key = parents.get(session_id, session_id), day
         entry = entries.get(key) or entries.setdefault(key, _Entry(*key))
         entry.last_at = max(entry.last_at, at or 0)
         return entry
@@ -154,11 +168,13 @@ def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
         entry.worked.append(stretch)
         if entry.session_id == stretch.loop_id // STRIDE:
             last_days[stretch.loop_id] = entry
+    last_loops = {}
     for loop_id, outcome, is_active in _outcomes(db, last_days):
-        entry = last_days[loop_id]
-        entry.outcomes[loop_id] = outcome
+        last_days[loop_id].outcomes[loop_id] = outcome
         if is_active:
-            entry.unfinished = left_unfinished(db, loop_id, outcome)
+            last_loops[loop_id // STRIDE] = loop_id, outcome
+    for loop_id, outcome in last_loops.values():
+        last_days[loop_id].unfinished = left_unfinished(db, loop_id, outcome)
     for session_id, at, path in files_changed(db, items):
         entry_of(session_id, at).files[path] = None
     for session_id, at, commit in commits_made(db, items):

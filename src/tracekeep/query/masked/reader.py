@@ -136,7 +136,7 @@ class MaskedReader(IndexReader):
 
     def tally_names(self, kind: str, names: list[str], sessions: Conditions) -> list[str]:
         where = Conditions()
-        listed = msgspec.json.encode(names).decode()
+        listed = Conditions.listed(name for name in names if len(name) >= _SHORTEST_SECRET)
         where.add("kind = ? AND name IN (SELECT value FROM json_each(?))", kind, listed)
         where.of_sessions(SESSION_OF_CHUNK, sessions)
         query = f"SELECT DISTINCT name, {SESSION_OF_CHUNK} FROM main._tallies WHERE {where}"

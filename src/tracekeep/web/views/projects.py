@@ -1,13 +1,14 @@
 """The projects, and a page for each."""
 
+import sys
 from datetime import date, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tracekeep.api import Digest
+from tracekeep.api import Digest, History, UsageRow
 from tracekeep.errors import NotFoundError
 from tracekeep.model.places import ALONE
 from tracekeep.web.chart import chart_of
@@ -27,8 +28,8 @@ class Week(NamedTuple):
 
 def read_week(request: Request, project: str | None = None, last_at: int | None = None) -> Week:
     """The seven days up to that time, or up to today."""
-    zone = zone_of(request)
-    last = (datetime.fromtimestamp(last_at // 1000, zone) if last_at else datetime.now(zone)).date()
+    zone, now = zone_of(request), moment("now")
+    last = datetime.fromtimestamp(min(last_at or now, now) // 1000, zone).date()
     first = last - timedelta(6)
     since, until = moment(first, zone=zone), moment(last, end=True, zone=zone)
     history = site_of(request).history
@@ -37,11 +38,16 @@ def read_week(request: Request, project: str | None = None, last_at: int | None 
     )
 
 
+def costs_by_project(history: History, **filters: Any) -> dict[str | None, UsageRow]:
+    rows = history.costliest({"project": range(sys.maxsize)}, **filters)["project"]
+    return {row.key: row for row in rows}
+
+
 def projects(request: Request) -> Response:
     refuse_unknown(request, "offset")
     history, offset = site_of(request).history, number(request, "offset") or 0
     names = history.names("project")
-    costs = {row.key: row for row in history.usage("project").rows}
+    costs = costs_by_project(history)
     shown = {"names": names[offset : offset + _PROJECTS], "total": len(names), "costs": costs}
     return page(request, "projects.html", 200, offset=offset, size=_PROJECTS, **shown)
 

@@ -73,6 +73,8 @@ def _calls(request: Request, offset: int) -> dict[str, Any]:
 def _hits(request: Request, query: str, offset: int) -> dict[str, Any]:
     mode, chosen = one_of(request, "mode", _MODES), filters(request, SearchFilters)
     chosen |= {each: mode == each for each in _MODES}
+    if flag(request, "calls"):
+        chosen.setdefault("role", "call")
     chosen["timeout"] = _SCAN_SECONDS
     search = partial(site_of(request).history.search, limit=_HITS, offset=offset, **chosen)
     result = search(query=query)

@@ -14,6 +14,7 @@ from tracekeep.web.chart import Column, chart_of
 from tracekeep.web.filtering import filters, one_of, refuse_unknown, zone_of
 from tracekeep.web.rendering import page
 from tracekeep.web.site import number, site_of, text
+from tracekeep.web.views.projects import costs_by_project
 from tracekeep.when import moment
 
 # Rows of a list beside others, and of one that has the page to itself.
@@ -55,7 +56,7 @@ def _usage(request: Request) -> dict[str, Any]:
     sessions = (row.session.session_id for row in ranked.get("session", ()) if row.session)
     by_folder = not chosen.get("project", ALONE).startswith(ALONE)
     others = {name: value for name, value in chosen.items() if name != "project"}
-    projects = history.usage("project", **others).rows if by_folder else []
+    projects = costs_by_project(history, **others) if by_folder else {}
     return {
         "report": report,
         "chart": chart_of(report.rows, by),
@@ -63,7 +64,7 @@ def _usage(request: Request) -> dict[str, Any]:
         "measure": MEASURES[sort],
         "ranked": ranked,
         "whole_sessions": history.spent(*sessions),
-        "whole_projects": {row.key: row for row in projects},
+        "whole_projects": projects,
         "only": only,
         "offset": offset,
         "size": size,
