@@ -76,12 +76,7 @@ def test_from_typing_to_evidence_by_keyboard(example, page):
     page.keyboard.type("sed 3.1s")
     expect(page).to_have_url(f"{example.url}/?q=48+passed+3.1s")
     page.keyboard.press("ArrowDown")
-<<<<<<< Updated upstream
     page.keyboard.type("jk")
-=======
-    page.keyboard.press("j")
-    page.keyboard.press("k")
->>>>>>> Stashed changes
     page.keyboard.press("Enter")
     expect(page.locator(".output:target")).to_contain_text("48 passed in 3.1s")
     expect(page.locator(".output:target")).to_be_in_viewport()
