@@ -226,7 +226,7 @@ CREATE INDEX _items_refused ON _items (occurred_at) WHERE variant = 'refused';
 CREATE INDEX _items_with_risks ON _items (occurred_at) WHERE risks NOT NULL;
 CREATE INDEX _items_rewound ON _items (occurred_at) WHERE NOT active;
 CREATE INDEX _items_huge ON _items (occurred_at) WHERE {HUGE_OUTPUT};
-CREATE INDEX _items_astray ON _items (call_item_id) WHERE {STRAY_OUTPUT};
+CREATE INDEX _items_astray ON _items (+call_item_id) WHERE {STRAY_OUTPUT};
 CREATE INDEX _items_about_subagents ON _items (other_session) WHERE other_session NOT NULL;
 CREATE INDEX _items_that_answer ON _items (loop_id) WHERE role = 'agent.final_answer';
 

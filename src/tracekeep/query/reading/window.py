@@ -90,7 +90,7 @@ def read_window(
             WHERE item_id BETWEEN {first} AND {min(last + OUTPUT_REACH, high)}
                 AND coalesce(call_item_id, item_id) BETWEEN {first} AND {last}
             UNION ALL SELECT item_id FROM main._items
-            WHERE {STRAY_OUTPUT} AND call_item_id BETWEEN {first} AND {last})"""
+            WHERE {STRAY_OUTPUT} AND +call_item_id BETWEEN {first} AND {last})"""
         _arrange(db, window.transcript, _read(db, window.transcript, where, around))
     return window
 

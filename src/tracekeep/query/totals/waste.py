@@ -126,7 +126,7 @@ def _repeated_failures(db: IndexReader, where: Conditions) -> Iterable[Any]:
                 AND item_id IN (SELECT +call_item_id FROM main._items WHERE failed)),
         repeated AS MATERIALIZED (
             SELECT loop_id, digest FROM failures GROUP BY 1, 2 HAVING count(*) > 1),
-        runs AS MATERIALIZED (
+        attempts AS MATERIALIZED (
             SELECT item_id, session_id, loop_id, record_id, occurred_at, inherited,
                 lag(item_id) OVER (PARTITION BY loop_id, digest ORDER BY item_id) AS earlier
             FROM main._items WHERE loop_id IN (SELECT loop_id FROM repeated)
@@ -134,7 +134,7 @@ def _repeated_failures(db: IndexReader, where: Conditions) -> Iterable[Any]:
         means AS MATERIALIZED (
             SELECT loop_id, avg(cost_usd) AS usd FROM main._model_calls
             WHERE loop_id IN (SELECT loop_id FROM repeated) AND NOT is_total GROUP BY 1)
-        SELECT session_id, record_id, usd FROM runs AS r LEFT JOIN means USING (loop_id)
+        SELECT session_id, record_id, usd FROM attempts AS r LEFT JOIN means USING (loop_id)
         WHERE item_id IN (SELECT item_id FROM failures)
             AND earlier IN (SELECT item_id FROM failures) AND {where} AND NOT EXISTS (
                 SELECT 1 FROM main._edits WHERE item_id > earlier AND item_id < r.item_id)""",
