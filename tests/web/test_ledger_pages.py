@@ -2,16 +2,20 @@
 
 import re
 import time
+import uuid
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 from builders import Claude
+from builders.otlp import as_json, forecast
 from ledger.support import behind_its_back
 from support.credentials import github_token
 from web.agents import careless_forecaster, eventful_trader
 from web.support import crawl, links, text_of
 
-from tracekeep import Ledger
+from tracekeep.ledger import Ledger, LedgerAdmin
+from tracekeep.ledger.records import marks
 
 AS_A_BROWSER = {"accept": "text/html,*/*"}
 
@@ -57,7 +61,7 @@ def test_closings_calls_containment_citations_and_what_is_pending(serve):
     text = text_of(whole)
     assert "Cycle closed" in text and "written by the agent's own code" in text
     assert re.search(
-        r"2 · Call began .* research .* Ended in step 4 .* quote → .* Inside step 2", text
+        r"2 · Call began .* research .* Ended in step 4 .* quote .* → .* Inside step 2", text
     )
     assert "Cites a step of scout" in text
     assert f"{served.url}/ledger/{made.tip.agent_id}/{made.tip.sequence}" in links(whole)
@@ -69,6 +73,52 @@ def test_closings_calls_containment_citations_and_what_is_pending(serve):
     assert [url[-36:] for url in targets] == [made.waiting.record_id, made.began.record_id]
     assert "Nothing is pending" in text_of(served.get("/ledger/scout/pending"))
     crawl(served, "/ledger", each=2)
+
+
+def test_a_trace_of_spans_reads_as_steps_with_the_spans_beside_them(serve):
+    with Ledger() as ledger:
+        ledger.spans.append(as_json(forecast().spans))
+    served = serve()
+    page = served.get(links(served.get("/ledger/ada"), "data-row")[0])
+    text = text_of(page)
+    assert "they were made from OpenTelemetry spans" in text and "· Span" not in text
+    assert "What should I pack?" in text and "Looking → asks for weather, weather" in text
+    assert "5 spans as received" in text and "Cites" not in text
+    span = re.search(r'Made from <a href="([^"#]*)', page.text)[1]
+    assert text_of(served.get(span)).count("· Span") == 5
+
+
+@pytest.mark.parametrize("odd", [None, [None], {"tool_calls": [1], "text": {}}, b"\xff"])
+def test_any_value_in_a_free_field_still_gives_a_page(serve, odd):
+    labels = [
+        "commentary",
+        "call_without_result",
+        "mine",
+        marks.CLOSED,
+        marks.CALL_BEGAN,
+        marks.SPAN,
+    ]
+    names = ("text", "tool", "call", "name", "paused", "arguments", "question", "outcome")
+    held = {} if isinstance(odd, bytes) else dict.fromkeys((*names, "actual_outcome"), odd)
+    with Ledger() as ledger, LedgerAdmin() as admin:
+        cycle = ledger.cycle("ada")
+        for label in labels:
+            cycle.other(label, held)
+        cycle.observing("Seen", held or odd, trigger_type="human_trigger")
+        cycle.tool_calling("fetch", odd, odd)
+        cycle.thinking(held or odd, sources=[{"kind": "record", "ref": str(uuid.uuid4())}])
+        cycle.planning("A goal", ["One"])
+        cycle.escalating(held or odd)
+        cycle.delegating(held or odd)
+        for probability in (held.get("text"), Decimal("1e-400")):
+            cycle.acting("forecast.state", "Odd", held | {"probability": probability})
+        admin.erase([cycle.reflecting("Gone").record_id])
+        last = cycle.acting("a.b", "Last")
+    served = serve()
+    page = served.get(f"/ledger/records/{last.record_id}")
+    assert "which this ledger does not hold" in page.text and "0" * 50 not in page.text
+    for path in ("", "?q=e", "/pending", "/score"):
+        served.get(f"/ledger/ada{path}")
 
 
 def test_the_score_explains_itself_and_names_what_it_leaves_out(serve):
@@ -124,6 +174,7 @@ def test_a_published_session_and_its_cycles_lead_to_each_other(synced, serve):
     graph = served.get(second)
     assert "<p>Let me look first.</p>" in graph.text and "<p>Second request</p>" in graph.text
     assert "published from a runtime's trace" in text_of(graph)
+    assert "trace_record" not in text_of(graph).partition("Why step")[2]
     (back,) = links(graph, "/s/")
     assert str(served.get(back).url).startswith(f"{session.url}?loop=1")
     assert not links(served.get(f"/s/{Claude('other').id}"), "/cycles")
@@ -153,9 +204,12 @@ def test_cycles_are_found_by_words_and_by_date_but_not_by_a_secret(serve):
     assert not links(rest, 'rel="next"')
     for query, found in (("day/17", 1), ("use today", 1), (secret[:14], 0), ("nowhere", 0)):
         assert len(links(served.get("/ledger/ada", q=query), "data-row")) == found, query
+    assert "Entry 17" in text_of(served.get("/ledger/ada", q="day/17"))
     assert "Entry 89" in text_of(earlier := served.get("/ledger/ada", until=between))
     assert "today" not in text_of(earlier)
-    assert "No cycle was logged by then" in text_of(served.get("/ledger/ada", until="2001-01-01"))
+    assert "No cycle was logged that early" in text_of(
+        served.get("/ledger/ada", until="2001-01-01")
+    )
     served.get("/ledger/ada", 400, until="soon")
 
 

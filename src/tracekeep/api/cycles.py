@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tracekeep.ledger.client.pending import unanswered
@@ -27,6 +28,8 @@ _PLACING = ("schema_version", "agent_id", "session_id", "behavior", "upstream_re
 
 class Step(NamedTuple):
     position: int
+    # Its place in its cycle, from 1.
+    number: int
     record_id: str
     logged_at: int
     # Empty if it was erased.
@@ -35,6 +38,8 @@ class Step(NamedTuple):
     links: list[str]
     parent: str | None
     cites: list[str]
+    # The record that keeps the span that it was made from.
+    span: str | None
 
     def details(self) -> Fields:
         return {k: v for k, v in self.fields.items() if k not in _PLACING and v not in ([], None)}
@@ -80,7 +85,10 @@ class CyclePage(NamedTuple):
     steps: list[Step]
     chosen: Step
     total: int
-    skipped: int
+    # The positions of the first step that is no kept span, and of the first that is one.
+    first_step: int | None
+    first_span: int | None
+    spans: int
     # The positions of the steps next to the page.
     earlier: int | None
     later: int | None
@@ -119,12 +127,19 @@ def cycle_line(view: View, member: Entry, found: Step | None = None) -> CycleLin
 
 
 def cycle_page(view: View, chosen: Entry) -> CyclePage:
+    """Kept spans are as many as the steps made from them, so they have pages of their own."""
     entries = view.cycle(chosen.agent, chosen.session_id)
-    bodies, start = _bodies(entries), chosen.step - chosen.step % STEPS
+    bodies = _bodies(entries)
+    is_span = [marks.label_of(fields) == marks.SPAN for fields in bodies]
+    spans = [entry for entry in entries if is_span[entry.step]]
+    others = [entry for entry in entries if not is_span[entry.step]]
+    listed = spans if is_span[chosen.step] else others
+    row = bisect_left(listed, chosen.step, key=attrgetter("step"))
+    start = row - row % STEPS
     stop = start + STEPS
-    steps = [read_step(view, entry) for entry in entries[start:stop]]
+    steps = [read_step(view, entry) for entry in listed[start:stop]]
     depths: dict[str | None, int] = {}
-    for entry, fields in zip(entries[:stop], bodies, strict=False):
+    for entry, fields in zip(entries, bodies, strict=True):
         depths[id_text(entry.record_id)] = depths.get(_parent(fields), -1) + 1
     actings = [fields for fields in bodies if "execution_status" in fields]
     waiting = {fields["record_id"].lower() for fields in unanswered(actings)}
@@ -132,11 +147,13 @@ def cycle_page(view: View, chosen: Entry) -> CyclePage:
     return CyclePage(
         name=chosen.session_id,
         steps=steps,
-        chosen=steps[chosen.step - start],
+        chosen=steps[row - start],
         total=len(entries),
-        skipped=start,
-        earlier=entries[start - 1].position if start else None,
-        later=entries[stop].position if stop < len(entries) else None,
+        first_step=others[0].position if others else None,
+        first_span=spans[0].position if spans else None,
+        spans=len(spans),
+        earlier=listed[start - 1].position if start else None,
+        later=listed[stop].position if stop < len(listed) else None,
         shortfall=_shortfall(entries, bodies),
         origins=dict(Counter(origin_of(each) for each in bodies if each and not _is_mark(each))),
         places=list(_places(view, entries, steps)),
@@ -148,11 +165,9 @@ def cycle_page(view: View, chosen: Entry) -> CyclePage:
 def read_step(view: View, entry: Entry) -> Step:
     fields: Fields = decode_exactly(entry.body or b"{}")
     links, parent = [each.lower() for each in links_of(fields)], _parent(fields)
-    cites = [
-        key
-        for key, source in marks.citations(fields)
-        if key not in links and not marks.is_about_itself(source)
-    ]
+    sources = marks.citations(fields)
+    cites = [key for key, one in sources if key not in links and not marks.is_about_itself(one)]
+    span = next((key for key, one in sources if "span_id" in one), None)
     if fields:
         content = {
             ref["sha256"]: data
@@ -163,8 +178,8 @@ def read_step(view: View, entry: Entry) -> Step:
         resolve_content(fields, content, _absent)
     if "trigger_payload" in fields:  # Its summary was cut, perhaps in the middle of a secret.
         fields.pop("trigger_payload_summary", None)
-    record_id = id_text(entry.record_id)
-    return Step(entry.position, record_id, entry.logged_at, fields, links, parent, cites)
+    place = entry.position, entry.step + 1, id_text(entry.record_id)
+    return Step(*place, entry.logged_at, fields, links, parent, cites, span)
 
 
 def _bodies(entries: list[Entry]) -> list[Fields]:
@@ -194,8 +209,7 @@ def _places(view: View, entries: list[Entry], steps: list[Step]) -> Iterator[Pla
     named = {step.record_id for step in steps}
     for step in steps:
         named.update(step.links[-MOST_LINKS:], step.cites[:MOST_LINKS])
-        if step.ending() in inside:
-            named.add(step.ending())
+        named.update(each for each in (step.ending(), step.span) if each and each in inside)
     for record_id in named:
         own, wanted = inside.get(record_id), id_bytes(record_id)
         for entry in [own] if own else view.entries_with_id(wanted, wanted, entries[0].owner):

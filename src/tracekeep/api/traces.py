@@ -99,8 +99,8 @@ class Traces:
     def locate_cycle(self, session: Session) -> tuple[str, int]:
         """The same for the first step of a cycle that is indexed as this Session."""
         query = """SELECT agent_id, position FROM main._trace_records
-            WHERE record_id = (SELECT min(record_id) FROM main._records
-                JOIN main._sources USING (source_id) WHERE session_id = ?)"""
+            JOIN main._records USING (record_id) JOIN main._sources USING (source_id)
+            WHERE session_id = ? ORDER BY behavior = 'Other', position LIMIT 1"""
         with self._history._reading() as index:
             found: tuple[str, int] | None = index.execute(query, (session.session_id,)).get
         if found is None:
@@ -141,8 +141,10 @@ class Traces:
                     if is_new and step.says(words) and shown(step, owner).says(words):
                         if len(lines) == CYCLES:
                             return list(lines.values()), stop
+                        by_name = all(word in entry.session_id.casefold() for word in words)
                         with self._store.reading() as view:
-                            lines[entry.session_id] = cycle_line(view, entry, step)
+                            found = cycle_line(view, entry, None if by_name else step)
+                        lines[entry.session_id] = found
                     stop = entry.position
         return list(lines.values()), stop
 

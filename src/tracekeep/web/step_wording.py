@@ -4,18 +4,21 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tracekeep.api.cycles import Step
+from tracekeep.ledger.proofs.why import Finding
 from tracekeep.ledger.records import marks
 from tracekeep.ledger.records.claims import as_object
 from tracekeep.ledger.records.content import encode_json
 from tracekeep.ledger.records.forecast_form import ACTION_TYPES, answer_key
 from tracekeep.ledger.records.origins import INSTRUMENTED, RUNTIME, SELF_REPORTED
 from tracekeep.ledger.scoring.steps import is_probability
+from tracekeep.wording import shortened
 
 ORIGINS = {
     SELF_REPORTED: "written by the agent's own code",
     INSTRUMENTED: "made from OpenTelemetry spans",
     RUNTIME: "published from a runtime's trace",
 }
+_LONGEST_INPUT, _LEAST_EXPONENT = 120, -9
 _SAYING = "action_summary trigger_description goal asked output_payload reason target"
 # The label of an Other record -> what the step is called, and what it says unless it has text.
 _OTHERS = {
@@ -27,6 +30,19 @@ _OTHERS = {
     "commentary": ("Commentary", ""),
     "reasoning_withheld": ("Reasoning", "The runtime did not keep its text."),
     "call_without_result": ("Call with no result", ""),
+}
+
+_MEMBER_NAMES = {
+    "trigger_source": "from",
+    "trigger_description": "about",
+    "trigger_payload": "saw",
+    "trigger_payload_summary": "saw",
+    "input_payload": "input",
+    "output_payload": "output",
+    "action_type": "action",
+    "target_system": "target",
+    "action_summary": "summary",
+    "execution_status": "status",
 }
 
 
@@ -46,7 +62,7 @@ _STANDINGS = {
     "denied": Standing("denied", _BAD),
     "timeout": Standing("timed out", _BAD),
     "reject": Standing("rejected", _BAD),
-    "pending": Standing("pending", _OPEN),
+    "pending": Standing("logged as pending", _OPEN),
     "escalated": Standing("escalated", _OPEN),
     "edit": Standing("edited", _OPEN),
     "no_response": Standing("no response", _OPEN),
@@ -86,7 +102,10 @@ def headline(step: Step) -> Any:
             return _other(step)
         case "ToolCalling":
             tool = fields["tool_meta"].get("name") or fields.get("description") or "A tool"
-            return f"{_text(tool)} → {_text(fields['output_payload'])}"
+            given = shortened(_text(fields["input_payload"]), _LONGEST_INPUT)
+            return f"{_text(tool)} {given} → {_text(fields['output_payload'])}"
+        case "Thinking" if turn := _model_turn(fields["output_payload"]):
+            return turn
         case "Attesting":
             reason = f": {fields['reason']}" if fields.get("reason") else ""
             return f"{fields['operator_id']}, at the gate {fields['gate_kind']}{reason}"
@@ -112,6 +131,29 @@ def _other(step: Step) -> Any:
     return f"{label}: {_text(data.get('text') or data)}" if data else label
 
 
+def _model_turn(output: Any) -> str | None:
+    """As it is made from a span: the model's words, and the calls that it asks for."""
+    calls = output.get("tool_calls") if isinstance(output, dict) else None
+    if not (isinstance(calls, list) and all(isinstance(call, dict) for call in calls)):
+        return None
+    names = ", ".join(_text(call.get("name")) for call in calls)
+    return f"{_text(output.get('text') or '')} → asks for {names}".removeprefix(" → ")
+
+
+def consumed(findings: list[Finding]) -> list[Finding]:
+    """The line that a step was published from is where it came from, and no data that it used."""
+    return [
+        each
+        for each in findings
+        if not (each.field.startswith("sources") and each.value.get("kind") == "trace_record")
+    ]
+
+
+def member_name(name: str) -> str:
+    """A field's name, short enough for a narrow column."""
+    return _MEMBER_NAMES.get(name) or name.replace("_", " ")
+
+
 def _forecast(step: Step) -> str | None:
     """The number comes first, since a narrow screen cuts the end."""
     stated = as_object(step.fields.get("parameters")) or {}
@@ -119,8 +161,9 @@ def _forecast(step: Step) -> str | None:
     if not is_probability(float(probability) if type(probability) is Decimal else probability):
         return None
     question = stated.get("question") or step.fields["action_summary"]
-    percent = f"{Decimal(str(probability)).scaleb(2):f}%"
-    return f"{percent} for {_answer(stated.get('outcome', True))}: {_text(question)}"
+    percent = Decimal(str(probability)).scaleb(2)
+    figure = format(percent, "f" if percent.adjusted() > _LEAST_EXPONENT else "g")
+    return f"{figure}% for {_answer(stated.get('outcome', True))}: {_text(question)}"
 
 
 def _observed(step: Step) -> Any:

@@ -46,7 +46,7 @@ FIELDS = {
     ),
     "api.cycles.Place": _fields("record_id agent_id", text="agent"),
     "api.cycles.Step": _fields(
-        "record_id links parent cites", value="fields", of="entry record_id"
+        "record_id links parent cites span", value="fields", of="entry record_id"
     ),
     "api.traces.PendingPart": _fields("kind"),
     "api.traces.PublishedLoop": _fields("agent_id", text="agent"),

@@ -114,16 +114,8 @@ def score(request: Request) -> Response:
     found = site_of(request).traces.score(agent) if agent.records else None
     losses = islice(_losses(found, check), offset, offset + _LISTED + 1) if found else ()
     values = {"agent": agent, "score": found, "losses": [(mask(n), loss) for n, loss in losses]}
-    return page(
-        request,
-        "score.html",
-        200,
-        points=POINTS,
-        origins=step_wording.ORIGINS,
-        offset=offset,
-        size=_LISTED,
-        **values,
-    )
+    paging = {"offset": offset, "size": _LISTED}
+    return page(request, "score.html", 200, points=POINTS, **values, **paging, **_ABOUT_STEPS)
 
 
 def _losses(found: Score, check: str | None) -> Iterator[tuple[str, Loss]]:
