@@ -13,7 +13,8 @@ class Served:
     def __init__(self, stack, options):
         command = [sys.executable, "-m", "tracekeep", "serve", "--port=0", *options]
         process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-        stack.callback(process.terminate)
+        self.stop = process.terminate
+        stack.callback(self.stop)
         self.url, self.key, self.link = (process.stdout.readline().split()[-1] for _ in range(3))
         self.token = self.link.partition("token=")[2]
         settings = {"base_url": self.url, "trust_env": False, "timeout": 60}

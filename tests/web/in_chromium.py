@@ -22,17 +22,30 @@ QUIET = [
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+def chromium():
     names = ("chromium", "chromium-browser", "google-chrome")
     path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
             "Chromium is not on PATH or in CHROMIUM"
         )
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    """Chromium, or the Firefox that `make test-firefox` names in IN_FIREFOX."""
     scratch = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("browser"))}
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET, env=scratch)
+        if firefox := os.environ.get("IN_FIREFOX"):
+            options = {"channel": "moz-firefox", "executable_path": firefox}
+            launched = playwright.firefox.launch(env=scratch, **options)
+        else:
+            launched = playwright.chromium.launch(
+                executable_path=chromium(), args=QUIET, env=scratch
+            )
+        yield launched
+        launched.close()
 
 
 @pytest.fixture

@@ -31,6 +31,7 @@ class Request(Struct):
     # Its first words.
     text: str
     active: bool
+    inherited: bool
 
 
 class Outline(Struct):
@@ -47,7 +48,8 @@ def read_outline(
 ) -> Outline:
     rows: list[Any] = db.execute(
         f"""SELECT item_id, loop_id % {STRIDE},
-            (SELECT outcome FROM _loops WHERE loop_id = i.loop_id), occurred_at, role, active
+            (SELECT outcome FROM _loops WHERE loop_id = i.loop_id), occurred_at, role, active,
+            inherited
         FROM _items AS i WHERE item_id BETWEEN ? AND ? AND {IS_INPUT} AND {chosen}
         ORDER BY item_id""",
         (*id_range(session.session_id), *chosen.bindings),
@@ -61,10 +63,10 @@ def read_outline(
         if later := rows[most:]:
             outline.left_out, rows = len(later), rows[:most]
             outline.next_loop = next((row[1] for row in later if row[1] != rows[0][1]), None)
-    for item_id, loop, outcome, at, role, active in rows:
+    for item_id, loop, outcome, at, role, active, inherited in rows:
         text = line_within(db.item_text(item_id) or "", tokens)
         outline.requests.append(
-            Request(item_ref(item_id), loop, outcome, at, role, text, bool(active))
+            Request(item_ref(item_id), loop, outcome, at, role, text, bool(active), bool(inherited))
         )
     return outline
 

@@ -115,7 +115,7 @@ async function revealTarget() {
   const folded = target.closest("details");
   if (folded) folded.open = true;
   await unfoldWithin(document);
-  const body = sought.length && bodyOf(target);
+  const body = sought.length ? bodyOf(target) : null;
   if (body?.querySelector("a[data-unfold]")) await unfold(body);
   // The match may be in what Markdown or a diff does not show.
   if (body && !bestMatch(body).hasAll) await load(body, [["plain", "1"]]).catch(() => {});
