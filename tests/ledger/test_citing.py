@@ -123,3 +123,10 @@ def test_a_proof_holds_exactly_what_is_reached_and_each_record_once(local, seed)
         opened = open_proof(local.proof(key, upstream=True), local.key())
         assert sorted(one.record_id for one in opened.records) == sorted(reach[key])
         assert opened.report.complete and local.why(key).records == len(reach[key])
+
+
+def test_a_proof_gives_the_origin_of_cited_records_too(local):
+    tip = local.cycle("scout").thinking("Home is underpriced")
+    bet = local.cycle("ada").acting("bet.place", "10 on home", cites=tip)
+    report = verify(local.proof(bet.record_id, upstream=True), local.key())
+    assert report.origins == {"self-reported": report.records} == {"self-reported": 2}

@@ -345,3 +345,23 @@ def test_the_notices_of_the_log_are_not_taken_for_secrets(data, tmp_path):
         ledger.use_agent_key("ada", tmp_path / "ada.key")
         chain(ledger, 1)
         assert verify(ledger.proof(agent="ada"), ledger.key()).complete
+
+
+def test_repeats_of_an_erased_secret_stay_out_of_proofs_and_folders(local, admin, tmp_path):
+    password = noise(20)
+    cycle = local.cycle("ada", "c1")
+    giving = cycle.thinking(f"connect to postgres://ada:{password}@db.example.org/shop")
+    quoting = cycle.thinking(f"try {password} first")
+    citing = local.cycle("bob").thinking(f"she tried {password}", cites=quoting)
+    admin.erase([giving.record_id], rewrite=False)
+    for scope in (
+        {"agent": "ada"},
+        {"agent": "ada", "session_id": "c1"},
+        {"record_id": quoting.record_id},
+        {"record_id": citing.record_id, "upstream": True},
+    ):
+        assert password.encode() not in b"".join(local.proof(**scope))
+        assert password.encode() in b"".join(local.proof(**scope, reveal_secrets=True))
+    assert all(password not in path.read_text() for path in local.export("ada", tmp_path / "out"))
+    admin.erase([quoting.record_id], rewrite=False)
+    assert verify(local.proof(agent="ada"), local.key()).complete

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -11,8 +10,9 @@ from msgspec import Struct
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.appending.log import Commit, Log
+from tracekeep.ledger.otel.holding import held_spans
+from tracekeep.ledger.proofs.held_back import hold_back
 from tracekeep.ledger.proofs.withholding import secrets_of
-from tracekeep.ledger.public.held_back import hold_back
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
@@ -90,7 +90,8 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
         entries = {entry.sequence: entry for entry in (_entry(view, key) for key in records)}
         entries = {key: entry for key, entry in entries.items() if entry.body is not None}
         named = {key for sha256 in content for key in _copies(view, sha256)}
-        owned = {key for entry in entries.values() for key in _cited(entry)} - named
+        owned = {key for entry in entries.values() for key in _cited(entry)}
+        owned = owned.union(_waiting_spans(view, entries)) - named
         citing = _citing(view, named | owned, but=entries)
         erasing = {key for key in named | (owned - citing.keys()) if _is_held(view, key)}
         quoting = {
@@ -100,9 +101,15 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
             if _quotes(view.entry(entry.sequence), view.content_data(*key) or b"")
         }
 
-        losing = (view.entry(entry.sequence) for key in erasing for entry in citing[key])
-        secrets = secrets_of(view, chain(entries.values(), losing))
-        reason = masked(reason.encode(errors="replace"), secrets).decode()
+        losing = [*entries.values()]
+        losing += (view.entry(entry.sequence) for key in erasing for entry in citing[key])
+        secrets = {
+            owner: secrets_of(view, (entry for entry in losing if entry.owner == owner))
+            for owner in {entry.owner for entry in losing}
+        }
+        for known in secrets.values():
+            reason = masked(reason.encode(errors="replace"), known).decode()
+        reason = reason.encode(errors="replace").decode()
 
         losses: defaultdict[int, list[tuple[Entry | None, str | None]]] = defaultdict(list)
         for entry in entries.values():
@@ -118,8 +125,9 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
                 agent = agent or directory.add_agent(view, owner, HOUSEKEEPER)
                 losses[agent.number].append((None, sha256))
             view.erase_content(sha256, owner)
+        for owner, known in secrets.items():
+            hold_back(view, owner, known)
         for number, lost in losses.items():
-            hold_back(view, number, secrets)
             for start in range(0, len(lost), _PER_NOTICE):
                 _log_notice(commit, number, lost[start : start + _PER_NOTICE], reason)
         shared = {key for key in owned - erasing if _is_held(view, key)}
@@ -129,6 +137,17 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
         sorted({sha256 for sha256, _ in shared}),
         sorted(quoting),
     )
+
+
+def _waiting_spans(view: View, entries: dict[int, Entry]) -> Iterator[_ContentKey]:
+    """Those of a cycle that goes whole. Written later, they would bring back what it held."""
+    agents: defaultdict[tuple[int, str], set[int]] = defaultdict(set)
+    for entry in entries.values():
+        agents[entry.owner, entry.session_id].add(entry.agent)
+    for held in held_spans(view):
+        cycles = (view.cycle(one, held.trace_id) for one in agents[held.owner, held.trace_id])
+        if any(all(s.body is None or s.sequence in entries for s in steps) for steps in cycles):
+            yield from ((sha256, held.owner) for sha256 in held.spans.values())
 
 
 def _log_notice(

@@ -1,6 +1,7 @@
 """Writing a proof: the chosen entries in order, with a subtree hash for each gap between them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import chain, groupby, pairwise
 
 from msgspec import Raw
@@ -9,6 +10,7 @@ from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.ledger.accounts.directory import find_agent, find_entry
 from tracekeep.ledger.anchors.lines import anchor_lines
 from tracekeep.ledger.model import ProofRequest
+from tracekeep.ledger.proofs.held_back import held_back, holds_any_back
 from tracekeep.ledger.proofs.withholding import holding_secrets
 from tracekeep.ledger.records.checking import decode_object, links_and_citations, links_of, refs_in
 from tracekeep.ledger.records.content import Fields
@@ -52,6 +54,9 @@ def proof_lines(
         yield from (entry for entry, show in plan if show)
         yield from cited(plan)
 
+    def shown() -> Iterator[Entry]:
+        return (entry for entry in in_scope() if entry.sequence not in withheld)
+
     def cited(plan: Plan) -> list[Entry]:
         is_upstream = target and request.upstream
         return _cited(view, [entry for entry, _ in plan], withheld) if is_upstream else []
@@ -61,8 +66,10 @@ def proof_lines(
     elif not request.reveal_secrets:
         # A record that is withheld or out of scope may name a password that a shown one quotes.
         context = in_scope() if _is_whole_trace(request) else _whole_cycles(view, in_scope())
-        shown = (entry for entry in in_scope() if entry.sequence not in withheld)
-        withheld.update(dict.fromkeys(holding_secrets(view, shown, context), proof.SECRET))
+        found = holding_secrets(view, shown(), context)
+        if holds_any_back(view):  # Or the scope would be read once more for nothing.
+            found |= _repeating_erased(view, shown())
+        withheld.update(dict.fromkeys(found, proof.SECRET))
     scope, span, plan = choose()
     if max(request.earlier_sizes, default=0) > tree.size:
         raise InvalidInputError(
@@ -95,6 +102,11 @@ def proof_lines(
         for line in chain(of_trace(other, enclosed, range(last, last + 1), theirs, set()), [end]):
             yield encode_line(proof.CitedLine(other.agent.agent_id, Raw(line.rstrip())))
     yield end
+
+
+def _repeating_erased(view: View, entries: Iterable[Entry]) -> set[int]:
+    held = cache(lambda agent: held_back(view, view.agent(agent)))
+    return {one.sequence for one in entries if one.body and one.position in held(one.agent)}
 
 
 def _is_whole_trace(request: ProofRequest) -> bool:

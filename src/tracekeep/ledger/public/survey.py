@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from tracekeep.ledger.proofs.held_back import held_back
 from tracekeep.ledger.proofs.withholding import holding_secrets
-from tracekeep.ledger.public.held_back import held_back
 from tracekeep.ledger.records.checking import decode_object
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE
 from tracekeep.ledger.storage.store import Entry
@@ -35,6 +35,7 @@ class Survey(NamedTuple):
     erased_content: frozenset[str] = frozenset()
     # The same for as long as all that was shown still may be.
     epoch: object = None
+    held_back: frozenset[int] = frozenset()  # Positions.
 
 
 def surveyed(tree: StoredTree, earlier: Survey) -> Survey:
@@ -58,8 +59,9 @@ def surveyed(tree: StoredTree, earlier: Survey) -> Survey:
         )
         if holding_secrets(view, older, map(view.entry, found)):
             return surveyed(tree, Survey(epoch=object()))
-    if not earlier.size:  # Only an erasure adds to these.
-        found |= {one.sequence for one in map(tree.entry, held_back(tree)) if one.body is not None}
+    held = held_back(view, tree.agent)
+    if not earlier.size:  # Any change to these begins a new survey.
+        found |= {one.sequence for one in map(tree.entry, held) if one.body is not None}
     cycles = dict(earlier.cycles)
     for entry in new():
         if entry.body is not None and entry.sequence not in found:
@@ -73,6 +75,7 @@ def surveyed(tree: StoredTree, earlier: Survey) -> Survey:
         cycles,
         earlier.erased_content | {sha256 for sha256 in erased if _is_erased(tree, sha256)},
         earlier.epoch,
+        held,
     )
 
 
@@ -81,6 +84,7 @@ def _still_holds(tree: StoredTree, survey: Survey) -> bool:
     return (
         survey.size <= tree.size
         and tree.view.hashes(tree.agent.number, survey.size - 1) == survey.last_hashes
+        and held_back(tree.view, tree.agent) == survey.held_back
         and all(_is_erased(tree, sha256) for sha256 in survey.erased_content)
     )
 

@@ -81,7 +81,7 @@ class Report(Struct):
     erased: int = 0
     withheld: int = 0
     agent_signed: int = 0
-    origins: dict[str, int] = {}  # How the agent's shown records say that they got there.
+    origins: dict[str, int] = {}  # How the shown records say that they got there.
     content: int = 0
     content_erased: int = 0
     content_withheld: int = 0
@@ -100,6 +100,8 @@ class Report(Struct):
         """Count an enclosed proof as part of this one."""
         for name in _COUNTS:
             setattr(self, name, getattr(self, name) + getattr(cited, name))
+        for origin, number in cited.origins.items():
+            self.origins[origin] = self.origins.get(origin, 0) + number
         if cited.agent_id != self.agent_id:
             self.cited_agents[cited.agent_id] = cited.agent_name
         if self.complete and not cited.complete:
