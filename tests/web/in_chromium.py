@@ -54,7 +54,7 @@ def page(browser):
     faults = []
     with browser.new_context(locale="en-GB", timezone_id="Asia/Tokyo") as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on(
             "console", lambda line: "Content Security" in line.text and faults.append(line.text)
         )

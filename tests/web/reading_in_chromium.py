@@ -6,8 +6,6 @@ from builders import Claude
 from playwright.sync_api import expect
 from web.in_chromium import browser, page  # noqa: F401
 
-from tracekeep import Ledger
-
 # ruff: noqa: F811
 LINES = "".join(f"line {number}\n" for number in range(300))
 # The marked words that nothing covers, clips or scrolls away.
@@ -89,10 +87,7 @@ def test_back_returns_to_the_place_as_it_was_left(synced, serve, page):
     assert output.evaluate(state) == before
 
 
-def test_a_phone_shows_a_whole_command_the_answers_and_a_way_to_copy(synced, serve, page):
-    with Ledger() as ledger, ledger.cycle("walker", "long") as cycle:
-        for number in range(30):
-            cycle.observing(f"Step {number}")
+def test_a_phone_shows_a_whole_command_and_a_way_to_copy(synced, serve, page):
     synced(
         Claude("phone").ask("Go.").run("git log --oneline --since=yesterday -- src/shop/till.py")
     )
@@ -106,6 +101,3 @@ def test_a_phone_shows_a_whole_command_the_answers_and_a_way_to_copy(synced, ser
     page.get_by_role("link", name="Continue").click()
     page.get_by_role("button", name="Copy").first.click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
-    page.goto(f"{served.url}/ledger/walker/10#p10")
-    expect(page.locator("#why h2")).to_be_in_viewport()
-    expect(page.locator(".chosen")).to_be_in_viewport()

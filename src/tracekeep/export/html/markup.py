@@ -22,6 +22,8 @@ _MASKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
 _WEB_LINK = re.compile("https?://", re.IGNORECASE).match
 # As Codex links to a file: a path, which may have a drive before it and a line after it.
 _FILE_LINK = re.compile(r"(?!//)(?=.*[./%])(?:file://|[A-Za-z]:)?[^:]*(?::[\d-]+)*").fullmatch
+# A page may have many, and colouring takes milliseconds for each thousand characters.
+_LONGEST_COLOURED_FENCE = 4000
 _RECORDS_SHOWN = 3
 # How tools name the text before and after an edit: `old` and `new`, with one of these endings.
 _ENDINGS = ("_string", "Text", "String", "_str")
@@ -49,9 +51,13 @@ def coloured(code: str, language: str) -> Markup:
     return Markup("".join(spans))
 
 
+def _fenced(code: str, language: str) -> str:
+    return str(coloured(code, language)) if len(code) <= _LONGEST_COLOURED_FENCE else escaped(code)
+
+
 @cache
 def _markdown() -> MarkdownIt:
-    options = {"breaks": True, "highlight": lambda code, language, _: str(coloured(code, language))}
+    options = {"breaks": True, "highlight": lambda code, language, _: _fenced(code, language)}
     parser = MarkdownIt("js-default", options).disable(["image", "reference"])
     parser.validateLink = lambda url: bool(_WEB_LINK(url) or _FILE_LINK(url))  # type: ignore[method-assign]
     parser.core.ruler.push("link_targets", lambda state: _retarget(state.tokens))
