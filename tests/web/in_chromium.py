@@ -156,9 +156,8 @@ def test_hostile_history_runs_nothing_fetches_nothing_and_fits_a_phone(home, his
             "document.querySelectorAll('details').forEach((each) => { each.open = true })"
         )
         expect(page.locator("[data-unfold=opened], .output > .rest")).to_have_count(0)
-        state = (
-            "[window.ran, document.querySelector('.planted'), document.documentElement.scrollWidth]"
-        )
-        assert page.evaluate(state) == [None, None, 360], url
+        overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+        state = f"[window.ran, document.querySelector('.planted'), {overflow}]"
+        assert page.evaluate(state) == [None, None, 0], url
     own = re.compile(re.escape(served.url) + "/(?!bait)")
     assert [url for url in requested if not own.match(url)] == []

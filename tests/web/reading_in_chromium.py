@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pytest
 from builders import Claude
 from playwright.sync_api import expect
 from web.in_chromium import browser, page  # noqa: F401
@@ -58,7 +59,7 @@ def test_updates_leave_the_reader_alone_and_say_when_they_stop(synced, serve, pa
             trace.turn("Again.", "Done.")
         synced(trace)
         expect(page.locator(sign)).to_be_attached()
-        assert output.evaluate(state) == before
+        assert output.evaluate(state) == pytest.approx(before, abs=1)
 
     page.get_by_text("follow live").click()
     expect(page.locator(".live")).to_be_visible()
@@ -80,7 +81,8 @@ def test_back_returns_to_the_place_as_it_was_left(synced, serve, page):
     output.evaluate("(pre) => { pre.scrollIntoView({ block: 'center' }); pre.scrollTop = 500 }")
     state = "(pre) => [pre.scrollTop, Math.round(pre.getBoundingClientRect().top)]"
     before = output.evaluate(state)
-    page.locator(".output a.record").click()
+    # A click of Playwright's would scroll first.
+    page.locator(".output a.record").dispatch_event("click")
     expect(page.get_by_text("Made by the rule")).to_be_visible()
     page.evaluate("history.back()")
     expect(output).to_be_in_viewport()

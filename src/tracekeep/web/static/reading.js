@@ -32,11 +32,13 @@ function unfoldWithin(root) {
 }
 
 document.addEventListener("toggle", ({ target }) => unfoldWithin(target), true);
-document.addEventListener("click", (event) => {
+document.addEventListener("click", async (event) => {
   const link = event.target.closest("a[data-unfold]");
   if (link && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
-    unfold(link.closest(".body"));
+    const body = link.closest(".body");
+    await unfold(body);
+    if (!loading.has(body)) location.assign(link.href); // Which shows what went wrong.
   }
 });
 
