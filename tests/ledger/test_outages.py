@@ -5,13 +5,16 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import apsw
 import pytest
-from ledger.support import python, run, serving
+from ledger.support import python, run, serving, thought
 
+from tracekeep.errors import StoreError
 from tracekeep.ledger import Ledger, LedgerAdmin, LedgerTimeoutError, tool, verify
+from tracekeep.ledger.appending.log import Log
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs fork and SIGSTOP")
 
@@ -260,6 +263,19 @@ def test_a_locked_ledger_file_holds_up_neither_a_block_nor_closing(data):
         assert time.monotonic() - started < 30  # The store itself waits for a minute.
     with Ledger(data) as ledger:
         assert kinds(ledger.session("ada", "c1", closings=True)) == ["ToolCalling", "closed"]
+
+
+def test_an_append_waits_for_another_writer_no_longer_than_the_timeout(data):
+    other = Log.open(data)
+    with Ledger(data, timeout=0.2) as ledger, closing(other), ThreadPoolExecutor() as pool:
+        ledger.append(thought("ada"))
+        with other.committing():
+            tries = [pool.submit(ledger.append, thought(name)) for name in ("ada", "ada", "new")]
+            errors = [one.exception(timeout=30) for one in tries]
+        assert all(isinstance(one, LedgerTimeoutError) for one in errors)
+        assert all(isinstance(one, StoreError) for one in errors)
+        ack = ledger.append(thought("ada", record_id=errors[0].record_id))
+        assert (ack.record_id, len(list(ledger.trace("ada")))) == (errors[0].record_id, 2)
 
 
 def test_what_sending_needs_is_imported_before_a_fork_could_hang_on_it(server, tmp_path):

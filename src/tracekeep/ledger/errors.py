@@ -94,6 +94,10 @@ class LedgerTimeoutError(UnavailableError, TimeoutError):
     """No ack came in time. The record may be stored all the same."""
 
 
+class BusyStoreError(LedgerTimeoutError, StoreError):
+    """Another writer held an embedded ledger for the whole timeout."""
+
+
 class RateLimitError(UnavailableError):
     """Too many requests. `retry_after` is the wait in seconds."""
 

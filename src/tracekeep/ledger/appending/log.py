@@ -31,6 +31,7 @@ from tracekeep.ledger.records.ids import new_id, now_ms
 from tracekeep.ledger.signing import keyfile, leaf
 from tracekeep.ledger.signing.note import Signer, Verifier, sign_checkpoint
 from tracekeep.ledger.storage import location
+from tracekeep.ledger.storage.patience import current_patience
 from tracekeep.ledger.storage.sqlite_store import COPIED
 from tracekeep.ledger.storage.store import AgentRow, Entry, Store, Transaction, View
 from tracekeep.ledger.storage.tree import StoredTree
@@ -123,6 +124,8 @@ class Log:
         if len(self._heads) >= _CACHED_HEADS:
             self._heads = {}
         self._heads.update(commit.heads)
+        if patience := current_patience():
+            patience.renew()
 
     def keys(self) -> list[str]:
         """Return every verifier key, oldest first, making the first if there is none."""

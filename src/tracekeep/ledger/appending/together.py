@@ -8,6 +8,7 @@ from itertools import islice
 
 from tracekeep.ledger.appending.admission import Request
 from tracekeep.ledger.model import Result
+from tracekeep.ledger.storage.patience import current_patience
 
 
 class _Waiter:
@@ -28,16 +29,25 @@ class Together:
         """Return the results once the commit that holds these requests is durable."""
         if self._process != os.getpid():  # Forked: the turn and the waiters are the parent's.
             self._start()
-        mine = _Waiter(requests)
+        mine, patience = _Waiter(requests), current_patience()
         try:
             self._waiting[mine] = None
-            with self._turn:
+            if not self._turn.acquire(timeout=patience.left() if patience else -1):
+                assert patience
+                raise patience.exhausted()
+            try:
                 if mine.results is None and len(self._waiting) > 1:
                     # If it fails, each tries alone: one damaged Trace must not fail the others.
                     with suppress(Exception):
                         self._commit_all()
                 self._waiting.pop(mine, None)
-                return self._commit(requests) if mine.results is None else mine.results
+                if mine.results is None:
+                    return self._commit(requests)
+                if patience:
+                    patience.renew()
+                return mine.results
+            finally:
+                self._turn.release()
         finally:
             self._waiting.pop(mine, None)
 

@@ -33,6 +33,7 @@ from tracekeep.ledger.records import drafts, limits, marks
 from tracekeep.ledger.records.checking import check_shape
 from tracekeep.ledger.records.content import Content, Fields, content_value, decode_exactly
 from tracekeep.ledger.storage.location import folder_of, is_postgres
+from tracekeep.ledger.storage.patience import Patience
 
 if TYPE_CHECKING:
     from tracekeep.ledger.client.cycle import Cycle
@@ -160,7 +161,9 @@ class Ledger:
     ) -> list[Result]:
         """Append in order. A bad record fails alone: its error stands in place of its ack."""
         self._settle()
-        return self._authors.submit(list(records), dry_run=dry_run)
+        given = list(records)
+        with Patience(self._timeout):
+            return self._authors.submit(given, dry_run=dry_run)
 
     @property
     def spans(self) -> "Inlet":

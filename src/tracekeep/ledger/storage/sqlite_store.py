@@ -20,6 +20,7 @@ from tracekeep.database import (
 )
 from tracekeep.errors import StoreError
 from tracekeep.folder import LEDGER_STAMP, create_folder
+from tracekeep.ledger.storage.patience import current_patience
 from tracekeep.ledger.storage.sqlite_checks import CheckedTables
 from tracekeep.ledger.storage.sqlite_tables import FORMAT
 from tracekeep.ledger.storage.sqlite_writer import WriterTables
@@ -68,10 +69,12 @@ class SqliteStore:
     def writing(
         self, only: Collection[str] | None = None, *, wait: bool = True
     ) -> Iterator[CheckedTables]:
-        if not self._write_lock.acquire(wait):
-            raise WouldWait
+        patience = current_patience()
+        if not self._write_lock.acquire(wait, patience.left() if patience else -1):
+            raise patience.exhausted() if patience else WouldWait
         try:
-            tables = self._open_writer(wait)
+            usual = BUSY_TIMEOUT_MS if wait else 0
+            tables = self._open_writer(round(patience.left() * 1000) if patience else usual)
             tables.begin()
             try:
                 if not self._even_if_moved and tables.setting(MOVED):
@@ -85,8 +88,8 @@ class SqliteStore:
             finally:
                 tables.abandon()
         except (apsw.Error, UnicodeDecodeError) as error:
-            if isinstance(error, apsw.BusyError) and not wait:
-                raise WouldWait from None
+            if isinstance(error, apsw.BusyError) and (patience or not wait):
+                raise patience.exhausted() if patience else WouldWait from None
             with store_errors(self.path):  # Entered only now, since every append comes this way.
                 raise
         finally:
@@ -100,7 +103,7 @@ class SqliteStore:
 
     def scrub(self) -> None:
         with self._write_lock, store_errors(self.path):
-            connection = self._open_writer(wait=True).connection
+            connection = self._open_writer(BUSY_TIMEOUT_MS).connection
             # `secure_delete` would miss the copies that rebalancing leaves inside live pages.
             connection.execute("VACUUM")
             busy, _, _ = connection.pragma("wal_checkpoint", "truncate")
@@ -126,9 +129,9 @@ class SqliteStore:
                 tables.connection.close()
             self._writer = None
 
-    def _open_writer(self, wait: bool) -> WriterTables:
+    def _open_writer(self, busy_timeout_ms: int) -> WriterTables:
         self._writer = self._writer or WriterTables(self._connect_writer())
-        self._writer.connection.set_busy_timeout(BUSY_TIMEOUT_MS if wait else 0)
+        self._writer.connection.set_busy_timeout(busy_timeout_ms)
         return self._writer
 
     def _connect_writer(self) -> apsw.Connection:

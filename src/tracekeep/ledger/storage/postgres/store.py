@@ -18,6 +18,7 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from tracekeep.errors import StoreError
+from tracekeep.ledger.storage.patience import current_patience
 from tracekeep.ledger.storage.postgres.database import (
     LOCKS,
     WAIT_SECONDS,
@@ -35,7 +36,7 @@ MOST_CONNECTIONS = 20
 _SHARE = f"""
     SET LOCAL idle_in_transaction_session_timeout = '30s';
     SELECT pg_advisory_xact_lock_shared({LOCKS}, {WRITERS})"""
-_IMPATIENT = "SET LOCAL lock_timeout = '200ms'; "
+_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '{}ms'; "
 _WRITERS_AT_WORK = f"""
     SELECT virtualtransaction FROM pg_locks
     WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCKS}, {WRITERS}, 2) AND granted
@@ -73,7 +74,10 @@ class PostgresStore:
         else:  # Always in one order, so that no two transactions wait for each other.
             keys = sorted(map(_lock_key, only))
             locks = "; ".join([_SHARE, *(f"SELECT pg_advisory_xact_lock({key})" for key in keys)])
-        with self._session(f"BEGIN; {'' if wait else _IMPATIENT}{locks}", wait=wait) as connection:
+        limit = "" if wait else _LOCK_TIMEOUT.format(200)
+        if patience := current_patience():
+            limit = _LOCK_TIMEOUT.format(round(patience.left() * 1000))
+        with self._session(f"BEGIN; {limit}{locks}", wait=wait) as connection:
             yield PostgresTables(connection)
             connection.commit()
 
@@ -162,6 +166,8 @@ class PostgresStore:
                     finally:
                         self._put_back(connection)
                 except psycopg.errors.LockNotAvailable:
+                    if patience := current_patience():
+                        raise patience.exhausted() from None
                     if wait:
                         raise
                     raise WouldWait from None
