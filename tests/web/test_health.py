@@ -2,7 +2,7 @@
 
 import json
 
-from builders import Claude
+from builders import Claude, OpenCode
 from support.damage import flip_frame
 from support.waiting import eventually
 from web.support import checked, links, text_of
@@ -71,3 +71,21 @@ def test_erased_damaged_and_tampered_with_are_told_apart(home, history, serve, c
     for path in (f"/records/{flipped['id']}", f"/items/{flipped['item_id']}"):
         response = serve().client.get(path)
         assert "is damaged" in text_of(response) and "bytes match" not in response.text
+
+
+def test_only_the_button_starts_a_check(synced, serve):
+    synced(Claude("one").turn("One", "Two"))
+    page = serve().get("/status/audit")
+    assert page.url.path == "/status" and "Working…" not in page.text and "Passed" not in page.text
+
+
+def test_sessions_in_a_database_go_missing_with_it_and_not_before(home, synced):
+
+    history = synced(OpenCode("one").turn("One", "Two"), OpenCode("two").turn("Three", "Four"))
+    assert history.status().newly_missing == [] and not history.freshness().deleted
+    for path in list(home.rglob("*.db*")):
+        path.unlink()
+    assert history.freshness().deleted
+    before = history.status().runtimes
+    history.sync()
+    assert before == history.status().runtimes and before[0].missing >= 2

@@ -148,17 +148,22 @@ def _has_news(known: KnownFiles, folder: Path, on_gone: Callable[[bytes], object
     suspects = [path for path, at in times.items() if modified_at(path) != at]
     suspects += [path for path in remembered if path not in times]
     stat = os.stat
+
+    def is_followed(path: bytes) -> bool:
+        """Whether a sync looks there."""
+        return os.path.dirname(path) in times or path in times
+
     for path, size, at, is_lines in known.sizes_and_times():
         try:
             now = stat(path)
         except OSError:
             if b"forgotten-" in path:  # Only a scan can find the file behind a redacted name.
                 suspects.append(path)
-            elif os.path.dirname(path) in times and is_absent(path):
+            elif is_followed(path) and is_absent(path):
                 on_gone(path)
             continue
         if now.st_mtime_ns != at or now.st_size != size:
-            if os.path.dirname(path) in times or path in times:  # Else no sync looks there.
+            if is_followed(path):
                 return True
         elif not is_lines and os.path.exists(path + b"-wal"):
             suspects.append(path)  # A database's latest rows are in its log.

@@ -8,7 +8,7 @@ from tracekeep.ledger.proofs.why import Finding
 from tracekeep.ledger.records import marks
 from tracekeep.ledger.records.claims import as_object
 from tracekeep.ledger.records.content import encode_json
-from tracekeep.ledger.records.forecast_form import ACTION_TYPES, answer_key
+from tracekeep.ledger.records.forecast_form import ACTION_TYPES, forecast_in_words, outcome_in_words
 from tracekeep.ledger.records.origins import INSTRUMENTED, RUNTIME, SELF_REPORTED
 from tracekeep.ledger.scoring.steps import is_probability
 from tracekeep.wording import shortened
@@ -18,7 +18,7 @@ ORIGINS = {
     INSTRUMENTED: "made from OpenTelemetry spans",
     RUNTIME: "published from a runtime's trace",
 }
-_LONGEST_INPUT, _LEAST_EXPONENT = 120, -9
+_LONGEST_INPUT = 120
 _SAYING = "action_summary trigger_description goal asked output_payload reason target"
 # The label of an Other record -> what the step is called, and what it says unless it has text.
 _OTHERS = {
@@ -155,15 +155,13 @@ def member_name(name: str) -> str:
 
 
 def _forecast(step: Step) -> str | None:
-    """The number comes first, since a narrow screen cuts the end."""
+    """From the parameters that are scored, whatever its summary says."""
     stated = as_object(step.fields.get("parameters")) or {}
-    probability = stated.get("probability")
+    probability: Any = stated.get("probability")
     if not is_probability(float(probability) if type(probability) is Decimal else probability):
         return None
     question = stated.get("question") or step.fields["action_summary"]
-    percent = Decimal(str(probability)).scaleb(2)
-    figure = format(percent, "f" if percent.adjusted() > _LEAST_EXPONENT else "g")
-    return f"{figure}% for {_answer(stated.get('outcome', True))}: {_text(question)}"
+    return forecast_in_words(question, stated.get("outcome", True), probability)
 
 
 def _observed(step: Step) -> Any:
@@ -171,14 +169,10 @@ def _observed(step: Step) -> Any:
     payload = fields.get("trigger_payload", fields.get("trigger_payload_summary"))
     seen = as_object(payload) or {}
     if "actual_outcome" in seen and "question" in seen:
-        return f"The answer was {_answer(seen['actual_outcome'])}: {_text(seen['question'])}"
+        return outcome_in_words(seen["question"], seen["actual_outcome"])
     # What a person or another agent said is the payload, and the description only names its role.
     is_message = fields.get("trigger_type") in ("human_trigger", "agent_trigger")
     return payload if is_message and isinstance(payload, str) else None
-
-
-def _answer(value: Any) -> str:
-    return {"true": "yes", "false": "no"}.get(answer_key(value) or "") or _text(value)
 
 
 def _text(value: Any) -> str:

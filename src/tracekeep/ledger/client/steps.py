@@ -100,7 +100,7 @@ class Steps(Generic[Receipt]):
         if isinstance(probability, bool | str | None) or not 0 <= probability <= 1:
             raise InvalidRecordError("expected a number from 0 to 1", "probability")
         stated = {"question": question, "outcome": outcome, "probability": float(probability)}
-        summary = f"{question}: {outcome}, with probability {float(probability):g}"
+        summary = forecast_form.forecast_in_words(question, outcome, float(probability))
         return self.acting(forecast_form.ACTION_TYPE, summary, stated, **more)
 
     def resolve(self, question: str, outcome: str | int | bool, **more: Any) -> Receipt:
@@ -108,7 +108,7 @@ class Steps(Generic[Receipt]):
         _check_answer(question, outcome, "actual_outcome")
         reported = {"question": question, "actual_outcome": outcome}
         more = {"trigger_type": "outcome_trigger", **more}
-        return self.observing(f"{question}: {outcome}", reported, **more)
+        return self.observing(forecast_form.outcome_in_words(question, outcome), reported, **more)
 
     def reflecting(self, output: Any, *, inputs: Sequence[Any] = (), **more: Any) -> Receipt:
         """Record hindsight. `upstream` may name steps of any earlier cycle."""

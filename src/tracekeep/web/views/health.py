@@ -27,8 +27,9 @@ def start_check(request: Request) -> Response:
     name = request.path_params["check"]
     if (check := site_of(request).checks.get(name)) is None:
         raise HTTPException(404)
-    check.start()
+    if request.method == "POST":  # Unlocking the page comes back here with a GET.
+        check.start()
     return RedirectResponse(f"/status#{name}", 303)
 
 
-ROUTES = [Route("/status", status), Route("/status/{check}", start_check, methods=["POST"])]
+ROUTES = [Route("/status", status), Route("/status/{check}", start_check, methods=["GET", "POST"])]
