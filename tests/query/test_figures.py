@@ -48,6 +48,10 @@ def test_failures_are_listed_without_a_word(busy, cli):
     assert latest.ref in cli("search", "--failed", "--project", "a").stdout
 
 
+def test_a_file_tools_call_is_named_by_its_file(busy):
+    assert busy.tool_calls(tool="edit").calls[0].text.endswith("gateway.py")
+
+
 def test_a_tool_is_one_in_any_case(busy):
     for names in (busy.names("tool"), [each.name for each in busy.stats(limit=0).tools]):
         assert [name for name in names if name.lower() == "bash"] == ["Bash"]

@@ -141,8 +141,7 @@ def _projects(db: IndexReader, session_ids: set[int]) -> dict[int, str | None]:
 
 
 def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
-    chosen, span = scope.sessions(db), scope.span()
-    active = scope.sessions(db)
+    active, span = scope.sessions(db), scope.span()
     active.within("s.last_active_at", (span[0], None))
     begun = "SELECT min(coalesce(started_at, 0)) FROM main._loops WHERE session_id = s.session_id"
     active.within(f"coalesce(({begun}), 0)", (None, span[1]))
@@ -150,7 +149,7 @@ def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
     items.of_sessions("i.session_id", active)
     items.add(f"i.inherited != {DUPLICATE}")
     items.within("i.occurred_at", span)
-    parents = launchers(db, chosen)
+    parents = launchers(db, active)
     entries: dict[tuple[int, str | None], _Entry] = {}
 
     day_of_quarter = cache(lambda quarter: day_of(quarter * QUARTER_MS))

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.index.summaries import QUARTER_MS, spans_from, tallied, tallies
+from tracekeep.model import roles
 from tracekeep.model.ids import STRIDE
 from tracekeep.model.item_refs import item_ref
 from tracekeep.model.text import first_words
@@ -18,6 +19,8 @@ from tracekeep.query.sessions import Session, sessions_by_id
 from tracekeep.query.totals.sums import summed
 
 _LENGTH = 200
+_TOOL_AND_FILE = f"""SELECT tool_name, iif(role = '{roles.SHELL_CALL}', NULL, files ->> 0)
+    FROM _items WHERE item_id = ?"""
 
 
 class ToolCall(Struct):
@@ -27,9 +30,10 @@ class ToolCall(Struct):
     session: Session
     occurred_at: int | None
     tool_name: str | None
-    # The first words of its command or arguments and, if it failed, of its output.
+    # The file that a file tool was given, or else the first words of the command or arguments.
     text: str
     failed: bool
+    # The first words of its output, if it failed.
     error: str | None
 
 
@@ -89,8 +93,8 @@ def _described(db: IndexReader, rows: list[Any]) -> list[ToolCall]:
     results = results_of(db, (item_id for item_id, _, failed in rows if failed))
     calls = []
     for item_id, at, failed in rows:
-        tool = db.execute("SELECT tool_name FROM _items WHERE item_id = ?", (item_id,)).get
+        tool, file = db.execute(_TOOL_AND_FILE, (item_id,)).get
         error = words(results[item_id].output_ids[-1]) if item_id in results else None
         where = item_id, item_ref(item_id), sessions[item_id // STRIDE], at
-        calls.append(ToolCall(*where, tool, words(item_id), bool(failed), error))
+        calls.append(ToolCall(*where, tool, file or words(item_id), bool(failed), error))
     return calls
