@@ -41,7 +41,7 @@ def test_only_health_and_the_description_need_no_key(server):
             for path in paths.keys() - {"/health"}
             for method in paths[path]
         }
-        assert statuses == {401} and len(paths) == 26
+        assert statuses == {401} and len(paths) == 27
         schemas = document.json()["components"]["schemas"]
         assert set(re.findall('"#/components/schemas/(.*?)"', document.text)) <= schemas.keys()
         assert anyone.get("/nowhere").json()["code"] == "NOT_FOUND"
@@ -279,3 +279,24 @@ def test_content_keys_are_stored_replaced_and_listed_for_their_owner_alone(http,
     for field, value in {"wrapped_key": "AAAA", "wrap_alg": "none", "master_key_id": "x"}.items():
         refusal = http.put("/v1/content-keys/k", json=first | {field: value}).json()
         assert (refusal["status"], refusal["details"]["field"]) == (400, field)
+
+
+@pytest.mark.parametrize("has_route", [True, False])
+def test_small_payloads_share_a_request(http, monkeypatch, has_route):
+    uploads, send = [], httpx.Client.send
+
+    def counted(client, request, **options):
+        if request.url.path.startswith("/v1/content") and request.method != "GET":
+            uploads.append(request.method)
+            if request.method == "POST" and not has_route:
+                return httpx.Response(404, request=request)
+        return send(client, request, **options)
+
+    monkeypatch.setattr(httpx.Client, "send", counted)
+    payloads = ["é", b"\0\xff", {"n": 1}, b"x" * 2**20]
+    step = {"agent_id": "ada", "session_id": "s", "behavior": "Thinking", "schema_version": "0.5"}
+    with Ledger(str(http.base_url), api_key=http.headers["x-api-key"]) as ledger:
+        acks = ledger.append_many([step | {"output_payload": one} for one in payloads])
+        stored = [ledger.value(ledger.record(ack.record_id)["output_payload"]) for ack in acks]
+    assert stored == payloads
+    assert uploads == ["POST", *["PUT"] * (1 if has_route else 4)]

@@ -51,6 +51,8 @@ ENDPOINTS = (
     Endpoint(_TRACE, Api.get_trace, "Read a page of a Trace, newest first", wire.TracePage,
              query="before:string limit:integer"),
     Endpoint("PUT /v1/content/{sha256}", Api.put_content, "Store content", dict, BYTES),
+    Endpoint("POST /v1/content", Api.add_contents,
+             "Store up to 500 small pieces of content at once", wire.Uploaded, wire.Uploads),
     Endpoint("GET /v1/content/{sha256}", Api.get_content, "Read content", BYTES),
     Endpoint("PUT /v1/content-keys/{key_id:path}", Api.put_content_key,
              "Store or replace the wrapped key of encrypted content", dict, WrappedKey),

@@ -194,6 +194,13 @@ class LedgerApi:
 
         return await run_in_threadpool(put)
 
+    async def add_contents(self, request: Request) -> Any:
+        account = await self._account(request)
+        uploads = (await read_json(request, wire.Uploads)).content
+        pieces = [Content.of(one.data, one.media_type) for one in uploads]
+        stored = await run_in_threadpool(account.put_contents, pieces)
+        return wire.Uploaded([ref for ref, _ in stored])
+
     async def get_content(self, request: Request) -> Any:
         account, sha256 = await self._account(request), request.path_params["sha256"]
         return content_response(await run_in_threadpool(account.content, sha256))

@@ -18,7 +18,7 @@ from tracekeep.ledger.records.ids import id_text, is_uuid
 from tracekeep.ledger.signing import merkle
 from tracekeep.ledger.signing.note import Checkpoint
 from tracekeep.ledger.signing.statement import page_statement
-from tracekeep.ledger.storage.store import AgentRow, ContentRow, Entry, Transaction, View
+from tracekeep.ledger.storage.store import AgentRow, Entry, Transaction, View
 from tracekeep.ledger.storage.tree import StoredTree
 
 _COMMIT_RECORDS = 1000  # Other processes get their turn between the commits of a long batch.
@@ -112,17 +112,16 @@ class Account:
         return records[::-1], str(start) if start else None
 
     def put_content(self, content: Content) -> tuple[Fields, bool]:
-        def put(commit: Commit) -> ContentRow | None:
-            owner = self._writer(commit.transaction)
-            held = commit.transaction.content(content.sha256, owner)
-            if held is None or held.erased:
-                commit.transaction.put_content(owner, *content)
-            return held
+        return self.put_contents([content])[0]
 
-        held = self.log.commit(put, [f"content {content.sha256}"])
-        if held:
-            return content._replace(media_type=held.media_type).ref(), held.erased
-        return content.ref(), True
+    def put_contents(self, pieces: Sequence[Content]) -> list[tuple[Fields, bool]]:
+        """Store them in one commit. Return each one's reference, and whether it was new."""
+
+        def put(commit: Commit) -> list[tuple[Fields, bool]]:
+            owner = self._writer(commit.transaction)
+            return [_put_content(commit.transaction, owner, piece) for piece in pieces]
+
+        return self.log.commit(put, {f"content {piece.sha256}" for piece in pieces})
 
     def content(self, sha256: str) -> Content:
         with self.log.store.reading() as view:
@@ -204,6 +203,15 @@ class Account:
         elif before.isascii() and before.isdigit() and len(before) < 19:
             return int(before)
         raise InvalidRecordError("expected a next_cursor, or a record id of this Trace", "before")
+
+
+def _put_content(transaction: Transaction, owner: int, content: Content) -> tuple[Fields, bool]:
+    held = transaction.content(content.sha256, owner)
+    if held is None or held.erased:
+        transaction.put_content(owner, *content)
+    if held:
+        return content._replace(media_type=held.media_type).ref(), held.erased
+    return content.ref(), True
 
 
 def _checkpoint(tree: StoredTree, size: int | None) -> tuple[int, str]:

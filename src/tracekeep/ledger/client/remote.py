@@ -3,7 +3,7 @@
 import codecs
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -33,6 +33,7 @@ from tracekeep.ledger.records.ids import is_uuid
 T = TypeVar("T")
 
 _PAUSES = (0.05, 0.25, 1.0, 2.0)  # Seconds before each new attempt.
+_GROUP_BYTES = limits.MIB // 2  # In base64, and with media types, it fits a body of 1 MiB.
 _PROOF_SECONDS = 90.0  # A server searches a whole Trace for secrets before it answers.
 
 
@@ -88,8 +89,8 @@ class Remote:
         if dry_run:  # In one request, since no record of an earlier one would be there to cite.
             sizes = {sha256: len(item.data) for sha256, item in content.items()}
             return self._batch("records/validate", submissions, sizes)
-        for item in content.values():
-            self.put_content(item)
+        for pieces in _groups(content.values()):
+            self._upload(pieces)
         return [
             one for part in _parts(submissions) for one in self._batch("records/batch", part, {})
         ]
@@ -165,6 +166,15 @@ class Remote:
         if self._client and self._process == os.getpid():
             self._client.close()
         self._client = None
+
+    def _upload(self, pieces: list[Content]) -> None:
+        if len(pieces) > 1:
+            uploads = wire.Uploads([wire.Upload(one.media_type, one.data) for one in pieces])
+            with suppress(NotFoundError):  # Other servers of this API take only one at a time.
+                self._call(wire.Uploaded, "POST", "content", uploads)
+                return
+        for piece in pieces:
+            self.put_content(piece)
 
     def _id(self, agent: str) -> str:
         return agent if is_uuid(agent) else self.agent(agent).agent_id
@@ -275,6 +285,20 @@ def _parts(submissions: Sequence[Submission]) -> Iterator[list[Submission]]:
             part, size = [], len(one.record.body)
         part.append(one)
     yield part
+
+
+def _groups(content: Iterable[Content]) -> Iterator[list[Content]]:
+    """Small pieces share a request and a commit. A large one goes alone."""
+    group: list[Content] = []
+    size = 0
+    for piece in content:
+        size += len(piece.data)
+        if group and (len(group) == limits.BATCH_CONTENT or size > _GROUP_BYTES):
+            yield group
+            group, size = [], len(piece.data)
+        group.append(piece)
+    if group:
+        yield group
 
 
 def _segment(text: str) -> str:

@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError, TracekeepError
 from tracekeep.ledger import errors
 from tracekeep.ledger.model import Agent
+from tracekeep.ledger.records import limits
 
 SIGNATURE_HEADER = "x-record-signature"
 WITHHELD_HEADER = "x-withheld-for-secrets"
@@ -25,6 +26,21 @@ class BatchResults(Struct):
 
     batch_id: str
     results: list[dict[str, Any]]
+
+
+class Upload(Struct):
+    media_type: str
+    data: bytes
+
+
+class Uploads(Struct):
+    content: Annotated[list[Upload], Meta(max_length=limits.BATCH_CONTENT)]
+
+
+class Uploaded(Struct):
+    """A reference to each piece, in order."""
+
+    content: list[dict[str, Any]]
 
 
 class SessionRecords(Struct):
