@@ -63,6 +63,19 @@ def test_pauses_and_failures_are_no_answers(data, local, tmp_path):
     assert steps_of(local, "payer")[-2]["outcome"] == "escalated"
 
 
+def test_a_resumed_run_is_recorded_and_settles_its_own_pause(data, local, tmp_path):
+    launch([python(), SCRIPTS / "resuming.py"], tmp_path, TRACEKEEP_DATA=str(data))
+    unanswered = set()
+    for agent in ("payer", "gated", "refunder"):
+        steps = sorted(steps_of(local, agent), key=lambda step: step["client_ts_utc"])
+        actings = [step for step in steps if step["behavior"] == "Acting"]
+        assert [one["execution_status"] for one in actings] == ["pending", "pending", "confirmed"]
+        unanswered.add(actings[1]["record_id"])
+    calls = [step["outcome"] for step in steps if step["behavior"] == "ToolCalling"]
+    assert calls == ["escalated", "escalated", "success"]
+    assert {one.record_id for one in local.pending().actings} == unanswered
+
+
 def exporter_settings(server, api_key):
     return {
         "OTEL_EXPORTER_OTLP_ENDPOINT": server.url,

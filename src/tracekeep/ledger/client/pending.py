@@ -73,6 +73,7 @@ def add_trace(pending: Pending, agent: str, newest_first: Iterable[Fields]) -> N
 def unanswered(actings: list[Fields]) -> Iterator[Fields]:
     """A later Acting of the same type settles the one that it names, or else its cycle's oldest."""
     waiting: dict[str, dict[str, Fields]] = {}
+    resumed = _resumed(actings)
     for acting in actings:
         same_type = waiting.setdefault(acting["action_type"], {})
         if acting["execution_status"] == "pending":
@@ -86,7 +87,16 @@ def unanswered(actings: list[Fields]) -> Iterator[Fields]:
         for key in named or linked or nearby[:1]:
             del same_type[key]
     for same_type in waiting.values():
-        yield from same_type.values()
+        yield from (one for one in same_type.values() if one["record_id"] not in resumed)
+
+
+def _resumed(actings: list[Fields]) -> set[str]:
+    """Every run but the last of each conversation. Traces may arrive in any order."""
+    conversations: dict[str, list[Fields]] = {}
+    for acting in sorted(actings, key=lambda acting: acting["client_ts_utc"]):
+        if conversation := marks.conversation_of(acting):
+            conversations.setdefault(conversation, []).append(acting)
+    return {acting["record_id"] for runs in conversations.values() for acting in runs[:-1]}
 
 
 _OUTLINE = (
@@ -100,6 +110,7 @@ def _outline(record: Fields) -> Fields:
     outline = {name: record[name] for name in _OUTLINE if name in record}
     if "execution_status" in record:
         outline["upstream_record_id"] = record.get("upstream_record_id", [])
+        outline["sources"] = [one for one in record.get("sources", ()) if "span_id" in one]
     if marks.label_of(record) in (marks.CLOSED, marks.CALL_BEGAN):
         outline["data"] = {name: record["data"].get(name) for name in ("paused", "call", "tool")}
     return outline

@@ -10,6 +10,8 @@ from tracekeep.ledger.records.content import Fields
 # A chain is a framework's own unit of work. Only an outermost one counts as an agent's run.
 MODEL, TOOL, AGENT, CHAIN, PLAIN = "model", "tool", "agent", "chain", ""
 UNKNOWN = "unknown"
+CONVERSATION = "gen_ai.conversation.id"
+PAUSED: tuple[Fields, str] = {"outcome": "escalated"}, "Paused until it is resumed"
 
 _OPERATIONS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content"), MODEL),
@@ -176,13 +178,40 @@ def _of_state(state: Any, role: str) -> Any:
     return state
 
 
+def conversation(span: Span) -> str:
+    """What a run that pauses has in common with the one that resumes it."""
+    return as_text(first(span.attributes, (CONVERSATION, "session.id")))
+
+
+def new_request(span: Span) -> str:
+    """When a model call fails, pydantic-ai has the prompt only in the run's whole history."""
+    history = parsed(span.attributes.get("pydantic_ai.all_messages"))
+    if not isinstance(history, list):
+        return ""
+    messages = unread([message_of(one, "user") for one in history])
+    return text_of([one for one in messages if one.role == "user"])
+
+
+def may_await_approval(tool: Span) -> bool:
+    """The OpenAI Agents SDK ends the span of a call that it holds back, and gives it no result."""
+    is_of_sdk = bool(tool.scope and tool.scope.name.endswith(".openai_agents"))
+    return is_of_sdk and "input.value" in tool.attributes and "output.value" not in tool.attributes
+
+
+def _is_deferred(attributes: Attributes) -> bool:
+    """pydantic-ai marks a call that it began. One that it did not is only in the run's result."""
+    result = parsed(attributes.get("final_result"))
+    has_requests = isinstance(result, dict) and {"calls", "approvals", "metadata"} <= result.keys()
+    return has_requests or "pydantic_ai.tool.deferral.name" in attributes
+
+
 def ending(span: Span) -> tuple[Fields, str]:
     """Return a record's `outcome` and `error_type`, and the error's message."""
     raised = next((one.attributes for one in span.events[::-1] if one.name == "exception"), {})
     kind = as_text(span.attributes.get("error.type") or raised.get("exception.type"))
     # Frameworks give a pause the status of a success.
-    if "pydantic_ai.tool.deferral.name" in span.attributes or (kind and is_pause_named(kind)):
-        return {"outcome": "escalated"}, "Paused until it is resumed"
+    if _is_deferred(span.attributes) or (kind and is_pause_named(kind)):
+        return PAUSED
     if span.status_code != ERROR and "error.type" not in span.attributes:
         return {"outcome": "success"}, ""
     message = span.status_message or as_text(raised.get("exception.message")) or kind

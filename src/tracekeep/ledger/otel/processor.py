@@ -188,7 +188,11 @@ def instrument(*instrumentors: str, ledger: Ledger | None = None) -> SpanProcess
         )
     provider.add_span_processor(processor := SpanProcessor(ledger))
     for name in instrumentors:
-        installed[name].load()().instrument(tracer_provider=provider)
+        (instrumentor := installed[name].load()()).instrument(tracer_provider=provider)
+        if name == "openai_agents":
+            from tracekeep.ledger.otel.resumed_runs import follow_resumed_runs
+
+            follow_resumed_runs(instrumentor)
     return processor
 
 

@@ -102,7 +102,7 @@ class RunRecords:
             self._add(record, [*upstream, *self._last_of(inner)])
 
     def _observing(self, node: Node, turns: list[Node]) -> str:
-        asked = _asked(turns)
+        asked = _asked(turns) or conventions.new_request(node.span)
         given = conventions.run_input(node.span) if self._run.head else None
         given = asked if given is None else given
         summary = _summary(given if isinstance(given, str) else asked or given)
@@ -119,7 +119,7 @@ class RunRecords:
         return record_id
 
     def _thinking(self, turn: Node) -> Fields:
-        ending, error = conventions.ending(turn.span)
+        ending, error = turn.ending
         invocation = conventions.invocation(turn.span)
         if reasoning := "\n".join(text for one in turn.said for text in one.reasoning):
             invocation["internal_reasoning"] = self._ref(reasoning)
@@ -134,7 +134,7 @@ class RunRecords:
         return fields | ({"notes": error[:2048]} if error else {})
 
     def _tool_calling(self, tool: Node, fed_by: list[Node]) -> Fields:
-        ending, error = conventions.ending(tool.span)
+        ending, error = tool.ending
         about, arguments = {"name": conventions.tool_name(tool.span)}, tool.arguments
         if tool.call_id:
             about["call_id"] = tool.call_id
@@ -150,7 +150,7 @@ class RunRecords:
         }
 
     def _delegating(self, agent: Node, inner: dict[Node, list[Node]]) -> Fields:
-        ending, error = conventions.ending(agent.span)
+        ending, error = agent.ending
         name = conventions.agent_name(agent.span)
         turns = [step for step in inner if step.role == MODEL]
         fields = ending | self._remote_usage(agent)
@@ -177,6 +177,9 @@ class RunRecords:
         upstream = self._last_of(grounds) or [observing]
         version = observing, sorted(self._ids.values()), node.span.identity
         record = self._of_span(derived_id(self._trace_id, self._key, version), "Acting", node)
+        if conversation := conventions.conversation(node.span):
+            # A digest, so that erasing the span leaves nothing of a name that its user chose.
+            record["sources"][0][marks.CONVERSATION] = derived_id(conversation)
         if earlier := self._acted.get(self._key):
             # Stored steps cannot be linked to those that came late, so this one names them all.
             upstream = [observing, *(k for step, k in self._ids.items() if step.began_in(node))]
@@ -230,7 +233,7 @@ def _source(node: Node) -> Fields:
 
 def _ending_of_run(run: Run, last: Node) -> tuple[Fields, str]:
     """A run's own span may say that all went well, though its work broke off inside it."""
-    own = conventions.ending(last.span)
+    own = last.ending
     if own[0]["outcome"] != "success" or not run.head:
         return own
     spoke_at = max((step.start for step in run.steps if step.role == MODEL), default=0)
@@ -238,7 +241,7 @@ def _ending_of_run(run: Run, last: Node) -> tuple[Fields, str]:
     has_result = conventions.run_output(run.head.span) is not None
     for node in run.nodes:
         if node.end > spoke_at:
-            ending = conventions.ending(node.span)
+            ending = node.ending
             outcome = ending[0]["outcome"]
             is_last_agent = node.role == conventions.AGENT and node.end >= latest and not has_result
             if outcome == "escalated" or (outcome != "success" and is_last_agent):

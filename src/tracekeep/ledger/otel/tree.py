@@ -17,6 +17,7 @@ class Node:
         self.start = span.start_time_unix_nano or span.end_time_unix_nano
         self.end = max(self.start, span.end_time_unix_nano)
         self.order = self.start, self.end, span.span_id
+        self.ending = conventions.ending(span)
         self.children: list[Node] = []
         self.steps: list[Node] = []  # Those directly inside it, if it is a step or a run.
         self.heard: list[Message] = []
@@ -71,6 +72,7 @@ class Tree:
                 self._place(node)
         for run in self.runs:
             run.name = run.name or _name_of(run)
+        self._mark_held_back_calls(nodes)
 
     def looks_whole(self) -> bool:
         """Whether nothing shows that a span is still on its way."""
@@ -100,6 +102,25 @@ class Tree:
             if run:
                 run.nodes.append(node)
             waiting += [(child, run, around) for child in reversed(node.children)]
+
+    def _mark_held_back_calls(self, nodes: list[Node]) -> None:
+        """A call that merely returned nothing is followed by another turn of its agent."""
+        tools = [n for n in nodes if n.role == TOOL and conventions.may_await_approval(n.span)]
+        if not tools:
+            return
+        spoke_at = {self._agent_around(node): node.start for node in nodes if node.role == MODEL}
+        for tool in tools:
+            agent = self._agent_around(tool)
+            is_last = agent and spoke_at.get(agent, 0) <= tool.start
+            if is_last and tool.ending[0]["outcome"] == "success":
+                tool.ending = conventions.PAUSED
+
+    def _agent_around(self, node: Node) -> Node | None:
+        """The SDK puts at most the span of a turn between an agent and its steps."""
+        parent = self.nodes.get(node.span.parent_span_id)
+        if parent and parent.role != AGENT:
+            parent = self.nodes.get(parent.span.parent_span_id)
+        return parent if parent and parent.role == AGENT else None
 
     def _may_head(self, node: Node) -> bool:
         """A chain whose parent is missing is a part of some run, and does not name an agent."""

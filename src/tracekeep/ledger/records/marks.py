@@ -14,6 +14,8 @@ SPAN = "tracekeep.span"
 # The tag of an Acting that is stated again with more links, and the same result.
 RELINKED = "tracekeep.relinked"
 RESTATES = "restates"  # How a source names the Acting whose place a later one takes.
+# In the source that names an Acting's span: the same for a paused run and the one that resumes it.
+CONVERSATION = "conversation"
 
 
 def mark(label: str, data: Fields | None = None) -> Fields:
@@ -43,6 +45,11 @@ def is_about_itself(source: Fields) -> bool:
     return source.get("kind") == "record" and (
         "span_id" in source or source.get("relation") == RESTATES
     )
+
+
+def conversation_of(acting: Fields) -> str | None:
+    named = (one.get(CONVERSATION) for one in acting.get("sources", ()) if "span_id" in one)
+    return next((one for one in named if isinstance(one, str)), None)
 
 
 def parent_of(fields: Fields) -> str | None:
