@@ -149,7 +149,7 @@ def _restore(data: Path, runtime: Runtime, plan: Resumption) -> None:
     plan.notes += [f"{file.path} lacks forgotten lines." for file in report.written if file.holes]
     if runtime.resumes_from_rows:
         paths = [Path(file.path) for file in (*report.written, *report.already_there)]
-        exports = [path for path in paths if runtime.id_pattern.fullmatch(path.stem)]
+        exports = [path for path in paths if re.fullmatch(runtime.id_pattern, path.stem)]
         for path in sorted(exports, key=lambda each: each.stem != session.native_id):
             if path.suffix == ".json":
                 command = runtime.import_command(json.loads(path.read_bytes()))

@@ -38,6 +38,8 @@ APP_DATA, APP_DATA_VARIABLE = {
 Entry = list[tuple[str, str]]
 # Reads a file's lines anew each time that it is called. A forgotten line is None.
 Lines = Callable[[], Iterator[bytes | None]]
+# The JSON object in a file, or an empty one if that cannot be read.
+ObjectAt = Callable[[PurePath], dict[str, Any]]
 # A shorter text, such as "yes", is likely to be said again.
 _SHORTEST_UNIQUE_TEXT = 16
 
@@ -123,8 +125,8 @@ class Runtime:
     app_folders: ClassVar[tuple[str, ...]] = ()
     # If it writes into each project's folder: the name of that file, which is plain text.
     project_file: ClassVar[str | None] = None
-    # Finds a Session's id in a path.
-    id_pattern: ClassVar[re.Pattern[str]] = UUID
+    # Finds a Session's id in a path. Like all patterns here, it is compiled only if it is needed.
+    id_pattern: ClassVar[str] = f"(?i){UUID.pattern}"
     # Finds near a trace's end another name of its Session, which `alias_in` finds in a place.
     alias_pattern: ClassVar[bytes | None] = None
     # The program and arguments that go on with a Session, whose id is put after them.
@@ -270,6 +272,10 @@ class Runtime:
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         """Claim a file by one of its lines. The first claim with a key settles whose it is."""
         return None
+
+    def complete_claim(self, claim: Claim, path: PurePath, read: ObjectAt) -> Claim:
+        """Its claim of a file, with what only the small JSON files around that one can tell."""
+        return claim
 
     def claim_unknown(self, path: PurePath) -> Claim | None:
         """Claim a file in its own folders that nothing else claims, so that it is still kept."""

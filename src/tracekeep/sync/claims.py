@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import PurePath
 from typing import Any, BinaryIO, NamedTuple
@@ -115,12 +116,19 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
             return _kept(path, signature, spot)
     if found is None or (found[1].key is None and found[1].kind != SIDE and _is_blank(path)):
         return Skipped(_why_not(path))
-    runtime, claim = found
+    runtime, claim = found[0], found[0].complete_claim(found[1], claims.decoded, _object_at)
     name = printable(claim.name or claims.decoded.name)
     label = Label(runtime.name, claim.key, claim.kind, _framing(claim), name, claim.started_at)
     place = native_place(runtime, str(claims.decoded), places)
     by_name = claim.document and claim.name is not None
     return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name, claim.supersedes)
+
+
+def _object_at(path: PurePath) -> dict[str, Any]:
+    if os.path.isfile(path):  # Opening a pipe would wait.
+        with suppress(OSError), open(path, "rb") as stream:
+            return next(iter(_lone_object(stream.read(MAX_RECORD_BYTES))), {})
+    return {}
 
 
 def _framing(claim: Claim) -> str:

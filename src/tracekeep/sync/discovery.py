@@ -62,9 +62,12 @@ class Scan:
         self._known, self._places = known, places
         self._followed = roots_of(places)
         for root in roots:
+            if (at := modified_at(root)) is None:  # As most runtimes' are.
+                self.times[root] = None
+                continue
             spot = spot_of(root, places)
             if spot is None or holds_traces(spot) or not is_session_data(spot):
-                self.times[root] = modified_at(root)
+                self.times[root] = at
             if os.path.isdir(root):
                 self._folder(root)
             elif os.path.isfile(root):

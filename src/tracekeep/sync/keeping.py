@@ -91,7 +91,7 @@ def is_session_data(spot: Spot) -> bool:
 
 def ids_in(runtime: Runtime, place: str) -> list[str]:
     """What may be Sessions' ids in the place, the innermost first."""
-    return [found[0] for found in runtime.id_pattern.finditer(place)][::-1]
+    return [found[0] for found in re.finditer(runtime.id_pattern, place)][::-1]
 
 
 def names_a_session(spot: Spot) -> bool:
@@ -104,7 +104,7 @@ def fate_of(spot: Spot) -> Fate:
     """What becomes of a file or folder that no runtime claims."""
     runtime, names = spot.runtime, _innermost(spot).split("/")
     # A project may be called `auth` or `cache`, so only names from a Session's own down count.
-    first = next((i for i, name in enumerate(names) if runtime.id_pattern.search(name)), -1)
+    first = next((i for i, name in enumerate(names) if re.search(runtime.id_pattern, name)), -1)
     start = first % len(names) if holds_traces(spot) else 0
     # So may a saved chat, and the runtime knows what such a file is whatever it is called.
     if holds_traces(spot) and _matcher(runtime.session_data, r"\Z").match("/".join(names)):

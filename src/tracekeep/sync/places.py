@@ -1,8 +1,9 @@
 """Where runtimes keep their files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,15 +27,25 @@ class Spot(NamedTuple):
 
 def standard_places() -> Places:
     """Where each installed runtime keeps history on this machine, whether or not any is there."""
-    return {name: _places_of(runtime, Path.home()) for name, runtime in runtimes().items()}
+    user_home = Path.home()
+
+    @cache
+    def real(path: str) -> str:
+        """Most of these paths are absent, and only the few folders above them need resolving."""
+        folder, name = os.path.split(path)
+        if name in ("", os.pardir) or os.path.lexists(path):
+            return os.path.realpath(path)
+        return os.path.join(real(folder), name)
+
+    return {name: _places_of(runtime, user_home, real) for name, runtime in runtimes().items()}
 
 
-def _places_of(runtime: Runtime, user_home: Path) -> dict[str, str]:
+def _places_of(runtime: Runtime, user_home: Path, real: Callable[[str], str]) -> dict[str, str]:
     homes, found = runtime.homes(user_home, os.environ), {}
     for path in runtime.places(user_home, os.environ):
         named = (each for each in runtime.folders if path.as_posix().endswith(f"/{each}"))
         place = next(named, path.name if path.parent in homes else runtime.folders[0])
-        found[os.path.realpath(path)] = place
+        found[real(str(path))] = place
     for home in filter(os.path.isdir, homes):
         found.setdefault(os.path.realpath(home), "")
         for pattern in runtime.session_data:

@@ -19,16 +19,16 @@ _FOLDERS = "SELECT DISTINCT working_directory, repository FROM _sessions"
 
 def project_files(folder: Path) -> list[str]:
     """Where such files would be, whether or not any is there."""
-    installed, projects = runtimes().values(), set[str]()
+    writers, projects = [each for each in runtimes().values() if each.project_file], set[str]()
     # A sync mends an index that cannot be read, and then asks again.
     with (
         suppress(apsw.Error, TracekeepError),
         closing(connect(folder / INDEX_FILE, write=False)) as db,
     ):
         projects = {each for row in db.execute(_FOLDERS) for each in row if each}
-    names = [each.project_file for each in installed if each.project_file]
+    names = [each.project_file for each in writers if each.project_file]
     found = [os.path.join(each, name) for each in projects if _is_local(each) for name in names]
-    lone = (path for each in installed for path in each.lone_files(Path.home(), os.environ))
+    lone = (path for each in writers for path in each.lone_files(Path.home(), os.environ))
     return sorted({*found, *map(str, lone)})
 
 

@@ -60,7 +60,7 @@ def possible_owners(runtime: Runtime, path: str, place: str) -> list[str]:
 
 def aliases_of(runtime: Runtime, key: str, trace: str) -> set[str]:
     # A subagent has its parent's alias, and an id of another form.
-    if runtime.alias_pattern and runtime.id_pattern.fullmatch(key):
+    if runtime.alias_pattern and re.fullmatch(runtime.id_pattern, key):
         return set(map(os.fsdecode, re.findall(runtime.alias_pattern, _tail(trace))))
     return set()
 

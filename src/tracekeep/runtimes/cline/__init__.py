@@ -7,25 +7,14 @@ from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import (
-    APP_DATA,
-    APP_DATA_VARIABLE,
-    SIDE,
-    TRACE,
-    Claim,
-    Entry,
-    Runtime,
-    listed,
-    members,
-    words,
-)
+from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, listed, members, words
+from tracekeep.runtimes.editors import InVsCode
 
 MESSAGES = ".messages.json"
 COMPACTION = ".compaction.json"
 TASK_METADATA = "task_metadata.json"
 _TASK = "ui_messages.json"
 _TASK_LAYOUT = (f"tasks/*/{_TASK}", f"tasks/*/{TASK_METADATA}")
-_EXTENSION = "User/globalStorage/saoudrizwan.claude-dev"
 _SESSIONS_VARIABLE = "CLINE_SESSION_DATA_DIR"
 
 
@@ -45,7 +34,7 @@ class Cline(Runtime):
         ".cline/data/secrets.json",
         ".cline/data/settings/providers.json",
     )
-    id_pattern = re.compile(r"(?<!\d)\d{13}(?:_[0-9a-z]{5})?(?![0-9a-z])")
+    id_pattern = r"(?<!\d)\d{13}(?:_[0-9a-z]{5})?(?![0-9a-z])"
     header_pattern: ClassVar[bytes | None] = rb'"agent"\s*:\s*"(?:lead|subagent|teammate)"'
     rewrites_traces = True
     resume_command: ClassVar[tuple[str, ...]] = ("cline", "--id")
@@ -71,12 +60,12 @@ class Cline(Runtime):
     def claim_path(self, path: PurePath) -> Claim | None:
         key = path.parent.name
         if path.name in (_TASK, TASK_METADATA):
-            if not (key.isdigit() and self.id_pattern.fullmatch(key) and self._has_task(path)):
+            if not (key.isdigit() and re.fullmatch(self.id_pattern, key) and self._has_task(path)):
                 return None
             return Claim(key, document=True) if path.name == _TASK else Claim(key, SIDE)
         if path.name not in (f"{key}.json", key + COMPACTION):
             return None
-        is_own = self.id_pattern.fullmatch(key) or path.parts[-4:-2] == ("data", "sessions")
+        is_own = re.fullmatch(self.id_pattern, key) or path.parts[-4:-2] == ("data", "sessions")
         return Claim(key, SIDE) if is_own else None
 
     def _has_task(self, path: PurePath) -> bool:
@@ -107,15 +96,12 @@ class Cline(Runtime):
         return f"sessions/{root}/{agent or root}{MESSAGES}"
 
 
-class ClineExtension(Cline):
+class ClineExtension(InVsCode, Cline):
     """Cline in VS Code and in the editors that descend from it, which keep its tasks."""
 
     name = "cline-vscode"
-    home = f"{APP_DATA}/Code/{_EXTENSION}"
-    other_homes = (f".vscode-server/data/{_EXTENSION}",)
-    home_variables: ClassVar = (
-        {APP_DATA_VARIABLE: f"Code/{_EXTENSION}"} if APP_DATA_VARIABLE else {}
-    )
+    inside = "User/globalStorage/saoudrizwan.claude-dev"
+    editions = (*InVsCode.editions, "Cursor", "Windsurf")
     other_variables = ()
     folders = ("tasks",)
     layout = _TASK_LAYOUT
@@ -123,13 +109,6 @@ class ClineExtension(Cline):
     login_files = ()
     header_pattern = None
     resume_command = ()
-
-    def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
-        homes = super().homes(user_home, environment)
-        apps = [home.parents[3] for home in homes if home.parents[2].name == "Code"]
-        editors = ("Code - Insiders", "VSCodium", "Cursor", "Windsurf")
-        others = (os.path.join(each, editor, _EXTENSION) for each in apps for editor in editors)
-        return [*map(Path, filter(os.path.isdir, others)), *homes]
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         return Runtime.places(self, user_home, environment)

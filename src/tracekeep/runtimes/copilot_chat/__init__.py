@@ -1,21 +1,10 @@
 """Copilot Chat in VS Code: where its files are, and whose they are."""
 
-from collections.abc import Mapping
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, ClassVar
 
-from tracekeep.runtimes.base import (
-    APP_DATA,
-    APP_DATA_VARIABLE,
-    SIDE,
-    TRACE,
-    Claim,
-    Entry,
-    Runtime,
-    is_uuid,
-    listed,
-    members,
-)
+from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, is_uuid, listed, members
+from tracekeep.runtimes.editors import InVsCode
 
 _WITHOUT_FOLDER = "globalStorage/emptyWindowChatSessions"
 _CHATS = ("workspaceStorage/*/chatSessions", _WITHOUT_FOLDER)
@@ -33,19 +22,9 @@ def _names_its_session(path: PurePath) -> bool:
     return is_in_place and bool(is_uuid(path.stem))
 
 
-class CopilotChat(Runtime):
+class CopilotChat(InVsCode):
     name = "copilot-chat"
-    home = f"{APP_DATA}/Code/User"
-    other_homes = (
-        ".vscode-server/data/User",
-        ".vscode-server-insiders/data/User",
-        ".var/app/com.visualstudio.code/config/Code/User",
-    )
-    home_variables: ClassVar = {
-        **({APP_DATA_VARIABLE: "Code/User"} if APP_DATA_VARIABLE else {}),
-        "VSCODE_APPDATA": "Code/User",
-        "VSCODE_PORTABLE": "user-data/User",
-    }
+    inside = "User"
     shares_home = True
     folders = ("workspaceStorage", _WITHOUT_FOLDER)
     layout = (
@@ -67,12 +46,6 @@ class CopilotChat(Runtime):
         f"copilot-chat.{form}": f"{__name__}.tools:{form}" for form in ("sketch", "replacements")
     }
     rewrites_traces = True  # A long log is replaced by its result.
-
-    def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
-        homes = super().homes(user_home, environment)
-        apps = [home.parents[1] for home in homes if home.parent.name == "Code"]
-        others = (each / app / "User" for each in apps for app in ("Code - Insiders", "VSCodium"))
-        return [*filter(Path.is_dir, others), *homes]
 
     def companions(self, path: PurePath) -> list[PurePath]:
         return [path.parent.with_name(_WORKSPACE)] if path.parent.name == "chatSessions" else []

@@ -28,7 +28,7 @@ class Goose(Runtime):
         schema_version provider_inventory_entries provider_inventory_models
     """)
     login_files = (".config/goose/secrets.yaml",)
-    id_pattern = re.compile(r"\d{8}_\d+")
+    id_pattern = r"\d{8}_\d+"
     tables = TABLES
     readers: ClassVar = {TRACE: f"{__name__}.reader:GooseReader"}
     edit_forms: ClassVar = {"goose.edit": f"{__name__}.tools:edited"}

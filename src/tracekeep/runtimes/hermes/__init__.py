@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,7 +35,7 @@ class Hermes(Runtime):
     """)
     not_history_tables = words("state_meta schema_version gateway_routing compression_locks")
     login_files = (".hermes/auth.json", ".hermes/.env")
-    id_pattern = re.compile(r"\d{8}_\d{6}_[0-9a-f]{6,8}")
+    id_pattern = r"\d{8}_\d{6}_[0-9a-f]{6,8}"
     tables = (
         Table("sessions", "id"),
         Table("messages", "session_id", order="id"),
@@ -50,11 +51,12 @@ class Hermes(Runtime):
     def homes(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         """Each profile is a home of its own."""
         homes = super().homes(user_home, environment)
-        return [*(each for home in homes for each in sorted(home.glob("profiles/*"))), *homes]
+        profiles = (sorted(home.glob("profiles/*")) for home in homes if home.is_dir())
+        return [*chain.from_iterable(profiles), *homes]
 
     def is_database(self, name: str) -> bool:
         key = name.removesuffix(".sqlite")  # As `restore` writes a Session.
-        return name == _DATABASE or (key != name and bool(self.id_pattern.fullmatch(key)))
+        return name == _DATABASE or (key != name and bool(re.fullmatch(self.id_pattern, key)))
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         """A message's id is a small number, which another database has too."""

@@ -24,7 +24,7 @@ class Kilo(OpenCode):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         is_restored = path.parts[-3:-1] == ("kilo", "exports") and path.suffix == ".json"
-        if is_restored and self.id_pattern.fullmatch(path.stem):
+        if is_restored and re.fullmatch(self.id_pattern, path.stem):
             return Claim(path.stem, document=True)
         return None
 

@@ -1,10 +1,8 @@
 """Kimi Code: where its files are, and whose they are."""
 
 import re
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, ClassVar
-
-import msgspec
 
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import (
@@ -14,6 +12,7 @@ from tracekeep.runtimes.base import (
     UUID,
     Claim,
     Entry,
+    ObjectAt,
     Runtime,
     members,
     words,
@@ -23,14 +22,7 @@ STATE = "state.json"
 MAIN = "main"
 _INDEX = "session_index.jsonl"
 # Those that it took over from Kimi CLI begin with `ses_`.
-_SESSION_ID = re.compile(f"ses(?:sion)?_{UUID.pattern}")
-
-
-class State(msgspec.Struct, rename="camel"):
-    cwd: str | None = None
-    work_dir: str | None = None
-    forked_from: str | None = None
-    created_at: str | float | None = None
+_SESSION_ID = f"ses(?:sion)?_{UUID.pattern}"
 
 
 class KimiCode(Runtime):
@@ -58,21 +50,31 @@ class KimiCode(Runtime):
         return [path.parents[2] / STATE] if _is_wire(path) else []
 
     def claim_path(self, path: PurePath) -> Claim | None:
-        if path.name == STATE and _names_a_session(path.parent):
-            return Claim(path.parent.name, SIDE)
-        return Claim(None, LOG) if path.name == _INDEX and self._is_home(path.parent) else None
-
-    def _is_home(self, folder: PurePath) -> bool:
-        """Codex has a list of the same name."""
-        return folder.name == self.home or any(Path(folder).glob("sessions/wd_*"))
+        is_own = path.name == STATE and _names_a_session(path.parent)
+        return Claim(path.parent.name, SIDE) if is_own else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
+        if path.name == _INDEX and "sessionId" in line:  # Codex has a list of that name too.
+            return Claim(None, LOG)
         at = epoch_ms(line.get("created_at", line.get("time")))
         if at is None or "type" not in line or not _is_wire(path):
             return None
-        agent, folder = path.parent.name, path.parents[2]
-        key = folder.name if agent == MAIN else f"{agent}@{_starter(Path(folder), at)}"
-        return Claim(key, started_at=at)
+        agent, session = path.parent.name, path.parents[2].name
+        return Claim(session if agent == MAIN else f"{agent}@{session}", started_at=at)
+
+    def complete_claim(self, claim: Claim, path: PurePath, read: ObjectAt) -> Claim:
+        """A fork's folder has a copy of each earlier subagent, which stays its starter's."""
+        if not (claim.started_at and _is_wire(path)) or path.parent.name == MAIN:
+            return claim
+        folder, passed = path.parents[2], set()
+        while folder not in passed:
+            passed.add(folder)
+            state = read(folder / STATE)
+            is_older = claim.started_at < (epoch_ms(state.get("createdAt")) or 0)
+            for _, parent in members(state, "forkedFrom"):
+                if is_older and re.fullmatch(r"[\w-]+", parent):
+                    folder = folder.with_name(parent)
+        return claim._replace(key=f"{path.parent.name}@{folder.name}")
 
     def advice(self, line: dict[str, Any]) -> str | None:
         if line.get("type") == "metadata" and "protocol_version" in line and "created_at" in line:
@@ -84,25 +86,9 @@ class KimiCode(Runtime):
 
 
 def _names_a_session(folder: PurePath) -> bool:
-    return bool(_SESSION_ID.fullmatch(folder.name)) or folder.parent.name.startswith("wd_")
+    return bool(re.fullmatch(_SESSION_ID, folder.name)) or folder.parent.name.startswith("wd_")
 
 
 def _is_wire(path: PurePath) -> bool:
     is_agents = path.name == "wire.jsonl" and path.parent.parent.name == "agents"
     return is_agents and _names_a_session(path.parents[2])
-
-
-def _starter(folder: Path, began: int) -> str:
-    """The Session that started a subagent. A fork's folder has a copy of each earlier one."""
-    passed = set()
-    while folder.name not in passed:
-        passed.add(folder.name)
-        try:
-            text = (folder / STATE).read_text("utf-8-sig")
-            state = msgspec.json.decode(text, type=State)
-        except (OSError, UnicodeDecodeError, RecursionError, msgspec.DecodeError):
-            break
-        is_older = began < (epoch_ms(state.created_at) or 0)
-        if is_older and state.forked_from and re.fullmatch(r"[\w-]+", state.forked_from):
-            folder = folder.with_name(state.forked_from)
-    return folder.name

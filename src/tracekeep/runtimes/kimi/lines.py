@@ -94,3 +94,12 @@ class Line(Struct, gc=False, rename="camel"):
     parent_tool_call_id: str | None = None
     tool_call_id: str | None = None
     result: Result | None = None
+
+
+class State(Struct, rename="camel"):
+    """The `state.json` of a Session's folder."""
+
+    cwd: str | None = None
+    work_dir: str | None = None
+    forked_from: str | None = None
+    created_at: str | float | None = None

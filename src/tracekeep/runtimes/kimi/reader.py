@@ -11,8 +11,8 @@ from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, unquoted, whole_number
 from tracekeep.runtimes.edits import forms
-from tracekeep.runtimes.kimi import STATE, State
-from tracekeep.runtimes.kimi.lines import Event, Line, Message, Origin, Result, Tokens
+from tracekeep.runtimes.kimi import STATE
+from tracekeep.runtimes.kimi.lines import Event, Line, Message, Origin, Result, State, Tokens
 from tracekeep.runtimes.reader import Reader, SideFiles, side_object
 from tracekeep.runtimes.timeline import Timeline
 

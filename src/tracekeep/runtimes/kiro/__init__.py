@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 from tracekeep.runtimes.base import LOG, TRACE, UUID, Claim, Entry, Runtime, members, words
 
-_ID = re.compile(f"(?:sess_)?{UUID.pattern}", re.I)
+_ID = f"(?i)(?:sess_)?{UUID.pattern}"
 _KINDS = ("Prompt", "AssistantMessage", "ToolResults", "Compaction", "Clear")
 _EVENTS, _SETTINGS = "messages.jsonl", "session.json"
 
 
 def _editors_session(path: PurePath) -> str | None:
     name = path.parent.name
-    return name if name.startswith("sess_") and _ID.fullmatch(name) else None
+    return name if name.startswith("sess_") and re.fullmatch(_ID, name) else None
 
 
 class Kiro(Runtime):

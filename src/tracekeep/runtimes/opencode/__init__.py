@@ -1,6 +1,5 @@
 """OpenCode: where its database is, what may be read of it, and whose an export is."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any, ClassVar
@@ -22,7 +21,7 @@ class OpenCode(Runtime):
         bin log snapshot worktree repos storage/migration storage/session_share
         storage/share storage/session/share project/*/storage/session/share
     """)
-    id_pattern = re.compile(r"ses_[0-9A-Za-z]+")
+    id_pattern = r"ses_[0-9A-Za-z]+"
     reading_tools = ("read",)
     contents = f"{__name__}.contents:OpenCodeContents"
     login_files = ("opencode/auth.json",)
@@ -35,7 +34,8 @@ class OpenCode(Runtime):
 
     def places(self, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
         homes, found = self.homes(user_home, environment), super().places(user_home, environment)
-        found += [path for home in homes for path in sorted(home.glob(f"{self.name}-*.db"))]
+        for home in filter(Path.is_dir, homes):
+            found += sorted(home.glob(f"{self.name}-*.db"))
         moved = environment.get(self.other_variables[0])
         return [*found, *([homes[-1] / moved] if moved and moved != ":memory:" else [])]
 

@@ -41,7 +41,7 @@ class Vibe(Runtime):
         agents prompts skills tools plugins worktrees vibehistory
     """)
     login_files = (".vibe/.env",)
-    id_pattern = re.compile(r"(?<=_\d{8}_\d{6}_)[0-9a-f]{8}")
+    id_pattern = r"(?<=_\d{8}_\d{6}_)[0-9a-f]{8}"
     readers: ClassVar = {TRACE: f"{__name__}.reader:VibeReader"}
     reading_tools = ("read", "read_file")
     edit_forms: ClassVar = {"vibe.blocks": f"{__name__}.tools:replaced"}
