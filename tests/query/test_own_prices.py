@@ -8,10 +8,10 @@ from builders import Claude
 from support.queries import column
 
 from tracekeep import History
-from tracekeep.index.prices import Prices
 from tracekeep.index.pricing.own import read_own_prices
-from tracekeep.index.pricing.rates import UNPRICED
 from tracekeep.model.facts import Billing, Usage
+from tracekeep.pricing.prices import Prices
+from tracekeep.pricing.rates import UNPRICED
 
 COSTS = "SELECT round(cost_usd * 1e6) FROM model_calls ORDER BY occurred_at"
 HOUSE = '[[price]]\nmodel = "House-*"\ninput = 2\ncached = 0.5\noutput = 10\n'

@@ -11,8 +11,8 @@ from builders import Claude, Codex, Gemini, Pi
 from genai_prices.data_snapshot import get_snapshot
 from support.queries import column, rows
 
-from tracekeep.index.prices import Prices
 from tracekeep.model.facts import Billing, Usage
+from tracekeep.pricing.prices import Prices
 
 MAY = datetime(2026, 5, 1, tzinfo=UTC)
 SMALL = Usage(100_000, 10_000)

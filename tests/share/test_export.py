@@ -318,3 +318,21 @@ def test_otlp_goes_round_the_trip_into_a_ledger(family, history, tmp_path, name)
     }.items():
         stated = sorted(one[attribute] for one in spans if attribute in one)
         assert stated and sorted(one[field] for one in calls if field in one) == stated
+
+
+def test_otlp_carries_all_that_a_price_depends_on(history, tmp_path):
+    usage = {"input_tokens": 5, "output_tokens": 7, "cache_creation_input_tokens": 1000}
+    usage |= {"cache_creation": {"ephemeral_1h_input_tokens": 600}, "inference_geo": "us"}
+    usage |= {"server_tool_use": {"web_search_requests": 2}}
+    message = {"id": "m1", "role": "assistant", "model": "claude-opus-4-6", "usage": usage}
+    line = {"type": "assistant", "sessionId": "s1", "uuid": "u1", "parentUuid": None}
+    line |= {"timestamp": "2026-06-01T10:00:00Z", "cwd": "/work"}
+    line["message"] = message | {"content": [{"type": "text", "text": "Found it."}]}
+    (tmp_path / "s1.jsonl").write_text(json.dumps(line) + "\n")
+    history.sync(tmp_path / "s1.jsonl")
+    with Ledger(tmp_path / "other") as ledger:
+        ledger.spans.append(exported(history, all=True, format="otlp"))
+    with type(history)(tmp_path / "other") as other:
+        other.sync()
+        assert other.usage().total == history.usage().total
+        assert other.usage().total.cache_write_1h == 600

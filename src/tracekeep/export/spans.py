@@ -23,7 +23,7 @@ from tracekeep.export.steps import (
     tool_name,
 )
 from tracekeep.ledger.otel.otlp_json import key_values
-from tracekeep.model import roles
+from tracekeep.model import price_terms, roles
 from tracekeep.query.reading.transcript import Item, Loop, ModelCall, Transcript
 
 _INTERNAL, _CLIENT = 1, 3
@@ -119,7 +119,7 @@ class _Spans:
         spoken = max((item.occurred_at or 0 for item in step.items), default=0)
         calls: list[ModelCall | None] = [*step.model_calls] or [None]
         for number, call in enumerate(calls):
-            model = (call and call.model) or (step.loop.model if step.loop else None)
+            model = call.model if call else step.loop.model if step.loop else None
             attributes = _model(model) | (_usage(call) if call else {})
             end = min(filter(None, (spoken, call.occurred_at if call else None)), default=0)
             if call is calls[-1] and step.items:
@@ -216,6 +216,7 @@ def _usage(call: ModelCall) -> Json:
         "gen_ai.usage.cache_write.input_tokens": call.cache_write,
         "gen_ai.usage.reasoning.output_tokens": call.reasoning,
         "tracekeep.cost_usd": call.cost_usd,
+        price_terms.ATTRIBUTE: _json(price_terms.PriceTerms.read(call)),
         "tracekeep.record_ids": [call.record_id],
     }
 

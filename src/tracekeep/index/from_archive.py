@@ -26,12 +26,12 @@ from tracekeep.index.lines import (
     attempt,
     finish,
 )
-from tracekeep.index.prices import StoredRates
 from tracekeep.index.projector import Projector, Record, SavedState, load_state
 from tracekeep.index.rows import Batch, BatchBuilder, SourceRow
 from tracekeep.index.strangers import TWO_SESSIONS, Strangers, openings
 from tracekeep.model.facts import Usage
 from tracekeep.model.ids import native_id_of
+from tracekeep.pricing.prices import StoredRates
 from tracekeep.runtimes.base import ABRIDGED, LOG, OUTPUT, TRACE
 from tracekeep.runtimes.decoding import objects_in
 from tracekeep.runtimes.faults import RuntimeFaultError

@@ -8,10 +8,10 @@ from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from tracekeep.compression import compress, compress_parts
-from tracekeep.index.prices import Prices, StoredRates
 from tracekeep.index.pricing.stored import call_row
 from tracekeep.index.text import search_forms
 from tracekeep.model.facts import Amendment, Facts, Item, Loop
+from tracekeep.pricing.prices import Prices, StoredRates
 
 # Values in the order of a table's columns. The writer inserts them without looking inside.
 Row = tuple[Any, ...]

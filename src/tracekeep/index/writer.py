@@ -10,7 +10,6 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import forgotten_history
 from tracekeep.index import lineage
 from tracekeep.index.openings import Openings
-from tracekeep.index.prices import StoredRates
 from tracekeep.index.pricing.stored import CALL_COLUMNS, KEEP_RATES, StoredCosts
 from tracekeep.index.projects import Projects
 from tracekeep.index.relations import OWN
@@ -20,6 +19,7 @@ from tracekeep.index.side_facts import SideFacts
 from tracekeep.index.summaries import Summaries
 from tracekeep.index.title_search import TitleSearch
 from tracekeep.model.ids import id_range, native_id_of
+from tracekeep.pricing.prices import StoredRates
 
 
 def _values(count: int, rest: str = "") -> str:

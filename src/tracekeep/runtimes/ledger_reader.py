@@ -3,10 +3,12 @@
 from typing import Any, ClassVar
 
 from msgspec import UNSET, Struct, defstruct
+from msgspec.structs import astuple
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Item, Usage
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, Item, PartialUsage
 from tracekeep.model.ids import cycle_key
+from tracekeep.model.price_terms import PriceTerms
 from tracekeep.runtimes.calls import readable, string_at
 from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.reader import Reader, SideFiles
@@ -55,6 +57,10 @@ class Input(Struct, gc=False):
     input_payload: Any = None
 
 
+class Source(Struct, gc=False):
+    price_terms: Any = None
+
+
 class _Fields(Struct, gc=False):
     """The fields of a TraceRecord that the reader inspects, of any behavior and version."""
 
@@ -69,6 +75,7 @@ class _Fields(Struct, gc=False):
     child_session_id: str | None = None
     tool_meta: Any = None
     inputs: list[Input] = []
+    sources: list[Source] = []
     # None if it was erased, and then its summary does not stand in.
     trigger_payload: Any = UNSET
     trigger_payload_summary: Any = None
@@ -107,7 +114,7 @@ class CycleReader(Reader):
         if timeline.loop is None:
             timeline.open_loop("ledger.cycle")
         if line.model_invocation is not None:
-            self._model_call(line.model_invocation)
+            self._model_call(line.model_invocation, line.sources)
         if behavior == "ToolCalling":
             self._tool_call(line)
         elif behavior in _TEXT_FIELDS:
@@ -155,7 +162,7 @@ class CycleReader(Reader):
         output.call_item_id, output.duration_ms = call.item_id, whole_number(line.duration_ms)
         output.failed = _FAILED.get(line.outcome) if line.success is None else not line.success
 
-    def _model_call(self, call: Invocation) -> None:
+    def _model_call(self, call: Invocation, sources: list[Source]) -> None:
         timeline, model = self.timeline, call.model_name
         if call.internal_reasoning:
             timeline.reason(readable(call.internal_reasoning), "full", "ledger.model_invocation")
@@ -167,10 +174,12 @@ class CycleReader(Reader):
         counts = call.tokens_in, call.tokens_out, *cache
         given, output, cached, written = map(whole_number, counts)
         if given is not None and output is not None:
-            # Providers differ on whether input includes the cache. If it cannot, it does not.
-            in_cache = (cached or 0) + (written or 0)
-            total = given + in_cache if in_cache > given else given
-            timeline.count(None, model, Usage(total, output, cached, written))
+            stated = (one.price_terms for one in sources if one.price_terms)
+            terms = PriceTerms.read(next(stated, {}))
+            usage = terms.usage(given, output, cached, written)
+            if terms.undercounted:  # Such a call counts even with no tokens.
+                usage = PartialUsage(*astuple(usage))
+            timeline.count(None, model, usage, billing=terms.billing())
 
 
 def _text(line: _Fields, names: str) -> str:

@@ -13,10 +13,10 @@ from tracekeep.evidence import losses, unnamed
 from tracekeep.evidence.signatures import signature
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import INDEX_FILE
-from tracekeep.index.prices import price_version
 from tracekeep.index.schema import VERSION
 from tracekeep.index.store import is_derived_from, open_index, start_afresh
 from tracekeep.model.ids import LEDGER
+from tracekeep.pricing.prices import price_version
 from tracekeep.runtimes.base import TRACE
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.ledger_access import following

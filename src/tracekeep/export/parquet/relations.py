@@ -13,8 +13,8 @@ from tracekeep.export.parquet.dataset import Dataset, count_rows
 from tracekeep.export.parquet.location import Location
 from tracekeep.export.parquet.writer import GROUP_BYTES, DataFile, RelationWriter
 from tracekeep.folder import StrPath
-from tracekeep.index.prices import listed_name
 from tracekeep.model.text import estimated_tokens
+from tracekeep.pricing.prices import listed_name
 from tracekeep.query.connection import IndexReader, define
 from tracekeep.query.opening import open_reader
 from tracekeep.query.sql.running import add_metadata

@@ -1,1 +1,1 @@
-"""What model calls cost."""
+"""The costs that the index keeps, and the prices that its user gives."""

@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 
 from tracekeep.errors import InvalidInputError
 from tracekeep.folder import PRICES_FILE
-from tracekeep.index.prices import FAR_FUTURE
-from tracekeep.index.pricing.rates import Cost, Tier, at_least, special_terms
 from tracekeep.model.facts import Billing, Usage
+from tracekeep.pricing.prices import FAR_FUTURE
+from tracekeep.pricing.rates import Cost, Tier, at_least, special_terms
 
 # The upper bound keeps out `inf` and `nan`.
 _Amount = Annotated[float, Meta(ge=0, le=1e9)]

@@ -8,10 +8,10 @@ import apsw
 from msgspec.structs import astuple, replace
 
 from tracekeep.errors import InvalidInputError
-from tracekeep.index.prices import Prices, StoredRates, price_version
 from tracekeep.index.pricing.own import OwnPrices, read_own_prices
-from tracekeep.index.pricing.rates import Cost
 from tracekeep.model.facts import Billing, ModelCall, Usage
+from tracekeep.pricing.prices import Prices, StoredRates, price_version
+from tracekeep.pricing.rates import Cost
 
 _Row = tuple[Any, ...]
 

@@ -100,7 +100,7 @@ def tokens(span: Span) -> Fields:
 
 
 def invocation(span: Span) -> Fields:
-    """A record's `model_invocation`. It has a cost only if the span states one."""
+    """A record's `model_invocation`, as far as the span states it."""
     attributes = span.attributes
     fields = {
         "provider": as_text(first(attributes, _PROVIDERS))[:256] or UNKNOWN,

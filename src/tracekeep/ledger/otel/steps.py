@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
-from tracekeep.ledger.otel import conventions
+import msgspec
+
+from tracekeep.ledger.otel import conventions, costs
 from tracekeep.ledger.otel.conventions import MODEL, TOOL
 from tracekeep.ledger.otel.flow import flow
 from tracekeep.ledger.otel.messages import as_text, text_of
@@ -99,7 +101,7 @@ class RunRecords:
                 behavior, fields = "Delegating", self._delegating(step, inner)
             self._ids[step] = derived_id(self._trace_id, step.span.span_id, "step")
             record = self._of_span(self._ids[step], behavior, step) | fields
-            self._add(record, [*upstream, *self._last_of(inner)])
+            self._add(_priced(record, step), [*upstream, *self._last_of(inner)])
 
     def _observing(self, node: Node, turns: list[Node]) -> str:
         asked = _asked(turns) or conventions.new_request(node.span)
@@ -188,7 +190,7 @@ class RunRecords:
                 record["tags"] = [marks.RELINKED]
         else:
             fields |= self._remote_usage(node)
-        self._add(record | fields, upstream)
+        self._add(_priced(record | fields, node), upstream)
 
     def _remote_usage(self, agent: Node) -> Fields:
         """A local agent's totals would count its turns twice. A hosted agent shows no turns."""
@@ -229,6 +231,18 @@ class RunRecords:
 
 def _source(node: Node) -> Fields:
     return marks.citing_source(evidence_id(node.span), None) | {"span_id": node.span.span_id}
+
+
+def _priced(record: Fields, node: Node) -> Fields:
+    """A `model_invocation` takes no other fields, so the terms go with the span's source."""
+    if invocation := record.get("model_invocation"):
+        terms = costs.price_terms(node.span, invocation)
+        if stated := msgspec.to_builtins(terms):
+            record["sources"][0]["price_terms"] = stated
+        if "cost_usd" not in invocation:
+            cost = costs.list_price(invocation, terms, record["client_ts_utc"])
+            invocation.update({} if cost is None else {"cost_usd": cost})
+    return record
 
 
 def _ending_of_run(run: Run, last: Node) -> tuple[Fields, str]:

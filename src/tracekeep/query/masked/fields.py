@@ -119,7 +119,7 @@ FIELDS = {
     "query.reading.transcript.Item": _fields("role text rule tool_name other_session"),
     "query.reading.transcript.LeftOut": _fields("items"),
     "query.reading.transcript.Loop": _fields("outcome model"),
-    "query.reading.transcript.ModelCall": _fields("model"),
+    "query.reading.transcript.ModelCall": _fields("model provider speed service_tier region"),
     "query.reading.transcript.Relative": _fields("relation parent"),
     "query.reading.transcript.Transcript": _fields("arguments"),
     "query.records.Record": _fields("runtime session locator fingerprint content"),

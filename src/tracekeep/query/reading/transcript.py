@@ -87,9 +87,20 @@ class ModelCall(Struct):
     reasoning: int | None
     cost_usd: float | None
     lower_bound: bool = False
+    # What else the price depends on.
+    cache_write_1h: int | None = None
+    provider: str | None = None
+    speed: str | None = None
+    service_tier: str | None = None
+    web_searches: int = 0
+    charged_usd: float | None = None
+    is_total: bool = False
+    undercounted: bool = False
+    region: str | None = None
 
     def __post_init__(self) -> None:
         self.lower_bound = bool(self.lower_bound)
+        self.is_total, self.undercounted = bool(self.is_total), bool(self.undercounted)
 
 
 class Section(Struct):

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, time
 
 from genai_prices import types
 
-from tracekeep.index.pricing.names import Listed, find, is_free
-from tracekeep.index.pricing.rates import FREE, Rates, Tier, at_least, special_terms
 from tracekeep.model.facts import Billing
+from tracekeep.pricing.names import Listed, find, is_free
+from tracekeep.pricing.rates import FREE, Rates, Tier, at_least, special_terms
 
 _QUARTER_HOUR_MS = 900_000
 _DAY_MS = 86_400_000

@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from tracekeep.index.pricing.rates import UNPRICED, Cost, Rates
 from tracekeep.model.facts import Billing, Usage
+from tracekeep.pricing.rates import UNPRICED, Cost, Rates
 
 _FOREVER_MS = 2**62
 # A call with no time is priced as of the latest change of price.
@@ -47,7 +47,7 @@ def price_version() -> str:
 
 def listed_name(model: str) -> str | None:
     """What the price list calls the model, if it has it."""
-    from tracekeep.index.pricing.names import find
+    from tracekeep.pricing.names import find
 
     listed = find(model, None)
     return None if listed is None else listed.model.id
@@ -77,7 +77,7 @@ class Prices:
         period = moment // self._period_ms.get((model, terms), _FOREVER_MS)
         rates = self._rates.get((model, terms, period))
         if rates is None:
-            from tracekeep.index.pricing.price_list import look_up
+            from tracekeep.pricing.price_list import look_up
 
             rates, period_ms = look_up(model, billing, moment)
             period_ms = period_ms or _FOREVER_MS

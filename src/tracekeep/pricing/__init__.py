@@ -1,0 +1,1 @@
+"""What a model call costs at list prices. Both the index and the ledger ask."""
