@@ -61,7 +61,7 @@ def test_erased_damaged_and_tampered_with_are_told_apart(home, history, serve, c
     health = served.get("/status")
     assert "has erased 1 Record" in text_of(health)
     (target,) = [url for url in links(health) if "/records/" in url]
-    assert "The line was damaged when it was captured" in text_of(served.get(target))
+    assert "The line was already damaged when it was captured" in text_of(served.get(target))
     assert "is damaged" not in text_of(served.get(f"/records/{flipped['id']}"))
 
     (home / lost.place()).write_bytes(lost.data().replace(b"Four", b"Five"))
