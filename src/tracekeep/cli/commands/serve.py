@@ -1,5 +1,6 @@
 """`tracekeep serve`."""
 
+import gc
 import os
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -112,6 +113,7 @@ def serve_command(
         pages = create_pages(
             folder, log, access, lambda: None if no_sync else refresher().note_call()
         )
+        gc.set_threshold(100_000)  # A batch makes many objects, and hardly any cycles.
         serve(with_pages(api, pages, hosts), listener)
 
 

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from base64 import b64decode, b64encode
+from base64 import b64encode
+from binascii import a2b_base64
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -29,8 +30,10 @@ _may_hold_secret = re.compile(
     rf"""[^\s"',]{{12}}|[a-zA-Z][\d!$%^&*#+]|\d[a-zA-Z]|[a-z][A-Z]|\s-+\w|[@\x80-\xff]"""
     rf"|(?i:{CREDENTIAL_NAMES})".encode()
 ).search
-# JSON holds bytes as base64.
-_BASE64_STRING = re.compile(rb'(?<=")[A-Za-z0-9+/]{8,}+={0,2}(?=")')
+# JSON holds bytes as base64. A pattern that begins with a plain quote is searched for far faster.
+_BASE64_STRING = re.compile(
+    rb'"((?:[A-Za-z0-9+/]{4}){2,}+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)(?=")'
+)
 _MOST_REMEMBERED = 256
 # The rules take a closer look at each, which adds up.
 _credential_names = re.compile(CREDENTIAL_NAMES.encode()).findall
@@ -86,7 +89,9 @@ class Masker:
         With `hurry` it may raise `NotQuick`.
         """
         try:
-            encoded = [_Payload.of(one).rewritten(self.omitted.mask_bytes) for one in payloads]
+            encoded = list(map(_Payload.of, payloads))
+            if self.omitted:
+                encoded = [one.rewritten(self.omitted.mask_bytes) for one in encoded]
             for one in encoded:
                 if reveal and one.form is Raw:
                     self._revealed.add(decode_exactly(one.data), reveal)
@@ -134,11 +139,13 @@ class Masker:
         new, remembered, known = secrets_in(texts), self._found, self._known
         omitted = [FoundValue(value, "omitted") for value in self.omitted.distinctive]
         found = new.union(list(remembered), omitted)
+        if not found:
+            return None
         remembered.update(dict.fromkeys(new))
         for oldest in list(remembered)[:-_MOST_REMEMBERED]:
             remembered.pop(oldest, None)
         if known is None or known.found_values != found:
-            if hurry and found:
+            if hurry:
                 raise NotQuick
             known = self._known = KnownSecrets(found)
         return known
@@ -173,14 +180,15 @@ class _Payload(NamedTuple):
     def texts(self) -> list[bytes]:
         """What to search: the payload, and any bytes inside a JSON one."""
         inner = _BASE64_STRING.findall(self.data) if self.form is Raw else ()
-        return [one for one in (self.data, *map(_decoded_text, inner)) if not _is_binary(one)]
+        decoded = filter(None, map(_decoded_text, inner))
+        return [one for one in (self.data, *decoded) if not _is_binary(one)]
 
     def rewritten(self, mask: Rewrite) -> "_Payload":
         """`mask` takes some bytes and whether they are JSON."""
 
         def in_base64(match: re.Match[bytes]) -> bytes:
-            text = _decoded_text(match[0])
-            return match[0] if (masked := mask(text, False)) == text else b64encode(masked)
+            text = _decoded_text(match[1])
+            return match[0] if (masked := mask(text, False)) == text else b'"' + b64encode(masked)
 
         if self.form is Raw:
             return self._replace(data=mask(_BASE64_STRING.sub(in_base64, self.data), True))
@@ -196,7 +204,7 @@ def _without_secrets(known: "KnownSecrets", data: bytes, _is_json: bool) -> byte
 def _decoded_text(base64: bytes) -> bytes:
     """Empty unless it is the base64 of UTF-8, which a word or an id hardly ever is."""
     try:
-        return b64decode(base64).decode().encode()
+        return a2b_base64(base64).decode().encode()
     except ValueError:
         return b""
 

@@ -13,7 +13,7 @@ from tracekeep.secrets.known import KnownSecrets
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _STRINGS_IN_A_ROW = re.compile(rf"\[\s*{_STRING}(?:\s*,\s*{_STRING})++\s*\]")
-_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_ESCAPE = re.compile(r'(\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))')
 
 
 def secrets_in(payloads: Sequence[bytes]) -> set[FoundValue]:
@@ -48,8 +48,15 @@ def _readings(text: str) -> str:
         for row in _STRINGS_IN_A_ROW.findall(text)
     ]
     if "\\" in text:
-        parts = [_ESCAPE.sub(lambda escape: _unescaped(escape[0]), part) for part in (text, *parts)]
+        parts = list(map(_without_escapes, (text, *parts)))
     return "\n".join([text, *parts, ""])
+
+
+def _without_escapes(text: str) -> str:
+    """Splitting spares a Python call for each escape, and JSON inside JSON is full of them."""
+    pieces = _ESCAPE.split(text)
+    pieces[1::2] = map(_unescaped, pieces[1::2])
+    return "".join(pieces)
 
 
 @lru_cache(1024)
