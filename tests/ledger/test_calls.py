@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -160,23 +161,70 @@ def test_a_pending_acting_has_no_outcome_and_is_no_answer(local, data):
     assert local.pending().actings == local.pending().cycles == []
 
 
-def test_a_plain_thread_joins_a_scripts_block_but_never_one_of_several(local, caplog):
-    def call_in_thread(name):
-        with ThreadPoolExecutor() as pool:
-            pool.submit(tool(lambda: 1, name=name)).result()
+def called(ledger, agent):
+    return sorted(one["tool_meta"]["name"] for one in ledger.trace(agent) if "tool_meta" in one)
 
-    async def in_a_loop():
-        async with local.cycle("ada", "c1"):
-            call_in_thread("of_some_task")
 
+def test_threads_and_pools_record_in_the_block_that_gave_them_work(local):
+    async def serve(agent, pool, both_open):
+        async with local.cycle(agent, "c1"):
+            await both_open.wait()
+            await asyncio.get_running_loop().run_in_executor(pool, tool(int, name=f"{agent} pool"))
+            thread = threading.Thread(target=tool(int, name=f"{agent} thread"))
+            thread.start()
+            thread.join()
+            await both_open.wait()
+
+    async def outside(pool, both_open):
+        await both_open.wait()
+        await asyncio.get_running_loop().run_in_executor(pool, tool(int, name="nobody's"))
+        await asyncio.to_thread(tool(int, name="nobody's"))
+        await both_open.wait()
+
+    async def main():
+        with ThreadPoolExecutor(1) as pool:
+            shared = pool, asyncio.Barrier(3)
+            await asyncio.gather(serve("ada", *shared), serve("bob", *shared), outside(*shared))
+
+    asyncio.run(main())
+    assert called(local, "ada") == ["ada pool", "ada thread"]
+    assert called(local, "bob") == ["bob pool", "bob thread"]
+    assert cycle_report(local).complete
+
+
+def test_a_pools_call_has_the_call_that_submitted_it_as_its_parent(local):
+    with local.cycle("ada", "c1"), ThreadPoolExecutor() as pool:
+        tool(lambda: pool.submit(tool(int, name="inner")).result(), name="outer")()
+    began = local.session("ada", "c1")[0]
+    assert parent_of(calls_in(local)["inner"]) == began["record_id"]
+
+
+def test_an_older_thread_joins_a_scripts_block_and_leaves_any_others_incomplete(local, caplog):
+    names = queue.Queue()
+
+    def work():
+        while name := names.get():
+            tool(int, name=name)()
+            names.task_done()
+
+    def call_in_worker(name):
+        names.put(name)
+        names.join()
+
+    threading.Thread(target=work, daemon=True).start()
     with local.cycle("ada", "c1"):
-        call_in_thread("joined")
-        with local.cycle("bob", "c2"):
-            call_in_thread("of_either")
-    asyncio.run(in_a_loop())
-    call_in_thread("after")
-    assert list(calls_in(local)) == ["joined"]
-    assert caplog.text.count("outside any cycle") == 3
+        call_in_worker("joined")
+    assert cycle_report(local).complete
+    with local.cycle("ada", "c1"), local.cycle("bob", "c1"):
+        call_in_worker("of either")
+    names.put(None)
+    with local.cycle("ada", "c1") as cycle:
+        cycle.acting("bill.pay", "10")
+    assert (called(local, "ada"), called(local, "bob")) == (["joined"], [])
+    assert "of either was called outside any cycle" in caplog.text
+    for agent in ("ada", "bob"):
+        report = verify(local.proof(agent=agent, session_id="c1"), local.key())
+        assert not report.complete and "may be this cycle's" in report.completeness
 
 
 def test_a_frameworks_context_is_no_argument(local):

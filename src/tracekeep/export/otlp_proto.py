@@ -4,11 +4,15 @@ from base64 import b64encode
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
+from tracekeep.errors import lacking_extra
 from tracekeep.export.spans import request_of
 from tracekeep.query.reading.transcript import Transcript
+
+try:
+    from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+except ImportError as error:
+    raise lacking_extra("otlp", "this format") from error
 
 
 def write(transcripts: Iterable[Transcript], out: BinaryIO) -> None:

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tracekeep.errors import TracekeepError
+from tracekeep.errors import MissingExtraError, TracekeepError
 from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client import wire
 from tracekeep.ledger.otel import files, otlp_json
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("tracekeep.server")
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_NO_PROTOBUF = f"Send {JSON}, or install the extra `otlp` on the server"
 _RELEASE_SECONDS = 2.0
 _AT_ONCE = 2  # One request is read while another commits. More would only take up memory.
 
@@ -73,8 +74,12 @@ class OtlpApi:
         return named
 
     def _take(self, owner: int, body: bytes, media_type: str, encoding: str) -> Response:
-        from tracekeep.ledger.otel import otlp_proto
-
+        if media_type == PROTOBUF:
+            try:
+                from tracekeep.ledger.otel import otlp_proto
+            except MissingExtraError as error:
+                logger.error("spans were refused: %s", error)
+                raise HTTPException(415, _NO_PROTOBUF) from None
         read = otlp_json.read_request if media_type == JSON else otlp_proto.read_request
         batch = read(files.gunzip(body) if encoding == "gzip" else body)
         masked = self._masker.masked(batch.spans, owner)
@@ -98,13 +103,18 @@ class OtlpApi:
                 is_failing = True
 
 
+def _status(message: str) -> bytes:
+    """A `google.rpc.Status`, whose second field is its message. It needs no extra."""
+    text = message.encode(errors="replace")[:4000].decode(errors="ignore").encode()
+    size = len(text)
+    return bytes([0x12, size] if size < 128 else [0x12, size & 127 | 128, size >> 7]) + text
+
+
 def _refusal(error: Exception, media_type: str) -> Response:
     """An exporter sends again after 429 and 503, and reads the reason from a `Status`."""
-    from tracekeep.ledger.otel.otlp_proto import write_status
-
     usual = error_response(error)
     message = msgspec.json.decode(usual.body, type=wire.Problem).message
     headers = {name: usual.headers[name] for name in ("retry-after",) if name in usual.headers}
     if media_type == PROTOBUF:
-        return Response(write_status(message), usual.status_code, headers, PROTOBUF)
+        return Response(_status(message), usual.status_code, headers, PROTOBUF)
     return json_response({"message": message}, usual.status_code, headers)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 
 from tracekeep.ledger.client.arguments import Arguments, frozen
-from tracekeep.ledger.client.cycle import Cycle, current_block
+from tracekeep.ledger.client.blocks import current_block
+from tracekeep.ledger.client.cycle import Cycle
 from tracekeep.ledger.client.endings import Pauses, ending_fields
 from tracekeep.ledger.client.masking import NOT_MASKED_YET
 from tracekeep.ledger.client.outbox import Entry

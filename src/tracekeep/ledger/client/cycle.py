@@ -1,15 +1,14 @@
 """A decision cycle: its block, and the three ways to record a step in it."""
 
-import sys
-import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar, Token
+from contextvars import Token
 from typing import Any, Self
 
 from tracekeep.errors import TracekeepError
 from tracekeep.ledger.client.backend import checked_timeout
+from tracekeep.ledger.client.blocks import close_block, current_cycle, open_block
 from tracekeep.ledger.client.endings import ending_fields, is_pause
 from tracekeep.ledger.client.masking import NOT_MASKED_YET, Masker
 from tracekeep.ledger.client.outbox import PATIENCE, Outbox
@@ -20,27 +19,6 @@ from tracekeep.ledger.model import Ack
 from tracekeep.ledger.records.content import Fields
 from tracekeep.ledger.records.ids import new_id
 from tracekeep.ledger.records.marks import mark
-
-current_cycle: ContextVar["Cycle | None"] = ContextVar("tracekeep_cycle", default=None)
-# Every open block, and whether the main thread entered it outside an event loop.
-_open_blocks: dict["Cycle", bool] = {}
-
-
-def current_block() -> "Cycle | None":
-    """A new thread inherits no context. It joins a script's block, if there is no other."""
-    if cycle := current_cycle.get():
-        return cycle
-    blocks = list(_open_blocks.copy().items())
-    is_worker = threading.current_thread() is not threading.main_thread()
-    return blocks[0][0] if is_worker and len(blocks) == 1 and blocks[0][1] else None
-
-
-def _is_script() -> bool:
-    if asyncio := sys.modules.get("asyncio"):
-        with suppress(RuntimeError):
-            asyncio.get_running_loop()
-            return False
-    return threading.current_thread() is threading.main_thread()
 
 
 class Cycle(Steps[Ack]):
@@ -69,7 +47,7 @@ class Cycle(Steps[Ack]):
             self.masker.join(outer.masker)
             self.pauses = outer.pauses
         self._tokens.append(current_cycle.set(self))
-        _open_blocks.setdefault(self, _is_script())
+        open_block(self)
         self.recorder.reopen()
         return self
 
@@ -154,7 +132,7 @@ class Cycle(Steps[Ack]):
         with suppress(ValueError):
             current_cycle.reset(self._tokens.pop())
         if not self._tokens:
-            _open_blocks.pop(self, None)
+            close_block(self)
         try:
             is_paused = error is not None and is_pause(error, tuple(self.pauses))
             if error and not is_paused and not (isinstance(error, SystemExit) and not error.code):

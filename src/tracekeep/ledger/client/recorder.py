@@ -56,7 +56,7 @@ class Place:
     ends: list[str]
 
 
-_strands: ContextVar[Mapping["Recorder", Strand]] = ContextVar(
+current_strands: ContextVar[Mapping["Recorder", Strand]] = ContextVar(
     "tracekeep_strands", default=MappingProxyType({})
 )
 
@@ -69,13 +69,13 @@ class Recorder:
         self._resumes = None if is_new else new_id()
         self._root = Strand(None, {self._resumes: None} if self._resumes else {})
         self.running: set[Strand] = set()
-        self._has_news = self._was_closed = False
+        self._has_news = self._was_closed = self._may_lack_calls = False
         outbox.hold(self)
         _prepare_schemas()
 
     def place(self) -> Place:
         with self.outbox.lock:
-            strand = _strands.get().get(self, self._root).live()
+            strand = current_strands.get().get(self, self._root).live()
             strand.on_use()
             if len(strand.ends) > limits.LINKS:
                 strand.ends = dict.fromkeys(self.joined(list(strand.ends)))
@@ -83,12 +83,12 @@ class Recorder:
 
     @contextmanager
     def inside(self, strand: Strand) -> Iterator[None]:
-        token = _strands.set({**_strands.get(), self: strand})
+        token = current_strands.set({**current_strands.get(), self: strand})
         try:
             yield
         finally:
             with suppress(ValueError):  # A generator may end in another context than it began in.
-                _strands.reset(token)
+                current_strands.reset(token)
 
     def joined(self, links: list[str]) -> list[str]:
         """Return few enough links for one record, gathering any more in records of their own."""
@@ -166,6 +166,11 @@ class Recorder:
         outbox.mask_if_exiting()
         return entry
 
+    def note_unplaced_call(self) -> None:
+        """A call that may be this cycle's went unrecorded. Its closing will say so."""
+        with self.outbox.lock:
+            self._may_lack_calls = self._has_news = True
+
     def close(self, paused: str | None = None) -> None:
         """Record that the cycle closed, unless it has no step since it last did."""
         with self.outbox.lock:
@@ -173,7 +178,8 @@ class Recorder:
                 strand.on_use()
             if self._has_news or self.running:
                 with self.inside(self._root):  # It does not advance: no step is built on it.
-                    closing = mark(marks.CLOSED, {"paused": paused} if paused else {})
+                    data = {"paused": paused, "may_lack_calls": self._may_lack_calls}
+                    closing = mark(marks.CLOSED, {key: one for key, one in data.items() if one})
                     self.outbox.queue(self.outbox.write(self._placed("Other", closing)[1]))
                 self._has_news, self._was_closed = False, not paused
             self.outbox.release(self)

@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from typing import Any, TypeVar, overload
 
 from tracekeep.ledger.client.arguments import Arguments
+from tracekeep.ledger.client.blocks import blocks_in_doubt, current_block
 from tracekeep.ledger.client.calls import Call, Settings
-from tracekeep.ledger.client.cycle import Cycle, current_block
+from tracekeep.ledger.client.cycle import Cycle
 from tracekeep.ledger.client.recorder import logger
 from tracekeep.ledger.client.rule_loading import rule_loader
 
@@ -99,6 +100,8 @@ class _Tool:
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         if cycle := self._cycle or current_block():
             return Call(self._settings, cycle, args, kwargs)
+        for cycle in blocks_in_doubt():
+            cycle.recorder.note_unplaced_call()
         if not self._warned:
             self._warned = True
             logger.warning(

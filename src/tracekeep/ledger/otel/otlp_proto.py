@@ -2,12 +2,7 @@
 
 from typing import Any
 
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
-
+from tracekeep.errors import lacking_extra
 from tracekeep.ledger.otel.span import (
     Attributes,
     Batch,
@@ -18,6 +13,15 @@ from tracekeep.ledger.otel.span import (
     not_otlp,
     plain,
 )
+
+try:
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+        ExportTraceServiceRequest,
+        ExportTraceServiceResponse,
+    )
+except ImportError as error:
+    raise lacking_extra("otlp", "OTLP in protobuf") from error
 
 
 def read_request(body: bytes) -> Batch:
@@ -42,13 +46,6 @@ def write_response(refused: int, reason: str) -> bytes:
         response.partial_success.rejected_spans = refused
         response.partial_success.error_message = reason
     return bytes(response.SerializeToString())
-
-
-def write_status(message: str) -> bytes:
-    """A `google.rpc.Status`, whose second field is its message. That saves a dependency."""
-    text = message.encode(errors="replace")[:4000].decode(errors="ignore").encode()
-    size = len(text)
-    return bytes([0x12, size] if size < 128 else [0x12, size & 127 | 128, size >> 7]) + text
 
 
 def _span(span: Any, resource: Emitter, scope: Emitter) -> Span:

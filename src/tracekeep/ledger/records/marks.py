@@ -84,7 +84,7 @@ class CycleState:
     def __init__(self) -> None:
         self._open: str | None = "the cycle did not record that it closed"
         self._running: set[str] = set()
-        self._refused = 0
+        self._loss: str | None = None  # No later closing makes up for it.
 
     def read(self, record_id: str, fields: Fields | None) -> None:
         """`fields` is None for a record that is not shown."""
@@ -99,13 +99,16 @@ class CycleState:
             self._open = self._open or "the cycle went on, and did not close again"
         if label == CALL_BEGAN:
             self._running.add(str(fields["data"].get("call")))
-        self._refused += label == REFUSED
+        elif label == REFUSED:
+            self._loss = "the ledger refused a step"
+        elif label == CLOSED and fields["data"].get("may_lack_calls"):
+            self._loss = "a thread's call that may be this cycle's was not recorded"
 
     def shortfall(self) -> str | None:
         """Say why the agent may have done more than the cycle holds, if it may."""
         if self._running:
             return "a call began, and its end was not recorded"
-        return self._open or ("the ledger refused a step" if self._refused else None)
+        return self._open or self._loss
 
 
 def _is_hindsight(fields: Fields) -> bool:

@@ -8,7 +8,7 @@ from ledger.support import run
 
 from tracekeep.ledger import Ledger, verify
 
-RELEASES = sorted((Path(__file__).parents[1] / "formats").glob("[0-9]*"))
+RELEASES = sorted((Path(__file__).parents[2] / "formats").glob("[0-9]*"))
 
 
 def held_in(folder):
