@@ -4,14 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from tracekeep.errors import DamagedError
+from tracekeep.errors import DamagedError, TracekeepError
 from tracekeep.evidence import seals
 from tracekeep.evidence.store import Source
 from tracekeep.folder import LEDGER_FILE, printable
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.ledger import ErasedError, Ledger, LedgerAdmin, LedgerReader
 from tracekeep.ledger.admin.erasure import Erased
+from tracekeep.ledger.client.spool import PREFIX, SPANS, files_in
 from tracekeep.ledger.storage.location import is_attached, name_of
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, native_id_of
 from tracekeep.model.names import SEALS, published_cycles
@@ -21,6 +23,15 @@ from tracekeep.sync.report import FileProblem
 
 _CYCLES = "cycle > ?1 AND cycle < ?1 || ':'"
 _HASHES = re.compile(r"[0-9a-f]{64}").findall
+
+
+def send_spooled(folder: Path) -> None:
+    """What waits for the folder's ledger can be erased only once it is there."""
+    if files_in(folder, PREFIX, ".jsonl", SPANS):
+        # A ledger that takes nothing must not keep anything in the archive.
+        with suppress(TracekeepError), Ledger(folder) as ledger:
+            ledger.spans.flush()
+            ledger.flush()
 
 
 class LedgerErasure:

@@ -9,7 +9,7 @@ from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.store import Evidence
 from tracekeep.folder import printable
 from tracekeep.keep.forget import check, report, secret
-from tracekeep.keep.forget.ledger import LedgerErasure
+from tracekeep.keep.forget.ledger import LedgerErasure, send_spooled
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.keep.forget.report import ForgetReport
 from tracekeep.keep.forget.selection import Selection, add_selection, undecided_sessions, validate
@@ -53,6 +53,8 @@ class _Forgetting:
         if self.secret and not self.dry_run:  # First, or a spooled step could bring it back.
             for text in self.secret.texts:
                 blot_out(self.folder, text)
+        if not self.dry_run:
+            send_spooled(self.folder)
         with writing(self.folder, self.tracker) as (evidence, workers):
             if not self._is_erased:
                 self._erase_selection(evidence, workers)
