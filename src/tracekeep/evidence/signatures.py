@@ -19,6 +19,9 @@ from tracekeep.folder import EVIDENCE_FILE
 _TABLES_EDITION = 2
 # A whole file's signature begins with its size.
 _OF_A_FILE = "signature GLOB '[0-9]*'"
+_OF_A_DATABASE = "signature GLOB '* * * * *'"
+_TIME = "CAST(substr(signature, instr(signature, ' ')) AS INTEGER)"
+_IS_LINES = "substr(path, -6) = CAST('.jsonl' AS BLOB)"
 _HASH = ord("#")
 
 
@@ -100,17 +103,21 @@ class KnownFiles:
                 there[source_id] = is_there or there.get(source_id, False)
         return {source_id for source_id, is_there in there.items() if not is_there}
 
-    def sizes_and_times(self) -> Iterator[tuple[bytes, int, int, bool]]:
-        """Each file's path, size, time and whether it is JSONL, the latest first.
+    def sizes_and_times(self, latest: int | None = None) -> Iterator[tuple[bytes, int, int, bool]]:
+        """Each file's path, size, time and whether it is JSONL, the newest first.
 
+        With `latest`, only so many of those that were changed last, and the databases.
         Files that are only kept are not among them, since they change no answer.
         SQLite takes the signatures apart, because `FileState` would slow every question.
         """
+        present, chosen = f"missing = 0 AND {_OF_A_FILE}", "1"
+        if latest is not None:
+            # A database's own time says nothing of its log.
+            chosen = f"""rowid IN (SELECT rowid FROM paths WHERE {present}
+                ORDER BY {_TIME} DESC LIMIT {latest}) OR NOT {_IS_LINES} AND {_OF_A_DATABASE}"""
         return self._db.execute(
-            f"""SELECT path, CAST(signature AS INTEGER),
-                CAST(substr(signature, instr(signature, ' ')) AS INTEGER),
-                substr(path, -6) = CAST('.jsonl' AS BLOB)
-            FROM paths WHERE missing = 0 AND {_OF_A_FILE}
+            f"""SELECT path, CAST(signature AS INTEGER), {_TIME}, {_IS_LINES}
+            FROM paths WHERE ({chosen}) AND {present}
                 AND NOT EXISTS (SELECT 1 FROM sources AS s
                     WHERE s.source_id = paths.source_id AND kind = 'kept')
             ORDER BY rowid DESC"""

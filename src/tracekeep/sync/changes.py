@@ -53,6 +53,10 @@ class Events:
             self._stream.close()
         self._stream = self.subscription = None
 
+    @property
+    def are_reliable(self) -> bool:
+        return self.subscription is not None and not self._has_missed
+
     def missed(self) -> None:
         """Subscribe again, which reveals a lack of watches. After a second miss, only poll."""
         self.close()
@@ -107,6 +111,10 @@ class Changes:
         self._reported: set[str] = set()
         # What that poll found changed, of which an event may still be on its way.
         self._unreported: list[str] = []
+
+    @property
+    def file_count(self) -> int:
+        return len(self._files)
 
     def wait(self, roots: Collection[str], places: Places) -> tuple[set[str], set[str]]:
         """Return the paths that events named, and the traces that a poll found changed."""

@@ -1,10 +1,12 @@
 """Whether a sync would find anything new, answered in a fraction of a sync's time.
 
-Every known file is looked at, because any old Session may be resumed. New files are looked for
-only in folders whose times differ from those that the last sync noted.
+Every known file is looked at, because any old Session may be resumed, unless a watcher vouches for
+the old ones. New files are looked for only in folders whose times differ from those that the last
+sync noted.
 """
 
 import os
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,6 +20,7 @@ from tracekeep.database import connect, is_blank
 from tracekeep.errors import TracekeepError
 from tracekeep.evidence.signatures import KnownFiles, is_absent, known_files, modified_at
 from tracekeep.folder import BACKUP_STAMP, EVIDENCE_FILE, LEDGER_FILE, LEDGER_URL_FILE, data_folder
+from tracekeep.sync.voucher import ALWAYS_LOOKED_AT, is_vouched_for
 
 FOLDERS_STAMP = "folders.stamp"
 
@@ -60,11 +63,8 @@ def note_folders(
     holds_secret: Callable[[bytes], bool],
 ) -> None:
     """Keep the times that roots and folders had before a sync took all that was in them."""
-    from tracekeep.runtimes.registry import runtimes
-
-    names = [name for runtime in runtimes().values() for name in runtime.variables()]
     encoded = {os.fsencode(path): at for path, at in times.items()}
-    data = msgspec.msgpack.encode(_Note(_home(), _values(names), encoded, left_out))
+    data = msgspec.msgpack.encode(_Note(_home(), _values(_variables()), encoded, left_out))
     if holds_secret(data):
         data = msgspec.msgpack.encode(_Note(b"", {}, None, left_out))
     with suppress(OSError):  # Without it the check is only slower.
@@ -81,6 +81,18 @@ def note_absent(folder: Path, paths: list[str]) -> None:
             (folder / FOLDERS_STAMP).write_bytes(msgspec.msgpack.encode(note))
 
 
+def surroundings(variables: Iterable[str] | None = None) -> bytes:
+    """A checksum of what decides the standard places. Naming the variables spares imports."""
+    values = _values(_variables() if variables is None else variables)
+    return b"%d" % zlib.crc32(msgspec.msgpack.encode([_home(), values], order="sorted"))
+
+
+def _variables() -> list[str]:
+    from tracekeep.runtimes.registry import runtimes
+
+    return [name for runtime in runtimes().values() for name in runtime.variables()]
+
+
 def _home() -> bytes:
     return os.fsencode(os.path.expanduser("~"))
 
@@ -95,8 +107,7 @@ def _note(folder: Path) -> _Note:
     return _Note(b"", {}, None)
 
 
-def _noted_times(folder: Path) -> dict[bytes, int | None] | None:
-    note = _note(folder)
+def _current_times(note: _Note) -> dict[bytes, int | None] | None:
     is_current = note.home == _home() and note.variables == _values(note.variables)
     return note.times if is_current else None
 
@@ -140,7 +151,8 @@ def _ledger_has_news(folder: Path, sequence: int) -> bool:
 
 
 def _has_news(known: KnownFiles, folder: Path, on_gone: Callable[[bytes], object]) -> bool:
-    times = _noted_times(folder)
+    note = _note(folder)
+    times = _current_times(note)
     remembered = known.roots()
     if times is None:
         standard, others = follows(folder)
@@ -153,7 +165,8 @@ def _has_news(known: KnownFiles, folder: Path, on_gone: Callable[[bytes], object
         """Whether a sync looks there."""
         return os.path.dirname(path) in times or path in times
 
-    for path, size, at, is_lines in known.sizes_and_times():
+    latest = ALWAYS_LOOKED_AT if is_vouched_for(folder, surroundings(note.variables)) else None
+    for path, size, at, is_lines in known.sizes_and_times(latest):
         try:
             now = stat(path)
         except OSError:

@@ -15,10 +15,12 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.folder import EVIDENCE_FILE, INDEX_FILE, StrPath, printable
 from tracekeep.sync.changes import Changes, Events, logger
 from tracekeep.sync.discovery import may_be_database, may_be_trace
+from tracekeep.sync.freshness import surroundings
 from tracekeep.sync.places import roots_of, standard_places
 from tracekeep.sync.project_files import present, project_files
 from tracekeep.sync.report import FileProblem, SyncReport, Tracker
 from tracekeep.sync.run import sync
+from tracekeep.sync.voucher import ALWAYS_LOOKED_AT, Voucher
 
 # No watched file shows new ledger records, or that a runtime's folder has moved.
 FULL_SYNC_SECONDS = 300
@@ -43,8 +45,14 @@ def watch(
                 on_sync(sync(folder, paths, Tracker()))
             given = [os.path.realpath(os.path.expanduser(path)) for path in paths]
             watcher = _Watcher(folder, given, events)
+            voucher, watched = Voucher(folder), surroundings()
             while not stop.is_set():
+                began = time.time()
                 watcher.gather()
+                if watcher.can_vouch() and not stop.is_set():
+                    voucher.renew(watched, began)
+                else:
+                    voucher.withdraw()
                 if not stop.is_set() and (report := watcher.sync_what_is_due()):
                     on_sync(report)
     except BusyError as error:
@@ -54,12 +62,20 @@ def watch(
         ) from error
 
 
+def _are_on_one_disk(paths: list[str]) -> bool:
+    with suppress(OSError):
+        return len({os.stat(path).st_dev for path in paths}) == 1
+    return False
+
+
 class _Watcher:
     def __init__(self, folder: Path, given: list[str], events: Events) -> None:
         self.folder, self.events, self.changes = folder, events, Changes(events)
         self.files = [path for path in given if not os.path.isdir(path)]
         self.places = standard_places()
         self.roots: dict[str, int] | None = None
+        # The data folder's disk is this machine's own. Another may change without events.
+        self.are_roots_local = False
         # A database that is a root -> its signature at the last tick.
         self.databases: dict[str, str] = {}
         self.remembered: tuple[object, list[str]] = (None, [])
@@ -76,12 +92,19 @@ class _Watcher:
         if roots != self.roots:  # As when a runtime is first used.
             self.events.follow(roots)
             self.roots, self.next_full_sync = roots, 0
+            self.are_roots_local = _are_on_one_disk([str(self.folder), *roots])
         reported, found = self.changes.wait(roots, self.places)
         named = (
             db if may_be_database(db := path.removesuffix("-wal")) else path for path in reported
         )
         self.pending.update(found, self._that_matter(named))
         self._poll_databases(roots)
+
+    def can_vouch(self) -> bool:
+        """Whether any change would have been seen and synced, and saying so spares some work."""
+        is_idle = not (self.pending or self.backoff) and time.monotonic() < self.next_full_sync
+        is_sure = self.events.are_reliable and self.are_roots_local
+        return is_idle and is_sure and self.changes.file_count > ALWAYS_LOOKED_AT
 
     def _roots(self) -> dict[str, int]:
         """What there is to watch, with inodes: a folder that is made anew needs a new watch."""
