@@ -7,12 +7,19 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import LOG, TRACE, Claim, Entry, Runtime, members, words
+from tracekeep.runtimes.base import LOG, SIDE, TRACE, UUID, Claim, Entry, Runtime, members, words
 
 _MESSAGES, _METADATA = "messages.jsonl", "meta.json"
 # A prefix, the time and the start of the id. Vibe itself finds a Session by that start.
 _NAMED = r".+_(\d{8})_(\d{6})_([0-9a-f]{8})"
 _FOLDERS = ("logs/session/*", "logs/session/*/agents/*")
+# In Vibe 3's store, `CURRENT` names a generation, whose manifest names the chunks of history.
+_UNIFIED, _CURRENT = "logs/session/unified", "CURRENT"
+_SNAPSHOT = ("manifest", "projection-state", "runtime-state")
+_IN_STORE = (
+    rf"(?P<key>{UUID.pattern})/(?P<name>CURRENT|meta\.json|chunks/\w{{64}}\.json"
+    rf"|generations/\d{{16}}/({'|'.join(_SNAPSHOT)})\.json)$"
+)
 
 
 def _claim(folder: PurePath, name: str, kind: str) -> Claim | None:
@@ -26,22 +33,35 @@ def _claim(folder: PurePath, name: str, kind: str) -> Claim | None:
     return Claim(named[3], kind, epoch_ms(began), name)
 
 
+def _in_store(path: PurePath) -> Claim | None:
+    # Other programs have files of these names too, so the store's folder must tell.
+    found = "unified" in path.parts[-5:-2] and re.search(_IN_STORE, path.as_posix())
+    if not found:
+        return None
+    key, name = found["key"], found["name"]
+    return Claim(key, document=True) if name == _CURRENT else Claim(key, SIDE, name=name)
+
+
 class Vibe(Runtime):
     name = "vibe"
+    version = 2
     home = ".vibe"
     home_variables: ClassVar = {"VIBE_HOME": ""}
     folders = ("logs/session",)
     layout = (
         *(f"{folder}/{name}" for folder in _FOLDERS for name in (_MESSAGES, _METADATA)),
         "logs/session/*_*_*_*.json",
+        *(f"{_UNIFIED}/*/{name}" for name in (_CURRENT, _METADATA, "chunks/*.json")),
+        *(f"{_UNIFIED}/*/generations/*/{name}.json" for name in _SNAPSHOT),
     )
-    session_data = ("plans", "logs/session/unified")
+    session_data = ("plans", _UNIFIED)
     not_history = words("""
         *.toml *.json *.md *.log logs/*.log* logs/acp logs/session/.* logs/session/active
-        agents prompts skills tools plugins worktrees vibehistory
+        agents prompts skills tools plugins worktrees vibehistory logs/session/plugins
+        logs/session/unified/*/generations/.staging*
     """)
     login_files = (".vibe/.env",)
-    id_pattern = r"(?<=_\d{8}_\d{6}_)[0-9a-f]{8}"
+    id_pattern = rf"{UUID.pattern}|(?<=_\d{{8}}_\d{{6}}_)[0-9a-f]{{8}}"
     readers: ClassVar = {TRACE: f"{__name__}.reader:VibeReader"}
     reading_tools = ("read", "read_file")
     edit_forms: ClassVar = {"vibe.blocks": f"{__name__}.tools:replaced"}
@@ -50,10 +70,14 @@ class Vibe(Runtime):
     resume_command = ("vibe", "--resume")
 
     def companions(self, path: PurePath) -> list[PurePath]:
+        if path.name == _CURRENT and _in_store(path):
+            return [path.parent]
         is_own = path.name == _MESSAGES and _claim(path.parent, path.name, TRACE)
         return [path.with_name(_METADATA), path.with_name("agents")] if is_own else []
 
     def claim_path(self, path: PurePath) -> Claim | None:
+        if stored := _in_store(path):
+            return stored
         if path.name not in (_MESSAGES, _METADATA):
             return None
         is_trace = path.name == _MESSAGES
@@ -82,5 +106,7 @@ class Vibe(Runtime):
         return [members(line, "message_id"), members(line, "tool_call_id")]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
+        if UUID.fullmatch(native_id):
+            return f"{_UNIFIED}/{native_id}/{_CURRENT}"
         began = datetime.fromtimestamp(created_at / 1000, UTC)
         return f"logs/session/session_{began:%Y%m%d_%H%M%S}_{native_id}/{_MESSAGES}"

@@ -26,7 +26,7 @@ class Cell(Struct, gc=False):
 
 
 class Line(Struct, gc=False):
-    """A message, or a row of one of the JSON files."""
+    """A message, or a row of one of the JSON files, or Vibe 3's `CURRENT`."""
 
     role: str | None = None
     content: Any = None
@@ -43,6 +43,7 @@ class Line(Struct, gc=False):
     table: str | None = None
     id: str = ""
     row: Cell | None = None
+    generation: str | None = None
 
 
 class Stats(Struct, gc=False):

@@ -27,9 +27,9 @@ from tracekeep.runtimes.reader import Reader, SideFiles, usage_since
 from tracekeep.runtimes.vibe.lines import Function, Line, Stats
 from tracekeep.runtimes.vibe.rows import MESSAGES
 from tracekeep.runtimes.vibe.tools import TOOLS, add_output
+from tracekeep.runtimes.vibe.unified import AFTER_COMPACTION, UnifiedSession
 
 _ROLES = ("user", "assistant", "tool", "system")
-_SUMMARY = "You are continuing a trajectory after a context compaction."
 _NOTICES = ("<vibe_warning>", "<vibe_stop_event>", "<user_cancellation>")
 
 
@@ -48,6 +48,7 @@ class VibeReader(Reader):
     # Vibe 1's messages by position. Vibe 2 copies them into lines.
     older: dict[str, tuple[int, Line]] = field(default_factory=dict)
     steps: int = 0
+    unified: UnifiedSession | None = None
 
     def begin_source(self, name: str, kind: str) -> None:
         parent, _, own = name.rpartition("/")
@@ -55,7 +56,10 @@ class VibeReader(Reader):
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         record_id, row = self.timeline.record_id, line.row
-        if line.table is None:
+        if line.generation:
+            self.timeline.identify("vibe.current")
+            self.unified = UnifiedSession(self.timeline, side_files, line.generation)
+        elif line.table is None:
             if line.role not in _ROLES:
                 return line.role or "a line of no role"
             self.lines.append((record_id, line))
@@ -71,6 +75,9 @@ class VibeReader(Reader):
 
     def finish(self) -> Iterator[Callable[[], None]]:
         self.timeline.step = 0
+        if self.unified:
+            yield from self.unified.facts()
+            return
         yield self._describe
         for record_id, line in self.lines or self.older.values():
             yield partial(self._message, record_id, line)
@@ -119,7 +126,7 @@ class VibeReader(Reader):
 
     def _input(self, line: Line, text: str, images: bool) -> None:
         timeline = self.timeline
-        if line.context_boundary or (line.injected and text.startswith(_SUMMARY)):
+        if line.context_boundary or (line.injected and text.startswith(AFTER_COMPACTION)):
             summary = tagged(text, "compaction_summary") or text
             timeline.add(roles.COMPACTION_SUMMARY, summary, "vibe.compaction")
         elif text.startswith(_NOTICES):

@@ -5,9 +5,11 @@ from typing import Any
 
 from tracekeep.model import roles
 from tracekeep.model.edits import Edit, Replacement
+from tracekeep.runtimes.base import listed
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.edits import forms
+from tracekeep.runtimes.edits.arguments import stated_edits
 from tracekeep.runtimes.edits.blocks import blocks_in
 from tracekeep.runtimes.markers import tagged
 from tracekeep.runtimes.timeline import Timeline
@@ -19,6 +21,12 @@ TOOLS = Tools(
     "cwd",
     {"write_file": forms.WRITE, "edit": forms.REPLACE, "search_replace": "vibe.blocks"},
 )
+UNIFIED_TOOLS = Tools(
+    {**TOOLS.shells, "process.start": "command"},
+    {"agents.spawn": "task"},
+    "cwd",
+    TOOLS.editors,
+)
 _RULE = "vibe.tool"
 _PASSED = re.compile(r"\n(?:returncode|exit_code): (-?\d{1,9})$", re.M).findall
 _FAILED = re.compile(r"\nReturn code: (-?\d{1,9})\b").search
@@ -28,6 +36,8 @@ _REFUSALS = ("Tool execution skipped by user", "User cancelled the operation")
 
 
 def replaced(arguments: Any) -> list[Edit]:
+    if pairs := listed(arguments, "content"):  # Since Vibe 3.
+        return stated_edits(forms.REPLACE, {**arguments, "edits": pairs})
     path, blocks = string_at(arguments, "file_path"), string_at(arguments, "content") or ""
     pairs = [
         Replacement(each.old.removesuffix("\n"), each.new.removesuffix("\n"))
