@@ -62,5 +62,6 @@ class Droid(Trace):
         each = {"input": 10, "output": 20, "cacheRead": 1000, "cacheCreation": 100}
         tokens = {f"{name}Tokens": count * self.responses for name, count in each.items()}
         settings = {"model": self.model, "tokenUsage": tokens}
+        settings["lastCallTokenUsage"] = {f"{name}Tokens": count for name, count in each.items()}
         path.with_suffix(".settings.json").write_text(json.dumps(settings, indent=2))
         return path

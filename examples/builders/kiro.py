@@ -1,4 +1,7 @@
 import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 from builders.trace import Trace
 
@@ -101,4 +104,59 @@ class KiroEditor(Trace):
         path = super().write(home)
         document = {"id": self.id, "title": "New session", "workspacePaths": [self.cwd]}
         path.with_name("session.json").write_text(json.dumps(document, indent=2))
+        return path
+
+
+class KiroClassic(Trace):
+    """A conversation of the classic command line: pairs of what was sent and what came back."""
+
+    runtime = "kiro-classic"
+    lacks = ("tokens", "lines")
+    summary = sent = None
+
+    def place(self):
+        return ".local/share/kiro-cli/data.sqlite3"
+
+    def send(self, kind, **content):
+        folder = {"env_state": {"current_working_directory": self.cwd}}
+        self.sent = {"env_context": folder, "content": {kind: content}, "timestamp": self.tick()}
+        return self
+
+    def reply(self, kind, **fields):
+        response = {kind: {"message_id": self.new_id(), **fields}}
+        about = {"stream_end_timestamp_ms": self.tick_ms(), "model_id": "claude-sonnet-4"}
+        self.lines.append({"user": self.sent, "assistant": response, "request_metadata": about})
+        return self
+
+    def ask(self, text):
+        return self.send("Prompt", prompt=text)
+
+    def use(self, name, arguments, result, kind="ToolUseResults", **fields):
+        call = {"id": f"tooluse_{self.random.getrandbits(64):x}", "name": name, "args": arguments}
+        self.reply("ToolUse", content="", tool_uses=[call])
+        outcome = {"tool_use_id": call["id"], "content": [result], "status": "Success"}
+        return self.send(kind, tool_use_results=[outcome], **fields)
+
+    def run(self, command, output="", exit_code=0):
+        result = {"exit_status": str(exit_code), "stdout": output, "stderr": ""}
+        return self.use("execute_bash", {"command": command}, {"Json": result})
+
+    def answer(self, text):
+        return self.reply("Response", content=text)
+
+    def document(self):
+        """What `/save` writes."""
+        start = {"conversation_id": self.id, "next_message": None, "history": self.lines}
+        return json.dumps(start | {"latest_summary": self.summary, "mcp_enabled": True}, indent=2)
+
+    def write(self, home):
+        (path := Path(home) / self.place()).parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path)) as db, db:
+            db.executescript("""
+                CREATE TABLE IF NOT EXISTS auth_kv AS SELECT 'planted-login' AS value;
+                CREATE TABLE IF NOT EXISTS history AS SELECT 'login planted-login' AS command;
+                CREATE TABLE IF NOT EXISTS conversations_v2 (key TEXT, conversation_id TEXT,
+                    value TEXT, updated_at INTEGER, PRIMARY KEY (key, conversation_id))""")
+            row = self.cwd, self.id, self.document(), int(self.now.timestamp() * 1000)
+            db.execute("REPLACE INTO conversations_v2 VALUES (?, ?, ?, ?)", row)
         return path

@@ -13,7 +13,8 @@ class Trace:
     """Lines of one Session. A `seed` fixes the ids, and each line is a second after the last."""
 
     # What the runtime does not give, so that the tests of all runtimes do not look for it:
-    # "tokens", "failures", a working "folder", a "home" of its own, or a whole "history".
+    # "tokens", "failures", a working "folder", a "home" of its own, a whole "history", or
+    # "lines" or rows that can be damaged one by one.
     lacks = ()
 
     def __init__(self, seed, cwd="/work/shop", start=None):

@@ -1,5 +1,6 @@
 import json
 import uuid
+from hashlib import sha256
 from pathlib import Path
 
 from builders.trace import Trace
@@ -75,6 +76,75 @@ class Vibe(Trace):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(_indented({"metadata": self.metadata(), "messages": self.lines}))
         return path
+
+
+class Vibe3(Trace):
+    """The store of Vibe 3: a new snapshot at each write, whose history is in chunks."""
+
+    runtime = "vibe"
+    kind, parent, turn_id, status, responses = "root", None, None, "in_progress", 0
+
+    def place(self):
+        return f".vibe/logs/session/unified/{self.id}/CURRENT"
+
+    def entry(self, kind, **fields):
+        named = {"type": kind, "id": self.new_id(), "turnId": self.turn_id}
+        self.lines.append(named | {"createdAt": self.tick_ms()} | fields)
+        return self
+
+    def message(self, role, text, **fields):
+        return self.entry("message", role=role, content=[{"type": "text", "text": text}], **fields)
+
+    def ask(self, text):
+        self.turn_id, self.status = f"turn-{self.new_id()}", "in_progress"
+        return self.message("user", text)
+
+    def use(self, tool, arguments, result, status="completed", **detail):
+        self.responses += 1
+        state = {"status": status, "output": {"structured_content": result}}
+        detail |= {"toolName": tool, "input": arguments}
+        return self.entry("effect", detail=detail, state=state)
+
+    def run(self, command, output="", exit_code=0):
+        result = {"returncode": exit_code, "stdout": output, "stderr": ""}
+        return self.use("file_system.bash", {"command": command}, result)
+
+    def answer(self, text):
+        self.responses, self.status = self.responses + 1, "completed"
+        return self.message("assistant", text, outcome={"type": "committed"})
+
+    def fork(self, seed):
+        fork = self.later(seed)
+        fork.kind, fork.parent = "fork", self.id
+        for at, line in enumerate(self.copied_lines()):
+            if line["type"] == "message":
+                fork.lines.append(line | {"id": f"imported-{at}", "turnId": None})
+        return fork
+
+    def write(self, home):
+        """Return the path of the chunk."""
+        current, generation = Path(home) / self.place(), f"{len(self.lines):016}"
+        digest = sha256(json.dumps(self.lines).encode()).hexdigest()
+        tokens = {"inputTokens": 1110 * self.responses, "outputTokens": 20 * self.responses}
+        session = {"createdAt": int(self.started.timestamp() * 1000), "tokenUsage": tokens}
+        turn = {"id": self.turn_id, "status": self.status}
+        files = {
+            f"chunks/{digest}.json": self.lines,
+            f"generations/{generation}/manifest.json": {"projection_state": {"chunks": [digest]}},
+            f"generations/{generation}/projection-state.json": {
+                "snapshot": {"session": session, "latestTurn": turn}
+            },
+            f"generations/{generation}/runtime-state.json": {
+                "identity": {"kind": self.kind, "parent_session_id": self.parent},
+                "session_metadata": {"cwd": self.cwd},
+            },
+            "meta.json": {"config": {"model_name": "devstral-medium-latest"}},
+            "CURRENT": {"generation": generation, "session_id": self.id},
+        }
+        for name, value in files.items():
+            (path := current.parent / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{json.dumps(value)}\n")
+        return current.parent / f"chunks/{digest}.json"
 
 
 def _indented(value):

@@ -181,7 +181,7 @@ def test_it_is_forgotten_and_no_login_is_kept(builder, history, home):
     assert files_holding(history.folder, "First needle") == set()
 
 
-@every_builder
+@pytest.mark.parametrize("builder", [each for each in BUILDERS if "lines" not in each.lacks])
 def test_no_one_bad_line_costs_its_session(builder, home, tmp_path):
     trace = whole(builder(1))
     path = trace.write(home)

@@ -196,15 +196,6 @@ def test_a_link_or_a_history_without_a_prompt_is_not_archived(history, home, tmp
     assert column(history, "SELECT runtime FROM sessions") == ["claude"]
 
 
-def test_vibes_private_store_is_kept_unread(history, home, tmp_path):
-    store = home / ".vibe/logs/session/unified" / Vibe(1).whole_id
-    (store / "journal").mkdir(parents=True)
-    (store / "journal/0000000000000001.jsonl").write_text('{"sequence": 1}\n')
-    (store / "meta.json").write_text('{"title": "One"}')
-    synced(history)
-    assert column(history, "SELECT kind FROM sources") == ["kept", "kept"]
-
-
 def test_a_first_run_of_aider_in_a_known_project_is_noticed(history, home):
     Claude(1, str(home / "shop")).turn("Claude", "Done").write(home)
     synced(history)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import apsw
+from msgspec.structs import replace
 
 from tracekeep.model.facts import Header, Usage
 from tracekeep.runtimes.reader import usage_beyond
@@ -63,5 +64,17 @@ def count_own_share(
         return
     # A parent that was resumed since has a larger total than it handed over.
     went_on = (parent.last_time or 0) > (header.first_time or 0)
-    share = usage_beyond(total, parent.totals[""])
-    recount(session_id, share, went_on)
+    handed_over = _uncached(parent.totals[""])
+    if parent.last_response and parent.last_response[0] > (header.first_time or 0):
+        handed_over = usage_beyond(handed_over, _uncached(parent.last_response[1]))
+    share = usage_beyond(_uncached(total), handed_over)
+    recount(session_id, replace(share, input=share.input + _cached(share)), went_on)
+
+
+def _cached(usage: Usage) -> int:
+    return (usage.cached or 0) + (usage.cache_write or 0)
+
+
+def _uncached(usage: Usage) -> Usage:
+    """With counts that do not overlap, no difference has more cached input than input."""
+    return replace(usage, input=usage.input - _cached(usage))

@@ -151,8 +151,8 @@ def _restore(data: Path, runtime: Runtime, plan: Resumption) -> None:
         paths = [Path(file.path) for file in (*report.written, *report.already_there)]
         exports = [path for path in paths if re.fullmatch(runtime.id_pattern, path.stem)]
         for path in sorted(exports, key=lambda each: each.stem != session.native_id):
-            if path.suffix == ".json":
-                command = runtime.import_command(json.loads(path.read_bytes()))
+            is_export = path.suffix == ".json"
+            if command := is_export and runtime.import_command(json.loads(path.read_bytes())):
                 plan.first.append([*command, str(path)])
         if not plan.first:
             plan.problems.append(

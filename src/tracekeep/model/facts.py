@@ -221,6 +221,8 @@ class Header(Struct):
     totals: dict[str, Usage] = {}
     # Whether its total under "" began with that of `forked_from`. It is then its only model call.
     continues_totals: bool = False
+    # Of that total: when the latest Loop began, and its last response, if it completed.
+    last_response: tuple[int, Usage] | None = None
     # Whether it runs in its parent's folder, if it names none.
     shares_folder: bool = False
     # (clue, item id, time) of each call that started a subagent and does not name it.

@@ -23,6 +23,7 @@ class Settings(Struct, gc=False, rename="camel"):
     model: str | None = None
     # `inclusiveTokenUsage` adds those of its subagents, which have settings of their own.
     token_usage: Tokens | None = None
+    last_call_token_usage: Tokens | None = None
 
 
 class Message(Struct, gc=False, rename="camel"):

@@ -58,6 +58,9 @@ class DroidReader(Reader):
         if settings is None or settings.token_usage is None:
             return
         total = header.totals[""] = settings.token_usage.usage()
+        last, loop = settings.last_call_token_usage, timeline.loop
+        began = loop.started_at if loop and loop.outcome == COMPLETED else None
+        header.last_response = (began, last.usage()) if began and last else None
         # The sum of several models' calls has no one price.
         model = None if len(self.models) > 1 else next(iter(self.models), settings.model)
         with timeline.using(step=0, record_id=record_id, at=header.last_time):

@@ -75,6 +75,8 @@ class Line(Struct, gc=False, rename="camel"):
     input: Any = None
     origin: Origin = field(default_factory=Origin)
     prompt_id: str | None = None
+    prompt_ids: list[str] = []
+    continuation: str | None = None
     model: str | None = None
     model_alias: str | None = None
     thinking_effort: str | None = None

@@ -48,6 +48,9 @@ class KimiReader(Reader):
     prompt: tuple[str, int] | None = None
     # Whether the Loop began with `turn.prompt`, and has had no `turn.ended`.
     in_turn: bool = False
+    # The prompts that were typed during the latest turn, and whether that yielded to them.
+    steered: list[str] = field(default_factory=list)
+    has_yielded: bool = False
     # A subagent's id -> its key.
     subagents: dict[str, str] = field(default_factory=dict)
     delegations: dict[str, int] = field(default_factory=dict)
@@ -84,7 +87,7 @@ class KimiReader(Reader):
             self._note_history(line)
             self._prompt(line)
         elif kind == "turn.ended":
-            self.in_turn = False
+            self.in_turn, self.has_yielded = False, line.continuation == "turn"
             if message := string_at(line.error, "message"):
                 timeline.add(roles.NOTICE, message, "kimi.error")
             timeline.end_loop(_OUTCOMES.get(line.reason or ""))
@@ -105,6 +108,8 @@ class KimiReader(Reader):
         timeline, kind = self.timeline, line.type
         if kind in ("profile.bind", "config.update"):
             self._configure(line)
+        elif kind == "prompt.steered":
+            self.steered += line.prompt_ids
         elif kind == "permission.set_mode":
             timeline.state(PERMISSION_MODE, line.mode)
         elif kind == "permission.record_approval_result":
@@ -165,8 +170,13 @@ class KimiReader(Reader):
         self.prompt = None
 
     def _prompt(self, line: Line) -> None:
-        self._open("kimi.turn_prompt", line.prompt_id)
-        self.in_turn = True
+        # Kimi Code ends a turn to take steering, and goes on with the same work in another.
+        if self.has_yielded and line.prompt_id in self.steered:
+            self.timeline.keep_running("kimi.turn_prompt")
+        else:
+            self._open("kimi.turn_prompt", line.prompt_id)
+            self.steered = []
+        self.in_turn, self.has_yielded = True, False
         text, images = parts_text(line.input)
         if text or images:
             self.prompt = text, self._input(text, images, line.origin)
@@ -230,6 +240,8 @@ class KimiReader(Reader):
             return f"event/{kind}"
         elif event.finish_reason == "end_turn":
             timeline.end_running_loop(COMPLETED)  # Early releases write no `turn.ended`.
+        elif event.finish_reason == "interrupted":
+            timeline.retract_answer()  # What was said so far is written after the stop.
         return None
 
     def _call(self, call_id: str | None, name: str | None, arguments: Any) -> None:
@@ -245,6 +257,8 @@ class KimiReader(Reader):
         item.duration_ms, item.truncated = whole_number(result.duration_ms), result.truncated
         if call_id in self.refusals:
             timeline.refuse(item, self.refusals.pop(call_id), "kimi.refusal")
+        elif timeline.loop is not None and timeline.loop.outcome == INTERRUPTED:
+            item.failed = None if item.failed else False
         elif item.failed and timeline.is_shell_call(call_id):
             item.exit_code = exit_code_in(text)
         elif (call := self.delegations.pop(call_id or "", None)) and (

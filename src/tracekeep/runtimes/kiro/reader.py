@@ -6,15 +6,22 @@ from typing import Any
 from msgspec import field
 
 from tracekeep.model import roles
-from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, TITLE, Item, Parent
+from tracekeep.model.facts import COMPLETED, FAILED, INTERRUPTED, TITLE, Parent
 from tracekeep.model.text import wordset
 from tracekeep.model.times import epoch_ms
 from tracekeep.runtimes.base import LOG, listed
-from tracekeep.runtimes.calls import readable, string_at
+from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
 from tracekeep.runtimes.contents import member
 from tracekeep.runtimes.kiro.lines import Block, Data, Line, Payload
-from tracekeep.runtimes.kiro.tools import TOOLS
+from tracekeep.runtimes.kiro.tools import (
+    CANCELLED,
+    INTERRUPTIONS,
+    TOOLS,
+    note_exit,
+    note_exit_status,
+    shown_text,
+)
 from tracekeep.runtimes.reader import Reader, SideFiles
 from tracekeep.runtimes.timeline import remember
 
@@ -23,19 +30,12 @@ _OUTCOMES = {
     **dict.fromkeys(("Cancelled", "cancelled"), INTERRUPTED),
     **dict.fromkeys(("Error", "error"), FAILED),
 }
-# What Kiro writes in the agent's name when a person stops it.
-_INTERRUPTIONS = (
-    "Response was interrupted by the user",
-    "Tool uses were interrupted, waiting for the next user prompt",
-)
-_CANCELLED = "Tool use was cancelled by the user"
 _DENIED = ("User denied tool execution", "Tool use was denied by the user")
 _INJECTED = {"session_start": roles.INSTRUCTIONS, "agent_note": roles.CONTEXT}
 _SILENT = wordset("""
     turn_start usage_summary session_event session_metadata steering_inclusion
     ContextualHookInvoked pending_interaction interaction_resolved
 """)
-_EXIT_STATUS = re.compile(r"(?:exit (?:status|code): )?(-?\d{1,10})").fullmatch
 _EXIT_CODE = re.compile(r"Exit Code: (-?\d{1,10})\s*\Z").search
 
 
@@ -116,7 +116,7 @@ class KiroReader(Reader):
 
     def _assistant(self, data: Data) -> None:
         timeline = self.timeline
-        if len(data.content) == 1 and _text(data.content[0]) in _INTERRUPTIONS:
+        if len(data.content) == 1 and _text(data.content[0]) in INTERRUPTIONS:
             timeline.add(roles.NOTICE, _text(data.content[0]), "marker", True)
             self._end(INTERRUPTED)
             return
@@ -160,15 +160,15 @@ class KiroReader(Reader):
         values = [member(each, "data") for each in listed(result, "content")]
         kinds = [member(each, "kind") for each in listed(result, "content")]
         shown = (
-            _shown(value) for value, kind in zip(values, kinds, strict=True) if kind != "image"
+            shown_text(value) for value, kind in zip(values, kinds, strict=True) if kind != "image"
         )
         text, status = "\n".join(shown), string_at(result, "status")
         output = self.timeline.output(string_at(result, "toolUseId"), text, "kiro.tool_result")
-        output.failed = None if status is None or text == _CANCELLED else status == "error"
+        output.failed = None if status is None or text == CANCELLED else status == "error"
         if status == "error" and text.startswith(_DENIED):
             self.timeline.refuse(output, None, "kiro.tool_result")
         for value in values:
-            _note_exit(output, _EXIT_STATUS(str(member(value, "exit_status"))))
+            note_exit_status(output, value)
 
     def _event(self, event: Payload, event_id: str | None) -> str | None:
         timeline, rule = self.timeline, f"kiro.{event.type}"
@@ -191,7 +191,7 @@ class KiroReader(Reader):
             if self.denied.pop(event.tool_call_id or "", False):
                 timeline.refuse(output, None, rule)
             elif timeline.is_shell_call(event.tool_call_id):
-                _note_exit(output, _EXIT_CODE(text[-40:]))
+                note_exit(output, _EXIT_CODE(text[-40:]))
         elif event.type == "turn_end":
             timeline.end_loop(_OUTCOMES.get(event.stop_reason or ""))
         elif event.type in _INJECTED:
@@ -216,16 +216,3 @@ class KiroReader(Reader):
 
 def _text(block: Block) -> str | None:
     return block.data if block.kind == "text" and isinstance(block.data, str) else None
-
-
-def _shown(value: Any) -> str:
-    if member(value, "exit_status") is None:
-        return readable(value)
-    return "\n".join(filter(None, (string_at(value, "stdout"), string_at(value, "stderr"))))
-
-
-def _note_exit(output: Item, found: re.Match[str] | None) -> None:
-    """Kiro calls it a success that a command ran at all."""
-    if found:
-        output.exit_code = int(found[1])
-        output.failed = output.exit_code != 0

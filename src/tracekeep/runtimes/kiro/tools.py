@@ -1,9 +1,12 @@
-"""Kiro's tools, and how its file tools state an edit."""
+"""Kiro's tools, their results, and how its file tools state an edit."""
 
+import re
 from typing import Any
 
 from tracekeep.model.edits import Edit
-from tracekeep.runtimes.calls import Tools
+from tracekeep.model.facts import Item
+from tracekeep.runtimes.calls import Tools, readable, string_at
+from tracekeep.runtimes.contents import member
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.arguments import stated_edits
 
@@ -20,6 +23,13 @@ TOOLS = Tools(
     _EDITORS,
     ("targetFile",),
 )
+# What Kiro writes in the agent's name when a person stops it.
+INTERRUPTIONS = (
+    "Response was interrupted by the user",
+    "Tool uses were interrupted, waiting for the next user prompt",
+)
+CANCELLED = "Tool use was cancelled by the user"
+_EXIT_STATUS = re.compile(r"(?:exit (?:status|code): )?(-?\d{1,10})").fullmatch
 _USUAL_NAMES = {"oldStr": "old_str", "newStr": "new_str", "insertLine": "insert_line"}
 
 
@@ -41,3 +51,20 @@ def appended(arguments: Any) -> list[Edit]:
 def deleted(arguments: Any) -> list[Edit]:
     named = {"path": arguments.get("targetFile"), **arguments} if type(arguments) is dict else {}
     return stated_edits(forms.REMOVE, named)
+
+
+def shown_text(value: Any) -> str:
+    if member(value, "exit_status") is None:
+        return readable(value)
+    return "\n".join(filter(None, (string_at(value, "stdout"), string_at(value, "stderr"))))
+
+
+def note_exit(output: Item, found: re.Match[str] | None) -> None:
+    """Kiro calls it a success that a command ran at all."""
+    if found:
+        output.exit_code = int(found[1])
+        output.failed = output.exit_code != 0
+
+
+def note_exit_status(output: Item, value: Any) -> None:
+    note_exit(output, _EXIT_STATUS(str(member(value, "exit_status"))))

@@ -27,7 +27,7 @@ _TOOLS = Tools(
     },
 )
 _SILENT = wordset("""
-    at_command attribution_snapshot background_task_completed branch_checkpoint goal_state
+    at_command background_task_completed branch_checkpoint goal_state
     file_history_snapshot goal_turn_end parent_session session_artifact_event session_model
     session_artifact_snapshot session_source session_sources_snapshot turn_result user_text_elements
 """)
@@ -45,6 +45,8 @@ class QwenReader(Reader):
     model: str | None = None
     # The latest response, while only one of its two lines was read: (that line's type, tokens).
     unpaired: tuple[str, int, int] | None = None
+    # Whether telemetry says that the latest response ended. None in a file that has no telemetry.
+    has_ended: bool | None = None
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         if line.uuid and not self.timeline.enter(line.uuid):
@@ -123,8 +125,11 @@ class QwenReader(Reader):
             timeline.use_tool(call.id, call.name, call.args, "qwen.function_call", _TOOLS)
         if line.usage_metadata:
             self._count_once(line.type, line.model or self.model, line.usage_metadata.usage())
-        if text.strip() and not calls:  # No stop reason is written. More work undoes this.
+        if self.has_ended is False and not (line.usage_metadata or calls):
+            timeline.end_loop(INTERRUPTED)  # What was streamed until then is written as a reply.
+        elif text.strip() and not calls:  # No stop reason is written. More work undoes this.
             timeline.end_loop(COMPLETED)
+        self.has_ended = None if self.has_ended is None else False
 
     def _count_once(self, kind: str, model: str | None, usage: Usage) -> None:
         """A response's tokens are in its own line and in one of telemetry. Either may be absent."""
@@ -159,7 +164,9 @@ class QwenReader(Reader):
 
     def _system(self, line: Line, payload: Payload) -> str | None:
         timeline, kind = self.timeline, line.subtype
-        if kind == "ui_telemetry":
+        if kind == "attribution_snapshot":  # It follows each prompt of a person.
+            self.has_ended = False
+        elif kind == "ui_telemetry":
             self._telemetry(payload.ui_event or Event())
         elif kind == "chat_compression":
             timeline.leave_ended_loop()
@@ -189,6 +196,7 @@ class QwenReader(Reader):
         elif kind != "api_response":
             pass
         elif is_main:
+            self.has_ended = True
             self._count_once("system", event.model, event.usage())
         elif not self._has_own_file(event):
             timeline.count(None, event.model, event.usage(), in_loop=False)

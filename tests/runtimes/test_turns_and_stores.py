@@ -1,0 +1,101 @@
+"""Stopped and steered turns as runtimes really write them, and stores that are not lines."""
+
+import json
+
+from builders.droid import Droid
+from builders.kimi import KimiCode
+from builders.kiro import KiroClassic
+from builders.qwen import Qwen
+from builders.vibe import Vibe3
+from support.invariants import check_invariants
+from support.queries import column, one, parents, rows, timeline
+from support.remains import files_holding
+
+
+def sync(history, home, *traces):
+    for trace in traces:
+        trace.write(home)
+    report = history.sync()
+    assert (report.failed, report.skipped, report.odd_records) == ([], [], {})
+    check_invariants(history)
+
+
+def texts(history, role):
+    return [text for (text,) in timeline(history, columns="text", where=f"role = '{role}'")]
+
+
+def outcomes(history):
+    return column(history, "SELECT outcome FROM loops ORDER BY loop_id")
+
+
+def test_kimis_turn_that_yields_to_steering_goes_on(history, home):
+    trace = KimiCode(1).ask("Test it").run("make test")
+    trace.record("prompt.steered", promptIds=["typed"])
+    trace.record("turn.ended", reason="completed", continuation="turn")
+    trace.record("turn.prompt", input=[{"type": "text", "text": "And lint"}], promptId="typed")
+    sync(history, home, trace.steer("And lint").answer("Both pass").turn("Next", "Done"))
+    assert (texts(history, "human.steering"), outcomes(history)) == (
+        ["And lint"],
+        ["completed"] * 2,
+    )
+
+
+def test_what_kimi_writes_after_a_stop_is_no_answer_and_no_failure(history, home):
+    trace = KimiCode(1).ask("Explain").event("tool.call", toolCallId="a", name="Bash", args={})
+    trace.record("turn.cancel", target="active")
+    trace.event("tool.result", toolCallId="a", result={"output": "Stopped", "isError": True})
+    trace.event("content.part", part={"type": "text", "text": "It starts"})
+    trace.event("step.end", finishReason="interrupted").steer("Reminder", kind="injection")
+    sync(history, home, trace.record("turn.ended", reason="cancelled"))
+    assert (texts(history, "agent.commentary"), outcomes(history)) == (
+        ["It starts"],
+        ["interrupted"],
+    )
+    assert one(history, "SELECT count(*) FROM items WHERE failed") == 0
+
+
+def test_qwens_reply_that_never_ended_was_interrupted(history, home):
+    trace = Qwen(1).ask("Explain").system("attribution_snapshot")
+    trace.entry("assistant", {"text": "It starts"})
+    sync(history, home, trace.ask("Again").system("attribution_snapshot").answer("Done"))
+    assert texts(history, "agent.final_answer") == ["Done"]
+    assert outcomes(history) == ["interrupted", "completed"]
+
+
+def test_droids_continuation_keeps_its_tokens_when_its_parent_answers_again(history, home):
+    first = Droid(1).turn("One", "Done")
+    second = first.compacted(2, "So far").turn("Two", "Done", "ls")
+    first.now = second.now
+    sync(history, home, second, first.turn("Back", "Done"))
+    assert one(history, "SELECT sum(input), sum(output) FROM model_calls") == (4440, 80)
+
+
+def test_vibe_3s_edits_stops_and_subagents(history, home):
+    child, trace = Vibe3(2), Vibe3(1).ask("Round it")
+    child.kind, child.parent = "subagent", trace.id
+    change = {"file_path": "cart.py", "content": [{"old_str": "a", "new_str": "b"}]}
+    trace.use("file_system.search_replace", change, {})
+    trace.use("agents.spawn", {"task": "Audit"}, {}, childSessionId=child.id)
+    trace.use("file_system.bash", {"command": "sleep 9"}, None, "cancelled").turn("Next", "Done")
+    sync(history, home, trace, child.turn("Audit", "Fine"))
+    assert rows(history, "SELECT file, exact FROM edits") == [("/work/shop/cart.py", 1)]
+    assert parents(history, "delegated_from")[child.id][0] == trace.id
+    assert sorted(outcomes(history)) == ["completed", "completed", "interrupted"]
+
+
+def test_kiros_turns_outlive_a_compaction_and_its_logins_are_not_kept(history, home, tmp_path):
+    trace = KiroClassic(1).turn("One", "Done", "ls")
+    sync(history, home, trace)
+    trace.lines, trace.summary = [7], ["So far", {}]
+    trace.ask("Two").use("execute_bash", {"command": "rm x"}, {}, "CancelledToolUses", prompt="No")
+    sync(history, home, trace.answer("Left alone"))
+    (saved := tmp_path / "saved.json").write_text(trace.document())
+    history.sync(saved)
+    assert texts(history, "human.request") == ["One", "Two"]
+    assert texts(history, "human.steering") == ["No"]
+    assert texts(history, "runtime.compaction_summary") == ["So far"]
+    (restored,) = history.restore(trace.id, to=tmp_path / "out").written
+    with open(restored.path, encoding="utf-8") as file:
+        assert json.load(file) == json.loads(trace.document())
+    history.close()
+    assert files_holding(history.folder, "planted-login") == set()
