@@ -1,9 +1,11 @@
 """Kilo, OpenClaw and Qwen Code, whose formats come from other runtimes."""
 
 import json
+import sqlite3
 from contextlib import closing
 
 import pytest
+import zstandard
 from builders import OpenCode
 from builders.kilo import Kilo
 from builders.openclaw import OpenClaw
@@ -73,3 +75,32 @@ def test_kimis_list_of_sessions_is_not_codexs(history, tmp_path):
     (folder / "session_index.jsonl").write_text('{"sessionId":"session_1","workDir":"/w"}\n')
     history.sync(folder)
     assert "codex" not in column(history, "SELECT runtime FROM sources")
+
+
+@pytest.mark.parametrize("is_known_before", [False, True])
+def test_a_secret_in_a_compressed_row_is_forgotten(is_known_before, history, home, tmp_path):
+    secret = "hunter2-of-the-details"
+    trace = (
+        OpenClaw(1)
+        .ask("Go")
+        .use("fetch", "long \ud83d " * 300, {"key": secret})
+        .answer("Done \ud83d")
+    )
+    if is_known_before:
+        history.forget(secret=secret)
+    with closing(sqlite3.connect(trace.write(home))) as db, db:
+        db.execute("CREATE TABLE session_transcript_archives (session_id, archive_blob)")
+        packed = zstandard.compress(f'{{"a":"{secret}"}}\n'.encode() * 99)
+        db.execute("INSERT INTO session_transcript_archives VALUES (?, ?)", (trace.id, packed))
+    assert history.sync().failed == []
+    if not is_known_before:
+        assert one(history, "SELECT count(*) FROM items WHERE text GLOB 'long *'") == 1
+        assert history.restore(all=True, to=tmp_path / "before").failed == []
+        history.forget(secret=secret)
+    history.restore(all=True, to=tmp_path / "out")
+    rows = ""
+    for restored in (tmp_path / "out").rglob("*.sqlite"):
+        with closing(sqlite3.connect(restored)) as db:
+            rows += "\n".join(db.iterdump())
+    assert "Done" in rows
+    assert zstandard.FRAME_HEADER.hex() not in rows.lower()

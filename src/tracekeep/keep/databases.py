@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any
 
 import apsw
-import msgspec
 
 from tracekeep.errors import TracekeepError
 from tracekeep.runtimes.tables import SCHEMA_TABLE, RowVersion, quoted
@@ -21,7 +20,7 @@ def as_database(records: list[bytes]) -> bytes:
     """A file with the latest version of each row. It has types only if its schema was kept."""
     tables: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
     for record in records:
-        version = msgspec.json.decode(record, type=RowVersion)
+        version = RowVersion.of(record)
         tables[version.table][version.id] = version.values()
     with closing(apsw.Connection(":memory:")) as db:
         try:

@@ -17,6 +17,8 @@ _MODULUS = 1_000_000_007
 # Of a database that is kept whole: its rows have each `sql` that made it, and its `user_version`.
 SCHEMA_TABLE = "sqlite_master"
 
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_LARGEST_DECOMPRESSED = 32 << 20  # With its exact bytes, it must fit a Record.
 _TEXT_RUN = re.compile(rb"[^\0-\x1f]{4,}")
 # Not `tokens_used`, `input_tokens` or `token_budget`, which are counts.
 _is_credential = re.compile(
@@ -129,6 +131,19 @@ class RowVersion(Struct, omit_defaults=True):
     row: dict[str, Raw] | None = None
     blobs: dict[str, bytes | None] = {}
 
+    @classmethod
+    def of(cls, record: bytes) -> "RowVersion":
+        text = record.decode(errors="replace")
+        try:
+            return msgspec.json.decode(text, type=cls)
+        except msgspec.DecodeError:  # JavaScript cuts texts within an emoji, which msgspec refuses.
+            fields = json.loads(text)
+            row = fields.pop("row")
+            version = msgspec.convert(fields, cls)
+            compact = json.JSONEncoder(separators=(",", ":")).encode
+            version.row = {name: Raw(compact(value)) for name, value in row.items()}
+            return version
+
     def values(self) -> dict[str, Any]:
         """The columns as SQLite had them."""
         values = {name: _value(raw) for name, raw in (self.row or {}).items()}
@@ -140,9 +155,9 @@ class RowVersion(Struct, omit_defaults=True):
 def with_blobs(record: bytes, blobs: dict[str, bytes], readable: bool = False) -> bytes:
     """The Record, with these columns exact. Text stays text, so that secrets in it are found.
 
-    If `readable`, so does the text within a binary value, beside its exact bytes.
+    So does a compressed value's, and if `readable` any binary value's, beside its exact bytes.
     """
-    version = msgspec.json.decode(record, type=RowVersion)
+    version = RowVersion.of(record)
     assert version.row is not None
     for name, blob in blobs.items():
         version.blobs[name] = blob
@@ -150,9 +165,34 @@ def with_blobs(record: bytes, blobs: dict[str, bytes], readable: bool = False) -
             if blob.decode() == str(_value(version.row[name])):
                 version.blobs[name] = None
             continue
+        if inner := _decompressed(blob):
+            version.row[name] = _as_cell(inner.decode(errors="replace"))
+            continue
         text = b"\n".join(_TEXT_RUN.findall(blob)).decode(errors="ignore") if readable else None
         version.row[name] = Raw(msgspec.json.encode(text))
     return msgspec.json.encode(version)
+
+
+def _decompressed(blob: bytes) -> bytes:
+    """As much as there is before any damage."""
+    if not blob.startswith(_ZSTD):
+        return b""
+    import zstandard
+
+    stream = zstandard.ZstdDecompressor().stream_reader(blob, read_across_frames=True)
+    text = bytearray()
+    with suppress(zstandard.ZstdError):
+        while len(text) < _LARGEST_DECOMPRESSED and (piece := stream.read(1 << 16)):
+            text += piece
+    return bytes(text)
+
+
+def _as_cell(text: str) -> Raw:
+    """JSON stays JSON, as in a `json_column`."""
+    with suppress(ValueError, RecursionError):
+        json.loads(text, parse_constant=int)  # It takes half an emoji, and `int` refuses NaN.
+        return Raw(re.sub("[\r\n]", "", text).strip().encode())
+    return Raw(msgspec.json.encode(text))
 
 
 def _value(raw: Raw) -> Any:

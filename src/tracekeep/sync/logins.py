@@ -44,7 +44,7 @@ def without_logins(row: Row) -> Row:
     if not any(hint in lowered for hint in _HINTS):
         return row
     try:
-        version = msgspec.json.decode(row.record.decode(errors="replace"), type=RowVersion)
+        version = RowVersion.of(row.record)
         cleaned = {name: _without_logins(value) for name, value in version.values().items()}
     except (ValueError, RecursionError):  # A row that is damaged is still history.
         return row

@@ -55,7 +55,8 @@ class OpenClaw(Runtime):
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         row = line.get("row")
-        return [members(row.get("event_json") if isinstance(row, dict) else line, "id")]
+        event = row.get("event_json") or row.get("event_zstd") if isinstance(row, dict) else line
+        return [members(event, "id")]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
         return f"unplaced/openclaw-{native_id}.sqlite"

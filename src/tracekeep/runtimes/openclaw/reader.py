@@ -4,32 +4,29 @@ import re
 from typing import ClassVar
 
 import msgspec
-import zstandard
 from msgspec import Struct, field
 
 from tracekeep.model import roles
 from tracekeep.model.facts import NAME, Item, Parent
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
-from tracekeep.runtimes.decoding import convert, objects_in
 from tracekeep.runtimes.openclaw.tables import EVENTS, WINDOWS
 from tracekeep.runtimes.pi.lines import Entry, Message
 from tracekeep.runtimes.pi.reader import PiReader
 from tracekeep.runtimes.reader import SideFiles
 from tracekeep.runtimes.timeline import remember
 
-_LARGEST_EVENT = 4 << 20  # That its schema allows to be compressed.
 _PARENT = re.compile(r"[:/\\]([0-9a-f-]{36})(?::|(?:-topic-[^/\\]*)?\.jsonl$)").search
 _TASK = re.compile(
     r"(\[Subagent Context\].*?\n\[Subagent Task\]):?\s*(.*?)"
     r"(?:\s*Begin\. Execute the assigned task to completion\.)?\s*\Z",
     re.S,
 ).match
-_decode_entry = msgspec.json.Decoder(Entry).decode
 
 
 class Row(Struct, gc=False):
     event_json: Entry | str | None = None
+    event_zstd: Entry | str | None = None
     session_id: str = ""
     session_key: str = ""
     spawned_by: str | None = None
@@ -39,7 +36,6 @@ class Row(Struct, gc=False):
 class Line(Entry, gc=False):
     table: str | None = None
     row: Row | None = None
-    blobs: dict[str, bytes | None] = field(default_factory=dict)
 
 
 class OpenClawReader(PiReader):
@@ -68,8 +64,8 @@ class OpenClawReader(PiReader):
             return None
         if line.table != EVENTS:
             return line.table
-        event = line.row.event_json or _decompressed(line.blobs.get("event_zstd"))
-        if isinstance(event, str):
+        event = line.row.event_json or line.row.event_zstd
+        if not isinstance(event, Entry):
             raise msgspec.ValidationError("the event is not JSON")
         self.timeline.set_time(event.timestamp)
         return super().read(event, side_files)
@@ -135,18 +131,3 @@ class OpenClawReader(PiReader):
         if (key := string_at(details, "childSessionKey")) and output.call_item_id:
             remember(self.spawns, key, output.call_item_id)
             self._link_child(key)
-
-
-def _decompressed(blob: bytes | None) -> Entry:
-    try:
-        with zstandard.ZstdDecompressor().stream_reader(blob or b"") as stream:
-            text = stream.read(_LARGEST_EVENT)
-    except zstandard.ZstdError as error:
-        raise msgspec.ValidationError("the event does not decompress") from error
-    try:
-        return _decode_entry(text)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        for found in objects_in(text)[:1]:
-            if entry := convert(found, Entry)[0]:
-                return entry
-        raise msgspec.ValidationError("the event is not JSON") from None
