@@ -184,6 +184,17 @@ class Timeline(Struct):
         self.rewinds.append((from_step or self.step, to_step))
         self.leave_loop()
 
+    @contextmanager
+    def taking_back(self, is_taken_back: bool) -> Iterator[None]:
+        """If so, make what is added meanwhile inactive."""
+        before = self.step
+        try:
+            yield
+        finally:
+            if is_taken_back:
+                self.step += 1
+                self.rewind(before)
+
     def abandoned(self) -> list[tuple[int, int]]:
         """The ranges of steps that the path to the latest line passes over."""
         ranges, reached = [], self.step

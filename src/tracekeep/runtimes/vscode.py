@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -12,7 +11,6 @@ from tracekeep.model.edits import Edit, Replacement
 from tracekeep.runtimes.calls import string_at
 from tracekeep.runtimes.decoding import convert, objects_in
 from tracekeep.runtimes.sides import WORKING_DIRECTORY, Statement
-from tracekeep.runtimes.timeline import Timeline
 
 T = TypeVar("T")
 
@@ -52,15 +50,3 @@ def fitted(value: Any, shape: type[T]) -> T:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError:
         return (convert(value, shape)[0] if isinstance(value, dict) else None) or shape()
-
-
-@contextmanager
-def taken_back(timeline: Timeline, is_taken_back: bool) -> Iterator[None]:
-    """If so, make what is added meanwhile inactive."""
-    before = timeline.step
-    try:
-        yield
-    finally:
-        if is_taken_back:
-            timeline.step += 1
-            timeline.rewind(before)

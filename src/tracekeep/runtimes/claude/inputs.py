@@ -2,7 +2,8 @@
 
 from tracekeep.model import roles
 from tracekeep.model.facts import INTERRUPTED
-from tracekeep.runtimes.claude.lines import INTERRUPTION, SUMMARY, Block, Line
+from tracekeep.runtimes.blocks import Block
+from tracekeep.runtimes.claude.lines import INTERRUPTION, SUMMARY, Line
 from tracekeep.runtimes.claude.speakers import (
     AGENT_ORIGINS,
     ENCLOSURES,

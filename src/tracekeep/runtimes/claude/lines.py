@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from tracekeep.model.facts import Count, Usage
+from tracekeep.runtimes.blocks import Block
 from tracekeep.runtimes.calls import Tools
 from tracekeep.runtimes.edits import forms
 
@@ -73,18 +74,6 @@ class Tokens(Counts, gc=False):
     service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None
-
-
-class Block(Struct, gc=False):
-    type: str = ""
-    text: str | None = None
-    thinking: str | None = None
-    id: str | None = None
-    name: str | None = None
-    input: Any = None
-    tool_use_id: str | None = None
-    content: Any = None
-    is_error: bool | None = None
 
 
 class Message(Struct, gc=False):

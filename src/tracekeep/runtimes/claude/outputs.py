@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from tracekeep.model import roles
 from tracekeep.model.facts import Billing, Item
+from tracekeep.runtimes.blocks import Block
 from tracekeep.runtimes.claude import agent_key
 from tracekeep.runtimes.claude.decisions import read_answers, read_error
-from tracekeep.runtimes.claude.lines import Block, Line, ToolResult
+from tracekeep.runtimes.claude.lines import Line, ToolResult
 from tracekeep.runtimes.claude.session_facts import read_git_operation
 from tracekeep.runtimes.content import decoded, text_and_images, whole_number
 from tracekeep.runtimes.markers import tagged

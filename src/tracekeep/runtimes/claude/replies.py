@@ -2,8 +2,9 @@
 
 from tracekeep.model import roles
 from tracekeep.model.facts import COMPLETED, FAILED
+from tracekeep.runtimes.blocks import Block
 from tracekeep.runtimes.claude.billing import billing_of, is_one_request, requests_in
-from tracekeep.runtimes.claude.lines import SYNTHETIC, TOOLS, Block, Line, Message
+from tracekeep.runtimes.claude.lines import SYNTHETIC, TOOLS, Line, Message
 from tracekeep.runtimes.claude.state import State
 from tracekeep.runtimes.content import text_and_images
 from tracekeep.runtimes.reader import known_usage

@@ -1,6 +1,5 @@
 """What Cline's tools show of files, and do to them."""
 
-import re
 from typing import Any
 
 from tracekeep.model.edits import Edit, Hunk, Replacement
@@ -9,11 +8,10 @@ from tracekeep.runtimes.content import whole_number
 from tracekeep.runtimes.contents import Contents, Line, Sight, numbered
 from tracekeep.runtimes.edits import forms
 from tracekeep.runtimes.edits.arguments import stated_edits
+from tracekeep.runtimes.edits.blocks import blocks_in
 from tracekeep.runtimes.edits.patches import patched
 
-_BLOCK = re.compile(
-    r"^[-<]{3,} SEARCH>?\n(.*?)^={3,}\n(.*?)^[+>]{3,} REPLACE>?$", re.M | re.S
-).findall
+_MARKS = r"([-<]{3,} SEARCH>?)|(={3,})|[+>]{3,} REPLACE>?"
 
 
 class ClineContents(Contents):
@@ -29,8 +27,8 @@ def blocks(arguments: Any) -> list[Edit]:
         return [Edit(path, exact=False)] if path else []
     if text.startswith("*** Begin Patch"):
         return patched(text)
-    if pairs := _BLOCK(text):
-        return [Edit(path, replacements=[Replacement(*pair) for pair in pairs])]
+    if pairs := [pair for _, pair in blocks_in(text, _MARKS)]:
+        return [Edit(path, replacements=pairs)]
     return [Edit(path, replacements=[Replacement("", text)], exact=False)]
 
 

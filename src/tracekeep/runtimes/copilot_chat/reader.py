@@ -16,7 +16,7 @@ from tracekeep.runtimes.copilot_chat.log import Chat, Cited, Line
 from tracekeep.runtimes.copilot_chat.response import Response
 from tracekeep.runtimes.copilot_chat.shapes import ModelState, Request, Result
 from tracekeep.runtimes.reader import Reader, SideFiles
-from tracekeep.runtimes.vscode import fitted, path_of, taken_back
+from tracekeep.runtimes.vscode import fitted, path_of
 
 _OUTCOMES: dict[int | None, str] = {1: COMPLETED, 2: INTERRUPTED, 3: FAILED}
 _CREDITS_IN_A_DOLLAR = 100
@@ -53,7 +53,7 @@ class CopilotChatReader(Reader):
         result = request.result or Result()
         hidden = request.should_be_removed_on_send
         is_undone = cited.is_removed or bool(hidden and not member(hidden, "afterUndoStop"))
-        with taken_back(timeline, is_undone):
+        with timeline.taking_back(is_undone):
             timeline.step += 1
             self._cite(cited, "message")
             timeline.set_time(request.timestamp)

@@ -26,7 +26,7 @@ from tracekeep.runtimes.cursor_ide.lines import Line, Message, Value
 from tracekeep.runtimes.cursor_ide.tables import CHAT, MESSAGE
 from tracekeep.runtimes.cursor_ide.tools import SHOWN_EDIT, TOOLS, add_call
 from tracekeep.runtimes.reader import Reader, SideFiles
-from tracekeep.runtimes.vscode import path_of, taken_back
+from tracekeep.runtimes.vscode import path_of
 
 _OUTCOMES: dict[str | None, str] = {"completed": COMPLETED, "aborted": INTERRUPTED}
 _USER = (1, "user")
@@ -72,7 +72,7 @@ class CursorIdeReader(Reader):
         chat, record_id = next((each for each in chats[::-1] if _listed(each[0])), (Value(), 0))
         entries = self._in_order(chat, record_id)
         for is_taken_back, run in groupby(entries, lambda each: each.is_taken_back):
-            with taken_back(timeline, is_taken_back):
+            with timeline.taking_back(is_taken_back):
                 for entry in run:
                     yield partial(self._message, entry)
                 if is_taken_back:

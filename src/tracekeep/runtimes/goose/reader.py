@@ -64,12 +64,10 @@ class GooseReader(Reader):
             is_hidden = not (one.metadata.user_visible or following.metadata.user_visible)
             one.is_summary = is_hidden and (one.role, following.role) == ("user", "assistant")
         for is_deleted, messages in groupby(every, lambda each: each.is_deleted):
-            before = timeline.step
-            yield from (partial(self._message, each) for each in messages)
-            if is_deleted:
-                yield partial(self._count_until, timeline.at)
-                timeline.step += 1
-                timeline.rewind(before)
+            with timeline.taking_back(is_deleted):
+                yield from (partial(self._message, each) for each in messages)
+                if is_deleted:
+                    yield partial(self._count_until, timeline.at)
         yield partial(self._count_until, None)
         if described:
             yield partial(self._count_the_rest, described[0])
