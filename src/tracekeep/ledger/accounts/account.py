@@ -121,7 +121,8 @@ class Account:
             owner = self._writer(commit.transaction)
             return [_put_content(commit.transaction, owner, piece) for piece in pieces]
 
-        return self.log.commit(put, {f"content {piece.sha256}" for piece in pieces})
+        # At most sixteen locks, since PostgreSQL has room for only a few thousand in all.
+        return self.log.commit(put, {f"content {piece.sha256[0]}" for piece in pieces})
 
     def content(self, sha256: str) -> Content:
         with self.log.store.reading() as view:
