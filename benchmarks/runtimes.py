@@ -30,13 +30,14 @@ FOLDERS = {
 SMALL_BYTES = 20_000
 IDS = re.compile(
     rb"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{7})[0-9a-f]{5}|\b((?:ses|msg|prt)_\w{15,21})\w{5}\b"
+    rb"|\b(a(?:[0-9a-f]{11}|[0-9a-f]))[0-9a-f]{5}\b"  # Claude Code's subagents
 )
 CREATED = re.compile(rb'("(?:created|completed)": ?)(\d{13})')
 
 
 def distinct(data, copy):
     """With ids and times of its own, so that it is neither the same Session nor a fork."""
-    data = IDS.sub(lambda found: b"%s%05x" % (found[1] or found[2], copy), data)
+    data = IDS.sub(lambda found: b"%s%05x" % (found[found.lastindex], copy), data)
     return CREATED.sub(lambda found: b"%s%d" % (found[1], int(found[2]) + copy), data)
 
 

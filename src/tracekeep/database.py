@@ -122,17 +122,22 @@ def snapshot(connection: apsw.Connection) -> Iterator[None]:
 
 
 def insert_rows(
-    connection: apsw.Connection, insert: str, rows: Sequence[Sequence[Any]], rest: str = ""
+    connection: apsw.Connection,
+    insert: str,
+    rows: Sequence[Sequence[Any]],
+    rest: str = "",
+    then: str = "",
 ) -> None:
-    """Insert many rows with each statement. `rest` is SQL for values that all rows end in."""
+    """Insert many rows with each statement. `rest` is SQL for values that all rows end in, and
+    `then` follows the rows."""
     if not rows:
         return
     values = f"({','.join('?' * len(rows[0]))}{rest})"
     whole = len(rows) - len(rows) % _ROWS_AT_ONCE
     groups = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, whole, _ROWS_AT_ONCE))
-    several = f"{insert} VALUES {','.join([values] * _ROWS_AT_ONCE)}"
+    several = f"{insert} VALUES {','.join([values] * _ROWS_AT_ONCE)} {then}"
     connection.executemany(several, (list(chain.from_iterable(group)) for group in groups))
-    connection.executemany(f"{insert} VALUES {values}", rows[whole:])
+    connection.executemany(f"{insert} VALUES {values} {then}", rows[whole:])
 
 
 def connect(path: Path, *, write: bool) -> apsw.Connection:

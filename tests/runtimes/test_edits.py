@@ -250,7 +250,7 @@ def test_a_replacement_counts_the_fewest_lines():
             for at, other in enumerate(old):
                 longest[at + 1] = max(before[at + 1], longest[at], before[at] + (line == other))
         edit = Edit("a", replacements=[Replacement("\n".join(old), "\n".join(new))])
-        assert [*map(len, edit.changed_lines())] == [len(new) - longest[-1], len(old) - longest[-1]]
+        assert edit.line_counts() == (len(new) - longest[-1], len(old) - longest[-1])
 
 
 def test_no_script_or_arguments_are_a_fault():

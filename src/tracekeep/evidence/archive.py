@@ -123,7 +123,8 @@ class Archive:
         return {(runtime, self.redact(key)): session_id for session_id, runtime, key in rows}
 
     def next_revision(self) -> int:
-        query = "UPDATE store SET revision = revision + 1 RETURNING revision"
+        # RETURNING would make a temporary table, which costs more than a second statement.
+        query = "UPDATE store SET revision = revision + 1; SELECT revision FROM store"
         return int(self.db.execute(query).get)
 
     def set_next_record_id(self, record_id: int) -> None:
@@ -163,11 +164,12 @@ class Archive:
 
     def add_generation(self, source: Source, records: int, size: int) -> Source:
         """Start a generation with the first Records of the current one, and make it current."""
+        query = "SELECT max(number) FROM generations WHERE source_id = ?"
+        last = self.db.execute(query, (source.source_id,)).get
         self.db.execute(
             "INSERT INTO generations (source_id, number, captured_at, records, size)"
-            " SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4 FROM generations"
-            " WHERE source_id = ?1",
-            (source.source_id, now_ms(), records, size),
+            " VALUES (?, ?, ?, ?, ?)",
+            (source.source_id, (last or 0) + 1, now_ms(), records, size),
         )
         generation_id, old = self.db.last_insert_rowid(), source.generation_id
         if records:
@@ -241,10 +243,8 @@ class Archive:
     def _add_frame(self, source: Source, frame: Frame, position: int, start: int) -> int:
         count = len(frame.sizes)
         size = sum(frame.sizes) + count
-        first = self.db.execute(
-            "UPDATE store SET next_record_id = next_record_id + ?1 RETURNING next_record_id - ?1",
-            (count,),
-        ).get
+        first = self.db.execute("SELECT next_record_id FROM store").get
+        self.set_next_record_id(first + count)
         lists = map(listed, (frame.sizes, frame.erased, frame.splices, frame.lost))
         salts = os.urandom(SALT_BYTES * count)
         self.db.execute(

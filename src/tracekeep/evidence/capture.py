@@ -90,13 +90,13 @@ class Capture:
             if source.framing == label.framing and (result := self._join(seen, source)):
                 return result
         source = self.archive.add_source(label, session_id)
-        self.place(seen, source, 0, whole=False)
-        if pieces is None:
-            with open_decoded(seen.path) as stream:
-                source = self.archive.append(source, cut(stream, label.framing))
-        else:
-            source = self.archive.append(source, pieces)
-        self.place(seen, source, source.records)
+        records_held, signature = 0, None
+        try:
+            grown = self.archive.append(source, pieces or files.pieces_of(seen.path, label.framing))
+            records_held, signature = grown.records, seen.signature
+        finally:
+            if self.db.in_transaction:  # A full disk has rolled it back already.
+                self._hold(seen, source, records_held, signature)
         return Outcome.NEW
 
     def _shared(self, seen: FoundFile, source: Source, sample: bool) -> Shared:
@@ -266,7 +266,7 @@ class Capture:
         if shared.unterminated:
             return True
         with open_decoded(seen.path, shared.size) as stream:
-            return isinstance(next(cut(stream, seen.label.framing)), Ending)
+            return not files.has_record(stream, seen.label.framing)
 
     def _other_holdings(self, source: Source, path: str) -> list[int]:
         """How many Records each other file that holds the Source has."""
@@ -284,14 +284,17 @@ class Capture:
 
     def place(self, seen: FoundFile, source: Source, records: int, whole: bool = True) -> None:
         """Note that the file holds the Source. Until it was read `whole`, it is read again."""
+        self._hold(seen, source, records, seen.signature if whole else None)
+        if whole:
+            self._drop_former_paths(source.source_id)
+
+    def _hold(self, seen: FoundFile, source: Source, records: int, signature: str | None) -> None:
         path, place = self.archive.stored(seen.path), seen.place and self.archive.stored(seen.place)
         self.db.execute(
             "INSERT OR REPLACE INTO paths (path, source_id, place, signature, records)"
             " VALUES (?, ?, ?, ?, ?)",
-            (path, source.source_id, place, seen.signature if whole else None, records),
+            (path, source.source_id, place, signature, records),
         )
-        if whole:
-            self._drop_former_paths(source.source_id)
 
     def _vacate(self, path: str, missing: int = REPLACED) -> None:
         rows: list[Any] = self.db.execute(

@@ -111,6 +111,19 @@ def records_in(path: str, framing: str) -> Iterator[bytes]:
             yield from (line.removesuffix(b"\n") for line in whole)
 
 
+def has_record(stream: BinaryIO, framing: str) -> bool:
+    """Whether `cut` would find any."""
+    if framing in UNCUT:
+        return bool(stream.read(1))
+    line = stream.readline(LONG_RECORD_BYTES)
+    return line.endswith(b"\n") or len(line) == LONG_RECORD_BYTES or is_whole_json(line)
+
+
+def pieces_of(path: str, framing: str) -> Iterator[Piece]:
+    with open_decoded(path) as stream:
+        yield from cut(stream, framing)
+
+
 def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
     """The rest of the stream as frames, and last its Ending."""
     if framing in UNCUT:

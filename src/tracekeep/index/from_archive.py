@@ -1,5 +1,6 @@
 """Feeding the projector from the archive: a Session's Sources, whole or from where a sync ended."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -26,7 +27,7 @@ from tracekeep.index.lines import (
     attempt,
     finish,
 )
-from tracekeep.index.projector import Projector, Record, SavedState, load_state
+from tracekeep.index.projector import Projector, SavedState, load_state
 from tracekeep.index.rows import Batch, BatchBuilder, SourceRow
 from tracekeep.index.strangers import TWO_SESSIONS, Strangers, openings
 from tracekeep.model.facts import Usage
@@ -151,6 +152,8 @@ class _ArchivedSession:
         self.projector = Projector(
             rows, first.runtime, reader, self.session_id, first.key or "", self.state
         )
+        # By kind: the fingerprints of the first so many of `lines`.
+        self._seen, self._seen_sources = defaultdict[str, set[bytes]](set), 0
         self.state.folders = self.projector.timeline.project_folders = self.folder_names
         if self.state is saved:
             self.projector.problems.update(task.problems)
@@ -237,7 +240,9 @@ class _ArchivedSession:
                 fault = attempt(partial(projector.reader.begin_source, source.name, source.kind))
             elif done[source.source_id] == source.records:
                 continue
-            yield from self._read(source, done.get(source.source_id, 0), self.lines[:position])
+            yield from self._read(
+                source, done.get(source.source_id, 0), self._seen_before(position)
+            )
             if fault and (runs := evidence.runs(source.generation_id)):
                 projector.set_status(runs[0].first_record_id, source.source_id, fault)
         self._read_beside()
@@ -271,14 +276,16 @@ class _ArchivedSession:
                 first = self.evidence.runs(source.generation_id)[0].first_record_id
                 self.projector.set_status(first, source.source_id, fault)
 
-    def _read(self, source: Source, start: int, earlier: list[Source]) -> Iterator[Batch]:
-        # A line that an earlier file of the Session also has was written twice, and happened once.
-        seen = {
-            fingerprint[:8]
-            for other in earlier
-            if other.kind == source.kind != OUTPUT  # Printed output repeats lines by chance.
-            for fingerprint in self.evidence.fingerprints(other.generation_id)
-        }
+    def _seen_before(self, position: int) -> set[bytes]:
+        """A line that an earlier file of the Session has was written twice, and happened once."""
+        for other in self.lines[self._seen_sources : position]:
+            if other.kind != OUTPUT:  # Printed output repeats lines by chance.
+                fingerprints = self.evidence.fingerprints(other.generation_id)
+                self._seen[other.kind].update(each[:8] for each in fingerprints)
+        self._seen_sources = position
+        return self._seen[self.lines[position].kind]
+
+    def _read(self, source: Source, start: int, seen: set[bytes]) -> Iterator[Batch]:
         feeder = Feeder(self.projector.reader, self._side_file, in_history=source.kind != LOG)
         for run in self.evidence.runs(source.generation_id, start):
             if self.rows.batch.bytes_read >= BATCH_BYTES:
@@ -300,7 +307,11 @@ class _ArchivedSession:
             content = memoryview(data)
             if source.key is not None and (source.kind, source.framing) == (TRACE, LINES):
                 marks = openings(self.runtime, data)
-        add, timeline, source_id = self.projector.add, self.projector.timeline, source.source_id
+        records, timeline, source_id = (
+            self.rows.batch.records,
+            self.projector.timeline,
+            source.source_id,
+        )
         if frame.lost:
             self.projector.problems[source_id] = LOST_RECORDS
         record_id, position = run.first_record_id + skip, run.position + skip
@@ -330,7 +341,10 @@ class _ArchivedSession:
                 at = feeder.time_of(content[begin : begin + size])
             else:
                 oddity, at = feeder.feed(record_id, content[begin : begin + size]), timeline.at
-            add(Record(record_id, source_id, position, start, size, fingerprint, at), oddity)
+            # A plain tuple in place of a `Record`: this runs for every line.
+            records.append((record_id, source_id, position, start, size, fingerprint, at))
+            if oddity:
+                self.projector.set_status(record_id, source_id, oddity)
             record_id += 1
             position += 1
             start += size + 1

@@ -132,7 +132,8 @@ class Feeder:
         try:
             if self._has_time and line.timestamp is not None:
                 timeline.set_time(line.timestamp)
-            return _unknown(self._reader.read(line, self._side_files))
+            kind = self._reader.read(line, self._side_files)
+            return None if kind is None else _unknown(kind)
         except Exception as error:
             return _oddity_of(error)
 

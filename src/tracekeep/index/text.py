@@ -17,8 +17,8 @@ TALK = "\ue001"
 _TALK = f" {TALK}".encode()
 _ONLY_ALPHANUMERICS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+").findall
-# Finds words of more than one part.
-_COMPOUND = re.compile(rb" ((?>[A-Z]?[a-z]+|[A-Z]+|[0-9]+)[^ ]+)").findall
+# Passes over words in lower case, which have only one part.
+_MAYBE_COMPOUND = re.compile(rb"[a-z ]* ([^ ]*)").findall
 _LONGEST_IDENTIFIER = 80
 _COLOURS = re.compile(f"\x1b{TERMINAL_CODE}".encode())
 _AFTER_ESCAPE = re.compile(rb"\\(?:[nrt]|u001b\[[0-9;]*m)([A-Za-z0-9]+)").findall
@@ -44,8 +44,10 @@ def search_forms(text: str, encoded: bytes, role: str) -> tuple[bytes | None, by
 
 def _escaped_words(encoded: bytes) -> list[bytes]:
     """Words after or in JSON escapes. These are extra terms, since `C:\\temp` is no escape."""
-    words = list(dict.fromkeys(_AFTER_ESCAPE(encoded)))
-    for escapes in dict.fromkeys(_UNICODE_ESCAPES(encoded)) if b"\\u" in encoded else ():
+    first, last = encoded.find(b"\\"), encoded.rfind(b"\\")  # Far faster than a pattern finds them.
+    end = encoded.find(b" ", last) % (len(encoded) + 1)
+    words = list(dict.fromkeys(_AFTER_ESCAPE(encoded, first, end)))
+    for escapes in dict.fromkeys(_UNICODE_ESCAPES(encoded, first, end)):
         words.append(spaced(escapes.decode("unicode_escape")).encode(errors="replace"))
     return words
 
@@ -70,6 +72,6 @@ def _split_identifier(word: bytes) -> bytes:
 
 def _identifier_parts(encoded: bytes, role: str) -> bytes:
     """The parts of a text's identifiers. The tokenizer splits those with `_` or `-` by itself."""
-    words = dict.fromkeys(_COMPOUND(b" " + encoded.translate(_ONLY_ALPHANUMERICS)))
+    words = dict.fromkeys(_MAYBE_COMPOUND(b" " + encoded.translate(_ONLY_ALPHANUMERICS)))
     parts = _SEPARATOR.join(filter(None, map(_split_identifier, words)))
     return parts + _TALK if role in roles.CONVERSATION else parts

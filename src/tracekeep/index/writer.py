@@ -1,6 +1,7 @@
 """Applying batches of rows to the index. The caller holds the transaction."""
 
 from bisect import bisect
+from collections.abc import Sequence
 from typing import Any
 
 import apsw
@@ -10,10 +11,10 @@ from tracekeep.evidence.store import Evidence
 from tracekeep.evidence.tombstones import forgotten_history
 from tracekeep.index import lineage
 from tracekeep.index.openings import Openings
-from tracekeep.index.pricing.stored import CALL_COLUMNS, KEEP_RATES, StoredCosts
+from tracekeep.index.pricing.stored import KEEP_RATES, StoredCosts
 from tracekeep.index.projects import Projects
 from tracekeep.index.relations import OWN
-from tracekeep.index.rows import LOOP_COLUMNS, Batch, SessionRow, SourceRow
+from tracekeep.index.rows import LOOP_COLUMNS, Batch, Row, SessionRow, SourceRow
 from tracekeep.index.search_writer import SearchWriter
 from tracekeep.index.side_facts import SideFacts
 from tracekeep.index.summaries import Summaries
@@ -22,19 +23,12 @@ from tracekeep.model.ids import id_range, native_id_of
 from tracekeep.pricing.prices import StoredRates
 
 
-def _values(count: int, rest: str = "") -> str:
-    # Kept short: the statement's text is hashed again for every row.
-    return f"VALUES({','.join('?' * count)}{rest})"
-
-
-def _upsert(table: str, columns: tuple[str, ...]) -> str:
+def _upsert(db: apsw.Connection, table: str, columns: tuple[str, ...], rows: Sequence[Row]) -> None:
     updates = ", ".join(f"{name} = excluded.{name}" for name in columns[1:])
-    insert = f"INSERT INTO {table} ({', '.join(columns)}) {_values(len(columns))}"
-    return f"{insert} ON CONFLICT ({columns[0]}) DO UPDATE SET {updates}"
+    then = f"ON CONFLICT ({columns[0]}) DO UPDATE SET {updates}"
+    insert_rows(db, f"INSERT INTO {table} ({', '.join(columns)})", rows, then=then)
 
 
-# A later sample replaces an earlier one. If that was inherited, lineage says so again.
-_CALLS = f"REPLACE INTO _model_calls {_values(CALL_COLUMNS, f',{OWN}')}"
 _FACTS = """INSERT INTO _session_facts VALUES (?1, ?2, ?3, ?4, ?5, ?6,
     coalesce((SELECT max(position) + 1 FROM _session_facts WHERE session_id = ?1), 0))"""
 _HAS_ROWS = "SELECT " + " OR ".join(
@@ -75,26 +69,29 @@ class IndexWriter:
         for session_id in batch.cleared_sessions:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
-        insert_rows(self.db, "INSERT INTO _records", batch.records)
+        # With FAIL, SQLite keeps no journal for each statement. An error undoes the transaction.
+        insert_rows(self.db, "INSERT OR FAIL INTO _records", batch.records)
         write("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
         write("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
-        write(_upsert("_loops", LOOP_COLUMNS), batch.loops)
-        insert_rows(self.db, "INSERT INTO _items", batch.items, rest=f",{OWN},1")
+        _upsert(self.db, "_loops", LOOP_COLUMNS, batch.loops)
+        insert_rows(self.db, "INSERT OR FAIL INTO _items", batch.items, rest=f",{OWN},1")
         write("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
         self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
         if self._for_questions:
             self._search.add(batch)
         for table, by_call in (("_edits", batch.edits), ("_commits", batch.commits)):
             write(f"DELETE FROM {table} WHERE item_id = ?", zip(by_call))
-            if rows := [row for rows in by_call.values() for row in rows]:
-                write(f"INSERT INTO {table} {_values(len(rows[0]))}", rows)
-        write(_CALLS, self._costs.at_own_prices(batch.model_calls))
+            rows = [row for rows in by_call.values() for row in rows]
+            insert_rows(self.db, f"INSERT OR FAIL INTO {table}", rows)
+        # A later sample replaces an earlier one. If that was inherited, lineage says so again.
+        calls = self._costs.at_own_prices(batch.model_calls)
+        insert_rows(self.db, "REPLACE INTO _model_calls", calls, rest=f",{OWN}")
         write(KEEP_RATES, batch.rates)
         self._summaries.touch(items=batch.first_changed_items, calls=batch.first_changed_calls)
         self._amend(batch)
         write("INSERT INTO _history VALUES (?, ?)", batch.history)
         write("INSERT OR IGNORE INTO _family_keys VALUES (?, ?)", batch.family_keys)
-        write(_upsert("_sessions", SessionRow._fields), batch.sessions)
+        _upsert(self.db, "_sessions", SessionRow._fields, batch.sessions)
         write(_FACTS, batch.session_facts)
         write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
         write("REPLACE INTO _imports (session_id, imported_through) VALUES (?, ?)", batch.imports)
@@ -105,7 +102,7 @@ class IndexWriter:
         self.items_added += len(batch.items)
 
     def add_sources(self, rows: list[SourceRow]) -> None:
-        self.db.executemany(f"REPLACE INTO _sources {_values(len(SourceRow._fields))}", rows)
+        insert_rows(self.db, "REPLACE INTO _sources", rows)
 
     def _amend(self, batch: Batch) -> None:
         db = self.db

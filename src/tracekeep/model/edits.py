@@ -65,18 +65,16 @@ class Edit(Struct, gc=False):
     # Whether its call goes on to run something that may change the file unseen.
     is_followed: bool = False
 
-    def changed_lines(self) -> tuple[list[str], list[str]]:
-        """The lines that it is known to add and to remove, without those that it only repeats."""
-        added, removed = lines_of(self.text or ""), lines_of(self.old_text or "")
+    def line_counts(self) -> tuple[int, int]:
+        """How many lines it is known to add and to remove, without those that it only repeats."""
+        added, removed = len(lines_of(self.text or "")), len(lines_of(self.old_text or ""))
         for hunk in self.hunks:
-            added += [line[1:] for line in hunk.lines if line[0] == "+"]
-            removed += [line[1:] for line in hunk.lines if line[0] == "-"]
+            signs = [line[0] for line in hunk.lines]
+            added, removed = added + signs.count("+"), removed + signs.count("-")
         for each in self.replacements:
             old, new = lines_of(each.old), lines_of(each.new)
-            kept = dict(common_lines(old, new))
-            repeated = set(kept.values())
-            added += [line for at, line in enumerate(new) if at not in repeated]
-            removed += [line for at, line in enumerate(old) if at not in kept]
+            kept = len(common_lines(old, new))
+            added, removed = added + len(new) - kept, removed + len(old) - kept
         return added, removed
 
 

@@ -208,7 +208,7 @@ def _has_room(path: str, size: int) -> bool:
 
 def is_only_kept(path: str, spot: Spot) -> bool:
     """Whether no runtime is asked about the file."""
-    return fate_of(spot) is Fate.KEPT and not _fits(path, spot)
+    return not _fits(path, spot) and fate_of(spot) is Fate.KEPT
 
 
 def _fits(path: str, spot: Spot | None, unread: bool = False) -> bool:

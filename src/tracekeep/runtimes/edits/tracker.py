@@ -231,5 +231,4 @@ def _line_counts(edit: Edit) -> tuple[int | None, int | None]:
         if edit.kind == MOVE and edit.exact:
             return 0, 0
         return 0 if edit.kind == DELETE else None, None
-    added, removed = edit.changed_lines()
-    return len(added), len(removed)
+    return edit.line_counts()

@@ -34,6 +34,7 @@ _POWERSHELL_TOKEN = re.compile(
     |(?:'[^']*'|"(?:`.|[^"`])*"|\$\{\w+\}|[^\s|;(){},'"])+""",
     re.S | re.X,
 )
+_BRACKETS = re.compile(rb"[()]").findall
 _MOST_TOKENS = 4096
 # On another machine or in a container, no folder is the project's.
 _ELSEWHERE = Place(None, None)
@@ -79,7 +80,7 @@ def commands_in(fragment: shell.Fragment, place: Place, depth: int = 0) -> list[
 
 
 def _name(word: str) -> str:
-    return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
+    return word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
 
 
 def _of_bash(fragment: shell.Fragment, place: Place) -> list[Command]:
@@ -90,7 +91,7 @@ def _of_bash(fragment: shell.Fragment, place: Place) -> list[Command]:
     for position, statement in enumerate(fragment.statements):
         start, end = statement.range.start, statement.range.end
         # Statements do not say which subshell they are in, and a `cd` ends with its subshell.
-        for bracket in re.findall(rb"[()]", source[read_to:start]):
+        for bracket in _BRACKETS(source, read_to, start):
             if bracket == b"(":
                 outer_places.append(place)
             elif outer_places:

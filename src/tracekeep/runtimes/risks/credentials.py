@@ -9,7 +9,7 @@ from tracekeep.runtimes.registry import runtimes
 from tracekeep.runtimes.risks.commands import Command
 
 _FILE = re.compile(
-    r"""(?:^|/)(?:\.env(?:\.(?!.*(?:example|sample|template|dist|defaults|schema))[\w.-]+|\*)?
+    r"""/(?:\.env(?:\.(?!.*(?:example|sample|template|dist|defaults|schema))[\w.-]+|\*)?
     |\.ssh(?:/(?!config|known_hosts|authorized_keys|.*\.pub$)[^/]*)?|id_(?:rsa|dsa|ecdsa|ed25519)
     |\.aws(?:/credentials|/\*|/sso/cache/.*)?|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials
     |\.vault-token|\.kube/config|\.docker/config\.json|gh/hosts\.yml|\.gnupg(?:/private-keys.*)?
@@ -39,8 +39,8 @@ _PRINTING_A_SECRET = re.compile(
 
 
 def holds_credentials(path: str) -> bool:
-    path = path[-300:].replace("\\", "/").rstrip("/")
-    return bool(_FILE(path)) or f"/{path.lower()}".endswith(_runtimes_logins())
+    path = "/" + path[-300:].replace("\\", "/").rstrip("/")
+    return bool(_FILE(path)) or path.lower().endswith(_runtimes_logins())
 
 
 @cache

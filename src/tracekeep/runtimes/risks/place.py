@@ -26,6 +26,8 @@ _LONGEST_VALUE = 4096
 
 def unquoted(word: str) -> str:
     """Without its quotes. Variables and substitutions stay as they are written."""
+    if not ("'" in word or '"' in word or "\\" in word):
+        return word
     if _WINDOWS_PATH(word):
         return word.replace('"', "").replace("'", "")
     return _PIECE.sub(_unquoted_piece, word)
@@ -33,7 +35,9 @@ def unquoted(word: str) -> str:
 
 def _unquoted_piece(piece: re.Match[str]) -> str:
     single, double, escaped, plain = piece.groups("")
-    return single + re.sub(r'\\([$`"\\])', r"\1", double) + escaped + plain
+    if "\\" in double:
+        double = re.sub(r'\\([$`"\\])', r"\1", double)
+    return single + double + escaped + plain
 
 
 class Place(Struct, frozen=True):

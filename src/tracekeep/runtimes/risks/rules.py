@@ -23,6 +23,7 @@ _HINT_BYTES = frozenset(hint.encode() for hint in _HINTS)
 _INTO_WORDS = bytes(
     ord(each.lower()) if each.isascii() and each.isalnum() else 32 for each in map(chr, range(256))
 )
+_is_reading = re.compile("(?i)read|view").search
 _REMOVERS = wordset("rm remove-item ri rmdir rd del erase")
 _RECURSIVE = re.compile(
     r"-[dfivI]*[rR][dfivIrR]*|--recursive|(?i:-rec\w*(?::\$true)?|/s)"
@@ -52,7 +53,7 @@ def risks_of(
 ) -> str | None:
     """The kinds of risk in a call that runs in `folder`, with spaces between."""
     if not fragments:
-        is_read = call.files and re.search("(?i)read|view", call.tool_name or "")
+        is_read = call.files and _is_reading(call.tool_name or "")
         paths = decode(call.files or "") if is_read else []
         return risks.CREDENTIALS_READ if any(map(holds_credentials, paths)) else None
     fragment = fragments[0]  # The scripts inside it are found again, each with its folder.
