@@ -1,6 +1,8 @@
 import json
 from contextlib import closing
 
+import pytest
+from builders import Cursor
 from builders.copilot_chat import write_workspace
 from builders.cursor_ide import CursorIde, connect
 from support.queries import column, one, rows, timeline
@@ -96,3 +98,27 @@ def test_outcomes_edits_and_subagents(history, home):
     assert column(history, "SELECT failed FROM items WHERE role = 'tool.output'") == [0, None, 1]
     assert sorted(column(history, "SELECT outcome FROM loops")) == ["completed", "interrupted"]
     assert one(history, "SELECT count(*) FROM sessions WHERE delegated_from NOT NULL") == 1
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_chat_that_also_has_a_transcript_counts_once(history, home, step):
+    chat = CursorIde(1).turn("Fix the needle in @a.py", "Done", "make")
+    transcript = Cursor(1).turn("Fix the needle in a.py", "Done", "make")
+    transcript.id, transcript.folder = chat.id, chat.id
+    for trace in (chat, transcript, Cursor(2).turn("Other", "Done"))[::step]:
+        trace.write(home)
+        history.sync()
+    assert sorted(each.runtime for each in history.sessions().sessions) == ["cursor", "cursor-ide"]
+    assert len(history.search("needle").hits) == 1
+    assert history.session(chat.id[:8]).runtime == "cursor-ide"
+    assert history.session(f"cursor:{chat.id}").runtime == "cursor"
+    own = "SELECT count(*) FROM loops WHERE NOT inherited"
+    for trace in (transcript, chat):  # Either may be a turn ahead for a while.
+        trace.turn("More", "Done").write(home)
+        history.sync()
+        assert one(history, own) == 3
+    history.forget(chat.id)
+    history.sync()
+    assert column(history, "SELECT text FROM items") == ["Other", "Done"]
+    history.close()
+    assert files_holding(history.folder, "Fix the needle") == set()

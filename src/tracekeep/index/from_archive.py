@@ -376,8 +376,10 @@ class _ArchivedSession:
             return
         subjects = [side_files.subject(self.runtime.name, timeline.key), *self.folders]
         self.rows.batch.subjects += [(self.session_id, each) for each in subjects]
+        if self.runtime.retells:
+            timeline.header.imported_through = timeline.step
         if imported := timeline.header.imported_through:
-            self.rows.batch.imports.append((self.session_id, imported))
+            self.rows.batch.imports.append((self.session_id, imported, self.runtime.retells))
         timeline.add_family_key(timeline.key)
         if timeline.header.forked_from is not None:
             timeline.add_family_key(timeline.header.forked_from.key)

@@ -4,6 +4,8 @@ An import has new ids and keeps only text. Its original is the Session that a si
 Failing that, it is an earlier one of another runtime in the same folder with the same first
 request. The Loops up to the last request that the original also has are duplicates. While no
 original is indexed, an earlier import of it stands in for it.
+
+A retelling is one runtime's lesser copy of a Session that another keeps under the same key.
 """
 
 from collections import Counter
@@ -29,6 +31,11 @@ ON other.working_directory = own.working_directory
 AND iif(other.runtime = own.runtime,
     other.key < own.key AND other.session_id IN (SELECT session_id FROM _imports),
     other.runtime != '{LEDGER}')
+WHERE retells IS NULL
+UNION ALL
+SELECT own.session_id, other.session_id, own.identity_record_id, other.key, 0 FROM _imports
+CROSS JOIN _sessions AS own USING (session_id) CROSS JOIN _sessions AS other
+ON other.key = own.key AND other.runtime = retells
 """
 _WITH_CANDIDATES = f"WITH candidates (own, other, record_id, key, is_import) AS ({_CANDIDATES})"
 _NAMED_ORIGINALS = f"""SELECT value FROM _subjects JOIN _statements USING (subject)
@@ -90,7 +97,7 @@ class _Matcher:
             SELECT other, record_id, key, is_import FROM candidates WHERE own = ? ORDER BY key"""
         found = list(map(_Candidate._make, db.execute(query, (session_id,))))
         shared = {
-            (other, record_id): self._last_shared(inputs, other)
+            (other, record_id): self._last_shared(session_id, inputs, other)
             for other, record_id in (self._likeliest(found, inputs[0]) if inputs else ())
         }
         if not shared:
@@ -141,9 +148,13 @@ class _Matcher:
             return False
         return not (first.at and request.at and first.at > request.at)
 
-    def _last_shared(self, inputs: list[_Input], original: int) -> int:
+    def _last_shared(self, session_id: int, inputs: list[_Input], original: int) -> int:
         """The step of the last input that the original has too. One said twice must be so there."""
-        unmatched, last = Counter(each.digest for each in self._inputs(original)), 0
+        originals = self._inputs(original)
+        if self._db.execute("SELECT retells FROM _imports WHERE session_id = ?", (session_id,)).get:
+            # It may spell them in another way, and their order is enough.
+            return max((each.step for each in inputs[: len(originals)]), default=0)
+        unmatched, last = Counter(each.digest for each in originals), 0
         for each in inputs:
             if unmatched[each.digest]:
                 unmatched[each.digest] -= 1

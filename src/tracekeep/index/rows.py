@@ -107,7 +107,7 @@ class Batch(Struct):
     restated_sources: list[int] = []
     statements: list[Row] = []
     subjects: list[tuple[int, int]] = []
-    imports: list[tuple[int, int]] = []
+    imports: list[tuple[int, int, str | None]] = []
     states: list[Row] = []
     sources: list[SourceRow] = []
     bytes_read: int = 0

@@ -157,6 +157,8 @@ CREATE INDEX _subjects_by_subject ON _subjects (subject);
 CREATE TABLE _imports (
     session_id INTEGER PRIMARY KEY,
     imported_through INTEGER NOT NULL,
+    -- The runtime whose Session of the same key is its original, if there is one.
+    retells TEXT,
     original_id INTEGER,
     record_id INTEGER,
     heuristic INTEGER,

@@ -94,7 +94,8 @@ class IndexWriter:
         _upsert(self.db, "_sessions", SessionRow._fields, batch.sessions)
         write(_FACTS, batch.session_facts)
         write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
-        write("REPLACE INTO _imports (session_id, imported_through) VALUES (?, ?)", batch.imports)
+        imports = "_imports (session_id, imported_through, retells)"
+        write(f"REPLACE INTO {imports} VALUES (?, ?, ?)", batch.imports)
         self._side_facts.add(batch)
         self.add_sources(batch.sources)
         self._unlinked.update(row.session_id for row in batch.sessions)

@@ -10,7 +10,7 @@ from tracekeep.model.ids import FIRST_LEDGER_SESSION, LEDGER
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import Scope
-from tracekeep.query.sessions import LATEST_FIRST, NO_CYCLE, Session, select_sessions
+from tracekeep.query.sessions import LATEST_FIRST, NO_CYCLE, NO_RETELLING, Session, select_sessions
 from tracekeep.query.totals.sums import SESSION_OF_CHUNK
 
 TALLY_KINDS = {"tool": "tool", "program": "program", "edited": "file"}
@@ -65,6 +65,8 @@ def list_sessions(
         where.add(f"({key}) IN (s.forked_key, s.delegated_key)", parent)
     # These filters may single out a cycle or a subagent, which must then be listed.
     singled_out = tallied or parent is not None or "session" in scope.filters
+    if "runtime" not in scope.filters:
+        where.add(NO_RETELLING)
     left_out = 0
     if not (cycles or singled_out or "runtime" in scope.filters):
         left_out = _count(db, where, f"session_id >= {FIRST_LEDGER_SESSION}")

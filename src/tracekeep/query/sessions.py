@@ -16,6 +16,9 @@ from tracekeep.model.ids import LEDGER, is_ledger_session
 LAST = "last"
 LATEST_FIRST = "ORDER BY last_active_at DESC, session_id DESC"
 NO_CYCLE = f"runtime != '{LEDGER}'"
+# Leaves out each Session that only retells another, and adds nothing to it.
+NO_RETELLING = """s.session_id NOT IN (SELECT session_id FROM main._imports
+    WHERE retells NOT NULL AND duplicated_through = imported_through)"""
 _UNRESOLVED = """iif(coalesce(forked_key, delegated_key) IS NULL, '[]', (
     SELECT json_group_array(DISTINCT value) FROM json_each(json_array(forked_key, delegated_key))
         AS named WHERE value NOT NULL AND NOT EXISTS (
@@ -117,14 +120,15 @@ def find_session(db: apsw.Connection, name: str) -> Session:
         found = select_sessions(
             db,
             "native_id >= ?1 AND native_id < ?1 || char(1114111) AND ?1 != ''"
-            f" AND runtime = coalesce(?2, runtime) AND {NO_CYCLE} ORDER BY native_id LIMIT 6",
+            f" AND coalesce(runtime = ?2, {NO_RETELLING}) AND {NO_CYCLE}"
+            " ORDER BY native_id LIMIT 6",
             prefix,
             within,
         )
         if found:
             return _only(name, [each for each in found if each.native_id == prefix] or found)
     if name == LAST:
-        for session in select_sessions(db, f"{NO_CYCLE} {LATEST_FIRST} LIMIT 1"):
+        for session in select_sessions(db, f"{NO_CYCLE} AND {NO_RETELLING} {LATEST_FIRST} LIMIT 1"):
             return session
     raise NotFoundError(f"no Session's id begins with {name!r}. `tracekeep sessions` lists them.")
 
@@ -165,6 +169,17 @@ def with_subagents(db: apsw.Connection, sessions: list[Session]) -> list[Session
 def with_ancestors(db: apsw.Connection, sessions: list[Session]) -> list[Session]:
     """The Sessions, and those that they were forked from, at any depth."""
     return _with_relatives(db, sessions, "other.key = known.forked_key")
+
+
+def with_retellings(db: apsw.Connection, sessions: list[Session]) -> list[Session]:
+    """The Sessions, and the same ones as another runtime keeps them."""
+    ids = [session.session_id for session in sessions]
+    where = """session_id IN (SELECT other.session_id
+        FROM json_each(?1) CROSS JOIN _sessions AS own ON own.session_id = value
+        CROSS JOIN _sessions AS other ON other.key = own.key AND other.runtime != own.runtime
+        CROSS JOIN _imports AS i ON i.session_id IN (own.session_id, other.session_id)
+        WHERE retells IN (own.runtime, other.runtime) EXCEPT SELECT value FROM json_each(?1))"""
+    return sessions + select_sessions(db, where, str(ids))
 
 
 def _with_relatives(db: apsw.Connection, sessions: list[Session], link: str) -> list[Session]:

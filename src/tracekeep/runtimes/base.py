@@ -167,6 +167,8 @@ class Runtime:
     entry_id: ClassVar[str | None] = None
     # The kinds of Source whose lines have neither ids nor times, so that new ones can equal old.
     untimed_kinds: ClassVar[tuple[str, ...]] = ()
+    # Another runtime that may keep one of its Sessions too, under the same id and more fully.
+    retells: ClassVar[str | None] = None
     # Whether a fork points into its parent's file, and so cannot be resumed without it.
     forks_need_parents: ClassVar[bool] = False
     # Whether a fork copies other Sessions' files, so that each copy is restored as long as it was.

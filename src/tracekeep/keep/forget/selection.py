@@ -19,7 +19,14 @@ from tracekeep.model.ids import FIRST_LEDGER_RECORD, FIRST_LEDGER_SESSION
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.scope import narrow
-from tracekeep.query.sessions import LAST, Session, find_session, select_sessions, with_subagents
+from tracekeep.query.sessions import (
+    LAST,
+    Session,
+    find_session,
+    select_sessions,
+    with_retellings,
+    with_subagents,
+)
 from tracekeep.text_hash import hash_text
 from tracekeep.when import When, moment
 
@@ -92,7 +99,10 @@ def _sessions(index: IndexReader, selection: Selection) -> list[Session]:
     else:
         named = (find_session(index, name) for name in selection.sessions)
         chosen = list({session.session_id: session for session in named}.values())
-    chosen = with_subagents(index, chosen) if selection.subagents else chosen
+    chosen = with_retellings(index, chosen)
+    chosen = (
+        with_retellings(index, with_subagents(index, chosen)) if selection.subagents else chosen
+    )
     among = None if selection.among is None else set(selection.among)
     return [each for each in chosen if among is None or each.session_id in among]
 

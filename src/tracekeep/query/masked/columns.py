@@ -92,7 +92,7 @@ COLUMNS: dict[str, dict[str, str]] = {
     },
     "_subjects": {**_plain("session_id"), "subject": HIDDEN},
     "_imports": _plain(
-        "session_id imported_through original_id record_id heuristic duplicated_through"
+        "session_id imported_through retells original_id record_id heuristic duplicated_through"
     ),
     "_loops": {
         **_plain("loop_id session_id step start_record_id started_at heuristic end_record_id"),

@@ -47,6 +47,7 @@ class Cursor(Runtime):
     reading_tools = ("Read", "ReadFile")
     readers: ClassVar = {TRACE: f"{__name__}.reader:CursorReader"}
     rewrites_traces = True  # Nothing promises otherwise.
+    retells = "cursor-ide"
     untimed_kinds = (TRACE,)
     layout = (
         *(f"projects/*/agent-transcripts/{depth}*.jsonl" for depth in ("", "*/", "*/subagents/")),
