@@ -37,7 +37,11 @@ def said(history, trace=None):
 
 def test_vibes_settings_are_kept_once_and_without_credentials(history, home, tmp_path):
     trace = Vibe(1).turn("One", "Done")
-    trace.config["mcp_servers"] = [{"name": "db", "headers": {"X-Key": "planted-login"}}]
+    trace.config["mcp_servers"] = [
+        {"name": "db", "headers": {"X-Key": "planted-login"}},
+        {"name": "web", "url": "https://mcp.example/?key=planted-login"},
+        {"name": "pg", "command": "pg-mcp", "args": ["postgres://app:planted-login@db/shop"]},
+    ]
     trace.about["system_prompt"] = {"content": "Be brief. " * 2000}
     trace.write(home)
     synced(history)
@@ -46,7 +50,7 @@ def test_vibes_settings_are_kept_once_and_without_credentials(history, home, tmp
     assert one(history, "SELECT model, input FROM model_calls") == ("devstral-medium-latest", 2220)
     history.restore(all=True, to=tmp_path / "out")
     restored = tmp_path / "out" / path.relative_to(home).with_name("meta.json")
-    trace.config["mcp_servers"][0]["headers"] = {}
+    del trace.config["mcp_servers"]
     assert json.loads(restored.read_bytes()) == trace.metadata()
     history.close()
     assert files_holding(history.folder, "planted-login") == set()

@@ -7,31 +7,33 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tracekeep.runtimes.base import members
+
 # The members of `meta.json`, and the two parts of Vibe 1's single file.
 META, OLD_META, MESSAGES = "meta", "metadata", "messages"
 _SETTINGS = ("config", "agent_config", "agent_profile")
-# In settings, what is sent to a server or given to a program may be a credential.
-_PASSED_ON = ("headers", "extra_headers", "env", "api_key")
+# All that is kept of settings. A server's address, arguments or headers may hold a credential.
+_NAMING_THE_MODEL = ("active_model", "name", "alias", "provider")
 
 
 def rows_in(document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
     about, messages = document.get(OLD_META), document.get(MESSAGES)
     table = OLD_META if isinstance(about, dict) and isinstance(messages, list) else META
     for name, value in (document[OLD_META] if table == OLD_META else document).items():
-        yield table, name, _without_credentials(value) if name in _SETTINGS else value
+        yield table, name, _model_in(value) if name in _SETTINGS else value
     if table == OLD_META:
         yield from ((MESSAGES, str(at), each) for at, each in enumerate(document[MESSAGES]))
 
 
-def _without_credentials(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_credentials(each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        name: type(each)() if name in _PASSED_ON else _without_credentials(each)
-        for name, each in value.items()
-    }
+def _model_in(settings: Any) -> dict[str, Any] | None:
+    if not isinstance(settings, dict):
+        return None
+    kept: dict[str, Any] = dict(members(settings, *_NAMING_THE_MODEL))
+    if isinstance(models := settings.get("models"), dict):
+        kept["models"] = {alias: _model_in(each) for alias, each in models.items()}
+    elif isinstance(models, list):
+        kept["models"] = list(map(_model_in, models))
+    return kept
 
 
 def document_of(records: Iterable[bytes]) -> bytes:
