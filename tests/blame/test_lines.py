@@ -28,6 +28,13 @@ def test_a_run_names_the_request_the_explanation_and_the_edit(shop, synced, cli)
         assert [part["first"], part["last"]] == expected
 
 
+def test_steering_stands_beside_the_request_and_not_in_its_place(shop, synced, cli):
+    trace = shop.agent("Add sales tax").reply("Looking.").steer("Keep it short")
+    (run,) = synced(shop.write(trace, "tax.py", TAX)).blame("tax.py").runs
+    assert (run.request, run.steering) == ("Add sales tax", "Keep it short")
+    assert "steered:  Keep it short" in cli("blame", "tax.py").output
+
+
 def test_a_subagents_lines_are_its_launchers(shop, synced):
     trace = shop.agent("Add sales tax")
     child = shop.write(trace.delegate("Write tax.py", "Done"), "tax.py", TAX)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])
 LANGUAGES = ("sh", "console", "python")
 # Any other name fails the test, so that no example escapes it by being called `bash`.
 NOT_RUN = ("", "text", "json", "jsonl", "toml", "yaml", "ini", "sql", "http")

@@ -39,7 +39,8 @@ def _edit_lines(edits: dict[int, list[LineRun]]) -> Iterator[str]:
         facts = (run.model, wording.local_time(run.occurred_at), f"{run.rule}, {run.strength}")
         head = (f"lines {spans}{more}", f"session={run.short_id}", item_ref(item_id))
         yield " | ".join(filter(None, (*head, *facts)))
-        for label, text in (("asked", run.request), ("said", run.explanation)):
+        texts = {"asked": run.request, "steered": run.steering, "said": run.explanation}
+        for label, text in texts.items():
             if text:
                 shown = "as above" if text in said else wording.shortened(text, _TEXT_LENGTH)
                 said.add(text)

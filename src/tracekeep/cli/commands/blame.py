@@ -15,6 +15,7 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import echo, notice, print_json, print_table
 from tracekeep.control_codes import one_line
 from tracekeep.figures import cost, count
+from tracekeep.model.item_refs import item_ref
 
 if TYPE_CHECKING:
     from tracekeep.api import Blame, LineRun
@@ -122,7 +123,11 @@ def _print_runs(blame: "Blame") -> None:
         commit = "several " if more else run.commit[:8] if run.commit else "not yet "
         start = f"{click.style(span.ljust(width), bold=True)}  {commit}"
         click.echo(f"{start}  {one_line(_facts(run))}")
-        for label, field in (("asked", "request"), ("said", "explanation")):
+        for label, field in (
+            ("asked", "request"),
+            ("steered", "steering"),
+            ("said", "explanation"),
+        ):
             if (text := getattr(run, field)) and text != getattr(before, field, None):
                 echo(f"{'':{width}}  {label + ':':8}  {wording.shortened(text, _WIDTH)}")
         before = run if run.session else before
@@ -135,7 +140,7 @@ def _facts(run: "LineRun") -> str:
         f"{run.runtime} {run.short_id}{' (subagent)' if run.subagent else ''}",
         run.model,
         wording.local_time(run.occurred_at),
-        f"Item {run.item_id}",
+        item_ref(run.item_id or 0),
         f"{run.rule}, {run.strength}",
     )
     return "  ".join(fact for fact in facts if fact)

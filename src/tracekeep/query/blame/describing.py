@@ -26,8 +26,9 @@ _CALL = """SELECT i.occurred_at, i.loop_id, i.step, l.model, (SELECT min(item_id
     FROM main._items AS i LEFT JOIN _loops AS l USING (loop_id) WHERE item_id = ?"""
 _MODEL = """SELECT model, provider FROM _model_calls WHERE call_id = (SELECT call_id
     FROM main._model_calls WHERE loop_id = ?1 AND model NOT NULL ORDER BY abs(step - ?2) LIMIT 1)"""
-_ASKED = f"role IN ('{roles.REQUEST}', '{roles.STEERING}', '{roles.DELEGATION}')"
-_HUMAN = f"role IN ('{roles.REQUEST}', '{roles.STEERING}')"
+_ASKED = f"role IN ('{roles.REQUEST}', '{roles.DELEGATION}')"
+_HUMAN = f"role = '{roles.REQUEST}'"
+_STEERED = f"role = '{roles.STEERING}'"
 _SAID = f"role IN ('{roles.COMMENTARY}', '{roles.FINAL_ANSWER}')"
 _NEAREST = """SELECT item_id FROM main._items WHERE item_id BETWEEN ? AND ? AND text_bytes AND {}
     ORDER BY item_id {} LIMIT 1"""
@@ -68,11 +69,17 @@ class Describer:
         at, loop_id, step, model, loop_start = db.execute(_CALL, (item_id,)).get
         model, provider = db.execute(_MODEL, (loop_id, step)).get or (model, None)
         first, last = id_range(own.session_id)
-        request = None
+        request = steering = None
         if own is not top and at is not None:
-            request = self._nearest(*id_range(top.session_id), f"{_HUMAN} AND occurred_at <= {at}")
-        request = request or self._nearest(first, item_id, _HUMAN if own is top else _ASKED)
-        asked = request if request and first <= request <= last else first
+            top_first, top_last = id_range(top.session_id)
+            before = f"occurred_at <= {at}"
+            request = self._nearest(top_first, top_last, f"{_HUMAN} AND {before}")
+            steering = self._nearest(request or top_first, top_last, f"{_STEERED} AND {before}")
+        if request is None:
+            request = self._nearest(first, item_id, _HUMAN if own is top else _ASKED)
+            steering = self._nearest(request or first, item_id, _STEERED)
+        latest = steering or request
+        asked = latest if latest and first <= latest <= last else first
         said = self._nearest(max(asked, loop_start or first), item_id, _SAID)
         if said is None and loop_id is not None:
             said = self._nearest(item_id, last, f"{_SAID} AND loop_id = {loop_id}", "ASC")
@@ -88,6 +95,8 @@ class Describer:
             item_id=item_id,
             request=self._text(request),
             request_item_id=request,
+            steering=self._text(steering),
+            steering_item_id=steering,
             explanation=self._text(said),
             explanation_item_id=said,
         )
@@ -148,7 +157,12 @@ class Tally:
             found.rule, found.strength = rule, STRONG
         _note(found.models, call.model)
         _note(found.requests, call.request)
-        for each in (call.request_item_id, call.explanation_item_id, item_id):
+        for each in (
+            call.request_item_id,
+            call.steering_item_id,
+            call.explanation_item_id,
+            item_id,
+        ):
             _note(found.item_ids, each)
         return found
 

@@ -28,6 +28,9 @@ class LineRun(Struct):
     # The start of each text. Its Item has all of it.
     request: str | None = None
     request_item_id: int | None = None
+    # The person's latest message between the request and the edit.
+    steering: str | None = None
+    steering_item_id: int | None = None
     explanation: str | None = None
     explanation_item_id: int | None = None
     rule: str = "unknown"

@@ -92,7 +92,8 @@ FIELDS = {
         "session short_id runtime title commits rule strength models requests"
     ),
     "query.blame.results.LineRun": _fields(
-        "commit session short_id subagent runtime model provider request explanation rule strength",
+        "commit session short_id subagent runtime model provider request steering explanation "
+        "rule strength",
         text="file",
     ),
     "query.changes.model.Changes": _fields("folder"),
