@@ -14,6 +14,7 @@ CREATE TABLE IF NOT EXISTS session_windows (
 CREATE TABLE IF NOT EXISTS transcript_events (
     session_id TEXT, seq INTEGER, event_json, created_at, event_zstd,
     PRIMARY KEY (session_id, seq));
+CREATE TABLE IF NOT EXISTS session_nodes (session_key PRIMARY KEY, current_session_id);
 CREATE TABLE IF NOT EXISTS auth_profile_store (store_key PRIMARY KEY, store_json);
 INSERT OR IGNORE INTO auth_profile_store VALUES ('primary', 'planted-login');
 """
@@ -54,6 +55,7 @@ class OpenClaw(Pi):
             db.executescript(_SCHEMA)
             window = (self.id, self.key, self.spawned_by, at)
             db.execute("INSERT OR IGNORE INTO session_windows VALUES (?, ?, ?, ?, NULL)", window)
+            db.execute("REPLACE INTO session_nodes VALUES (?, ?)", (self.key, self.id))
             for seq, text in enumerate(map(json.dumps, self.lines)):
                 is_long = len(text) > _LONGEST_PLAIN_EVENT
                 plain, packed = (
@@ -61,4 +63,15 @@ class OpenClaw(Pi):
                 )
                 row = (self.id, seq, plain, at + seq, packed)
                 db.execute("INSERT OR IGNORE INTO transcript_events VALUES (?, ?, ?, ?, ?)", row)
+        return path
+
+    def write_cold(self, home):
+        """What cold storage makes of its rows."""
+        rows = ({"seq": at, "event_json": json.dumps(line)} for at, line in enumerate(self.lines))
+        lines = [{"kind": "header", "sessionId": self.id}]
+        lines += [{"kind": "event", "row": row} for row in rows]
+        lines.append({"kind": "identity", "row": {"seq": 0}})
+        path = Path(home) / f".openclaw/agents/main/sessions/cold/{'0' * 64}.jsonl.zst"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(zstandard.compress("".join(f"{json.dumps(x)}\n" for x in lines).encode()))
         return path

@@ -2,14 +2,20 @@
 
 import json
 
+import pytest
+from builders.cline import Cline
 from builders.droid import Droid
+from builders.hermes import Hermes
 from builders.kimi import KimiCode
 from builders.kiro import KiroClassic
+from builders.openclaw import OpenClaw
 from builders.qwen import Qwen
 from builders.vibe import Vibe3
 from support.invariants import check_invariants
 from support.queries import column, one, parents, rows, timeline
 from support.remains import files_holding
+
+from tracekeep.errors import InvalidInputError
 
 
 def sync(history, home, *traces):
@@ -62,6 +68,62 @@ def test_qwens_reply_that_never_ended_was_interrupted(history, home):
     assert outcomes(history) == ["interrupted", "completed"]
 
 
+def test_hermes_reply_with_no_reason_was_interrupted(history, home):
+    trace = Hermes(1).turn("One", "Done", "ls").ask("Explain").message("assistant", "It starts")
+    sync(history, home, trace)
+    assert texts(history, "agent.final_answer") == ["Done"]
+    assert outcomes(history) == ["completed", "interrupted"]
+
+
+def test_clines_steering_is_told_from_its_reminders(history, home):
+    trace = Cline(1).ask("Test it").run("make test").ask("And lint")
+    trace.lines[-1]["metadata"] = {"userRunSpan": 0}
+    trace.message("user", {"type": "text", "text": "Finish now"}, metadata={"userRunSpan": 0})
+    sync(history, home, trace.answer("Both pass"))
+    assert (texts(history, "human.steering"), outcomes(history)) == (["And lint"], ["completed"])
+
+
+def test_clines_error_is_no_answer(history, home):
+    trace, notes = Cline(1).ask("One"), {"displayOnly": True, "displayRole": "error"}
+    trace.message("assistant", {"type": "text", "text": "Rejected"}, metadata=notes)
+    sync(history, home, trace.turn("Two", "Done"))
+    assert texts(history, "agent.final_answer") == ["Done"]
+    assert outcomes(history) == ["failed", "completed"]
+
+
+@pytest.mark.parametrize("before", ["unseen", "synced", "forgotten"])
+def test_openclaws_cold_storage_is_read_once(before, history, home):
+    trace = OpenClaw(1).turn("Cold needle", "Done", "ls")
+    if before != "unseen":
+        sync(history, home, trace)
+    if before == "forgotten":
+        history.forget(trace.id)
+    trace.write_cold(home)
+    sync(history, home)
+    is_kept = before != "forgotten"
+    assert texts(history, "human.request") == ["Cold needle"] * is_kept
+    assert one(history, "SELECT count(*) FROM model_calls") == 2 * is_kept
+    history.close()
+    assert is_kept or files_holding(history.folder, "Cold needle") == set()
+
+
+def test_openclaw_resumes_by_a_key_only_while_that_is_the_sessions(history, home):
+    sync(history, home, trace := OpenClaw(1).turn("One", "Done"))
+    assert history.resume(trace.id).command == ["openclaw", "tui", "--session", trace.key]
+    later = trace.later(2).turn("Two", "Done")
+    later.key = trace.key
+    later.write(home)
+    with pytest.raises(InvalidInputError, match="no longer has"):
+        history.resume(trace.id)
+
+
+def test_droids_turn_that_the_provider_rejects_has_failed(history, home):
+    trace = Droid(1).ask("One")
+    trace.lines.append({"type": "agent_turn_outcome", "reason": "model_request_rejected"})
+    sync(history, home, trace)
+    assert outcomes(history) == ["failed"]
+
+
 def test_droids_continuation_keeps_its_tokens_when_its_parent_answers_again(history, home):
     first = Droid(1).turn("One", "Done")
     second = first.compacted(2, "So far").turn("Two", "Done", "ls")
@@ -72,7 +134,7 @@ def test_droids_continuation_keeps_its_tokens_when_its_parent_answers_again(hist
 
 def test_vibe_3s_edits_stops_and_subagents(history, home):
     child, trace = Vibe3(2), Vibe3(1).ask("Round it")
-    child.kind, child.parent = "subagent", trace.id
+    child.id, child.kind, child.parent = f"child-{1:024}", "subagent", trace.id
     change = {"file_path": "cart.py", "content": [{"old_str": "a", "new_str": "b"}]}
     trace.use("file_system.search_replace", change, {})
     trace.use("agents.spawn", {"task": "Audit"}, {}, childSessionId=child.id)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,11 +18,13 @@ from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session, select_sessions
 from tracekeep.runtimes.base import ABRIDGED, TRACE, Runtime
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.sync.foreign import ForeignDatabase
 from tracekeep.sync.places import is_within, standard_places
 
 # An id comes from a trace. The runtime must not take it for an option or a path, and on Windows
 # cmd.exe reads the arguments of any program that is a batch file.
 _is_safe_id = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,199}").fullmatch
+_is_safe_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:+@-]{0,511}").fullmatch
 _READ_BY_CMD = frozenset('&|<>^%!"')
 
 
@@ -61,7 +63,9 @@ def prepare(data: Path, db: IndexReader, asked: Session, may_restore: bool) -> R
     plan = Resumption(session, folder, [*runtime.resume_command, session.native_id])
     if session is not asked:
         plan.notes.append(f"{asked.short_id} is a subagent, so this resumes {session.short_id}.")
-    if _must_restore(data, runtime, session):
+    if runtime.resume_name_query:
+        plan.command[-1] = _name_in_runtime(data, runtime, session, runtime.resume_name_query)
+    elif _must_restore(data, runtime, session):
         plan.needs_restoring = not may_restore
         if may_restore:
             _restore(data, runtime, plan)
@@ -102,6 +106,22 @@ def _launcher(db: IndexReader, session: Session) -> Session:
             )
         seen.add((session := parents[0]).session_id)
     return session
+
+
+def _name_in_runtime(data: Path, runtime: Runtime, session: Session, query: str) -> str:
+    """Asked of its database as it is now, since the name may have passed to a later Session."""
+    with Evidence(data) as evidence, evidence.snapshot():
+        sources = [each for each in evidence.sources_of(session.session_id) if each.framing == ROWS]
+        places = [at for each in sources for at in evidence.places(each.source_id)]
+    for path in sorted({file_of(at.path) for at in places if _is_where_it_looks(runtime, at)}):
+        with suppress(OSError), closing(ForeignDatabase(path)) as database:
+            for (name,) in list(database.query(query, session.native_id)):
+                if isinstance(name, str) and _is_safe_name(name):
+                    return name
+    raise InvalidInputError(
+        f"{runtime.name} no longer has {session.short_id} under a name that it can resume. "
+        + _instead(session)
+    )
 
 
 def _must_restore(data: Path, runtime: Runtime, session: Session) -> bool:

@@ -131,6 +131,8 @@ class Runtime:
     alias_pattern: ClassVar[bytes | None] = None
     # The program and arguments that go on with a Session, whose id is put after them.
     resume_command: ClassVar[tuple[str, ...]] = ()
+    # If that takes another name: SQL that finds it in its database, for the id `?1`.
+    resume_name_query: ClassVar[str | None] = None
     # Whether it resumes only what is in its database, so that an `export` must be imported first.
     resumes_from_rows: ClassVar[bool] = False
     # If it resumes from something other than the trace: patterns, of which one place must match.

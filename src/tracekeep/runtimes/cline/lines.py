@@ -29,7 +29,7 @@ class Model(Struct, gc=False):
 class Notes(Struct, gc=False, rename="camel"):
     kind: str | None = None
     display_role: str | None = None
-    # 0 if no person wrote the message.
+    # 0 if the message starts no run: a reminder, or steering.
     user_run_span: int | None = None
     summary: str | None = None
     generated_at: float | None = None

@@ -134,6 +134,10 @@ class ClineReader(Reader):
             timeline.copied()
         if message.metadata.summary:
             self._summary(message.metadata.summary)
+        elif message.metadata.display_role == "error":  # It is written in the agent's name.
+            text = "\n".join(block.text for block in blocks if block.text)
+            timeline.add(roles.NOTICE, text, "cline.error")
+            timeline.end_running_loop(FAILED)
         elif message.role == "assistant":
             self._reply(message, blocks)
         else:
@@ -172,15 +176,19 @@ class ClineReader(Reader):
         images = any(block.type == "image" for block in blocks)
         if not (text or images):
             return
-        if notes.user_run_span == 0 or notes.display_role == "system" or text[:8] == "[SYSTEM]":
+        wrapped = _PROMPT(text) if text.rstrip().endswith(("input>", "command>")) else None
+        joins_run = notes.user_run_span == 0
+        if (joins_run and not wrapped) or notes.display_role == "system" or text[:8] == "[SYSTEM]":
             timeline.add(roles.NOTICE, text, "cline.reminder")
             return
         if self.was_stopped:
             timeline.end_running_loop(INTERRUPTED)
-        if self.is_unanswered or not timeline.running:
+        if joins_run:
+            timeline.keep_running("cline.user_message")
+        elif self.is_unanswered or not timeline.running:
             timeline.open_loop("cline.user_message")
             self.is_unanswered, self.was_stopped = True, False
-        if wrapped := _PROMPT(text) if text.rstrip().endswith(("input>", "command>")) else None:
+        if wrapped:
             if around := text[: wrapped.start()].strip():
                 timeline.add(roles.CONTEXT, around, "cline.context")
             text = wrapped[2]

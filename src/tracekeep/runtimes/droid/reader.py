@@ -35,7 +35,11 @@ _EDITORS = {
     "ApplyPatch": forms.PATCH,
 }
 _TOOLS = Tools({"Execute": "command"}, {"Task": "prompt"}, editors=_EDITORS)
-_OUTCOMES = {"completed": COMPLETED, "cancelled": INTERRUPTED, "error": FAILED}
+# Its many other reasons, such as `model_rate_limited`, are failures.
+_OUTCOMES = {
+    **dict.fromkeys(("completed", "spec_handoff"), COMPLETED),
+    **dict.fromkeys(("cancelled", "permission_rejected", "process_exit"), INTERRUPTED),
+}
 _ENCLOSURES = Enclosures(
     {"<system-reminder>": (roles.NOTICE, None), "<system-notification>": (roles.NOTICE, None)}
 )
@@ -71,7 +75,7 @@ class DroidReader(Reader):
         if kind == "session_start":
             self._header(line)
         elif kind == "agent_turn_outcome":
-            timeline.end_loop(_OUTCOMES.get(line.reason or ""))
+            timeline.end_loop(_OUTCOMES.get(line.reason, FAILED) if line.reason else None)
         elif kind not in ("message", "compaction_state"):
             return None if kind in ("todo_state", "session_end") else kind
         elif line.id is None or timeline.enter(line.id):

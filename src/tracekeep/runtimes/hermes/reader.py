@@ -47,6 +47,8 @@ class HermesReader(Reader):
     # The step after which messages were taken back, until one follows that was not.
     undone_after: int | None = None
     was_stopped: bool = False
+    # Whether an earlier reply said why it ended. Copies and early releases do not.
+    states_reasons: bool = False
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:
         row, record_id = line.row, self.timeline.record_id
@@ -173,6 +175,10 @@ class HermesReader(Reader):
         timeline, row, text = self.timeline, message.row, message.text.strip()
         if message.summary and not (text or message.calls):
             return
+        is_cut = (
+            self.states_reasons and timeline.running and not (row.finish_reason or message.calls)
+        )
+        self.states_reasons |= bool(row.finish_reason)
         timeline.keep_running("hermes.unprompted_reply")
         self.was_stopped = False
         if thought := (row.reasoning or row.reasoning_content or "").strip():
@@ -188,7 +194,7 @@ class HermesReader(Reader):
         for call in message.calls:
             tools.add_call(timeline, call)
         if is_last and text:
-            timeline.end_loop(COMPLETED)
+            timeline.end_loop(INTERRUPTED if is_cut else COMPLETED)
 
     def _count(self) -> None:
         """The Session's own sums repeat those by model, without side tasks such as a title."""

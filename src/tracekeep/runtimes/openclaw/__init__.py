@@ -17,6 +17,7 @@ class OpenClaw(Runtime):
     layout = words("""
         agents/*/agent/openclaw-agent.sqlite agents/*/sessions/*.jsonl
         agents/*/sessions/*.jsonl.reset.* agents/*/sessions/*.jsonl.deleted.*
+        agents/*/sessions/cold/*.jsonl.zst
     """)
     not_history = words("""
         agents/*/agent/auth* agents/*/agent/models.json agents/*/agent/codex-home agents/*/qmd
@@ -34,6 +35,8 @@ class OpenClaw(Runtime):
     login_files = (".openclaw/openclaw.json", "agent/auth-profiles.json")
     tables = TABLES
     rewrites_traces = True
+    resume_command = ("openclaw", "tui", "--session")
+    resume_name_query = "SELECT session_key FROM session_nodes WHERE current_session_id = ?1"
     reading_tools = ("read",)
     contents = "tracekeep.runtimes.pi.contents:PiContents"
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenClawReader"}
@@ -43,6 +46,8 @@ class OpenClaw(Runtime):
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         """Its lines are Pi's, so only their place tells them apart."""
+        if path.parts[-3:-1] == ("sessions", "cold") and line.get("kind") == "header":
+            return next((Claim(key) for _, key in members(line, "sessionId")), None)
         named = UUID.match(path.name)
         if not named or path.parts[-4:-1:2] != ("agents", "sessions"):
             return None
@@ -56,6 +61,10 @@ class OpenClaw(Runtime):
     def entries(self, line: dict[str, Any]) -> list[Entry]:
         row = line.get("row")
         event = row.get("event_json") or row.get("event_zstd") if isinstance(row, dict) else line
+        if isinstance(event, str):  # As in cold storage.
+            from tracekeep.runtimes.decoding import objects_in
+
+            return [members(each, "id") for each in objects_in(event.encode(errors="replace"))]
         return [members(event, "id")]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:

@@ -10,6 +10,7 @@ from tracekeep.model import roles
 from tracekeep.model.facts import NAME, Item, Parent
 from tracekeep.runtimes.calls import Tools, string_at
 from tracekeep.runtimes.content import text_and_images, whole_number
+from tracekeep.runtimes.decoding import convert, objects_in
 from tracekeep.runtimes.openclaw.tables import EVENTS, WINDOWS
 from tracekeep.runtimes.pi.lines import Entry, Message
 from tracekeep.runtimes.pi.reader import PiReader
@@ -35,6 +36,8 @@ class Row(Struct, gc=False):
 
 class Line(Entry, gc=False):
     table: str | None = None
+    # Of a line of cold storage, whose rows hold their events as text.
+    kind: str | None = None
     row: Row | None = None
 
 
@@ -55,6 +58,9 @@ class OpenClawReader(PiReader):
     spawns: dict[str, int] = field(default_factory=dict)
 
     def read(self, line: Line, side_files: SideFiles) -> str | None:  # type: ignore[override]
+        if line.kind and not line.type:
+            text = line.row and line.row.event_json
+            return self._event(_entry_in(text), side_files) if isinstance(text, str) else None
         if line.table is None:
             return super().read(line, side_files)
         if line.row is None:  # What was deleted still happened.
@@ -64,7 +70,9 @@ class OpenClawReader(PiReader):
             return None
         if line.table != EVENTS:
             return line.table
-        event = line.row.event_json or line.row.event_zstd
+        return self._event(line.row.event_json or line.row.event_zstd, side_files)
+
+    def _event(self, event: Entry | str | None, side_files: SideFiles) -> str | None:
         if not isinstance(event, Entry):
             raise msgspec.ValidationError("the event is not JSON")
         self.timeline.set_time(event.timestamp)
@@ -131,3 +139,7 @@ class OpenClawReader(PiReader):
         if (key := string_at(details, "childSessionKey")) and output.call_item_id:
             remember(self.spawns, key, output.call_item_id)
             self._link_child(key)
+
+
+def _entry_in(text: str) -> Entry | None:
+    return next((convert(each, Entry)[0] for each in objects_in(text.encode())), None)

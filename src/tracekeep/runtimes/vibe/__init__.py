@@ -16,8 +16,9 @@ _FOLDERS = ("logs/session/*", "logs/session/*/agents/*")
 # In Vibe 3's store, `CURRENT` names a generation, whose manifest names the chunks of history.
 _UNIFIED, _CURRENT = "logs/session/unified", "CURRENT"
 _SNAPSHOT = ("manifest", "projection-state", "runtime-state")
+_UNIFIED_ID = rf"{UUID.pattern}|child-[0-9a-f]{{24}}"
 _IN_STORE = (
-    rf"(?P<key>{UUID.pattern})/(?P<name>CURRENT|meta\.json|chunks/\w{{64}}\.json"
+    rf"(?P<key>{_UNIFIED_ID})/(?P<name>CURRENT|meta\.json|chunks/\w{{64}}\.json"
     rf"|generations/\d{{16}}/({'|'.join(_SNAPSHOT)})\.json)$"
 )
 
@@ -61,7 +62,7 @@ class Vibe(Runtime):
         logs/session/unified/*/generations/.staging*
     """)
     login_files = (".vibe/.env",)
-    id_pattern = rf"{UUID.pattern}|(?<=_\d{{8}}_\d{{6}}_)[0-9a-f]{{8}}"
+    id_pattern = rf"{_UNIFIED_ID}|(?<=_\d{{8}}_\d{{6}}_)[0-9a-f]{{8}}"
     readers: ClassVar = {TRACE: f"{__name__}.reader:VibeReader"}
     reading_tools = ("read", "read_file")
     edit_forms: ClassVar = {"vibe.blocks": f"{__name__}.tools:replaced"}
@@ -106,7 +107,7 @@ class Vibe(Runtime):
         return [members(line, "message_id"), members(line, "tool_call_id")]
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:
-        if UUID.fullmatch(native_id):
+        if re.fullmatch(_UNIFIED_ID, native_id):
             return f"{_UNIFIED}/{native_id}/{_CURRENT}"
         began = datetime.fromtimestamp(created_at / 1000, UTC)
         return f"logs/session/session_{began:%Y%m%d_%H%M%S}_{native_id}/{_MESSAGES}"
