@@ -1,5 +1,6 @@
 """Timing a command, and weighing all of its processes."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,15 @@ class Run(NamedTuple):
     seconds: float
     # The most that the command's processes held together, sampled 20 times a second.
     memory: int
+    cpu: float
 
 
-def run(command, environment):
+def children_cpu():
+    return sum(os.times()[2:4])
+
+
+def run(command, environment, watch=None):
+    """`watch` is given the command's processes at each sample."""
     memory, done = 0, threading.Event()
 
     def sample(process):
@@ -28,9 +35,11 @@ def run(command, environment):
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 memory = max(memory, sum(each.memory_info().rss for each in family))
+                if watch:
+                    watch(family)
 
     with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), children_cpu()
         process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
         threading.Thread(target=sample, args=(psutil.Process(process.pid),), daemon=True).start()
         process.wait()
@@ -39,7 +48,7 @@ def run(command, environment):
         if process.returncode:
             output.seek(0)
             sys.exit(f"{command} failed:\n{output.read().decode()[-2000:]}")
-    return Run(seconds, memory)
+    return Run(seconds, memory, children_cpu() - cpu)
 
 
 def files_in(folder):

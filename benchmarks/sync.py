@@ -23,15 +23,17 @@ def report(title, seconds, notes=None):
 
 
 def cold(home, scratch, commands, rounds):
-    seconds, notes = {tool: [] for tool in commands}, {}
+    seconds, cpu = {tool: [] for tool in commands}, {tool: [] for tool in commands}
+    notes = {}
     for _ in range(rounds):
         for tool, command in commands.items():
             shutil.rmtree(scratch / tool, ignore_errors=True)
             warm(home)
             taken = run(command, peers.environment(home, scratch / tool))
             seconds[tool].append(taken.seconds)
+            cpu[tool].append(taken.cpu)
             notes[tool] = (
-                f"disk {size_of(scratch / tool) / 1e6:,.0f} MB, memory {taken.memory / 1e6:,.0f} MB"
+                f"CPU {median(cpu[tool]):.2f} s, disk {size_of(scratch / tool) / 1e6:,.0f} MB, memory {taken.memory / 1e6:,.0f} MB"
             )
     report(
         f"Cold sync of {size_of(home) / 1e6:,.0f} MB in {len(files_in(home)):,} files",
@@ -63,14 +65,25 @@ def main():
     parser.add_argument("--copies", type=int, default=14, help="of the public corpus; 14 make 1 GB")
     parser.add_argument("--rounds", type=int, default=3, help="of the cold sync")
     parser.add_argument("--only", nargs="+", metavar="TOOL", help="peers to run; default: all")
+    parser.add_argument("--home", type=Path, help="time only the cold sync of this home folder")
+    parser.add_argument("--earlier", type=Path, help="another release's `tracekeep`, to run too")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch, public, grown = Path(folder), Path(folder, "public"), Path(folder, "grown")
 
         def commands(home):
             wanted = options.only and ["tracekeep", *options.only]
-            return {t: c for t, c in peers.sync_commands(home).items() if not wanted or t in wanted}
+            found = {
+                t: c for t, c in peers.sync_commands(home).items() if not wanted or t in wanted
+            }
+            if options.earlier:
+                found["earlier"] = peers.offline([options.earlier.absolute(), "sync"])
+            return found
 
+        if options.home:
+            home = options.home.resolve()
+            cold(home, scratch, commands(home), options.rounds)
+            return
         for name in peers.FOLDERS:
             shutil.copytree(peers.PUBLIC / name, public / name)
         cold(public, scratch, commands(public), options.rounds)

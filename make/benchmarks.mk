@@ -1,6 +1,6 @@
 # Benchmarks of the index, and the peers that they run beside.
 
-.PHONY: peers bench bench-scale bench-matrix
+.PHONY: peers bench bench-scale bench-matrix bench-traces bench-threads
 
 peers: .tools/agentsview/bin/agentsview .tools/trace-index/bin/trace-index .tools/ccusage/node_modules
 
@@ -18,6 +18,13 @@ bench: .venv/installed peers
 	$(BIN)/python benchmarks/token_totals.py
 	$(BIN)/python benchmarks/sync.py
 	$(BIN)/python benchmarks/sealing.py
+
+# TRACES is a folder of real traces, laid out like a home folder.
+bench-traces: .venv/installed peers
+	$(BIN)/python benchmarks/sync.py --home "$(TRACES)" $(ARGS)
+
+bench-threads: .venv/installed
+	$(BIN)/python benchmarks/threads.py $(ARGS)
 
 bench-scale: .venv/installed peers
 	$(BIN)/python benchmarks/sync.py --copies 140 --rounds 1

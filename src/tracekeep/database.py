@@ -114,6 +114,13 @@ def transaction(connection: apsw.Connection) -> Iterator[None]:
             connection.execute("ROLLBACK")
 
 
+def commit_and_go_on(connection: apsw.Connection) -> None:
+    """Commit part of a long job, and begin the next transaction."""
+    connection.execute("COMMIT; BEGIN IMMEDIATE")
+    # The next part is as large, and writing over the log costs less than growing it again.
+    connection.pragma("journal_size_limit", 256 << 20)
+
+
 @contextmanager
 def snapshot(connection: apsw.Connection) -> Iterator[None]:
     """Read one state of the database, whatever is committed meanwhile."""

@@ -1,3 +1,4 @@
+import io
 import random
 from contextlib import closing
 
@@ -7,6 +8,7 @@ from builders import Claude
 from support.queries import facts
 
 from tracekeep import History, InvalidInputError
+from tracekeep.evidence import files
 from tracekeep.index import search_writer
 from tracekeep.sync import archiving, index_scheduler
 
@@ -52,6 +54,19 @@ def test_text_without_a_word_is_no_segment(synced, monkeypatch):
     call = trace.tool_use("Read", file_path="a")
     synced(trace.reply(call))
     assert synced(trace.result(call, "...")).search("...", substring=True).hits
+
+
+@pytest.mark.parametrize("ending", [b"", b"{}", b'{"half', b"x" * 900])
+def test_threads_cut_a_file_into_the_same_pieces(ending, monkeypatch):
+    monkeypatch.setattr(files, "FRAME_BYTES", 100)
+    monkeypatch.setattr(files, "LONG_RECORD_BYTES", 300)
+    draw = random.Random(0)
+    lines = [draw.randbytes(draw.choice([0, 9, 60, 400])).hex().encode() for _ in range(200)]
+    data = b"\n".join([*lines, ending])
+    alone, together = (list(files.cut(io.BytesIO(data), files.LINES, n)) for n in (1, 3))
+    assert together == alone
+    sizes = [size for piece in together if isinstance(piece, files.Frame) for size in piece.sizes]
+    assert sizes[:200] == [*map(len, lines)]
 
 
 def test_any_number_of_jobs_gives_the_same_facts(home, tmp_path, monkeypatch, cli):

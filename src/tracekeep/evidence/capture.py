@@ -11,6 +11,7 @@ from hashlib import sha256
 from itertools import chain
 from typing import Any, NamedTuple
 
+from tracekeep.database import commit_and_go_on
 from tracekeep.evidence import files
 from tracekeep.evidence.archive import Archive, Label
 from tracekeep.evidence.compare import Shared, shared_prefix
@@ -60,7 +61,7 @@ class Capture:
 
     def commit(self) -> None:
         """Make the work so far durable, and go on in a new transaction."""
-        self.db.execute("COMMIT; BEGIN IMMEDIATE")
+        commit_and_go_on(self.db)
 
     def signatures(self) -> dict[str, str | None]:
         """Each file that was there when last looked at, with its signature."""

@@ -2,9 +2,10 @@
 
 import io
 import os
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from hashlib import sha256
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import BinaryIO, NamedTuple
 
 import msgspec
@@ -124,21 +125,39 @@ def pieces_of(path: str, framing: str) -> Iterator[Piece]:
         yield from cut(stream, framing)
 
 
-def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
-    """The rest of the stream as frames, and last its Ending."""
+def cut(stream: BinaryIO, framing: str, threads: int = 1) -> Iterator[Piece]:
+    """The rest of the stream as frames, and last its Ending. Several threads can pack them."""
+    stretches = _stretches(stream, framing)
+    return chain.from_iterable(_packed_ahead(stretches, threads) if threads > 1 else stretches)
+
+
+def _packed_ahead(stretches: Iterator[Iterable[Piece]], threads: int) -> Iterator[list[Piece]]:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    packing: deque[Future[list[Piece]]] = deque()
+    with ThreadPoolExecutor(threads) as packers:
+        for stretch in stretches:
+            packing.append(packers.submit(list, stretch))
+            if len(packing) > threads:
+                yield packing.popleft().result()
+        yield from (each.result() for each in packing)
+
+
+def _stretches(stream: BinaryIO, framing: str) -> Iterator[Iterable[Piece]]:
+    """Each has been read from the stream, and is hashed and compressed only when it is iterated."""
     if framing in UNCUT:
         content = stream.read(FRAME_BYTES)
         if len(content) == FRAME_BYTES:
             yield from _long_record(content, stream, WHOLE)
         elif content:
-            yield from pack_records([content])
-        yield Ending(bool(content))
+            yield pack_records([content])
+        yield [Ending(bool(content))]
         return
     while block := stream.read(FRAME_BYTES):
         if len(block) == FRAME_BYTES and not block.endswith(b"\n"):
             block += stream.readline(LONG_RECORD_BYTES)
         if block.endswith(b"\n"):
-            yield from pack(block, line_sizes(block))
+            yield pack(block, line_sizes(block))
             continue
         split = block.rfind(b"\n") + 1
         last = block[split:]
@@ -146,14 +165,14 @@ def cut(stream: BinaryIO, framing: str) -> Iterator[Piece]:
         finished = not long and is_whole_json(last)
         block = block + b"\n" if finished else block[:split]
         if block:
-            yield from pack(block, line_sizes(block))
+            yield pack(block, line_sizes(block))
         if not long:
-            yield Ending(finished, b"" if finished else last)
+            yield [Ending(finished, b"" if finished else last)]
             return
         if not (yield from _long_record(last, stream, LINES)):
-            yield Ending(unterminated=True)
+            yield [Ending(unterminated=True)]
             return
-    yield Ending()
+    yield [Ending()]
 
 
 def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:
@@ -166,7 +185,7 @@ def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:
             yield from pack_records(held)
             held, size = [], 0
         if long:
-            yield from _long_record(record, io.BytesIO(), WHOLE)
+            yield from chain.from_iterable(_long_record(record, io.BytesIO(), WHOLE))
         else:
             held.append(record)
             size += len(record)
@@ -174,7 +193,9 @@ def cut_records(records: Iterable[bytes]) -> Iterator[Piece]:
         yield from pack_records(held)
 
 
-def _long_record(first: bytes, stream: BinaryIO, framing: str) -> Generator[Piece, None, bool]:
+def _long_record(
+    first: bytes, stream: BinaryIO, framing: str
+) -> Generator[list[Piece], None, bool]:
     """Store a Record as a chain of large values. Return whether a newline ended it."""
     fingerprint, checksum = sha256(), xxh3_64()
     splices, size, terminated = [], 0, False
@@ -194,8 +215,8 @@ def _long_record(first: bytes, stream: BinaryIO, framing: str) -> Generator[Piec
         for start, end in pairwise(ends):
             value = value_of(memoryview(rest)[start:end])
             splices.append((0, value.digest))
-            yield value
+            yield [value]
         rest = rest[ends[-1] :]
     checksum.update(b"\n")
-    yield Frame([size], fingerprint.digest(), checksum.digest(), splices, compress(b"\n"))
+    yield [Frame([size], fingerprint.digest(), checksum.digest(), splices, compress(b"\n"))]
     return terminated

@@ -82,7 +82,7 @@ def project(
 ) -> Iterator[Batch]:
     """A worker's job: the rows for some tasks, in batches of bounded size."""
     rows = BatchBuilder(rates, searchable=searchable)
-    with Evidence(folder) as evidence:
+    with Evidence(folder) as evidence, evidence.snapshot():
         for task in tasks:
             yield from _ArchivedSession(evidence, task, rows).project()
         yield rows.take()

@@ -66,11 +66,16 @@ def unmarked(text: str) -> str:
     """Composed, in letters' plain shapes, and without optional marks."""
     if not may_change(text):  # Also spares most commands the time to compile the patterns.
         return text
-    text = re.sub(f"[{_SHAPES}]+", lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    # Python finds a pattern several times as fast if it does not begin with a repeat.
+    text = re.sub(
+        f"[{_SHAPES}][{_SHAPES}]*", lambda found: unicodedata.normalize("NFKC", found[0]), text
+    )
     text = unicodedata.normalize("NFC", text)
-    text = re.sub(f"[{_MARKED}]+", lambda found: unicodedata.normalize("NFD", found[0]), text)
+    text = re.sub(
+        f"[{_MARKED}][{_MARKED}]*", lambda found: unicodedata.normalize("NFD", found[0]), text
+    )
     text = re.sub(_TYPED_OTHERWISE, lambda found: _TYPED_AS[found[0]], text)
-    return re.sub(f"[{_OPTIONAL}]+", "", text)
+    return re.sub(f"[{_OPTIONAL}]", "", text)
 
 
 def spaced(text: str) -> str:

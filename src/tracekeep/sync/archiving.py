@@ -8,7 +8,15 @@ from typing import NamedTuple
 from tracekeep.evidence import set_aside
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.capture import Capture, FoundFile, Outcome
-from tracekeep.evidence.files import READ_ERRORS, ROWS, Ending, Piece, cut, open_decoded
+from tracekeep.evidence.files import (
+    READ_ERRORS,
+    ROWS,
+    Ending,
+    Piece,
+    cut,
+    is_compressed,
+    open_decoded,
+)
 from tracekeep.evidence.frames import Frame
 from tracekeep.evidence.signatures import FileState
 from tracekeep.evidence.store import Evidence
@@ -21,10 +29,19 @@ from tracekeep.sync.discovery import Scan, is_database
 from tracekeep.sync.places import Places, is_within
 from tracekeep.sync.report import FileProblem, KeptOut, Tracker
 from tracekeep.sync.tying import Ties
-from tracekeep.sync.workers import PARALLEL_FROM_BYTES, TASK_BYTES, Lost, Workers, grouped
+from tracekeep.sync.workers import (
+    JOB_BYTES,
+    PARALLEL_FROM_BYTES,
+    TASK_BYTES,
+    Lost,
+    Workers,
+    grouped,
+)
 
 _COMMIT_BYTES = 128 << 20
 _REPLY_BYTES = 1 << 20
+# More would only wait for Python's lock.
+_MOST_THREADS = 4
 
 
 class _File(NamedTuple):
@@ -49,8 +66,11 @@ class _WorkerLostError(Exception):
     pass
 
 
-def read_files(places: Places, files: list[_File]) -> Iterator[list[_Part]]:
-    """In a worker: identify each file and cut the new ones, in replies of bounded size."""
+def read_files(places: Places, share: int, files: list[_File]) -> Iterator[list[_Part]]:
+    """In a worker: identify each file and cut the new ones, in replies of bounded size.
+
+    A file of several times a worker's `share` of the bytes gets threads for the idle cores.
+    """
     reply: list[_Part] = []
     size = 0
     for file in files:
@@ -58,8 +78,10 @@ def read_files(places: Places, files: list[_File]) -> Iterator[list[_Part]]:
             found = identify(file.path, file.signature, places)
             reply.append(_Part(file, found, []))
             if file.is_new and isinstance(found, FoundFile) and found.label.kind != KEPT:
+                # A compressed file may break off, and all that came before must be kept.
+                threads = 1 if is_compressed(file.path) else file.state.size // share
                 with open_decoded(file.path) as stream:
-                    for piece in cut(stream, found.label.framing):
+                    for piece in cut(stream, found.label.framing, min(threads, _MOST_THREADS)):
                         if size >= _REPLY_BYTES:
                             yield reply
                             reply, size = [_Part(file, found, [])], 0
@@ -182,7 +204,8 @@ class Archiving:
         """Return the files whose job was lost."""
         lost = []
         jobs = grouped(files, lambda file: file.state.size, alone)
-        for job, replies in self.workers.run(read_files, (self.places,), jobs):
+        share = max(sum(file.state.size for file in files) // self.workers.most, JOB_BYTES)
+        for job, replies in self.workers.run(read_files, (self.places, share), jobs):
             done = 0
             try:
                 for _, parts in groupby(self._parts(replies), lambda part: part.file.path):

@@ -20,7 +20,7 @@ from tracekeep.runtimes.faults import RuntimeFaultError
 from tracekeep.runtimes.registry import runtimes
 from tracekeep.sync.discovery import is_only_kept, may_be_database
 from tracekeep.sync.keeping import Fate, fate_of, holds_traces, ids_in
-from tracekeep.sync.places import Places, Spot, folder_owners, native_place, spot_in_home, spot_of
+from tracekeep.sync.places import Places, Spot, native_place, spot_in_home, spots_of
 
 # How far into a file to look for a line that some runtime claims.
 _MOST_UNCLAIMED_LINES = 1000
@@ -103,11 +103,14 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
     if may_be_database(path):  # It may hold credentials, so it is never kept as a mere file.
         damaged = "damaged: it does not start as a database does"
         return Skipped("empty" if _is_blank(path) else damaged)
-    spot = spot_of(path, places)
+    spots = spots_of(path, places)
+    spot = spots[0] if spots else None
     if spot and is_only_kept(path, spot):
         return _kept(path, signature, spot)
     claims = _Claims(path)
-    found = claims.best(folder_owners(str(claims.decoded), places))
+    if is_compressed(path):
+        spots = spots_of(str(claims.decoded), places)
+    found = claims.best([each.runtime for each in spots])
     claims.raise_faults()
     if found is None or (found[1].key is None and found[1].kind == TRACE):
         spot = spot or spot_in_home(path, places)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import apsw
 
+from tracekeep.database import commit_and_go_on
 from tracekeep.evidence import mending
 from tracekeep.evidence.archive import Archive
 from tracekeep.evidence.losses import has_set_aside, is_accounted_for
@@ -97,7 +98,7 @@ class Scheduler:
     def _commit_if_due(self) -> None:
         if self._commits and time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self.writer.settle()
-            self.db.execute("COMMIT; BEGIN IMMEDIATE")
+            commit_and_go_on(self.db)
             self._committed_at = time.monotonic()
 
     def _pending(self, since_revision: int) -> list[list[Source]]:

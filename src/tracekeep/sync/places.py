@@ -99,16 +99,19 @@ def _is_history(runtime: Runtime, place: str) -> bool:
     )
 
 
+def spots_of(path: str, places: Places) -> list[Spot]:
+    """The path as each runtime knows it that has it in a folder of history."""
+    everyone = runtimes().values()
+    return [Spot(each, place) for each in everyone if (place := native_place(each, path, places))]
+
+
 def folder_owners(path: str, places: Places) -> list[Runtime]:
-    return [each for each in runtimes().values() if native_place(each, path, places)]
+    return [spot.runtime for spot in spots_of(path, places)]
 
 
 def spot_of(path: str, places: Places) -> Spot | None:
     """None unless the path is in a runtime's folders of history."""
-    for runtime in runtimes().values():
-        if place := native_place(runtime, path, places):
-            return Spot(runtime, place)
-    return None
+    return next(iter(spots_of(path, places)), None)
 
 
 def spot_in_home(path: str, places: Places) -> Spot | None:

@@ -45,8 +45,9 @@ def seal(
 
 
 def digests(folder: Path, first_record_ids: list[int]) -> Iterator[list[str]]:
-    with Evidence(folder) as evidence:
-        yield [seals.digest_of(seals.commitments_of(evidence, first)) for first in first_record_ids]
+    with Evidence(folder) as evidence, evidence.snapshot():
+        found = [seals.digest_of(seals.commitments_of(evidence, each)) for each in first_record_ids]
+    yield found
 
 
 def _with_digests(folder: Path, workers: Workers, leaves: list[seals.Leaf]) -> list[seals.Leaf]:
