@@ -37,8 +37,14 @@ def put_in_place(draft: Path, path: Path, *, only_new: bool = False, durable: bo
             os.link(draft, path)
     if not (only_new and path.exists()):
         draft.replace(path)
-    if durable and os.name == "posix":
-        _flush(path.parent, os.O_RDONLY)
+    if durable:
+        flush_folder(path.parent)
+
+
+def flush_folder(folder: Path) -> None:
+    """Make the names in it outlast a power cut. Windows has no such call."""
+    if os.name == "posix":
+        _flush(folder, os.O_RDONLY)
 
 
 def _flush(path: Path, flags: int) -> None:

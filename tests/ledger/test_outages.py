@@ -15,6 +15,8 @@ from ledger.support import python, run, serving, thought
 from tracekeep.errors import StoreError
 from tracekeep.ledger import Ledger, LedgerAdmin, LedgerTimeoutError, tool, verify
 from tracekeep.ledger.appending.log import Log
+from tracekeep.ledger.client import spool
+from tracekeep.ledger.client.spooled import Spooled
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs fork and SIGSTOP")
 
@@ -285,3 +287,13 @@ cycle.thinking("so")
 print(*{"httpcore", "h11", "encodings.idna"} - before)
 """
     assert agent(code, server.url, server.new_key(), tmp_path) == ("", 0)
+
+
+def test_a_spools_name_is_flushed_once_with_its_first_step(tmp_path, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(spool, "flush_folder", flushed.append)
+    with closing(spool.Spool(tmp_path).new_file()) as file:
+        for key in (1, 2):
+            file.write(spool.Line(key, Spooled.of(thought(schema_version="0.5"))))
+            file.sync()
+    assert flushed == [tmp_path]

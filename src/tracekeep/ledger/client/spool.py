@@ -19,6 +19,7 @@ import apsw
 import msgspec
 
 from tracekeep import lock
+from tracekeep.drafts import flush_folder
 from tracekeep.errors import TracekeepError
 from tracekeep.ledger.client.spooled import Spooled
 
@@ -58,6 +59,7 @@ class SpoolFile:
             self._exits = exits.pop_all()
         self._reading = threading.Lock()
         self._is_torn, self._is_dirty = not new, False
+        self._is_name_flushed = False
         self.unsent: set[int] = set()
 
     def write(self, line: Line) -> Extent:
@@ -98,6 +100,9 @@ class SpoolFile:
             self._is_dirty = False
             with suppress(OSError, ValueError):  # It may have been closed meanwhile.
                 os.fsync(self._file.fileno())
+                if not self._is_name_flushed:
+                    flush_folder(self.path.parent)
+                    self._is_name_flushed = True
 
     def close(self) -> None:
         if self._process != os.getpid():  # A fork's copy: the file is still its parent's.
