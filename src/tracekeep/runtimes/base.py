@@ -84,6 +84,9 @@ class Claim(NamedTuple):
     is_list: bool = False
     # Whether it is a JSON object that is archived as its `rows_in`, and restored by `export`.
     as_rows: bool = False
+    # For `claim_path`, if other programs may use such a name: members, of which the file's start
+    # must have one unless it is in the runtime's own folders.
+    told_by: tuple[str, ...] | None = None
 
 
 class Migrated(NamedTuple):

@@ -51,6 +51,8 @@ class Table(Struct, frozen=True):
     # Unique among a Session's rows in this table.
     id_column: str = "id"
     order: str = "rowid"
+    # Columns that it must have, if other programs have a table of that name too.
+    told_by: tuple[str, ...] = ()
 
     def sessions_query(self) -> str:
         """SQL for the keys of all Sessions. Only a runtime's first table is asked."""

@@ -63,7 +63,7 @@ class _Claims:
 
     def best(self, owners: list[Runtime]) -> Claimed | None:
         """In a runtime's own folder, another gets a file only by naming its Session."""
-        own = self._among(owners) if owners else None
+        own = self._among(owners, are_owners=True) if owners else None
         if own and (own[1].key is not None or own[1].kind != TRACE):
             return own
         other = self._among([each for each in runtimes().values() if each not in owners])
@@ -71,9 +71,10 @@ class _Claims:
             return other
         return own or next(iter(self.ask(owners, "claim_unknown", self.decoded)), other)
 
-    def _among(self, asked: list[Runtime]) -> Claimed | None:
-        for claimed in self.ask(asked, "claim_path", self.decoded):
-            return claimed
+    def _among(self, asked: list[Runtime], are_owners: bool = False) -> Claimed | None:
+        for runtime, claim in self.ask(asked, "claim_path", self.decoded):
+            if are_owners or claim.told_by is None or _has_any(self.path, claim.told_by):
+                return runtime, claim
         for head in () if self.decoded.suffix == ".jsonl" else _heads(self.path, asked):
             for runtime, claim in self.ask(asked, "claim_document", head):
                 return runtime, claim._replace(document=True)
@@ -125,6 +126,12 @@ def identify(path: str, signature: str, places: Places) -> FoundFile | Skipped:
     place = native_place(runtime, str(claims.decoded), places)
     by_name = claim.document and claim.name is not None
     return FoundFile(path, signature, place, label, claim.kind == OUTPUT, by_name, claim.supersedes)
+
+
+def _has_any(path: str, members: tuple[str, ...]) -> bool:
+    with open_decoded(path) as stream:
+        start = stream.read(_HEAD_BYTES)
+    return any(f'"{member}"'.encode() in start for member in members)
 
 
 def _object_at(path: PurePath) -> dict[str, Any]:

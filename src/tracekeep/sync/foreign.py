@@ -107,6 +107,8 @@ class ForeignDatabase:
     def _prepare(self, table: Table) -> _Queries | None:
         """None if the table, or a column that its queries use, is absent."""
         columns = [each for each in self.columns(table.name) if not is_credential_column(each)]
+        if not set(table.told_by).issubset(columns):
+            return None
         queries = _Queries(table, columns, table.summary_query(columns))
         try:
             self.db.execute(f"{table.rows_query(columns)} LIMIT 0", ("",)).fetchall()

@@ -15,6 +15,7 @@ COMPACTION = ".compaction.json"
 TASK_METADATA = "task_metadata.json"
 _TASK = "ui_messages.json"
 _TASK_LAYOUT = (f"tasks/*/{_TASK}", f"tasks/*/{TASK_METADATA}")
+_IN_SIDE_FILES = ("enable_tools", "workspace_root", "messages_path", "source_message_count")
 _SESSIONS_VARIABLE = "CLINE_SESSION_DATA_DIR"
 
 
@@ -59,21 +60,21 @@ class Cline(Runtime):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         key = path.parent.name
-        if path.name in (_TASK, TASK_METADATA):
-            if not (key.isdigit() and re.fullmatch(self.id_pattern, key) and self._has_task(path)):
-                return None
-            return Claim(key, document=True) if path.name == _TASK else Claim(key, SIDE)
+        if claim := self._claim_task(path):
+            # A task that was copied to any other place is taken for the extension's.
+            return claim if path.parts[-4:-2] == ("data", "tasks") else claim._replace(told_by=())
         if path.name not in (f"{key}.json", key + COMPACTION):
             return None
         is_own = re.fullmatch(self.id_pattern, key) or path.parts[-4:-2] == ("data", "sessions")
-        return Claim(key, SIDE) if is_own else None
+        return Claim(key, SIDE, told_by=_IN_SIDE_FILES) if is_own else None
 
-    def _has_task(self, path: PurePath) -> bool:
-        """A task that was copied to any other place is taken for the extension's."""
-        return path.parts[-4:-2] == ("data", "tasks") or any(
-            path.is_relative_to(os.path.realpath(home))
-            for home in self.homes(Path.home(), os.environ)
-        )
+    def _claim_task(self, path: PurePath) -> Claim | None:
+        key = path.parent.name
+        if path.name not in (_TASK, TASK_METADATA):
+            return None
+        if not (key.isdigit() and re.fullmatch(self.id_pattern, key)):
+            return None
+        return Claim(key, document=True) if path.name == _TASK else Claim(key, SIDE)
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
         key = head.get("sessionId")
@@ -114,10 +115,11 @@ class ClineExtension(InVsCode, Cline):
         return Runtime.places(self, user_home, environment)
 
     def claim_path(self, path: PurePath) -> Claim | None:
-        return super().claim_path(path) if path.name in (_TASK, TASK_METADATA) else None
-
-    def _has_task(self, path: PurePath) -> bool:
-        return True
+        """Roo Code and other extensions that descend from it have tasks like its own."""
+        is_anothers = path.parts[-5:-4] == ("globalStorage",) and not self.inside.endswith(
+            f"/{path.parts[-4]}"
+        )
+        return None if is_anothers else self._claim_task(path)
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
         return None

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from tracekeep.runtimes.base import SIDE, TRACE, Claim, Runtime, is_uuid, words
 
 SETTINGS = ".settings.json"
+_IN_SETTINGS = ("tokenUsage", "providerLock", "autonomyMode", "assistantActiveTimeMs")
 
 
 class Droid(Runtime):
@@ -35,7 +36,7 @@ class Droid(Runtime):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         key = path.name.removesuffix(SETTINGS)
-        return Claim(key, SIDE) if key != path.name and is_uuid(key) else None
+        return Claim(key, SIDE, told_by=_IN_SETTINGS) if key != path.name and is_uuid(key) else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         kind, key = line.get("type"), line.get("id")

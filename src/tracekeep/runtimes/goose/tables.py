@@ -42,7 +42,7 @@ class _Sessions(_OfSession, frozen=True):
             found = f"SELECT {_key('p')} FROM main.sessions p WHERE p.id = s.parent_session_id"
             parent = f"coalesce(({found}), s.parent_session_id)"
         selected = ", ".join([*map(_archived, columns), f"{parent} parent_key"])
-        rows = f"SELECT {selected} FROM main.sessions s WHERE s.working_dir IS s.working_dir"
+        rows = f"SELECT {selected} FROM main.sessions s"
         wanted = ", ".join(f"c{at}" for at in range(2 + len(columns)))
         made = ", ".join(f"c{at}" for at in range(3 + len(columns)))
         return (
@@ -53,7 +53,7 @@ class _Sessions(_OfSession, frozen=True):
 
 
 TABLES = (
-    _Sessions("sessions", "id", "strftime('%s', updated_at)", order="id"),
+    _Sessions("sessions", "id", "strftime('%s', updated_at)", order="id", told_by=("working_dir",)),
     _OfSession("messages", "session_id", json_column="content_json", order="created_timestamp"),
     _OfSession("usage_ledger", "session_id", required=False),
     # Some releases keep a second copy of the messages for their editor protocol.

@@ -37,7 +37,7 @@ class Hermes(Runtime):
     login_files = (".hermes/auth.json", ".hermes/.env")
     id_pattern = r"\d{8}_\d{6}_[0-9a-f]{6,8}"
     tables = (
-        Table("sessions", "id"),
+        Table("sessions", "id", told_by=("source", "started_at", "parent_session_id")),
         Table("messages", "session_id", order="id"),
         _Usage("session_model_usage", "session_id", required=False, id_column="model"),
     )

@@ -19,6 +19,7 @@ from tracekeep.runtimes.base import (
 )
 
 STATE = "state.json"
+_IN_STATE = ("agents", "isCustomTitle", "forkedFrom", "workDir", "cwd")
 MAIN = "main"
 _INDEX = "session_index.jsonl"
 # Those that it took over from Kimi CLI begin with `ses_`.
@@ -51,7 +52,7 @@ class KimiCode(Runtime):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         is_own = path.name == STATE and _names_a_session(path.parent)
-        return Claim(path.parent.name, SIDE) if is_own else None
+        return Claim(path.parent.name, SIDE, told_by=_IN_STATE) if is_own else None
 
     def claim_line(self, line: dict[str, Any], path: PurePath) -> Claim | None:
         if path.name == _INDEX and "sessionId" in line:  # Codex has a list of that name too.

@@ -50,7 +50,9 @@ class Kiro(Runtime):
 
     def claim_path(self, path: PurePath) -> Claim | None:
         if path.name in (_EVENTS, _SETTINGS) and (key := _editors_session(path)):
-            return Claim(key) if path.name == _EVENTS else Claim(key, LOG, document=True)
+            if path.name == _EVENTS:
+                return Claim(key, told_by=("payload",))
+            return Claim(key, LOG, document=True, told_by=("workspacePaths",))
         return None
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:

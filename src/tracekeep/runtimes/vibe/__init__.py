@@ -83,7 +83,8 @@ class Vibe(Runtime):
             return None
         is_trace = path.name == _MESSAGES
         claim = _claim(path.parent, path.name, TRACE if is_trace else LOG)
-        return claim and claim._replace(as_rows=not is_trace)
+        told_by = ("role",) if is_trace else ("session_prompt_tokens", "total_messages")
+        return claim and claim._replace(as_rows=not is_trace, told_by=told_by)
 
     def claim_document(self, head: dict[str, Any]) -> Claim | None:
         """Vibe 1 wrote a Session as one object."""
