@@ -1,4 +1,4 @@
-"""Building a segment of the search index in a database of its own, and adding it to the index.
+"""Building a segment of the search index in a database of its own, and putting it in the index.
 
 FTS5 has no command for that, so the segment's rows are copied into its shadow tables. Their format
 is part of SQLite's file format: https://sqlite.org/fts5.html#fts5_data_structures.
@@ -18,10 +18,15 @@ from tracekeep.index.schema import ITEM_SEARCH
 # The ids of two rows of `item_search_data`. In a page's id, the segment's stands above these bits.
 _AVERAGES, _STRUCTURE = 1, 10
 _PAGE_BITS = 37
+# The pages that list a segment's deleted rows stand under its id plus this.
+_DELETIONS = 1 << 16
 # Follows the cookie in the structure of a table with `contentless_delete`.
 _WITH_ORIGINS = b"\xff\x00\x00\x01"
 # So that FTS5 holds all of the text in memory, and writes one segment.
 _NEVER_FULL = (1 << 31) - 1
+_COMMAND = "INSERT INTO item_search (item_search, rank) VALUES (?, ?)"
+_PUT = "REPLACE INTO item_search_data VALUES (?, ?)"
+_PAGES = "FROM item_search_data WHERE id BETWEEN ? AND ?"
 
 
 class Segment(NamedTuple):
@@ -78,6 +83,25 @@ class _Structure:
         self.levels[0][1].append(entry)
         return entry
 
+    def wholes(self) -> list[list[_Entry]]:
+        """Each segment alone, but those of an unfinished merge together, its output first."""
+        merges = [
+            [self.levels[level + 1][1][-1], *entries[:merging]]
+            for level, (merging, entries) in enumerate(self.levels)
+            if merging
+        ]
+        merged = {entry for merge in merges for entry in merge}
+        return merges + [[entry] for entry in self.entries if entry not in merged]
+
+    def replace(self, whole: list[_Entry], entry: _Entry | None) -> None:
+        """Put the entry where the first of these stood, and drop the others."""
+        for level, (merging, entries) in enumerate(self.levels):
+            is_merged = merging and entries[0] in whole
+            left = (
+                entry if each == whole[0] else each for each in entries if each not in whole[1:]
+            )
+            self.levels[level] = 0 if is_merged else merging, [*filter(None, left)]
+
     def record(self) -> bytes:
         numbers = [len(self.levels), len(self.entries), self._writes]
         for merging, entries in self.levels:
@@ -92,9 +116,7 @@ def build(rows: Iterable[Row]) -> Segment | None:
     """
     with closing(apsw.Connection(":memory:")) as db:
         db.execute(ITEM_SEARCH)
-        db.execute(
-            "INSERT INTO item_search (item_search, rank) VALUES (?, ?)", ("hashsize", _NEVER_FULL)
-        )
+        db.execute(_COMMAND, ("hashsize", _NEVER_FULL))
         db.execute("CREATE TABLE texts (item_id INTEGER PRIMARY KEY, text, parts)")
         insert_rows(db, "REPLACE INTO texts", list(rows))
         db.execute("INSERT INTO item_search (rowid, text, parts) SELECT * FROM texts")
@@ -113,9 +135,7 @@ def build(rows: Iterable[Row]) -> Segment | None:
 
 def add(db: apsw.Connection, segment: Segment) -> None:
     """Add the segment to the index, which must have none of its rows."""
-    command = "INSERT INTO item_search (item_search, rank) VALUES (?, ?)"
-    # After these FTS5 has written all that it held back, and reads the two records afresh.
-    db.executemany(command, [("merge", 0), ("flush", None)])
+    _take_over(db)
     structure = _Structure(db)
     entry = structure.add(segment.entry)
     offset = entry.segment_id << _PAGE_BITS
@@ -130,9 +150,60 @@ def add(db: apsw.Connection, segment: Segment) -> None:
     before = _numbers(_record(db, _AVERAGES))
     averages = _varints(added + next(before, 0) for added in _numbers(segment.averages))
     replaced = [(_STRUCTURE, structure.record()), (_AVERAGES, averages)]
-    db.executemany("REPLACE INTO item_search_data VALUES (?, ?)", replaced)
+    db.executemany(_PUT, replaced)
     # As much merging as FTS5 would have done after writing the segment itself.
-    db.execute(command, ("merge", entry.last_page * len(structure.levels)))
+    db.execute(_COMMAND, ("merge", entry.last_page * len(structure.levels)))
+
+
+def purge(db: apsw.Connection) -> None:
+    """Write anew each segment that has a deleted row, whose terms FTS5 keeps until a merge.
+
+    Its own `optimize` would write all segments. The caller holds the transaction.
+    """
+    _take_over(db)
+    structure = _Structure(db)
+    for whole in structure.wholes():
+        if any(entry.tombstone_pages for entry in whole):
+            structure.replace(whole, _merge(db, whole))
+    db.execute(_PUT, (_STRUCTURE, structure.record()))
+
+
+def _merge(db: apsw.Connection, whole: list[_Entry]) -> _Entry | None:
+    """Make one segment of them, under the first one's id. Return None if no word is left."""
+    with closing(apsw.Connection("")) as apart, apart:  # A file, since a segment can be huge.
+        apart.execute(ITEM_SEARCH)
+        _take_over(apart)
+        for entry in whole:
+            for owner in (entry.segment_id, entry.segment_id + _DELETIONS):
+                apart.executemany(_PUT, db.execute(f"SELECT id, block {_PAGES}", _ids(owner)))
+                db.execute(f"DELETE {_PAGES}", _ids(owner))
+            db.execute("DELETE FROM item_search_idx WHERE segid = ?", (entry.segment_id,))
+        structure = _Structure(apart)
+        structure.levels = [(0, whole)]
+        apart.execute(_PUT, (_STRUCTURE, structure.record()))
+        apart.execute(_COMMAND, ("optimize", None))
+        if not (entries := _Structure(apart).entries):
+            return None
+        (merged,), segment_id = entries, whole[0].segment_id
+        shift = (segment_id - merged.segment_id) << _PAGE_BITS
+        pages = f"SELECT id + {shift}, block {_PAGES}"
+        db.executemany(_PUT, apart.execute(pages, _ids(merged.segment_id)))
+        first_terms = apart.execute(f"SELECT {segment_id}, term, pgno FROM item_search_idx")
+        db.executemany("INSERT INTO item_search_idx VALUES (?, ?, ?)", first_terms)
+    return merged._replace(
+        segment_id=segment_id,
+        first_origin=min(entry.first_origin for entry in whole),
+        last_origin=max(entry.last_origin for entry in whole),
+    )
+
+
+def _ids(segment_id: int) -> tuple[int, int]:
+    return segment_id << _PAGE_BITS, ((segment_id + 1) << _PAGE_BITS) - 1
+
+
+def _take_over(db: apsw.Connection) -> None:
+    """After this FTS5 has written all that it held back, and reads the two records afresh."""
+    db.executemany(_COMMAND, [("merge", 0), ("flush", None)])
 
 
 def _record(db: apsw.Connection, record_id: int) -> bytes:
