@@ -16,6 +16,7 @@ from support.queries import column, facts, files_under, one, parents, responses,
 from support.remains import files_holding
 
 from tracekeep import History
+from tracekeep.database import connect, tables_of
 from tracekeep.evidence.files import is_sqlite
 from tracekeep.model.ids import LEDGER
 from tracekeep.runtimes.registry import runtimes, unloadable
@@ -117,6 +118,52 @@ def test_pieces_equal_the_whole(builder, history, home, tmp_path):
     history.rebuild()
     assert said(history) == TEXTS
     assert history.audit().ok
+
+
+def _stored(folder):
+    """Every row of the index that its Records decide, and each place of each search term."""
+    with closing(connect(folder / "index.db", write=False)) as db:
+        db.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, item_search, instance)")
+        tables = {each for each in tables_of(db) if each.startswith("_")} - {"_progress", "_states"}
+        return {
+            table: sorted(db.execute(f"SELECT * FROM {table}"), key=repr)
+            for table in (*tables, "terms")
+        }
+
+
+@pytest.mark.parametrize(
+    "builder",
+    [each for each in BUILDERS if runtimes()[each.runtime].reader().folds],
+    ids=lambda each: each.__name__,
+)
+def test_a_session_that_is_read_again_writes_only_what_changed(
+    builder, history, home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tracekeep.index.differences.STRETCH", 4)
+
+    def written(turns, odd=None, command="touch odd"):
+        trace = builder(1)
+        for n in range(turns):
+            said = ("Odd", command, "no", 1) if n == odd else ("Done", f"echo {n} > {n}.txt", "ok")
+            trace.turn(f"Task {n}", *said)
+        trace.write(home)
+        return sync(history, trace, home).items
+
+    def check():
+        history.close()
+        shutil.rmtree(tmp_path / "fresh", ignore_errors=True)
+        with History(shutil.copytree(history.folder, tmp_path / "fresh")) as fresh:
+            fresh.rebuild()
+        assert _stored(history.folder) == _stored(fresh.folder)
+
+    written(10), written(11)  # A small Session's state is saved only once it has changed.
+    assert 0 < written(12) <= 16 < one(history, "SELECT count(*) FROM items") / 2
+    check()
+    for change in [(12, 5), (12, 2, None), (7,), (13,)]:
+        written(*change)
+        check()
+    history.forget(records=[one(history, "SELECT max(record_ids ->> 0) FROM items")])
+    check()
 
 
 @every_builder

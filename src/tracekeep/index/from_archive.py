@@ -17,6 +17,7 @@ from tracekeep.evidence.store import Evidence, Presence, Run, Source
 from tracekeep.evidence.tombstones import kept_facts, totals_before_removal
 from tracekeep.folder import printable
 from tracekeep.index import side_files
+from tracekeep.index.differences import Differences, Hashes
 from tracekeep.index.lines import (
     DAMAGED,
     ERASED,
@@ -41,7 +42,6 @@ from tracekeep.runtimes.timeline import UNCITED
 
 LOST_RECORDS = "the archive has lost some of its Records"
 BATCH_BYTES = 4 << 20
-_FOLDED_ENTRIES_IN_A_BATCH = 1000
 # Most Sessions never change again. One below this size has its state saved only once it has.
 _SAVED_FROM_BYTES = 1 << 20
 
@@ -75,6 +75,8 @@ class _State(SavedState, msgspec.Struct):
     strangers: Strangers = msgspec.field(default_factory=Strangers)
     # The names of the project folders that the Sources were in.
     folders: list[str] = []
+    # In place of the reader, if that `folds`.
+    written: Hashes | None = None
 
 
 def project(
@@ -146,9 +148,14 @@ class _ArchivedSession:
             self.folder_names = _folders_holding(evidence, task.sources, runtime.project_file)
         reader = runtime.output_reader() if OUTPUT in kinds else runtime.reader()
         large = sum(source.size for source in task.sources) >= _SAVED_FROM_BYTES
-        self.saves = (large or task.saved is not None) and not reader.folds
+        self.saves = large or task.saved is not None
         saved = load_state(task.saved, _State) if task.saved else None
-        self.state = saved if saved and self._only_grew(saved) else _State()
+        goes_on = saved and not (saved.written or reader.folds) and self._only_grew(saved)
+        self.state = saved if saved and goes_on else _State()
+        self.differences = None
+        if reader.folds and self.session_id is not None:
+            self.differences = Differences(rows, first.runtime, saved.written if saved else None)
+            self.state.written = self.differences.hashes
         self.projector = Projector(
             rows, first.runtime, reader, self.session_id, first.key or "", self.state
         )
@@ -158,7 +165,8 @@ class _ArchivedSession:
         if self.state is saved:
             self.projector.problems.update(task.problems)
         elif self.session_id is not None:
-            rows.batch.cleared_sessions.append(self.session_id)
+            if self.differences is None:
+                rows.batch.cleared_sessions.append(self.session_id)
             self._restore_kept_facts(self.session_id)
 
     def _restore_kept_facts(self, session_id: int) -> None:
@@ -226,8 +234,11 @@ class _ArchivedSession:
         projector, evidence = self.projector, self.evidence
         unchanged = set(self.state.sides).intersection(map(_extent, self.sides))
         done = {each.source_id: each.records for each in (*self.state.read, *unchanged)}
-        new = [source.source_id for source in self.sources if source.source_id not in done]
-        self.rows.batch.cleared_sources += new
+        if self.differences:
+            self.differences.begin_sources([source.source_id for source in self.sources])
+        else:
+            new = [source.source_id for source in self.sources if source.source_id not in done]
+            self.rows.batch.cleared_sources += new
         for source in self.sides:
             if source.source_id not in done:
                 for run in evidence.runs(source.generation_id):
@@ -251,15 +262,15 @@ class _ArchivedSession:
         last_record_id = projector.timeline.record_id
         if projector.reader.folds:  # It must say which Record each of its Items comes from.
             projector.timeline.record_id = UNCITED
-        for count, oddity in enumerate(finish(projector.reader), 1):
+        for oddity in finish(projector.reader):
             if oddity:
                 cited = projector.timeline.record_id
                 record_id = last_record_id if cited == UNCITED else cited
                 held_by = evidence.frame(record_id) if record_id else self.sources[0]
                 projector.set_status(record_id, held_by.source_id, oddity)
-            if count % _FOLDED_ENTRIES_IN_A_BATCH == 0:
-                projector.flush()
-                yield self.rows.take()
+        if self.differences:
+            self.differences.end_sources({each.source_id: each.records for each in self.sources})
+            yield from self.differences.add(projector.timeline, BATCH_BYTES)
         self._finish()
 
     def _read_beside(self) -> None:
@@ -289,7 +300,8 @@ class _ArchivedSession:
         feeder = Feeder(self.projector.reader, self._side_file, in_history=source.kind != LOG)
         for run in self.evidence.runs(source.generation_id, start):
             if self.rows.batch.bytes_read >= BATCH_BYTES:
-                self.projector.flush()
+                if self.differences is None:
+                    self.projector.flush()
                 yield self.rows.take()
             self._add_records(source, run, max(start - run.position, 0), feeder, seen)
 
@@ -349,6 +361,8 @@ class _ArchivedSession:
             position += 1
             start += size + 1
             begin += held + 1
+        if self.differences:
+            self.differences.sift_records(source_id, run.position, len(indexes))
         self.rows.batch.bytes_read += run.size
 
     def _side_file(self, name: str) -> tuple[int, bytes] | None:

@@ -154,6 +154,7 @@ class Projector:
         saved = b""
         if save:
             timeline.facts.loops.clear()
-            self._state.reader = msgspec.Raw(msgspec.msgpack.encode(self.reader))
+            kept = None if self.reader.folds else self.reader
+            self._state.reader = msgspec.Raw(msgspec.msgpack.encode(kept))
             saved = compress(msgspec.msgpack.encode(self._state))
         batch.states.append((session.session_id, msgspec.msgpack.encode(header), saved))

@@ -65,6 +65,12 @@ class SessionRow(NamedTuple):
     origin: str
 
 
+class Stretch(NamedTuple):
+    table: str
+    first_id: int
+    last_id: int
+
+
 class Block(Struct, array_like=True, gc=False):
     block_id: int
     data: bytes
@@ -77,6 +83,14 @@ class Batch(Struct):
 
     cleared_sessions: list[int] = []
     cleared_sources: list[int] = []
+    # See `differences.py`. These were read whole, and keep the rows that the next three leave.
+    reread_sessions: list[int] = []
+    reread_sources: list[int] = []
+    # (source id, the position from which its Records go)
+    cut_sources: list[tuple[int, int]] = []
+    stale: list[Stretch] = []
+    # (record id, first item id, last item id)
+    citations: list[tuple[int, int, int]] = []
     records: list[Row] = []
     # (record id, status, detail)
     oddities: list[tuple[int, str, str | None]] = []

@@ -35,6 +35,8 @@ _HAS_ROWS = "SELECT " + " OR ".join(
     f"EXISTS (SELECT 1 FROM {table} WHERE session_id = ?1)"
     for table in ("_sessions", "_items", "_loops", "_model_calls", "_history", "_session_facts")
 )
+_CLEAR_ODDITIES = """DELETE FROM _oddities
+WHERE record_id IN (SELECT record_id FROM _records WHERE source_id = ?)"""
 _ADD_RECORD_TO_ITEMS = """
 UPDATE _items SET witnesses = concat(witnesses, ',', ?4)
 WHERE item_id BETWEEN ?1 AND ?2 AND step = coalesce(?3, step)
@@ -69,6 +71,7 @@ class IndexWriter:
         for session_id in batch.cleared_sessions:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
+        self._make_way(batch)
         # With FAIL, SQLite keeps no journal for each statement. An error undoes the transaction.
         insert_rows(self.db, "INSERT OR FAIL INTO _records", batch.records)
         write("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
@@ -102,6 +105,19 @@ class IndexWriter:
         self._renamed.update(row.native_id for row in batch.sessions if row.key != row.native_id)
         self.items_added += len(batch.items)
 
+    def _make_way(self, batch: Batch) -> None:
+        """Remove what has changed of the Sessions that were read again."""
+        write = self.db.executemany
+        for session_id in batch.reread_sessions:
+            self._clear_description(session_id)
+        write(_CLEAR_ODDITIES, zip(batch.reread_sources))
+        write(
+            "DELETE FROM _records WHERE source_id = ? AND source_position >= ?", batch.cut_sources
+        )
+        for stretch in batch.stale:
+            self._clear(*stretch)
+        write("UPDATE _items SET record_id = ? WHERE item_id BETWEEN ? AND ?", batch.citations)
+
     def add_sources(self, rows: list[SourceRow]) -> None:
         insert_rows(self.db, "REPLACE INTO _sources", rows)
 
@@ -131,14 +147,32 @@ class IndexWriter:
         db, ids = self.db, id_range(session_id)
         if not db.execute(_HAS_ROWS, (session_id,)).get:
             return
-        self._unlinked |= lineage.relatives(db, session_id)
-        self._summaries.touch(items=ids[:1], calls=ids[:1])
-        with_text = "SELECT item_id FROM _items WHERE item_id BETWEEN ? AND ? AND text_bytes"
-        self._search.remove([item_id for (item_id,) in db.execute(with_text, ids)])
-        for table in ("_items", "_blocks", "_loops", "_model_calls"):
-            db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
-        for table in ("_edits", "_commits"):
-            db.execute(f"DELETE FROM {table} WHERE item_id BETWEEN ? AND ?", ids)
+        for table in ("_items", "_loops", "_model_calls"):
+            self._clear(table, *ids)
+        self._clear_description(session_id)
+        deleted = db.execute(
+            "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)
+        )
+        self._renamed.update(native_id_of(key) for (key,) in deleted)
+
+    def _clear(self, table: str, *ids: int) -> None:
+        """Remove the rows from one id to another, and all that belongs to them."""
+        db = self.db
+        if table == "_model_calls":
+            self._summaries.touch(items=(), calls=ids[:1])
+        elif table == "_items":
+            items = "FROM _items WHERE item_id BETWEEN ? AND ?"
+            answered = db.execute(f"SELECT min(call_item_id) {items}", ids).get
+            self._summaries.touch(items=(ids[0], answered or ids[0]), calls=())
+            with_text = db.execute(f"SELECT item_id {items} AND text_bytes", ids)
+            self._search.remove([item_id for (item_id,) in with_text])
+            db.execute("DELETE FROM _blocks WHERE block_id BETWEEN ? AND ?", ids)
+            for of_calls in ("_edits", "_commits"):
+                db.execute(f"DELETE FROM {of_calls} WHERE item_id BETWEEN ? AND ?", ids)
+        db.execute(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", ids)
+
+    def _clear_description(self, session_id: int) -> None:
+        self._unlinked |= lineage.relatives(self.db, session_id)
         for table in (
             "_states",
             "_history",
@@ -147,18 +181,13 @@ class IndexWriter:
             "_subjects",
             "_imports",
         ):
-            db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
-        deleted = db.execute(
-            "DELETE FROM _sessions WHERE session_id = ? RETURNING key", (session_id,)
-        )
-        self._renamed.update(native_id_of(key) for (key,) in deleted)
+            self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
 
     def clear_sources(self, source_ids: list[int]) -> None:
         self._side_facts.withdraw(source_ids)
-        records = "FROM _records WHERE source_id = ?"
         for statement in (
-            f"DELETE FROM _oddities WHERE record_id IN (SELECT record_id {records})",
-            f"DELETE {records}",
+            _CLEAR_ODDITIES,
+            "DELETE FROM _records WHERE source_id = ?",
             "DELETE FROM _sources WHERE source_id = ?",
         ):
             self.db.executemany(statement, zip(source_ids))
