@@ -60,6 +60,11 @@ def test_what_kimi_writes_after_a_stop_is_no_answer_and_no_failure(history, home
     assert one(history, "SELECT count(*) FROM items WHERE failed") == 0
 
 
+def test_a_short_id_is_more_than_what_all_ids_start_with(history, home):
+    sync(history, home, trace := KimiCode(1).turn("One", "Done"))
+    assert history.resume(trace.id).session.short_id == trace.id[:14]
+
+
 def test_qwens_reply_that_never_ended_was_interrupted(history, home):
     trace = Qwen(1).ask("Explain").system("attribution_snapshot")
     trace.entry("assistant", {"text": "It starts"})
@@ -143,6 +148,14 @@ def test_vibe_3s_edits_stops_and_subagents(history, home):
     assert rows(history, "SELECT file, exact FROM edits") == [("/work/shop/cart.py", 1)]
     assert parents(history, "delegated_from")[child.id][0] == trace.id
     assert sorted(outcomes(history)) == ["completed", "completed", "interrupted"]
+
+
+def test_vibes_list_of_sessions_does_not_outlive_a_forgotten_one(history, home):
+    listing = (trace := Vibe3(1).turn("One", "Done")).write(home).parents[2] / ".session-index.json"
+    listing.write_text('{"preview": "One"}')
+    sync(history, home)
+    history.forget(trace.id)
+    assert one(history, "SELECT count(*) FROM sources") == 0
 
 
 def test_kiros_turns_outlive_a_compaction_and_its_logins_are_not_kept(history, home, tmp_path):

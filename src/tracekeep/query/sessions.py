@@ -1,6 +1,7 @@
 """Reading Sessions, and finding the one that a name means, or a Session's relatives."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -107,7 +108,9 @@ def session_with_id(db: apsw.Connection, session_id: int) -> Session:
 
 def _short(native_id: str, *neighbours: str | None) -> str:
     shared = max(len(os.path.commonprefix([native_id, each or ""])) for each in neighbours)  # noqa: RUF071
-    return native_id[: max(shared + 1, 8)]
+    # Such a start is common to a runtime's ids, or a day's, so the next Session would have it too.
+    common = re.match(r"session_|sess_|child-|\d{8}_", native_id)
+    return native_id[: max(shared + 1, common.end() + 6 if common else 8)]
 
 
 def find_session(db: apsw.Connection, name: str) -> Session:

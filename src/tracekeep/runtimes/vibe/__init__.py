@@ -59,7 +59,7 @@ class Vibe(Runtime):
     not_history = words("""
         *.toml *.json *.md *.log logs/*.log* logs/acp logs/session/.* logs/session/active
         agents prompts skills tools plugins worktrees vibehistory logs/session/plugins
-        logs/session/unified/*/generations/.staging*
+        logs/session/unified/.* logs/session/unified/*/generations/.staging*
     """)
     login_files = (".vibe/.env",)
     id_pattern = rf"{_UNIFIED_ID}|(?<=_\d{{8}}_\d{{6}}_)[0-9a-f]{{8}}"
