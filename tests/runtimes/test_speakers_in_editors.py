@@ -27,6 +27,13 @@ def test_gemini_s_summary_is_the_title_and_context_hides_no_prompt(synced):
     assert history.session(trace.id).title == "The cart"
 
 
+def test_a_gemini_subagent_s_result_is_not_its_title(synced):
+    parent = Gemini(1).turn("alpha", "a")
+    helper = Gemini(2, parent=parent.id).turn("Audit the cart", "Done")
+    helper.add(**{"$set": {"summary": '{"response": "Done"}'}})
+    assert synced(parent, helper).session(helper.id).title == "Audit the cart"
+
+
 def gemini_call(name, status, **response):
     trace = Gemini(1).ask("alpha")
     result = [{"functionResponse": {"id": "c", "name": name, "response": response}}]

@@ -27,7 +27,7 @@ _FILE_NAME = re.compile(r"session-(\d{4}-\d\d-\d\dT[\d-]{5,8})-([\w-]+)").match
 
 class Gemini(Runtime):
     name = "gemini"
-    version = 3
+    version = 4
     home = ".gemini"
     macos_homes = (".cache/.gemini",)  # Its sandbox lets it write nowhere else.
     home_variables: ClassVar = {"GEMINI_CLI_HOME": ".gemini"}

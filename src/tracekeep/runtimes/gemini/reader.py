@@ -71,7 +71,7 @@ class GeminiReader(Reader):
         if line.type is not None:
             return self._message(line, side_files)
         if line.set is not None:
-            self.timeline.state(TITLE, line.set.summary)
+            self._summary(line.set.summary)
             self.restarted = self.restarted or line.set.session_id is not None
             return self._all(line.set.messages, side_files)
         if line.patch is not None:
@@ -92,12 +92,16 @@ class GeminiReader(Reader):
         timeline.identify("gemini.header" if line.session_id == timeline.key else "gemini.no_id")
         timeline.set_time(line.start_time)
         timeline.own_line(timeline.at)
-        timeline.state(TITLE, line.summary)
         if line.directories and line.kind == "subagent":
             header.working_directory = header.working_directory or line.directories[0]
         self.delegated = self.delegated or line.kind == "subagent"
+        self._summary(line.summary)
         if self.folder and self.folder != timeline.key and header.delegated_from is None:
             header.delegated_from = Parent(self.folder, timeline.record_id, "gemini.folder")
+
+    def _summary(self, summary: str | None) -> None:
+        if not self.delegated:  # A subagent's is the result that it handed back.
+            self.timeline.state(TITLE, summary)
 
     def _all(self, messages: list[Line] | None, side_files: SideFiles) -> str | None:
         """The whole history at once. A message that was read before adds no Item."""
