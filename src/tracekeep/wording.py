@@ -125,14 +125,14 @@ def parents(session: Session) -> dict[str, str]:
 
 def facts(transcript: Transcript) -> dict[str, str]:
     session, calls = transcript.session, transcript.model_calls
-    costs = [call.cost_usd for call in calls]
-    low = sum(call.lower_bound for call in calls)
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    low = sum(call.lower_bound or call.cost_usd is None for call in calls)
     found = {
         "Runtime": session.runtime,
         "Began": utc_time(session.created_at),
         "Model": ", ".join(dict.fromkeys(call.model for call in calls if call.model)),
         "Tokens": calls and tokens(sum(c.input for c in calls), sum(c.output for c in calls)),
-        "Cost": calls and cost(None if None in costs else sum(filter(None, costs)), low),
+        "Cost": calls and cost(sum(costs) if costs else None, low),
         "Folder": session.working_directory,
         **work_facts(session),
         "Session": session.native_id,

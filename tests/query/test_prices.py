@@ -138,6 +138,20 @@ def test_a_response_with_a_bad_output_count_is_a_lower_bound(builder, also_input
     assert also_input or total.cost_usd > 0
 
 
+def test_a_partly_priced_loop_costs_the_same_wherever_it_is_shown(synced, cli):
+    trace = Claude(1)
+    trace.ask("Ask")
+    trace.run("ls")
+    trace.model = "house-model"
+    trace.answer("Done")
+    [loop] = synced(trace).stats().costliest_loops
+    assert loop.unpriced_calls == 1
+    figure = f"${loop.cost_usd:.4f}+"
+    assert figure in cli("show", "last").stdout
+    assert cli("export", "last", "--format=html").stdout.count(figure) == 2
+    assert figure in cli("stats").stdout
+
+
 def test_a_lower_bound_shows_wherever_a_cost_does(synced, cli):
     trace = Claude(1).turn("Ask", "Done")
     trace.lines[-1]["message"]["usage"]["cache_read_input_tokens"] = "many"

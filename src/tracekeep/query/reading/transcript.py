@@ -69,9 +69,9 @@ class Loop(Struct):
     active: bool
     input_tokens: int | None
     output_tokens: int | None
-    # None if any of its model calls has no price.
+    # Of its model calls that have a price.
     cost_usd: float | None
-    # Whether the provider may have billed more.
+    # Whether the provider may have billed more, or some call has no price.
     lower_bound: bool = False
 
 
@@ -253,7 +253,7 @@ def read_loops(
     rows = db.execute(
         f"""SELECT l.step, l.loop_id, started_at, ended_at, end_record_id NOT NULL, outcome,
             {IS_ANSWERED}, l.model, l.inherited, active, sum(input), sum(output),
-            iif(count(cost_usd) = count(*), sum(cost_usd), NULL), max(lower_bound)
+            sum(cost_usd), max(lower_bound OR cost_usd IS NULL AND input NOT NULL)
         FROM _loops AS l
         LEFT JOIN _model_calls AS c ON c.loop_id = l.loop_id AND c.inherited != {DUPLICATE}
         WHERE {where} GROUP BY l.loop_id""",
