@@ -65,7 +65,7 @@ def test_closings_calls_containment_citations_and_what_is_pending(serve):
     )
     assert "Cites a step of scout" in text
     assert f"{served.url}/ledger/{made.tip.agent_id}/{made.tip.sequence}" in links(whole)
-    assert "settled later" in step_of(served, made.placed)[1]
+    assert "failed later" in step_of(served, made.placed)[1]
     assert "no end" in step_of(served, made.began)[1]
     assert "may have done more" in text_of(served.get(f"/ledger/records/{made.began.record_id}"))
 
@@ -73,6 +73,32 @@ def test_closings_calls_containment_citations_and_what_is_pending(serve):
     assert [url[-36:] for url in targets] == [made.waiting.record_id, made.began.record_id]
     assert "Nothing is pending" in text_of(served.get("/ledger/scout/pending"))
     crawl(served, "/ledger", each=2)
+
+
+def test_an_acting_says_how_it_was_settled_in_another_cycle(serve):
+    with Ledger() as ledger:
+        for metal in ("copper", "gold", "tin"):
+            last = ledger.cycle("ada", metal).acting(
+                "order.place", f"Buy {metal}", status="pending", execution_id=metal
+            )
+        cycle = ledger.cycle("ada", "fills")
+        guess = cycle.forecast("Will copper rise?", 0.7)
+        for number in range(250):
+            cycle.nowait.observing("A tick", number)
+        cycle.acting("order.place", "Filled", execution_id="copper")
+        refused = cycle.acting("order.place", "Refused", status="failed", execution_id="tin")
+    served = serve()
+    classes, text = step_of(served, last)
+    assert "failed" in classes and "failed later" in text and "Settled by a step of another" in text
+    page = served.get(f"/ledger/records/{last.record_id}")
+    assert f"{served.url}/ledger/{refused.agent_id}/{refused.sequence}" in links(page)
+    for query in ("", "buy"):
+        listed = text_of(served.get("/ledger/ada", q=query))
+        assert listed.count("logged as pending") == 1 and "logged as pending gold" in listed
+        assert "failed later tin" in listed
+    actings = text_of(served.get("/ledger/ada/pending")).partition("Cycles that did not close")[0]
+    assert re.findall(r"Buy \w+", actings) == ["Buy gold"]
+    assert "confirmed" not in step_of(served, guess)[1]
 
 
 def test_a_trace_of_spans_reads_as_steps_with_the_spans_beside_them(serve):

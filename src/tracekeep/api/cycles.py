@@ -3,10 +3,11 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tracekeep.ledger.client.pending import unanswered
+from tracekeep.ledger.client.pending import settlements
 from tracekeep.ledger.records import marks
 from tracekeep.ledger.records.checking import links_of
 from tracekeep.ledger.records.claims import resolve_content
@@ -20,6 +21,8 @@ STEPS = 40
 # Of a step's links and of its citations, how many are looked up outside its cycle.
 MOST_LINKS = 8
 _CHUNK = 200
+# How many records after a pending Acting are read for the one that settles it.
+_SETTLED_WITHIN = 5000
 # A page shows the start of a payload. A larger one is not read for that.
 _LARGEST_CONTENT = 1 << 20
 # What the page shows by where it puts a step.
@@ -40,6 +43,8 @@ class Step(NamedTuple):
     cites: list[str]
     # The record that keeps the span that it was made from.
     span: str | None
+    # If it is a pending Acting, the later one that says how it went.
+    settled_by: "Step | None" = None
 
     def details(self) -> Fields:
         return {k: v for k, v in self.fields.items() if k not in _PLACING and v not in ([], None)}
@@ -99,8 +104,6 @@ class CyclePage(NamedTuple):
     places: list[Place]
     # For each step of the page, how many steps contain it.
     depths: list[int]
-    # The page's pending Actings that a later Acting of the cycle has settled.
-    settled: list[str]
 
 
 def backwards(view: View, agent: int, stop: int, most: int) -> Iterator[Entry]:
@@ -137,13 +140,10 @@ def cycle_page(view: View, chosen: Entry) -> CyclePage:
     row = bisect_left(listed, chosen.step, key=attrgetter("step"))
     start = row - row % STEPS
     stop = start + STEPS
-    steps = [read_step(view, entry) for entry in listed[start:stop]]
+    steps = settled(view, chosen.agent, [read_step(view, entry) for entry in listed[start:stop]])
     depths: dict[str | None, int] = {}
     for entry, fields in zip(entries, bodies, strict=True):
         depths[id_text(entry.record_id)] = depths.get(_parent(fields), -1) + 1
-    actings = [fields for fields in bodies if "execution_status" in fields]
-    waiting = {fields["record_id"].lower() for fields in unanswered(actings)}
-    pending = (step.record_id for step in steps if step.fields.get("execution_status") == "pending")
     return CyclePage(
         name=chosen.session_id,
         steps=steps,
@@ -158,8 +158,39 @@ def cycle_page(view: View, chosen: Entry) -> CyclePage:
         origins=dict(Counter(origin_of(each) for each in bodies if each and not _is_mark(each))),
         places=list(_places(view, entries, steps)),
         depths=[depths[step.record_id] for step in steps],
-        settled=[record_id for record_id in pending if record_id not in waiting],
     )
+
+
+def settled(view: View, agent: int, steps: list[Step]) -> list[Step]:
+    """The steps, with what settled each pending Acting, in its own cycle or in a later one."""
+    pending = [step for step in steps if step.fields.get("execution_status") == "pending"]
+    cycles = {step.fields["session_id"] for step in pending}
+    chunks = {
+        position // _CHUNK
+        for step in pending
+        for position in range(step.position, step.position + _SETTLED_WITHIN + _CHUNK, _CHUNK)
+    }
+    read = chain(
+        *(view.cycle(agent, name) for name in cycles),
+        *(view.entries(agent, chunk * _CHUNK, (chunk + 1) * _CHUNK) for chunk in chunks),
+    )
+    # Most records are no Actings, and need not be decoded to tell.
+    likely = {each.position: each for each in read if b"execution_status" in (each.body or b"")}
+    entries = [likely[position] for position in sorted(likely)]
+    by_id = {id_text(entry.record_id): entry for entry in entries}
+    actings = [fields for fields in _bodies(entries) if "execution_status" in fields]
+    settlers = {early.lower(): by_id[late.lower()] for early, late in settlements(actings).items()}
+    return [
+        step._replace(settled_by=read_step(view, settlers[step.record_id]))
+        if step.record_id in settlers
+        else step
+        for step in steps
+    ]
+
+
+def settled_lines(view: View, agent: int, lines: list[CycleLine]) -> list[CycleLine]:
+    decisions = settled(view, agent, [line.decision for line in lines])
+    return [line._replace(decision=step) for line, step in zip(lines, decisions, strict=True)]
 
 
 def read_step(view: View, entry: Entry) -> Step:
@@ -209,6 +240,7 @@ def _places(view: View, entries: list[Entry], steps: list[Step]) -> Iterator[Pla
     named = {step.record_id for step in steps}
     for step in steps:
         named.update(step.links[-MOST_LINKS:], step.cites[:MOST_LINKS])
+        named.update([step.settled_by.record_id] if step.settled_by else [])
         named.update(each for each in (step.ending(), step.span) if each and each in inside)
     for record_id in named:
         own, wanted = inside.get(record_id), id_bytes(record_id)

@@ -14,6 +14,7 @@ from tracekeep.api.cycles import (
     cycle_page,
     first_logged_from,
     read_step,
+    settled_lines,
 )
 from tracekeep.api.folder import OpenFolder
 from tracekeep.errors import NotFoundError, StoreError
@@ -123,10 +124,15 @@ class Traces:
                     lines.append(cycle_line(view, entry))
                     if len(lines) == CYCLES:
                         break
-        return lines, stop
+            return settled_lines(view, _number(view, agent), lines), stop
 
     def search(self, agent: Agent, query: str, before: int) -> tuple[list[CycleLine], int]:
         """Like `cycles`, each with its latest step that has all the words. It stops in time."""
+        lines, stop = self._search(agent, query, before)
+        with self._store.reading() as view:
+            return settled_lines(view, _number(view, agent), lines), stop
+
+    def _search(self, agent: Agent, query: str, before: int) -> tuple[list[CycleLine], int]:
         words, stop = query.casefold().split(), min(before, agent.records)
         lines: dict[str, CycleLine] = {}
         deadline = time.monotonic() + _SEARCH_SECONDS

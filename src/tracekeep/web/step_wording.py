@@ -77,13 +77,22 @@ def standing(step: Step) -> Standing | None:
     fields = step.fields
     if marks.label_of(fields) == marks.REFUSED:
         return Standing("not stored", _BAD)
+    if step.settled_by:
+        later = standing(step.settled_by)
+        if later is None or step.settled_by.fields["execution_status"] == "pending":
+            return Standing("went on later", _NEUTRAL)
+        return Standing(f"{later.word} later", later.tone)
     stated = [
         "failed" if fields.get("success") is False else None,
         *(fields.get(name) for name in ("disposition", "execution_status", "outcome")),
         "simulated" if fields.get("dry_run") else None,
     ]
     found = [_STANDINGS[each] for each in stated if each in _STANDINGS]
-    return min(found, key=lambda each: (each.tone != _BAD, each.tone == _GOOD), default=None)
+    worst = min(found, key=lambda each: (each.tone != _BAD, each.tone == _GOOD), default=None)
+    # Beside a forecast, "confirmed" would read as if it had come true.
+    if worst and worst.tone == _GOOD and fields.get("action_type") in ACTION_TYPES:
+        return Standing("forecast", _NEUTRAL) if _forecast(step) else worst
+    return worst
 
 
 def kind(step: Step) -> str:

@@ -1,6 +1,7 @@
 """What is not settled yet: spooled steps, cycles that did not close, and pending Actings."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -21,6 +22,8 @@ class Unsettled(Struct, frozen=True):
     time: int
     what: str
     reason: str = ""
+    # What an Acting says that it does.
+    summary: str = ""
 
 
 class Pending(Struct):
@@ -67,13 +70,21 @@ def add_trace(pending: Pending, agent: str, newest_first: Iterable[Fields]) -> N
             pending.cycles.append(_unsettled(agent, shown[0], reason))
     actings = [step for steps in cycles.values() for step in steps if "execution_status" in step]
     actings.sort(key=lambda step: step["sequence"])
-    pending.actings += [_unsettled(agent, step) for step in unanswered(actings)]
+    settled = settlements(actings)
+    pending.actings += [
+        _unsettled(agent, step)
+        for step in actings
+        if step["execution_status"] == "pending" and step["record_id"] not in settled
+    ]
 
 
-def unanswered(actings: list[Fields]) -> Iterator[Fields]:
-    """A later Acting of the same type settles the one that it names, or else its cycle's oldest."""
+def settlements(actings: list[Fields]) -> dict[str, str]:
+    """The id of each pending Acting that is settled, and the id of the Acting that settled it.
+
+    A later Acting of the same type settles the one that it names, or else its cycle's oldest.
+    """
     waiting: dict[str, dict[str, Fields]] = {}
-    resumed = _resumed(actings)
+    settled = {}
     for acting in actings:
         same_type = waiting.setdefault(acting["action_type"], {})
         if acting["execution_status"] == "pending":
@@ -86,22 +97,25 @@ def unanswered(actings: list[Fields]) -> Iterator[Fields]:
         nearby = [key for key in unnamed if same_type[key]["session_id"] == acting["session_id"]]
         for key in named or linked or nearby[:1]:
             del same_type[key]
-    for same_type in waiting.values():
-        yield from (one for one in same_type.values() if one["record_id"] not in resumed)
+            settled[key] = acting["record_id"]
+    return dict(_resumed(actings)) | settled
 
 
-def _resumed(actings: list[Fields]) -> set[str]:
-    """Every run but the last of each conversation. Traces may arrive in any order."""
+def _resumed(actings: list[Fields]) -> Iterator[tuple[str, str]]:
+    """Each paused run, and the next of its conversation. Traces may arrive in any order."""
     conversations: dict[str, list[Fields]] = {}
     for acting in sorted(actings, key=lambda acting: acting["client_ts_utc"]):
         if conversation := marks.conversation_of(acting):
             conversations.setdefault(conversation, []).append(acting)
-    return {acting["record_id"] for runs in conversations.values() for acting in runs[:-1]}
+    for runs in conversations.values():
+        for run, following in pairwise(runs):
+            if run["execution_status"] == "pending":
+                yield run["record_id"], following["record_id"]
 
 
 _OUTLINE = (
     *("record_id", "session_id", "sequence", "client_ts_utc", "behavior", "label", "trigger_type"),
-    *("action_type", "execution_status", "execution_id"),
+    *("action_type", "action_summary", "execution_status", "execution_id"),
 )
 
 
@@ -126,4 +140,5 @@ def _unsettled(agent: str, fields: Fields, reason: str = "") -> Unsettled:
     if marks.label_of(fields) == marks.CALL_BEGAN:
         what = f"a call of {fields['data'].get('tool')} began"
     ids = fields["session_id"], fields["record_id"]
-    return Unsettled(agent, *ids, fields["client_ts_utc"], what, reason)
+    summary = fields.get("action_summary", "")
+    return Unsettled(agent, *ids, fields["client_ts_utc"], what, reason, summary)

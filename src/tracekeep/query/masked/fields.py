@@ -41,9 +41,7 @@ RESULTS = _fields(
 # By the type's module and name.
 FIELDS = {
     "api.cycles.CycleLine": _fields("shortfall", text="name", of="entry decision.record_id"),
-    "api.cycles.CyclePage": _fields(
-        "shortfall origins settled", text="name", of="entry chosen.record_id"
-    ),
+    "api.cycles.CyclePage": _fields("shortfall origins", text="name", of="entry chosen.record_id"),
     "api.cycles.Place": _fields("record_id agent_id", text="agent"),
     "api.cycles.Step": _fields(
         "record_id links parent cites span", value="fields", of="entry record_id"
@@ -62,7 +60,7 @@ FIELDS = {
     ),
     "ledger.anchors.model.Outcome": _fields("kind", text="name error"),
     "ledger.client.pending.Unsettled": _fields(
-        "record_id", text="agent session_id what reason", of="entry record_id"
+        "record_id", text="agent session_id what reason summary", of="entry record_id"
     ),
     "ledger.model.Agent": _fields(
         "agent_id public_key agent_wallet_address", text="name owner description website tags"
