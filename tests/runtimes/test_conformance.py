@@ -296,7 +296,7 @@ def _rows(path):
 
 
 def test_an_absent_runtime_is_only_asked_where_it_would_be(home, tmp_path):
-    """Its package's first module and its tables are all that a sync or a question imports."""
+    """Its package's first module is all that a sync or a question imports."""
     present = next(each for each in BUILDERS if each.runtime == "codex")
     whole(present(1)).write(home)
     script = """if True:
@@ -309,4 +309,4 @@ def test_an_absent_runtime_is_only_asked_where_it_would_be(home, tmp_path):
     assert run.returncode == 0, run.stderr
     packages = {type(each).__module__ for name, each in runtimes().items() if name != "codex"}
     modules = [name.rpartition(".") for name in run.stdout.decode().split()]
-    assert [(top, name) for top, _, name in modules if top in packages and name != "tables"] == []
+    assert [(top, name) for top, _, name in modules if top in packages] == []

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
@@ -62,6 +63,11 @@ def unique_text(value: Any, name: str) -> Entry:
 def listed(value: Any, name: str) -> list[Any]:
     member = value.get(name) if isinstance(value, dict) else None
     return member if isinstance(member, list) else []
+
+
+def on_first_use(name: str) -> Any:
+    """A runtime's attribute at `module:name`, which costs nothing while the runtime is absent."""
+    return cached_property(lambda _: _load(name))
 
 
 class Claim(NamedTuple):

@@ -44,7 +44,7 @@ def _places_of(runtime: Runtime, user_home: Path, real: Callable[[str], str]) ->
     homes, found = runtime.homes(user_home, os.environ), {}
     for path in runtime.places(user_home, os.environ):
         named = (each for each in runtime.folders if path.as_posix().endswith(f"/{each}"))
-        place = next(named, path.name if path.parent in homes else runtime.folders[0])
+        place = next(named, None) or (path.name if path.parent in homes else runtime.folders[0])
         found[real(str(path))] = place
     for home in filter(os.path.isdir, homes):
         found.setdefault(os.path.realpath(home), "")

@@ -5,8 +5,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, is_uuid, words
-from tracekeep.runtimes.copilot.tables import TABLES
+from tracekeep.runtimes.base import SIDE, TRACE, Claim, Entry, Runtime, is_uuid, on_first_use, words
 
 _EVENTS = ("session.", "user.", "assistant.", "tool.")
 _STORE = "session-store.db"
@@ -22,7 +21,7 @@ class Copilot(Runtime):
     home_variables: ClassVar = {"XDG_STATE_HOME": ".copilot", "COPILOT_HOME": ""}
     entry_id = "id"
     folders = ("session-state", _STORE)
-    tables = TABLES
+    tables = on_first_use(f"{__name__}.tables:TABLES")
     resume_command = ("copilot", "--resume")
     side_readers: ClassVar = {"workspace.yaml": f"{__name__}.sides:workspace"}
     opening_marks = (b'"session.start"',)

@@ -12,8 +12,8 @@ from tracekeep.runtimes.base import (
     Entry,
     Runtime,
     members,
+    on_first_use,
 )
-from tracekeep.runtimes.cursor_ide.tables import TABLES
 
 _DATABASE, _WORKSPACE = "state.vscdb", "workspace.json"
 
@@ -32,7 +32,7 @@ class CursorIde(Runtime):
         f"workspaceStorage/*/{_DATABASE}",
         f"workspaceStorage/*/{_WORKSPACE}",
     )
-    tables = TABLES
+    tables = on_first_use(f"{__name__}.tables:TABLES")
     project_parent = "workspaceStorage"
     side_readers: ClassVar = {_WORKSPACE: "tracekeep.runtimes.vscode:workspace"}
     readers: ClassVar = {TRACE: f"{__name__}.reader:CursorIdeReader"}

@@ -4,8 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, unique_text, words
-from tracekeep.runtimes.goose.tables import TABLES
+from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, on_first_use, unique_text, words
 
 _DATABASE = "sessions.db"
 
@@ -29,7 +28,7 @@ class Goose(Runtime):
     """)
     login_files = (".config/goose/secrets.yaml",)
     id_pattern = r"\d{8}_\d+"
-    tables = TABLES
+    tables = on_first_use(f"{__name__}.tables:TABLES")
     readers: ClassVar = {TRACE: f"{__name__}.reader:GooseReader"}
     edit_forms: ClassVar = {"goose.edit": f"{__name__}.tools:edited"}
     rewrites_traces = True

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, members
+from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, members, on_first_use
 from tracekeep.runtimes.kiro import Kiro
-from tracekeep.runtimes.kiro_classic.tables import TABLES, TURN
 
 _DATABASE = "data.sqlite3"
 
@@ -19,7 +18,7 @@ class KiroClassic(Runtime):
     home_variables: ClassVar = {"XDG_DATA_HOME": "kiro-cli"}
     folders = layout = (_DATABASE,)
     shares_home = True  # The database also holds its logins, and the user's shell history.
-    tables = TABLES
+    tables = on_first_use(f"{__name__}.tables:TABLES")
     header_pattern = rb'^\s*\{\s*"conversation_id"\s*:\s*"[\w-]+",\s*"next_message"'
     history_member = "history"
     resume_command = Kiro.resume_command
@@ -49,6 +48,8 @@ class KiroClassic(Runtime):
         return document_of(key, rows)
 
     def entries(self, line: dict[str, Any]) -> list[Entry]:
+        from tracekeep.runtimes.kiro_classic.tables import TURN
+
         return [members(line, "id")] if str(line.get("id")).startswith(TURN) else []
 
     def native_place(self, native_id: str, directory: str, created_at: int) -> str:

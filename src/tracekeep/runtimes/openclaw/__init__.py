@@ -4,8 +4,17 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import KEPT, TRACE, UUID, Claim, Entry, Runtime, members, words
-from tracekeep.runtimes.openclaw.tables import TABLES
+from tracekeep.runtimes.base import (
+    KEPT,
+    TRACE,
+    UUID,
+    Claim,
+    Entry,
+    Runtime,
+    members,
+    on_first_use,
+    words,
+)
 
 
 class OpenClaw(Runtime):
@@ -33,7 +42,7 @@ class OpenClaw(Runtime):
         memory_index_chunk_recall_metadata memory_index_chunk_provenance
     """)
     login_files = (".openclaw/openclaw.json", "agent/auth-profiles.json")
-    tables = TABLES
+    tables = on_first_use(f"{__name__}.tables:TABLES")
     rewrites_traces = True
     resume_command = ("openclaw", "tui", "--session")
     resume_name_query = "SELECT session_key FROM session_nodes WHERE current_session_id = ?1"

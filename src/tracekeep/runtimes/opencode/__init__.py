@@ -5,8 +5,16 @@ from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 from tracekeep.model.times import epoch_ms
-from tracekeep.runtimes.base import TRACE, Claim, Entry, Runtime, listed, members, words
-from tracekeep.runtimes.opencode.tables import TABLES
+from tracekeep.runtimes.base import (
+    TRACE,
+    Claim,
+    Entry,
+    Runtime,
+    listed,
+    members,
+    on_first_use,
+    words,
+)
 
 
 class OpenCode(Runtime):
@@ -28,7 +36,7 @@ class OpenCode(Runtime):
     readers: ClassVar = {TRACE: f"{__name__}.reader:OpenCodeReader"}
     header_pattern = rb'"id"\s*:\s*"ses_\w+"'
     rewrites_traces = True
-    tables = TABLES
+    tables = on_first_use(f"{__name__}.tables:TABLES")
     resume_command = ("opencode", "--session")
     resumes_from_rows = True
 
