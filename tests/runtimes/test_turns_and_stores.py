@@ -60,6 +60,12 @@ def test_what_kimi_writes_after_a_stop_is_no_answer_and_no_failure(history, home
     assert one(history, "SELECT count(*) FROM items WHERE failed") == 0
 
 
+def test_all_three_lines_of_kimis_undo_are_known(history, home):
+    trace = KimiCode(1).turn("One", "Done").record("agent.switched", reason="undo")
+    sync(history, home, trace.record("context.undo", count=1).record("context.undone"))
+    assert column(history, "SELECT active FROM loops") == [0]
+
+
 def test_a_short_id_is_more_than_what_all_ids_start_with(history, home):
     sync(history, home, trace := KimiCode(1).turn("One", "Done"))
     assert history.resume(trace.id).session.short_id == trace.id[:14]

@@ -27,6 +27,8 @@ _INJECTED = {
     "shell_command": roles.CONTEXT,
 }
 # What it notes for its own use, or says in another record too.
+# Another line says the same: steering is also a message, and an undo is also `context.undo`.
+_REPEATS = ("metadata", "turn.steer", "agent.switched", "context.undone")
 _is_bookkeeping = re.compile(
     r"(changeNotifier|cron|environment|file_history|full_compaction|goal|interaction|llm|mcp|plan"
     r"|interruptionReminder|micro_compaction|permission|plan_mode|plugin|prompt|runtime|staleGuard"
@@ -128,8 +130,7 @@ class KimiReader(Reader):
             if timeline.header.delegated_from is None:  # A subagent's copy is the same Session.
                 timeline.copied()
                 timeline.leave_loop()
-        # Steering is written again as a message, where the agent got it.
-        elif kind not in ("metadata", "turn.steer") and not _is_bookkeeping(kind):
+        elif kind not in _REPEATS and not _is_bookkeeping(kind):
             return kind
         return None
 

@@ -13,7 +13,7 @@ from tracekeep.runtimes.base import members
 META, OLD_META, MESSAGES = "meta", "metadata", "messages"
 _SETTINGS = ("config", "agent_config", "agent_profile")
 # All that is kept of settings. A server's address, arguments or headers may hold a credential.
-_NAMING_THE_MODEL = ("active_model", "name", "alias", "provider")
+_NAMING_THE_MODEL = ("active_model", "name", "provider", "alias")
 
 
 def rows_in(document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
