@@ -156,6 +156,13 @@ def test_vibe_3s_edits_stops_and_subagents(history, home):
     assert sorted(outcomes(history)) == ["completed", "completed", "interrupted"]
 
 
+def test_vibes_session_stays_whole_while_its_new_snapshot_is_not_archived(history, home):
+    sync(history, home, trace := Vibe3(1).turn("One", "Done"))
+    (home / trace.place()).write_text(json.dumps({"generation": f"{90:016}"}))
+    sync(history, home)
+    assert texts(history, "human.request") == ["One"]
+
+
 def test_vibes_list_of_sessions_does_not_outlive_a_forgotten_one(history, home):
     listing = (trace := Vibe3(1).turn("One", "Done")).write(home).parents[2] / ".session-index.json"
     listing.write_text('{"preview": "One"}')

@@ -108,6 +108,16 @@ class Entry(Struct, gc=False, rename="camel"):
 
 
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
+# A generation is numbered by the journal's lines so far, of which a turn adds about five a call.
+_FURTHEST_BACK = 5000
+
+
+def latest_folder(generation: str, side_files: SideFiles) -> str:
+    """`CURRENT` may move on after a sync lists the files. An earlier snapshot then serves."""
+    number = int(generation) if generation.isdecimal() and len(generation) == 16 else 0
+    earlier = range(number, max(number - _FURTHEST_BACK, -1), -1)
+    folders = (f"generations/{each:016}" for each in earlier)
+    return next((each for each in folders if side_files(f"{each}/manifest.json")), "")
 
 
 def chunks_of(part: Part | None, side_files: SideFiles) -> Iterator[tuple[int, bytes]]:

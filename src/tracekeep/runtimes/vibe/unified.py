@@ -35,7 +35,7 @@ _DISCARDS = {"interrupt": INTERRUPTED, "failure": FAILED}
 class UnifiedSession:
     def __init__(self, timeline: Timeline, side_files: SideFiles, generation: str) -> None:
         self.timeline, self.side_files = timeline, side_files
-        self.folder = f"generations/{generation}"
+        self.folder = store.latest_folder(generation, side_files)
         manifest = side_object(side_files, f"{self.folder}/manifest.json", store.Manifest)[1]
         self.manifest = manifest or store.Manifest()
         name = f"{self.folder}/projection-state.json"
