@@ -19,7 +19,10 @@ def test_a_browser_gets_the_error_page_and_a_program_gets_json(serve):
     assert served.stranger.get("/nope", headers=BROWSER).status_code == 401
     assert served.get("/nope", 404).json()
     for path in ["/openapi.json", *served.get("/openapi.json").json()["paths"]]:
-        assert "html" not in served.client.get(path, headers=BROWSER).headers["content-type"], path
+        answer = served.stranger.get(path, headers=BROWSER)
+        # The public log has a page of its own, which needs no token.
+        assert ("html" in answer.headers["content-type"]) == (path == "/public"), path
+        assert "This history is private" not in answer.text, path
 
 
 def test_cycles_have_their_own_list_and_tabs(synced, home, serve):

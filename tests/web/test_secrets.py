@@ -1,10 +1,12 @@
 """Every page and download masks what the other routes do."""
 
 import random
+from datetime import UTC, datetime, timedelta
 
+from builders import Claude
 from support.planted import families, password, pieces_in
 from support.queries import column
-from web.support import checked, crawl
+from web.support import checked, crawl, links, text_of
 
 from tracekeep import Ledger
 
@@ -32,6 +34,10 @@ def test_no_page_or_download_shows_a_familys_secret(serve, history, home):
         "/status",
         "calls=1",
         "/project?",
+        "/projects",
+        "/outline",
+        "/changes",
+        "/continue",
     ):
         assert any(kind in url for url in pages), kind
     assert sum("[masked:" in page.text for page in pages.values()) > len(pages) / 2
@@ -54,3 +60,23 @@ def test_a_cycles_secret_is_masked_in_all_of_its_records_before_any_sync(serve):
         )
         >= 4
     )
+
+
+def test_a_secret_is_masked_in_a_running_sessions_folder_files_and_failures(synced, serve):
+    secret = password(random.Random(1))
+    trace = Claude(1, cwd=f"/work/{secret}", start=datetime.now(UTC) - timedelta(minutes=2))
+    trace.ask(f"Log in with {secret}").run("env", f"DB_PASSWORD={secret}")
+    for _ in range(4):
+        trace.run(f"{secret} --force && rm -rf /{secret}", f"{secret} is refused", 1)
+    path = f"/work/{secret}/{secret}.py"
+    trace.use("Write", f"File created successfully at: {path}", file_path=path, content=secret)
+    synced(trace.answer(f"See [it]({path}):\n```python\nkey = '{secret}'\n```"))
+    served = serve()
+    pages = crawl(served, "/?failed=1", "/projects", "/sessions/1/continue", each=2)
+    assert [url for url, page in pages.items() if pieces_in(page.text, [secret])] == []
+    for kind in ("/outline", "/changes", "/continue", "/project?", "/files?", "failed=1"):
+        assert any(kind in url and "[masked:" in page.text for url, page in pages.items()), kind
+    assert f"tracekeep resume {trace.id} --run" in text_of(served.get("/sessions/1/continue"))
+    # The right guess at the folder opens no more than a wrong one.
+    assert links(served.get("/projects"), "/project?")
+    served.get("/project", 404, folder=f"/work/{secret}")
