@@ -102,3 +102,15 @@ def test_a_proof_downloads_at_once_unless_it_withholds(synced, serve, page, cli)
             page.get_by_text("Download it anyway").click()
         cli("verify", partial.value.path(), "--key", served.key, code=1)
         cli("verify", partial.value.path(), "--key", served.key, "--partial")
+
+
+def test_a_long_cycles_answers_follow_its_page(serve, page):
+    with Ledger() as ledger, ledger.cycle("ada", "long") as cycle:
+        for number in range(500):
+            cycle.nowait.thinking(f"Thought {number}")
+        cycle.thinking("At last", alternatives=["Give up"])
+    served = serve()
+    assert "signature checked" not in served.get("/ledger/ada/500").text
+    page.goto(f"{served.url}/ledger/ada/500?token={served.token}")
+    expect(page.locator("#why")).to_contain_text("signature checked")
+    expect(page.locator("#why")).to_contain_text("Give up")

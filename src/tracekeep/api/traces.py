@@ -1,7 +1,9 @@
 """The ledger as pages show it: a bounded part at a time, and masked."""
 
+import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ from tracekeep.api.cycles import (
     settled_lines,
 )
 from tracekeep.api.folder import OpenFolder
-from tracekeep.errors import NotFoundError, StoreError
+from tracekeep.errors import NotFoundError, StoreError, TracekeepError
 from tracekeep.ledger import Anchors, Ledger, Log, open_proof
 from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.anchors.model import Outcome
@@ -27,6 +29,7 @@ from tracekeep.ledger.proofs.why import Explanation
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.scoring.model import Score
+from tracekeep.ledger.storage.sqlite_store import SqliteStore
 from tracekeep.ledger.storage.store import Entry, View
 from tracekeep.ledger.verifying.verifier import Opened
 from tracekeep.model.names import published_cycles
@@ -72,7 +75,15 @@ class Traces:
         self._scores = lru_cache(8)(self._score)
         self._secrets = CycleSecrets(log.store, history._owners)
         # A score is masked once, before it is kept. A proof cannot be masked.
-        guard(self, self._secrets.owners, but=("score", "proof"))
+        guard(self, self._secrets.owners, but=("score", "proof", "revision"))
+
+    def revision(self) -> tuple[int, ...] | None:
+        """It differs after an append, an erasure or any other write. PostgreSQL has none."""
+        if isinstance(store := self._store, SqliteStore):
+            with suppress(OSError, TracekeepError), store.reading(snapshot=False) as view:
+                files = (os.stat(f"{store.path}{ending}") for ending in ("", "-wal"))
+                return view.last_sequence(), *(each.st_mtime_ns for each in files)
+        return None
 
     def agents(self, offset: int, limit: int) -> tuple[list[Agent], int]:
         with Ledger(self._where, key_file=self._key_file) as ledger:

@@ -67,7 +67,7 @@ def create_pages(
     errors = dict.fromkeys((TracekeepError, HTTPException, Exception), _on_error)
     app = Starlette(routes=_ROUTES, exception_handlers=errors)
     site = app.state.site = Site(folder, log)
-    cached = PageCache(app, folder)
+    cached = PageCache(app, folder, site.traces)
     if (folder / INDEX_FILE).exists():
         # The rules for secrets take seconds to compile the first time, and every page needs them.
         threading.Thread(target=mask, args=("any text that is long enough",), daemon=True).start()

@@ -21,7 +21,11 @@ from tracekeep.web import formatting as f
 from tracekeep.web.filtering import zone_name
 
 _IN_MEMORY, _PIECE = 8 << 20, 1 << 20
-_SERVED_WITH = {"web.css": ("reading.css",), "web.js": ("live.js", "reading.js", "start.js")}
+# In order: a later style wins, and the last script sets the others going.
+_SERVED_WITH = {
+    "web.css": "reading charts sql ledger",
+    "web.js": "times typing keys live unfolding matches place copying answers start",
+}
 _TYPES = {
     "web.css": "text/css",
     "web.js": "text/javascript",
@@ -97,10 +101,9 @@ def assets() -> dict[str, Asset]:
     """By path, which has a hash so that browsers may keep them. The style extends the export's."""
     found = {}
     for name, media_type in _TYPES.items():
-        pieces = (name, *_SERVED_WITH.get(name, ()))
-        data = b"".join(
-            files("tracekeep.web").joinpath("static", each).read_bytes() for each in pieces
-        )
-        data = stylesheet().encode() + data if name == "web.css" else data
+        first, ending = name.split(".")
+        stems = (first, *_SERVED_WITH.get(name, "").split())
+        pieces = [(files("tracekeep.web") / f"static/{s}.{ending}").read_bytes() for s in stems]
+        data = b"\n".join([stylesheet().encode(), *pieces] if ending == "css" else pieces)
         found[f"/static/{sha256(data).hexdigest()[:12]}/{name}"] = Asset(name, media_type, data)
     return found

@@ -1,4 +1,3 @@
-
 // Live updates. Only what the server changed is touched, so that the reader's place, focus,
 // typing and unfolded text all stay.
 

@@ -1,4 +1,3 @@
-
 // What happens once a page has loaded.
 
 if (view()) pair(view(), view().cloneNode(true));
@@ -8,5 +7,6 @@ markMatches();
 findPlace().then(() => addEventListener("pagehide", savePlace));
 unfoldWithin(document);
 all(".picture img").filter((image) => image.complete && !image.naturalWidth).forEach(explainMissing);
+all("[data-answers]").forEach(loadAnswers);
 addEventListener("hashchange", revealTarget);
 setTimeout(keepLive, 1000);

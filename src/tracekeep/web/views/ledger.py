@@ -17,13 +17,15 @@ from tracekeep.model.ids import LEDGER
 from tracekeep.model.names import SEALS, published_cycles
 from tracekeep.secrets import mask
 from tracekeep.web import step_wording
-from tracekeep.web.filtering import one_of, zone_of
+from tracekeep.web.filtering import flag, one_of, zone_of
 from tracekeep.web.proof_download import Extent, proof_download
 from tracekeep.web.rendering import page
 from tracekeep.web.site import number, path_id, site_of, text
 from tracekeep.when import moment
 
 _AGENTS, _LISTED, _LANES = 50, 20, 10
+# The answers verify the whole cycle. The page of a longer one does not wait for them.
+_EXPLAINED_AT_ONCE = 500
 _PUBLISHED = re.compile(published_cycles("([^/]+)", "(.+)") + r"(\d{1,8})")
 
 
@@ -76,8 +78,9 @@ def cycle(request: Request) -> Response:
     rows = lay_out(
         [[on_page[each] for each in step.links if each in on_page] for step in found.steps]
     )
+    explains = found.chosen.fields and (found.total <= _EXPLAINED_AT_ONCE or flag(request, "why"))
     values = {
-        "why": traces.why(agent, found.chosen.record_id) if found.chosen.fields else None,
+        "why": traces.why(agent, found.chosen.record_id) if explains else None,
         "rows": rows,
         "width": min(max(row.lane for row in rows) + 1, _LANES),
         "on_page": on_page,
