@@ -41,11 +41,26 @@ def shared_prefix(evidence: Evidence, source: Source, path: str, *, sample: bool
                 position += 1
             else:
                 break
+        if not is_uncut and run is runs[-1] and _lacks_only_its_newline(path, run):
+            return Shared(source.records, source.size, unterminated=True)
         shared = _record_by_record(tombstones, source, path, run)
         if shared.unterminated or shared.records < run.position + run.records:
             return shared
         position += 1
     return Shared(source.records, source.size)
+
+
+def _lacks_only_its_newline(path: str, run: Run) -> bool:
+    """Many files end so, and comparing their Records one by one takes several times as long."""
+    if run.size < 2:
+        return False
+    with open_decoded(path, run.start) as stream:
+        hasher = xxh3_64()
+        _digest(hasher, stream, run.size - 2)
+        end = stream.read(2)
+    hasher.update(end + b"\n")
+    # The end of the file does not count as a blank line.
+    return len(end) == 1 and end != b"\n" and hasher.digest() == run.checksum
 
 
 def _record_by_record(tombstones: Tombstones, source: Source, path: str, run: Run) -> Shared:

@@ -97,10 +97,16 @@ class IndexReader(apsw.Connection):
 
     def arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
         """A call's arguments alone. Its shell structure is several times as long."""
+        return self.exact_arguments(block_id, start, text_size, size)
+
+    def exact_arguments(self, block_id: int, start: int, text_size: int | None, size: int) -> Any:
         detail = self.exact_text(block_id, start + (text_size or 0), size)
         return _decode_detail(f"{{{detail}}}").arguments
 
     def exact_text(self, block_id: int, start: int, size: int) -> str:
+        return self.exact_bytes(block_id, start, size).decode()
+
+    def exact_bytes(self, block_id: int, start: int, size: int) -> bytes:
         block = self._blocks.get(block_id)
         if block is None:
             if self._bytes_kept > _BYTES_KEPT:
@@ -108,7 +114,7 @@ class IndexReader(apsw.Connection):
             data = self.execute("SELECT data FROM main._blocks WHERE block_id = ?", (block_id,)).get
             block = self._blocks[block_id] = decompress(data)
             self._bytes_kept += len(block)
-        return block[start : start + size].decode()
+        return block[start : start + size]
 
     def mask_error(self, error: Exception) -> None:
         """For one that may quote the archive."""
@@ -116,6 +122,10 @@ class IndexReader(apsw.Connection):
     def add_view(self, name: str, table: str) -> None:
         """Show a temporary table under a public name."""
         self.execute(f"CREATE TEMP VIEW {name} AS SELECT * FROM {table}")
+
+    def shown_name(self, name: str, session_id: int) -> str:
+        """A name from one of this Session's rows in `main`, as it may be shown."""
+        return name
 
     def tally_names(self, kind: str, names: list[str], sessions: Conditions) -> list[str]:
         """These names from `main._tallies`, as they may be shown for these Sessions."""

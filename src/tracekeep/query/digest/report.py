@@ -14,12 +14,13 @@ from tracekeep.model.ids import STRIDE, is_ledger_session
 from tracekeep.query.conditions import Conditions
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.digest.activity import Stretch, active_ms, day_of, stretches
-from tracekeep.query.digest.changes import Commit, commits_made, files_changed
+from tracekeep.query.digest.changes import Commit, commits_made, files_changed, shown_commit
 from tracekeep.query.digest.endings import (
     ANSWERED,
     UNANSWERED,
     Unfinished,
     answer_of,
+    is_unfinished,
     left_unfinished,
 )
 from tracekeep.query.scope import Scope
@@ -89,18 +90,20 @@ class Digest(Struct):
 
 
 class _Entry(Struct):
-    """What is gathered for one `Work`."""
+    """What is gathered for one `Work`. Nothing is masked yet, which would search every Session."""
 
     session_id: int
     day: str | None
     last_at: int = 0
     worked: list[Stretch] = []
     outcomes: dict[int, str] = {}
-    files: dict[str, None] = {}
+    # Each with the first call that changed it.
+    files: dict[str, int] = {}
     commits: list[Commit] = []
     # Each is a cost, and numbers of unpriced calls and of lower bounds.
     spent: list[Any] = []
-    unfinished: Unfinished | None = None
+    # The last Loop, if it was left unfinished.
+    unfinished: int | None = None
 
 
 def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
@@ -119,7 +122,7 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
     for entry in entries:
         by_project[project_of[entry.session_id]].append(entry)
     projects = []
-    for project, own in sorted(by_project.items(), key=lambda pair: -pair[1][-1].last_at):
+    for own in sorted(by_project.values(), key=lambda own: -own[-1].last_at):
         by_day: dict[str | None, list[_Entry]] = defaultdict(list)
         for entry in own:
             by_day[entry.day].append(entry)
@@ -129,14 +132,15 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
             if work := [_work(db, each, sessions[each.session_id]) for each in listed]:
                 days.append(DigestDay(day, work, _total(daily)))
         if days:
-            projects.append(DigestProject(project, days, _total(own)))
+            first = next(each for each in own if (each.session_id, each.day) in shown)
+            projects.append(DigestProject(sessions[first.session_id].project, days, _total(own)))
     return Digest(since, until, projects, _total(entries), len(shown) == len(entries))
 
 
 def _projects(db: IndexReader, session_ids: set[int]) -> dict[int, str | None]:
     chosen = Conditions()
     chosen.among("session_id", session_ids)
-    query = f"SELECT session_id, project FROM _sessions WHERE {chosen}"
+    query = f"SELECT session_id, project FROM main._sessions WHERE {chosen}"
     return dict(list[Any](db.execute(query, chosen.bindings)))
 
 
@@ -173,9 +177,10 @@ def _gather(db: IndexReader, scope: Scope) -> Iterable[_Entry]:
         if is_active:
             last_loops[loop_id // STRIDE] = loop_id, outcome
     for loop_id, outcome in last_loops.values():
-        last_days[loop_id].unfinished = left_unfinished(db, loop_id, outcome)
-    for session_id, at, path in files_changed(db, items):
-        entry_of(session_id, at).files[path] = None
+        if is_unfinished(db, loop_id, outcome):
+            last_days[loop_id].unfinished = loop_id
+    for item_id, at, path in files_changed(db, items, exact=True):
+        entry_of(item_id // STRIDE, at).files.setdefault(path, item_id)
     for session_id, at, commit in commits_made(db, items):
         entry_of(session_id, at).commits.append(commit)
     for session_id, at, *spent in _spent(db, scope):
@@ -202,6 +207,7 @@ def _spent(db: IndexReader, scope: Scope) -> list[Any]:
 
 
 def _work(db: IndexReader, entry: _Entry, session: Session) -> Work:
+    last = entry.unfinished
     return Work(
         session.native_id,
         session.short_id,
@@ -211,11 +217,19 @@ def _work(db: IndexReader, entry: _Entry, session: Session) -> Work:
         session.branch,
         dict(Counter(entry.outcomes.values())),
         answer_of(db, max(entry.outcomes)) if entry.outcomes else None,
-        list(entry.files),
-        entry.commits,
-        entry.unfinished,
+        _shown_files(db, entry),
+        [shown_commit(db, commit) for commit in entry.commits],
+        None if last is None else left_unfinished(db, last, entry.outcomes[last]),
         _total([entry]),
     )
+
+
+def _shown_files(db: IndexReader, entry: _Entry) -> list[str]:
+    if not (db.masked and entry.files):
+        return list(entry.files)
+    calls = Conditions()
+    calls.among("i.item_id", entry.files.values())
+    return list(dict.fromkeys(path for _, _, path in files_changed(db, calls)))
 
 
 def _total(entries: list[_Entry]) -> Totals:

@@ -134,6 +134,9 @@ class MaskedReader(IndexReader):
         names = [row[1] for row in self.execute(f"PRAGMA table_info({table})")]
         self.execute(f"CREATE TEMP VIEW {name} AS SELECT {shown_columns(name, names)} FROM {table}")
 
+    def shown_name(self, name: str, session_id: int) -> str:
+        return self.known(session_id).mask_name(name)
+
     def tally_names(self, kind: str, names: list[str], sessions: Conditions) -> list[str]:
         where = Conditions()
         listed = Conditions.listed(name for name in names if len(name) >= _SHORTEST_SECRET)

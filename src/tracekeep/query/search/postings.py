@@ -1,6 +1,7 @@
 """The Items and titles that match an expression, as plain ids."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -53,6 +54,8 @@ class Lookup:
     def __init__(self, db: IndexReader, scope: Scope) -> None:
         self.db, self._within = db, Conditions()
         self._sessions: set[int] | None = None
+        # A query of one word asks for it as a clue, and again as the whole query.
+        self._ids = cache(self._read_ids)
         if sessions := scope.sessions(db):
             chosen = f"SELECT json_group_array(session_id) FROM _sessions AS s WHERE {sessions}"
             self._sessions = set(_decode_ids(db.execute(chosen, sessions.bindings).get))
@@ -100,7 +103,7 @@ class Lookup:
     def _count(self, expression: str) -> int:
         return int(self.db.execute("SELECT count(*) FROM item_search(?)", (expression,)).get)
 
-    def _ids(self, expression: str, most: int = -1) -> list[int]:
+    def _read_ids(self, expression: str, most: int = -1) -> list[int]:
         ids = f"SELECT rowid AS id FROM item_search(?) WHERE {self._within} LIMIT ?"
         bindings = (expression, *self._within.bindings, most)
         return _decode_ids(

@@ -9,6 +9,7 @@ from tracekeep.index.text import parts_of
 
 _TERM = re.compile(r'"([^"]*)"(\*?)(?!\S)|(\S+)')
 _HAS_WORD = re.compile(r"[^\W_]").search
+_SIGNS = re.compile(r"[!-/:-@\[-`{-~]+").findall
 # Pasted SQL and error messages have these, and nobody who pastes one means an operator.
 _IS_IDIOM = re.compile(
     r"(?:NOT (?:NULL|EXISTS|EXIST|FOUND|IN|LIKE|BETWEEN|EDIT|SET|ALLOWED|SUPPORTED|IMPLEMENTED)"
@@ -65,11 +66,10 @@ class Query(NamedTuple):
 
     def is_spelled_in(self, text: str) -> bool:
         """Whether a text that has the words has their punctuation too."""
-        text = unmarked(text).lower()
-        return all(
-            any(term.is_plain() or unmarked(term.text).lower() in text for term in group)
-            for group in self.groups
-        )
+        return self.spelling().is_in(text.encode(errors="replace"))
+
+    def spelling(self) -> "Spelling":
+        return Spelling([group for group in self.groups if not any(map(Term.is_plain, group))])
 
     def expression(self) -> str:
         """As the full-text index takes it."""
@@ -94,6 +94,21 @@ class Query(NamedTuple):
         if self.has_operators:
             return self.expression()
         return Query([group for group in self.groups if group[0].quoted], []).expression()
+
+
+class Spelling:
+    """Terms with their punctuation, to be looked for in many texts. One of each group will do."""
+
+    def __init__(self, groups: list[list[Term]]) -> None:
+        self._groups = [[unmarked(term.text).lower() for term in group] for group in groups]
+        alone = (group[0] for group in self._groups if len(group) == 1)
+        self._signs = max((run for term in alone for run in _SIGNS(term)), key=len, default="")
+
+    def is_in(self, encoded: bytes) -> bool:
+        if self._signs.encode() not in encoded:  # Most texts, and at a fraction of the cost.
+            return False
+        text = unmarked(encoded.decode()).lower()
+        return all(any(term in text for term in group) for group in self._groups)
 
 
 def any_of(terms: list[Term]) -> str:

@@ -70,7 +70,7 @@ def with_punctuation(
     """The latest matches that have the query's punctuation too, which only their text can tell."""
     if not query.has_punctuation():
         return set()
-    where = _conditions(db, scope)
+    where, spelling = _conditions(db, scope), query.spelling()
     rows = db.execute(
         f"SELECT item_id, block_id, text_start, text_bytes {_MATCHES} WHERE item_search MATCH ?"
         f" AND {where} ORDER BY item_search.rowid DESC LIMIT ?",
@@ -80,7 +80,7 @@ def with_punctuation(
         found = (
             row[0]
             for row in rows
-            if row[0] not in unspelled and query.is_spelled_in(db.exact_text(*row[1:]))
+            if row[0] not in unspelled and spelling.is_in(db.exact_bytes(*row[1:]))
         )
         return set(islice(found, 10 * wanted or None))
 
