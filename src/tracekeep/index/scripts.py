@@ -53,12 +53,16 @@ _MAY_CHANGE = (
 )
 # Long texts are folded in pieces to save memory: with one emoji, Python uses 4 bytes a character.
 _PIECE = 1 << 16
+_SHORT, _ASCII = 100, bytes(range(128))
 
 
 def may_change(text: str) -> bool:
     """A quick test of whether `spaced` has anything to do."""
     if text.isascii():
         return False
+    if len(text) > _SHORT:  # Most of it is ASCII, which is dropped faster than it is searched.
+        others = text.encode(errors="surrogatepass").translate(None, _ASCII)
+        text = others.decode(errors="surrogatepass")
     return bool(re.search(_MAY_CHANGE, text) or re.search(_TYPED_OTHERWISE, text))
 
 
