@@ -112,6 +112,17 @@ def test_a_secret_is_masked_everywhere(synced):
             assert exact.count(secret) == shown.count("[masked:") > 0 and secret not in shown
 
 
+def test_work_that_is_only_counted_is_not_searched_for_secrets(synced):
+    traces = [Claude(seed, f"/work/shop{seed}").ask("Fix it") for seed in (1, 2, 3)]
+    for trace in traces:
+        trace.use("Edit", "ok", file_path="cart.py").run("git commit", "[main 1a2b3c4] The cart")
+        trace.use("TodoWrite", "ok", todos=[{"content": "Test", "status": "pending"}]).answer("Ok")
+    history = synced(*traces)
+    with History(masked=True) as masked:
+        assert masked.digest(since="2020", limit=1) == history.digest(since="2020", limit=1)
+    assert (history.folder / "findings.db").read_bytes().count(b"names ") == 1
+
+
 @pytest.mark.parametrize(
     ("text", "first", "after"),
     [

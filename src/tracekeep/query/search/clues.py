@@ -66,7 +66,7 @@ class _Finder:
         self._corrections_left, self._parts_left = _MOST_CORRECTED, _MOST_CLUES
 
     def as_written(self, term: Term, *, alone: bool) -> Clue:
-        postings = self._lookup.postings(term.expression(), whole=not alone)
+        postings = self._lookup.postings(any_of([term]), whole=not alone)
         return Clue([term], postings, 1, is_implied=alone)
 
     def _clue(self, terms: list[Term], trust: float, share: float) -> Clue:
