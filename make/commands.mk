@@ -1,6 +1,6 @@
 # Completion in zsh and fish, and the manual's examples.
 
-.PHONY: test-shells shells examples
+.PHONY: test-shells shells examples reference
 
 test: test-shells
 
@@ -15,3 +15,7 @@ shells:
 # Names each page that was run, and each example that needs a service.
 examples: .venv/installed
 	.venv/bin/pytest --verbose tests/manual
+
+# Writes docs/commands.md and docs/sql.md from the program's own texts.
+reference: .venv/installed
+	.venv/bin/python tests/manual/reference.py

@@ -72,6 +72,12 @@ def commands_of(example):
     return commands
 
 
+def output_of(example):
+    """The pieces of output that a `console` block shows. `…` stands for what is left out."""
+    lines = example.text.splitlines() if example.language == "console" else []
+    return [piece for line in lines if not line.startswith("$ ") for piece in line.split("…")]
+
+
 def _is_unfinished(command):
     try:
         return shlex.split(command, comments=True)[-1:] in (["|"], ["&&"])

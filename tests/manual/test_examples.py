@@ -19,9 +19,11 @@ from manual.examples import (
     LANGUAGES,
     NOT_RUN,
     PAGES,
+    ROOT,
     blocks_of,
     commands_of,
     examples_of,
+    output_of,
     script_of,
 )
 from support.credentials import github_token
@@ -32,11 +34,13 @@ from tracekeep.cli.main import main
 # All that an example finds on its PATH, so none can start a real agent or reach a real service.
 PROGRAMS = ("bash", "cat", "cp", "echo", "grep", "head", "ls", "mkdir", "sleep", "tail", "wc")
 # These would change the machine, so they do nothing here.
-STAND_INS = ("pip", "systemctl", "launchctl", "browser")
+STAND_INS = ("pip", "uv", "make", "systemctl", "launchctl", "browser")
 OUTSIDE = re.compile(r"\w+://(?!127\.0\.0\.1:8410\b)\S+|(?<![^\s\"'=<>])/(?!dev/null)\w\S*")
 # An answer for each command that asks, although each reads a whole buffer.
 YES = "y\n" * 100_000
 
+# On these pages, what an example shows as output must be printed.
+WITH_TRUE_OUTPUT = ("README", "docs/guides")
 RUNNABLE = [page for page in PAGES if any(not each.needs for each in examples_of(page))]
 NEEDING = [each for page in PAGES for each in examples_of(page) if each.needs]
 
@@ -117,12 +121,22 @@ def run(examples, names):
                 timeout=120,
             )
             assert done.returncode == 0, f"{example} failed:\n{done.stdout[-1500:]}"
+            if example.page.startswith(WITH_TRUE_OUTPUT):
+                for shown in output_of(example):
+                    assert outline(shown) in outline(done.stdout), f"{example}:\n{done.stdout}"
+
+
+def outline(text):
+    """Without what depends on the machine, the time zone or the size of the history."""
+    return re.sub(r"\s+|\d[\d.,]*\w*|\b[a-f]\w*\d\w*|(?<=[a-z])s\b", "", text)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
 @pytest.mark.filterwarnings("ignore:tracekeep's index is behind")
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_examples_run(page, reader):
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_the_examples_run(page, reader, home):
+    if page.parent.name == "guides":  # So that a `sync` has something to report.
+        Pi("latest").turn("Tidy up", "Done").write(home)
     run([each for each in examples_of(page) if not each.needs], reader)
 
 
