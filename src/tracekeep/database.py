@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from tracekeep.errors import BusyError, DamagedError, MissingStoreError, StoreEr
 BUSY_TIMEOUT_MS = 60_000
 # SQLite keeps a checksum in each page of a file that reserves this many bytes of it.
 CHECKSUM_BYTES = 8
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = (64, 8, 1)
 
 # Faults of the file or the disk, as opposed to faults of a statement.
 _DISK_FAULTS = {
@@ -42,6 +43,16 @@ def _load_checksums() -> None:
             ) from error
 
 
+def _keep_statement_journals_in_memory() -> None:
+    """A statement journals the pages that it changes, and SQLite writes any beyond 64 KB to a
+    temporary file. It takes another limit only while nothing is using it."""
+    if apsw.using_amalgamation and not apsw.connections():
+        apsw.shutdown()
+        apsw.config(apsw.SQLITE_CONFIG_STMTJRNL_SPILL, 1 << 20)
+        apsw.initialize()
+
+
+_keep_statement_journals_in_memory()
 _load_checksums()
 
 
@@ -140,11 +151,12 @@ def insert_rows(
     if not rows:
         return
     values = f"({','.join('?' * len(rows[0]))}{rest})"
-    whole = len(rows) - len(rows) % _ROWS_AT_ONCE
-    groups = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, whole, _ROWS_AT_ONCE))
-    several = f"{insert} VALUES {','.join([values] * _ROWS_AT_ONCE)} {then}"
-    connection.executemany(several, (list(chain.from_iterable(group)) for group in groups))
-    connection.executemany(f"{insert} VALUES {values} {then}", rows[whole:])
+    done = 0
+    for count in _ROWS_AT_ONCE:
+        starts = range(done, len(rows) - count + 1, count)
+        groups: Any = (reduce(iadd, rows[at : at + count], list[Any]()) for at in starts)
+        connection.executemany(f"{insert} VALUES {','.join([values] * count)} {then}", groups)
+        done += len(starts) * count
 
 
 def connect(path: Path, *, write: bool) -> apsw.Connection:

@@ -1,6 +1,8 @@
 import io
 import random
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import apsw
 import pytest
@@ -67,6 +69,19 @@ def test_threads_cut_a_file_into_the_same_pieces(ending, monkeypatch):
     assert together == alone
     sizes = [size for piece in together if isinstance(piece, files.Frame) for size in piece.sizes]
     assert sizes[:200] == [*map(len, lines)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts what a process writes")
+def test_a_small_file_costs_few_writes(home, tmp_path):
+    def written():
+        return int(Path("/proc/self/io").read_text().split()[3])
+
+    for number in range(100):
+        Claude(f"s{number}").turn(f"Ask {number}", "Done").write(home)
+    before = written()
+    with History(tmp_path / "data") as history:
+        assert history.sync(jobs=1).sessions == 100
+    assert written() - before < 15 << 20  # Statements' journals on disk would add 50 MB.
 
 
 def test_any_number_of_jobs_gives_the_same_facts(home, tmp_path, monkeypatch, cli):

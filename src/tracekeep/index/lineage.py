@@ -29,7 +29,8 @@ FROM _sessions JOIN _states USING (session_id) WHERE session_id = ?"""
 _SET_PARENTS = """UPDATE _sessions SET created_at = ?, was_copied = was_copied OR ?,
     forked_key = ?, forked_record_id = ?, forked_rule = ?, forked_heuristic = ?,
     delegated_key = ?, delegated_record_id = ?, delegated_rule = ?, delegated_heuristic = ?
-WHERE session_id = ? RETURNING was_copied"""
+WHERE session_id = ?"""
+_WAS_COPIED = "SELECT was_copied FROM _sessions WHERE session_id = ?"
 # A subagent whose own Records do not say that it is one seems to be asked by a person at first.
 _AS_LAUNCHED = f"""UPDATE _items SET role = '{roles.DELEGATION}', rule = rule || '+launched'
 WHERE loop_id = ? AND role = '{roles.REQUEST}'"""
@@ -236,7 +237,8 @@ class _Family:
         parent = self._parent(member, last_shared)
         launcher = header.delegated_from or self.launchers.get(member.key)
         values = (created, bool(copied), *_columns(parent), *_columns(launcher), member.session_id)
-        if self.db.execute(_SET_PARENTS, values).get:
+        self.db.execute(_SET_PARENTS, values)
+        if self.db.execute(_WAS_COPIED, (member.session_id,)).get:
             self._flag("items", member.session_id, shared, copied)
             self._flag("loops", member.session_id, shared, copied)
             self._flag("model_calls", member.session_id, uncounted, copied)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import apsw
 
+from tracekeep.database import insert_rows
 from tracekeep.index.lineage import header_of
 from tracekeep.index.rows import Batch
 from tracekeep.model.facts import BRANCH, NAME, REPOSITORY, TITLE
@@ -25,6 +26,7 @@ _COLUMNS = {
     BRANCH: "branch",
     REPOSITORY: "repository",
 }
+_LISTED = "IN (SELECT value FROM json_each(?))"
 _STATED = """SELECT source_id, record_id, occurred_at, kind, value
 FROM _subjects JOIN _statements USING (subject) WHERE session_id = ? ORDER BY source_id, position"""
 _WITH_STATEMENTS = """SELECT DISTINCT session_id FROM json_each(?) AS changed
@@ -56,16 +58,16 @@ class SideFacts:
         self.withdraw(batch.restated_sources)
         db.executemany("INSERT INTO _statements VALUES (?, ?, ?, ?, ?, ?, ?)", batch.statements)
         self._added.update(row[2:4] for row in batch.statements)
-        left = db.executemany(
-            "DELETE FROM _subjects WHERE session_id = ? RETURNING session_id, subject",
-            [(row.session_id,) for row in batch.sessions],
+        left = db.execute(
+            f"DELETE FROM _subjects WHERE session_id {_LISTED} RETURNING session_id, subject",
+            (str([row.session_id for row in batch.sessions]),),
         )
         self._moved.update(session_id for session_id, _ in set(left).difference(batch.subjects))
-        db.executemany("INSERT INTO _subjects VALUES (?, ?)", batch.subjects)
+        insert_rows(db, "INSERT INTO _subjects", batch.subjects)
 
     def withdraw(self, source_ids: list[int]) -> None:
-        delete = "DELETE FROM _statements WHERE source_id = ? RETURNING subject, record_id"
-        gone = set(self._db.executemany(delete, zip(source_ids)))
+        delete = f"DELETE FROM _statements WHERE source_id {_LISTED} RETURNING subject, record_id"
+        gone = set(self._db.execute(delete, (str(source_ids),)))
         self._withdrawn |= gone - self._added
         self._added -= gone
 

@@ -72,12 +72,11 @@ class IndexWriter:
             self.clear_session(session_id)
         self.clear_sources(batch.cleared_sources)
         self._make_way(batch)
-        # With FAIL, SQLite keeps no journal for each statement. An error undoes the transaction.
-        insert_rows(self.db, "INSERT OR FAIL INTO _records", batch.records)
+        insert_rows(self.db, "INSERT INTO _records", batch.records)
         write("REPLACE INTO _oddities VALUES (?, ?, ?)", batch.oddities)
         write("DELETE FROM _loops WHERE loop_id = ?", zip(batch.dropped_loops))
         _upsert(self.db, "_loops", LOOP_COLUMNS, batch.loops)
-        insert_rows(self.db, "INSERT OR FAIL INTO _items", batch.items, rest=f",{OWN},1")
+        insert_rows(self.db, "INSERT INTO _items", batch.items, rest=f",{OWN},1")
         write("INSERT INTO _blocks VALUES (?, ?)", [(b.block_id, b.data) for b in batch.blocks])
         self._search.remove([a.row_id for a in batch.amendments if "block_id" in a.values])
         if self._for_questions:
@@ -85,18 +84,18 @@ class IndexWriter:
         for table, by_call in (("_edits", batch.edits), ("_commits", batch.commits)):
             write(f"DELETE FROM {table} WHERE item_id = ?", zip(by_call))
             rows = [row for rows in by_call.values() for row in rows]
-            insert_rows(self.db, f"INSERT OR FAIL INTO {table}", rows)
+            insert_rows(self.db, f"INSERT INTO {table}", rows)
         # A later sample replaces an earlier one. If that was inherited, lineage says so again.
         calls = self._costs.at_own_prices(batch.model_calls)
         insert_rows(self.db, "REPLACE INTO _model_calls", calls, rest=f",{OWN}")
         write(KEEP_RATES, batch.rates)
         self._summaries.touch(items=batch.first_changed_items, calls=batch.first_changed_calls)
         self._amend(batch)
-        write("INSERT INTO _history VALUES (?, ?)", batch.history)
-        write("INSERT OR IGNORE INTO _family_keys VALUES (?, ?)", batch.family_keys)
+        insert_rows(self.db, "INSERT INTO _history", batch.history)
+        insert_rows(self.db, "INSERT OR IGNORE INTO _family_keys", batch.family_keys)
         _upsert(self.db, "_sessions", SessionRow._fields, batch.sessions)
         write(_FACTS, batch.session_facts)
-        write("INSERT OR REPLACE INTO _states VALUES (?, ?, ?)", batch.states)
+        insert_rows(self.db, "REPLACE INTO _states", batch.states)
         imports = "_imports (session_id, imported_through, retells)"
         write(f"REPLACE INTO {imports} VALUES (?, ?, ?)", batch.imports)
         self._side_facts.add(batch)
