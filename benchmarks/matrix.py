@@ -25,6 +25,7 @@ from web import TOKEN, fetch, server
 from tracekeep import History
 
 SQL = "SELECT text FROM items WHERE role = 'human.request' AND item_id > {} LIMIT 100"
+EDITS = "SELECT file, sum(lines_added) FROM edits GROUP BY file ORDER BY 2 DESC LIMIT 20"
 
 # A feature -> what it is asked about, and its command, Python call, MCP call and page.
 QUESTIONS = {
@@ -71,6 +72,48 @@ QUESTIONS = {
         lambda _: "/usage",
     ),
     "stats": ("word", lambda _: ["stats"], lambda h, _: h.stats(), None, lambda _: "/stats"),
+    "digest, of all time": (
+        "word",
+        lambda _: ["digest", "--since", "2001"],
+        lambda h, _: h.digest(since="2001"),
+        lambda _: ("digest", {"since": "2001"}),
+        None,
+    ),
+    "brief": (
+        "session",
+        lambda s: ["show", s.native_id, "--brief"],
+        lambda h, s: h.brief(s.native_id),
+        lambda s: ("read", {"session": s.native_id, "view": "brief"}),
+        lambda s: f"/sessions/{s.session_id}/continue",
+    ),
+    "outline": (
+        "session",
+        lambda s: ["show", s.native_id, "--outline"],
+        lambda h, s: h.outline(s.native_id),
+        lambda s: ("read", {"session": s.native_id, "view": "outline"}),
+        lambda s: f"/sessions/{s.session_id}/outline",
+    ),
+    "resume": (
+        "session",
+        lambda s: ["resume", s.native_id],
+        lambda h, s: h.resume(s.native_id),
+        None,
+        None,
+    ),
+    "changes": (
+        "session",
+        lambda s: ["changes", s.native_id],
+        lambda h, s: h.changes(s.native_id),
+        lambda s: ("read", {"session": s.native_id, "view": "changes"}),
+        lambda s: f"/sessions/{s.session_id}/changes",
+    ),
+    "sql, of all edits": (
+        "word",
+        lambda _: ["sql", EDITS],
+        lambda h, _: h.sql(EDITS),
+        lambda _: ("sql", {"query": EDITS}),
+        None,
+    ),
     "status": ("word", lambda _: ["status"], lambda h, _: h.status(), None, lambda _: "/status"),
     "sql": (
         "record",

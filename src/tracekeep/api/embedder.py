@@ -1,12 +1,12 @@
 """Embedding in the background, in a process of its own that yields to all other work."""
 
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tracekeep.api.background import start_in_background
 from tracekeep.meaning.settings import is_on
 
 # Each run has to load the model and the rules for secrets, so changes are gathered for this long.
@@ -14,9 +14,7 @@ _PAUSE_SECONDS = 20
 _LOOK_SECONDS = 3
 _PAUSE_AFTER_FAILURE = 600
 _EMBED = """
-import os, sys, tracekeep
-if hasattr(os, "nice"):
-    os.nice(19)
+import sys, tracekeep
 try:
     tracekeep.History(sys.argv[1]).embed(wait=False)
 except tracekeep.BusyError:
@@ -33,18 +31,7 @@ def start_embedding(folder: Path) -> subprocess.Popen[bytes] | None:
     status = read_semantic_status(folder, check_model=False)
     if not status.behind or status.working:
         return None
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.IDLE_PRIORITY_CLASS | subprocess.CREATE_NO_WINDOW
-    # -P: the working directory may be an agent's project, whose modules are not to be run.
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", _EMBED, str(folder)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=flags,
-    )
+    return start_in_background(_EMBED, str(folder))
 
 
 @contextmanager

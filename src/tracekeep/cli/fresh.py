@@ -89,8 +89,10 @@ def _apply_prices(kept: History) -> None:
 
 def _build(kept: History) -> None:
     """Part of an index would answer wrongly, so this sync has no time limit."""
+    from tracekeep.api.background import compile_rules_ahead
     from tracekeep.cli.progress import progress_bar
 
+    compile_rules_ahead()
     notice("Indexing your agents' history first. Ctrl-C is safe, and the next sync goes on.")
     try:
         with progress_bar() as progress:

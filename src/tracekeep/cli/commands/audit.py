@@ -1,8 +1,11 @@
 """`audit`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
-from tracekeep.api import AuditReport, Finding
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.ledger_options import checkpoint_option, key_option
@@ -10,6 +13,9 @@ from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import echo, print_result
 from tracekeep.cli.phrases import count
 from tracekeep.control_codes import one_line
+
+if TYPE_CHECKING:
+    from tracekeep.api import AuditReport, Finding
 
 _MOST_NOTES = 20
 

@@ -1,18 +1,22 @@
 """`forget`."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracekeep import wording
-from tracekeep.api import ForgetReport, RecordRef, Session
 from tracekeep.cli.history import checked, history
 from tracekeep.cli.options import data_option, json_option
 from tracekeep.cli.output import echo, fail_if_any, print_json
 from tracekeep.cli.phrases import count, short_path
 from tracekeep.when import moment, refuse_bare_minutes
+
+if TYPE_CHECKING:
+    from tracekeep.api import ForgetReport, RecordRef, Session
 
 _MOST_LISTED = 50
 _UNDECIDED = "These stay, since they have no time or folder to filter by; name them by id"

@@ -1,11 +1,13 @@
 """`secrets`."""
 
+from __future__ import annotations
+
 import sys
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
-from tracekeep.api import Secret, SecretsReport
 from tracekeep.cli import phrases
 from tracekeep.cli.fresh import fresh_history
 from tracekeep.cli.history import filter_option, limit_option
@@ -14,6 +16,9 @@ from tracekeep.cli.output import echo, escape_controls, fail_if_any, print_json,
 from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 from tracekeep.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from tracekeep.api import Secret, SecretsReport
 
 _RECORDS_SHOWN = 3
 

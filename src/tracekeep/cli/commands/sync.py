@@ -7,6 +7,7 @@ import click
 
 from tracekeep import lock
 from tracekeep.api import SyncReport
+from tracekeep.api.background import compile_rules_ahead
 from tracekeep.api.embedder import start_embedding
 from tracekeep.cli import phrases
 from tracekeep.cli.history import history
@@ -70,6 +71,8 @@ def sync_command(
     gc.set_threshold(100_000)  # Rows hold no cycles, and there are millions of them.
     kept = history()
     first = not (kept.folder / EVIDENCE_FILE).exists()
+    if first:
+        compile_rules_ahead()
     if start_over:
         for store in kept.start_over():
             notice(f"Began a new {store}.{_NEW_KEY if store == LEDGER_FILE else ''}")
