@@ -1,6 +1,7 @@
 """The ledger as pages show it: a bounded part at a time, and masked."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,7 +24,7 @@ from tracekeep.errors import NotFoundError, StoreError, TracekeepError
 from tracekeep.ledger import Anchors, Ledger, Log, open_proof
 from tracekeep.ledger.accounts import directory
 from tracekeep.ledger.anchors.model import Outcome
-from tracekeep.ledger.client.pending import Unsettled
+from tracekeep.ledger.client.pending import TraceState, Unsettled
 from tracekeep.ledger.model import Agent
 from tracekeep.ledger.proofs.why import Explanation
 from tracekeep.ledger.records.checking import refs_in
@@ -73,6 +74,8 @@ class Traces:
         self._where, self._key_file, self._store = log.where, log.key_file, log.store
         self._history = history
         self._scores = lru_cache(8)(self._score)
+        self._states = lru_cache(8)(lambda _agent_id: TraceState())
+        self._updating = threading.Lock()
         self._secrets = CycleSecrets(log.store, history._owners)
         # A score is masked once, before it is kept. A proof cannot be masked.
         guard(self, self._secrets.owners, but=("score", "proof", "revision"))
@@ -182,8 +185,8 @@ class Traces:
             return list(map(PublishedLoop._make, index.execute(query, (prefix, limit, offset))))
 
     def pending(self, agent: Agent, offset: int, limit: int) -> list[PendingPart]:
-        with self._ledger_of(agent) as ledger:
-            found = ledger.pending(agent.agent_id)
+        with self._ledger_of(agent) as ledger, self._updating:
+            found = ledger._pending(agent.agent_id, self._states(agent.agent_id))
         if found.unreachable:
             raise StoreError(found.unreachable)
         parts = []

@@ -38,7 +38,7 @@ from tracekeep.ledger.storage.patience import Patience
 if TYPE_CHECKING:
     from tracekeep.ledger.client.cycle import Cycle
     from tracekeep.ledger.client.outbox import Outbox
-    from tracekeep.ledger.client.pending import Pending
+    from tracekeep.ledger.client.pending import Pending, TraceState
     from tracekeep.ledger.otel.inlet import Inlet
     from tracekeep.ledger.proofs.why import Explanation
     from tracekeep.ledger.scoring.model import Score
@@ -235,7 +235,11 @@ class Ledger:
 
     def pending(self, agent: str | None = None) -> "Pending":
         """List spooled steps, cycles that did not close, and Actings that are still pending."""
-        from tracekeep.ledger.client.pending import add_trace, in_spool
+        return self._pending(agent, None)
+
+    def _pending(self, agent: str | None, kept: "TraceState | None") -> "Pending":
+        """`kept` has what an earlier call read of that agent's Trace."""
+        from tracekeep.ledger.client.pending import TraceState, in_spool
 
         self._recover()
         self._settle()
@@ -247,7 +251,9 @@ class Ledger:
             pending.traces = [] if agent else spans.waiting()
             for one in [self._direct.agent(agent)] if agent else self._direct.agents():
                 names |= {one.name, one.agent_id}
-                add_trace(pending, one.name, self.trace(one.agent_id))
+                state = kept or TraceState()
+                state.update(self.trace(one.agent_id))
+                state.add_to(pending, one.name)
         except (UnavailableError, StoreError, AuthError) as error:
             pending.unreachable = str(error)
         except NotFoundError:

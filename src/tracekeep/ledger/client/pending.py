@@ -1,5 +1,6 @@
 """What is not settled yet: spooled steps, cycles that did not close, and pending Actings."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from tracekeep.ledger.client.spooled import Spooled
 from tracekeep.ledger.client.wire import WaitingTrace
 from tracekeep.ledger.records import marks
 from tracekeep.ledger.records.content import Fields
+from tracekeep.ledger.signing.leaf import ERASURE_LABEL
 from tracekeep.model.names import OWN_CYCLES
 
 
@@ -56,26 +58,47 @@ def in_spool(spool: Spool) -> Pending:
     )
 
 
-def add_trace(pending: Pending, agent: str, newest_first: Iterable[Fields]) -> None:
-    cycles: dict[str, list[Fields]] = {}
-    for record in newest_first:
-        if not record["session_id"].startswith(OWN_CYCLES):
-            cycles.setdefault(record["session_id"], []).append(_outline(record))
-    for steps in cycles.values():
-        state = marks.CycleState()
-        for step in reversed(steps):
-            state.read(step["record_id"].lower(), step)
-        shown = [step for step in steps if "behavior" in step]
-        if shown and (reason := state.shortfall()):
-            pending.cycles.append(_unsettled(agent, shown[0], reason))
-    actings = [step for steps in cycles.values() for step in steps if "execution_status" in step]
-    actings.sort(key=lambda step: step["sequence"])
-    settled = settlements(actings)
-    pending.actings += [
-        _unsettled(agent, step)
-        for step in actings
-        if step["execution_status"] == "pending" and step["record_id"] not in settled
-    ]
+class TraceState:
+    """What is unsettled in one Trace. If it is kept, it reads only the records that are new."""
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._newest: str | None = None
+        self._states: dict[str, marks.CycleState] = defaultdict(marks.CycleState)
+        self._last_steps: dict[str, Fields] = {}
+        self._actings: list[Fields] = []
+
+    def update(self, newest_first: Iterable[Fields]) -> None:
+        new: list[Fields] = []
+        is_erased = False
+        for record in newest_first:
+            if record["record_id"] == self._newest and not is_erased:
+                break
+            is_erased |= marks.label_of(record) == ERASURE_LABEL
+            new.append(_outline(record))
+        else:
+            self._reset()
+        for step in reversed(new):
+            self._newest = step["record_id"]
+            if not (cycle := step["session_id"]).startswith(OWN_CYCLES):
+                self._states[cycle].read(step["record_id"].lower(), step)
+                if "behavior" in step:
+                    self._last_steps[cycle] = step
+                if "execution_status" in step:
+                    self._actings.append(step)
+
+    def add_to(self, pending: Pending, agent: str) -> None:
+        for step in sorted(self._last_steps.values(), key=lambda step: -step["sequence"]):
+            if reason := self._states[step["session_id"]].shortfall():
+                pending.cycles.append(_unsettled(agent, step, reason))
+        settled = settlements(self._actings)
+        pending.actings += [
+            _unsettled(agent, step)
+            for step in self._actings
+            if step["execution_status"] == "pending" and step["record_id"] not in settled
+        ]
 
 
 def settlements(actings: list[Fields]) -> dict[str, str]:
@@ -83,21 +106,35 @@ def settlements(actings: list[Fields]) -> dict[str, str]:
 
     A later Acting of the same type settles the one that it names, or else its cycle's oldest.
     """
-    waiting: dict[str, dict[str, Fields]] = {}
+    # Those that wait, by their type and one of the three things that can lead to them.
+    waiting: dict[tuple[str, str, str | None], dict[str, Fields]] = defaultdict(dict)
+
+    def places(acting: Fields) -> list[tuple[str, str, str | None]]:
+        names = ("execution_id", "record_id", "session_id")
+        return [(acting["action_type"], name, acting.get(name, "")) for name in names]
+
+    def found(acting: Fields, name: str, *values: str | None) -> list[Fields]:
+        groups = (waiting.get((acting["action_type"], name, value), {}) for value in values)
+        return [one for group in groups for one in group.values()]
+
     settled = {}
     for acting in actings:
-        same_type = waiting.setdefault(acting["action_type"], {})
         if acting["execution_status"] == "pending":
-            same_type[acting["record_id"]] = acting
+            for place in places(acting):
+                waiting[place][acting["record_id"]] = acting
             continue
-        links, execution = acting.get("upstream_record_id", ()), acting.get("execution_id")
-        named = [k for k, one in same_type.items() if one.get("execution_id", "") == execution]
-        unnamed = [k for k, one in same_type.items() if not (execution and one.get("execution_id"))]
-        linked = [key for key in unnamed if key in links]
-        nearby = [key for key in unnamed if same_type[key]["session_id"] == acting["session_id"]]
-        for key in named or linked or nearby[:1]:
-            del same_type[key]
-            settled[key] = acting["record_id"]
+        execution = acting.get("execution_id")
+        linked, nearby = (
+            [one for one in some if not (execution and one.get("execution_id"))]
+            for some in (
+                found(acting, "record_id", *set(acting.get("upstream_record_id", ()))),
+                found(acting, "session_id", acting["session_id"]),
+            )
+        )
+        for one in found(acting, "execution_id", execution) or linked or nearby[:1]:
+            settled[one["record_id"]] = acting["record_id"]
+            for place in places(one):
+                del waiting[place][one["record_id"]]
     return dict(_resumed(actings)) | settled
 
 
