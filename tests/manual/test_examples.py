@@ -136,7 +136,7 @@ def outline(text):
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_examples_run(page, reader, home):
     if page.parent.name == "guides":  # So that a `sync` has something to report.
-        Pi("latest").turn("Tidy up", "Done").write(home)
+        Pi("latest").turn("Tidy up", "Done", "ls", "a.py\n" * 200).write(home)
     run([each for each in examples_of(page) if not each.needs], reader)
 
 
