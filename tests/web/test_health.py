@@ -1,6 +1,7 @@
 """Health and a Record's page agree with the disk, and with `status`."""
 
 import json
+import re
 
 from builders import Claude, OpenCode
 from support.damage import flip_frame
@@ -24,6 +25,20 @@ def test_a_deleted_file_is_missing_before_any_sync(home, synced, serve, cli):
         assert f"{gone.id}.jsonl" in text and f"{kept.id}.jsonl" not in text
         history.sync()
     assert not history.freshness().deleted
+
+
+def test_suggested_commands_work_on_the_folder_that_is_served(home, synced, serve, monkeypatch):
+    trace = Claude("gone").turn("One", "Two")
+    history = synced(trace)
+    (home / trace.place()).unlink()
+    history.sync()
+    assert "tracekeep watch --install" in text_of(serve().get("/"))
+    monkeypatch.setenv("TRACEKEEP_DATA", str(home / "another"))
+    served = serve("--data", str(history.folder))
+    commands = {"/": "watch", "/status": "restore", "/sessions/1/continue": "resume"}
+    for path, command in commands.items():
+        assert re.search(f"tracekeep --data .*data.? {command}", text_of(served.get(path)))
+    assert "--data" not in served.stranger.get("/").text
 
 
 def test_a_source_with_a_copy_left_is_not_missing(home, synced, tmp_path):

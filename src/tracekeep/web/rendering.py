@@ -13,12 +13,15 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 
+from tracekeep.errors import InvalidInputError
 from tracekeep.export.html.environment import stylesheet, templates
 from tracekeep.model.ids import STRIDE, is_ledger_record
 from tracekeep.model.places import ALONE
 from tracekeep.runtimes.registry import runtimes
+from tracekeep.shell_lines import shell_line, users_shell
 from tracekeep.web import formatting as f
 from tracekeep.web.filtering import zone_name
+from tracekeep.web.site import site_of
 
 _IN_MEMORY, _PIECE = 8 << 20, 1 << 20
 # In order: a later style wins, and the last script sets the others going.
@@ -57,9 +60,16 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     given = {name: value for name, value in request.query_params.items() if name != "token"}
     path = request.scope["path"]
     here = partial(link, path, given)
-    values["zone"] = zone_name(request)
+    values["zone"], values["program"] = zone_name(request), partial(_program, request)
     html = _environment().get_template(template).render(values, given=given, here=here, path=path)
     return HTMLResponse(html.encode(errors="replace"), status)
+
+
+def _program(request: Request) -> str:
+    try:
+        return shell_line(None, [site_of(request).program], users_shell())
+    except InvalidInputError:  # The folder's name cannot be pasted safely.
+        return "tracekeep --data FOLDER"
 
 
 def link(path: str, given: dict[str, Any] | None = None, /, **changes: Any) -> str:

@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from tracekeep.api import History, Traces
 from tracekeep.errors import InvalidInputError, NotFoundError, TracekeepError
+from tracekeep.folder import data_folder
 from tracekeep.ledger import Log
 
 _LARGEST = 2**62
@@ -50,6 +51,8 @@ class Site:
         self.traces = Traces(log, self.history)
         self.checks = {"secrets": Check(self.history.secrets), "audit": Check(self.history.audit)}
         self.freshness: str | None = None
+        # How a command that a page suggests must begin, to work on the same data folder.
+        self.program = ["tracekeep", *([] if folder == data_folder() else ["--data", str(folder)])]
 
 
 def site_of(request: Request) -> Site:

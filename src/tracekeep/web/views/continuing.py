@@ -15,7 +15,8 @@ from tracekeep.web.views.session import name_of
 
 
 def continuing(request: Request) -> Response:
-    history = site_of(request).history
+    site = site_of(request)
+    history = site.history
     session = history.session(path_id(request))
     name = name_of(session)
     values = {"session": session, "brief": history.brief(name).markdown()}
@@ -23,18 +24,18 @@ def continuing(request: Request) -> Response:
         plan = history.resume(name, restore=False)
     except (InvalidInputError, NotFoundError) as error:
         return page(request, "continue.html", 200, command=None, notes=[str(error)], **values)
-    values |= {"command": _command(plan), "restores": plan.needs_restoring}
+    values |= {"command": _command(plan, site.program), "restores": plan.needs_restoring}
     return page(request, "continue.html", 200, notes=[*plan.notes, *plan.problems], **values)
 
 
-def _command(plan: Resumption) -> str:
+def _command(plan: Resumption, program: list[str]) -> str:
     """The runtime's own, if that works as it is shown."""
     shell = users_shell()
     with suppress(InvalidInputError):  # The folder's name cannot be pasted safely.
         line = shell_line(plan.folder, [plan.command], shell)
         if not plan.needs_restoring and "[masked:" not in line:
             return line
-    return shell_line(None, [["tracekeep", "resume", plan.session.native_id, "--run"]], shell)
+    return shell_line(None, [[*program, "resume", plan.session.native_id, "--run"]], shell)
 
 
 ROUTES = [Route("/sessions/{id:int}/continue", continuing)]
