@@ -153,7 +153,7 @@ class Archiving:
         changed = [file for file in changed if file.path not in scan.databases]
         work = sum(file.state.size + TASK_BYTES for file in changed if file.is_new)
         if work >= PARALLEL_FROM_BYTES:
-            self.workers.start(work)
+            self.workers.start(work, len(changed))
         with self.archive.evidence.transaction():
             for path, problem in scan.failures.items():
                 self._fail(path, problem)

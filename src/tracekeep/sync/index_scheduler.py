@@ -60,7 +60,7 @@ class Scheduler:
         for sources in groups:
             (heavy if self._is_heavy(sources) else light).append(sources)
         if light and (effort := work + TASK_BYTES * len(groups)) >= PARALLEL_FROM_BYTES:
-            self.workers.start(effort)
+            self.workers.start(effort, len(light))
         if lost := self._project(light, alone=False):
             self._project(lost, alone=True)
         if heavy and self.tracker.report.complete:

@@ -87,10 +87,10 @@ class Workers:
     def __exit__(self, *_error: object) -> None:
         self.stop()
 
-    def start(self, work_bytes: int) -> None:
-        """Start as many as that much work is worth."""
-        wanted = min(self.most, max(2 * work_bytes // PARALLEL_FROM_BYTES, 2))
-        for _ in range(wanted - len(self._threads) if wanted > 1 else 0):
+    def start(self, work_bytes: int, tasks: int = sys.maxsize) -> None:
+        """Start as many as that much work is worth, and no more than there are tasks."""
+        wanted = min(self.most, max(2 * work_bytes // PARALLEL_FROM_BYTES, 2), tasks)
+        for _ in range(wanted - len(self._threads) if self.most > 1 else 0):
             self._threads.append(threading.Thread(target=self._supervise, daemon=True))
             self._threads[-1].start()
 
