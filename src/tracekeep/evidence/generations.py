@@ -45,11 +45,16 @@ def write_generation(
 
 
 def records_of(
-    evidence: Evidence, generation_id: int, *, partial: bool = False
+    evidence: Evidence, generation_id: int, *, partial: bool = False, by_checksum: bool = False
 ) -> Iterator[tuple[bytes, bytes | None]]:
-    """Each Record's fingerprint and its bytes; None if `write_generation` leaves it out."""
-    for frame, indexes in map(evidence.run_frame, evidence.runs(generation_id)):
-        content, extents, holes = memoryview(evidence.content(frame)), frame.extents(), frame.holes
+    """Each Record's fingerprint and its bytes; None if `write_generation` leaves it out.
+
+    To check the bytes `by_checksum` is quicker, and does not show that the fingerprints are theirs.
+    """
+    for run in evidence.runs(generation_id):
+        frame, indexes = evidence.run_frame(run)
+        content = memoryview(evidence.content(frame, run.checksum if by_checksum else None))
+        extents, holes = frame.extents(), frame.holes
         for index in indexes:
             if index in frame.lost and not partial:
                 raise evidence.lost(frame.first_record_id + index)

@@ -111,7 +111,8 @@ class _Log:
         # (table, id) -> the fingerprint of its latest version, or None if it was deleted.
         self.latest: dict[tuple[str, str], bytes | None] = {}
         self.changed = 0.0
-        for fingerprint, record in records_of(evidence, source.generation_id, partial=True):
+        logged = records_of(evidence, source.generation_id, partial=True, by_checksum=True)
+        for fingerprint, record in logged:
             if record is None:
                 continue
             version, has_row = _version(record)

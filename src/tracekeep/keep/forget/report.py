@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tracekeep.evidence.files import file_of
-from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.mending import damaged_frames
 from tracekeep.evidence.redaction import redact
 from tracekeep.evidence.store import Evidence, Source
@@ -16,7 +15,7 @@ from tracekeep.index.relations import DUPLICATE
 from tracekeep.index.scripts import spaced
 from tracekeep.keep.forget.ledger import LedgerErasure
 from tracekeep.keep.forget.plan import Plan, sources_of
-from tracekeep.keep.forget.secret import Secret
+from tracekeep.keep.forget.secret import Secret, in_sources
 from tracekeep.ledger.admin.erasure import Erased
 from tracekeep.model.ids import FIRST_LEDGER_RECORD, id_range, native_id_of
 from tracekeep.query.connection import IndexReader
@@ -24,7 +23,8 @@ from tracekeep.query.sessions import Session, sessions_by_id, with_subagents
 from tracekeep.secrets.matching import Matcher
 from tracekeep.secrets.spellings import decoded, folded
 from tracekeep.sync.report import FileProblem
-from tracekeep.text_hash import FOLDED, hash_text
+from tracekeep.sync.workers import Workers
+from tracekeep.text_hash import FOLDED, TextHash, hash_text
 
 # How much of an Item's text is looked for, to tell which other Records repeat it.
 _REPEAT_LENGTHS = range(8, 200)
@@ -120,9 +120,19 @@ def add_erased(report: ForgetReport, erased: Erased) -> None:
     report.remaining_ledger_records += erased.quoting_records
 
 
-def add_repeats(report: ForgetReport, plan: Plan, named_records: set[int]) -> None:
+def add_repeats(
+    report: ForgetReport, plan: Plan, workers: Workers, named_records: set[int]
+) -> None:
     """The other Records of their lineages that say what these say."""
-    repeats = {each for record_id in named_records for each in _repeats(plan, record_id)}
+    evidence, repeats = plan.evidence, set[int]()
+    said: dict[frozenset[int], list[TextHash]] = {}
+    for record_id, source in sources_of(evidence, named_records).items():
+        if source.session_id is not None:
+            family = frozenset(lineage.family(plan.index, source.session_id))
+            said.setdefault(family, []).extend(_said(plan.index, source.session_id, record_id))
+    for family, hashes in said.items():
+        sources = [source for each in family for source in evidence.sources_of(each)]
+        repeats |= in_sources(evidence, workers, Matcher(hashes), sources) if hashes else set()
     report.remaining_records += refs(plan.evidence, repeats - plan.records, None)
 
 
@@ -177,11 +187,7 @@ def _sharing_history(index: IndexReader, session_id: int) -> list[int]:
     return [o for o in others if any(entry.key in own for entry in lineage.history_of(index, o))]
 
 
-def _repeats(plan: Plan, record_id: int) -> set[int]:
-    evidence, index = plan.evidence, plan.index
-    session_id = sources_of(evidence, {record_id})[record_id].session_id
-    if session_id is None:
-        return set()
+def _said(index: IndexReader, session_id: int, record_id: int) -> list[TextHash]:
     items = index.execute(
         "SELECT item_id FROM _items WHERE item_id BETWEEN ?1 AND ?2"
         " AND instr(concat(',', record_id, witnesses, ','), concat(',', ?3, ','))",
@@ -189,7 +195,4 @@ def _repeats(plan: Plan, record_id: int) -> set[int]:
     )
     texts = [(index.item_text(item_id) or "")[: _REPEAT_LENGTHS.stop] for (item_id,) in items]
     plain = (folded(decoded(text.encode())).strip() for text in texts)
-    matcher = Matcher(hash_text(t, FOLDED) for t in plain if len(t) >= _REPEAT_LENGTHS.start)
-    family = lineage.family(index, session_id)
-    frames = evidence.frames(source for each in family for source in evidence.sources_of(each))
-    return records_holding(evidence, matcher, frames) if matcher else set()
+    return [hash_text(text, FOLDED) for text in plain if len(text) >= _REPEAT_LENGTHS.start]

@@ -81,7 +81,7 @@ class _Forgetting:
                 in_ledger.add_matches(self.secret.texts)
                 self.report.paths = names.paths_holding(evidence, self.secret.as_word)
                 report.add_similar(self.report, plan, self.secret)
-            report.add_repeats(self.report, plan, named_records)
+            report.add_repeats(self.report, plan, workers, named_records)
             self._carry_out(plan, in_ledger)
         self._is_erased = True
 

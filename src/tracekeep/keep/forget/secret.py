@@ -12,7 +12,7 @@ from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.finding import records_holding
 from tracekeep.evidence.metadata import all_metadata
-from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import OURS, Tombstones
 from tracekeep.keep.forget.plan import Plan
 from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE, id_range
@@ -56,7 +56,7 @@ def _credentials_in(encoded: str) -> list[str]:
 def add_matches(plan: Plan, workers: Workers, secret: Secret, since_revision: int) -> None:
     """Add what holds it, and keep it out from now on. Unchanged Sources are not read again."""
     evidence, matcher = plan.evidence, secret.anywhere
-    records = _in_archive(evidence, workers, matcher, since_revision)
+    records = in_sources(evidence, workers, matcher, evidence.sources_changed_after(since_revision))
     joined: set[int] = set()
     for indexed_id, cited in _in_index(plan.index, secret):
         plan.indexed_sessions.add(indexed_id)
@@ -84,11 +84,12 @@ def in_frames(folder: Path, secret: Matcher, first_record_ids: list[int]) -> Ite
         yield records_holding(evidence, secret, map(evidence.frame, first_record_ids))
 
 
-def _in_archive(evidence: Evidence, workers: Workers, secret: Matcher, since: int) -> set[int]:
-    changed = evidence.sources_changed_after(since)
-    if (work := sum(source.size for source in changed)) >= _PARALLEL_FROM_BYTES:
+def in_sources(
+    evidence: Evidence, workers: Workers, secret: Matcher, sources: list[Source]
+) -> set[int]:
+    if (work := sum(source.size for source in sources)) >= _PARALLEL_FROM_BYTES:
         workers.start(work)
-    arguments, ids = (evidence.path.parent, secret), evidence.frame_ids(changed)
+    arguments, ids = (evidence.path.parent, secret), evidence.frame_ids(sources)
     return set().union(*workers.in_batches(in_frames, arguments, ids, _FRAMES_IN_A_JOB))
 
 
