@@ -13,7 +13,6 @@ from msgspec import Struct
 from tracekeep.errors import InvalidInputError, NotFoundError, StoreError
 from tracekeep.evidence.files import ROWS, file_of
 from tracekeep.evidence.store import Evidence, Place, Presence
-from tracekeep.keep.restore import Choice, restore
 from tracekeep.query.connection import IndexReader
 from tracekeep.query.sessions import Session, select_sessions
 from tracekeep.runtimes.base import ABRIDGED, TRACE, Runtime
@@ -157,6 +156,8 @@ def _is_where_it_looks(runtime: Runtime, at: Place) -> bool:
 
 
 def _restore(data: Path, runtime: Runtime, plan: Resumption) -> None:
+    from tracekeep.keep.restore import Choice, restore
+
     session = plan.session
     name, home = f"{session.runtime}:{session.native_id}", runtime.own_home(Path.home(), os.environ)
     report = restore(data, [name], home, Choice(home=runtime.home))
