@@ -48,7 +48,8 @@ def _keep_statement_journals_in_memory() -> None:
     temporary file. It takes another limit only while nothing is using it."""
     if apsw.using_amalgamation and not apsw.connections():
         apsw.shutdown()
-        apsw.config(apsw.SQLITE_CONFIG_STMTJRNL_SPILL, 1 << 20)
+        # It moves what it holds in one write, and takes one of 128 KB or more for a full disk.
+        apsw.config(apsw.SQLITE_CONFIG_STMTJRNL_SPILL, 127 << 10)
         apsw.initialize()
 
 

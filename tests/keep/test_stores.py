@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import apsw
 import pytest
@@ -14,6 +14,7 @@ from support.invariants import check_invariants
 from support.queries import column, contents, files_under, one, rows, timeline
 
 from tracekeep import History, InvalidInputError, NoIndexError
+from tracekeep.database import connect, transaction
 
 
 def execute(path, statement):
@@ -180,3 +181,11 @@ def test_questions_during_the_first_sync_are_refused_or_answered_whole(home, tmp
                 with suppress(NoIndexError), History(folder) as history:
                     answers.append(len(history.search("first").hits))
         assert syncing.returncode == 0 and set(answers) == {1}
+
+
+def test_one_statement_may_change_megabytes(tmp_path):
+    with closing(connect(tmp_path / "any.db", write=True)) as db, transaction(db):
+        db.execute("CREATE TABLE t (number NOT NULL UNIQUE, data)")
+        db.executemany("INSERT INTO t VALUES (?, zeroblob(2000))", zip(range(2000)))
+        db.execute("UPDATE t SET number = -number - 1")
+        assert db.execute("SELECT min(number) FROM t").get == -2000
