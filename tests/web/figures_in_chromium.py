@@ -19,6 +19,14 @@ def test_removing_a_chip_keeps_what_was_typed(synced, serve, page):  # noqa: F81
     expect(page.locator(".chip")).to_be_hidden()
 
 
+def test_a_list_of_calls_has_no_box_for_subagents(synced, serve, page):  # noqa: F811
+    synced(Claude("one").turn("Go", "Done"))
+    page.goto(serve().link)
+    expect(page.get_by_label("Subagents")).to_be_visible()
+    page.get_by_label("Failed calls").check()
+    expect(page.get_by_label("Subagents")).to_be_hidden()
+
+
 def test_dates_mean_the_browsers_days(synced, serve, page):  # noqa: F811
     synced(Claude("late", start=datetime(2026, 3, 2, 20, tzinfo=UTC)).turn("Go", "Done"))
     served = serve()
