@@ -1,7 +1,7 @@
 // Command go-verifier checks tracekeep's output with Go's own transparency-log packages.
 //
 //	go-verifier tree KEY < cases.json   checkpoints, and inclusion and consistency proofs
-//	go-verifier file KEY < proof        a proof file, read as docs/proofs.md describes it
+//	go-verifier file KEY < proof        a proof file, read as docs/formats.md describes it
 package main
 
 import (

@@ -1,4 +1,4 @@
-"""The bytes that the log commits to. docs/proofs.md fixes them; they never change. No I/O."""
+"""The bytes that the log commits to. docs/formats.md fixes them; they never change. No I/O."""
 
 import struct
 from hashlib import sha256

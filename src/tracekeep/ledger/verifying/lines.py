@@ -1,4 +1,4 @@
-"""The lines of a proof file. docs/proofs.md specifies them. No I/O."""
+"""The lines of a proof file. docs/formats.md specifies them. No I/O."""
 
 from typing import Annotated, Any, Self
 

@@ -1,4 +1,4 @@
-"""The lines of a proof of raw Records. docs/seals.md describes the bytes."""
+"""The lines of a proof of raw Records. docs/formats.md describes the bytes."""
 
 from tracekeep.ledger.signing.merkle import HASH_BYTES
 from tracekeep.ledger.signing.statement import statement
