@@ -17,7 +17,6 @@ from tracekeep.ledger.accounts.owners import named_owner
 from tracekeep.ledger.appending.log import Log
 from tracekeep.ledger.client.authors import Authors
 from tracekeep.ledger.client.backend import TIMEOUT, Backend, checked_timeout
-from tracekeep.ledger.client.resuming import ends_of
 from tracekeep.ledger.client.spool import Spool
 from tracekeep.ledger.errors import AuthError, UnavailableError
 from tracekeep.ledger.model import (
@@ -171,12 +170,6 @@ class Ledger:
         from tracekeep.ledger.otel.inlet import Inlet
 
         return Inlet(self._direct, self._authors.signer, self._spool)
-
-    def last_step(self, agent: str, session_id: str) -> str | None:
-        """Return the id of the record that a new step of this cycle would follow."""
-        self._settle()
-        ends = ends_of(self._authors.steps(agent, session_id))
-        return ends[-1] if ends else None
 
     def put_content(self, value: object, media_type: str | None = None) -> Fields:
         """Store text, bytes or a JSON value, and return the reference that records cite."""
