@@ -308,6 +308,36 @@ def test_call_ids_that_repeat_and_a_call_with_two_spans(local):
     assert len(fed_by) == 6
 
 
+@pytest.mark.parametrize("between", [0, 1, 2])
+def test_tokens_count_once_inside_a_frameworks_span_that_has_none(local, between):
+    trace = Trace()
+    around = trace.span("llm", trace.agent("ada", None, 0, 9), 1, 5, {"gen_ai.request.model": "m"})
+    for _ in range(between):
+        around = trace.span("retry", around, 1, 5)
+    trace.chat(around, 2, 3)
+    send(local, trace.spans)
+    _, thinking, _ = steps_of(local, "ada")
+    assert thinking["model_invocation"]["tokens_in"] == 100
+
+
+def test_half_an_emoji_in_a_message_leaves_the_others_readable(local):
+    trace = Trace()
+    trace.chat(trace.agent("ada", None, 0, 9), 1, 2, "☔ 🌧 \ud83c", ["Oslo"])
+    send(local, trace.spans)
+    said = local.value(steps_of(local, "ada")[1]["output_payload"])
+    assert (said["text"], said["tool_calls"][0]["id"]) == ("☔ 🌧 \\ud83c", "Oslo")
+
+
+def test_parts_in_a_providers_own_form(local):
+    parts = [{"type": "thinking", "thinking": "clouds"}, {"type": "output_text", "text": "rain"}]
+    trace = Trace()
+    trace.chat(None, 1, 2, more={"gen_ai.output.messages": json.dumps([{"content": parts}])})
+    send(local, trace.spans)
+    _, thinking, _ = steps_of(local, "shop")
+    assert local.value(thinking["model_invocation"]["internal_reasoning"]) == "clouds"
+    assert local.value(thinking["output_payload"]) == "rain"
+
+
 @pytest.mark.parametrize(
     ("raised", "outcome", "status"),
     [

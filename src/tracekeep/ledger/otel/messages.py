@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tracekeep.ledger.otel.span import Attributes, Span
+from tracekeep.ledger.otel.span import Attributes, Span, decodable
 from tracekeep.ledger.records.content import Fields, decode_exactly, encode_json
 
 Side = Literal["input", "output"]
@@ -35,7 +35,7 @@ def parsed(value: Any) -> Any:
     """Return the object or array that a text holds as JSON, or else the value as it is."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
-            return decode_exactly(value)
+            return decode_exactly(decodable(value.encode()))
         except (msgspec.DecodeError, RecursionError):  # It may have been cut at a length limit.
             pass
     return value
@@ -127,10 +127,10 @@ def message_of(given: Any, role: str) -> Message:
 
 def _read_part(part: Fields, message: Message) -> None:
     kind = part.get("type", "text")
-    if kind == "text":
+    if kind in ("text", "input_text", "output_text"):
         message.texts.append(as_text(part.get("content", part.get("text"))))
     elif kind in ("reasoning", "thinking"):
-        message.reasoning.append(as_text(part.get("content", part.get("text"))))
+        message.reasoning.append(as_text(part.get("content", part.get("text", part.get(kind)))))
     elif kind == "tool_call":
         message.calls.append(_call(part))
     elif kind == "tool_call_response":

@@ -15,6 +15,7 @@ from tracekeep.ledger.otel.span import (
     Event,
     Link,
     Span,
+    decodable,
     not_otlp,
     plain,
 )
@@ -24,8 +25,6 @@ _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
 _ENUMS = {f"SPAN_KIND_{name}": number for number, name in enumerate(_KINDS)} | {
     f"STATUS_CODE_{name}": number for number, name in enumerate(("UNSET", "OK", "ERROR"))
 }
-# JavaScript cuts strings in the middle of a surrogate pair. The first two choices are sound.
-_ESCAPES = re.compile(rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 _Time = Annotated[int, Meta(ge=0)] | None
 
@@ -117,9 +116,7 @@ _decode_span = msgspec.json.Decoder(_Span, strict=False).decode
 
 
 def read_request(body: bytes) -> Batch:
-    body, batch = body.removeprefix(BOM_UTF8), Batch()
-    if b"\\ud" in body or b"\\uD" in body:
-        body = _ESCAPES.sub(lambda escape: escape[1] or b"\\" + escape[0], body)
+    body, batch = decodable(body.removeprefix(BOM_UTF8)), Batch()
     try:
         for group in _decode_request(body).resource_spans or ():
             resource = _emitter(group.resource, group.schema_url)

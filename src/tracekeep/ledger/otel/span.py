@@ -22,6 +22,8 @@ REQUEST_BYTES = 64 * 1024 * 1024
 
 _is_trace_id = re.compile("(?!0{32})[0-9a-f]{32}").fullmatch
 _is_span_id = re.compile("(?!0{16})[0-9a-f]{16}").fullmatch
+# JavaScript cuts strings in the middle of a surrogate pair. The first two choices are sound.
+_ESCAPES = re.compile(rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 
 class Event(Struct, omit_defaults=True, gc=False):
@@ -133,6 +135,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {plain(str(key)): plain(each) for key, each in value.items()}
     return [plain(each) for each in value] if isinstance(value, Sequence) else value
+
+
+def decodable(json: bytes) -> bytes:
+    """Turn each half of a surrogate pair, which would stop the decoder, into its escape as text."""
+    if b"\\ud" in json or b"\\uD" in json:
+        return _ESCAPES.sub(lambda escape: escape[1] or b"\\" + escape[0], json)
+    return json
 
 
 def not_otlp(error: Exception) -> InvalidInputError:

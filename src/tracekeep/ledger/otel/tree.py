@@ -135,9 +135,20 @@ class Tree:
 
 def _count_once(turn: Node, around: Node | None) -> None:
     """A framework and the model's own library may each have a span for one call."""
-    wraps = any(child.role == MODEL for child in turn.children)
-    if (around and around.role == MODEL) or (wraps and not conventions.tokens(turn.span)):
+    is_wrapped = around and around.role == MODEL
+    if is_wrapped or (_wraps_a_turn(turn) and not conventions.tokens(turn.span)):
         turn.role = PLAIN
+
+
+def _wraps_a_turn(turn: Node) -> bool:
+    """Spans that are no steps, such as that of a retry, may lie between the two."""
+    inside = turn.children.copy()
+    while inside:
+        if (node := inside.pop()).role == MODEL:
+            return True
+        if node.role in (PLAIN, CHAIN):
+            inside += node.children
+    return False
 
 
 def _is_subagent(node: Node, run: Run, around: Node | None) -> bool:
