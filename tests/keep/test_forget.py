@@ -192,13 +192,14 @@ def test_sessions_that_a_filter_cannot_judge_are_named(synced, cli):
         history.forget(secret=b"abcdefgh")
 
 
-def test_the_next_forget_finishes_one_that_was_killed(synced, monkeypatch):
+@pytest.mark.parametrize("moment", ["sync.run.seal", "index.segments._ids", "sync.scrub.rewrite"])
+def test_the_next_forget_finishes_one_that_was_killed(moment, synced, monkeypatch):
     trace = Pi(1).turn(SECRET, "1")
     history = synced(trace, Pi(2).turn("Other", "2"))
     with monkeypatch.context() as killed, pytest.raises(SystemExit):
-        killed.setattr("tracekeep.sync.run.seal", lambda *_: sys.exit(9))
+        killed.setattr(f"tracekeep.{moment}", lambda *_: sys.exit(9))
         history.forget(trace.id)
-    assert "index.db" in files_holding(history.folder, SECRET)
+    assert "index.db" in " ".join(files_holding(history.folder, SECRET))
     with pytest.raises(NotFoundError):
         history.forget(trace.id)
     assert files_holding(history.folder, SECRET) == set()

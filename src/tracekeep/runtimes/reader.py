@@ -26,8 +26,8 @@ class Reader(Struct):
     # What each line is decoded into: a Struct with a `timestamp`, holding only the fields in use.
     line_type: ClassVar[type[Any]]
 
-    # Whether it gathers the lines, and adds their facts only in `finish`. Such a reader is given
-    # the whole Session again whenever that changes, and need not be plain data.
+    # Whether it is given the whole Session again whenever that changes. It may then gather the
+    # lines and add their facts in `finish`, and need not be plain data. Only changes are stored.
     folds: ClassVar[bool] = False
 
     timeline: Timeline

@@ -41,6 +41,7 @@ _EXIT_CODE = re.compile(r"Exit Code: (-?\d{1,10})\s*\Z").search
 
 class KiroReader(Reader):
     line_type = Line
+    folds = True  # The document says how each turn ended, and is written again after it.
 
     in_document: bool = False
     # The document names only the latest model.
