@@ -93,13 +93,6 @@ QUESTIONS = {
         lambda s: ("read", {"session": s.native_id, "view": "outline"}),
         lambda s: f"/sessions/{s.session_id}/outline",
     ),
-    "resume": (
-        "session",
-        lambda s: ["resume", s.native_id],
-        lambda h, s: h.resume(s.native_id),
-        None,
-        None,
-    ),
     "changes": (
         "session",
         lambda s: ["changes", s.native_id],
