@@ -16,7 +16,7 @@ from tracekeep.ledger.proofs.withholding import secrets_of
 from tracekeep.ledger.records.checking import refs_in
 from tracekeep.ledger.records.ids import id_text
 from tracekeep.ledger.signing.leaf import ERASURE_LABEL, NOTICE, Leaf
-from tracekeep.ledger.storage.store import Entry, ErasureRow, View
+from tracekeep.ledger.storage.store import Entry, ErasureRow, Transaction, View
 from tracekeep.ledger.storage.tree import all_entries
 from tracekeep.model.names import SEALS
 
@@ -26,6 +26,8 @@ _PER_NOTICE = 1000
 _SHORTEST_QUOTE = 4
 
 _ContentKey = tuple[str, int]  # A hash and its owner.
+# A record alone, a record and the hash of content that it cites, or a hash that nothing cites.
+_Loss = tuple[Entry | None, str | None]
 
 
 class Matches(Struct, frozen=True):
@@ -111,20 +113,7 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
             reason = masked(reason.encode(errors="replace"), known).decode()
         reason = reason.encode(errors="replace").decode()
 
-        losses: defaultdict[int, list[tuple[Entry | None, str | None]]] = defaultdict(list)
-        for entry in entries.values():
-            losses[entry.agent].append((entry, None))
-            for key in _cited(entry) & erasing:
-                citing[key].append(entry)
-            view.erase_body(entry.sequence)
-        for sha256, owner in sorted(erasing):
-            for entry in citing[sha256, owner]:
-                losses[entry.agent].append((entry, sha256))
-            if not citing[sha256, owner]:
-                agent = directory.agent_named(view, owner, HOUSEKEEPER)
-                agent = agent or directory.add_agent(view, owner, HOUSEKEEPER)
-                losses[agent.number].append((None, sha256))
-            view.erase_content(sha256, owner)
+        losses = _remove(view, entries.values(), erasing, citing)
         for owner, known in secrets.items():
             hold_back(view, owner, known)
         for number, lost in losses.items():
@@ -139,6 +128,30 @@ def erase(log: Log, records: Iterable[str | int], content: Iterable[str], reason
     )
 
 
+def _remove(
+    view: Transaction,
+    entries: Iterable[Entry],
+    erasing: set[_ContentKey],
+    citing: defaultdict[_ContentKey, list[Entry]],
+) -> dict[int, list[_Loss]]:
+    """Erase these bodies and this content. Return what each agent's notices must name."""
+    losses: defaultdict[int, list[_Loss]] = defaultdict(list)
+    for entry in entries:
+        losses[entry.agent].append((entry, None))
+        for key in _cited(entry) & erasing:
+            citing[key].append(entry)
+        view.erase_body(entry.sequence)
+    for sha256, owner in sorted(erasing):
+        for entry in citing[sha256, owner]:
+            losses[entry.agent].append((entry, sha256))
+        if not citing[sha256, owner]:
+            agent = directory.agent_named(view, owner, HOUSEKEEPER)
+            agent = agent or directory.add_agent(view, owner, HOUSEKEEPER)
+            losses[agent.number].append((None, sha256))
+        view.erase_content(sha256, owner)
+    return losses
+
+
 def _waiting_spans(view: View, entries: dict[int, Entry]) -> Iterator[_ContentKey]:
     """Those of a cycle that goes whole. Written later, they would bring back what it held."""
     agents: defaultdict[tuple[int, str], set[int]] = defaultdict(set)
@@ -150,9 +163,7 @@ def _waiting_spans(view: View, entries: dict[int, Entry]) -> Iterator[_ContentKe
             yield from ((sha256, held.owner) for sha256 in held.spans.values())
 
 
-def _log_notice(
-    commit: Commit, agent: int, lost: list[tuple[Entry | None, str | None]], reason: str
-) -> None:
+def _log_notice(commit: Commit, agent: int, lost: list[_Loss], reason: str) -> None:
     data = {
         "record_ids": [id_text(entry.record_id) for entry, sha256 in lost if entry and not sha256],
         "content": sorted({sha256 for _, sha256 in lost if sha256}),

@@ -38,39 +38,12 @@ def proof_lines(
 
     A caller that has looked for secrets itself gives the sequences to withhold as `with_secrets`.
     """
-    withheld: dict[int, str | None]
-    withheld = {find_entry(view, owner, record_id).sequence: None for record_id in request.withhold}
-    target = find_entry(view, owner, request.record_id) if request.record_id else None
-    agent = view.agent(target.agent) if target else find_agent(view, owner, request.agent or "")
-    tree = StoredTree(view, agent)
-
-    def choose() -> tuple[Scope, range, Plan]:
-        if target:
-            return _record(view, target, request, withheld)
-        return (_cycle if request.session_id else _range)(tree, request)
-
-    def in_scope() -> Iterator[Entry]:
-        plan = choose()[2]
-        yield from (entry for entry, show in plan if show)
-        yield from cited(plan)
-
-    def shown() -> Iterator[Entry]:
-        return (entry for entry in in_scope() if entry.sequence not in withheld)
-
-    def cited(plan: Plan) -> list[Entry]:
-        is_upstream = target and request.upstream
-        return _cited(view, [entry for entry, _ in plan], withheld) if is_upstream else []
-
-    if with_secrets is not None:
-        withheld.update(dict.fromkeys(with_secrets, proof.SECRET))
-    elif not request.reveal_secrets:
-        # A record that is withheld or out of scope may name a password that a shown one quotes.
-        context = in_scope() if _is_whole_trace(request) else _whole_cycles(view, in_scope())
-        found = holding_secrets(view, shown(), context)
-        if holds_any_back(view):  # Or the scope would be read once more for nothing.
-            found |= _repeating_erased(view, shown())
-        withheld.update(dict.fromkeys(found, proof.SECRET))
-    scope, span, plan = choose()
+    choice = _Choice(view, owner, request)
+    tree, withheld = choice.tree, choice.withheld
+    if with_secrets is None:
+        with_secrets = () if request.reveal_secrets else choice.with_secrets()
+    withheld.update(dict.fromkeys(with_secrets, proof.SECRET))
+    scope, span, plan = choice.choose()
     if max(request.earlier_sizes, default=0) > tree.size:
         raise InvalidInputError(
             f"the Trace has {tree.size} records, fewer than the earlier checkpoint: "
@@ -95,13 +68,55 @@ def proof_lines(
 
     end = encode_line(proof.End())
     yield from of_trace(tree, scope, span, plan, set(request.earlier_sizes))
-    enclosed = Scope(proof.CITED, scope.record_id, cited_by=agent.agent_id)
-    for number, entries in groupby(cited(plan), lambda entry: entry.agent):
+    enclosed = Scope(proof.CITED, scope.record_id, cited_by=tree.agent.agent_id)
+    for number, entries in groupby(choice.cited(plan), lambda entry: entry.agent):
         other, theirs = StoredTree(view, view.agent(number)), [(entry, True) for entry in entries]
         last = theirs[-1][0].position
         for line in chain(of_trace(other, enclosed, range(last, last + 1), theirs, set()), [end]):
             yield encode_line(proof.CitedLine(other.agent.agent_id, Raw(line.rstrip())))
     yield end
+
+
+class _Choice:
+    """The entries that a request asks for. Withholding one can change them, as it hides links."""
+
+    def __init__(self, view: View, owner: int | None, request: ProofRequest) -> None:
+        self._view, self._request = view, request
+        self.withheld: dict[int, str | None] = {
+            find_entry(view, owner, record_id).sequence: None for record_id in request.withhold
+        }
+        target = find_entry(view, owner, request.record_id) if request.record_id else None
+        agent = view.agent(target.agent) if target else find_agent(view, owner, request.agent or "")
+        self._target, self.tree = target, StoredTree(view, agent)
+
+    def choose(self) -> tuple[Scope, range, Plan]:
+        if self._target:
+            return _record(self._view, self._target, self._request, self.withheld)
+        return (_cycle if self._request.session_id else _range)(self.tree, self._request)
+
+    def cited(self, plan: Plan) -> list[Entry]:
+        if not (self._target and self._request.upstream):
+            return []
+        return _cited(self._view, [entry for entry, _ in plan], self.withheld)
+
+    def with_secrets(self) -> set[int]:
+        """The sequences of the entries that would show a secret."""
+        view, context = self._view, self._in_scope()
+        # A record that is withheld or out of scope may name a password that a shown one quotes.
+        if not _is_whole_trace(self._request):
+            context = _whole_cycles(view, context)
+        found = holding_secrets(view, self._shown(), context)
+        if holds_any_back(view):  # Or the scope would be read once more for nothing.
+            found |= _repeating_erased(view, self._shown())
+        return found
+
+    def _in_scope(self) -> Iterator[Entry]:
+        plan = self.choose()[2]
+        yield from (entry for entry, show in plan if show)
+        yield from self.cited(plan)
+
+    def _shown(self) -> Iterator[Entry]:
+        return (entry for entry in self._in_scope() if entry.sequence not in self.withheld)
 
 
 def _repeating_erased(view: View, entries: Iterable[Entry]) -> set[int]:
