@@ -16,7 +16,7 @@ from tracekeep.compression import compress
 from tracekeep.database import rewrite
 from tracekeep.evidence import journal, seals
 from tracekeep.evidence.files import DOCUMENT, WHOLE, Ending, Piece, cut
-from tracekeep.evidence.frames import FINGERPRINT_BYTES, SALT_BYTES, Frame, Value, repack, unpack
+from tracekeep.evidence.frames import ERASED_FINGERPRINT, SALT_BYTES, Frame, Value, repack, unpack
 from tracekeep.evidence.redaction import redact
 from tracekeep.evidence.store import Evidence, Source, StoredFrame
 from tracekeep.evidence.tombstones import OLD, OURS, SESSION, Tombstones
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 # Large values wait until their frame has been filtered. Beyond this they are stored first.
 _WAITING_BYTES = 32 << 20
-_ERASED = bytes(FINGERPRINT_BYTES)
 
 
 class Label(NamedTuple):
@@ -52,7 +51,7 @@ def listed(values: Sequence[object]) -> bytes | None:
 def _without(frame: StoredFrame, erased: set[int]) -> bytes:
     """The frame's fingerprints, with zeros for the erased Records."""
     indexes = range(len(frame.sizes))
-    return b"".join(_ERASED if i in erased else frame.fingerprint(i) for i in indexes)
+    return b"".join(ERASED_FINGERPRINT if i in erased else frame.fingerprint(i) for i in indexes)
 
 
 class Archive:
@@ -289,7 +288,8 @@ class Archive:
         """
         for ours, theirs in zip(self.evidence.fingerprints(generation_id), new, strict=False):
             explained = (each.explains_hole(session_id, theirs) for each in self._in_force())
-            if theirs not in (ours, _ERASED) and not (ours == _ERASED and any(explained)):
+            is_hole = ours == ERASED_FINGERPRINT
+            if theirs not in (ours, ERASED_FINGERPRINT) and not (is_hole and any(explained)):
                 return False
         return True
 

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 from tracekeep.compression import compress, decompress
 
 FINGERPRINT_BYTES = 32
+ERASED_FINGERPRINT = bytes(FINGERPRINT_BYTES)
 SALT_BYTES = 16
 LARGE_VALUE_BYTES = 16 * 1024
 # A Record this long is stored in chunks, which its next version shares. A line is seldom written

@@ -12,7 +12,7 @@ from tracekeep.errors import DamagedError, StoreError
 from tracekeep.evidence import journal
 from tracekeep.evidence.compare import shared_prefix
 from tracekeep.evidence.files import READ_ERRORS, ROWS, file_of, open_decoded
-from tracekeep.evidence.frames import FINGERPRINT_BYTES
+from tracekeep.evidence.frames import ERASED_FINGERPRINT
 from tracekeep.evidence.generations import records_of
 from tracekeep.evidence.set_aside import set_aside_from
 from tracekeep.evidence.store import PRESENT, REPLACED, Evidence, Place, Source
@@ -22,7 +22,6 @@ from tracekeep.proving.findings import AuditReport, Finding
 from tracekeep.runtimes.base import Lines
 from tracekeep.runtimes.registry import runtimes
 
-_FORGOTTEN = bytes(FINGERPRINT_BYTES)
 _MEANING = {
     findings.EDITED: "sealed history was edited",
     findings.CUT: "sealed history was cut",
@@ -54,14 +53,14 @@ def _first_difference(before: Iterable[bytes], after: Iterator[bytes]) -> tuple[
     """Return where they first differ, and whether `after` has ended. Holes match anything."""
     holes = 0
     for position, old in enumerate(before):
-        if old == _FORGOTTEN:
+        if old == ERASED_FINGERPRINT:
             holes += 1
             continue
         new = next(after, None)
         while holes and new not in (old, None):
             new, holes = next(after, None), holes - 1
         holes = 0
-        if new not in (old, _FORGOTTEN):
+        if new not in (old, ERASED_FINGERPRINT):
             return position, new is None
     return None
 

@@ -17,8 +17,6 @@ from tracekeep.ledger.signing import keyfile
 from tracekeep.ledger.signing.leaf import agent_message
 from tracekeep.ledger.signing.note import Signer
 
-_NOBODY = "00000000-0000-4000-8000-000000000000"
-
 
 class Authors:
     """The key in `agent_key` signs for each agent that has not been given its own."""
@@ -86,7 +84,7 @@ class Authors:
         agent = str(agent)
         agent_id = self._agent_ids.get(agent) or (new_agents or {}).get(agent)
         if agent_id is None:
-            drafts.complete(given, _NOBODY)  # A bad record must not leave a new agent behind.
+            drafts.complete(given, drafts.NOBODY)  # A bad record must not leave a new agent behind.
             agent_id = self._backend.author_id(agent, create=new_agents is None)
             if agent_id:
                 self._agent_ids[agent] = agent_id

@@ -18,8 +18,6 @@ from tracekeep.ledger.records.content import (
     ref_slots,
 )
 
-# Stands for the agent, whose id may be known only once the ledger answers.
-_NOBODY = "00000000-0000-4000-8000-000000000000"
 _WITH_PARENTS = "0.4"
 
 
@@ -83,7 +81,7 @@ class Spooled(Struct, omit_defaults=True):
 def _in_fitting_schema(draft: Fields) -> tuple[Record, list[Content]]:
     """Only schema 0.4 has both a field for a parent and an Acting with no outcome yet."""
     if "schema_version" in draft:
-        return drafts.complete(draft, _NOBODY)
+        return drafts.complete(draft, drafts.NOBODY)
     latest = {"schema_version": schema.LATEST, **draft}
     parent = latest.pop("parent_record_id", None)
     is_open = draft.get("execution_status") == "pending" and "outcome" not in draft
@@ -91,7 +89,7 @@ def _in_fitting_schema(draft: Fields) -> tuple[Record, list[Content]]:
         latest["outcome"] = "escalated"
     if parent:
         latest["sources"] = [*(draft.get("sources") or ()), marks.parent_source(parent)]
-    completed = drafts.complete(latest, _NOBODY)
+    completed = drafts.complete(latest, drafts.NOBODY)
     if parent or is_open:
         older = {**draft, "schema_version": _WITH_PARENTS}
         if draft["behavior"] == "ToolCalling":
@@ -99,5 +97,5 @@ def _in_fitting_schema(draft: Fields) -> tuple[Record, list[Content]]:
         elif draft["behavior"] == "Thinking":  # 0.4 demands both, even if there were none.
             older |= {"prompt": draft.get("prompt") or "", "inputs": draft.get("inputs") or []}
         with suppress(InvalidRecordError):
-            return drafts.complete(older, _NOBODY)
+            return drafts.complete(older, drafts.NOBODY)
     return completed

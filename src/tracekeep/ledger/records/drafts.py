@@ -24,6 +24,8 @@ from tracekeep.ledger.records.ids import new_id, now_ms
 # A record as a mapping, or as JSON.
 Draft = Mapping[str, Any] | bytes | str
 
+# Stands for an agent whose id is not known yet, so that its draft can be checked.
+NOBODY = "00000000-0000-4000-8000-000000000000"
 # Past this, a record with no version takes one that keeps payloads as content.
 _INLINE_BYTES = 64 * 1024
 
