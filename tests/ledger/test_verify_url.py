@@ -1,5 +1,6 @@
 """`verify URL` holds a host to the history that it showed before."""
 
+import json
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -128,6 +129,28 @@ def test_another_agent_or_a_narrower_proof_cannot_stand_in(host, local):
     assert "not of the whole Trace" in host.check("one", status=1)
     host.show(local, local.agent("ada").agent_id, agent="eve")
     assert "wrong_log" in host.check(local.agent("ada").agent_id, status=1)
+
+
+def test_a_page_that_names_an_agent_must_serve_it_from_the_first_visit(host, local):
+    chain(local, 2, agent="eve")
+    host.show(local, "public/ada", agent="eve")
+    for page in ("public/ada", "public/ada/", "public/ada/index.html"):
+        assert "wrong_log" in host.check(page, status=1)
+    proof = host.root / "public/ada/trace.proof"
+    header, rest = proof.read_text("utf-8").split("\n", 1)
+    renamed = json.loads(header) | {"agent_name": "ada"}
+    del renamed["signature"]
+    proof.write_text(f"{json.dumps(renamed)}\n{rest}", "utf-8")
+    assert "wrong_log" in host.check("public/ada", status=1)
+    assert not host.kept.exists()
+
+
+def test_a_folder_may_have_any_name(host, local, tmp_path):
+    for at in ("audit", "public", "public/audit"):
+        host.show(local, at)
+    for at in ("audit", "public", "public/audit/trace.proof"):
+        assert "Verified" in host.check(at)
+    assert verify(f"{host.base}/public/audit", local.key(), agent="ada", data=tmp_path).complete
 
 
 def test_after_a_rotation_the_new_key_is_enough(host, local, data):

@@ -42,6 +42,12 @@ def last_folder(url: str) -> str:
     return unquote(urlsplit(url).path.split("/")[-2])
 
 
+def is_agents_page(url: str) -> bool:
+    """Whether it ends in `/public/AGENT`, as on a server. The address of a file names no agent."""
+    is_file = urlsplit(url).path.endswith(".proof")
+    return not is_file and urlsplit(proof_url(url)).path.split("/")[-3:-2] == ["public"]
+
+
 def fetched_lines(url: str) -> Generator[bytes, None, None]:
     try:
         with _opened(url) as response:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tracekeep.errors import StoreError
 from tracekeep.ledger.errors import VerificationError
-from tracekeep.ledger.public.fetching import fetched_lines, last_folder, proof_url
+from tracekeep.ledger.public.fetching import fetched_lines, is_agents_page, last_folder, proof_url
+from tracekeep.ledger.public.folder import PUBLIC_PROOF
 from tracekeep.ledger.public.remembered import Remembered
 from tracekeep.ledger.records.ids import is_uuid
 from tracekeep.ledger.signing.note import Checkpoint
@@ -31,7 +32,8 @@ def check_url(given: str, pinned: Pinned, data: Path, *sinks: Sink) -> Verified:
         for note in served:
             _note_conflict(error.report, note, memory)
         raise
-    _check_subject(verified.report, last_folder(url))
+    is_name = is_agents_page(given) and pinned.agent is None
+    _check_subject(verified.report, last_folder(url), is_name=is_name)
     if pinned.keys is not None:
         memory.advance(verified.checkpoint)
     verified.report.not_checked.append("The pages and other files at that URL: only its proof.")
@@ -53,12 +55,19 @@ def _note_conflict(report: Report, note: str, memory: Remembered) -> None:
         report.faults.append(Fault(report.faults[0].kind, message))
 
 
-def _check_subject(report: Report, named: str) -> None:
+def _check_subject(report: Report, named: str, *, is_name: bool) -> None:
     """A true proof of less, or of another agent, is not what the URL promised."""
     if report.records != report.tree_size:
         report.faults.append(Fault("removed", "the proof at this URL is not of the whole Trace"))
-    elif is_uuid(named) and named.lower() != report.agent_id:
-        message = f"the proof is of agent {report.agent_id}, not {named}"
+    elif is_uuid(named):
+        if named.lower() != report.agent_id:
+            message = f"the proof is of agent {report.agent_id}, not {named}"
+            report.faults.append(Fault("wrong_log", message))
+    elif is_name and not (report.name_signed and report.agent_name == named):
+        message = (
+            f"the proof is of agent {report.agent_id}, and the log has not signed that its name is "
+            f"{named}. If that is only a folder's name, give the URL of its {PUBLIC_PROOF}."
+        )
         report.faults.append(Fault("wrong_log", message))
     if report.faults:
         report.fail()
