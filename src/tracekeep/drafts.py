@@ -50,15 +50,20 @@ def flush_folder(folder: Path) -> None:
 def _flush(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
-        if sys.platform == "darwin":  # Its fsync leaves the bytes in the drive's cache.
-            import fcntl
-
-            with suppress(OSError):  # Some file systems, such as network ones, lack it.
-                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-                return
-        os.fsync(descriptor)
+        flush_file(descriptor)
     finally:
         os.close(descriptor)
+
+
+def flush_file(descriptor: int) -> None:
+    """Make what was written to it outlast a power cut."""
+    if sys.platform == "darwin":  # Its fsync leaves the bytes in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Some file systems, such as network ones, lack it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 class Drafts:

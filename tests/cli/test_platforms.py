@@ -3,13 +3,17 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from builders import Claude
+from ledger.support import thought
 
 from tracekeep import Ledger
 from tracekeep.cli.main import MODULES
+from tracekeep.ledger.client.spool import Line, Spool
+from tracekeep.ledger.client.spooled import Spooled
 
 TEXT = "naïve 数据库 🦓 →"
 # click expands arguments only if they come from sys.argv, and only on Windows.
@@ -84,7 +88,7 @@ def test_on_windows_only_paths_are_expanded(home, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("supported", [True, False])
-def test_on_macos_the_key_file_is_flushed_to_the_drive(tmp_path, monkeypatch, supported):
+def test_on_macos_the_key_and_the_spool_are_flushed_to_the_drive(tmp_path, monkeypatch, supported):
     fcntl = pytest.importorskip("fcntl")
     folder, flushed = tmp_path / "data", []
 
@@ -100,5 +104,9 @@ def test_on_macos_the_key_file_is_flushed_to_the_drive(tmp_path, monkeypatch, su
         patch.setattr(fcntl, "fcntl", full_flush)
         patch.setattr(os, "fsync", lambda fd: flushed.append(("plain", os.fstat(fd).st_ino)))
         ledger.key()
+        with closing(Spool(folder).new_file()) as spool:
+            spool.write(Line(1, Spooled.of(thought(schema_version="0.5"))))
+            spool.sync()
     kind = "full" if supported else "plain"
-    assert flushed == [(kind, path.stat().st_ino) for path in (folder / "ledger.key", folder)]
+    paths = (folder / "ledger.key", folder, spool.path, folder)
+    assert flushed == [(kind, path.stat().st_ino) for path in paths]

@@ -1,12 +1,12 @@
 """Taking a secret out of the steps that wait in a spool."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from tracekeep.drafts import flush_file
 from tracekeep.errors import InvalidInputError
 from tracekeep.ledger.client.spool import PREFIX, SPANS, Line, files_in, lines_in
 from tracekeep.ledger.client.spooled import Spooled
@@ -27,7 +27,7 @@ def blot_out(folder: Path, text: str) -> None:
                 msgspec.json.decode(after)
                 file.seek(0)
                 file.write(after)
-                os.fsync(file.fileno())
+                flush_file(file.fileno())
     for path in files_in(folder):
         with suppress(OSError), path.open("r+b", buffering=0) as file:
             for line, (start, length) in lines_in(path):
@@ -40,7 +40,7 @@ def blot_out(folder: Path, text: str) -> None:
                 if file.read(length) == before:  # It may have been sent meanwhile.
                     file.seek(start)
                     file.write(after)
-            os.fsync(file.fileno())
+            flush_file(file.fileno())
 
 
 def _is_same_step(line: Line, blotted: bytes) -> bool:

@@ -19,7 +19,7 @@ import apsw
 import msgspec
 
 from tracekeep import lock
-from tracekeep.drafts import flush_folder
+from tracekeep.drafts import flush_file, flush_folder
 from tracekeep.errors import TracekeepError
 from tracekeep.ledger.client.spooled import Spooled
 
@@ -99,7 +99,7 @@ class SpoolFile:
         if self._is_dirty and self.unsent:
             self._is_dirty = False
             with suppress(OSError, ValueError):  # It may have been closed meanwhile.
-                os.fsync(self._file.fileno())
+                flush_file(self._file.fileno())
                 if not self._is_name_flushed:
                     flush_folder(self.path.parent)
                     self._is_name_flushed = True
@@ -157,7 +157,7 @@ class Spool:
     def keep_refused(self, step: Spooled, reason: str) -> None:
         with suppress(OSError), _private(self.refused_file, "ab") as file:
             file.write(b"\n" + _encode(Line(step=step, refusal=reason)) + b"\n")
-            os.fsync(file.fileno())
+            flush_file(file.fileno())
 
 
 def files_in(folder: Path, prefix: str = PREFIX, *suffixes: str) -> list[Path]:
