@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := HOME=$(CURDIR)/.demo/home $(BIN)/tracekeep --data .demo/data
 
-.PHONY: test lint coverage demo
+.PHONY: test quick lint coverage demo
 
 test: lint
 	$(BIN)/pytest --numprocesses auto
+
+# Lint and the tests of reading and asking, with no service and no other language.
+quick: lint
+	$(BIN)/pytest --numprocesses auto tests/query tests/formats tests/test_*.py tests/manual/test_pages.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ keeps its paths, so give a HOME that says nothing of your machine. The keys sign
 
 import base64
 import os
+import platform
 import random
 import shutil
 import sys
@@ -69,6 +70,7 @@ def anchor(data, ledger, out):
 
 def main(home, out):
     home.mkdir(parents=True)
+    platform.node = lambda: "example"  # The archive keeps its machine's name.
     os.environ["HOME"], data = str(home), home / "data"
     with History(data) as history, Ledger(data) as ledger:
         session = keep_history(history, home)

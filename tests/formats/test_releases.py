@@ -19,6 +19,8 @@ from tracekeep.proving.verify import verify_session
 pytestmark = pytest.mark.parametrize(
     "release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name
 )
+# In the agent's Trace. Since 0.2.0 a cycle records that it closed.
+RECORDS = {"0.1.0": 5, "0.2.0": 6}
 
 
 @pytest.fixture
@@ -58,13 +60,13 @@ def test_its_ledger_goes_on_from_the_checkpoint_that_was_kept(opened, release):
         ledger.cycle("ada", "c1").reflecting("Years later")
         proof = ledger.proof(agent="ada", checkpoint=release / "checkpoint")
         report = verify(proof, release / "log.key", checkpoint=release / "checkpoint")
-    assert (report.records, report.erased, report.complete) == (6, 1, True)
+    assert (report.records, report.erased, report.complete) == (RECORDS[release.name] + 1, 1, True)
 
 
 def test_its_agents_names_are_signed_with_no_new_record(opened, release):
     with Ledger(opened.folder) as ledger:
         report = verify(ledger.proof(agent="ada"), release / "log.key", agent="ada")
-    assert (report.name_signed, report.tree_size) == (True, 5)
+    assert (report.name_signed, report.tree_size) == (True, RECORDS[release.name])
 
 
 def lines_of(path):
@@ -93,7 +95,8 @@ def test_a_session_proof_of_its_with_a_line_withheld_is_partial(release):
 def test_its_public_page_is_still_checked_and_its_score_is_the_worst_case(release, tmp_path):
     folder = shutil.copytree(release / "public", tmp_path / "public")
     report, scored = score_proof(folder, release / "log.key")
-    assert "the figures ignore what is missing" in report.not_checked[0]
+    flatters = any("the figures ignore what is missing" in each for each in report.not_checked)
+    assert flatters == (release.name == "0.1.0")
     assert (scored.process, scored.as_shown.process, scored.as_shown.brier) == (0, 20, 0.04)
     page = folder / "index.html"
     page.write_bytes(page.read_bytes().replace(b"Process: ", b"Process: 1"))
