@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+import threading
 from hashlib import sha256
 
 import pytest
@@ -12,6 +13,7 @@ from tracekeep import InvalidInputError, Ledger, NotFoundError
 from tracekeep.ledger import VerificationError
 from tracekeep.proving.sessions.verifier import SessionVerificationError
 from tracekeep.proving.verify import open_session, verify_session
+from tracekeep.sync import index_scheduler, workers
 
 TOKEN = "ghp_" + "".join(random.Random(1).choices("abcdefghijkLMNOPQRSTUV0123456789", k=36))
 
@@ -240,3 +242,13 @@ def test_a_fork_publishes_only_its_own_loops_and_forgetting_takes_what_was_publi
     assert len(history.forget(fork.id).ledger_records) == 2
     assert files_holding(history.folder, "zq8xk3vw9") == set()
     assert history.audit().ok
+
+
+def test_a_long_transcript_leaves_no_worker_running(synced, proof, monkeypatch):
+    trace = Claude("long").turn("Ask", "Done")
+    synced(trace).prove(trace.id, proof)
+    monkeypatch.setattr(index_scheduler, "PARALLEL_FROM_BYTES", 1)
+    monkeypatch.setattr(workers, "default_jobs", lambda: 2)
+    before = set(threading.enumerate())
+    assert said(open_session(proof, key())[1]) == ["Ask", "Done"]
+    assert set(threading.enumerate()) <= before

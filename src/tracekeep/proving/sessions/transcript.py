@@ -37,7 +37,7 @@ def proven_transcript(report: SessionReport, proven: list[ProvenLine]) -> Transc
             with evidence.transaction():
                 _archive(Archive(evidence), report.session, proven)
             check_index(folder, evidence, tracker)
-            update_index(folder, evidence, Workers(), tracker)
+            update_index(folder, evidence, Workers(1), tracker)  # One Session has one reader.
         with closing(IndexReader(folder)) as index:
             if not (sessions := select_sessions(index, "1")):
                 raise InvalidInputError("the proof verifies, but its Records cannot be read")
