@@ -18,8 +18,8 @@ from support.remains import files_holding
 from support.waiting import eventually
 
 import tracekeep
+from tracekeep.api.refresher import Refresher
 from tracekeep.compression import decompress
-from tracekeep.mcp.refresher import Refresher
 
 PASSWORD = password(random.Random(0))
 PLAIN_USER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)

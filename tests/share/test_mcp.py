@@ -11,7 +11,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from support.waiting import eventually
 
 from tracekeep import lock
-from tracekeep.mcp.refresher import Refresher
+from tracekeep.api.refresher import Refresher
 from tracekeep.mcp.server import build_server
 from tracekeep.model.item_refs import item_id_of
 from tracekeep.model.text import estimated_tokens

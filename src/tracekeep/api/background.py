@@ -1,8 +1,9 @@
-"""Work in a process of its own, which yields to all other work and may outlive its parent."""
+"""Work in a process of its own, which shares neither the interpreter nor standard output."""
 
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 _YIELD = """
 import os
@@ -15,19 +16,26 @@ mask("any text that is long enough")
 """
 
 
-def start_in_background(program: str, *arguments: str) -> subprocess.Popen[bytes]:
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.IDLE_PRIORITY_CLASS | subprocess.CREATE_NO_WINDOW
+def start_program(program: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
     # -P: the working directory may be an agent's project, whose modules are not to be run.
     return subprocess.Popen(
-        [sys.executable, "-P", "-c", _YIELD + program, *arguments],
+        [sys.executable, "-P", "-c", program, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=flags,
+        **options,
     )
+
+
+def start_in_background(
+    program: str, *arguments: str, detached: bool = True
+) -> subprocess.Popen[bytes]:
+    """It yields to all other work. If `detached`, its parent's terminal cannot end it."""
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.IDLE_PRIORITY_CLASS | subprocess.CREATE_NO_WINDOW
+    options = {"start_new_session": detached, "creationflags": flags}
+    return start_program(_YIELD + program, *arguments, **options)
 
 
 def compile_rules_ahead() -> None:

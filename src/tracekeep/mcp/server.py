@@ -18,10 +18,10 @@ from pydantic import Field
 
 from tracekeep.api import History
 from tracekeep.api.filters import filters_of
+from tracekeep.api.refresher import Refresher
 from tracekeep.control_codes import plain
 from tracekeep.errors import TracekeepError
 from tracekeep.mcp.advice import for_agents
-from tracekeep.mcp.refresher import Refresher
 from tracekeep.mcp.replies import Reply, within
 from tracekeep.mcp.schemas import compact
 from tracekeep.mcp.tools import Tools

@@ -78,8 +78,8 @@ def serve_command(
     from urllib.parse import urlencode
 
     from tracekeep.api import History
+    from tracekeep.api.refresher import Refresher
     from tracekeep.ledger import Log, is_attached
-    from tracekeep.mcp.refresher import Refresher
     from tracekeep.server.app import ADMIN_TOKEN_VARIABLE, create_app, with_pages
     from tracekeep.server.connections import listen, serve
     from tracekeep.web.access import TOKEN_VARIABLE, Access, Hosts

@@ -1,13 +1,13 @@
-"""Keeping the index fresh beside the server. No call waits for it."""
+"""Keeping the index fresh beside a server, of pages or of MCP. No call waits for it."""
 
 import subprocess
-import sys
 import threading
 import time
 from contextlib import ExitStack
 from typing import Self
 
 from tracekeep.api import History
+from tracekeep.api.background import start_in_background, start_program
 from tracekeep.api.embedder import keep_embedding
 from tracekeep.errors import NoIndexError, TracekeepError
 from tracekeep.figures import count
@@ -26,15 +26,13 @@ except tracekeep.BusyError:
     sys.exit({_BUSY})
 """
 _SEARCH_AHEAD = """
-import os, sys, tracekeep
-if hasattr(os, "nice"):
-    os.nice(19)
+import sys, tracekeep
 tracekeep.History(sys.argv[1]).prepare_masking()
 """
 
 
 class Refresher:
-    """Syncs in a process of its own, which shares neither the interpreter nor standard output.
+    """Syncs in a process of its own.
 
     After the first sync, another process searches for secrets ahead of the questions.
     """
@@ -103,17 +101,11 @@ class Refresher:
         if status != _BUSY:
             self._problem = "`tracekeep sync` says why." if status else None
             self._synced_at = looked_at
-            self._ahead = self._ahead or self._start(_SEARCH_AHEAD)
-
-    def _start(self, program: str) -> subprocess.Popen[bytes]:
-        # -P: the working directory is the agent's project, whose modules are not to be run.
-        command = [sys.executable, "-P", "-c", program, str(self._history.folder)]
-        return subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+            folder = str(self._history.folder)
+            self._ahead = self._ahead or start_in_background(_SEARCH_AHEAD, folder, detached=False)
 
     def _sync(self) -> int:
-        with self._start(_CATCH_UP) as process:
+        with start_program(_CATCH_UP, str(self._history.folder)) as process:
             while process.poll() is None:
                 if self._stopping.wait(0.05):
                     process.terminate()  # A sync may be cut anywhere, and the next goes on.
