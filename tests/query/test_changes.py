@@ -31,12 +31,12 @@ def read(trace, name, text, **arguments):
     return trace.use("Read", numbered, file_path=f"{ROOT}/{name}", **arguments)
 
 
-def after_applying(patch, files, folder):
+def after_applying(patch, files, folder, *options):
     folder.mkdir()
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(text.encode())
-    subprocess.run(["git", "apply"], input=patch.encode(), cwd=folder, check=True)
+    subprocess.run(["git", "apply", *options], input=patch.encode(), cwd=folder, check=True)
     found = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes().decode() for path in found}
 
@@ -277,10 +277,36 @@ def test_a_later_version_stands_in_only_if_it_has_the_edit(synced, later, certai
         assert history.file_history(name).versions[0].certainty == certainty
 
 
-@pytest.mark.parametrize("path", ["C:/p/a.py", "/mnt/c/p/a.py", "/p/run.bat"])
-def test_hidden_line_endings_are_not_exact_where_crlf_is_usual(synced, path):
-    trace = Claude(1).ask("Go").use("Read", "1\tone\n2\t", file_path=path)
-    assert [each.certainty for each in synced(trace).file_history(path).versions] == ["rebuilt"]
+def test_hidden_line_endings_are_never_exact(synced, cli, tmp_path):
+    trace = edit(read(Claude(1).ask("Go"), "a.py", "one\ntwo\n"), "a.py", "two", "2", "one\ntwo\n")
+    history = synced(read(trace, "a.py", "one\n2\n"))
+    changes = history.changes(trace.id)
+    for each in (*changes.files, *history.file_history("a.py").versions):
+        assert (each.certainty, each.exact) == ("text-only", False)
+    assert "except for line endings" in cli("changes", trace.id).stderr
+    patch = changes.patch()
+    assert after_applying(patch, {"a.py": "one\ntwo\n"}, tmp_path / "lf") == {"a.py": "one\n2\n"}
+    assert "--ignore-whitespace" in patch
+    crlf = after_applying(
+        patch, {"a.py": "one\r\ntwo\r\n"}, tmp_path / "crlf", "--ignore-whitespace"
+    )
+    assert crlf == {"a.py": "one\r\n2\n"}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_line_endings_that_a_write_showed_hold_until_something_else_changes_the_file(synced, end):
+    trace = write(Claude(1).ask("Go"), "a.py", f"one{end}two{end}")
+    read(edit(trace, "a.py", "two", "2", "one\ntwo\n"), "a.py", "one\n2\n")
+    history = synced(read(trace, "a.py", "other\n"))
+    versions = history.file_history("a.py").versions
+    assert [each.certainty for each in versions] == ["exact", "exact", "text-only"]
+    assert history.file_version("a.py", versions[1].ref).text == f"one{end}2{end}"
+
+
+@pytest.mark.parametrize(("new", "certainty"), [("b\n", "text-only"), ("b\r\n", "exact")])
+def test_a_write_may_have_kept_the_hidden_line_endings_of_its_file(synced, new, certainty):
+    trace = write(Claude(1).ask("Go"), "a.py", new, "a\n")
+    assert synced(trace).file_history("a.py").versions[-1].certainty == certainty
 
 
 @pytest.mark.parametrize("length", [1000, 6000])

@@ -80,8 +80,11 @@ def _print_changes(changes: Changes) -> None:
     _write(changes.patch())
     if not changes.files:
         notice("No net change to a file is known there.")
-    if doubtful := sum(not each.exact for each in changes.files):
-        notice(f"Not exact for {doubtful:,} of {count(len(changes.files), 'file')}.")
+    files = count(len(changes.files), "file")
+    if guessed := sum(each.certainty == "text-only" for each in changes.files):
+        notice(f"Exact except for line endings, which the trace hides, for {guessed:,} of {files}.")
+    if doubtful := sum(not each.exact for each in changes.files) - guessed:
+        notice(f"Not exact for {doubtful:,} of {files}.")
     if lacking := sum(bool(each.fragments) for each in changes.files):
         notice(f"`git apply` will pass over edits to {count(lacking, 'file')}.")
     if doubtful or lacking:
@@ -111,4 +114,6 @@ def _print_version(version: FileVersion) -> None:
         state = "did not exist" if version.deleted else "is not known"
         raise NotFoundError(f"{version.file} {state} {place}. {version.note or ''}".strip())
     _write(version.text)
-    notice(f"Exact, {place}." if version.exact else f"Not exact. {version.note}")
+    notice(
+        f"Exact, {place}." if version.exact else f"Not exact ({version.certainty}). {version.note}"
+    )

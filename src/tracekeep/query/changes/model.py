@@ -6,6 +6,8 @@ from tracekeep.query.sessions import Session
 
 # How well a content is known.
 EXACT = "exact"
+# Exact, but for whether the lines end in LF or in CRLF.
+TEXT_ONLY = "text-only"
 REBUILT = "rebuilt"
 UNKNOWN = "unknown"
 
@@ -17,8 +19,9 @@ class FileChange(Struct):
     old_path: str | None
     # create, change, delete or move.
     kind: str
-    # "exact" if the file is known before and after, "rebuilt" if `diff` rests on an assumption,
-    # and "unknown" if some or all of the change is only in `fragments`.
+    # "exact" if the file is known before and after, "text-only" if all but its line endings are,
+    # "rebuilt" if `diff` rests on another assumption, and "unknown" if some or all of the change is
+    # only in `fragments`.
     certainty: str
     exact: bool
     notes: list[str]

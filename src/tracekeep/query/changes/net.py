@@ -14,9 +14,9 @@ from tracekeep.query.changes import diffs
 from tracekeep.query.changes.applying import is_opaque, is_whole
 from tracekeep.query.changes.events import Event, Gatherer, in_order
 from tracekeep.query.changes.masking import MASKED, Masker
-from tracekeep.query.changes.model import EXACT, REBUILT, UNKNOWN, Changes, FileChange
+from tracekeep.query.changes.model import EXACT, REBUILT, TEXT_ONLY, UNKNOWN, Changes, FileChange
 from tracekeep.query.changes.paths import Named, below, folder_of
-from tracekeep.query.changes.replay import ABSENT, State, Step, replay
+from tracekeep.query.changes.replay import ABSENT, ENDINGS, State, Step, replay
 from tracekeep.query.changes.scope import chosen_edits
 from tracekeep.query.changes.versions import edits_of
 from tracekeep.query.reading.excerpt import LoopChoice
@@ -28,6 +28,7 @@ _PARTS = "Only the parts of the file around the edits are known."
 _OUTSIDE = "Something else changed the file between these edits, and the diff may include that."
 _OUTDATED = "The file differed when it was next seen whole, and the diff lacks that change."
 _REWOUND = "The user rewound to before the last edit, which may have undone it."
+_ENDINGS = f"{ENDINGS} If `git apply` refuses it, add --ignore-whitespace."
 _NO_FOLDER = "The Session's folder is not known, so it is not in the patch."
 _ELSEWHERE = "It lies outside the working tree, so it is not in the patch."
 
@@ -169,7 +170,9 @@ def _change(work: _Work, folder: str | None, masker: Masker) -> FileChange | Non
         )
     fragments = "".join(_fragment(step, masker) for step in left)
     counted = f"{hunks or ''}{fragments}".split("\n")
-    certainty = UNKNOWN if left else REBUILT if notes else EXACT
+    certainty = (
+        UNKNOWN if left else TEXT_ONLY if notes == [_ENDINGS] else REBUILT if notes else EXACT
+    )
     if not is_inside:
         diff, fragments = "", diff + fragments
         notes.insert(0, _ELSEWHERE if folder else _NO_FOLDER)
@@ -210,6 +213,7 @@ def _hunks(work: _Work, masker: Masker) -> tuple[str | None, list[Step], list[st
     notes = [
         base.doubt and f"Before: {base.doubt}",
         end.doubt and f"After: {end.doubt}",
+        (base.guesses_endings or end.guesses_endings) and _ENDINGS,
         work.is_mixed and _OUTSIDE,
         bool(left) and _NO_END,
         texts != [base.text or "", end.text or ""] and MASKED,

@@ -2,19 +2,19 @@
 
 Anything may change a file between two calls and leave no trace. So a content is exact only if a
 call wrote or showed all of it, or if the edits that lead to it go on to what is next seen whole.
+Most runtimes show CRLF as LF, so what is known of line endings is tracked apart from the text.
 """
 
-import re
 from collections.abc import Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tracekeep.model.edits import CREATE, DELETE, Edit
-from tracekeep.model.places import of_windows, spelling
+from tracekeep.model.places import spelling
 from tracekeep.query.changes import applying
 from tracekeep.query.changes.events import Event
-from tracekeep.query.changes.model import EXACT, REBUILT, UNKNOWN
+from tracekeep.query.changes.model import EXACT, REBUILT, TEXT_ONLY, UNKNOWN
 from tracekeep.query.substitutions import substituted
 from tracekeep.runtimes.contents import Sight
 
@@ -27,18 +27,18 @@ _OPAQUE = "The trace does not hold exactly what the call did to the file."
 _UNSURE = "The trace does not show whether the call succeeded."
 _FOLLOWED = "It assumes that the commands after the edit, in the same call, left the file alone."
 _NEW = "It assumes that the file was new."
-_ENDINGS = "The runtime does not show how the file's lines end."
+_LAST_LINE = "The runtime does not show whether the file ends in a newline."
+ENDINGS = "The trace does not show whether the lines end in LF or in CRLF."
 _GARBLED = "The trace has a replacement character, which may stand for other bytes."
-# A Windows drive as WSL shows it, and the kinds of file that have CRLF on every system.
-_may_have_crlf = re.compile(r"^/mnt/[a-z]/|\.(?:bat|cmd|ps1|sln|\w\wproj|csv)$", re.I).search
 
 
 class State(Struct, frozen=True):
     # None if it is unknown, or if there is no such file.
     text: str | None = None
     is_absent: bool = False
-    # Why it is not exact.
+    # Why it is not exact, apart from its line endings.
     doubt: str | None = _UNSEEN
+    guesses_endings: bool = False
 
     @property
     def is_known(self) -> bool:
@@ -46,7 +46,15 @@ class State(Struct, frozen=True):
 
     @property
     def certainty(self) -> str:
-        return UNKNOWN if not self.is_known else REBUILT if self.doubt else EXACT
+        if not self.is_known:
+            return UNKNOWN
+        return REBUILT if self.doubt else TEXT_ONLY if self.guesses_endings else EXACT
+
+    @property
+    def note(self) -> str | None:
+        return (
+            " ".join(filter(None, (self.doubt, ENDINGS if self.guesses_endings else None))) or None
+        )
 
     def same_as(self, other: "State") -> bool:
         return (self.text, self.is_absent) == (other.text, other.is_absent)
@@ -85,7 +93,7 @@ def replay(events: Iterable[Event]) -> list[Step]:
         known = file.state if file.item_id == event.item_id else file.state.doubted(_CARRIED)
         step = Step(event, known, known)
         if sight := event.report.before if event.edit else event.report.after:
-            step.before = step.after = _seen(sight, known, event.path)
+            step.before = step.after = _seen(sight, known)
             step.is_news = not step.before.same_as(known)
             step.is_surprise = step.is_news and known.is_known
             _settle(file, step.before)
@@ -101,22 +109,31 @@ def replay(events: Iterable[Event]) -> list[Step]:
     return steps
 
 
-def _seen(sight: Sight, known: State, path: str) -> State:
+def _seen(sight: Sight, known: State) -> State:
     """What the runtime hides is taken from what was known."""
     if (text := sight.text) is None:
         return ABSENT
     earlier, doubt = known.text or "", None
-    if not sight.shows_returns and "\r\n" not in text and "\n" in text:
-        if applying.has_crlf(earlier):
-            text = applying.with_crlf(text)
-        if text != earlier and ("\r\n" in earlier or of_windows(path) or _may_have_crlf(path)):
-            doubt = _ENDINGS
+    hides_endings = not sight.shows_returns and _has_only_lf(text)
+    if hides_endings and applying.has_crlf(earlier):
+        text = applying.with_crlf(text)
     if not sight.shows_end:
         text = earlier if earlier == text.removesuffix("\n") else text
-        doubt = doubt if text == earlier else _ENDINGS
-    if text == earlier and known.doubt == _ENDINGS:
-        doubt = _ENDINGS
-    return State(text, doubt=_GARBLED if "\ufffd" in text else doubt)
+        doubt = _LAST_LINE if text != earlier or known.doubt == _LAST_LINE else None
+    is_guess = hides_endings and (text != earlier or known.guesses_endings)
+    return State(text, doubt=_GARBLED if "\ufffd" in text else doubt, guesses_endings=is_guess)
+
+
+def _has_only_lf(text: str) -> bool:
+    return "\n" in text and "\r\n" not in text
+
+
+def _edited(text: str, edit: Edit, before: State, doubt: str | None) -> State:
+    """Some tools give even a whole new text the line endings that the file had."""
+    is_guess = before.guesses_endings and "\n" in text
+    if applying.is_whole(edit):
+        is_guess = _has_only_lf(text) and (is_guess or "\r\n" in (before.text or ""))
+    return State(text, doubt=doubt, guesses_endings=is_guess)
 
 
 def _settle(file: _File, seen: State) -> None:
@@ -137,10 +154,10 @@ def _settle(file: _File, seen: State) -> None:
         edit = step.event.edit
         if text is None or step.after.is_known or not (edit and applying.may_leave(edit, text)):
             return
-        step.after = State(text, doubt=_BACKWARDS)
+        step.after = replace(seen, text=text, doubt=_BACKWARDS)
         text = applying.undone(edit, text, step.event.runtime)
         if text is not None:
-            step.before = State(text, doubt=_BACKWARDS)
+            step.before = replace(step.after, text=text)
 
 
 def _confirmed(state: State) -> State:
@@ -162,7 +179,8 @@ def _make(edit: Edit, step: Step, file: _File) -> None:
     if event.sed and start is not None:
         text = substituted(event.sed, start)
     if event.report.after:
-        step.after = _seen(event.report.after, State(text or start, doubt=before.doubt), edit.path)
+        expected = _edited(text or start or "", edit, before, before.doubt)
+        step.after = _seen(event.report.after, expected)
     elif text is None or not _has_lines(text, event.report.lines):
         is_misfit = before.is_known and not applying.is_opaque(edit)
         step.is_surprise |= is_misfit
@@ -170,7 +188,7 @@ def _make(edit: Edit, step: Step, file: _File) -> None:
         if is_misfit and before.doubt:
             step.before = State(doubt=_MISFIT)
     else:
-        step.after = State(text, doubt=_GARBLED if "\ufffd" in text else doubt)
+        step.after = _edited(text, edit, before, _GARBLED if "\ufffd" in text else doubt)
         if not applying.is_whole(edit):
             step.after = step.after.doubted(before.doubt)
         step.after = step.after.doubted(later)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from unicodedata import normalize
 
 import msgspec
+from msgspec.structs import replace
 
 from tracekeep.errors import InvalidInputError, NotFoundError
 from tracekeep.model.edits import DELETE, MOVE, lines_of
@@ -119,7 +120,7 @@ def _version(
         source,
         state.certainty,
         state.certainty == EXACT,
-        state.doubt,
+        state.note,
         state.is_absent,
         None if state.text is None else len(lines_of(state.text)),
     )
@@ -164,9 +165,9 @@ def file_version(gatherer: Gatherer, path: str, item_id: int, before: bool) -> F
         state = ABSENT if own and step.event.is_sure else state
     if not own:
         doubts = (_ELSEWHEN.format(item_ref(step.event.item_id)), state.doubt)
-        state = State(state.text, state.is_absent, " ".join(filter(None, doubts)))
+        state = replace(state, doubt=" ".join(filter(None, doubts)))
     if state.text and (text := masker.text(state.text)) != state.text:
-        state = State(text, doubt=" ".join(filter(None, (state.doubt, MASKED))))
+        state = replace(state, text=text, doubt=" ".join(filter(None, (state.doubt, MASKED))))
     session_id = step.event.session_id
     version = _version(step, state, before, sessions_by_id(db, [session_id])[session_id], masker)
     version.text = state.text
