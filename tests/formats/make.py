@@ -1,7 +1,8 @@
 """Write a release's data folder and proofs, from the example history: `make.py HOME OUT`.
 
 Run it once for each release that changes a format, with `PYTHONPATH=tests:examples`. The archive
-keeps its paths, so give a HOME that says nothing of your machine. The keys sign nothing else.
+keeps its paths, so give a HOME that says nothing of your machine. Delete it afterwards, or the
+tests of damage would mend the archive from its files. The keys sign nothing else.
 """
 
 import base64
