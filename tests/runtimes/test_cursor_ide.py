@@ -122,3 +122,21 @@ def test_a_chat_that_also_has_a_transcript_counts_once(history, home, step):
     assert column(history, "SELECT text FROM items") == ["Other", "Done"]
     history.close()
     assert files_holding(history.folder, "Fix the needle") == set()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_forgotten_chat_stays_out_in_the_form_that_comes_later(history, home, step):
+    chat = CursorIde(1).turn("Fix the needle", "Done")
+    transcript = Cursor(1).turn("Fix the needle", "Done")
+    transcript.id, transcript.folder = chat.id, chat.id
+    first, later = (chat, transcript)[::step]
+    first.write(home)
+    history.sync()
+    history.forget(chat.id)
+    later.write(home)
+    Cursor(2).turn("Other", "Done").write(home)
+    history.sync()
+    assert column(history, "SELECT text FROM items") == ["Other", "Done"]
+    assert history.audit().ok
+    history.close()
+    assert files_holding(history.folder, "Fix the needle") == set()

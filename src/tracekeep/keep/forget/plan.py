@@ -39,6 +39,8 @@ class Plan:
         self.shared_records: set[int] = set()
         # (origin, Session) -> what to add to its tombstone.
         self.tombstones: dict[tuple[str, int | None], Tombstone] = defaultdict(Tombstone)
+        # (runtime, key) -> its tombstone, if the archive has no such Session yet.
+        self.unseen: dict[tuple[str, str], Tombstone] = {}
 
     def __bool__(self) -> bool:
         parts = self.sessions, self.sources, self.records, self.tails, self.metadata
@@ -56,6 +58,9 @@ class Plan:
         """The caller holds the transaction."""
         archive = Archive(self.evidence)
         self._keep_families(archive)
+        for name, tombstone in self.unseen.items():
+            if not archive.has_session(*name):
+                self.tombstones[OURS, archive.session(*name)].update(tombstone)
         tombstones = {origin: Tombstones(self.evidence, origin) for origin, _ in self.tombstones}
         for (origin, session_id), tombstone in self.tombstones.items():
             tombstones[origin].add(session_id, tombstone)

@@ -7,7 +7,7 @@ from tracekeep.errors import InvalidInputError
 from tracekeep.evidence import erasure
 from tracekeep.evidence.archive import now_ms
 from tracekeep.evidence.origins import holders_of_session, known_origins
-from tracekeep.evidence.store import Evidence
+from tracekeep.evidence.store import Evidence, Source
 from tracekeep.evidence.tombstones import OURS, Tombstone
 from tracekeep.keep.forget import origin
 from tracekeep.keep.forget.ledger import LedgerErasure
@@ -27,6 +27,7 @@ from tracekeep.query.sessions import (
     with_retellings,
     with_subagents,
 )
+from tracekeep.runtimes.registry import runtimes
 from tracekeep.text_hash import hash_text
 from tracekeep.when import When, moment
 
@@ -144,9 +145,17 @@ def _add_sessions(plan: Plan, sessions: list[Session], *, permanent: bool) -> No
         plan.sources.update((source.source_id, source) for source in sources)
         if permanent or not sources:  # If damage took its Sources, its old lines are unknown.
             tombstone = Tombstone(removed_at=now_ms(), permanent=True)
+            plan.unseen |= dict.fromkeys(_other_tellings(session.runtime, sources), tombstone)
         else:
             tombstone = tombstone_of(plan, session, sources)
         plan.tombstones[OURS, session.session_id].update(tombstone)
+
+
+def _other_tellings(runtime: str, sources: list[Source]) -> set[tuple[str, str]]:
+    """Each (runtime, key) under which another runtime may keep the same Session."""
+    pairs = ({name, each.retells} for name, each in runtimes().items() if each.retells)
+    others = {other for pair in pairs if runtime in pair for other in pair - {runtime}}
+    return {(other, source.key) for other in others for source in sources if source.key}
 
 
 def _origin_named(evidence: Evidence, name: str) -> str:
