@@ -221,3 +221,21 @@ def test_a_backup_without_the_key_keeps_no_earlier_one(ledger, synced, tmp_path)
     assert history.backup(tmp_path / "copy").holds_key
     assert not history.backup(tmp_path / "copy", include_key=False).holds_key
     assert not (tmp_path / "copy" / "ledger.key").exists()
+
+
+def test_a_cycle_that_closed_is_finished_even_without_an_acting(ledger, synced, cli):
+    with ledger.cycle("a", "idle") as cycle:
+        cycle.observing("Nothing to do")
+    with ledger.cycle("a", "ordered") as cycle:
+        cycle.acting("order.place", "Twenty kettles", status="pending")
+    with pytest.raises(KeyError), ledger.cycle("a", "failed") as cycle:
+        cycle.observing("A tick")
+        raise KeyError
+    ledger.cycle("a", "open").observing("A tick")
+    paused = ledger.cycle("a", "paused")
+    paused.observing("A tick")
+    paused.other("tracekeep.closed", {"paused": "approval"})
+    history = synced()
+    assert outcomes(history) == ["completed", "completed", "failed", None, None]
+    assert history.digest().total.unfinished == 3
+    assert "Twenty kettles" in cli("ledger", "pending").stdout

@@ -143,3 +143,18 @@ def test_the_figures_of_published_traces_hold_too(history, serve):
     served = serve()
     for path in ("/usage?since=2026-04&until=2026-04&by=week", "/stats?runtime=codex"):
         assert check_figures(served, path).total() > 30
+
+
+def test_the_front_page_lists_unfinished_cycles_beside_a_full_week(synced, serve):
+    with Ledger() as ledger:
+        ledger.cycle("buyer", "stuck").observing("A late order")
+        for number in range(7):
+            with ledger.cycle("buyer", f"idle-{number}") as cycle:
+                cycle.observing("No orders")
+    synced(*(Claude(n, start=datetime.now(UTC)).turn("Fix it", "Done") for n in range(6)))
+    served = serve()
+    front = served.get("/")
+    assert re.search("Left unfinished 1 .*Unfinished decision cycles buyer ", text_of(front))
+    assert "idle-" not in front.text
+    assert "late order" in served.get(links(front, "stuck")[0]).text
+    assert len(links(served.get(links(front, "runtime=ledger")[0]), "data-row")) == 8

@@ -10,7 +10,7 @@ class Ledger(Runtime):
     """Its Records come from `ledger.db`, so it has no files."""
 
     name = LEDGER
-    version = 4
+    version = 5
     home = ".tracekeep"
     folders = ()
     readers: ClassVar = {TRACE: "tracekeep.runtimes.ledger_reader:CycleReader"}

@@ -32,7 +32,8 @@ _TEXT_FIELDS = {
 _TOOL_TEXT = "description input_payload"
 _COMMON_TEXT = "notes verdict tags"
 _FAILED = {"success": False, "failure": True, "denied": True, "timeout": True}
-_BOOKKEEPING = ("tracekeep.closed", "tracekeep.join", "tracekeep.span")
+_CLOSED = "tracekeep.closed"
+_BOOKKEEPING = (_CLOSED, "tracekeep.join", "tracekeep.span")
 _RELINKED = "tracekeep.relinked"
 _NOTICES = ("tracekeep.call_began", "tracekeep.refused")
 _ENDINGS = {
@@ -80,6 +81,7 @@ class _Fields(Struct, gc=False):
     trigger_payload: Any = UNSET
     trigger_payload_summary: Any = None
     label: Any = None
+    data: Any = None
     tags: list[str] = []
     input_payload: Any = None
     output_payload: Any = None
@@ -109,6 +111,8 @@ class CycleReader(Reader):
         timeline, behavior = self.timeline, line.behavior
         timeline.identify("ledger.session_id")
         timeline.own_line(timeline.at)
+        if line.label == _CLOSED and not (isinstance(line.data, dict) and line.data.get("paused")):
+            timeline.end_running_loop(COMPLETED)  # An agent may well decide not to act.
         if line.label in _BOOKKEEPING or _RELINKED in line.tags:
             return None
         if timeline.loop is None:

@@ -33,10 +33,18 @@ def pending_command(agent: str | None, limit: int, as_json: bool) -> None:
         if found:
             click.secho(f"{title}: {len(found):,}", bold=True)
             rows = [
-                (one.agent, one.session_id, one.record_id, utc_text(one.time), one.what, one.reason)
+                (
+                    one.agent,
+                    one.session_id,
+                    one.record_id,
+                    utc_text(one.time),
+                    one.what,
+                    one.summary if found is pending.actings else one.reason,
+                )
                 for one in found[: limit or None]
             ]
-            print_table(("agent", "cycle", "record", "time", "step", "why"), rows)
+            last = "summary" if found is pending.actings else "why"
+            print_table(("agent", "cycle", "record", "time", "step", last), rows)
             if len(rows) < len(found):
                 notice("There are more; `--limit 0` lists all.")
     if pending.traces and not as_json:

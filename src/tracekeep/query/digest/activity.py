@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import apsw
 
 from tracekeep.model import roles
+from tracekeep.model.ids import FIRST_LEDGER_SESSION, STRIDE
 from tracekeep.query.conditions import Conditions
 
 # A longer silence inside a Loop is taken for a wait, as for a person's approval.
 _IDLE_MS = 15 * 60_000
 # Items are read in slots of time. Midnight is between two of them in every time zone.
 _SLOT_MS = 5 * 60_000
+# Every step of a cycle is its agent's work, also one that only observes or reports an error.
+_FIRST_CYCLE_LOOP = FIRST_LEDGER_SESSION * STRIDE
 
 
 class Stretch(NamedTuple):
@@ -31,7 +34,8 @@ def stretches(db: apsw.Connection, items: Conditions) -> Iterator[Stretch]:
     """Each Loop's, in order of time. `items` are conditions on the rows `i` of `main._items`."""
     rows: Iterable[Any] = db.execute(
         f"""SELECT loop_id, min(occurred_at), max(occurred_at) FROM main._items AS i
-        WHERE {items} AND +loop_id NOT NULL AND role NOT IN {roles.RUNTIME}
+        WHERE {items} AND +loop_id NOT NULL
+            AND (role NOT IN {roles.RUNTIME} OR +loop_id >= {_FIRST_CYCLE_LOOP})
         GROUP BY +loop_id, occurred_at / {_SLOT_MS} ORDER BY 1, 2 NULLS LAST""",
         items.bindings,
     )

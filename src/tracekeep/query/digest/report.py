@@ -113,8 +113,7 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
     since, until = scope.span()
     scope = Scope({**scope.filters, "since": since, "until": until})
     entries = sorted(_gather(db, scope), key=lambda each: (each.last_at, each.session_id))
-    # An agent makes so many cycles that they would fill any limit.
-    by_claim = sorted(entries, key=lambda each: not is_ledger_session(each.session_id))
+    by_claim = sorted(entries, key=_claim)
     shown = {(entry.session_id, entry.day) for entry in by_claim[-limit:]}
     sessions = sessions_by_id(db, (session_id for session_id, _ in shown))
     project_of = _projects(db, {entry.session_id for entry in entries})
@@ -135,6 +134,12 @@ def read_digest(db: IndexReader, scope: Scope, limit: int) -> Digest:
             first = next(each for each in own if (each.session_id, each.day) in shown)
             projects.append(DigestProject(sessions[first.session_id].project, days, _total(own)))
     return Digest(since, until, projects, _total(entries), len(shown) == len(entries))
+
+
+def _claim(entry: _Entry) -> tuple[bool, bool]:
+    """An agent makes so many cycles that they would fill any limit. Unfinished ones matter most."""
+    is_cycle = is_ledger_session(entry.session_id)
+    return not is_cycle, is_cycle and entry.unfinished is not None
 
 
 def _projects(db: IndexReader, session_ids: set[int]) -> dict[int, str | None]:

@@ -2,14 +2,16 @@
 
 import sys
 from datetime import date, datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tracekeep.api import Digest, History, UsageRow
+from tracekeep.api import Digest, History, UsageRow, Work
 from tracekeep.errors import NotFoundError
+from tracekeep.model.ids import LEDGER
 from tracekeep.model.places import ALONE
 from tracekeep.web.chart import chart_of
 from tracekeep.web.filtering import refuse_unknown, zone_of
@@ -24,6 +26,8 @@ class Week(NamedTuple):
     first: date
     last: date
     digest: Digest
+    # The latest of those that the digest counts and has no room for.
+    unfinished_cycles: list[Work]
 
 
 def read_week(request: Request, project: str | None = None, last_at: int | None = None) -> Week:
@@ -33,9 +37,18 @@ def read_week(request: Request, project: str | None = None, last_at: int | None 
     first = last - timedelta(6)
     since, until = moment(first, zone=zone), moment(last, end=True, zone=zone)
     history = site_of(request).history
-    return Week(
-        first, last, history.digest(limit=_ENTRIES, project=project, since=since, until=until)
-    )
+    read = partial(history.digest, limit=_ENTRIES, project=project, since=since, until=until)
+    digest = read()
+    listed = _unfinished(digest)
+    unlisted = []
+    if digest.total.cycles and digest.total.unfinished > len(listed):
+        unlisted = [work for work in _unfinished(read(runtime=LEDGER)) if work not in listed]
+    return Week(first, last, digest, unlisted)
+
+
+def _unfinished(digest: Digest) -> list[Work]:
+    days = (day for project in digest.projects for day in project.days)
+    return [work for day in days for work in day.sessions if work.unfinished]
 
 
 def costs_by_project(history: History, **filters: Any) -> dict[str | None, UsageRow]:
