@@ -78,8 +78,15 @@ class MissingExtraError(TracekeepError):
 
 
 def lacking_extra(extra: str, purpose: str) -> MissingExtraError:
-    # In the environment that has tracekeep, pip adds only the extra, however tracekeep came there.
+    from importlib.util import find_spec
+
+    # In the environment that has tracekeep, this adds only the extra, however tracekeep came there.
+    # The environments that uv makes have no pip.
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    install = (
+        f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    )
     return MissingExtraError(
         f"{purpose} needs tracekeep's extra `{extra}`. To add it:\n"
-        f'  {sys.executable} -m pip install "tracekeep[{extra}]"'
+        f'  {install} "tracekeep[{extra}]"'
     )

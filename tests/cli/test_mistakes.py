@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from datetime import datetime
 
 import click
@@ -12,6 +13,7 @@ from make_history import make_history
 
 from tracekeep import InvalidInputError, Ledger, NotFoundError
 from tracekeep.cli import fresh
+from tracekeep.errors import lacking_extra
 from tracekeep.when import moment
 
 
@@ -190,3 +192,18 @@ def test_no_help_shows_a_range(cli):
     assert {"anchor", "batch"} < set(names)
     for name in names:
         walk(name)
+
+
+@pytest.mark.parametrize("asked", ["ledger public", "anchor list"])
+def test_advice_names_the_data_folder_once(kept, cli, asked):
+    Ledger(kept.folder).cycle("a").observing("Rain")
+    said = cli(*asked.split(), "--data", kept.folder).output
+    assert said.count(f"tracekeep --data {kept.folder} ") == said.count("--data") > 0
+
+
+def test_the_command_that_adds_an_extra_needs_no_pip_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/my tools/python")
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name)
+    assert '"/my tools/python" -m pip install "tracekeep[ray]"' in str(lacking_extra("ray", "It"))
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert 'uv pip install --python "/my tools/python"' in str(lacking_extra("ray", "It"))

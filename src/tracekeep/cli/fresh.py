@@ -53,7 +53,7 @@ def fresh_history(*, may_sync: bool) -> History:
         _build(kept)
         return kept
     except (DamagedError, MissingStoreError) as error:  # The index may hold the last copy.
-        notice(f"{phrases.for_this_folder(str(error))} This answer is from the index alone.")
+        notice(f"{error} This answer is from the index alone.")
         return kept
     if (state.behind or state.deleted) and may_sync:
         try:

@@ -77,7 +77,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 def given_folder() -> Path | None:
     """What `--data` says."""
-    return click.get_current_context().meta.get("data")
+    context = click.get_current_context(silent=True)  # Another thread has none.
+    return context.meta.get("data") if context else None
 
 
 def chosen_folder() -> Path:

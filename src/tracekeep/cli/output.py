@@ -34,7 +34,10 @@ def echo(text: str, *, err: bool = False, nl: bool = True) -> None:
 
 
 def notice(message: str) -> None:
-    click.secho(folded(escape_controls(message), sys.stderr), err=True, fg="yellow")
+    from tracekeep.cli.phrases import for_this_folder
+
+    text = escape_controls(for_this_folder(message))
+    click.secho(folded(text, sys.stderr), err=True, fg="yellow")
 
 
 def folded(text: str, stream: TextIO) -> str:
@@ -48,10 +51,8 @@ def folded(text: str, stream: TextIO) -> str:
 
 
 def print_failures(failures: Iterable["FileProblem"]) -> None:
-    from tracekeep.cli.phrases import for_this_folder
-
     for failure in failures:
-        notice(f"Failed: {failure.path}: {for_this_folder(failure.problem)}")
+        notice(f"Failed: {failure.path}: {failure.problem}")
 
 
 def fail_if_any(failures: list["FileProblem"]) -> None:

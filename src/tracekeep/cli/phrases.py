@@ -1,6 +1,7 @@
 """Paths and commands as a terminal shows them."""
 
 import os
+import re
 
 from tracekeep.cli.options import given_folder
 from tracekeep.figures import count as count
@@ -26,7 +27,7 @@ def command(arguments: str) -> str:
 
 def for_this_folder(message: str) -> str:
     """A message whose suggested commands are for the same data folder as this one."""
-    return message.replace("`tracekeep ", f"`{command('')}")
+    return re.sub("`tracekeep (?!--data )", lambda _: f"`{command('')}", message)
 
 
 def sync_advice(syncing: bool) -> str:

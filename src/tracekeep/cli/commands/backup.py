@@ -9,7 +9,7 @@ from tracekeep.cli import phrases
 from tracekeep.cli.history import history
 from tracekeep.cli.options import data_option, json_option, number_option
 from tracekeep.cli.output import echo, fail_if_any, notice, print_json, print_result
-from tracekeep.cli.phrases import count, for_this_folder
+from tracekeep.cli.phrases import count
 from tracekeep.cli.progress import progress_bar
 
 _MOST_LISTED = 20
@@ -127,9 +127,7 @@ def restore_command(
         there = f"; {len(report.already_there):,} already there" if report.already_there else ""
         click.echo(f"Restored {count(len(report.written), 'file')}{there}.")
     if report.repaired:
-        notice(
-            for_this_folder("The archive has damage. `tracekeep audit` says whether any is left.")
-        )
+        notice("The archive has damage. `tracekeep audit` says whether any is left.")
     cause = "forget or damage" if choice["partial"] else "forget"
     for file in (*report.written, *report.already_there):
         if file.holes:
@@ -141,6 +139,6 @@ def restore_command(
     for note in report.incomplete:
         notice(f"{note.path}: {note.problem}.")
     for failure in report.failed:
-        notice(f"Not restored: {failure.path}: {for_this_folder(failure.problem)}")
+        notice(f"Not restored: {failure.path}: {failure.problem}")
     if report.failed:
         raise SystemExit(1)

@@ -83,7 +83,7 @@ def search_command(words: tuple[str, ...], as_json: bool, **options: Any) -> Non
         print_json(found)
         return
     if found.note:
-        notice(phrases.for_this_folder(found.note))
+        notice(found.note)
     if found.weak:
         notice(wording.WEAK_HITS)
     if found.hits:

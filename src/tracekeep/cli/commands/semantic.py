@@ -40,7 +40,7 @@ def on_command(model: str | None, background: bool, as_json: bool) -> None:
     kept = history()
     status = kept.semantic_on(model)
     if status.problem:
-        notice(phrases.for_this_folder(status.problem))
+        notice(status.problem)
         status.problem = None
     if background:
         status.working |= start_embedding(kept.folder) is not None
