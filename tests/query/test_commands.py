@@ -36,7 +36,7 @@ def test_sessions_are_filtered_by_runtime_project_and_time(traces, cli, monkeypa
     assert listed("--since", "1d") == listed("--project", "/work/bill") == []
     assert "Showing 2 of 5" in cli("sessions", "-n", 2).stderr
     assert "not a time" in cli("sessions", "--since", "01/02/2026", code=2).stderr
-    assert "claude, codex" in cli("sessions", "--runtime", "clod", code=2).stderr
+    assert "codex, copilot" in cli("sessions", "--runtime", "clod", code=2).stderr
 
 
 def test_a_session_is_named_by_a_unique_prefix(synced, cli):
