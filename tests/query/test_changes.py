@@ -41,7 +41,7 @@ def after_applying(patch, files, folder, *options):
     return {path.relative_to(folder).as_posix(): path.read_bytes().decode() for path in found}
 
 
-def scripted(seed, meddles):
+def scripted(seed, meddles, hides_returns=False):
     """A trace, the files before and after it, and each file around each of its calls."""
     chance, trace, truth = random.Random(seed), Claude(seed).ask("Work"), []
 
@@ -52,6 +52,9 @@ def scripted(seed, meddles):
         end = chance.choice(["\n", "\n", "\r\n"])
         return end.join(word() for _ in range(chance.randint(2, 14))) + chance.choice([end, ""])
 
+    def shown(text):
+        return text.replace("\r", "") if text and hides_returns else text
+
     files = {name: content() for name in NAMES[:3]}
     base = dict(files)
 
@@ -59,7 +62,7 @@ def scripted(seed, meddles):
         truth.append((earlier, dict(files)))
 
     for name, text in files.items():
-        read(trace, name, text)
+        read(trace, name, shown(text))
         note(dict(files))
     for _ in range(20):
         name, other = chance.sample(NAMES, 2)
@@ -68,13 +71,13 @@ def scripted(seed, meddles):
         earlier, text, roll = dict(files), files.get(name), chance.random()
         if text is None or roll < 0.1:
             files[name] = content()
-            write(trace, name, files[name], text)
+            write(trace, name, files[name], shown(text))
         elif roll < 0.6:
             old, new, failed = chance.choice(text.split()), f"{word()} {word()}", roll < 0.2
-            edit(trace, name, old, new, chance.choice([text, None]), failed)
+            edit(trace, name, old, new, chance.choice([shown(text), None]), failed)
             files[name] = text if failed else text.replace(old, new)
         elif roll < 0.8:
-            read(trace, name, text)
+            read(trace, name, shown(text))
         elif roll < 0.9:
             trace.run(f"mv '{name}' '{other}'")
             files[other] = files.pop(name)
@@ -92,8 +95,9 @@ def test_git_applies_the_patch_and_gets_the_same_files(synced, tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_version_called_exact_is_true_though_a_person_meddles(synced, seed):
-    trace, _, _, truth = scripted(seed, meddles=True)
+@pytest.mark.parametrize("hides_returns", [False, True])
+def test_a_version_called_exact_is_true_though_a_person_meddles(synced, seed, hides_returns):
+    trace, _, _, truth = scripted(seed, meddles=True, hides_returns=hides_returns)
     history = synced(trace)
     calls = [
         each.item_id
