@@ -34,9 +34,11 @@ def test_cycles_have_their_own_list_and_tabs(synced, home, serve):
     served = serve()
     front = served.get("/")
     assert "4 Sessions, the latest first. The ledger has 40 decision cycles" in text_of(front)
-    assert "deep_field" not in front.text
-    (cycles,) = links(front, "runtime=ledger")
-    assert served.get(cycles).text.count("deep_field/") == 30
+    week, listed = text_of(front).split("the latest first")
+    assert (week.count("deep_field"), listed.count("deep_field")) == (6, 0)
+    of_the_week, of_all_time = links(front, "runtime=ledger")
+    for cycles in (of_the_week, of_all_time):
+        assert served.get(cycles).text.count("deep_field/") == 30
     for path, tab in {"/ledger/deep_field": "Cycles", "/ledger/deep_field/score": "Score"}.items():
         assert f'aria-current="page">{tab}<' in served.get(path).text
 
