@@ -21,7 +21,7 @@ otel-tools: .tools/frameworks/installed .tools/otel-js/installed
 
 .tools/frameworks/installed: make/otel.mk pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet $(FRAMEWORKS) --editable ".[otlp]"
+	$(@D)/bin/pip install --quiet $(FRAMEWORKS) --editable ".[otlp,postgres]"
 	touch $@
 
 .tools/otel-js/installed: make/otel.mk

@@ -7,7 +7,7 @@ test-services: test-postgres
 NO_STORE_TESTS := %/test_fuzz.py %/test_merkle.py %/test_notes.py
 
 # What only PostgreSQL can do wrong, and then the ledger's own tests once more.
-test-postgres: .venv/installed .tools/postgres ledger-tools
+test-postgres: .venv/installed .tools/postgres ledger-tools otel-tools
 	.venv/bin/pytest --numprocesses auto --store postgres \
 		tests/ledger/postgres_only/on_*.py $(filter-out $(NO_STORE_TESTS),$(wildcard tests/ledger/test_*.py))
 

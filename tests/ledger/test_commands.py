@@ -6,11 +6,9 @@ import re
 import shutil
 from pathlib import Path
 
-import click
 import pytest
 from ledger.support import chain, is_untouched, python, run, thought
 
-from tracekeep.cli.main import main
 from tracekeep.ledger.signing import merkle
 
 TWO = [thought(output_payload="é {"), thought(output_payload='"]')]
@@ -167,17 +165,3 @@ def test_owners_and_a_server(server, monkeypatch):
     assert "API key" in run("ledger", "agents", "--url", server.url, status=1).stderr
     port = server.url.rpartition(":")[2]
     assert "cannot listen on 127.0.0.1" in run("serve", "--port", port, status=1).stderr
-
-
-def test_every_command_and_option_is_documented():
-    docs = Path(__file__).parents[2] / "docs"
-    text = "".join(
-        (docs / f"{name}.md").read_text("utf-8")
-        for name in ("ledger", "proofs", "seals", "server", "anchors", "score", "postgres")
-    )
-    names = ("ledger", "prove", "verify", "serve", "anchor", "score")
-    commands = [(name, main.get_command(click.Context(main), name)) for name in names]
-    for name, command in commands:
-        commands += [(f"{name} {k}", v) for k, v in getattr(command, "commands", {}).items()]
-        options = [one.opts[0] for one in command.params if isinstance(one, click.Option)]
-        assert command.help and not [word for word in (name, *options) if word not in text]

@@ -27,5 +27,6 @@ def test_a_releases_ledger_moves_whole_and_grows_from_its_checkpoint(release, cl
         ledger.cycle("ada", "c1").reflecting("Years later")
         proof = ledger.proof(agent="ada", checkpoint=kept)
         report = verify(proof, release / "log.key", checkpoint=kept)
-    assert (report.records, report.erased, report.complete) == (6, 1, True)
+    kept_size = int(kept.read_text("utf-8").splitlines()[1])
+    assert (report.records, report.erased, report.complete) == (kept_size + 1, 1, True)
     run("audit", "--data", folder)
