@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 
 from tracekeep.secrets.detection import MARK, Finding, find
+from tracekeep.secrets.plain import MARK_PATTERN
 
 # Where a text's secrets are, in order and not overlapping.
 Finder = Callable[[str], list[Finding]]
 # A JSON string, what it decodes to, and the secrets in that.
 _Holder = tuple[re.Match[str], str, list[Finding]]
 
-MARKS = re.compile(r"\[masked:[a-z0-9.-]+\]")
+MARKS = re.compile(MARK_PATTERN)
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]").search
 _IS_TEXT = re.compile(r'\n[ \t]*+\S|"[^"]*+"|\\\Z').search

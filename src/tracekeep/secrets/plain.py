@@ -13,7 +13,8 @@ LINE_NUMBER = rb"(?:[ ]*+(?:[\w./-]{1,99}:)?\d{1,6}+(?:[:\t]|\xe2\x86\x92|[|-](?
 # Markdown puts a backslash before an underscore.
 _ESCAPES = re.compile(rb'(\\\\*+(?:[nrt"/_]|u[0-9a-fA-F]{4})?)')
 _COLOURS = re.compile(rf"(\x1b{TERMINAL_CODE})".encode())
-_MARKS = re.compile(rb"\[masked:[a-z0-9.-]+\]")
+MARK_PATTERN = r"\[masked:[a-z0-9.-]+\]"
+_MARKS = re.compile(MARK_PATTERN.encode())
 _SPACES = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
 
