@@ -21,7 +21,6 @@ BLOCK_BYTES = 192 << 10
 
 _TEXT = Item.__struct_fields__.index("text")
 _TEXT_COLUMNS = ("block_id", "text_start", "text_bytes", "detail_bytes", "digest")
-ITEM_COLUMNS = Item.__struct_fields__[:_TEXT] + _TEXT_COLUMNS + Item.__struct_fields__[_TEXT + 2 :]
 LOOP_COLUMNS = Loop.__struct_fields__[: Loop.__struct_fields__.index("items")]
 
 
